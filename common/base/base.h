@@ -1,0 +1,79 @@
+/* What every file uses: cleanup attributes and growable arrays.
+ *
+ * Functions that can fail return 0 or a negative errno. Everything in base/ needs libc alone.
+ */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/bounds.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+
+#define auto_free CLEANUP(free_pointer)
+#define auto_close CLEANUP(close_pointer)
+#define auto_closedir CLEANUP(closedir_pointer)
+
+static inline void free_pointer(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline void close_pointer(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static inline void closedir_pointer(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+}
+
+static inline int64_t min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* An array is any struct with the members `at` and `count`. Its room is the next power of two,
+ * so only array_push may lengthen it. array_push gives the new, zeroed item, or NULL. */
+#define array_push(array)                                                                          \
+    ((__typeof__((array)->at))array_grow(&(array)->at, &(array)->count,                            \
+                                         sizeof(__typeof__((array)->at[0]))))
+
+#define array_each(item, array)                                                                    \
+    for (__auto_type(item) = (array)->at; (item) && (item) < (array)->at + (array)->count; (item)++)
+
+#define array_sort(array, compare)                                                                 \
+    ((array)->count > 1                                                                            \
+         ? qsort((array)->at, (array)->count, sizeof(__typeof__((array)->at[0])), compare)         \
+         : (void)0)
+
+static inline void *array_grow(void *items_pointer, size_t *count, size_t item_size)
+{
+    char *items;
+    memcpy(&items, items_pointer, sizeof items);
+    if ((*count & (*count - 1)) == 0) {
+        items = reallocarray(items, *count ? *count * 2 : 1, item_size);
+        if (!items)
+            return NULL;
+        memcpy(items_pointer, &items, sizeof items);
+    }
+    return memset(items + item_size * (*count)++, 0, item_size);
+}

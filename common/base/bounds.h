@@ -1,0 +1,46 @@
+/* Every fixed limit of size and time. docs/limits.md explains those that people can meet. */
+#pragma once
+
+#include <stdint.h>
+
+#define KB INT64_C(1024)
+#define MB (1024 * KB)
+#define GB (1024 * MB)
+
+/* Times are milliseconds throughout. */
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+
+#define MAX_HOSTS 262144
+#define MAX_HOST_NAME 64
+#define MAX_CPUS 8192
+#define MAX_LOCAL_TASKS 65536
+
+#define MAX_CONFIG_BYTES (4 * MB)
+#define MAX_KERNEL_FILE_BYTES (1 * MB)
+#define MAX_SHM_ENTRIES 100000
+#define MAX_SHM_DEPTH 16
+
+#define MAX_LOCAL_MESSAGE_BYTES (8 * MB)
+#define MAX_LAUNCH_RESULT_BYTES (128 * KB)
+#define MAX_LAUNCH_FINDINGS 16
+
+#define MAX_REQUEST_BYTES (4 * MB)
+#define MAX_USER_REQUEST_BYTES (256 * KB)
+#define MAX_REPLY_BYTES (256 * MB)
+#define MAX_JSON_DEPTH 16
+#define MAX_REPORT_EVENTS 256
+#define MAX_HISTORY_ROWS 10000
+
+/* The plugin's one wait for the daemon, counted from the moment that it asks. */
+#define DAEMON_DEADLINE (1 * SECOND)
+/* The look at a program and its libraries. */
+#define LAUNCH_DEADLINE (5 * SECOND)
+/* What a failed srun spends on asking why. */
+#define EXPLAIN_DEADLINE (2 * SECOND)
+/* One request to the hub. */
+#define HUB_DEADLINE (5 * SECOND)
+/* One conversation with slurmctld. */
+#define SLURM_DEADLINE (15 * SECOND)

@@ -1,0 +1,29 @@
+/* Lists of names, and Slurm's way of writing them: "n[1-4,7],gpu[01-02]".
+ * This is the one place that expands or folds a hostlist. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Owns its texts. Start it as {0}. */
+struct names {
+    char **at;
+    size_t count;
+};
+
+#define auto_names CLEANUP(names_free)
+
+int names_add(struct names *names, const char *name);
+bool names_has(const struct names *names, const char *name);
+void names_free(struct names *names);
+
+/* Appends the hosts in the order written. -EINVAL for bad syntax, -E2BIG past MAX_HOSTS. */
+int hostlist_expand(struct names *names, const char *text);
+
+/* Sorts `names` and writes them as sinfo would, each once. The caller frees the text. */
+char *hostlist_fold(struct names *names);
+
+/* The order of a folded list: n2 before n10. */
+int hostlist_compare(const char *a, const char *b);
+
+/* Whether this is one name, which Slurm will not expand. */
+bool hostlist_is_name(const char *text);

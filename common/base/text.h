@@ -1,0 +1,67 @@
+/* Small jobs on text: comparing it, making it safe to show, and numbers with units. */
+#pragma once
+
+#include "base/base.h"
+
+/* A short text returned by value: printf("%s", text_size(bytes).text). */
+struct label {
+    char text[72];
+};
+
+/* NULL equals only NULL. */
+bool text_equal(const char *a, const char *b);
+
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *text_after(const char *text, const char *prefix);
+const char *text_basename(const char *path);
+
+static inline const char *text_or(const char *text, const char *otherwise)
+{
+    return text && *text ? text : otherwise;
+}
+
+static inline const char *text_plural(uint64_t count, const char *one, const char *many)
+{
+    return count == 1 ? one : many;
+}
+
+/* Allocates. NULL when out of memory. */
+PRINTF(1) char *text_format(const char *format, ...);
+
+/* Frees *slot and puts a copy of `text` (which may be NULL) there. */
+void text_replace(char **slot, const char *text);
+
+/* Copies text so that it is one printable line of valid UTF-8: control characters, direction
+ * overrides and stray bytes become \xNN. What does not fit ends in "...". Cleaning twice changes
+ * nothing. */
+void text_clean(char *out, size_t size, const char *text);
+#define text_set(array, text) text_clean(array, sizeof(array), text)
+
+/* Whether `word` is in a list separated by commas or spaces. */
+bool text_in_list(const char *list, const char *word);
+
+/* The number of edits between two short words, ignoring case. */
+size_t text_distance(const char *a, const char *b);
+
+/* The position of `word` among `count` words, ignoring case, or -1. */
+int text_choose(const char *word, const char *const *words, size_t count);
+
+#define TEXT_HASH_START UINT64_C(0xcbf29ce484222325)
+uint64_t text_hash(uint64_t hash, const void *bytes, size_t length);
+
+struct label text_size(int64_t bytes);
+struct label text_duration(int64_t milliseconds);
+struct label text_time(int64_t unix_milliseconds);
+
+/* These take the whole of `text` or return -EINVAL. None accepts a negative number. */
+int text_parse_number(const char *text, int64_t *number);
+int text_parse_size(const char *text, int64_t *bytes);            /* 450M, 1.5 GB, 2gib */
+int text_parse_duration(const char *text, int64_t *milliseconds); /* 3s, 5 min, 1.5h, 250ms */
+int text_parse_share(const char *text, int64_t *per_million);     /* 20%, 0.5 % */
+
+#define WHOLE_SHARE 1000000
+
+static inline int64_t share_of(int64_t whole, int64_t per_million)
+{
+    return (int64_t)((__int128)whole * per_million / WHOLE_SHARE);
+}

@@ -1,0 +1,72 @@
+#include "binding/machine.h"
+
+#include <hwloc.h>
+
+static int copy_layout(struct machine *machine, hwloc_topology_t topology)
+{
+    int last = hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(topology));
+    if (last < 0 || last >= MAX_CPUS)
+        return -ERANGE;
+    machine->cpu_limit = (size_t)last + 1;
+    machine->core_of = malloc(machine->cpu_limit * sizeof *machine->core_of);
+    if (!machine->core_of)
+        return -ENOMEM;
+    memset(machine->core_of, -1, machine->cpu_limit * sizeof *machine->core_of);
+
+    hwloc_obj_t previous = NULL;
+    struct core *core = NULL;
+    for (hwloc_obj_t cpu = NULL; (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu));) {
+        hwloc_obj_t holder = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, cpu);
+        if (cpu->os_index >= machine->cpu_limit)
+            return -EINVAL;
+        if (!core || !holder || holder != previous)
+            core = array_push(&machine->cores);
+        if (!core || ranges_add(&core->cpus, cpu->os_index, cpu->os_index) < 0)
+            return -ENOMEM;
+        machine->core_of[cpu->os_index] = (int)machine->cores.count - 1;
+        previous = holder;
+    }
+    return machine->cores.count ? 0 : -EINVAL;
+}
+
+int machine_load(struct machine *machine, const char *xml_path)
+{
+    hwloc_topology_t topology;
+    *machine = (struct machine){0};
+    if (hwloc_topology_init(&topology) < 0)
+        return -ENOMEM;
+    /* Slurm numbers all of a node's cores, whichever of them this process may use. */
+    unsigned long flags =
+        HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING;
+    int error = -EINVAL;
+    if (hwloc_topology_set_flags(topology, flags) == 0 &&
+        (!xml_path || hwloc_topology_set_xml(topology, xml_path) == 0) &&
+        hwloc_topology_load(topology) == 0)
+        error = copy_layout(machine, topology);
+    hwloc_topology_destroy(topology);
+    if (error)
+        machine_free(machine);
+    return error;
+}
+
+void machine_free(struct machine *machine)
+{
+    array_each (core, &machine->cores)
+        ranges_free(&core->cpus);
+    free(machine->cores.at);
+    free(machine->core_of);
+    *machine = (struct machine){0};
+}
+
+int machine_cpus_of_cores(const struct machine *machine, const char *cores, struct ranges *cpus)
+{
+    auto_ranges struct ranges numbers = {0};
+    int error = machine->cores.count ? ranges_parse(&numbers, cores) : -EINVAL;
+    /* Slurm wraps around on a node that is configured larger than it is. */
+    array_each (range, &numbers)
+        for (uint32_t number = range->first; !error && number <= range->last && number < MAX_CPUS;
+             number++)
+            array_each (own, &machine->cores.at[number % machine->cores.count].cpus)
+                error = ranges_add(cpus, own->first, own->last);
+    return error;
+}

@@ -1,0 +1,104 @@
+/* rollcall.conf: one file, the same on every machine. One table holds its keys. */
+#pragma once
+
+#include "base/hostlist.h"
+#include "base/text.h"
+
+enum drain_mode { DRAIN_DRY_RUN, DRAIN_ON, DRAIN_OFF };
+
+extern const char *const drain_mode_names[3];
+
+/* A size, or a share of some whole. */
+struct amount {
+    int64_t value;
+    bool is_share;
+};
+
+struct config_member {
+    char *node;
+    size_t module; /* in config.module_names */
+};
+
+struct config {
+    char *path; /* NULL if no file was read */
+
+    char *hub, *hub_user, *admins, *munge_socket;
+    char *state_dir, *socket, *root;
+    int64_t heartbeat, slurm_poll, keep, spool_max;
+
+    int64_t drain; /* an enum drain_mode */
+    char *drain_partitions;
+    int64_t hold, drain_limit, drain_rate, module_window;
+
+    int64_t messages, tracker, clean_up;
+    char *message_partitions, *message_users;
+
+    int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
+    struct amount memory_min;
+
+    char *module_pattern;
+    struct names module_names;
+    struct {
+        struct config_member *at; /* sorted by node */
+        size_t count;
+    } members;
+};
+
+/* Those up to KEY_PATTERN are kept as text. */
+enum key_type {
+    KEY_TEXT,
+    KEY_PATH,
+    KEY_ADDRESS,
+    KEY_PATTERN,
+    KEY_SWITCH,
+    KEY_DRAIN_MODE,
+    KEY_DURATION,
+    KEY_SIZE,
+    KEY_SHARE,
+    KEY_AMOUNT
+};
+
+struct config_key {
+    const char *name;
+    size_t offset;
+    enum key_type type;
+    const char *standard; /* the default, as it would be written */
+    int64_t least, most;  /* for durations and sizes; 0 is no bound */
+};
+
+extern const struct config_key config_keys[];
+extern const size_t config_key_count;
+
+/* $ROLLCALL_CONF, or rollcall.conf beside slurm.conf. The caller frees it. */
+char *config_path(void);
+
+/* These fill `config` with the defaults and what the file says. On failure they leave it empty, and
+ * put "FILE:LINE: cause" in `error`. A missing file is -ENOENT. */
+int config_load(struct config *config, const char *path, struct buf *error);
+int config_parse(struct config *config, const char *name, const char *text, size_t length,
+                 struct buf *error);
+int config_defaults(struct config *config);
+void config_free(struct config *config);
+
+/* Sets one key from its written value, or says why not. */
+int config_set(struct config *config, const struct config_key *key, const char *value,
+               struct buf *why);
+
+#define HUB_PORT 7411
+
+/* "head:7411", whether or not the file gave a port. The caller frees it. */
+char *config_hub_address(const struct config *config);
+int config_hub_port(const struct config *config);
+
+/* Whether the site wants this user told of findings, in this partition. */
+bool config_speaks_to(const struct config *config, uid_t uid, const char *partition);
+
+static inline int64_t config_silent_after(const struct config *config)
+{
+    return 3 * config->heartbeat + 2 * SECOND;
+}
+
+static inline int64_t amount_of(struct amount amount, int64_t whole)
+{
+    return amount.is_share ? share_of(whole, amount.value) : amount.value;
+}

@@ -1,0 +1,213 @@
+/* The table of config keys, and what each kind of value may be. */
+#include <regex.h>
+
+#include "base/user.h"
+#include "config/config.h"
+#include "local/message.h"
+
+#define KEY(key, kind) .name = #key, .offset = offsetof(struct config, key), .type = (kind)
+
+const struct config_key config_keys[] = {
+    {KEY(hub, KEY_ADDRESS)},
+    {KEY(hub_user, KEY_TEXT), "root"},
+    {KEY(admins, KEY_TEXT)},
+    {KEY(munge_socket, KEY_PATH)},
+    {KEY(state_dir, KEY_PATH), "/var/lib/rollcall"},
+    {KEY(socket, KEY_PATH), LOCAL_SOCKET},
+    {KEY(root, KEY_PATH), "/"},
+    {KEY(heartbeat, KEY_DURATION), "10s", 200, 10 * MINUTE},
+    {KEY(slurm_poll, KEY_DURATION), "5s", 200, 10 * MINUTE},
+    {KEY(keep, KEY_DURATION), "30d", SECOND},
+    {KEY(spool_max, KEY_SIZE), "4M", 64 * KB, GB},
+
+    {KEY(drain, KEY_DRAIN_MODE), "dry-run"},
+    {KEY(drain_partitions, KEY_TEXT)},
+    {KEY(hold, KEY_DURATION), "5m", 0, 30 * DAY},
+    {KEY(drain_limit, KEY_SHARE), "20%"},
+    {KEY(drain_rate, KEY_SHARE), "2%"},
+    {KEY(module_window, KEY_DURATION), "10m", SECOND},
+    {KEY(module_pattern, KEY_PATTERN)},
+
+    {KEY(messages, KEY_SWITCH), "on"},
+    {KEY(message_partitions, KEY_TEXT)},
+    {KEY(message_users, KEY_TEXT)},
+    {KEY(tracker, KEY_SWITCH), "off"},
+
+    {KEY(check_interval, KEY_DURATION), "4s", 200, HOUR},
+    {KEY(memory_min, KEY_AMOUNT), "10%"},
+    {KEY(bigphys_need, KEY_SIZE), "450M"},
+    {KEY(shm_full, KEY_SHARE), "90%"},
+    {KEY(unkillable_after, KEY_DURATION), "2m", SECOND},
+    {KEY(stray_after, KEY_DURATION), "10s"},
+    {KEY(clean_up, KEY_SWITCH), "off"},
+};
+
+const size_t config_key_count = COUNT(config_keys);
+
+const char *const drain_mode_names[] = {"dry-run", "on", "off"};
+
+/* Where the port starts in "host", "host:7411" or "[::1]:7411": at its colon, or at the end. */
+static const char *port_of(const char *address)
+{
+    const char *bracket = *address == '[' ? strchr(address, ']') : NULL;
+    return bracket ? bracket + 1 : address + strcspn(address, ":");
+}
+
+static bool is_address(const char *text)
+{
+    const char *port = port_of(text);
+    auto_free char *host = strndup(text, (size_t)(port - text));
+    int64_t number = HUB_PORT;
+    if (!host || (*port && (*port != ':' || text_parse_number(port + 1, &number) < 0)))
+        return false;
+    bool numeric =
+        *host == '[' && text_equal(host + 1 + strspn(host + 1, "0123456789abcdefABCDEF:."), "]");
+    return number > 0 && number < 65536 && (numeric || hostlist_is_name(host));
+}
+
+static bool is_pattern(const char *text)
+{
+    regex_t pattern;
+    if (regcomp(&pattern, text, REG_EXTENDED) != 0)
+        return false;
+    bool has_group = pattern.re_nsub > 0;
+    regfree(&pattern);
+    return has_group;
+}
+
+/* 1, 0, or -1 for neither. */
+static int switch_of(const char *value)
+{
+    static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
+    int choice = text_choose(value, words, COUNT(words));
+    return choice < 0 ? -1 : choice % 2;
+}
+
+static int drain_mode_of(const char *value)
+{
+    static const char *const dry[] = {"dry-run", "dry_run", "dryrun", "dry run"};
+    if (text_choose(value, dry, COUNT(dry)) >= 0)
+        return DRAIN_DRY_RUN;
+    return switch_of(value) < 0 ? -1 : switch_of(value) ? DRAIN_ON : DRAIN_OFF;
+}
+
+/* NULL, or what the value should have looked like. */
+static const char *store(void *slot, enum key_type type, const char *value)
+{
+    int64_t *number = slot;
+    struct amount *amount = slot;
+    switch (type) {
+    case KEY_SWITCH:
+        return (*number = switch_of(value)) < 0 ? "on or off" : NULL;
+    case KEY_DRAIN_MODE:
+        return (*number = drain_mode_of(value)) < 0 ? "on, off or dry-run" : NULL;
+    case KEY_DURATION:
+        return text_parse_duration(value, number) ? "a time with its unit, such as 30s or 5m"
+                                                  : NULL;
+    case KEY_SIZE:
+        return text_parse_size(value, number) ? "a size with its unit, such as 450M or 2G" : NULL;
+    case KEY_SHARE:
+        return text_parse_share(value, number) ? "a share from 0% to 100%" : NULL;
+    case KEY_AMOUNT:
+        amount->is_share = text_parse_share(value, &amount->value) == 0;
+        return amount->is_share || text_parse_size(value, &amount->value) == 0
+                   ? NULL
+                   : "a size or a share, such as 8G or 10%";
+    case KEY_PATH:
+        if (*value != '/')
+            return "a path that starts with /";
+        break;
+    case KEY_ADDRESS:
+        if (!is_address(value))
+            return "HOST or HOST:PORT";
+        break;
+    case KEY_PATTERN:
+        if (!is_pattern(value))
+            return "a regular expression with the module's name in ( ), such as ^(r[0-9]+c[0-9]+)n";
+        break;
+    case KEY_TEXT:
+        break;
+    }
+    text_replace(slot, value);
+    return NULL;
+}
+
+int config_set(struct config *config, const struct config_key *key, const char *value,
+               struct buf *why)
+{
+    void *slot = (char *)config + key->offset;
+    const char *wanted = store(slot, key->type, value);
+    if (wanted) {
+        buf_printf(why, "%s is \"%s\", but must be %s", key->name, value, wanted);
+        return -EINVAL;
+    }
+    bool low = key->least && *(int64_t *)slot < key->least;
+    if (low || (key->most && *(int64_t *)slot > key->most)) {
+        int64_t bound = low ? key->least : key->most;
+        buf_printf(why, "%s is \"%s\", but must be at %s %s", key->name, value,
+                   low ? "least" : "most",
+                   (key->type == KEY_SIZE ? text_size(bound) : text_duration(bound)).text);
+        return -EINVAL;
+    }
+    return 0;
+}
+
+int config_defaults(struct config *config)
+{
+    *config = (struct config){0};
+    for (const struct config_key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (key->standard)
+            store((char *)config + key->offset, key->type, key->standard);
+    if (config->hub_user && config->state_dir && config->socket && config->root)
+        return 0;
+    config_free(config);
+    return -ENOMEM;
+}
+
+void config_free(struct config *config)
+{
+    for (const struct config_key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (key->type <= KEY_PATTERN)
+            text_replace((char **)((char *)config + key->offset), NULL);
+    array_each (member, &config->members)
+        free(member->node);
+    free(config->members.at);
+    names_free(&config->module_names);
+    free(config->path);
+    *config = (struct config){0};
+}
+
+int config_hub_port(const struct config *config)
+{
+    int64_t port = HUB_PORT;
+    text_parse_number(text_after(port_of(config->hub), ":"), &port);
+    return (int)port;
+}
+
+char *config_hub_address(const struct config *config)
+{
+    return text_format("%.*s:%d", (int)(port_of(config->hub) - config->hub), config->hub,
+                       config_hub_port(config));
+}
+
+bool config_speaks_to(const struct config *config, uid_t uid, const char *partition)
+{
+    const char *partitions = text_or(config->message_partitions, NULL);
+    const char *users = text_or(config->message_users, NULL);
+    return config->messages && (!partitions || text_in_list(partitions, text_or(partition, ""))) &&
+           (!users || user_in_list(users, uid));
+}
+
+char *config_path(void)
+{
+    const char *own = text_or(getenv("ROLLCALL_CONF"), NULL), *slurm = getenv("SLURM_CONF");
+    if (own)
+        return strdup(own);
+    /* A configless node's SLURM_CONF points into a cache that holds Slurm's own files alone. */
+    char *beside =
+        slurm ? text_format("%.*srollcall.conf", (int)(text_basename(slurm) - slurm), slurm) : NULL;
+    if (beside && (access(beside, F_OK) == 0 || access(SLURM_CONF_DIR "/rollcall.conf", F_OK) < 0))
+        return beside;
+    free(beside);
+    return strdup(SLURM_CONF_DIR "/rollcall.conf");
+}

@@ -1,0 +1,68 @@
+#include "config/modules.h"
+
+#include <stdio.h>
+
+int modules_add(struct config *config, const char *name, const struct names *nodes)
+{
+    if (names_add(&config->module_names, name) < 0)
+        return -ENOMEM;
+    array_each (node, nodes) {
+        struct config_member *member = array_push(&config->members);
+        if (!member || !(member->node = strdup(*node)))
+            return -ENOMEM;
+        member->module = config->module_names.count - 1;
+    }
+    return 0;
+}
+
+static int compare_members(const void *a, const void *b)
+{
+    return strcmp(((const struct config_member *)a)->node, ((const struct config_member *)b)->node);
+}
+
+int modules_finish(struct config *config, size_t *module, struct buf *why)
+{
+    array_sort(&config->members, compare_members);
+    for (size_t i = 1; i < config->members.count; i++) {
+        const struct config_member *a = &config->members.at[i - 1], *b = a + 1;
+        const char *first = config->module_names.at[a->module];
+        const char *second = config->module_names.at[b->module];
+        if (text_equal(a->node, b->node) && !text_equal(first, second)) {
+            *module = a->module > b->module ? a->module : b->module;
+            buf_printf(why, "%s is in both module %s and module %s", a->node, first, second);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+void module_finder_open(struct module_finder *finder, const struct config *config)
+{
+    finder->config = config;
+    finder->has_pattern = config->module_pattern &&
+                          regcomp(&finder->pattern, config->module_pattern, REG_EXTENDED) == 0;
+}
+
+void module_finder_close(struct module_finder *finder)
+{
+    if (finder->has_pattern)
+        regfree(&finder->pattern);
+}
+
+struct label module_find(const struct module_finder *finder, const char *node)
+{
+    const struct config *config = finder->config;
+    struct config_member wanted = {.node = (char *)node}, *member = NULL;
+    if (config->members.count)
+        member = bsearch(&wanted, config->members.at, config->members.count, sizeof wanted,
+                         compare_members);
+    struct label name = {""};
+    regmatch_t match[2];
+    if (member)
+        text_set(name.text, config->module_names.at[member->module]);
+    else if (finder->has_pattern && regexec(&finder->pattern, node, 2, match, 0) == 0 &&
+             match[1].rm_so >= 0)
+        snprintf(name.text, sizeof name.text, "%.*s", (int)(match[1].rm_eo - match[1].rm_so),
+                 node + match[1].rm_so);
+    return name;
+}

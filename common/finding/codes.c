@@ -1,0 +1,57 @@
+#include "finding/codes.h"
+
+#include "base/text.h"
+
+#define HAVE_IT .other_one = "has it", .other_many = "have it"
+#define ARE_FINE .other_one = "is fine", .other_many = "are fine"
+
+const struct code codes[] = {
+    {"launch.not-found", "the program is not there", HAVE_IT},
+    {"launch.not-executable", "the program cannot be executed", ARE_FINE},
+    {"launch.bad-interpreter", "the program's interpreter cannot be started", ARE_FINE},
+    {"launch.missing-library", "a library is missing", HAVE_IT},
+    {"launch.missing-version", "a library lacks a symbol version", HAVE_IT},
+    {"launch.wrong-arch", "the program is for another architecture", ARE_FINE},
+    {"launch.corrupt", "the program or a library is damaged", ARE_FINE},
+    {"launch.stuck-filesystem", "a filesystem does not answer", ARE_FINE},
+
+    {"binding.shared-core", .meaning = "ranks share a core while others idle"},
+
+    {"memory.low", "little memory is available", .check = "memory"},
+    {"bigphys.low", "the bigphys pool is too small", .check = "bigphys", .shared = "bigphys"},
+    {"bigphys.fragmented", "the bigphys pool is fragmented", .check = "bigphys",
+     .shared = "bigphys"},
+    {"fabric.link", "a fabric port is not active", .check = "fabric", .shared = "fabric"},
+    {"fabric.shm-full", "/dev/shm is full", .check = "shm"},
+    {"process.unkillable", "a process is stuck in the kernel", .check = "processes"},
+    {"process.stray", "a job left processes behind", .check = "processes"},
+    {"check.unknown", .meaning = "a check could not be made"},
+
+    {"node.silent", .meaning = "the node's daemon does not report"},
+    {"node.relapsing", .meaning = "the node keeps failing, and waits for a person"},
+    {"module.failing", .meaning = "the nodes of a module fail together"},
+    {"admin.drain", .meaning = "an admin drained the node through Rollcall"},
+    {"drain.limit", .meaning = "Rollcall has reached a limit on draining"},
+    {"drain.failed", .meaning = "Slurm refused a drain or a return"},
+    {"hub.no-slurm", .meaning = "the hub cannot reach slurmctld"},
+    {"hub.bad-config", .meaning = "the hub runs on its last good config"},
+};
+
+const size_t code_count = COUNT(codes);
+
+const struct code *code_find(const char *name)
+{
+    static const struct code unknown = {.meaning = "something is wrong"};
+    for (size_t i = 0; i < code_count; i++)
+        if (text_equal(codes[i].name, name))
+            return &codes[i];
+    return &unknown;
+}
+
+bool code_check_is_shared(const char *check)
+{
+    for (size_t i = 0; i < code_count; i++)
+        if (codes[i].shared && text_equal(codes[i].check, check))
+            return true;
+    return false;
+}

@@ -1,0 +1,117 @@
+#include "health/check.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+
+const struct check checks[] = {
+    {"memory", memory_check, false},
+    {"bigphys", bigphys_check, false},
+    {"shm", shm_check, false},
+    {"fabric", fabric_check, false},
+    {"processes", leftovers_check, true},
+};
+
+const size_t check_count = COUNT(checks);
+_Static_assert(COUNT(checks) <= MAX_CHECKS, "raise MAX_CHECKS");
+
+const char *const check_status_names[] = {"skipped", "ok", "unknown", "warn", "fail", "busy"};
+
+int check_pass_open(struct check_pass *pass, const char *root, const char *live)
+{
+    pass->live = open(live, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    pass->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return pass->root < 0 || pass->live < 0 ? -errno : 0;
+}
+
+void check_pass_close(struct check_pass *pass)
+{
+    close_pointer(&pass->root);
+    close_pointer(&pass->live);
+    processes_free(&pass->processes);
+    pass->scanned = false;
+}
+
+void check_run(const struct check *check, struct check_pass *pass, struct check_result *result)
+{
+    *result = (struct check_result){.status = CHECK_OK};
+    check->run(pass, result);
+    if (result->status == CHECK_UNKNOWN) {
+        struct finding *finding =
+            findings_add(&result->findings, "check.unknown", SEVERITY_WARN, BLAME_UNKNOWN,
+                         "the %s check cannot be made: %s", check->name, result->detail);
+        finding_set_subject(finding, check->name);
+        finding_note(finding, "check", check->name);
+    } else if (findings_reach(&result->findings, SEVERITY_WARN)) {
+        result->status = findings_reach(&result->findings, SEVERITY_FAIL) ? CHECK_FAIL : CHECK_WARN;
+    }
+}
+
+void check_result_free(struct check_result *result)
+{
+    findings_free(&result->findings);
+}
+
+void check_memory_free(struct check_memory *memory)
+{
+    names_free(&memory->ports_seen_up);
+    free(memory->stuck.at);
+    free(memory->strays.at);
+    *memory = (struct check_memory){0};
+}
+
+void check_describe(struct check_result *result, const char *format, ...)
+{
+    auto_buf struct buf text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&text, format, arguments);
+    va_end(arguments);
+    text_set(result->detail, buf_text(&text));
+}
+
+void check_give_up(struct check_result *result, const char *path, int error)
+{
+    result->status = error == -ENOENT ? CHECK_SKIPPED : CHECK_UNKNOWN;
+    if (error == -ENOENT)
+        check_describe(result, "no /%s", path);
+    else
+        check_describe(result, "/%s cannot be read (%s)", path, strerror(-error));
+}
+
+void check_malformed(struct check_result *result, const char *path)
+{
+    result->status = CHECK_UNKNOWN;
+    check_describe(result, "/%s is not in the expected form", path);
+}
+
+bool check_read(struct check_pass *pass, const char *path, struct buf *text,
+                struct check_result *result)
+{
+    int error = file_read(pass->root, path, MAX_KERNEL_FILE_BYTES, text);
+    if (error)
+        check_give_up(result, path, error);
+    return !error;
+}
+
+void check_measure(struct check_result *result, const char *name, int64_t value)
+{
+    if (result->reading_count < COUNT(result->readings))
+        result->readings[result->reading_count++] = (struct reading){name, value};
+}
+
+const struct processes *check_processes(struct check_pass *pass)
+{
+    if (!pass->scanned)
+        pass->scan_result = processes_scan(pass->live, &pass->processes);
+    pass->scanned = true;
+    return &pass->processes;
+}
+
+bool check_yields_to_job(struct check_pass *pass, struct check_result *result)
+{
+    if (!pass->job_running && !check_processes(pass)->job_running)
+        return false;
+    result->status = CHECK_BUSY;
+    return true;
+}

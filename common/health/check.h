@@ -1,0 +1,99 @@
+/* The table of node checks. Adding one is a file in this folder and a row in check.c.
+ *
+ * A check reads facts under the roots that it is given and judges them; it changes nothing. A file
+ * that is absent skips it. One that cannot be read or understood makes it unknown, which is never
+ * healthy and never a fault. Only what no ordinary user can cause may be a `fail` of the node.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "finding/finding.h"
+#include "health/processes.h"
+
+enum check_status { CHECK_SKIPPED, CHECK_OK, CHECK_UNKNOWN, CHECK_WARN, CHECK_FAIL, CHECK_BUSY };
+
+extern const char *const check_status_names[6];
+
+struct reading {
+    const char *name; /* ends in its unit, if it has one: _bytes */
+    int64_t value;
+};
+
+struct check_result {
+    /* CHECK_BUSY: the reading is bad, but a running job may hold what is missing. */
+    enum check_status status;
+    char detail[160];
+    struct findings findings;
+    struct reading readings[4];
+    size_t reading_count;
+};
+
+/* A process that has not moved since `since`. */
+struct sighting {
+    int64_t pid, mark, since;
+};
+
+struct sightings {
+    struct sighting *at;
+    size_t count;
+};
+
+/* What the checks carry from one pass to the next. Start it as {0}. */
+struct check_memory {
+    struct names ports_seen_up; /* since boot */
+    struct sightings stuck, strays;
+};
+
+/* One pass over some checks, which share one look at the processes. */
+struct check_pass {
+    const struct config *config;
+    struct check_memory *memory; /* NULL for a single look, which can judge no duration */
+    int64_t now;
+    bool job_running; /* already known to be so */
+
+    int root; /* hardware files: proc/meminfo, sys/class/... */
+    int live; /* what jobs touch: proc/PID, dev/shm */
+    struct processes processes;
+    int scan_result;
+    bool scanned;
+};
+
+struct check {
+    const char *name;
+    void (*run)(struct check_pass *pass, struct check_result *result);
+    bool costly; /* run now and then, and when a job ends */
+};
+
+#define MAX_CHECKS 32
+extern const struct check checks[];
+extern const size_t check_count;
+
+/* Set `config`, `memory`, `now` and `job_running` first. */
+int check_pass_open(struct check_pass *pass, const char *root, const char *live);
+void check_pass_close(struct check_pass *pass);
+
+void check_run(const struct check *check, struct check_pass *pass, struct check_result *result);
+void check_result_free(struct check_result *result);
+void check_memory_free(struct check_memory *memory);
+
+/* The rest is for the checks themselves. */
+
+/* Reads a kernel file under `root`. If it is false, the result is already skipped or unknown. */
+bool check_read(struct check_pass *pass, const char *path, struct buf *text,
+                struct check_result *result);
+
+/* Skips the check for -ENOENT, and makes it unknown for any other error. */
+void check_give_up(struct check_result *result, const char *path, int error);
+void check_malformed(struct check_result *result, const char *path);
+PRINTF(2) void check_describe(struct check_result *result, const char *format, ...);
+void check_measure(struct check_result *result, const char *name, int64_t value);
+const struct processes *check_processes(struct check_pass *pass);
+
+/* Marks the result CHECK_BUSY, and is true, if a job is running. */
+bool check_yields_to_job(struct check_pass *pass, struct check_result *result);
+
+void memory_check(struct check_pass *pass, struct check_result *result);
+void bigphys_check(struct check_pass *pass, struct check_result *result);
+void shm_check(struct check_pass *pass, struct check_result *result);
+void fabric_check(struct check_pass *pass, struct check_result *result);
+void leftovers_check(struct check_pass *pass, struct check_result *result);

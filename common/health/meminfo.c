@@ -1,0 +1,39 @@
+#include "health/meminfo.h"
+
+#include "health/procfile.h"
+
+static int64_t optional(const char *text, const char *name)
+{
+    int64_t number = 0;
+    procfile_number(text, name, &number);
+    return number;
+}
+
+int meminfo_parse(const char *text, struct meminfo *meminfo)
+{
+    *meminfo = (struct meminfo){.shared = optional(text, "Shmem"),
+                                .page_tables = optional(text, "PageTables")};
+    if (procfile_number(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
+        return -EINVAL;
+
+    int error = procfile_number(text, "MemAvailable", &meminfo->available);
+    if (error == -ENOENT) {
+        int64_t unused, cached;
+        if (procfile_number(text, "MemFree", &unused) < 0 ||
+            procfile_number(text, "Cached", &cached) < 0)
+            return -EINVAL;
+        meminfo->available = unused + optional(text, "Buffers") + optional(text, "SReclaimable") +
+                             max64(cached - meminfo->shared, 0);
+    } else if (error) {
+        return error;
+    }
+    if (meminfo->available > meminfo->total)
+        return -EINVAL;
+
+    int64_t huge = optional(text, "Hugetlb");
+    if (!huge && __builtin_mul_overflow(optional(text, "HugePages_Total"),
+                                        optional(text, "Hugepagesize"), &huge))
+        return -EINVAL;
+    meminfo->total = max64(meminfo->total - huge, meminfo->available);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* One look at a node's processes. Kernel threads are left out. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/ranges.h"
+
+struct process {
+    pid_t pid;
+    uid_t uid; /* the real one */
+    char name[68];
+    int64_t resident;
+    bool blocked;     /* in state D, or a thread of it that has yet to exit is */
+    bool killed;      /* for a blocked one: it would be gone if it could move */
+    int64_t switches; /* for a blocked one: grows whenever it wakes */
+    char wait[48];    /* for a blocked one: the kernel function that it waits in */
+};
+
+struct processes {
+    struct process *at;
+    size_t count;
+    bool job_running;     /* some slurmstepd has a step */
+    bool jobs_unreadable; /* and we cannot tell which job's */
+    struct ranges jobs;
+};
+
+/* `live` is a folder that holds proc/. */
+int processes_scan(int live, struct processes *processes);
+void processes_free(struct processes *processes);
+
+/* The job that started this process, if that job has no step here any more; otherwise 0. A login
+ * or an salloc shell was started by no step, so it is never a stray. */
+int64_t process_stray_of(int live, const struct processes *processes,
+                         const struct process *process);

@@ -1,0 +1,240 @@
+#include "launch/elf.h"
+
+#include <byteswap.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define MAX_SEGMENTS 1024
+#define MAX_TABLE_BYTES (64 * KB)
+#define MAX_STRING_BYTES (64 * MB)
+
+#if defined(__x86_64__)
+#define OWN_MACHINE EM_X86_64
+#define OWN_NARROW_MACHINE EM_386
+#elif defined(__aarch64__)
+#define OWN_MACHINE EM_AARCH64
+#define OWN_NARROW_MACHINE EM_ARM
+#else
+#error "Rollcall supports x86-64 and aarch64"
+#endif
+
+struct segments {
+    Elf64_Phdr *at;
+    size_t count;
+};
+
+/* The caller frees the bytes, which are followed by a NUL. */
+static char *read_bytes(int fd, uint64_t offset, uint64_t size, uint64_t limit)
+{
+    char *bytes = size <= limit && offset <= INT64_MAX ? calloc(1, size + 1) : NULL;
+    if (bytes && pread(fd, bytes, size, (off_t)offset) != (ssize_t)size) {
+        free(bytes);
+        return NULL;
+    }
+    return bytes;
+}
+
+static int damaged(struct elf *elf, const char *how)
+{
+    elf->damage = how;
+    return -EBADMSG;
+}
+
+static int read_segments(int fd, struct elf *elf, const void *head, struct segments *segments)
+{
+    const Elf64_Ehdr *wide = head;
+    const Elf32_Ehdr *narrow = head;
+    size_t count = elf->wide ? wide->e_phnum : narrow->e_phnum;
+    size_t size = elf->wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+    if (size != (elf->wide ? wide->e_phentsize : narrow->e_phentsize) || !count ||
+        count > MAX_SEGMENTS)
+        return damaged(elf, "its table of segments makes no sense");
+    auto_free char *table =
+        read_bytes(fd, elf->wide ? wide->e_phoff : narrow->e_phoff, count * size, MAX_TABLE_BYTES);
+    if (!table)
+        return damaged(elf, "it ends before its table of segments does");
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Phdr *segment = array_push(segments);
+        if (!segment)
+            return -ENOMEM;
+        if (elf->wide) {
+            *segment = ((const Elf64_Phdr *)table)[i];
+            continue;
+        }
+        const Elf32_Phdr *from = (const Elf32_Phdr *)table + i;
+        *segment = (Elf64_Phdr){.p_type = from->p_type,
+                                .p_offset = from->p_offset,
+                                .p_vaddr = from->p_vaddr,
+                                .p_filesz = from->p_filesz,
+                                .p_align = from->p_align};
+    }
+    return 0;
+}
+
+static void read_build_id(int fd, struct elf *elf, const Elf64_Phdr *segment)
+{
+    auto_free char *notes = read_bytes(fd, segment->p_offset, segment->p_filesz, MAX_TABLE_BYTES);
+    uint64_t mask = segment->p_align == 8 ? 7 : 3;
+    Elf64_Nhdr note;
+    for (uint64_t at = 0; notes && at + sizeof note <= segment->p_filesz;) {
+        memcpy(&note, notes + at, sizeof note);
+        uint64_t name = at + sizeof note, value = (name + note.n_namesz + mask) & ~mask;
+        if (value + note.n_descsz > segment->p_filesz)
+            return;
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && text_equal(notes + name, "GNU"))
+            for (size_t i = 0; i < note.n_descsz && i < 20; i++)
+                snprintf(elf->build_id.text + 2 * i, 3, "%02x", (unsigned char)notes[value + i]);
+        at = (value + note.n_descsz + mask) & ~mask;
+    }
+}
+
+static int read_dynamic(int fd, struct elf *elf, const Elf64_Phdr *dynamic,
+                        const struct segments *segments)
+{
+    uint64_t size = dynamic->p_filesz < MAX_TABLE_BYTES ? dynamic->p_filesz : MAX_TABLE_BYTES;
+    auto_free char *table = read_bytes(fd, dynamic->p_offset, size, size);
+    uint64_t address = 0;
+    elf->is_dynamic = true;
+    for (size_t i = 0; table && i < size / (elf->wide ? sizeof(Elf64_Dyn) : sizeof(Elf32_Dyn));
+         i++) {
+        const Elf64_Dyn *wide = (const Elf64_Dyn *)table;
+        const Elf32_Dyn *narrow = (const Elf32_Dyn *)table;
+        int64_t tag = elf->wide ? wide[i].d_tag : narrow[i].d_tag;
+        uint64_t value = elf->wide ? wide[i].d_un.d_val : narrow[i].d_un.d_val, *slot;
+        if (tag == DT_NULL)
+            break;
+        if (tag == DT_STRTAB)
+            address = value;
+        else if (tag == DT_STRSZ)
+            elf->string_size = value;
+        else if (tag == DT_NEEDED && (slot = array_push(&elf->needed)))
+            *slot = value;
+    }
+    array_each (segment, segments) {
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz) {
+            elf->strings = segment->p_offset + (address - segment->p_vaddr);
+            return 0;
+        }
+    }
+    return elf->needed.count ? damaged(elf, "its list of libraries points outside it") : 0;
+}
+
+static int read_contents(int fd, struct elf *elf, const struct segments *segments)
+{
+    struct stat file;
+    if (fstat(fd, &file) < 0)
+        return -errno;
+    uint64_t size = (uint64_t)file.st_size;
+    array_each (segment, segments)
+        if (segment->p_type == PT_LOAD && segment->p_filesz &&
+            (segment->p_offset > size || segment->p_filesz > size - segment->p_offset))
+            return damaged(elf, "it is cut short");
+
+    array_each (segment, segments) {
+        int error = 0;
+        if (segment->p_type == PT_NOTE && !elf->build_id.text[0]) {
+            read_build_id(fd, elf, segment);
+        } else if (segment->p_type == PT_DYNAMIC && !elf->is_dynamic) {
+            error = read_dynamic(fd, elf, segment, segments);
+        } else if (segment->p_type == PT_INTERP && !elf->loader) {
+            elf->loader = read_bytes(fd, segment->p_offset, segment->p_filesz, PATH_MAX);
+            if (!elf->loader || !*elf->loader || elf->loader[segment->p_filesz - 1])
+                error = damaged(elf, "the name of its loader makes no sense");
+        }
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+int elf_read(int fd, struct elf *elf)
+{
+    Elf64_Ehdr head = {0};
+    *elf = (struct elf){0};
+    ssize_t length = pread(fd, &head, sizeof head, 0);
+    if (length < 0)
+        return -errno;
+    if (memcmp(head.e_ident, ELFMAG, SELFMAG) != 0)
+        return -ENOEXEC;
+    if (length < (ssize_t)sizeof head)
+        return damaged(elf, "it is cut short");
+
+    elf->big_endian = head.e_ident[EI_DATA] == ELFDATA2MSB;
+    elf->machine = elf->big_endian ? bswap_16(head.e_machine) : head.e_machine;
+    elf->wide = head.e_ident[EI_CLASS] != ELFCLASS32;
+    elf->is_program = head.e_type == ET_EXEC || head.e_type == ET_DYN;
+    if (!elf_is_native(elf) || !elf->is_program)
+        return 0;
+
+    struct segments segments = {0};
+    int error = read_segments(fd, elf, &head, &segments);
+    if (!error)
+        error = read_contents(fd, elf, &segments);
+    free(segments.at);
+    return error;
+}
+
+void elf_free(struct elf *elf)
+{
+    free(elf->loader);
+    free(elf->needed.at);
+    *elf = (struct elf){0};
+}
+
+bool elf_is_native(const struct elf *elf)
+{
+    return !elf->big_endian && elf->machine == (elf->wide ? OWN_MACHINE : OWN_NARROW_MACHINE);
+}
+
+static const char *machine_name(unsigned machine)
+{
+    static const struct {
+        unsigned machine;
+        const char *name;
+    } names[] = {{EM_X86_64, "x86-64"},  {EM_386, "32-bit x86"}, {EM_AARCH64, "aarch64"},
+                 {EM_ARM, "32-bit Arm"}, {EM_PPC64, "POWER"},    {EM_PPC, "32-bit PowerPC"},
+                 {EM_RISCV, "RISC-V"},   {EM_S390, "s390"},      {EM_MIPS, "MIPS"},
+                 {EM_IA_64, "Itanium"},  {EM_SPARCV9, "SPARC"}};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (names[i].machine == machine)
+            return names[i].name;
+    return NULL;
+}
+
+struct label elf_architecture(const struct elf *elf)
+{
+    struct label label;
+    const char *name = machine_name(elf->machine);
+    if (name)
+        snprintf(label.text, sizeof label.text, "%s%s", elf->big_endian ? "big-endian " : "", name);
+    else
+        snprintf(label.text, sizeof label.text, "ELF machine %u", elf->machine);
+    return label;
+}
+
+const char *elf_own_architecture(void)
+{
+    return machine_name(OWN_MACHINE);
+}
+
+bool elf_needs(int fd, const struct elf *elf, const char *library)
+{
+    array_each (offset, &elf->needed) {
+        auto_free char *name =
+            read_bytes(fd, elf->strings + *offset, strlen(library) + 1, PATH_MAX);
+        if (text_equal(name, library))
+            return true;
+    }
+    return false;
+}
+
+bool elf_mentions(int fd, const struct elf *elf, const char *const *symbols, size_t count)
+{
+    auto_free char *table = read_bytes(fd, elf->strings, elf->string_size, MAX_STRING_BYTES);
+    for (size_t i = 0; table && i < count; i++)
+        if (memmem(table, elf->string_size, symbols[i], strlen(symbols[i]) + 1))
+            return true;
+    return false;
+}

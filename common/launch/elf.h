@@ -1,0 +1,38 @@
+/* The little of an ELF file that a launch check needs. The file is hostile: every size and offset
+ * is checked, and it is read, never mapped. This runs in slurmstepd, so it cannot use libelf. */
+#pragma once
+
+#include "base/hostlist.h"
+#include "base/text.h"
+
+struct elf {
+    unsigned machine;
+    bool wide, big_endian;
+    bool is_program; /* not an object file or a core dump */
+    bool is_dynamic;
+    char *loader;                  /* PT_INTERP */
+    struct label build_id;         /* in hex; empty if it has none */
+    const char *damage;            /* why elf_read said -EBADMSG */
+    uint64_t strings, string_size; /* where the dynamic string table is */
+    struct {
+        uint64_t *at;
+        size_t count;
+    } needed;
+};
+
+#define auto_elf CLEANUP(elf_free)
+
+/* -ENOEXEC if it is no ELF file, -EBADMSG if it is a damaged one. A file for another machine is
+ * read only as far as `machine`. */
+int elf_read(int fd, struct elf *elf);
+void elf_free(struct elf *elf);
+
+/* Whether this machine's kernel can run it. */
+bool elf_is_native(const struct elf *elf);
+struct label elf_architecture(const struct elf *elf);
+const char *elf_own_architecture(void);
+
+bool elf_needs(int fd, const struct elf *elf, const char *library);
+
+/* Whether any of `count` dynamic symbol names occurs in it. */
+bool elf_mentions(int fd, const struct elf *elf, const char *const *symbols, size_t count);

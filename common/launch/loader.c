@@ -1,0 +1,248 @@
+/* Which libraries a program would load. The surest way to agree with the loader is to ask it: it
+ * is run in its listing mode, which maps the libraries and runs none of their code. ldd itself is
+ * of no use: it exits 0 when a library is missing, and it may run the program.
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/child.h"
+#include "launch/probe.h"
+
+#define MAX_LISTING_BYTES (4 * MB)
+
+struct listing {
+    struct probe *probe;
+    const char *name; /* the program, as the user calls it */
+    const char *path; /* the same, resolved */
+    const char *loader;
+    struct names loaded, missing;
+};
+
+static bool is_glibc_loader(const char *path)
+{
+    const char *name = text_basename(path);
+    return text_after(name, "ld-linux") || text_after(name, "ld-2.") || text_after(name, "ld.so");
+}
+
+static bool is_system_file(const char *path)
+{
+    auto_free char *real = realpath(path, NULL);
+    return text_after(real, "/lib") || text_after(real, "/usr/lib");
+}
+
+/* Variables that run code or change the listing are left out. So is the library path of a set-id
+ * program, which the loader would ignore. */
+static bool passes_on(const char *variable, bool set_id)
+{
+    if (!text_after(variable, "LD_"))
+        return text_after(variable, "GLIBC_TUNABLES=");
+    return !set_id &&
+           (text_after(variable, "LD_LIBRARY_PATH=") || text_after(variable, "LD_PRELOAD="));
+}
+
+static int ask_loader(const struct listing *listing, const char *extra, struct child *child)
+{
+    struct stat file;
+    bool set_id =
+        stat(listing->path, &file) == 0 && (((file.st_mode & S_ISUID) && file.st_uid != getuid()) ||
+                                            ((file.st_mode & S_ISGID) && file.st_gid != getgid()));
+    const char *env[8] = {"LD_TRACE_LOADED_OBJECTS=1"};
+    size_t count = 1;
+    for (char *const *at = listing->probe->env; at && *at && count < COUNT(env) - 2; at++)
+        if (passes_on(*at, set_id))
+            env[count++] = *at;
+    env[count] = extra;
+
+    const char *argv[] = {listing->loader, listing->path, NULL};
+    /* The parent's deadline comes first, and it then says where this stuck. */
+    *child =
+        (struct child){.deadline = listing->probe->deadline + SECOND, .limit = MAX_LISTING_BYTES};
+    return child_run(child, listing->loader, (char *const *)argv, (char *const *)env);
+}
+
+static const char *shown(const struct listing *listing, const char *path)
+{
+    return text_equal(path, listing->path) ? listing->name : text_basename(path);
+}
+
+static bool file_needs(const char *path, const char *library)
+{
+    auto_elf struct elf elf = {0};
+    auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd >= 0 && elf_read(fd, &elf) == 0 && elf_needs(fd, &elf, library);
+}
+
+static void report_missing(struct listing *listing, const char *library)
+{
+    const char *needer = NULL;
+    if (!file_needs(listing->path, library))
+        array_each (path, &listing->loaded)
+            if (!needer && file_needs(*path, library))
+                needer = text_basename(*path);
+
+    struct finding *finding =
+        probe_fail(listing->probe, "launch.missing-library", "%s, needed by %s%s%s, is missing",
+                   library, listing->name, needer ? " through " : "", text_or(needer, ""));
+    finding_advise(finding, "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
+                            "with: srun --bcast --send-libs");
+    finding_set_subject(finding, library);
+    finding_note(finding, "library", library);
+    finding_note(finding, "program", listing->name);
+    finding_note(finding, "needed_by", text_or(needer, listing->name));
+}
+
+/* Cuts `text` at `mark` and returns what follows the mark, or NULL. */
+static char *cut(char *text, const char *mark)
+{
+    char *at = text ? strstr(text, mark) : NULL;
+    if (!at)
+        return NULL;
+    *at = '\0';
+    return at + strlen(mark);
+}
+
+/* "LIBRARY: version `V' not found (required by OBJECT)" */
+static void read_version_line(struct listing *listing, char *library)
+{
+    char *version = cut(library, ": version `");
+    char *needer = cut(version, "' not found (required by ");
+    if (!needer || !*needer)
+        return;
+    needer[strlen(needer) - 1] = '\0';
+    array_each (known, &listing->probe->findings)
+        if (text_equal(known->subject, text_basename(library)))
+            return;
+    struct finding *finding = probe_fail(listing->probe, "launch.missing-version",
+                                         "version %s, needed by %s, is missing from %s", version,
+                                         shown(listing, needer), library);
+    finding_advise(finding,
+                   "The program was built against a newer %s. Load the module that it "
+                   "was built with, or rebuild it for these nodes.",
+                   text_basename(library));
+    finding_set_subject(finding, text_basename(library));
+    finding_note(finding, "library", library);
+    finding_note(finding, "version", version);
+    finding_note(finding, "program", listing->name);
+}
+
+static void report_damaged(struct listing *listing, const char *path, const char *how)
+{
+    struct finding *finding =
+        text_equal(path, listing->path)
+            ? probe_fail(listing->probe, "launch.corrupt", "%s cannot be loaded: %s", listing->name,
+                         how)
+            : probe_fail(listing->probe, "launch.corrupt", "%s, needed by %s, cannot be loaded: %s",
+                         path, listing->name, how);
+    finding_advise(finding, "Build or copy it again; check that the disk was not full, and that "
+                            "programs may run from its filesystem.");
+    finding_set_subject(finding, text_basename(path));
+    finding_note(finding, "path", path);
+    finding_note(finding, "program", listing->name);
+}
+
+static void read_line(struct listing *listing, char *line)
+{
+    if (*line == '\t') { /* "NAME => PATH (0x...)", "PATH (0x...)" or "NAME => not found" */
+        char *name = line + 1, *path = cut(name, " => ");
+        if (text_equal(path, "not found")) {
+            if (!names_has(&listing->missing, name))
+                names_add(&listing->missing, name);
+        } else if (cut(path ? path : name, " (0x") && (path || strchr(name, '/'))) {
+            names_add(&listing->loaded, path ? path : name);
+        }
+        return;
+    }
+    char *rest = (char *)text_after(text_after(line, listing->path), ": ");
+    char *path = (char *)text_after(rest, "error while loading shared libraries: ");
+    char *how = cut(path, ": ");
+    if (how && strstr(how, "No such file"))
+        names_add(&listing->missing, path);
+    else if (how && strstr(how, "Cannot allocate memory"))
+        listing->probe->unsure = true;
+    else if (how)
+        report_damaged(listing, path, how);
+    else if (rest)
+        read_version_line(listing, rest);
+}
+
+/* A library that is cut short kills the loader. Its own trace shows which it opened last. */
+static void explain_crash(struct listing *listing, int signal)
+{
+    struct child child;
+    const char *last = listing->path;
+    if (ask_loader(listing, "LD_DEBUG=libs", &child) == 0) {
+        for (char *rest = child.output.data, *line; (line = strsep(&rest, "\n"));)
+            last = text_or(cut(line, "trying file="), last);
+    }
+    report_damaged(listing, last, signal == SIGBUS ? "it is cut short" : "it crashes the loader");
+    buf_free(&child.output);
+}
+
+/* The loader maps a library whose end is missing without a word, and the program dies later. */
+static void examine_library(struct listing *listing, const char *path)
+{
+    auto_elf struct elf elf = {0};
+    probe_touch(listing->probe, path);
+    auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0 && elf_read(fd, &elf) == -EBADMSG)
+        report_damaged(listing, path, elf.damage);
+}
+
+static void list_libraries(struct listing *listing)
+{
+    struct probe *probe = listing->probe;
+    auto_free char *doing = text_format("the libraries of %s", listing->name);
+    probe_touch(probe, text_or(doing, listing->path));
+
+    struct child child;
+    int error = ask_loader(listing, NULL, &child);
+    int signal = !error && WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0;
+    if (signal == SIGBUS || signal == SIGSEGV) {
+        explain_crash(listing, signal);
+    } else if (error || signal) {
+        probe->unsure = true;
+    } else {
+        for (char *rest = child.output.data, *line; (line = strsep(&rest, "\n"));)
+            read_line(listing, line);
+        probe->unsure |= child.status != 0 && !probe->findings.count;
+    }
+    buf_free(&child.output);
+
+    array_each (library, &listing->missing)
+        report_missing(listing, *library);
+    array_each (path, &listing->loaded)
+        examine_library(listing, *path);
+    fields_put_number(&probe->fields, "libraries", (int64_t)listing->loaded.count);
+}
+
+void loader_check(struct probe *probe, const char *name, const char *path, const struct elf *elf)
+{
+    if (!elf->loader)
+        return;
+    probe_touch(probe, elf->loader);
+    if (access(elf->loader, X_OK) < 0) {
+        struct finding *finding =
+            probe_fail(probe, "launch.bad-interpreter", "%s, the loader of %s, %s", elf->loader,
+                       name, errno == ENOENT ? "is missing" : "cannot be executed");
+        finding_advise(finding, elf->wide ? "It was built for another system: rebuild it here, or "
+                                            "run it in a container."
+                                          : "It is a 32-bit program: rebuild it for 64 bits.");
+        finding_set_subject(finding, elf->loader);
+        finding_note(finding, "interpreter", elf->loader);
+        finding_note(finding, "program", name);
+        return;
+    }
+
+    /* $ORIGIN is the folder of the real file, not of a link to it. */
+    auto_free char *real = realpath(path, NULL);
+    if (!real || !is_glibc_loader(elf->loader) ||
+        !(probe->request->about_to_run || is_system_file(elf->loader))) {
+        probe->unsure = true;
+        return;
+    }
+    struct listing listing = {.probe = probe, .name = name, .path = real, .loader = elf->loader};
+    list_libraries(&listing);
+    names_free(&listing.loaded);
+    names_free(&listing.missing);
+}

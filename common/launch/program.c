@@ -1,0 +1,237 @@
+/* From a command to the file that the kernel would run.
+ *
+ * Slurm's lookup is not execvp's: any name that starts with neither "/" nor "." is searched along
+ * PATH, even "bin/app"; the first match that is not a folder wins, executable or not; the working
+ * directory is the fallback; and a script without "#!" is not handed to a shell.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "launch/probe.h"
+
+#define HEAD_BYTES 256     /* what the kernel reads of a "#!" line */
+#define MAX_INTERPRETERS 4 /* how many the kernel follows */
+
+/* A file, and how to speak of it. */
+struct target {
+    const char *name;
+    const char *path;
+    const char *script; /* the script that it interprets, if it does */
+    int depth;
+};
+
+static void check_file(struct probe *probe, const struct target *target);
+
+/* The caller frees the path. `as_shell` passes over files that cannot be executed. */
+static char *search(struct probe *probe, const char *name, bool as_shell)
+{
+    const char *at = env_get(probe->env, "PATH");
+    for (at = at ? at : as_shell ? "/bin:/usr/bin" : ""; *at;) {
+        int length = (int)strcspn(at, ":");
+        char *path = length ? text_format("%.*s/%s", length, at, name) : strdup(name);
+        struct stat file;
+        if (path && (length || as_shell)) {
+            probe_touch(probe, path);
+            if (stat(path, &file) == 0 && !S_ISDIR(file.st_mode) &&
+                (!as_shell || access(path, X_OK) == 0))
+                return path;
+        }
+        free(path);
+        at += length + (at[length] != '\0');
+    }
+    return NULL;
+}
+
+static void report_absent(struct probe *probe, const struct target *target)
+{
+    struct finding *finding;
+    char link[PATH_MAX] = "";
+    if (target->script) {
+        finding = probe_fail(probe, "launch.bad-interpreter",
+                             "%s, the interpreter of %s, is missing", target->name, target->script);
+        finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
+        finding_note(finding, "interpreter", target->name);
+    } else if (readlink(target->path, link, sizeof link - 1) > 0) {
+        finding = probe_fail(probe, "launch.not-found", "%s is a link to %s, which does not exist",
+                             target->name, link);
+    } else if (strchr(target->name, '/')) {
+        finding = probe_fail(probe, "launch.not-found", "%s does not exist", target->name);
+        finding_advise(finding, "Check the name. Keep the program on a shared filesystem, or "
+                                "copy it to the nodes with: srun --bcast");
+    } else {
+        finding = probe_fail(probe, "launch.not-found", "%s is not found along PATH", target->name);
+        finding_advise(finding, "Check the name, load its module, or give its full path.");
+        finding_note(finding, "search_path", env_get(probe->env, "PATH"));
+    }
+    finding_set_subject(finding, target->name);
+    finding_note(finding, "program", text_or(target->script, target->name));
+}
+
+static struct finding *report_refused(struct probe *probe, const struct target *target,
+                                      const char *why)
+{
+    struct finding *finding =
+        target->script
+            ? probe_fail(probe, "launch.bad-interpreter", "%s, the interpreter of %s, %s",
+                         target->name, target->script, why)
+            : probe_fail(probe, "launch.not-executable", "%s %s", target->name, why);
+    finding_set_subject(finding, target->name);
+    finding_note(finding, "program", text_or(target->script, target->name));
+    finding_note(finding, "path", target->path);
+    return finding;
+}
+
+static bool may_execute(struct probe *probe, const struct target *target)
+{
+    struct stat file;
+    struct statvfs mount;
+    probe_touch(probe, target->path);
+    if (stat(target->path, &file) < 0) {
+        auto_free char *why = text_format("cannot be reached (%s)", strerror(errno));
+        if (errno == ENOENT || errno == ENOTDIR)
+            report_absent(probe, target);
+        else
+            report_refused(probe, target, text_or(why, "cannot be reached"));
+    } else if (!S_ISREG(file.st_mode)) {
+        report_refused(probe, target, S_ISDIR(file.st_mode) ? "is a folder" : "is not a file");
+    } else if (access(target->path, X_OK) == 0) {
+        return true;
+    } else if (statvfs(target->path, &mount) == 0 && (mount.f_flag & ST_NOEXEC)) {
+        finding_advise(report_refused(probe, target, "lies on a filesystem mounted noexec"),
+                       "Move it to a filesystem where programs may run.");
+    } else {
+        finding_advise(report_refused(probe, target, "lacks execute permission"),
+                       "Its owner can mend that with: chmod +x %s", target->path);
+    }
+    return false;
+}
+
+static void report_carriage_return(struct probe *probe, const struct target *script)
+{
+    struct finding *finding = probe_fail(
+        probe, "launch.bad-interpreter",
+        "%s has Windows line ends (CRLF), so its interpreter is not found", script->name);
+    finding_advise(finding, "Convert it with: dos2unix %s", script->path);
+    finding_set_subject(finding, script->name);
+    finding_note(finding, "program", script->name);
+}
+
+/* "#!/usr/bin/env python3": the interpreter that matters is the one that env looks up. */
+static void check_through_env(struct probe *probe, const struct target *script, char *argument)
+{
+    if (text_after(argument, "-S")) {
+        argument += 2 + strspn(argument + 2, " \t");
+        argument[strcspn(argument, " \t\r")] = '\0';
+    }
+    if (*argument == '-' || strpbrk(argument, "=$\\'\"")) {
+        probe->unsure = true;
+        return;
+    }
+    auto_free char *path = strchr(argument, '/') ? strdup(argument) : search(probe, argument, true);
+    struct target interpreter = {argument, path, script->name, script->depth + 1};
+    if (path)
+        check_file(probe, &interpreter);
+    else if (strchr(argument, '\r'))
+        report_carriage_return(probe, script);
+    else if (strpbrk(argument, " \t"))
+        finding_advise(report_refused(probe, &interpreter, "is taken by env as one name"),
+                       "Start the line with: #!/usr/bin/env -S");
+    else
+        report_absent(probe, &interpreter);
+}
+
+static void check_script(struct probe *probe, const struct target *script, char *line)
+{
+    size_t length = strcspn(line, "\n");
+    while (length && strchr(" \t", line[length - 1]))
+        length--;
+    line[length] = '\0';
+    char *path = line + strspn(line, " \t"), *end = path + strcspn(path, " \t");
+    char *argument = end + strspn(end, " \t");
+    *end = '\0';
+
+    struct target interpreter = {path, path, script->name, script->depth + 1};
+    if (!*path)
+        report_refused(probe, script, "names no interpreter after \"#!\"");
+    else if (script->depth > MAX_INTERPRETERS)
+        report_refused(probe, script, "is itself a script, and so on without end");
+    else if (end[-1] == '\r' && access(path, F_OK) < 0)
+        report_carriage_return(probe, script);
+    else if (!text_equal(text_basename(path), "env") || !*argument)
+        check_file(probe, &interpreter);
+    else if (may_execute(probe, &interpreter))
+        check_through_env(probe, script, argument);
+}
+
+static void report_unknown_format(struct probe *probe, const struct target *target,
+                                  const char *head, size_t length)
+{
+    if (!length)
+        report_refused(probe, target, "is empty");
+    else if (text_after(head, "\xef\xbb\xbf#!"))
+        finding_advise(report_refused(probe, target, "has a byte order mark before its \"#!\""),
+                       "Remove it with: dos2unix %s", target->path);
+    else if (strlen(head) == length)
+        finding_advise(report_refused(probe, target, "is a text file without a \"#!\" line"),
+                       "Slurm does not fall back on a shell. Start it with: #!/bin/bash");
+    else
+        report_refused(probe, target, "is in no format that Linux can run");
+}
+
+static void check_binary(struct probe *probe, const struct target *target, int fd, const char *head,
+                         size_t length)
+{
+    auto_elf struct elf elf;
+    int error = elf_read(fd, &elf);
+    bool foreign = error == -ENOEXEC || (!error && !elf_is_native(&elf));
+    struct finding *finding = NULL;
+    if (error == -EBADMSG) {
+        finding =
+            probe_fail(probe, "launch.corrupt", "%s is damaged: %s", target->name, elf.damage);
+        finding_advise(finding, "Build or copy it again; check that the disk was not full.");
+    } else if (foreign ? binfmt_accepts(target->path, (const unsigned char *)head, length)
+                       : error) {
+        probe->unsure = true;
+    } else if (error) {
+        report_unknown_format(probe, target, head, length);
+    } else if (foreign) {
+        finding = probe_fail(probe, "launch.wrong-arch", "%s is built for %s, but the CPU is %s",
+                             target->name, elf_architecture(&elf).text, elf_own_architecture());
+        finding_advise(finding, "Rebuild it for these nodes, or use a partition that matches it.");
+        finding_note(finding, "architecture", elf_architecture(&elf).text);
+    } else if (!elf.is_program) {
+        finding_advise(report_refused(probe, target, "is an object or core file, not a program"),
+                       "Link it first.");
+    } else {
+        loader_check(probe, target->name, target->path, &elf);
+    }
+    finding_set_subject(finding, target->name);
+    finding_note(finding, "program", target->name);
+}
+
+static void check_file(struct probe *probe, const struct target *target)
+{
+    if (!may_execute(probe, target))
+        return;
+    if (!target->script)
+        fields_put(&probe->fields, "path", target->path);
+
+    char head[HEAD_BYTES + 1] = "";
+    auto_close int fd = open(target->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t length = fd < 0 ? -1 : pread(fd, head, HEAD_BYTES, 0);
+    if (length < 0) /* a program may be executable and not readable */
+        probe->unsure = true;
+    else if (text_after(head, "#!"))
+        check_script(probe, target, head + 2);
+    else
+        check_binary(probe, target, fd, head, (size_t)length);
+}
+
+void program_check(struct probe *probe, char *const *argv)
+{
+    const char *name = argv[0];
+    auto_free char *found = name[0] == '/' || name[0] == '.' ? NULL : search(probe, name, false);
+    check_file(probe, &(struct target){.name = name, .path = text_or(found, name)});
+}

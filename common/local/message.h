@@ -1,0 +1,61 @@
+/* Messages on the node's local socket. This folder needs libc alone.
+ *
+ * A message is a header and then fields, each "name=value" and a NUL. A step's plugin may be older
+ * or newer than the daemon, so readers pass over the types and fields that they do not know; the
+ * version changes only if a known field changes its meaning.
+ */
+#pragma once
+
+#include "finding/finding.h"
+
+#define LOCAL_SOCKET "/run/rollcall/node.sock"
+#define MESSAGE_VERSION 1
+
+/* The numbers are part of the format. */
+enum message_type {
+    /* From slurmstepd. All but TOLD are sent again, in order, to a daemon that has restarted. */
+    MESSAGE_STEP_OPEN = 1,  /* see step_write */
+    MESSAGE_TASK_START = 2, /* rank, pid, cpus */
+    MESSAGE_LAUNCH = 3,     /* what the first task found; a VERDICT answers it */
+    MESSAGE_TASK_END = 4,   /* rank, status, time */
+    MESSAGE_TOLD = 5,       /* code...: the user has been shown findings with these codes */
+    MESSAGE_STEP_CLOSE = 6, /* time */
+    /* From the daemon. */
+    MESSAGE_VERDICT = 64, /* findings to show now; text; fail */
+    MESSAGE_SAY = 65,     /* id, findings, end: from the hub */
+};
+
+struct message_header {
+    uint16_t version, type;
+    uint32_t length; /* of the fields */
+};
+
+/* A view of bytes that the caller keeps. */
+struct message {
+    enum message_type type;
+    const char *fields;
+    size_t length;
+};
+
+void fields_put(struct buf *fields, const char *name, const char *value); /* NULL is left out */
+void fields_put_number(struct buf *fields, const char *name, int64_t number);
+void fields_put_findings(struct buf *fields, const struct findings *findings);
+
+/* Appends one whole message to `out`. */
+void message_write(struct buf *out, enum message_type type, const struct buf *fields);
+
+/* Finds the first message in `bytes` and returns its size: 0 if it has not all arrived, -EPROTO for
+ * another version, -EMSGSIZE past `limit`, -EBADMSG for anything else. */
+int message_parse(const char *bytes, size_t length, size_t limit, struct message *message);
+
+#define message_each(field, message)                                                               \
+    for (const char *(field) = (message)->fields;                                                  \
+         (field) && (field) < (message)->fields + (message)->length; (field) += strlen(field) + 1)
+
+/* The value, if the field has this name. */
+const char *field_value(const char *field, const char *name);
+const char *message_text(const struct message *message, const char *name);
+int64_t message_number(const struct message *message, const char *name, int64_t otherwise);
+
+/* Appends at most `limit` findings. */
+void message_findings(const struct message *message, size_t limit, struct findings *findings);

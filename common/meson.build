@@ -1,0 +1,27 @@
+common_includes = include_directories('.')
+
+# What the plugin may use: it needs libc alone.
+lean = declare_dependency(
+  include_directories: common_includes,
+  link_with: static_library('lean',
+    'base/buf.c', 'base/child.c', 'base/hostlist.c', 'base/install.c', 'base/io.c',
+    'base/ranges.c', 'base/text.c', 'base/user.c',
+    'finding/codes.c', 'finding/finding.c', 'finding/merge.c',
+    'launch/binfmt.c', 'launch/elf.c', 'launch/launch.c', 'launch/loader.c', 'launch/program.c',
+    'local/message.c', 'local/step.c',
+    include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
+
+common_needs = [lean, dependency('json-c'), dependency('libcurl'), dependency('libcrypto'),
+  dependency('munge'), dependency('libconfuse'), dependency('hwloc', version: '>= 2.5')]
+
+common = declare_dependency(
+  dependencies: common_needs,
+  link_with: static_library('common',
+    'api/auth.c', 'api/call.c', 'api/json.c',
+    'binding/binding.c', 'binding/machine.c',
+    'config/keys.c', 'config/modules.c', 'config/parse.c',
+    'health/bigphys.c', 'health/check.c', 'health/fabric.c', 'health/leftovers.c',
+    'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
+    'health/shm.c', 'health/standing.c', 'health/tree.c',
+    'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
+    dependencies: common_needs))

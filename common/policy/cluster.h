@@ -1,0 +1,103 @@
+/* All that the draining policy knows: facts from Slurm, facts from the nodes, and its own memory.
+ * The hub keeps one of these current. Times are on the wall clock; 0 is never. */
+#pragma once
+
+#include "base/hostlist.h"
+#include "base/text.h"
+#include "finding/finding.h"
+
+#define REASON_PREFIX "rollcall: "
+#define NO_MODULE SIZE_MAX
+#define MAX_RELAPSES 3
+
+/* Whose reason keeps a node out of service. */
+enum owner { OWNER_NONE, OWNER_US, OWNER_OTHER };
+
+enum hold_kind { HOLD_NONE, HOLD_NODE, HOLD_MODULE, HOLD_ADMIN };
+
+/* The policy's memory of one node. The hub stores it. */
+struct hold {
+    enum hold_kind kind;
+    char code[CODE_SIZE];
+    int64_t drains[MAX_RELAPSES + 1]; /* the latest first */
+    int64_t resumed_at;               /* by an admin: older evidence no longer counts */
+    bool taken_over;                  /* someone put their reason in place of ours */
+    bool pretend;                     /* made in a dry run */
+    int64_t muted_until;
+    char muted_code[CODE_SIZE]; /* a code or a family; empty for all */
+};
+
+struct node {
+    char name[MAX_HOST_NAME + 1];
+    size_t module;
+    void *context; /* the caller's */
+
+    /* From Slurm. */
+    enum owner owner;
+    bool drained;
+    char *reason;
+    bool absent;   /* powered down, booting or in maintenance */
+    bool in_scope; /* in a partition where the site lets us drain */
+
+    /* From its daemon. Each finding has the evidence "since": when the hub first heard of it. */
+    struct findings findings;
+    bool has_reported; /* ever */
+    bool current;      /* heard lately, and with no backlog */
+    bool silent;
+
+    struct hold hold;
+    bool hold_changed; /* since the hub last stored it */
+    /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
+    int64_t passing_since, excused_at, retry_at;
+};
+
+struct indexes {
+    size_t *at;
+    size_t count;
+};
+
+/* A module or a partition. Its members are in rising order. */
+struct group {
+    struct label name;
+    struct indexes members;
+};
+
+struct groups {
+    struct group *at;
+    size_t count;
+};
+
+struct cluster {
+    struct {
+        struct node *at; /* in hostlist order */
+        size_t count;
+    } nodes;
+    struct groups modules, partitions;
+};
+
+int indexes_add(struct indexes *indexes, size_t index);
+void groups_free(struct groups *groups);
+struct group *groups_find(const struct groups *groups, const char *name);
+
+struct node *cluster_find(const struct cluster *cluster, const char *name);
+
+/* The caller frees it. */
+char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes);
+void cluster_free(struct cluster *cluster);
+
+void node_free(struct node *node);
+
+/* Replaces a node's findings, taking them over. Those that it already had keep their "since". */
+void node_set_findings(struct node *node, struct findings *findings, int64_t now);
+int64_t finding_since(const struct finding *finding);
+
+bool node_mutes(const struct node *node, const char *code, int64_t now);
+
+/* Whether this finding of the node could drain it: a fault that is not muted. */
+bool node_suffers(const struct node *node, const struct finding *finding, int64_t now);
+
+/* Whether it takes part in judging how widespread a fault is. */
+static inline bool node_counts(const struct node *node)
+{
+    return node->has_reported && !node->silent && !node->absent;
+}

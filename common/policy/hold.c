@@ -1,0 +1,176 @@
+/* The policy's memory: what we hold, and what admins have done about it. */
+#include <stdio.h>
+
+#include "finding/codes.h"
+#include "policy/policy.h"
+
+#define MAX_REASON 240
+
+const char *const verb_names[] = {"drain", "relabel", "return", "resume", "taken-over", "adopt"};
+
+struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
+                        const char *summary)
+{
+    char reason[MAX_REASON];
+    auto_free char *text =
+        verb <= VERB_RELABEL ? text_format(REASON_PREFIX "%s: %s", code, summary) : strdup(summary);
+    text_set(reason, text);
+    char *copy = text ? strdup(reason) : NULL;
+    struct action *action = copy ? array_push(&plan->actions) : NULL;
+    if (!action) {
+        free(copy);
+        return NULL;
+    }
+    *action = (struct action){.verb = verb, .kind = kind, .reason = copy};
+    text_set(action->code, code);
+    return action;
+}
+
+void plan_free(struct plan *plan)
+{
+    array_each (action, &plan->actions) {
+        free(action->nodes.at);
+        free(action->reason);
+        findings_free(&action->evidence);
+    }
+    free(plan->actions.at);
+    blames_free(&plan->blames);
+    findings_free(&plan->findings);
+    *plan = (struct plan){0};
+}
+
+int64_t hold_time(const struct hold *hold, const struct config *config)
+{
+    int relapses = 0;
+    for (size_t i = 1; i < COUNT(hold->drains); i++)
+        relapses += hold->drains[i] && hold->drains[0] - hold->drains[i] < RELAPSE_WINDOW;
+    return hold->kind == HOLD_ADMIN || relapses >= MAX_RELAPSES ? -1 : config->hold << relapses;
+}
+
+static void release(struct node *node)
+{
+    node->hold.kind = HOLD_NONE;
+    node->hold.code[0] = '\0';
+    node->hold_changed = true;
+}
+
+static void forget_drains(struct node *node)
+{
+    release(node);
+    memset(node->hold.drains, 0, sizeof node->hold.drains);
+    node->hold.taken_over = node->hold.pretend = false;
+}
+
+void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now)
+{
+    struct hold *hold = &node->hold;
+    if (pretend && hold->kind != HOLD_NONE && !hold->pretend)
+        return; /* a dry run leaves real drains as they are */
+    node->hold_changed = true;
+    node->passing_since = 0;
+    if (action->verb == VERB_RESUME) {
+        forget_drains(node);
+        hold->resumed_at = now;
+    } else if (action->verb == VERB_RETURN || action->verb == VERB_TAKEN_OVER) {
+        release(node);
+        hold->taken_over = action->verb == VERB_TAKEN_OVER;
+    } else {
+        if (hold->kind == HOLD_NONE && action->kind != HOLD_ADMIN) {
+            memmove(hold->drains + 1, hold->drains, sizeof hold->drains - sizeof *hold->drains);
+            hold->drains[0] = now;
+        }
+        hold->kind = action->kind;
+        hold->pretend = pretend;
+        hold->taken_over = false;
+        text_set(hold->code, action->code);
+    }
+}
+
+/* Records one observed change; neighbours with the same change share an action. */
+static void notice(struct cluster *cluster, struct node *node, struct plan *noticed,
+                   struct action change, int64_t now)
+{
+    struct action *action =
+        noticed->actions.count ? &noticed->actions.at[noticed->actions.count - 1] : NULL;
+    if (!action || action->verb != change.verb || !text_equal(action->reason, change.reason))
+        action = plan_add(noticed, change.verb, change.kind, change.code, change.reason);
+    if (action)
+        indexes_add(&action->nodes, (size_t)(node - cluster->nodes.at));
+    policy_record(node, &change, false, now);
+}
+
+/* A drain with our prefix that we do not remember: the hub died before it could note it, or has
+ * started empty. */
+static struct action adoption(const struct node *node)
+{
+    struct action change = {.verb = VERB_ADOPT, .kind = HOLD_NODE, .reason = node->reason};
+    const char *code = text_or(text_after(node->reason, REASON_PREFIX), "");
+    snprintf(change.code, sizeof change.code, "%.*s", (int)strcspn(code, ": "), code);
+    if (text_after(change.code, "module."))
+        change.kind = HOLD_MODULE;
+    else if (!code_find(change.code)->check)
+        change.kind = HOLD_ADMIN; /* no check of ours could tell that it is over */
+    return change;
+}
+
+static void observe_slurm(struct cluster *cluster, struct node *node, struct plan *noticed,
+                          int64_t now)
+{
+    bool held = node->hold.kind != HOLD_NONE && !node->hold.pretend;
+    bool ours = node->owner == OWNER_US && node->drained;
+    struct action change = {0};
+    text_set(change.code, node->hold.code);
+    if (held && node->owner == OWNER_OTHER) {
+        change.verb = VERB_TAKEN_OVER;
+        change.reason = (char *)text_or(node->reason, "no reason given");
+    } else if ((held && !ours) || (node->hold.taken_over && node->owner == OWNER_NONE)) {
+        change.verb = VERB_RESUME;
+        change.reason = "resumed in Slurm; this stands until there is new evidence";
+    } else if (!held && ours) {
+        change = adoption(node);
+    } else {
+        return;
+    }
+    notice(cluster, node, noticed, change, now);
+}
+
+static bool passes(const struct node *node, const struct blames *blames, int64_t now)
+{
+    if (node->hold.kind == HOLD_MODULE && blames_conviction(blames, node->module))
+        return false;
+    if (!node->has_reported) /* drained only for its neighbours' sake */
+        return node->hold.kind == HOLD_MODULE;
+    const char *check = code_find(node->hold.code)->check;
+    array_each (finding, &node->findings) {
+        bool unknown = text_equal(finding->code, "check.unknown");
+        if (finding_is_fault(finding) &&
+            (node_suffers(node, finding, now) || text_equal(finding->code, node->hold.code)))
+            return false;
+        /* A module's drain does not say which check it rests on, so any shared thing's will do. */
+        if (unknown &&
+            (check ? text_equal(finding->subject, check) : code_check_is_shared(finding->subject)))
+            return false;
+    }
+    return node->current && !node->absent;
+}
+
+void policy_observe(struct cluster *cluster, const struct config *config, int64_t now,
+                    struct plan *noticed)
+{
+    struct blames blames;
+    blames_assess(&blames, cluster, config, now);
+    array_each (node, &cluster->nodes) {
+        if (node->hold.pretend && config->drain != DRAIN_DRY_RUN)
+            forget_drains(node);
+        observe_slurm(cluster, node, noticed, now);
+
+        array_each (finding, &node->findings)
+            if (finding_is_fault(finding) && names_has(&blames.everywhere, finding->code))
+                node->excused_at = now;
+        if (node->hold.kind == HOLD_NONE || !passes(node, &blames, now))
+            node->passing_since = 0;
+        else if (!node->passing_since || node->passing_since > now)
+            node->passing_since = now;
+    }
+    blames_free(&blames);
+}
