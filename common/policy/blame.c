@@ -52,13 +52,31 @@ static void assess_code(struct blames *blames, const struct cluster *cluster, co
     names_add(&blames->everywhere, code);
 }
 
+void blames_remember(const struct blames *blames, struct node *node, int64_t now)
+{
+    array_each (finding, &node->findings) {
+        if (!finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
+            continue;
+        struct excuse *slot = node->excuses; /* this code's, or else the oldest */
+        for (size_t i = 1; i < COUNT(node->excuses) && !text_equal(slot->code, finding->code); i++)
+            if (text_equal(node->excuses[i].code, finding->code) || node->excuses[i].at < slot->at)
+                slot = &node->excuses[i];
+        text_set(slot->code, finding->code);
+        slot->at = now;
+    }
+}
+
 bool blames_excuse(const struct blames *blames, const struct config *config,
                    const struct node *node, const struct finding *fault, int64_t now)
 {
     int64_t grace = max64(config->hold, 3 * config->check_interval);
-    return names_has(&blames->everywhere, fault->code) ||
-           (node->excused_at && finding_since(fault) <= node->excused_at &&
-            now - node->excused_at < grace);
+    for (size_t i = 0; i < COUNT(node->excuses); i++) {
+        const struct excuse *excuse = &node->excuses[i];
+        if (text_equal(excuse->code, fault->code) && finding_since(fault) <= excuse->at &&
+            now - excuse->at < grace)
+            return true;
+    }
+    return names_has(&blames->everywhere, fault->code);
 }
 
 struct inquiry {
@@ -129,7 +147,8 @@ static void convict(struct inquiry *inquiry, size_t module, const struct witness
     finding_note(finding, "cause", first->fault->code);
     finding_note(finding, "failing", culprits);
     *conviction = (struct conviction){module, inquiry->blames->findings.count - 1,
-                                      witnesses->at[witnesses->count - 1].since, formed};
+                                      witnesses->at[witnesses->count - 1].since, formed,
+                                      code_find(first->fault->code)->shared};
 }
 
 static void assess_module(struct inquiry *inquiry, size_t module)

@@ -6,9 +6,10 @@
 
 struct conviction {
     size_t module;
-    size_t finding; /* in blames.findings */
-    int64_t since;  /* of the newest fault that it rests on */
-    int64_t formed; /* when enough of them had come together */
+    size_t finding;     /* in blames.findings */
+    int64_t since;      /* of the newest fault that it rests on */
+    int64_t formed;     /* when enough of them had come together */
+    const char *shared; /* the thing that fails, as in the table of codes */
 };
 
 struct blames {
@@ -26,6 +27,9 @@ void blames_free(struct blames *blames);
 
 /* NULL if the module is not failing, and for NO_MODULE. */
 const struct conviction *blames_conviction(const struct blames *blames, size_t module);
+
+/* Notes which of the node's faults are the site's now, for blames_excuse. */
+void blames_remember(const struct blames *blames, struct node *node, int64_t now);
 
 /* Whether a fault is, or until just now was, the site's. Nodes recover from such a fault one by
  * one, and the last of them are not to be drained for being last. */

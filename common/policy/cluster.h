@@ -27,6 +27,12 @@ struct hold {
     char muted_code[CODE_SIZE]; /* a code or a family; empty for all */
 };
 
+/* When a fault of the node with this code was last seen to be the site's. */
+struct excuse {
+    char code[CODE_SIZE];
+    int64_t at;
+};
+
 struct node {
     char name[MAX_HOST_NAME + 1];
     size_t module;
@@ -48,7 +54,9 @@ struct node {
     struct hold hold;
     bool hold_changed; /* since the hub last stored it */
     /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
-    int64_t passing_since, excused_at, retry_at;
+    int64_t passing_since, retry_at;
+    struct excuse excuses[4];
+    const char *module_failed_in; /* the shared thing of its module's latest conviction */
 };
 
 struct indexes {

@@ -134,6 +134,21 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     notice(cluster, node, noticed, change, now);
 }
 
+/* A fault of the site's keeps out only the nodes that were drained for it. */
+static bool keeps_out(const struct node *node, const struct finding *finding,
+                      const struct blames *blames, int64_t now)
+{
+    if (finding_is_fault(finding) && text_equal(finding->code, node->hold.code))
+        return true;
+    if (!node_suffers(node, finding, now))
+        return false;
+    if (!names_has(&blames->everywhere, finding->code))
+        return true;
+    const char *shared = code_find(finding->code)->shared;
+    return node->hold.kind == HOLD_MODULE && shared &&
+           (!node->module_failed_in || text_equal(shared, node->module_failed_in));
+}
+
 static bool passes(const struct node *node, const struct blames *blames, int64_t now)
 {
     if (node->hold.kind == HOLD_MODULE && blames_conviction(blames, node->module))
@@ -143,8 +158,7 @@ static bool passes(const struct node *node, const struct blames *blames, int64_t
     const char *check = code_find(node->hold.code)->check;
     array_each (finding, &node->findings) {
         bool unknown = text_equal(finding->code, "check.unknown");
-        if (finding_is_fault(finding) &&
-            (node_suffers(node, finding, now) || text_equal(finding->code, node->hold.code)))
+        if (keeps_out(node, finding, blames, now))
             return false;
         /* A module's drain does not say which check it rests on, so any shared thing's will do. */
         if (unknown &&
@@ -164,9 +178,10 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);
 
-        array_each (finding, &node->findings)
-            if (finding_is_fault(finding) && names_has(&blames.everywhere, finding->code))
-                node->excused_at = now;
+        const struct conviction *conviction = blames_conviction(&blames, node->module);
+        if (conviction)
+            node->module_failed_in = conviction->shared;
+        blames_remember(&blames, node, now);
         if (node->hold.kind == HOLD_NONE || !passes(node, &blames, now))
             node->passing_since = 0;
         else if (!node->passing_since || node->passing_since > now)
