@@ -107,13 +107,15 @@ static int compare_ports(const void *a, const void *b)
 void fabric_check(struct check_pass *pass, struct check_result *result)
 {
     auto_closedir DIR *devices = dir_open(pass->root, FOLDER);
-    if (!devices) {
+    /* The folder goes when the drivers are unloaded, and the ports have then vanished. */
+    bool had_ports = pass->memory && pass->memory->ports_seen_up.count;
+    if (!devices && !(errno == ENOENT && had_ports)) {
         check_give_up(result, FOLDER, -errno);
         return;
     }
     struct ports ports = {0};
     bool readable = true;
-    for (struct dirent *entry; readable && (entry = dir_next(devices));)
+    for (struct dirent *entry; devices && readable && (entry = dir_next(devices));)
         readable = read_device(pass->root, entry->d_name, &ports, result);
 
     if (readable) {

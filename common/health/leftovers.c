@@ -110,7 +110,9 @@ static int64_t find_stuck(struct check_pass *pass, struct check_memory *memory,
             sight(&memory->stuck, &seen, (struct sighting){process->pid, mark, pass->now});
         if (pass->memory ? waited < pass->config->unkillable_after : !process->killed)
             continue;
-        bool excused = mentions(process->wait, waits_on_others, COUNT(waits_on_others)) ||
+        /* Some kernels do not say where it waits, and that could be anywhere. */
+        bool excused = !process->wait[0] ||
+                       mentions(process->wait, waits_on_others, COUNT(waits_on_others)) ||
                        mentions(process->wait, waits_on_purpose, COUNT(waits_on_purpose));
         struct stuck *kind = pass->memory && process->killed && !excused ? &at_fault : &waiting;
         kind->count++;

@@ -9,18 +9,27 @@ static int64_t optional(const char *text, const char *name)
     return number;
 }
 
+/* A size without its unit is a line cut short, and would read as almost no memory. */
+static int required(const char *text, const char *name, int64_t *bytes)
+{
+    int error = procfile_number(text, name, bytes);
+    if (error)
+        return error;
+    const char *value = procfile_field(text, name);
+    return strcspn(value, "kK") < strcspn(value, "\n") ? 0 : -EINVAL;
+}
+
 int meminfo_parse(const char *text, struct meminfo *meminfo)
 {
     *meminfo = (struct meminfo){.shared = optional(text, "Shmem"),
                                 .page_tables = optional(text, "PageTables")};
-    if (procfile_number(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
+    if (required(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
         return -EINVAL;
 
-    int error = procfile_number(text, "MemAvailable", &meminfo->available);
+    int error = required(text, "MemAvailable", &meminfo->available);
     if (error == -ENOENT) {
         int64_t unused, cached;
-        if (procfile_number(text, "MemFree", &unused) < 0 ||
-            procfile_number(text, "Cached", &cached) < 0)
+        if (required(text, "MemFree", &unused) < 0 || required(text, "Cached", &cached) < 0)
             return -EINVAL;
         meminfo->available = unused + optional(text, "Buffers") + optional(text, "SReclaimable") +
                              max64(cached - meminfo->shared, 0);

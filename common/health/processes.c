@@ -144,9 +144,11 @@ int64_t process_stray_of(int live, const struct processes *processes, const stru
         text_parse_number(text_after(at, "SLURM_HET_SIZE="), &component);
         from_step |= text_after(at, "SLURMD_NODENAME=") != NULL;
     }
+    if (!from_step || job > UINT32_MAX)
+        return 0;
     /* All parts of a heterogeneous job see its first id; their own ids follow it. */
     for (int64_t offset = 0; offset < min64(max64(component, 1), 128); offset++)
         if (ranges_has(&processes->jobs, (uint32_t)(job + offset)))
             return 0;
-    return from_step && job <= UINT32_MAX ? job : 0;
+    return job;
 }
