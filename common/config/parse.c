@@ -13,8 +13,9 @@ static _Thread_local struct reading {
     const char *name;
     struct buf *error;
     bool failed;
-    int set_at[128];    /* the line of each key, by its row */
-    struct names nodes; /* of the module being read */
+    int set_at[128];      /* the line of each key, by its row */
+    uint64_t set_to[128]; /* a hash of its value: libconfuse has dropped it by the next one */
+    struct names nodes;   /* of the module being read */
     struct {
         int *at;
         size_t count;
@@ -67,11 +68,12 @@ static int on_value(cfg_t *section, cfg_opt_t *option, const char *value, void *
     size_t row = 0;
     while (strcasecmp(config_keys[row].name, cfg_opt_name(option)) != 0)
         row++;
-    const char *earlier = cfg_opt_size(option) ? cfg_opt_getnstr(option, 0) : NULL;
-    if (reading->set_at[row] && !text_equal(earlier, value))
+    uint64_t hash = text_hash(TEXT_HASH_START, value, strlen(value));
+    if (reading->set_at[row] && reading->set_to[row] != hash)
         return refuse(section->line, "%s was already set on line %d; keep one of the two",
                       config_keys[row].name, reading->set_at[row]);
     reading->set_at[row] = section->line;
+    reading->set_to[row] = hash;
 
     auto_buf struct buf why = {0};
     if (config_set(reading->config, &config_keys[row], value, &why) < 0)
@@ -134,12 +136,23 @@ static const char *quote_value(const char *at, bool in_section, struct buf *out)
     return next;
 }
 
+/* Whether a line lacks its key or its "=". libconfuse would blame a later line for that. */
+static bool is_incomplete(const char *line)
+{
+    line += strspn(line, " \t\r");
+    size_t length = strcspn(line, "\n#");
+    bool opens_module = strncasecmp(line, "module", 6) == 0 && strchr(" \t", line[6]);
+    return *line == '=' || (length && strcspn(line, "\n#={}") == length && !opens_module);
+}
+
 /* libconfuse counts a comment as three lines, takes a missing "}" in silence, and wants quotes
  * around "450 MB" or "n[1,3]". So comments go, and a value is the rest of its line. */
 static int prepare(const char *text, size_t length, struct buf *out)
 {
     int line = 1, opened_at = 0;
-    const char *at = text_or(text_after(text, "\xef\xbb\xbf"), text);
+    const char *after_mark = text_after(text, "\xef\xbb\xbf");
+    const char *start = after_mark ? after_mark : text, *at = start;
+    const char *nul = memchr(text, '\0', length);
     while (*at) {
         if (*at == '#') {
             at += strcspn(at, "\n");
@@ -148,6 +161,8 @@ static int prepare(const char *text, size_t length, struct buf *out)
         if (*at == '/' || *at == '$' || *at == '+' || *at == ';')
             return refuse(
                 line, "unexpected \"%c\"; a line is KEY = VALUE, and a comment starts with #", *at);
+        if (!nul && (at == start || at[-1] == '\n') && is_incomplete(at))
+            return refuse(line, "this line is not KEY = VALUE, and a comment starts with #");
         if (*at == '{' || *at == '}')
             opened_at = *at == '{' ? line : 0;
         line += *at == '\n';
@@ -155,7 +170,7 @@ static int prepare(const char *text, size_t length, struct buf *out)
         if (*at++ == '=' && !(at = quote_value(at, opened_at, out)))
             return refuse(line, "a quote is opened and not closed");
     }
-    if (at != text + length)
+    if (nul)
         return refuse(line, "this is not plain text; save the file as UTF-8");
     return opened_at ? refuse(opened_at, "this \"{\" is never closed") : 0;
 }
