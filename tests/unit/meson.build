@@ -1,0 +1,18 @@
+# Captures from real machines are kept outside the project; tests that need them skip without them.
+data_dir = meson.project_source_root() / '..' / 'shared' / 'data'
+
+unit_needs = [common, dependency('cmocka')]
+unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simulation.c',
+  c_args: '-DDATA_DIR="@0@"'.format(data_dir), dependencies: unit_needs)
+
+foreach subject : [
+  'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
+  'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
+  'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
+]
+  test(subject,
+    executable('test_' + subject, 'test_' + subject + '.c',
+      link_with: unit_support, dependencies: unit_needs),
+    suite: 'unit', protocol: 'tap',
+    env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])
+endforeach

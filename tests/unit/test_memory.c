@@ -1,0 +1,111 @@
+#include "fake_node.h"
+#include "health/meminfo.h"
+
+static const struct check_result *look_at(const char *text)
+{
+    scratch_write("proc/meminfo", text);
+    return look("memory");
+}
+
+/* A node with 1000 MB. */
+static const struct check_result *look_with(int available_mb, const char *more)
+{
+    return look_at(
+        format("MemTotal: 1024000 kB\nMemAvailable: %d kB\n%s", available_mb * 1024, more));
+}
+
+TEST_UNLESS(data_missing, test_healthy_machines_of_every_kind_pass)
+{
+    static const char *const files[] = {
+        "single-files/meminfo-armv7",      "single-files/meminfo-i386-highmem",
+        "single-files/meminfo-ia64-1500g", "single-files/meminfo-power7",
+        "single-files/meminfo-s390x",      "intel-2s8c2t/proc/meminfo",
+        "power9-2s-gpu-numa/proc/meminfo", "hfi1-mlx4-mlx5/proc/meminfo",
+        "mlx4-edac-3numa/proc/meminfo"};
+    for (size_t i = 0; i < COUNT(files); i++)
+        assert_verdict(look_at(data_text(format("nodes/%s", files[i]))), "ok");
+}
+
+TEST(test_an_idle_node_with_under_a_tenth_available_fails)
+{
+    assert_verdict(look_with(100, ""), "ok");
+    assert_verdict(look_with(99, ""), "fail memory.low/node");
+}
+
+TEST(test_the_minimum_is_a_size_or_a_share)
+{
+    configure("memory_min = 50M");
+    assert_verdict(look_with(60, ""), "ok");
+    configure("memory_min = 50%");
+    assert_verdict(look_with(499, ""), "fail memory.low/node");
+}
+
+TEST(test_memory_that_a_running_job_holds_is_no_fault)
+{
+    fake_step(7);
+    assert_verdict(look_with(1, ""), "busy");
+}
+
+TEST(test_a_users_memory_warns_and_roots_fails)
+{
+    fake_process((struct fake_process){.pid = 9, .uid = USER_ID, .resident = 900 * MB});
+    assert_verdict(look_with(10, ""), "warn memory.low/job");
+    assert_contains(look("memory")->findings.at[0].advice, "solver (pid 9)");
+    fake_process((struct fake_process){.pid = 9, .uid = 0, .resident = 900 * MB});
+    assert_verdict(look("memory"), "fail memory.low/node");
+}
+
+TEST(test_memory_in_tmpfs_or_page_tables_only_warns)
+{
+    assert_verdict(look_with(10, "Shmem: 900000 kB\n"), "warn memory.low/job");
+    assert_verdict(look_with(10, "PageTables: 900000 kB\n"), "warn memory.low/job");
+}
+
+TEST(test_reserved_huge_pages_are_not_missing_memory)
+{
+    assert_verdict(look_with(50, "HugePages_Total: 450\nHugepagesize: 2048 kB\n"), "ok");
+    assert_verdict(look_with(50, "Hugetlb: 921600 kB\n"), "ok");
+}
+
+TEST(test_an_old_kernels_page_cache_counts_as_available)
+{
+    assert_verdict(look_at("MemTotal: 1000 kB\nMemFree: 1 kB\nCached: 900 kB\n"), "ok");
+    assert_verdict(look_at("MemTotal: 1000 kB\nMemFree: 1 kB\nSwapCached: 900 kB\nCached: 1 kB\n"),
+                   "fail memory.low/node");
+}
+
+TEST(test_malformed_meminfo_is_unknown)
+{
+    static const char *const texts[] = {"",
+                                        "MemTotal: 1000 kB\n",
+                                        "MemTotal: 0 kB\nMemAvailable: 0 kB\n",
+                                        "MemTotal: 1000 kB\nMemAvailable: -5 kB\n",
+                                        "MemTotal: 1000 kB\nMemAvailable: 2000 kB\n",
+                                        "MemTotal: 1000 kB\nMemAvailable: 1 GB\n",
+                                        "MemTotal: 99999999999999999999 kB\nMemAvailable: 1 kB\n"};
+    assert_verdict(look("memory"), "skipped");
+    for (size_t i = 0; i < COUNT(texts); i++)
+        assert_verdict(look_at(texts[i]), UNKNOWN);
+}
+
+TEST(test_healthy_meminfo_cut_short_anywhere_is_never_a_fault)
+{
+    static const char *const texts[] = {
+        "MemTotal: 1024000 kB\nMemFree: 1000 kB\nMemAvailable: 900000 kB\n",
+        "MemTotal: 1024000 kB\nMemFree: 1000 kB\nCached: 900000 kB\n"};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        for (int length = 0; texts[i][length]; length++)
+            assert_int_not_equal(look_at(format("%.*s", length, texts[i]))->status, CHECK_FAIL);
+}
+
+TEST(test_damaged_meminfo_is_refused_or_has_numbers_that_agree)
+{
+    for (int i = 0; i < 3000; i++) {
+        struct meminfo memory;
+        const char *text = random_damage(
+            "MemTotal: 1024000 kB\nMemFree: 9 kB\nMemAvailable: 900000 kB\nCached: 5 kB\n"
+            "HugePages_Total: 4\nHugepagesize: 2048 kB\n");
+        if (meminfo_parse(text, &memory) == 0)
+            assert_in_range(memory.available, 0, memory.total);
+    }
+}

@@ -1,0 +1,76 @@
+#include "fake_node.h"
+#include "health/standing.h"
+
+static void standings_free(struct standing (*standings)[MAX_CHECKS])
+{
+    for (size_t i = 0; i < MAX_CHECKS; i++)
+        check_result_free(&(*standings)[i].result);
+}
+
+/* Feeds one sample for each letter (ok, fail, unknown, busy), and gives the verdict after each. */
+static const char *feed(struct standing *standing, const char *samples)
+{
+    char *verdicts = (char *)format("%s", samples);
+    for (char *letter = verdicts; *letter; letter++) {
+        struct check_result sample = {0};
+        while (check_status_names[sample.status][0] != *letter)
+            sample.status++;
+        if (sample.status == CHECK_FAIL)
+            findings_add(&sample.findings, "memory.low", SEVERITY_FAIL, BLAME_NODE, "only %u MB",
+                         random_below(100));
+        struct standing before = *standing;
+        bool changed = standing_update(standing, &sample);
+        assert_int_equal(changed, before.known != standing->known ||
+                                      before.result.status != standing->result.status);
+        *letter = standing->known ? check_status_names[standing->result.status][0] : '-';
+    }
+    return verdicts;
+}
+
+static const char *from_the_start(const char *samples)
+{
+    struct standing standing = {0};
+    const char *verdicts = feed(&standing, samples);
+    check_result_free(&standing.result);
+    return verdicts;
+}
+
+TEST(test_a_change_counts_after_three_samples_running)
+{
+    assert_string_equal(from_the_start("offffooo"), "oooffffo");
+}
+
+TEST(test_a_first_sample_is_trusted_only_if_it_is_clean)
+{
+    assert_string_equal(from_the_start("o"), "o");
+    assert_string_equal(from_the_start("fff"), "--f");
+}
+
+TEST(test_a_blip_changes_nothing)
+{
+    assert_string_equal(from_the_start("offoffuffo"), "oooooooooo");
+}
+
+TEST(test_a_job_neither_makes_a_fault_nor_clears_one)
+{
+    assert_string_equal(from_the_start("offbffbbbb"), "oooooooooo");
+    assert_string_equal(from_the_start("fffbbbb"), "--fffff");
+}
+
+TEST(test_a_check_that_goes_blind_is_unknown_and_not_healthy)
+{
+    assert_string_equal(from_the_start("fffuuu"), "--fffu");
+}
+
+TEST(test_a_restart_remembers_a_standing_fault)
+{
+    CLEANUP(standings_free) struct standing before[MAX_CHECKS] = {0}, after[MAX_CHECKS] = {0};
+    assert_string_equal(checks[0].name, "memory");
+    feed(&before[0], "fff");
+    auto_json json_object *saved = json_object_new_object();
+    health_to_json(before, saved);
+    health_from_json(after, saved);
+    assert_verdict(&after[0].result, "fail memory.low/node");
+    assert_false(after[1].known);
+    assert_string_equal(feed(&after[0], "bbbfooo"), "ffffffo");
+}
