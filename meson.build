@@ -5,6 +5,7 @@ project('rollcall', 'c',
 
 cc = meson.get_compiler('c')
 
+slurm_prefix = get_option('slurm_prefix')
 bin_dir = get_option('bindir')
 sbin_dir = get_option('sbindir')
 libexec_dir = get_option('libexecdir') / 'rollcall'
@@ -19,6 +20,7 @@ add_project_arguments(
   '-DLIBEXEC_DIR="@0@"'.format(libexec_dir),
   '-DPLUGIN_DIR="@0@"'.format(plugin_dir),
   '-DSLURM_CONF_DIR="@0@"'.format(get_option('slurm_conf_dir')),
+  '-DSLURM_BIN_DIR="@0@"'.format((slurm_prefix == '' ? '/usr' : slurm_prefix) / 'bin'),
   cc.get_supported_arguments(
     '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wformat=2', '-Wvla',
     '-Wno-format-nonliteral', '-Wno-missing-field-initializers', '-Wno-format-truncation',
@@ -26,12 +28,14 @@ add_project_arguments(
   language: 'c')
 add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
-slurm_prefix = get_option('slurm_prefix')
 slurm_lib_dirs = slurm_prefix == '' ? [] : [slurm_prefix / 'lib', slurm_prefix / 'lib64']
 slurm_headers = declare_dependency(
   compile_args: slurm_prefix == '' ? [] : ['-isystem', slurm_prefix / 'include'])
 
 subdir('common')
+subdir('spank')
+subdir('daemon')
+subdir('cli')
 if get_option('unit_tests')
   subdir('tests/unit')
 endif

@@ -27,7 +27,8 @@ static void examine(void *context, int fd)
     program_check(probe, probe->request->argv);
     while (probe->findings.count > MAX_LAUNCH_FINDINGS)
         findings_remove(&probe->findings, probe->findings.count - 1);
-    fields_put_number(&probe->fields, "checked", !probe->unsure);
+    fields_put_number(&probe->fields, "clean",
+                      !probe->unsure && !findings_reach(&probe->findings, SEVERITY_FAIL));
     fields_put_findings(&probe->fields, &probe->findings);
     if (!probe->fields.failed)
         fd_write_all(fd, probe->fields.data, probe->fields.length);

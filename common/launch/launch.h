@@ -18,7 +18,7 @@ struct launch_request {
 /* Does the check in a child, which is given up at `deadline`, and writes the fields of a
  * MESSAGE_LAUNCH:
  *   findings
- *   checked    1 if the program and all its libraries were examined
+ *   clean      1 if the program and all its libraries were examined, and it should start
  *   path       the file that would run
  *   libraries  how many it loads
  */

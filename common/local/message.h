@@ -13,16 +13,17 @@
 
 /* The numbers are part of the format. */
 enum message_type {
-    /* From slurmstepd. All but TOLD are sent again, in order, to a daemon that has restarted. */
-    MESSAGE_STEP_OPEN = 1,  /* see step_write */
-    MESSAGE_TASK_START = 2, /* rank, pid, cpus */
-    MESSAGE_LAUNCH = 3,     /* what the first task found; a VERDICT answers it */
-    MESSAGE_TASK_END = 4,   /* rank, status, time */
-    MESSAGE_TOLD = 5,       /* code...: the user has been shown findings with these codes */
-    MESSAGE_STEP_CLOSE = 6, /* time */
-    /* From the daemon. */
-    MESSAGE_VERDICT = 64, /* findings to show now; text; fail */
-    MESSAGE_SAY = 65,     /* id, findings, end: from the hub */
+    /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
+    MESSAGE_STEP_OPEN = 1,     /* see step_write; cores */
+    MESSAGE_TASK_START = 2,    /* rank, pid, cpus */
+    MESSAGE_LAUNCH = 3,        /* see launch_check; its `fail` findings are only suspicions yet */
+    MESSAGE_LAUNCH_FAILED = 4, /* findings: those suspicions, borne out by a task's end */
+    MESSAGE_TASK_END = 5,      /* rank, status, time */
+    MESSAGE_TOLD = 6,          /* code...: the user has been shown findings with these codes */
+    MESSAGE_STEP_CLOSE = 7,    /* time */
+    /* From the daemon. `end` asks that a strict step be ended. */
+    MESSAGE_VERDICT = 64, /* answers each LAUNCH and LAUNCH_FAILED: findings, text, fail, end */
+    MESSAGE_SAY = 65,     /* from the hub: findings, text, end */
 };
 
 struct message_header {

@@ -1,0 +1,60 @@
+/* A part is one node's share of one step: what its daemon reports, and the hub stores.
+ *
+ * Each report holds the whole part, and replaces the one before. Parts are keyed by job, restart
+ * count, world and node. A world is a set of ranks that can talk to each other. Under srun that is
+ * the step; it has a name of its own because mpirun spreads one world over two steps, and one step
+ * can hold several.
+ */
+#pragma once
+
+#include "api/json.h"
+
+enum launch_state {
+    LAUNCH_PENDING,   /* its tasks have not started */
+    LAUNCH_DOUBTED,   /* the check found a fault, and no task has borne it out */
+    LAUNCH_UNCHECKED, /* a container, or a file that could not be examined */
+    LAUNCH_CLEAN,
+    LAUNCH_FAILED,
+};
+
+struct task {
+    int64_t rank, pid;
+    char *cpus;
+    int64_t status; /* as from waitpid */
+    int64_t ended;
+};
+
+struct part {
+    char node[MAX_HOST_NAME + 1]; /* set by the hub */
+    struct step step;
+    enum launch_state launch;
+    int64_t libraries;
+    int64_t ended;
+    struct {
+        struct task *at;
+        size_t count;
+    } tasks;
+    struct findings findings;
+    struct names told; /* the codes that this node has shown the user */
+};
+
+struct parts {
+    struct part *at;
+    size_t count;
+};
+
+struct label part_world(const struct part *part);
+void part_to_json(const struct part *part, json_object *object);
+void part_from_json(struct part *part, json_object *object);
+void part_free(struct part *part);
+void parts_free(struct parts *parts);
+
+void part_ranks(const struct part *part, struct ranges *ranks);
+bool part_has_failed_task(const struct part *part);
+
+/* Whether a task still runs, so that this node can reach the job's standard error. */
+bool part_can_speak(const struct part *part);
+
+/* The user hears of a code once in this scope: a failure once a step, a warning once a job, and
+ * either once an array. */
+struct label told_scope(const struct step *step, enum severity severity);

@@ -1,0 +1,54 @@
+/* The opt-in clean-up of what users left behind. Root's processes and files are never touched. */
+#include <fcntl.h>
+#include <signal.h>
+
+#include "health/tree.h"
+#include "node.h"
+
+static void end_strays(struct check_pass *pass, int64_t job)
+{
+    const struct processes *processes = check_processes(pass);
+    array_each (process, processes)
+        if (process_stray_of(pass->live, processes, process) == job &&
+            kill(process->pid, SIGKILL) == 0)
+            service_log("ended %s (pid %d), left behind by job %lld", process->name, process->pid,
+                        (long long)job);
+}
+
+struct sweep {
+    struct ranges present; /* the users who have a process here, and root */
+    size_t removed;
+};
+
+static void remove_if_abandoned(void *context, int dir, const char *name, const struct stat *file)
+{
+    struct sweep *sweep = context;
+    if (!ranges_has(&sweep->present, file->st_uid))
+        sweep->removed += unlinkat(dir, name, S_ISDIR(file->st_mode) ? AT_REMOVEDIR : 0) == 0;
+}
+
+static void empty_shm(struct check_pass *pass)
+{
+    struct sweep sweep = {0};
+    const struct processes *processes = check_processes(pass);
+    int error = pass->scan_result < 0 ? pass->scan_result : ranges_add(&sweep.present, 0, 0);
+    array_each (process, processes)
+        error = error ? error : ranges_add(&sweep.present, process->uid, process->uid);
+    if (!error)
+        tree_walk(pass->live, "dev/shm", remove_if_abandoned, &sweep);
+    if (sweep.removed)
+        service_log("removed %zu files from /dev/shm, whose owners have no process here",
+                    sweep.removed);
+    ranges_free(&sweep.present);
+}
+
+void clean_up(struct check_pass *pass, const struct check_result *result)
+{
+    array_each (finding, &result->findings) {
+        const struct evidence *job = finding_evidence(finding, "job");
+        if (text_equal(finding->code, "process.stray") && job)
+            end_strays(pass, job->number);
+        else if (text_equal(finding->code, "fabric.shm-full"))
+            empty_shm(pass);
+    }
+}

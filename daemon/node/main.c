@@ -1,0 +1,64 @@
+#include "node.h"
+
+static const char help[] =
+    "Usage: rollcalld [--config FILE] [--node NAME] [--check-config]\n"
+    "Watches this node and its job steps, and reports to rollcall-hub. Runs as root.\n"
+    "\n"
+    "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
+    "  --node NAME     this node's NodeName, if Slurm does not know it by its host name\n"
+    "  --check-config  read the config, say what is wrong with it, and exit\n";
+
+static void on_reload(void *context)
+{
+    struct daemon *daemon = context;
+    daemon->spool.limit = (size_t)daemon->service.config.spool_max;
+    daemon->monitor.full_at = daemon->monitor.costly_at = 0;
+    timer_hasten(daemon->monitor.timer, 0);
+}
+
+static int open_spool(struct daemon *daemon)
+{
+    const struct config *config = &daemon->service.config;
+    auto_free char *path = text_format("%s/spool", config->state_dir);
+    if (!path)
+        return -ENOMEM;
+    int error = spool_open(&daemon->spool, path, (size_t)config->spool_max);
+    if (error == -EPROTO)
+        service_log("%s was written by a later release; it is left as it is", path);
+    else if (error)
+        service_log("cannot open %s: %s", path, strerror(-error));
+    return error;
+}
+
+int main(int argc, char **argv)
+{
+    static struct daemon daemon = {.service = {.reloaded = on_reload, .context = &daemon}};
+    const char *name = NULL;
+    service_open(&daemon.service, argc, argv, help, &name);
+    if (name)
+        text_set(daemon.name, name);
+    else
+        gethostname(daemon.name, sizeof daemon.name - 1);
+
+    /* hwloc's plugins are for GPUs and PCI, and take most of its time and memory. */
+    setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 0);
+    if (machine_load(&daemon.machine, NULL) < 0)
+        service_log("hwloc cannot read this machine's topology; binding will not be checked");
+    steps_open(&daemon);
+    if (open_spool(&daemon) < 0 || uplink_open(&daemon) < 0 || listener_open(&daemon) < 0)
+        return 3;
+    monitor_open(&daemon);
+    service_log("version " VERSION " is watching %s", daemon.name);
+
+    service_run(&daemon.service);
+
+    steps_report(&daemon);
+    listener_close(&daemon);
+    monitor_close(&daemon);
+    uplink_close(&daemon);
+    event_free(daemon.handed_timer);
+    spool_close(&daemon.spool);
+    machine_free(&daemon.machine);
+    service_close(&daemon.service);
+    return 0;
+}

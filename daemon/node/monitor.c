@@ -1,0 +1,178 @@
+/* Runs the checks.
+ *
+ * Every node samples at the same moments of the wall clock. So a parallel job is disturbed once and
+ * not once a node, and the hub hears of a fault that is everywhere from all nodes together.
+ *
+ * The verdicts are saved, so that a restart during a job does not forget a standing fault.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "node.h"
+
+#define COSTLY_INTERVAL (30 * SECOND)
+#define AFTER_JOB_DELAY (1 * SECOND)
+#define SAVED_FORMAT 1
+
+static char *saved_path(const struct daemon *daemon)
+{
+    return text_format("%s/health.json", daemon->service.config.state_dir);
+}
+
+static void save(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    auto_free char *path = saved_path(daemon);
+    auto_json json_object *saved = json_object_new_object();
+    json_set_number(saved, "format", SAVED_FORMAT);
+    json_set_text(saved, "boot_id", monitor->boot_id);
+    json_object *ports = json_set_list(saved, "ports_seen_up");
+    array_each (port, &monitor->memory.ports_seen_up)
+        json_append(ports, json_object_new_string(*port));
+    json_object *stuck = json_set_list(saved, "stuck");
+    array_each (seen, &monitor->memory.stuck) {
+        json_object *item = json_append_object(stuck);
+        json_set_number(item, "pid", seen->pid);
+        json_set_number(item, "mark", seen->mark);
+        json_set_number(item, "since", seen->since);
+    }
+    monitor->ports_saved = monitor->memory.ports_seen_up.count;
+    health_to_json(monitor->standings, saved);
+    const char *text = json_write(saved);
+    int error = path ? file_replace(path, text, strlen(text)) : -ENOMEM;
+    if (error)
+        service_log("cannot save %s: %s", path, strerror(-error));
+}
+
+static void restore(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    auto_free char *path = saved_path(daemon);
+    auto_buf struct buf text = {0};
+    if (!path || file_read(AT_FDCWD, path, MAX_REQUEST_BYTES, &text) < 0)
+        return;
+    auto_json json_object *saved = json_parse(buf_text(&text), text.length);
+    if (!text_equal(json_text(saved, "boot_id"), monitor->boot_id))
+        return;
+    json_object *ports = json_list(saved, "ports_seen_up");
+    json_each (port, ports)
+        names_add(&monitor->memory.ports_seen_up, json_item_text(port));
+    /* The steady clock runs on until a reboot, so these times still hold. */
+    json_object *stuck = json_list(saved, "stuck");
+    json_each (item, stuck) {
+        struct sighting *seen = array_push(&monitor->memory.stuck);
+        if (seen)
+            *seen = (struct sighting){json_number(item, "pid", 0), json_number(item, "mark", 0),
+                                      json_number(item, "since", 0)};
+    }
+    health_from_json(monitor->standings, saved);
+}
+
+void monitor_report(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    for (size_t i = 0; i < check_count; i++)
+        if (!monitor->standings[i].known || (!monitor->reported && monitor->standings[i].repeats))
+            return;
+    json_object *event = json_object_new_object();
+    json_set_text(event, "boot_id", monitor->boot_id);
+    health_to_json(monitor->standings, event);
+    health_readings_to_json(monitor->standings, event);
+    int64_t number = uplink_queue(daemon, "health", event);
+    snprintf(monitor->edition, sizeof monitor->edition, "%s-%lld", daemon->spool.stream,
+             (long long)number);
+    monitor->reported = true;
+    uplink_flush(daemon, true);
+}
+
+static void log_verdict(const struct check *check, const struct check_result *result)
+{
+    array_each (finding, &result->findings)
+        service_log("%s: %s [%s]", severity_names[finding->severity], finding->summary,
+                    finding->code);
+    if (!result->findings.count)
+        service_log("the %s check is %s", check->name, check_status_names[result->status]);
+}
+
+/* True if the verdict changed. */
+static bool sample(struct daemon *daemon, size_t row, struct check_pass *pass)
+{
+    struct standing *standing = &daemon->monitor.standings[row];
+    struct check_result result;
+    check_run(&checks[row], pass, &result);
+    if (pass->config->clean_up && standing->result.status == CHECK_WARN)
+        clean_up(pass, &result);
+    bool was_known = standing->known, changed = standing_update(standing, &result);
+    if (changed && (was_known || standing->result.findings.count))
+        log_verdict(&checks[row], &standing->result);
+    return changed;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct daemon *daemon = context;
+    struct monitor *monitor = &daemon->monitor;
+    const struct config *config = &daemon->service.config;
+    int64_t now = clock_steady(), early = min64(config->check_interval / 4, 50);
+    bool full = now + early >= monitor->full_at, costly = full && now + early >= monitor->costly_at;
+    if (full)
+        service_watch_config(&daemon->service);
+
+    struct check_pass pass = {.config = config,
+                              .memory = &monitor->memory,
+                              .now = now,
+                              .job_running = !LIST_EMPTY(&daemon->steps)};
+    /* Without its root every file is unreadable, and so every check unknown. */
+    check_pass_open(&pass, config->root, "/");
+    bool changed = false, confirming = false;
+    for (size_t row = 0; row < check_count; row++) {
+        if (monitor->standings[row].repeats || (checks[row].costly ? costly : full))
+            changed |= sample(daemon, row, &pass);
+        confirming |= monitor->standings[row].repeats > 0;
+    }
+    check_pass_close(&pass);
+
+    if (changed || !monitor->reported)
+        monitor_report(daemon);
+    if (changed || monitor->ports_saved != monitor->memory.ports_seen_up.count)
+        save(daemon);
+
+    if (full)
+        monitor->full_at = clock_steady() + early + config->check_interval -
+                           (clock_wall() + early) % config->check_interval;
+    if (costly) /* keep an eye on a process that may turn out stuck or stray */
+        monitor->costly_at = monitor->memory.stuck.count || monitor->memory.strays.count
+                                 ? now
+                                 : now + COSTLY_INTERVAL;
+    timer_set(monitor->timer,
+              min64(monitor->full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
+}
+
+void monitor_job_ended(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    monitor->full_at = min64(monitor->full_at, clock_steady() + AFTER_JOB_DELAY);
+    monitor->costly_at = 0;
+    timer_hasten(monitor->timer, AFTER_JOB_DELAY);
+}
+
+void monitor_open(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor->boot_id,
+                   sizeof monitor->boot_id);
+    restore(daemon);
+    monitor->timer = timer_new(&daemon->service, on_timer, daemon);
+    timer_set(monitor->timer, 0);
+}
+
+void monitor_close(struct daemon *daemon)
+{
+    for (size_t row = 0; row < check_count; row++)
+        check_result_free(&daemon->monitor.standings[row].result);
+    check_memory_free(&daemon->monitor.memory);
+    event_free(daemon->monitor.timer);
+}

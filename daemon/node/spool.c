@@ -1,0 +1,145 @@
+#include "spool.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "base/io.h"
+
+#define MAGIC "rollcall-spool "
+#define HEADER MAGIC "1\n"
+#define MAX_BATCH_BYTES (MAX_REQUEST_BYTES / 2)
+
+static struct spooled *remember(struct spool *spool, const char *text, size_t length,
+                                int64_t number)
+{
+    struct spooled *event = malloc(sizeof *event + length + 1);
+    if (!event)
+        return NULL;
+    event->number = number;
+    event->length = length + 1;
+    memcpy(event->text, text, length);
+    event->text[length] = '\n';
+    STAILQ_INSERT_TAIL(&spool->events, event, link);
+    spool->bytes += event->length;
+    spool->count++;
+    return event;
+}
+
+static void drop_oldest(struct spool *spool)
+{
+    struct spooled *event = STAILQ_FIRST(&spool->events);
+    STAILQ_REMOVE_HEAD(&spool->events, link);
+    spool->bytes -= event->length;
+    spool->count--;
+    spool->in_flight -= spool->in_flight > 0;
+    free(event);
+}
+
+static int rewrite(struct spool *spool)
+{
+    auto_buf struct buf all = {0};
+    struct spooled *event;
+    buf_puts(&all, HEADER);
+    STAILQ_FOREACH (event, &spool->events, link)
+        buf_add(&all, event->text, event->length);
+    int error = all.failed ? -ENOMEM : file_replace(spool->path, all.data, all.length);
+    spool->file_behind = error != 0;
+    if (error)
+        return error;
+    close_pointer(&spool->fd);
+    spool->fd = open(spool->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW);
+    spool->file_bytes = all.length;
+    return spool->fd < 0 ? -errno : 0;
+}
+
+int spool_open(struct spool *spool, const char *path, size_t limit)
+{
+    *spool = (struct spool){.path = strdup(path), .fd = -1, .limit = limit};
+    STAILQ_INIT(&spool->events);
+    uint64_t stream;
+    if (!spool->path || getrandom(&stream, sizeof stream, 0) < 0)
+        return -errno;
+    snprintf(spool->stream, sizeof spool->stream, "%016" PRIx64, stream);
+
+    auto_buf struct buf stored = {0};
+    int error = file_read(AT_FDCWD, path, 2 * GB, &stored);
+    if (error && error != -ENOENT)
+        return error;
+    if (text_after(stored.data, MAGIC) && !text_after(stored.data, HEADER))
+        return -EPROTO;
+
+    /* A line that a crash cut short is not JSON, and is passed over. */
+    for (const char *line = stored.data, *end; line; line = end + 1) {
+        end = memchr(line, '\n', (size_t)(stored.data + stored.length - line));
+        if (!end)
+            break;
+        auto_json json_object *event = json_parse(line, (size_t)(end - line));
+        if (event && !remember(spool, line, (size_t)(end - line), 0))
+            return -ENOMEM;
+    }
+    rewrite(spool);
+    return 0;
+}
+
+void spool_close(struct spool *spool)
+{
+    while (spool->count)
+        drop_oldest(spool);
+    close_pointer(&spool->fd);
+    text_replace(&spool->path, NULL);
+}
+
+int64_t spool_add(struct spool *spool, json_object *event)
+{
+    json_set_text(event, "stream", spool->stream);
+    json_set_number(event, "number", ++spool->last_number);
+    const char *text = json_write(event);
+    size_t length = strlen(text);
+    if (length > MAX_BATCH_BYTES)
+        return -EMSGSIZE;
+    struct spooled *added = remember(spool, text, length, spool->last_number);
+    if (!added)
+        return -ENOMEM;
+
+    if (spool->file_bytes + added->length > spool->limit) {
+        /* A quarter goes at once, so that a full spool is not rewritten for every event. */
+        while (spool->count > 1 && spool->bytes > spool->limit / 4 * 3)
+            drop_oldest(spool);
+        if (rewrite(spool) < 0)
+            spool->file_bytes = spool->bytes;
+    } else {
+        spool->file_bytes += added->length;
+        if (spool->file_behind || fd_write_all(spool->fd, added->text, added->length) < 0)
+            rewrite(spool);
+    }
+    return spool->last_number;
+}
+
+size_t spool_batch(struct spool *spool, size_t most, struct buf *out)
+{
+    size_t bytes = 0;
+    struct spooled *event;
+    spool->in_flight = 0;
+    buf_puts(out, "[");
+    STAILQ_FOREACH (event, &spool->events, link) {
+        bytes += event->length;
+        if (spool->in_flight == most || (spool->in_flight && bytes > MAX_BATCH_BYTES))
+            break;
+        buf_puts(out, spool->in_flight++ ? "," : "");
+        buf_add(out, event->text, event->length - 1);
+    }
+    buf_puts(out, "]");
+    return spool->in_flight;
+}
+
+void spool_acknowledge(struct spool *spool)
+{
+    while (spool->in_flight) {
+        spool->acknowledged = max64(spool->acknowledged, STAILQ_FIRST(&spool->events)->number);
+        drop_oldest(spool);
+    }
+    if (!spool->count && !spool->file_behind && ftruncate(spool->fd, sizeof HEADER - 1) == 0)
+        spool->file_bytes = sizeof HEADER - 1;
+}

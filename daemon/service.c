@@ -1,0 +1,202 @@
+#include "service.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+
+enum { EXIT_WRONG_CALL = 2, EXIT_CANNOT_RUN = 3 };
+
+void service_log(const char *format, ...)
+{
+    auto_buf struct buf text = {0};
+    char line[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&text, format, arguments);
+    va_end(arguments);
+    text_set(line, buf_text(&text));
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}
+
+static uint64_t stamp_of(const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) < 0)
+        return 0;
+    int64_t facts[] = {(int64_t)file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                       file.st_mtim.tv_nsec};
+    return text_hash(TEXT_HASH_START, facts, sizeof facts);
+}
+
+static int load(struct service *service, struct config *config)
+{
+    buf_clear(&service->config_error);
+    service->loaded_stamp = service->seen_stamp = stamp_of(service->path);
+    int error = config_load(config, service->path, &service->config_error);
+    if (error || config->hub)
+        return error;
+    buf_printf(&service->config_error, "%s: the hub's address is missing; add: hub = HOST",
+               service->path);
+    config_free(config);
+    return -EINVAL;
+}
+
+static void reload(struct service *service)
+{
+    struct config fresh;
+    if (load(service, &fresh) < 0) {
+        service_log("%s; keeping the last good config", buf_text(&service->config_error));
+        return;
+    }
+    if (!text_equal(fresh.state_dir, service->config.state_dir) ||
+        !text_equal(fresh.socket, service->config.socket) ||
+        config_hub_port(&fresh) != config_hub_port(&service->config))
+        service_log("a new state_dir, socket or listening port takes a restart");
+    text_replace(&fresh.state_dir, service->config.state_dir);
+    config_free(&service->config);
+    service->config = fresh;
+    service_log("reloaded %s", service->path);
+    service->reloaded(service->context);
+}
+
+void service_watch_config(struct service *service)
+{
+    uint64_t stamp = stamp_of(service->path), before = service->seen_stamp;
+    service->seen_stamp = stamp;
+    if (stamp != service->loaded_stamp && stamp == before)
+        reload(service);
+}
+
+static void on_signal(evutil_socket_t signal, short what, void *context)
+{
+    (void)what;
+    struct service *service = context;
+    if (signal == SIGHUP)
+        reload(service);
+    else
+        event_base_loopbreak(service->base);
+}
+
+/* True for --check-config. */
+static bool read_options(struct service *service, int argc, char **argv, const char *help,
+                         const char **node)
+{
+    static const struct option options[] = {
+        {"config", 1, NULL, 'c'}, {"check-config", 0, NULL, 't'}, {"node", 1, NULL, 'n'},
+        {"help", 0, NULL, 'h'},   {"version", 0, NULL, 'V'},      {0}};
+    bool only_check = false;
+    int option;
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+        if (option == 'h' || option == 'V') {
+            fputs(option == 'h' ? help : "rollcall " VERSION "\n", stdout);
+            exit(0);
+        }
+        if (option == 'c')
+            text_replace(&service->path, optarg);
+        else if (option == 't')
+            only_check = true;
+        else if (option == 'n' && node && hostlist_is_name(optarg))
+            *node = optarg;
+        else
+            break;
+    }
+    if (option != -1 || optind < argc) {
+        fputs(help, stderr);
+        exit(EXIT_WRONG_CALL);
+    }
+    return only_check;
+}
+
+/* Two daemons on one spool or database would undo each other's work. */
+static void take_lock(struct service *service)
+{
+    const char *folder = service->config.state_dir;
+    auto_free char *path = text_format("%s/%s.lock", folder, program_invocation_short_name);
+    mkdir(folder, 0755);
+    service->lock = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+    if (service->lock >= 0 && flock(service->lock, LOCK_EX | LOCK_NB) == 0)
+        return;
+    service_log("cannot use %s: %s", folder,
+                errno == EWOULDBLOCK ? "another one is running" : strerror(errno));
+    exit(EXIT_CANNOT_RUN);
+}
+
+void service_open(struct service *service, int argc, char **argv, const char *help,
+                  const char **node)
+{
+    static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
+    service->path = config_path();
+    bool only_check = read_options(service, argc, argv, help, node);
+    if (!service->path || load(service, &service->config) < 0) {
+        service_log("%s", buf_text(&service->config_error));
+        exit(EXIT_WRONG_CALL);
+    }
+    if (only_check) {
+        printf("%s is valid\n", service->path);
+        exit(0);
+    }
+    take_lock(service);
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    service->base = event_base_new();
+    for (size_t i = 0; i < COUNT(signals); i++) {
+        service->signals[i] =
+            service->base ? evsignal_new(service->base, signals[i], on_signal, service) : NULL;
+        if (!service->signals[i] || event_add(service->signals[i], NULL) < 0) {
+            service_log("cannot make an event loop");
+            exit(EXIT_CANNOT_RUN);
+        }
+    }
+}
+
+void service_run(struct service *service)
+{
+    event_base_dispatch(service->base);
+}
+
+void service_close(struct service *service)
+{
+    for (size_t i = 0; i < COUNT(service->signals); i++)
+        event_free(service->signals[i]);
+    event_base_free(service->base);
+    config_free(&service->config);
+    buf_free(&service->config_error);
+    free(service->path);
+    close(service->lock);
+}
+
+struct event *timer_new(struct service *service, event_callback_fn callback, void *context)
+{
+    struct event *timer = evtimer_new(service->base, callback, context);
+    if (!timer) {
+        service_log("out of memory");
+        exit(EXIT_CANNOT_RUN);
+    }
+    return timer;
+}
+
+void timer_set(struct event *timer, int64_t delay)
+{
+    delay = max64(delay, 0);
+    evtimer_add(timer, (&(struct timeval){delay / SECOND, delay % SECOND * 1000}));
+}
+
+void timer_hasten(struct event *timer, int64_t delay)
+{
+    struct timeval due = {0};
+    if (event_pending(timer, EV_TIMEOUT, &due) &&
+        due.tv_sec * SECOND + due.tv_usec / 1000 <= clock_wall() + delay)
+        return;
+    timer_set(timer, delay);
+}

@@ -1,0 +1,44 @@
+/* What both daemons do alike: logging, signals, timers, and keeping the config current. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "config/config.h"
+
+struct service {
+    struct event_base *base;
+    struct config config;
+    struct buf config_error; /* empty unless the file is now bad, and the last good one is in use */
+
+    /* Called after `config` has changed. */
+    void (*reloaded)(void *context);
+    void *context;
+
+    char *path;
+    uint64_t loaded_stamp, seen_stamp;
+    struct event *signals[3];
+    int lock;
+};
+
+/* Lines go to standard error, for the journal. */
+PRINTF(1) void service_log(const char *format, ...);
+
+/* Reads the options that both daemons take, and the config; takes the lock `name` in state_dir.
+ * `node` is NULL for a daemon without --node. Exits on a wrong call, a bad config or --help. */
+void service_open(struct service *service, int argc, char **argv, const char *help,
+                  const char **node);
+
+/* Reloads the config once a changed file has stayed the same between two calls. SIGHUP needs no
+ * such wait. */
+void service_watch_config(struct service *service);
+
+/* Until SIGTERM or SIGINT. */
+void service_run(struct service *service);
+void service_close(struct service *service);
+
+/* A one-shot timer. Exits if there is no memory for it, so make timers at start-up. */
+struct event *timer_new(struct service *service, event_callback_fn callback, void *context);
+void timer_set(struct event *timer, int64_t delay);
+
+/* Sets it, unless it is already due sooner. */
+void timer_hasten(struct event *timer, int64_t delay);

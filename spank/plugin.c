@@ -1,0 +1,61 @@
+/* SPANK's entry points. Each passes the call to the file for its context. */
+#include "plugin.h"
+
+SPANK_PLUGIN(rollcall, 1)
+
+int slurm_spank_init(spank_t spank, int argc, char *argv[])
+{
+    (void)argc, (void)argv;
+    spank_context_t context = spank_context();
+    if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR || context == S_CTX_REMOTE)
+        options_register(spank);
+    return 0;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int argc, char *argv[])
+{
+    const char *socket_path = LOCAL_SOCKET;
+    for (int i = 0; i < argc; i++)
+        socket_path = text_or(field_value(argv[i], "socket"), socket_path);
+    spank_context_t context = spank_context();
+    if (context == S_CTX_REMOTE)
+        remote_step_opens(spank, socket_path);
+    else if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR)
+        options_forward();
+    return 0;
+}
+
+int slurm_spank_local_user_init(spank_t spank, int argc, char *argv[])
+{
+    (void)argc, (void)argv;
+    local_step_starts(spank);
+    return 0;
+}
+
+int slurm_spank_task_post_fork(spank_t spank, int argc, char *argv[])
+{
+    (void)argc, (void)argv;
+    remote_task_forked(spank);
+    return 0;
+}
+
+int slurm_spank_task_init(spank_t spank, int argc, char *argv[])
+{
+    (void)argc, (void)argv;
+    task_starts(spank);
+    return 0;
+}
+
+int slurm_spank_task_exit(spank_t spank, int argc, char *argv[])
+{
+    (void)argc, (void)argv;
+    remote_task_ended(spank);
+    return 0;
+}
+
+int slurm_spank_exit(spank_t spank, int argc, char *argv[])
+{
+    (void)spank, (void)argc, (void)argv;
+    remote_step_closes();
+    return 0;
+}

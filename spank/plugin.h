@@ -1,0 +1,42 @@
+/* rollcall.so, the SPANK plugin.
+ *
+ * A hook that fails in slurmstepd can drain the node, and then the next node, so no hook here can
+ * fail: they all return void. No hook waits for the daemon past DAEMON_DEADLINE, and none runs
+ * anything of the user's as root. There is no job prolog or epilog hook, since merely exporting
+ * one costs another slurmstepd on each node for each job.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <slurm/spank.h>
+
+#include "local/step.h"
+
+enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
+
+struct options {
+    enum mode mode;
+    bool report;
+};
+
+/* options.c */
+void options_register(spank_t spank);
+void options_forward(void); /* on the submit side, once the options are read */
+struct options options_in_force(char *const *env);
+
+/* local.c: in srun */
+void local_step_starts(spank_t spank);
+
+/* remote.c: in slurmstepd */
+void remote_step_opens(spank_t spank, const char *socket_path);
+void remote_task_forked(spank_t spank);
+void remote_task_ended(spank_t spank);
+void remote_step_closes(void);
+
+/* NULL if Rollcall leaves this step alone. */
+const struct step *remote_step(void);
+
+/* task.c: in a task, as the user, just before exec */
+void task_starts(spank_t spank);

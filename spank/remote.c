@@ -1,0 +1,150 @@
+/* In slurmstepd: turns each hook into a message for the relay.
+ *
+ * With contain_spank the task hooks run in clones that share memory and nothing else, so whatever
+ * has a descriptor is made when the step opens.
+ */
+#include <sched.h>
+
+#include "base/clock.h"
+#include "launch/launch.h"
+#include "plugin.h"
+#include "relay.h"
+
+static struct step step;
+static bool watched;
+static int64_t tasks_forked, tasks_ended;
+
+const struct step *remote_step(void)
+{
+    return watched ? &step : NULL;
+}
+
+static int64_t number(spank_t spank, spank_item_t item)
+{
+    uint32_t value = 0;
+    spank_get_item(spank, item, &value);
+    return value;
+}
+
+static int64_t variable(char *const *env, const char *name, int64_t otherwise)
+{
+    text_parse_number(env_get(env, name), &otherwise);
+    return otherwise;
+}
+
+/* What is wrong on one node is most often wrong on all that have as many tasks, and in every task
+ * of an array. The first of them speaks. Slurm writes the counts as "2(x3),1". */
+static bool leads(char *const *env)
+{
+    if (step.array_job && variable(env, "SLURM_ARRAY_TASK_MIN", step.array_task) != step.array_task)
+        return false;
+    int64_t index = 0;
+    char *at = (char *)env_get(env, "SLURM_STEP_TASKS_PER_NODE");
+    for (; at && index <= step.node_index; at = strchr(at, ','), at += at != NULL) {
+        if (strtoll(at, &at, 10) == step.local_tasks)
+            return index == step.node_index;
+        index += text_after(at, "(x") ? min64(max64(strtoll(at + 2, NULL, 10), 1), MAX_HOSTS) : 1;
+    }
+    return step.node_index == 0;
+}
+
+static void describe(spank_t spank, char *const *env)
+{
+    uid_t uid = (uid_t)-1;
+    int argc = 0;
+    char **argv = NULL;
+    spank_get_item(spank, S_JOB_UID, &uid);
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    step.uid = uid;
+    step.job = number(spank, S_JOB_ID);
+    step.restart = number(spank, S_SLURM_RESTART_COUNT);
+    step.local_tasks = number(spank, S_JOB_LOCAL_TASK_COUNT);
+    step.started = clock_wall();
+    text_replace(&step.partition, env_get(env, "SLURM_JOB_PARTITION"));
+
+    /* 22.05 knows the array only in the batch step. The hub ties an array to its owner. */
+    step.array_job = variable(env, "SLURM_ARRAY_JOB_ID", 0);
+    step.array_task = variable(env, "SLURM_ARRAY_TASK_ID", 0);
+    if (step_has_ranks(&step)) {
+        step.node_index = number(spank, S_JOB_NODEID);
+        step.node_count = number(spank, S_JOB_NNODES);
+        step.task_count = number(spank, S_JOB_TOTAL_TASK_COUNT);
+        text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
+        text_replace(&step.program, argc > 0 ? argv[0] : NULL);
+    } else {
+        step.node_count = step.task_count = 1;
+        text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));
+        text_replace(&step.program, env_get(env, "SLURM_JOB_NAME"));
+    }
+    step.leads = leads(env);
+}
+
+void remote_step_opens(spank_t spank, const char *socket_path)
+{
+    char **env = NULL, *cores = NULL;
+    spank_get_item(spank, S_JOB_ENV, &env);
+    struct options options = options_in_force(env);
+    step.id = number(spank, S_JOB_STEPID);
+    if (watched || options.mode == MODE_OFF || step.id >= STEP_EXTERN)
+        return;
+    step.strict = options.mode == MODE_STRICT;
+    step.report = options.report;
+    describe(spank, env);
+
+    auto_buf struct buf fields = {0};
+    step_write(&step, &fields);
+    spank_get_item(spank, S_STEP_ALLOC_CORES, &cores);
+    fields_put(&fields, "cores", cores);
+    watched = relay_start(&step, socket_path, &fields) == 0;
+}
+
+/* Slurm has bound the task by now, and it has yet to run. */
+static char *mask_of(pid_t pid)
+{
+    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
+    auto_ranges struct ranges cpus = {0};
+    if (sched_getaffinity(pid, sizeof mask, mask) < 0)
+        return NULL;
+    for (uint32_t cpu = 0, left = (uint32_t)CPU_COUNT_S(sizeof mask, mask); left; cpu++) {
+        if (CPU_ISSET_S(cpu, sizeof mask, mask)) {
+            ranges_add(&cpus, cpu, cpu);
+            left--;
+        }
+    }
+    return ranges_text(&cpus);
+}
+
+void remote_task_forked(spank_t spank)
+{
+    pid_t pid;
+    if (!watched || spank_get_item(spank, S_TASK_PID, &pid) != ESPANK_SUCCESS)
+        return;
+    auto_buf struct buf fields = {0};
+    auto_free char *cpus = mask_of(pid);
+    fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
+    fields_put_number(&fields, "pid", pid);
+    fields_put(&fields, "cpus", cpus);
+    relay_task_started(&fields, ++tasks_forked == step.local_tasks);
+}
+
+void remote_task_ended(spank_t spank)
+{
+    int status;
+    if (!watched || spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS)
+        return;
+    auto_buf struct buf fields = {0};
+    fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
+    fields_put_number(&fields, "status", status);
+    fields_put_number(&fields, "time", clock_wall());
+    relay_task_ended(&fields, status, ++tasks_ended == step.local_tasks);
+}
+
+void remote_step_closes(void)
+{
+    if (!watched)
+        return;
+    auto_buf struct buf fields = {0};
+    fields_put_number(&fields, "time", clock_wall());
+    relay_stop(&fields);
+    watched = false;
+}

@@ -1,0 +1,40 @@
+/* What one slurmstepd says to the user, and when. Only the relay's thread calls these.
+ *
+ * What the launch check calls a failure is first a suspicion: a TaskProlog or a wrapper may yet
+ * change the environment. It is spoken once a task has really failed. The daemon then either passes
+ * it to the hub, which says it once for all nodes, or hands it back; with no answer by the deadline
+ * it is said here. Each code is said once.
+ */
+#pragma once
+
+#include "base/hostlist.h"
+#include "local/step.h"
+
+#define NEVER INT64_MAX
+
+/* How long a strict step's failure is left to the hub, which waits to hear from the other nodes. */
+#define STRICT_GRACE (3 * SECOND)
+
+/* Set the first three and zero the rest. */
+struct voice {
+    const struct step *step;
+    void (*send)(enum message_type type, const struct buf *fields);
+    void (*release)(bool may_run); /* the first task of a strict step */
+
+    bool launched, released;
+    bool hushed; /* the job's standard error is about to close */
+    bool connected, indirect, ended;
+    int asked, answered;
+    int64_t deadline, end_at;
+    struct findings suspicions, unanswered;
+    struct names told;
+};
+
+void voice_launched(struct voice *voice, const struct message *launch, int64_t now);
+void voice_task_failed(struct voice *voice, int status, int64_t now);
+void voice_hear(struct voice *voice, const struct message *message, int64_t now);
+void voice_found_daemon(struct voice *voice);
+void voice_lost_daemon(struct voice *voice);
+
+/* Does what is due, and returns when it must be called again. */
+int64_t voice_tick(struct voice *voice, int64_t now, bool tasks_over);
