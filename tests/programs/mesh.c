@@ -1,0 +1,6 @@
+#include "mesh.h"
+
+int mesh_cells(void)
+{
+    return 4096;
+}

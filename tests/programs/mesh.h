@@ -1,0 +1,4 @@
+/* libmesh.so.1, the library that solver needs. */
+#pragma once
+
+int mesh_cells(void);
