@@ -27,9 +27,9 @@ struct node *sim_node(const char *name);
 
 /* The array lasts until the next call. */
 const struct indexes *sim_select(const char *nodes);
-#define sim_each(node, hostlist)                                                                   \
-    array_each (node##_index, sim_select(hostlist))                                                \
-        for (struct node *node = &sim.cluster.nodes.at[*node##_index]; node; node = NULL)
+#define sim_each(item, hostlist)                                                                   \
+    array_each (item##_index, sim_select(hostlist))                                                \
+        for (__auto_type(item) = &sim.cluster.nodes.at[*item##_index]; (item); (item) = NULL)
 
 /* What the daemons report. */
 void sim_report(const char *nodes, const char *code, enum severity severity, enum blame blame,

@@ -123,8 +123,8 @@ const char *random_damage(const char *text)
     uint32_t end = random_below(8) ? length : random_below(length);
     for (uint32_t i = 0; i < end; i++) {
         uint32_t fate = random_below(2 * length);
-        char byte = random_below(4) ? telling[random_below(sizeof telling - 1)]
-                                    : (char)(1 + random_below(255));
+        char byte = (char)(random_below(4) ? (uint8_t)telling[random_below(sizeof telling - 1)]
+                                           : 1 + random_below(255));
         if (fate < 2)
             buf_add(&out, &byte, 1);
         if (fate != 0 && fate != 2)

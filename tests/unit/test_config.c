@@ -144,9 +144,11 @@ TEST(test_a_damaged_file_is_accepted_or_refused_in_one_line_with_its_place)
         const char *error =
             error_of(random_damage("hub = head:99 # c\nhold = \"5m\"\nmodule m1 {\n nodes = "
                                    "n[1-4]\n}\nmodule m2 { nodes = n5 }\n"));
-        int line = 1;
-        assert_true(!*error || sscanf(error, "site.conf:%d: ", &line) == 1);
-        assert_in_range(line, 1, 12);
+        if (!*error)
+            continue;
+        char *cause;
+        assert_in_range(strtol(text_or(text_after(error, "site.conf:"), ""), &cause, 10), 1, 12);
+        assert_non_null(text_after(cause, ": "));
         assert_null(strchr(error, '\n'));
     }
 }

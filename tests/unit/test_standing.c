@@ -22,7 +22,7 @@ static const char *feed(struct standing *standing, const char *samples)
         bool changed = standing_update(standing, &sample);
         assert_int_equal(changed, before.known != standing->known ||
                                       before.result.status != standing->result.status);
-        *letter = standing->known ? check_status_names[standing->result.status][0] : '-';
+        *letter = *(standing->known ? check_status_names[standing->result.status] : "-");
     }
     return verdicts;
 }
