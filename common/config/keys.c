@@ -75,6 +75,13 @@ static bool is_pattern(const char *text)
     return has_group;
 }
 
+/* Other languages' punctuation, or the no-break spaces and curly quotes of pasted text, would
+ * become part of a name, which then matches nothing. */
+static bool is_name_list(const char *text)
+{
+    return !strpbrk(text, ";=\"'[]{}") && !strstr(text, "\xc2\xa0") && !strstr(text, "\xe2\x80");
+}
+
 /* 1, 0, or -1 for neither. */
 static int switch_of(const char *value)
 {
@@ -122,10 +129,14 @@ static const char *store(void *slot, enum key_type type, const char *value)
             return "HOST or HOST:PORT";
         break;
     case KEY_PATTERN:
+        if (strstr(value, "\\d")) /* which regcomp takes for the letter */
+            return "a POSIX regular expression, with [0-9] in place of \\d";
         if (!is_pattern(value))
             return "a regular expression with the module's name in ( ), such as ^(r[0-9]+c[0-9]+)n";
         break;
     case KEY_TEXT:
+        if (!is_name_list(value))
+            return "names with only commas or plain spaces between them";
         break;
     }
     text_replace(slot, value);
