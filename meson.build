@@ -36,6 +36,7 @@ subdir('common')
 subdir('spank')
 subdir('daemon')
 subdir('cli')
+subdir('etc')
 if get_option('unit_tests')
   subdir('tests/unit')
 endif
