@@ -1,0 +1,125 @@
+#include "job/part.h"
+#include "support.h"
+
+#define auto_part CLEANUP(part_free)
+
+static void fill_at_random(struct part *part)
+{
+    for (const struct step_field *field = step_fields; field < step_fields + step_field_count;
+         field++) {
+        if (!field->is_text)
+            *step_number(&part->step, field) = random_below(UINT32_MAX);
+        else if (random_below(4))
+            *step_text(&part->step, field) = text_format("\"größe\" \\ %u", random_below(100));
+    }
+    part->launch = random_below(LAUNCH_FAILED + 1);
+    part->libraries = random_below(100);
+    part->ended = random_below(2) * 20000 * DAY;
+    for (uint32_t left = random_below(4); left; left--)
+        *array_push(&part->tasks) =
+            (struct task){.rank = random_below(1000), .cpus = left % 2 ? strdup("0-3,8") : NULL};
+    array_each (task, &part->tasks) {
+        task->ended = random_below(2) * 20000 * DAY;
+        task->status = task->ended ? random_below(3) * 256 : 0;
+    }
+    if (random_below(2))
+        findings_add(&part->findings, "launch.corrupt", SEVERITY_FAIL, BLAME_JOB, "./x is damaged");
+    if (random_below(2))
+        names_add(&part->told, "launch.corrupt");
+}
+
+static const char *as_json(const struct part *part)
+{
+    auto_json json_object *object = json_object_new_object();
+    part_to_json(part, object);
+    return format("%s", json_write(object));
+}
+
+static bool read_part(struct part *part, const char *text)
+{
+    auto_json json_object *object = json_parse(text, strlen(text));
+    part_from_json(part, object);
+    return object;
+}
+
+TEST(test_any_part_survives_json)
+{
+    for (int i = 0; i < 300; i++) {
+        auto_part struct part sent = {0}, got = {0};
+        fill_at_random(&sent);
+        assert_true(read_part(&got, as_json(&sent)));
+        assert_string_equal(as_json(&got), as_json(&sent));
+        assert_int_equal(got.step.job, sent.step.job);
+        assert_int_equal(got.launch, sent.launch);
+        assert_int_equal(got.tasks.count, sent.tasks.count);
+        assert_int_equal(got.findings.count, sent.findings.count);
+        assert_int_equal(got.told.count, sent.told.count);
+        assert_int_equal(part_has_failed_task(&got), part_has_failed_task(&sent));
+        assert_int_equal(part_can_speak(&got), part_can_speak(&sent));
+    }
+}
+
+TEST(test_a_damaged_part_reads_as_one_that_can_be_stored_and_read_again)
+{
+    int still_json = 0;
+    for (int i = 0; i < 2000; i++) {
+        auto_part struct part sent = {0}, got = {0}, again = {0};
+        auto_ranges struct ranges ranks = {0};
+        fill_at_random(&sent);
+        still_json += read_part(&got, random_damage(as_json(&sent)));
+        assert_in_range(got.launch, LAUNCH_PENDING, LAUNCH_FAILED);
+        part_ranks(&got, &ranks);
+        assert_in_range(ranges_size(&ranks), 0, got.tasks.count);
+        assert_true(read_part(&again, as_json(&got)));
+        assert_string_equal(as_json(&again), as_json(&got));
+    }
+    assert_in_range(still_json, 400, 1900);
+}
+
+TEST(test_a_part_from_another_release_is_read_as_far_as_it_is_understood)
+{
+    auto_part struct part part = {0};
+    assert_true(read_part(&part, "{\"job\":7,\"uid\":\"me\",\"launch\":\"new\",\"gpus\":[0],"
+                                 "\"told\":{},\"tasks\":[null,{\"rank\":3,\"cpus\":5}]}"));
+    assert_int_equal(part.step.job, 7);
+    assert_int_equal(part.launch, LAUNCH_UNCHECKED);
+    assert_int_equal(part.told.count, 0);
+    assert_int_equal(part.tasks.count, 1);
+    array_each (task, &part.tasks) {
+        assert_int_equal(task->rank, 3);
+        assert_null(task->cpus);
+    }
+}
+
+TEST(test_a_world_is_named_after_its_step)
+{
+    assert_string_equal(part_world(&(struct part){.step.id = 2}).text, "step-2");
+    assert_string_equal(part_world(&(struct part){.step.id = STEP_BATCH}).text, "step-batch");
+}
+
+TEST(test_a_node_can_speak_only_while_a_task_runs)
+{
+    struct task tasks[] = {{.ended = 1}, {.ended = 0}};
+    assert_true(part_can_speak(&(struct part){.tasks = {tasks, 2}}));
+    assert_false(part_can_speak(&(struct part){.tasks = {tasks, 1}}));
+    assert_false(part_can_speak(&(struct part){.tasks = {tasks, 2}, .ended = 1}));
+}
+
+static bool share_scope(struct step a, struct step b, enum severity severity)
+{
+    return text_equal(told_scope(&a, severity).text, told_scope(&b, severity).text);
+}
+
+TEST(test_a_failure_is_told_once_a_step_a_warning_once_a_job_and_either_once_an_array)
+{
+    struct step first = {.job = 7}, second = {.job = 7, .id = 1};
+    assert_false(share_scope(first, second, SEVERITY_FAIL));
+    assert_true(share_scope(first, second, SEVERITY_WARN));
+    assert_false(share_scope(first, (struct step){.job = 7, .restart = 1}, SEVERITY_WARN));
+
+    struct step element = {.job = 8, .array_job = 7, .uid = 1000}, other = element;
+    other.job++;
+    assert_true(share_scope(element, other, SEVERITY_FAIL));
+    other.uid++; /* who only claims to be in that array */
+    assert_false(share_scope(element, other, SEVERITY_FAIL));
+}
