@@ -1,0 +1,3 @@
+executable('rollcall',
+  'admin.c', 'check.c', 'history.c', 'hub.c', 'main.c', 'node.c', 'status.c', 'table.c', 'why.c',
+  dependencies: common, install: true, install_dir: bin_dir)

@@ -23,6 +23,6 @@ common = declare_dependency(
     'health/bigphys.c', 'health/check.c', 'health/fabric.c', 'health/leftovers.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
     'health/shm.c', 'health/standing.c', 'health/tree.c',
-    'job/part.c', 'job/verdict.c',
+    'job/name.c', 'job/part.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     dependencies: common_needs))

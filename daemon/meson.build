@@ -5,3 +5,15 @@ executable('rollcalld',
   'node/cleanup.c', 'node/listener.c', 'node/main.c', 'node/monitor.c', 'node/spool.c',
   'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
+
+executable('rollcall-hub',
+  'hub/admin.c', 'hub/drainer.c', 'hub/history.c', 'hub/http.c', 'hub/intake.c', 'hub/jobs.c',
+  'hub/main.c', 'hub/records.c', 'hub/roster.c', 'hub/routes.c', 'hub/slurm.c', 'hub/status.c',
+  'hub/store.c', 'hub/teller.c', 'hub/why.c',
+  dependencies: [service, dependency('libmicrohttpd', version: '>= 0.9.74'),
+                 dependency('sqlite3', version: '>= 3.35')],
+  install: true, install_dir: sbin_dir)
+
+executable('rollcall-slurm', 'hub/slurm_child.c',
+  dependencies: [common, slurm_headers, cc.find_library('slurm', dirs: slurm_lib_dirs)],
+  install_rpath: ':'.join(slurm_lib_dirs), install: true, install_dir: libexec_dir)

@@ -29,6 +29,7 @@ const struct code codes[] = {
 
     {"node.silent", .meaning = "the node's daemon does not report"},
     {"node.relapsing", .meaning = "the node keeps failing, and waits for a person"},
+    {"node.bad-config", .meaning = "the node's daemon runs on its last good config"},
     {"module.failing", .meaning = "the nodes of a module fail together"},
     {"admin.drain", .meaning = "an admin drained the node through Rollcall"},
     {"drain.limit", .meaning = "Rollcall has reached a limit on draining"},

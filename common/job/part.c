@@ -76,6 +76,14 @@ void parts_free(struct parts *parts)
     *parts = (struct parts){0};
 }
 
+const char *parts_nodelist(const struct parts *parts)
+{
+    array_each (part, parts)
+        if (part->step.nodelist)
+            return part->step.nodelist;
+    return NULL;
+}
+
 void part_ranks(const struct part *part, struct ranges *ranks)
 {
     array_each (task, &part->tasks)

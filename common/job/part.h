@@ -49,6 +49,9 @@ void part_from_json(struct part *part, json_object *object);
 void part_free(struct part *part);
 void parts_free(struct parts *parts);
 
+/* The step's nodes. Not every part carries the list. */
+const char *parts_nodelist(const struct parts *parts);
+
 void part_ranks(const struct part *part, struct ranges *ranks);
 bool part_has_failed_task(const struct part *part);
 

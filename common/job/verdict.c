@@ -23,6 +23,14 @@ bool verdict_has_ended(const struct parts *parts)
     return is_whole(parts);
 }
 
+bool verdict_is_changing(const struct parts *parts)
+{
+    array_each (part, parts)
+        if (!part->ended != !parts->at[0].ended)
+            return true;
+    return !is_whole(parts);
+}
+
 const char *verdict_state(const struct parts *parts)
 {
     bool failed = false, running = false;

@@ -15,3 +15,6 @@ const char *verdict_state(const struct parts *parts);
 /* Whether every node has said all that it will about the launch; or has ended. */
 bool verdict_launch_is_in(const struct parts *parts);
 bool verdict_has_ended(const struct parts *parts);
+
+/* Whether some of its nodes have begun or ended, and others have not been heard to. */
+bool verdict_is_changing(const struct parts *parts);

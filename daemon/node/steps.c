@@ -278,7 +278,9 @@ void step_gone(struct live_step *step)
         /* Without a goodbye, its slurmstepd was killed. */
         step->part.ended = step->part.ended ? step->part.ended : clock_wall();
         report(step);
-        uplink_flush(step->daemon, part_has_failed_task(&step->part));
+        /* The hub learns of the step from its first node, and asks the others if it is asked. */
+        uplink_flush(step->daemon,
+                     part_has_failed_task(&step->part) || !step->part.step.node_index);
         monitor_job_ended(step->daemon);
     }
     part_free(&step->part);

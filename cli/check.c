@@ -1,0 +1,76 @@
+#include "base/clock.h"
+#include "cli.h"
+#include "finding/merge.h"
+#include "health/standing.h"
+
+static void run_checks(struct invocation *call, struct check_pass *pass)
+{
+    struct standing standings[MAX_CHECKS] = {0};
+    auto_findings struct findings found = {0}, placed = {0};
+    char host[MAX_HOST_NAME + 1] = "";
+    for (size_t i = 0; i < check_count; i++) {
+        check_run(&checks[i], pass, &standings[i].result);
+        findings_append(&found, &standings[i].result.findings);
+        if (standings[i].result.status == CHECK_UNKNOWN)
+            call->status = STATUS_UNKNOWN;
+    }
+    gethostname(host, sizeof host - 1);
+    json_set_text(call->result, "node", host);
+    health_to_json(standings, call->result);
+    health_readings_to_json(standings, call->result);
+    if (option_value(call, "root"))
+        findings_append(&placed, &found);
+    else
+        merge_one_node(&found, host, &placed);
+    findings_sort(&placed);
+    json_set_findings(call->result, &placed);
+    for (size_t i = 0; i < check_count; i++)
+        check_result_free(&standings[i].result);
+}
+
+static void run(struct invocation *call)
+{
+    struct config config;
+    if (!load_config(call, &config, false))
+        return;
+    const char *root = option_value(call, "root");
+    struct check_pass pass = {.config = &config, .now = clock_steady()};
+    /* The config's root is for compute nodes, and this may be a login node. */
+    const char *hardware = root ? root : access(config.root, F_OK) == 0 ? config.root : "/";
+    int error = check_pass_open(&pass, hardware, root ? root : "/");
+    if (error)
+        give_up(call, STATUS_WRONG_CALL, "cannot read the folder %s: %s", hardware,
+                strerror(-error));
+    else
+        run_checks(call, &pass);
+    check_pass_close(&pass);
+    config_free(&config);
+}
+
+void show_checks(json_object *result)
+{
+    struct table table = {.columns = 3};
+    json_object *list = json_list(result, "checks");
+    json_each (item, list)
+        table_row(&table, shown(item, "name"), shown(item, "status"), shown(item, "detail"));
+    table_print(&table, "");
+}
+
+static void show(const struct invocation *call)
+{
+    show_checks(call->result);
+}
+
+const struct command check_command = {
+    "check",
+    "[--root DIR]",
+    "Is this node healthy? Needs no config, daemon, Slurm or root.",
+    "  --root DIR   read DIR/proc, DIR/sys and DIR/dev/shm; an absent file skips its check\n"
+    "\n"
+    "Examples:\n"
+    "  rollcall check\n"
+    "  srun -w n3 rollcall check --json\n",
+    .options = {{"root", required_argument}},
+    .run = run,
+    .show = show,
+};

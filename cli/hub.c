@@ -1,0 +1,42 @@
+/* The config, and the one call to the hub that most subcommands are. */
+#include "cli.h"
+
+bool load_config(struct invocation *call, struct config *config, bool required)
+{
+    auto_buf struct buf why = {0};
+    auto_free char *path = config_path();
+    int error = path ? config_load(config, path, &why) : -ENOMEM;
+    bool named = text_or(getenv("ROLLCALL_CONF"), NULL);
+    if (error == -ENOENT && !required && !named)
+        error = config_defaults(config);
+    if (error == -ENOENT) {
+        give_up(call, STATUS_WRONG_CALL,
+                "%s does not exist; it, or $ROLLCALL_CONF, must hold the line: hub = HOST", path);
+    } else if (error) {
+        give_up(call, STATUS_WRONG_CALL, "%s", text_or(why.data, strerror(-error)));
+    } else if (required && !config->hub) {
+        give_up(call, STATUS_WRONG_CALL, "%s: the hub's address is missing; add: hub = HOST", path);
+        config_free(config);
+    }
+    return !call->status;
+}
+
+void ask_hub(struct invocation *call, const char *target, json_object *body)
+{
+    struct config config;
+    struct call request = {0};
+    if (!load_config(call, &config, true))
+        return;
+    /* An action is answered once Slurm has taken it. */
+    int64_t timeout = HUB_DEADLINE + (body ? 2 * SLURM_DEADLINE : 0);
+    int error = call_run(&request, &config, target, body ? json_write(body) : NULL, timeout);
+    bool wrong = error == -EREMOTEIO && request.status < 500 && request.status != 404;
+    if (error) {
+        give_up(call, wrong ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s", buf_text(&request.error));
+    } else {
+        json_object_put(call->result);
+        call->result = json_object_get(request.reply);
+    }
+    call_free(&request);
+    config_free(&config);
+}

@@ -1,0 +1,157 @@
+#include "cli.h"
+
+static const struct command *const commands[] = {
+    &why_command,     &check_command, &status_command, &node_command,
+    &history_command, &drain_command, &resume_command, &mute_command,
+};
+
+enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };
+
+static const char statuses[] = "Exit status: 0 nothing fails, 1 something fails, 2 wrong call or "
+                               "config, 3 could not find out.\n";
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: rollcall COMMAND [--json] [ARGUMENTS]\n"
+          "Says why a Slurm job failed, and which nodes are unwell.\n\n",
+          to);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fprintf(to,
+            "\nExamples:\n"
+            "  rollcall why              explain my last job\n"
+            "  rollcall status m2        how module m2 is\n"
+            "  rollcall status --help    a command's options\n\n%s",
+            statuses);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: rollcall %s [--json] %s\n%s\n\n%s\n%s", command->name, command->usage,
+           command->summary, command->help, statuses);
+}
+
+const char *option_value(const struct invocation *call, const char *name)
+{
+    for (size_t i = 0; i < MAX_OPTIONS; i++)
+        if (text_equal(call->command->options[i].name, name))
+            return call->values[i];
+    return NULL;
+}
+
+void give_up(struct invocation *call, enum status status, const char *format, ...)
+{
+    auto_buf struct buf text = {0};
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&text, format, arguments);
+    va_end(arguments);
+    text_set(line, buf_text(&text));
+    json_set_text(call->result, "error", line);
+    call->status = status;
+}
+
+static void choose_command(struct invocation *call, const char *name)
+{
+    const struct command *nearest = commands[0];
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (text_distance(name, commands[i]->name) < text_distance(name, nearest->name))
+            nearest = commands[i];
+    if (text_equal(name, nearest->name))
+        call->command = nearest;
+    else if (text_distance(name, nearest->name) <= 2)
+        give_up(call, STATUS_WRONG_CALL, "there is no command %s; did you mean %s?", name,
+                nearest->name);
+    else
+        give_up(call, STATUS_WRONG_CALL, "there is no command %s; see rollcall --help", name);
+}
+
+static void read_options(struct invocation *call, int argc, char **argv)
+{
+    const struct command *command = call->command;
+    struct option options[MAX_OPTIONS + 3] = {{"json", 0, NULL, OPTION_JSON},
+                                              {"help", 0, NULL, OPTION_HELP}};
+    for (int i = 0; i < MAX_OPTIONS; i++)
+        options[i + 2] =
+            (struct option){command->options[i].name, command->options[i].has_arg, NULL, i};
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h' || option == OPTION_HELP) {
+            print_help(command);
+            exit(STATUS_WELL);
+        }
+        if (option < MAX_OPTIONS)
+            call->values[option] = optarg ? optarg : "";
+        else if (option != OPTION_JSON && !call->status)
+            give_up(call, STATUS_WRONG_CALL, "%s %s; see rollcall %s --help", argv[optind - 1],
+                    option == ':' ? "needs a value" : "is not an option", command->name);
+    }
+    call->arguments = argv + optind;
+    call->argument_count = argc - optind;
+    if (!call->status &&
+        (call->argument_count < command->least || call->argument_count > command->most))
+        give_up(call, STATUS_WRONG_CALL, "too %s arguments; usage: rollcall %s %s",
+                call->argument_count < command->least ? "few" : "many", command->name,
+                command->usage);
+}
+
+static enum status finish(struct invocation *call, bool as_json)
+{
+    auto_findings struct findings findings = {0};
+    auto_buf struct buf lines = {0};
+    const char *error = json_text(call->result, "error");
+    if (!json_list(call->result, "findings"))
+        json_set_list(call->result, "findings");
+    json_findings(call->result, &findings);
+    if (as_json) {
+        puts(json_write(call->result));
+    } else if (!error) {
+        call->command->show(call);
+        findings_render(&findings, &lines);
+        fputs(buf_text(&lines), stdout);
+    }
+    if (error)
+        fprintf(stderr, "rollcall: %s\n", error);
+    if (fflush(stdout) != 0) {
+        perror("rollcall: cannot write the answer");
+        return STATUS_UNKNOWN;
+    }
+    return findings_reach(&findings, SEVERITY_FAIL) ? STATUS_FAIL : call->status;
+}
+
+int main(int argc, char **argv)
+{
+    bool as_json = false;
+    for (int i = 1; i < argc && !text_equal(argv[i], "--"); i++)
+        as_json |= text_equal(argv[i], "--json");
+    if (argc > 2 && text_equal(argv[1], "--json"))
+        argc--, argv++;
+    if (argc < 2) {
+        print_overview(stderr);
+        return STATUS_WRONG_CALL;
+    }
+    if (text_equal(argv[1], "--version") || text_equal(argv[1], "-V")) {
+        puts("rollcall " VERSION);
+        return STATUS_WELL;
+    }
+    bool wants_help = text_in_list("--help,-h,help", argv[1]);
+    if (wants_help && argc == 2) {
+        print_overview(stdout);
+        return STATUS_WELL;
+    }
+
+    struct invocation call = {.result = json_object_new_object()};
+    choose_command(&call, argv[wants_help ? 2 : 1]);
+    if (call.command && wants_help) {
+        print_help(call.command);
+        return STATUS_WELL;
+    }
+    if (call.command)
+        read_options(&call, argc - 1, argv + 1);
+    if (call.command && !call.status)
+        call.command->run(&call);
+    enum status status = finish(&call, as_json);
+    json_object_put(call.result);
+    return (int)status;
+}

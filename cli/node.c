@@ -1,0 +1,65 @@
+#include "cli.h"
+
+static void run(struct invocation *call)
+{
+    auto_buf struct buf target = {0};
+    buf_puts(&target, "/v1/node");
+    call_query(&target, "name", call->arguments[0]);
+    ask_hub(call, buf_text(&target), NULL);
+}
+
+static void show_time(json_object *node, const char *name, const char *words)
+{
+    if (json_number(node, name, 0))
+        printf("%s %s\n", words, text_time(json_number(node, name, 0)).text);
+}
+
+static void show_readings(json_object *readings)
+{
+    struct table table = {.columns = 2};
+    if (!readings || !json_object_object_length(readings))
+        return;
+    json_object_object_foreach (readings, name, value) {
+        char label[64], number[24];
+        text_set(label, name);
+        char *unit = strstr(label, "_bytes");
+        if (unit)
+            *unit = '\0';
+        snprintf(number, sizeof number, "%lld", (long long)json_object_get_int64(value));
+        struct label size = text_size(json_object_get_int64(value));
+        table_row(&table, label, unit ? size.text : number);
+    }
+    puts("\nReadings:");
+    table_print(&table, "  ");
+}
+
+static void show(const struct invocation *call)
+{
+    json_object *node = call->result, *past = json_list(node, "past");
+    printf("%s%s%s: %s, %s\n", shown(node, "name"), json_text(node, "module") ? ", of module " : "",
+           shown(node, "module"), shown(node, "health"), node_state(node));
+    if (json_text(node, "reason"))
+        printf("Reason: %s\n", shown(node, "reason"));
+    show_time(node, "returns", "If it keeps passing, it returns at");
+    show_time(node, "muted_until", "Muted until");
+    show_time(node, "heard", "Last heard at");
+    putchar('\n');
+    show_checks(node);
+    show_readings(json_member(node, "readings", json_type_object));
+    if (json_length(past))
+        puts("\nPast:");
+    json_each (entry, past)
+        printf("  %s  %s\n", text_time(json_number(entry, "time", 0)).text, shown(entry, "text"));
+}
+
+const struct command node_command = {
+    "node",
+    "NAME",
+    "One node's checks, readings and past.",
+    "Examples:\n"
+    "  rollcall node n5\n",
+    .least = 1,
+    .most = 1,
+    .run = run,
+    .show = show,
+};

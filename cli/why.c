@@ -1,0 +1,59 @@
+#include "cli.h"
+
+static void run(struct invocation *call)
+{
+    auto_buf struct buf target = {0};
+    buf_puts(&target, "/v1/why");
+    call_query(&target, "job", call->argument_count ? call->arguments[0] : NULL);
+    call_query(&target, "untold", option_value(call, "untold") ? "1" : NULL);
+    ask_hub(call, buf_text(&target), NULL);
+}
+
+static void show_step(json_object *step)
+{
+    int64_t tasks = json_number(step, "tasks", 0), restart = json_number(step, "restart", 0);
+    printf("Step %s (%s), %lld %s on %s: %s", shown(step, "id"), shown(step, "program"),
+           (long long)tasks, text_plural((uint64_t)tasks, "task", "tasks"), shown(step, "nodes"),
+           shown(step, "state"));
+    if (restart)
+        printf(" (restart %lld)", (long long)restart);
+    putchar('\n');
+    json_object *ruled_out = json_list(step, "ruled_out");
+    json_each (item, ruled_out) {
+        char sentence[512];
+        text_set(sentence, json_item_text(item));
+        printf("  checked: %s\n", sentence);
+    }
+}
+
+static void show(const struct invocation *call)
+{
+    json_object *steps = json_list(call->result, "steps");
+    int64_t total = json_number(call->result, "step_count", 0);
+    if (option_value(call, "untold"))
+        return;
+    if (total > (int64_t)json_length(steps))
+        printf("Job %s has %lld steps. These went wrong, or are the latest:\n",
+               shown(call->result, "job"), (long long)total);
+    json_each (step, steps)
+        show_step(step);
+    if (!json_length(json_list(call->result, "findings")))
+        printf("Rollcall found nothing wrong with job %s.\n", shown(call->result, "job"));
+}
+
+const struct command why_command = {
+    "why",
+    "[JOB]",
+    "Why did a job fail? By default, my last one.",
+    "JOB is written as Slurm prints it: 123, 123.0, 123.batch, 123_4 or 123+1.\n"
+    "\n"
+    "  --untold   print only what the job's output has not shown yet, as srun does when it fails\n"
+    "\n"
+    "Examples:\n"
+    "  rollcall why\n"
+    "  rollcall why 4711.0\n",
+    .options = {{"untold", no_argument}},
+    .most = 1,
+    .run = run,
+    .show = show,
+};

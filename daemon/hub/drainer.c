@@ -1,0 +1,286 @@
+/* Runs the policy against the real Slurm.
+ *
+ * Nothing is decided on an old view: a plan with actions first costs a new look. Each action is
+ * stored before it is sent, and is recorded in the policy's memory only for the nodes where Slurm
+ * took it. One whose outcome is never heard is found again in the next view, by its reason.
+ */
+#include "base/clock.h"
+#include "hub.h"
+
+#define TICK (SECOND / 4)
+#define FRESH_FOR SECOND
+#define REFRESH_WAIT (2 * SECOND)
+#define RETRY_AFTER MINUTE
+
+static void errands_free(struct errands *errands)
+{
+    array_each (errand, errands) {
+        free(errand->nodes);
+        free(errand->reason);
+    }
+    free(errands->at);
+    *errands = (struct errands){0};
+}
+
+static void note_failure(struct hub *hub, const struct errand *errand, const char *error)
+{
+    struct findings *failures = &hub->drainer.failures;
+    findings_free(failures);
+    struct finding *finding =
+        findings_add(failures, "drain.failed", SEVERITY_WARN, BLAME_SITE, "Slurm did not %s %s: %s",
+                     verb_names[errand->verb], errand->nodes, error);
+    finding_advise(finding, "The hub must run as root, SlurmUser or a Slurm admin. It tries again "
+                            "in a minute.");
+    finding_set_nodes(finding, errand->nodes);
+    finding_count(finding, "since", clock_wall());
+}
+
+static void settle(struct hub *hub, const struct errand *errand, json_object *result,
+                   const char *error)
+{
+    auto_names struct names done = {0}, asked = {0};
+    struct action action = {.verb = errand->verb, .kind = errand->kind};
+    int64_t now = clock_wall();
+    text_set(action.code, errand->code);
+    hostlist_expand(&done, text_or(json_text(result, "done"), ""));
+    array_each (name, &done) {
+        struct node *node = cluster_find(&hub->cluster, *name);
+        if (node)
+            policy_record(node, &action, false, now);
+    }
+
+    const char *refusal = json_text(result, "error");
+    const char *skipped = text_or(json_text(result, "skipped"), NULL);
+    auto_free char *note =
+        skipped ? text_format("%s: left alone, being held by someone else or away", skipped) : NULL;
+    error = result ? refusal : error;
+    record_outcome(hub, errand->id,
+                   error        ? "failed"
+                   : done.count ? "done"
+                                : "skipped",
+                   error ? error : note);
+    if (!refusal)
+        return;
+    note_failure(hub, errand, refusal);
+    hostlist_expand(&asked, errand->nodes);
+    array_each (name, &asked) {
+        struct node *node = cluster_find(&hub->cluster, *name);
+        if (node)
+            node->retry_at = now + RETRY_AFTER;
+    }
+}
+
+static void on_reply(struct hub *hub, json_object *reply, const char *error)
+{
+    struct drainer *drainer = &hub->drainer;
+    json_object *results = json_list(reply, "results");
+    if (drainer->sent.count) {
+        store_begin(&hub->store, true);
+        for (size_t i = 0; i < drainer->sent.count; i++)
+            settle(hub, &drainer->sent.at[i],
+                   i < json_length(results) ? json_object_array_get_idx(results, i) : NULL, error);
+        record_commit_holds(hub);
+        errands_free(&drainer->sent);
+    }
+    text_replace(&drainer->no_slurm, reply ? NULL : error);
+    if (reply) {
+        json_object_object_del(reply, "results");
+        drainer->seen_at = drainer->asked_at;
+        drainer->heard_at = clock_steady();
+    }
+    if (reply && !json_object_equal(reply, hub->view)) {
+        json_drop(&hub->view);
+        hub->view = json_object_get(reply);
+        roster_update(hub);
+    }
+    /* The round comes first, so that those who waited see its findings. */
+    event_active(drainer->timer, EV_TIMEOUT, 0);
+    requests_wake(hub, TOPIC_SLURM);
+}
+
+static void talk(struct hub *hub)
+{
+    struct drainer *drainer = &hub->drainer;
+    auto_json json_object *question = json_object_new_object();
+    json_object *list = json_set_list(question, "errands");
+    array_each (errand, &drainer->queued) {
+        json_object *item = json_append_object(list);
+        json_set_text(item, "verb", verb_names[errand->verb]);
+        json_set_text(item, "nodes", errand->nodes);
+        json_set_text(item, "reason", errand->reason);
+        json_set_flag(item, "by_admin", errand->kind == HOLD_ADMIN);
+    }
+    drainer->sent = drainer->queued;
+    drainer->queued = (struct errands){0};
+    drainer->asked_at = clock_steady();
+    drainer->look_wanted = false;
+    slurm_ask(hub, question, on_reply);
+}
+
+static int64_t write_down(struct hub *hub, const struct action *action, const char *nodes,
+                          const char *actor, bool observed)
+{
+    bool dry_run = !observed && hub->service.config.drain == DRAIN_DRY_RUN;
+    service_log("%s%s %s, by %s: %s", dry_run ? "dry run: " : "", verb_names[action->verb], nodes,
+                actor, action->reason);
+    return record_action(hub, &(struct deed){verb_names[action->verb], nodes, action->code,
+                                             action->reason, actor, &action->evidence, dry_run,
+                                             .pending = !observed && !dry_run});
+}
+
+int64_t drainer_take(struct hub *hub, const struct action *action, const char *actor)
+{
+    auto_free char *nodes = cluster_hostlist(&hub->cluster, &action->nodes);
+    if (!nodes)
+        return -ENOMEM;
+    store_begin(&hub->store, true);
+    int64_t id = write_down(hub, action, nodes, actor, false), now = clock_wall();
+    if (record_commit(hub) < 0) {
+        array_each (index, &action->nodes)
+            hub->cluster.nodes.at[*index].retry_at = now + 10 * SECOND;
+        return -EIO;
+    }
+    timer_hasten(hub->drainer.timer, 0);
+    if (hub->service.config.drain == DRAIN_DRY_RUN) {
+        array_each (index, &action->nodes)
+            policy_record(&hub->cluster.nodes.at[*index], action, true, now);
+        return id;
+    }
+    struct errand *errand = array_push(&hub->drainer.queued);
+    if (!errand)
+        return -ENOMEM;
+    *errand = (struct errand){.id = id, .verb = action->verb, .kind = action->kind};
+    text_set(errand->code, action->code);
+    text_replace(&errand->nodes, nodes);
+    text_replace(&errand->reason, action->reason);
+    return id;
+}
+
+static void observe(struct hub *hub, int64_t now)
+{
+    struct plan noticed = {0};
+    bool changed = false;
+    policy_observe(&hub->cluster, &hub->service.config, now, &noticed);
+    array_each (node, &hub->cluster.nodes)
+        changed |= node->hold_changed;
+    if (changed) {
+        store_begin(&hub->store, true);
+        array_each (action, &noticed.actions) {
+            auto_free char *nodes = cluster_hostlist(&hub->cluster, &action->nodes);
+            write_down(hub, action, text_or(nodes, "?"), "slurm", true);
+        }
+        record_commit_holds(hub);
+    }
+    plan_free(&noticed);
+}
+
+void drainer_findings(const struct hub *hub, struct findings *out)
+{
+    const struct drainer *drainer = &hub->drainer;
+    findings_append(out, &drainer->plan.blames.findings);
+    findings_append(out, &drainer->plan.findings);
+    array_each (failure, &drainer->failures)
+        if (clock_wall() - finding_since(failure) < 2 * RETRY_AFTER)
+            findings_copy(out, failure);
+    if (drainer->no_slurm)
+        finding_advise(findings_add(out, "hub.no-slurm", SEVERITY_WARN, BLAME_SITE,
+                                    "the hub cannot reach slurmctld: %s", drainer->no_slurm),
+                       "Until it can, nothing is drained or returned, and states may be old.");
+    if (hub->service.config_error.length)
+        finding_advise(findings_add(out, "hub.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
+                                    buf_text(&hub->service.config_error)),
+                       "The hub runs on its last good config until this is mended.");
+}
+
+static void log_news(struct hub *hub)
+{
+    auto_findings struct findings findings = {0};
+    struct names standing = {0};
+    drainer_findings(hub, &findings);
+    array_each (finding, &findings) {
+        auto_free char *name = text_format("%s %s", finding->code, text_or(finding->subject, ""));
+        if (name && names_add(&standing, name) == 0 && !names_has(&hub->drainer.logged, name))
+            service_log("%s: %s [%s]", severity_names[finding->severity], finding->summary,
+                        finding->code);
+    }
+    names_free(&hub->drainer.logged);
+    hub->drainer.logged = standing;
+}
+
+static void run_round(struct hub *hub)
+{
+    struct drainer *drainer = &hub->drainer;
+    int64_t now = clock_wall();
+    if (!drainer->no_slurm)
+        observe(hub, now);
+    plan_free(&drainer->plan);
+    policy_decide(&hub->cluster, &hub->service.config, now, &drainer->plan);
+    log_news(hub);
+    if (!drainer->plan.actions.count || drainer->no_slurm)
+        return;
+    if (clock_steady() - drainer->heard_at > FRESH_FOR)
+        drainer->look_wanted = true;
+    else
+        array_each (action, &drainer->plan.actions)
+            drainer_take(hub, action, "rollcall");
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    struct drainer *drainer = &hub->drainer;
+    int64_t began = clock_steady();
+    service_watch_config(&hub->service);
+    roster_notice_silence(hub);
+    if (!hub->slurm.pid && !drainer->queued.count)
+        run_round(hub);
+    int64_t poll = hub->service.config.slurm_poll;
+    if (!hub->slurm.pid &&
+        (drainer->queued.count || drainer->look_wanted ||
+         began - drainer->asked_at >= (drainer->no_slurm ? min64(poll, SECOND) : poll)))
+        talk(hub);
+    /* On a very large cluster, rounds keep to a small share of the hub's time. */
+    timer_hasten(drainer->timer, min64(max64(TICK, 20 * (clock_steady() - began)), 2 * SECOND));
+}
+
+bool drainer_refresh(struct request *request)
+{
+    struct drainer *drainer = &request->hub->drainer;
+    /* Users cannot make the hub ask slurmctld more than once a second. */
+    int64_t since = request->arrived - (request_is_admin(request) ? 0 : FRESH_FOR);
+    if (drainer->seen_at >= since || drainer->no_slurm ||
+        !request_wait(request, TOPIC_SLURM, REFRESH_WAIT))
+        return false;
+    if (drainer->asked_at < since) {
+        drainer->look_wanted = true;
+        timer_hasten(drainer->timer, 0);
+    }
+    return true;
+}
+
+void drainer_open(struct hub *hub)
+{
+    store_begin(&hub->store, true);
+    store_run(
+        &hub->store,
+        "UPDATE action SET outcome = 'failed', error = 'the hub stopped before Slurm answered'"
+        " WHERE outcome = 'pending'",
+        {0});
+    record_commit(hub);
+    hub->drainer.look_wanted = true;
+    hub->drainer.timer = timer_new(&hub->service, on_tick, hub);
+    timer_set(hub->drainer.timer, 0);
+}
+
+void drainer_close(struct hub *hub)
+{
+    struct drainer *drainer = &hub->drainer;
+    event_free(drainer->timer);
+    plan_free(&drainer->plan);
+    errands_free(&drainer->queued);
+    errands_free(&drainer->sent);
+    findings_free(&drainer->failures);
+    names_free(&drainer->logged);
+    free(drainer->no_slurm);
+}

@@ -1,0 +1,282 @@
+/* libmicrohttpd on the hub's event loop.
+ *
+ * A request passes a flat list of checks. Its sender is known before a byte of its body is kept,
+ * and a handler sees only one that is whole, signed and allowed.
+ */
+#include <microhttpd.h>
+#include <sys/resource.h>
+
+#include "api/auth.h"
+#include "base/clock.h"
+#include "base/user.h"
+#include "hub.h"
+
+#define IDLE_SECONDS 60
+#define CONNECTION_BYTES (32 * KB) /* for its headers */
+#define SPARE_FILES 64
+
+const char *request_argument(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static const char *header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+bool request_is_admin(const struct request *request)
+{
+    const struct config *config = &request->hub->service.config;
+    return request->uid == 0 || user_in_list(config->hub_user, request->uid) ||
+           user_in_list(config->admins, request->uid);
+}
+
+static void respond(struct request *request, int status, json_object *reply)
+{
+    const char *text = json_write(reply);
+    size_t length = strlen(text);
+    request->status = status;
+    request->response =
+        MHD_create_response_from_buffer(length, (void *)text, MHD_RESPMEM_MUST_COPY);
+    if (request->response) {
+        auto_buf struct buf why = {0};
+        auto_free char *claim =
+            request->claim ? auth_reply_claim(request->credential, status, text, length) : NULL;
+        auto_free char *signature =
+            claim ? auth_sign(request->hub->service.config.munge_socket, claim, &why) : NULL;
+        MHD_add_response_header(request->response, "Content-Type", "application/json");
+        if (signature)
+            MHD_add_response_header(request->response, AUTH_REPLY_HEADER, signature);
+    }
+    json_object_put(reply);
+    if (request->suspended) {
+        request->suspended = false;
+        LIST_REMOVE(request, link);
+        event_del(request->timer);
+        MHD_resume_connection(request->connection);
+        timer_hasten(request->hub->server_timer, 0);
+    }
+}
+
+void request_answer(struct request *request, json_object *reply)
+{
+    respond(request, MHD_HTTP_OK, reply);
+}
+
+void request_refuse(struct request *request, int status, const char *format, ...)
+{
+    auto_buf struct buf text = {0};
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&text, format, arguments);
+    va_end(arguments);
+    text_set(line, buf_text(&text));
+    json_object *reply = json_object_new_object();
+    json_set_text(reply, "error", line);
+    respond(request, status, reply);
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct request *request = context;
+    request->route->serve(request);
+}
+
+bool request_wait(struct request *request, enum topic topic, int64_t limit)
+{
+    int64_t left = request->arrived + limit - clock_steady();
+    if (left > 0 && !request->timer)
+        request->timer = evtimer_new(request->hub->service.base, on_wake, request);
+    if (left <= 0 || !request->timer)
+        return false;
+    if (request->suspended)
+        LIST_REMOVE(request, link);
+    else
+        MHD_suspend_connection(request->connection);
+    request->suspended = true;
+    request->waits++;
+    LIST_INSERT_HEAD(&request->hub->waiting[topic], request, link);
+    timer_set(request->timer, left);
+    return true;
+}
+
+void request_wake(struct request *request)
+{
+    timer_set(request->timer, 0);
+}
+
+void requests_wake(struct hub *hub, enum topic topic)
+{
+    struct request *request;
+    LIST_FOREACH (request, &hub->waiting[topic], link)
+        request_wake(request);
+}
+
+static bool identify(struct request *request)
+{
+    auto_buf struct buf why = {0};
+    text_replace(&request->credential,
+                 text_after(header(request, AUTH_REQUEST_HEADER), AUTH_SCHEME));
+    int error = request->credential
+                    ? auth_open(request->hub->service.config.munge_socket, request->credential,
+                                &request->uid, &request->claim, &why)
+                    : -EACCES;
+    if (error)
+        request_refuse(request,
+                       error == -EACCES ? MHD_HTTP_UNAUTHORIZED : MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "%s", text_or(why.data, "a munge credential is required"));
+    return !error;
+}
+
+static void admit(struct request *request, const char *method, const char *path)
+{
+    bool path_known;
+    int64_t length = 0;
+    const struct route *route = request->route = route_find(method, path, &path_known);
+    int64_t limit =
+        route && route->access == FOR_NODES ? MAX_REQUEST_BYTES : MAX_USER_REQUEST_BYTES;
+    if (!route && path_known)
+        request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s does not take %s", path, method);
+    else if (!route)
+        request_refuse(request, MHD_HTTP_NOT_FOUND, "this hub (" VERSION ") has no %s", path);
+    else if (route->access == FOR_NODES && request->uid != 0)
+        request_refuse(request, MHD_HTTP_FORBIDDEN, "only root may report for a node");
+    else if (route->access == FOR_ADMINS && !request_is_admin(request))
+        request_refuse(
+            request, MHD_HTTP_FORBIDDEN,
+            "only root and the admins named in rollcall.conf may do that, and you are %s",
+            user_name(request->uid).text);
+    else if (header(request, "Transfer-Encoding") ||
+             text_parse_number(text_or(header(request, "Content-Length"), "0"), &length) < 0)
+        request_refuse(request, MHD_HTTP_LENGTH_REQUIRED, "a body needs a Content-Length");
+    else if (length > limit)
+        request_refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, "the body has %s; the limit is %s",
+                       text_size(length).text, text_size(limit).text);
+}
+
+static void serve(struct request *request, const char *method)
+{
+    const struct buf *upload = &request->upload;
+    auto_free char *claim =
+        auth_request_claim(method, request->target, upload->data, upload->length);
+    if (upload->failed || !claim)
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is out of memory");
+    else if (!text_equal(claim, request->claim))
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "the credential is for another request");
+    else if (text_equal(method, "POST") &&
+             !(request->body = json_parse(buf_text(upload), upload->length)))
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "the body must be one JSON object, at most %d deep", MAX_JSON_DEPTH);
+    else
+        request->route->serve(request);
+    buf_free(&request->upload);
+}
+
+static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *bytes,
+                                  size_t *length, void **context)
+{
+    (void)hub, (void)version;
+    struct request *request = *context;
+    if (!request)
+        return MHD_NO;
+    if (!request->opened) {
+        request->opened = true;
+        if (identify(request))
+            admit(request, method, path);
+    } else if (*length) {
+        buf_add(&request->upload, bytes, *length);
+        *length = 0;
+    } else if (!request->status) {
+        request->arrived = clock_steady();
+        serve(request, method);
+    }
+    if (!request->status)
+        return MHD_YES;
+    return MHD_queue_response(connection, (unsigned)request->status, request->response);
+}
+
+/* Only here is the target seen as it was signed. */
+static void *on_begin(void *hub, const char *target, struct MHD_Connection *connection)
+{
+    struct request *request = calloc(1, sizeof *request);
+    if (request)
+        *request = (struct request){.hub = hub, .connection = connection, .uid = (uid_t)-1};
+    if (request)
+        text_replace(&request->target, text_or(target, ""));
+    return request;
+}
+
+static void on_end(void *hub, struct MHD_Connection *connection, void **context,
+                   enum MHD_RequestTerminationCode how)
+{
+    (void)hub, (void)connection, (void)how;
+    struct request *request = *context;
+    if (!request)
+        return;
+    if (request->response)
+        MHD_destroy_response(request->response);
+    if (request->timer)
+        event_free(request->timer);
+    json_object_put(request->body);
+    buf_free(&request->upload);
+    free(request->target);
+    free(request->credential);
+    free(request->claim);
+    free(request);
+    *context = NULL;
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    MHD_UNSIGNED_LONG_LONG wait;
+    MHD_run(hub->server);
+    if (MHD_get_timeout(hub->server, &wait) == MHD_YES)
+        timer_hasten(hub->server_timer, (int64_t)wait);
+}
+
+static struct MHD_Daemon *listen_on(struct hub *hub, int port, unsigned families)
+{
+    struct rlimit files = {1024, 1024};
+    getrlimit(RLIMIT_NOFILE, &files);
+    unsigned most = (unsigned)min64((int64_t)(files.rlim_cur & INT32_MAX), 4 * (int64_t)MAX_HOSTS);
+    return MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | families, (uint16_t)port, NULL, NULL, on_request,
+        hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub, MHD_OPTION_NOTIFY_COMPLETED, on_end, hub,
+        MHD_OPTION_CONNECTION_LIMIT, most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT,
+        IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_END);
+}
+
+int http_open(struct hub *hub)
+{
+    int port = config_hub_port(&hub->service.config);
+    hub->server = listen_on(hub, port, MHD_USE_DUAL_STACK);
+    if (!hub->server) /* many clusters boot without IPv6 */
+        hub->server = listen_on(hub, port, 0);
+    if (!hub->server) {
+        service_log("cannot listen on port %d: %s", port, strerror(errno));
+        return -EIO;
+    }
+    int fd = MHD_get_daemon_info(hub->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    hub->server_timer = timer_new(&hub->service, on_ready, hub);
+    hub->server_ready = event_new(hub->service.base, fd, EV_READ | EV_PERSIST, on_ready, hub);
+    timer_set(hub->server_timer, 0);
+    return hub->server_ready && event_add(hub->server_ready, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+void http_close(struct hub *hub)
+{
+    for (size_t topic = 0; topic < COUNT(hub->waiting); topic++)
+        while (!LIST_EMPTY(&hub->waiting[topic]))
+            request_refuse(LIST_FIRST(&hub->waiting[topic]), MHD_HTTP_SERVICE_UNAVAILABLE,
+                           "the hub is stopping");
+    MHD_run(hub->server);
+    event_free(hub->server_ready);
+    event_free(hub->server_timer);
+    MHD_stop_daemon(hub->server);
+}

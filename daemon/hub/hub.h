@@ -1,0 +1,229 @@
+/* rollcall-hub: one event loop, and no threads. It never calls Slurm itself.
+ *
+ *   http      requests: who sent them, their limits, and signed answers
+ *   routes    the table of routes; intake, status, why and admin serve them
+ *   roster    the nodes: Slurm's view of each, what it last said, and its orders
+ *   slurm     one conversation at a time with slurmctld, through a child
+ *   drainer   runs the policy, and stores each action before it is taken
+ *   jobs      steps and their parts, in the store
+ *   teller    gets each step's verdict to its user, once
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "../service.h"
+#include "job/verdict.h"
+#include "policy/policy.h"
+#include "store.h"
+
+/* What a request can wait for. */
+enum topic { TOPIC_OWN, TOPIC_SLURM, TOPIC_JOBS };
+
+/* A handler either answers or waits. After a wait it is called again from the top. */
+struct request {
+    LIST_ENTRY(request) link; /* while it waits for a topic */
+    struct hub *hub;
+    const struct route *route;
+    uid_t uid;
+    json_object *body;
+    int64_t arrived; /* on the steady clock */
+    int waits;       /* so far */
+    int64_t mark;    /* the handler's, from one call to the next */
+
+    /* http.c's own. */
+    struct MHD_Connection *connection;
+    struct MHD_Response *response;
+    int status;
+    char *target, *credential, *claim;
+    struct buf upload;
+    struct event *timer;
+    bool opened, suspended;
+};
+
+struct route {
+    const char *method, *path;
+    enum { FOR_USERS, FOR_ADMINS, FOR_NODES } access;
+    void (*serve)(struct request *request);
+};
+
+/* The hub's side of a node: `context` in struct node. Times are on the steady clock. */
+struct contact {
+    int64_t heard;    /* 0 if not since the hub started or the node was away */
+    int64_t expected; /* from when silence counts */
+    bool behind;      /* it has events or a change of health still to send */
+    bool down;        /* in Slurm */
+    char *edition, *version, *config_error;
+    json_object *health, *readings;
+    json_object *orders;
+    struct request *listening; /* its open heartbeat */
+};
+
+/* An action on its way to Slurm. */
+struct errand {
+    int64_t id; /* in the history */
+    enum verb verb;
+    enum hold_kind kind;
+    char code[CODE_SIZE];
+    char *nodes, *reason;
+};
+
+struct errands {
+    struct errand *at;
+    size_t count;
+};
+
+struct slurm_talk {
+    pid_t pid; /* 0 when there is none */
+    int output, errors;
+    struct event *ended, *deadline;
+    void (*done)(struct hub *hub, json_object *reply, const char *error);
+};
+
+struct drainer {
+    struct event *timer;
+    struct plan plan; /* the latest, for its findings */
+    struct errands queued, sent;
+    int64_t asked_at, seen_at; /* when the latest look, and the latest good one, began */
+    int64_t heard_at;          /* when that one ended */
+    bool look_wanted;
+    char *no_slurm;           /* why the latest look failed */
+    struct findings failures; /* what Slurm last refused */
+    struct names logged;
+};
+
+struct hub {
+    struct service service;
+    struct store store;
+    struct cluster cluster;
+    json_object *view; /* Slurm's, as last seen */
+    struct slurm_talk slurm;
+    struct drainer drainer;
+    int64_t ticked_at;
+
+    struct MHD_Daemon *server;
+    struct event *server_ready, *server_timer;
+    LIST_HEAD(, request) waiting[TOPIC_JOBS + 1];
+
+    TAILQ_HEAD(, watch) watches;
+    void *watches_by_step;
+};
+
+/* http.c */
+int http_open(struct hub *hub);
+void http_close(struct hub *hub);
+const char *request_argument(const struct request *request, const char *name);
+bool request_is_admin(const struct request *request);
+
+/* Takes over the reply. */
+void request_answer(struct request *request, json_object *reply);
+PRINTF(3) void request_refuse(struct request *request, int status, const char *format, ...);
+
+/* Waits for news of the topic, until `limit` after the request arrived. False if that has passed.
+ */
+bool request_wait(struct request *request, enum topic topic, int64_t limit);
+void request_wake(struct request *request);
+void requests_wake(struct hub *hub, enum topic topic);
+
+/* routes.c. NULL if there is none; `path_known` then tells a wrong method from a wrong path. */
+const struct route *route_find(const char *method, const char *path, bool *path_known);
+void serve_report(struct request *request);
+void serve_heartbeat(struct request *request);
+void serve_status(struct request *request);
+void serve_node(struct request *request);
+void serve_history(struct request *request);
+void serve_why(struct request *request);
+void serve_drain(struct request *request);
+void serve_resume(struct request *request);
+void serve_mute(struct request *request);
+
+/* roster.c */
+static inline struct contact *contact_of(const struct node *node)
+{
+    return node->context;
+}
+
+/* Makes the cluster match `view` and the config. */
+void roster_update(struct hub *hub);
+void roster_close(struct hub *hub);
+
+/* By NodeName or host name. */
+struct node *roster_find(const struct hub *hub, const char *name);
+
+/* The nodes that a hostlist of nodes and modules names, or all for NULL. Otherwise it has refused
+ * the request, or made it wait for Slurm. The caller frees `nodes->at`. */
+bool roster_select(struct request *request, const char *text, struct indexes *nodes);
+
+/* Whether a hostlist names any of the nodes, which are in rising order. */
+bool roster_names_any(const struct hub *hub, const char *hostlist, const struct indexes *nodes);
+const char *roster_module(const struct hub *hub, const struct node *node);
+void roster_heard(struct hub *hub, struct node *node);
+void roster_notice_silence(struct hub *hub);
+
+/* Takes over the order. */
+void roster_order(struct node *node, json_object *order);
+void roster_order_type(struct node *node, const char *type);
+
+/* records.c: nodes and actions in the store. Call the writers inside a transaction. */
+void record_load_node(struct hub *hub, struct node *node);
+void record_health(struct hub *hub, const struct node *node, int64_t time);
+void record_note(struct hub *hub, const struct node *node, int64_t time, const char *note);
+
+struct deed {
+    const char *verb, *nodes, *code, *reason, *actor;
+    const struct findings *evidence;
+    bool dry_run, pending;
+};
+
+int64_t record_action(struct hub *hub, const struct deed *deed);
+void record_outcome(struct hub *hub, int64_t id, const char *outcome, const char *error);
+
+/* These commit, and log a failure. The second first writes the holds that have changed. */
+int record_commit(struct hub *hub);
+int record_commit_holds(struct hub *hub);
+
+/* slurm.c */
+void slurm_open(struct hub *hub);
+void slurm_close(struct hub *hub);
+
+/* Calls `done` later, once, with the reply or with why there is none. */
+void slurm_ask(struct hub *hub, json_object *question,
+               void (*done)(struct hub *hub, json_object *reply, const char *error));
+
+/* drainer.c */
+void drainer_open(struct hub *hub);
+void drainer_close(struct hub *hub);
+
+/* Has the request wait for a look at Slurm that began after it arrived. False once there is one, or
+ * it has waited enough. */
+bool drainer_refresh(struct request *request);
+
+/* Stores the action and sets it going. Returns its id in the history, or a negative errno. */
+int64_t drainer_take(struct hub *hub, const struct action *action, const char *actor);
+
+/* What is wrong with the cluster as a whole, and with the hub. */
+void drainer_findings(const struct hub *hub, struct findings *out);
+
+/* jobs.c. A step's key is its row in the store. */
+void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);
+void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
+void jobs_verdict(struct hub *hub, const struct parts *parts, struct findings *out);
+
+/* Drops the findings that the user has heard of, or is not to be told unasked. */
+void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings);
+void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const char *code);
+
+/* Asks the step's nodes for the news that they have put off. */
+void jobs_flush(struct hub *hub, const struct parts *parts);
+
+/* teller.c */
+void teller_notice(struct hub *hub, int64_t key, bool troubled);
+void teller_close(struct hub *hub);
+
+/* status.c: hides what a finding says of another user's processes or files. */
+void findings_redact(struct findings *findings, const struct request *request);
+
+/* history.c: a reply with the last `most` actions up to the id `latest`. `nodes` is NULL for all.
+ */
+json_object *history_reply(struct request *request, int64_t latest, const struct indexes *nodes,
+                           int64_t most);

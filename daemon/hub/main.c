@@ -1,0 +1,64 @@
+#include "base/clock.h"
+#include "hub.h"
+
+#define PRUNE_INTERVAL (10 * MINUTE)
+
+static const char help[] =
+    "Usage: rollcall-hub [--config FILE] [--check-config]\n"
+    "Collects what the nodes find, answers users and admins, and drains bad nodes. One runs for\n"
+    "each cluster, as root or SlurmUser.\n"
+    "\n"
+    "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
+    "  --check-config  read the config, say what is wrong with it, and exit\n";
+
+static struct event *prune_timer;
+
+static void on_prune(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    int64_t keep = hub->service.config.keep;
+    bool more = store_prune(&hub->store, clock_wall() - keep);
+    timer_set(prune_timer, more ? SECOND / 10 : min64(keep, PRUNE_INTERVAL));
+}
+
+static void on_reload(void *hub)
+{
+    roster_update(hub);
+    timer_set(prune_timer, 0);
+}
+
+int main(int argc, char **argv)
+{
+    static struct hub hub = {.service = {.reloaded = on_reload, .context = &hub}};
+    TAILQ_INIT(&hub.watches);
+    service_open(&hub.service, argc, argv, help, NULL);
+    auto_free char *path = text_format("%s/hub.db", hub.service.config.state_dir);
+    if (!path)
+        return 3;
+    if (store_open(&hub.store, path) < 0) {
+        service_log("cannot use %s, and have left it as it is: %s", path,
+                    buf_text(&hub.store.error));
+        return 3;
+    }
+    if (http_open(&hub) < 0)
+        return 3;
+    slurm_open(&hub);
+    drainer_open(&hub);
+    prune_timer = timer_new(&hub.service, on_prune, &hub);
+    timer_set(prune_timer, 0);
+    service_log("version " VERSION " listens on port %d, with drain = %s",
+                config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
+
+    service_run(&hub.service);
+
+    http_close(&hub);
+    event_free(prune_timer);
+    teller_close(&hub);
+    drainer_close(&hub);
+    slurm_close(&hub);
+    roster_close(&hub);
+    store_close(&hub.store);
+    service_close(&hub.service);
+    return 0;
+}

@@ -1,0 +1,125 @@
+/* Nodes and actions in the store. */
+#include "base/clock.h"
+#include "hub.h"
+
+static const char *const hold_names[] = {"none", "node", "module", "admin"};
+
+int record_commit(struct hub *hub)
+{
+    static bool failing;
+    int error = store_commit(&hub->store);
+    if (error && !failing)
+        service_log("cannot write to the database: %s; nothing is drained until it can",
+                    buf_text(&hub->store.error));
+    else if (!error && failing)
+        service_log("the database can be written again");
+    failing = error != 0;
+    return error;
+}
+
+static json_object *hold_to_json(const struct hold *hold)
+{
+    json_object *object = json_object_new_object();
+    json_set_text(object, "kind", hold_names[hold->kind]);
+    json_set_text(object, "code", hold->code);
+    json_object *drains = json_set_list(object, "drains");
+    for (size_t i = 0; i < COUNT(hold->drains) && hold->drains[i]; i++)
+        json_append(drains, json_object_new_int64(hold->drains[i]));
+    json_set_number(object, "resumed_at", hold->resumed_at);
+    json_set_flag(object, "taken_over", hold->taken_over);
+    json_set_flag(object, "pretend", hold->pretend);
+    json_set_number(object, "muted_until", hold->muted_until);
+    json_set_text(object, "muted_code", hold->muted_code);
+    return object;
+}
+
+static void hold_from_json(struct hold *hold, json_object *object)
+{
+    hold->kind = max64(text_choose(json_text(object, "kind"), hold_names, COUNT(hold_names)), 0);
+    text_set(hold->code, json_text(object, "code"));
+    json_object *drains = json_list(object, "drains");
+    for (size_t i = 0; i < COUNT(hold->drains) && i < json_length(drains); i++)
+        hold->drains[i] = json_object_get_int64(json_object_array_get_idx(drains, i));
+    hold->resumed_at = json_number(object, "resumed_at", 0);
+    hold->taken_over = json_flag(object, "taken_over");
+    hold->pretend = json_flag(object, "pretend");
+    hold->muted_until = json_number(object, "muted_until", 0);
+    text_set(hold->muted_code, json_text(object, "muted_code"));
+}
+
+void record_load_node(struct hub *hub, struct node *node)
+{
+    struct contact *contact = contact_of(node);
+    store_each (row, &hub->store, "SELECT health, edition, hold FROM node WHERE name = ?",
+                TEXT(node->name)) {
+        auto_json json_object *hold = row_json(row, 2);
+        hold_from_json(&node->hold, hold);
+        text_replace(&contact->edition, row_text(row, 1));
+        contact->health = row_json(row, 0);
+        json_findings(contact->health, &node->findings);
+        node->has_reported = contact->health != NULL;
+    }
+}
+
+void record_health(struct hub *hub, const struct node *node, int64_t time)
+{
+    const struct contact *contact = contact_of(node);
+    store_run(&hub->store,
+              "INSERT INTO node (name, health, edition) VALUES (?1, ?2, ?3)"
+              " ON CONFLICT DO UPDATE SET health = ?2, edition = ?3",
+              TEXT(node->name), TEXT(json_write(contact->health)), TEXT(contact->edition));
+
+    auto_buf struct buf codes = {0};
+    auto_json json_object *findings = json_object_new_object();
+    array_each (finding, &node->findings)
+        buf_printf(&codes, "%s %s %s;", severity_names[finding->severity], finding->code,
+                   text_or(finding->subject, ""));
+    json_set_findings(findings, &node->findings);
+    /* A daemon that restarts says it all again, which is no change. */
+    store_run(&hub->store,
+              "INSERT INTO past (node, time, codes, findings) SELECT ?1, ?2, ?3, ?4 WHERE ?3 IS NOT"
+              " (SELECT codes FROM past WHERE node = ?1 AND codes NOT NULL ORDER BY id DESC)",
+              TEXT(node->name), NUMBER(time), TEXT(buf_text(&codes)), TEXT(json_write(findings)));
+}
+
+int record_commit_holds(struct hub *hub)
+{
+    array_each (node, &hub->cluster.nodes) {
+        if (!node->hold_changed)
+            continue;
+        auto_json json_object *hold = hold_to_json(&node->hold);
+        store_run(
+            &hub->store,
+            "INSERT INTO node (name, hold) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET hold = ?2",
+            TEXT(node->name), TEXT(json_write(hold)));
+    }
+    int error = record_commit(hub);
+    array_each (node, &hub->cluster.nodes)
+        node->hold_changed &= error != 0;
+    return error;
+}
+
+void record_note(struct hub *hub, const struct node *node, int64_t time, const char *note)
+{
+    store_run(&hub->store, "INSERT INTO past (node, time, note) VALUES (?, ?, ?)", TEXT(node->name),
+              NUMBER(time), TEXT(note));
+}
+
+int64_t record_action(struct hub *hub, const struct deed *deed)
+{
+    auto_json json_object *evidence = json_object_new_object();
+    json_set_findings(evidence, deed->evidence ? deed->evidence : &(struct findings){0});
+    return store_number(
+        &hub->store, -EIO,
+        "INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        NUMBER(clock_wall()), TEXT(deed->verb), TEXT(deed->nodes), TEXT(text_or(deed->code, NULL)),
+        TEXT(deed->reason), TEXT(deed->actor), NUMBER(deed->dry_run),
+        TEXT(deed->pending ? "pending" : "done"), TEXT(json_write(evidence)));
+}
+
+void record_outcome(struct hub *hub, int64_t id, const char *outcome, const char *error)
+{
+    store_run(&hub->store, "UPDATE action SET outcome = ?, error = ? WHERE id = ?", TEXT(outcome),
+              TEXT(error), NUMBER(id));
+}

@@ -1,0 +1,281 @@
+/* The nodes are those that Slurm lists. What the hub knows of one outlives every new list. */
+#include <microhttpd.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "config/modules.h"
+#include "hub.h"
+
+#define MAX_ORDERS 256
+/* A longer gap between two ticks means that the hub itself was not listening. */
+#define FROZEN_AFTER (3 * SECOND)
+
+static void contact_free(struct contact *contact)
+{
+    if (!contact)
+        return;
+    free(contact->edition);
+    free(contact->version);
+    free(contact->config_error);
+    json_object_put(contact->health);
+    json_object_put(contact->readings);
+    json_object_put(contact->orders);
+    free(contact);
+}
+
+static void release(struct cluster *cluster)
+{
+    array_each (node, &cluster->nodes)
+        contact_free(node->context);
+    cluster_free(cluster);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    return hostlist_compare(((const struct node *)a)->name, ((const struct node *)b)->name);
+}
+
+static int compare_indexes(const void *a, const void *b)
+{
+    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
+}
+
+static void add_node(struct hub *hub, struct cluster *fresh, const char *name, json_object *run)
+{
+    struct node *known = cluster_find(&hub->cluster, name);
+    struct contact *contact = known && known->context ? known->context : calloc(1, sizeof *contact);
+    struct node *node = contact ? array_push(&fresh->nodes) : NULL;
+    if (!node) {
+        if (!known || contact != known->context)
+            free(contact);
+        return;
+    }
+    if (known && known->context) {
+        *node = *known;
+        known->context = known->reason = NULL;
+        known->findings = (struct findings){0};
+    } else {
+        text_set(node->name, name);
+        node->context = contact;
+        contact->expected = clock_steady();
+        record_load_node(hub, node);
+    }
+    node->drained = json_flag(run, "drained");
+    node->absent = json_flag(run, "absent");
+    contact->down = json_flag(run, "down");
+    text_replace(&node->reason, json_text(run, "reason"));
+    node->owner = !node->drained && !contact->down          ? OWNER_NONE
+                  : text_after(node->reason, REASON_PREFIX) ? OWNER_US
+                                                            : OWNER_OTHER;
+}
+
+static struct group *group_named(struct groups *groups, const char *name)
+{
+    struct group *group = groups_find(groups, name);
+    if (!group && (group = array_push(groups)))
+        text_set(group->name.text, name);
+    return group;
+}
+
+static void find_modules(struct cluster *cluster, const struct config *config)
+{
+    struct module_finder finder;
+    module_finder_open(&finder, config);
+    array_each (node, &cluster->nodes) {
+        struct label name = module_find(&finder, node->name);
+        struct group *module = *name.text ? group_named(&cluster->modules, name.text) : NULL;
+        bool joined =
+            module && indexes_add(&module->members, (size_t)(node - cluster->nodes.at)) == 0;
+        node->module = joined ? (size_t)(module - cluster->modules.at) : NO_MODULE;
+        node->in_scope = !text_or(config->drain_partitions, NULL);
+    }
+    module_finder_close(&finder);
+}
+
+static void add_partition(struct cluster *cluster, const struct config *config, json_object *item)
+{
+    auto_names struct names names = {0};
+    const char *name = text_or(json_text(item, "name"), "");
+    struct group *partition = group_named(&cluster->partitions, name);
+    if (!partition)
+        return;
+    hostlist_expand(&names, text_or(json_text(item, "nodes"), ""));
+    bool in_scope = text_in_list(config->drain_partitions, name);
+    array_each (member, &names) {
+        struct node *node = cluster_find(cluster, *member);
+        if (!node)
+            continue;
+        indexes_add(&partition->members, (size_t)(node - cluster->nodes.at));
+        node->in_scope |= in_scope;
+    }
+    array_sort(&partition->members, compare_indexes);
+}
+
+void roster_update(struct hub *hub)
+{
+    struct cluster fresh = {0};
+    json_object *runs = json_list(hub->view, "nodes");
+    json_each (run, runs) {
+        auto_names struct names names = {0};
+        hostlist_expand(&names, text_or(json_text(run, "names"), ""));
+        array_each (name, &names)
+            add_node(hub, &fresh, *name, run);
+    }
+    array_sort(&fresh.nodes, compare_nodes);
+    find_modules(&fresh, &hub->service.config);
+    json_object *partitions = json_list(hub->view, "partitions");
+    json_each (partition, partitions)
+        add_partition(&fresh, &hub->service.config, partition);
+    release(&hub->cluster);
+    hub->cluster = fresh;
+}
+
+void roster_close(struct hub *hub)
+{
+    release(&hub->cluster);
+    json_drop(&hub->view);
+}
+
+struct node *roster_find(const struct hub *hub, const char *name)
+{
+    json_object *hosts = json_member(hub->view, "hosts", json_type_object);
+    char short_name[MAX_HOST_NAME + 1];
+    snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(name, "."), name);
+    const char *guesses[] = {name, json_text(hosts, name), short_name,
+                             json_text(hosts, short_name)};
+    struct node *node = NULL;
+    for (size_t i = 0; !node && i < COUNT(guesses); i++)
+        node = cluster_find(&hub->cluster, guesses[i]);
+    return node;
+}
+
+static bool choose(struct request *request, const char *text, bool *chosen)
+{
+    const struct cluster *cluster = &request->hub->cluster;
+    auto_names struct names names = {0};
+    int error = hostlist_expand(&names, text);
+    if (error || !names.count) {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST, "\"%.200s\" %s", text,
+                       error == -E2BIG ? "names too many nodes"
+                                       : "is not a list of nodes or modules, such as n[1-4,7]");
+        return false;
+    }
+    array_each (name, &names) {
+        const struct node *node = cluster_find(cluster, *name);
+        const struct group *module = node ? NULL : groups_find(&cluster->modules, *name);
+        if (!node && !module) {
+            request_refuse(request, MHD_HTTP_BAD_REQUEST, "there is no node or module named %s",
+                           *name);
+            return false;
+        }
+        if (node)
+            chosen[node - cluster->nodes.at] = true;
+        else
+            array_each (index, &module->members)
+                chosen[*index] = true;
+    }
+    return true;
+}
+
+bool roster_select(struct request *request, const char *text, struct indexes *nodes)
+{
+    struct hub *hub = request->hub;
+    if (drainer_refresh(request))
+        return false;
+    auto_free bool *chosen = calloc(hub->cluster.nodes.count + 1, sizeof *chosen);
+    if (!hub->view || !chosen) {
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "the hub has not reached slurmctld yet: %s",
+                       text_or(hub->drainer.no_slurm, "it is still asking"));
+        return false;
+    }
+    if (text && !choose(request, text, chosen))
+        return false;
+    for (size_t i = 0; i < hub->cluster.nodes.count; i++)
+        if (!text || chosen[i])
+            indexes_add(nodes, i);
+    return true;
+}
+
+bool roster_names_any(const struct hub *hub, const char *hostlist, const struct indexes *nodes)
+{
+    auto_names struct names names = {0};
+    hostlist_expand(&names, hostlist);
+    array_each (name, &names) {
+        const struct node *node = cluster_find(&hub->cluster, *name);
+        size_t index = node ? (size_t)(node - hub->cluster.nodes.at) : SIZE_MAX;
+        if (nodes->count && bsearch(&index, nodes->at, nodes->count, sizeof index, compare_indexes))
+            return true;
+    }
+    return false;
+}
+
+const char *roster_module(const struct hub *hub, const struct node *node)
+{
+    return node->module == NO_MODULE ? NULL : hub->cluster.modules.at[node->module].name.text;
+}
+
+static void note_silence(struct hub *hub, struct node *node, bool silent)
+{
+    node->silent = silent;
+    if (node->has_reported && !node->absent)
+        record_note(hub, node, clock_wall(), silent ? "fell silent" : "reports again");
+}
+
+void roster_heard(struct hub *hub, struct node *node)
+{
+    struct contact *contact = contact_of(node);
+    contact->heard = contact->expected = clock_steady();
+    if (!node->silent)
+        return;
+    store_begin(&hub->store, false);
+    note_silence(hub, node, false);
+    record_commit(hub);
+}
+
+void roster_notice_silence(struct hub *hub)
+{
+    int64_t now = clock_steady(), limit = config_silent_after(&hub->service.config);
+    bool frozen = now - hub->ticked_at > FROZEN_AFTER, writing = false;
+    hub->ticked_at = now;
+    array_each (node, &hub->cluster.nodes) {
+        struct contact *contact = contact_of(node);
+        if (node->absent || (frozen && !node->silent))
+            contact->expected = now;
+        bool silent = now - contact->expected > limit;
+        if (silent != node->silent) {
+            if (!writing)
+                store_begin(&hub->store, false);
+            writing = true;
+            note_silence(hub, node, silent);
+        }
+        node->current = node->has_reported && contact->heard && now - contact->heard <= limit &&
+                        !contact->behind;
+    }
+    if (writing)
+        record_commit(hub);
+}
+
+void roster_order(struct node *node, json_object *order)
+{
+    struct contact *contact = contact_of(node);
+    if (!contact->orders)
+        contact->orders = json_object_new_array();
+    json_each (waiting, contact->orders)
+        if (order && json_object_equal(waiting, order))
+            json_drop(&order);
+    if (!order)
+        return;
+    if (json_length(contact->orders) >= MAX_ORDERS)
+        json_object_array_del_idx(contact->orders, 0, 1);
+    json_append(contact->orders, order);
+    if (contact->listening)
+        request_wake(contact->listening);
+}
+
+void roster_order_type(struct node *node, const char *type)
+{
+    json_object *order = json_object_new_object();
+    json_set_text(order, "type", type);
+    roster_order(node, order);
+}

@@ -1,0 +1,27 @@
+/* The table of routes. A released route keeps its meaning; docs/api.md lists them all. */
+#include "hub.h"
+
+static const struct route routes[] = {
+    {"POST", "/v1/report", FOR_NODES, serve_report},
+    {"POST", "/v1/heartbeat", FOR_NODES, serve_heartbeat},
+    {"GET", "/v1/status", FOR_USERS, serve_status},
+    {"GET", "/v1/node", FOR_USERS, serve_node},
+    {"GET", "/v1/history", FOR_USERS, serve_history},
+    {"GET", "/v1/why", FOR_USERS, serve_why},
+    {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
+    {"POST", "/v1/resume", FOR_ADMINS, serve_resume},
+    {"POST", "/v1/mute", FOR_ADMINS, serve_mute},
+};
+
+const struct route *route_find(const char *method, const char *path, bool *path_known)
+{
+    *path_known = false;
+    for (const struct route *route = routes; route < routes + COUNT(routes); route++) {
+        if (!text_equal(route->path, path))
+            continue;
+        *path_known = true;
+        if (text_equal(route->method, method))
+            return route;
+    }
+    return NULL;
+}

@@ -1,0 +1,178 @@
+/* How the cluster is, and how one node is. */
+#include <microhttpd.h>
+
+#include "base/clock.h"
+#include "finding/codes.h"
+#include "finding/merge.h"
+#include "hub.h"
+
+#define MAX_PAST 100
+
+void findings_redact(struct findings *findings, const struct request *request)
+{
+    array_each (finding, findings) {
+        const struct evidence *owner = finding_evidence(finding, "uid");
+        if (!owner || owner->number == request->uid || request_is_admin(request))
+            continue;
+        finding_summarize(finding, "%s", code_find(finding->code)->meaning);
+        text_replace(&finding->advice, NULL);
+        text_replace(&finding->subject, NULL);
+        finding_forget_evidence(finding);
+    }
+}
+
+static const char *health_of(const struct node *node)
+{
+    if (!node->absent && (node->silent || !node->has_reported))
+        return "silent";
+    return node->absent                                     ? "ok"
+           : findings_reach(&node->findings, SEVERITY_FAIL) ? "fail"
+           : findings_reach(&node->findings, SEVERITY_WARN) ? "warn"
+                                                            : "ok";
+}
+
+static void describe(const struct hub *hub, const struct node *node, json_object *object)
+{
+    json_set_text(object, "name", node->name);
+    json_set_text(object, "module", roster_module(hub, node));
+    json_set_text(object, "health", health_of(node));
+    json_set_flag(object, "drained", node->drained);
+    json_set_flag(object, "down", contact_of(node)->down);
+    json_set_flag(object, "absent", node->absent);
+    json_set_text(object, "reason", node->owner == OWNER_NONE ? NULL : node->reason);
+    json_set_flag(object, "would_drain", node->hold.kind != HOLD_NONE && node->hold.pretend);
+    json_set_flag(object, "muted", clock_wall() < node->hold.muted_until);
+    json_object *list = json_set_list(object, "codes");
+    array_each (finding, &node->findings)
+        json_append(list, json_object_new_string(finding->code));
+}
+
+static void gather_node(const struct request *request, const struct node *node, bool alone,
+                        struct merge *merge)
+{
+    const struct hub *hub = request->hub;
+    const struct contact *contact = contact_of(node);
+    auto_findings struct findings findings = {0};
+    if (node->absent)
+        return;
+    array_each (finding, &node->findings)
+        if (alone || !names_has(&hub->drainer.plan.blames.everywhere, finding->code))
+            findings_copy(&findings, finding);
+    if (node->silent)
+        finding_advise(findings_add(&findings, "node.silent", SEVERITY_WARN, BLAME_UNKNOWN,
+                                    node->has_reported ? "rollcalld has stopped reporting"
+                                                       : "rollcalld has never reported"),
+                       "Check that it runs there and reaches the hub. Silence drains nothing.");
+    else if (contact->config_error)
+        finding_advise(findings_add(&findings, "node.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
+                                    contact->config_error),
+                       "rollcalld runs on its last good config until this is mended.");
+    findings_redact(&findings, request);
+    array_each (finding, &findings) {
+        if (node_mutes(node, finding->code, clock_wall())) {
+            finding->severity = SEVERITY_INFO;
+            finding_summarize(finding, "muted: %s", finding->summary);
+        }
+        merge_add(merge, node->name, finding);
+    }
+}
+
+static void set_findings(const struct request *request, const struct indexes *nodes, bool alone,
+                         json_object *reply)
+{
+    auto_findings struct findings wide = {0}, findings = {0};
+    struct merge merge = {0};
+    drainer_findings(request->hub, &wide);
+    array_each (finding, &wide)
+        if (!finding->nodes || roster_names_any(request->hub, finding->nodes, nodes))
+            findings_copy(&findings, finding);
+    array_each (index, nodes)
+        gather_node(request, &request->hub->cluster.nodes.at[*index], alone, &merge);
+    merge_finish(&merge, 0, &findings);
+    findings_sort(&findings);
+    json_set_text(reply, "drain", drain_mode_names[request->hub->service.config.drain]);
+    json_set_findings(reply, &findings);
+}
+
+void serve_status(struct request *request)
+{
+    struct indexes nodes = {0};
+    if (!roster_select(request, request_argument(request, "of"), &nodes))
+        return;
+    json_object *reply = json_object_new_object(), *list = json_set_list(reply, "nodes");
+    array_each (index, &nodes)
+        describe(request->hub, &request->hub->cluster.nodes.at[*index], json_append_object(list));
+    set_findings(request, &nodes, false, reply);
+    free(nodes.at);
+    request_answer(request, reply);
+}
+
+static void set_past(struct request *request, const struct node *node, json_object *reply)
+{
+    json_object *past = json_set_list(reply, "past");
+    store_each (row, &request->hub->store,
+                "SELECT time, note, findings FROM"
+                " (SELECT * FROM past WHERE node = ? ORDER BY id DESC LIMIT ?) ORDER BY id",
+                TEXT(node->name), NUMBER(MAX_PAST)) {
+        auto_json json_object *stored = row_json(row, 2);
+        auto_findings struct findings findings = {0};
+        auto_buf struct buf text = {0};
+        json_findings(stored, &findings);
+        findings_redact(&findings, request);
+        array_each (finding, &findings) {
+            buf_separate(&text, "; ");
+            buf_printf(&text, "%s [%s]", finding->summary, finding->code);
+        }
+        json_object *item = json_append_object(past);
+        json_set_number(item, "time", row_number(row, 0));
+        json_set_text(item, "text", text_or(row_text(row, 1), text_or(text.data, "healthy")));
+        json_set_findings(item, &findings);
+    }
+}
+
+static void set_checks(const struct request *request, const struct node *node, json_object *reply)
+{
+    const struct contact *contact = contact_of(node);
+    json_object *list = json_set_list(reply, "checks");
+    json_object *checks = json_list(contact->health, "checks");
+    json_each (check, checks) {
+        /* The detail of a check that found something repeats the finding, owner and all. */
+        bool open = text_equal(json_text(check, "status"), "ok") || request_is_admin(request);
+        json_object *item = json_append_object(list);
+        json_set_text(item, "name", json_text(check, "name"));
+        json_set_text(item, "status", json_text(check, "status"));
+        json_set_text(item, "detail", open ? json_text(check, "detail") : "");
+    }
+    json_set(reply, "readings",
+             contact->readings ? json_object_get(contact->readings) : json_object_new_object());
+}
+
+void serve_node(struct request *request)
+{
+    struct indexes nodes = {0};
+    const char *name = text_or(request_argument(request, "name"), "");
+    if (!roster_select(request, name, &nodes))
+        return;
+    const struct node *node = cluster_find(&request->hub->cluster, name);
+    if (node) {
+        const struct contact *contact = contact_of(node);
+        json_object *reply = json_object_new_object();
+        describe(request->hub, node, reply);
+        json_set_text(reply, "version", contact->version);
+        if (contact->heard)
+            json_set_number(reply, "heard", clock_wall() - (clock_steady() - contact->heard));
+        int64_t wait = hold_time(&node->hold, &request->hub->service.config);
+        if (node->passing_since && wait >= 0)
+            json_set_number(reply, "returns", node->passing_since + wait);
+        if (clock_wall() < node->hold.muted_until)
+            json_set_number(reply, "muted_until", node->hold.muted_until);
+        set_checks(request, node, reply);
+        set_past(request, node, reply);
+        set_findings(request, &nodes, true, reply);
+        request_answer(request, reply);
+    } else {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "%.200s is not one node; for several, use: rollcall status", name);
+    }
+    free(nodes.at);
+}

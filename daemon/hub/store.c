@@ -1,0 +1,185 @@
+#include "store.h"
+
+#include <fcntl.h>
+
+#define APPLICATION_ID 0x526f6c6c /* "Roll" */
+#define PRUNE_ROWS 500
+
+/* Item N takes a database from version N to N + 1. A released item is never changed. Times are
+ * milliseconds since 1970. */
+static const char *const migrations[] = {
+    "CREATE TABLE node (name TEXT PRIMARY KEY, health TEXT, edition TEXT, hold TEXT) WITHOUT ROWID;"
+    /* The last event stored of each run of each daemon. */
+    "CREATE TABLE stream (node TEXT, name TEXT, number INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  PRIMARY KEY (node, name)) WITHOUT ROWID;"
+    /* Either a change of health, with its codes and findings, or a note. */
+    "CREATE TABLE past (id INTEGER PRIMARY KEY, node TEXT NOT NULL, time INTEGER NOT NULL,"
+    "  codes TEXT, findings TEXT, note TEXT);"
+    "CREATE INDEX past_by_node ON past (node, id);"
+    "CREATE INDEX past_by_time ON past (time);"
+    "CREATE TABLE action (id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL,"
+    "  verb TEXT NOT NULL, nodes TEXT NOT NULL, code TEXT, reason TEXT, actor TEXT NOT NULL,"
+    "  dry_run INTEGER NOT NULL, outcome TEXT NOT NULL, error TEXT, evidence TEXT);"
+    "CREATE TABLE step (key INTEGER PRIMARY KEY, job INTEGER NOT NULL, restart INTEGER NOT NULL,"
+    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
+    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  troubled INTEGER NOT NULL, UNIQUE (job, restart, id));"
+    "CREATE INDEX step_by_user ON step (uid, started);"
+    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
+    "CREATE INDEX step_by_time ON step (time);"
+    "CREATE TABLE part (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
+    "  world TEXT NOT NULL, node TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (step, world, node));"
+    "CREATE TABLE told (scope TEXT, code TEXT,"
+    "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
+    "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"
+    "CREATE INDEX told_by_step ON told (step);",
+};
+
+static void fail(struct store *store)
+{
+    if (!store->error.length)
+        buf_puts(&store->error, sqlite3_errmsg(store->db));
+}
+
+static void execute(struct store *store, const char *sql)
+{
+    if (sqlite3_exec(store->db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        fail(store);
+}
+
+static sqlite3_stmt *prepare(struct store *store, const char *sql)
+{
+    array_each (known, &store->prepared)
+        if (known->sql == sql && !sqlite3_stmt_busy(known->statement))
+            return known->statement;
+    sqlite3_stmt *statement = NULL;
+    sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);
+    struct prepared *slot = statement ? array_push(&store->prepared) : NULL;
+    if (!slot) {
+        fail(store);
+        sqlite3_finalize(statement);
+        return NULL;
+    }
+    *slot = (struct prepared){sql, statement};
+    return statement;
+}
+
+sqlite3_stmt *store_bind(struct store *store, const char *sql, const struct sql_value *values)
+{
+    sqlite3_stmt *statement = prepare(store, sql);
+    for (int i = 0; statement && values[i].type != SQL_END; i++) {
+        if (values[i].type == SQL_NUMBER)
+            sqlite3_bind_int64(statement, i + 1, values[i].number);
+        else /* NOLINTNEXTLINE(performance-no-int-to-ptr): SQLite's own constant */
+            sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_TRANSIENT);
+    }
+    return statement;
+}
+
+bool store_step(struct store *store, sqlite3_stmt *row)
+{
+    /* SQLite may have rolled back by itself, and a later write would then stand alone. */
+    if (!row || (store->error.length && !sqlite3_stmt_readonly(row)))
+        return false;
+    int result = sqlite3_step(row);
+    if (result != SQLITE_ROW && result != SQLITE_DONE)
+        fail(store);
+    return result == SQLITE_ROW;
+}
+
+int64_t store_finish(struct store *store, sqlite3_stmt *statement, int64_t otherwise)
+{
+    if (store_step(store, statement) && sqlite3_column_type(statement, 0) != SQLITE_NULL)
+        otherwise = row_number(statement, 0);
+    sqlite3_reset(statement);
+    return otherwise;
+}
+
+json_object *row_json(sqlite3_stmt *row, int column)
+{
+    const char *text = row_text(row, column);
+    return text ? json_parse(text, strlen(text)) : NULL;
+}
+
+void store_begin(struct store *store, bool lasting)
+{
+    buf_clear(&store->error);
+    execute(store, lasting ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+                           : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
+}
+
+int store_commit(struct store *store)
+{
+    if (!store->error.length)
+        execute(store, "COMMIT");
+    if (!sqlite3_get_autocommit(store->db))
+        execute(store, "ROLLBACK");
+    return store->error.length ? -EIO : 0;
+}
+
+static int migrate(struct store *store, int64_t version)
+{
+    auto_free char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %zu",
+                                        APPLICATION_ID, COUNT(migrations));
+    if (!stamp)
+        return -ENOMEM;
+    store_begin(store, true);
+    for (size_t i = (size_t)version; i < COUNT(migrations); i++)
+        execute(store, migrations[i]);
+    execute(store, stamp);
+    return store_commit(store);
+}
+
+int store_open(struct store *store, const char *path)
+{
+    /* It holds every user's jobs. SQLite gives its other files the same mode. */
+    auto_close int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0) {
+        buf_puts(&store->error, strerror(errno));
+        return -EIO;
+    }
+    close_pointer(&file);
+    if (sqlite3_open(path, &store->db) != SQLITE_OK)
+        fail(store);
+    sqlite3_busy_timeout(store->db, (int)SECOND);
+    int64_t version = store_number(store, 0, "PRAGMA user_version", {0});
+    bool ours = store_number(store, 0, "PRAGMA application_id", {0}) == APPLICATION_ID;
+    bool empty = !store_number(store, 0, "SELECT count(*) FROM sqlite_schema", {0});
+    if (!store->error.length && (!(ours || empty) || version < 0))
+        buf_puts(&store->error, "it is not Rollcall's database");
+    else if (version > (int64_t)COUNT(migrations))
+        buf_printf(&store->error, "it has version %lld, from a later release; this one reads %zu",
+                   (long long)version, COUNT(migrations));
+    if (!store->error.length)
+        execute(store, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON");
+    if (store->error.length)
+        return -EIO;
+    return version < (int64_t)COUNT(migrations) ? migrate(store, version) : 0;
+}
+
+void store_close(struct store *store)
+{
+    array_each (known, &store->prepared)
+        sqlite3_finalize(known->statement);
+    free(store->prepared.at);
+    sqlite3_close(store->db);
+    buf_free(&store->error);
+}
+
+/* Actions are few, and are kept for ever. So is a node's latest stream, which it may still send. */
+bool store_prune(struct store *store, int64_t before)
+{
+    store_begin(store, false);
+    store_run(store, "DELETE FROM step WHERE key IN (SELECT key FROM step WHERE time < ? LIMIT ?)",
+              NUMBER(before), NUMBER(PRUNE_ROWS));
+    int deleted = sqlite3_changes(store->db);
+    store_run(store, "DELETE FROM past WHERE id IN (SELECT id FROM past WHERE time < ? LIMIT ?)",
+              NUMBER(before), NUMBER(PRUNE_ROWS));
+    bool more = deleted == PRUNE_ROWS || sqlite3_changes(store->db) == PRUNE_ROWS;
+    if (!more)
+        store_run(store,
+                  "DELETE FROM stream WHERE time < ? AND"
+                  " time < (SELECT max(time) FROM stream AS own WHERE own.node = stream.node)",
+                  NUMBER(before));
+    return store_commit(store) == 0 && more;
+}
