@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "policy/cluster.h"
 
 static void run(struct invocation *call)
 {
@@ -20,7 +21,8 @@ void show_actions(json_object *result, bool with_evidence)
             fputs(" (dry run: Slurm was not changed)", stdout);
         else if (!text_equal(outcome, "done"))
             printf(" (%s)", outcome);
-        printf(": %s\n", shown(action, "reason"));
+        const char *reason = shown(action, "reason");
+        printf(": %s\n", text_or(text_after(reason, REASON_PREFIX), reason));
         if (json_text(action, "error"))
             printf("    %s\n", shown(action, "error"));
         json_object *evidence = with_evidence ? json_list(action, "evidence") : NULL;
