@@ -106,7 +106,7 @@ static enum status finish(struct invocation *call, bool as_json)
     json_findings(call->result, &findings);
     if (as_json) {
         puts(json_write(call->result));
-    } else if (!error) {
+    } else if (!error && call->command) {
         call->command->show(call);
         findings_render(&findings, &lines);
         fputs(buf_text(&lines), stdout);
