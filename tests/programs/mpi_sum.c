@@ -2,6 +2,8 @@
 #include <mpi.h>
 #include <stdio.h>
 
+#include "finalize.h"
+
 int main(int argc, char **argv)
 {
     int rank, size, one = 1, present = 0;
@@ -11,6 +13,6 @@ int main(int argc, char **argv)
     MPI_Allreduce(&one, &present, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0)
         printf("%d of %d ranks answered\n", present, size);
-    MPI_Finalize();
+    finalize_together();
     return 0;
 }

@@ -1,0 +1,8 @@
+"""Prints how many cases of a JUnit report passed, and how many failed."""
+import sys
+from xml.etree import ElementTree
+
+outcomes = [{child.tag for child in case}
+            for case in ElementTree.parse(sys.argv[1]).iter("testcase")]
+print(sum(not outcome & {"failure", "error", "skipped"} for outcome in outcomes),
+      sum(bool(outcome & {"failure", "error"}) for outcome in outcomes))
