@@ -88,6 +88,32 @@ TEST(test_the_manual_lists_every_check_with_its_codes_and_no_other)
     list_close(&list);
 }
 
+/* The next two tables are private to their programs, so their source is read. */
+TEST(test_the_manual_lists_every_route_and_no_other)
+{
+    auto_names struct names lines = {0};
+    struct list list = list_open("docs/api.md", "## Routes");
+    char method[8], path[64];
+    read_lines("daemon/hub/routes.c", &lines);
+    array_each (line, &lines)
+        if (sscanf(*line, " {\"%7[A-Z]\", \"%63[^\"]", method, path) == 2)
+            list_expect(&list, format("| `%s %s` |", method, path));
+    list_close(&list);
+}
+
+TEST(test_the_manual_lists_every_command_and_no_other)
+{
+    auto_names struct names lines = {0};
+    struct list list = list_open("docs/commands.md", "## The commands");
+    char name[32], next;
+    read_lines("cli/main.c", &lines);
+    array_each (line, &lines)
+        for (const char *at = *line; (at = strchr(at, '&')); at++)
+            if (sscanf(at, "&%31[a-z]_command%c", name, &next) == 2)
+                list_expect(&list, format("| `%s` |", name));
+    list_close(&list);
+}
+
 TEST(test_the_example_config_is_valid_and_drains_nothing)
 {
     auto_buf struct buf error = {0};

@@ -1,3 +1,4 @@
+#include "job/name.h"
 #include "job/part.h"
 #include "support.h"
 
@@ -122,4 +123,20 @@ TEST(test_a_failure_is_told_once_a_step_a_warning_once_a_job_and_either_once_an_
     assert_true(share_scope(element, other, SEVERITY_FAIL));
     other.uid++; /* who only claims to be in that array */
     assert_false(share_scope(element, other, SEVERITY_FAIL));
+}
+
+TEST(test_a_job_is_named_as_slurm_prints_it)
+{
+    static const char *const good[] = {"123", "123.0", "123.batch", "123_4", "123_0.interactive"};
+    static const char *const bad[] = {"",   "0",     "-1",      "12x",       "1.",
+                                      "1_", "1.2.3", "1_[2-3]", "4294967296"};
+    struct job_name name;
+    for (size_t i = 0; i < COUNT(good); i++) {
+        assert_int_equal(job_name_parse(&name, good[i]), 0);
+        assert_string_equal(job_name_text(&name).text, good[i]);
+    }
+    for (size_t i = 0; i < COUNT(bad); i++)
+        assert_int_equal(job_name_parse(&name, bad[i]), -EINVAL);
+    assert_int_equal(job_name_parse(&name, "123+1.0"), 0);
+    assert_string_equal(job_name_text(&name).text, "124.0");
 }
