@@ -3,7 +3,8 @@
 
 static void act(struct invocation *call, const char *target, json_object *body)
 {
-    json_set_text(body, "nodes", call->arguments[0]);
+    auto_free char *nodes = argument_list(call);
+    json_set_text(body, "nodes", nodes);
     ask_hub(call, target, body);
     json_object *actions = json_list(call->result, "actions");
     json_each (action, actions) {
@@ -24,7 +25,7 @@ static void run_with_reason(struct invocation *call)
     auto_json json_object *body = json_object_new_object();
     auto_free char *target = text_format("/v1/%s", call->command->name);
     char reason[200];
-    text_set(reason, text_or(option_value(call, "reason"), call->arguments[1]));
+    text_set(reason, option_value(call, "reason"));
     json_set_text(body, "reason", reason);
     act(call, text_or(target, "/"), body);
 }
@@ -61,7 +62,7 @@ const struct command drain_command = {
     "  rollcall drain m2 --reason 'swapping the board'\n",
     .options = {{"reason", required_argument}},
     .least = 1,
-    .most = 2,
+    .most = ANY_NUMBER,
     .run = run_with_reason,
     .show = show,
 };
@@ -80,7 +81,7 @@ const struct command resume_command = {
     "  rollcall resume 'n[5,7]' --reason 'new cable'\n",
     .options = {{"reason", required_argument}},
     .least = 1,
-    .most = 2,
+    .most = ANY_NUMBER,
     .run = run_with_reason,
     .show = show,
 };
@@ -100,7 +101,7 @@ const struct command mute_command = {
     "  rollcall mute n3 --off\n",
     .options = {{"for", required_argument}, {"code", required_argument}, {"off", no_argument}},
     .least = 1,
-    .most = 1,
+    .most = ANY_NUMBER,
     .run = run_mute,
     .show = show,
 };

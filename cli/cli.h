@@ -40,6 +40,9 @@ extern const struct command check_command, status_command, node_command, history
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);
 
+/* The arguments, joined by commas; NULL if there are none. The caller frees it. */
+char *argument_list(const struct invocation *call);
+
 /* Sets the result's "error", and the status. */
 PRINTF(3) void give_up(struct invocation *call, enum status status, const char *format, ...);
 

@@ -4,8 +4,9 @@
 static void run(struct invocation *call)
 {
     auto_buf struct buf target = {0};
+    auto_free char *nodes = argument_list(call);
     buf_puts(&target, "/v1/history");
-    call_query(&target, "of", call->argument_count ? call->arguments[0] : NULL);
+    call_query(&target, "of", nodes);
     call_query(&target, "limit", option_value(call, "limit"));
     ask_hub(call, buf_text(&target), NULL);
 }
@@ -49,7 +50,7 @@ const struct command history_command = {
     "  rollcall history\n"
     "  rollcall history --limit 5 m2\n",
     .options = {{"limit", required_argument}},
-    .most = 1,
+    .most = ANY_NUMBER,
     .run = run,
     .show = show,
 };

@@ -39,6 +39,14 @@ const char *option_value(const struct invocation *call, const char *name)
     return NULL;
 }
 
+char *argument_list(const struct invocation *call)
+{
+    auto_buf struct buf list = {0};
+    for (int i = 0; i < call->argument_count; i++)
+        buf_printf(&list, "%s%s", i ? "," : "", call->arguments[i]);
+    return call->argument_count ? buf_take(&list) : NULL;
+}
+
 void give_up(struct invocation *call, enum status status, const char *format, ...)
 {
     auto_buf struct buf text = {0};

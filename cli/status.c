@@ -12,13 +12,10 @@ struct rows {
 
 static void run(struct invocation *call)
 {
-    auto_buf struct buf target = {0}, of = {0};
-    for (int i = 0; i < call->argument_count; i++) {
-        buf_separate(&of, ",");
-        buf_puts(&of, call->arguments[i]);
-    }
+    auto_buf struct buf target = {0};
+    auto_free char *nodes = argument_list(call);
     buf_puts(&target, "/v1/status");
-    call_query(&target, "of", call->argument_count ? buf_text(&of) : NULL);
+    call_query(&target, "of", nodes);
     ask_hub(call, buf_text(&target), NULL);
 }
 

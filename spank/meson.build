@@ -2,7 +2,7 @@
 shared_module('rollcall',
   'plugin.c', 'options.c', 'local.c', 'remote.c', 'task.c', 'relay.c', 'voice.c',
   name_prefix: '',
-  dependencies: [lean, slurm_headers, dependency('threads'), dependency('dl')],
+  dependencies: [lean, slurm_headers, dependency('threads'), cc.find_library('dl', required: false)],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
               '-Wl,-z,nodelete'],
   link_depends: 'exports.map',

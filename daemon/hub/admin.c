@@ -93,17 +93,15 @@ static int64_t mute(struct request *request, const struct indexes *nodes, const 
     store_begin(&hub->store, true);
     int64_t id = record_action(
         hub, &(struct deed){length ? "mute" : "unmute", list, code, reason, actor.text});
-    if (record_commit(hub) < 0)
-        return -EIO;
+    if (id < 0)
+        return record_commit(hub);
     array_each (index, nodes) {
         struct node *node = &hub->cluster.nodes.at[*index];
         node->hold.muted_until = until;
         text_set(node->hold.muted_code, code);
         node->hold_changed = true;
     }
-    store_begin(&hub->store, true);
-    record_commit_holds(hub);
-    return id;
+    return record_commit_holds(hub) < 0 ? -EIO : id;
 }
 
 void serve_mute(struct request *request)

@@ -11,6 +11,7 @@
 #define FRESH_FOR SECOND
 #define REFRESH_WAIT (2 * SECOND)
 #define RETRY_AFTER MINUTE
+#define RETRY_SOON (10 * SECOND)
 
 static void errands_free(struct errands *errands)
 {
@@ -59,14 +60,15 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
                    : done.count ? "done"
                                 : "skipped",
                    error ? error : note);
-    if (!refusal)
-        return;
-    note_failure(hub, errand, refusal);
-    hostlist_expand(&asked, errand->nodes);
+    if (refusal)
+        note_failure(hub, errand, refusal);
+    /* Should the policy ask for the same again, it must not do so in every round. */
+    if (errand->kind != HOLD_ADMIN)
+        hostlist_expand(&asked, refusal ? errand->nodes : text_or(skipped, ""));
     array_each (name, &asked) {
         struct node *node = cluster_find(&hub->cluster, *name);
         if (node)
-            node->retry_at = now + RETRY_AFTER;
+            node->retry_at = now + (refusal ? RETRY_AFTER : RETRY_SOON);
     }
 }
 
@@ -137,7 +139,7 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
     int64_t id = write_down(hub, action, nodes, actor, false), now = clock_wall();
     if (record_commit(hub) < 0) {
         array_each (index, &action->nodes)
-            hub->cluster.nodes.at[*index].retry_at = now + 10 * SECOND;
+            hub->cluster.nodes.at[*index].retry_at = now + RETRY_SOON;
         return -EIO;
     }
     timer_hasten(hub->drainer.timer, 0);

@@ -52,7 +52,8 @@ void serve_history(struct request *request)
     int64_t most = STANDARD_ROWS;
     struct indexes nodes = {0};
     if (limit && (text_parse_number(limit, &most) < 0 || most < 1 || most > MAX_HISTORY_ROWS)) {
-        request_refuse(request, MHD_HTTP_BAD_REQUEST, "the limit must be a number from 1 to %d",
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "the limit is \"%.80s\", but must be a number from 1 to %d", limit,
                        MAX_HISTORY_ROWS);
         return;
     }

@@ -157,6 +157,15 @@ static void admit(struct request *request, const char *method, const char *path)
                        text_size(length).text, text_size(limit).text);
 }
 
+/* Handlers see C strings, so they would act on the part before a NUL as if it were the whole. */
+static bool hides_nul(const struct request *request)
+{
+    for (const char *at = buf_text(&request->upload); (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (text_after(at, "\\u0000"))
+            return true;
+    return strstr(request->target, "%00");
+}
+
 static void serve(struct request *request, const char *method)
 {
     const struct buf *upload = &request->upload;
@@ -166,6 +175,8 @@ static void serve(struct request *request, const char *method)
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is out of memory");
     else if (!text_equal(claim, request->claim))
         request_refuse(request, MHD_HTTP_UNAUTHORIZED, "the credential is for another request");
+    else if (hides_nul(request))
+        request_refuse(request, MHD_HTTP_BAD_REQUEST, "no text in a request may hold a NUL");
     else if (text_equal(method, "POST") &&
              !(request->body = json_parse(buf_text(upload), upload->length)))
         request_refuse(request, MHD_HTTP_BAD_REQUEST,

@@ -83,9 +83,10 @@ static void take_event(struct hub *hub, struct node *node, json_object *event)
         return;
     store_run(&hub->store, "REPLACE INTO stream VALUES (?, ?, ?, ?)", TEXT(node->name),
               TEXT(stream), NUMBER(number), NUMBER(clock_wall()));
-    if (last && number > last + 1) {
+    if (number > last + 1) {
         auto_free char *note =
-            text_format("lost %lld events: its spool was full", (long long)(number - last - 1));
+            text_format("%lld of its events are missing, most likely because its spool was full",
+                        (long long)(number - last - 1));
         record_note(hub, node, clock_wall(), note);
     }
     if (text_equal(type, "health"))

@@ -64,9 +64,9 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     node->absent = json_flag(run, "absent");
     contact->down = json_flag(run, "down");
     text_replace(&node->reason, json_text(run, "reason"));
-    node->owner = !node->drained && !contact->down          ? OWNER_NONE
-                  : text_after(node->reason, REASON_PREFIX) ? OWNER_US
-                                                            : OWNER_OTHER;
+    node->owner = !node->drained && !contact->down ? OWNER_NONE
+                  : json_flag(run, "ours")         ? OWNER_US
+                                                   : OWNER_OTHER;
 }
 
 static struct group *group_named(struct groups *groups, const char *name)

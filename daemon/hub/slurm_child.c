@@ -2,7 +2,7 @@
  *
  * It reads {"errands": [{verb, nodes, reason}]} and writes
  *   results     for each errand: the nodes where it was `done`, those `skipped`, and any `error`
- *   nodes       [{names, drained, down, absent, reason}], as they are afterwards
+ *   nodes       [{names, drained, down, absent, reason, ours}], as they are afterwards
  *   hosts       the NodeName of each host that has another name
  *   partitions  [{name, nodes}]
  *
@@ -57,6 +57,7 @@ static bool is_absent(const node_info_t *node)
 
 static bool is_ours(const node_info_t *node)
 {
+    /* FAIL is only ever an admin's doing, whatever the reason. */
     return text_after(node->reason, REASON_PREFIX) && !(node->node_state & NODE_STATE_FAIL);
 }
 
@@ -114,7 +115,8 @@ static void update_nodes(json_object *errand, json_object *result)
 static bool look_alike(const node_info_t *a, const node_info_t *b)
 {
     return is_drained(a) == is_drained(b) && is_down(a) == is_down(b) &&
-           is_absent(a) == is_absent(b) && text_equal(a->reason, b->reason);
+           is_absent(a) == is_absent(b) && is_ours(a) == is_ours(b) &&
+           text_equal(a->reason, b->reason);
 }
 
 static void describe_run(json_object *list, const node_info_t *first, struct names *names)
@@ -129,6 +131,7 @@ static void describe_run(json_object *list, const node_info_t *first, struct nam
     json_set_flag(run, "down", is_down(first));
     json_set_flag(run, "absent", is_absent(first));
     json_set_text(run, "reason", text_or(reason, NULL));
+    json_set_flag(run, "ours", is_ours(first));
     names_free(names);
 }
 

@@ -54,7 +54,8 @@ static void restore(struct daemon *daemon)
     if (!path || file_read(AT_FDCWD, path, MAX_REQUEST_BYTES, &text) < 0)
         return;
     auto_json json_object *saved = json_parse(buf_text(&text), text.length);
-    if (!text_equal(json_text(saved, "boot_id"), monitor->boot_id))
+    if (json_number(saved, "format", 0) != SAVED_FORMAT ||
+        !text_equal(json_text(saved, "boot_id"), monitor->boot_id))
         return;
     json_object *ports = json_list(saved, "ports_seen_up");
     json_each (port, ports)
