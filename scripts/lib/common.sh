@@ -35,7 +35,7 @@ within() {
     local deadline=$((SECONDS + $1))
     until "${@:2}"; do
         ((SECONDS <= deadline)) || return 1
-        sleep 0.05
+        sleep 0.02
     done
 }
 
