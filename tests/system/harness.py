@@ -1,0 +1,251 @@
+"""Drives the sandbox: real Slurm, munge and MPI, with nothing mocked.
+
+A test waits for a condition with `wait_for`, and never sleeps. To show that something does not
+happen, it waits for something that would have come later: see `Cluster.decide`.
+"""
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SANDBOX = CHECKOUT / "scripts/sandbox"
+HOME = Path("/var/lib/rollcall-sandbox")
+CONFIG = HOME / "etc/rollcall.conf"
+
+# Accounts that every Debian has.
+USER = "nobody"
+OTHER_USER = "daemon"
+
+QUICK = {"heartbeat": "1s", "check_interval": "200ms", "slurm_poll": "200ms", "hold": "500ms"}
+DEADLINE = 30
+
+BIGPHYS = "/var/tmp/root/proc/bigphysarea"
+MEMINFO = "/var/tmp/root/proc/meminfo"
+
+
+def bigphys(largest_mb):
+    return ("Big physical area, size 524288 kB\n"
+            "                       free list:             used list:\n"
+            "number of blocks:             9                      0\n"
+            f"size of largest block: {largest_mb * 1024:8} kB                   0 kB\n"
+            "total:                   524288 kB                   0 kB\n")
+
+
+def meminfo(available_mb):
+    return f"MemTotal: 16777216 kB\nMemFree: 65536 kB\nMemAvailable: {available_mb * 1024} kB\n"
+
+
+def nodes(first, last):
+    return {f"n{number}" for number in range(first, last + 1)}
+
+
+def wait_for(look, wanted=..., within=DEADLINE):
+    """Calls `look` until it returns `wanted`, or else anything true, and returns that."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + within
+    while True:
+        seen = look()
+        if seen if wanted is ... else seen == wanted:
+            return seen
+        if time.monotonic() > deadline:
+            expected = "" if wanted is ... else f", not {wanted!r}"
+            raise AssertionError(f"after {within} s it is still {seen!r}{expected}")
+        time.sleep(0.05)
+
+
+class Result:
+    """What a command did."""
+
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+
+    def __repr__(self):
+        return f"<status {self.status}, out {self.out!r}, err {self.err!r}>"
+
+    def ok(self):
+        __tracebackhide__ = True
+        assert self.status == 0, self
+        return self
+
+    @property
+    def said(self):
+        """Rollcall's lines to the user."""
+        return [line for line in self.err.splitlines() if line.startswith("rollcall:")]
+
+    @property
+    def told(self):
+        """The code of each finding that the user was told of."""
+        return re.findall(r"^rollcall: .* \[([a-z]+\.[a-z-]+)\]$", self.err, re.MULTILINE)
+
+    def __getitem__(self, key):
+        return json.loads(self.out)[key]
+
+    @property
+    def codes(self):
+        return [finding["code"] for finding in self["findings"]]
+
+    def finding(self, code):
+        __tracebackhide__ = True
+        assert self.codes.count(code) == 1, self
+        return self["findings"][self.codes.index(code)]
+
+
+class Process:
+    """A command that runs while the test goes on."""
+
+    def __init__(self, *command, env=None, cwd=None):
+        # The caller's own Slurm or Rollcall must not reach into the sandbox.
+        own = {name: value for name, value in os.environ.items() if name == "ROLLCALL_BUILD"
+               or not name.startswith(("SLURM", "SBATCH", "SALLOC", "SRUN", "ROLLCALL", "TMPDIR"))}
+        self.child = subprocess.Popen(
+            [str(word) for word in command], env=own | (env or {}), cwd=cwd, text=True,
+            errors="surrogateescape", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE)
+
+    def finish(self, stdin="", within=2 * DEADLINE):
+        try:
+            out, err = self.child.communicate(stdin, timeout=within)
+        except subprocess.TimeoutExpired:
+            self.child.kill()
+            self.child.wait()
+            raise
+        return Result(self.child.returncode, out, err)
+
+
+def call(*command, stdin="", within=2 * DEADLINE, **options):
+    return Process(*command, **options).finish(stdin, within)
+
+
+def sandbox(*arguments, **options):
+    return call(SANDBOX, *arguments, **options)
+
+
+class Cluster:
+    """A running sandbox. Commands run in `folder`, which all hosts share and all users can write.
+    Jobs are an ordinary user's, and everything else is root's, unless a test says otherwise."""
+
+    def __init__(self, folder, size):
+        self.folder = folder
+        self.nodes = nodes(1, size)
+
+    # Commands
+
+    def start(self, *command, user="root", env=None):
+        return Process(SANDBOX, "run", "--user", user, *command, env=env, cwd=self.folder)
+
+    def run(self, *command, stdin="", **options):
+        return self.start(*command, **options).finish(stdin)
+
+    def on(self, host, script, stdin=""):
+        return sandbox("on", host, "sh", "-ec", script, stdin=stdin, cwd=self.folder).ok().out
+
+    def start_job(self, *command, user=USER, env=None):
+        return self.start("timeout", "--kill-after=5", DEADLINE, *command, user=user, env=env)
+
+    def srun(self, *arguments, **options):
+        return self.start_job("srun", *arguments, **options).finish()
+
+    def salloc(self, *arguments, **options):
+        return self.start_job("salloc", "--quiet", *arguments, **options).finish()
+
+    def sbatch(self, *arguments, script, **options):
+        """Waits for the job, and returns its status and output as if it had run here."""
+        job = self.start_job("sbatch", "--parsable", "--output=%j.out", "--error=%j.err",
+                             *arguments, f"--wrap={script}", **options).finish().ok().out.strip()
+        # sbatch --wait would look only every few seconds.
+        wait_for(lambda: self.run("squeue", "--noheader", "--jobs", job).ok().out, "")
+        status, signal = re.search(r" ExitCode=(\d+):(\d+)",
+                                   self.run("scontrol", "show", "job", job).out).groups()
+        return Result(128 + int(signal) if int(signal) else int(status),
+                      (self.folder / f"{job}.out").read_text(),
+                      (self.folder / f"{job}.err").read_text())
+
+    def rollcall(self, *arguments, **options):
+        return self.run("rollcall", *arguments, "--json", **options)
+
+    # What Slurm says
+
+    def reasons(self):
+        """Slurm's reason for each node that takes no jobs."""
+        lines = self.run("sinfo", "--noheader", "--Node", "--states=drain,down", "--format=%N %E")
+        return dict(line.split(" ", 1) for line in lines.ok().out.splitlines())
+
+    def drained(self):
+        return set(self.reasons())
+
+    def scontrol_update(self, hostlist, state, *more):
+        self.run("scontrol", "update", f"NodeName={hostlist}", f"State={state}", *more).ok()
+
+    def last_job(self):
+        jobs = self.run("squeue", "--noheader", "--states=all", "--format=%A").ok().out
+        return max(map(int, jobs.split()))
+
+    def slurmctld_log(self):
+        return (HOME / "log/slurmctld.log").read_text()
+
+    # What Rollcall says
+
+    def unwell(self):
+        """The health of each node that is not ok."""
+        return {node["name"]: node["health"] for node in self.rollcall("status")["nodes"]
+                if node["health"] != "ok"}
+
+    def check(self, node, name):
+        checks = self.rollcall("node", node)["checks"]
+        return next(check["status"] for check in checks if check["name"] == name)
+
+    def history(self, *arguments):
+        return self.rollcall("history", *arguments)["actions"]
+
+    def actions(self):
+        return [(action["verb"], action["nodes"]) for action in self.history()]
+
+    def steps(self, job):
+        """The state of each step that the hub knows of."""
+        answer = self.rollcall("why", job)
+        return {step["id"]: step["state"] for step in answer["steps"]} if answer.status < 2 else {}
+
+    # Daemons; `name` is a node, or "hub"
+
+    def kill(self, name, signal="KILL"):
+        sandbox("kill", "--signal", signal, name).ok()
+
+    def revive(self, name):
+        sandbox("start", name).ok()
+
+    def log(self, name):
+        return sandbox("log", name).ok().out
+
+    # Faults
+
+    def write(self, node, path, text):
+        self.on(node, f"mkdir -p $(dirname {path}); cat >{path}.new; mv {path}.new {path}", text)
+
+    def fragment(self, *names):
+        for name in names:
+            self.write(name, BIGPHYS, bigphys(largest_mb=96))
+
+    def starve(self, *names):
+        for name in names:
+            self.write(name, MEMINFO, meminfo(available_mb=100))
+
+    def heal(self, *names):
+        for name in names:
+            self.write(name, BIGPHYS, bigphys(largest_mb=512))
+            self.write(name, MEMINFO, meminfo(available_mb=15000))
+
+    def give_library(self, names):
+        """Installs what ./solver needs on these nodes, and removes it from the others."""
+        for name in self.nodes:
+            self.on(name, "install -D libmesh.so.1 /var/tmp/lib/libmesh.so.1" if name in names
+                    else "rm -f /var/tmp/lib/libmesh.so.1")
+
+    def decide(self, spare):
+        """Has a spare node fail and waits for its drain. Whatever the hub meant to do about older
+        facts, it has then done. Returns the other nodes that are drained."""
+        self.starve(spare)
+        wait_for(lambda: spare in self.drained())
+        return self.drained() - {spare}

@@ -1,0 +1,165 @@
+"""With a daemon or the hub dead, frozen or cut off, jobs run, and no news is lost."""
+from contextlib import contextmanager
+
+import pytest
+
+from harness import nodes, wait_for
+
+SPOOL = "/var/tmp/rollcall/spool"
+
+
+@contextmanager
+def killed(cluster, name):
+    cluster.kill(name)
+    yield
+    cluster.revive(name)
+
+
+@contextmanager
+def frozen(cluster, name):
+    cluster.kill(name, "STOP")
+    yield
+    cluster.kill(name, "CONT")
+
+
+@contextmanager
+def cut_off(cluster, name):
+    """Packets to and from the hub's port vanish, in that host's own network namespace."""
+    host = "head" if name == "hub" else name
+    cluster.on(host, "nft -f -", """
+        table inet cut {
+            chain in {
+                type filter hook input priority 0
+                tcp dport 7411 drop
+                tcp sport 7411 drop
+            }
+        }\n""")
+    yield
+    cluster.on(host, "nft delete table inet cut")
+
+
+def see_that_jobs_run(cluster):
+    jobs = [cluster.srun("-N4", "--mpi=pmix", "./sum-openmpi"),
+            cluster.sbatch("-N4", "--rollcall=strict", script="srun --mpi=pmi2 ./sum-mpich")]
+    for job in jobs:
+        assert (job.status, job.out, job.err) == (0, "4 of 4 ranks answered\n", "")
+
+
+def test_with_daemons_killed_frozen_or_cut_off_jobs_run_and_silence_drains_nothing(boot):
+    cluster = boot(nodes=4, drain_limit="100%", drain_rate="100%")
+    with killed(cluster, "n1"), frozen(cluster, "n2"), cut_off(cluster, "n3"):
+        see_that_jobs_run(cluster)
+        failure = cluster.srun("-w", "n[1-3]", "./solver")
+        assert (failure.status, set(failure.told)) == (127, {"launch.missing-library"}), failure
+
+        wait_for(cluster.unwell, dict.fromkeys(nodes(1, 3), "silent"))
+        assert cluster.rollcall("status").finding("node.silent")["nodes"] == "n[1-3]"
+        assert cluster.decide(spare="n4") == set()
+    wait_for(cluster.unwell, {"n4": "fail"})
+    assert cluster.actions() == [("drain", "n4")]
+
+
+@pytest.mark.parametrize("outage", [killed, frozen, cut_off])
+def test_without_the_hub_jobs_run_and_nothing_is_drained(boot, outage):
+    cluster = boot(nodes=4)
+    cluster.give_library(cluster.nodes - {"n1"})
+    with outage(cluster, "hub"):
+        failure = cluster.start_job("srun", "-N4", "./solver")
+        see_that_jobs_run(cluster)
+        failure = failure.finish()
+        assert (failure.status, failure.told) == (127, ["launch.missing-library"]), failure
+    wait_for(cluster.unwell, {})
+    assert (cluster.drained(), cluster.actions()) == (set(), [])
+
+
+def test_the_command_admits_that_the_hub_is_away(boot):
+    cluster = boot(nodes=1)
+    cluster.kill("hub")
+    for command in (["status"], ["node", "n1"], ["history"], ["why"], ["drain", "n1"]):
+        answer = cluster.rollcall(*command)
+        assert (answer.status, answer.codes) == (3, []), answer
+        assert "head" in answer["error"]
+
+
+def past(cluster, node):
+    return [entry["text"] for entry in cluster.rollcall("node", node)["past"]]
+
+
+def test_events_survive_restarts_of_both_and_are_stored_once(boot):
+    cluster = boot(nodes=2, drain="off")
+    before = past(cluster, "n1")
+    cluster.kill("hub")
+    cluster.fragment("n1")
+    wait_for(lambda: "bigphys.fragmented" in cluster.on("n1", f"cat {SPOOL}"))
+    cluster.heal("n1")
+    wait_for(lambda: "the bigphys check is ok" in cluster.log("n1"))
+    cluster.srun("-w", "n1", "-n2", "--cpu-bind=map_cpu:0,0", "true").ok()
+    wait_for(lambda: '"ended"' in cluster.on("n1", f"cat {SPOOL}"))
+    cluster.kill("n1")
+    unacknowledged = cluster.on("n1", f"cat {SPOOL}")
+
+    cluster.revive("hub")
+    cluster.revive("n1")
+    job = cluster.last_job()
+    wait_for(lambda: list(cluster.steps(job).values()), ["completed"])
+    stored = past(cluster, "n1")
+    assert len(stored) == len(before) + 2 and "bigphys" in stored[-2], stored
+
+    # As if every acknowledgement had been lost, and both had died again.
+    cluster.kill("n1")
+    cluster.kill("hub")
+    cluster.write("n1", SPOOL, unacknowledged)
+    cluster.revive("hub")
+    cluster.revive("n1")
+    cluster.starve("n1")
+    wait_for(lambda: cluster.check("n1", "memory"), "fail")
+    assert past(cluster, "n1")[:-1] == stored
+    assert cluster.rollcall("why", job).codes == ["binding.shared-core"]
+
+
+def test_a_hub_that_was_away_catches_up_and_remembers_its_drains(boot):
+    cluster = boot(nodes=2)
+    with killed(cluster, "hub"):
+        cluster.fragment("n2")
+        wait_for(lambda: "bigphys.fragmented" in cluster.log("n2"))
+    wait_for(lambda: [action["outcome"] for action in cluster.history()], ["done"])
+    assert cluster.drained() == {"n2"}
+    with killed(cluster, "hub"):
+        cluster.heal("n2")
+    wait_for(cluster.drained, set())
+    assert cluster.actions() == [("drain", "n2"), ("return", "n2")]
+
+
+def test_a_hub_that_lost_its_database_adopts_its_drains(boot):
+    cluster = boot(nodes=2)
+    with killed(cluster, "hub"):
+        cluster.scontrol_update("n2", "drain", "Reason=rollcall: memory.low: from before")
+        cluster.on("head", "rm -r /var/tmp/rollcall")
+    wait_for(cluster.drained, set())
+    assert cluster.actions() == [("adopt", "n2"), ("return", "n2")]
+
+
+def test_a_running_step_survives_a_restart_of_its_daemon(boot):
+    cluster = boot(nodes=2)
+    srun = cluster.start_job("srun", "-N2", "sh", "-c", "touch started; read line; echo $line")
+    wait_for((cluster.folder / "started").exists)
+    job = cluster.last_job()
+    wait_for(lambda: list(cluster.steps(job).values()), ["running"])
+    for node in cluster.nodes:
+        cluster.kill(node)
+        cluster.revive(node)
+    # Each slurmstepd finds the new daemon by itself.
+    wait_for(lambda: all("node.sock" in cluster.on(node, "ss --unix") for node in cluster.nodes))
+
+    result = srun.finish("go on\n").ok()
+    assert (result.out, result.err) == ("go on\n" * 2, "")
+    wait_for(lambda: list(cluster.steps(job).values()), ["completed"])
+
+
+def test_the_hub_answers_while_slurmctld_is_frozen_and_drains_afterwards(boot):
+    cluster = boot(nodes=4)
+    cluster.on("head", "kill -STOP $(cat /run/slurmctld.pid)")
+    cluster.fragment("n2")
+    wait_for(cluster.unwell, {"n2": "fail"})
+    cluster.on("head", "kill -CONT $(cat /run/slurmctld.pid)")
+    wait_for(cluster.drained, {"n2"})

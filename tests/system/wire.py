@@ -1,0 +1,63 @@
+"""Speaks to the sandbox's own hub and daemons byte by byte, as Rollcall's programs never would."""
+import hashlib
+import json
+import pwd
+
+from harness import sandbox
+
+# Runs inside the sandbox, which has no route to anywhere else. A peer that refuses may hang up
+# before it has read everything.
+COURIER = """
+import os, socket, sys
+if sys.argv[1] == "hub":
+    peer = socket.create_connection(("head", 7411), timeout=20)
+else:
+    os.setuid(int(sys.argv[2]))
+    peer = socket.socket(socket.AF_UNIX)
+    peer.connect(sys.argv[1])
+try:
+    peer.sendall(sys.stdin.buffer.read())
+except ConnectionError:
+    pass
+if sys.argv[1] == "hub":
+    sys.stdout.buffer.write(peer.makefile("rb").readline())
+"""
+
+
+def carry(host, data, *arguments):
+    return sandbox("on", host, "/usr/bin/python3", "-ISc", COURIER, *arguments,
+                   stdin=data.decode(errors="surrogateescape")).ok().out
+
+
+def send_locally(node, path, data, user):
+    carry(node, data, path, pwd.getpwnam(user).pw_uid)
+
+
+def send_to_hub(data):
+    """Returns the status of the reply."""
+    return int(carry("head", data, "hub").split()[1])
+
+
+def encode(body):
+    return body if isinstance(body, bytes) else json.dumps(body).encode()
+
+
+def claim(method, target, body):
+    return f"rollcall request {method} {target} {hashlib.sha256(encode(body)).hexdigest()}"
+
+
+def sign(method, target, body=b"", user="root"):
+    munge = sandbox("run", "--user", user, "munge", stdin=claim(method, target, body))
+    return munge.ok().out.strip()
+
+
+def request(method, target, body=b"", credential=None):
+    head = [f"{method} {target} HTTP/1.1", "Host: head", "Connection: close",
+            "Content-Type: application/json", f"Content-Length: {len(encode(body))}"]
+    if credential is not None:
+        head.append(f"Authorization: Munge {credential}")
+    return "\r\n".join(head).encode() + b"\r\n\r\n" + encode(body)
+
+
+def signed(method, target, body=b"", user="root"):
+    return request(method, target, body, sign(method, target, body, user))
