@@ -29,6 +29,13 @@ struct options options_in_force(char *const *env);
 /* local.c: in srun */
 void local_step_starts(spank_t spank);
 
+/* forward.c: in srun, salloc and sbatch, from init_post_opt and again from local_user_init */
+void forward_launch(spank_t spank);
+
+/* In local_user_init. Open MPI's mpirun starts the ranks of its own node without Slurm. True, with
+ * that node's launch fields, if this srun is such an mpirun's and runs on a node of the job. */
+bool forward_check_own_node(spank_t spank, struct buf *fields);
+
 /* remote.c: in slurmstepd */
 void remote_step_opens(spank_t spank, const char *socket_path);
 void remote_task_forked(spank_t spank);

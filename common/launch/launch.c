@@ -64,3 +64,11 @@ void launch_check(const struct launch_request *request, int64_t deadline, struct
     buf_free(&child.output);
     munmap(touching, PATH_MAX + 1);
 }
+
+uint64_t launch_paths_digest(char *const *env)
+{
+    const char *programs = text_or(env_get(env, "PATH"), "");
+    const char *libraries = text_or(env_get(env, "LD_LIBRARY_PATH"), "");
+    return text_hash(text_hash(TEXT_HASH_START, programs, strlen(programs) + 1), libraries,
+                     strlen(libraries));
+}

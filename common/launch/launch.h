@@ -7,22 +7,54 @@
 
 #include "local/message.h"
 
+/* This node's share of a step. */
+struct launch_step {
+    int64_t node_count, task_count; /* of the whole step; 0 or 1 for a batch script */
+    const char *node;               /* Slurm's name for this node */
+};
+
 struct launch_request {
     char *const *argv;
     char *const *env;
-    /* The command is about to be run, so its loader may be, wherever that lies. Otherwise only a
-     * loader among the system's own libraries is asked. */
+    /* The command is about to be run, or has been, so its loader may be, wherever that lies.
+     * Otherwise only a loader among the system's own libraries is asked. */
     bool about_to_run;
+    /* The command has exited with 126 or 127. Shell scripts are then read for the commands that
+     * they start. */
+    bool after_failure;
+    /* Set when Slurm starts the command; zero when a shell would. */
+    struct launch_step step;
 };
 
 /* Does the check in a child, which is given up at `deadline`, and writes the fields of a
  * MESSAGE_LAUNCH:
- *   findings
- *   clean      1 if the program and all its libraries were examined, and it should start
- *   path       the file that would run
- *   libraries  how many it loads
+ *
+ *   findings     A `fail` may carry the evidence "certainty":
+ *                  absent     it holds unless the environment is changed after the check
+ *                  "guess"    it lies behind a script, so only status 126 or 127 bears it out
+ *                  "certain"  it holds even if the tasks succeed
+ *   clean        1 if the program and all its libraries were examined, and it should start
+ *   path         the file of the user's program
+ *   libraries    how many it loads
+ *   program      the user's program, as written, if that is not argv[0]
+ *   indirect     1 if a wrapper or a launcher starts it, so that a task's status is theirs
+ *   build        "ID NAME" for each program and then each library, in steps on several nodes. ID is
+ *                8 hex digits that differ between builds; NAME is the same on every node
+ *   mpi          "Open MPI", "MPICH" or "MPI", if it calls MPI_Init or mpirun starts it
+ *   fabric       1 if `mpi` is set, or it loads a library that drives a fabric
+ *   proxy        1 if the command is the proxy that mpirun starts on each node
+ *   local_ranks  with `proxy`: how many ranks will start here, or 1 for "some"; absent if unknown
+ *   memlock      the limit on locked memory that the ranks will get, in bytes; absent if unlimited
+ *
+ * The plugin adds, of the task that made the check:
+ *
+ *   paths        launch_paths_digest of its environment, with the top bit cleared
+ *   rank, node_index   counted across the components of a heterogeneous step
  */
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields);
+
+/* Equal for two environments in which programs and libraries are looked for in the same places. */
+uint64_t launch_paths_digest(char *const *env);
 
 /* The value of a variable in an environment, or NULL. */
 const char *env_get(char *const *env, const char *name);
