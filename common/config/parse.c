@@ -123,7 +123,7 @@ static const char *quote_value(const char *at, bool in_section, struct buf *out)
             return NULL;
         next = end + 1;
     } else {
-        while (end > from && strchr(" \t\r", end[-1]))
+        while (end > from && strchr(" \t", end[-1]))
             end--;
     }
     buf_puts(out, "'");
@@ -139,7 +139,7 @@ static const char *quote_value(const char *at, bool in_section, struct buf *out)
 /* Whether a line lacks its key or its "=". libconfuse would blame a later line for that. */
 static bool is_incomplete(const char *line)
 {
-    line += strspn(line, " \t\r");
+    line += strspn(line, " \t");
     size_t length = strcspn(line, "\n#");
     bool opens_module = strncasecmp(line, "module", 6) == 0 && strchr(" \t", line[6]);
     return *line == '=' || (length && strcspn(line, "\n#={}") == length && !opens_module);
@@ -175,6 +175,16 @@ static int prepare(const char *text, size_t length, struct buf *out)
     return opened_at ? refuse(opened_at, "this \"{\" is never closed") : 0;
 }
 
+/* A line may end in LF, CR LF or CR. */
+static void unify_line_ends(const char *text, size_t length, struct buf *out)
+{
+    for (size_t i = 0; i < length; i++)
+        if (text[i] != '\r')
+            buf_add(out, &text[i], 1);
+        else if (i + 1 == length || text[i + 1] != '\n')
+            buf_puts(out, "\n");
+}
+
 static void parse(const char *text)
 {
     cfg_opt_t module[] = {CFG_STR_CB("nodes", NULL, CFGF_NODEFAULT, on_nodes), CFG_END()};
@@ -199,11 +209,14 @@ int config_parse(struct config *config, const char *name, const char *text, size
                  struct buf *error)
 {
     struct reading state = {.config = config, .name = name, .error = error};
+    auto_buf struct buf lines = {0};
     auto_buf struct buf prepared = {0};
     auto_buf struct buf why = {0};
     size_t module;
     reading = &state;
-    if (config_defaults(config) < 0 || prepare(text, length, &prepared) < 0 || prepared.failed)
+    unify_line_ends(text, length, &lines);
+    if (config_defaults(config) < 0 || lines.failed ||
+        prepare(buf_text(&lines), lines.length, &prepared) < 0 || prepared.failed)
         refuse(1, "out of memory");
     else
         parse(buf_text(&prepared));

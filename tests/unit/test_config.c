@@ -39,6 +39,7 @@ TEST(test_the_same_settings_written_untidily_mean_the_same)
         "hub = head:99\r\ndrain = on\r\nbigphys_need = 200M\r\nmodule m1 {\r\nnodes = "
         "n[1,3]\r\n}\r\n",
         "\xef\xbb\xbfhub = head:99\ndrain = on\nmodule m1 { nodes = n1, n3 }\nbigphys_need = 200M",
+        "# old\rhub = head:99\rdrain = on\r\rbigphys_need = 200M\rmodule m1 {\rnodes = n[1,3]\r}\r",
         "HUB=head:99\nDrain=ON\nBigPhys_Need=200mb\nMODULE m1{NODES=n[1,3]}",
         "# it's {\n\n\thub\t=  \"head:99\" # a = b\ndrain = 'yes'  \nbigphys_need = 200 MB#\n"
         "module \"m1\"\n{\nnodes = \"n[1, 3]\"\n}\ndrain = yes\n"};
@@ -95,6 +96,7 @@ TEST(test_every_error_names_file_line_and_cause)
     static const char *const starts[] = {
         "keep = 1d\nmodule m0 {\nnodes = x[1-2] }\n\n",
         "# one\nkeep = 1d # two\n# three\nmodule m0 { nodes = x[1-2] } # four\n",
+        "# one\rkeep = 1d\r\rmodule m0 { nodes = x[1-2] }\r",
         "\xef\xbb\xbf# one\r\nKEEP=1d\r\n\r\nmodule m0 { nodes = 'x[1-2]' }\r\n"};
     static const char *const ends[] = {"", "\n", "\r\n\r\n# more\r\nmessages = on\r\n"};
     for (size_t i = 0; i < COUNT(mistakes); i++) {
