@@ -9,6 +9,7 @@
 
 #define MAGIC "rollcall-spool "
 #define HEADER MAGIC "1\n"
+#define RETRY_DELAY (10 * SECOND)
 #define MAX_BATCH_BYTES (MAX_REQUEST_BYTES / 2)
 
 static struct spooled *remember(struct spool *spool, const char *text, size_t length,
@@ -54,6 +55,15 @@ static int rewrite(struct spool *spool)
     return spool->fd < 0 ? -errno : 0;
 }
 
+/* While the disk is full, each try would copy the whole spool, in the daemon's only thread. */
+static void catch_up(struct spool *spool, int64_t now)
+{
+    spool->file_behind = true;
+    spool->file_bytes = spool->bytes;
+    if (now >= spool->retry_at && rewrite(spool) < 0)
+        spool->retry_at = now + RETRY_DELAY;
+}
+
 int spool_open(struct spool *spool, const char *path, size_t limit)
 {
     *spool = (struct spool){.path = strdup(path), .fd = -1, .limit = limit};
@@ -85,13 +95,15 @@ int spool_open(struct spool *spool, const char *path, size_t limit)
 
 void spool_close(struct spool *spool)
 {
+    if (spool->file_behind)
+        rewrite(spool);
     while (spool->count)
         drop_oldest(spool);
     close_pointer(&spool->fd);
     text_replace(&spool->path, NULL);
 }
 
-int64_t spool_add(struct spool *spool, json_object *event)
+int64_t spool_add(struct spool *spool, json_object *event, int64_t now)
 {
     json_set_text(event, "stream", spool->stream);
     json_set_number(event, "number", ++spool->last_number);
@@ -107,12 +119,11 @@ int64_t spool_add(struct spool *spool, json_object *event)
         /* A quarter goes at once, so that a full spool is not rewritten for every event. */
         while (spool->count > 1 && spool->bytes > spool->limit / 4 * 3)
             drop_oldest(spool);
-        if (rewrite(spool) < 0)
-            spool->file_bytes = spool->bytes;
+        catch_up(spool, now);
     } else {
         spool->file_bytes += added->length;
         if (spool->file_behind || fd_write_all(spool->fd, added->text, added->length) < 0)
-            rewrite(spool);
+            catch_up(spool, now);
     }
     return spool->last_number;
 }

@@ -4,7 +4,8 @@
  * `stream`, which is new at each start of the daemon, and a `number` that counts up within it. The
  * hub skips numbers that it has seen, so sending an event twice is harmless, and nothing needs to
  * be written to mark one as sent. When the spool is full the oldest events go; the hub notices the
- * gap. When the disk is full, events live in memory alone.
+ * gap. When the disk is full, events live in memory alone, and the file is tried again with an
+ * event 10 s or more later, and at the close.
  */
 #pragma once
 
@@ -24,6 +25,7 @@ struct spool {
     int fd;
     size_t limit, bytes, file_bytes;
     bool file_behind;
+    int64_t retry_at;
     STAILQ_HEAD(, spooled) events;
     size_t count;
     size_t in_flight; /* how many at the head the last batch holds */
@@ -35,8 +37,8 @@ struct spool {
 int spool_open(struct spool *spool, const char *path, size_t limit);
 void spool_close(struct spool *spool);
 
-/* Numbers the event and stores it. Returns its number, or a negative errno. */
-int64_t spool_add(struct spool *spool, json_object *event);
+/* Numbers the event and stores it. Returns its number, or a negative errno. `now` is steady. */
+int64_t spool_add(struct spool *spool, json_object *event, int64_t now);
 
 /* Writes at most `most` of the oldest events as a JSON array, and returns how many. */
 size_t spool_batch(struct spool *spool, size_t most, struct buf *out);

@@ -191,7 +191,7 @@ int64_t uplink_queue(struct daemon *daemon, const char *type, json_object *event
 {
     json_set_text(event, "type", type);
     json_set_number(event, "time", clock_wall());
-    int64_t number = spool_add(&daemon->spool, event);
+    int64_t number = spool_add(&daemon->spool, event, clock_steady());
     if (number < 0)
         service_log("a %s event is lost: %s", type, strerror((int)-number));
     json_object_put(event);

@@ -9,6 +9,8 @@
 #define ROOM (64 * KB)
 #define auto_spool CLEANUP(spool_close)
 
+static int64_t now;
+
 static void start(struct spool *spool)
 {
     assert_int_equal(spool_open(spool, scratch("spool"), ROOM), 0);
@@ -25,7 +27,7 @@ static int64_t add(struct spool *spool, int id, int padding)
     auto_json json_object *event = json_object_new_object();
     json_set_number(event, "id", id);
     json_set_text(event, "padding", format("\n%*s", padding, ""));
-    return spool_add(spool, event);
+    return spool_add(spool, event, now);
 }
 
 static void add_each(struct spool *spool, int first, int last, int padding)
@@ -243,6 +245,7 @@ TEST(test_events_live_in_memory_until_the_file_can_be_made)
     add_each(&spool, 1, 200, 1000);
     assert_in_range(spool.bytes, ROOM / 2, ROOM);
     scratch_mkdir("later");
+    now += MINUTE;
     add(&spool, 201, 0);
     const char *newest = format("%zu-201", 202 - spool.count);
     spool_close(&spool);
@@ -262,4 +265,24 @@ TEST(test_a_disk_that_was_full_for_a_while_loses_nothing)
     add(&spool, 6, 0);
     restart(&spool);
     assert_string_equal(batch_ids(&spool, 9), "1-6");
+}
+
+TEST(test_a_full_disk_is_tried_again_after_a_while_and_not_with_each_event)
+{
+    auto_spool struct spool spool;
+    start(&spool);
+    limit_files(2500);
+    for (int id = 1; id <= 5; id++)
+        add(&spool, id, 1000);
+    limit_files(RLIM_INFINITY);
+    const char *before = stored();
+    add_each(&spool, 6, 100, 1000);
+    assert_string_equal(stored(), before);
+    assert_in_range(spool.bytes, ROOM / 2, ROOM);
+
+    now += 10 * SECOND;
+    add(&spool, 101, 0);
+    assert_contains(stored(), "\"id\":100,");
+    add(&spool, 102, 0);
+    assert_contains(stored(), "\"id\":102,");
 }
