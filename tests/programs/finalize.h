@@ -26,13 +26,9 @@ static inline void finalize_together(void)
         MPI_Abort(MPI_COMM_WORLD, 1);
 
     /* MPI_Alltoall would relay such small messages through a few neighbours. */
-    MPI_Request sent;
-    for (int peer = 0; peer < size; peer++) {
-        MPI_Isend(NULL, 0, MPI_INT, peer, 0, MPI_COMM_WORLD, &sent);
-        MPI_Request_free(&sent);
-    }
-    for (int peer = 0; peer < size; peer++)
-        MPI_Recv(NULL, 0, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int ahead = 1; ahead < size; ahead++)
+        MPI_Sendrecv(NULL, 0, MPI_INT, (rank + ahead) % size, 0, NULL, 0, MPI_INT,
+                     (rank + size - ahead) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0)
         unlink(path);
