@@ -8,6 +8,8 @@ lean = declare_dependency(
     'base/ranges.c', 'base/text.c', 'base/user.c',
     'finding/codes.c', 'finding/finding.c', 'finding/merge.c',
     'launch/binfmt.c', 'launch/elf.c', 'launch/launch.c', 'launch/loader.c', 'launch/program.c',
+    'launch/build.c', 'launch/command.c', 'launch/forwarded.c', 'launch/lookup.c', 'launch/mpi.c',
+    'launch/mpirun.c', 'launch/multiprog.c', 'launch/step.c', 'launch/wrapper.c',
     'local/message.c', 'local/step.c',
     include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
 

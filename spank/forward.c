@@ -1,13 +1,130 @@
-/* On the submit side: passes on what the nodes cannot see for themselves. */
+/* On the submit side: passes on what the nodes cannot see for themselves.
+ *
+ * srun has copied its environment before local_user_init, so all is forwarded from init_post_opt.
+ * A nested srun inherits these variables, so each is set or removed anew.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "launch/forwarded.h"
+#include "launch/launch.h"
 #include "plugin.h"
+
+#define MAX_FORWARDED_BYTES (32 * KB)
+#define LOCATE_DEADLINE (SECOND / 4)
+
+static void forward(const char *name, const char *value)
+{
+    if (text_or(value, NULL) && strlen(value) <= MAX_FORWARDED_BYTES)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
+}
+
+/* The items of a process's cmdline or environ. */
+static void read_process(pid_t pid, const char *file, struct names *items)
+{
+    auto_buf struct buf bytes = {0};
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, file);
+    if (file_read(AT_FDCWD, path, MB, &bytes) == 0)
+        for (size_t at = 0; at < bytes.length; at += strlen(bytes.data + at) + 1)
+            names_add(items, bytes.data + at);
+}
+
+/* SPANK does not show Slurm's own options, and --chdir may come from a variable or an #SBATCH line.
+ * This is the call that cli_filter plugins use. Where it is not found, nothing is forwarded. */
+static void add_workdir(struct buf *list)
+{
+    char *(*get)(void *, const char *) = dlsym(RTLD_DEFAULT, "slurm_option_get");
+    void (*release)(char **) = dlsym(RTLD_DEFAULT, "slurm_xfree");
+    void *options = dlsym(RTLD_DEFAULT, "opt");
+    char *folder = get && release && options ? get(options, "chdir") : NULL;
+    if (text_after(folder, "/"))
+        buf_printf(list, "%s" FORWARDED_END, folder);
+    if (folder)
+        release(&folder);
+}
+
+static void forward_mpirun(void)
+{
+    auto_names struct names words = {0}, variables = {0};
+    auto_buf struct buf list = {0};
+    const char *slots = NULL;
+    read_process(getppid(), "cmdline", &words);
+    if (words.count && forwarded_is_mpirun(words.at[0])) {
+        array_each (word, &words)
+            buf_printf(&list, "%s" FORWARDED_END, *word);
+        read_process(getppid(), "environ", &variables);
+        array_each (variable, &variables)
+            slots = text_or(field_value(*variable, "SLURM_TASKS_PER_NODE"), slots);
+    }
+    forward(FORWARDED_MPIRUN, buf_text(&list));
+    forward(FORWARDED_SLOTS, slots);
+}
+
+/* srun's getopt has just stopped at the command. The nodes use this only for a command of the same
+ * name, so a wrong guess does no harm. */
+static void forward_command(void)
+{
+    auto_names struct names words = {0};
+    auto_buf struct buf list = {0};
+    bool multi_prog = false;
+    if (spank_context() == S_CTX_LOCAL)
+        read_process(getpid(), "cmdline", &words);
+    array_each (word, &words)
+        multi_prog |= text_after(*word, "--mu") && text_after("--multi-prog", *word);
+    if (optind > 0 && (size_t)optind < words.count && !getenv(FORWARDED_MPIRUN)) {
+        buf_printf(&list, "%s" FORWARDED_END, words.at[optind]);
+        forwarded_locate(words.at[optind], clock_steady() + LOCATE_DEADLINE, &list);
+        buf_puts(&list, FORWARDED_END);
+    }
+    forward(FORWARDED_PROGRAM, buf_text(&list));
+    forward(FORWARDED_MULTI_PROG, multi_prog ? "1" : NULL);
+}
 
 void forward_launch(spank_t spank)
 {
-    (void)spank;
+    static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
+    static bool begun;
+    uint32_t step;
+    if (spank_get_item(spank, S_JOB_STEPID, &step) == ESPANK_SUCCESS)
+        return; /* local_user_init */
+    add_workdir(&workdirs);
+    forward(FORWARDED_WORKDIRS, buf_text(&workdirs));
+    if (begun || options_in_force(environ).mode == MODE_OFF)
+        return;
+    begun = true;
+    forward(FORWARDED_HAD_LIBRARY_PATH, text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
+    forward_mpirun();
+    forward_command();
 }
 
 bool forward_check_own_node(spank_t spank, struct buf *fields)
 {
-    (void)spank, (void)fields;
-    return false;
+    int argc = 0;
+    char **argv = NULL, host[MAX_HOST_NAME + 1] = "";
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    if (argc < 1 || !getenv(FORWARDED_MPIRUN) || !launch_proxy_spares_own_node(argv[0]))
+        return false;
+
+    auto_names struct names nodes = {0};
+    gethostname(host, sizeof host - 1);
+    host[strcspn(host, ".")] = '\0';
+    const char *node = text_or(getenv("SLURMD_NODENAME"), host);
+    hostlist_expand(&nodes, text_or(getenv("SLURM_JOB_NODELIST"), ""));
+    if (!names_has(&nodes, node))
+        return false;
+
+    struct launch_request request = {
+        .argv = argv,
+        .env = environ,
+        .about_to_run = true,
+        .step = {.node_count = (int64_t)nodes.count, .task_count = 1, .node = node}};
+    fields_put_number(fields, "paths", (int64_t)(launch_paths_digest(environ) & INT64_MAX));
+    launch_check(&request, clock_steady() + LAUNCH_DEADLINE, fields);
+    return true;
 }

@@ -7,16 +7,26 @@
 #include "plugin.h"
 #include "relay.h"
 
-/* In a container the host's files say nothing. */
-static bool in_container(char *const *env)
+static int64_t variable(char *const *env, const char *name, int64_t otherwise)
 {
-    static const char *const signs[] = {
-        "SLURM_CONTAINER", "PYXIS_CONTAINER_IMAGE", "PYXIS_CONTAINER_NAME",
-        "_SLURM_SPANK_OPTION_pyxis_container_image", "_SLURM_SPANK_OPTION_pyxis_container_name"};
-    for (size_t i = 0; i < COUNT(signs); i++)
-        if (env_get(env, signs[i]))
-            return true;
-    return false;
+    text_parse_number(env_get(env, name), &otherwise);
+    return otherwise;
+}
+
+/* SPANK counts within one component of a heterogeneous step; the environment counts across all. */
+static struct launch_step describe(const struct step *step, char *const *env, int64_t rank_offset)
+{
+    struct launch_step whole = {.node_count = 1,
+                                .task_count = 1,
+                                .node = text_or(env_get(env, "SLURMD_NODENAME"), ""),
+                                .job = step->job,
+                                .id = step->id,
+                                .rank_offset = rank_offset};
+    if (step_has_ranks(step)) {
+        whole.node_count = max64(step->node_count, variable(env, "SLURM_STEP_NUM_NODES", 0));
+        whole.task_count = max64(step->task_count, variable(env, "SLURM_STEP_NUM_TASKS", 0));
+    }
+    return whole;
 }
 
 void task_starts(spank_t spank)
@@ -29,10 +39,19 @@ void task_starts(spank_t spank)
     spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
     spank_get_item(spank, S_JOB_ENV, &env);
 
+    uint32_t own_rank = 0;
+    spank_get_item(spank, S_TASK_GLOBAL_ID, &own_rank);
+    int64_t rank = variable(env, "SLURM_PROCID", own_rank);
+
     auto_buf struct buf fields = {0};
-    bool is_user = getuid() == step->uid && geteuid() == step->uid;
-    if (is_user && argc > 0 && argv[0] && *argv[0] && !in_container(env)) {
-        struct launch_request request = {.argv = argv, .env = env, .about_to_run = true};
+    fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & INT64_MAX));
+    fields_put_number(&fields, "rank", rank);
+    fields_put_number(&fields, "node_index", variable(env, "SLURM_NODEID", step->node_index));
+    if (getuid() == step->uid && geteuid() == step->uid && argc > 0) {
+        struct launch_request request = {.argv = argv,
+                                         .env = env,
+                                         .about_to_run = true,
+                                         .step = describe(step, env, rank - own_rank)};
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }
     if (!relay_launch(&fields))

@@ -13,6 +13,8 @@ const struct code codes[] = {
     {"launch.missing-version", "a library lacks a symbol version", HAVE_IT},
     {"launch.wrong-arch", "the program is for another architecture", ARE_FINE},
     {"launch.corrupt", "the program or a library is damaged", ARE_FINE},
+    {"launch.no-workdir", "the working directory is not there", HAVE_IT},
+    {"launch.mpi-mismatch", .meaning = "the ranks are started in a way that their MPI cannot use"},
     {"launch.stuck-filesystem", "a filesystem does not answer", ARE_FINE},
 
     {"binding.shared-core", .meaning = "ranks share a core while others idle"},

@@ -1,5 +1,6 @@
 #include "launch/launch.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -21,10 +22,79 @@ void probe_touch(struct probe *probe, const char *path)
     snprintf(probe->touching, PATH_MAX, "%s", path);
 }
 
+void probe_set_variable(struct probe *probe, const char *name, size_t length, const char *value)
+{
+    size_t count = 0, kept = 0;
+    while (probe->env && probe->env[count])
+        count++;
+    char **env = calloc(count + 2, sizeof *env);
+    if (!env)
+        _exit(1);
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(probe->env[i], name, length) != 0 || probe->env[i][length] != '=')
+            env[kept++] = probe->env[i];
+    env[kept] = value ? text_format("%.*s=%s", (int)length, name, value) : NULL;
+    probe->env = env;
+}
+
+void probe_assign(struct probe *probe, const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    if (assignment[length])
+        probe_set_variable(probe, assignment, length, assignment + length + 1);
+}
+
+bool probe_enter(struct probe *probe, const char *folder)
+{
+    probe_touch(probe, folder);
+    if (probe->home < 0)
+        probe->home = open(".", O_PATH | O_CLOEXEC);
+    return probe->home >= 0 && chdir(folder) == 0;
+}
+
+void probe_reset(struct probe *probe, char *const *env)
+{
+    probe->env = env;
+    if (probe->home >= 0 && fchdir(probe->home) < 0)
+        _exit(1);
+}
+
+void probe_mark(struct probe *probe, size_t first, const char *certainty)
+{
+    for (size_t i = first; i < probe->findings.count; i++)
+        if (probe->findings.at[i].severity == SEVERITY_FAIL)
+            finding_note(&probe->findings.at[i], "certainty", certainty);
+}
+
+static void put_flag(struct buf *fields, const char *name, bool flag)
+{
+    if (flag)
+        fields_put_number(fields, name, 1);
+}
+
+static void put_facts(struct probe *probe)
+{
+    struct buf *fields = &probe->fields;
+    fields_put(fields, "path", probe->path);
+    if (probe->libraries >= 0)
+        fields_put_number(fields, "libraries", probe->libraries);
+    if (!text_equal(probe->program, probe->request->argv[0]))
+        fields_put(fields, "program", probe->program);
+    fields_put(fields, "mpi", probe->mpi);
+    put_flag(fields, "indirect", probe->indirect);
+    put_flag(fields, "fabric", probe->fabric || probe->mpi);
+    put_flag(fields, "proxy", probe->proxy);
+    array_each (build, &probe->program_builds)
+        fields_put(fields, "build", *build);
+    array_each (build, &probe->library_builds)
+        fields_put(fields, "build", *build);
+}
+
 static void examine(void *context, int fd)
 {
     struct probe *probe = context;
-    program_check(probe, probe->request->argv);
+    step_check(probe);
+    put_facts(probe);
     while (probe->findings.count > MAX_LAUNCH_FINDINGS)
         findings_remove(&probe->findings, probe->findings.count - 1);
     fields_put_number(&probe->fields, "clean",
@@ -48,13 +118,20 @@ static void report_stuck(const char *path, int64_t waited, struct buf *fields)
 
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields)
 {
+    step_put_memlock(request->env, fields);
+    if (!request->argv || !text_or(request->argv[0], NULL) || step_in_container(request->env))
+        return;
     char *touching =
         mmap(NULL, PATH_MAX + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (touching == MAP_FAILED)
         return;
     int64_t allowed = deadline - clock_steady();
-    struct probe probe = {
-        .request = request, .env = request->env, .deadline = deadline, .touching = touching};
+    struct probe probe = {.request = request,
+                          .env = request->env,
+                          .deadline = deadline,
+                          .touching = touching,
+                          .home = -1,
+                          .libraries = -1};
     struct child child = {.deadline = deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
     int error = child_call(&child, examine, &probe);
     if (!error && child.status == 0)

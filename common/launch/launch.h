@@ -11,6 +11,8 @@
 struct launch_step {
     int64_t node_count, task_count; /* of the whole step; 0 or 1 for a batch script */
     const char *node;               /* Slurm's name for this node */
+    int64_t job, id;                /* as SPANK has them; with job 0 the environment's are used */
+    int64_t rank_offset;            /* the tasks of earlier components of a heterogeneous step */
 };
 
 struct launch_request {
@@ -52,6 +54,9 @@ struct launch_request {
  *   rank, node_index   counted across the components of a heterogeneous step
  */
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields);
+
+/* Whether this command is the proxy of an mpirun that starts its own node's ranks by itself. */
+bool launch_proxy_spares_own_node(const char *command);
 
 /* Equal for two environments in which programs and libraries are looked for in the same places. */
 uint64_t launch_paths_digest(char *const *env);

@@ -84,6 +84,7 @@ static void report_missing(struct listing *listing, const char *library)
     struct finding *finding =
         probe_fail(listing->probe, "launch.missing-library", "%s, needed by %s%s%s, is missing",
                    library, listing->name, needer ? " through " : "", text_or(needer, ""));
+    lookup_advise_library(listing->probe, finding, library, listing->path);
     finding_advise(finding, "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
                             "with: srun --bcast --send-libs");
     finding_set_subject(finding, library);
@@ -185,8 +186,11 @@ static void examine_library(struct listing *listing, const char *path)
     auto_elf struct elf elf = {0};
     probe_touch(listing->probe, path);
     auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd >= 0 && elf_read(fd, &elf) == -EBADMSG)
+    int error = fd < 0 ? -errno : elf_read(fd, &elf);
+    if (error == -EBADMSG)
         report_damaged(listing, path, elf.damage);
+    else if (!error)
+        build_note(listing->probe, &listing->probe->library_builds, text_basename(path), fd, &elf);
 }
 
 static void list_libraries(struct listing *listing)
@@ -213,11 +217,12 @@ static void list_libraries(struct listing *listing)
         report_missing(listing, *library);
     array_each (path, &listing->loaded)
         examine_library(listing, *path);
-    fields_put_number(&probe->fields, "libraries", (int64_t)listing->loaded.count);
+    probe->libraries = max64(probe->libraries, (int64_t)listing->loaded.count);
 }
 
-void loader_check(struct probe *probe, const char *name, const char *path, const struct elf *elf)
+void loader_check(struct probe *probe, const struct target *target, int fd, const struct elf *elf)
 {
+    const char *name = target->name;
     if (!elf->loader)
         return;
     probe_touch(probe, elf->loader);
@@ -235,14 +240,17 @@ void loader_check(struct probe *probe, const char *name, const char *path, const
     }
 
     /* $ORIGIN is the folder of the real file, not of a link to it. */
-    auto_free char *real = realpath(path, NULL);
+    auto_free char *real = realpath(target->path, NULL);
     if (!real || !is_glibc_loader(elf->loader) ||
         !(probe->request->about_to_run || is_system_file(elf->loader))) {
         probe->unsure = true;
         return;
     }
     struct listing listing = {.probe = probe, .name = name, .path = real, .loader = elf->loader};
+    size_t known = probe->findings.count;
     list_libraries(&listing);
+    if (!target->is_helper)
+        mpi_check(probe, name, fd, elf, &listing.loaded, probe->findings.count == known);
     names_free(&listing.loaded);
     names_free(&listing.missing);
 }

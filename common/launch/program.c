@@ -1,9 +1,4 @@
-/* From a command to the file that the kernel would run.
- *
- * Slurm's lookup is not execvp's: any name that starts with neither "/" nor "." is searched along
- * PATH, even "bin/app"; the first match that is not a folder wins, executable or not; the working
- * directory is the fallback; and a script without "#!" is not handed to a shell.
- */
+/* From a file to what the kernel would run: through its "#!" lines, to a program and its loader. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -14,59 +9,20 @@
 #define HEAD_BYTES 256     /* what the kernel reads of a "#!" line */
 #define MAX_INTERPRETERS 4 /* how many the kernel follows */
 
-/* A file, and how to speak of it. */
-struct target {
-    const char *name;
-    const char *path;
-    const char *script; /* the script that it interprets, if it does */
-    int depth;
-};
-
-static void check_file(struct probe *probe, const struct target *target);
-
-/* The caller frees the path. `as_shell` passes over files that cannot be executed. */
-static char *search(struct probe *probe, const char *name, bool as_shell)
-{
-    const char *at = env_get(probe->env, "PATH");
-    for (at = at ? at : as_shell ? "/bin:/usr/bin" : ""; *at;) {
-        int length = (int)strcspn(at, ":");
-        char *path = length ? text_format("%.*s/%s", length, at, name) : strdup(name);
-        struct stat file;
-        if (path && (length || as_shell)) {
-            probe_touch(probe, path);
-            if (stat(path, &file) == 0 && !S_ISDIR(file.st_mode) &&
-                (!as_shell || access(path, X_OK) == 0))
-                return path;
-        }
-        free(path);
-        at += length + (at[length] != '\0');
-    }
-    return NULL;
-}
-
 static void report_absent(struct probe *probe, const struct target *target)
 {
-    struct finding *finding;
-    char link[PATH_MAX] = "";
-    if (target->script) {
-        finding = probe_fail(probe, "launch.bad-interpreter",
-                             "%s, the interpreter of %s, is missing", target->name, target->script);
-        finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
-        finding_note(finding, "interpreter", target->name);
-    } else if (readlink(target->path, link, sizeof link - 1) > 0) {
-        finding = probe_fail(probe, "launch.not-found", "%s is a link to %s, which does not exist",
-                             target->name, link);
-    } else if (strchr(target->name, '/')) {
-        finding = probe_fail(probe, "launch.not-found", "%s does not exist", target->name);
-        finding_advise(finding, "Check the name. Keep the program on a shared filesystem, or "
-                                "copy it to the nodes with: srun --bcast");
-    } else {
-        finding = probe_fail(probe, "launch.not-found", "%s is not found along PATH", target->name);
-        finding_advise(finding, "Check the name, load its module, or give its full path.");
-        finding_note(finding, "search_path", env_get(probe->env, "PATH"));
+    if (!target->script) {
+        lookup_report_absent(probe, target->name, target->path);
+        return;
     }
+    struct finding *finding =
+        probe_fail(probe, "launch.bad-interpreter", "%s, the interpreter of %s, is missing",
+                   target->name, target->script);
+    lookup_advise_interpreter(probe, finding, target->name);
+    finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
     finding_set_subject(finding, target->name);
-    finding_note(finding, "program", text_or(target->script, target->name));
+    finding_note(finding, "interpreter", target->name);
+    finding_note(finding, "program", target->script);
 }
 
 static struct finding *report_refused(struct probe *probe, const struct target *target,
@@ -83,7 +39,7 @@ static struct finding *report_refused(struct probe *probe, const struct target *
     return finding;
 }
 
-static bool may_execute(struct probe *probe, const struct target *target)
+bool program_may_execute(struct probe *probe, const struct target *target)
 {
     struct stat file;
     struct statvfs mount;
@@ -108,7 +64,7 @@ static bool may_execute(struct probe *probe, const struct target *target)
     return false;
 }
 
-static void report_carriage_return(struct probe *probe, const struct target *script)
+void program_report_line_ends(struct probe *probe, const struct target *script)
 {
     struct finding *finding = probe_fail(
         probe, "launch.bad-interpreter",
@@ -129,12 +85,12 @@ static void check_through_env(struct probe *probe, const struct target *script, 
         probe->unsure = true;
         return;
     }
-    auto_free char *path = strchr(argument, '/') ? strdup(argument) : search(probe, argument, true);
+    auto_free char *path = lookup_find(probe, argument, LOOKUP_SHELL);
     struct target interpreter = {argument, path, script->name, script->depth + 1};
     if (path)
-        check_file(probe, &interpreter);
+        program_check(probe, &interpreter);
     else if (strchr(argument, '\r'))
-        report_carriage_return(probe, script);
+        program_report_line_ends(probe, script);
     else if (strpbrk(argument, " \t"))
         finding_advise(report_refused(probe, &interpreter, "is taken by env as one name"),
                        "Start the line with: #!/usr/bin/env -S");
@@ -158,10 +114,10 @@ static void check_script(struct probe *probe, const struct target *script, char 
     else if (script->depth > MAX_INTERPRETERS)
         report_refused(probe, script, "is itself a script, and so on without end");
     else if (end[-1] == '\r' && access(path, F_OK) < 0)
-        report_carriage_return(probe, script);
+        program_report_line_ends(probe, script);
     else if (!text_equal(text_basename(path), "env") || !*argument)
-        check_file(probe, &interpreter);
-    else if (may_execute(probe, &interpreter))
+        program_check(probe, &interpreter);
+    else if (program_may_execute(probe, &interpreter))
         check_through_env(probe, script, argument);
 }
 
@@ -194,6 +150,8 @@ static void check_binary(struct probe *probe, const struct target *target, int f
     } else if (foreign ? binfmt_accepts(target->path, (const unsigned char *)head, length)
                        : error) {
         probe->unsure = true;
+    } else if (error && target->shell_fallback && strlen(head) == length) {
+        probe->unsure |= length > 0;
     } else if (error) {
         report_unknown_format(probe, target, head, length);
     } else if (foreign) {
@@ -204,34 +162,32 @@ static void check_binary(struct probe *probe, const struct target *target, int f
     } else if (!elf.is_program) {
         finding_advise(report_refused(probe, target, "is an object or core file, not a program"),
                        "Link it first.");
+    } else if (!elf.loader && elf.needed.count) {
+        report_refused(probe, target, "is a shared library, not a program");
     } else {
-        loader_check(probe, target->name, target->path, &elf);
+        build_note(probe, &probe->program_builds, target->name, fd, &elf);
+        loader_check(probe, target, fd, &elf);
     }
     finding_set_subject(finding, target->name);
     finding_note(finding, "program", target->name);
 }
 
-static void check_file(struct probe *probe, const struct target *target)
+void program_check(struct probe *probe, const struct target *target)
 {
-    if (!may_execute(probe, target))
+    if (!program_may_execute(probe, target))
         return;
-    if (!target->script)
-        fields_put(&probe->fields, "path", target->path);
+    if (!target->script && !probe->path)
+        probe->path = strdup(target->path);
 
     char head[HEAD_BYTES + 1] = "";
     auto_close int fd = open(target->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t length = fd < 0 ? -1 : pread(fd, head, HEAD_BYTES, 0);
-    if (length < 0) /* a program may be executable and not readable */
+    if (length < 0) { /* a program may be executable and not readable */
         probe->unsure = true;
-    else if (text_after(head, "#!"))
+    } else if (text_after(head, "#!")) {
+        build_note(probe, &probe->program_builds, target->name, fd, NULL);
         check_script(probe, target, head + 2);
-    else
+    } else {
         check_binary(probe, target, fd, head, (size_t)length);
-}
-
-void program_check(struct probe *probe, char *const *argv)
-{
-    const char *name = argv[0];
-    auto_free char *found = name[0] == '/' || name[0] == '.' ? NULL : search(probe, name, false);
-    check_file(probe, &(struct target){.name = name, .path = text_or(found, name)});
+    }
 }

@@ -1,0 +1,39 @@
+/* What tells two builds of a file apart, so that the hub can compare the nodes. The linker's build
+ * id does that for nothing. A file without one is sampled, since reading all of it on every node
+ * would cost more than the launch. */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "launch/probe.h"
+
+#define SAMPLE_BYTES (16 * KB)
+#define SAMPLES 8
+#define MAX_BUILDS 512
+
+static uint64_t hash_samples(int fd)
+{
+    struct stat file;
+    char bytes[SAMPLE_BYTES];
+    if (fstat(fd, &file) < 0)
+        return 0;
+    uint64_t hash = text_hash(TEXT_HASH_START, &file.st_size, sizeof file.st_size);
+    int64_t stride = max64(SAMPLE_BYTES, (file.st_size - SAMPLE_BYTES) / (SAMPLES - 1));
+    for (int64_t at = 0; at < file.st_size && at < SAMPLES * stride; at += stride)
+        hash = text_hash(hash, bytes, (size_t)max64(pread(fd, bytes, sizeof bytes, at), 0));
+    return hash;
+}
+
+void build_note(struct probe *probe, struct names *builds, const char *name, int fd,
+                const struct elf *elf)
+{
+    if ((probe->request->step.node_count < 2 && !probe->proxy) || builds->count >= MAX_BUILDS)
+        return;
+    const char *id = elf ? elf->build_id.text : "";
+    uint64_t hash = *id ? text_hash(TEXT_HASH_START, id, strlen(id)) : hash_samples(fd);
+    auto_free char *line = text_format("%08" PRIx32 " %.200s", (uint32_t)(hash ^ hash >> 32), name);
+    array_each (known, builds)
+        if (line && text_equal(strchr(*known, ' '), strchr(line, ' ')))
+            return;
+    if (line)
+        names_add(builds, line);
+}

@@ -1,0 +1,36 @@
+#include "launch/forwarded.h"
+
+#include "base/child.h"
+#include "base/io.h"
+#include "launch/probe.h"
+
+char *const *forwarded_list(char *const *env, const char *name, struct names *items)
+{
+    auto_free char *text = strdup(text_or(env_get(env, name), ""));
+    for (char *rest = text, *item; (item = strsep(&rest, FORWARDED_END)) && rest;)
+        names_add(items, item);
+    return names_vector(items);
+}
+
+bool forwarded_is_mpirun(const char *name)
+{
+    return mpirun_is_launcher(text_basename(name));
+}
+
+static void locate(void *name, int fd)
+{
+    char touching[PATH_MAX];
+    struct probe probe = {.env = environ, .touching = touching};
+    auto_free char *found = lookup_find(&probe, name, LOOKUP_SLURM);
+    auto_free char *real = found ? realpath(found, NULL) : NULL;
+    if (real)
+        fd_write_all(fd, real, strlen(real));
+}
+
+void forwarded_locate(const char *name, int64_t deadline, struct buf *path)
+{
+    struct child child = {.deadline = deadline, .limit = PATH_MAX};
+    if (child_call(&child, locate, (void *)name) == 0)
+        buf_puts(path, buf_text(&child.output));
+    buf_free(&child.output);
+}

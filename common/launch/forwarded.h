@@ -1,0 +1,31 @@
+/* What the submit side tells the nodes, in the job's environment. Slurm passes on a variable that
+ * starts with SLURM_ even under --export=NONE. Any of them may be absent. */
+#pragma once
+
+#include "base/hostlist.h"
+
+/* A list: the working directory that each component of the job asked for. */
+#define FORWARDED_WORKDIRS "SLURM_ROLLCALL_WORKDIRS"
+/* Set if a component uses --multi-prog. */
+#define FORWARDED_MULTI_PROG "SLURM_ROLLCALL_MULTI_PROG"
+/* A list: srun's command as written, and the file that it stands for on the submit host. */
+#define FORWARDED_PROGRAM "SLURM_ROLLCALL_PROGRAM"
+/* Set if the submit side had an LD_LIBRARY_PATH. */
+#define FORWARDED_HAD_LIBRARY_PATH "SLURM_ROLLCALL_HAD_LIBRARY_PATH"
+/* A list: the command line of the mpirun that called srun. */
+#define FORWARDED_MPIRUN "SLURM_ROLLCALL_MPIRUN"
+/* That mpirun's SLURM_TASKS_PER_NODE. */
+#define FORWARDED_SLOTS "SLURM_ROLLCALL_SLOTS"
+
+/* Each item of a list ends with this. */
+#define FORWARDED_END "\x1f"
+
+/* Appends a list's items, and returns them as a vector that ends with NULL. */
+char *const *forwarded_list(char *const *env, const char *name, struct names *items);
+
+/* Whether a program of this name starts MPI ranks. */
+bool forwarded_is_mpirun(const char *name);
+
+/* Writes the file that Slurm would find for `name` here, if there is one and it is found in time.
+ */
+void forwarded_locate(const char *name, int64_t deadline, struct buf *path);

@@ -1,0 +1,157 @@
+/* Programs that start what their arguments name. Each row lists every option that may come before
+ * that name. With any other option the wrapper is checked as a program in its own right, since
+ * taking an option's value for the command would be a false alarm. */
+#include "launch/probe.h"
+
+enum kind {
+    KIND_PLAIN,
+    KIND_ENV,
+    KIND_SHELL,       /* takes a script, or a text after -c */
+    KIND_INTERPRETER, /* takes a script */
+};
+
+struct wrapper {
+    const char *names;
+    enum kind kind;
+    const char *letters; /* as for getopt */
+    const char *words;   /* long options; "=" marks those that take a value */
+    int operands;        /* that come before the command */
+};
+
+static const struct wrapper wrappers[] = {
+    {"env", KIND_ENV, "ivu:C:", "ignore-environment debug unset= chdir="},
+    {"numactl", KIND_PLAIN, "ablm:N:C:i:p:P:c:",
+     "all balancing localalloc membind= cpunodebind= physcpubind= interleave= preferred= "
+     "preferred-many= cpubind="},
+    {"taskset", KIND_PLAIN, "ac", "all-tasks cpu-list", 1},
+    {"time", KIND_PLAIN, "apqvf:o:", "append portability quiet verbose format= output="},
+    {"nice", KIND_PLAIN, "0123456789n:", "adjustment="},
+    {"ionice", KIND_PLAIN, "tc:n:", "ignore class= classdata="},
+    {"chrt", KIND_PLAIN, "bfiorRv", "batch fifo idle other rr reset-on-fork verbose", 1},
+    {"nohup", KIND_PLAIN, "", ""},
+    {"setsid", KIND_PLAIN, "cfw", "ctty fork wait"},
+    {"stdbuf", KIND_PLAIN, "i:o:e:", "input= output= error="},
+    {"timeout", KIND_PLAIN, "vk:s:", "foreground preserve-status verbose kill-after= signal=", 1},
+    {"sh bash dash", KIND_SHELL, "ceuvxo:", "norc noprofile posix"},
+    {"python python2 python3", KIND_INTERPRETER, "bBdEIOqsSuvW:X:", ""},
+};
+
+/* What a wrapper's arguments say. */
+struct reading {
+    char *const *command;
+    bool has_text, stops_on_error; /* a shell's -c and -e */
+};
+
+const struct wrapper *wrapper_find(const char *name)
+{
+    if (text_after(name, "python3.") && !name[8 + strspn(name + 8, "0123456789")])
+        name = "python3";
+    for (size_t i = 0; i < COUNT(wrappers); i++)
+        if (text_in_list(wrappers[i].names, name))
+            return &wrappers[i];
+    return NULL;
+}
+
+/* `probe` is NULL when the arguments are only being read. */
+static bool apply(struct probe *probe, const struct wrapper *wrapper, char letter,
+                  const char *value, struct reading *reading)
+{
+    reading->has_text |= wrapper->kind == KIND_SHELL && letter == 'c';
+    reading->stops_on_error |= wrapper->kind == KIND_SHELL && letter == 'e';
+    if (!probe || wrapper->kind != KIND_ENV)
+        return true;
+    if (letter == 'i')
+        probe->env = NULL;
+    else if (letter == 'u' && value)
+        probe_set_variable(probe, value, strlen(value), NULL);
+    return letter != 'C' || (value && probe_enter(probe, value));
+}
+
+/* These two return how many words the option takes up, or 0 if it is not understood. */
+static int read_word(struct probe *probe, const struct wrapper *wrapper, char *const *at,
+                     struct reading *reading)
+{
+    const char *name = *at + 2, *value = strchr(name, '=');
+    auto_free char *key = text_format("%.*s=", (int)strcspn(name, "="), name);
+    if (!key || !text_in_list(wrapper->words, key)) {
+        bool known = text_in_list(wrapper->words, name);
+        return known && apply(probe, wrapper, wrapper->kind == KIND_ENV ? *name : 0, NULL, reading);
+    }
+    char letter = (char)(wrapper->kind != KIND_ENV ? 0 : *name == 'c' ? 'C' : *name);
+    if ((!value && !at[1]) || !apply(probe, wrapper, letter, value ? value + 1 : at[1], reading))
+        return 0;
+    return value ? 1 : 2;
+}
+
+static int read_letters(struct probe *probe, const struct wrapper *wrapper, char *const *at,
+                        struct reading *reading)
+{
+    for (const char *letter = *at + 1; *letter; letter++) {
+        const char *known = *letter == ':' ? NULL : strchr(wrapper->letters, *letter);
+        const char *value = known && known[1] == ':' ? text_or(letter + 1, at[1]) : NULL;
+        if (!known || (known[1] == ':' && !value) ||
+            !apply(probe, wrapper, *letter, value, reading))
+            return 0;
+        if (value)
+            return letter[1] ? 1 : 2;
+    }
+    return (*at)[1] != '\0';
+}
+
+static bool read_arguments(struct probe *probe, const struct wrapper *wrapper, char *const *argv,
+                           struct reading *reading)
+{
+    char *const *at = argv + 1;
+    while (*at && **at == '-' && !text_equal(*at, "--")) {
+        int taken = ((*at)[1] == '-' ? read_word : read_letters)(probe, wrapper, at, reading);
+        if (!taken)
+            return false;
+        at += taken;
+    }
+    at += text_equal(*at, "--");
+    for (int i = 0; i < wrapper->operands && *at; i++)
+        at++;
+    for (; wrapper->kind == KIND_ENV && *at && strchr(*at, '='); at++)
+        if (probe)
+            probe_assign(probe, *at);
+    reading->command = at;
+    return *at && **at != '+' && **at != '-';
+}
+
+bool wrapper_starts_something(const struct wrapper *wrapper, char *const *argv)
+{
+    return read_arguments(NULL, wrapper, argv, &(struct reading){0});
+}
+
+/* The script need not be executable. bash also looks for it along PATH. */
+static void check_operand(struct probe *probe, const struct wrapper *wrapper,
+                          const struct reading *reading)
+{
+    const char *name = reading->command[0];
+    probe_touch(probe, name);
+    bool absent = access(name, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
+    auto_free char *found =
+        absent && wrapper->kind == KIND_SHELL ? lookup_find(probe, name, LOOKUP_SLURM) : NULL;
+    const char *path = text_or(found, name);
+    if (!probe->program)
+        probe->program = strdup(name);
+    if (absent && access(path, F_OK) < 0) {
+        lookup_report_absent(probe, name, name);
+        return;
+    }
+    if (!probe->path)
+        probe->path = strdup(path);
+}
+
+void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *const *argv)
+{
+    struct reading reading = {0};
+    if (!read_arguments(probe, wrapper, argv, &reading)) {
+        probe->unsure = true;
+    } else if (wrapper->kind == KIND_PLAIN || wrapper->kind == KIND_ENV) {
+        probe->indirect = true;
+        command_check(probe, reading.command, LOOKUP_SHELL);
+    } else if (!reading.has_text) {
+        check_operand(probe, wrapper, &reading);
+    }
+}
