@@ -32,10 +32,11 @@ struct command {
     int least, most;                    /* arguments */
     void (*run)(struct invocation *call);
     void (*show)(const struct invocation *call);
+    bool takes_command; /* options after the first argument are that command's own */
 };
 
 extern const struct command check_command, status_command, node_command, history_command,
-    why_command, drain_command, resume_command, mute_command;
+    why_command, drain_command, resume_command, mute_command, preflight_command;
 
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);

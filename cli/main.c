@@ -1,8 +1,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &why_command,     &check_command, &status_command, &node_command,
-    &history_command, &drain_command, &resume_command, &mute_command,
+    &why_command,   &check_command,  &status_command, &node_command,      &history_command,
+    &drain_command, &resume_command, &mute_command,   &preflight_command,
 };
 
 enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };
@@ -83,8 +83,9 @@ static void read_options(struct invocation *call, int argc, char **argv)
     for (int i = 0; i < MAX_OPTIONS; i++)
         options[i + 2] =
             (struct option){command->options[i].name, command->options[i].has_arg, NULL, i};
+    const char *letters = command->takes_command ? "+:h" : ":h";
     opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         if (option == 'h' || option == OPTION_HELP) {
             print_help(command);
             exit(STATUS_WELL);

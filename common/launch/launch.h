@@ -24,7 +24,7 @@ struct launch_request {
     /* The command has exited with 126 or 127. Shell scripts are then read for the commands that
      * they start. */
     bool after_failure;
-    /* Set when Slurm starts the command; zero when a shell would. */
+    /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm. */
     struct launch_step step;
 };
 

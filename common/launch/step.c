@@ -77,8 +77,12 @@ static bool check_broadcast(struct probe *probe)
 {
     const struct launch_step *step = &probe->request->step;
     const char *folder = probe->request->argv[0];
+    const char *node =
+        probe->request->after_failure
+            ? text_or(step->node, text_or(env_get(probe->env, "SLURMD_NODENAME"), ""))
+            : step->node;
     int64_t job = step->job, id = step->id;
-    if (*folder != '/' || folder[strlen(folder) - 1] != '/' || !step->node)
+    if (*folder != '/' || folder[strlen(folder) - 1] != '/' || !node)
         return false;
     if (!job) {
         text_parse_number(env_get(probe->env, "SLURM_JOB_ID"), &job);
@@ -86,7 +90,7 @@ static bool check_broadcast(struct probe *probe)
     }
     auto_names struct names sent = {0};
     auto_free char *path =
-        text_format("%sslurm_bcast_%" PRId64 ".%" PRId64 "_%s", folder, job, id, step->node);
+        text_format("%sslurm_bcast_%" PRId64 ".%" PRId64 "_%s", folder, job, id, node);
     forwarded_list(probe->env, FORWARDED_PROGRAM, &sent);
     if (sent.count && text_equal(sent.at[0], folder))
         return false; /* the user really named a folder */
@@ -105,7 +109,7 @@ void step_check(struct probe *probe)
     probe->rank_count = step->task_count;
     if (step->node && !probe->request->after_failure)
         check_workdir(probe);
-    if (!step->node && !step->task_count)
+    if (!step->node && !step->task_count && !probe->request->after_failure)
         command_check(probe, probe->request->argv, LOOKUP_SHELL);
     else if (!multiprog_check(probe) && !check_broadcast(probe))
         command_check(probe, probe->request->argv, LOOKUP_SLURM);
