@@ -77,7 +77,8 @@ static int on_value(cfg_t *section, cfg_opt_t *option, const char *value, void *
 
     auto_buf struct buf why = {0};
     if (config_set(reading->config, &config_keys[row], value, &why) < 0)
-        return refuse(section->line, "%s", buf_text(&why));
+        return refuse(section->line, "%s%s", buf_text(&why),
+                      strstr(value, "\xc2\xa0") ? "; it holds a no-break space" : "");
     *(const char **)result = value;
     return 0;
 }

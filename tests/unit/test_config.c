@@ -67,6 +67,7 @@ TEST(test_every_error_names_file_line_and_cause)
         {"drain_limit = 120%", "0% to 100%"},
         {"memory_min = lots", "a size or a share"},
         {"hub = head:99999", "HOST:PORT"},
+        {"hub =\xc2\xa0head", "no-break space"},
         {"hub = http://head", "HOST:PORT"},
         {"state_dir = here", "starts with /"},
         {"module_pattern = ^r[0-9]+", "in ( )"},
