@@ -8,8 +8,9 @@
         libevent-dev libconfuse-dev libelf-dev)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev)
+    bench_packages=(python3 strace)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
-        hwloc-nox sqlite3 numactl fuse3 libfuse3-dev)
+        hwloc-nox sqlite3 numactl fuse3 libfuse3-dev curl)
 }
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.

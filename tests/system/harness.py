@@ -6,8 +6,11 @@ happen, it waits for something that would have come later: see `Cluster.decide`.
 import json
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -121,6 +124,10 @@ def call(*command, stdin="", within=2 * DEADLINE, **options):
 
 def sandbox(*arguments, **options):
     return call(SANDBOX, *arguments, **options)
+
+
+def sandbox_is_up():
+    return sandbox("run", "true").status == 0
 
 
 class Cluster:
@@ -249,3 +256,40 @@ class Cluster:
         self.starve(spare)
         wait_for(lambda: spare in self.drained())
         return self.drained() - {spare}
+
+
+class Stage:
+    """Owns the sandbox, and a folder for the jobs that run in it."""
+
+    def __init__(self, top):
+        self.programs, self.folder = top / "programs", top / "jobs"
+        self.shared = None
+        self.programs.mkdir()
+        call(CHECKOUT / "tests/programs/build", self.programs).ok()
+
+    def clear(self):
+        self.shared = None
+        sandbox("down").ok()
+
+    def boot(self, nodes=8, module_size=4, slurm=(), quick=True, **settings):
+        self.clear()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.copytree(self.programs, self.folder)
+        self.folder.chmod(0o1777)
+        settings = QUICK | settings if quick else settings
+        sandbox("up", "--nodes", nodes, "--module-size", module_size,
+                *(f"--set={key}={value}" for key, value in settings.items()),
+                *(f"--slurm={line}" for line in slurm), within=600).ok()
+        return Cluster(self.folder, nodes)
+
+
+@contextmanager
+def open_stage():
+    os.umask(0o022)
+    with tempfile.TemporaryDirectory(prefix="rollcall-tests.", dir="/tmp") as top:
+        os.chmod(top, 0o755)
+        stage = Stage(Path(top))
+        try:
+            yield stage
+        finally:
+            stage.clear()

@@ -1,7 +1,9 @@
 """A forged, replayed, oversized or malformed request gets a 4xx and changes nothing."""
+import re
+
 import pytest
 
-from harness import USER, wait_for
+from harness import CHECKOUT, USER, wait_for
 from wire import claim, encode, request, send_to_hub, sign, signed
 
 DRAIN = {"nodes": "n1"}
@@ -33,6 +35,12 @@ def with_a_foreign_key(cluster, payload):
             --log-file=$PWD/log --seed-file=$PWD/seed 2>/dev/null
         munge --socket=$PWD/socket
         kill $(cat pid)""", stdin=payload).strip()
+
+
+def test_the_manuals_curl_example_works(cluster):
+    [example] = re.findall(r"```sh\n([^`]*curl[^`]*)```", (CHECKOUT / "docs/api.md").read_text())
+    answer = cluster.run("sh", "-ec", example, user=USER, env={"no_proxy": "head"}).ok()
+    assert {node["name"] for node in answer["nodes"]} == cluster.nodes
 
 
 @pytest.mark.parametrize("route", ROUTES)

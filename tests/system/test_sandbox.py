@@ -119,6 +119,7 @@ def test_the_demo_tells_the_story_and_cleans_up(no_sandbox):
     for words in ("8 of 8 ranks answered", "[launch.missing-library]", "[binding.shared-core]",
                   "rollcall: bigphys.fragmented:", "rollcall: module.failing:", "back in service"):
         assert words in story
+    assert int(re.search(r"That took (\d+) s", story)[1]) < 60
     assert not HOME.exists() and set(Path("/tmp").glob("rollcall-demo.*")) == folders
 
 

@@ -1,0 +1,85 @@
+"""Measures Rollcall against its targets. To add a benchmark, write a file here with a function
+`measure(stage, quick)` that yields its figures, and add a row to BENCHMARKS."""
+import argparse
+import json
+import signal
+import subprocess
+import sys
+from typing import Callable, Iterable, NamedTuple
+
+import fault_to_drain
+import launch
+import launch_calls
+from figure import Figure
+from harness import Stage, open_stage, sandbox_is_up
+
+
+class Benchmark(NamedTuple):
+    name: str
+    measure: Callable[[Stage, bool], Iterable[Figure]]
+    about: str
+
+
+BENCHMARKS = [
+    Benchmark("launch", launch.measure, "srun's time with the plugin, against without"),
+    Benchmark("launch-calls", launch_calls.measure, "filesystem calls that a launch adds"),
+    Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
+]
+
+
+def listing(benchmarks: list[Benchmark]) -> str:
+    return "\n".join(f"  {row.name:18}{row.about}" for row in benchmarks)
+
+
+def read_options() -> tuple[argparse.Namespace, list[Benchmark]]:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Measures Rollcall against its targets, in the sandbox, as root.",
+        epilog=f"benchmarks:\n{listing(BENCHMARKS)}\n\n"
+               "The status is 0 if all could be measured, whether or not they met their targets.\n"
+               "Example:\n  sudo scripts/bench --quick --json launch")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a benchmark (default: all)")
+    parser.add_argument("--quick", action="store_true", help="fewer repeats, and rougher figures")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--list", action="store_true", help="say what would run, and stop")
+    options = parser.parse_intermixed_args()
+    known = [row.name for row in BENCHMARKS]
+    for name in options.names:
+        if name not in known:
+            parser.error(f'there is no benchmark "{name}"; choose from {", ".join(known)}')
+    return options, [row for row in BENCHMARKS if row.name in (options.names or known)]
+
+
+def run(benchmarks: list[Benchmark], quick: bool, as_json: bool) -> int:
+    figures: list[Figure] = []
+    status = 0
+    with open_stage() as stage:
+        for benchmark in benchmarks:
+            try:
+                for figure in benchmark.measure(stage, quick):
+                    figures.append(figure)
+                    print(figure, file=sys.stderr if as_json else sys.stdout, flush=True)
+            except (AssertionError, subprocess.SubprocessError) as error:
+                print(f"bench: {benchmark.name} could not be measured: {error}", file=sys.stderr)
+                status = 1
+    if as_json:
+        print(json.dumps({"benchmarks": [figure.as_json() for figure in figures]}, indent=2))
+    return status
+
+
+def main() -> int:
+    options, benchmarks = read_options()
+    if options.list:
+        print(listing(benchmarks))
+        return 0
+    if sandbox_is_up():
+        sys.exit("bench: a sandbox is already up; end it first with: scripts/sandbox down")
+    # An exit unwinds the stage, which takes the sandbox down.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    return run(benchmarks, options.quick, options.json)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
