@@ -36,7 +36,7 @@ struct command {
 };
 
 extern const struct command check_command, status_command, node_command, history_command,
-    why_command, drain_command, resume_command, mute_command, preflight_command;
+    why_command, drain_command, resume_command, mute_command, preflight_command, untold_command;
 
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);
@@ -52,6 +52,8 @@ bool load_config(struct invocation *call, struct config *config, bool required);
 
 /* Makes the hub's reply the result, or gives up. `body` is NULL for a GET. */
 void ask_hub(struct invocation *call, const char *target, json_object *body);
+void ask_hub_within(struct invocation *call, const char *target, json_object *body,
+                    int64_t timeout);
 
 /* A text member, safe for a terminal, or "". Valid for the next few calls. */
 const char *shown(json_object *object, const char *name);

@@ -23,12 +23,16 @@ bool load_config(struct invocation *call, struct config *config, bool required)
 
 void ask_hub(struct invocation *call, const char *target, json_object *body)
 {
+    /* An action is answered once Slurm has taken it. */
+    ask_hub_within(call, target, body, HUB_DEADLINE + (body ? 2 * SLURM_DEADLINE : 0));
+}
+
+void ask_hub_within(struct invocation *call, const char *target, json_object *body, int64_t timeout)
+{
     struct config config;
     struct call request = {0};
     if (!load_config(call, &config, true))
         return;
-    /* An action is answered once Slurm has taken it. */
-    int64_t timeout = HUB_DEADLINE + (body ? 2 * SLURM_DEADLINE : 0);
     int error = call_run(&request, &config, target, body ? json_write(body) : NULL, timeout);
     bool wrong = error == -EREMOTEIO && request.status < 500 && request.status != 404;
     if (error) {

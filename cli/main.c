@@ -1,8 +1,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &why_command,   &check_command,  &status_command, &node_command,      &history_command,
-    &drain_command, &resume_command, &mute_command,   &preflight_command,
+    &why_command,     &preflight_command, &check_command,  &status_command, &node_command,
+    &history_command, &drain_command,     &resume_command, &mute_command,   &untold_command,
 };
 
 enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };

@@ -5,7 +5,6 @@ static void run(struct invocation *call)
     auto_buf struct buf target = {0};
     buf_puts(&target, "/v1/why");
     call_query(&target, "job", call->argument_count ? call->arguments[0] : NULL);
-    call_query(&target, "untold", option_value(call, "untold") ? "1" : NULL);
     ask_hub(call, buf_text(&target), NULL);
 }
 
@@ -18,6 +17,8 @@ static void show_step(json_object *step)
     if (restart)
         printf(" (restart %lld)", (long long)restart);
     putchar('\n');
+    if (json_text(step, "ending"))
+        printf("  %s\n", shown(step, "ending"));
     json_object *ruled_out = json_list(step, "ruled_out");
     json_each (item, ruled_out) {
         char sentence[512];
@@ -30,8 +31,6 @@ static void show(const struct invocation *call)
 {
     json_object *steps = json_list(call->result, "steps");
     int64_t total = json_number(call->result, "step_count", 0);
-    if (option_value(call, "untold"))
-        return;
     if (total > (int64_t)json_length(steps))
         printf("Job %s has %lld steps. These went wrong, or are the latest:\n",
                shown(call->result, "job"), (long long)total);
@@ -47,12 +46,9 @@ const struct command why_command = {
     "Why did a job fail? By default, my last one.",
     "JOB is written as Slurm prints it: 123, 123.0, 123.batch, 123_4 or 123+1.\n"
     "\n"
-    "  --untold   print only what the job's output has not shown yet, as srun does when it fails\n"
-    "\n"
     "Examples:\n"
     "  rollcall why\n"
     "  rollcall why 4711.0\n",
-    .options = {{"untold", no_argument}},
     .most = 1,
     .run = run,
     .show = show,

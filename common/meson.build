@@ -22,9 +22,10 @@ common = declare_dependency(
     'api/auth.c', 'api/call.c', 'api/json.c',
     'binding/binding.c', 'binding/machine.c',
     'config/keys.c', 'config/modules.c', 'config/parse.c',
-    'health/bigphys.c', 'health/check.c', 'health/fabric.c', 'health/leftovers.c',
+    'crash/cpu.c', 'crash/death.c', 'crash/klog.c', 'crash/oom.c',
+    'health/bigphys.c', 'health/check.c', 'health/ecc.c', 'health/fabric.c', 'health/leftovers.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
     'health/shm.c', 'health/standing.c', 'health/tree.c',
-    'job/name.c', 'job/part.c', 'job/verdict.c',
+    'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     dependencies: common_needs))

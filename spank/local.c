@@ -4,7 +4,9 @@
  * is linked so that it is never unloaded.
  */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/child.h"
 #include "base/clock.h"
@@ -12,36 +14,80 @@
 #include "base/io.h"
 #include "plugin.h"
 
+#define MAX_ARGUMENTS 16
+
 static struct {
     pid_t srun;
     char step[32];
 } launched;
 
-static void explain(int status, void *unused)
+int thread_start(pthread_t *thread, void *(*run)(void *))
 {
-    (void)unused;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return -error;
+}
+
+void local_tell_untold(const char *const *arguments)
+{
     Dl_info plugin;
-    if (status == 0 || getpid() != launched.srun || !dladdr(&launched, &plugin))
-        return;
-    auto_free char *command = install_path(plugin.dli_fname, PLUGIN_DIR, BIN_DIR, "rollcall");
-    char *argv[] = {"rollcall", "why", "--untold", launched.step, NULL};
+    const char *argv[MAX_ARGUMENTS] = {"rollcall", "untold"};
+    for (size_t i = 2; *arguments && i < MAX_ARGUMENTS - 1;)
+        argv[i++] = *arguments++;
+    auto_free char *command = dladdr(&launched, &plugin)
+                                  ? install_path(plugin.dli_fname, PLUGIN_DIR, BIN_DIR, "rollcall")
+                                  : NULL;
     struct child child = {.deadline = clock_steady() + EXPLAIN_DEADLINE, .limit = 64 * KB};
     /* With status 0 or 1 the output is findings. Anything else is Rollcall's trouble, not the
      * job's. */
-    if (command && child_run(&child, command, argv, environ) == 0 && WIFEXITED(child.status) &&
-        WEXITSTATUS(child.status) <= 1)
+    if (command && child_run(&child, command, (char *const *)argv, environ) == 0 &&
+        WIFEXITED(child.status) && WEXITSTATUS(child.status) <= 1)
         fd_write_all(STDERR_FILENO, child.output.data, child.output.length);
     buf_free(&child.output);
 }
 
-void local_step_starts(spank_t spank)
+static void explain(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() == launched.srun && !roll_end(status != 0) && status)
+        local_tell_untold((const char *[]){launched.step, NULL});
+}
+
+static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const char *socket_path)
+{
+    auto_buf struct buf fields = {0}, packet = {0};
+    struct sockaddr_un address;
+    uint32_t nodes = 0, tasks = 0;
+    if (!forward_check_own_node(spank, &fields))
+        return;
+    spank_get_item(spank, S_JOB_NNODES, &nodes);
+    spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &tasks);
+    fields_put_number(&fields, "job", job);
+    fields_put_number(&fields, "id", step);
+    fields_put_number(&fields, "node_count", nodes);
+    fields_put_number(&fields, "task_count", tasks);
+    message_write(&packet, MESSAGE_GUEST_LAUNCH, &fields);
+    socket_address(&address, socket_path, GUEST_SUFFIX);
+    auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(fd, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL, (struct sockaddr *)&address,
+           sizeof address);
+}
+
+void local_step_starts(spank_t spank, const char *socket_path)
 {
     uint32_t job, step;
-    if (launched.srun || options_in_force(environ).mode == MODE_OFF ||
+    struct options options = options_in_force(environ);
+    if (launched.srun || options.mode == MODE_OFF ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_STEPID, &step) != ESPANK_SUCCESS || step >= STEP_INTERACTIVE)
         return;
     launched.srun = getpid();
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
+    forward_launch(spank);
+    report_own_node(spank, job, step, socket_path);
+    roll_begin(launched.step, options.check_in);
     on_exit(explain, NULL);
 }

@@ -79,6 +79,14 @@ void options_forward(void)
         else
             unsetenv(row->forwarded);
     }
+    int64_t check_in;
+    const char *written = text_or(getenv("ROLLCALL_CHECK_IN"), NULL);
+    if (!done && written && text_parse_duration(written, &check_in) < 0)
+        fputs("rollcall: $ROLLCALL_CHECK_IN must be a time such as 2m; it is ignored\n", stderr);
+    if (written)
+        setenv("SLURM_ROLLCALL_CHECK_IN", written, 1);
+    else
+        unsetenv("SLURM_ROLLCALL_CHECK_IN");
     done = true;
 }
 
@@ -91,5 +99,10 @@ static int choice(const struct option_row *row, char *const *env)
 
 struct options options_in_force(char *const *env)
 {
-    return (struct options){choice(&rows[OPTION_MODE], env), choice(&rows[OPTION_REPORT], env) % 2};
+    struct options options = {choice(&rows[OPTION_MODE], env),
+                              choice(&rows[OPTION_REPORT], env) % 2};
+    if (text_parse_duration(text_or(env_get(env, "SLURM_ROLLCALL_CHECK_IN"), ""),
+                            &options.check_in) < 0)
+        options.check_in = CHECK_IN;
+    return options;
 }

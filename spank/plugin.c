@@ -12,23 +12,33 @@ int slurm_spank_init(spank_t spank, int argc, char *argv[])
     return 0;
 }
 
+static const char *socket_path(int argc, char *argv[])
+{
+    const char *path = LOCAL_SOCKET;
+    for (int i = 0; i < argc; i++)
+        path = text_or(field_value(argv[i], "socket"), path);
+    return path;
+}
+
 int slurm_spank_init_post_opt(spank_t spank, int argc, char *argv[])
 {
-    const char *socket_path = LOCAL_SOCKET;
-    for (int i = 0; i < argc; i++)
-        socket_path = text_or(field_value(argv[i], "socket"), socket_path);
     spank_context_t context = spank_context();
     if (context == S_CTX_REMOTE)
-        remote_step_opens(spank, socket_path);
-    else if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR)
-        options_forward();
+        remote_step_opens(spank, socket_path(argc, argv));
+    if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR)
+        return 0;
+    options_forward();
+    if (options_in_force(environ).mode == MODE_OFF)
+        return 0;
+    forward_launch(spank);
+    if (context == S_CTX_ALLOCATOR)
+        allocator_starts();
     return 0;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char *argv[])
 {
-    (void)argc, (void)argv;
-    local_step_starts(spank);
+    local_step_starts(spank, socket_path(argc, argv));
     return 0;
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -19,6 +20,7 @@ enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
 struct options {
     enum mode mode;
     bool report;
+    int64_t check_in;
 };
 
 /* options.c */
@@ -27,7 +29,22 @@ void options_forward(void); /* on the submit side, once the options are read */
 struct options options_in_force(char *const *env);
 
 /* local.c: in srun */
-void local_step_starts(spank_t spank);
+void local_step_starts(spank_t spank, const char *socket_path);
+
+/* Runs `rollcall untold` with these arguments, up to a NULL, and shows the user its answer. */
+void local_tell_untold(const char *const *arguments);
+
+/* Starts a thread that takes none of its process's signals. 0 or a negative errno. */
+int thread_start(pthread_t *thread, void *(*run)(void *));
+
+/* roll.c: in srun. `step` is its name, and is kept. */
+void roll_begin(const char *step, int64_t check_in);
+
+/* As srun exits. True if it has failed with nodes that never answered, and has told the user. */
+bool roll_end(bool failed);
+
+/* allocator.c: in salloc and sbatch */
+void allocator_starts(void);
 
 /* forward.c: in srun, salloc and sbatch, from init_post_opt and again from local_user_init */
 void forward_launch(spank_t spank);

@@ -2,13 +2,13 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "plugin.h"
 #include "voice.h"
 
 #define RECONNECT_INTERVAL (1 * SECOND)
@@ -21,10 +21,13 @@ static struct {
     int task_end, first; /* a socket pair: the first task's end, and ours */
     bool strict;
 
-    pthread_mutex_t lock; /* of the next five; never held across anything that blocks */
+    pthread_mutex_t
+        lock; /* of those up to the blank line; never held across anything that blocks */
     struct buf journal;
-    bool any_failed, tasks_over, closed;
+    bool any_failed, tasks_over, closed, has_suspects;
     int failed_status;
+    pid_t first_task;
+    struct buf checked_again; /* not changed once any_failed is set */
 
     /* The thread's own. */
     int daemon;
@@ -112,6 +115,9 @@ static void read_first_task(void)
     if (packet && recv(relay.first, packet, (size_t)length, MSG_DONTWAIT) == length)
         message_parse(packet, (size_t)length, MAX_LAUNCH_RESULT_BYTES, &message);
     voice_launched(&relay.voice, &message, clock_steady());
+    pthread_mutex_lock(&relay.lock);
+    relay.has_suspects = !message.length || relay.voice.suspicions.count || relay.voice.doomed;
+    pthread_mutex_unlock(&relay.lock);
 }
 
 static void release_first_task(bool may_run)
@@ -126,6 +132,7 @@ static void *run(void *unused)
         pthread_mutex_lock(&relay.lock);
         bool any_failed = relay.any_failed, tasks_over = relay.tasks_over, closed = relay.closed;
         int status = relay.failed_status;
+        relay.voice.first_task = relay.first_task;
         pthread_mutex_unlock(&relay.lock);
 
         /* The daemon goes by who connects, and slurmstepd takes on the user's id now and then. */
@@ -133,7 +140,10 @@ static void *run(void *unused)
             connect_daemon();
         read_first_task();
         if (any_failed)
-            voice_task_failed(&relay.voice, status, clock_steady());
+            voice_task_failed(&relay.voice, status,
+                              &(struct message){MESSAGE_LAUNCH, relay.checked_again.data,
+                                                relay.checked_again.length},
+                              clock_steady());
         int64_t due = voice_tick(&relay.voice, clock_steady(), tasks_over);
         bool unsent = send_journal();
         if (relay.voice.hushed && !silent) {
@@ -161,8 +171,7 @@ static void *run(void *unused)
 int relay_start(const struct step *step, const char *socket_path, const struct buf *fields)
 {
     int pair[2];
-    relay.address.sun_family = AF_UNIX;
-    strncpy(relay.address.sun_path, socket_path, sizeof relay.address.sun_path - 1);
+    socket_address(&relay.address, socket_path, "");
     relay.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     relay.done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (relay.wake < 0 || relay.done < 0 ||
@@ -177,30 +186,39 @@ int relay_start(const struct step *step, const char *socket_path, const struct b
     connect_daemon();
     send_journal();
 
-    /* slurmstepd's signals are for its own threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&relay.thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start(&relay.thread, run);
     if (error)
         close_pointer(&relay.daemon);
-    return -error;
+    return error;
 }
 
-void relay_task_started(const struct buf *fields, bool last)
+void relay_task_started(const struct buf *fields, pid_t pid, bool last)
 {
-    note(MESSAGE_TASK_START, fields);
+    pthread_mutex_lock(&relay.lock);
+    message_write(&relay.journal, MESSAGE_TASK_START, fields);
+    relay.first_task = relay.first_task ? relay.first_task : pid;
+    pthread_mutex_unlock(&relay.lock);
     if (last)
         eventfd_write(relay.wake, 1);
 }
 
-void relay_task_ended(const struct buf *fields, int status, bool last)
+bool relay_lacks_suspects(void)
+{
+    pthread_mutex_lock(&relay.lock);
+    bool lacks = !relay.has_suspects;
+    pthread_mutex_unlock(&relay.lock);
+    return lacks;
+}
+
+void relay_task_ended(const struct buf *fields, int status, const struct buf *checked_again,
+                      bool last)
 {
     pthread_mutex_lock(&relay.lock);
     message_write(&relay.journal, MESSAGE_TASK_END, fields);
-    if (status && !relay.any_failed)
+    if (status && !relay.any_failed) {
         relay.failed_status = status;
+        buf_add(&relay.checked_again, checked_again->data, checked_again->length);
+    }
     relay.any_failed |= status != 0;
     relay.tasks_over = last;
     pthread_mutex_unlock(&relay.lock);

@@ -3,16 +3,21 @@
  * With contain_spank the task hooks run in clones that share memory and nothing else, so whatever
  * has a descriptor is made when the step opens.
  */
+#include <limits.h>
 #include <sched.h>
+#include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
+#include "doubt.h"
 #include "launch/launch.h"
 #include "plugin.h"
 #include "relay.h"
 
 static struct step step;
 static bool watched;
-static int64_t tasks_forked, tasks_ended;
+static int64_t tasks_forked, tasks_ended, tasks_failed;
+static char folder[PATH_MAX]; /* that the tasks start in */
 
 const struct step *remote_step(void)
 {
@@ -48,6 +53,17 @@ static bool leads(char *const *env)
     return step.node_index == 0;
 }
 
+/* For a heterogeneous step SPANK describes one component, and the variables describe them all. */
+static void describe_whole(char *const *env)
+{
+    int64_t first = variable(env, "SLURM_JOB_ID", step.job);
+    if (variable(env, "SLURM_STEP_NUM_TASKS", 0) <= step.task_count)
+        return;
+    step.het_job = first < step.job ? first : 0;
+    step.node_count = variable(env, "SLURM_STEP_NUM_NODES", step.node_count);
+    step.task_count = variable(env, "SLURM_STEP_NUM_TASKS", step.task_count);
+}
+
 static void describe(spank_t spank, char *const *env)
 {
     uid_t uid = (uid_t)-1;
@@ -60,6 +76,9 @@ static void describe(spank_t spank, char *const *env)
     step.restart = number(spank, S_SLURM_RESTART_COUNT);
     step.local_tasks = number(spank, S_JOB_LOCAL_TASK_COUNT);
     step.started = clock_wall();
+    uint64_t megabytes = 0;
+    spank_get_item(spank, S_STEP_ALLOC_MEM, &megabytes);
+    step.memory = megabytes < UINT32_MAX ? (int64_t)megabytes * MB : 0;
     text_replace(&step.partition, env_get(env, "SLURM_JOB_PARTITION"));
 
     /* 22.05 knows the array only in the batch step. The hub ties an array to its owner. */
@@ -71,6 +90,7 @@ static void describe(spank_t spank, char *const *env)
         step.task_count = number(spank, S_JOB_TOTAL_TASK_COUNT);
         text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
         text_replace(&step.program, argc > 0 ? argv[0] : NULL);
+        describe_whole(env);
     } else {
         step.node_count = step.task_count = 1;
         text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));
@@ -89,6 +109,7 @@ void remote_step_opens(spank_t spank, const char *socket_path)
         return;
     step.strict = options.mode == MODE_STRICT;
     step.report = options.report;
+    step.check_in = options.check_in;
     describe(spank, env);
 
     auto_buf struct buf fields = {0};
@@ -124,7 +145,24 @@ void remote_task_forked(spank_t spank)
     fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
     fields_put_number(&fields, "pid", pid);
     fields_put(&fields, "cpus", cpus);
-    relay_task_started(&fields, ++tasks_forked == step.local_tasks);
+    if (!tasks_forked++) {
+        char link[48];
+        snprintf(link, sizeof link, "/proc/%d/cwd", pid);
+        folder[max64(readlink(link, folder, sizeof folder - 1), 0)] = '\0';
+    }
+    relay_task_started(&fields, pid, tasks_forked == step.local_tasks);
+}
+
+static void check_again(spank_t spank, struct buf *fields)
+{
+    struct recheck recheck = {.folder = folder, .uid = (uid_t)step.uid};
+    int argc = 0;
+    if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
+        spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
+        spank_get_item(spank, S_JOB_GID, &recheck.gid) == ESPANK_SUCCESS &&
+        spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
+            ESPANK_SUCCESS)
+        doubt_check_again(&recheck, fields);
 }
 
 void remote_task_ended(spank_t spank)
@@ -136,7 +174,11 @@ void remote_task_ended(spank_t spank)
     fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
     fields_put_number(&fields, "status", status);
     fields_put_number(&fields, "time", clock_wall());
-    relay_task_ended(&fields, status, ++tasks_ended == step.local_tasks);
+    auto_buf struct buf again = {0};
+    if (status && !tasks_failed++ && WIFEXITED(status) &&
+        (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) && relay_lacks_suspects())
+        check_again(spank, &again);
+    relay_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
 }
 
 void remote_step_closes(void)

@@ -1,11 +1,15 @@
 #include "voice.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/child.h"
+#include "doubt.h"
+#include "finding/codes.h"
 #include "finding/merge.h"
 #include "plugin.h"
+
+#define FIRST_LOOK 4
+#define LAST_LOOK (5 * SECOND)
 
 static void print(const char *lines)
 {
@@ -18,12 +22,12 @@ static void print(const char *lines)
 
 static void say(struct voice *voice, const struct findings *findings)
 {
-    auto_buf struct buf lines = {0}, codes = {0};
+    auto_buf struct buf lines = {0}, told = {0};
     auto_names struct names fresh = {0};
     if (voice->hushed)
         return;
     array_each (finding, findings) {
-        fields_put(&codes, "code", finding->code);
+        fields_put(&told, "code", finding->code);
         if (names_has(&voice->told, finding->code))
             continue;
         finding_render(finding, &lines);
@@ -33,17 +37,29 @@ static void say(struct voice *voice, const struct findings *findings)
     array_each (code, &fresh)
         names_add(&voice->told, *code);
     if (fresh.count)
-        voice->send(MESSAGE_TOLD, &codes);
+        voice->send(MESSAGE_TOLD, &told);
+}
+
+/* What the job itself got wrong on one node it most often got wrong on all, so one speaks for them.
+ */
+static bool is_ours_to_say(const struct step *step, const struct finding *finding)
+{
+    if (code_find(finding->code)->of_whole_step)
+        return step->node_index == 0 && !step->het_job;
+    return step->leads || !text_after(finding->code, "binding.");
 }
 
 static void say_of_this_node(struct voice *voice, const struct findings *findings)
 {
     char host[MAX_HOST_NAME + 1] = "";
-    auto_findings struct findings placed = {0};
-    if (!findings->count)
+    auto_findings struct findings ours = {0}, placed = {0};
+    array_each (finding, findings)
+        if (is_ours_to_say(voice->step, finding))
+            findings_copy(&ours, finding);
+    if (!ours.count)
         return;
     gethostname(host, sizeof host - 1);
-    merge_one_node(findings, text_or(getenv("SLURMD_NODENAME"), host), &placed);
+    merge_one_node(&ours, text_or(getenv("SLURMD_NODENAME"), host), &placed);
     say(voice, &placed);
 }
 
@@ -82,33 +98,73 @@ static void settle(struct voice *voice, bool failed, bool end_now, int64_t now)
         voice->end_at = end_now ? now : now + STRICT_GRACE;
 }
 
-void voice_launched(struct voice *voice, const struct message *launch, int64_t now)
+static void ask_of_failure(struct voice *voice, const struct findings *confirmed, int64_t now)
 {
-    auto_findings struct findings found = {0};
-    message_findings(launch, MAX_LAUNCH_FINDINGS, &found);
-    array_each (finding, &found)
-        findings_copy(finding->severity == SEVERITY_FAIL ? &voice->suspicions : &voice->unanswered,
-                      finding);
-    voice->launched = true;
-    voice->indirect = message_number(launch, "indirect", 0);
-    ask(voice, MESSAGE_LAUNCH, &(struct buf){(char *)launch->fields, launch->length}, now);
+    auto_buf struct buf fields = {0};
+    fields_put_findings(&fields, confirmed);
+    findings_append(&voice->unanswered, confirmed);
+    voice->doomed |= confirmed->count > 0;
+    ask(voice, MESSAGE_FAILED, &fields, now);
 }
 
-void voice_task_failed(struct voice *voice, int status, int64_t now)
+void voice_launched(struct voice *voice, const struct message *launch, int64_t now)
+{
+    auto_findings struct findings found = {0}, certain = {0};
+    message_findings(launch, MAX_LAUNCH_FINDINGS, &found);
+    array_each (finding, &found)
+        findings_copy(finding->severity < SEVERITY_FAIL ? &voice->unanswered
+                      : doubt_is_certain(finding)       ? &certain
+                                                        : &voice->suspicions,
+                      finding);
+    voice->launched = true;
+    voice->checked = launch->length > 0;
+    voice->indirect = message_number(launch, "indirect", 0);
+    ask(voice, MESSAGE_LAUNCH, &(struct buf){(char *)launch->fields, launch->length}, now);
+    if (certain.count)
+        ask_of_failure(voice, &certain, now);
+    if (voice->suspicions.count && message_number(launch, "proxy", 0) &&
+        message_number(launch, "local_ranks", 1)) {
+        voice->paths = message_number(launch, "paths", 0);
+        voice->agent_has_ranks = message_number(launch, "local_ranks", 0) > 0;
+        voice->look_interval = FIRST_LOOK;
+        voice->look_at = now + FIRST_LOOK;
+    }
+}
+
+static void look_at_agent(struct voice *voice, int64_t now)
 {
     auto_findings struct findings confirmed = {0};
-    auto_buf struct buf fields = {0};
-    /* A loader that misses a library exits with 127. Any other status is the program's own. */
-    bool program_ran = !voice->indirect && WIFEXITED(status) && WEXITSTATUS(status) != 127;
+    enum agent_state state =
+        doubt_look_at_agent(voice->first_task, voice->paths, voice->agent_has_ranks);
+    voice->look_interval += voice->look_interval / 32 + 1;
+    voice->look_at = state == AGENT_UNDECIDED && voice->look_interval < LAST_LOOK
+                         ? now + voice->look_interval / 4 + FIRST_LOOK
+                         : 0;
+    if (voice->look_at)
+        return;
     array_each (finding, &voice->suspicions)
-        if (!program_ran || !text_equal(finding->code, "launch.missing-library"))
+        if (state == AGENT_AS_CHECKED && doubt_is_borne_out(finding, 0, true))
             findings_copy(&confirmed, finding);
     findings_free(&voice->suspicions);
-    if (!confirmed.count)
+    ask_of_failure(voice, &confirmed, now);
+}
+
+void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
+                       int64_t now)
+{
+    auto_findings struct findings confirmed = {0};
+    if (voice->failed)
         return;
-    fields_put_findings(&fields, &confirmed);
-    findings_append(&voice->unanswered, &confirmed);
-    ask(voice, MESSAGE_LAUNCH_FAILED, &fields, now);
+    voice->failed = true;
+    voice->look_at = 0;
+    if (voice->checked && !voice->doomed && !voice->suspicions.count)
+        message_findings(checked_again, MAX_LAUNCH_FINDINGS, &voice->suspicions);
+    array_each (finding, &voice->suspicions)
+        if (finding->severity == SEVERITY_FAIL &&
+            doubt_is_borne_out(finding, status, voice->indirect))
+            findings_copy(&confirmed, finding);
+    findings_free(&voice->suspicions);
+    ask_of_failure(voice, &confirmed, now);
 }
 
 void voice_hear(struct voice *voice, const struct message *message, int64_t now)
@@ -145,11 +201,18 @@ void voice_lost_daemon(struct voice *voice)
     voice->connected = false;
 }
 
+static int64_t or_never(int64_t time)
+{
+    return time ? time : NEVER;
+}
+
 int64_t voice_tick(struct voice *voice, int64_t now, bool tasks_over)
 {
+    if (voice->look_at && now >= voice->look_at)
+        look_at_agent(voice, now);
     if (voice->deadline && (now >= voice->deadline || !voice->connected)) {
         say_of_this_node(voice, &voice->unanswered);
-        settle(voice, findings_reach(&voice->unanswered, SEVERITY_FAIL), true, now);
+        settle(voice, findings_have(&voice->unanswered, "launch.", SEVERITY_FAIL), true, now);
     }
     /* Once this node's tasks are gone the thread soon is too, and then the hub ends the step. */
     if (voice->end_at && now >= voice->end_at) {
@@ -157,5 +220,6 @@ int64_t voice_tick(struct voice *voice, int64_t now, bool tasks_over)
         end_step(voice, now);
     }
     voice->hushed |= tasks_over && !voice->deadline;
-    return min64(voice->deadline ? voice->deadline : NEVER, voice->end_at ? voice->end_at : NEVER);
+    return min64(min64(or_never(voice->deadline), or_never(voice->end_at)),
+                 or_never(voice->look_at));
 }

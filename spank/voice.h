@@ -1,7 +1,6 @@
 /* What one slurmstepd says to the user, and when. Only the relay's thread calls these.
  *
- * What the launch check calls a failure is first a suspicion: a TaskProlog or a wrapper may yet
- * change the environment. It is spoken once a task has really failed. The daemon then either passes
+ * A suspicion of the launch check is spoken once it holds (doubt.h). The daemon then either passes
  * it to the hub, which says it once for all nodes, or hands it back; with no answer by the deadline
  * it is said here. Each code is said once.
  */
@@ -21,17 +20,22 @@ struct voice {
     void (*send)(enum message_type type, const struct buf *fields);
     void (*release)(bool may_run); /* the first task of a strict step */
 
-    bool launched, released;
+    pid_t first_task; /* 0 until it is known */
+    bool launched, checked, released, failed;
+    bool doomed; /* a suspicion has held */
     bool hushed; /* the job's standard error is about to close */
     bool connected, indirect, ended;
     int asked, answered;
     int64_t deadline, end_at;
+    int64_t look_at, look_interval, paths; /* while mpirun's agent is watched */
+    bool agent_has_ranks;
     struct findings suspicions, unanswered;
     struct names told;
 };
 
 void voice_launched(struct voice *voice, const struct message *launch, int64_t now);
-void voice_task_failed(struct voice *voice, int status, int64_t now);
+void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
+                       int64_t now);
 void voice_hear(struct voice *voice, const struct message *message, int64_t now);
 void voice_found_daemon(struct voice *voice);
 void voice_lost_daemon(struct voice *voice);

@@ -183,3 +183,17 @@ void step_from_json(struct step *step, json_object *object)
             *step_number(step, field) = json_number(object, field->name, 0);
     }
 }
+
+void json_set_names(json_object *object, const char *name, const struct names *names)
+{
+    json_object *list = json_set_list(object, name);
+    array_each (text, names)
+        json_append(list, json_object_new_string(*text));
+}
+
+void json_names(json_object *object, const char *name, struct names *names)
+{
+    json_object *list = json_list(object, name);
+    json_each (item, list)
+        names_add(names, json_item_text(item));
+}

@@ -33,6 +33,9 @@ size_t json_length(json_object *array);
 /* The text of an item of an array, or "" if it is something else. */
 const char *json_item_text(json_object *item);
 
+/* Appends the texts of a list. */
+void json_names(json_object *object, const char *name, struct names *names);
+
 static inline json_object *json_list(json_object *object, const char *name)
 {
     return json_member(object, name, json_type_array);
@@ -52,6 +55,7 @@ void json_set_text(json_object *object, const char *name, const char *text); /* 
 void json_set_number(json_object *object, const char *name, int64_t number);
 void json_set_flag(json_object *object, const char *name, bool flag);
 void json_set_hostlist(json_object *object, const char *name, struct names *nodes);
+void json_set_names(json_object *object, const char *name, const struct names *names);
 json_object *json_set_list(json_object *object, const char *name);
 json_object *json_append_object(json_object *array);
 

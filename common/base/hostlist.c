@@ -21,6 +21,16 @@ int names_add(struct names *names, const char *name)
     return 0;
 }
 
+int names_printf(struct names *names, const char *format, ...)
+{
+    auto_buf struct buf text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buf_vprintf(&text, format, arguments);
+    va_end(arguments);
+    return text.failed ? -ENOMEM : names_add(names, buf_text(&text));
+}
+
 bool names_has(const struct names *names, const char *name)
 {
     array_each (each, names)

@@ -13,6 +13,7 @@ struct names {
 #define auto_names CLEANUP(names_free)
 
 int names_add(struct names *names, const char *name);
+PRINTF(2) int names_printf(struct names *names, const char *format, ...);
 bool names_has(const struct names *names, const char *name);
 void names_free(struct names *names);
 

@@ -35,6 +35,7 @@ struct config {
 
     int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
     struct amount memory_min;
+    int64_t memlock_min, fabric_max_ranks;
 
     char *module_pattern;
     struct names module_names;
@@ -52,6 +53,7 @@ enum key_type {
     KEY_PATTERN,
     KEY_SWITCH,
     KEY_DRAIN_MODE,
+    KEY_COUNT,
     KEY_DURATION,
     KEY_SIZE,
     KEY_SHARE,

@@ -40,6 +40,9 @@ const struct config_key config_keys[] = {
     {KEY(unkillable_after, KEY_DURATION), "2m", SECOND},
     {KEY(stray_after, KEY_DURATION), "10s"},
     {KEY(clean_up, KEY_SWITCH), "off"},
+
+    {KEY(memlock_min, KEY_SIZE), "64M"},
+    {KEY(fabric_max_ranks, KEY_COUNT), "0"},
 };
 
 const size_t config_key_count = COUNT(config_keys);
@@ -108,6 +111,8 @@ static const char *store(void *slot, enum key_type type, const char *value)
         return (*number = switch_of(value)) < 0 ? "on or off" : NULL;
     case KEY_DRAIN_MODE:
         return (*number = drain_mode_of(value)) < 0 ? "on, off or dry-run" : NULL;
+    case KEY_COUNT:
+        return text_parse_number(value, number) ? "a whole number" : NULL;
     case KEY_DURATION:
         return text_parse_duration(value, number) ? "a time with its unit, such as 30s or 5m"
                                                   : NULL;

@@ -16,10 +16,19 @@ const struct code codes[] = {
     {"launch.no-workdir", "the working directory is not there", HAVE_IT},
     {"launch.mpi-mismatch", .meaning = "the ranks are started in a way that their MPI cannot use"},
     {"launch.stuck-filesystem", "a filesystem does not answer", ARE_FINE},
+    {"launch.differs", .meaning = "the program or a library is not the same build on all nodes"},
+    {"launch.memory", "the node has less memory available than was granted", ARE_FINE},
+    {"launch.fabric", "the fabric lacks something that the step needs", ARE_FINE},
+    {"launch.no-check-in", .meaning = "some tasks have not started"},
+
+    {"crash.signal", .meaning = "a rank died of a signal"},
+    {"crash.oom", .meaning = "a process was killed for want of memory"},
+    {"crash.exit", .meaning = "a rank exited with an error"},
 
     {"binding.shared-core", .meaning = "ranks share a core while others idle"},
 
     {"memory.low", "little memory is available", .check = "memory"},
+    {"memory.ecc", "the memory has had an uncorrected error", .check = "ecc"},
     {"bigphys.low", "the bigphys pool is too small", .check = "bigphys", .shared = "bigphys"},
     {"bigphys.fragmented", "the bigphys pool is fragmented", .check = "bigphys",
      .shared = "bigphys"},

@@ -13,6 +13,8 @@ struct code {
     const char *shared;
     /* How to say that the remaining nodes are fine: "the other 6 nodes have it". */
     const char *other_one, *other_many;
+    /* It is true of all of a step's nodes or none, so the first alone says it. */
+    bool of_whole_step;
 };
 
 extern const struct code codes[];

@@ -248,3 +248,18 @@ void findings_render(const struct findings *list, struct buf *out)
     array_each (finding, list)
         finding_render(finding, out);
 }
+
+bool findings_have(const struct findings *list, const char *family, enum severity severity)
+{
+    array_each (finding, list)
+        if (text_after(finding->code, family) && finding->severity >= severity)
+            return true;
+    return false;
+}
+
+void findings_drop(struct findings *list, const char *family)
+{
+    for (size_t i = list->count; i-- > 0;)
+        if (text_after(list->at[i].code, family))
+            findings_remove(list, i);
+}

@@ -53,6 +53,12 @@ struct finding *findings_add(struct findings *list, const char *code, enum sever
 struct finding *findings_copy(struct findings *list, const struct finding *finding);
 void findings_append(struct findings *list, const struct findings *more);
 struct finding *findings_find(const struct findings *list, const char *code);
+
+/* Whether any of a family, such as "launch.", is this grave. */
+bool findings_have(const struct findings *list, const char *family, enum severity severity);
+
+/* Removes those whose code starts so. */
+void findings_drop(struct findings *list, const char *family);
 bool findings_reach(const struct findings *list, enum severity severity);
 void findings_remove(struct findings *list, size_t position);
 

@@ -57,6 +57,11 @@ static struct finding *judge_idle(const struct pool *pool, int64_t wanted, struc
     return finding;
 }
 
+int64_t bigphys_wanted(int64_t pool, const struct config *config)
+{
+    return min64(config->bigphys_need, pool / 10 * 9);
+}
+
 void bigphys_check(struct check_pass *pass, struct check_result *result)
 {
     auto_buf struct buf text = {0};
@@ -77,7 +82,7 @@ void bigphys_check(struct check_pass *pass, struct check_result *result)
     check_describe(result, "the largest free block is %s of %s", text_size(pool.largest_free).text,
                    text_size(pool.size).text);
 
-    int64_t need = pass->config->bigphys_need, wanted = min64(need, pool.size / 10 * 9);
+    int64_t need = pass->config->bigphys_need, wanted = bigphys_wanted(pool.size, pass->config);
     struct finding *finding = NULL;
     if (pool.size < need) {
         finding = findings_add(&result->findings, "bigphys.low", SEVERITY_FAIL, BLAME_NODE,

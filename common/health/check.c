@@ -5,17 +5,31 @@
 #include "base/io.h"
 
 const struct check checks[] = {
-    {"memory", memory_check, false},
-    {"bigphys", bigphys_check, false},
-    {"shm", shm_check, false},
-    {"fabric", fabric_check, false},
-    {"processes", leftovers_check, true},
+    {"memory", memory_check, false},   {"ecc", ecc_check, false},
+    {"bigphys", bigphys_check, false}, {"shm", shm_check, false},
+    {"fabric", fabric_check, false},   {"processes", leftovers_check, true},
 };
 
 const size_t check_count = COUNT(checks);
 _Static_assert(COUNT(checks) <= MAX_CHECKS, "raise MAX_CHECKS");
 
 const char *const check_status_names[] = {"skipped", "ok", "unknown", "warn", "fail", "busy"};
+
+const struct check *check_find(const char *name)
+{
+    for (size_t i = 0; i < check_count; i++)
+        if (text_equal(checks[i].name, name))
+            return &checks[i];
+    return NULL;
+}
+
+int64_t check_reading(const struct check_result *result, const char *name)
+{
+    for (size_t i = 0; i < result->reading_count; i++)
+        if (text_equal(result->readings[i].name, name))
+            return result->readings[i].value;
+    return -1;
+}
 
 int check_pass_open(struct check_pass *pass, const char *root, const char *live)
 {

@@ -68,6 +68,14 @@ struct check {
 extern const struct check checks[];
 extern const size_t check_count;
 
+const struct check *check_find(const char *name);
+
+/* -1 if the check did not measure it. */
+int64_t check_reading(const struct check_result *result, const char *name);
+
+/* The free block that a job needs of a bigphys pool of this size. */
+int64_t bigphys_wanted(int64_t pool, const struct config *config);
+
 /* Set `config`, `memory`, `now` and `job_running` first. */
 int check_pass_open(struct check_pass *pass, const char *root, const char *live);
 void check_pass_close(struct check_pass *pass);
@@ -93,6 +101,7 @@ const struct processes *check_processes(struct check_pass *pass);
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result);
 
 void memory_check(struct check_pass *pass, struct check_result *result);
+void ecc_check(struct check_pass *pass, struct check_result *result);
 void bigphys_check(struct check_pass *pass, struct check_result *result);
 void shm_check(struct check_pass *pass, struct check_result *result);
 void fabric_check(struct check_pass *pass, struct check_result *result);

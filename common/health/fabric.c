@@ -63,6 +63,16 @@ static bool read_device(int root, const char *device, struct ports *ports,
     return true;
 }
 
+/* Each rank on Omni-Path takes one of its adapter's contexts. `sum` is -1 until one is counted. */
+static void count_contexts(int root, const char *device, int64_t *sum)
+{
+    char path[160], line[32];
+    int64_t count;
+    snprintf(path, sizeof path, FOLDER "/%.64s/nfreectxts", device);
+    if (file_read_line(root, path, line, sizeof line) == 0 && text_parse_number(line, &count) == 0)
+        *sum = max64(*sum, 0) + min64(count, INT32_MAX);
+}
+
 static void report(struct findings *out, const char *port, const char *what, const char *advice)
 {
     struct finding *finding =
@@ -115,8 +125,11 @@ void fabric_check(struct check_pass *pass, struct check_result *result)
     }
     struct ports ports = {0};
     bool readable = true;
-    for (struct dirent *entry; devices && readable && (entry = dir_next(devices));)
+    int64_t contexts = -1;
+    for (struct dirent *entry; devices && readable && (entry = dir_next(devices));) {
         readable = read_device(pass->root, entry->d_name, &ports, result);
+        count_contexts(pass->root, entry->d_name, &contexts);
+    }
 
     if (readable) {
         auto_names struct names none = {0};
@@ -132,6 +145,8 @@ void fabric_check(struct check_pass *pass, struct check_result *result)
         }
         check_measure(result, "fabric_ports", (int64_t)ports.count);
         check_measure(result, "fabric_ports_active", active);
+        if (contexts >= 0)
+            check_measure(result, "fabric_contexts_free", contexts);
         check_describe(result, "%d of %zu ports active", active, ports.count);
     }
     free(ports.at);

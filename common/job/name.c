@@ -25,8 +25,7 @@ int job_name_parse(struct job_name *name, const char *text)
         cut_number(copy, '_', &name->task) < 0 || text_parse_number(copy, &name->job) < 0 ||
         name->job < 1 || name->job > UINT32_MAX)
         return -EINVAL;
-    /* The components of a heterogeneous job have ids that follow each other. */
-    name->job += component;
+    /* All the components of a heterogeneous job are kept under the first one's id. */
     return 0;
 }
 
@@ -45,5 +44,5 @@ struct label step_name(const struct step *step)
 {
     return job_name_text(step->array_job
                              ? &(struct job_name){step->array_job, step->array_task, step->id}
-                             : &(struct job_name){step->job, -1, step->id});
+                             : &(struct job_name){step_job(step), -1, step->id});
 }

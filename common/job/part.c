@@ -5,6 +5,19 @@
 
 static const char *const launch_names[] = {"pending", "doubted", "unchecked", "clean", "failed"};
 
+#define NUMBER(name) #name, offsetof(struct part, name)
+
+static const struct {
+    const char *name;
+    size_t offset;
+    int64_t standard; /* left out of the JSON */
+} numbers[] = {
+    {NUMBER(ended)},          {NUMBER(libraries)}, {NUMBER(mpi)},
+    {NUMBER(proxy)},          {NUMBER(guest)},     {NUMBER(memory_available), -1},
+    {NUMBER(overcommit), -1}, {NUMBER(alive_at)},  {NUMBER(holding)},
+    {NUMBER(resumed)},
+};
+
 struct label part_world(const struct part *part)
 {
     struct label world;
@@ -17,8 +30,11 @@ void part_to_json(const struct part *part, json_object *object)
     step_to_json(&part->step, object);
     json_set_text(object, "world", part_world(part).text);
     json_set_text(object, "launch", launch_names[part->launch]);
-    json_set_number(object, "libraries", part->libraries);
-    json_set_number(object, "ended", part->ended);
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        int64_t value = *(const int64_t *)((const char *)part + numbers[i].offset);
+        if (value != numbers[i].standard)
+            json_set_number(object, numbers[i].name, value);
+    }
     json_object *tasks = json_set_list(object, "tasks");
     array_each (task, &part->tasks) {
         json_object *item = json_append_object(tasks);
@@ -30,9 +46,10 @@ void part_to_json(const struct part *part, json_object *object)
         }
     }
     json_set_findings(object, &part->findings);
-    json_object *told = json_set_list(object, "told");
-    array_each (code, &part->told)
-        json_append(told, json_object_new_string(*code));
+    json_set_names(object, "told", &part->told);
+    json_set_names(object, "builds", &part->builds);
+    if (part->faults.count)
+        json_set_findings(json_set(object, "faults", json_object_new_object()), &part->faults);
 }
 
 void part_from_json(struct part *part, json_object *object)
@@ -40,9 +57,10 @@ void part_from_json(struct part *part, json_object *object)
     step_from_json(&part->step, object);
     int launch = text_choose(json_text(object, "launch"), launch_names, COUNT(launch_names));
     part->launch = launch < 0 ? LAUNCH_UNCHECKED : launch;
-    part->libraries = json_number(object, "libraries", 0);
-    part->ended = json_number(object, "ended", 0);
-    json_object *tasks = json_list(object, "tasks"), *told = json_list(object, "told");
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        *(int64_t *)((char *)part + numbers[i].offset) =
+            json_number(object, numbers[i].name, numbers[i].standard);
+    json_object *tasks = json_list(object, "tasks");
     json_each (item, tasks) {
         struct task *task = array_push(&part->tasks);
         if (!task)
@@ -53,8 +71,9 @@ void part_from_json(struct part *part, json_object *object)
         text_replace(&task->cpus, json_text(item, "cpus"));
     }
     json_findings(object, &part->findings);
-    json_each (code, told)
-        names_add(&part->told, json_item_text(code));
+    json_findings(json_member(object, "faults", json_type_object), &part->faults);
+    json_names(object, "told", &part->told);
+    json_names(object, "builds", &part->builds);
 }
 
 void part_free(struct part *part)
@@ -64,7 +83,9 @@ void part_free(struct part *part)
         free(task->cpus);
     free(part->tasks.at);
     findings_free(&part->findings);
+    findings_free(&part->faults);
     names_free(&part->told);
+    names_free(&part->builds);
     *part = (struct part){0};
 }
 
@@ -98,12 +119,20 @@ bool part_has_failed_task(const struct part *part)
     return false;
 }
 
+int64_t parts_ended(const struct parts *parts)
+{
+    int64_t latest = 0;
+    array_each (part, parts)
+        latest = max64(latest, part->ended);
+    return latest;
+}
+
 bool part_can_speak(const struct part *part)
 {
     array_each (task, &part->tasks)
         if (!task->ended && !part->ended)
             return true;
-    return false;
+    return part->holding && !part->ended;
 }
 
 struct label told_scope(const struct step *step, enum severity severity)
@@ -113,10 +142,11 @@ struct label told_scope(const struct step *step, enum severity severity)
         snprintf(scope.text, sizeof scope.text, "array %" PRId64 " of %" PRId64, step->array_job,
                  step->uid);
     else if (severity == SEVERITY_FAIL)
-        snprintf(scope.text, sizeof scope.text, "step %" PRId64 ".%" PRId64 ".%" PRId64, step->job,
-                 step->restart, step->id);
+        snprintf(scope.text, sizeof scope.text,
+                 "step %" PRId64 ".%" PRId64 ".%" PRId64 " of %" PRId64, step_job(step),
+                 step->restart, step->id, step->uid);
     else
-        snprintf(scope.text, sizeof scope.text, "job %" PRId64 ".%" PRId64, step->job,
-                 step->restart);
+        snprintf(scope.text, sizeof scope.text, "job %" PRId64 ".%" PRId64 " of %" PRId64,
+                 step_job(step), step->restart, step->uid);
     return scope;
 }

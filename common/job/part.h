@@ -28,8 +28,22 @@ struct part {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
     struct step step;
     enum launch_state launch;
-    int64_t libraries;
     int64_t ended;
+
+    /* From the launch check. */
+    int64_t libraries;
+    int64_t mpi;   /* the program is an MPI one */
+    int64_t proxy; /* the task is mpirun's agent, and the ranks are its children */
+    int64_t guest; /* it stands for ranks that mpirun started beside the step, and has no tasks */
+    struct names builds; /* "ID NAME" */
+
+    /* From the daemon. */
+    int64_t memory_available, overcommit; /* as the step opened; -1 if unknown */
+    struct findings faults;               /* the node's own, when a task failed */
+    int64_t alive_at;                     /* a time at which some task still ran */
+    int64_t holding; /* nonzero while its slurmstepd waits for the hub to speak; names that wait */
+    int64_t resumed; /* the step began before this daemon, which has missed some findings */
+
     struct {
         struct task *at;
         size_t count;
@@ -55,7 +69,10 @@ const char *parts_nodelist(const struct parts *parts);
 void part_ranks(const struct part *part, struct ranges *ranks);
 bool part_has_failed_task(const struct part *part);
 
-/* Whether a task still runs, so that this node can reach the job's standard error. */
+/* When the last of the step's nodes was heard to end it. */
+int64_t parts_ended(const struct parts *parts);
+
+/* Whether a task still runs or is held, so that this node can reach the job's standard error. */
 bool part_can_speak(const struct part *part);
 
 /* The user hears of a code once in this scope: a failure once a step, a warning once a job, and

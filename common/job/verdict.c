@@ -1,10 +1,17 @@
 #include "job/verdict.h"
 
+#include "crash/death.h"
 #include "finding/merge.h"
+#include "job/absence.h"
+#include "job/builds.h"
+#include "job/resources.h"
 
 static bool is_whole(const struct parts *parts)
 {
-    return parts->count && (int64_t)parts->count >= parts->at[0].step.node_count;
+    int64_t nodes = 0;
+    array_each (part, parts)
+        nodes += !part->guest;
+    return nodes && nodes >= parts->at[0].step.node_count;
 }
 
 bool verdict_launch_is_in(const struct parts *parts)
@@ -31,61 +38,120 @@ bool verdict_is_changing(const struct parts *parts)
     return !is_whole(parts);
 }
 
-const char *verdict_state(const struct parts *parts)
+const char *verdict_state(const struct parts *parts, const struct findings *found)
 {
     bool failed = false, running = false;
     array_each (part, parts) {
-        failed |= part_has_failed_task(part) || (part->ended && !part->tasks.count);
+        failed |= part_has_failed_task(part) ||
+                  (part->ended && !part->tasks.count && !part->guest) ||
+                  (part->launch == LAUNCH_FAILED && part->proxy);
         running |= !part->ended;
     }
-    return running ? "running" : failed ? "failed" : "completed";
+    auto_free char *request = death_by_request(parts);
+    if (running)
+        return "running";
+    return request && !findings_reach(found, SEVERITY_FAIL) ? "killed"
+           : failed                                         ? "failed"
+                                                            : "completed";
 }
 
-void verdict_build(const struct parts *parts, struct findings *out)
+bool verdict_is_news(const struct finding *finding)
+{
+    return finding->severity > SEVERITY_INFO &&
+           !(text_equal(finding->code, "crash.exit") && finding->blame == BLAME_JOB);
+}
+
+/* srun names the nodes that have not answered it, and a daemon the tasks that have not reached
+ * exec. If they all came in the end, that is no failure. */
+static void call_roll(const struct parts *parts, const struct findings *notes,
+                      const struct surroundings *around, struct findings *out)
+{
+    struct absence absence = {.node_count = parts->at[0].step.node_count};
+    bool came = is_whole(parts);
+    array_each (note, notes)
+        if (text_equal(note->code, "launch.no-check-in"))
+            absence_add(&absence, note, NULL);
+    array_each (part, parts) {
+        const struct finding *own = findings_find(&part->findings, "launch.no-check-in");
+        if (own)
+            absence_add(&absence, own, part->node);
+        came &= (part->tasks.count || part->guest) && !(own && own->severity == SEVERITY_FAIL) &&
+                (own || !part_has_failed_task(part) || !names_has(&absence.nodes, part->node));
+    }
+    if (came)
+        absence_excuse(&absence, out);
+    else
+        absence_explain(&absence, around, out);
+    absence_free(&absence);
+}
+
+void verdict_build(const struct parts *parts, const struct findings *notes,
+                   const struct surroundings *around, struct findings *out)
 {
     struct merge merge = {0};
     size_t examined = 0;
+    if (!parts->count)
+        return;
     array_each (part, parts) {
         examined += part->launch >= LAUNCH_CLEAN;
         array_each (finding, &part->findings)
-            merge_add(&merge, part->node, finding);
+            if (!text_equal(finding->code, "launch.no-check-in"))
+                merge_add(&merge, part->node, finding);
     }
     merge_finish(&merge, examined, out);
+    array_each (note, notes)
+        if (!text_equal(note->code, "launch.no-check-in"))
+            findings_copy(out, note);
+    call_roll(parts, notes, around, out);
+    builds_judge(parts, out);
+    death_judge(parts, around, out);
     findings_sort(out);
 }
 
-static bool has_family(const struct findings *found, const char *family)
+static void rule_out_memory(const struct parts *parts, struct names *out)
 {
-    array_each (finding, found)
-        if (text_after(finding->code, family) && finding->severity > SEVERITY_INFO)
-            return true;
-    return false;
-}
-
-PRINTF(2) static void state(struct names *out, const char *format, ...)
-{
-    auto_buf struct buf sentence = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buf_vprintf(&sentence, format, arguments);
-    va_end(arguments);
-    names_add(out, buf_text(&sentence));
+    const struct part *tightest = NULL;
+    bool same_mode = true;
+    array_each (part, parts) {
+        if (part->memory_available < 0)
+            return;
+        same_mode &= part->overcommit == parts->at[0].overcommit;
+        if (!tightest || part->memory_available < tightest->memory_available)
+            tightest = part;
+    }
+    if (!tightest)
+        return;
+    const char *mode = same_mode ? overcommit_name(tightest->overcommit) : "not the same on all";
+    names_printf(out, "every node had at least %s of memory available at launch%s%s",
+                 text_size(tightest->memory_available).text, mode ? "; overcommit: " : "",
+                 text_or(mode, ""));
 }
 
 void verdict_ruled_out(const struct parts *parts, const struct findings *found, struct names *out)
 {
     if (!is_whole(parts) || !step_has_ranks(&parts->at[0].step))
         return;
-    size_t clean = 0, started = 0;
+    size_t clean = 0, started = 0, identified = 0, mpi = 0, proxies = 0;
     array_each (part, parts) {
         clean += part->launch == LAUNCH_CLEAN;
-        started += part->tasks.count > 0;
+        started += part->tasks.count || part->guest;
+        identified += part->builds.count > 0;
+        mpi += part->mpi != 0;
+        proxies += part->proxy != 0;
     }
-    if (started == parts->count)
-        state(out, "tasks started on every node");
+    if (started < parts->count)
+        return;
+    if (!findings_have(found, "launch.no-check-in", SEVERITY_FAIL))
+        names_add(out, "tasks started on every node");
     if (clean == parts->count)
-        state(out, "the program and its libraries (%lld) are on every node",
-              (long long)parts->at[0].libraries);
-    if (started == parts->count && !has_family(found, "binding."))
-        state(out, "no ranks share a core while another idles");
+        names_printf(out, "the program and its libraries (%lld) are on every node",
+                     (long long)parts->at[0].libraries);
+    if (identified == parts->count && identified > 1 && !findings_find(found, "launch.differs"))
+        names_add(out, "they are the same builds on every node");
+    if (!findings_find(found, "launch.memory"))
+        rule_out_memory(parts, out);
+    if (mpi == parts->count && !findings_find(found, "launch.fabric"))
+        names_add(out, "no node lacked a fabric resource");
+    if (!proxies && !findings_have(found, "binding.", SEVERITY_WARN))
+        names_add(out, "no ranks share a core while another idles");
 }

@@ -1,16 +1,20 @@
 /* One answer for a whole step, as a pure function of its nodes' parts. */
 #pragma once
 
+#include "job/facts.h"
 #include "job/part.h"
 
-/* Appends the step's findings, merged across its nodes, the gravest first. */
-void verdict_build(const struct parts *parts, struct findings *out);
+/* Appends the step's findings, merged across its nodes, the gravest first. `notes` are what was
+ * found from outside the nodes: by srun, or by the hub as the job began. */
+void verdict_build(const struct parts *parts, const struct findings *notes,
+                   const struct surroundings *around, struct findings *out);
 
 /* What was checked and found well, a sentence each. */
 void verdict_ruled_out(const struct parts *parts, const struct findings *found, struct names *out);
 
-/* How the step stands: "running", "completed" or "failed". */
-const char *verdict_state(const struct parts *parts);
+/* How the step stands: "running", "completed", "failed", or "killed" by a signal that is no crash.
+ */
+const char *verdict_state(const struct parts *parts, const struct findings *found);
 
 /* Whether every node has said all that it will about the launch; or has ended. */
 bool verdict_launch_is_in(const struct parts *parts);
@@ -18,3 +22,6 @@ bool verdict_has_ended(const struct parts *parts);
 
 /* Whether some of its nodes have begun or ended, and others have not been heard to. */
 bool verdict_is_changing(const struct parts *parts);
+
+/* Whether a finding is worth saying to a user who has not asked. */
+bool verdict_is_news(const struct finding *finding);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
 
@@ -127,4 +128,10 @@ void message_findings(const struct message *message, size_t limit, struct findin
         else if (finding)
             read_field(finding, field, evidence);
     }
+}
+
+void socket_address(struct sockaddr_un *address, const char *path, const char *suffix)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path, sizeof address->sun_path, "%s%s", path, suffix);
 }

@@ -6,23 +6,30 @@
  */
 #pragma once
 
+#include <sys/un.h>
+
 #include "finding/finding.h"
 
 #define LOCAL_SOCKET "/run/rollcall/node.sock"
+#define GUEST_SUFFIX "-guest" /* makes the guest socket's path of the other's */
 #define MESSAGE_VERSION 1
 
 /* The numbers are part of the format. */
 enum message_type {
     /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
-    MESSAGE_STEP_OPEN = 1,     /* see step_write; cores */
-    MESSAGE_TASK_START = 2,    /* rank, pid, cpus */
-    MESSAGE_LAUNCH = 3,        /* see launch_check; its `fail` findings are only suspicions yet */
-    MESSAGE_LAUNCH_FAILED = 4, /* findings: those suspicions, borne out by a task's end */
-    MESSAGE_TASK_END = 5,      /* rank, status, time */
-    MESSAGE_TOLD = 6,          /* code...: the user has been shown findings with these codes */
-    MESSAGE_STEP_CLOSE = 7,    /* time */
+    MESSAGE_STEP_OPEN = 1,  /* see step_write; cores */
+    MESSAGE_TASK_START = 2, /* rank, pid, cpus */
+    MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are only suspicions yet */
+    MESSAGE_FAILED =
+        4, /* a task has failed, or will; findings: the suspicions that this bears out */
+    MESSAGE_TASK_END = 5,   /* rank, status, time */
+    MESSAGE_TOLD = 6,       /* code...: the user has been shown findings with these codes */
+    MESSAGE_STEP_CLOSE = 7, /* time */
+    /* From a user's process, as one datagram to the guest socket. */
+    MESSAGE_GUEST_LAUNCH =
+        32, /* the fields of STEP_OPEN and LAUNCH, for ranks that Slurm does not start */
     /* From the daemon. `end` asks that a strict step be ended. */
-    MESSAGE_VERDICT = 64, /* answers each LAUNCH and LAUNCH_FAILED: findings, text, fail, end */
+    MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, fail, end */
     MESSAGE_SAY = 65,     /* from the hub: findings, text, end */
 };
 
@@ -37,6 +44,9 @@ struct message {
     const char *fields;
     size_t length;
 };
+
+/* The path is cut if it is too long. */
+void socket_address(struct sockaddr_un *address, const char *path, const char *suffix);
 
 void fields_put(struct buf *fields, const char *name, const char *value); /* NULL is left out */
 void fields_put_number(struct buf *fields, const char *name, int64_t number);

@@ -11,7 +11,7 @@ const struct step_field step_fields[] = {
     {NUMBER(array_job)},  {NUMBER(array_task)},  {NUMBER(node_index)}, {NUMBER(node_count)},
     {NUMBER(task_count)}, {NUMBER(local_tasks)}, {NUMBER(started)},    {NUMBER(strict)},
     {NUMBER(report)},     {NUMBER(leads)},       {TEXT(program)},      {TEXT(nodelist)},
-    {TEXT(partition)},
+    {TEXT(partition)},    {NUMBER(memory)},      {NUMBER(check_in)},   {NUMBER(het_job)},
 };
 
 const size_t step_field_count = COUNT(step_fields);

@@ -9,15 +9,20 @@
 #define STEP_BATCH INT64_C(0xfffffffb)
 #define STEP_EXTERN INT64_C(0xfffffffc)
 
+#define CHECK_IN (30 * SECOND)
+
 struct step {
     /* From Slurm itself. */
     int64_t job, restart, id, uid;
     int64_t array_job, array_task; /* array_job is 0 outside an array */
     int64_t node_index, node_count, task_count, local_tasks;
     int64_t started;
+    int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     /* From the job's options and environment, so only as honest as its owner. */
     int64_t strict, report;
-    int64_t leads; /* this node speaks for the others that are like it */
+    int64_t check_in; /* how long its tasks may take to start */
+    int64_t het_job;  /* the first component's job, in a later component; otherwise 0 */
+    int64_t leads;    /* this node speaks for the others that are like it */
     char *program, *nodelist, *partition;
 };
 
@@ -48,6 +53,12 @@ void step_free(struct step *step);
 static inline bool step_has_ranks(const struct step *step)
 {
     return step->id < STEP_INTERACTIVE;
+}
+
+/* The id that its owner knows the job by. */
+static inline int64_t step_job(const struct step *step)
+{
+    return step->het_job ? step->het_job : step->job;
 }
 
 /* "0", "batch", "extern" or "interactive". */

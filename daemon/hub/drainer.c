@@ -250,7 +250,7 @@ bool drainer_refresh(struct request *request)
 {
     struct drainer *drainer = &request->hub->drainer;
     /* Users cannot make the hub ask slurmctld more than once a second. */
-    int64_t since = request->arrived - (request_is_admin(request) ? 0 : FRESH_FOR);
+    int64_t since = request->arrived - (is_admin(request->hub, request->uid) ? 0 : FRESH_FOR);
     if (drainer->seen_at >= since || drainer->no_slurm ||
         !request_wait(request, TOPIC_SLURM, REFRESH_WAIT))
         return false;

@@ -18,7 +18,7 @@ static json_object *action_to_json(const struct request *request, sqlite3_stmt *
         json_set_text(item, texts[i], row_text(row, 4 + (int)i));
     json_set_flag(item, "dry_run", row_number(row, 2));
     json_findings(stored, &evidence);
-    findings_redact(&evidence, request);
+    findings_redact(&evidence, request->hub, request->uid);
     json_object *list = json_set_list(item, "evidence");
     array_each (finding, &evidence)
         json_append(list, finding_to_json(finding));

@@ -25,11 +25,10 @@ static const char *header(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-bool request_is_admin(const struct request *request)
+bool is_admin(const struct hub *hub, uid_t uid)
 {
-    const struct config *config = &request->hub->service.config;
-    return request->uid == 0 || user_in_list(config->hub_user, request->uid) ||
-           user_in_list(config->admins, request->uid);
+    const struct config *config = &hub->service.config;
+    return uid == 0 || user_in_list(config->hub_user, uid) || user_in_list(config->admins, uid);
 }
 
 static void respond(struct request *request, int status, json_object *reply)
@@ -144,7 +143,7 @@ static void admit(struct request *request, const char *method, const char *path)
         request_refuse(request, MHD_HTTP_NOT_FOUND, "this hub (" VERSION ") has no %s", path);
     else if (route->access == FOR_NODES && request->uid != 0)
         request_refuse(request, MHD_HTTP_FORBIDDEN, "only root may report for a node");
-    else if (route->access == FOR_ADMINS && !request_is_admin(request))
+    else if (route->access == FOR_ADMINS && !is_admin(request->hub, request->uid))
         request_refuse(
             request, MHD_HTTP_FORBIDDEN,
             "only root and the admins named in rollcall.conf may do that, and you are %s",

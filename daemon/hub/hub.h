@@ -1,11 +1,12 @@
 /* rollcall-hub: one event loop, and no threads. It never calls Slurm itself.
  *
  *   http      requests: who sent them, their limits, and signed answers
- *   routes    the table of routes; intake, status, why and admin serve them
+ *   routes    the table of routes; intake, status, why, untold and admin serve them
  *   roster    the nodes: Slurm's view of each, what it last said, and its orders
  *   slurm     one conversation at a time with slurmctld, through a child
  *   drainer   runs the policy, and stores each action before it is taken
  *   jobs      steps and their parts, in the store
+ *   inquiry   all the steps of a job, and their findings together
  *   teller    gets each step's verdict to its user, once
  */
 #pragma once
@@ -13,6 +14,7 @@
 #include <sys/queue.h>
 
 #include "../service.h"
+#include "job/name.h"
 #include "job/verdict.h"
 #include "policy/policy.h"
 #include "store.h"
@@ -113,7 +115,7 @@ struct hub {
 int http_open(struct hub *hub);
 void http_close(struct hub *hub);
 const char *request_argument(const struct request *request, const char *name);
-bool request_is_admin(const struct request *request);
+bool is_admin(const struct hub *hub, uid_t uid);
 
 /* Takes over the reply. */
 void request_answer(struct request *request, json_object *reply);
@@ -133,6 +135,7 @@ void serve_status(struct request *request);
 void serve_node(struct request *request);
 void serve_history(struct request *request);
 void serve_why(struct request *request);
+void serve_untold(struct request *request);
 void serve_drain(struct request *request);
 void serve_resume(struct request *request);
 void serve_mute(struct request *request);
@@ -157,6 +160,7 @@ bool roster_select(struct request *request, const char *text, struct indexes *no
 /* Whether a hostlist names any of the nodes, which are in rising order. */
 bool roster_names_any(const struct hub *hub, const char *hostlist, const struct indexes *nodes);
 const char *roster_module(const struct hub *hub, const struct node *node);
+struct surroundings roster_surroundings(struct hub *hub);
 void roster_heard(struct hub *hub, struct node *node);
 void roster_notice_silence(struct hub *hub);
 
@@ -207,21 +211,61 @@ void drainer_findings(const struct hub *hub, struct findings *out);
 /* jobs.c. A step's key is its row in the store. */
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);
 void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
-void jobs_verdict(struct hub *hub, const struct parts *parts, struct findings *out);
+void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out);
+
+/* Keeps findings about a step that come from none of its nodes. Call it inside a transaction. */
+void jobs_note(struct hub *hub, int64_t key, const struct findings *findings);
+
+/* The key of the batch step of this step's job, or 0. */
+int64_t jobs_batch_of(struct hub *hub, const struct step *step);
 
 /* Drops the findings that the user has heard of, or is not to be told unasked. */
 void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings);
 void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const char *code);
 
+/* Sends an order about a step to the node of one of its parts. Takes over the order. */
+void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order);
+
 /* Asks the step's nodes for the news that they have put off. */
 void jobs_flush(struct hub *hub, const struct parts *parts);
+
+/* inquiry.c. Start it as {0}. */
+struct inquiry {
+    struct job_name name;
+    int64_t uid, total;
+    size_t count;
+    struct inquired {
+        int64_t key;
+        struct parts parts;
+        struct findings findings;
+    } steps[MAX_STEPS_SHOWN];
+};
+
+/* Names the job, or the caller's last for NULL, if the caller may see it. Otherwise it has refused
+ * the request. `uid` is -1 for a job that is not known. */
+bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry);
+
+/* Also loads its steps. False if it has refused the request, or made it wait. */
+bool inquiry_open(struct request *request, const char *job, struct inquiry *inquiry);
+void inquiry_load(struct hub *hub, struct inquiry *inquiry);
+
+/* Fills each step's findings. */
+void inquiry_judge(struct hub *hub, struct inquiry *inquiry);
+
+/* Appends the steps' findings, each once and with the name of its step. */
+void inquiry_collect(const struct inquiry *inquiry, struct findings *out);
+void inquiry_free(struct inquiry *inquiry);
+
+/* Has the request wait for parts that are on their way. `over` if the steps are known to have
+ * ended. */
+bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over);
 
 /* teller.c */
 void teller_notice(struct hub *hub, int64_t key, bool troubled);
 void teller_close(struct hub *hub);
 
 /* status.c: hides what a finding says of another user's processes or files. */
-void findings_redact(struct findings *findings, const struct request *request);
+void findings_redact(struct findings *findings, const struct hub *hub, uid_t reader);
 
 /* history.c: a reply with the last `most` actions up to the id `latest`. `nodes` is NULL for all.
  */

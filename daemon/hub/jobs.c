@@ -1,9 +1,13 @@
 /* Steps and their parts in the store, and what each step's user has been told. */
 #include "base/clock.h"
 #include "hub.h"
+#include "job/absence.h"
+#include "job/builds.h"
 
 /* A step's nodes start within this of each other, slow prologs included. */
 #define SAME_STEP_WITHIN (6 * HOUR)
+
+#define MAX_COMPONENTS 128
 
 /* Job ids come round again, or start anew when slurmctld loses its state. */
 static void forget_namesake(struct store *store, const struct step *step)
@@ -16,37 +20,111 @@ static void forget_namesake(struct store *store, const struct step *step)
         store_run(store, "DELETE FROM step WHERE job = ?", NUMBER(step->job));
 }
 
-static int64_t store_step_row(struct store *store, const struct step *step, bool troubled)
+/* A heterogeneous job is kept under its first component's id. That id is the job's own claim, so it
+ * must not touch another user's rows. */
+static struct step filed_as(struct store *store, const struct step *step)
 {
-    int64_t key = store_number(store, 0,
-                               "UPDATE step SET time = ?, troubled = troubled OR ? WHERE job = ? "
-                               "AND restart = ? AND id = ?"
-                               " AND uid = ? AND started >= ? RETURNING key",
-                               NUMBER(clock_wall()), NUMBER(troubled), NUMBER(step->job),
-                               NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
-                               NUMBER(step->started - SAME_STEP_WITHIN));
-    if (key)
-        return key;
+    struct step filed = *step;
+    if (step->het_job > 0 && step->het_job < step->job &&
+        step->job - step->het_job < MAX_COMPONENTS &&
+        !store_number(store, 0, "SELECT 1 FROM step WHERE job = ? AND uid != ?",
+                      NUMBER(step->het_job), NUMBER(step->uid)))
+        filed.job = step->het_job;
+    return filed;
+}
+
+/* A step is troubled from the first part that is, or whose builds are unlike an earlier one's. */
+static int64_t update_step_row(struct store *store, const struct step *step, int64_t builds,
+                               bool *troubled)
+{
+    store_each (
+        row, store,
+        "UPDATE step SET time = ?1, troubled = troubled OR ?2 OR ?3 AND builds NOT IN (0, ?3),"
+        "  builds = iif(builds, builds, ?3)"
+        " WHERE job = ?4 AND restart = ?5 AND id = ?6 AND uid = ?7 AND started >= ?8"
+        " RETURNING key, troubled",
+        NUMBER(clock_wall()), NUMBER(*troubled), NUMBER(builds), NUMBER(step->job),
+        NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
+        NUMBER(step->started - SAME_STEP_WITHIN)) {
+        *troubled = row_number(row, 1);
+        return row_number(row, 0);
+    }
+    return 0;
+}
+
+static int64_t insert_step_row(struct store *store, const struct step *step, int64_t builds,
+                               bool troubled)
+{
     forget_namesake(store, step);
-    return store_number(store, 0,
-                        "INSERT INTO step VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
-                        NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id),
-                        NUMBER(step->uid), NUMBER(step->array_job), NUMBER(step->array_task),
-                        NUMBER(step->started), NUMBER(clock_wall()), NUMBER(troubled));
+    return store_number(
+        store, 0,
+        "INSERT INTO step VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING key",
+        NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
+        NUMBER(step->array_job), NUMBER(step->array_task), NUMBER(step->started),
+        NUMBER(clock_wall()), NUMBER(troubled), NUMBER(builds));
+}
+
+void jobs_note(struct hub *hub, int64_t key, const struct findings *findings)
+{
+    auto_json json_object *notes = json_object_new_object();
+    json_set_findings(notes, findings);
+    store_run(&hub->store, "UPDATE step SET notes = ?, troubled = 1 WHERE key = ?",
+              TEXT(json_write(notes)), NUMBER(key));
+}
+
+static bool note_unwell_nodes(struct hub *hub, int64_t key, const struct step *script)
+{
+    auto_findings struct findings unwell = {0};
+    struct surroundings around = roster_surroundings(hub);
+    allocation_explain(script->nodelist, &around, &unwell);
+    if (unwell.count)
+        jobs_note(hub, key, &unwell);
+    return unwell.count;
+}
+
+/* A restarted daemon cannot find again all that the last one found. */
+static void keep_earlier_findings(struct hub *hub, int64_t key, const struct node *node,
+                                  struct part *part, json_object *event)
+{
+    auto_findings struct findings earlier = {0};
+    store_each (row, &hub->store, "SELECT body FROM part WHERE step = ? AND world = ? AND node = ?",
+                NUMBER(key), TEXT(json_text(event, "world")), TEXT(node->name)) {
+        auto_json json_object *body = row_json(row, 0);
+        json_findings(body, &earlier);
+    }
+    array_each (finding, &earlier)
+        if (!findings_find(&part->findings, finding->code))
+            findings_copy(&part->findings, finding);
+    json_set_findings(event, &part->findings);
 }
 
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event)
 {
     struct part part = {0};
     part_from_json(&part, event);
+    struct step filed = filed_as(&hub->store, &part.step);
+    int64_t builds = builds_digest(&part);
     bool troubled = findings_reach(&part.findings, SEVERITY_WARN) || part_has_failed_task(&part);
-    int64_t key = store_step_row(&hub->store, &part.step, troubled);
+    int64_t key = update_step_row(&hub->store, &filed, builds, &troubled);
+    if (!key) {
+        key = insert_step_row(&hub->store, &filed, builds, troubled);
+        troubled |= !step_has_ranks(&filed) && note_unwell_nodes(hub, key, &filed);
+    }
+    if (part.resumed)
+        keep_earlier_findings(hub, key, node, &part, event);
     store_run(&hub->store, "REPLACE INTO part VALUES (?, ?, ?, ?)", NUMBER(key),
               TEXT(json_text(event, "world")), TEXT(node->name), TEXT(json_write(event)));
     array_each (code, &part.told)
         jobs_mark_told(hub, key, &part.step, *code);
-    teller_notice(hub, key, troubled);
+    teller_notice(hub, key, troubled || part.holding);
     part_free(&part);
+}
+
+int64_t jobs_batch_of(struct hub *hub, const struct step *step)
+{
+    return store_number(
+        &hub->store, 0, "SELECT key FROM step WHERE job = ? AND restart = ? AND id = ? AND uid = ?",
+        NUMBER(step_job(step)), NUMBER(step->restart), NUMBER(STEP_BATCH), NUMBER(step->uid));
 }
 
 static int compare_parts(const void *a, const void *b)
@@ -69,10 +147,16 @@ void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
     array_sort(parts, compare_parts);
 }
 
-void jobs_verdict(struct hub *hub, const struct parts *parts, struct findings *out)
+void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out)
 {
-    (void)hub;
-    verdict_build(parts, out);
+    auto_findings struct findings notes = {0};
+    struct surroundings around = roster_surroundings(hub);
+    store_each (row, &hub->store, "SELECT notes FROM step WHERE key = ?", NUMBER(key)) {
+        auto_json json_object *body = row_json(row, 0);
+        json_findings(body, &notes);
+    }
+    verdict_build(parts, &notes, &around, out);
+    findings_redact(out, hub, (uid_t)parts->at[0].step.uid);
 }
 
 void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings)
@@ -82,7 +166,7 @@ void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings 
     for (size_t i = findings->count; i-- > 0;) {
         const struct finding *finding = &findings->at[i];
         struct label scope = told_scope(step, finding->severity);
-        if (!speaks || finding->severity == SEVERITY_INFO ||
+        if (!speaks || !verdict_is_news(finding) ||
             store_number(&hub->store, 0, "SELECT 1 FROM told WHERE scope = ? AND code = ?",
                          TEXT(scope.text), TEXT(finding->code)))
             findings_remove(findings, i);
@@ -112,4 +196,17 @@ void jobs_flush(struct hub *hub, const struct parts *parts)
         if (node)
             roster_order_type(node, "flush");
     }
+}
+
+void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order)
+{
+    struct node *node = cluster_find(&hub->cluster, part->node);
+    json_set_text(order, "type", type);
+    json_set_number(order, "job", part->step.job);
+    json_set_number(order, "restart", part->step.restart);
+    json_set_number(order, "step", part->step.id);
+    if (node)
+        roster_order(node, order);
+    else
+        json_drop(&order);
 }

@@ -222,6 +222,31 @@ static void note_silence(struct hub *hub, struct node *node, bool silent)
         record_note(hub, node, clock_wall(), silent ? "fell silent" : "reports again");
 }
 
+static struct node_facts facts_of(void *context, const char *name)
+{
+    const struct hub *hub = context;
+    const struct node *node = roster_find(hub, name);
+    if (!node)
+        return (struct node_facts){0};
+    const struct contact *contact = contact_of(node);
+    return (struct node_facts){
+        .module = roster_module(hub, node),
+        .module_size =
+            node->module == NO_MODULE ? 0 : hub->cluster.modules.at[node->module].members.count,
+        .cpu_model = json_text(contact->health, "cpu_model"),
+        .cpu_flags = json_text(contact->health, "cpu_flags"),
+        .findings = &node->findings,
+        .silent = node->silent,
+        .down = contact->down,
+        .drained = node->drained,
+    };
+}
+
+struct surroundings roster_surroundings(struct hub *hub)
+{
+    return (struct surroundings){facts_of, hub};
+}
+
 void roster_heard(struct hub *hub, struct node *node)
 {
     struct contact *contact = contact_of(node);

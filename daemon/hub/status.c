@@ -8,11 +8,11 @@
 
 #define MAX_PAST 100
 
-void findings_redact(struct findings *findings, const struct request *request)
+void findings_redact(struct findings *findings, const struct hub *hub, uid_t reader)
 {
     array_each (finding, findings) {
         const struct evidence *owner = finding_evidence(finding, "uid");
-        if (!owner || owner->number == request->uid || request_is_admin(request))
+        if (!owner || owner->number == reader || is_admin(hub, reader))
             continue;
         finding_summarize(finding, "%s", code_find(finding->code)->meaning);
         text_replace(&finding->advice, NULL);
@@ -67,7 +67,7 @@ static void gather_node(const struct request *request, const struct node *node, 
         finding_advise(findings_add(&findings, "node.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
                                     contact->config_error),
                        "rollcalld runs on its last good config until this is mended.");
-    findings_redact(&findings, request);
+    findings_redact(&findings, request->hub, request->uid);
     array_each (finding, &findings) {
         if (node_mutes(node, finding->code, clock_wall())) {
             finding->severity = SEVERITY_INFO;
@@ -118,7 +118,7 @@ static void set_past(struct request *request, const struct node *node, json_obje
         auto_findings struct findings findings = {0};
         auto_buf struct buf text = {0};
         json_findings(stored, &findings);
-        findings_redact(&findings, request);
+        findings_redact(&findings, request->hub, request->uid);
         array_each (finding, &findings) {
             buf_separate(&text, "; ");
             buf_printf(&text, "%s [%s]", finding->summary, finding->code);
@@ -137,7 +137,8 @@ static void set_checks(const struct request *request, const struct node *node, j
     json_object *checks = json_list(contact->health, "checks");
     json_each (check, checks) {
         /* The detail of a check that found something repeats the finding, owner and all. */
-        bool open = text_equal(json_text(check, "status"), "ok") || request_is_admin(request);
+        bool open =
+            text_equal(json_text(check, "status"), "ok") || is_admin(request->hub, request->uid);
         json_object *item = json_append_object(list);
         json_set_text(item, "name", json_text(check, "name"));
         json_set_text(item, "status", json_text(check, "status"));

@@ -23,7 +23,7 @@ static const char *const migrations[] = {
     "CREATE TABLE step (key INTEGER PRIMARY KEY, job INTEGER NOT NULL, restart INTEGER NOT NULL,"
     "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
     "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
-    "  troubled INTEGER NOT NULL, UNIQUE (job, restart, id));"
+    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT, UNIQUE (job, restart, id));"
     "CREATE INDEX step_by_user ON step (uid, started);"
     "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
     "CREATE INDEX step_by_time ON step (time);"

@@ -63,6 +63,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
         return;
     }
     step->daemon = daemon;
+    step->stepd = peer.pid;
     LIST_INSERT_HEAD(&daemon->steps, step, link);
     bufferevent_setcb(step->connection, on_read, NULL, on_event, step);
     bufferevent_enable(step->connection, EV_READ);

@@ -32,7 +32,8 @@ static int open_spool(struct daemon *daemon)
 
 int main(int argc, char **argv)
 {
-    static struct daemon daemon = {.service = {.reloaded = on_reload, .context = &daemon}};
+    static struct daemon daemon = {.service = {.reloaded = on_reload, .context = &daemon},
+                                   .klog = {.fd = -1}};
     const char *name = NULL;
     service_open(&daemon.service, argc, argv, help, &name);
     if (name)
@@ -44,8 +45,9 @@ int main(int argc, char **argv)
     setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 0);
     if (machine_load(&daemon.machine, NULL) < 0)
         service_log("hwloc cannot read this machine's topology; binding will not be checked");
-    steps_open(&daemon);
-    if (open_spool(&daemon) < 0 || uplink_open(&daemon) < 0 || listener_open(&daemon) < 0)
+    speech_open(&daemon);
+    if (open_spool(&daemon) < 0 || uplink_open(&daemon) < 0 || listener_open(&daemon) < 0 ||
+        guests_open(&daemon) < 0)
         return 3;
     monitor_open(&daemon);
     service_log("version " VERSION " is watching %s", daemon.name);
@@ -53,10 +55,12 @@ int main(int argc, char **argv)
     service_run(&daemon.service);
 
     steps_report(&daemon);
+    guests_close(&daemon);
     listener_close(&daemon);
     monitor_close(&daemon);
     uplink_close(&daemon);
     event_free(daemon.handed_timer);
+    klog_close(&daemon.klog);
     spool_close(&daemon.spool);
     machine_free(&daemon.machine);
     service_close(&daemon.service);

@@ -7,6 +7,7 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -28,9 +29,7 @@ static void save(struct daemon *daemon)
     auto_json json_object *saved = json_object_new_object();
     json_set_number(saved, "format", SAVED_FORMAT);
     json_set_text(saved, "boot_id", monitor->boot_id);
-    json_object *ports = json_set_list(saved, "ports_seen_up");
-    array_each (port, &monitor->memory.ports_seen_up)
-        json_append(ports, json_object_new_string(*port));
+    json_set_names(saved, "ports_seen_up", &monitor->memory.ports_seen_up);
     json_object *stuck = json_set_list(saved, "stuck");
     array_each (seen, &monitor->memory.stuck) {
         json_object *item = json_append_object(stuck);
@@ -57,9 +56,7 @@ static void restore(struct daemon *daemon)
     if (json_number(saved, "format", 0) != SAVED_FORMAT ||
         !text_equal(json_text(saved, "boot_id"), monitor->boot_id))
         return;
-    json_object *ports = json_list(saved, "ports_seen_up");
-    json_each (port, ports)
-        names_add(&monitor->memory.ports_seen_up, json_item_text(port));
+    json_names(saved, "ports_seen_up", &monitor->memory.ports_seen_up);
     /* The steady clock runs on until a reboot, so these times still hold. */
     json_object *stuck = json_list(saved, "stuck");
     json_each (item, stuck) {
@@ -79,6 +76,8 @@ void monitor_report(struct daemon *daemon)
             return;
     json_object *event = json_object_new_object();
     json_set_text(event, "boot_id", monitor->boot_id);
+    json_set_text(event, "cpu_model", monitor->cpu.model);
+    json_set_text(event, "cpu_flags", monitor->cpu.flags);
     health_to_json(monitor->standings, event);
     health_readings_to_json(monitor->standings, event);
     int64_t number = uplink_queue(daemon, "health", event);
@@ -86,6 +85,23 @@ void monitor_report(struct daemon *daemon)
              (long long)number);
     monitor->reported = true;
     uplink_flush(daemon, true);
+}
+
+void monitor_notice_cpu(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    struct stat file;
+    auto_close int root = open(daemon->service.config.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int64_t stamp = fstatat(root, "proc/cpuinfo", &file, 0) < 0
+                        ? 0
+                        : file.st_mtim.tv_sec + file.st_mtim.tv_nsec + 1;
+    if (stamp == monitor->cpu_stamp)
+        return;
+    struct cpu before = monitor->cpu;
+    monitor->cpu_stamp = stamp;
+    cpu_read(&monitor->cpu, root);
+    if (monitor->reported && !text_equal(before.flags, monitor->cpu.flags))
+        monitor_report(daemon);
 }
 
 static void log_verdict(const struct check *check, const struct check_result *result)
@@ -121,6 +137,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     bool full = now + early >= monitor->full_at, costly = full && now + early >= monitor->costly_at;
     if (full)
         service_watch_config(&daemon->service);
+
+    klog_read(&daemon->klog, config->root, clock_wall());
 
     struct check_pass pass = {.config = config,
                               .memory = &monitor->memory,
@@ -166,6 +184,7 @@ void monitor_open(struct daemon *daemon)
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor->boot_id,
                    sizeof monitor->boot_id);
     restore(daemon);
+    monitor_notice_cpu(daemon);
     monitor->timer = timer_new(&daemon->service, on_timer, daemon);
     timer_set(monitor->timer, 0);
 }

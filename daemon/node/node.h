@@ -2,7 +2,9 @@
  *
  *   monitor   samples the checks, and reports when a verdict changes
  *   listener  the local socket, where each slurmstepd tells of its step
- *   steps     what is known of each step, and what to say to its user
+ *   guests    the socket that a job's own processes may write to
+ *   steps     what is known of each step; launch and ending judge those two moments
+ *   speech    who tells a step's user what
  *   uplink    the two requests to the hub: one reports, one waits for orders
  *   spool     events that the hub has yet to acknowledge
  */
@@ -13,8 +15,11 @@
 #include "../service.h"
 #include "api/call.h"
 #include "binding/binding.h"
+#include "crash/cpu.h"
+#include "crash/klog.h"
 #include "health/standing.h"
 #include "job/part.h"
+#include "job/resources.h"
 #include "spool.h"
 
 struct monitor {
@@ -25,7 +30,9 @@ struct monitor {
     bool reported;
     size_t ports_saved;
     char boot_id[40];
-    char edition[40]; /* names the latest health event */
+    struct cpu cpu;
+    int64_t cpu_stamp; /* of the file that it was read from */
+    char edition[40];  /* names the latest health event */
 };
 
 /* A step, for as long as its slurmstepd is connected. */
@@ -35,9 +42,17 @@ struct live_step {
     struct bufferevent *connection;
     struct part part;
     char *cores;
+    int64_t stepd; /* its pid */
     bool opened, unreported;
 
+    struct supply supply;
+    bool job_was_here, others_were_here, uses_fabric;
+    int64_t rank_offset; /* in a later component of a heterogeneous step */
+    struct event *roll_timer;
+    int64_t guests_at; /* when its job has used up its allowance of guest launches */
+
     int verdicts_due;
+    struct findings fresh;  /* found as a task ended, and yet to be announced */
     struct findings handed; /* to the hub; said here unless it takes them in time */
     int64_t handed_at, handed_number;
 };
@@ -65,8 +80,10 @@ struct daemon {
     struct monitor monitor;
     struct spool spool;
     struct uplink uplink;
+    struct klog klog;
 
     struct evconnlistener *listener;
+    struct event *guests;
     LIST_HEAD(, live_step) steps;
     struct event *handed_timer;
     uint64_t told[256]; /* hashes of a scope and a code, the oldest overwritten */
@@ -76,6 +93,9 @@ struct daemon {
 void monitor_open(struct daemon *daemon);
 void monitor_close(struct daemon *daemon);
 void monitor_job_ended(struct daemon *daemon);
+
+/* Sends the kind of CPU again if it has changed. */
+void monitor_notice_cpu(struct daemon *daemon);
 
 /* Sends the standing verdicts, if there are any yet. */
 void monitor_report(struct daemon *daemon);
@@ -87,18 +107,50 @@ int listener_open(struct daemon *daemon);
 void listener_close(struct daemon *daemon);
 void listener_send(struct live_step *step, enum message_type type, const struct buf *fields);
 
-void steps_open(struct daemon *daemon);
+int guests_open(struct daemon *daemon);
+void guests_close(struct daemon *daemon);
 
 /* -EBADMSG if the connection should be dropped. */
 int step_hear(struct live_step *step, const struct message *message);
 void step_gone(struct live_step *step);
 
-/* Puts the steps that have changed in the spool. */
+/* Marks it for the next report, which is urgent if it has any trouble. */
+void step_changed(struct live_step *step);
+
+/* Puts it, or all the steps that have changed, in the spool. */
+void step_report(struct live_step *step);
 void steps_report(struct daemon *daemon);
 
+/* The step that an order of the hub's is about, or NULL. */
+struct live_step *steps_find(struct daemon *daemon, json_object *order);
+
+/* Reads what the node can give a step now. */
+void launch_read_supply(struct daemon *daemon, struct supply *supply);
+void launch_prepare(struct live_step *step);
+
+/* These append what is to be announced. The second takes the suspicions that have been borne out.
+ */
+void launch_judge(struct live_step *step, const struct message *launch, struct findings *out);
+void launch_confirm(struct live_step *step, const struct message *failed, struct findings *out);
+
+/* Names the tasks that are still on their way to exec, or notes that they have come. */
+void launch_call_roll(struct live_step *step);
+
+void ending_judge(struct live_step *step, const struct task *task);
+
+/* Notes whether any task still runs. */
+void ending_look(struct live_step *step);
+
+void speech_open(struct daemon *daemon);
+
+/* Adds findings to the part, and owes its slurmstepd a verdict. `hold` waits for the hub's word
+ * even if there are none. */
+void speech_announce(struct live_step *step, const struct findings *found, bool hold);
+void speech_note_told(struct live_step *step, const char *code);
+
 /* The hub has acknowledged something, or has been found to be away. */
-void steps_settle(struct daemon *daemon);
-void steps_say(struct daemon *daemon, json_object *order);
+void speech_settle(struct daemon *daemon);
+void speech_obey(struct live_step *step, json_object *order);
 
 int uplink_open(struct daemon *daemon);
 void uplink_close(struct daemon *daemon);
@@ -108,3 +160,4 @@ int64_t uplink_queue(struct daemon *daemon, const char *type, json_object *event
 
 /* A healthy job's news can wait, and travel with the next. */
 void uplink_flush(struct daemon *daemon, bool urgent);
+void uplink_flush_within(struct daemon *daemon, int64_t delay);

@@ -1,20 +1,17 @@
-/* Follows each step on this node, and decides who tells its user what.
- *
- * A warning is said at once by the node that leads. Everything else is handed to the hub, which
- * says it once for all nodes; if the hub does not take it in time, it is said here after all.
- */
+/* Follows each step on this node, by the messages of its slurmstepd. */
 #include "base/clock.h"
 #include "node.h"
 
-/* Within the plugin's deadline, with time for the answer to get there. */
-#define HAND_OVER_DEADLINE (DAEMON_DEADLINE * 7 / 10)
+/* The hub compares the nodes' builds once a step has lasted this long. */
+#define COMPARE_AFTER 100
 
-static void report(struct live_step *step)
+void step_report(struct live_step *step)
 {
     json_object *event = json_object_new_object();
     part_to_json(&step->part, event);
-    /* One copy of a long list is enough, but the first node may be the one that is missing. */
-    if (step->part.step.node_index > 1 && strlen(text_or(step->part.step.nodelist, "")) > 256)
+    /* A few copies of a long list are enough, but the first module may be the one that is missing.
+     */
+    if (step->part.step.node_index % 64 > 1 && strlen(text_or(step->part.step.nodelist, "")) > 256)
         json_object_object_del(event, "nodelist");
     int64_t number = uplink_queue(step->daemon, "part", event);
     step->unreported = false;
@@ -27,173 +24,83 @@ void steps_report(struct daemon *daemon)
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link)
         if (step->unreported)
-            report(step);
+            step_report(step);
 }
 
-static uint64_t told_hash(const struct step *step, const struct finding *finding)
+static bool is_troubled(const struct part *part)
 {
-    struct label scope = told_scope(step, finding->severity);
-    return text_hash(text_hash(TEXT_HASH_START, scope.text, strlen(scope.text)), finding->code,
-                     strlen(finding->code));
+    return findings_reach(&part->findings, SEVERITY_WARN) || part->told.count || part->holding ||
+           part_has_failed_task(part);
 }
 
-static bool was_told(const struct live_step *step, const struct finding *finding)
+void step_changed(struct live_step *step)
 {
-    uint64_t hash = told_hash(&step->part.step, finding);
-    for (size_t i = 0; i < COUNT(step->daemon->told); i++)
-        if (step->daemon->told[i] == hash)
-            return true;
-    return false;
+    step->unreported = true;
+    uplink_flush(step->daemon, is_troubled(&step->part));
 }
 
-static bool may_speak(const struct live_step *step)
-{
-    return config_speaks_to(&step->daemon->service.config, (uid_t)step->part.step.uid,
-                            step->part.step.partition);
-}
-
-/* Answers every question that is open. */
-static void answer(struct live_step *step, const struct findings *to_say, bool hub_has_it)
-{
-    bool fail = findings_reach(&step->part.findings, SEVERITY_FAIL) && may_speak(step);
-    for (; step->verdicts_due; step->verdicts_due--) {
-        auto_buf struct buf fields = {0};
-        if (step->verdicts_due == 1)
-            fields_put_findings(&fields, to_say);
-        fields_put_number(&fields, "fail", fail);
-        fields_put_number(&fields, "end", !hub_has_it);
-        listener_send(step, MESSAGE_VERDICT, &fields);
-    }
-}
-
-void steps_settle(struct daemon *daemon)
+struct live_step *steps_find(struct daemon *daemon, json_object *order)
 {
     struct live_step *step;
-    int64_t now = clock_steady();
     LIST_FOREACH (step, &daemon->steps, link) {
-        if (!step->handed_at)
-            continue;
-        bool taken = step->handed_number > 0 && daemon->spool.acknowledged >= step->handed_number;
-        if (!taken && !daemon->uplink.down && now < step->handed_at + HAND_OVER_DEADLINE) {
-            timer_hasten(daemon->handed_timer, step->handed_at + HAND_OVER_DEADLINE - now);
-            continue;
-        }
-        answer(step, taken ? &(struct findings){0} : &step->handed, taken);
-        findings_free(&step->handed);
-        step->handed_at = step->handed_number = 0;
+        const struct step *own = &step->part.step;
+        if (step->opened && own->job == json_number(order, "job", -1) &&
+            own->id == json_number(order, "step", -1) &&
+            own->restart == json_number(order, "restart", -1))
+            return step;
     }
+    return NULL;
 }
 
-static void on_handed_timer(evutil_socket_t fd, short what, void *daemon)
+static void on_roll_timer(evutil_socket_t fd, short what, void *step)
 {
     (void)fd, (void)what;
-    steps_settle(daemon);
+    launch_call_roll(step);
 }
 
-void steps_open(struct daemon *daemon)
+static int hear_open(struct live_step *step, const struct message *message)
 {
-    daemon->handed_timer = timer_new(&daemon->service, on_handed_timer, daemon);
+    const struct step *own = &step->part.step;
+    step_read(&step->part.step, message);
+    text_replace(&step->cores, message_text(message, "cores"));
+    step->roll_timer = evtimer_new(step->daemon->service.base, on_roll_timer, step);
+    step->opened = own->job > 0 && step->roll_timer;
+    if (!step->opened)
+        return -EBADMSG;
+    launch_prepare(step);
+    if (!step_has_ranks(own)) /* the hub warns of the allocation's unwell nodes */
+        uplink_flush(step->daemon, true);
+    else if (own->check_in > 0)
+        timer_set(step->roll_timer,
+                  max64(own->started + min64(own->check_in, DAY) - clock_wall(), SECOND / 10));
+    return 0;
 }
 
-static void announce(struct live_step *step, const struct findings *found)
+static bool is_unwell(const struct daemon *daemon)
 {
-    auto_findings struct findings now = {0};
-    bool leads = step->part.step.leads && !findings_reach(found, SEVERITY_FAIL) && !step->handed_at;
-    findings_append(&step->part.findings, found);
-    array_each (finding, found)
-        if (finding->severity > SEVERITY_INFO && may_speak(step) && !was_told(step, finding))
-            findings_copy(leads ? &now : &step->handed, finding);
-    step->verdicts_due++;
-    if (!step->handed.count) {
-        answer(step, &now, false);
-        return;
+    for (size_t row = 0; row < check_count; row++) {
+        enum check_status status = daemon->monitor.standings[row].result.status;
+        if (status == CHECK_WARN || status == CHECK_FAIL)
+            return true;
     }
-    step->handed_at = step->handed_at ? step->handed_at : clock_steady();
-    step->handed_number = 0;
-    steps_settle(step->daemon);
-}
-
-/* The launch check ran as the user, who could have made it say anything. So it may speak of this
- * launch alone, and never blame the node. */
-static void take_claims(const struct live_step *step, const struct message *message, bool failures,
-                        struct findings *out)
-{
-    auto_findings struct findings claims = {0};
-    auto_ranges struct ranges ranks = {0};
-    message_findings(message, MAX_LAUNCH_FINDINGS, &claims);
-    if (step_has_ranks(&step->part.step))
-        part_ranks(&step->part, &ranks);
-    array_each (claim, &claims) {
-        if (!text_after(claim->code, "launch.") || (claim->severity == SEVERITY_FAIL) != failures)
-            continue;
-        claim->blame = claim->blame == BLAME_JOB ? BLAME_JOB : BLAME_UNKNOWN;
-        if (!claim->ranks)
-            finding_set_ranks(claim, &ranks);
-        findings_copy(out, claim);
-    }
-}
-
-static void judge_binding(const struct live_step *step, struct findings *out)
-{
-    const struct machine *machine = &step->daemon->machine;
-    struct placement placement = {0};
-    int error = step_has_ranks(&step->part.step)
-                    ? machine_cpus_of_cores(machine, step->cores, &placement.allocated)
-                    : -ENOENT;
-    array_each (task, &step->part.tasks) {
-        struct placed_rank *rank = error || !task->cpus ? NULL : array_push(&placement);
-        if (rank) {
-            rank->rank = (uint32_t)task->rank;
-            error = ranges_parse(&rank->cpus, task->cpus);
-        }
-    }
-    if (!error)
-        binding_judge(machine, &placement, out);
-    placement_free(&placement);
-}
-
-static void send_summary(struct live_step *step, const struct message *launch)
-{
-    const struct part *part = &step->part;
-    const char *node = step->daemon->name;
-    auto_buf struct buf text = {0}, fields = {0};
-    char path[256];
-    text_set(path, message_text(launch, "path"));
-    if (part->step.node_index == 0)
-        buf_printf(&text, "rollcall: step %lld.%lld has %lld tasks on %lld nodes\n",
-                   (long long)part->step.job, (long long)part->step.id,
-                   (long long)part->step.task_count, (long long)part->step.node_count);
-    if (part->launch == LAUNCH_CLEAN)
-        buf_printf(&text, "rollcall: %s: %s and its libraries (%lld) are there\n", node, path,
-                   (long long)part->libraries);
-    array_each (task, &part->tasks)
-        buf_printf(&text, "rollcall: %s: rank %lld is on CPUs %s\n", node, (long long)task->rank,
-                   text_or(task->cpus, "?"));
-    fields_put(&fields, "text", buf_text(&text));
-    listener_send(step, MESSAGE_SAY, &fields);
+    return false;
 }
 
 static void hear_launch(struct live_step *step, const struct message *message)
 {
-    auto_findings struct findings found = {0}, suspicions = {0};
-    take_claims(step, message, false, &found);
-    take_claims(step, message, true, &suspicions);
-    step->part.launch = suspicions.count                      ? LAUNCH_DOUBTED
-                        : message_number(message, "clean", 0) ? LAUNCH_CLEAN
-                                                              : LAUNCH_UNCHECKED;
-    step->part.libraries = message_number(message, "libraries", 0);
-    judge_binding(step, &found);
-    if (step->part.step.report && step_has_ranks(&step->part.step))
-        send_summary(step, message);
-    announce(step, &found);
+    auto_findings struct findings found = {0};
+    launch_judge(step, message, &found);
+    speech_announce(step, &found, !step_has_ranks(&step->part.step) && is_unwell(step->daemon));
+    if (step->part.builds.count)
+        uplink_flush_within(step->daemon, COMPARE_AFTER);
 }
 
-static void hear_launch_failed(struct live_step *step, const struct message *message)
+/* srun asks the hub about a failed step. For a failed script nobody does, so it waits. */
+static void hear_failed(struct live_step *step, const struct message *message)
 {
-    auto_findings struct findings found = {0};
-    take_claims(step, message, true, &found);
-    step->part.launch = LAUNCH_FAILED;
-    announce(step, &found);
+    launch_confirm(step, message, &step->fresh);
+    speech_announce(step, &step->fresh, !step_has_ranks(&step->part.step));
+    findings_free(&step->fresh);
 }
 
 static void hear_task_start(struct live_step *step, const struct message *message)
@@ -209,27 +116,18 @@ static void hear_task_start(struct live_step *step, const struct message *messag
 
 static void hear_task_end(struct live_step *step, const struct message *message)
 {
-    int64_t rank = message_number(message, "rank", -1);
+    int64_t rank = message_number(message, "rank", -1) + step->rank_offset;
+    bool failed_before = part_has_failed_task(&step->part);
     array_each (task, &step->part.tasks) {
         if (task->rank == rank) {
             task->status = message_number(message, "status", 0);
             task->ended = message_number(message, "time", 1);
+            ending_judge(step, task);
         }
     }
-}
-
-static void hear_told(struct live_step *step, const struct message *message)
-{
-    struct daemon *daemon = step->daemon;
-    message_each (field, message) {
-        const char *code = field_value(field, "code");
-        if (!code || names_has(&step->part.told, code))
-            continue;
-        names_add(&step->part.told, code);
-        const struct finding *own = findings_find(&step->part.findings, code);
-        if (own)
-            daemon->told[daemon->told_count++ % COUNT(daemon->told)] =
-                told_hash(&step->part.step, own);
+    if (failed_before) { /* only the first failure is followed by MESSAGE_FAILED */
+        findings_append(&step->part.findings, &step->fresh);
+        findings_free(&step->fresh);
     }
 }
 
@@ -239,10 +137,7 @@ int step_hear(struct live_step *step, const struct message *message)
         return -EBADMSG;
     switch (message->type) {
     case MESSAGE_STEP_OPEN:
-        step_read(&step->part.step, message);
-        text_replace(&step->cores, message_text(message, "cores"));
-        step->opened = step->part.step.job > 0;
-        if (!step->opened)
+        if (hear_open(step, message) < 0)
             return -EBADMSG;
         break;
     case MESSAGE_TASK_START:
@@ -251,56 +146,46 @@ int step_hear(struct live_step *step, const struct message *message)
     case MESSAGE_LAUNCH:
         hear_launch(step, message);
         break;
-    case MESSAGE_LAUNCH_FAILED:
-        hear_launch_failed(step, message);
+    case MESSAGE_FAILED:
+        hear_failed(step, message);
         break;
     case MESSAGE_TASK_END:
         hear_task_end(step, message);
         break;
     case MESSAGE_TOLD:
-        hear_told(step, message);
+        message_each (field, message)
+            if (field_value(field, "code"))
+                speech_note_told(step, field_value(field, "code"));
         break;
     case MESSAGE_STEP_CLOSE:
         step->part.ended = message_number(message, "time", 1);
+        if (findings_find(&step->part.findings, "launch.no-check-in"))
+            launch_call_roll(step);
         break;
     default:
         return 0;
     }
-    step->unreported = true;
-    uplink_flush(step->daemon, step->part.findings.count || step->part.told.count ||
-                                   part_has_failed_task(&step->part));
+    step_changed(step);
     return 0;
 }
 
 void step_gone(struct live_step *step)
 {
+    struct part *part = &step->part;
     if (step->opened) {
         /* Without a goodbye, its slurmstepd was killed. */
-        step->part.ended = step->part.ended ? step->part.ended : clock_wall();
-        report(step);
+        part->ended = part->ended ? part->ended : clock_wall();
+        findings_append(&part->findings, &step->fresh);
+        step_report(step);
         /* The hub learns of the step from its first node, and asks the others if it is asked. */
-        uplink_flush(step->daemon,
-                     part_has_failed_task(&step->part) || !step->part.step.node_index);
+        uplink_flush(step->daemon, is_troubled(part) || !part->step.node_index);
         monitor_job_ended(step->daemon);
     }
-    part_free(&step->part);
+    if (step->roll_timer)
+        event_free(step->roll_timer);
+    part_free(part);
+    findings_free(&step->supply.links);
+    findings_free(&step->fresh);
     findings_free(&step->handed);
     free(step->cores);
-}
-
-void steps_say(struct daemon *daemon, json_object *order)
-{
-    auto_findings struct findings findings = {0};
-    auto_buf struct buf fields = {0};
-    json_findings(order, &findings);
-    fields_put_findings(&fields, &findings);
-    fields_put_number(&fields, "end", json_flag(order, "end"));
-    struct live_step *step;
-    LIST_FOREACH (step, &daemon->steps, link) {
-        const struct step *own = &step->part.step;
-        if (step->opened && own->job == json_number(order, "job", -1) &&
-            own->id == json_number(order, "step", -1) &&
-            own->restart == json_number(order, "restart", -1))
-            listener_send(step, MESSAGE_SAY, &fields);
-    }
 }

@@ -117,12 +117,15 @@ static void obey(struct daemon *daemon, json_object *reply)
     json_object *orders = json_list(reply, "orders");
     json_each (order, orders) {
         const char *type = json_text(order, "type");
+        struct live_step *step = steps_find(daemon, order);
         if (text_equal(type, "health"))
             monitor_report(daemon);
         else if (text_equal(type, "flush"))
             uplink_flush(daemon, true);
-        else if (text_equal(type, "say"))
-            steps_say(daemon, order);
+        else if (text_equal(type, "say") && step)
+            speech_obey(step, order);
+        else if (text_equal(type, "look") && step)
+            ending_look(step);
     }
 }
 
@@ -184,7 +187,7 @@ static void finish(struct daemon *daemon, struct channel *channel, int error)
         if (!uplink->orders.busy)
             timer_hasten(uplink->orders.timer, 2 * URGENT_DELAY);
     }
-    steps_settle(daemon);
+    speech_settle(daemon);
 }
 
 int64_t uplink_queue(struct daemon *daemon, const char *type, json_object *event)
@@ -202,6 +205,11 @@ void uplink_flush(struct daemon *daemon, bool urgent)
 {
     daemon->uplink.hurried |= urgent;
     timer_hasten(daemon->uplink.reports.timer, urgent ? URGENT_DELAY : LAZY_DELAY);
+}
+
+void uplink_flush_within(struct daemon *daemon, int64_t delay)
+{
+    timer_hasten(daemon->uplink.reports.timer, delay);
 }
 
 int uplink_open(struct daemon *daemon)

@@ -1,0 +1,79 @@
+#include "cli.h"
+#include "job/absence.h"
+
+static struct node_facts know_nothing(void *context, const char *name)
+{
+    (void)context, (void)name;
+    return (struct node_facts){0};
+}
+
+/* srun's own knowledge is worth telling when the hub is away. */
+static void explain_alone(struct invocation *call, json_object *body)
+{
+    CLEANUP(absence_free) struct absence absence = {0};
+    auto_findings struct findings findings = {0};
+    struct config config;
+    absence_from_json(&absence, body);
+    absence_explain(&absence, &(struct surroundings){know_nothing}, &findings);
+    if (!findings.count)
+        return;
+    call->status = STATUS_WELL;
+    json_object_object_del(call->result, "error");
+    if (!load_config(call, &config, true))
+        return;
+    if (config_speaks_to(&config, getuid(), json_text(body, "partition")))
+        json_set_findings(call->result, &findings);
+    config_free(&config);
+}
+
+static void run(struct invocation *call)
+{
+    static const char *const texts[] = {"allocation", "partition", "absent", "ranks"};
+    auto_json json_object *body = json_object_new_object();
+    int64_t waited = 0, node_count = 0;
+    json_set_text(body, "job", call->arguments[0]);
+    for (size_t i = 0; i < COUNT(texts); i++)
+        json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
+    if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0 ||
+        text_parse_number(text_or(option_value(call, "of"), "0"), &node_count) < 0) {
+        give_up(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s, and --of a number");
+        return;
+    }
+    json_set_number(body, "waited", waited);
+    json_set_number(body, "node_count", node_count);
+    ask_hub_within(call, "/v1/untold", body, EXPLAIN_DEADLINE * 4 / 5);
+    if (call->status == STATUS_UNKNOWN)
+        explain_alone(call, body);
+}
+
+static void show(const struct invocation *call)
+{
+    (void)call;
+}
+
+const struct command untold_command = {
+    "untold",
+    "JOB",
+    "What has a job's output not shown yet? srun and salloc ask this by themselves.",
+    "What it prints counts as told, and is not printed again. `rollcall why` shows everything.\n"
+    "\n"
+    "  --allocation NODES   say instead which of these nodes are unwell\n"
+    "  --partition NAME     the job's, for the site's choice of who is told\n"
+    "  --absent NODES       these nodes have not started the step's tasks; with it:\n"
+    "  --ranks LIST         their ranks\n"
+    "  --of COUNT           how many nodes the step has\n"
+    "  --waited TIME        how long srun has waited\n"
+    "\n"
+    "Example:\n"
+    "  rollcall untold 4711.0\n",
+    .options = {{"allocation", required_argument},
+                {"partition", required_argument},
+                {"absent", required_argument},
+                {"ranks", required_argument},
+                {"of", required_argument},
+                {"waited", required_argument}},
+    .least = 1,
+    .most = 1,
+    .run = run,
+    .show = show,
+};

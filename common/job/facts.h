@@ -1,0 +1,18 @@
+/* What a verdict may ask about a step's nodes, beyond their parts. */
+#pragma once
+
+#include "finding/finding.h"
+
+/* Borrowed, and NULL or 0 where unknown. */
+struct node_facts {
+    const char *module;
+    size_t module_size;
+    const char *cpu_model, *cpu_flags;
+    const struct findings *findings; /* of its health */
+    bool silent, down, drained;
+};
+
+struct surroundings {
+    struct node_facts (*node)(void *context, const char *name);
+    void *context;
+};

@@ -1,0 +1,160 @@
+/* All the steps of a job, and their findings together. */
+#include <microhttpd.h>
+
+#include "base/user.h"
+#include "hub.h"
+
+/* A script that ends this soon after a failed step has most likely ended because of it. */
+#define KNOCK_ON (5 * SECOND)
+/* Nodes put off a healthy step's news, and a failed one's is a moment behind srun. */
+#define NEWS_WAIT (6 * SECOND / 5)
+#define UNKNOWN_WAIT (3 * SECOND / 2)
+
+void inquiry_free(struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->count; i++) {
+        parts_free(&inquiry->steps[i].parts);
+        findings_free(&inquiry->steps[i].findings);
+    }
+}
+
+/* A job can claim to be of any array, so an array is its first job's owner's. */
+static int64_t find_owner(struct hub *hub, const struct job_name *name, uid_t caller)
+{
+    return store_number(&hub->store, -1,
+                        "SELECT coalesce((SELECT uid FROM step WHERE job = ?1),"
+                        " (SELECT uid FROM step WHERE array_job = ?1 AND array_job != 0"
+                        "  ORDER BY uid = ?2 DESC))",
+                        NUMBER(name->job), NUMBER(caller));
+}
+
+/* Of a job with very many steps: those that went wrong, and then the latest. */
+void inquiry_load(struct hub *hub, struct inquiry *inquiry)
+{
+    const struct job_name *name = &inquiry->name;
+    store_each (
+        row, &hub->store,
+        "SELECT key, total FROM (SELECT key, started, count(*) OVER () AS total FROM step"
+        "  WHERE uid = ?1 AND (?4 < 0 OR id = ?4) AND (?3 < 0 OR array_task = ?3) AND key IN"
+        "   (SELECT key FROM step WHERE job = ?2 UNION"
+        "    SELECT key FROM step WHERE array_job = ?2 AND array_job != 0 AND (?3 >= 0 OR ?4 < 0))"
+        "  ORDER BY troubled DESC, started DESC LIMIT ?5) ORDER BY started",
+        NUMBER(inquiry->uid), NUMBER(name->job), NUMBER(name->task), NUMBER(name->step),
+        NUMBER(MAX_STEPS_SHOWN)) {
+        inquiry->total = row_number(row, 1);
+        struct inquired *step = &inquiry->steps[inquiry->count];
+        step->key = row_number(row, 0);
+        jobs_load(hub, step->key, &step->parts);
+        inquiry->count += step->parts.count > 0;
+    }
+}
+
+/* A script passes on the status of its last command, and its check finds again what a step's did.
+ */
+static void drop_echoes(struct inquired *script, const struct inquired *step)
+{
+    const struct part *own = &script->parts.at[0];
+    int64_t ended = own->tasks.count ? own->tasks.at[0].ended : 0,
+            step_ended = parts_ended(&step->parts);
+    if (step_job(&step->parts.at[0].step) != own->step.job ||
+        step->parts.at[0].step.restart != own->step.restart)
+        return;
+    array_each (finding, &step->findings) {
+        if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
+            findings_drop(&script->findings, finding->code);
+        if (finding->severity == SEVERITY_FAIL && (!step_ended || ended - step_ended < KNOCK_ON)) {
+            findings_drop(&script->findings, "crash.signal");
+            findings_drop(&script->findings, "crash.exit");
+        }
+    }
+}
+
+void inquiry_judge(struct hub *hub, struct inquiry *inquiry)
+{
+    struct inquired *end = inquiry->steps + inquiry->count;
+    for (struct inquired *step = inquiry->steps; step < end; step++)
+        jobs_verdict(hub, step->key, &step->parts, &step->findings);
+    for (struct inquired *script = inquiry->steps; script < end; script++)
+        for (struct inquired *step = inquiry->steps; step < end; step++)
+            if (!step_has_ranks(&script->parts.at[0].step) &&
+                step_has_ranks(&step->parts.at[0].step))
+                drop_echoes(script, step);
+}
+
+static bool is_known(const struct findings *known, const struct finding *finding)
+{
+    array_each (other, known)
+        if (finding_alike(other, finding) && text_equal(other->summary, finding->summary))
+            return true;
+    return false;
+}
+
+void inquiry_collect(const struct inquiry *inquiry, struct findings *out)
+{
+    for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
+         step++)
+        array_each (finding, &step->findings)
+            if (!is_known(out, finding))
+                finding_note(findings_copy(out, finding), "step",
+                             step_name(&step->parts.at[0].step).text);
+    findings_sort(out);
+}
+
+bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over)
+{
+    bool stale = false;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct parts *parts = &inquiry->steps[i].parts;
+        if (verdict_has_ended(parts) || (!over && !verdict_is_changing(parts)))
+            continue;
+        stale = true;
+        if (!request->mark)
+            jobs_flush(request->hub, parts);
+    }
+    request->mark |= stale;
+    return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT);
+}
+
+bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry)
+{
+    struct hub *hub = request->hub;
+    inquiry->name = (struct job_name){0, -1, -1};
+    if (job && job_name_parse(&inquiry->name, job) < 0) {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "\"%.80s\" is not a job, such as 123, 123.0, 123.batch, 123_4 or 123+1",
+                       job);
+        return false;
+    }
+    if (!job)
+        inquiry->name.job =
+            store_number(&hub->store, 0, "SELECT job FROM step WHERE uid = ? ORDER BY started DESC",
+                         NUMBER(request->uid));
+    inquiry->uid = find_owner(hub, &inquiry->name, request->uid);
+    if (inquiry->uid < 0 || inquiry->uid == request->uid || is_admin(hub, request->uid))
+        return true;
+    request_refuse(request, MHD_HTTP_FORBIDDEN, "only its owner and admins may ask about job %s",
+                   job_name_text(&inquiry->name).text);
+    return false;
+}
+
+static void refuse_unknown(struct request *request, const char *job)
+{
+    if (job)
+        request_refuse(request, MHD_HTTP_NOT_FOUND,
+                       "nothing is known of job %s: it has not started, ran with Rollcall off, or "
+                       "is older than %s",
+                       job, text_duration(request->hub->service.config.keep).text);
+    else
+        request_refuse(request, MHD_HTTP_NOT_FOUND, "no job of %s is known",
+                       user_name(request->uid).text);
+}
+
+bool inquiry_open(struct request *request, const char *job, struct inquiry *inquiry)
+{
+    if (!inquiry_begin(request, job, inquiry))
+        return false;
+    inquiry_load(request->hub, inquiry);
+    if (!inquiry->count && !request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT))
+        refuse_unknown(request, job);
+    return inquiry->count && !inquiry_wait(request, inquiry, false);
+}

@@ -1,0 +1,112 @@
+/* The socket that anyone may write to. It takes datagrams, so a user can tie up nothing, and the
+ * kernel names each sender. A sender is heard only about a job of their own that runs here. */
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/clock.h"
+#include "node.h"
+
+#define MOST_AT_ONCE 64
+/* A job may report this many launches at once, and then one for each interval. */
+#define LAUNCH_BURST 64
+#define LAUNCH_INTERVAL (SECOND / 4)
+
+static struct live_step *find_host(struct daemon *daemon, uid_t uid, int64_t job)
+{
+    struct live_step *step, *oldest = NULL;
+    LIST_FOREACH (step, &daemon->steps, link)
+        if (step->opened && step->part.step.uid == uid && step->part.step.job == job)
+            oldest = step;
+    return oldest;
+}
+
+/* Open MPI's mpirun starts the ranks of its own node itself. Their environment is final, so what
+ * the check suspects of them holds. */
+static void hear_launch(struct live_step *host, const struct message *message)
+{
+    int64_t now = clock_steady();
+    const struct step *job = &host->part.step;
+    if (host->guests_at > now + LAUNCH_BURST * LAUNCH_INTERVAL)
+        return;
+    host->guests_at = max64(host->guests_at, now) + LAUNCH_INTERVAL;
+    struct live_step guest = {.daemon = host->daemon,
+                              .part = {.guest = true, .ended = clock_wall()}};
+    guest.part.step = (struct step){.job = job->job,
+                                    .restart = job->restart,
+                                    .uid = job->uid,
+                                    .array_job = job->array_job,
+                                    .array_task = job->array_task,
+                                    .id = message_number(message, "id", -1),
+                                    .node_index = MAX_HOSTS,
+                                    .node_count = message_number(message, "node_count", 1),
+                                    .task_count = message_number(message, "task_count", 1),
+                                    .strict = job->strict,
+                                    .started = clock_wall()};
+    text_replace(&guest.part.step.partition, job->partition);
+    if (guest.part.step.id >= 0 && step_has_ranks(&guest.part.step)) {
+        launch_prepare(&guest);
+        launch_judge(&guest, message, &guest.part.findings);
+        launch_confirm(&guest, message, &guest.part.findings);
+        step_report(&guest);
+        uplink_flush(host->daemon, guest.part.findings.count);
+    }
+    step_gone(&guest);
+}
+
+static bool read_one(struct daemon *daemon, int fd)
+{
+    static char packet[MAX_LAUNCH_RESULT_BYTES + KB];
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof(struct ucred))];
+    } control;
+    struct iovec body = {packet, sizeof packet};
+    struct msghdr letter = {.msg_iov = &body,
+                            .msg_iovlen = 1,
+                            .msg_control = &control,
+                            .msg_controllen = sizeof control};
+    ssize_t length = recvmsg(fd, &letter, MSG_DONTWAIT);
+    struct cmsghdr *header = length < 0 ? NULL : CMSG_FIRSTHDR(&letter);
+    struct message message;
+    struct ucred sender;
+    if (!header || header->cmsg_type != SCM_CREDENTIALS ||
+        message_parse(packet, (size_t)length, sizeof packet, &message) <= 0)
+        return length >= 0;
+    memcpy(&sender, CMSG_DATA(header), sizeof sender);
+    struct live_step *host = find_host(daemon, sender.uid, message_number(&message, "job", 0));
+    if (host && message.type == MESSAGE_GUEST_LAUNCH)
+        hear_launch(host, &message);
+    return true;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *daemon)
+{
+    (void)what;
+    for (int i = 0; i < MOST_AT_ONCE && read_one(daemon, fd);)
+        i++;
+}
+
+int guests_open(struct daemon *daemon)
+{
+    struct sockaddr_un address;
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
+    socket_address(&address, daemon->service.config.socket, GUEST_SUFFIX);
+    unlink(address.sun_path);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
+        bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        chmod(address.sun_path, 0666) == 0)
+        daemon->guests =
+            event_new(daemon->service.base, fd, EV_READ | EV_PERSIST, on_readable, daemon);
+    if (daemon->guests && event_add(daemon->guests, NULL) == 0)
+        return 0;
+    service_log("cannot listen on %s: %s", address.sun_path, strerror(errno));
+    close_pointer(&fd);
+    return -EIO;
+}
+
+void guests_close(struct daemon *daemon)
+{
+    close(event_get_fd(daemon->guests));
+    event_free(daemon->guests);
+}

@@ -1,0 +1,118 @@
+/* Decides who tells a step's user what.
+ *
+ * A finding is handed to the hub, which says it once for all nodes. Until it has, this node holds
+ * back its verdict, so that a step which ends at once can still be spoken to. If the hub does not
+ * take the finding in time, it is said here after all. A step with no finding is never held.
+ */
+#include "base/clock.h"
+#include "node.h"
+
+/* Within the plugin's deadline, with time for the answer to get there. */
+#define HAND_OVER_DEADLINE (DAEMON_DEADLINE * 7 / 10)
+
+static uint64_t told_hash(const struct step *step, const struct finding *finding)
+{
+    struct label scope = told_scope(step, finding->severity);
+    return text_hash(text_hash(TEXT_HASH_START, scope.text, strlen(scope.text)), finding->code,
+                     strlen(finding->code));
+}
+
+static bool was_told(const struct live_step *step, const struct finding *finding)
+{
+    uint64_t hash = told_hash(&step->part.step, finding);
+    for (size_t i = 0; i < COUNT(step->daemon->told); i++)
+        if (step->daemon->told[i] == hash)
+            return true;
+    return false;
+}
+
+static bool may_speak(const struct live_step *step)
+{
+    return config_speaks_to(&step->daemon->service.config, (uid_t)step->part.step.uid,
+                            step->part.step.partition);
+}
+
+/* Answers every question that is open. */
+static void answer(struct live_step *step, bool hub_has_it)
+{
+    bool fail = findings_have(&step->part.findings, "launch.", SEVERITY_FAIL) && may_speak(step);
+    for (; step->verdicts_due; step->verdicts_due--) {
+        auto_buf struct buf fields = {0};
+        if (step->verdicts_due == 1 && !hub_has_it)
+            fields_put_findings(&fields, &step->handed);
+        fields_put_number(&fields, "fail", fail);
+        fields_put_number(&fields, "end", !hub_has_it);
+        listener_send(step, MESSAGE_VERDICT, &fields);
+    }
+    if (step->part.holding)
+        step_changed(step);
+    findings_free(&step->handed);
+    step->handed_at = step->handed_number = step->part.holding = 0;
+}
+
+void speech_settle(struct daemon *daemon)
+{
+    struct live_step *step;
+    int64_t now = clock_steady();
+    LIST_FOREACH (step, &daemon->steps, link) {
+        if (!step->handed_at)
+            continue;
+        if (!daemon->uplink.down && now < step->handed_at + HAND_OVER_DEADLINE)
+            timer_hasten(daemon->handed_timer, step->handed_at + HAND_OVER_DEADLINE - now);
+        else
+            answer(step,
+                   step->handed_number > 0 && daemon->spool.acknowledged >= step->handed_number);
+    }
+}
+
+static void on_handed_timer(evutil_socket_t fd, short what, void *daemon)
+{
+    (void)fd, (void)what;
+    speech_settle(daemon);
+}
+
+void speech_open(struct daemon *daemon)
+{
+    daemon->handed_timer = timer_new(&daemon->service, on_handed_timer, daemon);
+}
+
+void speech_announce(struct live_step *step, const struct findings *found, bool hold)
+{
+    findings_append(&step->part.findings, found);
+    array_each (finding, found)
+        if (finding->severity > SEVERITY_INFO && may_speak(step) && !was_told(step, finding))
+            findings_copy(&step->handed, finding);
+    step->verdicts_due++;
+    if (!step->handed_at && !step->handed.count && !(hold && may_speak(step))) {
+        answer(step, false);
+        return;
+    }
+    step->handed_at = step->handed_at ? step->handed_at : clock_steady();
+    step->handed_number = 0;
+    step->part.holding = max64(clock_steady(), step->part.holding + 1);
+    speech_settle(step->daemon);
+}
+
+void speech_note_told(struct live_step *step, const char *code)
+{
+    struct daemon *daemon = step->daemon;
+    if (names_has(&step->part.told, code))
+        return;
+    names_add(&step->part.told, code);
+    const struct finding *own = findings_find(&step->part.findings, code);
+    if (own)
+        daemon->told[daemon->told_count++ % COUNT(daemon->told)] = told_hash(&step->part.step, own);
+}
+
+void speech_obey(struct live_step *step, json_object *order)
+{
+    auto_findings struct findings findings = {0};
+    auto_buf struct buf fields = {0};
+    json_findings(order, &findings);
+    fields_put_findings(&fields, &findings);
+    fields_put(&fields, "text", json_text(order, "text"));
+    fields_put_number(&fields, "end", json_flag(order, "end"));
+    listener_send(step, MESSAGE_SAY, &fields);
+    if (step->part.holding && json_number(order, "release", 0) == step->part.holding)
+        answer(step, true);
+}
