@@ -13,7 +13,7 @@ static void explain_alone(struct invocation *call, json_object *body)
     CLEANUP(absence_free) struct absence absence = {0};
     auto_findings struct findings findings = {0};
     struct config config;
-    absence_from_json(&absence, body);
+    absence_from_json(&absence, body, NULL);
     absence_explain(&absence, &(struct surroundings){know_nothing}, &findings);
     if (!findings.count)
         return;
@@ -28,19 +28,17 @@ static void explain_alone(struct invocation *call, json_object *body)
 
 static void run(struct invocation *call)
 {
-    static const char *const texts[] = {"allocation", "partition", "absent", "ranks"};
+    static const char *const texts[] = {"allocation", "partition", "absent", "present", "nodes"};
     auto_json json_object *body = json_object_new_object();
-    int64_t waited = 0, node_count = 0;
+    int64_t waited = 0;
     json_set_text(body, "job", call->arguments[0]);
     for (size_t i = 0; i < COUNT(texts); i++)
         json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
-    if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0 ||
-        text_parse_number(text_or(option_value(call, "of"), "0"), &node_count) < 0) {
-        give_up(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s, and --of a number");
+    if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0) {
+        give_up(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s");
         return;
     }
     json_set_number(body, "waited", waited);
-    json_set_number(body, "node_count", node_count);
     ask_hub_within(call, "/v1/untold", body, EXPLAIN_DEADLINE * 4 / 5);
     if (call->status == STATUS_UNKNOWN)
         explain_alone(call, body);
@@ -59,9 +57,9 @@ const struct command untold_command = {
     "\n"
     "  --allocation NODES   say instead which of these nodes are unwell\n"
     "  --partition NAME     the job's, for the site's choice of who is told\n"
-    "  --absent NODES       these nodes have not started the step's tasks; with it:\n"
-    "  --ranks LIST         their ranks\n"
-    "  --of COUNT           how many nodes the step has\n"
+    "  --absent RANKS       these ranks of the step have not started; with it:\n"
+    "  --present NODES      the nodes that have answered srun\n"
+    "  --nodes NODES        all the step's nodes, if srun knows them\n"
     "  --waited TIME        how long srun has waited\n"
     "\n"
     "Example:\n"
@@ -69,8 +67,8 @@ const struct command untold_command = {
     .options = {{"allocation", required_argument},
                 {"partition", required_argument},
                 {"absent", required_argument},
-                {"ranks", required_argument},
-                {"of", required_argument},
+                {"present", required_argument},
+                {"nodes", required_argument},
                 {"waited", required_argument}},
     .least = 1,
     .most = 1,

@@ -78,7 +78,7 @@ static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const ch
 
 void local_step_starts(spank_t spank, const char *socket_path)
 {
-    uint32_t job, step;
+    uint32_t job, step, nodes = 0;
     struct options options = options_in_force(environ);
     if (launched.srun || options.mode == MODE_OFF ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS ||
@@ -88,6 +88,7 @@ void local_step_starts(spank_t spank, const char *socket_path)
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
     forward_launch(spank);
     report_own_node(spank, job, step, socket_path);
-    roll_begin(launched.step, options.check_in);
+    spank_get_item(spank, S_JOB_NNODES, &nodes);
+    roll_begin(launched.step, nodes, options.check_in);
     on_exit(explain, NULL);
 }

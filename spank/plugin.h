@@ -38,7 +38,7 @@ void local_tell_untold(const char *const *arguments);
 int thread_start(pthread_t *thread, void *(*run)(void *));
 
 /* roll.c: in srun. `step` is its name, and is kept. */
-void roll_begin(const char *step, int64_t check_in);
+void roll_begin(const char *step, size_t node_count, int64_t check_in);
 
 /* As srun exits. True if it has failed with nodes that never answered, and has told the user. */
 bool roll_end(bool failed);

@@ -29,10 +29,10 @@ static struct {
     const char *step;
     int64_t began, check_in;
     char *nodelist, *partition;
-
-    pthread_mutex_t lock; /* of the rest */
-    char *nodes, *ranks;  /* absent at the last look */
     size_t node_count;
+
+    pthread_mutex_t lock;  /* of the rest */
+    char *present, *ranks; /* at the last look: the nodes that had answered, and the other ranks */
     bool over;
 } roll = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -62,44 +62,37 @@ static bool read_table(struct names *present, struct ranges *absent)
     return true;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* False once there is nobody to wait for, or no way to tell. */
 static bool look(void)
 {
-    auto_names struct names all = {0}, present = {0}, absent = {0};
-    auto_ranges struct ranges ranks = {0};
-    if (!read_table(&present, &ranks) || hostlist_expand(&all, roll.nodelist) < 0)
+    auto_names struct names present = {0};
+    auto_ranges struct ranges absent = {0};
+    if (!read_table(&present, &absent))
         return false;
-    array_sort(&present, compare_names);
-    array_each (node, &all)
-        if (ranks.count && !(present.count &&
-                             bsearch(node, present.at, present.count, sizeof *node, compare_names)))
-            names_add(&absent, *node);
     pthread_mutex_lock(&roll.lock);
-    text_replace(&roll.nodes, NULL);
+    text_replace(&roll.present, NULL);
     text_replace(&roll.ranks, NULL);
-    roll.nodes = absent.count ? hostlist_fold(&absent) : NULL;
-    roll.ranks = ranges_text(&ranks);
-    roll.node_count = all.count;
+    roll.present = hostlist_fold(&present);
+    roll.ranks = absent.count ? ranges_text(&absent) : NULL;
     pthread_mutex_unlock(&roll.lock);
     return absent.count;
 }
 
 static bool call(int64_t waited)
 {
-    char time[32], count[32];
+    char time[32];
+    auto_names struct names nodes = {0};
     pthread_mutex_lock(&roll.lock);
-    bool due = !roll.over && roll.nodes && roll.ranks && waited;
+    bool due = !roll.over && roll.present && roll.ranks && waited;
     roll.over = true;
     snprintf(time, sizeof time, "%lldms", (long long)waited);
-    snprintf(count, sizeof count, "%zu", roll.node_count);
+    /* For a step on part of an allocation, the variable can list the rest too. */
+    bool exact = due && hostlist_expand(&nodes, text_or(roll.nodelist, "")) == 0 &&
+                 nodes.count == roll.node_count;
     if (due)
-        local_tell_untold((const char *[]){roll.step, "--absent", roll.nodes, "--ranks", roll.ranks,
-                                           "--of", count, "--waited", time, "--partition",
+        local_tell_untold((const char *[]){roll.step, "--absent", roll.ranks, "--present",
+                                           roll.present, "--nodes", exact ? roll.nodelist : "",
+                                           "--waited", time, "--partition",
                                            text_or(roll.partition, ""), NULL});
     pthread_mutex_unlock(&roll.lock);
     return due;
@@ -117,15 +110,16 @@ static void *watch(void *unused)
     return unused;
 }
 
-void roll_begin(const char *step, int64_t check_in)
+void roll_begin(const char *step, size_t node_count, int64_t check_in)
 {
     pthread_t thread;
     roll.step = step;
+    roll.node_count = node_count;
     roll.began = clock_steady();
     roll.check_in = min64(check_in, DAY);
-    text_replace(&roll.nodelist, getenv("SLURM_STEP_NODELIST"));
+    text_replace(&roll.nodelist, getenv("SLURM_NODELIST"));
     text_replace(&roll.partition, getenv("SLURM_JOB_PARTITION"));
-    if (check_in > 0 && roll.nodelist && thread_start(&thread, watch) == 0)
+    if (check_in > 0 && thread_start(&thread, watch) == 0)
         pthread_detach(thread);
 }
 

@@ -23,12 +23,25 @@ void absence_add(struct absence *absence, const struct finding *finding, const c
     absence->waited = max64(absence->waited, waited ? waited->number : 0);
 }
 
-void absence_from_json(struct absence *absence, json_object *object)
+static int compare_names(const void *a, const void *b)
 {
-    hostlist_expand(&absence->nodes, text_or(json_text(object, "absent"), ""));
-    ranges_parse(&absence->ranks, json_text(object, "ranks"));
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void absence_from_json(struct absence *absence, json_object *object, const char *nodelist)
+{
+    auto_names struct names all = {0}, present = {0};
+    if (ranges_parse(&absence->ranks, json_text(object, "absent")) < 0 || !absence->ranks.count)
+        return;
+    hostlist_expand(&all, text_or(nodelist, text_or(json_text(object, "nodes"), "")));
+    hostlist_expand(&present, text_or(json_text(object, "present"), ""));
+    array_sort(&present, compare_names);
+    array_each (node, &all)
+        if (!present.count ||
+            !bsearch(node, present.at, present.count, sizeof *node, compare_names))
+            names_add(&absence->nodes, *node);
     absence->waited = max64(json_number(object, "waited", 0), 0);
-    absence->node_count = min64(max64(json_number(object, "node_count", 0), 0), MAX_HOSTS);
+    absence->node_count = (int64_t)(absence->nodes.count + present.count);
 }
 
 void absence_free(struct absence *absence)
@@ -104,7 +117,7 @@ void absence_explain(struct absence *absence, const struct surroundings *around,
     struct shares shares = {0};
     struct merge health = {0};
     size_t drained = 0;
-    if (!nodes || !ranks || hostlist_expand(&unique, nodes) < 0 || !unique.count)
+    if (!nodes || !ranks || hostlist_expand(&unique, nodes) < 0 || (!unique.count && !*ranks))
         return;
     array_each (name, &unique) {
         struct node_facts facts = around->node(around->context, *name);
@@ -119,7 +132,8 @@ void absence_explain(struct absence *absence, const struct surroundings *around,
 
     bool one = ranges_size(&absence->ranks) == 1;
     if (*ranks)
-        buf_printf(&text, "%s %.200s on %.400s", one ? "rank" : "ranks", ranks, nodes);
+        buf_printf(&text, "%s %.200s%s%.400s", one ? "rank" : "ranks", ranks, *nodes ? " on " : "",
+                   nodes);
     else
         buf_printf(&text, "the tasks on %.400s", nodes);
     bool whole = write_modules(&text, &shares);
@@ -144,6 +158,8 @@ void absence_explain(struct absence *absence, const struct surroundings *around,
     if (others <= 0)
         finding_advise(finding,
                        "No node has started: a prolog may be slow, or a filesystem stuck.");
+    else if (!unique.count)
+        finding_advise(finding, "This is not your program's fault: it has not run there.");
     else if (drained == unique.count)
         finding_advise(
             finding,

@@ -15,8 +15,9 @@ struct absence {
  */
 void absence_add(struct absence *absence, const struct finding *finding, const char *node);
 
-/* From the members absent, ranks, waited and node_count. */
-void absence_from_json(struct absence *absence, json_object *object);
+/* From what srun saw: the members absent (ranks), present (nodes) and waited. The step's nodes are
+ * `nodelist` or else the member nodes, and may be unknown. */
+void absence_from_json(struct absence *absence, json_object *object, const char *nodelist);
 void absence_free(struct absence *absence);
 
 /* Appends launch.no-check-in, and the nodes' own findings. */

@@ -34,11 +34,12 @@ void serve_untold(struct request *request)
     auto_findings struct findings found = {0}, absent = {0};
     if (!inquiry_begin(request, text_or(json_text(request->body, "job"), "?"), &inquiry))
         return;
-    absence_from_json(&absence, request->body);
     if (!allocation)
         inquiry_load(hub, &inquiry);
+    absence_from_json(&absence, request->body,
+                      inquiry.count == 1 ? parts_nodelist(&inquiry.steps[0].parts) : NULL);
     /* Nodes that have not answered srun are not waited for. */
-    if (!allocation && !absence.nodes.count &&
+    if (!allocation && !absence.ranks.count &&
         (inquiry.count ? inquiry_wait(request, &inquiry, true)
                        : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
         return;

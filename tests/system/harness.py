@@ -6,6 +6,7 @@ happen, it waits for something that would have come later: see `Cluster.decide`.
 import json
 import os
 import re
+import select
 import shutil
 import subprocess
 import tempfile
@@ -39,6 +40,11 @@ def bigphys(largest_mb):
 
 def meminfo(available_mb):
     return f"MemTotal: 16777216 kB\nMemFree: 65536 kB\nMemAvailable: {available_mb * 1024} kB\n"
+
+
+def on_rank(rank, command, otherwise="exec sleep 60"):
+    """A task that runs `command` as one rank, or as any of a pattern of them."""
+    return "sh", "-c", f"case $SLURM_PROCID in {rank}) {command};; *) {otherwise};; esac"
 
 
 def nodes(first, last):
@@ -103,10 +109,22 @@ class Process:
         # The caller's own Slurm or Rollcall must not reach into the sandbox.
         own = {name: value for name, value in os.environ.items() if name == "ROLLCALL_BUILD"
                or not name.startswith(("SLURM", "SBATCH", "SALLOC", "SRUN", "ROLLCALL", "TMPDIR"))}
+        self.heard = ""
         self.child = subprocess.Popen(
             [str(word) for word in command], env=own | (env or {}), cwd=cwd, text=True,
             errors="surrogateescape", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             stderr=subprocess.PIPE)
+
+    def hear(self, text, within=DEADLINE):
+        """Waits for this text on standard error, while the command goes on."""
+        __tracebackhide__ = True
+        deadline = time.monotonic() + within
+        while text not in self.heard:
+            ready = select.select([self.child.stderr], [], [], max(deadline - time.monotonic(), 0))
+            more = os.read(self.child.stderr.fileno(), 65536) if ready[0] else b""
+            assert more, f"it has said {self.heard!r}, not {text!r}"
+            self.heard += more.decode(errors="surrogateescape")
+        return self
 
     def finish(self, stdin="", within=2 * DEADLINE):
         try:
@@ -115,7 +133,7 @@ class Process:
             self.child.kill()
             self.child.wait()
             raise
-        return Result(self.child.returncode, out, err)
+        return Result(self.child.returncode, out, self.heard + err)
 
 
 def call(*command, stdin="", within=2 * DEADLINE, **options):
@@ -190,6 +208,11 @@ class Cluster:
         jobs = self.run("squeue", "--noheader", "--states=all", "--format=%A").ok().out
         return max(map(int, jobs.split()))
 
+    def cancel(self, job):
+        """Ends the latest job, which `job` runs."""
+        self.run("scancel", self.last_job()).ok()
+        return job.finish()
+
     def slurmctld_log(self):
         return (HOME / "log/slurmctld.log").read_text()
 
@@ -214,6 +237,12 @@ class Cluster:
         """The state of each step that the hub knows of."""
         answer = self.rollcall("why", job)
         return {step["id"]: step["state"] for step in answer["steps"]} if answer.status < 2 else {}
+
+    def why(self):
+        """The hub's answer on the latest job, once all its steps have ended."""
+        job = self.last_job()
+        wait_for(lambda: (steps := self.steps(job)) and "running" not in steps.values())
+        return self.rollcall("why", job)
 
     # Daemons; `name` is a node, or "hub"
 

@@ -79,11 +79,6 @@ def test_ranks_that_share_a_cpu_while_another_idles_are_told(cluster):
     assert job.out == "2 of 2 ranks answered\n"
 
 
-def test_the_same_bad_binding_on_every_node_is_told_once(cluster):
-    job = cluster.srun("-N8", "-n16", "--cpu-bind=map_cpu:0,0", "true").ok()
-    assert job.told == ["binding.shared-core"], job
-
-
 def test_ranks_that_outnumber_their_cpus_on_purpose_are_left_alone(cluster):
     assert cluster.srun("-N1", "-n4", "--overcommit", "true").ok().err == ""
 

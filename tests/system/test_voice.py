@@ -1,0 +1,56 @@
+"""A finding reaches its user once, for all nodes, by whichever way is open."""
+import pytest
+
+from harness import wait_for
+
+
+def test_the_same_bad_binding_on_every_node_names_them_all(cluster):
+    job = cluster.srun("-N8", "-n16", "--cpu-bind=map_cpu:0,0", "true").ok()
+    assert job.told == ["binding.shared-core"] and "n[2-8]" in job.said[0], job
+
+
+def test_another_build_on_a_minority_is_named(cluster):
+    cluster.give_library(cluster.nodes)
+    cluster.on("n6", "cp libmesh-other.so /var/tmp/lib/libmesh.so.1")
+    job = cluster.cancel(cluster.start_job("srun", "-N8", "./solver", 60).hear("[launch.differs]"))
+    assert job.told == ["launch.differs"], job
+    assert "libmesh.so.1 is not the same build on n6 as on the other 7 nodes" in job.said[0]
+
+    cluster.give_library(cluster.nodes)
+    assert cluster.srun("-N8", "./solver").ok().err == ""
+    why = cluster.why()
+    assert why.codes == [] and "same builds" in str(why["steps"][0]["ruled_out"])
+
+
+def test_an_array_is_told_once(cluster):
+    cluster.give_library(set())
+    array = cluster.run("sbatch", "--parsable", "--array=1-6", "--output=array-%A-%a",
+                        "--wrap=srun ./solver", user="nobody").ok().out.strip()
+    wait_for(lambda: cluster.run("squeue", "--noheader").ok().out, "")
+    outputs = [path.read_text() for path in cluster.folder.glob(f"array-{array}-*")]
+    assert len(outputs) == 6
+    assert "".join(outputs).count("[launch.missing-library]") == 1, outputs
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
+@pytest.mark.parametrize("lacking, named", [({"n3"}, "n3"), ({"n1"}, "n1"),
+                                            ({"n1", "n2", "n3"}, "n[1-3]")])
+def test_ranks_under_mpirun_get_the_launch_verdict(cluster, mpi, lacking, named):
+    cluster.give_library(cluster.nodes - lacking)
+    job = cluster.sbatch("-w", "n[1-3]", script=f"mpiexec.{mpi} ./solver")
+    assert job.told == ["launch.missing-library"], job
+    assert f"missing on {named}" in job.said[0]
+
+
+def test_a_scripts_own_command_is_explained_when_it_fails(cluster):
+    cluster.give_library(set())
+    job = cluster.sbatch(script="./solver")
+    assert job.told == ["launch.missing-library"], job
+
+
+def test_a_task_prolog_that_mends_the_environment_raises_no_alarm(cluster):
+    cluster.give_library(set())
+    prolog = cluster.folder / "mend"
+    prolog.write_text(f"#!/bin/sh\necho export LD_LIBRARY_PATH={cluster.folder}\n")
+    prolog.chmod(0o755)
+    assert cluster.srun("-N2", f"--task-prolog={prolog}", "./solver").ok().err == ""
