@@ -81,7 +81,10 @@ void klog_take(struct klog *log, const char *line, int64_t now)
         log->coming = (struct oom_kill){.usage = KB * number_after(message, "usage ", 0),
                                         .limit = KB * number_after(message, "limit ", 0)};
     } else if ((rest = text_after(message, "EDAC MC"))) {
-        if (text_after(rest + strspn(rest, "0123456789: "), "UE "))
+        /* A line about a program starts with its name, which can be this too. */
+        rest = text_after(rest + strspn(rest, "0123456789: "), "UE ");
+        if (rest && !strstr(rest, "]: ") && !strstr(rest, "invoked oom-killer") &&
+            strstr(rest, " on "))
             log->uncorrected_at = now;
     } else if (text_after(message, "mce: Uncorrected hardware memory error")) {
         log->uncorrected_at = now;

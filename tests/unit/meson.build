@@ -13,6 +13,7 @@ foreach subject : [
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'spool', 'part', 'auth', 'manual',
+  'verdict', 'klog', 'resources',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

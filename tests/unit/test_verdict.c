@@ -1,0 +1,174 @@
+#include <signal.h>
+
+#include "job/verdict.h"
+#include "support.h"
+
+#define EXIT(code) ((code) << 8)
+#define BEGAN 1000000
+
+static struct parts parts;
+static struct findings found, notes;
+
+static struct node_facts in_pairs(void *context, const char *name)
+{
+    (void)context;
+    return (struct node_facts){.module = format("m%ld", (strtol(name + 1, NULL, 10) + 1) / 2),
+                               .module_size = 2};
+}
+
+/* One rank a node, all of which end well after a minute. */
+static void begin(int nodes)
+{
+    parts_free(&parts);
+    findings_free(&notes);
+    for (int i = 0; i < nodes; i++) {
+        struct part *part = array_push(&parts);
+        *part = (struct part){.step = {.job = 1,
+                                       .node_index = i,
+                                       .node_count = nodes,
+                                       .task_count = nodes,
+                                       .started = BEGAN},
+                              .launch = LAUNCH_CLEAN,
+                              .ended = BEGAN + MINUTE};
+        snprintf(part->node, sizeof part->node, "n%d", i + 1);
+        *array_push(&part->tasks) = (struct task){.rank = i, .ended = BEGAN + MINUTE};
+    }
+}
+
+static void ends(int rank, int status, int64_t after)
+{
+    parts.at[rank].tasks.at[0].status = status;
+    parts.at[rank].tasks.at[0].ended = BEGAN + after;
+}
+
+/* "CODE/RANKS@NODES" for each finding. */
+static const char *judged(void)
+{
+    struct buf text = {0};
+    findings_free(&found);
+    verdict_build(&parts, &notes, &(struct surroundings){in_pairs}, &found);
+    buf_puts(&text, "");
+    array_each (finding, &found) {
+        buf_separate(&text, " ");
+        buf_printf(&text, "%s/%s@%s", finding->code, text_or(finding->ranks, ""),
+                   text_or(finding->nodes, ""));
+    }
+    return kept(buf_take(&text));
+}
+
+TEST(test_a_step_that_ends_well_has_no_finding)
+{
+    begin(4);
+    assert_string_equal(judged(), "");
+    assert_string_equal(verdict_state(&parts, &found), "completed");
+}
+
+TEST(test_the_first_death_is_set_apart_from_those_that_follow)
+{
+    begin(4);
+    ends(2, SIGABRT, 1000);
+    ends(0, EXIT(1), 1100);
+    ends(3, SIGSEGV, 3000);
+    assert_string_equal(judged(), "crash.signal/2@n3");
+    assert_contains(found.at[0].summary, "2 other ranks died because of it");
+}
+
+TEST(test_a_fault_goes_before_an_exit_that_was_seen_a_moment_earlier)
+{
+    begin(3);
+    ends(0, EXIT(1), 1000);
+    ends(2, SIGSEGV, 1100);
+    assert_string_equal(judged(), "crash.signal/2@n3");
+    ends(2, SIGSEGV, 2000);
+    assert_string_equal(judged(), "crash.exit/0@n1");
+    assert_false(verdict_is_news(&found.at[0]));
+}
+
+TEST(test_a_time_limit_is_no_crash_whatever_its_signal_sets_off)
+{
+    begin(4);
+    ends(0, SIGTERM, 1000);
+    ends(1, SIGSEGV, 1010);
+    ends(2, EXIT(143), 1020);
+    ends(3, SIGKILL, 31000);
+    assert_string_equal(judged(), "");
+    assert_string_equal(verdict_state(&parts, &found), "killed");
+}
+
+TEST(test_sigkill_is_a_crash_only_if_others_outlive_it)
+{
+    begin(3);
+    ends(1, SIGKILL, 1000);
+    assert_string_equal(judged(), "crash.signal/1@n2");
+    ends(0, SIGKILL, 1010);
+    ends(2, SIGKILL, 1500);
+    assert_string_equal(judged(), "");
+}
+
+TEST(test_a_failed_launch_is_not_also_a_crash)
+{
+    begin(2);
+    ends(0, SIGABRT, 990);
+    ends(1, EXIT(127), 1000);
+    parts.at[1].launch = LAUNCH_FAILED;
+    assert_string_equal(judged(), "");
+}
+
+TEST(test_only_the_minority_build_is_named)
+{
+    begin(5);
+    for (int i = 0; i < 5; i++) {
+        names_add(&parts.at[i].builds, "00000001 solver");
+        names_add(&parts.at[i].builds, i == 0 || i == 3 ? "0000000b libm.so" : "0000000a libm.so");
+    }
+    assert_string_equal(judged(), "launch.differs/@n[1,4]");
+    assert_string_equal(found.at[0].subject, "libm.so");
+}
+
+TEST(test_nodes_that_run_different_programs_do_not_differ)
+{
+    begin(3);
+    for (int i = 0; i < 3; i++) {
+        names_add(&parts.at[i].builds, i ? "00000001 worker" : "00000002 master");
+        names_add(&parts.at[i].builds, "0000000a libc.so");
+    }
+    assert_string_equal(judged(), "");
+}
+
+TEST(test_absent_nodes_are_a_modules_fault_only_if_they_are_all_of_it)
+{
+    static const struct {
+        const char *nodes, *words;
+        enum blame blame;
+    } cases[] = {{"n[5-6]", "all of module m3", BLAME_MODULE},
+                 {"n[4-5]", "1 of the 2 nodes of module m2", BLAME_NODE}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        begin(3);
+        array_each (part, &parts)
+            part->step.node_count = 5;
+        finding_set_nodes(
+            findings_add(&notes, "launch.no-check-in", SEVERITY_FAIL, BLAME_NODE, "absent"),
+            cases[i].nodes);
+        assert_string_equal(judged(), format("launch.no-check-in/@%s", cases[i].nodes));
+        assert_contains(found.at[0].summary, cases[i].words);
+        assert_int_equal(found.at[0].blame, cases[i].blame);
+    }
+}
+
+TEST(test_any_mix_of_endings_gives_at_most_one_crash_and_names_a_rank_that_failed)
+{
+    static const int statuses[] = {0,       0,       EXIT(1), EXIT(139), SIGSEGV,
+                                   SIGKILL, SIGTERM, SIGABRT, SIGILL,    SIGUSR1};
+    for (int round = 0; round < 2000; round++) {
+        auto_ranges struct ranges ranks = {0};
+        begin(6);
+        for (int rank = 0; rank < 6; rank++)
+            ends(rank, statuses[random_below(COUNT(statuses))], random_below(4000));
+        judged();
+        assert_true(found.count <= 1);
+        ranges_parse(&ranks, found.count ? found.at[0].ranks : NULL);
+        assert_int_equal(ranks.count > 0, found.count);
+        for (uint32_t rank = 0; rank < 6; rank++)
+            assert_true(!ranges_has(&ranks, rank) || parts.at[rank].tasks.at[0].status);
+    }
+}
