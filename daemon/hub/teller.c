@@ -13,7 +13,7 @@
 
 #define SETTLE 20 /* lets the reports of one moment be judged together */
 #define GATHER (3 * SECOND / 2)
-#define GATHER_HELD 400 /* while nodes wait for it, and are few enough to be heard by then */
+#define GATHER_HELD 500 /* while nodes wait for it, and are few enough to be heard by then */
 #define FEW_NODES 64
 #define LOOK_AFTER (5 * SECOND / 2)
 #define REPEAT SECOND
@@ -152,8 +152,14 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
         watch->gathering_since = now;
         jobs_flush(watch->hub, parts);
     }
-    array_each (part, parts)
-        held |= part->holding != 0;
+    /* A failed task makes srun ask, so its node need not wait, and the hub need not hurry. */
+    array_each (part, parts) {
+        bool srun_asks = step_has_ranks(&part->step) && !part->proxy && part_has_failed_task(part);
+        if (part->holding && !part->ended && srun_asks && !part->step.strict &&
+            !verdict_launch_is_in(parts))
+            order_say(watch->hub, part, &(struct findings){0}, false, true);
+        held |= part->holding && !srun_asks;
+    }
     int64_t due = watch->gathering_since +
                   (held && parts->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
     if (!verdict_launch_is_in(parts) && now < due)

@@ -39,8 +39,8 @@ void serve_untold(struct request *request)
     absence_from_json(&absence, request->body,
                       inquiry.count == 1 ? parts_nodelist(&inquiry.steps[0].parts) : NULL);
     /* Nodes that have not answered srun are not waited for. */
-    if (!allocation && !absence.ranks.count &&
-        (inquiry.count ? inquiry_wait(request, &inquiry, true)
+    if (!allocation &&
+        (inquiry.count ? !absence.ranks.count && inquiry_wait(request, &inquiry, true)
                        : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
         return;
 

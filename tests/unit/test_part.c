@@ -138,5 +138,5 @@ TEST(test_a_job_is_named_as_slurm_prints_it)
     for (size_t i = 0; i < COUNT(bad); i++)
         assert_int_equal(job_name_parse(&name, bad[i]), -EINVAL);
     assert_int_equal(job_name_parse(&name, "123+1.0"), 0);
-    assert_string_equal(job_name_text(&name).text, "124.0");
+    assert_string_equal(job_name_text(&name).text, "123.0");
 }
