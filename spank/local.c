@@ -86,7 +86,6 @@ void local_step_starts(spank_t spank, const char *socket_path)
         return;
     launched.srun = getpid();
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
-    forward_launch(spank);
     report_own_node(spank, job, step, socket_path);
     spank_get_item(spank, S_JOB_NNODES, &nodes);
     roll_begin(launched.step, nodes, options.check_in);

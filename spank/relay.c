@@ -116,7 +116,7 @@ static void read_first_task(void)
         message_parse(packet, (size_t)length, MAX_LAUNCH_RESULT_BYTES, &message);
     voice_launched(&relay.voice, &message, clock_steady());
     pthread_mutex_lock(&relay.lock);
-    relay.has_suspects = !message.length || relay.voice.suspicions.count || relay.voice.doomed;
+    relay.has_suspects = !relay.voice.checked || relay.voice.suspicions.count || relay.voice.doomed;
     pthread_mutex_unlock(&relay.lock);
 }
 

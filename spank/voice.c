@@ -117,7 +117,7 @@ void voice_launched(struct voice *voice, const struct message *launch, int64_t n
                                                         : &voice->suspicions,
                       finding);
     voice->launched = true;
-    voice->checked = launch->length > 0;
+    voice->checked = message_text(launch, "clean") != NULL;
     voice->indirect = message_number(launch, "indirect", 0);
     ask(voice, MESSAGE_LAUNCH, &(struct buf){(char *)launch->fields, launch->length}, now);
     if (certain.count)

@@ -8,7 +8,6 @@
 
 #define SAMPLE_BYTES (16 * KB)
 #define SAMPLES 8
-#define MAX_BUILDS 512
 
 static uint64_t hash_samples(int fd)
 {
