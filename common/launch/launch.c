@@ -62,7 +62,8 @@ void probe_reset(struct probe *probe, char *const *env)
 void probe_mark(struct probe *probe, size_t first, const char *certainty)
 {
     for (size_t i = first; i < probe->findings.count; i++)
-        if (probe->findings.at[i].severity == SEVERITY_FAIL)
+        if (probe->findings.at[i].severity == SEVERITY_FAIL &&
+            !finding_evidence(&probe->findings.at[i], "certainty"))
             finding_note(&probe->findings.at[i], "certainty", certainty);
 }
 

@@ -1,8 +1,7 @@
 /* MPI's own launchers. In a job, mpirun has srun start a proxy on each node, and the proxy learns
  * of the program only later, so the submit side forwards mpirun's command line.
  *
- * A proxy exits with 0 whatever becomes of its ranks. What is found behind one is therefore
- * "certain" if the program is sure to be started on this node, and otherwise is never borne out.
+ * A program need only exist where its ranks run, so this also works out where that is.
  */
 #include "launch/forwarded.h"
 #include "launch/probe.h"
@@ -31,6 +30,7 @@ struct part {
     struct names command;
     struct names variables;
     const char *folder;
+    int64_t first, count; /* its ranks; count is 0 if not given */
 };
 
 struct mpirun {
@@ -38,7 +38,7 @@ struct mpirun {
     size_t part_count;
     struct names variables;
     int64_t total, per_node; /* 0 if not given */
-    bool placed, round_robin;
+    bool mapped, placed, round_robin;
 };
 
 bool mpirun_is_launcher(const char *name)
@@ -67,8 +67,11 @@ static int64_t number_or(const char *text, int64_t otherwise)
 static void apply(struct mpirun *run, struct part *part, const char *name, const char *value,
                   const char *second)
 {
+    run->mapped |= text_in_list("map-by bynode byslot bycore N npernode pernode", name);
     if (text_in_list("n np c", name)) {
-        run->total += number_or(value, 0);
+        part->first = run->total;
+        part->count = number_or(value, 0);
+        run->total += part->count;
     } else if (text_in_list("N npernode ppn perhost pernode", name)) {
         run->per_node = number_or(value, 1);
     } else if (text_in_list("wdir wd", name)) {
@@ -166,6 +169,15 @@ static int64_t count_local_ranks(const struct mpirun *run, const struct slots *s
     return min64(max64(run->total - before, 0), here);
 }
 
+/* Of several commands: 1 if this one has ranks here, 0 if not, -1 if that is unknown. */
+static int runs_here(const struct mpirun *run, const struct part *part, const struct slots *slots)
+{
+    if (run->placed || run->round_robin || run->per_node || !part->count || !slots->here ||
+        run->total > slots->all)
+        return -1;
+    return part->first < slots->before + slots->here && part->first + part->count > slots->before;
+}
+
 static void check_parts(struct probe *probe, struct mpirun *run, const struct slots *slots)
 {
     int64_t by_default = run->per_node ? run->per_node * max64(slots->nodes, 1) : slots->all;
@@ -174,6 +186,10 @@ static void check_parts(struct probe *probe, struct mpirun *run, const struct sl
         probe_assign(probe, *variable);
     char *const *env = probe->env;
     for (struct part *part = run->parts; part < run->parts + run->part_count; part++) {
+        int here = probe->proxy && run->part_count > 1 ? runs_here(run, part, slots) : 1;
+        size_t first = probe->findings.count;
+        if (!here)
+            continue;
         if (part > run->parts)
             probe_reset(probe, env);
         array_each (variable, &part->variables)
@@ -183,6 +199,8 @@ static void check_parts(struct probe *probe, struct mpirun *run, const struct sl
             command_check(probe, names_vector(&part->command), LOOKUP_MPIRUN);
         else
             probe->unsure = true;
+        if (here < 0)
+            probe_mark(probe, first, "guess");
     }
 }
 
@@ -231,6 +249,8 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
     probe->proxy = true;
     probe->starter = launch_proxy_spares_own_node(name) ? STARTER_OPEN_MPI : STARTER_HYDRA;
     bool understood = words.count && argv && read_arguments(&run, argv);
+    run.placed |= !run.mapped && (env_get(probe->env, "OMPI_MCA_rmaps_base_mapping_policy") ||
+                                  env_get(probe->env, "PRTE_MCA_rmaps_default_mapping_policy"));
     struct slots slots = count_slots(probe);
     int64_t local_ranks = understood ? count_local_ranks(&run, &slots) : -1;
     if (probe->starter == STARTER_HYDRA) /* it starts a proxy only where it has ranks */
@@ -238,11 +258,8 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
     if (local_ranks >= 0)
         fields_put_number(&probe->fields, "local_ranks", local_ranks);
 
-    size_t first = probe->findings.count;
     if (understood && local_ranks != 0)
         check_parts(probe, &run, &slots);
-    if (local_ranks > 0 && run.part_count == 1)
-        probe_mark(probe, first, "certain");
     probe->unsure |= !understood;
     name_mpi(probe);
 }

@@ -65,7 +65,7 @@ bool probe_enter(struct probe *probe, const char *folder);
 /* Goes back to an earlier environment and the first working directory. */
 void probe_reset(struct probe *probe, char *const *env);
 
-/* Sets the certainty of each `fail` from position `first` on. */
+/* Sets the certainty of each `fail` from position `first` on that has none. */
 void probe_mark(struct probe *probe, size_t first, const char *certainty);
 
 /* Adds a `fail` blamed on the job. */
@@ -93,6 +93,12 @@ bool mpirun_is_launcher(const char *name);
 bool mpirun_is_proxy(const char *name);
 void mpirun_follow(struct probe *probe, const char *path, char *const *argv);
 void mpirun_follow_proxy(struct probe *probe, const char *name);
+
+/* script.c: after a failure, checks the commands that a shell would have started. `arguments` are
+ * $1 and those after it, or NULL if unknown. */
+void script_check_text(struct probe *probe, const char *text, char *const *arguments,
+                       bool stops_on_error);
+void script_check_file(struct probe *probe, const struct target *script, bool stops_on_error);
 
 /* lookup.c: the file that a name stands for, which the caller frees. NULL if a search fails. */
 char *lookup_find(struct probe *probe, const char *name, enum lookup lookup);

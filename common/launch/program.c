@@ -66,9 +66,9 @@ bool program_may_execute(struct probe *probe, const struct target *target)
 
 void program_report_line_ends(struct probe *probe, const struct target *script)
 {
-    struct finding *finding = probe_fail(
-        probe, "launch.bad-interpreter",
-        "%s has Windows line ends (CRLF), so its interpreter is not found", script->name);
+    struct finding *finding =
+        probe_fail(probe, "launch.bad-interpreter",
+                   "%s has Windows line ends (CRLF), which Linux cannot run", script->name);
     finding_advise(finding, "Convert it with: dos2unix %s", script->path);
     finding_set_subject(finding, script->name);
     finding_note(finding, "program", script->name);
@@ -119,6 +119,24 @@ static void check_script(struct probe *probe, const struct target *script, char 
         program_check(probe, &interpreter);
     else if (program_may_execute(probe, &interpreter))
         check_through_env(probe, script, argument);
+}
+
+struct shebang {
+    bool is_shell, stops_on_error;
+};
+
+/* A login shell reads profiles first, so what it will find is not known. */
+static struct shebang read_shebang(const char *line)
+{
+    struct shebang shebang = {0};
+    auto_free char *copy = strndup(line, strcspn(line, "\n"));
+    for (char *rest = copy, *word; (word = strsep(&rest, " \t"));) {
+        if (shebang.is_shell && *word == '-' && strchr(word, 'l'))
+            return (struct shebang){0};
+        shebang.stops_on_error |= *word == '-' && word[1] != '-' && strchr(word, 'e');
+        shebang.is_shell |= *word && text_in_list("sh bash dash", text_basename(word));
+    }
+    return shebang;
 }
 
 static void report_unknown_format(struct probe *probe, const struct target *target,
@@ -186,7 +204,11 @@ void program_check(struct probe *probe, const struct target *target)
         probe->unsure = true;
     } else if (text_after(head, "#!")) {
         build_note(probe, &probe->program_builds, target->name, fd, NULL);
+        size_t known = probe->findings.count;
+        struct shebang shebang = read_shebang(head + 2);
         check_script(probe, target, head + 2);
+        if (shebang.is_shell && target->argv && probe->findings.count == known)
+            script_check_file(probe, target, shebang.stops_on_error);
     } else {
         check_binary(probe, target, fd, head, (size_t)length);
     }

@@ -141,6 +141,10 @@ static void check_operand(struct probe *probe, const struct wrapper *wrapper,
     }
     if (!probe->path)
         probe->path = strdup(path);
+    if (wrapper->kind == KIND_SHELL)
+        script_check_file(probe,
+                          &(struct target){.name = name, .path = path, .argv = reading->command},
+                          reading->stops_on_error);
 }
 
 void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *const *argv)
@@ -153,5 +157,8 @@ void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *co
         command_check(probe, reading.command, LOOKUP_SHELL);
     } else if (!reading.has_text) {
         check_operand(probe, wrapper, &reading);
+    } else { /* the word after the text is $0 */
+        script_check_text(probe, reading.command[0], reading.command + (reading.command[1] ? 2 : 1),
+                          reading.stops_on_error);
     }
 }

@@ -12,6 +12,7 @@ foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
+  'launch', 'script',
   'spool', 'part', 'auth', 'manual',
   'verdict', 'klog', 'resources',
 ]

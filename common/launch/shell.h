@@ -1,0 +1,24 @@
+/* Splits a shell script into its simple commands, and says which of them are sure to be reached.
+ * Nothing is expanded or run. */
+#pragma once
+
+#include "base/hostlist.h"
+
+struct shell_command {
+    struct names words; /* as written, with their quotes; no keywords or redirections */
+    bool nested;        /* in a branch, a function or a subshell, or after "||" */
+    bool follows;       /* after "&&" */
+    bool tested;        /* before "&&" or "||" */
+    bool detached;      /* before "|" or "&", so that its status is lost */
+};
+
+struct shell_script {
+    struct shell_command *at;
+    size_t count;
+    struct names functions;
+};
+
+#define auto_shell_script CLEANUP(shell_free)
+
+void shell_read(const char *text, struct shell_script *script);
+void shell_free(struct shell_script *script);
