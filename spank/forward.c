@@ -90,12 +90,10 @@ void forward_launch(spank_t spank)
 {
     static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
     static bool begun;
-    uint32_t step;
-    if (spank_get_item(spank, S_JOB_STEPID, &step) == ESPANK_SUCCESS)
-        return; /* local_user_init */
+    (void)spank;
     add_workdir(&workdirs);
     forward(FORWARDED_WORKDIRS, buf_text(&workdirs));
-    if (begun || options_in_force(environ).mode == MODE_OFF)
+    if (begun)
         return;
     begun = true;
     forward(FORWARDED_HAD_LIBRARY_PATH, text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
