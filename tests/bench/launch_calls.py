@@ -1,7 +1,6 @@
 """How many filesystem calls a launch adds on a node, and whether they grow with its tasks.
 
-strace follows slurmd, all that it starts, and rollcalld. A call counts if it takes a path, unless
-that is in /proc, /sys or /dev: those load no file server, and Slurm's own scans of /proc vary.
+strace follows slurmd, all that it starts, and rollcalld. A call counts if it takes a path.
 """
 import re
 import statistics
@@ -13,8 +12,11 @@ from plugin_switch import plugin, see_that_the_switch_works
 
 TASK_COUNTS = (1, 2, 16)
 CALL = re.compile(r"\d+ +\w+\(")
-# The second form is fstat, which glibc spells as a call with an empty path.
-NOT_COUNTED = re.compile(r'["<](/var/tmp/root)?/(proc|sys|dev)[/">]|, "", ')
+NOT_COUNTED = re.compile("|".join([
+    r'["<](/var/tmp/root)?/(proc|sys|dev)[/">]',  # no file server is behind these
+    r', "", ',  # fstat, which glibc spells with an empty path
+    # These go with Slurm's own messages, whose number varies from launch to launch.
+    r'"/var/tmp/slurmd"|/munge/socket"|"/etc/(hosts|nsswitch.conf|resolv.conf)"']))
 DAEMONS = "$(cat /run/slurmd.pid) $(cat /run/rollcalld.pid)"
 
 
