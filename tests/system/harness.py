@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -167,6 +168,10 @@ class Cluster:
     def on(self, host, script, stdin=""):
         return sandbox("on", host, "sh", "-ec", script, stdin=stdin, cwd=self.folder).ok().out
 
+    def on_each(self, hosts, script, stdin=""):
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda host: self.on(host, script, stdin), hosts))
+
     def start_job(self, *command, user=USER, env=None):
         return self.start("timeout", "--kill-after=5", DEADLINE, *command, user=user, env=env)
 
@@ -258,26 +263,26 @@ class Cluster:
     # Faults
 
     def write(self, node, path, text):
-        self.on(node, f"mkdir -p $(dirname {path}); cat >{path}.new; mv {path}.new {path}", text)
+        self.write_each([node], path, text)
+
+    def write_each(self, names, path, text):
+        self.on_each(names, f"mkdir -p $(dirname {path}); cat >{path}.new; mv {path}.new {path}",
+                     text)
 
     def fragment(self, *names):
-        for name in names:
-            self.write(name, BIGPHYS, bigphys(largest_mb=96))
+        self.write_each(names, BIGPHYS, bigphys(largest_mb=96))
 
     def starve(self, *names):
-        for name in names:
-            self.write(name, MEMINFO, meminfo(available_mb=100))
+        self.write_each(names, MEMINFO, meminfo(available_mb=100))
 
     def heal(self, *names):
-        for name in names:
-            self.write(name, BIGPHYS, bigphys(largest_mb=512))
-            self.write(name, MEMINFO, meminfo(available_mb=15000))
+        self.write_each(names, BIGPHYS, bigphys(largest_mb=512))
+        self.write_each(names, MEMINFO, meminfo(available_mb=15000))
 
     def give_library(self, names):
         """Installs what ./solver needs on these nodes, and removes it from the others."""
-        for name in self.nodes:
-            self.on(name, "install -D libmesh.so.1 /var/tmp/lib/libmesh.so.1" if name in names
-                    else "rm -f /var/tmp/lib/libmesh.so.1")
+        self.on_each(names, "install -D libmesh.so.1 /var/tmp/lib/libmesh.so.1")
+        self.on_each(self.nodes - set(names), "rm -f /var/tmp/lib/libmesh.so.1")
 
     def decide(self, spare):
         """Has a spare node fail and waits for its drain. Whatever the hub meant to do about older

@@ -1,4 +1,5 @@
 """A forged, replayed, oversized or malformed request gets a 4xx and changes nothing."""
+import json
 import re
 
 import pytest
@@ -14,14 +15,23 @@ ROUTES = ["POST /v1/report", "POST /v1/heartbeat", "GET /v1/status", "GET /v1/no
           "GET /v1/history", "GET /v1/why", "POST /v1/drain", "POST /v1/resume", "POST /v1/mute"]
 
 
+def state_of(cluster):
+    """What a request could have changed. Entering the sandbox costs more than these commands."""
+    node, status, history, drained = cluster.run("sh", "-ec", r"""
+        for command in "node n1" status history; do rollcall $command --json; printf '\0'; done
+        sinfo --noheader --states=drain,down --format=%N""").ok().out.split("\0")
+    return (json.loads(node)["past"], {entry["health"] for entry in json.loads(status)["nodes"]},
+            json.loads(history)["actions"], drained.split())
+
+
 @pytest.fixture
 def refused(cluster):
     """Sends a request, sees that nothing came of it, and returns its status."""
+    past = cluster.rollcall("node", "n1")["past"]
+
     def send(data):
-        before = cluster.rollcall("node", "n1")["past"]
         status = send_to_hub(data)
-        assert cluster.rollcall("node", "n1")["past"] == before
-        assert (cluster.unwell(), cluster.history(), cluster.drained()) == ({}, [], set())
+        assert state_of(cluster) == (past, {"ok"}, [], [])
         return status
     return send
 
