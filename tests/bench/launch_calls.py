@@ -14,6 +14,8 @@ TASK_COUNTS = (1, 2, 16)
 CALL = re.compile(r"\d+ +\w+\(")
 NOT_COUNTED = re.compile("|".join([
     r'["<](/var/tmp/root)?/(proc|sys|dev)[/">]',  # no file server is behind these
+    # The daemon's sample after a step, and its watch on the config, keep their own time.
+    r'"(/|/var/tmp/root)"|"(proc|sys|dev)/|/rollcall.conf"',
     r', "", ',  # fstat, which glibc spells with an empty path
     # These go with Slurm's own messages, whose number varies from launch to launch.
     r'"/var/tmp/slurmd"|/munge/socket"|"/etc/(hosts|nsswitch.conf|resolv.conf)"']))
