@@ -40,8 +40,8 @@ void command_check(struct probe *probe, char *const *argv, enum lookup lookup)
                             .argv = argv,
                             .shell_fallback = lookup != LOOKUP_SLURM};
     const struct wrapper *wrapper = path && is_installed(path) ? wrapper_find(name) : NULL;
-    bool is_launcher = path && is_installed(path) && mpirun_is_launcher(name);
-    bool is_proxy = path && mpirun_is_proxy(name);
+    bool is_launcher = path && argv[1] && is_installed(path) && mpirun_is_launcher(name);
+    bool is_proxy = path && probe->request->step.node && mpirun_is_proxy(name);
 
     probe->depth++;
     if (!is_launcher && !is_proxy && !(wrapper && wrapper_starts_something(wrapper, argv))) {

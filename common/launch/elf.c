@@ -36,23 +36,41 @@ static char *read_bytes(int fd, uint64_t offset, uint64_t size, uint64_t limit)
     return bytes;
 }
 
+/* The headers and notes of nearly every file lie in its first page, which is read once. */
+struct source {
+    int fd;
+    size_t length;
+    union {
+        Elf64_Ehdr head;
+        char page[4 * KB];
+    };
+};
+
+static char *read_part(const struct source *source, uint64_t offset, uint64_t size, uint64_t limit)
+{
+    if (offset > source->length || size > source->length - offset || size > limit)
+        return read_bytes(source->fd, offset, size, limit);
+    char *bytes = calloc(1, size + 1);
+    return bytes ? memcpy(bytes, source->page + offset, size) : NULL;
+}
+
 static int damaged(struct elf *elf, const char *how)
 {
     elf->damage = how;
     return -EBADMSG;
 }
 
-static int read_segments(int fd, struct elf *elf, const void *head, struct segments *segments)
+static int read_segments(const struct source *source, struct elf *elf, struct segments *segments)
 {
-    const Elf64_Ehdr *wide = head;
-    const Elf32_Ehdr *narrow = head;
+    const Elf64_Ehdr *wide = &source->head;
+    const Elf32_Ehdr *narrow = (const void *)&source->head;
     size_t count = elf->wide ? wide->e_phnum : narrow->e_phnum;
     size_t size = elf->wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
     if (size != (elf->wide ? wide->e_phentsize : narrow->e_phentsize) || !count ||
         count > MAX_SEGMENTS)
         return damaged(elf, "its table of segments makes no sense");
-    auto_free char *table =
-        read_bytes(fd, elf->wide ? wide->e_phoff : narrow->e_phoff, count * size, MAX_TABLE_BYTES);
+    auto_free char *table = read_part(source, elf->wide ? wide->e_phoff : narrow->e_phoff,
+                                      count * size, MAX_TABLE_BYTES);
     if (!table)
         return damaged(elf, "it ends before its table of segments does");
     for (size_t i = 0; i < count; i++) {
@@ -73,9 +91,10 @@ static int read_segments(int fd, struct elf *elf, const void *head, struct segme
     return 0;
 }
 
-static void read_build_id(int fd, struct elf *elf, const Elf64_Phdr *segment)
+static void read_build_id(const struct source *source, struct elf *elf, const Elf64_Phdr *segment)
 {
-    auto_free char *notes = read_bytes(fd, segment->p_offset, segment->p_filesz, MAX_TABLE_BYTES);
+    auto_free char *notes =
+        read_part(source, segment->p_offset, segment->p_filesz, MAX_TABLE_BYTES);
     uint64_t mask = segment->p_align == 8 ? 7 : 3;
     Elf64_Nhdr note;
     for (uint64_t at = 0; notes && at + sizeof note <= segment->p_filesz;) {
@@ -90,11 +109,11 @@ static void read_build_id(int fd, struct elf *elf, const Elf64_Phdr *segment)
     }
 }
 
-static int read_dynamic(int fd, struct elf *elf, const Elf64_Phdr *dynamic,
+static int read_dynamic(const struct source *source, struct elf *elf, const Elf64_Phdr *dynamic,
                         const struct segments *segments)
 {
     uint64_t size = dynamic->p_filesz < MAX_TABLE_BYTES ? dynamic->p_filesz : MAX_TABLE_BYTES;
-    auto_free char *table = read_bytes(fd, dynamic->p_offset, size, size);
+    auto_free char *table = read_part(source, dynamic->p_offset, size, size);
     uint64_t address = 0;
     elf->is_dynamic = true;
     for (size_t i = 0; table && i < size / (elf->wide ? sizeof(Elf64_Dyn) : sizeof(Elf32_Dyn));
@@ -121,10 +140,11 @@ static int read_dynamic(int fd, struct elf *elf, const Elf64_Phdr *dynamic,
     return elf->needed.count ? damaged(elf, "its list of libraries points outside it") : 0;
 }
 
-static int read_contents(int fd, struct elf *elf, const struct segments *segments)
+static int read_contents(const struct source *source, struct elf *elf,
+                         const struct segments *segments)
 {
     struct stat file;
-    if (fstat(fd, &file) < 0)
+    if (fstat(source->fd, &file) < 0)
         return -errno;
     uint64_t size = (uint64_t)file.st_size;
     array_each (segment, segments)
@@ -135,11 +155,11 @@ static int read_contents(int fd, struct elf *elf, const struct segments *segment
     array_each (segment, segments) {
         int error = 0;
         if (segment->p_type == PT_NOTE && !elf->build_id.text[0]) {
-            read_build_id(fd, elf, segment);
+            read_build_id(source, elf, segment);
         } else if (segment->p_type == PT_DYNAMIC && !elf->is_dynamic) {
-            error = read_dynamic(fd, elf, segment, segments);
+            error = read_dynamic(source, elf, segment, segments);
         } else if (segment->p_type == PT_INTERP && !elf->loader) {
-            elf->loader = read_bytes(fd, segment->p_offset, segment->p_filesz, PATH_MAX);
+            elf->loader = read_part(source, segment->p_offset, segment->p_filesz, PATH_MAX);
             if (!elf->loader || !*elf->loader || elf->loader[segment->p_filesz - 1])
                 error = damaged(elf, "the name of its loader makes no sense");
         }
@@ -151,11 +171,13 @@ static int read_contents(int fd, struct elf *elf, const struct segments *segment
 
 int elf_read(int fd, struct elf *elf)
 {
-    Elf64_Ehdr head = {0};
+    struct source source = {.fd = fd};
     *elf = (struct elf){0};
-    ssize_t length = pread(fd, &head, sizeof head, 0);
+    ssize_t length = pread(fd, source.page, sizeof source.page, 0);
     if (length < 0)
         return -errno;
+    source.length = (size_t)length;
+    const Elf64_Ehdr head = source.head;
     if (memcmp(head.e_ident, ELFMAG, SELFMAG) != 0)
         return -ENOEXEC;
     if (length < (ssize_t)sizeof head)
@@ -169,9 +191,9 @@ int elf_read(int fd, struct elf *elf)
         return 0;
 
     struct segments segments = {0};
-    int error = read_segments(fd, elf, &head, &segments);
+    int error = read_segments(&source, elf, &segments);
     if (!error)
-        error = read_contents(fd, elf, &segments);
+        error = read_contents(&source, elf, &segments);
     free(segments.at);
     return error;
 }

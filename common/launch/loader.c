@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/child.h"
+#include "base/clock.h"
 #include "launch/probe.h"
 
 #define MAX_LISTING_BYTES (4 * MB)
@@ -41,7 +42,8 @@ static bool passes_on(const char *variable, bool set_id)
            (text_after(variable, "LD_LIBRARY_PATH=") || text_after(variable, "LD_PRELOAD="));
 }
 
-static int ask_loader(const struct listing *listing, const char *extra, struct child *child)
+static int ask_loader(const struct listing *listing, const char *extra, int64_t deadline,
+                      struct child *child)
 {
     struct stat file;
     bool set_id =
@@ -55,9 +57,7 @@ static int ask_loader(const struct listing *listing, const char *extra, struct c
     env[count] = extra;
 
     const char *argv[] = {listing->loader, listing->path, NULL};
-    /* The parent's deadline comes first, and it then says where this stuck. */
-    *child =
-        (struct child){.deadline = listing->probe->deadline + SECOND, .limit = MAX_LISTING_BYTES};
+    *child = (struct child){.deadline = deadline, .limit = MAX_LISTING_BYTES};
     return child_run(child, listing->loader, (char *const *)argv, (char *const *)env);
 }
 
@@ -167,17 +167,40 @@ static void read_line(struct listing *listing, char *line)
         read_version_line(listing, rest);
 }
 
-/* A library that is cut short kills the loader. Its own trace shows which it opened last. */
-static void explain_crash(struct listing *listing, int signal)
+/* The file at which the loader dies or sticks, by its own trace. The caller frees it. */
+static char *last_tried(const struct listing *listing, int64_t deadline)
 {
     struct child child;
     const char *last = listing->path;
-    if (ask_loader(listing, "LD_DEBUG=libs", &child) == 0) {
-        for (char *rest = child.output.data, *line; (line = strsep(&rest, "\n"));)
-            last = text_or(cut(line, "trying file="), last);
-    }
-    report_damaged(listing, last, signal == SIGBUS ? "it is cut short" : "it crashes the loader");
+    ask_loader(listing, "LD_DEBUG=libs", deadline, &child);
+    for (char *rest = child.output.data, *line; (line = strsep(&rest, "\n"));)
+        last = text_or(cut(line, "trying file="), last);
+    char *path = strdup(last);
     buf_free(&child.output);
+    return path;
+}
+
+/* A library that is cut short kills the loader. */
+static void explain_crash(struct listing *listing, int signal)
+{
+    auto_free char *last = last_tried(listing, listing->probe->deadline);
+    report_damaged(listing, text_or(last, listing->path),
+                   signal == SIGBUS ? "it is cut short" : "it crashes the loader");
+}
+
+/* A loader that is slow is asked where it waits, and then gets the rest of the time. The parent's
+ * deadline ends that, and the parent names the file. */
+static int ask_patiently(const struct listing *listing, struct child *child)
+{
+    int64_t deadline = listing->probe->deadline, fifth = (deadline - clock_steady()) / 5;
+    int error = ask_loader(listing, NULL, deadline - 2 * fifth, child);
+    if (error != -ETIMEDOUT)
+        return error;
+    buf_free(&child->output);
+    auto_free char *last = last_tried(listing, deadline - 3 * fifth / 2);
+    if (last && !text_equal(last, listing->path))
+        probe_touch(listing->probe, last);
+    return ask_loader(listing, NULL, deadline + SECOND, child);
 }
 
 /* The loader maps a library whose end is missing without a word, and the program dies later. */
@@ -200,7 +223,7 @@ static void list_libraries(struct listing *listing)
     probe_touch(probe, text_or(doing, listing->path));
 
     struct child child;
-    int error = ask_loader(listing, NULL, &child);
+    int error = ask_patiently(listing, &child);
     int signal = !error && WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0;
     if (signal == SIGBUS || signal == SIGSEGV) {
         explain_crash(listing, signal);

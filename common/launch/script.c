@@ -216,7 +216,8 @@ static const struct shell_command *last_list(struct shell_script *script)
 static bool run_program(struct walk *walk, struct shell_command *command, char *const *words)
 {
     struct probe *probe = walk->probe;
-    struct walk before = *walk;
+    size_t variables = walk->variables.count;
+    bool paths_unknown = walk->paths_unknown;
     char *const *env = probe->env;
     size_t known = probe->findings.count;
     bool replaces = text_equal(*words, "exec") && words[1];
@@ -224,13 +225,20 @@ static bool run_program(struct walk *walk, struct shell_command *command, char *
         assign(walk, *word, true, true);
     if (!text_equal(*words, "exec") || (replaces && *words[1] != '-'))
         check_command(walk, words + replaces);
-    while (walk->variables.count > before.variables.count)
+    while (walk->variables.count > variables)
         free(walk->variables.at[--walk->variables.count]);
-    walk->paths_unknown = before.paths_unknown;
+    walk->paths_unknown = paths_unknown;
     probe->env = env;
     /* srun explains its own step, and may be what failed. */
     return !replaces && probe->findings.count == known &&
            !text_equal(text_basename(*words), "srun");
+}
+
+static bool is_function(const struct walk *walk, const char *name)
+{
+    auto_free char *exported = text_format("BASH_FUNC_%s%%%%", name);
+    return names_has(&walk->script.functions, name) ||
+           (exported && env_get(walk->probe->env, exported));
 }
 
 static void walk_commands(struct walk *walk)
@@ -244,7 +252,7 @@ static void walk_commands(struct walk *walk)
         if (!*words) {
             array_each (word, &command->words)
                 assign(walk, *word, false, sure);
-        } else if (text_in_list(unfollowed, *words) || names_has(&walk->script.functions, *words)) {
+        } else if (text_in_list(unfollowed, *words) || is_function(walk, *words)) {
             walk->paths_unknown = true;
         } else if (text_in_list(followed, *words)) {
             follow_builtin(walk, words, sure);
