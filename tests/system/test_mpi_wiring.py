@@ -31,22 +31,20 @@ def test_the_components_of_a_heterogeneous_step_count_together(cluster):
 
 @pytest.mark.parametrize("launcher, mpi", [("openmpi", "mpich"), ("mpich", "openmpi")])
 def test_another_mpis_mpirun_is_named(cluster, launcher, mpi):
-    job = cluster.salloc("-N2", f"mpiexec.{launcher}", f"./sum-{mpi}")
-    assert job.told == MISMATCH, job
-    assert "mpirun that came with" in job.said[1]
+    cluster.salloc("-N2", f"mpiexec.{launcher}", f"./sum-{mpi}")
+    assert "mpirun that came with" in cluster.why().finding("launch.mpi-mismatch")["advice"]
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_a_library_is_missed_behind_mpirun_only_where_ranks_run(cluster, mpi):
     cluster.give_library({"n1"})
-    job = cluster.salloc("-wn[1-2]", f"mpiexec.{mpi}", "./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert "n2" in job.said[0]
+    cluster.salloc("-wn[1-2]", f"mpiexec.{mpi}", "./solver")
+    assert cluster.why().finding("launch.missing-library")["nodes"] == "n2"
     assert cluster.salloc("-wn[1-2]", f"mpiexec.{mpi}", "-n", "1", "./solver").ok().err == ""
+    assert cluster.why().codes == []
 
 
 def test_the_node_that_runs_open_mpis_mpirun_is_checked_too(cluster):
     cluster.give_library({"n2"})
-    job = cluster.sbatch("-wn[1-2]", script="mpirun.openmpi ./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert "n1" in job.said[0]
+    cluster.sbatch("-wn[1-2]", script="mpirun.openmpi ./solver; true")
+    assert cluster.why().finding("launch.missing-library")["nodes"] == "n1"

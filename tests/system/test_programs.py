@@ -103,11 +103,11 @@ def test_a_batch_job_is_warned_of_the_folder_in_its_script(cluster):
 def test_multi_prog_blames_only_the_ranks_whose_program_is_missing(cluster):
     cluster.on("n1", "cp /bin/true /var/tmp/first")
     put(cluster.folder / "good.conf", "0-1 /var/tmp/first\n* echo %t\n", 0o644)
-    put(cluster.folder / "bad.conf", "0-2 true\n3 ./gone-%t\n", 0o644)
+    put(cluster.folder / "bad.conf", "0-1,3 true\n2 ./gone-%t\n", 0o644)
     layout = ("-wn[1-2]", "-n4", "--multi-prog")
     quiet(cluster.srun("--rollcall=strict", *layout, "good.conf"))
-    told(cluster.srun(*layout, "bad.conf"), "not-found", "./gone-3", "n2")
-    assert cluster.why().finding("launch.not-found")["ranks"] == "3"
+    told(cluster.srun(*layout, "bad.conf"), "not-found", "./gone-2", "n2")
+    assert cluster.why().finding("launch.not-found")["ranks"] == "2"
 
 
 def test_each_component_of_a_heterogeneous_step_has_its_own_program(cluster):
@@ -116,6 +116,15 @@ def test_each_component_of_a_heterogeneous_step_has_its_own_program(cluster):
     told(both(["./gone"]), "not-found", "./gone")
     told(both(["-D/var/tmp/gone", "true"]), "no-workdir", "/var/tmp/gone")
     quiet(both(["uname"]))
+
+
+def test_an_array_is_checked_task_by_task(cluster):
+    put(cluster.folder / "part1", TRUE)
+    script = put(cluster.folder / "array.sh", "#!/bin/sh\nsrun ./part$SLURM_ARRAY_TASK_ID\n")
+    cluster.start_job("sbatch", "--array=1-2", "--output=array-%a.out", script).finish().ok()
+    wait_for(lambda: cluster.run("squeue", "--noheader").ok().out, "")
+    outputs = [(cluster.folder / f"array-{task}.out").read_text() for task in (1, 2)]
+    assert outputs[0] == "" and outputs[1].count("[launch.not-found]") == 1, outputs
 
 
 def test_a_wrapper_is_followed(cluster, app):
