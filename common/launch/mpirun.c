@@ -64,6 +64,18 @@ static int64_t number_or(const char *text, int64_t otherwise)
     return min64(otherwise, INT32_MAX);
 }
 
+static void read_mapping(struct mpirun *run, const char *policy)
+{
+    if (text_after(policy, "node"))
+        run->round_robin = true;
+    else if (text_after(policy, "ppr:") && strstr(policy, ":node"))
+        run->per_node = min64(max64(strtoll(policy + 4, NULL, 10), 1), INT32_MAX);
+    else
+        run->placed |= text_after(policy, "ppr:") || text_after(policy, "seq") ||
+                       text_after(policy, "rankfile") || strcasestr(policy, "span") ||
+                       strcasestr(policy, "pe=");
+}
+
 static void apply(struct mpirun *run, struct part *part, const char *name, const char *value,
                   const char *second)
 {
@@ -79,15 +91,8 @@ static void apply(struct mpirun *run, struct part *part, const char *name, const
     } else if (text_in_list("x genv env", name)) {
         auto_free char *joined = second ? text_format("%s=%s", value, second) : NULL;
         names_add(*name == 'e' ? &part->variables : &run->variables, text_or(joined, value));
-    } else if (text_equal(name, "bynode") ||
-               (text_equal(name, "map-by") && text_after(value, "node"))) {
-        run->round_robin = true;
-    } else if (text_equal(name, "map-by") && text_after(value, "ppr:")) {
-        run->per_node = strstr(value, ":node") ? min64(strtoll(value + 4, NULL, 10), INT32_MAX) : 0;
-        run->placed |= run->per_node <= 0;
-    } else if (text_equal(name, "map-by")) {
-        run->placed |= text_after(value, "seq") || text_after(value, "rankfile") ||
-                       strcasestr(value, "span") || strcasestr(value, "pe=");
+    } else if (text_in_list("map-by bynode", name)) {
+        read_mapping(run, text_or(value, "node"));
     } else {
         run->placed |= text_in_list(placing, name) || (second && text_after(value, "rmaps"));
     }
@@ -160,8 +165,10 @@ static int64_t count_local_ranks(const struct mpirun *run, const struct slots *s
 {
     int64_t here = run->per_node ? run->per_node : slots->here;
     int64_t before = run->per_node ? run->per_node * slots->index : slots->before;
-    if (run->placed || slots->index < 0 || !here)
+    if (slots->index < 0 || !here)
         return -1;
+    if (run->placed)
+        return run->total >= slots->all && slots->all ? 1 : -1;
     if (!run->total)
         return here;
     if (run->round_robin)
@@ -176,6 +183,17 @@ static int runs_here(const struct mpirun *run, const struct part *part, const st
         run->total > slots->all)
         return -1;
     return part->first < slots->before + slots->here && part->first + part->count > slots->before;
+}
+
+/* Where a program may never be started, what it lacks is no fault. */
+static void forget_suspicions(struct probe *probe, size_t first)
+{
+    for (size_t i = probe->findings.count; i-- > first;) {
+        if (!finding_evidence(&probe->findings.at[i], "certainty")) {
+            findings_remove(&probe->findings, i);
+            probe->unsure = true;
+        }
+    }
 }
 
 static void check_parts(struct probe *probe, struct mpirun *run, const struct slots *slots)
@@ -200,7 +218,7 @@ static void check_parts(struct probe *probe, struct mpirun *run, const struct sl
         else
             probe->unsure = true;
         if (here < 0)
-            probe_mark(probe, first, "guess");
+            forget_suspicions(probe, first);
     }
 }
 
@@ -249,8 +267,10 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
     probe->proxy = true;
     probe->starter = launch_proxy_spares_own_node(name) ? STARTER_OPEN_MPI : STARTER_HYDRA;
     bool understood = words.count && argv && read_arguments(&run, argv);
-    run.placed |= !run.mapped && (env_get(probe->env, "OMPI_MCA_rmaps_base_mapping_policy") ||
-                                  env_get(probe->env, "PRTE_MCA_rmaps_default_mapping_policy"));
+    const char *policy = text_or(env_get(probe->env, "OMPI_MCA_rmaps_base_mapping_policy"),
+                                 env_get(probe->env, "PRTE_MCA_rmaps_default_mapping_policy"));
+    if (policy && !run.mapped && probe->starter == STARTER_OPEN_MPI)
+        read_mapping(&run, policy);
     struct slots slots = count_slots(probe);
     int64_t local_ranks = understood ? count_local_ranks(&run, &slots) : -1;
     if (probe->starter == STARTER_HYDRA) /* it starts a proxy only where it has ranks */
@@ -258,8 +278,11 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
     if (local_ranks >= 0)
         fields_put_number(&probe->fields, "local_ranks", local_ranks);
 
+    size_t first = probe->findings.count;
     if (understood && local_ranks != 0)
         check_parts(probe, &run, &slots);
-    probe->unsure |= !understood;
+    if (local_ranks < 0)
+        forget_suspicions(probe, first);
+    probe->unsure |= !understood || !local_ranks;
     name_mpi(probe);
 }

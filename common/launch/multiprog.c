@@ -56,12 +56,12 @@ static void read_words(const struct line *line, uint32_t rank, struct names *wor
         for (bool quoted = false; *at && (quoted || !isspace((unsigned char)*at)); at++) {
             if (*at == '\'') {
                 quoted = !quoted;
-            } else if (quoted || !strchr("%\\", *at) || !at[1]) {
+            } else if (!quoted && *at == '%' && at[1]) {
+                if (*++at == 't' || *at == 'o')
+                    buf_printf(&word, "%" PRId64, *at == 't' ? rank : offset);
+            } else {
+                at += !quoted && *at == '\\' && at[1];
                 buf_add(&word, at, 1);
-            } else if (*at++ == '\\') {
-                buf_add(&word, at, 1);
-            } else if (*at == 't' || *at == 'o') {
-                buf_printf(&word, "%" PRId64, *at == 't' ? rank : offset);
             }
         }
         names_add(words, buf_text(&word));

@@ -189,7 +189,7 @@ static void check_command(struct walk *walk, char *const *words)
 /* The words from the command's name on. */
 static char *const *after_assignments(struct shell_command *command)
 {
-    static char *const none[] = {NULL};
+    static char *const none[] = {NULL, NULL};
     char *const *words = names_vector(&command->words);
     while (words && *words && is_assignment(*words))
         words++;
@@ -221,7 +221,7 @@ static bool run_program(struct walk *walk, struct shell_command *command, char *
     char *const *env = probe->env;
     size_t known = probe->findings.count;
     bool replaces = text_equal(*words, "exec") && words[1];
-    for (char *const *word = command->words.at; word < words; word++)
+    for (char *const *word = command->words.at; *word && is_assignment(*word); word++)
         assign(walk, *word, true, true);
     if (!text_equal(*words, "exec") || (replaces && *words[1] != '-'))
         check_command(walk, words + replaces);

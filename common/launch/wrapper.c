@@ -12,28 +12,29 @@ enum kind {
 
 struct wrapper {
     const char *names;
-    enum kind kind;
     const char *letters; /* as for getopt */
     const char *words;   /* long options; "=" marks those that take a value */
-    int operands;        /* that come before the command */
+    enum kind kind;
+    int operands; /* that come before the command */
 };
 
 static const struct wrapper wrappers[] = {
-    {"env", KIND_ENV, "ivu:C:", "ignore-environment debug unset= chdir="},
-    {"numactl", KIND_PLAIN, "ablm:N:C:i:p:P:c:",
+    {"env", "ivu:C:", "ignore-environment debug unset= chdir=", KIND_ENV},
+    {"numactl", "ablm:N:C:i:p:P:c:",
      "all balancing localalloc membind= cpunodebind= physcpubind= interleave= preferred= "
-     "preferred-many= cpubind="},
-    {"taskset", KIND_PLAIN, "ac", "all-tasks cpu-list", 1},
-    {"time", KIND_PLAIN, "apqvf:o:", "append portability quiet verbose format= output="},
-    {"nice", KIND_PLAIN, "0123456789n:", "adjustment="},
-    {"ionice", KIND_PLAIN, "tc:n:", "ignore class= classdata="},
-    {"chrt", KIND_PLAIN, "bfiorRv", "batch fifo idle other rr reset-on-fork verbose", 1},
-    {"nohup", KIND_PLAIN, "", ""},
-    {"setsid", KIND_PLAIN, "cfw", "ctty fork wait"},
-    {"stdbuf", KIND_PLAIN, "i:o:e:", "input= output= error="},
-    {"timeout", KIND_PLAIN, "vk:s:", "foreground preserve-status verbose kill-after= signal=", 1},
-    {"sh bash dash", KIND_SHELL, "ceuvxo:", "norc noprofile posix"},
-    {"python python2 python3", KIND_INTERPRETER, "bBdEIOqsSuvW:X:", ""},
+     "preferred-many= cpubind=",
+     KIND_PLAIN},
+    {"taskset", "ac", "all-tasks cpu-list", KIND_PLAIN, 1},
+    {"time", "apqvf:o:", "append portability quiet verbose format= output=", KIND_PLAIN},
+    {"nice", "0123456789n:", "adjustment=", KIND_PLAIN},
+    {"ionice", "tc:n:", "ignore class= classdata=", KIND_PLAIN},
+    {"chrt", "bfiorRv", "batch fifo idle other rr reset-on-fork verbose", KIND_PLAIN, 1},
+    {"nohup", "", "", KIND_PLAIN},
+    {"setsid", "cfw", "ctty fork wait", KIND_PLAIN},
+    {"stdbuf", "i:o:e:", "input= output= error=", KIND_PLAIN},
+    {"timeout", "vk:s:", "foreground preserve-status verbose kill-after= signal=", KIND_PLAIN, 1},
+    {"sh bash dash", "ceuvxo:", "norc noprofile posix", KIND_SHELL},
+    {"python python2 python3", "bBdEIOqsSuvW:X:", "", KIND_INTERPRETER},
 };
 
 /* What a wrapper's arguments say. */
@@ -73,11 +74,10 @@ static int read_word(struct probe *probe, const struct wrapper *wrapper, char *c
 {
     const char *name = *at + 2, *value = strchr(name, '=');
     auto_free char *key = text_format("%.*s=", (int)strcspn(name, "="), name);
-    if (!key || !text_in_list(wrapper->words, key)) {
-        bool known = text_in_list(wrapper->words, name);
-        return known && apply(probe, wrapper, wrapper->kind == KIND_ENV ? *name : 0, NULL, reading);
-    }
+    /* Only env's long options change anything, and each does what one of its letters does. */
     char letter = (char)(wrapper->kind != KIND_ENV ? 0 : *name == 'c' ? 'C' : *name);
+    if (!key || !text_in_list(wrapper->words, key))
+        return text_in_list(wrapper->words, name) && apply(probe, wrapper, letter, NULL, reading);
     if ((!value && !at[1]) || !apply(probe, wrapper, letter, value ? value + 1 : at[1], reading))
         return 0;
     return value ? 1 : 2;

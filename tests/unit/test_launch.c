@@ -77,7 +77,8 @@ static const char *behind_orted(const char *options)
     for (char *space; (space = strchr(line, ' '));)
         *space = *FORWARDED_END;
     return check(WORDS(script("orted", "#!/bin/sh\n")),
-                 WORDS(SEARCH, line, "SLURM_JOB_NODELIST=n[1-3]", FORWARDED_SLOTS "=4(x2),2"));
+                 WORDS(SEARCH, line, "SLURM_JOB_NODELIST=n[1-3]",
+                       (char *)format("%s=4(x2),2", FORWARDED_SLOTS)));
 }
 
 TEST(test_the_ranks_behind_a_proxy_are_counted_as_mpirun_places_them)
@@ -102,6 +103,8 @@ TEST(test_a_program_behind_a_proxy_is_missed_only_where_it_runs)
 {
     assert_contains(behind_orted("-n 5 ./gone"), "launch.not-found");
     assert_contains(behind_orted("-n 4 true : -n 1 ./gone"), "launch.not-found");
+    assert_contains(behind_orted("-n 10 --hostfile all ./gone"), "launch.not-found");
     assert_null(strstr(behind_orted("-n 4 ./gone"), "finding"));
+    assert_null(strstr(behind_orted("-n 1 --host n1 ./gone"), "finding"));
     assert_null(strstr(behind_orted("-n 4 ./gone : -n 1 true"), "finding"));
 }
