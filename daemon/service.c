@@ -169,6 +169,8 @@ void service_close(struct service *service)
 {
     for (size_t i = 0; i < COUNT(service->signals); i++)
         event_free(service->signals[i]);
+    if (service->children)
+        event_free(service->children);
     event_base_free(service->base);
     config_free(&service->config);
     buf_free(&service->config_error);

@@ -16,7 +16,7 @@ struct service {
 
     char *path;
     uint64_t loaded_stamp, seen_stamp;
-    struct event *signals[3];
+    struct event *signals[3], *children;
     int lock;
 };
 

@@ -63,6 +63,10 @@ static void forward_mpirun(void)
             slots = text_or(field_value(*variable, "SLURM_TASKS_PER_NODE"), slots);
     }
     forward(FORWARDED_MPIRUN, buf_text(&list));
+    char errors[16] = "";
+    bool unheard = list.length && readlink("/proc/self/fd/2", errors, sizeof errors - 1) > 0 &&
+                   text_equal(errors, "/dev/null");
+    forward(FORWARDED_UNHEARD, unheard ? "1" : NULL);
     forward(FORWARDED_SLOTS, slots);
 }
 

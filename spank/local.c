@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/install.h"
 #include "base/io.h"
+#include "launch/forwarded.h"
 #include "plugin.h"
 
 #define MAX_ARGUMENTS 16
@@ -52,7 +53,7 @@ void local_tell_untold(const char *const *arguments)
 static void explain(int status, void *unused)
 {
     (void)unused;
-    if (getpid() == launched.srun && !roll_end(status != 0) && status)
+    if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) && !roll_end(status != 0) && status)
         local_tell_untold((const char *[]){launched.step, NULL});
 }
 

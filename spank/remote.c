@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "doubt.h"
+#include "launch/forwarded.h"
 #include "launch/launch.h"
 #include "plugin.h"
 #include "relay.h"
@@ -91,6 +92,7 @@ static void describe(spank_t spank, char *const *env)
         text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
         text_replace(&step.program, argc > 0 ? argv[0] : NULL);
         describe_whole(env);
+        step.unheard = variable(env, FORWARDED_UNHEARD, 0);
     } else {
         step.node_count = step.task_count = 1;
         text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));

@@ -24,7 +24,7 @@ static void say(struct voice *voice, const struct findings *findings)
 {
     auto_buf struct buf lines = {0}, told = {0};
     auto_names struct names fresh = {0};
-    if (voice->hushed)
+    if (voice->hushed || voice->step->unheard)
         return;
     array_each (finding, findings) {
         fields_put(&told, "code", finding->code);

@@ -237,8 +237,11 @@ static void complete_oom(const struct parts *parts, struct finding *oom)
 }
 
 /* Ranks that miss one which never started give up, and may be seen to go first. */
-static bool comes_of_launch(const struct parts *parts, struct death first)
+static bool comes_of_launch(const struct parts *parts, struct death first,
+                            const struct findings *found)
 {
+    if (first.part->step.strict && findings_have(found, "launch.", SEVERITY_FAIL))
+        return true;
     array_each (part, parts)
         if (part->launch == LAUNCH_FAILED &&
             (part == first.part || row_of(first.task)->manner < BY_FAULT))
@@ -252,7 +255,7 @@ void death_judge(const struct parts *parts, const struct surroundings *around, s
     struct finding *oom = findings_find(out, "crash.oom");
     if (oom)
         complete_oom(parts, oom);
-    if (!first.task || oom || comes_of_launch(parts, first) || !is_crash(parts, first))
+    if (!first.task || oom || comes_of_launch(parts, first, out) || !is_crash(parts, first))
         return;
 
     const struct signal_row *row = row_of(first.task);

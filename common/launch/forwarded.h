@@ -14,6 +14,8 @@
 #define FORWARDED_HAD_LIBRARY_PATH "SLURM_ROLLCALL_HAD_LIBRARY_PATH"
 /* A list: the command line of the mpirun that called srun. */
 #define FORWARDED_MPIRUN "SLURM_ROLLCALL_MPIRUN"
+/* Set if that mpirun throws srun's output away, as Open MPI's does. */
+#define FORWARDED_UNHEARD "SLURM_ROLLCALL_UNHEARD"
 /* That mpirun's SLURM_TASKS_PER_NODE. */
 #define FORWARDED_SLOTS "SLURM_ROLLCALL_SLOTS"
 

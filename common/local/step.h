@@ -21,6 +21,7 @@ struct step {
     /* From the job's options and environment, so only as honest as its owner. */
     int64_t strict, report;
     int64_t check_in; /* how long its tasks may take to start */
+    int64_t unheard;  /* the mpirun that started it throws its output away */
     int64_t het_job;  /* the first component's job, in a later component; otherwise 0 */
     int64_t leads;    /* this node speaks for the others that are like it */
     char *program, *nodelist, *partition;

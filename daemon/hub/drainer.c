@@ -235,10 +235,10 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     int64_t began = clock_steady();
     service_watch_config(&hub->service);
     roster_notice_silence(hub);
-    if (!hub->slurm.pid && !drainer->queued.count)
+    if (!hub->slurm.worker && !drainer->queued.count)
         run_round(hub);
     int64_t poll = hub->service.config.slurm_poll;
-    if (!hub->slurm.pid &&
+    if (!hub->slurm.worker &&
         (drainer->queued.count || drainer->look_wanted ||
          began - drainer->asked_at >= (drainer->no_slurm ? min64(poll, SECOND) : poll)))
         talk(hub);

@@ -13,7 +13,7 @@
 
 #include <sys/queue.h>
 
-#include "../service.h"
+#include "../worker.h"
 #include "job/name.h"
 #include "job/verdict.h"
 #include "policy/policy.h"
@@ -76,9 +76,8 @@ struct errands {
 };
 
 struct slurm_talk {
-    pid_t pid; /* 0 when there is none */
-    int output, errors;
-    struct event *ended, *deadline;
+    struct worker *worker; /* NULL when there is none */
+    int notices;
     void (*done)(struct hub *hub, json_object *reply, const char *error);
 };
 
@@ -187,12 +186,14 @@ int record_commit(struct hub *hub);
 int record_commit_holds(struct hub *hub);
 
 /* slurm.c */
-void slurm_open(struct hub *hub);
 void slurm_close(struct hub *hub);
 
 /* Calls `done` later, once, with the reply or with why there is none. */
 void slurm_ask(struct hub *hub, json_object *question,
                void (*done)(struct hub *hub, json_object *reply, const char *error));
+
+/* Shows lines in the job's salloc. False if too many are on their way. */
+bool slurm_notify(struct hub *hub, int64_t job, const char *lines);
 
 /* drainer.c */
 void drainer_open(struct hub *hub);

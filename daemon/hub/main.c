@@ -43,7 +43,6 @@ int main(int argc, char **argv)
     }
     if (http_open(&hub) < 0)
         return 3;
-    slurm_open(&hub);
     drainer_open(&hub);
     prune_timer = timer_new(&hub.service, on_prune, &hub);
     timer_set(prune_timer, 0);

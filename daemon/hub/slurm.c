@@ -1,57 +1,20 @@
 /* libslurm exits the process on a bad config, and blocks while the controller is away. So each
- * conversation is one run of rollcall-slurm, under a deadline. Its input and output are files in
- * memory, which cannot fill up and block either side. */
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
+ * conversation is one run of rollcall-slurm, under a deadline. */
+#include <stdio.h>
 
-#include "base/clock.h"
 #include "base/install.h"
-#include "base/io.h"
 #include "hub.h"
 
-static void read_back(int *fd, struct buf *text)
-{
-    if (*fd >= 0 && lseek(*fd, 0, SEEK_SET) == 0)
-        fd_read_all(*fd, MAX_REPLY_BYTES, clock_steady() + SECOND, text);
-    close_pointer(fd);
-}
+#define MAX_NOTICES 8 /* on their way at once */
 
-static void conclude(struct hub *hub, const char *otherwise)
+static void conclude(void *context, const struct work_done *done)
 {
-    struct slurm_talk *talk = &hub->slurm;
-    auto_buf struct buf output = {0}, errors = {0};
-    read_back(&talk->output, &output);
-    read_back(&talk->errors, &errors);
-    talk->pid = 0;
-    event_del(talk->deadline);
-
-    while (errors.length && errors.data[errors.length - 1] == '\n')
-        errors.data[--errors.length] = '\0';
-    const char *last_line = strrchr(buf_text(&errors), '\n');
-    auto_json json_object *reply = json_parse(buf_text(&output), output.length);
-    talk->done(hub, reply, text_or(last_line ? last_line + 1 : errors.data, otherwise));
-}
-
-static void on_child(evutil_socket_t signal, short what, void *context)
-{
-    (void)signal, (void)what;
     struct hub *hub = context;
-    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
-        if (pid == hub->slurm.pid)
-            conclude(hub, "rollcall-slurm ended without an answer");
-}
-
-static void on_deadline(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct hub *hub = context;
-    bool started = hub->slurm.pid > 0;
-    if (started)
-        kill(hub->slurm.pid, SIGKILL);
-    conclude(hub, started ? "it does not answer" : "rollcall-slurm cannot be started");
+    auto_json json_object *reply = json_parse(buf_text(&done->output), done->output.length);
+    hub->slurm.worker = NULL;
+    hub->slurm.done(
+        hub, reply,
+        text_or(done->errors, text_or(done->failure, "rollcall-slurm ended without an answer")));
 }
 
 void slurm_ask(struct hub *hub, json_object *question,
@@ -60,40 +23,36 @@ void slurm_ask(struct hub *hub, json_object *question,
     static char *path;
     if (!path) /* once: an upgrade unlinks this program's file */
         path = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-slurm");
-    struct slurm_talk *talk = &hub->slurm;
-    const char *text = json_write(question);
-    auto_close int input = memfd_create("question", MFD_CLOEXEC);
-    talk->output = memfd_create("reply", MFD_CLOEXEC);
-    talk->errors = memfd_create("errors", MFD_CLOEXEC);
-    talk->done = done;
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    bool started =
-        path && fd_write_all(input, text, strlen(text)) == 0 && lseek(input, 0, SEEK_SET) == 0 &&
-        posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&files, talk->output, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&files, talk->errors, STDERR_FILENO) == 0 &&
-        posix_spawn(&talk->pid, path, &files, NULL, (char *[]){path, NULL}, environ) == 0;
-    posix_spawn_file_actions_destroy(&files);
-    if (!started)
-        talk->pid = -1;
-    timer_set(talk->deadline, started ? SLURM_DEADLINE : 0);
+    hub->slurm.done = done;
+    hub->slurm.worker = worker_run(&hub->service, (char *[]){path, NULL}, json_write(question),
+                                   SLURM_DEADLINE, conclude, hub);
+    if (!hub->slurm.worker)
+        done(hub, NULL, strerror(ENOMEM));
 }
 
-void slurm_open(struct hub *hub)
+static void on_notified(void *context, const struct work_done *done)
 {
-    hub->slurm.deadline = timer_new(&hub->service, on_deadline, hub);
-    hub->slurm.ended = evsignal_new(hub->service.base, SIGCHLD, on_child, hub);
-    if (hub->slurm.ended)
-        event_add(hub->slurm.ended, NULL);
+    (void)done;
+    ((struct hub *)context)->slurm.notices--;
+}
+
+/* The library's call for this changes between releases, and the command does not. */
+bool slurm_notify(struct hub *hub, int64_t job, const char *lines)
+{
+    char id[24];
+    snprintf(id, sizeof id, "%lld", (long long)job);
+    /* salloc puts its own name before the first line, and ends the last. */
+    auto_free char *text = text_format("about job %s:\n%.*s", id,
+                                       (int)min64((int64_t)strlen(lines) - 1, 64 * KB), lines);
+    char *argv[] = {SLURM_BIN_DIR "/scontrol", "notify", id, text, NULL};
+    if (!text || hub->slurm.notices >= MAX_NOTICES ||
+        !worker_run(&hub->service, argv, "", SLURM_DEADLINE, on_notified, hub))
+        return false;
+    hub->slurm.notices++;
+    return true;
 }
 
 void slurm_close(struct hub *hub)
 {
-    if (hub->slurm.pid > 0)
-        kill(hub->slurm.pid, SIGKILL);
-    event_free(hub->slurm.deadline);
-    if (hub->slurm.ended)
-        event_free(hub->slurm.ended);
+    worker_cancel(hub->slurm.worker);
 }

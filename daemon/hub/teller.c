@@ -2,8 +2,9 @@
  *
  * The hub gathers the step's nodes for a moment, so that it can speak for all of them, and then has
  * one slurmstepd print. That node reports what it printed. If it ends first, the next is asked;
- * when none is left, srun asks for the rest as it exits. mpirun's srun does not fail, so there the
- * batch step speaks; and a script that fails has the last word for all of its job's steps.
+ * when none is left, srun asks for the rest as it exits. mpirun's srun does not fail, and Open
+ * MPI's is not even heard, so there the batch step or salloc speaks. A script that fails has the
+ * last word for all of its job's steps.
  */
 #include <search.h>
 
@@ -172,15 +173,20 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
     return 0;
 }
 
-static void tell_through_script(const struct watch *watch, const struct step *step,
-                                const struct findings *untold)
+static void tell_through_job(const struct watch *watch, const struct step *step,
+                             const struct findings *untold)
 {
     struct parts script = {0};
+    auto_buf struct buf lines = {0};
+    bool told;
+    findings_render(untold, &lines);
     jobs_load(watch->hub, jobs_batch_of(watch->hub, step), &script);
-    if (script.count && part_can_speak(&script.at[0])) {
+    if (!script.count)
+        told = slurm_notify(watch->hub, step_job(step), buf_text(&lines));
+    else if ((told = part_can_speak(&script.at[0])))
         order_say(watch->hub, &script.at[0], untold, false, false);
+    if (told)
         mark_told(watch->hub, watch->key, step, untold);
-    }
     parts_free(&script);
 }
 
@@ -201,11 +207,10 @@ static int64_t tell(struct watch *watch, const struct parts *parts, int64_t now)
     if ((due = gather(watch, parts, now)))
         return due;
     const struct part *speaker = choose_speaker(watch, parts);
-    if (!speaker) {
-        if (parts->at[0].proxy)
-            tell_through_script(watch, step, &untold);
+    if (untold.count && (step->unheard || (!speaker && parts->at[0].proxy)))
+        tell_through_job(watch, step, &untold);
+    if (!speaker)
         return 0;
-    }
     order_say(hub, speaker, &untold, end, true);
     release_holders(hub, parts, speaker);
     if (step->array_job) /* or its other tasks would speak before this one has reported */

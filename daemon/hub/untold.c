@@ -12,11 +12,13 @@ static void take_untold(struct hub *hub, struct inquiry *inquiry, const struct f
     store_begin(&hub->store, false);
     if (absent->count && inquiry->count == 1) {
         jobs_note(hub, inquiry->steps[0].key, &(struct findings){absent->at, 1});
-        teller_notice(hub, inquiry->steps[0].key, inquiry->steps[0].parts.at[0].step.strict);
+        teller_notice(hub, inquiry->steps[0].key, true);
     }
     inquiry_judge(hub, inquiry);
     for (struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count; step++) {
         jobs_keep_untold(hub, &step->parts.at[0].step, &step->findings);
+        if (step->parts.at[0].step.unheard) /* the teller finds another way */
+            findings_free(&step->findings);
         array_each (finding, &step->findings)
             jobs_mark_told(hub, step->key, &step->parts.at[0].step, finding->code);
     }

@@ -42,6 +42,7 @@ static void hear_launch(struct live_step *host, const struct message *message)
                                     .node_count = message_number(message, "node_count", 1),
                                     .task_count = message_number(message, "task_count", 1),
                                     .strict = job->strict,
+                                    .unheard = true,
                                     .started = clock_wall()};
     text_replace(&guest.part.step.partition, job->partition);
     if (guest.part.step.id >= 0 && step_has_ranks(&guest.part.step)) {

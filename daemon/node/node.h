@@ -12,7 +12,7 @@
 
 #include <sys/queue.h>
 
-#include "../service.h"
+#include "../worker.h"
 #include "api/call.h"
 #include "binding/binding.h"
 #include "crash/cpu.h"
