@@ -250,7 +250,7 @@ static void walk_commands(struct walk *walk)
         bool is_last = last && command >= last;
         bool sure = !command->nested && !command->detached && (is_last || !command->follows);
         if (!*words) {
-            array_each (word, &command->words)
+            for (char *const *word = command->words.at; word && *word; word++)
                 assign(walk, *word, false, sure);
         } else if (text_in_list(unfollowed, *words) || is_function(walk, *words)) {
             walk->paths_unknown = true;
