@@ -29,7 +29,10 @@ static void run(struct invocation *call)
     if (text_equal(call->arguments[call->argument_count - 1], "--json") && call->argument_count > 1)
         call->arguments[--call->argument_count] = NULL;
     auto_buf struct buf fields = {0};
-    struct launch_request request = {.argv = call->arguments, .env = environ, .step.task_count = 1};
+    struct launch_request request = {.argv = call->arguments,
+                                     .env = environ,
+                                     .quick = option_value(call, "quick"),
+                                     .step.task_count = 1};
     launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     report(call, &(struct message){MESSAGE_LAUNCH, fields.data, fields.length});
 }
@@ -54,16 +57,19 @@ static void show(const struct invocation *call)
 
 const struct command preflight_command = {
     "preflight",
-    "PROGRAM [ARG...]",
+    "[--quick] PROGRAM [ARG...]",
     "Would this start here, in this environment? Needs no config, daemon or Slurm.",
     "Finds PROGRAM as srun would, follows wrappers such as env and mpirun, and checks its\n"
     "interpreter and libraries. PROGRAM is not run.\n"
+    "\n"
+    "  --quick   as at a launch: run the loader only if the libraries are not plainly in order\n"
     "\n"
     "Examples:\n"
     "  rollcall preflight ./solver\n"
     "  rollcall preflight env LD_LIBRARY_PATH=/opt/fftw/lib ./solver\n"
     "  rollcall preflight mpirun -n 4 ./solver\n"
     "  srun -w n3 rollcall preflight --json ./solver\n",
+    .options = {{"quick", no_argument}},
     .least = 1,
     .most = ANY_NUMBER,
     .run = run,

@@ -10,7 +10,7 @@ lean = declare_dependency(
     'launch/binfmt.c', 'launch/elf.c', 'launch/launch.c', 'launch/loader.c', 'launch/program.c',
     'launch/build.c', 'launch/command.c', 'launch/forwarded.c', 'launch/lookup.c', 'launch/mpi.c',
     'launch/mpirun.c', 'launch/multiprog.c', 'launch/step.c', 'launch/wrapper.c',
-    'launch/script.c', 'launch/shell.c',
+    'launch/ldcache.c', 'launch/resolve.c', 'launch/script.c', 'launch/shell.c',
     'local/message.c', 'local/step.c',
     include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
 

@@ -51,6 +51,7 @@ void task_starts(spank_t spank)
         struct launch_request request = {.argv = argv,
                                          .env = env,
                                          .about_to_run = true,
+                                         .quick = true,
                                          .step = describe(step, env, rank - own_rank)};
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }

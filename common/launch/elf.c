@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #define MAX_SEGMENTS 1024
+#define MAX_VERSIONS 1024
 #define MAX_TABLE_BYTES (64 * KB)
 #define MAX_STRING_BYTES (64 * MB)
 
@@ -109,12 +110,45 @@ static void read_build_id(const struct source *source, struct elf *elf, const El
     }
 }
 
+/* Where an address lies in the file, or 0. */
+static uint64_t offset_of(struct elf *elf, uint64_t address, const struct segments *segments)
+{
+    array_each (segment, segments)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+            return segment->p_offset + (address - segment->p_vaddr);
+    elf->is_unusual = true;
+    return 0;
+}
+
+static void read_tag(struct elf *elf, int64_t tag, uint64_t value, const struct segments *segments)
+{
+    if (tag == DT_STRTAB) {
+        elf->strings = offset_of(elf, value, segments);
+    } else if (tag == DT_VERNEED) {
+        elf->needed_versions = offset_of(elf, value, segments);
+    } else if (tag == DT_VERDEF) {
+        elf->defined_versions = offset_of(elf, value, segments);
+    } else if (tag == DT_STRSZ) {
+        elf->string_size = value;
+    } else if (tag == DT_SONAME) {
+        elf->soname = value;
+    } else if (tag == DT_RPATH || tag == DT_RUNPATH) {
+        *(tag == DT_RPATH ? &elf->rpath : &elf->runpath) = value;
+        elf->is_unusual |= !value;
+    } else if (tag == DT_FLAGS_1) {
+        elf->is_library &= !(value & DF_1_PIE);
+        elf->is_unusual |= (value & DF_1_NODEFLIB) != 0;
+    } else {
+        elf->is_unusual |=
+            tag == DT_FILTER || tag == DT_AUXILIARY || tag == DT_AUDIT || tag == DT_DEPAUDIT;
+    }
+}
+
 static int read_dynamic(const struct source *source, struct elf *elf, const Elf64_Phdr *dynamic,
                         const struct segments *segments)
 {
     uint64_t size = dynamic->p_filesz < MAX_TABLE_BYTES ? dynamic->p_filesz : MAX_TABLE_BYTES;
     auto_free char *table = read_part(source, dynamic->p_offset, size, size);
-    uint64_t address = 0;
     elf->is_dynamic = true;
     for (size_t i = 0; table && i < size / (elf->wide ? sizeof(Elf64_Dyn) : sizeof(Elf32_Dyn));
          i++) {
@@ -124,20 +158,14 @@ static int read_dynamic(const struct source *source, struct elf *elf, const Elf6
         uint64_t value = elf->wide ? wide[i].d_un.d_val : narrow[i].d_un.d_val, *slot;
         if (tag == DT_NULL)
             break;
-        if (tag == DT_STRTAB)
-            address = value;
-        else if (tag == DT_STRSZ)
-            elf->string_size = value;
-        else if (tag == DT_NEEDED && (slot = array_push(&elf->needed)))
+        if (tag == DT_NEEDED && (slot = array_push(&elf->needed)))
             *slot = value;
+        else
+            read_tag(elf, tag, value, segments);
     }
-    array_each (segment, segments) {
-        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz) {
-            elf->strings = segment->p_offset + (address - segment->p_vaddr);
-            return 0;
-        }
-    }
-    return elf->needed.count ? damaged(elf, "its list of libraries points outside it") : 0;
+    return elf->needed.count && !elf->strings
+               ? damaged(elf, "its list of libraries points outside it")
+               : 0;
 }
 
 static int read_contents(const struct source *source, struct elf *elf,
@@ -187,6 +215,10 @@ int elf_read(int fd, struct elf *elf)
     elf->machine = elf->big_endian ? bswap_16(head.e_machine) : head.e_machine;
     elf->wide = head.e_ident[EI_CLASS] != ELFCLASS32;
     elf->is_program = head.e_type == ET_EXEC || head.e_type == ET_DYN;
+    elf->is_library = head.e_type == ET_DYN;
+    elf->is_unusual = head.e_ident[EI_VERSION] != EV_CURRENT || head.e_version != EV_CURRENT ||
+                      head.e_ident[EI_ABIVERSION] ||
+                      (head.e_ident[EI_OSABI] && head.e_ident[EI_OSABI] != ELFOSABI_GNU);
     if (!elf_is_native(elf) || !elf->is_program)
         return 0;
 
@@ -239,6 +271,69 @@ struct label elf_architecture(const struct elf *elf)
 const char *elf_own_architecture(void)
 {
     return machine_name(OWN_MACHINE);
+}
+
+char *elf_string(int fd, const struct elf *elf, uint64_t place)
+{
+    for (uint64_t size = 128; place && place < elf->string_size && size <= MAX_TABLE_BYTES;
+         size *= 8) {
+        uint64_t length = size < elf->string_size - place ? size : elf->string_size - place;
+        char *text = read_bytes(fd, elf->strings + place, length, length);
+        if (!text || strlen(text) < length)
+            return text;
+        free(text);
+    }
+    return NULL;
+}
+
+static bool add_version(struct elf_versions *versions, uint32_t hash, uint32_t library)
+{
+    struct elf_version *version = versions->count < MAX_VERSIONS ? array_push(versions) : NULL;
+    if (version)
+        *version = (struct elf_version){hash, library};
+    return version;
+}
+
+/* Copies a record out of a table of which `length` bytes were read. */
+static bool take(void *record, size_t size, const char *table, ssize_t length, uint64_t at)
+{
+    return length > 0 && at + size <= (uint64_t)length && memcpy(record, table + at, size);
+}
+
+bool elf_needed_versions(int fd, const struct elf *elf, struct elf_versions *versions)
+{
+    char table[4 * KB];
+    Elf64_Verneed file;
+    Elf64_Vernaux version;
+    if (!elf->needed_versions)
+        return true;
+    ssize_t length = pread(fd, table, sizeof table, (off_t)elf->needed_versions);
+    for (uint64_t at = 0; take(&file, sizeof file, table, length, at); at += file.vn_next) {
+        uint64_t place = at + file.vn_aux;
+        do {
+            if (!take(&version, sizeof version, table, length, place) ||
+                !add_version(versions, version.vna_hash, file.vn_file))
+                return false;
+            place += version.vna_next;
+        } while (version.vna_next);
+        if (!file.vn_next)
+            return true;
+    }
+    return false;
+}
+
+bool elf_defined_versions(int fd, const struct elf *elf, struct elf_versions *versions)
+{
+    char table[8 * KB];
+    Elf64_Verdef version;
+    ssize_t length =
+        elf->defined_versions ? pread(fd, table, sizeof table, (off_t)elf->defined_versions) : 0;
+    for (uint64_t at = 0; take(&version, sizeof version, table, length, at) &&
+                          add_version(versions, version.vd_hash, 0);
+         at += version.vd_next)
+        if (!version.vd_next)
+            return true;
+    return false;
 }
 
 bool elf_needs(int fd, const struct elf *elf, const char *library)

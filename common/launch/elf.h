@@ -10,10 +10,14 @@ struct elf {
     bool wide, big_endian;
     bool is_program; /* not an object file or a core dump */
     bool is_dynamic;
-    char *loader;                  /* PT_INTERP */
-    struct label build_id;         /* in hex; empty if it has none */
-    const char *damage;            /* why elf_read said -EBADMSG */
-    uint64_t strings, string_size; /* where the dynamic string table is */
+    bool is_library;       /* the loader would take it as one */
+    bool is_unusual;       /* it changes how the loader works, or is marked for another system */
+    char *loader;          /* PT_INTERP */
+    struct label build_id; /* in hex; empty if it has none */
+    const char *damage;    /* why elf_read said -EBADMSG */
+    uint64_t strings, string_size;              /* where the dynamic string table is */
+    uint64_t soname, rpath, runpath;            /* places in that table, or 0 */
+    uint64_t needed_versions, defined_versions; /* where those tables are, or 0 */
     struct {
         uint64_t *at;
         size_t count;
@@ -31,6 +35,22 @@ void elf_free(struct elf *elf);
 bool elf_is_native(const struct elf *elf);
 struct label elf_architecture(const struct elf *elf);
 const char *elf_own_architecture(void);
+
+/* The text at this place of the string table, which the caller frees. NULL for place 0. */
+char *elf_string(int fd, const struct elf *elf, uint64_t place);
+
+/* Symbol versions, by the hash of their names. The caller frees `at`. */
+struct elf_versions {
+    struct elf_version {
+        uint32_t hash;
+        uint32_t library; /* of a needed version: the place of its name */
+    } * at;
+    size_t count;
+};
+
+/* Both are false if the table cannot be read to its end. */
+bool elf_needed_versions(int fd, const struct elf *elf, struct elf_versions *versions);
+bool elf_defined_versions(int fd, const struct elf *elf, struct elf_versions *versions);
 
 bool elf_needs(int fd, const struct elf *elf, const char *library);
 

@@ -24,6 +24,9 @@ struct launch_request {
     /* The command has exited with 126 or 127. Shell scripts are then read for the commands that
      * they start. */
     bool after_failure;
+    /* Ask the loader only if the libraries are not plainly in order. That is far cheaper, but
+     * misses damage deep inside a file. */
+    bool quick;
     /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm. */
     struct launch_step step;
 };

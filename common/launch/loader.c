@@ -42,13 +42,17 @@ static bool passes_on(const char *variable, bool set_id)
            (text_after(variable, "LD_LIBRARY_PATH=") || text_after(variable, "LD_PRELOAD="));
 }
 
+static bool is_set_id(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && (((file.st_mode & S_ISUID) && file.st_uid != getuid()) ||
+                                      ((file.st_mode & S_ISGID) && file.st_gid != getgid()));
+}
+
 static int ask_loader(const struct listing *listing, const char *extra, int64_t deadline,
                       struct child *child)
 {
-    struct stat file;
-    bool set_id =
-        stat(listing->path, &file) == 0 && (((file.st_mode & S_ISUID) && file.st_uid != getuid()) ||
-                                            ((file.st_mode & S_ISGID) && file.st_gid != getgid()));
+    bool set_id = is_set_id(listing->path);
     const char *env[8] = {"LD_TRACE_LOADED_OBJECTS=1"};
     size_t count = 1;
     for (char *const *at = listing->probe->env; at && *at && count < COUNT(env) - 2; at++)
@@ -240,7 +244,6 @@ static void list_libraries(struct listing *listing)
         report_missing(listing, *library);
     array_each (path, &listing->loaded)
         examine_library(listing, *path);
-    probe->libraries = max64(probe->libraries, (int64_t)listing->loaded.count);
 }
 
 void loader_check(struct probe *probe, const struct target *target, int fd, const struct elf *elf)
@@ -271,7 +274,10 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
     }
     struct listing listing = {.probe = probe, .name = name, .path = real, .loader = elf->loader};
     size_t known = probe->findings.count;
-    list_libraries(&listing);
+    if (!probe->request->quick || !is_system_file(elf->loader) || is_set_id(real) ||
+        !resolve_libraries(probe, real, elf->loader, &listing.loaded))
+        list_libraries(&listing);
+    probe->libraries = max64(probe->libraries, (int64_t)listing.loaded.count);
     if (!target->is_helper)
         mpi_check(probe, name, fd, elf, &listing.loaded, probe->findings.count == known);
     names_free(&listing.loaded);

@@ -117,6 +117,10 @@ void program_report_line_ends(struct probe *probe, const struct target *script);
 /* loader.c: asks a program's loader for its libraries. */
 void loader_check(struct probe *probe, const struct target *target, int fd, const struct elf *elf);
 
+/* resolve.c: true, with the libraries' paths, if the loader is sure to find all that it needs. */
+bool resolve_libraries(struct probe *probe, const char *program, const char *loader,
+                       struct names *paths);
+
 /* mpi.c: which MPI a program uses and, if it `starts`, whether its ranks will find each other. */
 void mpi_check(struct probe *probe, const char *name, int fd, const struct elf *elf,
                const struct names *libraries, bool starts);

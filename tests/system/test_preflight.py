@@ -89,8 +89,15 @@ def test_a_damaged_library_is_named_at_any_length(tmp_path):
     whole = deep.read_bytes()
     for length in (0, 3, 60, 300, 1000, 4097, 9000):
         put(deep, whole[:length])
-        answer = preflight(app, LD_LIBRARY_PATH=deep.parent)
+        answer = preflight("--quick", app, LD_LIBRARY_PATH=deep.parent)
         assert answer.finding("launch.corrupt")["subject"] == "libdeep.so", length
+
+
+def test_a_library_for_this_cpu_is_preferred_as_the_loader_prefers_it(tmp_path):
+    app, env = layered_program(tmp_path), {"LD_LIBRARY_PATH": tmp_path / "new"}
+    put(tmp_path / "new/glibc-hwcaps/x86-64-v2/libdeep.so",
+        (tmp_path / "old/libdeep.so").read_bytes())
+    assert preflight("--quick", app, **env).status == run(app, **env).status
 
 
 def test_a_program_with_random_damage_always_gets_an_answer(tmp_path):
@@ -99,11 +106,12 @@ def test_a_program_with_random_damage_always_gets_an_answer(tmp_path):
         damaged = bytearray(TRUE)
         for _ in range(6):
             damaged[dice.randrange(4, 1500)] = dice.randrange(256)
-        answer = preflight(put(tmp_path / "app", damaged))
+        answer = preflight(dice.choice(["--", "--quick"]), put(tmp_path / "app", damaged))
         assert (answer.status, bool(answer.codes)) in [(0, False), (1, True), (3, False)], answer
 
 
-def test_preflight_agrees_with_the_loader_on_every_program_in_usr_bin():
+@pytest.mark.parametrize("mode", ["--", "--quick"])
+def test_preflight_agrees_with_the_loader_on_every_program_in_usr_bin(mode):
     def is_elf(path):
         with path.open("rb") as file:
             return file.read(4) == b"\x7fELF"
@@ -112,7 +120,8 @@ def test_preflight_agrees_with_the_loader_on_every_program_in_usr_bin():
                        if path.is_file() and is_elf(path)})
     assert len(programs) > 100
     with ThreadPoolExecutor(2) as pool:
-        ldd, answers = pool.submit(run, "ldd", *programs), list(pool.map(preflight, programs))
+        ldd = pool.submit(run, "ldd", *programs)
+        answers = list(pool.map(lambda path: preflight(mode, path), programs))
     listings = dict(re.findall(r"^(/.*):\n((?:\t.*\n)*)", ldd.result().out, re.MULTILINE))
     for path, answer in zip(programs, answers):
         missing = set(re.findall(r"(\S+) => not found", listings[path]))
@@ -173,6 +182,7 @@ def test_preflight_agrees_with_the_loader_on_generated_library_graphs(tmp_path):
             real, answer = run(app, **env), preflight(app, **env)
             case = (seed, layout, real, answer)
             assert answer.status == (real.status != 0), case
+            assert preflight("--quick", app, **env).out == answer.out, case
             if real.status:
                 code = "missing-version" if "version `" in real.err else "missing-library"
                 name = re.search(r"libl\d\.so", real.err)[0]

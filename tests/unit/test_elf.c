@@ -65,6 +65,11 @@ TEST(test_a_corrupted_program_is_read_or_refused_with_a_cause)
         int error = elf_read(fd, &elf);
         assert_true(error == 0 || (error == -EBADMSG && elf.damage));
         assert_false(elf_needs(fd, &elf, "libmpi.so.40"));
+        struct elf_versions versions = {0};
+        elf_needed_versions(fd, &elf, &versions);
+        elf_defined_versions(fd, &elf, &versions);
+        free(versions.at);
+        free(elf_string(fd, &elf, elf.runpath));
         refused += error != 0;
     }
     assert_in_range(refused, 1, 1499);
