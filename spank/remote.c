@@ -4,7 +4,6 @@
  * has a descriptor is made when the step opens.
  */
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -101,9 +100,28 @@ static void describe(spank_t spank, char *const *env)
     step.leads = leads(env);
 }
 
+/* SLURM_CPU_BIND still holds what the user asked for. Later Slurm overwrites it with its own masks.
+ */
+static void describe_binding(spank_t spank, char *const *env, struct buf *fields)
+{
+    char *cores = NULL, *job_cores = NULL;
+    spank_get_item(spank, S_STEP_ALLOC_CORES, &cores);
+    spank_get_item(spank, S_JOB_ALLOC_CORES, &job_cores);
+    fields_put(fields, "cores", cores);
+    fields_put(fields, "job_cores", job_cores);
+    fields_put(fields, "bind", env_get(env, "SLURM_CPU_BIND"));
+    fields_put_number(
+        fields, "cpus_per_task",
+        max64(number(spank, S_STEP_CPUS_PER_TASK), variable(env, "SLURM_CPUS_PER_TASK", 0)));
+    fields_put_number(fields, "one_thread_per_core",
+                      variable(env, "SLURM_THREADS_PER_CORE", 0) == 1 ||
+                          text_equal(env_get(env, "SLURM_HINT"), "nomultithread"));
+    fields_put_number(fields, "overcommit", variable(env, "SLURM_OVERCOMMIT", 0));
+}
+
 void remote_step_opens(spank_t spank, const char *socket_path)
 {
-    char **env = NULL, *cores = NULL;
+    char **env = NULL;
     spank_get_item(spank, S_JOB_ENV, &env);
     struct options options = options_in_force(env);
     step.id = number(spank, S_JOB_STEPID);
@@ -116,25 +134,8 @@ void remote_step_opens(spank_t spank, const char *socket_path)
 
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
-    spank_get_item(spank, S_STEP_ALLOC_CORES, &cores);
-    fields_put(&fields, "cores", cores);
+    describe_binding(spank, env, &fields);
     watched = relay_start(&step, socket_path, &fields) == 0;
-}
-
-/* Slurm has bound the task by now, and it has yet to run. */
-static char *mask_of(pid_t pid)
-{
-    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
-    auto_ranges struct ranges cpus = {0};
-    if (sched_getaffinity(pid, sizeof mask, mask) < 0)
-        return NULL;
-    for (uint32_t cpu = 0, left = (uint32_t)CPU_COUNT_S(sizeof mask, mask); left; cpu++) {
-        if (CPU_ISSET_S(cpu, sizeof mask, mask)) {
-            ranges_add(&cpus, cpu, cpu);
-            left--;
-        }
-    }
-    return ranges_text(&cpus);
 }
 
 void remote_task_forked(spank_t spank)
@@ -143,7 +144,9 @@ void remote_task_forked(spank_t spank)
     if (!watched || spank_get_item(spank, S_TASK_PID, &pid) != ESPANK_SUCCESS)
         return;
     auto_buf struct buf fields = {0};
-    auto_free char *cpus = mask_of(pid);
+    auto_ranges struct ranges mask = {0};
+    /* Slurm has bound the task by now, and it has yet to run. */
+    auto_free char *cpus = ranges_of_affinity(&mask, pid) == 0 ? ranges_text(&mask) : NULL;
     fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
     fields_put_number(&fields, "pid", pid);
     fields_put(&fields, "cpus", cpus);

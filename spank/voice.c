@@ -153,7 +153,9 @@ void voice_task_failed(struct voice *voice, int status, const struct message *ch
                        int64_t now)
 {
     auto_findings struct findings confirmed = {0};
-    if (voice->failed)
+    if (voice->failed ||
+        !(voice->launched ||
+          tasks_over)) /* another task can fail while the first is still checking */
         return;
     voice->failed = true;
     voice->look_at = 0;
@@ -174,10 +176,8 @@ void voice_hear(struct voice *voice, const struct message *message, int64_t now)
     auto_findings struct findings findings = {0};
     message_findings(message, 64, &findings);
     const char *text = message_text(message, "text");
-    if (text && !voice->hushed && !names_has(&voice->told, "report")) {
+    if (!voice->hushed)
         print(text);
-        names_add(&voice->told, "report");
-    }
 
     bool end = message_number(message, "end", 0);
     if (message->type == MESSAGE_SAY) {

@@ -1,5 +1,9 @@
 #include "base/ranges.h"
 
+#include <sched.h>
+
+#include "base/text.h"
+
 #include <ctype.h>
 
 /* The first range that does not end before `number`. */
@@ -95,4 +99,50 @@ void ranges_free(struct ranges *set)
 {
     free(set->at);
     *set = (struct ranges){0};
+}
+
+int ranges_add_all(struct ranges *set, const struct ranges *more)
+{
+    int error = 0;
+    for (size_t i = 0; !error && i < more->count; i++)
+        error = ranges_add(set, more->at[i].first, more->at[i].last);
+    return error;
+}
+
+bool ranges_equal(const struct ranges *a, const struct ranges *b)
+{
+    return a->count == b->count &&
+           (!a->count || memcmp(a->at, b->at, a->count * sizeof *a->at) == 0);
+}
+
+uint64_t ranges_overlap(const struct ranges *a, const struct ranges *b)
+{
+    int64_t both = 0;
+    for (size_t i = 0, j = 0; i < a->count && j < b->count;
+         a->at[i].last < b->at[j].last ? i++ : j++)
+        both += max64(
+            min64(a->at[i].last, b->at[j].last) - max64(a->at[i].first, b->at[j].first) + 1, 0);
+    return (uint64_t)both;
+}
+
+struct ranges_label ranges_label(const struct ranges *set)
+{
+    struct ranges_label label;
+    auto_free char *text = ranges_text(set);
+    text_set(label.text, text);
+    return label;
+}
+
+int ranges_of_affinity(struct ranges *cpus, int tid)
+{
+    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
+    if (sched_getaffinity(tid, sizeof mask, mask) < 0)
+        return -errno;
+    for (uint32_t cpu = 0, left = (uint32_t)CPU_COUNT_S(sizeof mask, mask); left; cpu++) {
+        if (CPU_ISSET_S(cpu, sizeof mask, mask)) {
+            ranges_add(cpus, cpu, cpu);
+            left--;
+        }
+    }
+    return 0;
 }

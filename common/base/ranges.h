@@ -19,9 +19,22 @@ int ranges_add(struct ranges *set, uint32_t first, uint32_t last);
 
 /* Adds a written list to the set. The empty text is the empty list. */
 int ranges_parse(struct ranges *set, const char *text);
+int ranges_add_all(struct ranges *set, const struct ranges *more);
+bool ranges_equal(const struct ranges *a, const struct ranges *b);
+
+/* How many numbers are in both. */
+uint64_t ranges_overlap(const struct ranges *a, const struct ranges *b);
 bool ranges_has(const struct ranges *set, uint32_t number);
 uint64_t ranges_size(const struct ranges *set);
 
 /* The caller frees it. */
 char *ranges_text(const struct ranges *set);
+
+/* The same for a sentence, cut short with "..." if it is long. */
+struct ranges_label {
+    char text[200];
+} ranges_label(const struct ranges *set);
+
+/* The CPUs that a thread may run on. */
+int ranges_of_affinity(struct ranges *cpus, int tid);
 void ranges_free(struct ranges *set);

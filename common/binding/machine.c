@@ -2,6 +2,34 @@
 
 #include <hwloc.h>
 
+#include "base/text.h"
+
+/* hwloc hangs NUMA nodes on the object whose CPUs they are near. Those further up are near too. */
+static int domain_of(struct machine *machine, hwloc_topology_t topology, hwloc_obj_t cpu,
+                     const void **holders)
+{
+    hwloc_obj_t holder = cpu;
+    while (holder && !holder->memory_arity)
+        holder = holder->parent;
+    if (!holder)
+        return -1;
+    for (size_t i = 0; i < machine->domains.count; i++)
+        if (holders[i] == holder)
+            return (int)i;
+    struct domain *domain = array_push(&machine->domains);
+    if (!domain)
+        return -1;
+    for (hwloc_obj_t node = NULL;
+         (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));) {
+        if (hwloc_bitmap_isset(node->cpuset, cpu->os_index)) {
+            ranges_add(&domain->nodes, node->os_index, node->os_index);
+            domain->bytes += (int64_t)node->attr->numanode.local_memory;
+        }
+    }
+    holders[machine->domains.count - 1] = holder;
+    return (int)machine->domains.count - 1;
+}
+
 static int copy_layout(struct machine *machine, hwloc_topology_t topology)
 {
     int last = hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(topology));
@@ -9,7 +37,8 @@ static int copy_layout(struct machine *machine, hwloc_topology_t topology)
         return -ERANGE;
     machine->cpu_limit = (size_t)last + 1;
     machine->core_of = malloc(machine->cpu_limit * sizeof *machine->core_of);
-    if (!machine->core_of)
+    auto_free const void **holders = calloc(machine->cpu_limit, sizeof *holders);
+    if (!machine->core_of || !holders)
         return -ENOMEM;
     memset(machine->core_of, -1, machine->cpu_limit * sizeof *machine->core_of);
 
@@ -24,6 +53,9 @@ static int copy_layout(struct machine *machine, hwloc_topology_t topology)
         if (!core || ranges_add(&core->cpus, cpu->os_index, cpu->os_index) < 0)
             return -ENOMEM;
         machine->core_of[cpu->os_index] = (int)machine->cores.count - 1;
+        hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, cpu);
+        core->package = package ? (int)package->logical_index : 0;
+        core->domain = domain_of(machine, topology, cpu, holders);
         previous = holder;
     }
     return machine->cores.count ? 0 : -EINVAL;
@@ -53,6 +85,9 @@ void machine_free(struct machine *machine)
 {
     array_each (core, &machine->cores)
         ranges_free(&core->cpus);
+    array_each (domain, &machine->domains)
+        ranges_free(&domain->nodes);
+    free(machine->domains.at);
     free(machine->cores.at);
     free(machine->core_of);
     *machine = (struct machine){0};
@@ -69,4 +104,23 @@ int machine_cpus_of_cores(const struct machine *machine, const char *cores, stru
             array_each (own, &machine->cores.at[number % machine->cores.count].cpus)
                 error = ranges_add(cpus, own->first, own->last);
     return error;
+}
+
+void machine_all_cpus(const struct machine *machine, struct ranges *cpus)
+{
+    for (uint32_t cpu = 0; cpu < machine->cpu_limit; cpu++)
+        if (machine->core_of[cpu] >= 0)
+            ranges_add(cpus, cpu, cpu);
+}
+
+char *machine_shape(const struct machine *machine)
+{
+    auto_buf struct buf shape = {0};
+    array_each (core, &machine->cores) {
+        auto_free char *cpus = ranges_text(&core->cpus);
+        if (core > machine->cores.at)
+            buf_puts(&shape, core->package == core[-1].package ? "/" : "|");
+        buf_puts(&shape, text_or(cpus, ""));
+    }
+    return buf_take(&shape);
 }

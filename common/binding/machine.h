@@ -6,6 +6,15 @@
 
 struct core {
     struct ranges cpus;
+    int package; /* counted from 0 */
+    int domain;  /* -1 if it has no memory near it */
+};
+
+/* CPUs with the same nearest memory. It has several NUMA nodes if that memory is of several kinds.
+ */
+struct domain {
+    struct ranges nodes; /* the kernel's numbers */
+    int64_t bytes;       /* 0 if unknown */
 };
 
 struct machine {
@@ -13,6 +22,10 @@ struct machine {
         struct core *at;
         size_t count;
     } cores;
+    struct {
+        struct domain *at;
+        size_t count;
+    } domains;
     int *core_of; /* by CPU; -1 where there is no such CPU */
     size_t cpu_limit;
 };
@@ -23,3 +36,8 @@ void machine_free(struct machine *machine);
 
 /* The CPUs of a list of Slurm's abstract core numbers. */
 int machine_cpus_of_cores(const struct machine *machine, const char *cores, struct ranges *cpus);
+
+void machine_all_cpus(const struct machine *machine, struct ranges *cpus);
+
+/* Its cores' CPUs as text, such as "0,4/1,5|2,6/3,7" for two packages. The caller frees it. */
+char *machine_shape(const struct machine *machine);

@@ -26,7 +26,13 @@ const struct code codes[] = {
     {"crash.oom", .meaning = "a process was killed for want of memory"},
     {"crash.exit", .meaning = "a rank exited with an error"},
 
+    {"binding.ok", .meaning = "the ranks are well placed"},
     {"binding.shared-core", .meaning = "ranks share a core while others idle"},
+    {"binding.oversubscribed", .meaning = "busy threads outnumber the CPUs that they may use"},
+    {"binding.unbound", .meaning = "ranks float across NUMA nodes"},
+    {"binding.split-numa", .meaning = "a rank straddles NUMA nodes needlessly"},
+    {"binding.remote-memory", .meaning = "a rank's memory is far from its CPUs"},
+    {"binding.not-as-asked", .meaning = "a rank's CPUs are not those that were asked for"},
 
     {"memory.low", "little memory is available", .check = "memory"},
     {"memory.ecc", "the memory has had an uncorrected error", .check = "ecc"},

@@ -7,7 +7,7 @@
 struct node_facts {
     const char *module;
     size_t module_size;
-    const char *cpu_model, *cpu_flags;
+    const char *cpu_model, *cpu_flags, *shape;
     const struct findings *findings; /* of its health */
     bool silent, down, drained;
 };

@@ -15,7 +15,7 @@ static const struct {
     {NUMBER(ended)},          {NUMBER(libraries)}, {NUMBER(mpi)},
     {NUMBER(proxy)},          {NUMBER(guest)},     {NUMBER(memory_available), -1},
     {NUMBER(overcommit), -1}, {NUMBER(alive_at)},  {NUMBER(holding)},
-    {NUMBER(resumed)},
+    {NUMBER(resumed)},        {NUMBER(surveyed)},
 };
 
 struct label part_world(const struct part *part)
@@ -48,6 +48,8 @@ void part_to_json(const struct part *part, json_object *object)
     json_set_findings(object, &part->findings);
     json_set_names(object, "told", &part->told);
     json_set_names(object, "builds", &part->builds);
+    if (part->seats)
+        json_set(object, "seats", json_object_get(part->seats));
     if (part->faults.count)
         json_set_findings(json_set(object, "faults", json_object_new_object()), &part->faults);
 }
@@ -72,6 +74,7 @@ void part_from_json(struct part *part, json_object *object)
     }
     json_findings(object, &part->findings);
     json_findings(json_member(object, "faults", json_type_object), &part->faults);
+    part->seats = json_object_get(json_list(object, "seats"));
     json_names(object, "told", &part->told);
     json_names(object, "builds", &part->builds);
 }
@@ -84,6 +87,7 @@ void part_free(struct part *part)
     free(part->tasks.at);
     findings_free(&part->findings);
     findings_free(&part->faults);
+    json_drop(&part->seats);
     names_free(&part->told);
     names_free(&part->builds);
     *part = (struct part){0};
@@ -117,6 +121,21 @@ bool part_has_failed_task(const struct part *part)
         if (task->status)
             return true;
     return false;
+}
+
+json_object *part_seats(const struct part *part)
+{
+    if (part->seats)
+        return json_object_get(part->seats);
+    json_object *seats = json_object_new_array();
+    array_each (task, &part->tasks) {
+        json_object *seat = step_has_ranks(&part->step) && !part->proxy && task->cpus
+                                ? json_append_object(seats)
+                                : NULL;
+        json_set_number(seat, "rank", task->rank);
+        json_set_text(seat, "cpus", task->cpus);
+    }
+    return seats;
 }
 
 int64_t parts_ended(const struct parts *parts)

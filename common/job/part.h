@@ -41,6 +41,8 @@ struct part {
     int64_t memory_available, overcommit; /* as the step opened; -1 if unknown */
     struct findings faults;               /* the node's own, when a task failed */
     int64_t alive_at;                     /* a time at which some task still ran */
+    json_object *seats; /* where its ranks were last seen to run (layout.h); NULL before that */
+    int64_t surveyed;   /* names the hub's latest request for that, once it is met */
     int64_t holding; /* nonzero while its slurmstepd waits for the hub to speak; names that wait */
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
@@ -68,6 +70,9 @@ const char *parts_nodelist(const struct parts *parts);
 
 void part_ranks(const struct part *part, struct ranges *ranks);
 bool part_has_failed_task(const struct part *part);
+
+/* Where its ranks were last seen, or else launched. The caller drops it. */
+json_object *part_seats(const struct part *part);
 
 /* When the last of the step's nodes was heard to end it. */
 int64_t parts_ended(const struct parts *parts);

@@ -1,9 +1,11 @@
 #include "job/verdict.h"
 
+#include "binding/layout.h"
 #include "crash/death.h"
 #include "finding/merge.h"
 #include "job/absence.h"
 #include "job/builds.h"
+#include "job/name.h"
 #include "job/resources.h"
 
 static bool is_whole(const struct parts *parts)
@@ -137,7 +139,7 @@ void verdict_ruled_out(const struct parts *parts, const struct findings *found, 
         started += part->tasks.count || part->guest;
         identified += part->builds.count > 0;
         mpi += part->mpi != 0;
-        proxies += part->proxy != 0;
+        proxies += part->proxy && !part->seats && !part->guest;
     }
     if (started < parts->count)
         return;
@@ -153,5 +155,44 @@ void verdict_ruled_out(const struct parts *parts, const struct findings *found, 
     if (mpi == parts->count && !findings_find(found, "launch.fabric"))
         names_add(out, "no node lacked a fabric resource");
     if (!proxies && !findings_have(found, "binding.", SEVERITY_WARN))
-        names_add(out, "no ranks share a core while another idles");
+        names_add(out, "the ranks' binding is fine");
+}
+
+size_t verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
+                           json_object *layouts)
+{
+    size_t ranks = 0;
+    array_each (part, parts) {
+        auto_json json_object *seats = part_seats(part);
+        ranks += json_length(seats);
+        layouts_add(layouts, part->node, around->node(around->context, part->node).shape, seats);
+    }
+    return ranks;
+}
+
+void verdict_report(const struct parts *parts, const struct surroundings *around,
+                    const struct findings *found, struct buf *out)
+{
+    const struct step *step = &parts->at[0].step;
+    auto_json json_object *layouts = json_object_new_array();
+    auto_names struct names well = {0};
+    auto_findings struct findings quiet = {0};
+    size_t ranks = verdict_add_layouts(parts, around, layouts);
+    layouts_finish(layouts);
+    if (step_has_ranks(step) && !parts->at[0].proxy)
+        buf_printf(
+            out, "rollcall: step %s has %lld %s on %lld %s\n", step_name(step).text,
+            (long long)step->task_count, text_plural((uint64_t)step->task_count, "task", "tasks"),
+            (long long)step->node_count, text_plural((uint64_t)step->node_count, "node", "nodes"));
+    layouts_render(layouts, "rollcall: ", MAX_REPORT_ROWS, out);
+    verdict_ruled_out(parts, found, &well);
+    array_each (sentence, &well)
+        if (!strstr(*sentence, "binding"))
+            buf_printf(out, "rollcall: checked: %s\n", *sentence);
+    array_each (finding, found)
+        if (finding->severity == SEVERITY_INFO)
+            findings_copy(&quiet, finding);
+    if (ranks && !findings_have(found, "binding.", SEVERITY_INFO))
+        binding_approve(&quiet, ranks);
+    findings_render(&quiet, out);
 }

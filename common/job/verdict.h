@@ -25,3 +25,11 @@ bool verdict_is_changing(const struct parts *parts);
 
 /* Whether a finding is worth saying to a user who has not asked. */
 bool verdict_is_news(const struct finding *finding);
+
+/* Adds the step's nodes to a list of layouts, and returns how many ranks they hold. */
+size_t verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
+                           json_object *layouts);
+
+/* The lines that --rollcall-report prints, besides the findings that are news. */
+void verdict_report(const struct parts *parts, const struct surroundings *around,
+                    const struct findings *found, struct buf *out);

@@ -17,7 +17,7 @@
 /* The numbers are part of the format. */
 enum message_type {
     /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
-    MESSAGE_STEP_OPEN = 1,  /* see step_write; cores */
+    MESSAGE_STEP_OPEN = 1,  /* see step_write; and what binding was asked for */
     MESSAGE_TASK_START = 2, /* rank, pid, cpus */
     MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are only suspicions yet */
     MESSAGE_FAILED =

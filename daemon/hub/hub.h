@@ -31,6 +31,7 @@ struct request {
     json_object *body;
     int64_t arrived; /* on the steady clock */
     int waits;       /* so far */
+    int64_t asked;   /* names what it has asked of the nodes */
     int64_t mark;    /* the handler's, from one call to the next */
 
     /* http.c's own. */
@@ -134,6 +135,7 @@ void serve_status(struct request *request);
 void serve_node(struct request *request);
 void serve_history(struct request *request);
 void serve_why(struct request *request);
+void serve_binding(struct request *request);
 void serve_untold(struct request *request);
 void serve_drain(struct request *request);
 void serve_resume(struct request *request);
@@ -222,6 +224,8 @@ int64_t jobs_batch_of(struct hub *hub, const struct step *step);
 
 /* Drops the findings that the user has heard of, or is not to be told unasked. */
 void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings);
+bool jobs_was_told(struct hub *hub, const struct step *step, const char *code,
+                   enum severity severity);
 void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const char *code);
 
 /* Sends an order about a step to the node of one of its parts. Takes over the order. */

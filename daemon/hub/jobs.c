@@ -116,7 +116,7 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
               TEXT(json_text(event, "world")), TEXT(node->name), TEXT(json_write(event)));
     array_each (code, &part.told)
         jobs_mark_told(hub, key, &part.step, *code);
-    teller_notice(hub, key, troubled || part.holding);
+    teller_notice(hub, key, troubled || part.holding || (part.step.report && part.seats));
     part_free(&part);
 }
 
@@ -165,12 +165,18 @@ void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings 
                   config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition);
     for (size_t i = findings->count; i-- > 0;) {
         const struct finding *finding = &findings->at[i];
-        struct label scope = told_scope(step, finding->severity);
         if (!speaks || !verdict_is_news(finding) ||
-            store_number(&hub->store, 0, "SELECT 1 FROM told WHERE scope = ? AND code = ?",
-                         TEXT(scope.text), TEXT(finding->code)))
+            jobs_was_told(hub, step, finding->code, finding->severity))
             findings_remove(findings, i);
     }
+}
+
+bool jobs_was_told(struct hub *hub, const struct step *step, const char *code,
+                   enum severity severity)
+{
+    struct label scope = told_scope(step, severity);
+    return store_number(&hub->store, 0, "SELECT 1 FROM told WHERE scope = ? AND code = ?",
+                        TEXT(scope.text), TEXT(code));
 }
 
 /* A node gives the code alone, so it counts at either severity. */

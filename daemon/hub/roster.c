@@ -235,6 +235,7 @@ static struct node_facts facts_of(void *context, const char *name)
             node->module == NO_MODULE ? 0 : hub->cluster.modules.at[node->module].members.count,
         .cpu_model = json_text(contact->health, "cpu_model"),
         .cpu_flags = json_text(contact->health, "cpu_flags"),
+        .shape = json_text(contact->health, "shape"),
         .findings = &node->findings,
         .silent = node->silent,
         .down = contact->down,

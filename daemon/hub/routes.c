@@ -8,6 +8,7 @@ static const struct route routes[] = {
     {"GET", "/v1/node", FOR_USERS, serve_node},
     {"GET", "/v1/history", FOR_USERS, serve_history},
     {"GET", "/v1/why", FOR_USERS, serve_why},
+    {"GET", "/v1/binding", FOR_USERS, serve_binding},
     {"POST", "/v1/untold", FOR_USERS, serve_untold},
     {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
     {"POST", "/v1/resume", FOR_ADMINS, serve_resume},

@@ -15,6 +15,7 @@
 #define SETTLE 20 /* lets the reports of one moment be judged together */
 #define GATHER (3 * SECOND / 2)
 #define GATHER_HELD 500 /* while nodes wait for it, and are few enough to be heard by then */
+#define GATHER_SURVEYS 300
 #define FEW_NODES 64
 #define LOOK_AFTER (5 * SECOND / 2)
 #define REPEAT SECOND
@@ -32,6 +33,19 @@ struct watch {
     int tries;
     char speaker[MAX_HOST_NAME + 1];
 };
+
+/* What is to be said. */
+struct message_to_user {
+    struct findings findings;
+    struct buf report;
+    bool end; /* the step is strict, and must be ended */
+};
+
+static void message_free(struct message_to_user *message)
+{
+    findings_free(&message->findings);
+    buf_free(&message->report);
+}
 
 static int compare_watches(const void *a, const void *b)
 {
@@ -62,13 +76,14 @@ static const struct part *choose_speaker(const struct watch *watch, const struct
     return speaker;
 }
 
-static void order_say(struct hub *hub, const struct part *speaker, const struct findings *findings,
-                      bool end, bool release)
+static void order_say(struct hub *hub, const struct part *speaker,
+                      const struct message_to_user *message, bool release)
 {
     json_object *order = json_object_new_object();
-    json_set_flag(order, "end", end);
+    json_set_flag(order, "end", message->end);
     json_set_number(order, "release", release ? speaker->holding : 0);
-    json_set_findings(order, findings);
+    json_set_text(order, "text", text_or(message->report.data, NULL));
+    json_set_findings(order, &message->findings);
     jobs_order(hub, speaker, "say", order);
 }
 
@@ -76,16 +91,21 @@ static void release_holders(struct hub *hub, const struct parts *parts, const st
 {
     array_each (part, parts)
         if (part->holding && !part->ended && part != except)
-            order_say(hub, part, &(struct findings){0}, false, true);
+            order_say(hub, part, &(struct message_to_user){0}, true);
 }
 
-static void mark_told(struct hub *hub, int64_t key, const struct step *step,
-                      const struct findings *findings)
+/* A speaker reports the findings that it printed, so most are not marked here. */
+static void mark_told(const struct watch *watch, const struct step *step,
+                      const struct message_to_user *message, bool findings_too)
 {
-    store_begin(&hub->store, false);
-    array_each (finding, findings)
-        jobs_mark_told(hub, key, step, finding->code);
-    record_commit(hub);
+    if (!findings_too && !message->report.length)
+        return;
+    store_begin(&watch->hub->store, false);
+    if (message->report.length)
+        jobs_mark_told(watch->hub, watch->key, step, "report");
+    for (size_t i = 0; findings_too && i < message->findings.count; i++)
+        jobs_mark_told(watch->hub, watch->key, step, message->findings.at[i].code);
+    record_commit(watch->hub);
 }
 
 static void find_last_word(struct hub *hub, const struct step *script, struct findings *out)
@@ -104,20 +124,31 @@ static void find_last_word(struct hub *hub, const struct step *script, struct fi
     inquiry_collect(&inquiry, out);
 }
 
-/* Fills `untold`, and says whether the step must be ended. */
-static bool judge(const struct watch *watch, const struct parts *parts, struct findings *untold)
+/* mpirun's ranks can be shown once they have been surveyed. */
+static bool owes_report(struct hub *hub, const struct parts *parts)
+{
+    const struct part *first = &parts->at[0];
+    return first->step.report &&
+           (first->seats || (step_has_ranks(&first->step) && !first->proxy)) &&
+           !jobs_was_told(hub, &first->step, "report", SEVERITY_FAIL);
+}
+
+static void compose(const struct watch *watch, const struct parts *parts,
+                    struct message_to_user *message)
 {
     struct hub *hub = watch->hub;
     const struct step *step = &parts->at[0].step;
+    struct surroundings around = roster_surroundings(hub);
     if (!step_has_ranks(step) && part_has_failed_task(&parts->at[0]))
-        find_last_word(hub, step, untold);
+        find_last_word(hub, step, &message->findings);
     else
-        jobs_verdict(hub, watch->key, parts, untold);
-    bool end = findings_have(untold, "launch.", SEVERITY_FAIL) && step->strict &&
-               step_has_ranks(step) && !verdict_has_ended(parts) &&
-               config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition);
-    jobs_keep_untold(hub, step, untold);
-    return end;
+        jobs_verdict(hub, watch->key, parts, &message->findings);
+    if (owes_report(hub, parts))
+        verdict_report(parts, &around, &message->findings, &message->report);
+    message->end = findings_have(&message->findings, "launch.", SEVERITY_FAIL) && step->strict &&
+                   step_has_ranks(step) && !verdict_has_ended(parts) &&
+                   config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition);
+    jobs_keep_untold(hub, step, &message->findings);
 }
 
 /* A step that dies soon is left to srun, which can count the ranks that followed. Of a rank that
@@ -158,13 +189,16 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
         bool srun_asks = step_has_ranks(&part->step) && !part->proxy && part_has_failed_task(part);
         if (part->holding && !part->ended && srun_asks && !part->step.strict &&
             !verdict_launch_is_in(parts))
-            order_say(watch->hub, part, &(struct findings){0}, false, true);
+            order_say(watch->hub, part, &(struct message_to_user){0}, true);
         held |= part->holding && !srun_asks;
     }
     int64_t due = watch->gathering_since +
                   (held && parts->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
     if (!verdict_launch_is_in(parts) && now < due)
         return due;
+    /* What one node's survey has found, the others' are about to. */
+    if (!held && parts->count > 1 && now < watch->gathering_since + GATHER_SURVEYS)
+        return watch->gathering_since + GATHER_SURVEYS;
     /* Until the last speaker has ended, it may yet report that it printed. */
     array_each (part, parts)
         if (text_equal(part->node, watch->speaker) && !part->ended &&
@@ -173,21 +207,22 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
     return 0;
 }
 
-static void tell_through_job(const struct watch *watch, const struct step *step,
-                             const struct findings *untold)
+static bool tell_through_job(struct hub *hub, const struct step *step,
+                             const struct message_to_user *message)
 {
     struct parts script = {0};
     auto_buf struct buf lines = {0};
     bool told;
-    findings_render(untold, &lines);
-    jobs_load(watch->hub, jobs_batch_of(watch->hub, step), &script);
+    buf_puts(&lines, buf_text(&message->report));
+    findings_render(&message->findings, &lines);
+    jobs_load(hub, jobs_batch_of(hub, step), &script);
     if (!script.count)
-        told = slurm_notify(watch->hub, step_job(step), buf_text(&lines));
+        told = lines.length && slurm_notify(hub, step_job(step), buf_text(&lines));
     else if ((told = part_can_speak(&script.at[0])))
-        order_say(watch->hub, &script.at[0], untold, false, false);
-    if (told)
-        mark_told(watch->hub, watch->key, step, untold);
+        order_say(hub, &script.at[0], &(struct message_to_user){message->findings, message->report},
+                  false);
     parts_free(&script);
+    return told;
 }
 
 /* Returns when to look again, or 0 if only another report can bring news. */
@@ -195,26 +230,30 @@ static int64_t tell(struct watch *watch, const struct parts *parts, int64_t now)
 {
     struct hub *hub = watch->hub;
     const struct step *step = &parts->at[0].step;
-    auto_findings struct findings untold = {0};
+    CLEANUP(message_free) struct message_to_user message = {0};
     if (verdict_has_ended(parts) && !parts->at[0].proxy)
         return 0;
-    bool end = judge(watch, parts, &untold);
-    int64_t due = put_off_crash(watch, parts, &untold, now);
-    if ((!untold.count && !end) || watch->tries >= MAX_TRIES) {
+    compose(watch, parts, &message);
+    int64_t due = put_off_crash(watch, parts, &message.findings, now);
+    if ((!message.findings.count && !message.report.length && !message.end) ||
+        watch->tries >= MAX_TRIES) {
         release_holders(hub, parts, NULL);
         return due;
     }
     if ((due = gather(watch, parts, now)))
         return due;
     const struct part *speaker = choose_speaker(watch, parts);
-    if (untold.count && (step->unheard || (!speaker && parts->at[0].proxy)))
-        tell_through_job(watch, step, &untold);
+    if (step->unheard || (!speaker && parts->at[0].proxy)) {
+        if (tell_through_job(hub, step, &message))
+            mark_told(watch, step, &message, true);
+        message_free(&message);
+    }
     if (!speaker)
         return 0;
-    order_say(hub, speaker, &untold, end, true);
+    order_say(hub, speaker, &message, true);
     release_holders(hub, parts, speaker);
-    if (step->array_job) /* or its other tasks would speak before this one has reported */
-        mark_told(hub, watch->key, step, &untold);
+    /* An array's other tasks would speak before this one has reported. */
+    mark_told(watch, step, &message, step->array_job);
     text_set(watch->speaker, speaker->node);
     watch->tries++;
     watch->released = speaker->holding;

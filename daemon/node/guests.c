@@ -29,6 +29,7 @@ static void hear_launch(struct live_step *host, const struct message *message)
     const struct step *job = &host->part.step;
     if (host->guests_at > now + LAUNCH_BURST * LAUNCH_INTERVAL)
         return;
+    seats_expect(host);
     host->guests_at = max64(host->guests_at, now) + LAUNCH_INTERVAL;
     struct live_step guest = {.daemon = host->daemon,
                               .part = {.guest = true, .ended = clock_wall()}};

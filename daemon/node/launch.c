@@ -66,46 +66,6 @@ static void take_claims(const struct live_step *step, const struct message *mess
     }
 }
 
-static void judge_binding(const struct live_step *step, struct findings *out)
-{
-    const struct machine *machine = &step->daemon->machine;
-    struct placement placement = {0};
-    int error = step_has_ranks(&step->part.step) && !step->part.proxy
-                    ? machine_cpus_of_cores(machine, step->cores, &placement.allocated)
-                    : -ENOENT;
-    array_each (task, &step->part.tasks) {
-        struct placed_rank *rank = error || !task->cpus ? NULL : array_push(&placement);
-        if (rank) {
-            rank->rank = (uint32_t)task->rank;
-            error = ranges_parse(&rank->cpus, task->cpus);
-        }
-    }
-    if (!error)
-        binding_judge(machine, &placement, out);
-    placement_free(&placement);
-}
-
-static void send_summary(struct live_step *step, const struct message *launch)
-{
-    const struct part *part = &step->part;
-    const char *node = step->daemon->name;
-    auto_buf struct buf text = {0}, fields = {0};
-    char path[256];
-    text_set(path, message_text(launch, "path"));
-    if (part->step.node_index == 0)
-        buf_printf(&text, "rollcall: step %lld.%lld has %lld tasks on %lld nodes\n",
-                   (long long)part->step.job, (long long)part->step.id,
-                   (long long)part->step.task_count, (long long)part->step.node_count);
-    if (part->launch == LAUNCH_CLEAN)
-        buf_printf(&text, "rollcall: %s: %s and its libraries (%lld) are there\n", node, path,
-                   (long long)part->libraries);
-    array_each (task, &part->tasks)
-        buf_printf(&text, "rollcall: %s: rank %lld is on CPUs %s\n", node, (long long)task->rank,
-                   text_or(task->cpus, "?"));
-    fields_put(&fields, "text", buf_text(&text));
-    listener_send(step, MESSAGE_SAY, &fields);
-}
-
 /* Slurm numbers the ranks and nodes of each component of a heterogeneous step from 0. */
 static void renumber(struct live_step *step, const struct message *launch)
 {
@@ -172,9 +132,7 @@ void launch_judge(struct live_step *step, const struct message *launch, struct f
                         : message_number(launch, "clean", 0) ? LAUNCH_CLEAN
                                                              : LAUNCH_UNCHECKED;
     judge_resources(step, launch, out);
-    judge_binding(step, out);
-    if (step->part.step.report && step_has_ranks(&step->part.step) && !step->part.guest)
-        send_summary(step, launch);
+    seats_judge_launch(step, out);
 }
 
 void launch_confirm(struct live_step *step, const struct message *failed, struct findings *out)

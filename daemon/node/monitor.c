@@ -76,6 +76,8 @@ void monitor_report(struct daemon *daemon)
             return;
     json_object *event = json_object_new_object();
     json_set_text(event, "boot_id", monitor->boot_id);
+    auto_free char *shape = machine_shape(&daemon->machine);
+    json_set_text(event, "shape", shape);
     json_set_text(event, "cpu_model", monitor->cpu.model);
     json_set_text(event, "cpu_flags", monitor->cpu.flags);
     health_to_json(monitor->standings, event);

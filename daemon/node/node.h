@@ -4,6 +4,7 @@
  *   listener  the local socket, where each slurmstepd tells of its step
  *   guests    the socket that a job's own processes may write to
  *   steps     what is known of each step; launch and ending judge those two moments
+ *   seats     where each step's ranks run: at launch, and by a survey now and then
  *   speech    who tells a step's user what
  *   uplink    the two requests to the hub: one reports, one waits for orders
  *   spool     events that the hub has yet to acknowledge
@@ -41,7 +42,10 @@ struct live_step {
     struct daemon *daemon;
     struct bufferevent *connection;
     struct part part;
-    char *cores;
+    struct ranges cpus, job_cpus;
+    struct asked asked;                             /* owns its text */
+    int64_t survey_at, survey_wanted, survey_begun; /* when the next is due; the hub's requests */
+    int64_t surveys_since;
     int64_t stepd; /* its pid */
     bool opened, unreported;
 
@@ -52,6 +56,7 @@ struct live_step {
     int64_t guests_at; /* when its job has used up its allowance of guest launches */
 
     int verdicts_due;
+    bool reported;          /* --rollcall-report has been seen to */
     struct findings fresh;  /* found as a task ended, and yet to be announced */
     struct findings handed; /* to the hub; said here unless it takes them in time */
     int64_t handed_at, handed_number;
@@ -84,6 +89,9 @@ struct daemon {
 
     struct evconnlistener *listener;
     struct event *guests;
+    struct event *survey_timer;
+    struct worker *surveyor;
+    int64_t survey_window;
     LIST_HEAD(, live_step) steps;
     struct event *handed_timer;
     uint64_t told[256]; /* hashes of a scope and a code, the oldest overwritten */
@@ -136,6 +144,17 @@ void launch_confirm(struct live_step *step, const struct message *failed, struct
 /* Names the tasks that are still on their way to exec, or notes that they have come. */
 void launch_call_roll(struct live_step *step);
 
+void seats_open(struct daemon *daemon);
+void seats_close(struct daemon *daemon);
+void seats_prepare(struct live_step *step, const struct message *open);
+void seats_judge_launch(const struct live_step *step, struct findings *out);
+
+/* New ranks are starting under this step: survey it soon, and then ever more rarely. */
+void seats_expect(struct live_step *step);
+
+/* Surveys it now, for the hub's request of this name. */
+void seats_look(struct live_step *step, int64_t request);
+
 void ending_judge(struct live_step *step, const struct task *task);
 
 /* Notes whether any task still runs. */
@@ -146,6 +165,9 @@ void speech_open(struct daemon *daemon);
 /* Adds findings to the part, and owes its slurmstepd a verdict. `hold` waits for the hub's word
  * even if there are none. */
 void speech_announce(struct live_step *step, const struct findings *found, bool hold);
+
+/* Whether the user asked for the report, and it can be made at launch. */
+bool speech_owes_report(const struct live_step *step);
 void speech_note_told(struct live_step *step, const char *code);
 
 /* The hub has acknowledged something, or has been found to be away. */

@@ -5,6 +5,7 @@
  * take the finding in time, it is said here after all. A step with no finding is never held.
  */
 #include "base/clock.h"
+#include "job/verdict.h"
 #include "node.h"
 
 /* Within the plugin's deadline, with time for the answer to get there. */
@@ -32,6 +33,29 @@ static bool may_speak(const struct live_step *step)
                             step->part.step.partition);
 }
 
+bool speech_owes_report(const struct live_step *step)
+{
+    return step->part.step.report && step_has_ranks(&step->part.step) && !step->part.proxy &&
+           !step->part.resumed;
+}
+
+static struct node_facts own_facts(void *shape, const char *name)
+{
+    (void)name;
+    return (struct node_facts){.shape = shape};
+}
+
+static void report_alone(struct live_step *step, struct buf *fields)
+{
+    auto_free char *shape = machine_shape(&step->daemon->machine);
+    auto_buf struct buf text = {0};
+    text_set(step->part.node, step->daemon->name);
+    verdict_report(&(struct parts){&step->part, 1}, &(struct surroundings){own_facts, shape},
+                   &step->part.findings, &text);
+    fields_put(fields, "text", buf_text(&text));
+    speech_note_told(step, "report");
+}
+
 /* Answers every question that is open. */
 static void answer(struct live_step *step, bool hub_has_it)
 {
@@ -40,12 +64,15 @@ static void answer(struct live_step *step, bool hub_has_it)
         auto_buf struct buf fields = {0};
         if (step->verdicts_due == 1 && !hub_has_it)
             fields_put_findings(&fields, &step->handed);
+        if (!hub_has_it && speech_owes_report(step) && !step->reported && step->verdicts_due == 1)
+            report_alone(step, &fields);
         fields_put_number(&fields, "fail", fail);
         fields_put_number(&fields, "end", !hub_has_it);
         listener_send(step, MESSAGE_VERDICT, &fields);
     }
     if (step->part.holding)
         step_changed(step);
+    step->reported = true;
     findings_free(&step->handed);
     step->handed_at = step->handed_number = step->part.holding = 0;
 }

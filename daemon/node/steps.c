@@ -62,12 +62,12 @@ static int hear_open(struct live_step *step, const struct message *message)
 {
     const struct step *own = &step->part.step;
     step_read(&step->part.step, message);
-    text_replace(&step->cores, message_text(message, "cores"));
     step->roll_timer = evtimer_new(step->daemon->service.base, on_roll_timer, step);
     step->opened = own->job > 0 && step->roll_timer;
     if (!step->opened)
         return -EBADMSG;
     launch_prepare(step);
+    seats_prepare(step, message);
     if (!step_has_ranks(own)) /* the hub warns of the allocation's unwell nodes */
         uplink_flush(step->daemon, true);
     else if (own->check_in > 0)
@@ -90,7 +90,10 @@ static void hear_launch(struct live_step *step, const struct message *message)
 {
     auto_findings struct findings found = {0};
     launch_judge(step, message, &found);
-    speech_announce(step, &found, !step_has_ranks(&step->part.step) && is_unwell(step->daemon));
+    speech_announce(step, &found,
+                    step_has_ranks(&step->part.step) ? speech_owes_report(step)
+                                                     : is_unwell(step->daemon));
+    seats_expect(step);
     if (step->part.builds.count)
         uplink_flush_within(step->daemon, COMPARE_AFTER);
 }
@@ -187,5 +190,7 @@ void step_gone(struct live_step *step)
     findings_free(&step->supply.links);
     findings_free(&step->fresh);
     findings_free(&step->handed);
-    free(step->cores);
+    ranges_free(&step->cpus);
+    ranges_free(&step->job_cpus);
+    free((char *)step->asked.bind);
 }

@@ -126,6 +126,8 @@ static void obey(struct daemon *daemon, json_object *reply)
             speech_obey(step, order);
         else if (text_equal(type, "look") && step)
             ending_look(step);
+        else if (text_equal(type, "survey") && step)
+            seats_look(step, json_number(order, "request", 0));
     }
 }
 

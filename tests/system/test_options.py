@@ -54,16 +54,15 @@ def test_strict_lets_a_step_with_only_a_warning_run(launch):
 
 def test_the_report_shows_where_each_rank_runs(launch):
     job = launch(["-w", "n[1-2]", "-n4", "--rollcall-report"], ["--cpu-bind=map_cpu:1,0", "true"])
-    assert job.ok().told == []
-    assert {line for line in job.said if " rank " in line} == {
-        "rollcall: n1: rank 0 is on CPUs 1", "rollcall: n1: rank 1 is on CPUs 0",
-        "rollcall: n2: rank 2 is on CPUs 1", "rollcall: n2: rank 3 is on CPUs 0"}
+    assert job.ok().told == ["binding.ok"]
+    assert job.said[1:4] == ["rollcall: on n[1-2]:", "rollcall:   ranks 0,2  [./B]  CPU 1",
+                             "rollcall:   ranks 1,3  [B/.]  CPU 0"]
     assert sum("has 4 tasks on 2 nodes" in line for line in job.said) == 1
 
 
 def test_the_report_can_be_asked_for_with_a_variable(cluster):
     job = cluster.srun("true", env={"ROLLCALL_REPORT": "1"}).ok()
-    assert any("rank 0 is on CPUs" in line for line in job.said), job
+    assert job.told == ["binding.ok"], job
 
 
 def test_off_prints_nothing_when_a_step_fails(cluster):

@@ -58,6 +58,6 @@ def test_a_task_prolog_that_mends_the_environment_raises_no_alarm(cluster):
 
 def test_an_salloc_shell_is_told_what_open_mpi_would_throw_away(cluster):
     cluster.give_library(cluster.nodes - {"n2"})
-    shell = cluster.start_job("salloc", "--quiet", "-w", "n[1-2]", "sh", "-c",
+    shell = cluster.start_job("salloc", "-w", "n[1-2]", "sh", "-c",
                               "mpiexec.openmpi ./solver; cat").hear("[launch.missing-library]")
     assert shell.finish().told == ["launch.missing-library"]

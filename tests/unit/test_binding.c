@@ -1,4 +1,5 @@
-#include "binding/binding.h"
+#include "binding/layout.h"
+#include "binding/survey.h"
 #include "support.h"
 
 static struct machine machine;
@@ -9,18 +10,55 @@ static void load(const char *name)
     assert_int_equal(machine_load(&machine, data_path(format("topologies/%s.xml", name))), 0);
 }
 
-/* The summary of the shared-core finding, or "". The ranks' CPU lists are separated by spaces. */
-static const char *judged(const char *allocated, const char *masks)
+static struct placement placement;
+static struct findings found;
+
+/* The ranks' CPU lists are separated by spaces. */
+static void place(const char *allocated, const char *masks)
 {
-    CLEANUP(placement_free) struct placement placement = {0};
-    auto_findings struct findings found = {0};
+    placement_free(&placement);
     assert_int_equal(ranges_parse(&placement.allocated, allocated), 0);
     for (char *rest = (char *)format("%s", masks), *mask; (mask = strsep(&rest, " "));) {
         struct placed_rank *rank = array_push(&placement);
         rank->rank = (uint32_t)placement.count - 1;
         assert_int_equal(ranges_parse(&rank->cpus, mask), 0);
     }
+}
+
+/* Gives a rank a busy thread for each CPU list. */
+static void keep_busy(size_t rank, const char *masks)
+{
+    placement.observed = true;
+    for (char *rest = (char *)format("%s", masks), *mask; (mask = strsep(&rest, " "));)
+        assert_int_equal(ranges_parse(&array_push(&placement.at[rank].busy)->cpus, mask), 0);
+}
+
+/* "CODE/RANKS" for each finding, without the family; "!" marks one that is only info. */
+static const char *verdict(void)
+{
+    struct buf text = {0};
+    findings_free(&found);
     binding_judge(&machine, &placement, &found);
+    buf_puts(&text, "");
+    array_each (finding, &found) {
+        buf_separate(&text, " ");
+        buf_printf(&text, "%s%s/%s", finding->severity ? "" : "!",
+                   text_after(finding->code, "binding."), finding->ranks);
+        assert_non_null(finding->advice);
+    }
+    return kept(buf_take(&text));
+}
+
+static const char *verdict_on(const char *allocated, const char *masks)
+{
+    place(allocated, masks);
+    return verdict();
+}
+
+/* The summary of the shared-core finding, or "". */
+static const char *judged(const char *allocated, const char *masks)
+{
+    verdict_on(allocated, masks);
     const struct finding *finding = findings_find(&found, "binding.shared-core");
     return format("%s", finding ? finding->summary : "");
 }
@@ -87,7 +125,7 @@ TEST_UNLESS(data_missing, test_every_machine_has_its_cores_and_a_rank_on_each_is
 
 /* By Hall's theorem, the ranks left without a core are the most by which any set of ranks
  * outnumbers the cores that it can use. */
-TEST_UNLESS(data_missing, test_it_fires_exactly_when_a_better_placement_exists)
+TEST_UNLESS(data_missing, test_it_fires_exactly_when_some_rank_can_have_no_core)
 {
     enum { CORES = 5 };
     load("arm-2s64c-4numa");
@@ -107,8 +145,13 @@ TEST_UNLESS(data_missing, test_it_fires_exactly_when_a_better_placement_exists)
                 cores |= set >> i & 1 ? usable[i] : 0;
             unseated = (int)max64(unseated, __builtin_popcount(set) - __builtin_popcount(cores));
         }
-        assert_int_equal(*judged("0-4", buf_text(&masks)) != '\0',
-                         ranks - unseated < min64(ranks, CORES));
+        unsigned used = 0;
+        for (int i = 0; i < ranks; i++)
+            used |= usable[i];
+        const char *said = verdict_on("0-4", buf_text(&masks));
+        assert_int_equal(*said != '\0', unseated > 0);
+        assert_int_equal(text_after(said, "shared-core") != NULL,
+                         unseated && used != (1U << CORES) - 1);
     }
 }
 
@@ -118,4 +161,191 @@ TEST(test_a_topology_that_is_missing_or_not_xml_is_refused)
     assert_int_equal(machine_load(&machine, scratch("machine.xml")), -EINVAL);
     scratch_write("machine.xml", "two sockets\n");
     assert_int_equal(machine_load(&machine, scratch("machine.xml")), -EINVAL);
+}
+
+static const char *const all_machines[] = {"amd-epyc-2s24c2t-8numa",
+                                           "amd-opteron-4s12c-sparse-numa",
+                                           "arm-2s64c-4numa",
+                                           "intel-2s-no-cpu0",
+                                           "intel-2s8c2t",
+                                           "intel-4s2c2t-offline-cpus",
+                                           "intel-hybrid-6p8e",
+                                           "knl-1s64c4t",
+                                           "knl-snc4-mcdram-reduced",
+                                           "power9-2s-gpu-numa"};
+
+static uint32_t any_cpu_of(const struct core *core)
+{
+    const struct range *range = &core->cpus.at[random_below((uint32_t)core->cpus.count)];
+    return range->first + random_below(range->last - range->first + 1);
+}
+
+/* Up to 40 ranks, each on a core of its own or on one of its threads. One core is left spare. */
+static void place_at_random(void)
+{
+    size_t cores = machine.cores.count, first = random_below((uint32_t)cores),
+           ranks = 2 + random_below((uint32_t)min64((int64_t)cores - 2, 39));
+    placement_free(&placement);
+    machine_all_cpus(&machine, &placement.allocated);
+    for (size_t i = 0; i < ranks; i++) {
+        const struct core *core = &machine.cores.at[(first + i) % cores];
+        struct placed_rank *rank = array_push(&placement);
+        uint32_t cpu = any_cpu_of(core);
+        rank->rank = (uint32_t)i;
+        random_below(2) ? ranges_add_all(&rank->cpus, &core->cpus)
+                        : ranges_add(&rank->cpus, cpu, cpu);
+    }
+}
+
+static const struct core *core_under(size_t rank)
+{
+    return &machine.cores.at[machine.core_of[placement.at[rank].cpus.at[0].first]];
+}
+
+/* A core that no rank has, in another domain than this rank's. */
+static const struct core *far_from(size_t rank)
+{
+    const struct core *far = NULL;
+    array_each (core, &machine.cores) {
+        bool fits = core->domain >= 0 && core_under(rank)->domain >= 0 &&
+                    core->domain != core_under(rank)->domain;
+        array_each (other, &placement)
+            fits &= !ranges_overlap(&other->cpus, &core->cpus);
+        far = fits ? core : far;
+    }
+    return far;
+}
+
+TEST_UNLESS(data_missing,
+            test_on_every_machine_a_rank_a_core_is_quiet_and_each_planted_fault_is_found)
+{
+    int numa_faults = 0;
+    for (size_t round = 0; round < 30 * COUNT(all_machines); round++) {
+        if (round % 30 == 0)
+            load(all_machines[round / 30]);
+        place_at_random();
+        assert_string_equal(verdict(), "");
+        struct placed_rank *victim = &placement.at[1];
+        const char *own = kept(ranges_text(&victim->cpus));
+        const struct core *far = far_from(1);
+        if (far) {
+            ranges_add_all(&victim->policy, &machine.domains.at[far->domain].nodes);
+            assert_string_equal(verdict(), "remote-memory/1");
+            ranges_free(&victim->policy);
+            ranges_add_all(&victim->cpus, &far->cpus);
+            assert_string_equal(verdict(), "split-numa/1");
+            machine_all_cpus(&machine, &victim->cpus);
+            assert_string_equal(verdict(), "!unbound/1");
+            numa_faults++;
+        }
+        uint32_t sibling = any_cpu_of(core_under(0));
+        ranges_free(&victim->cpus);
+        ranges_add(&victim->cpus, sibling, sibling);
+        assert_string_equal(verdict(), "shared-core/0-1");
+
+        ranges_free(&victim->cpus);
+        ranges_parse(&victim->cpus, own);
+        placement.asked.bind = format("quiet,map_cpu:%u", sibling);
+        assert_contains(verdict(), "not-as-asked/");
+        placement.asked.bind = NULL;
+        for (uint64_t i = 0; i < ranges_size(&victim->cpus); i++)
+            keep_busy(1, own);
+        assert_string_equal(verdict(), "");
+        keep_busy(1, own);
+        assert_string_equal(verdict(), "oversubscribed/1");
+    }
+    assert_true(numa_faults > 100);
+}
+
+TEST_UNLESS(data_missing, test_a_span_that_is_meant_or_cannot_be_helped_is_quiet)
+{
+    load("amd-epyc-2s24c2t-8numa");
+    assert_string_equal(verdict_on("0-47", "0-23 24-47"), "");
+    assert_string_equal(verdict_on("0-11", "0-3 4-7 8-11"), "");
+    assert_string_equal(verdict_on("0-17", "0-3 4-7 8-11"), "split-numa/1");
+    place("0-47", "0-47");
+    placement.asked.cpus_per_task = 48;
+    assert_string_equal(verdict(), "");
+    place("0-47", "0,24");
+    ranges_parse(&placement.at[0].launched, "0-47");
+    keep_busy(0, "0 24");
+    assert_string_equal(verdict(), "");
+}
+
+TEST_UNLESS(data_missing, test_floating_is_a_warning_only_if_binding_was_asked_for)
+{
+    load("intel-2s8c2t");
+    assert_string_equal(verdict_on("0-31", "0-31 0-31"), "!unbound/0-1");
+    placement.asked.bind = "quiet,cores";
+    assert_string_equal(verdict(), "unbound/0-1");
+}
+
+TEST_UNLESS(data_missing, test_masks_are_held_to_each_way_of_asking)
+{
+    static const struct {
+        struct asked asked;
+        const char *right, *wrong;
+    } cases[] = {
+        {{"quiet,mask_cpu:0x3,0x10000"}, "0-1 16 0-1", "0-1 17 0-1"},
+        {{"verbose,cores"}, "0,16 1,17", "0,16 1-2"},
+        {{"quiet,threads", 2}, "0,16 1-2", "0,16 1"},
+        {{NULL, 2, true}, "0-1 2-3", "0-1 2,18"},
+    };
+    load("intel-2s8c2t");
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        place("0-7,16-23", i % 2 ? cases[i / 2].wrong : cases[i / 2].right);
+        placement.asked = cases[i / 2].asked;
+        verdict();
+        const struct finding *finding = findings_find(&found, "binding.not-as-asked");
+        assert_string_equal(finding ? finding->ranks : "", i % 2 ? "1" : "");
+    }
+}
+
+TEST_UNLESS(data_missing, test_most_of_a_ranks_own_pages_on_another_node_are_remote)
+{
+    static const char *const cases[][2] = {
+        {"7f default anon=90000 dirty=90000 N0=10000 N1=80000 kernelpagesize_kB=4",
+         "remote-memory/0"},
+        {"7f default anon=90000 N0=80000 N1=10000 kernelpagesize_kB=4", ""},
+        {"7f default anon=100 N1=100 kernelpagesize_kB=4", ""},
+        {"7f default file=/a\\040N1=9 mapped=90000 N1=90000 kernelpagesize_kB=4", ""},
+        {"7f interleave:0-1 anon=90000 N0=40000 N1=50000 kernelpagesize_kB=4", ""},
+        {"7e default anon=1 N0=1\n7f bind:1 anon=100 N1=100 kernelpagesize_kB=4",
+         "remote-memory/0"},
+        {"7f prefer (many):0-1 anon=100 N1=100 kernelpagesize_kB=4", ""},
+    };
+    load("intel-2s8c2t");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        place("0-31", "0");
+        survey_parse_memory((char *)format("%s", cases[i][0]), &placement.at[0]);
+        assert_string_equal(verdict(), cases[i][1]);
+        for (int round = 0; round < 300; round++)
+            survey_parse_memory((char *)random_damage(cases[i][0]), &placement.at[0]);
+        verdict();
+    }
+}
+
+TEST(test_a_helper_that_is_kept_waiting_is_not_busy)
+{
+    assert_true(survey_is_busy((struct cpu_time){990, 0}, 1000));
+    assert_true(survey_is_busy((struct cpu_time){10, 985}, 1000));
+    assert_false(survey_is_busy((struct cpu_time){10, 800}, 1000));
+    assert_false(survey_is_busy((struct cpu_time){300, 100}, 1000));
+}
+
+TEST(test_nodes_with_one_layout_fold_into_one_map)
+{
+    auto_json json_object *layouts = json_object_new_array();
+    auto_buf struct buf text = {0};
+    for (uint32_t node = 0; node < 3; node++) {
+        auto_json json_object *seats = json_object_new_array();
+        place("0-7", node == 1 ? "7" : "0,4");
+        placement.at[0].rank = node;
+        seat_append(seats, &placement.at[0]);
+        layouts_add(layouts, format("n%u", node), "0,4/1,5|2,6/3,7", seats);
+    }
+    layouts_finish(layouts);
+    layouts_render(layouts, "", 9, &text);
+    assert_string_equal(text.data, "on n[0,2]:\n  ranks 0,2  [BB/..][../..]  CPUs 0,4\non n1:\n  "
+                                   "rank 1  [../..][../.B]  CPU 7\n");
 }

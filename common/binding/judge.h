@@ -1,0 +1,51 @@
+/* What the parts of the verdict share. */
+#pragma once
+
+#include "base/text.h"
+#include "binding/binding.h"
+#include "binding/seating.h"
+
+struct judge {
+    const struct machine *machine;
+    const struct placement *placement;
+    size_t words;        /* in a set of cores */
+    uint64_t *cores;     /* a set for each rank */
+    uint64_t *allocated; /* the step's cores */
+    struct findings *out;
+};
+
+static inline const uint64_t *cores_of(const struct judge *judge, const struct placed_rank *rank)
+{
+    return judge->cores + (size_t)(rank - judge->placement->at) * judge->words;
+}
+
+void put_cores(const struct machine *machine, const struct ranges *cpus, uint64_t *set);
+
+/* "rank 3" or "ranks 0-3". */
+struct ranges_label counted(const char *one, const struct ranges *set);
+
+static inline const char *verb(const struct ranges *subject, const char *one, const char *many)
+{
+    return text_plural(ranges_size(subject), one, many);
+}
+
+/* Adds advice for the launcher: `ways` is by enum launcher. */
+void advise_by_launcher(const struct judge *judge, struct finding *finding, const char *aim,
+                        const char *const ways[3]);
+
+enum grain {
+    GRAIN_ANY,
+    GRAIN_NONE,
+    GRAIN_LIST,
+    GRAIN_THREADS,
+    GRAIN_CORES,
+    GRAIN_SOCKETS,
+    GRAIN_DOMAINS
+};
+
+/* What --cpu-bind asks a rank to be bound to. */
+enum grain asked_grain(const struct asked *asked);
+
+void sharing_judge(const struct judge *judge);
+void numa_judge(const struct judge *judge);
+void asked_judge(const struct judge *judge);

@@ -1,0 +1,156 @@
+#include "binding/layout.h"
+
+#include <stdio.h>
+
+#define MAX_FOLDED 256 /* layouts that a node is compared with */
+
+void seat_append(json_object *seats, const struct placed_rank *rank)
+{
+    json_object *seat = json_append_object(seats);
+    auto_free char *cpus = ranges_text(&rank->cpus);
+    int64_t waited = 0;
+    json_set_number(seat, "rank", rank->rank);
+    json_set_text(seat, "cpus", cpus);
+    if (!rank->thread_count)
+        return;
+    array_each (thread, &rank->busy)
+        waited += max64(thread->waited, 0) / (int64_t)rank->busy.count;
+    json_set_number(seat, "threads", rank->thread_count);
+    json_set_number(seat, "busy", (int64_t)rank->busy.count);
+    json_set_number(seat, "waited_percent", (waited + 5) / 10);
+}
+
+static char *draw(const char *shape, const char *list)
+{
+    auto_ranges struct ranges cpus = {0};
+    auto_buf struct buf map = {0};
+    ranges_parse(&cpus, list);
+    buf_puts(&map, "[");
+    for (const char *at = shape; *at; at += *at != '\0') {
+        auto_ranges struct ranges core = {0};
+        auto_free char *own = strndup(at, strcspn(at, "/|"));
+        ranges_parse(&core, own);
+        array_each (range, &core)
+            for (uint32_t cpu = range->first; cpu <= range->last && cpu < MAX_CPUS; cpu++)
+                buf_puts(&map, ranges_has(&cpus, cpu) ? "B" : ".");
+        at += strcspn(at, "/|");
+        buf_puts(&map, *at == '/' ? "/" : *at ? "][" : "]");
+    }
+    return *shape ? buf_take(&map) : NULL;
+}
+
+static int64_t digest_of(const char *shape, json_object *seats)
+{
+    uint64_t hash = text_hash(TEXT_HASH_START, shape, strlen(shape) + 1);
+    json_each (seat, seats) {
+        const char *cpus = text_or(json_text(seat, "cpus"), "");
+        hash = text_hash(hash, cpus, strlen(cpus) + 1);
+    }
+    return (int64_t)(hash >> 1);
+}
+
+static json_object *find_layout(json_object *layouts, const char *shape, json_object *seats)
+{
+    int64_t digest = digest_of(shape, seats);
+    for (size_t i = 0; i < json_length(layouts) && i < MAX_FOLDED; i++)
+        if (json_number(json_object_array_get_idx(layouts, i), "digest", -1) == digest)
+            return json_object_array_get_idx(layouts, i);
+    json_object *layout = json_append_object(layouts);
+    json_set_number(layout, "digest", digest);
+    json_set_list(layout, "nodes");
+    json_object *rows = json_set_list(layout, "rows");
+    json_each (seat, seats) {
+        json_object *row = json_append_object(rows);
+        auto_free char *map = draw(shape, json_text(seat, "cpus"));
+        json_set_list(row, "ranks");
+        json_set_text(row, "cpus", json_text(seat, "cpus"));
+        json_set_text(row, "map", map);
+    }
+    return layout;
+}
+
+void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *seats)
+{
+    static const char *const measures[] = {"threads", "busy", "waited_percent"};
+    json_object *layout =
+        json_length(seats) ? find_layout(layouts, text_or(shape, ""), seats) : NULL;
+    json_object *rows = json_list(layout, "rows");
+    json_append(json_list(layout, "nodes"), json_object_new_string(node));
+    for (size_t i = 0; i < json_length(rows) && i < json_length(seats); i++) {
+        json_object *row = json_object_array_get_idx(rows, i),
+                    *seat = json_object_array_get_idx(seats, i);
+        json_append(json_list(row, "ranks"), json_object_new_int64(json_number(seat, "rank", 0)));
+        for (size_t j = 0; j < COUNT(measures) && json_number(seat, "threads", 0); j++)
+            json_set_number(
+                row, measures[j],
+                max64(json_number(row, measures[j], 0), json_number(seat, measures[j], 0)));
+    }
+}
+
+void layouts_finish(json_object *layouts)
+{
+    json_each (layout, layouts) {
+        auto_names struct names nodes = {0};
+        json_object *rows = json_list(layout, "rows");
+        json_names(layout, "nodes", &nodes);
+        json_set_hostlist(layout, "nodes", &nodes);
+        json_object_object_del(layout, "digest");
+        json_each (row, rows) {
+            auto_ranges struct ranges ranks = {0};
+            json_object *numbers = json_list(row, "ranks");
+            json_each (number, numbers)
+                ranges_add(&ranks, (uint32_t)json_object_get_int64(number),
+                           (uint32_t)json_object_get_int64(number));
+            auto_free char *list = ranges_text(&ranks);
+            json_set_text(row, "ranks", list);
+        }
+    }
+}
+
+static void name_ranks(json_object *row, char name[40])
+{
+    const char *ranks = text_or(json_text(row, "ranks"), "");
+    int length = snprintf(name, 40, "%s ", strpbrk(ranks, ",-") ? "ranks" : "rank");
+    text_clean(name + length, 40 - (size_t)length, ranks);
+}
+
+static void render_row(json_object *row, const char *prefix, int width, struct buf *out)
+{
+    char name[40], cpus[400];
+    const char *map = text_or(json_text(row, "map"), "");
+    int64_t threads = json_number(row, "threads", 0), busy = json_number(row, "busy", 0);
+    name_ranks(row, name);
+    text_set(cpus, json_text(row, "cpus"));
+    buf_printf(out, "%s  %-*s  %.*s  %s %s", prefix, width, name, (int)strspn(map, "[]/.B"), map,
+               strpbrk(cpus, ",-") ? "CPUs" : "CPU", cpus);
+    if (threads)
+        buf_printf(out, "; %lld of %lld %s busy", (long long)busy, (long long)threads,
+                   text_plural((uint64_t)threads, "thread", "threads"));
+    if (busy)
+        buf_printf(out, ", waiting %lld%% of the time",
+                   (long long)json_number(row, "waited_percent", 0));
+    buf_puts(out, "\n");
+}
+
+void layouts_render(json_object *layouts, const char *prefix, size_t most, struct buf *out)
+{
+    size_t rows_seen = 0;
+    json_each (layout, layouts) {
+        json_object *rows = json_list(layout, "rows");
+        char nodes[400], name[40];
+        int width = 0;
+        text_set(nodes, json_text(layout, "nodes"));
+        if (*nodes && rows_seen < most)
+            buf_printf(out, "%son %s:\n", prefix, nodes);
+        json_each (row, rows) {
+            name_ranks(row, name);
+            width = (int)max64(width, (int64_t)strlen(name));
+        }
+        json_each (row, rows)
+            if (rows_seen++ < most)
+                render_row(row, prefix, width, out);
+    }
+    if (rows_seen > most)
+        buf_printf(out, "%sand %zu more rows; `rollcall binding` shows all\n", prefix,
+                   rows_seen - most);
+}

@@ -1,0 +1,222 @@
+/* Ranks that share a core while another idles, and busy threads that outnumber their CPUs. */
+#include <stdio.h>
+
+#include "binding/judge.h"
+
+#define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
+
+/* Those of the judged ranks that are in trouble. */
+struct crowd {
+    struct ranges ranks, cpus;
+    const char *stranger; /* who else is */
+    size_t threads, most_threads;
+    int64_t waited, timed;
+    bool narrowed; /* a rank's threads have fewer CPUs than it was launched with */
+};
+
+static void crowd_free(struct crowd *crowd)
+{
+    ranges_free(&crowd->ranks);
+    ranges_free(&crowd->cpus);
+}
+
+static void join(struct crowd *crowd, const struct placed_rank *rank, const struct ranges *cpus,
+                 const struct busy_thread *thread)
+{
+    if (rank->stranger) { /* they come last */
+        if (ranges_overlap(cpus, &crowd->cpus) || !thread)
+            crowd->stranger = rank->stranger;
+        return;
+    }
+    ranges_add(&crowd->ranks, rank->rank, rank->rank);
+    ranges_add_all(&crowd->cpus, cpus);
+    crowd->threads++;
+    crowd->most_threads = (size_t)max64((int64_t)crowd->most_threads, (int64_t)rank->busy.count);
+    crowd->narrowed |= ranges_size(&rank->cpus) < ranges_size(&rank->launched);
+    if (thread && thread->waited >= 0) {
+        crowd->waited += thread->waited;
+        crowd->timed++;
+    }
+}
+
+/* The CPUs of allocated cores that no rank may use. With strangers about, the job's count. */
+static void find_idle(const struct judge *judge, bool of_job, struct ranges *idle)
+{
+    uint64_t used[MAX_WORDS] = {0}, allocated[MAX_WORDS] = {0};
+    memcpy(allocated, judge->allocated, judge->words * sizeof *allocated);
+    if (of_job)
+        put_cores(judge->machine, &judge->placement->job_cpus, allocated);
+    array_each (rank, judge->placement)
+        for (size_t i = 0; i < judge->words; i++)
+            used[i] |= cores_of(judge, rank)[i];
+    for (size_t core = 0; core < judge->machine->cores.count; core++)
+        if (bits_has(allocated, core) && !bits_has(used, core))
+            ranges_add_all(idle, &judge->machine->cores.at[core].cpus);
+}
+
+static struct finding *report(const struct judge *judge, const char *code, struct buf *text,
+                              const struct crowd *crowd, const struct ranges *idle)
+{
+    if (crowd->stranger)
+        buf_printf(text, " with %s", crowd->stranger);
+    if (idle->count)
+        buf_printf(text, " while allocated %s %s", counted("CPU", idle).text,
+                   verb(idle, "idles", "idle"));
+    int64_t percent = crowd->timed ? (crowd->waited / crowd->timed + 5) / 10 : 0;
+    if (percent)
+        buf_printf(text, ", waiting for a CPU %lld%% of the time", (long long)percent);
+    struct finding *finding =
+        findings_add(judge->out, code, SEVERITY_WARN, BLAME_JOB, "%s", buf_text(text));
+    finding_set_ranks(finding, &crowd->ranks);
+    finding_note(finding, "cpus", ranges_label(&crowd->cpus).text);
+    if (idle->count)
+        finding_note(finding, "idle_cpus", ranges_label(idle).text);
+    if (crowd->timed)
+        finding_count(finding, "waited_percent", percent);
+    if (crowd->stranger)
+        advise_by_launcher(
+            judge, finding, "Keep runs that go side by side apart",
+            (const char *[]){"srun --exact --cpu-bind=cores, without --overlap",
+                             "mpirun --bind-to none, or a --cpu-set for each",
+                             "mpiexec -bind-to none, or a -bind-to user:LIST for each"});
+    return finding;
+}
+
+static void judge_cores(const struct judge *judge, struct crowd *crowd)
+{
+    uint64_t crowded[MAX_WORDS], own[MAX_WORDS] = {0};
+    auto_ranges struct ranges idle = {0};
+    auto_buf struct buf text = {0};
+    if (!seating_crowded(judge->cores, judge->placement->count, judge->words, crowded))
+        return;
+    array_each (rank, judge->placement) {
+        if (!bits_within(cores_of(judge, rank), crowded, judge->words) ||
+            (rank->stranger && !bits_meet(cores_of(judge, rank), own, judge->words)))
+            continue;
+        join(crowd, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
+        for (size_t i = 0; !rank->stranger && i < judge->words; i++)
+            own[i] |= cores_of(judge, rank)[i];
+    }
+    find_idle(judge, crowd->stranger, &idle);
+    if (!idle.count || !crowd->ranks.count) {
+        ranges_free(&crowd->ranks);
+        return;
+    }
+    size_t cores = bits_common(own, own, judge->words);
+    buf_printf(&text, "%s %s ", counted("rank", &crowd->ranks).text,
+               verb(&crowd->ranks, "shares", "share"));
+    if (ranges_size(&crowd->cpus) > cores)
+        buf_printf(&text, "%zu %s (%s)", cores, text_plural(cores, "core", "cores"),
+                   counted("CPU", &crowd->cpus).text);
+    else
+        buf_puts(&text, counted("CPU", &crowd->cpus).text);
+    struct finding *finding = report(judge, "binding.shared-core", &text, crowd, &idle);
+    if (!crowd->stranger)
+        advise_by_launcher(judge, finding, "Give each rank a core of its own",
+                           (const char *[]){"srun --cpu-bind=cores",
+                                            "mpirun --map-by core --bind-to core",
+                                            "mpiexec -bind-to core"});
+    if (crowd->narrowed)
+        finding_advise(finding, "They pinned themselves after the launch: see OMP_PROC_BIND, "
+                                "OMP_PLACES and any taskset.");
+}
+
+static size_t claims_of(const struct placement *placement, const struct placed_rank *rank)
+{
+    return placement->observed ? rank->busy.count : 1;
+}
+
+static const struct ranges *claim(const struct placement *placement, const struct placed_rank *rank,
+                                  size_t i)
+{
+    return placement->observed ? &rank->busy.at[i].cpus : &rank->cpus;
+}
+
+static void put_cpus(const struct ranges *cpus, size_t limit, uint64_t *set)
+{
+    array_each (range, cpus)
+        for (size_t cpu = range->first; cpu <= range->last && cpu < limit;) {
+            bool whole_word = cpu % WORD_BITS == 0 && cpu + WORD_BITS - 1 <= range->last &&
+                              cpu + WORD_BITS <= limit;
+            set[cpu / WORD_BITS] |= whole_word ? UINT64_MAX : UINT64_C(1) << cpu % WORD_BITS;
+            cpu += whole_word ? WORD_BITS : 1;
+        }
+}
+
+static void find_crowded_threads(const struct judge *judge, struct crowd *crowd)
+{
+    const struct placement *placement = judge->placement;
+    size_t claims = 0, words = bits_words(judge->machine->cpu_limit);
+    uint64_t crowded[MAX_WORDS];
+    array_each (rank, placement)
+        claims += claims_of(placement, rank);
+    auto_free uint64_t *usable = calloc(claims + 1, words * sizeof *usable);
+    uint64_t *set = usable;
+    if (!usable)
+        return;
+    array_each (rank, placement)
+        for (size_t i = 0; i < claims_of(placement, rank); i++, set += words)
+            put_cpus(claim(placement, rank, i), judge->machine->cpu_limit, set);
+    if (!seating_crowded(usable, claims, words, crowded))
+        return;
+    set = usable;
+    array_each (rank, placement)
+        for (size_t i = 0; i < claims_of(placement, rank); i++, set += words)
+            if (bits_within(set, crowded, words))
+                join(crowd, rank, claim(placement, rank, i),
+                     placement->observed ? &rank->busy.at[i] : NULL);
+}
+
+static void advise_on_threads(const struct judge *judge, struct finding *finding,
+                              const struct crowd *crowd)
+{
+    char ways[3][64];
+    snprintf(ways[BY_SRUN], sizeof *ways, "srun --cpus-per-task=%zu", crowd->most_threads);
+    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu", crowd->most_threads);
+    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", crowd->most_threads);
+    if (crowd->narrowed)
+        finding_advise(finding,
+                       "The threads were pinned after the launch, or inherit one thread's CPU: set "
+                       "OMP_PROC_BIND=spread OMP_PLACES=cores, or unset those, GOMP_CPU_AFFINITY "
+                       "and KMP_AFFINITY.");
+    else
+        advise_by_launcher(judge, finding, "Give each thread a CPU",
+                           (const char *[]){ways[0], ways[1], ways[2]});
+    finding_advise(
+        finding, "Or start fewer threads: OMP_NUM_THREADS=%lld",
+        (long long)max64((int64_t)(ranges_size(&crowd->cpus) / ranges_size(&crowd->ranks)), 1));
+}
+
+static void judge_threads(const struct judge *judge, const struct crowd *on_cores)
+{
+    CLEANUP(crowd_free) struct crowd crowd = {0};
+    auto_ranges struct ranges idle = {0};
+    auto_buf struct buf text = {0};
+    find_crowded_threads(judge, &crowd);
+    bool threaded = crowd.most_threads > 1;
+    if (!crowd.ranks.count ||
+        (!threaded && ranges_overlap(&crowd.ranks, &on_cores->ranks) == ranges_size(&crowd.ranks)))
+        return;
+    find_idle(judge, crowd.stranger, &idle);
+    if (threaded)
+        buf_printf(&text, "%zu busy %s of ", crowd.threads,
+                   text_plural(crowd.threads, "thread", "threads"));
+    buf_printf(&text, "%s %s %s", counted("rank", &crowd.ranks).text,
+               text_plural(crowd.threads, "shares", "share"), counted("CPU", &crowd.cpus).text);
+    struct finding *finding = report(judge, "binding.oversubscribed", &text, &crowd, &idle);
+    finding_count(finding, "busy_threads", (int64_t)crowd.threads);
+    if (threaded)
+        advise_on_threads(judge, finding, &crowd);
+    else if (!crowd.stranger)
+        advise_by_launcher(
+            judge, finding, "Start no more ranks than there are CPUs, and give each its own,",
+            (const char *[]){"srun --ntasks-per-node=N --cpu-bind=threads",
+                             "mpirun -n N --bind-to hwthread", "mpiexec -n N -bind-to hwthread"});
+}
+
+void sharing_judge(const struct judge *judge)
+{
+    CLEANUP(crowd_free) struct crowd on_cores = {0};
+    judge_cores(judge, &on_cores);
+    judge_threads(judge, &on_cores);
+}

@@ -1,0 +1,22 @@
+/* Watches running ranks: which threads are busy, where they may run, and where their memory is. It
+ * reads /proc and nothing else, so no rank is stopped or signalled. */
+#pragma once
+
+#include "binding/family.h"
+
+/* Takes twice `window`. Set each rank's `pid`; it becomes the process that does the rank's work, or
+ * 0 if that has gone. Of a rank's processes only the busiest counts, so a wrapper is passed over
+ * and data loaders are not added up. */
+void survey_ranks(const struct machine *machine, const struct family *family, int64_t window,
+                  struct placement *placement);
+
+/* In nanoseconds, as in a thread's schedstat. */
+struct cpu_time {
+    int64_t ran, waited;
+};
+
+/* A busy thread wants a CPU nearly all the time. A helper that is kept waiting is not one. */
+bool survey_is_busy(struct cpu_time spent, int64_t elapsed);
+
+/* Reads a process's numa_maps into its `policy` and `memory`. */
+void survey_parse_memory(char *numa_maps, struct placed_rank *rank);

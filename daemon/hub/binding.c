@@ -1,0 +1,67 @@
+/* Where a job's ranks and threads run. Nodes that still run them are asked to look again. */
+#include <microhttpd.h>
+
+#include "base/clock.h"
+#include "binding/layout.h"
+#include "hub.h"
+
+#define LEAST_WAIT 150
+#define SURVEY_WAIT (4 * SECOND)
+
+static bool wait_for_surveys(struct request *request, const struct inquiry *inquiry)
+{
+    bool first = !request->asked, pending = false;
+    request->asked = first ? clock_wall() : request->asked;
+    for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
+         step++) {
+        array_each (part, &step->parts) {
+            if (part->ended || part->surveyed >= request->asked)
+                continue;
+            pending = true;
+            if (first) {
+                json_object *order = json_object_new_object();
+                json_set_number(order, "request", request->asked);
+                jobs_order(request->hub, part, "survey", order);
+            }
+        }
+    }
+    return pending && request_wait(request, TOPIC_JOBS, SURVEY_WAIT);
+}
+
+void serve_binding(struct request *request)
+{
+    CLEANUP(inquiry_free) struct inquiry inquiry = {0};
+    auto_findings struct findings found = {0};
+    struct surroundings around = roster_surroundings(request->hub);
+    size_t ranks = 0;
+    if (request_wait(request, TOPIC_OWN, LEAST_WAIT) ||
+        !inquiry_open(request, request_argument(request, "job"), &inquiry) ||
+        wait_for_surveys(request, &inquiry))
+        return;
+    auto_json json_object *reply = json_object_new_object();
+    json_set_text(reply, "job", job_name_text(&inquiry.name).text);
+    json_object *steps = json_set_list(reply, "steps");
+    inquiry_judge(request->hub, &inquiry);
+    for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
+        auto_json json_object *layouts = json_object_new_array();
+        ranks += verdict_add_layouts(&step->parts, &around, layouts);
+        layouts_finish(layouts);
+        json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
+        json_set_text(item, "id", step_name(&step->parts.at[0].step).text);
+        json_set_text(item, "program", step->parts.at[0].step.program);
+        json_set(item, "layouts", json_object_get(layouts));
+    }
+    inquiry_collect(&inquiry, &found);
+    for (size_t i = found.count; i-- > 0;)
+        if (!text_after(found.at[i].code, "binding."))
+            findings_remove(&found, i);
+    binding_approve(&found, ranks);
+    json_set_findings(reply, &found);
+    if (ranks)
+        request_answer(request, json_object_get(reply));
+    else
+        request_refuse(request, MHD_HTTP_NOT_FOUND,
+                       "no rank of job %s has been seen: it has run no srun, and no mpirun for "
+                       "more than a few seconds",
+                       job_name_text(&inquiry.name).text);
+}

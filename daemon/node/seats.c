@@ -1,0 +1,288 @@
+/* Judges where each step's ranks run: from their masks at launch, and later from their threads.
+ *
+ * A survey takes seconds and reads files that can block, so a worker does it. It covers all of the
+ * node's steps at once, since a rank may be crowded by another step's.
+ */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "binding/layout.h"
+#include "binding/survey.h"
+#include "job/name.h"
+#include "node.h"
+
+#define FIRST_SURVEY (2 * SECOND)
+#define RAREST_SURVEY (5 * MINUTE)
+#define WINDOW (1 * SECOND)
+#define WINDOW_ON_REQUEST (SECOND / 2)
+#define SURVEY_DEADLINE (30 * SECOND)
+
+/* Whose a surveyed rank is. The ranks of one step and one world are judged together. */
+struct owner {
+    const struct live_step *step;
+    struct mpi_rank started; /* all zero for a task */
+};
+
+struct census {
+    struct placement ranks;
+    struct {
+        struct owner *at;
+        size_t count;
+    } owners;
+};
+
+void seats_prepare(struct live_step *step, const struct message *open)
+{
+    const char *bind = message_text(open, "bind");
+    machine_cpus_of_cores(&step->daemon->machine, message_text(open, "cores"), &step->cpus);
+    machine_cpus_of_cores(&step->daemon->machine, message_text(open, "job_cores"), &step->job_cpus);
+    step->asked = (struct asked){
+        bind ? strdup(bind) : NULL, message_number(open, "cpus_per_task", 0),
+        message_number(open, "one_thread_per_core", 0), message_number(open, "overcommit", 0)};
+}
+
+static bool tasks_are_ranks(const struct live_step *step)
+{
+    return step_has_ranks(&step->part.step) && !step->part.proxy;
+}
+
+void seats_judge_launch(const struct live_step *step, struct findings *out)
+{
+    CLEANUP(placement_free) struct placement placement = {.asked = step->asked};
+    int error = tasks_are_ranks(step) ? ranges_add_all(&placement.allocated, &step->cpus) : -ENOENT;
+    ranges_add_all(&placement.job_cpus, &step->job_cpus);
+    array_each (task, &step->part.tasks) {
+        struct placed_rank *rank = error || !task->cpus ? NULL : array_push(&placement);
+        error = rank ? ranges_parse(&rank->cpus, task->cpus) : -ENOENT;
+        if (rank)
+            rank->rank = (uint32_t)task->rank;
+    }
+    if (!error)
+        binding_judge(&step->daemon->machine, &placement, out);
+}
+
+static void enlist(struct census *census, struct owner owner, int64_t rank, int64_t pid,
+                   const char *launched)
+{
+    struct placed_rank *placed = array_push(&census->owners) ? array_push(&census->ranks) : NULL;
+    if (!placed)
+        _exit(1);
+    census->owners.at[census->owners.count - 1] = owner;
+    *placed = (struct placed_rank){.rank = (uint32_t)rank, .pid = (int)pid};
+    ranges_parse(&placed->launched, launched);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    const struct mpi_rank *first = a, *second = b;
+    return first->parent != second->parent
+               ? first->parent - second->parent
+               : (first->rank > second->rank) - (first->rank < second->rank);
+}
+
+/* A script is no rank, but it can crowd one. */
+static void enlist_step(struct census *census, const struct family *family,
+                        const struct live_step *step)
+{
+    struct mpi_ranks started = {0};
+    array_each (task, &step->part.tasks)
+        if (!task->ended)
+            family_find_ranks(family, (int)task->pid, &started);
+    array_sort(&started, compare_ranks);
+    array_each (rank, &started)
+        enlist(census, (struct owner){step, *rank}, rank->rank, rank->pid, NULL);
+    array_each (task, &step->part.tasks)
+        if (!task->ended && !started.count && !step->part.proxy)
+            enlist(census, (struct owner){step}, task->rank, task->pid, task->cpus);
+    free(started.at);
+}
+
+static bool is_rank(const struct owner *owner)
+{
+    return owner->started.pid || tasks_are_ranks(owner->step);
+}
+
+/* Another user's job is not named. */
+static const char *stranger_name(const struct owner *own, const struct owner *other)
+{
+    const struct step *step = &other->step->part.step;
+    if (step->uid != own->step->part.step.uid)
+        return "another user's job";
+    if (step->job != own->step->part.step.job)
+        return text_format("your job %lld", (long long)step->job);
+    return other->started.pid ? "another mpirun's ranks"
+                              : text_format("step %s", step_name(step).text);
+}
+
+/* This is the worker: what it borrows and allocates is never freed. */
+static void judge_world(const struct census *census, size_t first, size_t end, json_object *seats,
+                        struct findings *out)
+{
+    const struct owner *own = &census->owners.at[first];
+    const struct live_step *step = own->step;
+    struct placement world = {.allocated = own->started.pid ? step->job_cpus : step->cpus,
+                              .job_cpus = step->job_cpus,
+                              .asked = own->started.pid
+                                           ? (struct asked){.overcommit = step->asked.overcommit ||
+                                                                          own->started.overcommit}
+                                           : step->asked,
+                              .launcher = own->started.launcher,
+                              .observed = true};
+    bool busy = false;
+    for (size_t i = first; i < end; i++) {
+        if (!census->ranks.at[i].pid || !array_push(&world))
+            continue;
+        world.at[world.count - 1] = census->ranks.at[i];
+        busy |= census->ranks.at[i].busy.count > 0;
+        seat_append(seats, &census->ranks.at[i]);
+    }
+    for (size_t i = 0; busy && i < census->ranks.count; i++) {
+        const struct owner *other = &census->owners.at[i];
+        if ((i >= first && i < end) || !census->ranks.at[i].busy.count ||
+            (!is_rank(other) && other->step->part.step.job == step->part.step.job) ||
+            !array_push(&world))
+            continue;
+        world.at[world.count - 1] = census->ranks.at[i];
+        world.at[world.count - 1].stranger = text_or(stranger_name(own, other), "another step");
+    }
+    binding_judge(&step->daemon->machine, &world, out);
+    free(world.at);
+}
+
+/* Prints {"worlds": [{job, restart, step, seats, findings}]}. */
+static void survey(void *context)
+{
+    struct daemon *daemon = context;
+    struct census census = {0};
+    struct family family = {0};
+    struct live_step *step;
+    bool any = false;
+    family_read(&family);
+    LIST_FOREACH (step, &daemon->steps, link)
+        enlist_step(&census, &family, step);
+    array_each (owner, &census.owners)
+        any |= is_rank(owner);
+    if (any)
+        survey_ranks(&daemon->machine, &family, daemon->survey_window, &census.ranks);
+    json_object *result = json_object_new_object(), *worlds = json_set_list(result, "worlds");
+    for (size_t first = 0, end = 0; first < census.owners.count; first = end) {
+        const struct owner *own = &census.owners.at[first];
+        auto_findings struct findings found = {0};
+        while (end < census.owners.count && census.owners.at[end].step == own->step &&
+               census.owners.at[end].started.parent == own->started.parent)
+            end++;
+        if (!is_rank(own))
+            continue;
+        json_object *world = json_append_object(worlds);
+        json_set_number(world, "job", own->step->part.step.job);
+        json_set_number(world, "restart", own->step->part.step.restart);
+        json_set_number(world, "step", own->step->part.step.id);
+        judge_world(&census, first, end, json_set_list(world, "seats"), &found);
+        json_set_findings(world, &found);
+    }
+    fputs(json_write(result), stdout);
+}
+
+/* The first finding of each code is kept: it is what the user was told. */
+static void take_world(struct live_step *step, json_object *world, bool first)
+{
+    auto_findings struct findings found = {0};
+    json_object *seats = json_list(world, "seats");
+    bool news = !step->part.seats;
+    if (!json_length(seats))
+        return;
+    if (first || news) {
+        json_drop(&step->part.seats);
+        step->part.seats = json_object_new_array();
+    }
+    json_each (seat, seats)
+        json_append(step->part.seats, json_object_get(seat));
+    json_findings(world, &found);
+    array_each (finding, &found) {
+        if (!findings_find(&step->part.findings, finding->code)) {
+            findings_copy(&step->part.findings, finding);
+            news = true;
+        }
+    }
+    if (news)
+        step_changed(step);
+}
+
+static void schedule(struct daemon *daemon)
+{
+    struct live_step *step;
+    LIST_FOREACH (step, &daemon->steps, link)
+        if (step->survey_at && !daemon->surveyor)
+            timer_hasten(daemon->survey_timer, step->survey_at - clock_steady());
+}
+
+static void on_surveyed(void *context, const struct work_done *done)
+{
+    struct daemon *daemon = context;
+    struct live_step *step, *last = NULL;
+    auto_json json_object *result = json_parse(buf_text(&done->output), done->output.length);
+    json_object *worlds = json_list(result, "worlds");
+    daemon->surveyor = NULL;
+    json_each (world, worlds) {
+        if ((step = steps_find(daemon, world)))
+            take_world(step, world, step != last);
+        last = step;
+    }
+    LIST_FOREACH (step, &daemon->steps, link) {
+        if (step->survey_begun != step->part.surveyed) {
+            step->part.surveyed = step->survey_begun;
+            step->unreported = true;
+            uplink_flush(daemon, true);
+        }
+    }
+    schedule(daemon);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct daemon *daemon = context;
+    struct live_step *step;
+    int64_t now = clock_steady();
+    bool due = false;
+    daemon->survey_window = WINDOW;
+    LIST_FOREACH (step, &daemon->steps, link) {
+        if (!step->survey_at || step->survey_at > now + SECOND / 20)
+            continue;
+        due = true;
+        if (step->survey_begun != step->survey_wanted)
+            daemon->survey_window = WINDOW_ON_REQUEST;
+        step->survey_begun = step->survey_wanted;
+        step->survey_at =
+            now + min64(max64(2 * (now - step->surveys_since), FIRST_SURVEY), RAREST_SURVEY);
+    }
+    if (due && daemon->machine.cores.count)
+        daemon->surveyor =
+            worker_call(&daemon->service, survey, SURVEY_DEADLINE, on_surveyed, daemon);
+    schedule(daemon);
+}
+
+void seats_expect(struct live_step *step)
+{
+    step->surveys_since = clock_steady();
+    step->survey_at = step->surveys_since + FIRST_SURVEY;
+    schedule(step->daemon);
+}
+
+void seats_look(struct live_step *step, int64_t request)
+{
+    step->survey_wanted = request;
+    step->survey_at = clock_steady();
+    schedule(step->daemon);
+}
+
+void seats_open(struct daemon *daemon)
+{
+    daemon->survey_timer = timer_new(&daemon->service, on_timer, daemon);
+}
+
+void seats_close(struct daemon *daemon)
+{
+    worker_cancel(daemon->surveyor);
+    event_free(daemon->survey_timer);
+}
