@@ -46,7 +46,7 @@ bool roll_end(bool failed);
 /* allocator.c: in salloc and sbatch */
 void allocator_starts(void);
 
-/* forward.c: in srun, salloc and sbatch, from init_post_opt and again from local_user_init */
+/* forward.c: in srun, salloc and sbatch, from init_post_opt */
 void forward_launch(spank_t spank);
 
 /* In local_user_init. Open MPI's mpirun starts the ranks of its own node without Slurm. True, with

@@ -143,7 +143,7 @@ static void *run(void *unused)
             voice_task_failed(&relay.voice, status,
                               &(struct message){MESSAGE_LAUNCH, relay.checked_again.data,
                                                 relay.checked_again.length},
-                              clock_steady());
+                              tasks_over, clock_steady());
         int64_t due = voice_tick(&relay.voice, clock_steady(), tasks_over);
         bool unsent = send_journal();
         if (relay.voice.hushed && !silent) {

@@ -150,12 +150,11 @@ static void look_at_agent(struct voice *voice, int64_t now)
 }
 
 void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
-                       int64_t now)
+                       bool tasks_over, int64_t now)
 {
     auto_findings struct findings confirmed = {0};
-    if (voice->failed ||
-        !(voice->launched ||
-          tasks_over)) /* another task can fail while the first is still checking */
+    /* Another task can fail while the first is still checking. */
+    if (voice->failed || !(voice->launched || tasks_over))
         return;
     voice->failed = true;
     voice->look_at = 0;

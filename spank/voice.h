@@ -35,7 +35,7 @@ struct voice {
 
 void voice_launched(struct voice *voice, const struct message *launch, int64_t now);
 void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
-                       int64_t now);
+                       bool tasks_over, int64_t now);
 void voice_hear(struct voice *voice, const struct message *message, int64_t now);
 void voice_found_daemon(struct voice *voice);
 void voice_lost_daemon(struct voice *voice);
