@@ -8,7 +8,8 @@ executable('rollcalld',
   dependencies: service, install: true, install_dir: sbin_dir)
 
 executable('rollcall-hub',
-  'hub/admin.c', 'hub/binding.c', 'hub/drainer.c', 'hub/history.c', 'hub/http.c', 'hub/inquiry.c',
+  'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
+  'hub/drainer.c', 'hub/history.c', 'hub/http.c', 'hub/inquiry.c',
   'hub/intake.c', 'hub/jobs.c', 'hub/main.c', 'hub/records.c', 'hub/roster.c', 'hub/routes.c',
   'hub/slurm.c', 'hub/status.c', 'hub/store.c', 'hub/teller.c', 'hub/untold.c', 'hub/why.c',
   dependencies: [service, dependency('libmicrohttpd', version: '>= 0.9.74'),

@@ -76,10 +76,10 @@ static bool read_rank(struct relative process, struct mpi_rank *rank)
     int64_t mpich = message_text(&variables, "MPI_LOCALRANKID")
                         ? message_number(&variables, "PMI_RANK", -1)
                         : -1;
-    *rank =
-        (struct mpi_rank){process.pid, process.parent, (uint32_t)max64(open_mpi, mpich),
-                          open_mpi >= 0 ? BY_OPEN_MPI : BY_MPICH,
-                          message_number(&variables, "OMPI_MCA_rmaps_base_oversubscribe", 0) > 0};
+    *rank = (struct mpi_rank){process.pid, process.parent, (uint32_t)max64(open_mpi, mpich),
+                              open_mpi >= 0 ? BY_OPEN_MPI : BY_MPICH,
+                              open_mpi >= 0 &&
+                                  message_number(&variables, "OMPI_MCA_mpi_oversubscribe", 0) > 0};
     return max64(open_mpi, mpich) >= 0;
 }
 

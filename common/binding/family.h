@@ -22,7 +22,7 @@ struct mpi_rank {
     int pid, parent; /* a parent's ranks are of one mpirun */
     uint32_t rank;
     enum launcher launcher;
-    bool overcommit; /* mpirun was told to oversubscribe */
+    bool overcommit; /* mpirun has oversubscribed the node, as it was allowed to */
 };
 
 struct mpi_ranks {

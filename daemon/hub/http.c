@@ -231,6 +231,7 @@ static void on_end(void *hub, struct MHD_Connection *connection, void **context,
         MHD_destroy_response(request->response);
     if (request->timer)
         event_free(request->timer);
+    canvass_free(request->canvass);
     json_object_put(request->body);
     buf_free(&request->upload);
     free(request->target);

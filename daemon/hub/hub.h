@@ -7,6 +7,7 @@
  *   drainer   runs the policy, and stores each action before it is taken
  *   jobs      steps and their parts, in the store
  *   inquiry   all the steps of a job, and their findings together
+ *   canvass   asks a job's nodes one question, and gathers their answers
  *   teller    gets each step's verdict to its user, once
  */
 #pragma once
@@ -31,8 +32,9 @@ struct request {
     json_object *body;
     int64_t arrived; /* on the steady clock */
     int waits;       /* so far */
-    int64_t asked;   /* names what it has asked of the nodes */
-    int64_t mark;    /* the handler's, from one call to the next */
+    struct canvass *canvass;
+    int64_t asked; /* names what it has asked of the nodes */
+    int64_t mark;  /* the handler's, from one call to the next */
 
     /* http.c's own. */
     struct MHD_Connection *connection;
@@ -94,6 +96,21 @@ struct drainer {
     struct names logged;
 };
 
+struct canvass {
+    bool over;
+    json_object *answers; /* a list; each has its "node" */
+    struct names silent;  /* once it is over: those that did not answer */
+
+    /* canvass.c's own. */
+    LIST_ENTRY(canvass) link;
+    int64_t id;
+    struct names nodes;
+    bool *answered;
+    struct event *timer;
+    void (*done)(void *context);
+    void *context;
+};
+
 struct hub {
     struct service service;
     struct store store;
@@ -106,6 +123,9 @@ struct hub {
     struct MHD_Daemon *server;
     struct event *server_ready, *server_timer;
     LIST_HEAD(, request) waiting[TOPIC_JOBS + 1];
+
+    LIST_HEAD(, canvass) canvasses;
+    int64_t canvass_id;
 
     TAILQ_HEAD(, watch) watches;
     void *watches_by_step;
@@ -131,6 +151,7 @@ void requests_wake(struct hub *hub, enum topic topic);
 const struct route *route_find(const char *method, const char *path, bool *path_known);
 void serve_report(struct request *request);
 void serve_heartbeat(struct request *request);
+void serve_answer(struct request *request);
 void serve_status(struct request *request);
 void serve_node(struct request *request);
 void serve_history(struct request *request);
@@ -264,6 +285,21 @@ void inquiry_free(struct inquiry *inquiry);
 /* Has the request wait for parts that are on their way. `over` if the steps are known to have
  * ended. */
 bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over);
+
+/* An order of this type about the steps that still run, and their nodes. It has `steps`, a list of
+ * job, restart and step. The caller drops it. */
+json_object *inquiry_order(const struct inquiry *inquiry, const char *type, struct names *nodes);
+
+/* canvass.c. Sends `order` to each of the nodes, which must differ. Calls `done` later, once all
+ * have answered, or after `limit` and a little more for each node. NULL if there is no memory. */
+struct canvass *canvass_begin(struct hub *hub, const struct names *nodes, json_object *order,
+                              int64_t limit, void (*done)(void *context), void *context);
+void canvass_free(struct canvass *canvass);
+
+/* True once request->canvass has the answers of the nodes that still run the inquiry's steps.
+ * Otherwise it has made the request wait, or refused it. */
+bool request_canvass(struct request *request, const struct inquiry *inquiry, const char *type,
+                     int64_t limit);
 
 /* teller.c */
 void teller_notice(struct hub *hub, int64_t key, bool troubled);

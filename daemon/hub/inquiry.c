@@ -158,3 +158,29 @@ bool inquiry_open(struct request *request, const char *job, struct inquiry *inqu
         refuse_unknown(request, job);
     return inquiry->count && !inquiry_wait(request, inquiry, false);
 }
+
+json_object *inquiry_order(const struct inquiry *inquiry, const char *type, struct names *nodes)
+{
+    auto_names struct names all = {0};
+    json_object *order = json_object_new_object(), *steps = json_set_list(order, "steps");
+    json_set_text(order, "type", type);
+    for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
+         step++) {
+        int64_t job = 0;
+        if (verdict_has_ended(&step->parts))
+            continue;
+        if (step_has_ranks(&step->parts.at[0].step))
+            hostlist_expand(&all, text_or(parts_nodelist(&step->parts), ""));
+        array_each (part, &step->parts) {
+            names_add(&all, part->node);
+            json_object *item = part->step.job == job ? NULL : json_append_object(steps);
+            job = part->step.job; /* it differs between the components of a heterogeneous step */
+            json_set_number(item, "job", job);
+            json_set_number(item, "restart", part->step.restart);
+            json_set_number(item, "step", part->step.id);
+        }
+    }
+    auto_free char *each_once = hostlist_fold(&all);
+    hostlist_expand(nodes, text_or(each_once, ""));
+    return order;
+}

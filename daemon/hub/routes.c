@@ -4,6 +4,7 @@
 static const struct route routes[] = {
     {"POST", "/v1/report", FOR_NODES, serve_report},
     {"POST", "/v1/heartbeat", FOR_NODES, serve_heartbeat},
+    {"POST", "/v1/answer", FOR_NODES, serve_answer},
     {"GET", "/v1/status", FOR_USERS, serve_status},
     {"GET", "/v1/node", FOR_USERS, serve_node},
     {"GET", "/v1/history", FOR_USERS, serve_history},

@@ -6,7 +6,7 @@
  *   steps     what is known of each step; launch and ending judge those two moments
  *   seats     where each step's ranks run: at launch, and by a survey now and then
  *   speech    who tells a step's user what
- *   uplink    the two requests to the hub: one reports, one waits for orders
+ *   uplink    the requests to the hub: one reports, one waits for orders, one answers them
  *   spool     events that the hub has yet to acknowledge
  */
 #pragma once
@@ -71,7 +71,8 @@ struct channel {
 struct uplink {
     CURLM *multi;
     struct event *timer;
-    struct channel reports, orders;
+    struct channel reports, orders, answers;
+    struct names unsent; /* answers, as JSON */
     size_t batch, batch_limit;
     int64_t backoff;
     bool down; /* the last request failed */
@@ -179,6 +180,10 @@ void uplink_close(struct daemon *daemon);
 
 /* Takes over the event, and returns its number. */
 int64_t uplink_queue(struct daemon *daemon, const char *type, json_object *event);
+
+/* Answers the order that had this `request`. Takes over the answer, which is tried once and not
+ * spooled. */
+void uplink_answer(struct daemon *daemon, int64_t request, json_object *answer);
 
 /* A healthy job's news can wait, and travel with the next. */
 void uplink_flush(struct daemon *daemon, bool urgent);

@@ -8,6 +8,7 @@
 
 #define URGENT_DELAY 10 /* lets the news of one moment travel together */
 #define LAZY_DELAY (1 * SECOND)
+#define MAX_UNSENT 8
 #define FIRST_BACKOFF 200
 
 static void finish(struct daemon *daemon, struct channel *channel, int error);
@@ -17,8 +18,10 @@ static void collect(struct daemon *daemon)
     struct uplink *uplink = &daemon->uplink;
     int left;
     for (CURLMsg *done; (done = curl_multi_info_read(uplink->multi, &left));) {
-        struct channel *channel =
-            done->easy_handle == uplink->reports.call.curl ? &uplink->reports : &uplink->orders;
+        struct channel *channel = done->easy_handle == uplink->reports.call.curl ? &uplink->reports
+                                  : done->easy_handle == uplink->orders.call.curl
+                                      ? &uplink->orders
+                                      : &uplink->answers;
         CURLcode result = done->data.result;
         curl_multi_remove_handle(uplink->multi, done->easy_handle);
         finish(daemon, channel, call_finish(&channel->call, &daemon->service.config, result));
@@ -112,6 +115,28 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
     start(daemon, &daemon->uplink.orders, "/v1/heartbeat", json_write(body), wait + HUB_DEADLINE);
 }
 
+static void send_answer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct daemon *daemon = context;
+    struct names *unsent = &daemon->uplink.unsent;
+    if (daemon->uplink.answers.busy || !unsent->count)
+        return;
+    auto_free char *body = unsent->at[0];
+    memmove(unsent->at, unsent->at + 1, --unsent->count * sizeof *unsent->at);
+    start(daemon, &daemon->uplink.answers, "/v1/answer", body, HUB_DEADLINE);
+}
+
+void uplink_answer(struct daemon *daemon, int64_t request, json_object *answer)
+{
+    json_set_text(answer, "node", daemon->name);
+    json_set_number(answer, "request", request);
+    if (answer && daemon->uplink.unsent.count < MAX_UNSENT)
+        names_add(&daemon->uplink.unsent, json_write(answer));
+    json_object_put(answer);
+    timer_set(daemon->uplink.answers.timer, 0);
+}
+
 static void obey(struct daemon *daemon, json_object *reply)
 {
     json_object *orders = json_list(reply, "orders");
@@ -168,6 +193,10 @@ static void finish(struct daemon *daemon, struct channel *channel, int error)
     bool unfit = is_report && error == -EREMOTEIO &&
                  (channel->call.status == 400 || channel->call.status == 413);
     channel->busy = false;
+    if (channel == &uplink->answers) {
+        timer_set(channel->timer, 0);
+        return;
+    }
     uplink->down = error && !unfit;
     if (uplink->down) {
         if (!was_down)
@@ -229,6 +258,7 @@ int uplink_open(struct daemon *daemon)
     uplink->batch_limit = MAX_REPORT_EVENTS;
     uplink->timer = timer_new(&daemon->service, on_socket_ready, daemon);
     uplink->reports.timer = timer_new(&daemon->service, send_report, daemon);
+    uplink->answers.timer = timer_new(&daemon->service, send_answer, daemon);
     uplink->orders.timer = timer_new(&daemon->service, send_heartbeat, daemon);
     timer_set(uplink->orders.timer, 2 * URGENT_DELAY);
     return 0;
@@ -237,7 +267,8 @@ int uplink_open(struct daemon *daemon)
 void uplink_close(struct daemon *daemon)
 {
     struct uplink *uplink = &daemon->uplink;
-    struct channel *channels[] = {&uplink->reports, &uplink->orders};
+    struct channel *channels[] = {&uplink->reports, &uplink->orders, &uplink->answers};
+    names_free(&uplink->unsent);
     for (size_t i = 0; i < COUNT(channels); i++) {
         if (channels[i]->busy)
             curl_multi_remove_handle(uplink->multi, channels[i]->call.curl);
