@@ -1,6 +1,5 @@
 /* Masks that differ from what --cpu-bind, --cpus-per-task or --hint asked for. */
 #include <ctype.h>
-#include <stdio.h>
 
 #include "binding/judge.h"
 
@@ -46,13 +45,14 @@ static int64_t groups_under(const struct judge *judge, const uint64_t *cores, en
 {
     int64_t count = 0;
     int last = -1;
-    for (size_t i = 0; i < judge->machine->cores.count; i++) {
-        const struct core *core = &judge->machine->cores.at[i];
-        int group = !bits_has(cores, i)      ? last
-                    : grain == GRAIN_SOCKETS ? core->package
-                                             : core->domain;
-        count += group != last && group >= 0;
-        last = group;
+    for (size_t i = 0; i < judge->words; i++) {
+        for (uint64_t left = cores[i]; left; left &= left - 1) {
+            const struct core *core =
+                &judge->machine->cores.at[i * WORD_BITS + (size_t)__builtin_ctzll(left)];
+            int group = grain == GRAIN_SOCKETS ? core->package : core->domain;
+            count += group != last && group >= 0;
+            last = group;
+        }
     }
     return count;
 }
@@ -77,17 +77,17 @@ PRINTF(4)
 static void complain(struct complaint *complaint, const struct placed_rank *rank,
                      const char *advice, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
     if (!complaint->ranks.count) {
-        int length =
-            snprintf(complaint->first, sizeof complaint->first, "rank %u is on %.100s, but ",
-                     rank->rank, counted("CPU", &rank->cpus).text);
-        vsnprintf(complaint->first + length, sizeof complaint->first - (size_t)length, format,
-                  arguments);
+        auto_buf struct buf text = {0};
+        va_list arguments;
+        buf_printf(&text, "rank %u is on %.100s, but ", rank->rank,
+                   counted("CPU", &rank->cpus).text);
+        va_start(arguments, format);
+        buf_vprintf(&text, format, arguments);
+        va_end(arguments);
+        text_set(complaint->first, buf_text(&text));
         complaint->advice = advice;
     }
-    va_end(arguments);
     ranges_add(&complaint->ranks, rank->rank, rank->rank);
 }
 
@@ -107,15 +107,18 @@ static void judge_launch(const struct judge *judge, struct complaint *complaint)
                   asked->cpus_per_task * (int64_t)placement->count <=
                       (int64_t)ranges_size(placement->job_cpus.count ? &placement->job_cpus
                                                                      : &placement->allocated);
+    bool too_wide = false;
     array_each (rank, placement) {
         auto_ranges struct ranges listed = {0};
         const uint64_t *cores = cores_of(judge, rank);
+        if (rank == placement->at || !ranges_equal(&rank->cpus, &rank[-1].cpus))
+            too_wide = !unbound && !asked->overcommit && is_too_wide(judge, rank, grain);
         if (list)
             take_item(list, &item, masks, &listed);
         if (listed.count && !ranges_equal(&listed, &rank->cpus))
             complain(complaint, rank, unheeded, "--cpu-bind asked for %.100s",
                      counted("CPU", &listed).text);
-        else if (!unbound && !asked->overcommit && is_too_wide(judge, rank, grain))
+        else if (too_wide)
             complain(complaint, rank, unheeded, "--cpu-bind=%s was asked for",
                      text_or(text_after(strchr(asked->bind, ','), ","), asked->bind));
         else if (counts && (int64_t)ranges_size(&rank->cpus) < asked->cpus_per_task)
@@ -134,9 +137,10 @@ static void judge_launch(const struct judge *judge, struct complaint *complaint)
 /* A program may spread its threads within its mask as it likes. */
 static void judge_later(const struct judge *judge, struct complaint *complaint)
 {
+    if (asked_grain(&judge->placement->asked) < GRAIN_LIST)
+        return;
     array_each (rank, judge->placement)
-        if (asked_grain(&judge->placement->asked) >= GRAIN_LIST && !rank->stranger &&
-            rank->launched.count &&
+        if (!rank->stranger && rank->launched.count &&
             ranges_overlap(&rank->cpus, &rank->launched) < ranges_size(&rank->cpus))
             complain(complaint, rank,
                      "It was moved after the launch: look for taskset, numactl, GOMP_CPU_AFFINITY, "

@@ -35,6 +35,8 @@ static size_t domains_under(const struct geography *map, const uint64_t *cores,
 static bool can_wander(const struct geography *map, const struct placed_rank *rank)
 {
     array_each (thread, &rank->busy) {
+        if (ranges_equal(&thread->cpus, &rank->cpus))
+            return domains_under(map, cores_of(map->judge, rank), NULL, NULL) > 1;
         uint64_t cores[MAX_WORDS] = {0};
         put_cores(map->judge->machine, &thread->cpus, cores);
         if (domains_under(map, cores, NULL, NULL) > 1)
@@ -47,7 +49,7 @@ static bool can_wander(const struct geography *map, const struct placed_rank *ra
 static bool would_fit(const struct geography *map, size_t width, const size_t *at_least)
 {
     size_t room = 0;
-    for (size_t i = 0; i < map->judge->machine->domains.count; i++)
+    for (size_t i = 0; width && i < map->judge->machine->domains.count; i++)
         room += bits_common(cores_in(map, i), map->judge->allocated, map->judge->words) / width;
     return room >= at_least[width];
 }
