@@ -37,6 +37,7 @@ subdir('spank')
 subdir('daemon')
 subdir('cli')
 subdir('etc')
+subdir('tests/bench')
 if get_option('unit_tests')
   subdir('tests/unit')
 endif

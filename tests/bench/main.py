@@ -7,6 +7,7 @@ import subprocess
 import sys
 from typing import Callable, Iterable, NamedTuple
 
+import binding
 import fault_to_drain
 import launch
 import launch_calls
@@ -23,6 +24,7 @@ class Benchmark(NamedTuple):
 BENCHMARKS = [
     Benchmark("launch", launch.measure, "srun's time with the plugin, against without"),
     Benchmark("launch-calls", launch_calls.measure, "filesystem calls that a launch adds"),
+    Benchmark("binding", binding.measure, "CPU time to judge a node with 512 ranks"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
 ]
 

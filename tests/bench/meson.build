@@ -1,0 +1,1 @@
+executable('judge-time', 'judge_time.c', dependencies: common)
