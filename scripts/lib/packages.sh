@@ -5,12 +5,12 @@
 {
     build_packages=(gcc libc6-dev meson ninja-build pkg-config libslurm-dev libmunge-dev libssl-dev
         libhwloc-dev libcurl4-openssl-dev libjson-c-dev libsqlite3-dev libmicrohttpd-dev
-        libevent-dev libconfuse-dev libelf-dev)
+        libevent-dev libconfuse-dev libelf-dev libdw-dev)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
-    mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev)
-    bench_packages=(python3 strace)
+    mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)
+    bench_packages=(python3 strace elfutils hpcc)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
-        hwloc-nox sqlite3 numactl fuse3 libfuse3-dev curl)
+        hwloc-nox sqlite3 numactl fuse3 libfuse3-dev curl python3-mpi4py)
 }
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.
