@@ -52,7 +52,7 @@ struct live_step {
     struct supply supply;
     bool job_was_here, others_were_here, uses_fabric;
     int64_t rank_offset; /* in a later component of a heterogeneous step */
-    struct event *roll_timer;
+    struct event *roll_timer, *compare_timer;
     int64_t guests_at; /* when its job has used up its allowance of guest launches */
 
     int verdicts_due;

@@ -2,7 +2,8 @@
 #include "base/clock.h"
 #include "node.h"
 
-/* The hub compares the nodes' builds once a step has lasted this long. */
+/* The hub compares the nodes' builds once a step has lasted this long. One that has ended by then
+ * cannot be spoken to, and its report would only take CPU from its own exit. */
 #define COMPARE_AFTER 100
 
 void step_report(struct live_step *step)
@@ -58,12 +59,24 @@ static void on_roll_timer(evutil_socket_t fd, short what, void *step)
     launch_call_roll(step);
 }
 
+static void on_compare_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct live_step *step = context;
+    bool running = false;
+    array_each (task, &step->part.tasks)
+        running |= !task->ended;
+    if (running)
+        uplink_flush_within(step->daemon, 0);
+}
+
 static int hear_open(struct live_step *step, const struct message *message)
 {
     const struct step *own = &step->part.step;
     step_read(&step->part.step, message);
     step->roll_timer = evtimer_new(step->daemon->service.base, on_roll_timer, step);
-    step->opened = own->job > 0 && step->roll_timer;
+    step->compare_timer = evtimer_new(step->daemon->service.base, on_compare_timer, step);
+    step->opened = own->job > 0 && step->roll_timer && step->compare_timer;
     if (!step->opened)
         return -EBADMSG;
     launch_prepare(step);
@@ -94,8 +107,10 @@ static void hear_launch(struct live_step *step, const struct message *message)
                     step_has_ranks(&step->part.step) ? speech_owes_report(step)
                                                      : is_unwell(step->daemon));
     seats_expect(step);
-    if (step->part.builds.count)
+    if (step->part.proxy) /* its job can be told after the step has ended */
         uplink_flush_within(step->daemon, COMPARE_AFTER);
+    else if (step->part.builds.count)
+        timer_set(step->compare_timer, COMPARE_AFTER);
 }
 
 /* srun asks the hub about a failed step. For a failed script nobody does, so it waits. */
@@ -186,6 +201,8 @@ void step_gone(struct live_step *step)
     }
     if (step->roll_timer)
         event_free(step->roll_timer);
+    if (step->compare_timer)
+        event_free(step->compare_timer);
     part_free(part);
     findings_free(&step->supply.links);
     findings_free(&step->fresh);
