@@ -53,7 +53,7 @@ enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths, bool has_ranks)
     snprintf(path, sizeof path, "/proc/%d/stat", agent);
     if (file_read_line(AT_FDCWD, path, stat, sizeof stat) < 0)
         return AGENT_OTHERWISE;
-    if (strstr(stat, "(slurmstepd)") || !(has_ranks || has_lost_a_child(stat)))
+    if (strstr(stat, "(slurmstepd") || !(has_ranks || has_lost_a_child(stat)))
         return AGENT_UNDECIDED;
     snprintf(path, sizeof path, "/proc/%d/environ", agent);
     if (file_read(AT_FDCWD, path, MAX_KERNEL_FILE_BYTES, &variables) < 0 || !variables.length)

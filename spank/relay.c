@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -249,6 +250,8 @@ bool relay_launch(const struct buf *fields)
     if (send(relay.task_end, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ||
         !relay.strict)
         return true;
+    /* proctrack/linuxproc spares whatever bears slurmstepd's own name when it kills a step. */
+    prctl(PR_SET_NAME, "slurmstepd-held");
     if (fd_wait(relay.task_end, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) == 0)
         recv(relay.task_end, &answer, 1, MSG_DONTWAIT);
     /* Stay until the step is killed, so that this node can still tell the user why. */

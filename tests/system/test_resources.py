@@ -33,6 +33,8 @@ def test_a_fragmented_pool_concerns_mpi_between_nodes_alone(pair):
 
     strict = pair.srun("-N2", "--rollcall=strict", *MPI)
     assert (strict.told, strict.out) == (["launch.fabric"], "") and strict.status
+    # A task that the kill does not reach gives up by itself, seconds later.
+    assert "Exited with exit code" not in strict.err, strict
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
