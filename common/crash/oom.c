@@ -92,10 +92,12 @@ static const struct oom_kill *find_kill(const struct part *part, const struct ta
     const struct oom_kill *found = NULL;
     for (size_t i = 0; i < COUNT(log->kills) && i < log->kill_count; i++) {
         const struct oom_kill *kill = &log->kills[i];
+        /* What is read as a step opens bears its starting time. That is mostly older news, but a
+         * daemon that is slow to hear of the step finds the step's own kills there too. */
+        if (kill->pid == task->pid && kill->time >= part->step.started)
+            return kill;
         if (kill->time <= part->step.started)
             continue;
-        if (kill->pid == task->pid)
-            return kill;
         bool recent = task->ended - kill->time < WRAPPER_DELAY;
         if (recent && (kill->job ? kill->job == part->step.job && (by_wrapper || part->proxy)
                                  : by_wrapper && (kill->uid < 0 || kill->uid == part->step.uid)))

@@ -83,3 +83,16 @@ TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
     assert_int_equal(finding_evidence(&found.at[0], "limit_bytes")->number, 4 * MB);
     assert_int_equal(finding_evidence(&found.at[0], "peak_bytes")->number, 4190208);
 }
+
+TEST(test_a_kill_that_is_read_as_its_step_opens_is_known_by_its_pid)
+{
+    struct part part = {.step = {.job = 12, .uid = 5, .started = 1000}};
+    struct klog log = {.kills = {{.time = 1000, .pid = 77}}, .kill_count = 1};
+    struct task task = {.pid = 78, .status = SIGKILL};
+    auto_findings struct findings found = {0};
+    oom_judge(&part, &task, &log, &(struct memory_group){0}, &found);
+    assert_int_equal(found.count, 0);
+    task.pid = 77;
+    oom_judge(&part, &task, &log, &(struct memory_group){0}, &found);
+    assert_int_equal(found.count, 1);
+}
