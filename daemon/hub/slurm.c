@@ -44,7 +44,8 @@ bool slurm_notify(struct hub *hub, int64_t job, const char *lines)
     /* salloc puts its own name before the first line, and ends the last. */
     auto_free char *text = text_format("about job %s:\n%.*s", id,
                                        (int)min64((int64_t)strlen(lines) - 1, 64 * KB), lines);
-    char *argv[] = {SLURM_BIN_DIR "/scontrol", "notify", id, text, NULL};
+    char scontrol[] = SLURM_BIN_DIR "/scontrol";
+    char *argv[] = {scontrol, "notify", id, text, NULL};
     if (!text || hub->slurm.notices >= MAX_NOTICES ||
         !worker_run(&hub->service, argv, "", SLURM_DEADLINE, on_notified, hub))
         return false;

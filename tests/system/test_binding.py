@@ -112,7 +112,8 @@ def test_another_users_job_on_the_same_core_is_not_named(cluster):
 
 
 def test_a_step_that_does_not_inherit_its_cpus_per_task_is_told(cluster):
-    job = cluster.sbatch("-n1", "-c2", script="env -u SRUN_CPUS_PER_TASK srun --cpu-bind=cores true")
+    job = cluster.sbatch("-n1", "-c2",
+                         script="env -u SRUN_CPUS_PER_TASK srun --cpu-bind=cores true")
     inherits = cluster.run("srun", "-V").ok().out.split()[-1] >= "23.11"
     assert job.told == ([] if inherits else ["binding.not-as-asked"]), job
     assert cluster.sbatch("-n1", "-c2", script="srun -c2 --cpu-bind=cores true").ok().err == ""
