@@ -83,7 +83,7 @@ def test_ranks_that_rebind_themselves_onto_one_core_are_found(cluster):
     ("mpiexec.mpich -bind-to core ./threads-mpich", "binding.ok"),
     ("mpiexec.mpich -bind-to user:0,0 ./threads-mpich", "binding.shared-core")])
 def test_ranks_under_mpirun_get_a_verdict(cluster, launcher, code):
-    answer, _ = surveyed(cluster, ["salloc", "-N2", "-n4", *launcher.split()], 4, ONE)
+    answer, _ = surveyed(cluster, ["salloc", "-wn[1-2]", "-n4", *launcher.split()], 4, ONE)
     assert answer.codes == [code]
     layout, = answer["steps"][0]["layouts"]
     assert (layout["nodes"], [row["ranks"] for row in layout["rows"]]) == ("n[1-2]", ["0,2", "1,3"])

@@ -78,10 +78,11 @@ def test_a_job_that_meets_its_own_limit_is_told_the_limit_and_the_peak(cluster):
 
 
 def test_a_node_that_runs_out_is_told_from_a_jobs_limit(cluster):
-    job = cluster.srun(*on_rank(0, log(f"Out of memory: {KILLED}") + "; kill -KILL $$"),
-                       user="root")
-    assert job.told == ["crash.oom"] and "the node ran out" in job.said[0], job
-    assert cluster.why().finding("crash.oom")["blame"] == "node"
+    killed_at_1_gb = on_rank(0, log(f"Out of memory: {KILLED}") + "; kill -KILL $$")
+    for grant, blame in (("--mem=4G", "node"), ("--mem=500M", "job")):
+        job = cluster.srun(grant, *killed_at_1_gb, user="root")
+        assert job.told == ["crash.oom"] and "the node ran out" in job.said[0], job
+        assert cluster.why().finding("crash.oom")["blame"] == blame
     assert cluster.drained() == set()
 
 
