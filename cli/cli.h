@@ -20,6 +20,7 @@ struct invocation {
     const char *values[MAX_OPTIONS]; /* by row of `options`; "" for a switch that was given */
     char **arguments;
     int argument_count;
+    bool as_json;
 
     json_object *result;
     enum status status; /* STATUS_FAIL is worked out from the findings */
@@ -37,7 +38,7 @@ struct command {
 
 extern const struct command check_command, status_command, node_command, history_command,
     why_command, drain_command, resume_command, mute_command, preflight_command, untold_command,
-    binding_command;
+    watch_command, binding_command;
 
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);

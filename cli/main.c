@@ -1,9 +1,9 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &why_command,    &binding_command, &preflight_command, &check_command,
-    &status_command, &node_command,    &history_command,   &drain_command,
-    &resume_command, &mute_command,    &untold_command,
+    &why_command,   &watch_command,  &binding_command, &preflight_command,
+    &check_command, &status_command, &node_command,    &history_command,
+    &drain_command, &resume_command, &mute_command,    &untold_command,
 };
 
 enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };
@@ -106,7 +106,7 @@ static void read_options(struct invocation *call, int argc, char **argv)
                 command->usage);
 }
 
-static enum status finish(struct invocation *call, bool as_json)
+static enum status finish(struct invocation *call)
 {
     auto_findings struct findings findings = {0};
     auto_buf struct buf lines = {0};
@@ -114,7 +114,7 @@ static enum status finish(struct invocation *call, bool as_json)
     if (!json_list(call->result, "findings"))
         json_set_list(call->result, "findings");
     json_findings(call->result, &findings);
-    if (as_json) {
+    if (call->as_json) {
         puts(json_write(call->result));
     } else if (!error && call->command) {
         call->command->show(call);
@@ -151,7 +151,7 @@ int main(int argc, char **argv)
         return STATUS_WELL;
     }
 
-    struct invocation call = {.result = json_object_new_object()};
+    struct invocation call = {.as_json = as_json, .result = json_object_new_object()};
     choose_command(&call, argv[wants_help ? 2 : 1]);
     if (call.command && wants_help) {
         print_help(call.command);
@@ -161,7 +161,7 @@ int main(int argc, char **argv)
         read_options(&call, argc - 1, argv + 1);
     if (call.command && !call.status)
         call.command->run(&call);
-    enum status status = finish(&call, as_json);
+    enum status status = finish(&call);
     json_object_put(call.result);
     return (int)status;
 }

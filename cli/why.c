@@ -19,6 +19,14 @@ static void show_step(json_object *step)
     putchar('\n');
     if (json_text(step, "ending"))
         printf("  %s\n", shown(step, "ending"));
+    json_object *events = json_list(step, "node_events");
+    if (events)
+        puts("  MPI progress was not watched: the program has not called MPI, or has no tracker");
+    json_each (item, events) {
+        char sentence[512];
+        text_set(sentence, json_item_text(item));
+        printf("  on its nodes: %s\n", sentence);
+    }
     json_object *ruled_out = json_list(step, "ruled_out");
     json_each (item, ruled_out) {
         char sentence[512];

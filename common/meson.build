@@ -26,6 +26,8 @@ common = declare_dependency(
     'binding/survey.c',
     'config/keys.c', 'config/modules.c', 'config/parse.c',
     'crash/cpu.c', 'crash/death.c', 'crash/klog.c', 'crash/oom.c',
+    'hang/activity.c', 'hang/course.c', 'hang/graph.c', 'hang/judge.c', 'hang/picture.c', 'hang/reading.c',
+    'hang/waits.c', 'hang/words.c', 'hang/world.c',
     'health/bigphys.c', 'health/check.c', 'health/ecc.c', 'health/fabric.c', 'health/leftovers.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
     'health/shm.c', 'health/standing.c', 'health/tree.c',

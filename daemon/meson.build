@@ -3,7 +3,8 @@ service = declare_dependency(
 
 executable('rollcalld',
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/launch.c', 'node/listener.c',
-  'node/main.c', 'node/monitor.c', 'node/seats.c', 'node/speech.c',
+  'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
+  'node/speech.c',
   'node/spool.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 
@@ -11,7 +12,8 @@ executable('rollcall-hub',
   'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/drainer.c', 'hub/history.c', 'hub/http.c', 'hub/inquiry.c',
   'hub/intake.c', 'hub/jobs.c', 'hub/main.c', 'hub/records.c', 'hub/roster.c', 'hub/routes.c',
-  'hub/slurm.c', 'hub/status.c', 'hub/store.c', 'hub/teller.c', 'hub/untold.c', 'hub/why.c',
+  'hub/slurm.c', 'hub/status.c', 'hub/store.c', 'hub/teller.c', 'hub/untold.c',
+  'hub/vigil.c', 'hub/watch.c', 'hub/why.c',
   dependencies: [service, dependency('libmicrohttpd', version: '>= 0.9.74'),
                  dependency('sqlite3', version: '>= 3.35')],
   install: true, install_dir: sbin_dir)

@@ -5,11 +5,12 @@
 #include "plugin.h"
 
 static const char *const modes[] = {"off", "warn", "strict"};
+static const char *const hang_ways[] = {"report", "cancel", "off"};
 static const char *const switches[] = {"off", "on", "0", "1", "no", "yes", "false", "true"};
 
 static int on_option(int row, const char *argument, int remote);
 
-enum { OPTION_MODE, OPTION_REPORT };
+enum { OPTION_MODE, OPTION_REPORT, OPTION_HANG };
 
 static struct option_row {
     struct spank_option spank;
@@ -37,6 +38,16 @@ static struct option_row {
      switches,
      COUNT(switches),
      0,
+     -1},
+    {{"rollcall-hang", "report|cancel|off",
+      "Say when the job hangs (report, the default), also end an MPI run that is proven stuck "
+      "(cancel), or do not watch (off). Also $ROLLCALL_HANG.",
+      1, OPTION_HANG, on_option},
+     "ROLLCALL_HANG",
+     "SLURM_ROLLCALL_HANG",
+     hang_ways,
+     COUNT(hang_ways),
+     HANG_REPORT,
      -1},
 };
 
@@ -99,7 +110,7 @@ static int choice(const struct option_row *row, char *const *env)
 
 struct options options_in_force(char *const *env)
 {
-    struct options options = {choice(&rows[OPTION_MODE], env),
+    struct options options = {choice(&rows[OPTION_MODE], env), choice(&rows[OPTION_HANG], env),
                               choice(&rows[OPTION_REPORT], env) % 2};
     if (text_parse_duration(text_or(env_get(env, "SLURM_ROLLCALL_CHECK_IN"), ""),
                             &options.check_in) < 0)

@@ -17,8 +17,11 @@
 
 enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
 
+enum on_hang { HANG_REPORT, HANG_CANCEL, HANG_OFF };
+
 struct options {
     enum mode mode;
+    enum on_hang hang;
     bool report;
     int64_t check_in;
 };
@@ -61,6 +64,9 @@ void remote_step_closes(void);
 
 /* NULL if Rollcall leaves this step alone. */
 const struct step *remote_step(void);
+
+/* preload.c: `step` is NULL if it is to have no tracker. */
+void preload_arrange(spank_t spank, const struct step *step, const char *socket_path);
 
 /* task.c: in a task, as the user, just before exec */
 void task_starts(spank_t spank);

@@ -125,8 +125,14 @@ void remote_step_opens(spank_t spank, const char *socket_path)
     spank_get_item(spank, S_JOB_ENV, &env);
     struct options options = options_in_force(env);
     step.id = number(spank, S_JOB_STEPID);
-    if (watched || options.mode == MODE_OFF || step.id >= STEP_EXTERN)
+    if (watched || step.id >= STEP_EXTERN)
         return;
+    if (options.mode == MODE_OFF) {
+        preload_arrange(spank, NULL, socket_path);
+        return;
+    }
+    step.hang_cancel = options.hang == HANG_CANCEL;
+    step.hang_off = options.hang == HANG_OFF;
     step.strict = options.mode == MODE_STRICT;
     step.report = options.report;
     step.check_in = options.check_in;
@@ -136,6 +142,7 @@ void remote_step_opens(spank_t spank, const char *socket_path)
     step_write(&step, &fields);
     describe_binding(spank, env, &fields);
     watched = relay_start(&step, socket_path, &fields) == 0;
+    preload_arrange(spank, step.hang_off ? NULL : &step, socket_path);
 }
 
 void remote_task_forked(spank_t spank)

@@ -31,7 +31,8 @@ struct config {
     int64_t hold, drain_limit, drain_rate, module_window;
 
     int64_t messages, tracker, clean_up;
-    char *message_partitions, *message_users;
+    char *message_partitions, *message_users, *tracker_partitions, *tracker_users;
+    int64_t stall_after, cancel_hung;
 
     int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
     struct amount memory_min;

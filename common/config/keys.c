@@ -31,7 +31,12 @@ const struct config_key config_keys[] = {
     {KEY(messages, KEY_SWITCH), "on"},
     {KEY(message_partitions, KEY_TEXT)},
     {KEY(message_users, KEY_TEXT)},
+
     {KEY(tracker, KEY_SWITCH), "off"},
+    {KEY(tracker_partitions, KEY_TEXT)},
+    {KEY(tracker_users, KEY_TEXT)},
+    {KEY(stall_after, KEY_DURATION), "2m", 3 * SECOND, DAY},
+    {KEY(cancel_hung, KEY_SWITCH), "off"},
 
     {KEY(check_interval, KEY_DURATION), "4s", 200, HOUR},
     {KEY(memory_min, KEY_AMOUNT), "10%"},

@@ -300,3 +300,35 @@ void death_judge(const struct parts *parts, const struct surroundings *around, s
     ranges_free(&toll.culprits);
     names_free(&toll.nodes);
 }
+
+/* Seen as a step of its own, whose tasks are those ranks. */
+static void add_view(struct parts *view, const struct part *part)
+{
+    struct part *copy = array_push(view);
+    if (!copy)
+        return;
+    *copy = *part;
+    copy->tasks = part->lost;
+    copy->proxy = copy->step.id = 0;
+    copy->step.task_count = part->lost_among;
+}
+
+bool death_judge_mpirun(const struct parts *parts, const struct surroundings *around,
+                        struct findings *out)
+{
+    const struct part *script = around->script;
+    struct parts view = {0};
+    size_t before = out->count;
+    bool doomed = false;
+    array_each (part, parts) {
+        doomed |= part->launch == LAUNCH_FAILED;
+        if (part->lost.count && (step_has_ranks(&part->step) || !part->lost_spread))
+            add_view(&view, part);
+    }
+    if (view.count && script && script->lost.count && script->lost_world == view.at[0].lost_world)
+        add_view(&view, script);
+    if (view.count && !doomed && !findings_find(out, "crash.oom"))
+        death_judge(&view, around, out);
+    free(view.at);
+    return out->count > before;
+}

@@ -19,6 +19,10 @@ int death_signal(int64_t status);
 void death_judge(const struct parts *parts, const struct surroundings *around,
                  struct findings *out);
 
+/* The same for the ranks that mpirun started under these parts. True if it found a crash. */
+bool death_judge_mpirun(const struct parts *parts, const struct surroundings *around,
+                        struct findings *out);
+
 /* For a step that was ended by a signal that is no proof of a crash: a sentence on it. The caller
  * frees it. Otherwise NULL. */
 char *death_by_request(const struct parts *parts);

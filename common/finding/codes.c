@@ -34,6 +34,14 @@ const struct code codes[] = {
     {"binding.remote-memory", .meaning = "a rank's memory is far from its CPUs"},
     {"binding.not-as-asked", .meaning = "a rank's CPUs are not those that were asked for"},
 
+    {"hang.deadlock", .meaning = "ranks wait for each other, and never can go on"},
+    {"hang.dead-rank", .meaning = "ranks wait for one that has died"},
+    {"hang.stalled", .meaning = "no rank makes progress"},
+    {"hang.blocked-io", .meaning = "a rank is blocked in a filesystem"},
+    {"hang.stopped", .meaning = "a rank has been stopped by a signal"},
+    {"hang.waiting", .meaning = "ranks wait for one that may yet come"},
+    {"hang.recovered", .meaning = "a job that was stuck has gone on"},
+
     {"memory.low", "little memory is available", .check = "memory"},
     {"memory.ecc", "the memory has had an uncorrected error", .check = "ecc"},
     {"bigphys.low", "the bigphys pool is too small", .check = "bigphys", .shared = "bigphys"},

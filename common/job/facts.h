@@ -15,4 +15,5 @@ struct node_facts {
 struct surroundings {
     struct node_facts (*node)(void *context, const char *name);
     void *context;
+    const struct part *script; /* the job's batch step, if mpirun has ranks there too */
 };

@@ -12,10 +12,11 @@ static const struct {
     size_t offset;
     int64_t standard; /* left out of the JSON */
 } numbers[] = {
-    {NUMBER(ended)},          {NUMBER(libraries)}, {NUMBER(mpi)},
-    {NUMBER(proxy)},          {NUMBER(guest)},     {NUMBER(memory_available), -1},
-    {NUMBER(overcommit), -1}, {NUMBER(alive_at)},  {NUMBER(holding)},
-    {NUMBER(resumed)},        {NUMBER(surveyed)},
+    {NUMBER(ended)},          {NUMBER(libraries)},  {NUMBER(mpi)},
+    {NUMBER(proxy)},          {NUMBER(guest)},      {NUMBER(memory_available), -1},
+    {NUMBER(overcommit), -1}, {NUMBER(alive_at)},   {NUMBER(holding)},
+    {NUMBER(resumed)},        {NUMBER(surveyed)},   {NUMBER(tracked)},
+    {NUMBER(lost_world)},     {NUMBER(lost_among)}, {NUMBER(lost_spread)},
 };
 
 struct label part_world(const struct part *part)
@@ -23,6 +24,32 @@ struct label part_world(const struct part *part)
     struct label world;
     snprintf(world.text, sizeof world.text, "step-%s", step_id_name(part->step.id).text);
     return world;
+}
+
+static void tasks_to_json(const struct tasks *tasks, json_object *list)
+{
+    array_each (task, tasks) {
+        json_object *item = json_append_object(list);
+        json_set_number(item, "rank", task->rank);
+        json_set_text(item, "cpus", task->cpus);
+        if (task->ended) {
+            json_set_number(item, "status", task->status);
+            json_set_number(item, "ended", task->ended);
+        }
+    }
+}
+
+static void tasks_from_json(struct tasks *tasks, json_object *list)
+{
+    json_each (item, list) {
+        struct task *task = array_push(tasks);
+        if (!task)
+            continue;
+        task->rank = json_number(item, "rank", 0);
+        task->status = json_number(item, "status", 0);
+        task->ended = json_number(item, "ended", 0);
+        text_replace(&task->cpus, json_text(item, "cpus"));
+    }
 }
 
 void part_to_json(const struct part *part, json_object *object)
@@ -35,16 +62,9 @@ void part_to_json(const struct part *part, json_object *object)
         if (value != numbers[i].standard)
             json_set_number(object, numbers[i].name, value);
     }
-    json_object *tasks = json_set_list(object, "tasks");
-    array_each (task, &part->tasks) {
-        json_object *item = json_append_object(tasks);
-        json_set_number(item, "rank", task->rank);
-        json_set_text(item, "cpus", task->cpus);
-        if (task->ended) {
-            json_set_number(item, "status", task->status);
-            json_set_number(item, "ended", task->ended);
-        }
-    }
+    tasks_to_json(&part->tasks, json_set_list(object, "tasks"));
+    if (part->lost.count)
+        tasks_to_json(&part->lost, json_set_list(object, "lost"));
     json_set_findings(object, &part->findings);
     json_set_names(object, "told", &part->told);
     json_set_names(object, "builds", &part->builds);
@@ -62,16 +82,8 @@ void part_from_json(struct part *part, json_object *object)
     for (size_t i = 0; i < COUNT(numbers); i++)
         *(int64_t *)((char *)part + numbers[i].offset) =
             json_number(object, numbers[i].name, numbers[i].standard);
-    json_object *tasks = json_list(object, "tasks");
-    json_each (item, tasks) {
-        struct task *task = array_push(&part->tasks);
-        if (!task)
-            continue;
-        task->rank = json_number(item, "rank", 0);
-        task->status = json_number(item, "status", 0);
-        task->ended = json_number(item, "ended", 0);
-        text_replace(&task->cpus, json_text(item, "cpus"));
-    }
+    tasks_from_json(&part->tasks, json_list(object, "tasks"));
+    tasks_from_json(&part->lost, json_list(object, "lost"));
     json_findings(object, &part->findings);
     json_findings(json_member(object, "faults", json_type_object), &part->faults);
     part->seats = json_object_get(json_list(object, "seats"));
@@ -85,6 +97,9 @@ void part_free(struct part *part)
     array_each (task, &part->tasks)
         free(task->cpus);
     free(part->tasks.at);
+    array_each (task, &part->lost)
+        free(task->cpus);
+    free(part->lost.at);
     findings_free(&part->findings);
     findings_free(&part->faults);
     json_drop(&part->seats);

@@ -24,6 +24,11 @@ struct task {
     int64_t ended;
 };
 
+struct tasks {
+    struct task *at;
+    size_t count;
+};
+
 struct part {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
     struct step step;
@@ -46,10 +51,15 @@ struct part {
     int64_t holding; /* nonzero while its slurmstepd waits for the hub to speak; names that wait */
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
-    struct {
-        struct task *at;
-        size_t count;
-    } tasks;
+    struct tasks tasks;
+
+    /* From the tracker. */
+    int64_t tracked;
+    struct tasks lost;   /* the ranks here of the latest mpirun to lose any, that ended badly */
+    int64_t lost_world;  /* a digest of that mpirun's name */
+    int64_t lost_among;  /* how many ranks it had */
+    int64_t lost_spread; /* it had ranks on other nodes too */
+
     struct findings findings;
     struct names told; /* the codes that this node has shown the user */
 };

@@ -3,6 +3,7 @@
 #include "binding/layout.h"
 #include "crash/death.h"
 #include "finding/merge.h"
+#include "hang/course.h"
 #include "job/absence.h"
 #include "job/builds.h"
 #include "job/name.h"
@@ -44,7 +45,7 @@ const char *verdict_state(const struct parts *parts, const struct findings *foun
 {
     bool failed = false, running = false;
     array_each (part, parts) {
-        failed |= part_has_failed_task(part) ||
+        failed |= part_has_failed_task(part) || (part->proxy && part->lost.count) ||
                   (part->ended && !part->tasks.count && !part->guest) ||
                   (part->launch == LAUNCH_FAILED && part->proxy);
         running |= !part->ended;
@@ -59,8 +60,14 @@ const char *verdict_state(const struct parts *parts, const struct findings *foun
 
 bool verdict_is_news(const struct finding *finding)
 {
-    return finding->severity > SEVERITY_INFO &&
+    return finding->severity > SEVERITY_INFO && !course_is_note(finding) &&
            !(text_equal(finding->code, "crash.exit") && finding->blame == BLAME_JOB);
+}
+
+/* A note with a subject is about an MPI world. */
+static bool is_roll_call(const struct finding *note)
+{
+    return text_equal(note->code, "launch.no-check-in") && !note->subject;
 }
 
 /* srun names the nodes that have not answered it, and a daemon the tasks that have not reached
@@ -71,7 +78,7 @@ static void call_roll(const struct parts *parts, const struct findings *notes,
     struct absence absence = {.node_count = parts->at[0].step.node_count};
     bool came = is_whole(parts);
     array_each (note, notes)
-        if (text_equal(note->code, "launch.no-check-in"))
+        if (is_roll_call(note))
             absence_add(&absence, note, NULL);
     array_each (part, parts) {
         const struct finding *own = findings_find(&part->findings, "launch.no-check-in");
@@ -85,6 +92,21 @@ static void call_roll(const struct parts *parts, const struct findings *notes,
     else
         absence_explain(&absence, around, out);
     absence_free(&absence);
+}
+
+static void add_notes(const struct parts *parts, const struct findings *notes, struct findings *out)
+{
+    bool ended = true, well = true;
+    array_each (part, parts) {
+        ended &= part->ended != 0;
+        well &= !part_has_failed_task(part) && !part->lost.count;
+    }
+    array_each (note, notes) {
+        if (course_is_note(note) && ended)
+            course_conclude(note, well, out);
+        else if (!is_roll_call(note))
+            findings_copy(out, note);
+    }
 }
 
 void verdict_build(const struct parts *parts, const struct findings *notes,
@@ -101,12 +123,11 @@ void verdict_build(const struct parts *parts, const struct findings *notes,
                 merge_add(&merge, part->node, finding);
     }
     merge_finish(&merge, examined, out);
-    array_each (note, notes)
-        if (!text_equal(note->code, "launch.no-check-in"))
-            findings_copy(out, note);
+    add_notes(parts, notes, out);
     call_roll(parts, notes, around, out);
     builds_judge(parts, out);
-    death_judge(parts, around, out);
+    if (!death_judge_mpirun(parts, around, out))
+        death_judge(parts, around, out);
     findings_sort(out);
 }
 

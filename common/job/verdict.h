@@ -23,7 +23,8 @@ bool verdict_has_ended(const struct parts *parts);
 /* Whether some of its nodes have begun or ended, and others have not been heard to. */
 bool verdict_is_changing(const struct parts *parts);
 
-/* Whether a finding is worth saying to a user who has not asked. */
+/* Whether a finding is worth saying to a user who has not asked. Hangs are told as they are found.
+ */
 bool verdict_is_news(const struct finding *finding);
 
 /* Adds the step's nodes to a list of layouts, and returns how many ranks they hold. */

@@ -19,7 +19,7 @@ struct step {
     int64_t started;
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     /* From the job's options and environment, so only as honest as its owner. */
-    int64_t strict, report;
+    int64_t strict, report, hang_cancel, hang_off;
     int64_t check_in; /* how long its tasks may take to start */
     int64_t unheard;  /* the mpirun that started it throws its output away */
     int64_t het_job;  /* the first component's job, in a later component; otherwise 0 */

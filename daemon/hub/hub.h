@@ -8,6 +8,7 @@
  *   jobs      steps and their parts, in the store
  *   inquiry   all the steps of a job, and their findings together
  *   canvass   asks a job's nodes one question, and gathers their answers
+ *   vigil     judges a job's snapshots when its nodes say that ranks are held
  *   teller    gets each step's verdict to its user, once
  */
 #pragma once
@@ -15,6 +16,7 @@
 #include <sys/queue.h>
 
 #include "../worker.h"
+#include "hang/world.h"
 #include "job/name.h"
 #include "job/verdict.h"
 #include "policy/policy.h"
@@ -126,6 +128,7 @@ struct hub {
 
     LIST_HEAD(, canvass) canvasses;
     int64_t canvass_id;
+    LIST_HEAD(, vigil) vigils;
 
     TAILQ_HEAD(, watch) watches;
     void *watches_by_step;
@@ -157,6 +160,7 @@ void serve_node(struct request *request);
 void serve_history(struct request *request);
 void serve_why(struct request *request);
 void serve_binding(struct request *request);
+void serve_watch(struct request *request);
 void serve_untold(struct request *request);
 void serve_drain(struct request *request);
 void serve_resume(struct request *request);
@@ -237,8 +241,10 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
 void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
 void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out);
 
-/* Keeps findings about a step that come from none of its nodes. Call it inside a transaction. */
-void jobs_note(struct hub *hub, int64_t key, const struct findings *findings);
+/* Notes are findings about a step that come from none of its parts. The second replaces those of
+ * one subject, which may be NULL; call it inside a transaction. */
+void jobs_load_notes(struct hub *hub, int64_t key, struct findings *notes);
+void jobs_note(struct hub *hub, int64_t key, const char *subject, const struct findings *findings);
 
 /* The key of the batch step of this step's job, or 0. */
 int64_t jobs_batch_of(struct hub *hub, const struct step *step);
@@ -301,7 +307,32 @@ void canvass_free(struct canvass *canvass);
 bool request_canvass(struct request *request, const struct inquiry *inquiry, const char *type,
                      int64_t limit);
 
-/* teller.c */
+/* watch.c: the worlds in the answers to a "snapshot" order. */
+#define SNAPSHOT_WAIT (2 * SECOND)
+
+struct worlds {
+    struct named_world {
+        const char *name;  /* the canvass's */
+        int64_t job, step; /* of mpirun's two steps, the numbered one */
+        struct world world;
+    } * at;
+    size_t count;
+};
+
+void worlds_read(struct worlds *worlds, const struct canvass *canvass);
+void worlds_free(struct worlds *worlds);
+
+/* vigil.c. The first is for a node's word that ranks are held, the second for a step's end. */
+void vigil_begin(struct hub *hub, int64_t job);
+void vigil_notice_end(struct hub *hub, int64_t job);
+
+/* Has the request wait for a judgement of a running job. False once there is one. */
+bool vigil_refresh(struct request *request, const struct inquiry *inquiry);
+void vigil_close(struct hub *hub);
+
+/* teller.c. The first prints lines at once, on a node that is not among `silent`. */
+void teller_say(struct hub *hub, const struct parts *parts, const struct names *silent,
+                const struct buf *lines);
 void teller_notice(struct hub *hub, int64_t key, bool troubled);
 void teller_close(struct hub *hub);
 

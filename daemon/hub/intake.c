@@ -93,6 +93,8 @@ static void take_event(struct hub *hub, struct node *node, json_object *event)
         take_health(hub, node, event);
     else if (text_equal(type, "part"))
         jobs_store_part(hub, node, event);
+    else if (text_equal(type, "stall"))
+        vigil_begin(hub, json_number(event, "job", 0));
 }
 
 void serve_report(struct request *request)

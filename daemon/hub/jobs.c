@@ -8,6 +8,7 @@
 #define SAME_STEP_WITHIN (6 * HOUR)
 
 #define MAX_COMPONENTS 128
+#define MAX_NOTES 64
 
 /* Job ids come round again, or start anew when slurmctld loses its state. */
 static void forget_namesake(struct store *store, const struct step *step)
@@ -64,12 +65,26 @@ static int64_t insert_step_row(struct store *store, const struct step *step, int
         NUMBER(clock_wall()), NUMBER(troubled), NUMBER(builds));
 }
 
-void jobs_note(struct hub *hub, int64_t key, const struct findings *findings)
+void jobs_load_notes(struct hub *hub, int64_t key, struct findings *notes)
 {
-    auto_json json_object *notes = json_object_new_object();
-    json_set_findings(notes, findings);
-    store_run(&hub->store, "UPDATE step SET notes = ?, troubled = 1 WHERE key = ?",
-              TEXT(json_write(notes)), NUMBER(key));
+    store_each (row, &hub->store, "SELECT notes FROM step WHERE key = ?", NUMBER(key)) {
+        auto_json json_object *body = row_json(row, 0);
+        json_findings(body, notes);
+    }
+}
+
+void jobs_note(struct hub *hub, int64_t key, const char *subject, const struct findings *findings)
+{
+    auto_json json_object *body = json_object_new_object();
+    auto_findings struct findings notes = {0};
+    jobs_load_notes(hub, key, &notes);
+    for (size_t i = notes.count; i-- > 0;)
+        if (text_equal(notes.at[i].subject, subject) || i + MAX_NOTES < notes.count)
+            findings_remove(&notes, i);
+    findings_append(&notes, findings);
+    json_set_findings(body, &notes);
+    store_run(&hub->store, "UPDATE step SET notes = ?, troubled = troubled OR ? WHERE key = ?",
+              TEXT(json_write(body)), NUMBER(findings_reach(findings, SEVERITY_WARN)), NUMBER(key));
 }
 
 static bool note_unwell_nodes(struct hub *hub, int64_t key, const struct step *script)
@@ -78,7 +93,7 @@ static bool note_unwell_nodes(struct hub *hub, int64_t key, const struct step *s
     struct surroundings around = roster_surroundings(hub);
     allocation_explain(script->nodelist, &around, &unwell);
     if (unwell.count)
-        jobs_note(hub, key, &unwell);
+        jobs_note(hub, key, NULL, &unwell);
     return unwell.count;
 }
 
@@ -104,7 +119,8 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
     part_from_json(&part, event);
     struct step filed = filed_as(&hub->store, &part.step);
     int64_t builds = builds_digest(&part);
-    bool troubled = findings_reach(&part.findings, SEVERITY_WARN) || part_has_failed_task(&part);
+    bool troubled = findings_reach(&part.findings, SEVERITY_WARN) || part_has_failed_task(&part) ||
+                    part.lost.count;
     int64_t key = update_step_row(&hub->store, &filed, builds, &troubled);
     if (!key) {
         key = insert_step_row(&hub->store, &filed, builds, troubled);
@@ -117,6 +133,8 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
     array_each (code, &part.told)
         jobs_mark_told(hub, key, &part.step, *code);
     teller_notice(hub, key, troubled || part.holding || (part.step.report && part.seats));
+    if (part.ended)
+        vigil_notice_end(hub, filed.job);
     part_free(&part);
 }
 
@@ -150,11 +168,12 @@ void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
 void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out)
 {
     auto_findings struct findings notes = {0};
+    CLEANUP(parts_free) struct parts script = {0};
     struct surroundings around = roster_surroundings(hub);
-    store_each (row, &hub->store, "SELECT notes FROM step WHERE key = ?", NUMBER(key)) {
-        auto_json json_object *body = row_json(row, 0);
-        json_findings(body, &notes);
-    }
+    jobs_load_notes(hub, key, &notes);
+    if (parts->at[0].step.unheard)
+        jobs_load(hub, jobs_batch_of(hub, &parts->at[0].step), &script);
+    around.script = script.at;
     verdict_build(parts, &notes, &around, out);
     findings_redact(out, hub, (uid_t)parts->at[0].step.uid);
 }

@@ -53,6 +53,7 @@ int main(int argc, char **argv)
 
     http_close(&hub);
     event_free(prune_timer);
+    vigil_close(&hub);
     teller_close(&hub);
     drainer_close(&hub);
     slurm_close(&hub);

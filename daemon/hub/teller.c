@@ -157,14 +157,15 @@ static int64_t put_off_crash(struct watch *watch, const struct parts *parts,
                              struct findings *untold, int64_t now)
 {
     bool undecided = !watch->looked && death_is_undecided(parts);
-    if (!step_has_ranks(&parts->at[0].step) || parts->at[0].proxy ||
-        (!undecided && !findings_have(untold, "crash.", SEVERITY_WARN)))
+    bool of_mpirun = parts->at[0].proxy || !step_has_ranks(&parts->at[0].step);
+    if ((!step_has_ranks(&parts->at[0].step) && part_has_failed_task(&parts->at[0])) ||
+        (!(undecided && !of_mpirun) && !findings_have(untold, "crash.", SEVERITY_WARN)))
         return 0;
     if (!watch->crashed_at) {
         watch->crashed_at = now;
         jobs_flush(watch->hub, parts);
     }
-    int64_t due = watch->crashed_at + (undecided ? LOOK_AFTER : GATHER);
+    int64_t due = watch->crashed_at + (of_mpirun ? GATHER_HELD : undecided ? LOOK_AFTER : GATHER);
     if (now < due && findings_have(untold, "crash.", SEVERITY_WARN) &&
         !findings_have(untold, "launch.", SEVERITY_WARN))
         findings_free(untold); /* the nodes' faults go with the crash */
@@ -298,6 +299,25 @@ void teller_notice(struct hub *hub, int64_t key, bool troubled)
     /* A step of thousands of nodes is not judged again for each of them. */
     if (watch)
         timer_hasten(watch->timer, max64(SETTLE, 4 * watch->cost));
+}
+
+void teller_say(struct hub *hub, const struct parts *parts, const struct names *silent,
+                const struct buf *lines)
+{
+    const struct step *step = &parts->at[0].step;
+    struct message_to_user message = {.report = *lines};
+    const struct part *speaker = NULL;
+    if (!config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition))
+        return;
+    array_each (part, parts)
+        speaker =
+            !speaker && !step->unheard && part_can_speak(part) && !names_has(silent, part->node)
+                ? part
+                : speaker;
+    if (speaker)
+        order_say(hub, speaker, &message, false);
+    else
+        tell_through_job(hub, step, &message);
 }
 
 void teller_close(struct hub *hub)

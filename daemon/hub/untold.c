@@ -11,7 +11,7 @@ static void take_untold(struct hub *hub, struct inquiry *inquiry, const struct f
 {
     store_begin(&hub->store, false);
     if (absent->count && inquiry->count == 1) {
-        jobs_note(hub, inquiry->steps[0].key, &(struct findings){absent->at, 1});
+        jobs_note(hub, inquiry->steps[0].key, NULL, &(struct findings){absent->at, 1});
         teller_notice(hub, inquiry->steps[0].key, true);
     }
     inquiry_judge(hub, inquiry);

@@ -2,10 +2,24 @@
 #include "base/user.h"
 #include "crash/death.h"
 #include "hub.h"
+#include "job/absence.h"
 
 #define LEAST_WAIT 150 /* for the news of a job that has only just ended */
 
-static void describe(const struct parts *parts, const struct findings *found, json_object *object)
+/* For a running step that nothing else can be said of. */
+static void describe_nodes(struct hub *hub, const struct parts *parts, json_object *object)
+{
+    struct surroundings around = roster_surroundings(hub);
+    auto_findings struct findings unwell = {0};
+    allocation_explain(parts_nodelist(parts), &around, &unwell);
+    findings_redact(&unwell, hub, (uid_t)parts->at[0].step.uid);
+    json_object *events = json_set_list(object, "node_events");
+    array_each (finding, &unwell)
+        json_append(events, json_object_new_string(finding->summary));
+}
+
+static void describe(struct hub *hub, const struct parts *parts, const struct findings *found,
+                     json_object *object)
 {
     const struct step *step = &parts->at[0].step;
     const char *state = verdict_state(parts, found);
@@ -19,6 +33,12 @@ static void describe(const struct parts *parts, const struct findings *found, js
     json_set_text(object, "nodes", parts_nodelist(parts));
     json_set_number(object, "tasks", step->task_count);
     json_set_number(object, "started", step->started);
+    bool watched = false;
+    array_each (part, parts)
+        watched |= part->tracked != 0;
+    json_set_flag(object, "progress_watched", watched);
+    if (!watched && text_equal(state, "running") && step_has_ranks(step))
+        describe_nodes(hub, parts, object);
     verdict_ruled_out(parts, found, &ruled_out);
     json_set_names(object, "ruled_out", &ruled_out);
 }
@@ -33,7 +53,8 @@ static void answer(struct request *request, struct inquiry *inquiry)
     json_object *steps = json_set_list(reply, "steps");
     inquiry_judge(request->hub, inquiry);
     for (size_t i = 0; i < inquiry->count; i++)
-        describe(&inquiry->steps[i].parts, &inquiry->steps[i].findings, json_append_object(steps));
+        describe(request->hub, &inquiry->steps[i].parts, &inquiry->steps[i].findings,
+                 json_append_object(steps));
     inquiry_collect(inquiry, &all);
     json_set_findings(reply, &all);
     request_answer(request, reply);
@@ -43,6 +64,7 @@ void serve_why(struct request *request)
 {
     CLEANUP(inquiry_free) struct inquiry inquiry = {0};
     if (!request_wait(request, TOPIC_OWN, LEAST_WAIT) &&
-        inquiry_open(request, request_argument(request, "job"), &inquiry))
+        inquiry_open(request, request_argument(request, "job"), &inquiry) &&
+        !vigil_refresh(request, &inquiry))
         answer(request, &inquiry);
 }

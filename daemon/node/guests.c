@@ -76,6 +76,8 @@ static bool read_one(struct daemon *daemon, int fd)
         message_parse(packet, (size_t)length, sizeof packet, &message) <= 0)
         return length >= 0;
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
+    if (message.type == MESSAGE_GUEST_PAGE)
+        ranks_greet(daemon, sender.pid, (int)message_number(&message, "fd", -1));
     struct live_step *host = find_host(daemon, sender.uid, message_number(&message, "job", 0));
     if (host && message.type == MESSAGE_GUEST_LAUNCH)
         hear_launch(host, &message);

@@ -14,6 +14,7 @@ static void on_reload(void *context)
     daemon->spool.limit = (size_t)daemon->service.config.spool_max;
     daemon->monitor.full_at = daemon->monitor.costly_at = 0;
     timer_hasten(daemon->monitor.timer, 0);
+    ranks_publish_switch(daemon);
 }
 
 static int open_spool(struct daemon *daemon)
@@ -47,9 +48,11 @@ int main(int argc, char **argv)
         service_log("hwloc cannot read this machine's topology; binding will not be checked");
     speech_open(&daemon);
     seats_open(&daemon);
+    pulse_open(&daemon);
     if (open_spool(&daemon) < 0 || uplink_open(&daemon) < 0 || listener_open(&daemon) < 0 ||
         guests_open(&daemon) < 0)
         return 3;
+    ranks_publish_switch(&daemon);
     monitor_open(&daemon);
     service_log("version " VERSION " is watching %s", daemon.name);
 
@@ -59,6 +62,7 @@ int main(int argc, char **argv)
     seats_close(&daemon);
     guests_close(&daemon);
     listener_close(&daemon);
+    pulse_close(&daemon);
     monitor_close(&daemon);
     uplink_close(&daemon);
     event_free(daemon.handed_timer);

@@ -5,6 +5,7 @@
  *   guests    the socket that a job's own processes may write to
  *   steps     what is known of each step; launch and ending judge those two moments
  *   seats     where each step's ranks run: at launch, and by a survey now and then
+ *   ranks     the ranks that have a tracker; pulse notices when they stop, and snapshot shows how
  *   speech    who tells a step's user what
  *   uplink    the requests to the hub: one reports, one waits for orders, one answers them
  *   spool     events that the hub has yet to acknowledge
@@ -18,6 +19,7 @@
 #include "binding/binding.h"
 #include "crash/cpu.h"
 #include "crash/klog.h"
+#include "hang/activity.h"
 #include "health/standing.h"
 #include "job/part.h"
 #include "job/resources.h"
@@ -55,11 +57,34 @@ struct live_step {
     struct event *roll_timer, *compare_timer;
     int64_t guests_at; /* when its job has used up its allowance of guest launches */
 
+    bool stall_due, some_move;
+    int64_t stall_at, stall_gap; /* when the hub may next be told of a stall */
+
     int verdicts_due;
     bool reported;          /* --rollcall-report has been seen to */
     struct findings fresh;  /* found as a task ended, and yet to be announced */
     struct findings handed; /* to the hub; said here unless it takes them in time */
     int64_t handed_at, handed_number;
+};
+
+/* A rank with a page, or else a task. A rank that died is remembered after its step has gone. */
+struct rank {
+    LIST_ENTRY(rank) link;
+    struct daemon *daemon;
+    struct live_step *step; /* NULL once that has gone */
+    int64_t job, restart, step_id;
+    char world[96];
+    int pid, number, size;
+    int page;            /* -1 for a task, or once it has gone */
+    struct event *ended; /* on its pidfd */
+    bool tracked, finished, in_init, waits;
+    bool shown; /* in the snapshot that is being made */
+
+    uint64_t progress, polls;
+    int64_t moved_at, gone_at;
+    int64_t alarm_at; /* when the hub is next told that it is held */
+    struct activity activity;
+    struct buf last; /* its packed record, once it has gone */
 };
 
 struct channel {
@@ -90,6 +115,12 @@ struct daemon {
 
     struct evconnlistener *listener;
     struct event *guests;
+    LIST_HEAD(, rank) ranks;
+    struct event *pulse_timer;
+    size_t rank_count;
+    int64_t traffic, traffic_at;
+    bool has_traffic;
+    int snapshots; /* that wait for a worker */
     struct event *survey_timer;
     struct worker *surveyor;
     int64_t survey_window;
@@ -155,6 +186,35 @@ void seats_expect(struct live_step *step);
 
 /* Surveys it now, for the hub's request of this name. */
 void seats_look(struct live_step *step, int64_t request);
+
+/* Tells the plugin, by a file, whether the site has the tracker on. */
+void ranks_publish_switch(const struct daemon *daemon);
+
+/* Takes the page at this descriptor of a process, if it is one and the process is of a step here.
+ */
+void ranks_greet(struct daemon *daemon, int pid, int fd);
+
+/* Watches a step's tasks, and finds the pages that an earlier daemon was given. */
+void ranks_add_step(struct live_step *step);
+void ranks_drop_step(struct live_step *step);
+
+/* Reads the head of its page. False if that makes no sense. */
+bool rank_read_head(struct rank *rank, int64_t now);
+void rank_append(struct rank *rank, int64_t now, struct world *world);
+void rank_end(struct rank *rank);
+void rank_free(struct rank *rank);
+
+/* Kills the ranks of the world that the order names. */
+void ranks_cancel(struct daemon *daemon, json_object *order);
+
+void pulse_open(struct daemon *daemon);
+void pulse_close(struct daemon *daemon);
+void pulse_start(struct daemon *daemon, int64_t within);
+
+/* Brings what is known of a rank up to date; with `closely`, even if it is not due. */
+void pulse_take(struct rank *rank, int64_t now, bool closely);
+
+void snapshot_answer(struct daemon *daemon, json_object *order);
 
 void ending_judge(struct live_step *step, const struct task *task);
 

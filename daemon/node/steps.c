@@ -30,8 +30,8 @@ void steps_report(struct daemon *daemon)
 
 static bool is_troubled(const struct part *part)
 {
-    return findings_reach(&part->findings, SEVERITY_WARN) || part->told.count || part->holding ||
-           part_has_failed_task(part);
+    return findings_reach(&part->findings, SEVERITY_WARN) || part->told.count || part->lost.count ||
+           part->holding || part_has_failed_task(part);
 }
 
 void step_changed(struct live_step *step)
@@ -107,6 +107,7 @@ static void hear_launch(struct live_step *step, const struct message *message)
                     step_has_ranks(&step->part.step) ? speech_owes_report(step)
                                                      : is_unwell(step->daemon));
     seats_expect(step);
+    ranks_add_step(step);
     if (step->part.proxy) /* its job can be told after the step has ended */
         uplink_flush_within(step->daemon, COMPARE_AFTER);
     else if (step->part.builds.count)
@@ -190,6 +191,7 @@ int step_hear(struct live_step *step, const struct message *message)
 void step_gone(struct live_step *step)
 {
     struct part *part = &step->part;
+    ranks_drop_step(step);
     if (step->opened) {
         /* Without a goodbye, its slurmstepd was killed. */
         part->ended = part->ended ? part->ended : clock_wall();

@@ -149,6 +149,10 @@ static void obey(struct daemon *daemon, json_object *reply)
             uplink_flush(daemon, true);
         else if (text_equal(type, "say") && step)
             speech_obey(step, order);
+        else if (text_equal(type, "snapshot"))
+            snapshot_answer(daemon, order);
+        else if (text_equal(type, "cancel"))
+            ranks_cancel(daemon, order);
         else if (text_equal(type, "look") && step)
             ending_look(step);
         else if (text_equal(type, "survey") && step)

@@ -1,0 +1,23 @@
+/* A world at a glance: one character for each rank. */
+#pragma once
+
+#include "api/json.h"
+#include "hang/world.h"
+
+#define MAX_PICTURE (4 * MB) /* ranks */
+
+struct symbol {
+    char letter;
+    const char *meaning;
+};
+
+/* From the least to the most telling. */
+extern const struct symbol symbols[];
+extern const size_t symbol_count;
+
+/* Sets `size`, `states` (a letter for each rank) and `groups` (ranks, state and text, for the
+ * largest). */
+void picture_to_json(const struct world *world, json_object *object);
+
+/* The most telling of some letters. */
+char picture_fold(const char *letters, size_t count);

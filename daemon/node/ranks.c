@@ -1,0 +1,398 @@
+/* The ranks on this node: how their pages are got, and what is kept when they end.
+ *
+ * A rank names its page by the number of its descriptor, and the daemon opens that itself, only
+ * once it has seen that it is a memfd. So no file of a user's is ever opened, and no read can
+ * block.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "binding/family.h"
+#include "hang/reading.h"
+#include "node.h"
+
+#define MAX_ANCESTORS 64
+#define MAX_WATCHED 16384
+#define MOST_DESCRIPTORS 1024 /* searched for a page */
+#define EXIT_CODE_FIELD 50    /* of stat, counted from the state */
+
+void ranks_publish_switch(const struct daemon *daemon)
+{
+    const struct config *config = &daemon->service.config;
+    auto_free char *path = text_format("%s" TRACKER_SWITCH_SUFFIX, config->socket);
+    auto_buf struct buf fields = {0};
+    fields_put(&fields, "users", config->tracker_users);
+    fields_put(&fields, "partitions", config->tracker_partitions);
+    int error = !path             ? -ENOMEM
+                : config->tracker ? file_replace(path, buf_text(&fields), fields.length)
+                : unlink(path) < 0 && errno != ENOENT ? -errno
+                                                      : 0;
+    if (error)
+        service_log("cannot switch the tracker %s: %s", config->tracker ? "on" : "off",
+                    strerror(-error));
+}
+
+/* A field of a process's stat; the state is the first. -1 if it has gone. */
+static int64_t stat_field(int pid, int number, char *state)
+{
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    const char *at =
+        file_read_line(AT_FDCWD, path, line, sizeof line) == 0 ? strrchr(line, ')') : NULL;
+    *state = *text_or(text_after(at, ") "), "X");
+    for (int field = 0; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoll(at, NULL, 10) : -1;
+}
+
+static struct live_step *step_above(struct daemon *daemon, int pid)
+{
+    struct live_step *step;
+    char state;
+    for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++) {
+        pid = (int)stat_field(pid, 2, &state);
+        LIST_FOREACH (step, &daemon->steps, link)
+            if (step->opened && step->stepd == pid)
+                return step;
+    }
+    return NULL;
+}
+
+static bool names_a_page(int folder, const char *link)
+{
+    char target[64] = "";
+    return readlinkat(folder, link, target, sizeof target - 1) > 0 &&
+           text_equal(target, "/memfd:" PAGE_NAME " (deleted)");
+}
+
+static int open_page(int pid, int fd)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    auto_close int place = open(path, O_PATH | O_CLOEXEC);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", place);
+    /* A deleted file of that name, on a mount of the user's own, would be on another device. */
+    static struct statx memory;
+    struct statx found;
+    if (!memory.stx_mask) {
+        auto_close int own = memfd_create("", MFD_CLOEXEC);
+        statx(own, "", AT_EMPTY_PATH, STATX_TYPE, &memory);
+    }
+    if (!names_a_page(AT_FDCWD, path) ||
+        statx(place, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &found) < 0 ||
+        found.stx_dev_major != memory.stx_dev_major || found.stx_dev_minor != memory.stx_dev_minor)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static struct rank *rank_new(struct live_step *step, int pid)
+{
+    const struct step *own = &step->part.step;
+    struct rank *rank = step->daemon->rank_count < MAX_WATCHED ? malloc(sizeof *rank) : NULL;
+    if (!rank)
+        return NULL;
+    *rank = (struct rank){.daemon = step->daemon,
+                          .step = step,
+                          .job = step_job(own),
+                          .restart = own->restart,
+                          .step_id = own->id,
+                          .pid = pid,
+                          .page = -1,
+                          .moved_at = clock_steady()};
+    text_set(rank->world, part_world(&step->part).text);
+    LIST_INSERT_HEAD(&step->daemon->ranks, rank, link);
+    step->daemon->rank_count++;
+    return rank;
+}
+
+static void let_go(struct rank *rank)
+{
+    close_pointer(&rank->page);
+    if (rank->ended) {
+        close(event_get_fd(rank->ended));
+        event_free(rank->ended);
+    }
+    rank->ended = NULL;
+}
+
+void rank_free(struct rank *rank)
+{
+    LIST_REMOVE(rank, link);
+    rank->daemon->rank_count--;
+    let_go(rank);
+    buf_free(&rank->last);
+    free(rank);
+}
+
+static void notice_mismatch(struct rank *rank, const struct page_head *head)
+{
+    struct part *part = &rank->step->part;
+    snprintf(rank->world, sizeof rank->world, "alone-%.60s-%d", rank->daemon->name, rank->pid);
+    if (head->launched_size < 2 || findings_find(&part->findings, "launch.mpi-mismatch"))
+        return;
+    struct finding *finding = findings_add(
+        &part->findings, "launch.mpi-mismatch", SEVERITY_FAIL, BLAME_JOB,
+        "%d tasks were started, but MPI gives each a world of its own, as rank 0 of 1,",
+        head->launched_size);
+    finding_advise(finding, "Start it with its own MPI's mpirun, or with srun --mpi=pmi2 (MPICH) "
+                            "or --mpi=pmix (Open MPI).");
+    step_changed(rank->step);
+}
+
+bool rank_read_head(struct rank *rank, int64_t now)
+{
+    struct page_head head;
+    if (pread(rank->page, &head, sizeof head, 0) != sizeof head || !head_is_sound(&head)) {
+        rank->waits = false;
+        return false;
+    }
+    struct tally tally = head_tally(&head);
+    if (tally.progress != rank->progress || (tally.call->state == INSIDE) != rank->waits) {
+        rank->moved_at = now;
+        rank->activity = (struct activity){0};
+        rank->alarm_at = 0;
+    }
+    if (rank->in_init && head.phase != PHASE_INIT && head.size == 1 && rank->step)
+        notice_mismatch(rank, &head);
+    if (rank->in_init) {
+        rank->number = head.rank;
+        rank->size = head.size;
+    }
+    rank->progress = tally.progress;
+    rank->polls = tally.polls;
+    rank->waits = tally.call->state == INSIDE;
+    rank->in_init &= head.phase == PHASE_INIT;
+    rank->finished = head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE;
+    return true;
+}
+
+void rank_append(struct rank *rank, int64_t now, struct world *world)
+{
+    static struct page page;
+    const struct activity *activity = &rank->activity;
+    struct seen_rank known = {
+        .progress = rank->progress,
+        .rank = rank->number,
+        .still = (uint32_t)min64(now - rank->moved_at, UINT32_MAX),
+        .doing_for = activity->looked_at ? (uint32_t)min64(now - activity->since, UINT32_MAX) : 0,
+        .doing = rank->gone_at ? DOING_GONE : activity->doing,
+        .flags = (activity->polls_in_vain ? SEEN_POLLING : 0) |
+                 (activity->reads_or_writes ? SEEN_IO : 0) |
+                 (rank->daemon->has_traffic ? SEEN_TRAFFIC : 0)};
+    world->size = max64(world->size, rank->size);
+    if (rank->last.length) {
+        world_unpack(world, rank->last.data, rank->last.length);
+    } else if (pread(rank->page, &page, sizeof page, 0) == sizeof page) {
+        if (page.head.threaded && !rank->gone_at &&
+            usage_count_threads(rank->pid, page.helpers, PAGE_HELPERS) != 1)
+            known.flags |= SEEN_INEXACT;
+        reading_append(world, &page, known);
+    } else {
+        known.flags |= SEEN_UNTRACKED |
+                       (rank->tracked || (rank->step && step_has_ranks(&rank->step->part.step) &&
+                                          !rank->step->part.proxy)
+                            ? 0
+                            : SEEN_NAMELESS);
+        world_add(world, known);
+    }
+}
+
+/* A zombie still shows its status, and Linux 6.15 keeps it for whoever holds a pidfd. Otherwise the
+ * page tells an exit from a signal, but not which signal. */
+static int64_t find_status(const struct rank *rank)
+{
+    struct exit_info {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t status;
+    } info = {.mask = 1 << 3};
+    struct page_head head = {0};
+    char state;
+    int64_t status = stat_field(rank->pid, EXIT_CODE_FIELD, &state);
+    if (state == 'Z' && status >= 0)
+        return status;
+    if (rank->ended &&
+        ioctl(event_get_fd(rank->ended), _IOWR(0xff, 11, struct exit_info), &info) == 0 &&
+        info.mask & 1 << 3)
+        return info.status;
+    if (pread(rank->page, &head, sizeof head, 0) < 0 || rank->finished)
+        return 0;
+    return head.phase == PHASE_ABORT ? (head.abort_status & 0xff) << 8
+           : head.exited             ? 1 << 8
+                                     : SIGKILL;
+}
+
+/* slurmstepd reports its own tasks. */
+static void note_loss(const struct rank *rank)
+{
+    struct part *part = &rank->step->part;
+    int64_t status = step_has_ranks(&part->step) && !part->proxy ? 0 : find_status(rank);
+    int64_t world = (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) >> 1),
+            here = 0;
+    const struct rank *other;
+    if (!status)
+        return;
+    if (world != part->lost_world) {
+        LIST_FOREACH (other, &rank->daemon->ranks, link)
+            here += other->step == rank->step && text_equal(other->world, rank->world);
+        part->lost.count = 0;
+        part->lost_world = world;
+        part->lost_among = rank->size;
+        part->lost_spread = here < rank->size;
+    }
+    if (part->lost.count < MAX_LOCAL_TASKS && array_push(&part->lost))
+        part->lost.at[part->lost.count - 1] =
+            (struct task){.rank = rank->number, .status = status, .ended = clock_wall()};
+    step_changed(rank->step);
+}
+
+void rank_end(struct rank *rank)
+{
+    CLEANUP(world_free) struct world last = {0};
+    rank_read_head(rank, clock_steady());
+    rank->gone_at = rank->moved_at = clock_steady();
+    rank->alarm_at = 0;
+    if (rank->step)
+        note_loss(rank);
+    rank_append(rank, rank->gone_at, &last);
+    world_pack(&last, true, &rank->last);
+    let_go(rank);
+}
+
+static void on_ended(evutil_socket_t fd, short what, void *rank)
+{
+    (void)fd, (void)what;
+    rank_end(rank);
+}
+
+/* Under srun, and under a Hydra that Slurm started, the world is the step. */
+static void name_world(struct rank *rank)
+{
+    char name[sizeof((struct page *)0)->world + 1] = "";
+    if (pread(rank->page, name, sizeof name - 1, offsetof(struct page, world)) < 0 || !*name)
+        return;
+    if (!text_after(name, "hydra-"))
+        text_set(rank->world, name);
+    else if (!rank->step->part.proxy)
+        snprintf(rank->world, sizeof rank->world, "hydra-%.60s-%ld", rank->daemon->name,
+                 strtol(name + strlen("hydra-"), NULL, 10));
+}
+
+static void adopt(struct live_step *step, int pid, int fd)
+{
+    struct rank *rank = rank_new(step, pid), *other, *next;
+    if (!rank)
+        return;
+    rank->page = open_page(pid, fd);
+    rank->tracked = rank->in_init = true;
+    name_world(rank);
+    if (!rank_read_head(rank, clock_steady())) {
+        rank_free(rank);
+        return;
+    }
+    for (other = LIST_NEXT(rank, link); other; other = next) {
+        next = LIST_NEXT(other, link);
+        bool replaced = other->gone_at && other->number == rank->number &&
+                        other->job == rank->job && text_equal(other->world, rank->world);
+        if (replaced || (other->step == step && !other->tracked) ||
+            (other->pid == pid && other->tracked && !other->gone_at))
+            rank_free(other);
+    }
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    rank->ended =
+        pidfd < 0 ? NULL : event_new(step->daemon->service.base, pidfd, EV_READ, on_ended, rank);
+    if (rank->ended)
+        event_add(rank->ended, NULL);
+    else
+        close_pointer(&pidfd);
+    if (!step_has_ranks(&step->part.step))
+        seats_expect(step);
+    if (!step->part.tracked) {
+        step->part.tracked = true;
+        step_changed(step);
+    }
+    pulse_start(step->daemon, SECOND);
+}
+
+void ranks_greet(struct daemon *daemon, int pid, int fd)
+{
+    struct live_step *step = step_above(daemon, pid);
+    if (step && !step->part.step.hang_off)
+        adopt(step, pid, fd);
+}
+
+/* A child of fork has its parent's page too, but is listed after it. */
+static void find_pages(struct live_step *step)
+{
+    struct family family = {0}, below = {0};
+    family_read(&family);
+    family_descend(&family, (int)step->stepd, MAX_WATCHED, &below);
+    array_each (process, &below) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/%d/fd", process->pid);
+        auto_closedir DIR *folder = dir_open(AT_FDCWD, path);
+        struct dirent *entry = NULL;
+        const struct rank *rank;
+        bool inherited = false;
+        LIST_FOREACH (rank, &step->daemon->ranks, link)
+            inherited |= rank->tracked && !rank->gone_at &&
+                         (rank->pid == process->parent || rank->pid == process->pid);
+        for (int left = MOST_DESCRIPTORS; folder && left && (entry = dir_next(folder)) &&
+                                          !names_a_page(dirfd(folder), entry->d_name);)
+            entry = --left ? entry : NULL;
+        if (entry && !inherited)
+            adopt(step, process->pid, (int)strtol(entry->d_name, NULL, 10));
+    }
+    free(family.at);
+    free(below.at);
+}
+
+void ranks_add_step(struct live_step *step)
+{
+    const struct part *part = &step->part;
+    if (part->step.hang_off)
+        return;
+    if (part->resumed)
+        find_pages(step);
+    array_each (task, &part->tasks) {
+        struct rank *rank = part->tracked ? NULL : rank_new(step, (int)task->pid);
+        if (rank) {
+            rank->number = (int)task->rank;
+            rank->size = (int)part->step.task_count;
+        }
+    }
+    pulse_start(step->daemon, DAY);
+}
+
+void ranks_drop_step(struct live_step *step)
+{
+    for (struct rank *rank = LIST_FIRST(&step->daemon->ranks), *next; rank; rank = next) {
+        next = LIST_NEXT(rank, link);
+        if (rank->step != step)
+            continue;
+        if (rank->tracked && !rank->gone_at && step->opened)
+            rank_end(rank);
+        rank->step = NULL;
+        if (!rank->tracked || rank->finished || !step->opened)
+            rank_free(rank);
+    }
+}
+
+void ranks_cancel(struct daemon *daemon, json_object *order)
+{
+    const struct rank *rank;
+    LIST_FOREACH (rank, &daemon->ranks, link) {
+        if (rank->tracked && !rank->gone_at && rank->step &&
+            rank->job == json_number(order, "job", 0) &&
+            rank->step->part.step.uid == json_number(order, "uid", -1) &&
+            text_equal(rank->world, json_text(order, "world")))
+            kill(rank->pid, SIGKILL);
+    }
+}

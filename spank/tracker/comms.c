@@ -1,0 +1,196 @@
+/* Communicators, and the collectives on them.
+ *
+ * All members give a new communicator the same id without any message: it comes from the parent's
+ * id, the number of the collective that made it, and who its first member is. One that is not made
+ * so (between groups, from a group, or by MPI_Comm_idup) is unknown on all its members alike.
+ */
+#include <sched.h>
+#include <stdlib.h>
+
+#include "tracker.h"
+
+#define CACHE 64
+
+struct comm comms[PAGE_COMMS];
+
+static mpi_function *comm_rank, *comm_size, *comm_group, *translate_ranks, *group_free;
+static unsigned used, next_reused;
+static uint8_t cache[CACHE];
+static bool adding;
+
+unsigned comms_search(word handle)
+{
+    uint8_t *guess = &cache[(handle * UINT64_C(0x9e3779b97f4a7c15)) >> 58];
+    unsigned guessed = *guess;
+    if (comms[guessed].handle == handle)
+        return handle ? guessed : NO_COMM;
+    for (unsigned i = 1; handle && i < used; i++)
+        if (comms[i].handle == handle)
+            return *guess = (uint8_t)i;
+    return NO_COMM;
+}
+
+/* Translating all of a large group at once takes time in the square of its size. */
+int comms_translate(struct comm *comm, int rank)
+{
+    int found = NOBODY;
+    if (!comm->group || translate_ranks(comm->group, 1, &rank, comms[0].group, &found) != 0 ||
+        found < 0 || found >= comms[0].size) {
+        spoil();
+        return NOBODY;
+    }
+    comm->world_ranks[rank] = found + 1;
+    return found;
+}
+
+void comms_retire(word handle)
+{
+    unsigned comm = comms_search(handle);
+    if (comm != NO_COMM && comm)
+        comms[comm].handle = 0;
+}
+
+static void release_group(struct comm *comm)
+{
+    if (comm->group)
+        group_free(&comm->group);
+    comm->group = 0;
+}
+
+/* A freed entry is kept as long as can be: it shows that this rank was a member. */
+static struct comm *take_entry(void)
+{
+    struct comm *comm = used < PAGE_COMMS / 8 ? &comms[used++] : NULL;
+    for (unsigned tries = 0; !comm && tries < used; tries++) {
+        next_reused = next_reused % (used - 1) + 1;
+        comm = comms[next_reused].handle ? NULL : &comms[next_reused];
+    }
+    if (!comm && used < PAGE_COMMS)
+        comm = &comms[used++];
+    if (comm) {
+        release_group(comm);
+        free(comm->world_ranks);
+        *comm = (struct comm){.generation = (uint16_t)(comm->generation + 1)};
+    }
+    return comm;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+static void publish(struct comm *comm, word handle, uint64_t id)
+{
+    comm->id = id | UINT64_C(1) << 63;
+    page->comms[comm - comms] = (struct page_comm){comm->id, (uint32_t)comm->size};
+    __atomic_store_n(&comm->handle, handle, __ATOMIC_RELEASE);
+}
+
+void comms_add_world(void)
+{
+    comm_rank = (mpi_function *)link_symbol("PMPI_Comm_rank", false);
+    comm_size = (mpi_function *)link_symbol("PMPI_Comm_size", false);
+    comm_group = (mpi_function *)link_symbol("PMPI_Comm_group", false);
+    translate_ranks = (mpi_function *)link_symbol("PMPI_Group_translate_ranks", false);
+    group_free = (mpi_function *)link_symbol("PMPI_Group_free", false);
+    struct comm *world = take_entry();
+    comm_rank(family.world, &world->rank);
+    comm_size(family.world, &world->size);
+    publish(world, family.world, 0);
+}
+
+void comms_release_groups(void)
+{
+    for (struct comm *comm = comms; comm < comms + used; comm++)
+        release_group(comm);
+}
+
+static bool describe_members(struct comm *comm, word handle)
+{
+    comm_rank(handle, &comm->rank);
+    comm_size(handle, &comm->size);
+    comm->world_ranks = calloc((size_t)comm->size, sizeof(int));
+    return comm->world_ranks &&
+           (comms[0].group || comm_group(family.world, &comms[0].group) == 0) &&
+           comm_group(handle, &comm->group) == 0;
+}
+
+static void add_made(struct call call, unsigned parent, uint32_t turn)
+{
+    const struct call_row *row = &call_rows[call.id];
+    word handle = row->makes == ON_FILE_HANDLE ? *(word *)pointer(call.at[row->made])
+                                               : handle_at(call.at[row->made], 0);
+    bool same_members = row->makes != ON_COMM ||
+                        ((call.id == CALL_Comm_dup || call.id == CALL_Comm_dup_with_info) &&
+                         !comms[parent].world_ranks);
+    if (handle == family.no_comm)
+        return;
+    while (__atomic_test_and_set(&adding, __ATOMIC_ACQUIRE))
+        sched_yield();
+    comms_retire(handle);
+    struct comm *comm = take_entry();
+    if (comm && same_members) {
+        comm->size = comms[parent].size;
+        comm->rank = comms[parent].rank;
+    }
+    if (comm && (same_members || describe_members(comm, handle)))
+        publish(
+            comm, handle,
+            mix(mix(comms[parent].id, turn), (uint64_t)world_rank((unsigned)(comm - comms), 0)));
+    else
+        spoil();
+    __atomic_clear(&adding, __ATOMIC_RELEASE);
+}
+
+static struct page_turn describe_turn(struct call call, const struct comm *comm)
+{
+    const struct call_row *row = &call_rows[call.id];
+    struct page_turn turn = {.root = row->root ? (int)call.at[row->root] : ANYONE,
+                             .call = (uint8_t)call.id};
+    bool as_root = row->root_count && turn.root == comm->rank;
+    int64_t count = row->count ? count_at(call, as_root ? row->root_count : row->count) : 0;
+    int size = 0;
+    if (count > 0)
+        family.type_size(call.at[as_root ? row->root_count + 1 : row->type], &size);
+    /* A type too large to have a size makes the most that can be noted. */
+    turn.bytes = count <= 0 ? 0
+                 : size < 0 || (size && count > UINT32_MAX / (uint32_t)size)
+                     ? UINT32_MAX
+                     : (uint32_t)(count * size);
+    for (uint8_t i = 0; row->op && !turn.op && i < OP_COUNT; i++)
+        turn.op = family.ops[i] == (call.at[row->op] & family.handle_mask) ? i + 1 : 0;
+    return turn;
+}
+
+int comms_collective(struct call call)
+{
+    const struct call_row *row = &call_rows[call.id];
+    struct page_call *slot = enter(call, INSIDE, 1, 0);
+    word handle = call.at[row->comm];
+    if (row->frees && handle)
+        handle = row->on == ON_FILE_HANDLE ? *(word *)pointer(handle) : handle_at(handle, 0);
+    unsigned comm = row->on == ON_FILE_HANDLE ? comms_search(handle) : comm_find(handle);
+    struct page_op op = {.call = (uint8_t)call.id};
+    if (comm != NO_COMM) {
+        struct page_turn turn = describe_turn(call, &comms[comm]);
+        op = (struct page_op){row->root ? world_rank(comm, turn.root) : ANYONE,
+                              !row->count || turn.bytes,
+                              page->comms[comm].turns + 1,
+                              (uint16_t)comm,
+                              OP_COLLECTIVE,
+                              (uint8_t)call.id};
+        page->comms[comm].history[op.turn % PAGE_TURNS] = turn;
+        page->comms[comm].turns = op.turn;
+        if (row->frees)
+            comms[comm].handle = 0;
+    }
+    slot->ops[0] = op;
+    int result = call_real(call);
+    if (!result && comm != NO_COMM && row->request)
+        request_note(handle_at(call.at[row->request], 0), op, false);
+    if (!result && comm != NO_COMM && row->made)
+        add_made(call, comm, op.turn);
+    return leave(slot, true, result);
+}

@@ -1,0 +1,206 @@
+/* MPI_Init: learns the MPI's family, makes the page, and tells the daemon where it is. */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "local/message.h"
+#include "tracker.h"
+
+#define THREAD_MULTIPLE 3
+#define MOST_THREADS_BEFORE 1024
+#define GREETING_WAIT_US 100000 /* for room in the daemon's queue */
+
+/* The program may have its own copy of a library's object, and that one counts. */
+static word object(const char *name)
+{
+    void *copy = dlsym(RTLD_DEFAULT, name);
+    return (word)(copy ? copy : link_symbol(name, false));
+}
+
+static bool learn_family(void)
+{
+    static const char *const ops[OP_COUNT] = {"max", "min", "sum",  "prod", "land",   "band",
+                                              "lor", "bor", "lxor", "bxor", "minloc", "maxloc"};
+    bool open_mpi = link_symbol("ompi_mpi_comm_world", true);
+    if (open_mpi)
+        family = (struct family){UINTPTR_MAX,
+                                 object("ompi_mpi_comm_world"),
+                                 object("ompi_mpi_comm_null"),
+                                 object("ompi_request_null"),
+                                 0,
+                                 UINTPTR_MAX,
+                                 object("ompi_request_empty"),
+                                 .any_source = -1,
+                                 .status_ints = 6,
+                                 .source_at = 0};
+    else if (link_symbol("MPIR_Dup_fn", true) &&
+             !link_is_named("mpi_abi")) /* MPI 5's ABI has other handles */
+        family = (struct family){
+            UINT32_MAX, 0x44000000, 0x04000000,       0x2c000000,       1,
+            0xfc000000, 0x6c000000, .any_source = -2, .status_ints = 5, .source_at = 2};
+    else
+        return false;
+    for (unsigned i = 0; i < OP_COUNT; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "ompi_mpi_op_%s", ops[i]);
+        family.ops[i] = open_mpi ? object(name) : 0x58000001 + i;
+    }
+    family.type_size = (mpi_function *)link_symbol("PMPI_Type_size", false);
+    return family.type_size;
+}
+
+static int variable(const char *const names[], int otherwise)
+{
+    for (; *names; names++)
+        if (getenv(*names))
+            return (int)strtol(getenv(*names), NULL, 10);
+    return otherwise;
+}
+
+/* Hydra's ranks know no name for their run, but they share the socket's maker: its proxy. */
+static void name_world(char *name, size_t size)
+{
+    struct ucred proxy = {.pid = getppid()};
+    socklen_t length = sizeof proxy;
+    if (getenv("OMPI_COMM_WORLD_RANK") && getenv("PMIX_NAMESPACE")) {
+        snprintf(name, size, "ompi-%s", getenv("PMIX_NAMESPACE"));
+    } else if (getenv("MPI_LOCALRANKID")) {
+        getsockopt(variable((const char *[]){"PMI_FD", NULL}, -1), SOL_SOCKET, SO_PEERCRED, &proxy,
+                   &length);
+        snprintf(name, size, "hydra-%d", proxy.pid);
+    }
+}
+
+/* The descriptor stays open, so that a daemon which restarts can find it. */
+static void greet_daemon(const char *path, int fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct {
+        struct message_header header;
+        char fields[24];
+    } message = {{MESSAGE_VERSION, MESSAGE_GUEST_PAGE}};
+    message.header.length =
+        (uint32_t)snprintf(message.fields, sizeof message.fields, "fd=%d", fd) + 1;
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int socket_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (socket_fd < 0)
+        return;
+    setsockopt(socket_fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, GREETING_WAIT_US},
+               sizeof(struct timeval));
+    sendto(socket_fd, &message, sizeof message.header + message.header.length, MSG_NOSIGNAL,
+           (struct sockaddr *)&address, sizeof address);
+    close(socket_fd);
+}
+
+static struct page *make_page(const char *socket_path)
+{
+    struct rlimit file_size;
+    /* Growing a file past the job's limit would raise SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur < sizeof(struct page))
+        return NULL;
+    int fd = memfd_create(PAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct page *made =
+        fd >= 0 && ftruncate(fd, sizeof *made) == 0 &&
+                fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
+            ? mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+            : MAP_FAILED;
+    if (made == MAP_FAILED) {
+        close(fd);
+        return NULL;
+    }
+    int size = variable(
+        (const char *[]){"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", NULL}, 1);
+    int rank = variable(
+        (const char *[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", NULL}, 0);
+    made->head = (struct page_head){PAGE_MAGIC,
+                                    PAGE_VERSION,
+                                    getpid(),
+                                    rank,
+                                    size,
+                                    size,
+                                    .calls = {{.call = CALL_Init, .state = INSIDE}}};
+    made->no_request = family.no_request;
+    made->done_mask = family.done_mask;
+    made->done = family.done;
+    name_world(made->world, sizeof made->world);
+    greet_daemon(socket_path, fd);
+    return made;
+}
+
+/* Appends this process's threads that are not among `known`. */
+static size_t list_threads(int32_t *list, size_t room, const int32_t *known, size_t known_count)
+{
+    size_t count = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *entry; threads && count < room && (entry = readdir(threads));) {
+        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+        for (size_t i = 0; i < known_count; i++)
+            tid = known[i] == tid ? 0 : tid;
+        if (tid)
+            list[count++] = tid;
+    }
+    if (threads)
+        closedir(threads);
+    return count;
+}
+
+int setup_call(struct call call)
+{
+    static int32_t before[MOST_THREADS_BEFORE];
+    static bool done;
+    const char *socket_path = getenv(TRACKER_SOCKET);
+    int saved = errno, level = 0;
+    link_real(call.id, call.large);
+    struct page *made = !done && socket_path && learn_family() ? make_page(socket_path) : NULL;
+    size_t known = made ? list_threads(before, MOST_THREADS_BEFORE, NULL, 0) : 0;
+    done = true;
+    dlerror();
+    errno = saved;
+    thread.inside = true;
+    int result = call_real(call);
+    thread.inside = false;
+    if (!made)
+        return result;
+    made->head.calls[0].state = OUTSIDE;
+    made->head.phase = result ? PHASE_DONE : PHASE_RUN;
+    if (result)
+        return result;
+    page = made;
+    comms_add_world();
+    ((mpi_function *)link_symbol("PMPI_Query_thread", false))(&level);
+    page->head.threaded = threaded = level == THREAD_MULTIPLE;
+    page->head.rank = comms[0].rank;
+    page->head.size = comms[0].size;
+    if (threaded && known < MOST_THREADS_BEFORE)
+        list_threads(page->helpers, PAGE_HELPERS, before, known);
+    page->head.calls[0].progress++;
+    return result;
+}
+
+/* Threads that can be in MPI at once each get a place of their own; the last place is shared. Their
+ * notes can cross, so such a rank proves nothing. */
+void setup_adopt_thread(void)
+{
+    static unsigned adopted;
+    unsigned place = threaded ? __atomic_fetch_add(&adopted, 1, __ATOMIC_RELAXED) : 0;
+    if (place)
+        spoil();
+    place = place < PAGE_THREADS ? place : PAGE_THREADS - 1;
+    thread.slot = &page->head.calls[place];
+    thread.handles = page->handles[place];
+}
+
+__attribute__((destructor)) static void note_exit(void)
+{
+    if (page && page->head.pid == getpid())
+        page->head.exited = true;
+}

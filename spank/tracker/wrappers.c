@@ -1,0 +1,160 @@
+/* The exported functions. Each call has both its MPI_ and its PMPI_ name, since Fortran's bindings
+ * and other tools call the second. */
+#include "messages.h"
+
+struct page *page;
+struct family family;
+bool threaded;
+int open_wildcards;
+__thread struct thread thread;
+
+struct page_peer *peer_search(int peer)
+{
+    unsigned step = ((unsigned)peer / PAGE_PEERS * 2654435761U) >> 16 | 1;
+    for (unsigned i = 0; i < PAGE_PROBES; i++) {
+        struct page_peer *entry = &page->peers[((unsigned)peer + i * step) % PAGE_PEERS];
+        int32_t key = 0;
+        if (entry->key == peer + 1 ||
+            __atomic_compare_exchange_n(&entry->key, &key, peer + 1, false, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return entry;
+    }
+    spoil();
+    return NULL;
+}
+
+/* An MPI makes calls of its own for files, windows and communicators, alike on all ranks. Inside
+ * any other call it is the program's callback, or it has left the outer one by an exception. */
+int track_aside(struct call call)
+{
+    const struct call_row *row = &call_rows[call.id], *outer = &call_rows[thread.outer];
+    if (row->shape == SHAPE_INIT && !thread.inside)
+        return setup_call(call);
+    if (page && row->frees && row->comm && call.at[row->comm])
+        comms_retire(row->on == ON_FILE_HANDLE ? *(word *)pointer(call.at[row->comm])
+                                               : handle_at(call.at[row->comm], 0));
+    else if (page && outer->shape != SHAPE_OPAQUE && outer->shape != SHAPE_INIT &&
+             outer->shape != SHAPE_ABORT && !outer->made && outer->on == ON_COMM &&
+             row->shape != SHAPE_DROP) {
+        spoil();
+        thread.slot->progress++;
+    }
+    return call_real(call);
+}
+
+static int track_start(struct call call)
+{
+    const struct call_row *row = &call_rows[call.id];
+    struct page_call *slot = enter(call, INSIDE, 0, 0);
+    for (int i = 0; call.at[row->request] && i < (row->count ? (int)call.at[row->count] : 1); i++) {
+        word handle = handle_at(call.at[row->request], (size_t)i);
+        struct page_request *entry = page_request(page, handle, handle);
+        if (!entry)
+            continue;
+        struct page_request was = *entry;
+        was.op.comm %= PAGE_COMMS;
+        entry->active = true;
+        if (was.generation != comms[was.op.comm].generation)
+            spoil();
+        note_posted(was.op);
+    }
+    return leave(slot, true, call_real(call));
+}
+
+/* A receive that is cancelled or let go may or may not take a message. Left uncounted, that message
+ * seems still on its way, which proves nothing. */
+static int track_drop(struct call call)
+{
+    const struct call_row *row = &call_rows[call.id];
+    struct page_call *slot = enter(call, INSIDE, 0, 0);
+    word handle = call.at[row->request] ? handle_at(call.at[row->request], 0) : family.no_request;
+    struct page_request *entry = page_request(page, handle, handle);
+    if (entry && entry->active && entry->op.kind == OP_RECEIVE && (row->frees || entry->persistent))
+        spoil();
+    if (entry && entry->active && is_wildcard(entry->op))
+        __atomic_sub_fetch(&open_wildcards, 1, __ATOMIC_RELAXED);
+    if (entry && row->frees)
+        entry->handle = 0;
+    else if (entry && entry->active)
+        entry->op.kind = OP_OPAQUE;
+    return leave(slot, true, call_real(call));
+}
+
+static int track_rare(struct call call)
+{
+    const struct call_row *row = &call_rows[call.id];
+    if (row->shape == SHAPE_START)
+        return track_start(call);
+    if (row->shape == SHAPE_DROP)
+        return track_drop(call);
+    struct page_call *slot = enter(call, INSIDE, 0, 0);
+    if (row->uncounted)
+        spoil();
+    if (row->frees && call.at[row->comm])
+        comms_retire(handle_at(call.at[row->comm], 0));
+    if (row->shape == SHAPE_FINALIZE)
+        comms_release_groups();
+    if (row->shape == SHAPE_ABORT)
+        page->head.abort_status = (int)call.at[2];
+    if (row->shape == SHAPE_ABORT || row->shape == SHAPE_FINALIZE)
+        page->head.phase = row->shape == SHAPE_ABORT ? PHASE_ABORT : PHASE_FINALIZE;
+    int result = call_real(call);
+    if (row->shape == SHAPE_FINALIZE)
+        page->head.phase = PHASE_DONE;
+    return leave(slot, true, result);
+}
+
+INLINE int track(struct call call)
+{
+    enum shape shape = call_rows[call.id].shape;
+    if (UNLIKELY(!page || thread.inside) || shape == SHAPE_INIT) {
+        /* A copy, so that the arguments of the usual path can stay in registers. */
+        word copy[MAX_ARGUMENTS + 1] = {0};
+        for (unsigned i = 1; i <= call_rows[call.id].arguments; i++)
+            copy[i] = call.at[i];
+        return track_aside((struct call){call.id, call.large, copy});
+    }
+    return shape == SHAPE_MESSAGE      ? track_message(call)
+           : shape == SHAPE_POST       ? track_post(call)
+           : shape == SHAPE_WAIT       ? track_wait(call)
+           : shape == SHAPE_COLLECTIVE ? comms_collective(call)
+                                       : track_rare(call);
+}
+
+/* clang-format off */
+#define LIST_1(type) type a1
+#define LIST_2(type) LIST_1(type), type a2
+#define LIST_3(type) LIST_2(type), type a3
+#define LIST_4(type) LIST_3(type), type a4
+#define LIST_5(type) LIST_4(type), type a5
+#define LIST_6(type) LIST_5(type), type a6
+#define LIST_7(type) LIST_6(type), type a7
+#define LIST_8(type) LIST_7(type), type a8
+#define LIST_9(type) LIST_8(type), type a9
+#define LIST_10(type) LIST_9(type), type a10
+#define LIST_12(type) LIST_10(type), type a11, type a12
+#define LIST_0 LIST_1 /* a register that nobody set is passed on, and nobody reads it */
+
+#define WRAP(symbol, id, large, list) \
+    static int own_##symbol(list(word)) \
+    { \
+        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
+        return track((struct call){id, large, at}); \
+    } \
+    static __attribute__((noinline, cold)) int offer_##symbol(list(word)) \
+    { \
+        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
+        mpi_function *tool = link_tool(id, large); \
+        return invoke(tool ? tool : (mpi_function *)own_##symbol, (struct call){id, large, at}); \
+    } \
+    EXPORT int PMPI_##symbol(list(word)) __attribute__((alias("own_" #symbol))); \
+    EXPORT int MPI_##symbol(list(word)); \
+    int MPI_##symbol(list(word)) \
+    { \
+        return UNLIKELY(!direct) ? offer_##symbol(list()) : own_##symbol(list()); \
+    }
+#define WRAP_LIST(symbol, id, large, arguments) WRAP(symbol, id, large, LIST_##arguments)
+#define CALL(name, arguments, ...) WRAP_LIST(name, CALL_##name, false, arguments)
+#define LARGE(name, arguments, ...) CALL(name, arguments, 0) WRAP_LIST(name##_c, CALL_##name, true, arguments)
+/* clang-format on */
+#include "local/calls.def"

@@ -1,0 +1,209 @@
+"""Hung jobs name the ranks that hold them up, and jobs that only look hung are left alone.
+
+Most tests run many small jobs side by side, since each must wait some seconds to be found out.
+"""
+import re
+from itertools import product
+
+import pytest
+
+from harness import USER, Result, wait_for
+
+INTERFACES = {"openmpi": "pmix", "mpich": "pmi2"}
+WAYS = list(product(INTERFACES, ["srun", "mpirun"]))
+PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2", "ring": "0-3",
+          "pair": "1-2", "waitall": "1-2", "iallreduce": "2", "tag": "2"}
+HEALTHY = ["loop", "serial", "master", "polling", "slow", "root-first", "own-comm", "threads"]
+
+
+def launch(mpi, launcher, program, *arguments):
+    start = f"srun --mpi={INTERFACES[mpi]}" if launcher == "srun" else f"mpiexec.{mpi}"
+    return " ".join([start, f"./{program}-{mpi}", *map(str, arguments)])
+
+
+class Batch:
+    """A batch job of four ranks on two nodes, which goes on while the test does."""
+
+    def __init__(self, cluster, script, *options, size=("-N2", "-n4"), env=None):
+        self.cluster, self.script = cluster, script
+        self.id = cluster.run("sbatch", "--parsable", "--output=%j.log", *size, *options,
+                              f"--wrap={script}", user=USER, env=env).ok().out.strip()
+
+    def __repr__(self):
+        return f"<{self.script}: {self.log.err!r}>"
+
+    @property
+    def log(self):
+        path = self.cluster.folder / f"{self.id}.log"
+        return Result(0, "", path.read_text(errors="replace") if path.exists() else "")
+
+    def hear(self, text):
+        __tracebackhide__ = True
+        wait_for(lambda: text in self.log.err or self, True, within=90)
+        return self
+
+    def ask(self, command="why"):
+        return self.cluster.rollcall(command, self.id, user=USER)
+
+    def culprits(self, code):
+        __tracebackhide__ = True
+        return self.hear(f"[{code}]").ask().finding(code)["ranks"]
+
+    def held_for(self, seconds):
+        """Waits until ranks have been held so long that the hub has judged them more than once."""
+        wait_for(lambda: any(finding["evidence"].get("waited", 0) >= 1000 * seconds
+                             for finding in self.ask()["findings"]) or self, True, within=60)
+
+    def signal_rank(self, node, signal, rank):
+        self.cluster.on(node, f"""for pid in $(pgrep shapes); do
+            if grep -qzE '^(PMI_RANK|OMPI_COMM_WORLD_RANK|PMIX_RANK)={rank}$' /proc/$pid/environ
+            then kill -{signal} $pid; fi; done""")
+
+    def cancel(self):
+        self.cluster.run("scancel", "--signal=KILL", "--full", self.id)
+
+
+@pytest.fixture
+def impatient(boot):
+    return boot(stall_after="4s")
+
+
+@pytest.mark.parametrize("mpi, launcher", WAYS)
+def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launcher):
+    cluster = boot(nodes=20)
+    jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape) + "; echo went on",
+                         "--rollcall-hang=cancel") for shape in PROVEN}
+    for job in jobs.values():
+        job.hear("went on")
+        assert job.log.told == ["hang.deadlock"], job
+    assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == PROVEN
+
+
+def test_every_language_is_watched(boot):
+    cluster = boot(nodes=18)
+    scripts = [launch(mpi, "srun", f"mismatch-{language}")
+               for mpi, language in product(INTERFACES, ["cxx", "mpif", "f90", "f08"])]
+    scripts.append("srun --mpi=pmix /usr/bin/python3 mismatch.py")
+    for job in [Batch(cluster, script, "--rollcall-hang=cancel") for script in scripts]:
+        assert job.culprits("hang.deadlock") == "2", job
+
+
+@pytest.mark.parametrize("mpi, launcher", WAYS[1:3])
+def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
+    cluster = boot(nodes=16)
+    jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",
+                         "--rollcall-hang=cancel") for shape in HEALTHY}
+    for shape in ("serial", "master", "polling", "threads"):
+        jobs[shape].hear("begun").held_for(8)
+    assert jobs["loop"].ask("watch")["worlds"][0]["states"] == "oooo"
+    assert jobs["master"].ask("watch")["worlds"][0]["states"] == ".RRR"
+    assert jobs["serial"].ask().ok().finding("hang.waiting")["ranks"] == "0"
+    (cluster.folder / "enough").touch()
+    for job in jobs.values():
+        job.hear("\n0\n")
+        assert not [code for code in job.log.told + job.ask().codes if "hang." in code], job
+
+
+@pytest.mark.parametrize("mpi, launcher", WAYS)
+def test_what_cannot_be_proven_is_told_in_time_and_never_ended(boot, mpi, launcher):
+    cluster = boot(nodes=10, stall_after="4s")
+    jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",
+                         "--rollcall-hang=cancel", env={"ROLLCALL_CHECK_IN": "4s"})
+            for shape in ("asleep", "skip-io", "poll", "init", "loop")}
+    node = cluster.run("squeue", "-h", "-o%N", "-j", jobs["loop"].hear("begun").id).out
+    second = "n" + re.findall(r"\d+", node)[-1]
+    jobs["loop"].signal_rank(second, "STOP", 3)
+    assert jobs["asleep"].culprits("hang.stalled") == "2"
+    assert jobs["skip-io"].hear("[hang.").ask()["findings"][0]["ranks"] == "2"
+    assert jobs["init"].culprits("launch.no-check-in") == "2"
+    assert jobs["loop"].culprits("hang.stopped") == "3"
+    jobs["poll"].hear("[hang.stalled]")
+
+    jobs["loop"].signal_rank(second, "CONT", 3)
+    jobs["loop"].hear("[hang.recovered]")
+    (cluster.folder / "enough").touch()
+    for shape in ("asleep", "loop"):
+        assert jobs[shape].hear("\n0\n").ask().ok().codes == ["hang.recovered"]
+    assert jobs["loop"].log.told == ["hang.stopped", "hang.recovered"]
+
+
+def test_who_is_not_taking_part_in_the_collective(boot):
+    cluster = boot(nodes=4, stall_after="4s")
+    job = Batch(cluster, launch("openmpi", "srun", "shapes", "case5"), size=("-N4", "-n50", "-O"))
+    assert job.culprits("hang.stalled") == "0-23,32-49"
+    assert re.search(r"ranks 24-31 have waited \d+ s in MPI_Allreduce number \d+ on a communicator "
+                     r"of 50; ranks 0-23,32-49 on \S+ have not entered it, and are asleep",
+                     job.log.err), job
+    assert job.ask("watch")["worlds"][0]["states"] == "z" * 24 + "C" * 8 + "z" * 18
+    assert "C stuck in a collective" in cluster.run("rollcall", "watch", job.id).out
+
+
+def test_ranks_that_wait_for_a_dead_one_are_told(cluster):
+    job = Batch(cluster, launch("mpich", "srun", "shapes", "dead"), "--rollcall-hang=cancel",
+                size=("-N4", "-n4"))
+    assert job.culprits("hang.dead-rank") == "2"
+
+
+@pytest.mark.parametrize("mpi", INTERFACES)
+@pytest.mark.parametrize("rank", [0, 3])
+def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
+    job = cluster.sbatch("-N2", "-n4", script=launch(mpi, "mpirun", "crash", rank, 11))
+    assert job.told == ["crash.signal"] and f"rank {rank} on" in job.said[0], job
+
+
+def test_a_rank_blocked_on_a_stalled_mount_is_named_with_its_file(impatient):
+    with impatient.stalled_mount("n2") as file:
+        tracked = Batch(impatient, launch("mpich", "srun", "shapes", "read", file), "-wn[1-2]")
+        assert tracked.culprits("hang.blocked-io") == "2"
+        assert file in tracked.log.said[0] and "fuse" in tracked.log.said[0]
+
+
+def test_a_node_that_is_cut_off_is_named(impatient):
+    job = Batch(impatient, launch("mpich", "srun", "shapes", "loop", "never"),
+                size=("-N4", "-n4")).hear("begun")
+    impatient.on("n3", "nft 'add table inet cut; "
+                 "add chain inet cut in { type filter hook input priority 0; policy drop; }'")
+    finding = job.hear("[hang.stalled]").ask().finding("hang.stalled")
+    assert (finding["nodes"], finding["ranks"], finding["blame"]) == ("n3", "2", "node")
+
+
+def test_without_the_tracker_a_stopped_task_is_named_and_a_sleeping_one_is_not(impatient):
+    sleeper = Batch(impatient, "srun sleep 60")
+    stopped = Batch(impatient, "srun sh -c '[ $SLURM_PROCID = 1 ] && kill -STOP $$; sleep 60'")
+    assert stopped.culprits("hang.stopped") == "1"
+    why = sleeper.ask().ok()
+    assert (why.codes, why["steps"][-1]["progress_watched"], sleeper.log.said) == ([], False, [])
+
+
+def test_a_suspended_job_is_not_hung(impatient):
+    job = Batch(impatient, launch("mpich", "srun", "shapes", "loop", "enough") + "; echo $?")
+    impatient.run("scontrol", "suspend", job.hear("begun").id).ok()
+    wait_for(lambda: job.ask("watch")["worlds"][0]["states"], "TTTT")
+    # A job that is stopped later is told of first, so this one has had its time.
+    Batch(impatient, launch("mpich", "srun", "shapes", "asleep"), "-xn[1-2]").hear("[hang.stalled]")
+    impatient.run("scontrol", "resume", job.id).ok()
+    (impatient.folder / "enough").touch()
+    assert job.hear("\n0\n").log.said == []
+
+
+def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
+    cluster = boot(nodes=1)
+    run = "mpiexec.openmpi -n 4 --bind-to none ./shapes-openmpi"
+    job = Batch(cluster, f"({run} pair; touch enough) & {run} loop enough; echo status $?",
+                "--rollcall-hang=cancel", "--overcommit", size=("-N1", "-n2"))
+    assert job.hear("status").log.told == ["hang.deadlock"] and "status 0" in job.log.err, job
+
+
+def test_a_restarted_daemon_finds_the_ranks_again(boot):
+    cluster = boot(nodes=2)
+    cluster.kill("n2")
+    job = Batch(cluster, launch("openmpi", "mpirun", "shapes", "pair")).hear("begun")
+    cluster.revive("n2")
+    assert job.culprits("hang.deadlock") == "1-2"
+
+
+def test_a_job_that_hits_its_time_limit_while_hung_is_reported(boot):
+    cluster = boot(nodes=2)
+    job = Batch(cluster, launch("openmpi", "srun", "shapes", "pair")).hear("[hang.deadlock]")
+    cluster.run("scontrol", "update", f"JobId={job.id}", "EndTime=now+1").ok()
+    wait_for(lambda: "time limit" in job.ask().finding("hang.deadlock")["summary"], within=60)
