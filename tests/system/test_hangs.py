@@ -152,10 +152,15 @@ def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
 
 
 def test_a_rank_blocked_on_a_stalled_mount_is_named_with_its_file(impatient):
-    with impatient.stalled_mount("n2") as file:
-        tracked = Batch(impatient, launch("mpich", "srun", "shapes", "read", file), "-wn[1-2]")
-        assert tracked.culprits("hang.blocked-io") == "2"
-        assert file in tracked.log.said[0] and "fuse" in tracked.log.said[0]
+    file = "/var/tmp/stuck/input"
+    impatient.on("n2", "mkdir /var/tmp/stuck; ./stall /var/tmp/stuck >/dev/null 2>&1 </dev/null &")
+    wait_for(lambda: "/var/tmp/stuck" in impatient.on("n2", "cat /proc/mounts"))
+    for script in (launch("mpich", "srun", "shapes", "read", file),
+                   f"srun sh -c '[ $SLURM_PROCID != 2 ] || cat {file}'"):
+        job = Batch(impatient, script, "-wn[1-2]")
+        assert job.culprits("hang.blocked-io") == "2"
+        assert f"{file} (fuse mount /var/tmp/stuck)" in job.log.said[0]
+        job.cancel()
 
 
 def test_a_node_that_is_cut_off_is_named(impatient):
