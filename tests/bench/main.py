@@ -9,8 +9,11 @@ from typing import Callable, Iterable, NamedTuple
 
 import binding
 import fault_to_drain
+import hang_analysis
+import hang_detection
 import launch
 import launch_calls
+import tracker
 from figure import Figure
 from harness import Stage, open_stage, sandbox_is_up
 
@@ -25,6 +28,9 @@ BENCHMARKS = [
     Benchmark("launch", launch.measure, "srun's time with the plugin, against without"),
     Benchmark("launch-calls", launch_calls.measure, "filesystem calls that a launch adds"),
     Benchmark("binding", binding.measure, "CPU time to judge a node with 512 ranks"),
+    Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
+    Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
+    Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
 ]
 

@@ -1,1 +1,2 @@
 executable('judge-time', 'judge_time.c', dependencies: common)
+executable('hang-time', 'hang_time.c', dependencies: common)

@@ -14,7 +14,7 @@ foreach subject : [
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'launch', 'script',
   'spool', 'part', 'auth', 'manual',
-  'verdict', 'klog', 'resources',
+  'hang', 'verdict', 'klog', 'resources',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

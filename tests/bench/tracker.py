@@ -1,0 +1,42 @@
+"""What the tracker adds to a point-to-point call, and to the HPC Challenge suite."""
+import statistics
+import time
+from typing import Iterator
+
+from batch import INTERFACES
+from figure import Figure, spread
+from harness import Cluster, Stage
+from hpcc import hpcc_verifies, prepare_hpcc
+
+
+def time_calls(cluster: Cluster, mpi: str) -> Figure:
+    lines = cluster.srun(f"--mpi={INTERFACES[mpi]}", f"./calls-{mpi}").ok().out.splitlines()
+    pairs = [(float(line.split()[0]), float(line.split()[1])) for line in lines]
+    added = spread([tracked - bare for tracked, bare in pairs])
+    return Figure(f"tracker-call-{mpi}", added.median, 10, "ns",
+                  f"added to {statistics.median(bare for _, bare in pairs):.0f} ns; {added}")
+
+
+def time_hpcc(cluster: Cluster, tracked: bool) -> float:
+    prepare_hpcc(cluster.folder)
+    started = time.perf_counter()
+    job = cluster.srun("-N1", "-n2", "--mpi=pmix",
+                       f"--rollcall-hang={'report' if tracked else 'off'}", "hpcc").ok()
+    seconds = time.perf_counter() - started
+    assert job.said == [] and hpcc_verifies(cluster.folder), job
+    return seconds
+
+
+def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
+    cluster = stage.boot(nodes=1, quick=False)
+    calls = [time_calls(cluster, mpi) for mpi in INTERFACES]
+    slowest = max(calls, key=lambda figure: figure.value)
+    yield Figure("tracker", slowest.value, 10, "ns",
+                 "; ".join(f"{figure.name.split('-')[-1]} {figure.value:.1f} ns {figure.detail}"
+                           for figure in calls))
+    pairs = [{tracked: time_hpcc(cluster, tracked) for tracked in (turn % 2 == 0, turn % 2 == 1)}
+             for turn in range(6 if quick else 30)]
+    ratios = spread([pair[True] / pair[False] for pair in pairs])
+    yield Figure("tracker-hpcc", ratios.median, 1.01, "times",
+                 f"{statistics.median(pair[False] for pair in pairs):.1f} s without it, "
+                 f"in {len(pairs)} pairs; {ratios}")

@@ -1,0 +1,51 @@
+"""MPI jobs that run in the background of a test."""
+from harness import USER, Result, wait_for
+
+INTERFACES = {"openmpi": "pmix", "mpich": "pmi2"}
+
+
+def launch(mpi, launcher, program, *arguments):
+    start = f"srun --mpi={INTERFACES[mpi]}" if launcher == "srun" else f"mpiexec.{mpi}"
+    return " ".join([start, f"./{program}-{mpi}", *map(str, arguments)])
+
+
+class Batch:
+    """A batch job of four ranks on two nodes, which goes on while the test does."""
+
+    def __init__(self, cluster, script, *options, size=("-N2", "-n4"), env=None):
+        self.cluster, self.script = cluster, script
+        self.id = cluster.run("sbatch", "--parsable", "--output=%j.log", *size, *options,
+                              f"--wrap={script}", user=USER, env=env).ok().out.strip()
+
+    def __repr__(self):
+        return f"<{self.script}: {self.log.err!r}>"
+
+    @property
+    def log(self):
+        path = self.cluster.folder / f"{self.id}.log"
+        return Result(0, "", path.read_text(errors="replace") if path.exists() else "")
+
+    def hear(self, text):
+        __tracebackhide__ = True
+        wait_for(lambda: text in self.log.err or self, True, within=90)
+        return self
+
+    def ask(self, command="why"):
+        return self.cluster.rollcall(command, self.id, user=USER)
+
+    def culprits(self, code):
+        __tracebackhide__ = True
+        return self.hear(f"[{code}]").ask().finding(code)["ranks"]
+
+    def held_for(self, seconds):
+        """Waits until ranks have been held so long that the hub has judged them more than once."""
+        wait_for(lambda: any(finding["evidence"].get("waited", 0) >= 1000 * seconds
+                             for finding in self.ask()["findings"]) or self, True, within=60)
+
+    def signal_rank(self, node, signal, rank):
+        self.cluster.on(node, f"""for pid in $(pgrep shapes); do
+            if grep -qzE '^(PMI_RANK|OMPI_COMM_WORLD_RANK|PMIX_RANK)={rank}$' /proc/$pid/environ
+            then kill -{signal} $pid; fi; done""")
+
+    def cancel(self):
+        self.cluster.run("scancel", "--signal=KILL", "--full", self.id)

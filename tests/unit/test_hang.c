@@ -1,0 +1,271 @@
+#include "base/preload.h"
+#include "hang/course.h"
+#include "hang/picture.h"
+#include "hang/reading.h"
+#include "support.h"
+
+#define MOST_RANKS 6
+#define LONG (10 * MINUTE)
+
+/* Each rank has a page, as a tracker would have left it. */
+static struct page pages[MOST_RANKS];
+static struct seen_rank known[MOST_RANKS];
+static int size;
+static struct world world;
+static struct hang_verdict verdict;
+
+static void begin(int ranks)
+{
+    size = ranks;
+    for (int i = 0; i < ranks; i++) {
+        memset(&pages[i], 0, sizeof *pages);
+        pages[i].head =
+            (struct page_head){PAGE_MAGIC, PAGE_VERSION, 1, i, ranks, ranks, .phase = PHASE_RUN};
+        pages[i].comms[0] = (struct page_comm){4, (uint32_t)ranks};
+        pages[i].done = 1;
+        known[i] = (struct seen_rank){.rank = i, .still = LONG, .doing_for = LONG};
+    }
+}
+
+static struct page_op sent(int from, int to, int tag, enum op_kind kind)
+{
+    pages[from].peers[to].key = to + 1;
+    pages[from].peers[to].sent[page_bucket(4, tag)]++;
+    return (struct page_op){to, tag, .kind = kind, .call = CALL_Send};
+}
+
+static struct page_op receive(int from, int tag)
+{
+    return (struct page_op){from, tag, .kind = OP_RECEIVE, .call = CALL_Recv};
+}
+
+static void blocks(int rank, struct page_op op)
+{
+    pages[rank].head.calls[0] =
+        (struct page_call){.call = op.call, .state = INSIDE, .op_count = 1, .ops = {op}};
+}
+
+static void posts(int rank, struct page_op op, enum call_id waited_in)
+{
+    static uint64_t handle = 100;
+    struct page_call *call = &pages[rank].head.calls[0];
+    handle++;
+    *page_request(&pages[rank], handle, 0) = (struct page_request){handle, op, true};
+    if (!waited_in)
+        return;
+    call->call = waited_in;
+    call->state = INSIDE;
+    pages[rank].handles[0][call->handle_count++] = handle;
+}
+
+static struct page_op enters(int rank, enum call_id call, int root)
+{
+    struct page_comm *comm = &pages[rank].comms[0];
+    comm->history[++comm->turns % PAGE_TURNS] = (struct page_turn){root, 4, call};
+    return (struct page_op){root, 1, comm->turns, 0, OP_COLLECTIVE, call};
+}
+
+/* "CODE/RANKS", by way of the wire. */
+static const char *judged(void)
+{
+    CLEANUP(world_free) struct world local = {0};
+    for (int i = 0; i < size; i++)
+        reading_append(&local, &pages[i], known[i]);
+    world_free(&world);
+    names_add(&world.nodes, "n1");
+    world_decode(&world, kept(world_encode(&local, MB)));
+    world_finish(&world);
+    findings_free(&verdict.findings);
+    hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
+    const struct finding *finding = verdict.findings.at;
+    return finding
+               ? format("%s/%s", text_after(finding->code, "hang."), text_or(finding->ranks, ""))
+               : "";
+}
+
+TEST(test_a_slow_send_and_its_receive_are_no_cycle)
+{
+    begin(2);
+    blocks(0, sent(0, 1, 5, OP_SEND));
+    blocks(1, receive(0, 5));
+    assert_string_equal(judged(), "stalled/");
+    known[0].flags = SEEN_TRAFFIC;
+    assert_string_equal(judged(), "waiting/");
+    blocks(1, receive(0, 6));
+    assert_string_equal(judged(), "deadlock/0-1");
+}
+
+TEST(test_a_ring_of_small_sends_is_the_networks_doing_and_no_proof)
+{
+    for (int small = 0; small < 2; small++) {
+        begin(3);
+        for (int i = 0; i < 3; i++)
+            blocks(i, sent(i, (i + 1) % 3, 0, small ? OP_SMALL_SEND : OP_SEND));
+        assert_string_equal(judged(), small ? "stalled/0-2" : "deadlock/0-2");
+    }
+    posts(1, receive(ANYONE, ANYONE), CALL_NONE);
+    judged();
+    assert_int_equal(verdict.proof, 0);
+}
+
+TEST(test_a_buffered_send_among_the_requests_of_a_wait_closes_no_cycle)
+{
+    begin(3);
+    posts(0, sent(0, 1, 1, OP_SEND), CALL_Waitall);
+    posts(0, receive(2, 0), CALL_Waitall);
+    blocks(1, receive(0, 2));
+    assert_string_equal(judged(), "waiting/2");
+}
+
+TEST(test_a_wait_for_any_needs_only_one_that_can_go_on)
+{
+    for (int any = 0; any < 2; any++) {
+        begin(3);
+        posts(0, receive(1, 0), any ? CALL_Waitany : CALL_Waitall);
+        posts(0, receive(2, 0), any ? CALL_Waitany : CALL_Waitall);
+        blocks(1, receive(0, 0));
+        assert_string_equal(judged(), any ? "waiting/2" : "deadlock/0-1");
+    }
+    begin(3);
+    blocks(1, receive(ANYONE, ANYONE));
+    blocks(2, receive(ANYONE, 3));
+    assert_string_equal(judged(), "waiting/0");
+    blocks(0, receive(ANYONE, 3));
+    assert_string_equal(judged(), "deadlock/0-2");
+}
+
+TEST(test_a_rank_may_finalize_with_its_data_in_flight)
+{
+    begin(3);
+    enters(0, CALL_Bcast, 0);
+    sent(0, 2, 0, OP_SMALL_SEND);
+    pages[0].head.phase = PHASE_FINALIZE;
+    blocks(1, enters(1, CALL_Bcast, 0));
+    blocks(2, receive(0, 0));
+    judged();
+    assert_int_equal(verdict.proof, 0);
+    blocks(2, receive(0, 1));
+    assert_string_equal(judged(), "deadlock/0");
+}
+
+TEST(test_in_a_bcast_the_others_wait_for_the_root_alone)
+{
+    begin(3);
+    blocks(0, enters(0, CALL_Bcast, 0));
+    blocks(1, enters(1, CALL_Bcast, 0));
+    blocks(2, receive(1, 0));
+    assert_string_equal(judged(), "stalled/2");
+}
+
+TEST(test_a_mismatch_proves_nothing_while_some_member_works)
+{
+    begin(4);
+    for (int i = 0; i < 3; i++)
+        blocks(i, enters(i, i == 1 ? CALL_Barrier : CALL_Allreduce, ANYONE));
+    struct page_op last = enters(3, CALL_Allreduce, ANYONE);
+    judged();
+    assert_int_equal(verdict.proof, 0);
+    blocks(3, last);
+    assert_string_equal(judged(), "deadlock/1");
+}
+
+TEST(test_any_doubt_about_a_rank_caps_the_verdict)
+{
+    begin(2);
+    blocks(0, receive(1, 0));
+    blocks(1, receive(0, 0));
+    assert_string_equal(judged(), "deadlock/0-1");
+    pages[1].head.inexact = true;
+    assert_string_equal(judged(), "stalled/0-1");
+    known[1].doing = DOING_STOPPED;
+    assert_string_equal(judged(), "stopped/1");
+    known[0].doing = DOING_STOPPED;
+    assert_string_equal(judged(), "");
+}
+
+TEST(test_a_rank_that_died_inside_a_collective_is_missing_from_it)
+{
+    begin(3);
+    for (int i = 0; i < 3; i++)
+        blocks(i, enters(i, CALL_Allreduce, ANYONE));
+    known[1].doing = DOING_GONE;
+    assert_string_equal(judged(), "dead-rank/1");
+}
+
+TEST(test_waiting_for_a_rank_that_works_is_told_only_after_an_hour)
+{
+    begin(2);
+    blocks(1, receive(0, 0));
+    assert_string_equal(judged(), "waiting/0");
+    assert_int_equal(verdict.findings.at[0].severity, SEVERITY_INFO);
+    known[0].still = known[1].still = HOUR;
+    judged();
+    assert_int_equal(verdict.findings.at[0].severity, SEVERITY_WARN);
+    known[0].doing = DOING_SLEEP;
+    assert_string_equal(judged(), "stalled/0");
+    known[0].doing_for = MINUTE;
+    assert_string_equal(judged(), "waiting/0");
+}
+
+TEST(test_a_verdict_is_told_once_and_taken_back_only_when_ranks_go_on)
+{
+    struct course first, later;
+    begin(2);
+    blocks(1, receive(0, 0));
+    known[0].doing = DOING_SLEEP;
+    judged();
+    course_follow(NULL, &world, verdict.findings.at, &first);
+    assert_true(first.tell);
+    for (int round = 0; round < 3; round++) {
+        known[0].doing = round ? DOING_WORK : DOING_SLEEP;
+        pages[0].head.calls[0].progress = round == 2;
+        judged();
+        course_follow(first.note.at, &world, verdict.findings.at, &later);
+        assert_int_equal(later.tell, round == 2);
+        assert_string_equal(later.note.at[0].code, round == 2 ? "hang.recovered" : "hang.stalled");
+        findings_free(&later.note);
+    }
+    findings_free(&first.note);
+}
+
+TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
+{
+    for (int round = 0; round < 300; round++) {
+        auto_json json_object *picture = json_object_new_object();
+        begin(MOST_RANKS);
+        for (int i = 0; i < MOST_RANKS; i++) {
+            blocks(i, i % 3 ? enters(i, CALL_Reduce, 1) : sent(i, 1, 0, OP_SEND));
+            posts(i, receive(ANYONE, 1), i == 4 ? CALL_Waitall : CALL_NONE);
+            for (int left = 6; left; left--) {
+                ((uint8_t *)pages[i].head.calls)[random_below(sizeof(struct page_call))] =
+                    (uint8_t)random_below(256);
+                ((uint8_t *)pages[i].comms)[random_below(2 * sizeof(struct page_comm))] =
+                    (uint8_t)random_below(4);
+                ((uint8_t *)&pages[i])[24 + random_below(sizeof *pages - 24)] =
+                    (uint8_t)random_below(256);
+            }
+        }
+        judged();
+        const char *text = kept(world_encode(&world, MB));
+        world_decode(&world, random_damage(text));
+        world_finish(&world);
+        findings_free(&verdict.findings);
+        hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
+        picture_to_json(&world, picture);
+        assert_true(strlen(json_text(picture, "states")) >= MOST_RANKS);
+    }
+}
+
+TEST(test_the_tracker_is_taken_out_of_any_place_in_a_preload_list)
+{
+    static const char *const cases[][2] = {{"/x/t.so", ""},
+                                           {"a.so:/x/t.so", "a.so"},
+                                           {"t.so a.so", "a.so"},
+                                           {"a:/t.so:b:/y/t.so", "a:b"},
+                                           {"/x/not.so", "/x/not.so"}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        char *list = (char *)format("%s", cases[i][0]);
+        preload_remove(list, "t.so");
+        assert_string_equal(list, cases[i][1]);
+    }
+}
