@@ -38,7 +38,7 @@ struct command {
 
 extern const struct command check_command, status_command, node_command, history_command,
     why_command, drain_command, resume_command, mute_command, preflight_command, untold_command,
-    watch_command, binding_command;
+    watch_command, stacks_command, binding_command;
 
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);
@@ -72,7 +72,11 @@ void table_add(struct table *table, const char *const *cells);
 /* Also frees it. */
 void table_print(struct table *table, const char *indent);
 
+/* Adds "odd_stacks" to why's result, if a running step's progress is not watched. */
+void add_odd_stacks(struct invocation *call);
+
 /* Shared by the subcommands that show the same things. */
 void show_checks(json_object *result);
 void show_actions(json_object *result, bool with_evidence);
+void show_odd_stacks(json_object *result);
 const char *node_state(json_object *node);

@@ -6,6 +6,7 @@ static void run(struct invocation *call)
     buf_puts(&target, "/v1/why");
     call_query(&target, "job", call->argument_count ? call->arguments[0] : NULL);
     ask_hub(call, buf_text(&target), NULL);
+    add_odd_stacks(call);
 }
 
 static void show_step(json_object *step)
@@ -44,6 +45,7 @@ static void show(const struct invocation *call)
                shown(call->result, "job"), (long long)total);
     json_each (step, steps)
         show_step(step);
+    show_odd_stacks(call->result);
     if (!json_length(json_list(call->result, "findings")))
         printf("Rollcall found nothing wrong with job %s.\n", shown(call->result, "job"));
 }

@@ -33,4 +33,5 @@ common = declare_dependency(
     'health/shm.c', 'health/standing.c', 'health/tree.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
+    'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
     dependencies: common_needs))

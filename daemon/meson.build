@@ -5,7 +5,7 @@ executable('rollcalld',
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/launch.c', 'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
   'node/speech.c',
-  'node/spool.c', 'node/steps.c', 'node/uplink.c',
+  'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 
 executable('rollcall-hub',
@@ -13,7 +13,7 @@ executable('rollcall-hub',
   'hub/drainer.c', 'hub/history.c', 'hub/http.c', 'hub/inquiry.c',
   'hub/intake.c', 'hub/jobs.c', 'hub/main.c', 'hub/records.c', 'hub/roster.c', 'hub/routes.c',
   'hub/slurm.c', 'hub/status.c', 'hub/store.c', 'hub/teller.c', 'hub/untold.c',
-  'hub/vigil.c', 'hub/watch.c', 'hub/why.c',
+  'hub/stacks.c', 'hub/vigil.c', 'hub/watch.c', 'hub/why.c',
   dependencies: [service, dependency('libmicrohttpd', version: '>= 0.9.74'),
                  dependency('sqlite3', version: '>= 3.35')],
   install: true, install_dir: sbin_dir)
@@ -21,3 +21,9 @@ executable('rollcall-hub',
 executable('rollcall-slurm', 'hub/slurm_child.c',
   dependencies: [common, slurm_headers, cc.find_library('slurm', dirs: slurm_lib_dirs)],
   install_rpath: ':'.join(slurm_lib_dirs), install: true, install_dir: libexec_dir)
+
+executable('rollcall-stacks',
+  'stacks/capture.c', 'stacks/main.c', 'stacks/objects.c', 'stacks/unwind.c',
+  dependencies: [common, dependency('libdw'), dependency('libelf'),
+                 cc.find_library('dl', required: false)],
+  install: true, install_dir: libexec_dir)

@@ -30,6 +30,14 @@
 #define MAX_REPORT_ROWS 256
 #define MAX_STEPS_SHOWN 32
 
+#define MAX_STACK_RANKS 4096 /* on one node */
+#define MAX_STACK_COPY (1 * MB)
+#define MAX_MAPS_BYTES (512 * KB)
+#define MAX_STACK_DEPTH 256
+#define MAX_FRAME_NAME 256
+#define MAX_NODE_FRAMES 4096
+#define MAX_JOB_FRAMES 32768
+
 #define MAX_REQUEST_BYTES (4 * MB)
 #define MAX_USER_REQUEST_BYTES (256 * KB)
 #define MAX_REPLY_BYTES (256 * MB)
@@ -43,6 +51,11 @@
 #define LAUNCH_DEADLINE (5 * SECOND)
 /* What a failed srun spends on asking why. */
 #define EXPLAIN_DEADLINE (2 * SECOND)
+/* Copying a rank's stack; reading all of a node's; the hub's wait for that; a node's rest after. */
+#define CAPTURE_DEADLINE (2 * SECOND)
+#define STACKS_DEADLINE (6 * SECOND)
+#define STACKS_WAIT (8 * SECOND)
+#define STACKS_REST (SECOND / 2)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
 /* One conversation with slurmctld. */

@@ -11,6 +11,7 @@ static const struct route routes[] = {
     {"GET", "/v1/why", FOR_USERS, serve_why},
     {"GET", "/v1/binding", FOR_USERS, serve_binding},
     {"GET", "/v1/watch", FOR_USERS, serve_watch},
+    {"GET", "/v1/stacks", FOR_USERS, serve_stacks},
     {"POST", "/v1/untold", FOR_USERS, serve_untold},
     {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
     {"POST", "/v1/resume", FOR_ADMINS, serve_resume},

@@ -47,6 +47,7 @@ int main(int argc, char **argv)
     if (machine_load(&daemon.machine, NULL) < 0)
         service_log("hwloc cannot read this machine's topology; binding will not be checked");
     speech_open(&daemon);
+    stacks_open(&daemon);
     seats_open(&daemon);
     pulse_open(&daemon);
     if (open_spool(&daemon) < 0 || uplink_open(&daemon) < 0 || listener_open(&daemon) < 0 ||
@@ -59,6 +60,7 @@ int main(int argc, char **argv)
     service_run(&daemon.service);
 
     steps_report(&daemon);
+    stacks_close(&daemon);
     seats_close(&daemon);
     guests_close(&daemon);
     listener_close(&daemon);

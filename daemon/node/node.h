@@ -6,6 +6,7 @@
  *   steps     what is known of each step; launch and ending judge those two moments
  *   seats     where each step's ranks run: at launch, and by a survey now and then
  *   ranks     the ranks that have a tracker; pulse notices when they stop, and snapshot shows how
+ *   stacks    has rollcall-stacks read the ranks' stacks, when the hub asks
  *   speech    who tells a step's user what
  *   uplink    the requests to the hub: one reports, one waits for orders, one answers them
  *   spool     events that the hub has yet to acknowledge
@@ -104,6 +105,13 @@ struct uplink {
     bool hurried;
 };
 
+struct stack_reader {
+    char *helper;
+    json_object *orders; /* the worker is on the first */
+    struct worker *worker;
+    struct event *timer;
+};
+
 struct daemon {
     struct service service;
     char name[MAX_HOST_NAME + 1];
@@ -112,6 +120,7 @@ struct daemon {
     struct spool spool;
     struct uplink uplink;
     struct klog klog;
+    struct stack_reader stacks;
 
     struct evconnlistener *listener;
     struct event *guests;
@@ -220,6 +229,10 @@ void ending_judge(struct live_step *step, const struct task *task);
 
 /* Notes whether any task still runs. */
 void ending_look(struct live_step *step);
+
+void stacks_open(struct daemon *daemon);
+void stacks_close(struct daemon *daemon);
+void stacks_obey(struct daemon *daemon, json_object *order);
 
 void speech_open(struct daemon *daemon);
 

@@ -147,6 +147,8 @@ static void obey(struct daemon *daemon, json_object *reply)
             monitor_report(daemon);
         else if (text_equal(type, "flush"))
             uplink_flush(daemon, true);
+        else if (text_equal(type, "stacks") || text_equal(type, "full-stacks"))
+            stacks_obey(daemon, order);
         else if (text_equal(type, "say") && step)
             speech_obey(step, order);
         else if (text_equal(type, "snapshot"))

@@ -1,0 +1,170 @@
+#include "stacks/runs.h"
+
+#define MAX_RUNS 64
+
+struct share {
+    const char *node;
+    struct ranges ranks;
+};
+
+struct run {
+    json_object *first; /* what it was first heard of in */
+    struct stack_tree tree, outline;
+    struct names steps;
+    struct {
+        struct share *at;
+        size_t count;
+    } shares;
+};
+
+struct runs {
+    struct run at[MAX_RUNS];
+    size_t count, room; /* the trees take turns to use the room */
+};
+
+static void runs_free(struct runs *runs)
+{
+    for (struct run *run = runs->at; run < runs->at + runs->count; run++) {
+        stack_tree_free(&run->tree);
+        stack_tree_free(&run->outline);
+        names_free(&run->steps);
+        array_each (share, &run->shares)
+            ranges_free(&share->ranks);
+        free(run->shares.at);
+    }
+}
+
+static struct run *find_run(struct runs *runs, json_object *item)
+{
+    const char *key = json_text(item, "run");
+    struct run *run = runs->at;
+    while (run < runs->at + runs->count && !text_equal(json_text(run->first, "run"), key))
+        run++;
+    if (!key || run == runs->at + MAX_RUNS)
+        return NULL;
+    runs->count += run == runs->at + runs->count;
+    if (!text_or(json_text(run->first, "program"), NULL))
+        run->first = item;
+    run->tree.room = run->outline.room = runs->room;
+    run->outline.without_lines = true;
+    return run;
+}
+
+static void add_step(struct run *run, const char *step)
+{
+    char name[64];
+    text_set(name, text_or(step, ""));
+    if (*name && run->steps.count < MAX_STEPS_SHOWN && !names_has(&run->steps, name))
+        names_add(&run->steps, name);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static json_object *describe(struct run *run, json_object *list)
+{
+    char program[64];
+    json_object *item = json_append_object(list);
+    stack_tree_settle(&run->tree);
+    auto_free char *ranks = ranges_text(&run->tree.root.ranks);
+    text_set(program, text_or(json_text(run->first, "program"), ""));
+    array_sort(&run->steps, compare_names);
+    json_set_text(item, "launcher",
+                  text_equal(json_text(run->first, "launcher"), "srun") ? "srun" : "mpirun");
+    json_set_names(item, "steps", &run->steps);
+    json_set_text(item, "program", program);
+    json_set_text(item, "ranks", ranks);
+    json_set_number(item, "count", (int64_t)run->tree.root.count);
+    json_set_flag(item, "cut", run->tree.cut);
+    json_set(item, "frames", stack_tree_rows(&run->tree));
+    return item;
+}
+
+void stack_runs_from_lines(const char *lines, json_object *answer)
+{
+    CLEANUP(runs_free) struct runs runs = {.room = MAX_NODE_FRAMES};
+    auto_json json_object *ranks = json_object_new_array();
+    for (const char *end; ranks && (end = strchr(lines, '\n')); lines = end + 1) {
+        auto_free char *text = strndup(lines, (size_t)(end - lines));
+        auto_json json_object *line = text ? json_parse(text, strlen(text)) : NULL;
+        int64_t index = json_number(line, "index", -1), count = (int64_t)json_length(ranks);
+        if (index == count && count < MAX_STACK_RANKS)
+            json_append(ranks, json_object_get(line));
+        else if (index >= 0 && index < count)
+            json_set(json_object_array_get_idx(ranks, (size_t)index), "frames",
+                     json_object_get(json_list(line, "frames")));
+    }
+    json_each (line, ranks) {
+        int64_t rank = json_number(line, "rank", -1);
+        struct run *run = rank >= 0 && rank <= UINT32_MAX ? find_run(&runs, line) : NULL;
+        if (!run)
+            continue;
+        add_step(run, json_text(line, "step"));
+        stack_tree_add(&run->tree, json_list(line, "frames"), (uint32_t)rank);
+        runs.room = run->tree.room;
+    }
+    json_object *list = json_set_list(answer, "runs");
+    for (struct run *run = runs.at; run < runs.at + runs.count; run++) {
+        char key[128];
+        text_set(key, json_text(run->first, "run"));
+        json_set_text(describe(run, list), "run", key);
+    }
+}
+
+static void set_nodes(json_object *item, const struct run *run)
+{
+    auto_ranges struct ranges ranks = {0};
+    auto_names struct names nodes = {0};
+    ranges_parse(&ranks, text_or(json_text(item, "ranks"), ""));
+    array_each (share, &run->shares) {
+        bool has = false;
+        array_each (range, &share->ranks)
+            has =
+                has || ranges_has(&ranks, range->first) ||
+                (range->first != range->last && ranges_overlap(&ranks, &(struct ranges){range, 1}));
+        if (has)
+            names_add(&nodes, share->node);
+    }
+    json_set_hostlist(item, "nodes", &nodes);
+}
+
+static void take_share(struct runs *runs, const char *node, json_object *item)
+{
+    struct run *run = find_run(runs, item);
+    struct share *share = run ? array_push(&run->shares) : NULL;
+    json_object *steps = json_list(item, "steps");
+    if (!share)
+        return;
+    share->node = node;
+    ranges_parse(&share->ranks, text_or(json_text(item, "ranks"), ""));
+    json_each (step, steps)
+        add_step(run, json_item_text(step));
+    stack_tree_merge(&run->tree, json_list(item, "frames"));
+    stack_tree_merge(&run->outline, json_list(item, "frames"));
+    run->tree.cut |= json_flag(item, "cut");
+    runs->room = run->tree.room;
+}
+
+void stack_runs_join(json_object *answers, json_object *reply)
+{
+    CLEANUP(runs_free) struct runs runs = {.room = MAX_JOB_FRAMES};
+    json_each (answer, answers) {
+        json_object *items = json_list(answer, "runs");
+        json_each (item, items)
+            take_share(&runs, text_or(json_text(answer, "node"), "?"), item);
+    }
+    json_object *list = json_set_list(reply, "runs"), *odd = json_set_list(reply, "odd_stacks");
+    for (struct run *run = runs.at; run < runs.at + runs.count; run++) {
+        auto_json json_object *groups = json_object_new_array();
+        set_nodes(describe(run, list), run);
+        stack_tree_settle(&run->outline);
+        stack_tree_find_odd(&run->outline, groups);
+        json_each (group, groups) {
+            json_set_text(group, "step", run->steps.count ? run->steps.at[0] : "");
+            set_nodes(group, run);
+            json_append(odd, json_object_get(group));
+        }
+    }
+}

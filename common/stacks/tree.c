@@ -1,0 +1,171 @@
+#include "stacks/tree.h"
+
+#include <search.h>
+
+static int compare_frames(const void *a, const void *b)
+{
+    const struct frame *first = a, *second = b;
+    if (first->caller != second->caller)
+        return (uintptr_t)first->caller < (uintptr_t)second->caller ? -1 : 1;
+    int order = strcmp(first->function, second->function);
+    order = order ? order : strcmp(first->object, second->object);
+    order = order ? order : strcmp(first->file, second->file);
+    return order ? order : (first->line > second->line) - (first->line < second->line);
+}
+
+static void frame_free(void *item)
+{
+    struct frame *frame = item;
+    free(frame->function);
+    free(frame->object);
+    free(frame->file);
+    free(frame->callees.at);
+    ranges_free(&frame->ranks);
+    free(frame);
+}
+
+static struct frame *frame_new(struct stack_tree *tree, const struct frame *like)
+{
+    struct frame *frame = tree->room ? malloc(sizeof *frame) : NULL;
+    if (!frame)
+        return NULL;
+    *frame = (struct frame){strdup(like->function), strdup(like->object), strdup(like->file),
+                            like->line, .caller = like->caller};
+    if (frame->function && frame->object && frame->file && array_push(&frame->caller->callees)) {
+        frame->caller->callees.at[frame->caller->callees.count - 1] = frame;
+        if (tsearch(frame, &tree->index, compare_frames)) {
+            tree->room--;
+            return frame;
+        }
+        frame->caller->callees.count--;
+    }
+    frame_free(frame);
+    return NULL;
+}
+
+static struct frame *enter(struct stack_tree *tree, struct frame *caller, json_object *row)
+{
+    char function[MAX_FRAME_NAME], object[MAX_FRAME_NAME], file[MAX_FRAME_NAME];
+    text_set(function, text_or(json_text(row, "function"), "?"));
+    text_set(object, text_or(json_text(row, "object"), ""));
+    text_set(file, tree->without_lines ? "" : text_or(json_text(row, "file"), ""));
+    struct frame wanted = {function, object, file,
+                           *file ? max64(json_number(row, "line", 0), 0) : 0, .caller = caller};
+    struct frame **known = tfind(&wanted, &tree->index, compare_frames);
+    struct frame *frame = known ? *known : frame_new(tree, &wanted);
+    tree->cut |= !frame;
+    return frame;
+}
+
+/* Keeping the set sorted as it grows would take quadratic time when ranks go round the nodes. */
+static void pile(struct frame *frame, const struct ranges *ranks)
+{
+    array_each (range, ranks)
+        if (array_push(&frame->ranks))
+            frame->ranks.at[frame->ranks.count - 1] = *range;
+}
+
+void stack_tree_add(struct stack_tree *tree, json_object *frames, uint32_t rank)
+{
+    struct ranges one = {&(struct range){rank, rank}, 1};
+    struct frame *frame = &tree->root;
+    size_t depth = (size_t)min64((int64_t)json_length(frames), MAX_STACK_DEPTH);
+    for (size_t i = 0; frame; i++) {
+        pile(frame, &one);
+        frame = i < depth ? enter(tree, frame, json_object_array_get_idx(frames, i)) : NULL;
+    }
+}
+
+void stack_tree_merge(struct stack_tree *tree, json_object *rows)
+{
+    struct frame *path[MAX_STACK_DEPTH + 1] = {&tree->root};
+    int64_t deepest = 0;
+    json_each (row, rows) {
+        auto_ranges struct ranges ranks = {0};
+        int64_t depth = json_number(row, "depth", -1);
+        if (depth < 0 || depth > deepest || depth >= MAX_STACK_DEPTH)
+            continue;
+        deepest = depth;
+        if (ranges_parse(&ranks, text_or(json_text(row, "ranks"), "")) < 0 || !ranks.count)
+            continue;
+        if (depth == 0)
+            pile(&tree->root, &ranks);
+        if ((path[depth + 1] = enter(tree, path[depth], row)))
+            pile(path[++deepest], &ranks);
+    }
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    const struct range *first = a, *second = b;
+    return (first->first > second->first) - (first->first < second->first);
+}
+
+static int compare_callees(const void *a, const void *b)
+{
+    const struct frame *first = *(struct frame *const *)a, *second = *(struct frame *const *)b;
+    if (first->count != second->count)
+        return first->count > second->count ? -1 : 1;
+    int order = first->count ? compare_ranges(first->ranks.at, second->ranks.at) : 0;
+    return order ? order : compare_frames(first, second);
+}
+
+static void settle(struct frame *frame)
+{
+    struct ranges *ranks = &frame->ranks;
+    size_t kept = 0;
+    array_sort(ranks, compare_ranges);
+    array_each (range, ranks) {
+        struct range *last = kept ? &ranks->at[kept - 1] : NULL;
+        if (last && range->first <= (uint64_t)last->last + 1)
+            last->last = (uint32_t)max64(last->last, range->last);
+        else
+            ranks->at[kept++] = *range;
+    }
+    ranks->count = kept;
+    frame->count = ranges_size(ranks);
+    array_each (callee, &frame->callees)
+        settle(*callee);
+    if (frame->callees.count > 1)
+        qsort(frame->callees.at, frame->callees.count, sizeof(struct frame *), compare_callees);
+}
+
+void stack_tree_settle(struct stack_tree *tree)
+{
+    settle(&tree->root);
+}
+
+static void add_rows(const struct frame *caller, int64_t depth, json_object *rows)
+{
+    array_each (callee, &caller->callees) {
+        const struct frame *frame = *callee;
+        auto_free char *ranks = ranges_text(&frame->ranks);
+        json_object *row = json_append_object(rows);
+        json_set_number(row, "depth", depth);
+        json_set_text(row, "function", frame->function);
+        if (*frame->object)
+            json_set_text(row, "object", frame->object);
+        if (*frame->file) {
+            json_set_text(row, "file", frame->file);
+            json_set_number(row, "line", frame->line);
+        }
+        json_set_text(row, "ranks", ranks);
+        json_set_number(row, "count", (int64_t)frame->count);
+        add_rows(frame, depth + 1, rows);
+    }
+}
+
+json_object *stack_tree_rows(const struct stack_tree *tree)
+{
+    json_object *rows = json_object_new_array();
+    add_rows(&tree->root, 0, rows);
+    return rows;
+}
+
+void stack_tree_free(struct stack_tree *tree)
+{
+    tdestroy(tree->index, frame_free);
+    free(tree->root.callees.at);
+    ranges_free(&tree->root.ranks);
+    *tree = (struct stack_tree){0};
+}
