@@ -14,6 +14,7 @@ import hang_detection
 import launch
 import launch_calls
 import tracker
+import stacks
 from figure import Figure
 from harness import Stage, open_stage, sandbox_is_up
 
@@ -32,6 +33,7 @@ BENCHMARKS = [
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
+    Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
 ]
 
 
