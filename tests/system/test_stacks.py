@@ -38,10 +38,10 @@ def stacks_with(cluster, job, wanted):
 
 
 @pytest.mark.parametrize("launch", [
-    "srun --mpi=pmix -N2 -n4 ./shapes-openmpi",
-    "srun --mpi=pmi2 -N2 -n4 timeout 60 ./shapes-mpich",
-    "salloc -N2 -n4 mpiexec.openmpi ./shapes-openmpi",
-    "salloc -N2 -n4 mpiexec.mpich ./shapes-mpich"])
+    "srun --mpi=pmix -w n[1-2] -N2 -n4 ./shapes-openmpi",
+    "srun --mpi=pmi2 -w n[1-2] -N2 -n4 timeout 60 ./shapes-mpich",
+    "salloc -w n[1-2] -N2 -n4 mpiexec.openmpi ./shapes-openmpi",
+    "salloc -w n[1-2] -N2 -n4 mpiexec.mpich ./shapes-mpich"])
 def test_the_rank_in_another_call_has_its_own_branch(cluster, launch):
     with running(cluster, *launch.split(), "mismatch", says="begun") as job:
         answer = stacks_with(cluster, job, {"MPI_Barrier": "2", "MPI_Allreduce": "0-1,3"})
@@ -87,6 +87,25 @@ def test_a_blocked_rank_is_read_untouched_even_if_its_program_is_gone(cluster):
     assert "(waiting in the kernel" in shown
 
 
+def test_a_rank_in_state_d_shows_where_the_kernel_waits(cluster):
+    # A second lookup of one name waits for the first, and no signal can end that.
+    cluster.on("n1", "mkdir -p /var/tmp/stall; ./stall /var/tmp/stall >/dev/null 2>&1 &")
+    try:
+        wait_for(lambda: "stall" in cluster.on("n1", "cat /proc/mounts"))
+        task = "echo reading >&2; exec cat /var/tmp/stall/file"
+        with running(cluster, "srun", "-w", "n1", "-n2", "sh", "-c", task,
+                     says="reading\n" * 2) as job:
+            try:
+                wait_for(lambda: "D" in cluster.on("n1", "ps -o state= -C cat || true"))
+                answer = cluster.rollcall("stacks", job).ok()
+            finally:
+                cluster.on("n1", "kill $(pgrep --exact stall)")
+    finally:
+        cluster.on("n1", "umount --lazy /var/tmp/stall || true")
+    assert "(state D in the kernel" in answer.out and '"libc.so.6"' in answer.out
+    assert (answer["runs"][0]["ranks"], answer["troubles"]) == ("0-1", [])
+
+
 def test_only_the_owner_and_admins_may_ask_and_only_while_it_runs(cluster):
     with running(cluster, "srun", "./waits", says="waiting") as job:
         stacks_with(cluster, job, {"main": "0"})
@@ -97,11 +116,10 @@ def test_only_the_owner_and_admins_may_ask_and_only_while_it_runs(cluster):
 
 
 def test_why_names_the_rank_whose_stack_differs(cluster):
+    srun = "srun -w n[1-3] -N3 env OMP_NUM_THREADS=1".split()
     task = on_rank(2, "exec ./waits", "exec ./threads")
-    with running(cluster, "srun", "-N3", "env", "OMP_NUM_THREADS=1", *task, says="waiting") as job:
+    with running(cluster, *srun, *task, says="waiting") as job:
         wait_for(lambda: cluster.steps(job))
-        if "progress_watched" not in cluster.rollcall("why", job)["steps"][0]:
-            pytest.skip("the hub does not say whether progress is watched")
         wait_for(lambda: [odd["ranks"] for odd in cluster.rollcall("why", job)["odd_stacks"]],
                  ["2"])
         assert f"rank 2 of step {job}.0, on n3" in cluster.run("rollcall", "why", job).out
