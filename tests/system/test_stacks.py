@@ -89,7 +89,8 @@ def test_a_blocked_rank_is_read_untouched_even_if_its_program_is_gone(cluster):
 
 def test_a_rank_in_state_d_shows_where_the_kernel_waits(cluster):
     # A second lookup of one name waits for the first, and no signal can end that.
-    cluster.on("n1", "mkdir -p /var/tmp/stall; ./stall /var/tmp/stall >/dev/null 2>&1 &")
+    cluster.on("n1", "mkdir -p /var/tmp/stall; ./stall /var/tmp/stall >/dev/null 2>&1 </dev/null &"
+                     "echo $! >/var/tmp/stall.pid")
     try:
         wait_for(lambda: "stall" in cluster.on("n1", "cat /proc/mounts"))
         task = "echo reading >&2; exec cat /var/tmp/stall/file"
@@ -99,7 +100,7 @@ def test_a_rank_in_state_d_shows_where_the_kernel_waits(cluster):
                 wait_for(lambda: "D" in cluster.on("n1", "ps -o state= -C cat || true"))
                 answer = cluster.rollcall("stacks", job).ok()
             finally:
-                cluster.on("n1", "kill $(pgrep --exact stall)")
+                cluster.on("n1", "kill $(cat /var/tmp/stall.pid)")
     finally:
         cluster.on("n1", "umount --lazy /var/tmp/stall || true")
     assert "(state D in the kernel" in answer.out and '"libc.so.6"' in answer.out
