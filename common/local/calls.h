@@ -35,7 +35,7 @@ enum needs { NEEDS_SOME, NEEDS_ALL, NEEDS_ROOT, ROOT_NEEDS_ALL };
 enum handle_kind { ON_COMM, ON_FILE_HANDLE, ON_WINDOW };
 
 struct call_row {
-    const char *name;
+    char name[32]; /* not a pointer, which every program would have to relocate */
     uint8_t arguments;
     enum shape shape;
     /* Positions of arguments; 0 for none. A root's type follows its `root_count`. */

@@ -107,13 +107,6 @@ static int track_rare(struct call call)
 INLINE int track(struct call call)
 {
     enum shape shape = call_rows[call.id].shape;
-    if (UNLIKELY(!page || thread.inside) || shape == SHAPE_INIT) {
-        /* A copy, so that the arguments of the usual path can stay in registers. */
-        word copy[MAX_ARGUMENTS + 1] = {0};
-        for (unsigned i = 1; i <= call_rows[call.id].arguments; i++)
-            copy[i] = call.at[i];
-        return track_aside((struct call){call.id, call.large, copy});
-    }
     return shape == SHAPE_MESSAGE      ? track_message(call)
            : shape == SHAPE_POST       ? track_post(call)
            : shape == SHAPE_WAIT       ? track_wait(call)
@@ -121,6 +114,8 @@ INLINE int track(struct call call)
                                        : track_rare(call);
 }
 
+/* The rare ways have functions of their own, so that the usual one keeps its arguments in
+ * registers. */
 /* clang-format off */
 #define LIST_1(type) type a1
 #define LIST_2(type) LIST_1(type), type a2
@@ -136,8 +131,15 @@ INLINE int track(struct call call)
 #define LIST_0 LIST_1 /* a register that nobody set is passed on, and nobody reads it */
 
 #define WRAP(symbol, id, large, list) \
+    static __attribute__((noinline, cold)) int aside_##symbol(list(word)) \
+    { \
+        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
+        return track_aside((struct call){id, large, at}); \
+    } \
     static int own_##symbol(list(word)) \
     { \
+        if (UNLIKELY(!page || thread.inside) || call_rows[id].shape == SHAPE_INIT) \
+            return aside_##symbol(list()); \
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
         return track((struct call){id, large, at}); \
     } \
