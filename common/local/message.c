@@ -72,7 +72,8 @@ int message_parse(const char *bytes, size_t length, size_t limit, struct message
 
 const char *field_value(const char *field, const char *name)
 {
-    return text_after(text_after(field, name), "=");
+    /* Called for each variable of an environment, nearly always in vain. */
+    return field && *field == *name ? text_after(text_after(field, name), "=") : NULL;
 }
 
 const char *message_text(const struct message *message, const char *name)
