@@ -12,9 +12,14 @@ static void run(struct invocation *call)
 static void show_step(json_object *step)
 {
     int64_t tasks = json_number(step, "tasks", 0), restart = json_number(step, "restart", 0);
-    printf("Step %s (%s), %lld %s on %s: %s", shown(step, "id"), shown(step, "program"),
-           (long long)tasks, text_plural((uint64_t)tasks, "task", "tasks"), shown(step, "nodes"),
-           shown(step, "state"));
+    printf("Step %s (%s), ", shown(step, "id"), shown(step, "program"));
+    if (text_equal(json_text(step, "kind"), "script"))
+        fputs("the script of a job", stdout);
+    else if (text_equal(json_text(step, "kind"), "mpirun"))
+        fputs("mpirun's ranks", stdout); /* its tasks are mpirun's agents */
+    else
+        printf("%lld %s", (long long)tasks, text_plural((uint64_t)tasks, "task", "tasks"));
+    printf(" on %s: %s", shown(step, "nodes"), shown(step, "state"));
     if (restart)
         printf(" (restart %lld)", (long long)restart);
     putchar('\n');

@@ -150,6 +150,15 @@ static void rule_out_memory(const struct parts *parts, struct names *out)
                  text_or(mode, ""));
 }
 
+static void rule_out_files(int64_t libraries, struct names *out)
+{
+    if (libraries > 0)
+        names_printf(out, "the program and its %lld %s are on every node", (long long)libraries,
+                     text_plural((uint64_t)libraries, "library", "libraries"));
+    else
+        names_add(out, "the program is on every node");
+}
+
 void verdict_ruled_out(const struct parts *parts, const struct findings *found, struct names *out)
 {
     if (!is_whole(parts) || !step_has_ranks(&parts->at[0].step))
@@ -167,10 +176,10 @@ void verdict_ruled_out(const struct parts *parts, const struct findings *found, 
     if (!findings_have(found, "launch.no-check-in", SEVERITY_FAIL))
         names_add(out, "tasks started on every node");
     if (clean == parts->count)
-        names_printf(out, "the program and its libraries (%lld) are on every node",
-                     (long long)parts->at[0].libraries);
+        rule_out_files(parts->at[0].libraries, out);
     if (identified == parts->count && identified > 1 && !findings_find(found, "launch.differs"))
-        names_add(out, "they are the same builds on every node");
+        names_printf(out, "%s are the same builds on every node",
+                     clean == parts->count ? "its files" : "the files that were found");
     if (!findings_find(found, "launch.memory"))
         rule_out_memory(parts, out);
     if (mpi == parts->count && !findings_find(found, "launch.fabric"))
@@ -200,7 +209,8 @@ void verdict_report(const struct parts *parts, const struct surroundings *around
     auto_findings struct findings quiet = {0};
     size_t ranks = verdict_add_layouts(parts, around, layouts);
     layouts_finish(layouts);
-    if (step_has_ranks(step) && !parts->at[0].proxy)
+    /* With the hub away each node reports for itself, and the first gives the heading. */
+    if (step_has_ranks(step) && !parts->at[0].proxy && (parts->count > 1 || !step->node_index))
         buf_printf(
             out, "rollcall: step %s has %lld %s on %lld %s\n", step_name(step).text,
             (long long)step->task_count, text_plural((uint64_t)step->task_count, "task", "tasks"),

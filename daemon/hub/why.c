@@ -28,6 +28,10 @@ static void describe(struct hub *hub, const struct parts *parts, const struct fi
     json_set_text(object, "id", step_name(step).text);
     json_set_number(object, "restart", step->restart);
     json_set_text(object, "program", step->program);
+    json_set_text(object, "kind",
+                  !step_has_ranks(step) ? "script"
+                  : parts->at[0].proxy  ? "mpirun"
+                                        : "srun");
     json_set_text(object, "state", state);
     json_set_text(object, "ending", ending);
     json_set_text(object, "nodes", parts_nodelist(parts));

@@ -89,6 +89,14 @@ def test_ranks_under_mpirun_get_a_verdict(cluster, launcher, code):
     assert (layout["nodes"], [row["ranks"] for row in layout["rows"]]) == ("n[1-2]", ["0,2", "1,3"])
 
 
+def test_the_report_under_mpirun_shows_its_ranks(cluster):
+    job = cluster.start_job("salloc", "-N2", "-n4", "--rollcall-report", "mpiexec.mpich",
+                            "-bind-to", "core", "./threads-mpich", env=ONE).hear("[binding.ok]")
+    why = cluster.run("rollcall", "why", cluster.last_job()).ok().out
+    assert "rollcall:   ranks 1,3  [./B]  CPU 1;" in cluster.cancel(job).err
+    assert "(./threads-mpich), mpirun's ranks on n[" in why
+
+
 def test_two_mpiruns_that_both_start_at_core_0_are_told(cluster):
     output = cluster.folder / "two-mpiruns"
     run = "mpiexec.openmpi -n 1 --bind-to core ./threads-openmpi"
@@ -127,7 +135,8 @@ def test_a_cpu_bind_that_slurm_does_not_heed_is_told(boot):
 
 
 def test_the_report_is_printed_with_the_hub_away(boot):
-    cluster = boot(nodes=1)
+    cluster = boot(nodes=2)
     cluster.kill("hub")
-    job = cluster.srun("-n2", "--rollcall-report", "true").ok()
-    assert "rollcall:   rank 1  [./B]  CPU 1" in job.said, job
+    job = cluster.srun("-n4", "--rollcall-report", "true").ok()
+    assert {f"rollcall:   rank {rank}  [./B]  CPU 1" for rank in (1, 3)} <= set(job.said), job
+    assert job.err.count("has 4 tasks on 2 nodes") == 1, job
