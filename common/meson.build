@@ -24,6 +24,7 @@ common = declare_dependency(
     'binding/asked.c', 'binding/binding.c', 'binding/family.c', 'binding/layout.c',
     'binding/machine.c', 'binding/numa.c', 'binding/seating.c', 'binding/sharing.c',
     'binding/survey.c',
+    'config/blocks.c', 'config/expected.c',
     'config/keys.c', 'config/modules.c', 'config/parse.c',
     'crash/cpu.c', 'crash/death.c', 'crash/klog.c', 'crash/oom.c',
     'hang/activity.c', 'hang/course.c', 'hang/graph.c', 'hang/judge.c', 'hang/picture.c', 'hang/reading.c',

@@ -44,11 +44,16 @@ struct config {
         struct config_member *at; /* sorted by node */
         size_t count;
     } members;
+    struct {
+        struct block **at; /* see blocks.h */
+        size_t count;
+    } blocks;
 };
 
 /* Those up to KEY_PATTERN are kept as text. */
 enum key_type {
     KEY_TEXT,
+    KEY_LINE, /* any text */
     KEY_PATH,
     KEY_ADDRESS,
     KEY_PATTERN,
@@ -67,6 +72,8 @@ struct config_key {
     enum key_type type;
     const char *standard; /* the default, as it would be written */
     int64_t least, most;  /* for durations and sizes; 0 is no bound */
+    /* If set, it stores the value in the type's stead. NULL, or what the value should have been. */
+    const char *(*read)(const char *value, void *slot);
 };
 
 extern const struct config_key config_keys[];
@@ -83,9 +90,8 @@ int config_parse(struct config *config, const char *name, const char *text, size
 int config_defaults(struct config *config);
 void config_free(struct config *config);
 
-/* Sets one key from its written value, or says why not. */
-int config_set(struct config *config, const struct config_key *key, const char *value,
-               struct buf *why);
+/* Sets one key of a config or a block from its written value, or says why not. */
+int config_set(void *holder, const struct config_key *key, const char *value, struct buf *why);
 
 #define HUB_PORT 7411
 

@@ -2,7 +2,7 @@
 #include <regex.h>
 
 #include "base/user.h"
-#include "config/config.h"
+#include "config/blocks.h"
 #include "local/message.h"
 
 #define KEY(key, kind) .name = #key, .offset = offsetof(struct config, key), .type = (kind)
@@ -144,6 +144,8 @@ static const char *store(void *slot, enum key_type type, const char *value)
         if (!is_pattern(value))
             return "a regular expression with the module's name in ( ), such as ^(r[0-9]+c[0-9]+)n";
         break;
+    case KEY_LINE:
+        break;
     case KEY_TEXT:
         if (!is_name_list(value))
             return "names with only commas or plain spaces between them";
@@ -153,11 +155,10 @@ static const char *store(void *slot, enum key_type type, const char *value)
     return NULL;
 }
 
-int config_set(struct config *config, const struct config_key *key, const char *value,
-               struct buf *why)
+int config_set(void *holder, const struct config_key *key, const char *value, struct buf *why)
 {
-    void *slot = (char *)config + key->offset;
-    const char *wanted = store(slot, key->type, value);
+    void *slot = (char *)holder + key->offset;
+    const char *wanted = key->read ? key->read(value, slot) : store(slot, key->type, value);
     if (wanted) {
         buf_printf(why, "%s is \"%s\", but must be %s", key->name, value, wanted);
         return -EINVAL;
@@ -193,6 +194,7 @@ void config_free(struct config *config)
     array_each (member, &config->members)
         free(member->node);
     free(config->members.at);
+    blocks_free(config);
     names_free(&config->module_names);
     free(config->path);
     *config = (struct config){0};

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/io.h"
-#include "config/config.h"
+#include "config/blocks.h"
 #include "config/modules.h"
 
 /* libconfuse's callbacks take no context. */
@@ -19,7 +19,10 @@ static _Thread_local struct reading {
     struct {
         int *at;
         size_t count;
-    } module_lines;
+    } module_lines, openings; /* the line of each "{" */
+    size_t closed;            /* how many modules and blocks have been read */
+    struct block *block;      /* the one being read, once it has a key */
+    int block_set_at[MAX_BLOCK_KEYS + 1];
 } * reading;
 
 PRINTF(2) static int refuse(int line, const char *format, ...)
@@ -44,6 +47,18 @@ static const char *nearest_key(const char *word)
     for (size_t i = 0; i < config_key_count; i++)
         if (text_distance(word, config_keys[i].name) < text_distance(word, nearest))
             nearest = config_keys[i].name;
+    for (const struct block_kind *const *kind = block_kinds; *kind; kind++)
+        if (text_distance(word, (*kind)->name) < text_distance(word, nearest))
+            nearest = (*kind)->name;
+    return nearest;
+}
+
+static const struct config_key *nearest_block_key(const struct block_kind *kind, const char *word)
+{
+    const struct config_key *nearest = &block_nodes_key;
+    for (const struct config_key *key = kind->keys; key->name; key++)
+        if (text_distance(word, key->name) < text_distance(word, nearest->name))
+            nearest = key;
     return nearest;
 }
 
@@ -57,10 +72,25 @@ static void on_error(cfg_t *section, const char *format, va_list arguments)
         return;
     }
     key[strlen(key) - 1] = '\0';
-    if (cfg_title(section))
+    const struct block_kind *kind = block_kind_find(cfg_name(section));
+    if (kind)
+        refuse(section->line, "unknown key \"%s\" in %s %s; did you mean \"%s\"?", key, kind->name,
+               cfg_title(section), nearest_block_key(kind, key)->name);
+    else if (cfg_title(section))
         refuse(section->line, "unknown key \"%s\" in a module; did you mean \"nodes\"?", key);
     else
         refuse(section->line, "unknown key \"%s\"; did you mean \"%s\"?", key, nearest_key(key));
+}
+
+static int set_key(cfg_t *section, void *holder, const struct config_key *key, const char *value,
+                   void *result)
+{
+    auto_buf struct buf why = {0};
+    if (config_set(holder, key, value, &why) < 0)
+        return refuse(section->line, "%s%s", buf_text(&why),
+                      strstr(value, "\xc2\xa0") ? "; it holds a no-break space" : "");
+    *(const char **)result = value;
+    return 0;
 }
 
 static int on_value(cfg_t *section, cfg_opt_t *option, const char *value, void *result)
@@ -74,13 +104,61 @@ static int on_value(cfg_t *section, cfg_opt_t *option, const char *value, void *
                       config_keys[row].name, reading->set_at[row]);
     reading->set_at[row] = section->line;
     reading->set_to[row] = hash;
+    return set_key(section, reading->config, &config_keys[row], value, result);
+}
 
-    auto_buf struct buf why = {0};
-    if (config_set(reading->config, &config_keys[row], value, &why) < 0)
-        return refuse(section->line, "%s%s", buf_text(&why),
-                      strstr(value, "\xc2\xa0") ? "; it holds a no-break space" : "");
-    *(const char **)result = value;
-    return 0;
+static struct block *current_block(cfg_t *section)
+{
+    if (reading->block)
+        return reading->block;
+    const struct block_kind *kind = block_kind_find(cfg_name(section));
+    const char *title = cfg_title(section);
+    int line = reading->closed < reading->openings.count ? reading->openings.at[reading->closed]
+                                                         : section->line;
+    auto_free char *plain = strdup(title); /* a port's name holds a colon */
+    for (char *colon; plain && (colon = strchr(plain, ':'));)
+        *colon = '-';
+    if (kind->titled_by_path && (*title != '/' || strstr(title, "\xc2\xa0")))
+        refuse(line, "%s \"%s\" must be a path that starts with /", kind->name, title);
+    else if (!kind->titled_by_path && plain && !hostlist_is_name(plain))
+        refuse(line, "a %s's name, \"%s\", may hold only letters, digits and -_.:", kind->name,
+               title);
+    else if (reading->config->blocks.count == MAX_CONFIG_BLOCKS)
+        refuse(line, "there are more than %d blocks", MAX_CONFIG_BLOCKS);
+    else if (!(reading->block = blocks_add(reading->config, kind, title)))
+        refuse(line, "out of memory");
+    else
+        reading->block->line = line;
+    return reading->block;
+}
+
+static int on_block_value(cfg_t *section, cfg_opt_t *option, const char *value, void *result)
+{
+    struct block *block = current_block(section);
+    if (!block)
+        return -1;
+    const struct config_key *key = nearest_block_key(block->kind, cfg_opt_name(option));
+    int *set_at = &reading->block_set_at[key == &block_nodes_key ? 0 : 1 + key - block->kind->keys];
+    if (*set_at)
+        return refuse(section->line, "%s was already set on line %d; keep one of the two",
+                      key->name, *set_at);
+    *set_at = section->line;
+    return set_key(section, block, key, value, result);
+}
+
+static int on_block(cfg_t *file, cfg_opt_t *option)
+{
+    (void)file;
+    const struct block *block = current_block(cfg_opt_getnsec(option, cfg_opt_size(option) - 1));
+    if (!block)
+        return -1;
+    const char *fault = block->kind->fault ? block->kind->fault(block) : NULL;
+    if (fault)
+        return refuse(block->line, "%s %s %s", block->kind->name, block->title, fault);
+    reading->block = NULL;
+    reading->closed++;
+    memset(reading->block_set_at, 0, sizeof reading->block_set_at);
+    return cfg_opt_rmnsec(option, cfg_opt_size(option) - 1);
 }
 
 static int on_nodes(cfg_t *section, cfg_opt_t *option, const char *value, void *result)
@@ -107,16 +185,18 @@ static int on_module(cfg_t *file, cfg_opt_t *option)
     if (!line || modules_add(reading->config, name, &reading->nodes) < 0)
         return refuse(file->line, "out of memory");
     *line = file->line;
+    reading->closed++;
     names_free(&reading->nodes);
     /* libconfuse would compare each new title with all that it has kept. */
     return cfg_opt_rmnsec(option, cfg_opt_size(option) - 1);
 }
 
-/* Copies the value that starts at `at` in single quotes, and returns its end. */
-static const char *quote_value(const char *at, bool in_section, struct buf *out)
+/* Copies the value at `at` in single quotes, and returns its end. Unless it is quoted already, it
+ * runs up to one of `ends`. */
+static const char *quote_value(const char *at, const char *ends, struct buf *out)
 {
     at += strspn(at, " \t");
-    const char *from = at, *end = at + strcspn(at, in_section ? "\n#}" : "\n#"), *next = end;
+    const char *from = at, *end = at + strcspn(at, ends), *next = end;
     if (*at == '"' || *at == '\'') {
         from = at + 1;
         end = from + strcspn(from, *at == '"' ? "\"\n" : "'\n");
@@ -137,13 +217,28 @@ static const char *quote_value(const char *at, bool in_section, struct buf *out)
     return next;
 }
 
+/* If a block opens here, the length of the word that names its kind; otherwise 0. */
+static size_t kind_length(const char *at)
+{
+    char word[32];
+    size_t length = strcspn(at, " \t\n#={}");
+    const char *title = at + length + strspn(at + length, " \t");
+    if (!length || length >= sizeof word || title == at + length || strchr("\n#={}", *title))
+        return 0;
+    memcpy(word, at, length);
+    word[length] = '\0';
+    /* A misspelt kind is passed on, to be told as such. */
+    return block_kind_find(word) || title[strcspn(title, "\n#={")] == '{' ? length : 0;
+}
+
 /* Whether a line lacks its key or its "=". libconfuse would blame a later line for that. */
 static bool is_incomplete(const char *line)
 {
     line += strspn(line, " \t");
     size_t length = strcspn(line, "\n#");
     bool opens_module = strncasecmp(line, "module", 6) == 0 && strchr(" \t", line[6]);
-    return *line == '=' || (length && strcspn(line, "\n#={}") == length && !opens_module);
+    return *line == '=' ||
+           (length && strcspn(line, "\n#={}") == length && !opens_module && !kind_length(line));
 }
 
 /* libconfuse counts a comment as three lines, takes a missing "}" in silence, and wants quotes
@@ -159,6 +254,20 @@ static int prepare(const char *text, size_t length, struct buf *out)
             at += strcspn(at, "\n");
             continue;
         }
+        size_t kind = at == start || strchr(" \t\n}", at[-1]) ? kind_length(at) : 0;
+        if (kind && opened_at)
+            return refuse(opened_at, "this \"{\" is never closed");
+        if (kind) {
+            buf_printf(out, "%.*s ", (int)kind, at);
+            if (!(at = quote_value(at + kind, "\n#{", out)))
+                return refuse(line, "a quote is opened and not closed");
+            if (!strchr("{#", at[strspn(at, " \t\n")]) || !at[strspn(at, " \t\n")])
+                return refuse(line, "a block needs its { }, even with nothing between them");
+            continue;
+        }
+        int *opening = *at == '{' ? array_push(&reading->openings) : NULL;
+        if (opening)
+            *opening = line;
         if (*at == '/' || *at == '$' || *at == '+' || *at == ';')
             return refuse(
                 line, "unexpected \"%c\"; a line is KEY = VALUE, and a comment starts with #", *at);
@@ -168,7 +277,7 @@ static int prepare(const char *text, size_t length, struct buf *out)
             opened_at = *at == '{' ? line : 0;
         line += *at == '\n';
         buf_add(out, at, 1);
-        if (*at++ == '=' && !(at = quote_value(at, opened_at, out)))
+        if (*at++ == '=' && !(at = quote_value(at, opened_at ? "\n#}" : "\n#", out)))
             return refuse(line, "a quote is opened and not closed");
     }
     if (nul)
@@ -189,10 +298,20 @@ static void unify_line_ends(const char *text, size_t length, struct buf *out)
 static void parse(const char *text)
 {
     cfg_opt_t module[] = {CFG_STR_CB("nodes", NULL, CFGF_NODEFAULT, on_nodes), CFG_END()};
-    cfg_opt_t options[COUNT(reading->set_at) + 2] = {
+    cfg_opt_t options[COUNT(reading->set_at) + MAX_BLOCK_KINDS + 2] = {
         CFG_SEC("module", module, CFGF_MULTI | CFGF_TITLE)};
     for (size_t i = 0; i < config_key_count; i++)
         options[i + 1] = (cfg_opt_t)CFG_STR_CB(config_keys[i].name, NULL, CFGF_NODEFAULT, on_value);
+    cfg_opt_t keys[MAX_BLOCK_KINDS][MAX_BLOCK_KEYS + 2] = {0};
+    for (size_t i = 0; block_kinds[i]; i++) {
+        const struct block_kind *kind = block_kinds[i];
+        keys[i][0] = (cfg_opt_t)CFG_STR_CB("nodes", NULL, CFGF_NODEFAULT, on_block_value);
+        for (size_t j = 0; kind->keys[j].name; j++)
+            keys[i][j + 1] =
+                (cfg_opt_t)CFG_STR_CB(kind->keys[j].name, NULL, CFGF_NODEFAULT, on_block_value);
+        options[config_key_count + 1 + i] =
+            (cfg_opt_t)CFG_SEC(kind->name, keys[i], CFGF_MULTI | CFGF_TITLE);
+    }
 
     cfg_t *file = cfg_init(options, CFGF_NOCASE);
     if (!file) {
@@ -201,6 +320,8 @@ static void parse(const char *text)
     }
     cfg_set_error_function(file, on_error);
     cfg_set_validate_func(file, "module", on_module);
+    for (size_t i = 0; block_kinds[i]; i++)
+        cfg_set_validate_func(file, block_kinds[i]->name, on_block);
     if (cfg_parse_buf(file, text) != CFG_SUCCESS)
         refuse(file->line, "this line is not KEY = VALUE");
     cfg_free(file);
@@ -227,10 +348,12 @@ int config_parse(struct config *config, const char *name, const char *text, size
 
     names_free(&state.nodes);
     free(state.module_lines.at);
+    free(state.openings.at);
     if (state.failed) {
         config_free(config);
         return -EINVAL;
     }
+    blocks_select(config, NULL);
     config->path = strdup(name);
     return 0;
 }

@@ -1,3 +1,4 @@
+#include "config/blocks.h"
 #include "node.h"
 
 static const char help[] =
@@ -11,6 +12,7 @@ static const char help[] =
 static void on_reload(void *context)
 {
     struct daemon *daemon = context;
+    blocks_select(&daemon->service.config, daemon->name);
     daemon->spool.limit = (size_t)daemon->service.config.spool_max;
     daemon->monitor.full_at = daemon->monitor.costly_at = 0;
     timer_hasten(daemon->monitor.timer, 0);
@@ -41,6 +43,7 @@ int main(int argc, char **argv)
         text_set(daemon.name, name);
     else
         gethostname(daemon.name, sizeof daemon.name - 1);
+    blocks_select(&daemon.service.config, daemon.name);
 
     /* hwloc's plugins are for GPUs and PCI, and take most of its time and memory. */
     setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 0);

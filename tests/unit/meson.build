@@ -12,6 +12,7 @@ foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
+  'blocks',
   'launch', 'script', 'stacks',
   'spool', 'part', 'auth', 'manual',
   'hang', 'verdict', 'klog', 'resources',

@@ -1,0 +1,127 @@
+#include "config/blocks.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+#include "config/expected.h"
+
+const struct block_kind *const block_kinds[] = {
+    &mount_kind,    /* expected.c */
+    &service_kind,  /* expected.c */
+    &file_kind,     /* expected.c */
+    &link_kind,     /* expected.c */
+    &hardware_kind, /* expected.c */
+    &script_kind,   /* expected.c */
+    NULL,
+};
+
+_Static_assert(COUNT(block_kinds) <= MAX_BLOCK_KINDS, "raise MAX_BLOCK_KINDS");
+
+/* A hostlist holds no wildcards, so they cross its expansion as letters that no name has. */
+static int expand_patterns(struct names *patterns, const char *nodes)
+{
+    static const char *const stand_ins[] = {"_AnyText_", "_AnyLetter_"}, wildcards[] = "*?";
+    auto_buf struct buf text = {0};
+    for (const char *at = nodes; *at; at++)
+        if (strchr(wildcards, *at))
+            buf_puts(&text, stand_ins[*at == '?']);
+        else
+            buf_add(&text, at, 1);
+    int error = hostlist_expand(patterns, buf_text(&text));
+    array_each (pattern, patterns)
+        for (size_t i = 0; i < COUNT(stand_ins); i++)
+            for (char *at; (at = strstr(*pattern, stand_ins[i]));) {
+                const char *rest = at + strlen(stand_ins[i]);
+                *at = wildcards[i];
+                memmove(at + 1, rest, strlen(rest) + 1);
+            }
+    return error ? error : patterns->count ? 0 : -EINVAL;
+}
+
+static const char *read_nodes(const char *value, void *slot)
+{
+    auto_names struct names patterns = {0};
+    if (expand_patterns(&patterns, value) < 0)
+        return "a hostlist, such as n[1-4,7] or gpu*";
+    text_replace(slot, value);
+    return NULL;
+}
+
+const struct config_key block_nodes_key = {BLOCK_KEY(block, nodes, KEY_LINE), .read = read_nodes};
+
+const struct block_kind *block_kind_find(const char *name)
+{
+    for (const struct block_kind *const *kind = block_kinds; *kind; kind++)
+        if (strcasecmp((*kind)->name, name) == 0)
+            return *kind;
+    return NULL;
+}
+
+struct block *blocks_add(struct config *config, const struct block_kind *kind, const char *title)
+{
+    struct block *block = calloc(1, kind->size), **slot = NULL;
+    char *copy = strdup(title);
+    if (!block || !copy || !(slot = array_push(&config->blocks))) {
+        free(block);
+        free(copy);
+        return NULL;
+    }
+    for (size_t end = strlen(copy); end > 1 && copy[end - 1] == '/';)
+        copy[--end] = '\0';
+    *block = (struct block){.kind = kind, .title = copy};
+    auto_buf struct buf why = {0};
+    for (const struct config_key *key = kind->keys; key->name; key++)
+        if (key->standard)
+            config_set(block, key, key->standard, &why);
+        else if (key->type > KEY_PATTERN)
+            *(int64_t *)((char *)block + key->offset) = -1;
+    return *slot = block;
+}
+
+void blocks_free(struct config *config)
+{
+    array_each (slot, &config->blocks) {
+        struct block *block = *slot;
+        for (const struct config_key *key = block->kind->keys; key->name; key++)
+            if (key->type <= KEY_PATTERN)
+                text_replace((char **)((char *)block + key->offset), NULL);
+        free(block->title);
+        free(block->nodes);
+        free(block);
+    }
+    free(config->blocks.at);
+}
+
+static bool covers(const struct block *block, const char *node)
+{
+    auto_names struct names patterns = {0};
+    if (block->nodes && node)
+        expand_patterns(&patterns, block->nodes);
+    array_each (pattern, &patterns)
+        if (fnmatch(*pattern, node, 0) == 0)
+            return true;
+    return !block->nodes;
+}
+
+void blocks_select(struct config *config, const char *node)
+{
+    for (size_t i = 0; i < config->blocks.count; i++) {
+        struct block *block = config->blocks.at[i];
+        block->applies = covers(block, node);
+        for (size_t j = 0; block->applies && j < i; j++)
+            if (config->blocks.at[j]->kind == block->kind &&
+                text_equal(config->blocks.at[j]->title, block->title))
+                config->blocks.at[j]->applies = false;
+    }
+}
+
+const void *blocks_next(const struct config *config, const struct block_kind *kind,
+                        size_t *position)
+{
+    while (*position < config->blocks.count) {
+        const struct block *block = config->blocks.at[(*position)++];
+        if (block->kind == kind && block->applies)
+            return block;
+    }
+    return NULL;
+}

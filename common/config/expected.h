@@ -1,0 +1,50 @@
+/* The blocks in which a site says what it expects of its nodes. What is not set is NULL or -1. */
+#pragma once
+
+#include "config/blocks.h"
+
+struct mount_block {
+    struct block block;
+    char *type, *source; /* shell patterns */
+    int64_t read_only;
+    struct amount free_min, inodes_min;
+};
+
+struct service_block {
+    struct block block;
+    char *user;
+};
+
+struct file_block {
+    struct block block;
+    int64_t type; /* S_IFREG and its like */
+    char *owner, *group;
+    int64_t mode, size_min;
+};
+
+struct link_block {
+    struct block block;
+    int64_t rate; /* Mb/s */
+};
+
+struct hardware_block {
+    struct block block;
+    int64_t sockets, cores, cpus, gpus, memory, swap, tolerance;
+    int64_t free_min; /* of memory and swap together */
+    int64_t load_max; /* in hundredths */
+};
+
+struct script_block {
+    struct block block;
+    char *command;
+    int64_t interval, timeout;
+};
+
+extern const struct block_kind mount_kind, service_kind, file_kind, link_kind, hardware_kind,
+    script_kind;
+
+/* "folder" for S_IFDIR. */
+const char *file_type_name(int64_t type);
+
+/* The program of a command that may start with NAME=VALUE words. */
+const char *command_program(const char *command);
