@@ -13,8 +13,8 @@ import hang_analysis
 import hang_detection
 import launch
 import launch_calls
-import tracker
 import stacks
+import tracker
 from figure import Figure
 from harness import Stage, open_stage, sandbox_is_up
 
