@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+
 #define MAGIC "glibc-ld.so.cache1.1"
 #define HEADER_BYTES 48
 
