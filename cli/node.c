@@ -5,6 +5,7 @@ static void run(struct invocation *call)
     auto_buf struct buf target = {0};
     buf_puts(&target, "/v1/node");
     call_query(&target, "name", call->arguments[0]);
+    call_query(&target, "check", option_value(call, "check") ? "1" : NULL);
     ask_hub(call, buf_text(&target), NULL);
 }
 
@@ -54,10 +55,13 @@ static void show(const struct invocation *call)
 
 const struct command node_command = {
     "node",
-    "NAME",
+    "[--check] NAME",
     "One node's checks, readings and past.",
+    "  --check   have it run every check first (admins)\n"
+    "\n"
     "Examples:\n"
     "  rollcall node n5\n",
+    .options = {{"check", no_argument}},
     .least = 1,
     .most = 1,
     .run = run,

@@ -2,7 +2,8 @@ service = declare_dependency(
   sources: files('service.c', 'worker.c'), dependencies: [common, dependency('libevent_core')])
 
 executable('rollcalld',
-  'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/launch.c', 'node/listener.c',
+  'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/kernel.c', 'node/launch.c',
+  'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
   'node/speech.c',
   'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',

@@ -17,3 +17,14 @@ foreach unit : ['rollcalld.service', 'rollcall-hub.service']
   configure_file(input: unit + '.in', output: unit, configuration: paths,
     install_dir: 'lib' / 'systemd' / 'system')
 endforeach
+
+# Slurm gives its scripts no PATH.
+bin_from_libexec = '..'
+foreach part : (libexec_dir.split('/'))
+  bin_from_libexec = part == 'rollcall' ? bin_from_libexec : bin_from_libexec / '..'
+endforeach
+foreach script : ['health-check', 'epilog']
+  configure_file(input: script + '.in', output: script,
+    configuration: {'BIN_FROM_LIBEXEC': bin_from_libexec / bin_dir},
+    install_dir: libexec_dir, install_mode: 'rwxr-xr-x')
+endforeach

@@ -296,6 +296,8 @@ void death_judge(const struct parts *parts, const struct surroundings *around, s
     else if (WEXITSTATUS(first.task->status) == 127)
         finding_advise(finding, "127 is what a shell or the loader gives for a command or library "
                                 "that is not found: the job's output should name it.");
+    array_each (fault, &faults)
+        findings_drop(out, fault->code); /* the same, as a mere note */
     findings_append(out, &faults);
     ranges_free(&toll.culprits);
     names_free(&toll.nodes);

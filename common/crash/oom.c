@@ -85,7 +85,7 @@ void memory_group_read(struct memory_group *group, int root, const struct step *
 }
 
 static const struct oom_kill *find_kill(const struct part *part, const struct task *task,
-                                        const struct klog *log)
+                                        const struct kills *log)
 {
     /* The shell says 137 when its child is killed, and the log may not say whose child that was. */
     bool by_wrapper = death_signal(task->status) == SIGKILL && WIFEXITED(task->status);
@@ -137,7 +137,7 @@ static struct finding *report(const char *who, bool by_limit, int64_t limit, int
     return finding;
 }
 
-void oom_judge(const struct part *part, const struct task *task, const struct klog *log,
+void oom_judge(const struct part *part, const struct task *task, const struct kills *log,
                const struct memory_group *group, struct findings *out)
 {
     const struct oom_kill *kill = find_kill(part, task, log);

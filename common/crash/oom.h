@@ -1,7 +1,7 @@
 /* Was a step's process killed for want of memory, and whose want was it? */
 #pragma once
 
-#include "crash/klog.h"
+#include "crash/kills.h"
 #include "job/part.h"
 
 /* A step's memory cgroup, version 1 or 2, and its job's. Sizes are 0 where unknown. */
@@ -17,5 +17,5 @@ void memory_group_read(struct memory_group *group, int root, const struct step *
 
 /* Appends crash.oom if the log or the counters show a kill in this part, whose `task` has just
  * ended. */
-void oom_judge(const struct part *part, const struct task *task, const struct klog *log,
+void oom_judge(const struct part *part, const struct task *task, const struct kills *log,
                const struct memory_group *group, struct findings *out);

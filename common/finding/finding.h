@@ -89,6 +89,11 @@ bool finding_alike(const struct finding *a, const struct finding *b);
 /* Whether it is a `fail` of the hardware: the only kind that can drain. */
 bool finding_is_fault(const struct finding *finding);
 
+static inline bool finding_is_logged_fault(const struct finding *finding)
+{
+    return finding_is_fault(finding) && finding_evidence(finding, "log_lines");
+}
+
 /* The lines that a person reads. This is the one place that makes them. */
 void finding_render(const struct finding *finding, struct buf *out);
 void findings_render(const struct findings *list, struct buf *out);

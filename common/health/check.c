@@ -8,6 +8,7 @@ const struct check checks[] = {
     {"memory", memory_check, false},   {"ecc", ecc_check, false},
     {"bigphys", bigphys_check, false}, {"shm", shm_check, false},
     {"fabric", fabric_check, false},   {"processes", leftovers_check, true},
+    {"kernel-log", kernel_log_check, .instant = true},
 };
 
 const size_t check_count = COUNT(checks);
@@ -48,7 +49,7 @@ void check_pass_close(struct check_pass *pass)
 
 void check_run(const struct check *check, struct check_pass *pass, struct check_result *result)
 {
-    *result = (struct check_result){.status = CHECK_OK};
+    *result = (struct check_result){.status = CHECK_OK, .instant = check->instant};
     check->run(pass, result);
     if (result->status == CHECK_UNKNOWN) {
         struct finding *finding =

@@ -23,6 +23,7 @@ struct check_result {
     /* CHECK_BUSY: the reading is bad, but a running job may hold what is missing. */
     enum check_status status;
     char detail[160];
+    bool instant; /* as its check is */
     struct findings findings;
     struct reading readings[4];
     size_t reading_count;
@@ -42,6 +43,7 @@ struct sightings {
 struct check_memory {
     struct names ports_seen_up; /* since boot */
     struct sightings stuck, strays;
+    const struct logbook *logbook; /* the daemon's */
 };
 
 /* One pass over some checks, which share one look at the processes. */
@@ -61,7 +63,8 @@ struct check_pass {
 struct check {
     const char *name;
     void (*run)(struct check_pass *pass, struct check_result *result);
-    bool costly; /* run now and then, and when a job ends */
+    bool costly;  /* run now and then, and when a job ends */
+    bool instant; /* its verdict comes of events, and needs no repeat */
 };
 
 #define MAX_CHECKS 32
@@ -106,3 +109,4 @@ void bigphys_check(struct check_pass *pass, struct check_result *result);
 void shm_check(struct check_pass *pass, struct check_result *result);
 void fabric_check(struct check_pass *pass, struct check_result *result);
 void leftovers_check(struct check_pass *pass, struct check_result *result);
+void kernel_log_check(struct check_pass *pass, struct check_result *result);

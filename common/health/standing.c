@@ -38,7 +38,7 @@ bool standing_update(struct standing *standing, struct check_result *sample)
      * keeps changing what is left behind must not keep the daemon sampling. */
     bool trusted = standing->known ? sample->status == CHECK_WARN && result->status == CHECK_WARN
                                    : sample->status <= CHECK_OK;
-    if (changed && !trusted) {
+    if (changed && !trusted && !sample->instant) {
         standing->repeats = standing->candidate == sample->status ? standing->repeats + 1 : 1;
         standing->candidate = sample->status;
         if (standing->repeats < CONFIRM_SAMPLES) {

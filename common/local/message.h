@@ -25,6 +25,8 @@ enum message_type {
     MESSAGE_TASK_END = 5,   /* rank, status, time */
     MESSAGE_TOLD = 6,       /* code...: the user has been shown findings with these codes */
     MESSAGE_STEP_CLOSE = 7, /* time */
+    /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
+    MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the guest socket. */
     MESSAGE_GUEST_LAUNCH =
         32, /* the fields of STEP_OPEN and LAUNCH, for ranks that Slurm does not start */

@@ -26,9 +26,9 @@ static bool may_touch(const struct round *round, const struct node *node)
 }
 
 /* A time ahead of the clock means that the clock was set back: do not wait for it. */
-static bool has_gathered(const struct round *round, int64_t since)
+static bool has_gathered(const struct round *round, int64_t since, int64_t time)
 {
-    return round->now - since >= GATHER_TIME || since > round->now;
+    return round->now - since >= time || since > round->now;
 }
 
 static void give_evidence(struct action *action, const struct node *node)
@@ -74,7 +74,7 @@ static void decide_module(struct round *round, const struct conviction *convicti
             continue;
         indexes_add(node->hold.kind == HOLD_NONE ? &fresh : &held, *index);
     }
-    if (has_gathered(round, conviction->formed) && make_room(round, &fresh)) {
+    if (has_gathered(round, conviction->formed, GATHER_TIME) && make_room(round, &fresh)) {
         for (enum verb verb = VERB_DRAIN; verb <= VERB_RELABEL; verb++) {
             struct action *action =
                 act(round, verb, HOLD_MODULE, why, verb == VERB_DRAIN ? &fresh : &held);
@@ -98,7 +98,7 @@ static const struct finding *cause(const struct round *round, const struct node 
             return finding;
         if (!found && node_suffers(node, finding, round->now) &&
             finding_since(finding) > node->hold.resumed_at &&
-            has_gathered(round, finding_since(finding)) &&
+            has_gathered(round, finding_since(finding), finding_is_logged_fault(finding) ? GATHER_FATAL : GATHER_TIME) &&
             !blames_excuse(&round->plan->blames, round->config, node, finding, round->now))
             found = finding;
     }

@@ -12,6 +12,7 @@
 /* A new fault waits this long for its neighbours, so that a module's or the site's is seen whole.
  */
 #define GATHER_TIME (1 * SECOND)
+#define GATHER_FATAL (SECOND / 4) /* for a line in the kernel's log, which waits for no sample */
 #define RATE_WINDOW (10 * MINUTE)
 #define RELAPSE_WINDOW (7 * DAY)
 

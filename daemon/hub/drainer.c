@@ -209,12 +209,28 @@ static void log_news(struct hub *hub)
     hub->drainer.logged = standing;
 }
 
+/* A fatal log line stands on its node until an admin has resumed that. */
+static void clear_resumed(struct hub *hub)
+{
+    array_each (node, &hub->cluster.nodes) {
+        array_each (finding, &node->findings) {
+            if (!finding_is_logged_fault(finding) || finding_since(finding) > node->hold.resumed_at || !node->current)
+                continue;
+            json_object *order = json_object_new_object();
+            json_set_text(order, "type", "clear");
+            json_set_text(order, "code", finding->code);
+            roster_order(node, order);
+        }
+    }
+}
+
 static void run_round(struct hub *hub)
 {
     struct drainer *drainer = &hub->drainer;
     int64_t now = clock_wall();
     if (!drainer->no_slurm)
         observe(hub, now);
+    clear_resumed(hub);
     plan_free(&drainer->plan);
     policy_decide(&hub->cluster, &hub->service.config, now, &drainer->plan);
     log_news(hub);

@@ -307,6 +307,7 @@ void canvass_free(struct canvass *canvass);
  * Otherwise it has made the request wait, or refused it. */
 bool request_canvass(struct request *request, const struct inquiry *inquiry, const char *type,
                      int64_t limit);
+bool request_canvass_node(struct request *request, const struct node *node, const char *type, int64_t limit);
 
 /* watch.c: the worlds in the answers to a "snapshot" order. */
 #define SNAPSHOT_WAIT (2 * SECOND)

@@ -6,6 +6,8 @@
 #include "finding/merge.h"
 #include "hub.h"
 
+#define CHECK_WAIT (4 * SECOND)
+
 #define MAX_PAST 100
 
 void findings_redact(struct findings *findings, const struct hub *hub, uid_t reader)
@@ -148,6 +150,23 @@ static void set_checks(const struct request *request, const struct node *node, j
              contact->readings ? json_object_get(contact->readings) : json_object_new_object());
 }
 
+/* False if it has refused the request, or made it wait. */
+static bool has_checked(struct request *request, const struct node *node)
+{
+    if (!is_admin(request->hub, request->uid)) {
+        request_refuse(request, MHD_HTTP_FORBIDDEN, "only admins may have a node checked");
+        return false;
+    }
+    if (!request_canvass_node(request, node, "check", CHECK_WAIT))
+        return false;
+    json_object *answers = request->canvass->answers;
+    if (json_length(answers))
+        return text_equal(json_text(json_object_array_get_idx(answers, 0), "health"), contact_of(node)->edition) ||
+               !request_wait(request, TOPIC_JOBS, CHECK_WAIT);
+    request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon on %s does not answer", node->name);
+    return false;
+}
+
 void serve_node(struct request *request)
 {
     struct indexes nodes = {0};
@@ -155,6 +174,10 @@ void serve_node(struct request *request)
     if (!roster_select(request, name, &nodes))
         return;
     const struct node *node = cluster_find(&request->hub->cluster, name);
+    if (node && request_argument(request, "check") && !has_checked(request, node)) {
+        free(nodes.at);
+        return;
+    }
     if (node) {
         const struct contact *contact = contact_of(node);
         json_object *reply = json_object_new_object();

@@ -20,7 +20,7 @@ static void judge_memory(struct live_step *step, const struct task *task)
     /* Slurm kills the rest of a step that has lost a rank, and those kills are not counted. */
     ranges_parse(&ranks, known ? known->ranks : NULL);
     group.kills = max64(group.kills - (int64_t)ranges_size(&ranks), 0);
-    oom_judge(&step->part, task, &daemon->klog, &group, &found);
+    oom_judge(&step->part, task, &daemon->kernel.kills, &group, &found);
     if (found.count && known) {
         ranges_parse(&ranks, found.at[0].ranks);
         finding_set_ranks(known, &ranks);
@@ -36,10 +36,16 @@ static void judge_node(struct live_step *step)
     launch_read_supply(step->daemon, &now);
     if (step->uses_fabric || now.links.count > step->supply.links.count)
         findings_append(&step->part.faults, &now.links);
-    if (now.uncorrected > max64(step->supply.uncorrected, 0) ||
-        step->daemon->klog.uncorrected_at > step->part.step.started)
+    if (now.uncorrected > max64(step->supply.uncorrected, 0))
         findings_add(&step->part.faults, "memory.ecc", SEVERITY_FAIL, BLAME_NODE,
                      "the memory had an uncorrected error while the step ran");
+    auto_findings struct findings logged = {0};
+    logbook_findings(&step->daemon->kernel.book, clock_steady() - (clock_wall() - step->part.step.started), clock_steady(), &logged);
+    array_each (finding, &logged) {
+        text_replace(&finding->advice, NULL); /* it is for admins */
+        if (finding_is_fault(finding))
+            findings_copy(&step->part.faults, finding);
+    }
     findings_free(&now.links);
 }
 
@@ -49,7 +55,7 @@ void ending_judge(struct live_step *step, const struct task *task)
     /* mpirun's agents exit with 0, whatever became of their ranks. */
     if ((!task->status && !step->part.proxy) || clock_wall() - task->ended > MINUTE)
         return;
-    klog_read(&step->daemon->klog, step->daemon->service.config.root, clock_wall());
+    kernel_read(step->daemon);
     judge_memory(step, task);
     array_each (other, &step->part.tasks)
         failed += other->status != 0;

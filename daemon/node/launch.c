@@ -39,7 +39,6 @@ void launch_prepare(struct live_step *step)
             other->part.step.job != part->step.job || step_has_ranks(&other->part.step);
     }
     launch_read_supply(daemon, &step->supply);
-    klog_read(&daemon->klog, daemon->service.config.root, part->step.started);
     monitor_notice_cpu(daemon);
     part->resumed = clock_wall() - part->step.started > FRESH;
     part->memory_available = part->resumed ? -1 : step->supply.memory_available;

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "config/blocks.h"
 #include "node.h"
 
@@ -36,9 +37,10 @@ static int open_spool(struct daemon *daemon)
 int main(int argc, char **argv)
 {
     static struct daemon daemon = {.service = {.reloaded = on_reload, .context = &daemon},
-                                   .klog = {.fd = -1}};
+                                   .kernel = {.log = {.fd = -1}}};
     const char *name = NULL;
     service_open(&daemon.service, argc, argv, help, &name);
+    daemon.started = clock_wall();
     if (name)
         text_set(daemon.name, name);
     else
@@ -71,7 +73,7 @@ int main(int argc, char **argv)
     monitor_close(&daemon);
     uplink_close(&daemon);
     event_free(daemon.handed_timer);
-    klog_close(&daemon.klog);
+    kernel_close(&daemon);
     spool_close(&daemon.spool);
     machine_free(&daemon.machine);
     service_close(&daemon.service);

@@ -38,6 +38,8 @@ static void save(struct daemon *daemon)
         json_set_number(item, "since", seen->since);
     }
     monitor->ports_saved = monitor->memory.ports_seen_up.count;
+    json_set_number(saved, "log_position", daemon->kernel.log.position);
+    logbook_to_json(&daemon->kernel.book, json_set_list(saved, "logbook"));
     health_to_json(monitor->standings, saved);
     const char *text = json_write(saved);
     int error = path ? file_replace(path, text, strlen(text)) : -ENOMEM;
@@ -65,6 +67,8 @@ static void restore(struct daemon *daemon)
             *seen = (struct sighting){json_number(item, "pid", 0), json_number(item, "mark", 0),
                                       json_number(item, "since", 0)};
     }
+    daemon->kernel.log.position = json_number(saved, "log_position", 0);
+    logbook_from_json(&daemon->kernel.book, json_list(saved, "logbook"));
     health_from_json(monitor->standings, saved);
 }
 
@@ -129,6 +133,53 @@ static bool sample(struct daemon *daemon, size_t row, struct check_pass *pass)
     return changed;
 }
 
+void monitor_take_events(struct daemon *daemon)
+{
+    struct check_pass pass = {.config = &daemon->service.config, .memory = &daemon->monitor.memory, .now = clock_steady(), .root = -1, .live = -1};
+    bool changed = false;
+    for (size_t row = 0; row < check_count; row++)
+        changed |= checks[row].instant && sample(daemon, row, &pass);
+    if (changed)
+        monitor_report(daemon);
+    save(daemon);
+}
+
+static bool has_steps(const struct daemon *daemon)
+{
+    const struct live_step *step;
+    LIST_FOREACH (step, &daemon->steps, link)
+        if (step->opened)
+            return true;
+    return false;
+}
+
+static void answer_waiters(struct daemon *daemon)
+{
+    struct monitor *monitor = &daemon->monitor;
+    auto_buf struct buf fields = {0};
+    struct live_step *gate;
+    bool fails = false;
+    for (size_t row = 0; row < check_count; row++)
+        array_each (finding, &monitor->standings[row].result.findings)
+            fails |= finding_is_fault(finding);
+    LIST_FOREACH (gate, &daemon->steps, link) {
+        if (gate->gate && !fields.length) {
+            fields_put_number(&fields, "fail", fails);
+            fields_put(&fields, "node", daemon->name);
+        }
+        if (gate->gate)
+            listener_send(gate, MESSAGE_VERDICT, &fields);
+        gate->gate = false;
+    }
+    if (monitor->request) {
+        json_object *answer = json_object_new_object();
+        monitor_report(daemon);
+        json_set_text(answer, "health", monitor->edition);
+        uplink_answer(daemon, monitor->request, answer);
+        monitor->request = 0;
+    }
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -140,12 +191,12 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (full)
         service_watch_config(&daemon->service);
 
-    klog_read(&daemon->klog, config->root, clock_wall());
+    kernel_read(daemon);
 
     struct check_pass pass = {.config = config,
                               .memory = &monitor->memory,
                               .now = now,
-                              .job_running = !LIST_EMPTY(&daemon->steps)};
+                              .job_running = has_steps(daemon)};
     /* Without its root every file is unreadable, and so every check unknown. */
     check_pass_open(&pass, config->root, "/");
     bool changed = false, confirming = false;
@@ -161,6 +212,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (changed || monitor->ports_saved != monitor->memory.ports_seen_up.count)
         save(daemon);
 
+    if (!confirming)
+        answer_waiters(daemon);
+
     if (full)
         monitor->full_at = clock_steady() + early + config->check_interval -
                            (clock_wall() + early) % config->check_interval;
@@ -170,6 +224,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
                                  : now + COSTLY_INTERVAL;
     timer_set(monitor->timer,
               min64(monitor->full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
+}
+
+void monitor_check_now(struct daemon *daemon, int64_t request)
+{
+    struct monitor *monitor = &daemon->monitor;
+    monitor->request = max64(monitor->request, request);
+    monitor->full_at = monitor->costly_at = 0;
+    timer_hasten(monitor->timer, 0);
 }
 
 void monitor_job_ended(struct daemon *daemon)
@@ -185,6 +247,7 @@ void monitor_open(struct daemon *daemon)
     struct monitor *monitor = &daemon->monitor;
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor->boot_id,
                    sizeof monitor->boot_id);
+    monitor->memory.logbook = &daemon->kernel.book;
     restore(daemon);
     monitor_notice_cpu(daemon);
     monitor->timer = timer_new(&daemon->service, on_timer, daemon);

@@ -1,6 +1,7 @@
 /* rollcalld: one event loop, and no threads of its own. It listens on no network port.
  *
  *   monitor   samples the checks, and reports when a verdict changes
+ *   kernel    streams the kernel's log
  *   listener  the local socket, where each slurmstepd tells of its step
  *   guests    the socket that a job's own processes may write to
  *   steps     what is known of each step; launch and ending judge those two moments
@@ -19,8 +20,10 @@
 #include "api/call.h"
 #include "binding/binding.h"
 #include "crash/cpu.h"
-#include "crash/klog.h"
+#include "crash/kills.h"
 #include "hang/activity.h"
+#include "health/kmsg.h"
+#include "health/logbook.h"
 #include "health/standing.h"
 #include "job/part.h"
 #include "job/resources.h"
@@ -32,11 +35,20 @@ struct monitor {
     struct event *timer;
     int64_t full_at, costly_at; /* on the steady clock */
     bool reported;
+    int64_t request; /* the hub's, that waits for a verdict */
     size_t ports_saved;
     char boot_id[40];
     struct cpu cpu;
     int64_t cpu_stamp; /* of the file that it was read from */
     char edition[40];  /* names the latest health event */
+};
+
+struct kernel {
+    struct kmsg log;
+    struct logbook book;
+    struct kills kills;
+    struct event *readable, *more;
+    bool news;
 };
 
 /* A step, for as long as its slurmstepd is connected. */
@@ -51,6 +63,7 @@ struct live_step {
     int64_t surveys_since;
     int64_t stepd; /* its pid */
     bool opened, unreported;
+    bool gate; /* it is no step, and waits for the node's verdict */
 
     struct supply supply;
     bool job_was_here, others_were_here, uses_fabric;
@@ -115,11 +128,12 @@ struct stack_reader {
 struct daemon {
     struct service service;
     char name[MAX_HOST_NAME + 1];
+    int64_t started;
     struct machine machine;
     struct monitor monitor;
     struct spool spool;
     struct uplink uplink;
-    struct klog klog;
+    struct kernel kernel;
     struct stack_reader stacks;
 
     struct evconnlistener *listener;
@@ -142,6 +156,17 @@ struct daemon {
 void monitor_open(struct daemon *daemon);
 void monitor_close(struct daemon *daemon);
 void monitor_job_ended(struct daemon *daemon);
+
+/* Runs every check now. Gates, and the hub's request if that is not 0, are answered once all have settled. */
+void monitor_check_now(struct daemon *daemon, int64_t request);
+
+/* Brings in the verdicts that come of events. */
+void monitor_take_events(struct daemon *daemon);
+
+/* Reads what is new in the log, and opens it if need be. */
+void kernel_read(struct daemon *daemon);
+void kernel_clear(struct daemon *daemon, const char *code);
+void kernel_close(struct daemon *daemon);
 
 /* Sends the kind of CPU again if it has changed. */
 void monitor_notice_cpu(struct daemon *daemon);
@@ -169,6 +194,9 @@ void step_changed(struct live_step *step);
 /* Puts it, or all the steps that have changed, in the spool. */
 void step_report(struct live_step *step);
 void steps_report(struct daemon *daemon);
+
+/* The step that a process descends from, or NULL. */
+struct live_step *steps_above(struct daemon *daemon, int pid);
 
 /* The step that an order of the hub's is about, or NULL. */
 struct live_step *steps_find(struct daemon *daemon, json_object *order);
@@ -203,7 +231,8 @@ void ranks_publish_switch(const struct daemon *daemon);
  */
 void ranks_greet(struct daemon *daemon, int pid, int fd);
 
-/* Watches a step's tasks, and finds the pages that an earlier daemon was given. */
+/* Looks for pages whose greeting was lost, or went to an earlier daemon. */
+void ranks_find_pages(struct live_step *step);
 void ranks_add_step(struct live_step *step);
 void ranks_drop_step(struct live_step *step);
 

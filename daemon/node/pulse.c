@@ -121,6 +121,8 @@ static void report_stalls(struct daemon *daemon, int64_t now)
             step->stall_gap = step->some_move
                                   ? min64(max64(2 * step->stall_gap, STALL_GAP), LONGEST_GAP)
                                   : STALL_GAP;
+            if (!step->stall_at && step->part.tracked)
+                ranks_find_pages(step);
             step->stall_at = now;
             step->stall_due = false;
             tell_hub(daemon, step_job(&step->part.step));

@@ -52,7 +52,7 @@ static int64_t stat_field(int pid, int number, char *state)
     return at ? strtoll(at, NULL, 10) : -1;
 }
 
-static struct live_step *step_above(struct daemon *daemon, int pid)
+struct live_step *steps_above(struct daemon *daemon, int pid)
 {
     struct live_step *step;
     char state;
@@ -323,13 +323,13 @@ static void adopt(struct live_step *step, int pid, int fd)
 
 void ranks_greet(struct daemon *daemon, int pid, int fd)
 {
-    struct live_step *step = step_above(daemon, pid);
+    struct live_step *step = steps_above(daemon, pid);
     if (step && !step->part.step.hang_off)
         adopt(step, pid, fd);
 }
 
 /* A child of fork has its parent's page too, but is listed after it. */
-static void find_pages(struct live_step *step)
+void ranks_find_pages(struct live_step *step)
 {
     struct family family = {0}, below = {0};
     family_read(&family);
@@ -359,8 +359,8 @@ void ranks_add_step(struct live_step *step)
     const struct part *part = &step->part;
     if (part->step.hang_off)
         return;
-    if (part->resumed)
-        find_pages(step);
+    if (part->resumed || part->step.started < step->daemon->started)
+        ranks_find_pages(step);
     array_each (task, &part->tasks) {
         struct rank *rank = part->tracked ? NULL : rank_new(step, (int)task->pid);
         if (rank) {

@@ -152,6 +152,11 @@ static void hear_task_end(struct live_step *step, const struct message *message)
 
 int step_hear(struct live_step *step, const struct message *message)
 {
+    if (message->type == MESSAGE_CHECK && !step->opened) {
+        step->gate = true;
+        monitor_check_now(step->daemon, 0);
+        return 0;
+    }
     if (step->opened == (message->type == MESSAGE_STEP_OPEN))
         return -EBADMSG;
     switch (message->type) {

@@ -145,6 +145,10 @@ static void obey(struct daemon *daemon, json_object *reply)
         struct live_step *step = steps_find(daemon, order);
         if (text_equal(type, "health"))
             monitor_report(daemon);
+        else if (text_equal(type, "check"))
+            monitor_check_now(daemon, json_number(order, "request", 0));
+        else if (text_equal(type, "clear"))
+            kernel_clear(daemon, json_text(order, "code"));
         else if (text_equal(type, "flush"))
             uplink_flush(daemon, true);
         else if (text_equal(type, "stacks") || text_equal(type, "full-stacks"))

@@ -27,7 +27,7 @@ class Batch:
 
     def hear(self, text):
         __tracebackhide__ = True
-        wait_for(lambda: text in self.log.err or self, True, within=90)
+        wait_for(lambda: text in self.log.err or self, True, within=60)
         return self
 
     def ask(self, command="why"):

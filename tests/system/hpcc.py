@@ -2,7 +2,7 @@
 
 
 def prepare_hpcc(folder):
-    (folder / "hpccmemf.txt").write_text("Total=16\n")
+    (folder / "hpccmemf.txt").write_text("Total=4\n")
     (folder / "hpccoutf.txt").unlink(missing_ok=True)
 
 

@@ -113,7 +113,7 @@ def test_sigill_on_some_nodes_is_explained_by_their_cpus(boot):
 
 
 @pytest.mark.parametrize("fault, code", [
-    (log("EDAC MC0: 1 UE memory read error on DIMM#0"), "memory.ecc"),
+    (log("EDAC MC0: 1 UE memory read error on DIMM#0"), "hardware.memory-error"),
     (f"echo '1: DOWN' >{ROOT}/sys/class/infiniband/mlx5_0/ports/1/state", "fabric.link")])
 def test_a_nodes_fault_at_that_time_takes_the_blame(boot, fault, code):
     cluster = boot(nodes=2, drain="off")

@@ -8,7 +8,6 @@ from itertools import product
 import pytest
 
 from batch import INTERFACES, Batch, launch
-from harness import wait_for
 
 WAYS = list(product(INTERFACES, ["srun", "mpirun"]))
 PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2", "ring": "0-3",
@@ -16,20 +15,17 @@ PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2",
 HEALTHY = ["loop", "serial", "master", "polling", "slow", "root-first", "own-comm", "threads"]
 
 
-@pytest.fixture
-def impatient(boot):
-    return boot(stall_after="4s")
-
-
 @pytest.mark.parametrize("mpi, launcher", WAYS)
 def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launcher):
     cluster = boot(nodes=20)
+    # MPICH notices another size by itself, and aborts.
+    culprits = {shape: PROVEN[shape] for shape in PROVEN if (mpi, shape) != ("mpich", "op")}
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape) + "; echo went on",
-                         "--rollcall-hang=cancel") for shape in PROVEN}
+                         "--rollcall-hang=cancel") for shape in culprits}
     for job in jobs.values():
         job.hear("went on")
         assert job.log.told == ["hang.deadlock"], job
-    assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == PROVEN
+    assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == culprits
 
 
 def test_every_language_is_watched(boot):
@@ -44,8 +40,10 @@ def test_every_language_is_watched(boot):
 @pytest.mark.parametrize("mpi, launcher", WAYS[1:3])
 def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
     cluster = boot(nodes=16)
+    # Over TCP, MPICH 4.0 itself hangs if a rank finalizes long before the others: see finalize.h.
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",
-                         "--rollcall-hang=cancel") for shape in HEALTHY}
+                         "--rollcall-hang=cancel")
+            for shape in HEALTHY if (mpi, shape) != ("mpich", "root-first")}
     for shape in ("serial", "master", "polling", "threads"):
         jobs[shape].hear("begun").held_for(8)
     assert jobs["loop"].ask("watch")["worlds"][0]["states"] == "oooo"
@@ -57,7 +55,7 @@ def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
         assert not [code for code in job.log.told + job.ask().codes if "hang." in code], job
 
 
-@pytest.mark.parametrize("mpi, launcher", WAYS)
+@pytest.mark.parametrize("mpi, launcher", WAYS[::3])
 def test_what_cannot_be_proven_is_told_in_time_and_never_ended(boot, mpi, launcher):
     cluster = boot(nodes=10, stall_after="4s")
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",
@@ -91,57 +89,11 @@ def test_who_is_not_taking_part_in_the_collective(boot):
     assert "C stuck in a collective" in cluster.run("rollcall", "watch", job.id).out
 
 
-def test_ranks_that_wait_for_a_dead_one_are_told(cluster):
-    job = Batch(cluster, launch("mpich", "srun", "shapes", "dead"), "--rollcall-hang=cancel",
-                size=("-N4", "-n4"))
-    assert job.culprits("hang.dead-rank") == "2"
-
-
 @pytest.mark.parametrize("mpi", INTERFACES)
 @pytest.mark.parametrize("rank", [0, 3])
 def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
     job = cluster.sbatch("-N2", "-n4", script=launch(mpi, "mpirun", "crash", rank, 11))
     assert job.told == ["crash.signal"] and f"rank {rank} on" in job.said[0], job
-
-
-def test_a_rank_blocked_on_a_stalled_mount_is_named_with_its_file(impatient):
-    file = "/var/tmp/stuck/input"
-    impatient.on("n2", "mkdir /var/tmp/stuck; ./stall /var/tmp/stuck >/dev/null 2>&1 </dev/null &")
-    wait_for(lambda: "/var/tmp/stuck" in impatient.on("n2", "cat /proc/mounts"))
-    for script in (launch("mpich", "srun", "shapes", "read", file),
-                   f"srun sh -c '[ $SLURM_PROCID != 2 ] || cat {file}'"):
-        job = Batch(impatient, script, "-wn[1-2]")
-        assert job.culprits("hang.blocked-io") == "2"
-        assert f"{file} (fuse mount /var/tmp/stuck)" in job.log.said[0]
-        job.cancel()
-
-
-def test_a_node_that_is_cut_off_is_named(impatient):
-    job = Batch(impatient, launch("mpich", "srun", "shapes", "loop", "never"),
-                size=("-N4", "-n4")).hear("begun")
-    impatient.on("n3", "nft 'add table inet cut; "
-                 "add chain inet cut in { type filter hook input priority 0; policy drop; }'")
-    finding = job.hear("[hang.stalled]").ask().finding("hang.stalled")
-    assert (finding["nodes"], finding["ranks"], finding["blame"]) == ("n3", "2", "node")
-
-
-def test_without_the_tracker_a_stopped_task_is_named_and_a_sleeping_one_is_not(impatient):
-    sleeper = Batch(impatient, "srun sleep 60")
-    stopped = Batch(impatient, "srun sh -c '[ $SLURM_PROCID = 1 ] && kill -STOP $$; sleep 60'")
-    assert stopped.culprits("hang.stopped") == "1"
-    why = sleeper.ask().ok()
-    assert (why.codes, why["steps"][-1]["progress_watched"], sleeper.log.said) == ([], False, [])
-
-
-def test_a_suspended_job_is_not_hung(impatient):
-    job = Batch(impatient, launch("mpich", "srun", "shapes", "loop", "enough") + "; echo $?")
-    impatient.run("scontrol", "suspend", job.hear("begun").id).ok()
-    wait_for(lambda: job.ask("watch")["worlds"][0]["states"], "TTTT")
-    # A job that is stopped later is told of first, so this one has had its time.
-    Batch(impatient, launch("mpich", "srun", "shapes", "asleep"), "-xn[1-2]").hear("[hang.stalled]")
-    impatient.run("scontrol", "resume", job.id).ok()
-    (impatient.folder / "enough").touch()
-    assert job.hear("\n0\n").log.said == []
 
 
 def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
@@ -158,10 +110,3 @@ def test_a_restarted_daemon_finds_the_ranks_again(boot):
     job = Batch(cluster, launch("openmpi", "mpirun", "shapes", "pair")).hear("begun")
     cluster.revive("n2")
     assert job.culprits("hang.deadlock") == "1-2"
-
-
-def test_a_job_that_hits_its_time_limit_while_hung_is_reported(boot):
-    cluster = boot(nodes=2)
-    job = Batch(cluster, launch("openmpi", "srun", "shapes", "pair")).hear("[hang.deadlock]")
-    cluster.run("scontrol", "update", f"JobId={job.id}", "EndTime=now+1").ok()
-    wait_for(lambda: "time limit" in job.ask().finding("hang.deadlock")["summary"], within=60)

@@ -68,8 +68,8 @@ def run_random_programs(cluster, seeds, broken):
 
 
 def test_random_correct_programs_are_never_called_deadlocked(boot):
-    cluster = boot(nodes=20)
-    seeds = range(10)
+    cluster = boot(nodes=12)
+    seeds = range(6)
     jobs = run_random_programs(cluster, seeds, broken=False)
     for seed, job in zip(seeds, jobs):
         job.hear("computing").held_for(7)

@@ -1,12 +1,8 @@
-#include "crash/klog.h"
+#include "crash/kills.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/text.h"
-
-#define RECORD_BYTES 8192
-#define MAX_READS 4096 /* in one call: a flood must not hold the daemon */
 
 static const char *last_of(const char *text, const char *mark)
 {
@@ -23,7 +19,7 @@ static int64_t number_after(const char *text, const char *mark, int64_t otherwis
                                           : otherwise;
 }
 
-static void take_kill(struct klog *log, const char *rest, bool by_limit, int64_t now)
+static void take_kill(struct kills *log, const char *rest, bool by_limit, int64_t now)
 {
     char *end;
     struct oom_kill kill = {.time = now, .pid = strtoll(rest, &end, 10)};
@@ -49,7 +45,7 @@ static void take_kill(struct klog *log, const char *rest, bool by_limit, int64_t
 
 /* "oom-kill:constraint=CONSTRAINT_MEMCG,...,task_memcg=/.../job_12/step_0/...,task=a,pid=1,uid=0"
  */
-static void take_summary(struct klog *log, const char *rest)
+static void take_summary(struct kills *log, const char *rest)
 {
     const char *group = strstr(rest, "task_memcg="), *job = group ? strstr(group, "/job_") : NULL;
     log->coming.by_limit = text_after(rest, "CONSTRAINT_MEMCG");
@@ -58,16 +54,9 @@ static void take_summary(struct klog *log, const char *rest)
         log->coming.job = strtoll(job + strlen("/job_"), NULL, 10);
 }
 
-void klog_take(struct klog *log, const char *line, int64_t now)
+void kills_take(struct kills *log, const char *message, int64_t now)
 {
-    const char *message = line, *rest;
-    char *end;
-    long priority = strtol(line, &end, 10);
-    if (end > line && *end == ',' && strchr(end, ';')) {
-        if (priority > 7) /* written by a program, not by the kernel */
-            return;
-        message = strchr(end, ';') + 1;
-    }
+    const char *rest;
     const char *limited = text_after(message, "Memory cgroup out of memory: ");
     const char *verdict = limited ? limited : text_after(message, "Out of memory: ");
     if ((rest = text_after(verdict ? verdict : message, "Killed process "))) {
@@ -80,49 +69,5 @@ void klog_take(struct klog *log, const char *line, int64_t now)
     } else if (text_after(message, "memory: usage ")) {
         log->coming = (struct oom_kill){.usage = KB * number_after(message, "usage ", 0),
                                         .limit = KB * number_after(message, "limit ", 0)};
-    } else if ((rest = text_after(message, "EDAC MC"))) {
-        /* A line about a program starts with its name, which can be this too. */
-        rest = text_after(rest + strspn(rest, "0123456789: "), "UE ");
-        if (rest && !strstr(rest, "]: ") && !strstr(rest, "invoked oom-killer") &&
-            strstr(rest, " on "))
-            log->uncorrected_at = now;
-    } else if (text_after(message, "mce: Uncorrected hardware memory error")) {
-        log->uncorrected_at = now;
     }
-}
-
-void klog_read(struct klog *log, const char *root, int64_t now)
-{
-    char chunk[RECORD_BYTES];
-    if (log->fd < 0) {
-        auto_free char *path = text_format("%s/dev/kmsg", root);
-        log->fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-        if (log->fd >= 0)
-            lseek(log->fd, 0, SEEK_END);
-        return;
-    }
-    for (int reads = 0; reads < MAX_READS; reads++) {
-        ssize_t length = read(log->fd, chunk, sizeof chunk);
-        if (length < 0 && errno == EPIPE) /* some records were overwritten */
-            continue;
-        if (length <= 0)
-            return;
-        buf_add(&log->unread, chunk, (size_t)length);
-        size_t taken = 0;
-        for (char *end; log->unread.data && (end = memchr(log->unread.data + taken, '\n',
-                                                          log->unread.length - taken));) {
-            *end = '\0';
-            klog_take(log, log->unread.data + taken, now);
-            taken = (size_t)(end + 1 - log->unread.data);
-        }
-        buf_consume(&log->unread, taken);
-        if (log->unread.length > RECORD_BYTES || log->unread.failed)
-            buf_free(&log->unread);
-    }
-}
-
-void klog_close(struct klog *log)
-{
-    close_pointer(&log->fd);
-    buf_free(&log->unread);
 }

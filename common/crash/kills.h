@@ -1,4 +1,4 @@
-/* What the kernel's log says lately of killed processes and bad memory.
+/* What the kernel's log says lately of processes that were killed for want of memory.
  *
  * Users choose the names in these lines, so only a line's fixed start is trusted, and numbers are
  * taken from after the name.
@@ -15,19 +15,12 @@ struct oom_kill {
     char name[20];
 };
 
-/* Start it as {.fd = -1}. */
-struct klog {
-    int fd;
-    struct buf unread;
+/* Start it as {0}. */
+struct kills {
     struct oom_kill coming; /* from the lines before the kill's own */
     struct oom_kill kills[64];
     size_t kill_count; /* ever; the oldest are overwritten */
-    int64_t uncorrected_at;
 };
 
-/* Takes in what has been logged since the last call. The first call skips the past. */
-void klog_read(struct klog *log, const char *root, int64_t now);
-void klog_close(struct klog *log);
-
-/* One record of /dev/kmsg, or a bare message. */
-void klog_take(struct klog *log, const char *line, int64_t now);
+/* One message of the kernel's. */
+void kills_take(struct kills *log, const char *message, int64_t now);
