@@ -5,7 +5,10 @@
 
 struct child {
     int64_t deadline;
-    size_t limit;      /* of the output */
+    size_t limit; /* of the output */
+    /* For child_call: saves copying a large process. The work must write only at its end, change
+     * nothing that the caller uses, and the caller must have no other thread. */
+    bool shares_memory;
     struct buf output; /* the caller frees it */
     int status;        /* as from waitpid */
 };

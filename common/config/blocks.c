@@ -6,12 +6,13 @@
 #include "config/expected.h"
 
 const struct block_kind *const block_kinds[] = {
-    &mount_kind,    /* expected.c */
-    &service_kind,  /* expected.c */
-    &file_kind,     /* expected.c */
-    &link_kind,     /* expected.c */
-    &hardware_kind, /* expected.c */
-    &script_kind,   /* expected.c */
+    &mount_kind,     /* expected.c */
+    &service_kind,   /* expected.c */
+    &file_kind,      /* expected.c */
+    &link_kind,      /* expected.c */
+    &hardware_kind,  /* expected.c */
+    &script_kind,    /* expected.c */
+    &log_class_kind, /* expected.c */
     NULL,
 };
 

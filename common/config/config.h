@@ -19,12 +19,6 @@ struct config_member {
     size_t module; /* in config.module_names */
 };
 
-/* A class of kernel log lines that the site adds. */
-struct site_log_class {
-    char *name, *match;
-    int64_t fatal, ignore, after;
-};
-
 struct config {
     char *path; /* NULL if no file was read */
 
@@ -43,11 +37,6 @@ struct config {
     int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
     struct amount memory_min;
     int64_t memlock_min, fabric_max_ranks;
-
-    struct {
-        struct site_log_class *at;
-        size_t count;
-    } log_classes;
 
     char *module_pattern;
     struct names module_names;

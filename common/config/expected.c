@@ -170,3 +170,21 @@ const struct block_kind hardware_kind = {"hardware", sizeof(struct hardware_bloc
                                          .keys = hardware_keys};
 const struct block_kind script_kind = {"script", sizeof(struct script_block), script_keys,
                                        .fault = script_fault};
+
+static const struct config_key log_class_keys[] = {
+    {BLOCK_KEY(log_class_block, match, KEY_LINE)},
+    {BLOCK_KEY(log_class_block, fatal, KEY_SWITCH), "off"},
+    {BLOCK_KEY(log_class_block, after, KEY_COUNT), "1"},
+    {BLOCK_KEY(log_class_block, ignore, KEY_SWITCH), "off"},
+    {0},
+};
+
+static const char *log_class_fault(const struct block *block)
+{
+    return ((const struct log_class_block *)block)->match
+               ? NULL
+               : "has no pattern; add: match = \"TEXT*\"";
+}
+
+const struct block_kind log_class_kind = {"log_class", sizeof(struct log_class_block),
+                                          log_class_keys, .fault = log_class_fault};

@@ -34,6 +34,15 @@ struct hardware_block {
     int64_t load_max; /* in hundredths */
 };
 
+/* A class of kernel log lines that the site adds. */
+struct log_class_block {
+    struct block block;
+    char *match;
+    int64_t fatal, ignore, after;
+};
+
+extern const struct block_kind log_class_kind;
+
 struct script_block {
     struct block block;
     char *command;

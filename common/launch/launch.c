@@ -133,7 +133,9 @@ void launch_check(const struct launch_request *request, int64_t deadline, struct
                           .touching = touching,
                           .home = -1,
                           .libraries = -1};
-    struct child child = {.deadline = deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
+    struct child child = {.deadline = deadline,
+                          .limit = MAX_LAUNCH_RESULT_BYTES,
+                          .shares_memory = request->about_to_run && request->step.job};
     int error = child_call(&child, examine, &probe);
     if (!error && child.status == 0)
         buf_add(fields, child.output.data, child.output.length);

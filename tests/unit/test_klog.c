@@ -5,15 +5,21 @@
 #include "fake_node.h"
 #include "health/logbook.h"
 
-#define SUMMARY "oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/slurm/job_12/step_0/task_1,task=a,pid=77,uid=5"
-#define KILL "Memory cgroup out of memory: Killed process 77 (a) total-vm:9kB, anon-rss:2048kB, file-rss:0kB, UID:5"
+#define SUMMARY                                                                                    \
+    "oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/slurm/job_12/step_0/"                        \
+    "task_1,task=a,pid=77,uid=5"
+#define KILL                                                                                       \
+    "Memory cgroup out of memory: Killed process 77 (a) total-vm:9kB, anon-rss:2048kB, "           \
+    "file-rss:0kB, UID:5"
 #define FALLEN "NVRM: Xid (PCI:0000:44:00): 79, GPU has fallen off the bus"
 
 /* "SEVERITY CODE", or "". */
 static const char *class_of(const char *message)
 {
     struct log_class class;
-    return log_classify(&config, message, &class) ? format("%s %s", severity_names[class.severity], class.code) : "";
+    return log_classify(&config, message, &class)
+               ? format("%s %s", severity_names[class.severity], class.code)
+               : "";
 }
 
 TEST(test_one_kill_is_counted_once_with_its_job)
@@ -45,14 +51,28 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
 {
     /* The codes that a class's lines may get; "-" lets one get none. */
     static const char *const expected[][2] = {
-        {"oom-cgroup", "info kernel.job-oom;-"}, {"oom-system", "warn kernel.oom;-"}, {"page-alloc-failure", "warn kernel.allocation"},
-        {"hung-task", "warn kernel.hung-task"}, {"soft-lockup", "warn kernel.lockup"}, {"rcu-stall", "warn kernel.lockup"},
-        {"mce-corrected", "warn hardware.corrected"}, {"mce-fatal", "fail hardware.machine-check"}, {"edac-ce", "warn hardware.corrected"},
-        {"edac-ue", "fail hardware.memory-error"}, {"aer-corrected", "warn hardware.corrected"}, {"aer-nonfatal", "warn hardware.pcie"},
-        {"aer-fatal", "fail hardware.pcie"}, {"hca-error", "fail hardware.adapter;warn hardware.adapter"}, {"link-down", "warn kernel.link-down"},
-        {"xid-hardware", "fail hardware.gpu"}, {"xid-application", "info kernel.gpu-fault"}, {"lustre-eviction", "warn kernel.lustre"},
-        {"lustre-connection", "warn kernel.lustre"}, {"nfs-not-responding", "warn kernel.nfs"},
-        {"disk-io-error", "fail hardware.disk;warn hardware.disk"}, {"fs-read-only", "fail kernel.read-only"}};
+        {"oom-cgroup", "info kernel.job-oom;-"},
+        {"oom-system", "warn kernel.oom;-"},
+        {"page-alloc-failure", "warn kernel.allocation"},
+        {"hung-task", "warn kernel.hung-task"},
+        {"soft-lockup", "warn kernel.lockup"},
+        {"rcu-stall", "warn kernel.lockup"},
+        {"mce-corrected", "warn hardware.corrected"},
+        {"mce-fatal", "fail hardware.machine-check"},
+        {"edac-ce", "warn hardware.corrected"},
+        {"edac-ue", "fail hardware.memory-error"},
+        {"aer-corrected", "warn hardware.corrected"},
+        {"aer-nonfatal", "warn hardware.pcie"},
+        {"aer-fatal", "fail hardware.pcie"},
+        {"hca-error", "fail hardware.adapter;warn hardware.adapter"},
+        {"link-down", "warn kernel.link-down"},
+        {"xid-hardware", "fail hardware.gpu"},
+        {"xid-application", "info kernel.gpu-fault"},
+        {"lustre-eviction", "warn kernel.lustre"},
+        {"lustre-connection", "warn kernel.lustre"},
+        {"nfs-not-responding", "warn kernel.nfs"},
+        {"disk-io-error", "fail hardware.disk;warn hardware.disk"},
+        {"fs-read-only", "fail kernel.read-only"}};
     char *rest = (char *)data_text("kmsg/lines.tsv");
     int seen = 0;
     for (char *line; (line = strsep(&rest, "\n"));) {
@@ -65,7 +85,8 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
         if (!strstr(format(";%s;", allowed), format(";%s;", text_or(class_of(text), "-"))))
             fail_msg("%s: \"%s\" is \"%s\"", class, text, class_of(text));
         kills_take(&log, text, 1);
-        assert_int_equal(log.kill_count, text_after(class, "oom-") && strstr(text, "Killed process"));
+        assert_int_equal(log.kill_count,
+                         text_after(class, "oom-") && strstr(text, "Killed process"));
         seen++;
     }
     assert_true(seen >= 79);
@@ -92,6 +113,15 @@ TEST(test_a_fatal_line_stands_until_cleared_and_a_warning_for_an_hour)
         logbook_findings(&restored, INT64_MIN, DAY + (left == 2 ? MINUTE : 2 * HOUR), &found);
         assert_int_equal(found.count, left);
     }
+}
+
+TEST(test_a_sites_classes_come_first)
+{
+    configure("log_class expel { match = \"mmfs: Error=MMFS_PHOENIX*\"\n fatal = on }\n"
+              "log_class spare { match = \"NVRM: Xid*: 79,*\"\n ignore = on }\n");
+    assert_string_equal(class_of("mmfs: Error=MMFS_PHOENIX, ID=0x1"), "fail kernel.expel");
+    assert_string_equal(class_of("mmfs: mounted"), "");
+    assert_string_equal(class_of(FALLEN), "");
 }
 
 TEST(test_damaged_lines_are_survived)
