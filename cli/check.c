@@ -1,20 +1,19 @@
 #include "base/clock.h"
 #include "cli.h"
+#include "config/blocks.h"
 #include "finding/merge.h"
 #include "health/standing.h"
 
-static void run_checks(struct invocation *call, struct check_pass *pass)
+static void run_checks(struct invocation *call, struct check_pass *pass, const char *host)
 {
     struct standing standings[MAX_CHECKS] = {0};
     auto_findings struct findings found = {0}, placed = {0};
-    char host[MAX_HOST_NAME + 1] = "";
     for (size_t i = 0; i < check_count; i++) {
         check_run(&checks[i], pass, &standings[i].result);
         findings_append(&found, &standings[i].result.findings);
         if (standings[i].result.status == CHECK_UNKNOWN)
             call->status = STATUS_UNKNOWN;
     }
-    gethostname(host, sizeof host - 1);
     json_set_text(call->result, "node", host);
     health_to_json(standings, call->result);
     health_readings_to_json(standings, call->result);
@@ -33,6 +32,10 @@ static void run(struct invocation *call)
     struct config config;
     if (!load_config(call, &config, false))
         return;
+    char host[MAX_HOST_NAME + 1] = "";
+    gethostname(host, sizeof host - 1);
+    auto_free char *short_name = strndup(host, strcspn(host, "."));
+    blocks_select(&config, text_or(getenv("SLURMD_NODENAME"), short_name));
     const char *root = option_value(call, "root");
     struct check_pass pass = {.config = &config, .now = clock_steady()};
     /* The config's root is for compute nodes, and this may be a login node. */
@@ -42,7 +45,7 @@ static void run(struct invocation *call)
         give_up(call, STATUS_WRONG_CALL, "cannot read the folder %s: %s", hardware,
                 strerror(-error));
     else
-        run_checks(call, &pass);
+        run_checks(call, &pass, host);
     check_pass_close(&pass);
     config_free(&config);
 }
@@ -52,7 +55,10 @@ void show_checks(json_object *result)
     struct table table = {.columns = 3};
     json_object *list = json_list(result, "checks");
     json_each (item, list)
-        table_row(&table, shown(item, "name"), shown(item, "status"), shown(item, "detail"));
+        /* A check with nothing in the config to look at has nothing to say. */
+        if (!text_equal(json_text(item, "status"), "skipped") ||
+            text_or(json_text(item, "detail"), NULL))
+            table_row(&table, shown(item, "name"), shown(item, "status"), shown(item, "detail"));
     table_print(&table, "");
 }
 

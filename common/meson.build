@@ -33,7 +33,10 @@ common = declare_dependency(
     'health/kmsg.c', 'health/logbook.c', 'health/logclass.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
     'health/shm.c', 'health/standing.c', 'health/tree.c',
+    'health/files.c', 'health/hardware.c', 'health/links.c', 'health/mountinfo.c', 'health/mounts.c',
+    'health/probe.c', 'health/script_run.c', 'health/scripts.c', 'health/services.c', 'health/site.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
+    'policy/mounts.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
     dependencies: common_needs))

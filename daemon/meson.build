@@ -5,7 +5,7 @@ executable('rollcalld',
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/kernel.c', 'node/launch.c',
   'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
-  'node/speech.c',
+  'node/shelter.c', 'node/speech.c',
   'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 

@@ -21,6 +21,9 @@
 #define MAX_CONFIG_BYTES (4 * MB)
 #define MAX_CONFIG_BLOCKS 4096
 #define MAX_KERNEL_FILE_BYTES (1 * MB)
+#define MAX_MOUNT_TABLE_BYTES (16 * MB)
+#define MAX_PROBES 1024
+#define MAX_PROBE_SUBJECT 1024
 #define MAX_SHM_ENTRIES 100000
 #define MAX_SHM_DEPTH 16
 
@@ -57,6 +60,8 @@
 #define STACKS_DEADLINE (6 * SECOND)
 #define STACKS_WAIT (8 * SECOND)
 #define STACKS_REST (SECOND / 2)
+/* How long a probe waits behind another before it gets a child of its own. */
+#define PROBE_PATIENCE (SECOND / 10)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
 /* One conversation with slurmctld. */

@@ -38,6 +38,9 @@ struct config {
     struct amount memory_min;
     int64_t memlock_min, fabric_max_ranks;
 
+    int64_t probe_timeout, mount_grace, lock_memory;
+    char *daemon_cpus;
+
     char *module_pattern;
     struct names module_names;
     struct {

@@ -102,7 +102,7 @@ static const char *read_command(const char *value, void *slot)
     if (*command_program(value) != '/' || strstr(value, "\xc2\xa0"))
         return "a program's full path and its arguments, after any NAME=VALUE";
     text_replace(slot, value);
-    return NULL;
+    return strlen(value) < MAX_PROBE_SUBJECT ? NULL : "shorter; put it in a script";
 }
 
 static const struct config_key mount_keys[] = {
@@ -116,6 +116,7 @@ static const struct config_key mount_keys[] = {
 
 static const struct config_key service_keys[] = {
     {BLOCK_KEY(service_block, user, KEY_LINE), "root", .read = read_word},
+    {BLOCK_KEY(service_block, grace, KEY_DURATION), "5s", 0, DAY},
     {0},
 };
 
@@ -150,6 +151,7 @@ static const struct config_key script_keys[] = {
     {BLOCK_KEY(script_block, command, KEY_LINE), .read = read_command},
     {BLOCK_KEY(script_block, interval, KEY_DURATION), "5m", 200, 7 * DAY},
     {BLOCK_KEY(script_block, timeout, KEY_DURATION), "30s", 100, HOUR},
+    {BLOCK_KEY(script_block, strict, KEY_SWITCH)},
     {0},
 };
 

@@ -13,6 +13,7 @@ struct mount_block {
 struct service_block {
     struct block block;
     char *user;
+    int64_t grace;
 };
 
 struct file_block {
@@ -47,6 +48,7 @@ struct script_block {
     struct block block;
     char *command;
     int64_t interval, timeout;
+    int64_t strict; /* exit code 1 is a failure too */
 };
 
 extern const struct block_kind mount_kind, service_kind, file_kind, link_kind, hardware_kind,

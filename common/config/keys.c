@@ -1,11 +1,21 @@
 /* The table of config keys, and what each kind of value may be. */
 #include <regex.h>
 
+#include "base/ranges.h"
 #include "base/user.h"
 #include "config/blocks.h"
 #include "local/message.h"
 
 #define KEY(key, kind) .name = #key, .offset = offsetof(struct config, key), .type = (kind)
+
+static const char *read_cpus(const char *value, void *slot)
+{
+    struct ranges cpus = {0};
+    bool valid = *value && ranges_parse(&cpus, value) == 0;
+    ranges_free(&cpus);
+    text_replace(slot, value);
+    return valid ? NULL : "a list of CPUs, such as 0 or 0-1,64";
+}
 
 const struct config_key config_keys[] = {
     {KEY(hub, KEY_ADDRESS)},
@@ -17,6 +27,8 @@ const struct config_key config_keys[] = {
     {KEY(root, KEY_PATH), "/"},
     {KEY(heartbeat, KEY_DURATION), "10s", 200, 10 * MINUTE},
     {KEY(slurm_poll, KEY_DURATION), "5s", 200, 10 * MINUTE},
+    {KEY(daemon_cpus, KEY_LINE), .read = read_cpus},
+    {KEY(lock_memory, KEY_SWITCH), "on"},
     {KEY(keep, KEY_DURATION), "30d", SECOND},
     {KEY(spool_max, KEY_SIZE), "4M", 64 * KB, GB},
 
@@ -26,6 +38,7 @@ const struct config_key config_keys[] = {
     {KEY(drain_limit, KEY_SHARE), "20%"},
     {KEY(drain_rate, KEY_SHARE), "2%"},
     {KEY(module_window, KEY_DURATION), "10m", SECOND},
+    {KEY(mount_grace, KEY_DURATION), "3m", 0, DAY},
     {KEY(module_pattern, KEY_PATTERN)},
 
     {KEY(messages, KEY_SWITCH), "on"},
@@ -44,6 +57,7 @@ const struct config_key config_keys[] = {
     {KEY(shm_full, KEY_SHARE), "90%"},
     {KEY(unkillable_after, KEY_DURATION), "2m", SECOND},
     {KEY(stray_after, KEY_DURATION), "10s"},
+    {KEY(probe_timeout, KEY_DURATION), "5s", 100, 10 * MINUTE},
     {KEY(clean_up, KEY_SWITCH), "off"},
 
     {KEY(memlock_min, KEY_SIZE), "64M"},

@@ -17,6 +17,9 @@ extern const char *const blame_names[5];
 #define MAX_EVIDENCE 16
 #define CODE_SIZE 48
 
+/* Evidence that a fault is about a mount which other nodes may share. It holds the path. */
+#define SHARED_MOUNT "shared_mount"
+
 struct evidence {
     char name[32];
     char *text; /* NULL for a number */

@@ -2,13 +2,23 @@
 
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 const struct check checks[] = {
-    {"memory", memory_check, false},   {"ecc", ecc_check, false},
-    {"bigphys", bigphys_check, false}, {"shm", shm_check, false},
-    {"fabric", fabric_check, false},   {"processes", leftovers_check, true},
+    {"memory", memory_check, false},
+    {"ecc", ecc_check, false},
+    {"bigphys", bigphys_check, false},
+    {"shm", shm_check, false},
+    {"fabric", fabric_check, false},
+    {"processes", leftovers_check, true},
     {"kernel-log", kernel_log_check, .instant = true},
+    {"mounts", mounts_check, false},
+    {"files", files_check, false},
+    {"services", services_check, false},
+    {"links", links_check, false},
+    {"hardware", hardware_check, false},
+    {"scripts", scripts_check, false},
 };
 
 const size_t check_count = COUNT(checks);
@@ -41,22 +51,57 @@ int check_pass_open(struct check_pass *pass, const char *root, const char *live)
 
 void check_pass_close(struct check_pass *pass)
 {
+    if (pass->memory)
+        probes_start(&pass->memory->probes, pass->live, pass->now,
+                     pass->now - 3 * pass->config->check_interval - MINUTE);
+    probes_free(&pass->probes);
     close_pointer(&pass->root);
     close_pointer(&pass->live);
     processes_free(&pass->processes);
     pass->scanned = false;
 }
 
+struct probes *check_probes(struct check_pass *pass)
+{
+    return pass->memory ? &pass->memory->probes : &pass->probes;
+}
+
+/* A single look has no later pass in which to hear from its probes. Each has a deadline. */
+static void await_probes(const struct check *check, struct check_pass *pass,
+                         struct check_result *result)
+{
+    int64_t offset = pass->now - clock_steady(), had_child = pass->now;
+    for (int64_t pause = 1; result->incomplete; pause = min64(2 * pause, PROBE_PATIENCE)) {
+        probes_start(&pass->probes, pass->live, pass->now, INT64_MIN);
+        if (pass->probes.children.count)
+            had_child = pass->now;
+        if (pass->now - had_child > pass->config->probe_timeout + SECOND) {
+            result->status = CHECK_UNKNOWN;
+            check_describe(result, "no process can be started for it");
+            return;
+        }
+        usleep((useconds_t)pause * 1000);
+        pass->now = clock_steady() + offset;
+        check_result_free(result);
+        *result = (struct check_result){.status = CHECK_OK};
+        check->run(pass, result);
+    }
+}
+
 void check_run(const struct check *check, struct check_pass *pass, struct check_result *result)
 {
     *result = (struct check_result){.status = CHECK_OK, .instant = check->instant};
     check->run(pass, result);
+    if (!pass->memory)
+        await_probes(check, pass, result);
     if (result->status == CHECK_UNKNOWN) {
         struct finding *finding =
             findings_add(&result->findings, "check.unknown", SEVERITY_WARN, BLAME_UNKNOWN,
                          "the %s check cannot be made: %s", check->name, result->detail);
         finding_set_subject(finding, check->name);
         finding_note(finding, "check", check->name);
+        if (findings_reach(&result->findings, SEVERITY_FAIL))
+            result->status = CHECK_FAIL;
     } else if (findings_reach(&result->findings, SEVERITY_WARN)) {
         result->status = findings_reach(&result->findings, SEVERITY_FAIL) ? CHECK_FAIL : CHECK_WARN;
     }
@@ -65,6 +110,7 @@ void check_run(const struct check *check, struct check_pass *pass, struct check_
 void check_result_free(struct check_result *result)
 {
     findings_free(&result->findings);
+    names_free(&result->mounts);
 }
 
 void check_memory_free(struct check_memory *memory)
@@ -72,6 +118,8 @@ void check_memory_free(struct check_memory *memory)
     names_free(&memory->ports_seen_up);
     free(memory->stuck.at);
     free(memory->strays.at);
+    free(memory->services.at);
+    probes_free(&memory->probes);
     *memory = (struct check_memory){0};
 }
 

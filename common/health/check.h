@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "finding/finding.h"
+#include "health/probe.h"
 #include "health/processes.h"
 
 enum check_status { CHECK_SKIPPED, CHECK_OK, CHECK_UNKNOWN, CHECK_WARN, CHECK_FAIL, CHECK_BUSY };
@@ -27,6 +28,8 @@ struct check_result {
     struct findings findings;
     struct reading readings[4];
     size_t reading_count;
+    bool incomplete;     /* an answer that it needs has yet to come */
+    struct names mounts; /* that answer here, and that other nodes may have too */
 };
 
 /* A process that has not moved since `since`. */
@@ -39,11 +42,19 @@ struct sightings {
     size_t count;
 };
 
+struct cpu_counts {
+    uint64_t stamp; /* of the list of online CPUs */
+    int64_t sockets, cores, cpus;
+};
+
 /* What the checks carry from one pass to the next. Start it as {0}. */
 struct check_memory {
     struct names ports_seen_up; /* since boot */
     struct sightings stuck, strays;
     const struct logbook *logbook; /* the daemon's */
+    struct sightings services;
+    struct cpu_counts cpu_counts;
+    struct probes probes;
 };
 
 /* One pass over some checks, which share one look at the processes. */
@@ -58,6 +69,7 @@ struct check_pass {
     struct processes processes;
     int scan_result;
     bool scanned;
+    struct probes probes; /* of a single look */
 };
 
 struct check {
@@ -99,6 +111,7 @@ void check_malformed(struct check_result *result, const char *path);
 PRINTF(2) void check_describe(struct check_result *result, const char *format, ...);
 void check_measure(struct check_result *result, const char *name, int64_t value);
 const struct processes *check_processes(struct check_pass *pass);
+struct probes *check_probes(struct check_pass *pass);
 
 /* Marks the result CHECK_BUSY, and is true, if a job is running. */
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result);
@@ -110,3 +123,9 @@ void shm_check(struct check_pass *pass, struct check_result *result);
 void fabric_check(struct check_pass *pass, struct check_result *result);
 void leftovers_check(struct check_pass *pass, struct check_result *result);
 void kernel_log_check(struct check_pass *pass, struct check_result *result);
+void mounts_check(struct check_pass *pass, struct check_result *result);
+void files_check(struct check_pass *pass, struct check_result *result);
+void services_check(struct check_pass *pass, struct check_result *result);
+void links_check(struct check_pass *pass, struct check_result *result);
+void hardware_check(struct check_pass *pass, struct check_result *result);
+void scripts_check(struct check_pass *pass, struct check_result *result);

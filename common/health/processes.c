@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "health/probe.h"
 #include "health/procfile.h"
 
 /* Bits of the flags in /proc/PID/stat. */
@@ -109,7 +110,8 @@ int processes_scan(int live, struct processes *processes)
             read_threads(live, folder, &process);
         if (process.uid == 0 && text_equal(name, "slurmstepd"))
             read_stepd(live, folder, processes);
-        if (!has_memory && !process.blocked)
+        /* A stuck probe is told of as its mount. */
+        if ((!has_memory && !process.blocked) || (process.uid == 0 && text_equal(name, PROBE_NAME)))
             continue;
         struct process *slot = array_push(processes);
         if (!slot)

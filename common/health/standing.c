@@ -12,6 +12,8 @@ static uint64_t signature(const struct check_result *result)
         hash = text_hash(hash, subject, strlen(subject));
         hash = text_hash(hash, &finding->severity, sizeof finding->severity);
     }
+    array_each (mount, &result->mounts)
+        hash = text_hash(hash, *mount, strlen(*mount));
     return hash;
 }
 
@@ -32,12 +34,20 @@ bool standing_update(struct standing *standing, struct check_result *sample)
     if (sample->status == CHECK_BUSY)
         sample->status = CHECK_OK;
 
+    /* What has yet to answer may be what was wrong. */
+    if (sample->incomplete && standing->known && result->status >= CHECK_WARN &&
+        sample->status < result->status) {
+        check_result_free(sample);
+        standing->repeats = 0;
+        return false;
+    }
+
     uint64_t seen = signature(sample);
     bool changed = !standing->known || seen != signature(result);
     /* A clean first sample needs no repeat. Nor does a second warning after a first: a user who
      * keeps changing what is left behind must not keep the daemon sampling. */
     bool trusted = standing->known ? sample->status == CHECK_WARN && result->status == CHECK_WARN
-                                   : sample->status <= CHECK_OK;
+                                   : sample->status <= CHECK_OK && !sample->incomplete;
     if (changed && !trusted && !sample->instant) {
         standing->repeats = standing->candidate == sample->status ? standing->repeats + 1 : 1;
         standing->candidate = sample->status;
@@ -64,6 +74,8 @@ void health_to_json(const struct standing *standings, json_object *object)
         json_set_text(check, "status", check_status_names[result->status]);
         json_set_text(check, "detail", result->detail);
         findings_append(&findings, &result->findings);
+        if (result->mounts.count)
+            json_set_names(object, "mounts", &result->mounts);
     }
     json_set_findings(object, &findings);
 }

@@ -5,12 +5,13 @@
 #include "policy/blame.h"
 
 #include "finding/codes.h"
+#include "policy/mounts.h"
 
 static const struct finding *fault_with_code(const struct node *node, const char *code, int64_t now)
 {
     array_each (finding, &node->findings)
         if (node_counts(node) && node_suffers(node, finding, now) &&
-            text_equal(finding->code, code))
+            text_equal(finding->code, code) && !fault_shared_mount(finding))
             return finding;
     return NULL;
 }
@@ -52,10 +53,20 @@ static void assess_code(struct blames *blames, const struct cluster *cluster, co
     names_add(&blames->everywhere, code);
 }
 
+bool blames_cover(const struct blames *blames, const struct finding *finding)
+{
+    const char *mount = fault_shared_mount(finding);
+    return mount ? names_has(&blames->site_mounts, mount)
+                 : names_has(&blames->everywhere, finding->code);
+}
+
 void blames_remember(const struct blames *blames, struct node *node, int64_t now)
 {
     array_each (finding, &node->findings) {
-        if (!finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
+        const char *mount = fault_shared_mount(finding);
+        if (mount && names_has(&blames->doubted_mounts, mount))
+            node->mount_doubted_at = now;
+        if (mount || !finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
             continue;
         struct excuse *slot = node->excuses; /* this code's, or else the oldest */
         for (size_t i = 1; i < COUNT(node->excuses) && !text_equal(slot->code, finding->code); i++)
@@ -69,6 +80,10 @@ void blames_remember(const struct blames *blames, struct node *node, int64_t now
 bool blames_excuse(const struct blames *blames, const struct config *config,
                    const struct node *node, const struct finding *fault, int64_t now)
 {
+    const char *mount = fault_shared_mount(fault);
+    if (mount)
+        return names_has(&blames->doubted_mounts, mount) ||
+               now - max64(finding_since(fault), node->mount_doubted_at) < config->mount_grace;
     int64_t grace = max64(config->hold, 3 * config->check_interval);
     for (size_t i = 0; i < COUNT(node->excuses); i++) {
         const struct excuse *excuse = &node->excuses[i];
@@ -206,6 +221,7 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
         if (thing && !names_has(&shared, thing))
             names_add(&shared, thing);
     }
+    mounts_assess(blames, cluster, now);
     array_each (thing, &shared)
         assess_shared((struct inquiry){blames, cluster, config, now, *thing, 0, 0});
 }
@@ -221,6 +237,8 @@ const struct conviction *blames_conviction(const struct blames *blames, size_t m
 void blames_free(struct blames *blames)
 {
     names_free(&blames->everywhere);
+    names_free(&blames->site_mounts);
+    names_free(&blames->doubted_mounts);
     free(blames->convictions.at);
     findings_free(&blames->findings);
 }

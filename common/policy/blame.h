@@ -13,7 +13,8 @@ struct conviction {
 };
 
 struct blames {
-    struct names everywhere; /* the codes that are the site's */
+    struct names everywhere;                  /* the codes that are the site's */
+    struct names site_mounts, doubted_mounts; /* the site's; and all that no node is blamed for */
     struct {
         struct conviction *at;
         size_t count;
@@ -27,6 +28,9 @@ void blames_free(struct blames *blames);
 
 /* NULL if the module is not failing, and for NO_MODULE. */
 const struct conviction *blames_conviction(const struct blames *blames, size_t module);
+
+/* Whether a node's finding is part of one that is the site's. */
+bool blames_cover(const struct blames *blames, const struct finding *finding);
 
 /* Notes which of the node's faults are the site's now, for blames_excuse. */
 void blames_remember(const struct blames *blames, struct node *node, int64_t now);

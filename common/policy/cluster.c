@@ -51,6 +51,7 @@ void node_free(struct node *node)
 {
     text_replace(&node->reason, NULL);
     findings_free(&node->findings);
+    names_free(&node->mounts);
 }
 
 void cluster_free(struct cluster *cluster)

@@ -47,8 +47,9 @@ struct node {
 
     /* From its daemon. Each finding has the evidence "since": when the hub first heard of it. */
     struct findings findings;
-    bool has_reported; /* ever */
-    bool current;      /* heard lately, and with no backlog */
+    struct names mounts; /* the shared ones that answer there */
+    bool has_reported;   /* ever */
+    bool current;        /* heard lately, and with no backlog */
     bool silent;
 
     struct hold hold;
@@ -56,6 +57,7 @@ struct node {
     /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
     int64_t passing_since, retry_at;
     struct excuse excuses[4];
+    int64_t mount_doubted_at;     /* when a mount that fails here last failed for others too */
     const char *module_failed_in; /* the shared thing of its module's latest conviction */
 };
 

@@ -142,7 +142,7 @@ static bool keeps_out(const struct node *node, const struct finding *finding,
         return true;
     if (!node_suffers(node, finding, now))
         return false;
-    if (!names_has(&blames->everywhere, finding->code))
+    if (!blames_cover(blames, finding))
         return true;
     const char *shared = code_find(finding->code)->shared;
     return node->hold.kind == HOLD_MODULE && shared &&

@@ -60,6 +60,8 @@ static void take_health(struct hub *hub, struct node *node, json_object *event)
     }
     json_findings(event, &findings);
     node_set_findings(node, &findings, now);
+    names_free(&node->mounts);
+    json_names(event, "mounts", &node->mounts);
     node->has_reported = true;
 
     json_drop(&contact->health);

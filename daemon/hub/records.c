@@ -57,6 +57,7 @@ void record_load_node(struct hub *hub, struct node *node)
         text_replace(&contact->edition, row_text(row, 1));
         contact->health = row_json(row, 0);
         json_findings(contact->health, &node->findings);
+        json_names(contact->health, "mounts", &node->mounts);
         node->has_reported = contact->health != NULL;
     }
 }

@@ -58,7 +58,7 @@ static void gather_node(const struct request *request, const struct node *node, 
     if (node->absent)
         return;
     array_each (finding, &node->findings)
-        if (alone || !names_has(&hub->drainer.plan.blames.everywhere, finding->code))
+        if (alone || !blames_cover(&hub->drainer.plan.blames, finding))
             findings_copy(&findings, finding);
     if (node->silent)
         finding_advise(findings_add(&findings, "node.silent", SEVERITY_WARN, BLAME_UNKNOWN,

@@ -10,10 +10,23 @@ static const char help[] =
     "  --node NAME     this node's NodeName, if Slurm does not know it by its host name\n"
     "  --check-config  read the config, say what is wrong with it, and exit\n";
 
+/* Slurm knows most nodes by their host name without its domain. */
+static void select_blocks(struct daemon *daemon)
+{
+    char host[sizeof daemon->name] = "";
+    gethostname(host, sizeof host - 1);
+    if (text_equal(host, daemon->name))
+        host[strcspn(host, ".")] = '\0';
+    else
+        text_set(host, daemon->name);
+    blocks_select(&daemon->service.config, host);
+}
+
 static void on_reload(void *context)
 {
     struct daemon *daemon = context;
-    blocks_select(&daemon->service.config, daemon->name);
+    select_blocks(daemon);
+    shelter_apply(&daemon->service.config);
     daemon->spool.limit = (size_t)daemon->service.config.spool_max;
     daemon->monitor.full_at = daemon->monitor.costly_at = 0;
     timer_hasten(daemon->monitor.timer, 0);
@@ -45,12 +58,13 @@ int main(int argc, char **argv)
         text_set(daemon.name, name);
     else
         gethostname(daemon.name, sizeof daemon.name - 1);
-    blocks_select(&daemon.service.config, daemon.name);
+    select_blocks(&daemon);
 
     /* hwloc's plugins are for GPUs and PCI, and take most of its time and memory. */
     setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 0);
     if (machine_load(&daemon.machine, NULL) < 0)
         service_log("hwloc cannot read this machine's topology; binding will not be checked");
+    shelter_apply(&daemon.service.config);
     speech_open(&daemon);
     stacks_open(&daemon);
     seats_open(&daemon);

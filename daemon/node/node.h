@@ -153,6 +153,9 @@ struct daemon {
     size_t told_count;
 };
 
+/* Applies daemon_cpus and lock_memory. */
+void shelter_apply(const struct config *config);
+
 void monitor_open(struct daemon *daemon);
 void monitor_close(struct daemon *daemon);
 void monitor_job_ended(struct daemon *daemon);

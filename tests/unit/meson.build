@@ -12,7 +12,7 @@ foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
-  'blocks',
+  'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks',
   'spool', 'part', 'auth', 'manual',
   'hang', 'verdict', 'klog', 'resources',

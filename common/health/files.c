@@ -1,0 +1,124 @@
+/* Are the site's files there, with their type, owner and mode?
+ *
+ * A file that an ordinary user could have changed only warns. One on a shared mount is judged with
+ * that mount, across its clients.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "health/mountinfo.h"
+#include "health/site.h"
+
+#define FIRST_USER_ID 1000
+
+static bool others_may_write(const struct stat *file)
+{
+    return (file->st_mode & S_IWOTH) || ((file->st_mode & S_IWGRP) && file->st_gid);
+}
+
+static void probe_file(int root, const char *path, int64_t timeout, struct probe_answer *answer)
+{
+    (void)timeout;
+    struct stat file;
+    char above[MAX_PROBE_SUBJECT];
+    snprintf(above, sizeof above, "%s", site_relative(path));
+    if (fstatat(root, above, &file, 0) < 0) {
+        answer->error = -errno;
+    } else {
+        answer->file.mode = file.st_mode;
+        answer->file.uid = file.st_uid;
+        answer->file.gid = file.st_gid;
+        answer->file.size = file.st_size;
+        answer->file.exposed = file.st_uid >= FIRST_USER_ID;
+    }
+    if (fstatat(root, above, &file, AT_SYMLINK_NOFOLLOW) == 0)
+        answer->file.exposed |= file.st_uid >= FIRST_USER_ID;
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        if (fstatat(root, above, &file, 0) == 0)
+            answer->file.exposed |= file.st_uid >= FIRST_USER_ID ||
+                                    (others_may_write(&file) && !(file.st_mode & S_ISVTX));
+    }
+}
+
+static void note_shared_mount(struct check_pass *pass, struct finding *finding, const char *path)
+{
+    auto_mount_table struct mount_table table = {0};
+    mount_table_read(&table, pass->live);
+    const struct mounted *holder = mount_table_holder(&table, path);
+    if (holder && mount_type_is_network(holder->type))
+        finding_note(finding, SHARED_MOUNT, holder->path);
+    blocks_each (struct mount_block, mount, pass->config, &mount_kind)
+        if (path_is_under(path, mount->block.title) && !mount_table_at(&table, mount->block.title))
+            finding_note(finding, SHARED_MOUNT, mount->block.title);
+}
+
+static void compare(struct check_pass *pass, struct check_result *result,
+                    const struct file_block *wanted, const struct probe_answer *answer,
+                    struct buf *wrong)
+{
+    int64_t id, type = answer->file.mode & S_IFMT, mode = answer->file.mode & ALLPERMS;
+    if (wanted->type >= 0 && type != wanted->type)
+        buf_printf(wrong, "is a %s, not a %s", file_type_name(type), file_type_name(wanted->type));
+    if (wanted->owner && site_user(pass, result, wanted->owner, &id) && id != answer->file.uid) {
+        buf_separate(wrong, "; it ");
+        buf_printf(wrong, "belongs to uid %lld, not %s", (long long)answer->file.uid,
+                   wanted->owner);
+    }
+    if (wanted->group && site_group(pass, result, wanted->group, &id) && id != answer->file.gid) {
+        buf_separate(wrong, "; it ");
+        buf_printf(wrong, "has group %lld, not %s", (long long)answer->file.gid, wanted->group);
+    }
+    if (wanted->mode >= 0 && mode != wanted->mode) {
+        buf_separate(wrong, "; it ");
+        buf_printf(wrong, "has mode %04o, not %04o", (unsigned)mode, (unsigned)wanted->mode);
+    }
+}
+
+static void judge(struct check_pass *pass, struct check_result *result,
+                  const struct file_block *wanted, const struct probe_answer *answer)
+{
+    const char *path = wanted->block.title;
+    bool missing = answer->error == -ENOENT || answer->error == -ENOTDIR;
+    bool exposed = answer->file.exposed;
+    auto_buf struct buf wrong = {0};
+    if (missing)
+        buf_puts(&wrong, "is missing");
+    else if (answer->error)
+        site_doubt(result, "%s cannot be looked at (%s)", path,
+                   answer->error == -ETIME ? "no answer" : strerror(-answer->error));
+    else
+        compare(pass, result, wanted, answer, &wrong);
+    if (!answer->error && !wrong.length && answer->file.size < wanted->size_min) {
+        buf_printf(&wrong, "holds %s, under %s", text_size(answer->file.size).text,
+                   text_size(wanted->size_min).text);
+        exposed |= others_may_write(&(struct stat){.st_mode = (mode_t)answer->file.mode,
+                                                   .st_gid = (gid_t)answer->file.gid});
+    }
+    if (!wrong.length)
+        return;
+    struct finding *finding =
+        site_report(result, missing ? "fs.file-missing" : "fs.file-wrong",
+                    exposed ? SEVERITY_WARN : SEVERITY_FAIL, path, "%s %s", path, buf_text(&wrong));
+    finding_advise(finding, "Restore it, or correct its file block in rollcall.conf.");
+    if (exposed)
+        finding_advise(finding, "An ordinary user can change it, so it drains nothing.");
+    note_shared_mount(pass, finding, path);
+}
+
+void files_check(struct check_pass *pass, struct check_result *result)
+{
+    size_t count = 0;
+    blocks_each (struct file_block, wanted, pass->config, &file_kind) {
+        struct question question = {probe_file, wanted->block.title, 0,
+                                    pass->config->check_interval, pass->config->probe_timeout};
+        const struct probe *probe = site_ask(pass, result, &question);
+        if (probe) {
+            struct probe_answer answer = probe->answer; /* asking for a name may move the probe */
+            judge(pass, result, wanted, &answer);
+        }
+        count++;
+    }
+    site_conclude(result, count, "file", "files");
+}

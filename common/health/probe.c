@@ -1,0 +1,204 @@
+#include "health/probe.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/text.h"
+
+/* A slot's state is one of these, or the pid of the child that has taken it. */
+enum { IDLE = 0, QUEUED = -1, ANSWERED = -2 };
+
+struct probe_slot {
+    _Atomic pid_t state;
+    bool long_running;
+    probe_work *work;
+    int64_t timeout;
+    struct probe_answer answer;
+    char subject[MAX_PROBE_SUBJECT];
+};
+
+#define SLOTS_SIZE (MAX_PROBES * sizeof(struct probe_slot))
+#define ROOT_FD (STDERR_FILENO + 1)
+
+/* The daemon may have reaped it already, which waitpid tells as an error. */
+static bool is_alive(pid_t child)
+{
+    return waitpid(child, NULL, WNOHANG) == 0;
+}
+
+/* A stuck child must hold nothing open: not a lock, a socket, or a caller's pipe. */
+static void detach(int root)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGPIPE};
+    prctl(PR_SET_NAME, PROBE_NAME);
+    for (size_t i = 0; i < COUNT(handled); i++)
+        signal(handled[i], SIG_DFL);
+    dup3(root, ROOT_FD, O_CLOEXEC);
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd < ROOT_FD; fd++)
+        dup2(null, fd);
+    if (syscall(SYS_close_range, ROOT_FD + 1, ~0U, 0) < 0)
+        for (int fd = ROOT_FD + 1; fd < getdtablesize() && fd < MAX_LOCAL_TASKS; fd++)
+            close(fd);
+}
+
+static void serve(struct probe_slot *slot)
+{
+    pid_t queued = QUEUED;
+    if (!atomic_compare_exchange_strong(&slot->state, &queued, getpid()))
+        return;
+    memset(&slot->answer, 0, sizeof slot->answer);
+    slot->work(ROOT_FD, slot->subject, slot->timeout, &slot->answer);
+    slot->state = ANSWERED;
+}
+
+/* For one slot, or with NULL for all the quick ones. */
+static void start_child(struct probes *probes, int root, struct probe_slot *only)
+{
+    pid_t *child = probes->children.count < MAX_PROBES ? array_push(&probes->children) : NULL;
+    if (!child)
+        return;
+    *child = fork();
+    if (*child < 0)
+        probes->children.count--;
+    if (*child)
+        return;
+    /* Whoever watches a script must stay to end it. */
+    if (!only || !only->long_running)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    detach(root);
+    if (only)
+        serve(only);
+    for (size_t i = 0; !only && i < probes->count; i++)
+        if (!probes->slots[i].long_running)
+            serve(&probes->slots[i]);
+    _exit(0);
+}
+
+static void take_answer(struct probe *probe, struct probe_answer answer)
+{
+    probe->answer = answer;
+    probe->answers++;
+}
+
+static void collect(struct probe *probe, struct probe_slot *slot, int64_t now)
+{
+    pid_t state = slot->state;
+    bool died = state > 0 && !is_alive(state);
+    if (slot->state == ANSWERED) {
+        if (!probe->late)
+            take_answer(probe, slot->answer);
+        slot->state = IDLE;
+    } else if (died) {
+        if (!probe->late)
+            take_answer(probe, (struct probe_answer){.error = -ECANCELED});
+        slot->state = IDLE;
+    } else if (state > 0 && !probe->late &&
+               now - probe->started_at >= slot->timeout + (slot->long_running ? SECOND : 0)) {
+        if (!slot->long_running)
+            kill(state, SIGKILL);
+        take_answer(probe, (struct probe_answer){.error = -ETIME});
+        probe->late = true;
+    }
+}
+
+static struct probe *find(struct probes *probes, uint64_t key)
+{
+    struct probe *vacant = NULL;
+    array_each (probe, probes) {
+        if (probe->key == key)
+            return probe;
+        if (!probe->key)
+            vacant = probe;
+    }
+    if (!probes->slots) {
+        void *slots =
+            mmap(NULL, SLOTS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        probes->slots = slots == MAP_FAILED ? NULL : slots;
+    }
+    if (!vacant && probes->slots && probes->count < MAX_PROBES)
+        vacant = array_push(probes);
+    if (vacant)
+        *vacant = (struct probe){.key = key, .due = INT64_MIN};
+    return vacant;
+}
+
+struct probe *probes_ask(struct probes *probes, const struct question *question, int64_t now)
+{
+    size_t length = strlen(question->subject);
+    uint64_t key = text_hash(TEXT_HASH_START, question->subject, length);
+    key = text_hash(key, &question->work, sizeof question->work);
+    key = text_hash(key, &question->variant, sizeof question->variant);
+    struct probe *probe = length < MAX_PROBE_SUBJECT ? find(probes, key | 1) : NULL;
+    if (!probe)
+        return NULL;
+    struct probe_slot *slot = &probes->slots[probe - probes->at];
+    probe->asked_at = now;
+    collect(probe, slot, now);
+    /* Passes do not come on the dot, and an interval may have been shortened. */
+    if (slot->state == IDLE &&
+        (now + question->interval / 20 >= probe->due || probe->due > now + question->interval)) {
+        memcpy(slot->subject, question->subject, length + 1);
+        slot->work = question->work;
+        slot->timeout = question->timeout;
+        slot->long_running = question->long_running;
+        probe->due = now + question->interval;
+        probe->started_at = now;
+        probe->offered = probe->late = false;
+        slot->state = QUEUED;
+    }
+    return probe;
+}
+
+void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_since)
+{
+    for (size_t i = probes->children.count; i-- > 0;)
+        if (!is_alive(probes->children.at[i]))
+            probes->children.at[i] = probes->children.at[--probes->children.count];
+
+    bool any_fresh = false;
+    for (size_t i = 0; i < probes->count; i++) {
+        struct probe *probe = &probes->at[i];
+        struct probe_slot *slot = &probes->slots[i];
+        if (slot->state == QUEUED) {
+            if (probe->offered && now - probe->started_at < PROBE_PATIENCE)
+                continue;
+            if (probe->offered || slot->long_running)
+                start_child(probes, root, slot);
+            else
+                any_fresh = true;
+            probe->offered = true;
+            probe->started_at = now;
+        } else if (probe->key && probe->asked_at < unused_since) {
+            collect(probe, slot, now);
+            if (slot->state == IDLE) {
+                free(probe->remark);
+                *probe = (struct probe){0};
+            }
+        }
+    }
+    if (any_fresh)
+        start_child(probes, root, NULL);
+}
+
+void probes_free(struct probes *probes)
+{
+    for (size_t i = 0; i < probes->count; i++) {
+        pid_t state = probes->slots[i].state;
+        if (state > 0 && is_alive(state))
+            kill(state, probes->slots[i].long_running ? SIGTERM : SIGKILL);
+        free(probes->at[i].remark);
+    }
+    array_each (child, &probes->children)
+        is_alive(*child);
+    if (probes->slots)
+        munmap(probes->slots, SLOTS_SIZE);
+    free(probes->at);
+    free(probes->children.at);
+    *probes = (struct probes){0};
+}
