@@ -36,6 +36,7 @@ struct config {
 
     int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
     struct amount memory_min;
+    int64_t compact, ecc_corrected_max;
     int64_t memlock_min, fabric_max_ranks;
 
     int64_t probe_timeout, mount_grace, lock_memory;

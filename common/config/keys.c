@@ -53,6 +53,8 @@ const struct config_key config_keys[] = {
 
     {KEY(check_interval, KEY_DURATION), "4s", 200, HOUR},
     {KEY(memory_min, KEY_AMOUNT), "10%"},
+    {KEY(compact, KEY_SWITCH), "off"},
+    {KEY(ecc_corrected_max, KEY_COUNT), "100"},
     {KEY(bigphys_need, KEY_SIZE), "450M"},
     {KEY(shm_full, KEY_SHARE), "90%"},
     {KEY(unkillable_after, KEY_DURATION), "2m", SECOND},

@@ -7,10 +7,20 @@
 
 const struct check checks[] = {
     {"memory", memory_check, false},
+    {"capacity", capacity_check, false},
+    {"fragmentation", fragmentation_check, false},
+    {"hugepages", hugepages_check, true},
+    {"pressure", pressure_check, false},
+    {"overcommit", overcommit_check, true},
+    {"leak", leak_check, true},
     {"ecc", ecc_check, false},
     {"bigphys", bigphys_check, false},
     {"shm", shm_check, false},
     {"fabric", fabric_check, false},
+    {"counters", counters_check, true},
+    {"ethernet", ethernet_check, false},
+    {"contexts", contexts_check, true},
+    {"memlock", memlock_check, true},
     {"processes", leftovers_check, true},
     {"kernel-log", kernel_log_check, .instant = true},
     {"mounts", mounts_check, false},
@@ -59,6 +69,7 @@ void check_pass_close(struct check_pass *pass)
     close_pointer(&pass->live);
     processes_free(&pass->processes);
     pass->scanned = false;
+    pass->has_meminfo = false;
 }
 
 struct probes *check_probes(struct check_pass *pass)
@@ -116,6 +127,8 @@ void check_result_free(struct check_result *result)
 void check_memory_free(struct check_memory *memory)
 {
     names_free(&memory->ports_seen_up);
+    free(memory->peaks.at);
+    free(memory->meters.at);
     free(memory->stuck.at);
     free(memory->strays.at);
     free(memory->services.at);
@@ -169,6 +182,20 @@ const struct processes *check_processes(struct check_pass *pass)
         pass->scan_result = processes_scan(pass->live, &pass->processes);
     pass->scanned = true;
     return &pass->processes;
+}
+
+const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result)
+{
+    auto_buf struct buf text = {0};
+    if (!pass->has_meminfo)
+        pass->has_meminfo =
+            file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, &text) == 0 &&
+            meminfo_parse(buf_text(&text), &pass->meminfo) == 0;
+    if (!pass->has_meminfo && result) {
+        result->status = CHECK_SKIPPED;
+        check_describe(result, "no usable /proc/meminfo");
+    }
+    return pass->has_meminfo ? &pass->meminfo : NULL;
 }
 
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result)

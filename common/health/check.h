@@ -8,6 +8,8 @@
 
 #include "config/config.h"
 #include "finding/finding.h"
+#include "health/gauge.h"
+#include "health/meminfo.h"
 #include "health/probe.h"
 #include "health/processes.h"
 
@@ -47,6 +49,21 @@ struct cpu_counts {
     int64_t sockets, cores, cpus;
 };
 
+/* The swap counters when last read, and the pages a second that went both ways before that. */
+struct swapping {
+    bool known;
+    int64_t at, in, out, rate;
+};
+
+/* The memory that the system has held while no job ran. */
+struct trend {
+    struct trend_point {
+        int64_t at, held;
+    } points[32];
+    size_t count;
+    int doublings;
+};
+
 /* What the checks carry from one pass to the next. Start it as {0}. */
 struct check_memory {
     struct names ports_seen_up; /* since boot */
@@ -55,6 +72,14 @@ struct check_memory {
     struct sightings services;
     struct cpu_counts cpu_counts;
     struct probes probes;
+
+    struct peaks peaks;
+    struct meters meters;
+    struct swapping swap;
+    struct trend idle_use;
+    int64_t settled_at;  /* when the latest job no longer shows in the kernel's averages */
+    int64_t real_memory; /* Slurm's, as the hub has told it; or 0 */
+    bool compacted;      /* since the memory was found fragmented */
 };
 
 /* One pass over some checks, which share one look at the processes. */
@@ -70,6 +95,8 @@ struct check_pass {
     int scan_result;
     bool scanned;
     struct probes probes; /* of a single look */
+    struct meminfo meminfo;
+    bool has_meminfo;
 };
 
 struct check {
@@ -113,14 +140,37 @@ void check_measure(struct check_result *result, const char *name, int64_t value)
 const struct processes *check_processes(struct check_pass *pass);
 struct probes *check_probes(struct check_pass *pass);
 
+/* If it is NULL, the result (which may be NULL) is skipped: the memory check says what is wrong. */
+const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result);
+
+static inline struct peaks *check_peaks(struct check_pass *pass)
+{
+    return pass->memory ? &pass->memory->peaks : NULL;
+}
+
+static inline struct meters *check_meters(struct check_pass *pass)
+{
+    return pass->memory ? &pass->memory->meters : NULL;
+}
+
 /* Marks the result CHECK_BUSY, and is true, if a job is running. */
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result);
 
 void memory_check(struct check_pass *pass, struct check_result *result);
+void capacity_check(struct check_pass *pass, struct check_result *result);
+void fragmentation_check(struct check_pass *pass, struct check_result *result);
+void hugepages_check(struct check_pass *pass, struct check_result *result);
+void pressure_check(struct check_pass *pass, struct check_result *result);
+void overcommit_check(struct check_pass *pass, struct check_result *result);
+void leak_check(struct check_pass *pass, struct check_result *result);
 void ecc_check(struct check_pass *pass, struct check_result *result);
 void bigphys_check(struct check_pass *pass, struct check_result *result);
 void shm_check(struct check_pass *pass, struct check_result *result);
 void fabric_check(struct check_pass *pass, struct check_result *result);
+void counters_check(struct check_pass *pass, struct check_result *result);
+void ethernet_check(struct check_pass *pass, struct check_result *result);
+void contexts_check(struct check_pass *pass, struct check_result *result);
+void memlock_check(struct check_pass *pass, struct check_result *result);
 void leftovers_check(struct check_pass *pass, struct check_result *result);
 void kernel_log_check(struct check_pass *pass, struct check_result *result);
 void mounts_check(struct check_pass *pass, struct check_result *result);

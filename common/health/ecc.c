@@ -1,10 +1,26 @@
-/* Uncorrected memory errors, as the kernel's EDAC drivers count them since boot. */
+/* Memory errors, as the kernel's EDAC drivers count them since boot. Corrected ones harm no job,
+ * and a program can provoke them, so they only warn. */
 #include <stdio.h>
 
 #include "base/io.h"
 #include "health/check.h"
 
 #define FOLDER "sys/devices/system/edac/mc"
+
+static void judge_corrected(struct check_pass *pass, int64_t corrected, struct check_result *result)
+{
+    int64_t lately = meter_read(check_meters(pass), "ecc", corrected, pass->now);
+    check_measure(result, "ecc_corrected", corrected);
+    if (lately <= pass->config->ecc_corrected_max)
+        return;
+    struct finding *finding =
+        findings_add(&result->findings, "memory.ecc", SEVERITY_WARN, BLAME_NODE,
+                     "the memory has had %lld corrected %s within an hour", (long long)lately,
+                     text_plural((uint64_t)lately, "error", "errors"));
+    finding_advise(finding, "A DIMM may be about to fail. The kernel log names it.");
+    finding_set_subject(finding, "corrected");
+    finding_count(finding, "corrected", lately);
+}
 
 void ecc_check(struct check_pass *pass, struct check_result *result)
 {
@@ -13,7 +29,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
         check_give_up(result, FOLDER, -errno);
         return;
     }
-    int64_t total = 0, controllers = 0;
+    int64_t total = 0, corrected = 0, controllers = 0;
     for (struct dirent *entry; (entry = dir_next(folder));) {
         char path[128], line[32];
         int64_t count;
@@ -28,6 +44,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
             return;
         }
         total += count;
+        corrected += max64(gauge_file(dirfd(folder), "%s/ce_count", entry->d_name), 0);
         controllers++;
     }
     if (!controllers) {
@@ -37,6 +54,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
     check_measure(result, "ecc_uncorrected", total);
     check_describe(result, "%lld uncorrected %s", (long long)total,
                    text_plural((uint64_t)total, "error", "errors"));
+    judge_corrected(pass, corrected, result);
     if (!total)
         return;
     struct finding *finding =
@@ -45,4 +63,5 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
                      text_plural((uint64_t)total, "error", "errors"));
     finding_advise(finding, "The kernel log names the DIMM. Replace it.");
     finding_count(finding, "uncorrected", total);
+    findings_sort(&result->findings);
 }

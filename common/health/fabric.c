@@ -4,74 +4,10 @@
  * Ethernet card. A port is at fault if it was up before, is cabled but not configured, or if the
  * node has no active port at all.
  */
-#include <stdio.h>
+#include "health/ports.h"
 
-#include "base/io.h"
-#include "health/check.h"
-
-#define FOLDER "sys/class/infiniband"
-
-enum { PORT_DOWN = 1, PORT_INIT, PORT_ARMED, PORT_ACTIVE, PORT_ACTIVE_DEFER };
-
-struct port {
-    char name[96]; /* mlx5_0:1 */
-    long state;
-    bool ethernet;
-};
-
-struct ports {
-    struct port *at;
-    size_t count;
-};
-
-static bool read_port(int root, const char *folder, struct port *port, struct check_result *result)
-{
-    char path[256], line[64], *end;
-    snprintf(path, sizeof path, "%s/link_layer", folder);
-    port->ethernet =
-        file_read_line(root, path, line, sizeof line) == 0 && text_equal(line, "Ethernet");
-
-    snprintf(path, sizeof path, "%s/state", folder);
-    int error = file_read_line(root, path, line, sizeof line);
-    port->state = strtol(line, &end, 10);
-    if (error)
-        check_give_up(result, path, error == -ENOENT ? -ENODATA : error);
-    else if (*end != ':' || port->state < PORT_DOWN || port->state > PORT_ACTIVE_DEFER)
-        check_malformed(result, path);
-    return result->status != CHECK_UNKNOWN;
-}
-
-static bool read_device(int root, const char *device, struct ports *ports,
-                        struct check_result *result)
-{
-    char folder[160];
-    snprintf(folder, sizeof folder, FOLDER "/%.64s/ports", device);
-    auto_closedir DIR *numbers = dir_open(root, folder);
-    if (!numbers && errno != ENOENT && errno != ENOTDIR) {
-        check_give_up(result, folder, -errno);
-        return false;
-    }
-    for (struct dirent *entry; numbers && (entry = dir_next(numbers));) {
-        struct port *port = array_push(ports);
-        if (!port)
-            break;
-        snprintf(port->name, sizeof port->name, "%.64s:%.8s", device, entry->d_name);
-        snprintf(folder, sizeof folder, FOLDER "/%.64s/ports/%.8s", device, entry->d_name);
-        if (!read_port(root, folder, port, result))
-            return false;
-    }
-    return true;
-}
-
-/* Each rank on Omni-Path takes one of its adapter's contexts. `sum` is -1 until one is counted. */
-static void count_contexts(int root, const char *device, int64_t *sum)
-{
-    char path[160], line[32];
-    int64_t count;
-    snprintf(path, sizeof path, FOLDER "/%.64s/nfreectxts", device);
-    if (file_read_line(root, path, line, sizeof line) == 0 && text_parse_number(line, &count) == 0)
-        *sum = max64(*sum, 0) + min64(count, INT32_MAX);
-}
+/* From here up, one lane is also how a split cable or an Ethernet port shows. */
+#define ONE_LANE_RATE 25000
 
 static void report(struct findings *out, const char *port, const char *what, const char *advice)
 {
@@ -109,45 +45,57 @@ static void judge(const struct ports *ports, const struct names *seen_up, struct
         report(out, first->name, "is DOWN, and no other fabric port is active", cable);
 }
 
-static int compare_ports(const void *a, const void *b)
+static void judge_rate(const struct port *port, struct peaks *peaks, struct findings *out)
 {
-    return strcmp(((const struct port *)a)->name, ((const struct port *)b)->name);
+    int64_t best = peak_raise(peaks, port->rate, "rate %s", port->name);
+    struct label rate = port_rate_text(port->rate);
+    struct finding *finding = NULL;
+    if (port->rate < best)
+        finding = findings_add(out, "fabric.link", SEVERITY_FAIL, BLAME_NODE,
+                               "port %s has slowed from %s to %s (%ldX)", port->name,
+                               port_rate_text(best).text, rate.text, port->lanes);
+    else if (port->lanes == 1 && port->rate < ONE_LANE_RATE)
+        finding = findings_add(out, "fabric.link", SEVERITY_WARN, BLAME_NODE,
+                               "port %s runs on one lane, at %s", port->name, rate.text);
+    finding_advise(finding, "Reseat or replace its cable, and reset the port.");
+    finding_set_subject(finding, port->name);
+    finding_note(finding, "port", port->name);
+    finding_count(finding, "rate_mbps", port->rate);
 }
 
 void fabric_check(struct check_pass *pass, struct check_result *result)
 {
-    auto_closedir DIR *devices = dir_open(pass->root, FOLDER);
+    auto_ports struct ports ports = {0};
+    auto_names struct names none = {0};
+    struct names *seen_up = pass->memory ? &pass->memory->ports_seen_up : &none;
     /* The folder goes when the drivers are unloaded, and the ports have then vanished. */
-    bool had_ports = pass->memory && pass->memory->ports_seen_up.count;
-    if (!devices && !(errno == ENOENT && had_ports)) {
-        check_give_up(result, FOLDER, -errno);
+    if (!ports_read(pass->root, &ports, result) &&
+        !(result->status == CHECK_SKIPPED && seen_up->count))
         return;
-    }
-    struct ports ports = {0};
-    bool readable = true;
-    int64_t contexts = -1;
-    for (struct dirent *entry; devices && readable && (entry = dir_next(devices));) {
-        readable = read_device(pass->root, entry->d_name, &ports, result);
-        count_contexts(pass->root, entry->d_name, &contexts);
-    }
+    result->status = CHECK_OK;
+    judge(&ports, seen_up, &result->findings);
 
-    if (readable) {
-        auto_names struct names none = {0};
-        struct names *seen_up = pass->memory ? &pass->memory->ports_seen_up : &none;
-        array_sort(&ports, compare_ports);
-        judge(&ports, seen_up, &result->findings);
-        int active = 0;
-        array_each (port, &ports) {
-            active += port->state >= PORT_ACTIVE;
-            /* Containers come and go with virtual Ethernet functions, so those are not missed. */
-            if (port->state >= PORT_ACTIVE && !port->ethernet && !names_has(seen_up, port->name))
-                names_add(seen_up, port->name);
-        }
-        check_measure(result, "fabric_ports", (int64_t)ports.count);
-        check_measure(result, "fabric_ports_active", active);
-        if (contexts >= 0)
-            check_measure(result, "fabric_contexts_free", contexts);
-        check_describe(result, "%d of %zu ports active", active, ports.count);
+    int active = 0;
+    array_each (port, &ports) {
+        active += port->state >= PORT_ACTIVE;
+        /* Containers come and go with virtual Ethernet functions, so those are not missed. */
+        if (port->state >= PORT_ACTIVE && !port->ethernet && !names_has(seen_up, port->name))
+            names_add(seen_up, port->name);
+        if (port->rate)
+            judge_rate(port, check_peaks(pass), &result->findings);
     }
-    free(ports.at);
+    findings_sort(&result->findings);
+    check_measure(result, "fabric_ports", (int64_t)ports.count);
+    check_measure(result, "fabric_ports_active", active);
+    check_describe(result, "%d of %zu ports active", active, ports.count);
+
+    /* Each rank on Omni-Path takes one of its adapter's contexts. */
+    int64_t contexts = -1;
+    array_each (device, &ports.devices) {
+        int64_t count = gauge_file(pass->root, PORTS_FOLDER "/%s/nfreectxts", *device);
+        if (count >= 0)
+            contexts = max64(contexts, 0) + min64(count, INT32_MAX);
+    }
+    if (contexts >= 0)
+        check_measure(result, "fabric_contexts_free", contexts);
 }

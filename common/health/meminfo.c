@@ -26,13 +26,25 @@ int meminfo_parse(const char *text, struct meminfo *meminfo)
     if (required(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
         return -EINVAL;
 
+    meminfo->installed = meminfo->total;
+    meminfo->reclaimable = optional(text, "Buffers") + optional(text, "SReclaimable") +
+                           max64(optional(text, "Cached") - meminfo->shared, 0);
+    meminfo->commit_limit = optional(text, "CommitLimit");
+    meminfo->committed = optional(text, "Committed_AS");
+    meminfo->huge = (struct huge_pool){
+        .size = optional(text, "Hugepagesize"),
+        .pages = optional(text, "HugePages_Total"),
+        .unused = optional(text, "HugePages_Free"),
+        .reserved = optional(text, "HugePages_Rsvd"),
+        .surplus = optional(text, "HugePages_Surp"),
+    };
+
     int error = required(text, "MemAvailable", &meminfo->available);
     if (error == -ENOENT) {
         int64_t unused, cached;
         if (required(text, "MemFree", &unused) < 0 || required(text, "Cached", &cached) < 0)
             return -EINVAL;
-        meminfo->available = unused + optional(text, "Buffers") + optional(text, "SReclaimable") +
-                             max64(cached - meminfo->shared, 0);
+        meminfo->available = unused + meminfo->reclaimable;
     } else if (error) {
         return error;
     }
@@ -40,8 +52,7 @@ int meminfo_parse(const char *text, struct meminfo *meminfo)
         return -EINVAL;
 
     int64_t huge = optional(text, "Hugetlb");
-    if (!huge && __builtin_mul_overflow(optional(text, "HugePages_Total"),
-                                        optional(text, "Hugepagesize"), &huge))
+    if (!huge && __builtin_mul_overflow(meminfo->huge.pages, meminfo->huge.size, &huge))
         return -EINVAL;
     meminfo->total = max64(meminfo->total - huge, meminfo->available);
     return 0;

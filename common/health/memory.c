@@ -29,6 +29,8 @@ void memory_check(struct check_pass *pass, struct check_result *result)
         check_malformed(result, FILE_NAME);
         return;
     }
+    pass->meminfo = memory;
+    pass->has_meminfo = true;
     check_measure(result, "memory_total_bytes", memory.total);
     check_measure(result, "memory_available_bytes", memory.available);
     struct label available = text_size(memory.available), total = text_size(memory.total);

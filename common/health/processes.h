@@ -5,6 +5,9 @@
 
 #include "base/ranges.h"
 
+/* Accounts below this are the system's, on most machines. */
+#define FIRST_USER_ID 1000
+
 struct process {
     pid_t pid;
     uid_t uid; /* the real one */

@@ -60,6 +60,9 @@ struct contact {
     int64_t expected; /* from when silence counts */
     bool behind;      /* it has events or a change of health still to send */
     bool down;        /* in Slurm */
+    int64_t real_memory;
+    uint64_t build;           /* a hash of what Slurm says that it has */
+    int64_t clock_offsets[2]; /* of its latest heartbeats, from the hub's wall clock */
     char *edition, *version, *config_error;
     json_object *health, *readings;
     json_object *orders;

@@ -129,6 +129,20 @@ void serve_report(struct request *request)
     request_answer(request, json_object_new_object());
 }
 
+static void compare_notes(const struct request *request, struct node *node)
+{
+    struct contact *contact = contact_of(node);
+    int64_t arrived = clock_wall() - (clock_steady() - request->arrived);
+    contact->clock_offsets[1] = contact->clock_offsets[0];
+    contact->clock_offsets[0] = max64(json_number(request->body, "clock", arrived), 0) - arrived;
+    if (json_number(request->body, "real_memory", contact->real_memory) == contact->real_memory)
+        return;
+    json_object *order = json_object_new_object();
+    json_set_text(order, "type", "expect");
+    json_set_number(order, "real_memory", contact->real_memory);
+    roster_order(node, order);
+}
+
 static void take_heartbeat(struct request *request, struct node *node)
 {
     struct contact *contact = contact_of(node);
@@ -145,6 +159,7 @@ static void take_heartbeat(struct request *request, struct node *node)
     if (contact->listening) /* of a daemon that has gone */
         request_answer(contact->listening, json_object_new_object());
     contact->listening = NULL;
+    compare_notes(request, node);
 }
 
 void serve_heartbeat(struct request *request)

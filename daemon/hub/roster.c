@@ -63,6 +63,12 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     node->drained = json_flag(run, "drained");
     node->absent = json_flag(run, "absent");
     contact->down = json_flag(run, "down");
+    contact->real_memory = json_number(run, "real_memory", 0);
+    /* What follows a bracket is the sockets that the devices were found on. */
+    const char *gres = text_or(json_text(run, "gres"), "");
+    int64_t sizes[] = {contact->real_memory, json_number(run, "cpus", 0)};
+    contact->build =
+        text_hash(text_hash(TEXT_HASH_START, sizes, sizeof sizes), gres, strcspn(gres, "("));
     text_replace(&node->reason, json_text(run, "reason"));
     node->owner = !node->drained && !contact->down ? OWNER_NONE
                   : json_flag(run, "ours")         ? OWNER_US

@@ -2,7 +2,8 @@
  *
  * It reads {"errands": [{verb, nodes, reason}]} and writes
  *   results     for each errand: the nodes where it was `done`, those `skipped`, and any `error`
- *   nodes       [{names, drained, down, absent, reason, ours}], as they are afterwards
+ *   nodes       [{names, drained, down, absent, reason, ours, cpus, real_memory, gres}], as they
+ *               are afterwards
  *   hosts       the NodeName of each host that has another name
  *   partitions  [{name, nodes}]
  *
@@ -116,7 +117,8 @@ static bool look_alike(const node_info_t *a, const node_info_t *b)
 {
     return is_drained(a) == is_drained(b) && is_down(a) == is_down(b) &&
            is_absent(a) == is_absent(b) && is_ours(a) == is_ours(b) &&
-           text_equal(a->reason, b->reason);
+           text_equal(a->reason, b->reason) && a->cpus == b->cpus &&
+           a->real_memory == b->real_memory && text_equal(a->gres, b->gres);
 }
 
 static void describe_run(json_object *list, const node_info_t *first, struct names *names)
@@ -132,6 +134,9 @@ static void describe_run(json_object *list, const node_info_t *first, struct nam
     json_set_flag(run, "absent", is_absent(first));
     json_set_text(run, "reason", text_or(reason, NULL));
     json_set_flag(run, "ours", is_ours(first));
+    json_set_number(run, "cpus", first->cpus);
+    json_set_number(run, "real_memory", (int64_t)first->real_memory * MB);
+    json_set_text(run, "gres", first->gres);
     names_free(names);
 }
 

@@ -37,6 +37,14 @@ static void save(struct daemon *daemon)
         json_set_number(item, "mark", seen->mark);
         json_set_number(item, "since", seen->since);
     }
+    json_set_number(saved, "real_memory", monitor->memory.real_memory);
+    json_object *peaks = json_set_list(saved, "peaks");
+    array_each (peak, &monitor->memory.peaks) {
+        json_object *item = json_append_object(peaks);
+        json_set_text(item, "name", peak->name);
+        json_set_number(item, "value", peak->value);
+    }
+    monitor->memory.peaks.unsaved = false;
     monitor->ports_saved = monitor->memory.ports_seen_up.count;
     json_set_number(saved, "log_position", daemon->kernel.log.position);
     logbook_to_json(&daemon->kernel.book, json_set_list(saved, "logbook"));
@@ -59,6 +67,11 @@ static void restore(struct daemon *daemon)
         !text_equal(json_text(saved, "boot_id"), monitor->boot_id))
         return;
     json_names(saved, "ports_seen_up", &monitor->memory.ports_seen_up);
+    monitor->memory.real_memory = json_number(saved, "real_memory", 0);
+    json_object *peaks = json_list(saved, "peaks");
+    json_each (item, peaks)
+        peak_raise(&monitor->memory.peaks, json_number(item, "value", 0), "%s",
+                   text_or(json_text(item, "name"), ""));
     /* The steady clock runs on until a reboot, so these times still hold. */
     json_object *stuck = json_list(saved, "stuck");
     json_each (item, stuck) {
@@ -127,6 +140,7 @@ static bool sample(struct daemon *daemon, size_t row, struct check_pass *pass)
     check_run(&checks[row], pass, &result);
     if (pass->config->clean_up && standing->result.status == CHECK_WARN)
         clean_up(pass, &result);
+    compaction_consider(daemon, &result, pass->now);
     bool was_known = standing->known, changed = standing_update(standing, &result);
     if (changed && (was_known || standing->result.findings.count))
         log_verdict(&checks[row], &standing->result);
@@ -209,7 +223,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     if (changed || !monitor->reported)
         monitor_report(daemon);
-    if (changed || monitor->ports_saved != monitor->memory.ports_seen_up.count)
+    if (changed || monitor->memory.peaks.unsaved ||
+        monitor->ports_saved != monitor->memory.ports_seen_up.count)
         save(daemon);
 
     if (!confirming)
@@ -258,6 +273,7 @@ void monitor_close(struct daemon *daemon)
 {
     for (size_t row = 0; row < check_count; row++)
         check_result_free(&daemon->monitor.standings[row].result);
+    worker_cancel(daemon->monitor.compactor);
     check_memory_free(&daemon->monitor.memory);
     event_free(daemon->monitor.timer);
 }

@@ -37,6 +37,8 @@ struct monitor {
     bool reported;
     int64_t request; /* the hub's, that waits for a verdict */
     size_t ports_saved;
+    struct worker *compactor;
+    int64_t compact_at;
     char boot_id[40];
     struct cpu cpu;
     int64_t cpu_stamp; /* of the file that it was read from */
@@ -179,6 +181,9 @@ void monitor_report(struct daemon *daemon);
 
 /* Ends strays and removes users' files from a full /dev/shm, as far as `result` calls for it. */
 void clean_up(struct check_pass *pass, const struct check_result *result);
+
+/* Has the kernel compact the memory, if the site allows it and `result` calls for it. */
+void compaction_consider(struct daemon *daemon, const struct check_result *result, int64_t now);
 
 int listener_open(struct daemon *daemon);
 void listener_close(struct daemon *daemon);

@@ -107,6 +107,8 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
     json_set_text(body, "node", daemon->name);
     json_set_text(body, "version", VERSION);
     json_set_number(body, "wait", wait);
+    json_set_number(body, "clock", clock_wall());
+    json_set_number(body, "real_memory", daemon->monitor.memory.real_memory);
     if (!daemon->spool.count && daemon->monitor.reported)
         json_set_text(body, "health", daemon->monitor.edition);
     if (daemon->service.config_error.length)
@@ -149,6 +151,8 @@ static void obey(struct daemon *daemon, json_object *reply)
             monitor_check_now(daemon, json_number(order, "request", 0));
         else if (text_equal(type, "clear"))
             kernel_clear(daemon, json_text(order, "code"));
+        else if (text_equal(type, "expect"))
+            daemon->monitor.memory.real_memory = json_number(order, "real_memory", 0);
         else if (text_equal(type, "flush"))
             uplink_flush(daemon, true);
         else if (text_equal(type, "stacks") || text_equal(type, "full-stacks"))

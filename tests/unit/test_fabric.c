@@ -90,3 +90,107 @@ TEST(test_a_state_that_is_malformed_or_missing_is_unknown)
     scratch_remove("sys/class/infiniband/mlx5_0/ports/1/state");
     assert_verdict(look("fabric"), UNKNOWN);
 }
+
+#define auto_memory CLEANUP(check_memory_free) struct check_memory
+#define PORT "sys/class/infiniband/mlx5_0/ports/1/"
+
+TEST(test_a_port_that_slows_fails_and_one_that_was_always_slow_does_not)
+{
+    auto_memory memory = {0};
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
+    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    scratch_write(PORT "rate", "200 Gb/sec (4X HDR)\n");
+    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
+    assert_verdict(look_again("fabric", &memory, 0), AT_FAULT);
+    scratch_write(PORT "rate", "");
+    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    scratch_write(PORT "rate", "2.5 Gb/sec (1X SDR)\n");
+    assert_verdict(look("fabric"), "warn fabric.link/node");
+}
+
+static const struct check_result *count(struct check_memory *memory, const char *name,
+                                        const char *value, int64_t now)
+{
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    scratch_write(format(PORT "counters/%s", name), value);
+    return look_again("counters", memory, now);
+}
+
+TEST(test_errors_warn_by_growth_whatever_a_counter_held_or_becomes)
+{
+    auto_memory memory = {0};
+    assert_verdict(count(&memory, "symbol_error", "N/A (no PMA)\n", 0), "skipped");
+    assert_verdict(count(&memory, "symbol_error", "65535\n", MINUTE), "ok");
+    assert_verdict(count(&memory, "symbol_error", "N/A (no PMA)\n", 2 * MINUTE), "skipped");
+    assert_verdict(count(&memory, "symbol_error", "65535\n", 3 * MINUTE), "ok");
+    assert_verdict(count(&memory, "symbol_error", "0\n", 4 * MINUTE), "ok");
+    assert_verdict(count(&memory, "port_xmit_discards", "9999\n", 5 * MINUTE), "ok");
+    assert_verdict(count(&memory, "symbol_error", "500\n", 6 * MINUTE), "warn fabric.errors/node");
+    assert_verdict(count(&memory, "symbol_error", "500\n", 2 * HOUR), "ok");
+}
+
+TEST(test_a_link_that_flaps_fails_and_one_switch_reboot_does_not)
+{
+    auto_memory memory = {0};
+    assert_verdict(count(&memory, "link_downed", "40", 0), "ok");
+    assert_verdict(count(&memory, "link_downed", "42", MINUTE), "ok");
+    assert_verdict(count(&memory, "link_downed", "43", 20 * MINUTE), "fail fabric.errors/node");
+}
+
+TEST(test_a_lost_carrier_fails_only_where_it_carried_a_route)
+{
+    auto_memory memory = {0};
+    scratch_write("proc/net/route", "Iface\tDestination\neth10\t00000000\n");
+    scratch_write("sys/class/net/eth10/carrier", "1\n");
+    scratch_write("sys/class/net/eth1/carrier", "1\n");
+    scratch_write("sys/class/net/spare/carrier", "0\n");
+    assert_verdict(look_again("ethernet", &memory, 0), "ok");
+    scratch_write("sys/class/net/eth1/carrier", "0\n");
+    assert_verdict(look_again("ethernet", &memory, 0), "warn fabric.carrier/node");
+    scratch_remove("sys/class/net/eth1/carrier");
+    scratch_write("sys/class/net/eth10/carrier", "0\n");
+    assert_verdict(look("ethernet"), "warn fabric.carrier/node");
+    scratch_write("proc/net/route", "Iface\tDestination\n");
+    assert_verdict(look_again("ethernet", &memory, 0), "fail fabric.carrier/node");
+}
+
+TEST(test_an_ethernet_link_that_flaps_warns_and_a_virtual_one_is_ignored)
+{
+    auto_memory memory = {0};
+    scratch_write("proc/net/route", "Iface\tDestination\neth0\t00000000\ndocker0\t000011AC\n");
+    scratch_write("sys/devices/virtual/net/docker0/carrier", "0\n");
+    scratch_write("sys/class/net/eth0/carrier", "1\n");
+    scratch_write("sys/class/net/eth0/carrier_changes", "20\n");
+    assert_int_equal(symlink("../../devices/virtual/net/docker0", scratch("sys/class/net/docker0")),
+                     0);
+    assert_verdict(look_again("ethernet", &memory, 0), "ok");
+    scratch_write("sys/class/net/eth0/carrier_changes", "26\n");
+    assert_verdict(look_again("ethernet", &memory, MINUTE), "warn fabric.carrier/node");
+}
+
+TEST(test_held_contexts_fail_only_when_no_user_can_be_holding_them)
+{
+    fake_process((struct fake_process){.pid = 1});
+    scratch_write("sys/class/infiniband/hfi1_0/nctxts", "40\n");
+    scratch_write("sys/class/infiniband/hfi1_0/nfreectxts", "39\n");
+    assert_verdict(look("contexts"), "ok");
+    scratch_write("sys/class/infiniband/hfi1_0/nfreectxts", "0\n");
+    assert_verdict(look("contexts"), "fail fabric.contexts/node");
+    fake_process((struct fake_process){.pid = 9, .uid = USER_ID});
+    assert_verdict(look("contexts"), "warn fabric.contexts/unknown");
+    fake_step(7);
+    assert_verdict(look("contexts"), "busy");
+}
+
+TEST(test_slurmds_memlock_limit_matters_only_with_a_fabric)
+{
+    fake_process((struct fake_process){.pid = 9, .name = "slurmd"});
+    scratch_write("proc/9/limits", "Max locked memory   65536   65536   bytes\n");
+    assert_verdict(look("memlock"), "skipped");
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    assert_verdict(look("memlock"), "warn fabric.memlock/node");
+    scratch_write("proc/9/limits", "Max locked memory   65536   unlimited   bytes\n");
+    assert_verdict(look("memlock"), "ok");
+}

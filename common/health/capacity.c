@@ -1,0 +1,72 @@
+/* Does the node have all its memory?
+ *
+ * Less than Slurm hands out is a fault. A NUMA node that is smaller than it was, or than its
+ * siblings, only warns: machines are also built that way, and hypervisors take memory back.
+ */
+#include "health/check.h"
+#include "health/numa.h"
+
+/* The kernel's own reservations vary by this much between boots and releases. */
+#define REAL_MEMORY_SLACK 50
+/* The first NUMA node pays for the PCI hole and the crash kernel. One DIMM of 16 is over 6%. */
+#define NUMA_SLACK 20
+#define NUMA_SLACK_LEAST (4 * GB)
+
+static void judge_total(int64_t installed, int64_t promised, struct findings *out)
+{
+    if (installed >= promised - promised / REAL_MEMORY_SLACK)
+        return;
+    struct finding *finding = findings_add(out, "memory.missing", SEVERITY_FAIL, BLAME_NODE,
+                                           "there is %s of memory, but Slurm's RealMemory is %s",
+                                           text_size(installed).text, text_size(promised).text);
+    finding_advise(finding, "Look for a DIMM that was switched off at boot, or lower RealMemory.");
+    finding_count(finding, "total_bytes", installed);
+    finding_count(finding, "real_memory_bytes", promised);
+}
+
+static void judge_numa(const struct numa_nodes *nodes, struct peaks *peaks, struct findings *out)
+{
+    int64_t largest = 0;
+    array_each (node, nodes)
+        if (node->has_cpus)
+            largest = max64(largest, node->bytes);
+    array_each (node, nodes) {
+        if (!node->has_cpus)
+            continue;
+        int64_t had = peak_raise(peaks, node->bytes, "numa %lld", (long long)node->id);
+        bool shrunk = had - node->bytes > had / NUMA_SLACK;
+        /* Some CPUs have dies with no memory channel. */
+        bool smaller =
+            node->bytes && largest - node->bytes > max64(largest / NUMA_SLACK, NUMA_SLACK_LEAST);
+        if (!shrunk && !smaller)
+            continue;
+        struct finding *finding =
+            findings_add(out, "memory.missing", SEVERITY_WARN, BLAME_NODE,
+                         "NUMA node %lld has %s of memory, but %s %s", (long long)node->id,
+                         text_size(node->bytes).text, shrunk ? "it had" : "another has",
+                         text_size(shrunk ? had : largest).text);
+        finding_advise(finding, "Ranks there get less memory and bandwidth. Check its DIMMs.");
+        finding_set_subject(finding, "numa");
+        finding_count(finding, "numa_node", node->id);
+        finding_count(finding, "total_bytes", node->bytes);
+        finding_count(finding, "expected_bytes", shrunk ? had : largest);
+        return;
+    }
+}
+
+void capacity_check(struct check_pass *pass, struct check_result *result)
+{
+    const struct meminfo *memory = check_meminfo(pass, result);
+    if (!memory)
+        return;
+    struct numa_nodes nodes = {0};
+    numa_nodes_read(pass->root, &nodes);
+    if (nodes.count > 1)
+        check_describe(result, "%s in %zu NUMA nodes", text_size(memory->installed).text,
+                       nodes.count);
+    else
+        check_describe(result, "%s", text_size(memory->installed).text);
+    judge_total(memory->installed, pass->memory ? pass->memory->real_memory : 0, &result->findings);
+    judge_numa(&nodes, check_peaks(pass), &result->findings);
+    free(nodes.at);
+}

@@ -1,0 +1,85 @@
+/* Does the system hold more memory in each idle period than in the one before?
+ *
+ * Each point is the least that was held during one stretch of time. When the list is full,
+ * neighbours are joined and the stretch doubles, so a leak of any pace comes into view.
+ */
+#include "health/check.h"
+
+#define FIRST_STRETCH (10 * MINUTE)
+#define LEAST_POINTS 7
+#define LEAST_GROWTH (512 * MB)
+
+static void trend_add(struct trend *trend, int64_t now, int64_t held)
+{
+    /* What was held has been given back, so the past says nothing more. */
+    if (trend->count && held < trend->points[trend->count - 1].held - LEAST_GROWTH)
+        *trend = (struct trend){0};
+    if (trend->count == COUNT(trend->points)) {
+        trend->count /= 2;
+        trend->doublings++;
+        for (size_t i = 0; i < trend->count; i++)
+            trend->points[i] =
+                (struct trend_point){trend->points[2 * i].at, min64(trend->points[2 * i].held,
+                                                                    trend->points[2 * i + 1].held)};
+    }
+    struct trend_point *last = trend->count ? &trend->points[trend->count - 1] : NULL;
+    if (last && now - last->at < FIRST_STRETCH << trend->doublings)
+        last->held = min64(last->held, held);
+    else
+        trend->points[trend->count++] = (struct trend_point){now, held};
+}
+
+/* A cache that fills and a service that starts grow once; a leak grows in each third. */
+static bool keeps_growing(const struct trend_point *first, size_t steps, int64_t total)
+{
+    int64_t growth = first[steps].held - first->held;
+    for (size_t third = 0; third < 3; third++)
+        if (first[steps * (third + 1) / 3].held - first[steps * third / 3].held < growth / 8)
+            return false;
+    return growth >= max64(LEAST_GROWTH, total / 50);
+}
+
+static void report(const struct trend_point *first, const struct trend_point *last, int64_t spare,
+                   struct findings *out)
+{
+    int64_t growth = last->held - first->held, span = last->at - first->at;
+    int64_t daily = max64((int64_t)((double)growth * DAY / (double)span), 1);
+    struct finding *finding =
+        findings_add(out, "memory.leak", SEVERITY_WARN, BLAME_NODE,
+                     "the memory in use between jobs has grown by %s in %s, or %s a day",
+                     text_size(growth).text, text_duration(span).text, text_size(daily).text);
+    if (spare > 0)
+        finding_advise(finding, "At this pace too little is left in %s.",
+                       text_duration((min64(spare * 24 / daily, 100000) + 1) * HOUR).text);
+    finding_advise(finding, "Look for a system process that grows, or see slabtop.");
+    finding_count(finding, "growth_bytes", growth);
+    finding_count(finding, "bytes_per_day", daily);
+}
+
+void leak_check(struct check_pass *pass, struct check_result *result)
+{
+    if (!pass->memory) { /* a single look shows no trend */
+        result->status = CHECK_SKIPPED;
+        return;
+    }
+    const struct meminfo *memory = check_meminfo(pass, result);
+    if (!memory || check_yields_to_job(pass, result))
+        return;
+    int64_t held = memory->total - memory->available - memory->shared;
+    array_each (process, check_processes(pass))
+        held -= process->uid >= FIRST_USER_ID ? process->resident : 0;
+    struct trend *trend = &pass->memory->idle_use;
+    trend_add(trend, pass->now, max64(held, 0));
+    check_describe(result, "the system holds %s", text_size(max64(held, 0)).text);
+    check_measure(result, "memory_idle_use_bytes", max64(held, 0));
+
+    /* A leak may have begun at any time. */
+    for (size_t start = 0; start + LEAST_POINTS <= trend->count; start++) {
+        if (!keeps_growing(&trend->points[start], trend->count - 1 - start, memory->total))
+            continue;
+        report(&trend->points[start], &trend->points[trend->count - 1],
+               memory->available - amount_of(pass->config->memory_min, memory->total),
+               &result->findings);
+        return;
+    }
+}
