@@ -40,7 +40,7 @@ static void measure(int root, const char *path, bool ask_server, struct probe_an
     struct stat file;
     /* O_DIRECTORY sets off an automounter. */
     auto_close int mount = openat(root, site_relative(path), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (mount < 0 || fstatfs(mount, &space) < 0 || fstat(mount, &file) < 0) {
+    if (mount < 0 || fstatfs(mount, &space) < 0 || (fstat(mount, &file) < 0 && errno != ENOSYS)) {
         answer->error = -errno;
         return;
     }

@@ -46,11 +46,11 @@ static void become(const char *command, int output)
 }
 
 /* Keeps the start of the output, and closes the pipe at its end. */
-static void listen_to(int *output, int wait, char *kept, size_t size)
+static void listen_to(int *output, int patience, char *kept, size_t size)
 {
     char chunk[4096];
     struct pollfd watch = {.fd = *output, .events = POLLIN};
-    if (poll(&watch, 1, wait) <= 0)
+    if (poll(&watch, 1, patience) <= 0)
         return;
     ssize_t got = read(*output, chunk, sizeof chunk);
     size_t used = strlen(kept);
@@ -58,6 +58,21 @@ static void listen_to(int *output, int wait, char *kept, size_t size)
         snprintf(kept + used, size - used, "%.*s", (int)got, chunk);
     else
         close_pointer(output);
+}
+
+/* What has left the script's process group, as NHC does, comes here as an orphan. While any of it
+ * is stuck, so is this, and no second run starts. */
+static void end_all(pid_t script)
+{
+    auto_buf struct buf children = {0};
+    kill(-script, SIGKILL);
+    do {
+        file_read(AT_FDCWD, "/proc/thread-self/children", MAX_KERNEL_FILE_BYTES, &children);
+        char *at = children.data;
+        for (pid_t child; at && (child = (pid_t)strtol(at, &at, 10)) > 1;)
+            if (kill(-child, SIGKILL) < 0)
+                kill(child, SIGKILL);
+    } while (wait(NULL) > 0 || errno == EINTR);
 }
 
 void script_run(int root, const char *command, int64_t timeout, struct probe_answer *answer)
@@ -86,10 +101,7 @@ void script_run(int root, const char *command, int64_t timeout, struct probe_ans
     while (waitpid(script, &answer->script.status, WNOHANG) == 0) {
         if (dismissed || clock_steady() >= deadline) {
             answer->error = dismissed ? -ECANCELED : -ETIME;
-            kill(-script, SIGKILL);
-            /* While any of it is stuck, so is this, and no second run starts. */
-            while (waitpid(-script, NULL, 0) > 0 || errno == EINTR)
-                ;
+            end_all(script);
             return;
         }
         listen_to(&ends[0], LOOK_INTERVAL, text, sizeof text);

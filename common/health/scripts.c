@@ -27,12 +27,8 @@ static int verdict_of(const struct script_block *script, const struct probe_answ
     int status = answer->script.status;
     if (answer->error || !WIFEXITED(status) || WEXITSTATUS(status) > NAGIOS_CRITICAL)
         return NAGIOS_UNKNOWN;
-    if (WEXITSTATUS(status) != NAGIOS_WARNING || !is_strict(script))
-        return WEXITSTATUS(status);
-    /* That includes the failure of its own watchdog to wait any longer. */
-    const char *line = answer->script.line;
-    return strstr(line, "Script timed out") || strstr(line, "Watchdog timer") ? NAGIOS_UNKNOWN
-                                                                              : NAGIOS_CRITICAL;
+    bool promoted = WEXITSTATUS(status) == NAGIOS_WARNING && is_strict(script);
+    return promoted ? NAGIOS_CRITICAL : WEXITSTATUS(status);
 }
 
 static void explain(struct check_result *result, const struct script_block *script,

@@ -54,6 +54,7 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
         *node = *known;
         known->context = known->reason = NULL;
         known->findings = (struct findings){0};
+        known->mounts = (struct names){0};
     } else {
         text_set(node->name, name);
         node->context = contact;

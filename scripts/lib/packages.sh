@@ -9,6 +9,7 @@
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)
     bench_packages=(python3 strace elfutils hpcc)
+    exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
         hwloc-nox sqlite3 numactl fuse3 libfuse3-dev curl python3-mpi4py)
 }
@@ -40,7 +41,9 @@ apt_install_without_daemons() (
     quietly "${apt[@]}" install --no-install-recommends --no-remove "$@" </dev/null || exit
     for package; do
         case $package in
-        slurmd | slurmctld | munge) systemctl disable "$package" &>/dev/null || true ;;
+        slurmd | slurmctld | munge | prometheus-node-exporter)
+            systemctl disable "$package" &>/dev/null || true
+            ;;
         esac
     done
 )

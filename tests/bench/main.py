@@ -8,7 +8,9 @@ import sys
 from typing import Callable, Iterable, NamedTuple
 
 import binding
+import check_pass
 import fault_to_drain
+import footprint
 import hang_analysis
 import hang_detection
 import launch
@@ -33,6 +35,8 @@ BENCHMARKS = [
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
+    Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
+    Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
     Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
 ]
 

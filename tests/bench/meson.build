@@ -1,2 +1,3 @@
 executable('judge-time', 'judge_time.c', dependencies: common)
 executable('hang-time', 'hang_time.c', dependencies: common)
+executable('pass-loop', 'pass_loop.c', dependencies: common)

@@ -15,7 +15,7 @@ def probes(cluster, node):
 
 
 def test_a_stalled_mount_drains_none_of_half_the_nodes_and_then_the_last_one(boot):
-    cluster = boot(nodes=4, probe_timeout="500ms", mount_grace="1s", drain_limit="100%",
+    cluster = boot(nodes=4, probe_timeout="500ms", mount_grace="2s", drain_limit="100%",
                    drain_rate="100%")
     cluster.on_each(cluster.nodes, f"mkdir {MOUNT}; mount -t tmpfs none {MOUNT}")
     expect(cluster, f"mount {MOUNT} {{ }}\n")

@@ -64,7 +64,7 @@ TEST(test_a_script_that_is_missing_or_open_to_all_is_unknown)
 
 TEST(test_a_timeout_neither_fails_a_node_nor_clears_it)
 {
-    script("a", "sleep 60");
+    script("a", "setsid sleep 60");
     plug_in("a", "300ms");
     await(UNKNOWN, "fail");
     script("a", "exit 2");
