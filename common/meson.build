@@ -38,7 +38,7 @@ common = declare_dependency(
     'health/capacity.c', 'health/fragmentation.c', 'health/hugepages.c', 'health/leak.c',
     'health/numa.c', 'health/overcommit.c', 'health/pressure.c', 'health/gauge.c',
     'health/contexts.c', 'health/counters.c', 'health/ethernet.c', 'health/memlock.c',
-    'health/ports.c',
+    'health/peers.c', 'health/ports.c', 'health/traits.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/mounts.c',

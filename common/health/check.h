@@ -153,6 +153,9 @@ static inline struct meters *check_meters(struct check_pass *pass)
     return pass->memory ? &pass->memory->meters : NULL;
 }
 
+/* Whether this entry of /sys/class/net is an Ethernet port or a bond. */
+bool ethernet_is_wired(int folder, const char *name);
+
 /* Marks the result CHECK_BUSY, and is true, if a job is running. */
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result);
 

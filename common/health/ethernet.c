@@ -16,7 +16,7 @@
 enum use { NEVER_UP, WAS_UP, WAS_ROUTED };
 
 /* Containers and users make and unmake virtual links at will. */
-static bool is_wired(int folder, const char *name)
+bool ethernet_is_wired(int folder, const char *name)
 {
     char path[512] = "";
     if (readlinkat(folder, name, path, sizeof path - 1) > 0 && strstr(path, "/virtual/")) {
@@ -82,8 +82,9 @@ void ethernet_check(struct check_pass *pass, struct check_result *result)
     for (struct dirent *entry; folder && (entry = dir_next(folder));) {
         const char *name = entry->d_name;
         /* That of a link which an admin has set down cannot be read. */
-        int64_t carrier =
-            is_wired(dirfd(folder), name) ? gauge_file(dirfd(folder), "%s/carrier", name) : -1;
+        int64_t carrier = ethernet_is_wired(dirfd(folder), name)
+                              ? gauge_file(dirfd(folder), "%s/carrier", name)
+                              : -1;
         if (carrier < 0)
             continue;
         links++;

@@ -17,6 +17,7 @@
 
 #include "../worker.h"
 #include "hang/world.h"
+#include "health/peers.h"
 #include "job/name.h"
 #include "job/verdict.h"
 #include "policy/policy.h"
@@ -198,6 +199,11 @@ void roster_notice_silence(struct hub *hub);
 void roster_order(struct node *node, json_object *order);
 void roster_order_type(struct node *node, const char *type);
 
+/* oddities.c. The first gives an item for each node, or NULL; the caller frees it before any node
+ * reports again. */
+struct peer *oddities_find(const struct hub *hub);
+void oddities_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out);
+
 /* records.c: nodes and actions in the store. Call the writers inside a transaction. */
 void record_load_node(struct hub *hub, struct node *node);
 void record_health(struct hub *hub, const struct node *node, int64_t time);
@@ -310,7 +316,8 @@ void canvass_free(struct canvass *canvass);
  * Otherwise it has made the request wait, or refused it. */
 bool request_canvass(struct request *request, const struct inquiry *inquiry, const char *type,
                      int64_t limit);
-bool request_canvass_node(struct request *request, const struct node *node, const char *type, int64_t limit);
+bool request_canvass_node(struct request *request, const struct node *node, const char *type,
+                          int64_t limit);
 
 /* watch.c: the worlds in the answers to a "snapshot" order. */
 #define SNAPSHOT_WAIT (2 * SECOND)

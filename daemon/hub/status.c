@@ -23,21 +23,23 @@ void findings_redact(struct findings *findings, const struct hub *hub, uid_t rea
     }
 }
 
-static const char *health_of(const struct node *node)
+static const char *health_of(const struct node *node, bool odd)
 {
     if (!node->absent && (node->silent || !node->has_reported))
         return "silent";
-    return node->absent                                     ? "ok"
-           : findings_reach(&node->findings, SEVERITY_FAIL) ? "fail"
-           : findings_reach(&node->findings, SEVERITY_WARN) ? "warn"
-                                                            : "ok";
+    return node->absent                                            ? "ok"
+           : findings_reach(&node->findings, SEVERITY_FAIL)        ? "fail"
+           : odd || findings_reach(&node->findings, SEVERITY_WARN) ? "warn"
+                                                                   : "ok";
 }
 
-static void describe(const struct hub *hub, const struct node *node, json_object *object)
+static void describe(const struct hub *hub, const struct node *node, const struct peer *peers,
+                     json_object *object)
 {
+    bool odd = peers && peers[node - hub->cluster.nodes.at].odd;
     json_set_text(object, "name", node->name);
     json_set_text(object, "module", roster_module(hub, node));
-    json_set_text(object, "health", health_of(node));
+    json_set_text(object, "health", health_of(node, odd));
     json_set_flag(object, "drained", node->drained);
     json_set_flag(object, "down", contact_of(node)->down);
     json_set_flag(object, "absent", node->absent);
@@ -47,6 +49,8 @@ static void describe(const struct hub *hub, const struct node *node, json_object
     json_object *list = json_set_list(object, "codes");
     array_each (finding, &node->findings)
         json_append(list, json_object_new_string(finding->code));
+    if (odd)
+        json_append(list, json_object_new_string("node.odd-one-out"));
 }
 
 static void gather_node(const struct request *request, const struct node *node, bool alone,
@@ -79,8 +83,8 @@ static void gather_node(const struct request *request, const struct node *node, 
     }
 }
 
-static void set_findings(const struct request *request, const struct indexes *nodes, bool alone,
-                         json_object *reply)
+static void set_findings(const struct request *request, const struct indexes *nodes,
+                         const struct peer *peers, bool alone, json_object *reply)
 {
     auto_findings struct findings wide = {0}, findings = {0};
     struct merge merge = {0};
@@ -91,6 +95,7 @@ static void set_findings(const struct request *request, const struct indexes *no
     array_each (index, nodes)
         gather_node(request, &request->hub->cluster.nodes.at[*index], alone, &merge);
     merge_finish(&merge, 0, &findings);
+    oddities_describe(peers, nodes, &findings);
     findings_sort(&findings);
     json_set_text(reply, "drain", drain_mode_names[request->hub->service.config.drain]);
     json_set_findings(reply, &findings);
@@ -102,9 +107,11 @@ void serve_status(struct request *request)
     if (!roster_select(request, request_argument(request, "of"), &nodes))
         return;
     json_object *reply = json_object_new_object(), *list = json_set_list(reply, "nodes");
+    auto_free struct peer *peers = oddities_find(request->hub);
     array_each (index, &nodes)
-        describe(request->hub, &request->hub->cluster.nodes.at[*index], json_append_object(list));
-    set_findings(request, &nodes, false, reply);
+        describe(request->hub, &request->hub->cluster.nodes.at[*index], peers,
+                 json_append_object(list));
+    set_findings(request, &nodes, peers, false, reply);
     free(nodes.at);
     request_answer(request, reply);
 }
@@ -161,9 +168,11 @@ static bool has_checked(struct request *request, const struct node *node)
         return false;
     json_object *answers = request->canvass->answers;
     if (json_length(answers))
-        return text_equal(json_text(json_object_array_get_idx(answers, 0), "health"), contact_of(node)->edition) ||
+        return text_equal(json_text(json_object_array_get_idx(answers, 0), "health"),
+                          contact_of(node)->edition) ||
                !request_wait(request, TOPIC_JOBS, CHECK_WAIT);
-    request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon on %s does not answer", node->name);
+    request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon on %s does not answer",
+                   node->name);
     return false;
 }
 
@@ -181,7 +190,8 @@ void serve_node(struct request *request)
     if (node) {
         const struct contact *contact = contact_of(node);
         json_object *reply = json_object_new_object();
-        describe(request->hub, node, reply);
+        auto_free struct peer *peers = oddities_find(request->hub);
+        describe(request->hub, node, peers, reply);
         json_set_text(reply, "version", contact->version);
         if (contact->heard)
             json_set_number(reply, "heard", clock_wall() - (clock_steady() - contact->heard));
@@ -192,7 +202,7 @@ void serve_node(struct request *request)
             json_set_number(reply, "muted_until", node->hold.muted_until);
         set_checks(request, node, reply);
         set_past(request, node, reply);
-        set_findings(request, &nodes, true, reply);
+        set_findings(request, &nodes, peers, true, reply);
         request_answer(request, reply);
     } else {
         request_refuse(request, MHD_HTTP_BAD_REQUEST,

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "health/traits.h"
 #include "node.h"
 
 #define COSTLY_INTERVAL (30 * SECOND)
@@ -97,6 +98,7 @@ void monitor_report(struct daemon *daemon)
     json_set_text(event, "shape", shape);
     json_set_text(event, "cpu_model", monitor->cpu.model);
     json_set_text(event, "cpu_flags", monitor->cpu.flags);
+    json_set(event, "traits", json_object_get(monitor->traits));
     health_to_json(monitor->standings, event);
     health_readings_to_json(monitor->standings, event);
     int64_t number = uplink_queue(daemon, "health", event);
@@ -149,7 +151,11 @@ static bool sample(struct daemon *daemon, size_t row, struct check_pass *pass)
 
 void monitor_take_events(struct daemon *daemon)
 {
-    struct check_pass pass = {.config = &daemon->service.config, .memory = &daemon->monitor.memory, .now = clock_steady(), .root = -1, .live = -1};
+    struct check_pass pass = {.config = &daemon->service.config,
+                              .memory = &daemon->monitor.memory,
+                              .now = clock_steady(),
+                              .root = -1,
+                              .live = -1};
     bool changed = false;
     for (size_t row = 0; row < check_count; row++)
         changed |= checks[row].instant && sample(daemon, row, &pass);
@@ -194,6 +200,14 @@ static void answer_waiters(struct daemon *daemon)
     }
 }
 
+/* True if they have changed. */
+static bool read_traits(struct monitor *monitor, int root)
+{
+    auto_json json_object *before = monitor->traits;
+    monitor->traits = traits_read(root);
+    return !json_object_equal(before, monitor->traits);
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -207,10 +221,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     kernel_read(daemon);
 
-    struct check_pass pass = {.config = config,
-                              .memory = &monitor->memory,
-                              .now = now,
-                              .job_running = has_steps(daemon)};
+    struct check_pass pass = {
+        .config = config, .memory = &monitor->memory, .now = now, .job_running = has_steps(daemon)};
     /* Without its root every file is unreadable, and so every check unknown. */
     check_pass_open(&pass, config->root, "/");
     bool changed = false, confirming = false;
@@ -219,9 +231,10 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
             changed |= sample(daemon, row, &pass);
         confirming |= monitor->standings[row].repeats > 0;
     }
+    bool new_traits = costly && read_traits(monitor, pass.root);
     check_pass_close(&pass);
 
-    if (changed || !monitor->reported)
+    if (changed || new_traits || !monitor->reported)
         monitor_report(daemon);
     if (changed || monitor->memory.peaks.unsaved ||
         monitor->ports_saved != monitor->memory.ports_seen_up.count)
@@ -274,6 +287,7 @@ void monitor_close(struct daemon *daemon)
     for (size_t row = 0; row < check_count; row++)
         check_result_free(&daemon->monitor.standings[row].result);
     worker_cancel(daemon->monitor.compactor);
+    json_drop(&daemon->monitor.traits);
     check_memory_free(&daemon->monitor.memory);
     event_free(daemon->monitor.timer);
 }

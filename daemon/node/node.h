@@ -37,6 +37,7 @@ struct monitor {
     bool reported;
     int64_t request; /* the hub's, that waits for a verdict */
     size_t ports_saved;
+    json_object *traits;
     struct worker *compactor;
     int64_t compact_at;
     char boot_id[40];
@@ -162,7 +163,8 @@ void monitor_open(struct daemon *daemon);
 void monitor_close(struct daemon *daemon);
 void monitor_job_ended(struct daemon *daemon);
 
-/* Runs every check now. Gates, and the hub's request if that is not 0, are answered once all have settled. */
+/* Runs every check now. Gates, and the hub's request if that is not 0, are answered once all have
+ * settled. */
 void monitor_check_now(struct daemon *daemon, int64_t request);
 
 /* Brings in the verdicts that come of events. */

@@ -11,7 +11,7 @@ unit_extras = {'spool': files('../../daemon/node/spool.c')}
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
-  'memory_depth',
+  'memory_depth', 'peers',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks',

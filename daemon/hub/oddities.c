@@ -1,0 +1,41 @@
+/* Compares the nodes when someone asks. The policy never sees the result, so it cannot drain. */
+#include "base/clock.h"
+#include "hub.h"
+
+struct peer *oddities_find(const struct hub *hub)
+{
+    const struct cluster *cluster = &hub->cluster;
+    struct peer *peers = calloc(cluster->nodes.count + 1, sizeof *peers);
+    if (!peers)
+        return NULL;
+    array_each (node, &cluster->nodes) {
+        const struct contact *contact = contact_of(node);
+        struct peer *peer = &peers[node - cluster->nodes.at];
+        if (!node_counts(node))
+            continue;
+        peer_read(peer, node->name, contact->build, contact->health);
+        /* One heartbeat that was held up on its way looks like a clock that is behind. */
+        const int64_t *offsets = contact->clock_offsets;
+        peer->clock_offset = llabs(offsets[0]) < llabs(offsets[1]) ? offsets[0] : offsets[1];
+    }
+    peers_compare(peers, cluster->nodes.count);
+    int64_t now = clock_wall();
+    array_each (node, &cluster->nodes) {
+        struct peer *peer = &peers[node - cluster->nodes.at];
+        if (peer->odd && node_mutes(node, "node.odd-one-out", now)) {
+            peer->differs |= peer->odd;
+            peer->odd = 0;
+        }
+    }
+    return peers;
+}
+
+void oddities_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out)
+{
+    auto_free const struct peer **chosen = calloc(nodes->count + 1, sizeof(const struct peer *));
+    if (!peers || !chosen)
+        return;
+    for (size_t i = 0; i < nodes->count; i++)
+        chosen[i] = &peers[nodes->at[i]];
+    peers_describe(chosen, nodes->count, out);
+}
