@@ -244,7 +244,7 @@ static bool is_wanted(const struct config *config, const char *path)
 static bool is_this_machine(int live)
 {
     struct statfs kind;
-    auto_close int proc = openat(live, "proc", O_PATH | O_CLOEXEC);
+    auto_close int proc = openat(live, "proc/.", O_PATH | O_CLOEXEC);
     return fstatfs(proc, &kind) == 0 && kind.f_type == PROC_SUPER_MAGIC;
 }
 

@@ -1,12 +1,14 @@
 #include "health/probe.h"
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "base/text.h"
 
@@ -22,7 +24,13 @@ struct probe_slot {
     char subject[MAX_PROBE_SUBJECT];
 };
 
-#define SLOTS_SIZE (MAX_PROBES * sizeof(struct probe_slot))
+struct probe_page {
+    sem_t bell;
+    _Atomic size_t count;
+    struct probe_slot slots[MAX_PROBES]; /* one for each probe */
+};
+
+#define SERVER_LINGERS_SECONDS 7
 #define ROOT_FD (STDERR_FILENO + 1)
 
 /* The daemon may have reaped it already, which waitpid tells as an error. */
@@ -57,13 +65,27 @@ static void serve(struct probe_slot *slot)
     slot->state = ANSWERED;
 }
 
-/* For one slot, or with NULL for all the quick ones. */
+static void serve_quick_ones(struct probe_page *page)
+{
+    struct timespec until;
+    do {
+        for (size_t i = 0; i < page->count; i++)
+            if (page->slots[i].state == QUEUED && !page->slots[i].long_running)
+                serve(&page->slots[i]);
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += SERVER_LINGERS_SECONDS;
+    } while (sem_timedwait(&page->bell, &until) == 0 || errno == EINTR);
+}
+
+/* For one slot, or with NULL the server. */
 static void start_child(struct probes *probes, int root, struct probe_slot *only)
 {
     pid_t *child = probes->children.count < MAX_PROBES ? array_push(&probes->children) : NULL;
     if (!child)
         return;
     *child = fork();
+    if (!only)
+        probes->server = *child;
     if (*child < 0)
         probes->children.count--;
     if (*child)
@@ -74,9 +96,8 @@ static void start_child(struct probes *probes, int root, struct probe_slot *only
     detach(root);
     if (only)
         serve(only);
-    for (size_t i = 0; !only && i < probes->count; i++)
-        if (!probes->slots[i].long_running)
-            serve(&probes->slots[i]);
+    else
+        serve_quick_ones(probes->page);
     _exit(0);
 }
 
@@ -86,8 +107,9 @@ static void take_answer(struct probe *probe, struct probe_answer answer)
     probe->answers++;
 }
 
-static void collect(struct probe *probe, struct probe_slot *slot, int64_t now)
+static void collect(struct probes *probes, struct probe *probe, int64_t now)
 {
+    struct probe_slot *slot = &probes->page->slots[probe - probes->at];
     pid_t state = slot->state;
     bool died = state > 0 && !is_alive(state);
     if (slot->state == ANSWERED) {
@@ -102,6 +124,8 @@ static void collect(struct probe *probe, struct probe_slot *slot, int64_t now)
                now - probe->started_at >= slot->timeout + (slot->long_running ? SECOND : 0)) {
         if (!slot->long_running)
             kill(state, SIGKILL);
+        if (state == probes->server)
+            probes->server = 0;
         take_answer(probe, (struct probe_answer){.error = -ETIME});
         probe->late = true;
     }
@@ -116,15 +140,19 @@ static struct probe *find(struct probes *probes, uint64_t key)
         if (!probe->key)
             vacant = probe;
     }
-    if (!probes->slots) {
-        void *slots =
-            mmap(NULL, SLOTS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        probes->slots = slots == MAP_FAILED ? NULL : slots;
+    if (!probes->page) {
+        struct probe_page *page = mmap(NULL, sizeof *probes->page, PROT_READ | PROT_WRITE,
+                                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (page == MAP_FAILED)
+            return NULL;
+        sem_init(&page->bell, true, 0);
+        probes->page = page;
     }
-    if (!vacant && probes->slots && probes->count < MAX_PROBES)
+    if (!vacant && probes->count < MAX_PROBES)
         vacant = array_push(probes);
     if (vacant)
         *vacant = (struct probe){.key = key, .due = INT64_MIN};
+    probes->page->count = probes->count;
     return vacant;
 }
 
@@ -137,9 +165,9 @@ struct probe *probes_ask(struct probes *probes, const struct question *question,
     struct probe *probe = length < MAX_PROBE_SUBJECT ? find(probes, key | 1) : NULL;
     if (!probe)
         return NULL;
-    struct probe_slot *slot = &probes->slots[probe - probes->at];
+    struct probe_slot *slot = &probes->page->slots[probe - probes->at];
     probe->asked_at = now;
-    collect(probe, slot, now);
+    collect(probes, probe, now);
     /* Passes do not come on the dot, and an interval may have been shortened. */
     if (slot->state == IDLE &&
         (now + question->interval / 20 >= probe->due || probe->due > now + question->interval)) {
@@ -164,7 +192,7 @@ void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_s
     bool any_fresh = false;
     for (size_t i = 0; i < probes->count; i++) {
         struct probe *probe = &probes->at[i];
-        struct probe_slot *slot = &probes->slots[i];
+        struct probe_slot *slot = &probes->page->slots[i];
         if (slot->state == QUEUED) {
             if (probe->offered && now - probe->started_at < PROBE_PATIENCE)
                 continue;
@@ -175,29 +203,45 @@ void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_s
             probe->offered = true;
             probe->started_at = now;
         } else if (probe->key && probe->asked_at < unused_since) {
-            collect(probe, slot, now);
+            collect(probes, probe, now);
             if (slot->state == IDLE) {
                 free(probe->remark);
                 *probe = (struct probe){0};
             }
         }
     }
-    if (any_fresh)
+    if (probes->server > 0 && !is_alive(probes->server))
+        probes->server = 0;
+    if (any_fresh && probes->server > 0)
+        sem_post(&probes->page->bell);
+    else if (any_fresh)
         start_child(probes, root, NULL);
+}
+
+bool probes_are_open(const struct probes *probes)
+{
+    for (size_t i = 0; i < probes->count; i++) {
+        pid_t state = probes->page->slots[i].state;
+        if (state != IDLE && state != ANSWERED)
+            return true;
+    }
+    return false;
 }
 
 void probes_free(struct probes *probes)
 {
     for (size_t i = 0; i < probes->count; i++) {
-        pid_t state = probes->slots[i].state;
+        pid_t state = probes->page->slots[i].state;
         if (state > 0 && is_alive(state))
-            kill(state, probes->slots[i].long_running ? SIGTERM : SIGKILL);
+            kill(state, probes->page->slots[i].long_running ? SIGTERM : SIGKILL);
         free(probes->at[i].remark);
     }
+    if (probes->server > 0 && is_alive(probes->server))
+        kill(probes->server, SIGKILL);
     array_each (child, &probes->children)
         is_alive(*child);
-    if (probes->slots)
-        munmap(probes->slots, SLOTS_SIZE);
+    if (probes->page)
+        munmap(probes->page, sizeof *probes->page);
     free(probes->at);
     free(probes->children.at);
     *probes = (struct probes){0};

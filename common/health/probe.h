@@ -2,8 +2,9 @@
  *
  * A child answers them, on a shared page, and the asker never waits: it gets the latest answer, and
  * a new one is fetched when that is old. A question is never put again while a child is still on
- * it, even one that SIGKILL cannot end. One child serves all that are due; those that it leaves
- * waiting get a child each.
+ * it, even one that SIGKILL cannot end. A fork costs more than all the checks together, so one
+ * child serves all that are due, and stays while they keep coming. Those that it leaves waiting get
+ * a child each.
  */
 #pragma once
 
@@ -57,7 +58,8 @@ struct probe {
 
 /* Start it as {0}. */
 struct probes {
-    struct probe_slot *slots; /* shared with the children; one for each probe */
+    struct probe_page *page; /* shared with the children */
+    pid_t server;            /* the child that stays */
     struct probe *at;
     size_t count;
     struct {
@@ -71,4 +73,7 @@ struct probe *probes_ask(struct probes *probes, const struct question *question,
 
 /* Starts children for what has been asked, and forgets what has not been since `unused_since`. */
 void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_since);
+
+/* Whether any question is still with a child, or waits for one. */
+bool probes_are_open(const struct probes *probes);
 void probes_free(struct probes *probes);

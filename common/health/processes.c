@@ -97,6 +97,7 @@ int processes_scan(int live, struct processes *processes)
         if (!isdigit((unsigned char)entry->d_name[0]) ||
             read_file(live, folder, "status", &status) < 0)
             continue;
+        processes->visited++;
         struct process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10),
                                   .uid = (uid_t)strtoul(field_of(&status, "Uid"), NULL, 10)};
         const char *named = field_of(&status, "Name"), state = *field_of(&status, "State");

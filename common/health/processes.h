@@ -22,6 +22,7 @@ struct process {
 struct processes {
     struct process *at;
     size_t count;
+    size_t visited;       /* kernel threads too */
     bool job_running;     /* some slurmstepd has a step */
     bool jobs_unreadable; /* and we cannot tell which job's */
     struct ranges jobs;

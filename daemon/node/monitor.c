@@ -15,6 +15,9 @@
 #include "node.h"
 
 #define COSTLY_INTERVAL (30 * SECOND)
+/* Looking at a process takes some 20 microseconds, so this keeps the scan to 0.02% of a core. */
+#define COSTLY_REST_PER_PROCESS 100
+#define COSTLY_INTERVAL_MOST (5 * MINUTE)
 #define AFTER_JOB_DELAY (1 * SECOND)
 #define SAVED_FORMAT 1
 
@@ -232,6 +235,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         confirming |= monitor->standings[row].repeats > 0;
     }
     bool new_traits = costly && read_traits(monitor, pass.root);
+    int64_t rest =
+        min64((int64_t)pass.processes.visited * COSTLY_REST_PER_PROCESS, COSTLY_INTERVAL_MOST);
     check_pass_close(&pass);
 
     if (changed || new_traits || !monitor->reported)
@@ -249,7 +254,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (costly) /* keep an eye on a process that may turn out stuck or stray */
         monitor->costly_at = monitor->memory.stuck.count || monitor->memory.strays.count
                                  ? now
-                                 : now + COSTLY_INTERVAL;
+                                 : now + max64(rest, COSTLY_INTERVAL);
     timer_set(monitor->timer,
               min64(monitor->full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
 }

@@ -8,13 +8,14 @@ from typing import Iterator, Optional
 
 import same_checks
 from figure import Figure
-from harness import Cluster, Stage
-from meters import CpuMeter, add_processes, pid_on, scrape, start_exporter
+from harness import Cluster, Stage, wait_for
+from meters import CpuMeter, add_processes, daemon_on, scrape, start_exporter
 
 INTERVAL = 4
 # The processes are scanned in every eighth pass, so a window holds whole rounds of eight.
 ROUND = 8
 USUAL_PROCESSES = 100
+REST_PER_PROCESS = 0.1
 NODES = {"n1": ("", 0), "n2": ("-crowded", 2000)}
 
 
@@ -41,6 +42,16 @@ def time_nhc(cluster: Cluster, node: str, program: Path, runs: int) -> float:
         1000 * sum(map(float, cluster.on(node, timed).split()[-2:])) for _ in range(runs))
 
 
+def share_of_scan(cluster: Cluster, node: str, processes: int) -> float:
+    """A crowded node is scanned too seldom for the window to hold a scan. A reload forces one."""
+    meter, reloads = CpuMeter(daemon_on(node)), cluster.log(node).count("reloaded")
+    cluster.kill(node, "HUP")
+    wait_for(lambda: cluster.log(node).count("reloaded") > reloads)
+    state = Path(f"/proc/{daemon_on(node)[0]}/stat")
+    wait_for(lambda: ") S " in state.read_text())
+    return meter.stop() * INTERVAL / (processes * REST_PER_PROCESS)
+
+
 def time_scrape(cluster: Cluster, node: str, runs: int) -> float:
     meter = CpuMeter(start_exporter(cluster, node))
     scrape(cluster, node, runs)
@@ -49,15 +60,17 @@ def time_scrape(cluster: Cluster, node: str, runs: int) -> float:
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     nhc = find_nhc()
-    cluster = stage.boot(nodes=2, quick=False, root="/", drain="off")
+    # Heartbeats are no part of a pass; footprint counts them.
+    cluster = stage.boot(nodes=2, quick=False, root="/", drain="off", heartbeat="10m")
     for node, (_, more) in NODES.items():
         add_processes(cluster, node, USUAL_PROCESSES + more)
     same_checks.give_to_daemons(cluster)
 
     passes = ROUND * (1 if quick else 5)
-    meters = {node: CpuMeter(pid_on(node, "rollcalld")) for node in NODES}
+    meters = {node: CpuMeter(daemon_on(node)) for node in NODES}
     time.sleep(passes * INTERVAL)
     ours = {node: meter.stop() / passes for node, meter in meters.items()}
+    ours["n2"] += share_of_scan(cluster, "n2", USUAL_PROCESSES + NODES["n2"][1])
     same_checks.see_that_they_pass(cluster)
 
     for node, (suffix, more) in NODES.items():

@@ -2,7 +2,6 @@
  * moves one interval for each. Prints the anonymous memory in kB after a tenth, and at the end. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/io.h"
 #include "health/procfile.h"
@@ -45,9 +44,8 @@ int main(int argc, char **argv)
         }
         check_pass_close(&pass);
         /* On this clock a child would be late before it had begun. */
-        siginfo_t ended;
-        array_each (child, &memory.probes.children)
-            waitid(P_PID, (id_t)*child, &ended, WEXITED | WNOWAIT);
+        for (int waits = 0; waits < 1000 && probes_are_open(&memory.probes); waits++)
+            usleep(20);
         if (i == passes / 10 || i == passes)
             print_memory();
     }
