@@ -1,9 +1,10 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &why_command,    &watch_command,  &stacks_command, &binding_command, &preflight_command,
-    &check_command,  &status_command, &node_command,   &history_command, &drain_command,
-    &resume_command, &mute_command,   &gate_command, &untold_command,
+    &why_command,       &watch_command, &stacks_command, &binding_command,
+    &preflight_command, &check_command, &status_command, &node_command,
+    &history_command,   &drain_command, &resume_command, &mute_command,
+    &hunt_command,      &sweep_command, &gate_command,   &untold_command,
 };
 
 enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };
@@ -84,13 +85,16 @@ static void read_options(struct invocation *call, int argc, char **argv)
     for (int i = 0; i < MAX_OPTIONS; i++)
         options[i + 2] =
             (struct option){command->options[i].name, command->options[i].has_arg, NULL, i};
-    const char *letters = command->takes_command ? "+:h" : ":h";
+    const char *letters = text_equal(command->options[0].name, "nodelist") ? "+:hw:"
+                          : command->takes_command                         ? "+:h"
+                                                                           : ":h";
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         if (option == 'h' || option == OPTION_HELP) {
             print_help(command);
             exit(STATUS_WELL);
         }
+        option = option == 'w' ? 0 : option; /* as in srun */
         if (option < MAX_OPTIONS)
             call->values[option] = optarg ? optarg : "";
         else if (option != OPTION_JSON && !call->status)

@@ -1,5 +1,9 @@
 executable('rollcall',
-  'admin.c', 'binding.c', 'check.c', 'gate.c',
+  'admin.c', 'arena.c', 'hunt.c', 'runner.c', 'sweep.c',
+  'binding.c', 'check.c', 'gate.c',
   'history.c', 'hub.c', 'main.c', 'node.c', 'preflight.c', 'status.c',
   'stacks.c', 'table.c', 'untold.c', 'watch.c', 'why.c',
   dependencies: common, install: true, install_dir: bin_dir)
+
+# `rollcall hunt` builds it with whichever MPI its user has loaded.
+install_data('probe/probe.c', install_dir: libexec_dir)

@@ -14,7 +14,8 @@ lean = declare_dependency(
     'local/message.c', 'local/step.c',
     include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
 
-common_needs = [lean, dependency('json-c'), dependency('libcurl'), dependency('libcrypto'),
+common_needs = [lean, cc.find_library('m'),
+  dependency('json-c'), dependency('libcurl'), dependency('libcrypto'),
   dependency('munge'), dependency('libconfuse'), dependency('hwloc', version: '>= 2.5')]
 
 common = declare_dependency(
@@ -39,6 +40,7 @@ common = declare_dependency(
     'health/numa.c', 'health/overcommit.c', 'health/pressure.c', 'health/gauge.c',
     'health/contexts.c', 'health/counters.c', 'health/ethernet.c', 'health/memlock.c',
     'health/peers.c', 'health/ports.c', 'health/traits.c',
+    'hunt/field.c', 'hunt/pace.c', 'hunt/search.c', 'hunt/sweep.c', 'hunt/verdict.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/mounts.c',

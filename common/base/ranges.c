@@ -146,3 +146,14 @@ int ranges_of_affinity(struct ranges *cpus, int tid)
     }
     return 0;
 }
+
+void ranges_add_except(struct ranges *set, const struct ranges *from, const struct ranges *except,
+                       uint64_t most)
+{
+    uint64_t size = ranges_size(set);
+    array_each (range, from)
+        for (uint64_t number = range->first; number <= range->last && size < most; number++)
+            if (!ranges_has(except, (uint32_t)number) && !ranges_has(set, (uint32_t)number) &&
+                ranges_add(set, (uint32_t)number, (uint32_t)number) == 0)
+                size++;
+}

@@ -20,6 +20,10 @@ int ranges_add(struct ranges *set, uint32_t first, uint32_t last);
 /* Adds a written list to the set. The empty text is the empty list. */
 int ranges_parse(struct ranges *set, const char *text);
 int ranges_add_all(struct ranges *set, const struct ranges *more);
+
+/* Adds to `set` those of `from` that are not in `except`, until it has `most`. */
+void ranges_add_except(struct ranges *set, const struct ranges *from, const struct ranges *except,
+                       uint64_t most);
 bool ranges_equal(const struct ranges *a, const struct ranges *b);
 
 /* How many numbers are in both. */

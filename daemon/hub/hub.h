@@ -167,6 +167,7 @@ void serve_binding(struct request *request);
 void serve_watch(struct request *request);
 void serve_untold(struct request *request);
 void serve_stacks(struct request *request);
+void serve_hunt(struct request *request);
 void serve_drain(struct request *request);
 void serve_resume(struct request *request);
 void serve_mute(struct request *request);

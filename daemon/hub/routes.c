@@ -13,6 +13,7 @@ static const struct route routes[] = {
     {"GET", "/v1/watch", FOR_USERS, serve_watch},
     {"GET", "/v1/stacks", FOR_USERS, serve_stacks},
     {"POST", "/v1/untold", FOR_USERS, serve_untold},
+    {"POST", "/v1/hunt", FOR_USERS, serve_hunt},
     {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
     {"POST", "/v1/resume", FOR_ADMINS, serve_resume},
     {"POST", "/v1/mute", FOR_ADMINS, serve_mute},

@@ -16,7 +16,7 @@ foreach subject : [
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks',
   'spool', 'part', 'auth', 'manual',
-  'hang', 'verdict', 'klog', 'resources',
+  'hang', 'hunt', 'verdict', 'klog', 'resources',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

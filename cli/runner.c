@@ -1,0 +1,200 @@
+/* Runs trials as steps, side by side, and tells how each ended. */
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "arena.h"
+#include "base/clock.h"
+#include "base/io.h"
+
+#define FIRST_TIMEOUT (5 * MINUTE)
+#define LEAST_TIMEOUT (20 * SECOND)
+#define TIMEOUT_FACTOR 10
+#define GRACE (10 * SECOND)
+#define LOOK_INTERVAL 20
+#define TAIL_BYTES (4 * MB) /* of a run's output that is read */
+
+struct run {
+    pid_t pid;
+    int output;
+    int64_t began, ended_at, size; /* `ended_at` is when it was told to end */
+    bool hung;
+    char *nodes;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    interrupted = number;
+}
+
+void interrupt_catch(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        sigaction(numbers[i], &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+}
+
+bool interrupt_has_come(void)
+{
+    return interrupted;
+}
+
+pid_t spawn_apart(struct names *words, int input, int output, int errors)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    pid_t pid = -1;
+    posix_spawn_file_actions_init(&files);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
+    int error = array_push(words)
+                    ? posix_spawnp(&pid, words->at[0], &files, &attributes, words->at, environ)
+                    : ENOMEM;
+    if (error)
+        fprintf(stderr, "rollcall: cannot run %s: %s\n", words->at[0], strerror(error));
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    return error ? -1 : pid;
+}
+
+static void start(const struct arena *arena, const struct trial *trial, struct run *run)
+{
+    auto_names struct names words = {0}, nodes = {0};
+    auto_buf struct buf hosts = {0};
+    auto_close int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    *run = (struct run){.output = memfd_create("trial", MFD_CLOEXEC),
+                        .began = clock_steady(),
+                        .nodes = field_hostlist(&arena->field, &trial->nodes)};
+    hostlist_expand(&nodes, text_or(run->nodes, ""));
+    array_each (word, &arena->launcher)
+        names_add(&words, *word);
+    array_each (node, &nodes) {
+        buf_separate(&hosts, ",");
+        buf_puts(&hosts, *node);
+    }
+    names_add(&words, arena->by_srun ? "--nodes" : "-n");
+    names_printf(&words, "%zu", nodes.count);
+    names_add(&words, arena->by_srun ? "--nodelist" : "-host");
+    names_add(&words, arena->by_srun ? text_or(run->nodes, "") : buf_text(&hosts));
+    array_each (word, &arena->command)
+        names_add(&words, *word);
+    fcntl(run->output, F_SETFL, O_APPEND);
+    run->pid = spawn_apart(&words, nothing, run->output, run->output);
+}
+
+/* The last of it, as text. What lies before that is dropped, so that a talkative run cannot fill
+ * memory. */
+static char *read_output(struct run *run)
+{
+    off_t from = (off_t)max64(run->size - TAIL_BYTES, 0);
+    char *text = calloc((size_t)(run->size - from) + 1, 1);
+    ssize_t length = text ? pread(run->output, text, (size_t)(run->size - from), from) : 0;
+    for (ssize_t i = 0; i < length; i++)
+        text[i] = text[i] ? text[i] : ' ';
+    if (from)
+        fallocate(run->output, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, from);
+    return text;
+}
+
+static bool says_any(const char *output, const char *const *phrases)
+{
+    for (; output && *phrases; phrases++)
+        if (strstr(output, *phrases))
+            return true;
+    return false;
+}
+
+static void look_for_hang(const struct arena *arena, struct run *run, int64_t now)
+{
+    static const char *const verdicts[] = {"[hang.deadlock]",      "[hang.stalled]",
+                                           "[hang.blocked-io]",    "[hang.stopped]",
+                                           "[launch.no-check-in]", NULL};
+    struct stat file;
+    int64_t timeout = arena->timeout ? arena->timeout
+                      : arena->longest_pass
+                          ? max64(TIMEOUT_FACTOR * arena->longest_pass, LEAST_TIMEOUT)
+                          : FIRST_TIMEOUT;
+    if (fstat(run->output, &file) == 0 && file.st_size != run->size) {
+        run->size = file.st_size;
+        auto_free char *output = read_output(run);
+        run->hung |= says_any(output, verdicts);
+    }
+    run->hung |= now - run->began > timeout;
+}
+
+static void conclude(struct arena *arena, struct trial *trial, struct run *run, int status)
+{
+    static const char *const launcher_errors[] = {"Task launch for",
+                                                  "Unable to create step",
+                                                  "Application launch failed",
+                                                  "[launch.",
+                                                  "unable to reliably start",
+                                                  "execvp error",
+                                                  NULL};
+    static const char *const words[OUTCOMES] = {"passed", "did not launch", "failed", "hung"};
+    auto_free char *output = read_output(run);
+    int64_t took = clock_steady() - run->began;
+    trial->outcome = status == 0 && !run->ended_at       ? OUTCOME_OK
+                     : run->hung                         ? OUTCOME_HANG
+                     : says_any(output, launcher_errors) ? OUTCOME_LAUNCHER
+                                                         : OUTCOME_CRASH;
+    if (trial->outcome == OUTCOME_OK)
+        arena->longest_pass = max64(arena->longest_pass, took + 1);
+    if (arena->probe && trial->outcome == OUTCOME_OK)
+        paces_read(&arena->paces, output);
+    /* With the allocation gone every run fails, which says nothing of the nodes. */
+    arena->interrupted |= says_any(output, (const char *[]){"Unable to confirm allocation",
+                                                            "Job/step already completing",
+                                                            "DUE TO TIME LIMIT", NULL}) &&
+                          status;
+    if (!arena->interrupted)
+        fprintf(stderr, "run %zu: %s in %s on %.200s\n", ++arena->runs, words[trial->outcome],
+                text_duration(took).text, run->nodes);
+}
+
+/* True while it goes on. */
+static bool follow(struct arena *arena, struct trial *trial, struct run *run)
+{
+    int64_t now = clock_steady();
+    int status = 0;
+    pid_t ended = run->pid > 0 ? waitpid(run->pid, &status, WNOHANG) : -1;
+    arena->interrupted |= interrupt_has_come() || (ended < 0 && errno != EINTR);
+    look_for_hang(arena, run, now);
+    if (ended > 0)
+        conclude(arena, trial, run, status);
+    else if (!ended && !run->ended_at && (run->hung || arena->interrupted) &&
+             kill(run->pid, SIGTERM) == 0)
+        run->ended_at = now;
+    else if (!ended && run->ended_at && now > run->ended_at + GRACE)
+        kill(-run->pid, SIGKILL);
+    return !ended;
+}
+
+bool arena_run(void *context, struct trial *trials, size_t count)
+{
+    struct arena *arena = context;
+    auto_free struct run *runs = calloc(count + 1, sizeof *runs);
+    if (!runs || (arena->interrupted |= interrupt_has_come()))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        start(arena, &trials[i], &runs[i]);
+    for (size_t left = count; left; fd_wait(-1, 0, clock_steady() + LOOK_INTERVAL)) {
+        for (size_t i = 0; i < count; i++) {
+            if (!runs[i].pid || follow(arena, &trials[i], &runs[i]))
+                continue;
+            close(runs[i].output);
+            free(runs[i].nodes);
+            runs[i] = (struct run){0};
+            left--;
+        }
+    }
+    return !arena->interrupted;
+}

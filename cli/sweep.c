@@ -1,0 +1,168 @@
+#include "hunt/sweep.h"
+#include "arena.h"
+#include "base/clock.h"
+
+#define MOST_RUNS 100000
+#define MOST_AT_ONCE 64
+#define PLOT_WIDTH 40
+
+static const char *const kinds[OUTCOMES] = {"failed", "launcher_errors", "crashes", "hangs"};
+
+static bool read_sizes(const char *text, struct sweep_sizes *sizes)
+{
+    auto_free char *copy = strdup(text);
+    char *rest = copy, *first = strsep(&rest, ":"), *last = strsep(&rest, ":");
+    return text_parse_number(first, &sizes->first) == 0 &&
+           text_parse_number(last ? last : first, &sizes->last) == 0 &&
+           text_parse_number(rest ? rest : "1", &sizes->step) == 0 && sizes->first > 0 &&
+           sizes->first <= sizes->last && sizes->last <= MAX_HOSTS && sizes->step > 0 &&
+           sizes->step <= MAX_HOSTS;
+}
+
+/* Those that follow each other and share no node run together. Stopped early, it keeps those that
+ * ran. */
+static void run_all(struct arena *arena, struct trials *trials)
+{
+    for (size_t done = 0, count = 0; done < trials->count; done += count) {
+        auto_ranges struct ranges busy = {0};
+        for (count = 0; done + count < trials->count && count < MOST_AT_ONCE &&
+                        !ranges_overlap(&busy, &trials->at[done + count].nodes);
+             count++)
+            ranges_add_all(&busy, &trials->at[done + count].nodes);
+        if (arena_run(arena, trials->at + done, count))
+            continue;
+        while (trials->count > done)
+            ranges_free(&trials->at[--trials->count].nodes);
+    }
+}
+
+static void describe_size(const struct trials *trials, int64_t size, json_object *row)
+{
+    size_t counts[OUTCOMES] = {0}, runs = 0;
+    array_each (trial, trials) {
+        if ((int64_t)ranges_size(&trial->nodes) != size)
+            continue;
+        runs++;
+        counts[trial->outcome]++;
+    }
+    counts[OUTCOME_OK] = runs - counts[OUTCOME_OK]; /* its place is for all failures */
+    json_set_number(row, "nodes", size);
+    json_set_number(row, "runs", (int64_t)runs);
+    for (int kind = 0; kind < OUTCOMES; kind++) {
+        struct interval interval = sweep_interval(counts[kind], runs);
+        json_object *rate = json_set(row, kinds[kind], json_object_new_object());
+        json_set_number(rate, "count", (int64_t)counts[kind]);
+        json_set(rate, "rate",
+                 json_object_new_double(runs ? (double)counts[kind] / (double)runs : 0));
+        json_set(rate, "low", json_object_new_double(interval.low));
+        json_set(rate, "high", json_object_new_double(interval.high));
+    }
+}
+
+static double figure(json_object *row, int kind, const char *name)
+{
+    return json_object_get_double(
+        json_object_object_get(json_object_object_get(row, kinds[kind]), name));
+}
+
+static void write_csv(json_object *rows, FILE *file)
+{
+    fputs("nodes,runs", file);
+    for (int kind = 0; kind < OUTCOMES; kind++)
+        fprintf(file, ",%1$s,%1$s_rate,%1$s_low,%1$s_high", kinds[kind]);
+    json_each (row, rows) {
+        fprintf(file, "\n%lld,%lld", (long long)json_number(row, "nodes", 0),
+                (long long)json_number(row, "runs", 0));
+        for (int kind = 0; kind < OUTCOMES; kind++)
+            fprintf(file, ",%.0f,%.4f,%.4f,%.4f", figure(row, kind, "count"),
+                    figure(row, kind, "rate"), figure(row, kind, "low"), figure(row, kind, "high"));
+    }
+    fputc('\n', file);
+}
+
+static void sweep(struct arena *arena, struct sweep_sizes sizes, int64_t repeat)
+{
+    struct invocation *call = arena->call;
+    CLEANUP(trials_free) struct trials trials = {0};
+    auto_findings struct findings found = {0};
+    json_object *rows = json_set_list(call->result, "sizes");
+    sweep_plan(&arena->field, sizes, repeat, (uint64_t)clock_wall(), &trials);
+    run_all(arena, &trials);
+    for (int64_t size = sizes.first; size <= sizes.last; size += sizes.step)
+        describe_size(&trials, size, json_append_object(rows));
+    if (trials.count)
+        sweep_conclude(&arena->field, &trials, &found);
+    json_set_findings(call->result, &found);
+    if (arena->interrupted)
+        call->status = STATUS_UNKNOWN;
+}
+
+static void run(struct invocation *call)
+{
+    const char *path = option_value(call, "csv");
+    struct sweep_sizes sizes;
+    struct arena arena;
+    int64_t repeat;
+    if (!read_sizes(text_or(option_value(call, "nodes"), ""), &sizes))
+        give_up(call, STATUS_WRONG_CALL, "--nodes takes FIRST:LAST:STEP, such as 5:145:5");
+    else if (text_parse_number(text_or(option_value(call, "repeat"), "10"), &repeat) < 0 ||
+             !repeat || repeat > MOST_RUNS / ((sizes.last - sizes.first) / sizes.step + 1))
+        give_up(call, STATUS_WRONG_CALL,
+                "--repeat takes a number from 1 up, for at most %d runs in all", MOST_RUNS);
+    if (call->status)
+        return;
+    FILE *csv = path ? fopen(path, "we") : NULL;
+    if (path && !csv) {
+        give_up(call, STATUS_WRONG_CALL, "cannot write %s: %s", path, strerror(errno));
+        return;
+    }
+    if (arena_open(&arena, call, sizes.last - (sizes.last - sizes.first) % sizes.step))
+        sweep(&arena, sizes, repeat);
+    arena_close(&arena);
+    if (csv)
+        write_csv(json_list(call->result, "sizes"), csv);
+    if (csv && fclose(csv) != 0)
+        fprintf(stderr, "rollcall: cannot write %s: %s\n", path, strerror(errno));
+}
+
+static void show(const struct invocation *call)
+{
+    json_object *rows = json_list(call->result, "sizes");
+    printf("nodes  runs  launch  crash  hang  failed  0%%%*s  (95%% interval)\n", PLOT_WIDTH - 1,
+           "100%");
+    json_each (row, rows) {
+        char plot[PLOT_WIDTH + 2] = "";
+        for (int at = 0; at <= PLOT_WIDTH; at++)
+            plot[at] = at >= (int)(figure(row, 0, "low") * PLOT_WIDTH + 0.5) &&
+                               at <= (int)(figure(row, 0, "high") * PLOT_WIDTH + 0.5)
+                           ? '-'
+                           : ' ';
+        plot[(int)(figure(row, 0, "rate") * PLOT_WIDTH + 0.5)] = '#';
+        printf("%5lld %5lld %7.0f %6.0f %5.0f %6.0f%%  %s  %.0f-%.0f%%\n",
+               (long long)json_number(row, "nodes", 0), (long long)json_number(row, "runs", 0),
+               figure(row, OUTCOME_LAUNCHER, "count"), figure(row, OUTCOME_CRASH, "count"),
+               figure(row, OUTCOME_HANG, "count"), 100 * figure(row, 0, "rate"), plot,
+               100 * figure(row, 0, "low"), 100 * figure(row, 0, "high"));
+    }
+}
+
+const struct command sweep_command = {
+    "sweep",
+    "--nodes FIRST:LAST:STEP [OPTION]... [-- PROGRAM [ARGUMENT]...]",
+    "How does a program's failure rate grow with its size, and why?",
+    "Give it more nodes than the largest size, so that it can tell a bad node from a bad size.\n"
+    "\n"
+    "  --nodes A:B:STEP       the sizes\n"
+    "  --repeat N             runs of each size (default 10)\n"
+    "  --csv FILE             also write the rates there\n" ARENA_HELP "\n"
+    "Example:\n"
+    "  rollcall sweep --nodes 5:145:5 --repeat 10 -w 'n[1-160]' -- ./osu_allreduce\n",
+    .options = {ARENA_OPTIONS,
+                {"nodes", required_argument},
+                {"repeat", required_argument},
+                {"csv", required_argument}},
+    .most = ANY_NUMBER,
+    .run = run,
+    .show = show,
+    .takes_command = true,
+};

@@ -1,0 +1,109 @@
+/* A hunt's verdict. An admin's drains, and holds until a person resumes. Anyone else's is kept with
+ * the nodes as a lead, and drains nothing. */
+#include <microhttpd.h>
+
+#include "base/clock.h"
+#include "base/user.h"
+#include "hub.h"
+
+#define MOST_CULPRITS 16
+#define MOST_LEAD_NODES 256
+
+static void find_nodes(const struct hub *hub, const struct finding *finding, struct indexes *nodes)
+{
+    auto_names struct names names = {0};
+    const struct evidence *name =
+        text_equal(finding->code, "module.failing") ? finding_evidence(finding, "module") : NULL;
+    const struct group *module =
+        name && name->text ? groups_find(&hub->cluster.modules, name->text) : NULL;
+    if (module)
+        array_each (index, &module->members)
+            indexes_add(nodes, *index);
+    else if (hostlist_expand(&names, text_or(finding->nodes, "")) == 0 &&
+             names.count <= MOST_LEAD_NODES)
+        array_each (each, &names)
+            if (cluster_find(&hub->cluster, *each))
+                indexes_add(nodes,
+                            (size_t)(cluster_find(&hub->cluster, *each) - hub->cluster.nodes.at));
+}
+
+/* In the hub's own words, and once an hour for each user and node. */
+static void keep_lead(struct request *request, const struct finding *finding,
+                      const struct indexes *nodes)
+{
+    struct hub *hub = request->hub;
+    auto_free char *note =
+        text_format("hunt: a user's program failed with this %s (uid %u)",
+                    text_after(finding->code, "module.") ? "module" : "node", request->uid);
+    store_begin(&hub->store, false);
+    array_each (index, nodes) {
+        const struct node *node = &hub->cluster.nodes.at[*index];
+        if (!store_number(&hub->store, 0,
+                          "SELECT 1 FROM past WHERE node = ? AND note = ? AND time > ?",
+                          TEXT(node->name), TEXT(note), NUMBER(clock_wall() - HOUR)))
+            record_note(hub, node, clock_wall(), note);
+    }
+    record_commit(hub);
+}
+
+/* Its id in the history, or a negative errno. Takes over the nodes. */
+static int64_t drain(struct request *request, const struct finding *finding, struct indexes *nodes)
+{
+    CLEANUP(plan_free) struct plan plan = {0};
+    struct action *action =
+        plan_add(&plan, VERB_DRAIN, HOLD_ADMIN, finding->code, finding->summary);
+    if (!action)
+        return -ENOMEM;
+    action->nodes = *nodes;
+    *nodes = (struct indexes){0};
+    findings_copy(&action->evidence, finding);
+    return drainer_take(request->hub, action, user_name(request->uid).text);
+}
+
+static void take_verdicts(struct request *request, bool draining)
+{
+    auto_findings struct findings found = {0};
+    json_findings(request->body, &found);
+    for (size_t i = 0; i < found.count && i < MOST_CULPRITS && request->mark >= 0; i++) {
+        const struct finding *finding = &found.at[i];
+        struct indexes nodes = {0};
+        if (text_in_list("module.failing,node.failing,node.failing-pair", finding->code))
+            find_nodes(request->hub, finding, &nodes);
+        /* Each of a pair serves well without the other. */
+        if (nodes.count && draining && !text_equal(finding->code, "node.failing-pair")) {
+            request->mark = drain(request, finding, &nodes);
+            request->asked++;
+        } else if (nodes.count) {
+            keep_lead(request, finding, &nodes);
+        }
+        free(nodes.at);
+    }
+}
+
+void serve_hunt(struct request *request)
+{
+    struct hub *hub = request->hub;
+    bool draining = json_flag(request->body, "drain");
+    if (draining && !is_admin(hub, request->uid)) {
+        request_refuse(
+            request, MHD_HTTP_FORBIDDEN,
+            "only admins may drain; without --drain, the result is kept as a lead for them");
+        return;
+    }
+    if (draining && hub->service.config.drain == DRAIN_OFF) {
+        request_refuse(request, MHD_HTTP_CONFLICT, "rollcall.conf says drain = off");
+        return;
+    }
+    if (!request->mark)
+        take_verdicts(request, draining);
+    bool pending =
+        store_number(&hub->store, 0, "SELECT outcome = 'pending' FROM action WHERE id = ?",
+                     NUMBER(request->mark));
+    if (request->mark < 0)
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "the hub cannot store the action, so it was not taken");
+    else if (!pending || !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
+        request_answer(request, request->mark
+                                    ? history_reply(request, request->mark, NULL, request->asked)
+                                    : json_object_new_object());
+}
