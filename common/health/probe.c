@@ -169,8 +169,10 @@ struct probe *probes_ask(struct probes *probes, const struct question *question,
     probe->asked_at = now;
     collect(probes, probe, now);
     /* Passes do not come on the dot, and an interval may have been shortened. */
+    int64_t slack = question->long_running ? question->interval / 20
+                                           : min64(question->interval / 2, 2 * SECOND);
     if (slot->state == IDLE &&
-        (now + question->interval / 20 >= probe->due || probe->due > now + question->interval)) {
+        (now + slack >= probe->due || probe->due > now + question->interval)) {
         memcpy(slot->subject, question->subject, length + 1);
         slot->work = question->work;
         slot->timeout = question->timeout;

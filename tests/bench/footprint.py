@@ -20,6 +20,7 @@ def measure_idle(stage: Stage, quick: bool) -> Iterator[Figure]:
     daemon, seconds = daemon_on("n1"), ROUND * INTERVAL * (1 if quick else 5)
     meter, before = CpuMeter(daemon), wakeups_of(daemon)
     time.sleep(seconds)
+    daemon = daemon_on("n1")
     used, wakeups = meter.stop(), wakeups_of(daemon) - before
     ours, theirs = list(map(memory_of, daemon)), memory_of(start_exporter(cluster, "n1")[0])
     # The child shares all else with the daemon.
