@@ -1,7 +1,7 @@
 /* What checks remember of a reading: the highest that it has been, and how fast it grows. */
 #pragma once
 
-#include "base/base.h"
+#include "api/json.h"
 
 #define GAUGE_NAME_SIZE 128
 #define MAX_GAUGES 1024
@@ -28,6 +28,7 @@ struct meter {
 struct meters {
     struct meter *at;
     size_t count;
+    bool unsaved; /* set at most once a slot for each meter */
 };
 
 /* The highest value so far, this one included. `peaks` is NULL for a single look. */
@@ -36,6 +37,10 @@ PRINTF(3) int64_t peak_raise(struct peaks *peaks, int64_t value, const char *nam
 /* How much a counter has grown within the last hour. What it held when first seen does not count,
  * nor does a reset. `meters` is NULL for a single look. */
 int64_t meter_read(struct meters *meters, const char *name, int64_t value, int64_t now);
+
+/* These set and read the members "peaks" and "meters". Times hold until a reboot. */
+void gauges_to_json(struct peaks *peaks, struct meters *meters, json_object *object);
+void gauges_from_json(struct peaks *peaks, struct meters *meters, json_object *object);
 
 /* The one number in a file, or -1 if it is absent or holds something else, such as "N/A". */
 PRINTF(2) int64_t gauge_file(int dir, const char *path, ...);

@@ -42,13 +42,7 @@ static void save(struct daemon *daemon)
         json_set_number(item, "since", seen->since);
     }
     json_set_number(saved, "real_memory", monitor->memory.real_memory);
-    json_object *peaks = json_set_list(saved, "peaks");
-    array_each (peak, &monitor->memory.peaks) {
-        json_object *item = json_append_object(peaks);
-        json_set_text(item, "name", peak->name);
-        json_set_number(item, "value", peak->value);
-    }
-    monitor->memory.peaks.unsaved = false;
+    gauges_to_json(&monitor->memory.peaks, &monitor->memory.meters, saved);
     monitor->ports_saved = monitor->memory.ports_seen_up.count;
     json_set_number(saved, "log_position", daemon->kernel.log.position);
     logbook_to_json(&daemon->kernel.book, json_set_list(saved, "logbook"));
@@ -72,10 +66,7 @@ static void restore(struct daemon *daemon)
         return;
     json_names(saved, "ports_seen_up", &monitor->memory.ports_seen_up);
     monitor->memory.real_memory = json_number(saved, "real_memory", 0);
-    json_object *peaks = json_list(saved, "peaks");
-    json_each (item, peaks)
-        peak_raise(&monitor->memory.peaks, json_number(item, "value", 0), "%s",
-                   text_or(json_text(item, "name"), ""));
+    gauges_from_json(&monitor->memory.peaks, &monitor->memory.meters, saved);
     /* The steady clock runs on until a reboot, so these times still hold. */
     json_object *stuck = json_list(saved, "stuck");
     json_each (item, stuck) {
@@ -241,7 +232,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     if (changed || new_traits || !monitor->reported)
         monitor_report(daemon);
-    if (changed || monitor->memory.peaks.unsaved ||
+    if (changed || monitor->memory.peaks.unsaved || monitor->memory.meters.unsaved ||
         monitor->ports_saved != monitor->memory.ports_seen_up.count)
         save(daemon);
 

@@ -194,3 +194,20 @@ TEST(test_slurmds_memlock_limit_matters_only_with_a_fabric)
     scratch_write("proc/9/limits", "Max locked memory   65536   unlimited   bytes\n");
     assert_verdict(look("memlock"), "ok");
 }
+
+TEST(test_a_restart_forgets_neither_a_flapping_link_nor_a_slowed_one)
+{
+    auto_memory before = {0};
+    auto_memory after = {0};
+    auto_json json_object *saved = json_object_new_object();
+    count(&before, "link_downed", "0", HOUR);
+    count(&before, "link_downed", "5", HOUR + MINUTE);
+    scratch_write(PORT "rate", "200 Gb/sec (4X HDR)\n");
+    look_again("fabric", &before, 0);
+    gauges_to_json(&before.peaks, &before.meters, saved);
+    gauges_from_json(&after.peaks, &after.meters, saved);
+    assert_verdict(count(&after, "link_downed", "5", HOUR + 20 * MINUTE),
+                   "fail fabric.errors/node");
+    scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
+    assert_verdict(look_again("fabric", &after, 0), AT_FAULT);
+}
