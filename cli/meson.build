@@ -3,6 +3,7 @@ executable('rollcall',
   'binding.c', 'check.c', 'gate.c',
   'history.c', 'hub.c', 'main.c', 'node.c', 'preflight.c', 'status.c',
   'stacks.c', 'table.c', 'untold.c', 'watch.c', 'why.c',
+  'suspects.c',
   dependencies: common, install: true, install_dir: bin_dir)
 
 # `rollcall hunt` builds it with whichever MPI its user has loaded.

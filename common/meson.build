@@ -45,4 +45,5 @@ common = declare_dependency(
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/mounts.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
+    'suspects/chance.c', 'suspects/outcome.c', 'suspects/search.c', 'suspects/words.c',
     dependencies: common_needs))

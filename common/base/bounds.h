@@ -48,6 +48,7 @@
 #define MAX_JSON_DEPTH 16
 #define MAX_REPORT_EVENTS 256
 #define MAX_HISTORY_ROWS 10000
+#define MAX_OUTCOMES 250000
 
 /* The plugin's one wait for the daemon, counted from the moment that it asks. */
 #define DAEMON_DEADLINE (1 * SECOND)
@@ -64,5 +65,7 @@
 #define PROBE_PATIENCE (SECOND / 10)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
+/* One search for suspects. */
+#define SUSPECTS_DEADLINE (30 * SECOND)
 /* One conversation with slurmctld. */
 #define SLURM_DEADLINE (15 * SECOND)

@@ -21,6 +21,8 @@ struct hold {
     char code[CODE_SIZE];
     int64_t drains[MAX_RELAPSES + 1]; /* the latest first */
     int64_t resumed_at;               /* by an admin: older evidence no longer counts */
+    int64_t repaired_at;              /* when an admin last resumed it, whoever had drained it */
+    bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
     bool pretend;                     /* made in a dry run */
     int64_t muted_until;
@@ -70,6 +72,9 @@ struct indexes {
 struct group {
     struct label name;
     struct indexes members;
+    /* Of a module: the next larger one that holds it, and how many levels it has below it. */
+    bool has_parent;
+    size_t parent, height;
 };
 
 struct groups {
@@ -88,6 +93,13 @@ struct cluster {
 int indexes_add(struct indexes *indexes, size_t index);
 void groups_free(struct groups *groups);
 struct group *groups_find(const struct groups *groups, const char *name);
+
+/* NO_MODULE at the top. */
+static inline size_t module_above(const struct cluster *cluster, size_t module)
+{
+    const struct group *group = &cluster->modules.at[module];
+    return group->has_parent ? group->parent : NO_MODULE;
+}
 
 struct node *cluster_find(const struct cluster *cluster, const char *name);
 

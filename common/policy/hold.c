@@ -70,7 +70,7 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
     node->passing_since = 0;
     if (action->verb == VERB_RESUME) {
         forget_drains(node);
-        hold->resumed_at = now;
+        hold->resumed_at = hold->repaired_at = now;
     } else if (action->verb == VERB_RETURN || action->verb == VERB_TAKEN_OVER) {
         release(node);
         hold->taken_over = action->verb == VERB_TAKEN_OVER;
@@ -134,6 +134,17 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     notice(cluster, node, noticed, change, now);
 }
 
+/* A node that Slurm only marks as down comes back by itself, with nothing mended. */
+static void observe_repair(struct node *node, int64_t now)
+{
+    struct hold *hold = &node->hold;
+    bool in_repair = node->owner == OWNER_OTHER && (node->drained || hold->in_repair);
+    if (hold->in_repair && node->owner == OWNER_NONE)
+        hold->repaired_at = now;
+    node->hold_changed |= in_repair != hold->in_repair;
+    hold->in_repair = in_repair;
+}
+
 /* A fault of the site's keeps out only the nodes that were drained for it. */
 static bool keeps_out(const struct node *node, const struct finding *finding,
                       const struct blames *blames, int64_t now)
@@ -177,6 +188,7 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
         if (node->hold.pretend && config->drain != DRAIN_DRY_RUN)
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);
+        observe_repair(node, now);
 
         const struct conviction *conviction = blames_conviction(&blames, node->module);
         if (conviction)

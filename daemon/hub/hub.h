@@ -10,6 +10,7 @@
  *   canvass   asks a job's nodes one question, and gathers their answers
  *   vigil     judges a job's snapshots when its nodes say that ranks are held
  *   teller    gets each step's verdict to its user, once
+ *   outcomes  keeps how each job ended; suspects weighs them
  */
 #pragma once
 
@@ -117,6 +118,14 @@ struct canvass {
     void *context;
 };
 
+/* The search for suspects. Times are on the steady clock. */
+struct sleuth {
+    struct worker *worker; /* NULL when there is none */
+    struct ledger *ledger; /* for the child, while it is forked */
+    json_object *answer;   /* NULL if the latest search failed */
+    int64_t began, answer_of, rest_until;
+};
+
 struct hub {
     struct service service;
     struct store store;
@@ -124,6 +133,8 @@ struct hub {
     json_object *view; /* Slurm's, as last seen */
     struct slurm_talk slurm;
     struct drainer drainer;
+    struct sleuth sleuth;
+    struct event *outcomes_timer;
     int64_t ticked_at;
 
     struct MHD_Daemon *server;
@@ -162,6 +173,7 @@ void serve_answer(struct request *request);
 void serve_status(struct request *request);
 void serve_node(struct request *request);
 void serve_history(struct request *request);
+void serve_suspects(struct request *request);
 void serve_why(struct request *request);
 void serve_binding(struct request *request);
 void serve_watch(struct request *request);
@@ -271,6 +283,16 @@ void jobs_order(struct hub *hub, const struct part *part, const char *type, json
 
 /* Asks the step's nodes for the news that they have put off. */
 void jobs_flush(struct hub *hub, const struct parts *parts);
+
+/* outcomes.c. Call the second inside a transaction, and the third outside one. */
+void outcomes_open(struct hub *hub);
+void outcomes_notice_end(struct hub *hub, int64_t key);
+void outcomes_catch_up(struct hub *hub);
+void outcomes_close(struct hub *hub);
+
+/* suspects.c. The first begins a search, unless one is under way. */
+void suspects_search(struct hub *hub);
+void suspects_close(struct hub *hub);
 
 /* inquiry.c. Start it as {0}. */
 struct inquiry {

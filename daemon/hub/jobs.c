@@ -133,8 +133,10 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
     array_each (code, &part.told)
         jobs_mark_told(hub, key, &part.step, *code);
     teller_notice(hub, key, troubled || part.holding || (part.step.report && part.seats));
-    if (part.ended)
+    if (part.ended) {
         vigil_notice_end(hub, filed.job);
+        outcomes_notice_end(hub, key);
+    }
     part_free(&part);
 }
 

@@ -44,6 +44,7 @@ int main(int argc, char **argv)
     if (http_open(&hub) < 0)
         return 3;
     drainer_open(&hub);
+    outcomes_open(&hub);
     prune_timer = timer_new(&hub.service, on_prune, &hub);
     timer_set(prune_timer, 0);
     service_log("version " VERSION " listens on port %d, with drain = %s",
@@ -55,6 +56,8 @@ int main(int argc, char **argv)
     event_free(prune_timer);
     vigil_close(&hub);
     teller_close(&hub);
+    suspects_close(&hub);
+    outcomes_close(&hub);
     drainer_close(&hub);
     slurm_close(&hub);
     roster_close(&hub);

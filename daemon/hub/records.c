@@ -26,6 +26,8 @@ static json_object *hold_to_json(const struct hold *hold)
     for (size_t i = 0; i < COUNT(hold->drains) && hold->drains[i]; i++)
         json_append(drains, json_object_new_int64(hold->drains[i]));
     json_set_number(object, "resumed_at", hold->resumed_at);
+    json_set_number(object, "repaired_at", hold->repaired_at);
+    json_set_flag(object, "in_repair", hold->in_repair);
     json_set_flag(object, "taken_over", hold->taken_over);
     json_set_flag(object, "pretend", hold->pretend);
     json_set_number(object, "muted_until", hold->muted_until);
@@ -41,6 +43,8 @@ static void hold_from_json(struct hold *hold, json_object *object)
     for (size_t i = 0; i < COUNT(hold->drains) && i < json_length(drains); i++)
         hold->drains[i] = json_object_get_int64(json_object_array_get_idx(drains, i));
     hold->resumed_at = json_number(object, "resumed_at", 0);
+    hold->repaired_at = json_number(object, "repaired_at", 0);
+    hold->in_repair = json_flag(object, "in_repair");
     hold->taken_over = json_flag(object, "taken_over");
     hold->pretend = json_flag(object, "pretend");
     hold->muted_until = json_number(object, "muted_until", 0);

@@ -8,6 +8,7 @@ static const struct route routes[] = {
     {"GET", "/v1/status", FOR_USERS, serve_status},
     {"GET", "/v1/node", FOR_USERS, serve_node},
     {"GET", "/v1/history", FOR_USERS, serve_history},
+    {"GET", "/v1/suspects", FOR_USERS, serve_suspects},
     {"GET", "/v1/why", FOR_USERS, serve_why},
     {"GET", "/v1/binding", FOR_USERS, serve_binding},
     {"GET", "/v1/watch", FOR_USERS, serve_watch},

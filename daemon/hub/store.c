@@ -29,6 +29,13 @@ static const char *const migrations[] = {
     "CREATE INDEX step_by_time ON step (time);"
     "CREATE TABLE part (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
     "  world TEXT NOT NULL, node TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (step, world, node));"
+    /* Steps whose end is not in their job's outcome yet. `ending` is an enum ending. */
+    "CREATE TABLE unjudged (step INTEGER PRIMARY KEY REFERENCES step ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL);"
+    "CREATE TABLE outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL, uid INTEGER NOT NULL,"
+    "  array_job INTEGER NOT NULL, program INTEGER NOT NULL, started INTEGER NOT NULL,"
+    "  ending INTEGER NOT NULL, nodes TEXT NOT NULL, UNIQUE (job, restart, uid));"
+    "CREATE INDEX outcome_by_time ON outcome (started);"
     "CREATE TABLE told (scope TEXT, code TEXT,"
     "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
     "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"
@@ -176,6 +183,11 @@ bool store_prune(struct store *store, int64_t before)
     store_run(store, "DELETE FROM past WHERE id IN (SELECT id FROM past WHERE time < ? LIMIT ?)",
               NUMBER(before), NUMBER(PRUNE_ROWS));
     bool more = deleted == PRUNE_ROWS || sqlite3_changes(store->db) == PRUNE_ROWS;
+    store_run(store,
+              "DELETE FROM outcome WHERE rowid IN"
+              " (SELECT rowid FROM outcome WHERE started < ? LIMIT ?)",
+              NUMBER(before), NUMBER(PRUNE_ROWS));
+    more |= sqlite3_changes(store->db) == PRUNE_ROWS;
     if (!more)
         store_run(store,
                   "DELETE FROM stream WHERE time < ? AND"

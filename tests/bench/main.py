@@ -16,6 +16,7 @@ import hang_detection
 import launch
 import launch_calls
 import stacks
+import suspects
 import tracker
 from figure import Figure
 from harness import Stage, open_stage, sandbox_is_up
@@ -37,6 +38,7 @@ BENCHMARKS = [
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
+    Benchmark("suspects", suspects.measure, "finding the bad nodes of simulated months"),
     Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
 ]
 

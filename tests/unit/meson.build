@@ -6,10 +6,13 @@ unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simul
   c_args: '-DDATA_DIR="@0@"'.format(data_dir), dependencies: unit_needs)
 
 # What a test needs from a program's folder.
-unit_extras = {'spool': files('../../daemon/node/spool.c')}
+unit_extras = {
+  'suspects': files('../bench/month.c'),
+  'spool': files('../../daemon/node/spool.c')}
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
+  'suspects', 'outcome',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'memory_depth', 'peers',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
@@ -22,6 +25,6 @@ foreach subject : [
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support, dependencies: unit_needs),
-    suite: 'unit', protocol: 'tap',
+    suite: 'unit', timeout: 180, protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])
 endforeach
