@@ -92,7 +92,7 @@ const char *command_program(const char *command)
             return command;
         for (char quote = 0; *command && (quote || !isblank((unsigned char)*command)); command++)
             if (quote ? *command == quote : *command == '"' || *command == '\'')
-                quote = quote ? '\0' : *command;
+                quote = (char)(quote ? '\0' : *command);
         command += strspn(command, " \t");
     }
 }
