@@ -43,6 +43,7 @@ common = declare_dependency(
     'hunt/field.c', 'hunt/pace.c', 'hunt/search.c', 'hunt/sweep.c', 'hunt/verdict.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
+    'policy/levels.c', 'policy/repair.c', 'policy/silence.c',
     'policy/mounts.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
     'suspects/chance.c', 'suspects/outcome.c', 'suspects/search.c', 'suspects/words.c',

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "config/expected.h"
+#include "config/modules.h"
 
 const struct block_kind *const block_kinds[] = {
     &mount_kind,     /* expected.c */
@@ -13,6 +14,8 @@ const struct block_kind *const block_kinds[] = {
     &hardware_kind,  /* expected.c */
     &script_kind,    /* expected.c */
     &log_class_kind, /* expected.c */
+    &chassis_kind,   /* modules.c */
+    &switch_kind,    /* modules.c */
     NULL,
 };
 

@@ -40,6 +40,10 @@ const struct config_key config_keys[] = {
     {KEY(module_window, KEY_DURATION), "10m", SECOND},
     {KEY(mount_grace, KEY_DURATION), "3m", 0, DAY},
     {KEY(module_pattern, KEY_PATTERN)},
+    {KEY(topology, KEY_SWITCH), "off"},
+    {KEY(reboot, KEY_SWITCH), "off"},
+    {KEY(reboot_for, KEY_TEXT), "bigphys.fragmented,fabric.contexts,process.unkillable"},
+    {KEY(reboot_rate, KEY_SHARE), "2%"},
 
     {KEY(messages, KEY_SWITCH), "on"},
     {KEY(message_partitions, KEY_TEXT)},

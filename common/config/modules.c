@@ -2,6 +2,21 @@
 
 #include <stdio.h>
 
+static const char *level_fault(const struct block *block)
+{
+    return !block->nodes                     ? "has no nodes; add: nodes = HOSTLIST"
+           : strpbrk(block->nodes, "*?")     ? "must list its nodes without * or ?"
+           : !hostlist_is_name(block->title) ? "may hold only letters, digits and -_. in its name"
+                                             : NULL;
+}
+
+static const struct config_key no_keys[] = {{0}};
+
+const struct block_kind chassis_kind = {"chassis", sizeof(struct block), no_keys,
+                                        .fault = level_fault};
+const struct block_kind switch_kind = {"switch", sizeof(struct block), no_keys,
+                                       .fault = level_fault};
+
 int modules_add(struct config *config, const char *name, const struct names *nodes)
 {
     if (names_add(&config->module_names, name) < 0)

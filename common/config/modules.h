@@ -3,7 +3,10 @@
 
 #include <regex.h>
 
-#include "config/config.h"
+#include "config/blocks.h"
+
+/* The levels above modules. Their blocks have only `nodes`, a plain hostlist. */
+extern const struct block_kind chassis_kind, switch_kind;
 
 /* While a config is read: add each module, then finish. A clash is -EINVAL, with the position of
  * the later module in `module`. */

@@ -125,10 +125,13 @@ const struct code codes[] = {
     {"module.failing", .meaning = "the nodes of a module fail together"},
     {"node.suspect", .meaning = "more jobs fail on the node than chance allows"},
     {"module.suspect", .meaning = "more jobs fail on the module than chance allows"},
+    {"module.left-out", .meaning = "a chassis or switch cannot be used as a module"},
+    {"node.unmended", .meaning = "a reboot has not mended the node, which waits for a person"},
     {"admin.drain", .meaning = "an admin drained the node through Rollcall"},
     {"drain.limit", .meaning = "Rollcall has reached a limit on draining"},
     {"drain.failed", .meaning = "Slurm refused a drain or a return"},
     {"hub.no-slurm", .meaning = "the hub cannot reach slurmctld"},
+    {"hub.cut-off", .meaning = "the hub hears from none of its nodes"},
     {"hub.bad-config", .meaning = "the hub runs on its last good config"},
 };
 

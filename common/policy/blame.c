@@ -5,6 +5,7 @@
 #include "policy/blame.h"
 
 #include "finding/codes.h"
+#include "policy/levels.h"
 #include "policy/mounts.h"
 
 static const struct finding *fault_with_code(const struct node *node, const char *code, int64_t now)
@@ -116,25 +117,6 @@ static const struct finding *shared_fault(const struct inquiry *inquiry, const s
     return oldest;
 }
 
-struct witness {
-    const struct node *node;
-    const struct finding *fault;
-    int64_t since;
-};
-
-struct witnesses {
-    struct witness *at;
-    size_t count;
-};
-
-static int compare_witnesses(const void *a, const void *b)
-{
-    const struct witness *left = a, *right = b;
-    if (left->since != right->since)
-        return left->since < right->since ? -1 : 1;
-    return left->node < right->node ? -1 : 1;
-}
-
 static void convict(struct inquiry *inquiry, size_t module, const struct witnesses *witnesses,
                     int64_t formed)
 {
@@ -169,28 +151,20 @@ static void convict(struct inquiry *inquiry, size_t module, const struct witness
 static void assess_module(struct inquiry *inquiry, size_t module)
 {
     struct witnesses witnesses = {0};
-    size_t present = 0, counted = 0;
+    size_t counted = 0;
     array_each (member, &inquiry->cluster->modules.at[module].members) {
         const struct node *node = &inquiry->cluster->nodes.at[*member];
         const struct finding *fault = shared_fault(inquiry, node);
         struct witness *witness = fault ? array_push(&witnesses) : NULL;
         if (witness)
             *witness = (struct witness){node, fault, finding_since(fault)};
-        present += !node->absent;
         counted += node_counts(node);
     }
-    array_sort(&witnesses, compare_witnesses);
-
-    size_t enough = (size_t)max64(2, (int64_t)(present + 3) / 4);
-    size_t others = inquiry->counted - counted, others_failing = inquiry->failing - witnesses.count;
-    bool rest_is_well = others && (others_failing < 2 || others_failing * 4 < others);
-    for (size_t last = enough - 1; rest_is_well && last < witnesses.count; last++) {
-        int64_t formed = witnesses.at[last].since;
-        if (formed - witnesses.at[last + 1 - enough].since <= inquiry->config->module_window) {
-            convict(inquiry, module, &witnesses, formed);
-            break;
-        }
-    }
+    int64_t formed =
+        levels_quorum(inquiry->cluster, module, &witnesses, inquiry->config->module_window);
+    if (formed &&
+        levels_rest_is_well(inquiry->counted - counted, inquiry->failing - witnesses.count))
+        convict(inquiry, module, &witnesses, formed);
     free(witnesses.at);
 }
 
@@ -200,17 +174,21 @@ static void assess_shared(struct inquiry inquiry)
         inquiry.counted += node_counts(node);
         inquiry.failing += shared_fault(&inquiry, node) != NULL;
     }
-    for (size_t module = 0; inquiry.failing >= 2 && module < inquiry.cluster->modules.count;
-         module++)
-        if (!blames_conviction(inquiry.blames, module))
-            assess_module(&inquiry, module);
+    if (inquiry.failing < 2)
+        return;
+    /* From the top: a chassis that fails is one finding, and not one for each of its boards. */
+    const struct groups *modules = &inquiry.cluster->modules;
+    for (size_t height = levels_height(inquiry.cluster) + 1; height-- > 0;)
+        for (size_t module = 0; module < modules->count; module++)
+            if (modules->at[module].height == height && !blames_conviction(inquiry.blames, module))
+                assess_module(&inquiry, module);
 }
 
 void blames_assess(struct blames *blames, const struct cluster *cluster,
                    const struct config *config, int64_t now)
 {
     auto_names struct names seen = {0}, shared = {0};
-    *blames = (struct blames){0};
+    *blames = (struct blames){.cluster = cluster};
     array_each (node, &cluster->nodes)
         array_each (finding, &node->findings)
             if (finding_is_fault(finding) && !names_has(&seen, finding->code))
@@ -228,9 +206,11 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
 
 const struct conviction *blames_conviction(const struct blames *blames, size_t module)
 {
-    array_each (conviction, &blames->convictions)
-        if (conviction->module == module)
-            return conviction;
+    for (; blames->convictions.count && module != NO_MODULE;
+         module = module_above(blames->cluster, module))
+        array_each (conviction, &blames->convictions)
+            if (conviction->module == module)
+                return conviction;
     return NULL;
 }
 

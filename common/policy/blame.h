@@ -13,6 +13,7 @@ struct conviction {
 };
 
 struct blames {
+    const struct cluster *cluster;
     struct names everywhere;                  /* the codes that are the site's */
     struct names site_mounts, doubted_mounts; /* the site's; and all that no node is blamed for */
     struct {
@@ -26,7 +27,7 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
                    const struct config *config, int64_t now);
 void blames_free(struct blames *blames);
 
-/* NULL if the module is not failing, and for NO_MODULE. */
+/* Of the module, or of one that holds it. NULL if none is failing, and for NO_MODULE. */
 const struct conviction *blames_conviction(const struct blames *blames, size_t module);
 
 /* Whether a node's finding is part of one that is the site's. */

@@ -15,6 +15,9 @@ enum owner { OWNER_NONE, OWNER_US, OWNER_OTHER };
 
 enum hold_kind { HOLD_NONE, HOLD_NODE, HOLD_MODULE, HOLD_ADMIN };
 
+/* Of the present hold. The hub stores these numbers. */
+enum reboot { REBOOT_NONE, REBOOT_ASKED, REBOOT_FAILED };
+
 /* The policy's memory of one node. The hub stores it. */
 struct hold {
     enum hold_kind kind;
@@ -25,6 +28,8 @@ struct hold {
     bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
     bool pretend;                     /* made in a dry run */
+    enum reboot reboot;
+    int64_t rebooted_at; /* when we last asked for one */
     int64_t muted_until;
     char muted_code[CODE_SIZE]; /* a code or a family; empty for all */
 };
@@ -37,22 +42,24 @@ struct excuse {
 
 struct node {
     char name[MAX_HOST_NAME + 1];
-    size_t module;
+    size_t module; /* the smallest that holds it */
     void *context; /* the caller's */
 
     /* From Slurm. */
     enum owner owner;
-    bool drained;
+    bool drained, down;
+    bool busy; /* jobs run there; known only of the nodes that we hold */
     char *reason;
     bool absent;   /* powered down, booting or in maintenance */
     bool in_scope; /* in a partition where the site lets us drain */
 
     /* From its daemon. Each finding has the evidence "since": when the hub first heard of it. */
     struct findings findings;
-    struct names mounts; /* the shared ones that answer there */
-    bool has_reported;   /* ever */
-    bool current;        /* heard lately, and with no backlog */
-    bool silent;
+    struct names mounts;            /* the shared ones that answer there */
+    bool has_reported;              /* ever */
+    bool current;                   /* heard lately, and with no backlog */
+    bool silent, silence_explained; /* the second: by a finding on its module or the hub */
+    int64_t silent_since;
 
     struct hold hold;
     bool hold_changed; /* since the hub last stored it */

@@ -1,6 +1,7 @@
 /* What to drain and what to return. The rules are in docs/draining.md. */
 #include "policy/policy.h"
 #include "policy/quota.h"
+#include "policy/repair.h"
 
 struct round {
     const struct cluster *cluster;
@@ -98,7 +99,8 @@ static const struct finding *cause(const struct round *round, const struct node 
             return finding;
         if (!found && node_suffers(node, finding, round->now) &&
             finding_since(finding) > node->hold.resumed_at &&
-            has_gathered(round, finding_since(finding), finding_is_logged_fault(finding) ? GATHER_FATAL : GATHER_TIME) &&
+            has_gathered(round, finding_since(finding),
+                         finding_is_logged_fault(finding) ? GATHER_FATAL : GATHER_TIME) &&
             !blames_excuse(&round->plan->blames, round->config, node, finding, round->now))
             found = finding;
     }
@@ -170,7 +172,7 @@ static void report_waiting(const struct round *round)
         if (round->waiting[index_of(round, node)])
             names_add(&kept, node->name);
         if (node->hold.kind != HOLD_NONE && node->hold.kind != HOLD_ADMIN &&
-            hold_time(&node->hold, round->config) < 0)
+            node->hold.reboot != REBOOT_FAILED && hold_time(&node->hold, round->config) < 0)
             names_add(&relapsing, node->name);
     }
     auto_free char *kept_list = hostlist_fold(&kept), *relapsing_list = hostlist_fold(&relapsing);
@@ -193,7 +195,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
     struct round round = {.cluster = cluster, .config = config, .now = now, .plan = plan};
     blames_assess(&plan->blames, cluster, config, now);
     if (flags && config->drain != DRAIN_OFF &&
-        quotas_open(&round.quotas, cluster, config, now) == 0) {
+        quotas_open(&round.quotas, &plan->blames, config, now) == 0) {
         round.decided = flags;
         round.waiting = flags + cluster->nodes.count;
         array_each (conviction, &plan->blames.convictions)
@@ -203,6 +205,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
             decide_return(&round, node);
         }
         report_waiting(&round);
+        repair_decide(cluster, config, now, round.decided, plan);
     }
     free(round.quotas.at);
 }

@@ -2,11 +2,12 @@
 #include <stdio.h>
 
 #include "finding/codes.h"
-#include "policy/policy.h"
+#include "policy/repair.h"
 
 #define MAX_REASON 240
 
-const char *const verb_names[] = {"drain", "relabel", "return", "resume", "taken-over", "adopt"};
+const char *const verb_names[] = {"drain",  "relabel",    "return", "resume",
+                                  "reboot", "taken-over", "adopt",  "give-up"};
 
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
                         const char *summary)
@@ -44,13 +45,15 @@ int64_t hold_time(const struct hold *hold, const struct config *config)
     int relapses = 0;
     for (size_t i = 1; i < COUNT(hold->drains); i++)
         relapses += hold->drains[i] && hold->drains[0] - hold->drains[i] < RELAPSE_WINDOW;
-    return hold->kind == HOLD_ADMIN || relapses >= MAX_RELAPSES ? -1 : config->hold << relapses;
+    bool waits = hold->kind == HOLD_ADMIN || hold->reboot == REBOOT_FAILED;
+    return waits || relapses >= MAX_RELAPSES ? -1 : config->hold << relapses;
 }
 
 static void release(struct node *node)
 {
     node->hold.kind = HOLD_NONE;
     node->hold.code[0] = '\0';
+    node->hold.reboot = REBOOT_NONE;
     node->hold_changed = true;
 }
 
@@ -58,6 +61,8 @@ static void forget_drains(struct node *node)
 {
     release(node);
     memset(node->hold.drains, 0, sizeof node->hold.drains);
+    if (node->hold.pretend)
+        node->hold.rebooted_at = 0;
     node->hold.taken_over = node->hold.pretend = false;
 }
 
@@ -71,6 +76,11 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
     if (action->verb == VERB_RESUME) {
         forget_drains(node);
         hold->resumed_at = hold->repaired_at = now;
+    } else if (action->verb == VERB_REBOOT) {
+        hold->reboot = REBOOT_ASKED;
+        hold->rebooted_at = now;
+    } else if (action->verb == VERB_GIVE_UP) {
+        hold->reboot = REBOOT_FAILED;
     } else if (action->verb == VERB_RETURN || action->verb == VERB_TAKEN_OVER) {
         release(node);
         hold->taken_over = action->verb == VERB_TAKEN_OVER;
@@ -134,6 +144,17 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     notice(cluster, node, noticed, change, now);
 }
 
+static void observe_reboot(struct cluster *cluster, struct node *node, const struct config *config,
+                           struct plan *noticed, int64_t now)
+{
+    struct action change = {.verb = VERB_GIVE_UP,
+                            .reason = (char *)repair_failure(node, config, now)};
+    if (!change.reason)
+        return;
+    text_set(change.code, node->hold.code);
+    notice(cluster, node, noticed, change, now);
+}
+
 /* A node that Slurm only marks as down comes back by itself, with nothing mended. */
 static void observe_repair(struct node *node, int64_t now)
 {
@@ -189,6 +210,7 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);
         observe_repair(node, now);
+        observe_reboot(cluster, node, config, noticed, now);
 
         const struct conviction *conviction = blames_conviction(&blames, node->module);
         if (conviction)

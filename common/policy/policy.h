@@ -21,12 +21,14 @@ enum verb {
     VERB_RELABEL, /* a new reason on a node that we hold */
     VERB_RETURN,
     VERB_RESUME, /* an admin's word */
+    VERB_REBOOT,
     /* Observed, not done. */
     VERB_TAKEN_OVER,
     VERB_ADOPT,
+    VERB_GIVE_UP, /* a reboot has not helped */
 };
 
-extern const char *const verb_names[6];
+extern const char *const verb_names[VERB_GIVE_UP + 1];
 
 struct action {
     enum verb verb;

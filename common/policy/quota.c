@@ -29,17 +29,21 @@ static int add(struct quotas *quotas, const struct group *partition, bool is_rat
             continue;
         present++;
         quota->used += is_rate ? drained_lately(node, quotas->now) : held;
-        if (node->module != NO_MODULE && ++in_module[node->module] > quota->most)
-            quota->most = in_module[node->module];
+        /* A chassis or a switch raises the limits only while it fails as one. */
+        const struct conviction *conviction = blames_conviction(quotas->blames, node->module);
+        size_t module = conviction ? conviction->module : node->module;
+        if (module != NO_MODULE && ++in_module[module] > quota->most)
+            quota->most = in_module[module];
     }
     quota->most = (size_t)max64((int64_t)quota->most, share_of(present, share));
     return 0;
 }
 
-int quotas_open(struct quotas *quotas, const struct cluster *cluster, const struct config *config,
+int quotas_open(struct quotas *quotas, const struct blames *blames, const struct config *config,
                 int64_t now)
 {
-    *quotas = (struct quotas){.cluster = cluster, .now = now};
+    const struct cluster *cluster = blames->cluster;
+    *quotas = (struct quotas){.cluster = cluster, .blames = blames, .now = now};
     int error = add(quotas, NULL, false, config->drain_limit);
     array_each (partition, &cluster->partitions)
         error = error ? error : add(quotas, partition, false, config->drain_limit);

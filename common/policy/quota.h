@@ -3,8 +3,7 @@
  * drains is not counted. */
 #pragma once
 
-#include "config/config.h"
-#include "policy/cluster.h"
+#include "policy/blame.h"
 
 struct quota {
     const struct group *partition; /* NULL for the whole cluster */
@@ -14,12 +13,13 @@ struct quota {
 
 struct quotas {
     const struct cluster *cluster;
+    const struct blames *blames;
     int64_t now;
     struct quota *at;
     size_t count;
 };
 
-int quotas_open(struct quotas *quotas, const struct cluster *cluster, const struct config *config,
+int quotas_open(struct quotas *quotas, const struct blames *blames, const struct config *config,
                 int64_t now);
 
 /* Makes room for all of these nodes and returns NULL, or takes none and returns the limit met. */

@@ -30,8 +30,10 @@ static void note_failure(struct hub *hub, const struct errand *errand, const cha
     struct finding *finding =
         findings_add(failures, "drain.failed", SEVERITY_WARN, BLAME_SITE, "Slurm did not %s %s: %s",
                      verb_names[errand->verb], errand->nodes, error);
-    finding_advise(finding, "The hub must run as root, SlurmUser or a Slurm admin. It tries again "
-                            "in a minute.");
+    finding_advise(finding, "The hub must run as root, SlurmUser or a Slurm admin%s",
+                   errand->verb == VERB_REBOOT
+                       ? ", and slurm.conf needs a RebootProgram. It tries again in a day."
+                       : ". It tries again in a minute.");
     finding_set_nodes(finding, errand->nodes);
     finding_count(finding, "since", clock_wall());
 }
@@ -46,7 +48,7 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
     hostlist_expand(&done, text_or(json_text(result, "done"), ""));
     array_each (name, &done) {
         struct node *node = cluster_find(&hub->cluster, *name);
-        if (node)
+        if (node && errand->verb != VERB_REBOOT) /* which was recorded beforehand */
             policy_record(node, &action, false, now);
     }
 
@@ -69,6 +71,10 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
         struct node *node = cluster_find(&hub->cluster, *name);
         if (node)
             node->retry_at = now + (refusal ? RETRY_AFTER : RETRY_SOON);
+        if (node && errand->verb == VERB_REBOOT) {
+            node->hold.reboot = REBOOT_NONE;
+            node->hold_changed = true;
+        }
     }
 }
 
@@ -130,6 +136,19 @@ static int64_t write_down(struct hub *hub, const struct action *action, const ch
                                              .pending = !observed && !dry_run});
 }
 
+/* Slurm's view does not show that a reboot is ours, so a hub that dies must find it in the store,
+ * or it would ask for a second. */
+static int commit_reboot(struct hub *hub, const struct action *action, int64_t now)
+{
+    struct node *node = &hub->cluster.nodes.at[action->nodes.at[0]];
+    struct hold before = node->hold;
+    policy_record(node, action, hub->service.config.drain == DRAIN_DRY_RUN, now);
+    int error = record_commit_holds(hub);
+    if (error)
+        node->hold = before;
+    return error;
+}
+
 int64_t drainer_take(struct hub *hub, const struct action *action, const char *actor)
 {
     auto_free char *nodes = cluster_hostlist(&hub->cluster, &action->nodes);
@@ -137,7 +156,8 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
         return -ENOMEM;
     store_begin(&hub->store, true);
     int64_t id = write_down(hub, action, nodes, actor, false), now = clock_wall();
-    if (record_commit(hub) < 0) {
+    bool reboots = action->verb == VERB_REBOOT && action->nodes.count;
+    if ((reboots ? commit_reboot(hub, action, now) : record_commit(hub)) < 0) {
         array_each (index, &action->nodes)
             hub->cluster.nodes.at[*index].retry_at = now + RETRY_SOON;
         return -EIO;
@@ -169,7 +189,8 @@ static void observe(struct hub *hub, int64_t now)
         store_begin(&hub->store, true);
         array_each (action, &noticed.actions) {
             auto_free char *nodes = cluster_hostlist(&hub->cluster, &action->nodes);
-            write_down(hub, action, text_or(nodes, "?"), "slurm", true);
+            write_down(hub, action, text_or(nodes, "?"),
+                       action->verb == VERB_GIVE_UP ? "rollcall" : "slurm", true);
         }
         record_commit_holds(hub);
     }
@@ -181,6 +202,8 @@ void drainer_findings(const struct hub *hub, struct findings *out)
     const struct drainer *drainer = &hub->drainer;
     findings_append(out, &drainer->plan.blames.findings);
     findings_append(out, &drainer->plan.findings);
+    findings_append(out, &hub->silences);
+    topology_findings(hub, out);
     array_each (failure, &drainer->failures)
         if (clock_wall() - finding_since(failure) < 2 * RETRY_AFTER)
             findings_copy(out, failure);
@@ -214,7 +237,8 @@ static void clear_resumed(struct hub *hub)
 {
     array_each (node, &hub->cluster.nodes) {
         array_each (finding, &node->findings) {
-            if (!finding_is_logged_fault(finding) || finding_since(finding) > node->hold.resumed_at || !node->current)
+            if (!finding_is_logged_fault(finding) ||
+                finding_since(finding) > node->hold.resumed_at || !node->current)
                 continue;
             json_object *order = json_object_new_object();
             json_set_text(order, "type", "clear");

@@ -4,6 +4,7 @@
  *   routes    the table of routes; intake, status, why, untold and admin serve them
  *   roster    the nodes: Slurm's view of each, what it last said, and its orders
  *   slurm     one conversation at a time with slurmctld, through a child
+ *   topology  the chassis and switches above the modules
  *   drainer   runs the policy, and stores each action before it is taken
  *   jobs      steps and their parts, in the store
  *   inquiry   all the steps of a job, and their findings together
@@ -61,7 +62,6 @@ struct contact {
     int64_t heard;    /* 0 if not since the hub started or the node was away */
     int64_t expected; /* from when silence counts */
     bool behind;      /* it has events or a change of health still to send */
-    bool down;        /* in Slurm */
     int64_t real_memory;
     uint64_t build;           /* a hash of what Slurm says that it has */
     int64_t clock_offsets[2]; /* of its latest heartbeats, from the hub's wall clock */
@@ -118,6 +118,13 @@ struct canvass {
     void *context;
 };
 
+struct topology {
+    struct event *timer;
+    struct worker *worker;
+    char *text, *error; /* Slurm's last good answer; why the latest look failed */
+    struct names left_out;
+};
+
 /* The search for suspects. Times are on the steady clock. */
 struct sleuth {
     struct worker *worker; /* NULL when there is none */
@@ -134,6 +141,8 @@ struct hub {
     struct slurm_talk slurm;
     struct drainer drainer;
     struct sleuth sleuth;
+    struct topology topology;
+    struct findings silences; /* of whole modules, or of everyone */
     struct event *outcomes_timer;
     int64_t ticked_at;
 
@@ -216,6 +225,12 @@ void roster_order_type(struct node *node, const char *type);
  * reports again. */
 struct peer *oddities_find(const struct hub *hub);
 void oddities_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out);
+
+/* topology.c. The first asks Slurm now, and from time to time after, if the config says so. */
+void topology_look(struct hub *hub);
+void topology_apply(struct hub *hub, struct cluster *cluster);
+void topology_findings(const struct hub *hub, struct findings *out);
+void topology_close(struct hub *hub);
 
 /* records.c: nodes and actions in the store. Call the writers inside a transaction. */
 void record_load_node(struct hub *hub, struct node *node);

@@ -25,6 +25,7 @@ static void on_prune(evutil_socket_t fd, short what, void *context)
 static void on_reload(void *hub)
 {
     roster_update(hub);
+    topology_look(hub);
     timer_set(prune_timer, 0);
 }
 
@@ -45,6 +46,7 @@ int main(int argc, char **argv)
         return 3;
     drainer_open(&hub);
     outcomes_open(&hub);
+    topology_look(&hub);
     prune_timer = timer_new(&hub.service, on_prune, &hub);
     timer_set(prune_timer, 0);
     service_log("version " VERSION " listens on port %d, with drain = %s",
@@ -58,6 +60,7 @@ int main(int argc, char **argv)
     teller_close(&hub);
     suspects_close(&hub);
     outcomes_close(&hub);
+    topology_close(&hub);
     drainer_close(&hub);
     slurm_close(&hub);
     roster_close(&hub);

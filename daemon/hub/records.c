@@ -28,6 +28,8 @@ static json_object *hold_to_json(const struct hold *hold)
     json_set_number(object, "resumed_at", hold->resumed_at);
     json_set_number(object, "repaired_at", hold->repaired_at);
     json_set_flag(object, "in_repair", hold->in_repair);
+    json_set_number(object, "reboot", hold->reboot);
+    json_set_number(object, "rebooted_at", hold->rebooted_at);
     json_set_flag(object, "taken_over", hold->taken_over);
     json_set_flag(object, "pretend", hold->pretend);
     json_set_number(object, "muted_until", hold->muted_until);
@@ -45,6 +47,8 @@ static void hold_from_json(struct hold *hold, json_object *object)
     hold->resumed_at = json_number(object, "resumed_at", 0);
     hold->repaired_at = json_number(object, "repaired_at", 0);
     hold->in_repair = json_flag(object, "in_repair");
+    hold->reboot = json_number(object, "reboot", REBOOT_NONE);
+    hold->rebooted_at = json_number(object, "rebooted_at", 0);
     hold->taken_over = json_flag(object, "taken_over");
     hold->pretend = json_flag(object, "pretend");
     hold->muted_until = json_number(object, "muted_until", 0);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "config/modules.h"
 #include "hub.h"
+#include "policy/silence.h"
 
 #define MAX_ORDERS 256
 /* A longer gap between two ticks means that the hub itself was not listening. */
@@ -63,7 +64,8 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     }
     node->drained = json_flag(run, "drained");
     node->absent = json_flag(run, "absent");
-    contact->down = json_flag(run, "down");
+    node->busy = json_flag(run, "busy");
+    node->down = json_flag(run, "down");
     contact->real_memory = json_number(run, "real_memory", 0);
     /* What follows a bracket is the sockets that the devices were found on. */
     const char *gres = text_or(json_text(run, "gres"), "");
@@ -71,9 +73,9 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     contact->build =
         text_hash(text_hash(TEXT_HASH_START, sizes, sizeof sizes), gres, strcspn(gres, "("));
     text_replace(&node->reason, json_text(run, "reason"));
-    node->owner = !node->drained && !contact->down ? OWNER_NONE
-                  : json_flag(run, "ours")         ? OWNER_US
-                                                   : OWNER_OTHER;
+    node->owner = !node->drained && !node->down ? OWNER_NONE
+                  : json_flag(run, "ours")      ? OWNER_US
+                                                : OWNER_OTHER;
 }
 
 static struct group *group_named(struct groups *groups, const char *name)
@@ -130,6 +132,7 @@ void roster_update(struct hub *hub)
     }
     array_sort(&fresh.nodes, compare_nodes);
     find_modules(&fresh, &hub->service.config);
+    topology_apply(hub, &fresh);
     json_object *partitions = json_list(hub->view, "partitions");
     json_each (partition, partitions)
         add_partition(&fresh, &hub->service.config, partition);
@@ -140,6 +143,7 @@ void roster_update(struct hub *hub)
 void roster_close(struct hub *hub)
 {
     release(&hub->cluster);
+    findings_free(&hub->silences);
     json_drop(&hub->view);
 }
 
@@ -225,6 +229,7 @@ const char *roster_module(const struct hub *hub, const struct node *node)
 static void note_silence(struct hub *hub, struct node *node, bool silent)
 {
     node->silent = silent;
+    node->silent_since = silent ? clock_wall() : 0;
     if (node->has_reported && !node->absent)
         record_note(hub, node, clock_wall(), silent ? "fell silent" : "reports again");
 }
@@ -245,7 +250,7 @@ static struct node_facts facts_of(void *context, const char *name)
         .shape = json_text(contact->health, "shape"),
         .findings = &node->findings,
         .silent = node->silent,
-        .down = contact->down,
+        .down = node->down,
         .drained = node->drained,
     };
 }
@@ -287,6 +292,8 @@ void roster_notice_silence(struct hub *hub)
     }
     if (writing)
         record_commit(hub);
+    findings_free(&hub->silences);
+    silence_assess(&hub->cluster, &hub->service.config, &hub->silences);
 }
 
 void roster_order(struct node *node, json_object *order)

@@ -2,10 +2,9 @@
  *
  * It reads {"errands": [{verb, nodes, reason}]} and writes
  *   results     for each errand: the nodes where it was `done`, those `skipped`, and any `error`
- *   nodes       [{names, drained, down, absent, reason, ours, cpus, real_memory, gres}], as they
- *               are afterwards
- *   hosts       the NodeName of each host that has another name
- *   partitions  [{name, nodes}]
+ *   nodes       [{names, drained, down, absent, reason, ours, busy, cpus, real_memory, gres}], as
+ * they are afterwards hosts       the NodeName of each host that has another name partitions
+ * [{name, nodes}]
  *
  * An update overwrites any reason and Slurm has no compare-and-swap, so each errand reads first.
  * Only names from Slurm's own list are ever sent back to it.
@@ -18,6 +17,7 @@
 #include <slurm/slurm_errno.h>
 
 #include "api/json.h"
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "policy/cluster.h"
@@ -62,12 +62,21 @@ static bool is_ours(const node_info_t *node)
     return text_after(node->reason, REASON_PREFIX) && !(node->node_state & NODE_STATE_FAIL);
 }
 
+/* Told only of our own drains, or the view would change with every job. */
+static bool is_busy(const node_info_t *node)
+{
+    uint32_t base = node->node_state & NODE_STATE_BASE;
+    return is_ours(node) && (base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED);
+}
+
 enum course { COURSE_SKIP, COURSE_SETTLED, COURSE_UPDATE };
 
 static enum course course_for(const node_info_t *node, const char *verb, bool by_admin)
 {
     bool held = is_drained(node) && is_ours(node);
     if (((is_drained(node) || is_down(node)) && !is_ours(node)) || (is_absent(node) && !by_admin))
+        return COURSE_SKIP;
+    if (text_equal(verb, "reboot") && (is_busy(node) || is_down(node)))
         return COURSE_SKIP;
     if (text_equal(verb, "drain") || held)
         return COURSE_UPDATE;
@@ -77,6 +86,22 @@ static enum course course_for(const node_info_t *node, const char *verb, bool by
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* There is no public call for this. ASAP, or a next state, would lift the drain before any check.
+ */
+static bool reboot_nodes(char *list, json_object *result)
+{
+    char scontrol[] = SLURM_BIN_DIR "/scontrol", said[256];
+    struct child child = {.deadline = clock_steady() + SLURM_DEADLINE / 2, .limit = 64 * KB};
+    int error = child_run(&child, scontrol, (char *[]){scontrol, "reboot", list, NULL}, environ);
+    if (child.output.data)
+        child.output.data[strcspn(child.output.data, "\n")] = '\0';
+    text_set(said, error ? strerror(-error) : buf_text(&child.output));
+    buf_free(&child.output);
+    if (error || child.status)
+        json_set_text(result, "error", text_or(said, "scontrol failed"));
+    return !error && !child.status;
 }
 
 static void update_nodes(json_object *errand, json_object *result)
@@ -102,9 +127,11 @@ static void update_nodes(json_object *errand, json_object *result)
     update.node_names = list;
     update.node_state = lifts ? NODE_STATE_UNDRAIN : NODE_STATE_DRAIN;
     update.reason = lifts ? NULL : (char *)json_text(errand, "reason");
-    if (by_course[COURSE_UPDATE].count && (!list || slurm_update_node(&update) != SLURM_SUCCESS))
+    bool reboots = text_equal(verb, "reboot");
+    if (by_course[COURSE_UPDATE].count &&
+        (!list || (!reboots && slurm_update_node(&update) != SLURM_SUCCESS)))
         json_set_text(result, "error", slurm_strerror(errno));
-    else
+    else if (by_course[COURSE_UPDATE].count && (!reboots || reboot_nodes(list, result)))
         array_each (name, &by_course[COURSE_UPDATE])
             names_add(&by_course[COURSE_SETTLED], *name);
     json_set_hostlist(result, "done", &by_course[COURSE_SETTLED]);
@@ -116,7 +143,7 @@ static void update_nodes(json_object *errand, json_object *result)
 static bool look_alike(const node_info_t *a, const node_info_t *b)
 {
     return is_drained(a) == is_drained(b) && is_down(a) == is_down(b) &&
-           is_absent(a) == is_absent(b) && is_ours(a) == is_ours(b) &&
+           is_absent(a) == is_absent(b) && is_ours(a) == is_ours(b) && is_busy(a) == is_busy(b) &&
            text_equal(a->reason, b->reason) && a->cpus == b->cpus &&
            a->real_memory == b->real_memory && text_equal(a->gres, b->gres);
 }
@@ -134,6 +161,7 @@ static void describe_run(json_object *list, const node_info_t *first, struct nam
     json_set_flag(run, "absent", is_absent(first));
     json_set_text(run, "reason", text_or(reason, NULL));
     json_set_flag(run, "ours", is_ours(first));
+    json_set_flag(run, "busy", is_busy(first));
     json_set_number(run, "cpus", first->cpus);
     json_set_number(run, "real_memory", (int64_t)first->real_memory * MB);
     json_set_text(run, "gres", first->gres);

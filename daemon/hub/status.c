@@ -41,7 +41,7 @@ static void describe(const struct hub *hub, const struct node *node, const struc
     json_set_text(object, "module", roster_module(hub, node));
     json_set_text(object, "health", health_of(node, odd));
     json_set_flag(object, "drained", node->drained);
-    json_set_flag(object, "down", contact_of(node)->down);
+    json_set_flag(object, "down", node->down);
     json_set_flag(object, "absent", node->absent);
     json_set_text(object, "reason", node->owner == OWNER_NONE ? NULL : node->reason);
     json_set_flag(object, "would_drain", node->hold.kind != HOLD_NONE && node->hold.pretend);
@@ -64,12 +64,12 @@ static void gather_node(const struct request *request, const struct node *node, 
     array_each (finding, &node->findings)
         if (alone || !blames_cover(&hub->drainer.plan.blames, finding))
             findings_copy(&findings, finding);
-    if (node->silent)
+    if (node->silent && !node->silence_explained)
         finding_advise(findings_add(&findings, "node.silent", SEVERITY_WARN, BLAME_UNKNOWN,
                                     node->has_reported ? "rollcalld has stopped reporting"
                                                        : "rollcalld has never reported"),
                        "Check that it runs there and reaches the hub. Silence drains nothing.");
-    else if (contact->config_error)
+    else if (!node->silent && contact->config_error)
         finding_advise(findings_add(&findings, "node.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
                                     contact->config_error),
                        "rollcalld runs on its last good config until this is mended.");

@@ -12,7 +12,7 @@ unit_extras = {
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
-  'suspects', 'outcome',
+  'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'memory_depth', 'peers',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',

@@ -100,7 +100,7 @@ void sim_scontrol_resume(const char *nodes)
 
 static void apply(struct node *node, const struct action *action, bool pretend)
 {
-    if (!pretend)
+    if (!pretend && action->verb != VERB_REBOOT)
         text_clean(reason_of(node), sizeof sim.reasons[0],
                    action->verb <= VERB_RELABEL ? action->reason : "");
     policy_record(node, action, pretend, sim.now);
