@@ -98,7 +98,8 @@ static char *read_output(struct run *run)
     char *text = calloc((size_t)(run->size - from) + 1, 1);
     ssize_t length = text ? pread(run->output, text, (size_t)(run->size - from), from) : 0;
     for (ssize_t i = 0; i < length; i++)
-        text[i] = text[i] ? text[i] : ' ';
+        if (!text[i])
+            text[i] = ' ';
     if (from)
         fallocate(run->output, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, from);
     return text;

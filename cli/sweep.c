@@ -100,9 +100,9 @@ static void sweep(struct arena *arena, struct sweep_sizes sizes, int64_t repeat)
 static void run(struct invocation *call)
 {
     const char *path = option_value(call, "csv");
-    struct sweep_sizes sizes;
+    struct sweep_sizes sizes = {1, 1, 1};
     struct arena arena;
-    int64_t repeat;
+    int64_t repeat = 0;
     if (!read_sizes(text_or(option_value(call, "nodes"), ""), &sizes))
         give_up(call, STATUS_WRONG_CALL, "--nodes takes FIRST:LAST:STEP, such as 5:145:5");
     else if (text_parse_number(text_or(option_value(call, "repeat"), "10"), &repeat) < 0 ||

@@ -24,7 +24,7 @@ const struct symbol symbols[] = {
 
 const size_t symbol_count = COUNT(symbols);
 
-static char letter_of(const struct seen_rank *rank)
+static int letter_of(const struct seen_rank *rank)
 {
     const struct call_row *row = call_row(rank->call);
     if (seen_is_dead(rank))
@@ -90,7 +90,7 @@ void picture_to_json(const struct world *world, json_object *object)
         return;
     memset(states, '?', size);
     array_each (rank, &world->ranks) {
-        char letter = letter_of(rank);
+        char letter = (char)letter_of(rank);
         bool in_mpi = letter == 'o' || seen_is_waiting(rank);
         struct group own = {letter, in_mpi ? rank->call : 0,
                             in_mpi && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},

@@ -20,7 +20,8 @@ void paces_read(struct paces *paces, const char *output)
         if (sscanf(line, "probe %64s %64s %31s", pace.nodes[0], pace.nodes[1], speed) != 3 ||
             !array_push(paces))
             continue;
-        pace.nodes[1][0] = text_equal(pace.nodes[1], "-") ? 0 : pace.nodes[1][0];
+        if (text_equal(pace.nodes[1], "-"))
+            pace.nodes[1][0] = '\0';
         pace.best = strtod(speed, NULL);
         paces->at[paces->count - 1] = pace;
     }

@@ -112,7 +112,7 @@ static double fit_nodes(const struct field *field, const struct trials *trials,
                         struct ranges *named)
 {
     double best = -INFINITY, price = log(2.0 * (double)field->count);
-    for (int count = 1; count <= MOST_NAMED; count++) {
+    for (int count = 1; count <= MOST_NAMED && field->count; count++) {
         struct range chosen = {1, 0};
         for (uint32_t i = 0; i < 2 * field->count; i++) {
             const struct field_node *node = &field->at[i % field->count];

@@ -303,13 +303,8 @@ void vigil_notice_end(struct hub *hub, int64_t job)
         clock_steady() < vigil->asked_slurm_at + SECOND)
         return;
     snprintf(id, sizeof id, "%lld", (long long)job);
-    char *argv[] = {SLURM_BIN_DIR "/squeue",
-                    "--noheader",
-                    "--states=all",
-                    "--format=%r %T",
-                    "--jobs",
-                    id,
-                    NULL};
+    char squeue[] = SLURM_BIN_DIR "/squeue";
+    char *argv[] = {squeue, "--noheader", "--states=all", "--format=%r %T", "--jobs", id, NULL};
     vigil->asked_slurm_at = clock_steady();
     vigil->asking = worker_run(&hub->service, argv, "", SLURM_DEADLINE, on_slurms_word, vigil);
 }

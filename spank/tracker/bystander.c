@@ -9,7 +9,7 @@
 #include "base/preload.h"
 #include "tracker.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): AddressSanitizer's own name */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): AddressSanitizer's own name */
 EXPORT const char *__asan_default_options(void);
 
 /* Otherwise it refuses to run behind any preloaded library. */
@@ -17,7 +17,7 @@ const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
 /* A container's loader would not find this file, and would say so for every command. The variable
  * is changed in place, since Go's runtime reads the original strings. */

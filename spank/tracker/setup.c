@@ -60,9 +60,11 @@ static bool learn_family(void)
 
 static int variable(const char *const names[], int otherwise)
 {
-    for (; *names; names++)
-        if (getenv(*names))
-            return (int)strtol(getenv(*names), NULL, 10);
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        if (value)
+            return (int)strtol(value, NULL, 10);
+    }
     return otherwise;
 }
 

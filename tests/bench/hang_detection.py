@@ -26,8 +26,8 @@ def verdict_on_broken(job: Batch) -> tuple[str, bool]:
     job.cancel()
     if not found:
         return "ended" if "status" in job.log.err else "missed", False
-    named = {rank for first, _, last in (part.partition("-") for part in found[0]["ranks"].split(","))
-             if first for rank in range(int(first), int(last or first) + 1)}
+    parts = [part.partition("-") for part in found[0]["ranks"].split(",") if part]
+    named = {rank for first, _, last in parts for rank in range(int(first), int(last or first) + 1)}
     return found[0]["code"], int(culprit) in named
 
 

@@ -1,6 +1,6 @@
 /* Prints the nanoseconds that the tracker adds to a point-to-point call, once for each pair of
  * runs. One rank sends to itself, in turn through the tracker and straight into the MPI library. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>

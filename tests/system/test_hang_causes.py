@@ -1,4 +1,4 @@
-"""Jobs that are held by something outside the program. All run side by side, on nodes of their own."""
+"""Jobs that are held by something outside the program. All run side by side."""
 from types import SimpleNamespace
 
 import pytest

@@ -24,7 +24,7 @@ def test_the_big_job_hangs_until_a_hunt_drains_its_module(boot):
     cluster = boot(nodes=32, quick=False)
     program = on_nodes("n21|n22|n23|n24", "exec sleep 600")
     assert cluster.start("timeout", 2, "srun", "-N28", *program).finish().status == 124
-    hunt = ask(cluster, "hunt", "-w", "n[1-32]", "--timeout=2s", "--drain", "--", *program,
+    hunt = ask(cluster, "hunt", "-w", "n[1-32]", "--timeout=1500ms", "--drain", "--", *program,
                user="root")
     assert (hunt.status, hunt["exclude"]) == (1, "n[21-24]"), hunt
     assert hunt.finding("module.failing")["subject"] == "m6"
@@ -39,7 +39,8 @@ def test_a_users_result_is_a_lead_and_drains_nothing(cluster):
     hunt = cluster.salloc("-N8", "rollcall", "hunt", "--", *program)
     assert hunt.status == 1 and "Run with --exclude=n6\n" in hunt.out, hunt
     assert cluster.drained() == set()
-    assert any(entry["text"].startswith("hunt:") for entry in cluster.rollcall("node", "n6")["past"])
+    past = cluster.rollcall("node", "n6")["past"]
+    assert any(entry["text"].startswith("hunt:") for entry in past)
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
@@ -69,7 +70,7 @@ def test_the_built_in_probe_passes_on_healthy_nodes(cluster):
     (on_nodes("n5", "exit 1"), "sweep.nodes"),
     (("sh", "-c", "[ $SLURM_STEP_NUM_NODES -lt 5 ]"), "sweep.size"),
     # Each node fails a fifth of its runs, by a sum that no one node or size stands out in.
-    (("sh", "-c", "[ $(( $(echo $SLURM_STEP_ID $SLURM_PROCID | cksum | cut -d' ' -f1) % 5 )) != 0 ]"),
+    (("sh", "-c", "set -- $(echo $SLURM_STEP_ID $SLURM_PROCID | cksum); [ $(($1 % 5)) != 0 ]"),
      "sweep.chance")])
 def test_large_jobs_hang_at_random_and_a_sweep_says_why(cluster, program, code):
     repeat = 24 if code == "sweep.chance" else 8

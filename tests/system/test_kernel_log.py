@@ -8,8 +8,10 @@ SCRIPTS = HOME / "prefix/libexec/rollcall"
 
 def test_a_fatal_line_behind_a_flood_stands_until_an_admin_clears_it(boot):
     cluster = boot(nodes=4, check_interval="1h", module_size=0)
-    cluster.on("n2", f"""(yes '4,1,1,-;nfs: server nfs01 OK' | head -200000; echo '{FALLEN}') >>{KMSG}
-                         echo '6,9,9,-;NVRM: Xid (PCI:0000:3d:00): 43, pid=1, Ch 08' >>{KMSG}""")
+    cluster.on("n2", f"""
+        yes '4,1,1,-;nfs: server nfs01 OK' | head -200000 >>{KMSG}
+        echo '{FALLEN}' >>{KMSG}
+        echo '6,9,9,-;NVRM: Xid (PCI:0000:3d:00): 43, pid=1, Ch 08' >>{KMSG}""")
     assert wait_for(cluster.reasons)["n2"].startswith("rollcall: hardware.gpu: ")
 
     cluster.kill("n2")
