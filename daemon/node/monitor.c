@@ -18,6 +18,7 @@
 /* Looking at a process takes some 20 microseconds, so this keeps the scan to 0.02% of a core. */
 #define COSTLY_REST_PER_PROCESS 100
 #define COSTLY_INTERVAL_MOST (5 * MINUTE)
+#define AFTER_JOB_GAP (4 * SECOND)
 #define AFTER_JOB_DELAY (1 * SECOND)
 #define SAVED_FORMAT 1
 
@@ -258,12 +259,18 @@ void monitor_check_now(struct daemon *daemon, int64_t request)
     timer_hasten(monitor->timer, 0);
 }
 
+/* A stream of short jobs brings no more passes than the clock does. */
 void monitor_job_ended(struct daemon *daemon)
 {
     struct monitor *monitor = &daemon->monitor;
-    monitor->full_at = min64(monitor->full_at, clock_steady() + AFTER_JOB_DELAY);
-    monitor->costly_at = 0;
-    timer_hasten(monitor->timer, AFTER_JOB_DELAY);
+    int64_t now = clock_steady();
+    if (monitor->after_job_at <= now)
+        monitor->after_job_at = max64(
+            now + AFTER_JOB_DELAY,
+            monitor->after_job_at + min64(daemon->service.config.check_interval, AFTER_JOB_GAP));
+    monitor->full_at = min64(monitor->full_at, monitor->after_job_at);
+    monitor->costly_at = min64(monitor->costly_at, monitor->after_job_at);
+    timer_hasten(monitor->timer, monitor->after_job_at - now);
 }
 
 void monitor_open(struct daemon *daemon)

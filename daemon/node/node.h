@@ -33,7 +33,7 @@ struct monitor {
     struct standing standings[MAX_CHECKS];
     struct check_memory memory;
     struct event *timer;
-    int64_t full_at, costly_at; /* on the steady clock */
+    int64_t full_at, costly_at, after_job_at; /* on the steady clock */
     bool reported;
     int64_t request; /* the hub's, that waits for a verdict */
     size_t ports_saved;
