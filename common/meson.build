@@ -46,5 +46,6 @@ common = declare_dependency(
     'policy/levels.c', 'policy/repair.c', 'policy/silence.c',
     'policy/mounts.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
-    'suspects/chance.c', 'suspects/outcome.c', 'suspects/search.c', 'suspects/words.c',
+    'suspects/chance.c', 'suspects/outcome.c', 'suspects/probing.c', 'suspects/search.c',
+    'suspects/words.c',
     dependencies: common_needs))

@@ -12,7 +12,7 @@ executable('rollcalld',
 
 executable('rollcall-hub',
   'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
-  'hub/outcomes.c', 'hub/suspects.c', 'hub/topology.c',
+  'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/drainer.c', 'hub/history.c', 'hub/hunt.c',
   'hub/http.c', 'hub/inquiry.c',
   'hub/intake.c', 'hub/jobs.c', 'hub/main.c', 'hub/records.c', 'hub/roster.c', 'hub/routes.c',

@@ -29,8 +29,8 @@ struct config {
     int64_t drain; /* an enum drain_mode */
     char *drain_partitions;
     int64_t hold, drain_limit, drain_rate, module_window;
-    int64_t topology, reboot, reboot_rate;
-    char *reboot_for;
+    int64_t topology, reboot, reboot_rate, hunt_interval;
+    char *reboot_for, *hunt_dir;
 
     int64_t messages, tracker, clean_up;
     char *message_partitions, *message_users, *tracker_partitions, *tracker_users;

@@ -44,6 +44,8 @@ const struct config_key config_keys[] = {
     {KEY(reboot, KEY_SWITCH), "off"},
     {KEY(reboot_for, KEY_TEXT), "bigphys.fragmented,fabric.contexts,process.unkillable"},
     {KEY(reboot_rate, KEY_SHARE), "2%"},
+    {KEY(hunt_dir, KEY_PATH)},
+    {KEY(hunt_interval, KEY_DURATION), "1h", SECOND, 30 * DAY},
 
     {KEY(messages, KEY_SWITCH), "on"},
     {KEY(message_partitions, KEY_TEXT)},

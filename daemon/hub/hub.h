@@ -11,7 +11,7 @@
  *   canvass   asks a job's nodes one question, and gathers their answers
  *   vigil     judges a job's snapshots when its nodes say that ranks are held
  *   teller    gets each step's verdict to its user, once
- *   outcomes  keeps how each job ended; suspects weighs them
+ *   outcomes  keeps how each job ended; suspects weighs them, and prober tests those named
  */
 #pragma once
 
@@ -133,6 +133,13 @@ struct sleuth {
     int64_t began, answer_of, rest_until;
 };
 
+struct prober {
+    struct event *timer;
+    struct worker *worker; /* sinfo, or the hunt */
+    bool due;              /* once the search for suspects has ended */
+    int64_t action;        /* the hunt's id in the history */
+};
+
 struct hub {
     struct service service;
     struct store store;
@@ -141,6 +148,7 @@ struct hub {
     struct slurm_talk slurm;
     struct drainer drainer;
     struct sleuth sleuth;
+    struct prober prober;
     struct topology topology;
     struct findings silences; /* of whole modules, or of everyone */
     struct event *outcomes_timer;
@@ -308,6 +316,11 @@ void outcomes_close(struct hub *hub);
 /* suspects.c. The first begins a search, unless one is under way. */
 void suspects_search(struct hub *hub);
 void suspects_close(struct hub *hub);
+
+/* prober.c. Call the first at the start and after a change of the config. */
+void prober_schedule(struct hub *hub);
+void prober_notice_suspects(struct hub *hub);
+void prober_close(struct hub *hub);
 
 /* inquiry.c. Start it as {0}. */
 struct inquiry {

@@ -26,6 +26,7 @@ static void on_reload(void *hub)
 {
     roster_update(hub);
     topology_look(hub);
+    prober_schedule(hub);
     timer_set(prune_timer, 0);
 }
 
@@ -47,6 +48,7 @@ int main(int argc, char **argv)
     drainer_open(&hub);
     outcomes_open(&hub);
     topology_look(&hub);
+    prober_schedule(&hub);
     prune_timer = timer_new(&hub.service, on_prune, &hub);
     timer_set(prune_timer, 0);
     service_log("version " VERSION " listens on port %d, with drain = %s",
@@ -58,6 +60,7 @@ int main(int argc, char **argv)
     event_free(prune_timer);
     vigil_close(&hub);
     teller_close(&hub);
+    prober_close(&hub);
     suspects_close(&hub);
     outcomes_close(&hub);
     topology_close(&hub);

@@ -73,6 +73,7 @@ static void on_searched(void *context, const struct work_done *done)
     sleuth->answer_of = sleuth->began;
     sleuth->rest_until = sleuth->began + REST_FACTOR * (clock_steady() - sleuth->began);
     requests_wake(hub, TOPIC_JOBS);
+    prober_notice_suspects(hub);
 }
 
 void suspects_search(struct hub *hub)

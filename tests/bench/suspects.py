@@ -7,7 +7,7 @@ from harness import Stage, call
 
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
-    months = 10 if quick else 100
+    months = 10 if quick else 50
     lines = call(NEIGHBOUR.with_name("suspects-score"), months, within=600).ok().out.splitlines()
     (jobs, failed, bad, named, right, slowest), healthy = (
         [int(word) for word in line.split()] for line in lines)

@@ -1,6 +1,7 @@
 /* Who is named from jobs' outcomes, and who is not. */
 #include "../bench/month.h"
 #include "simulation.h"
+#include "suspects/probing.h"
 
 static struct outcomes record;
 
@@ -160,6 +161,45 @@ TEST(test_a_repair_clears_a_node_and_passes_no_blame_to_its_neighbours)
     sim_scontrol_resume("n7");
     sim_round();
     assert_string_equal(named(), "");
+}
+
+/* Where n7 would be hunted if these nodes were idle. */
+static const char *field_for(const char *idle_nodes)
+{
+    bool idle[SIM_MAX_NODES] = {0};
+    struct indexes field = {0};
+    array_each (index, sim_select(idle_nodes))
+        idle[*index] = true;
+    const char *nodes = probing_choose(&sim.cluster, &config, sim_select("n7"), idle, &field)
+                            ? kept(cluster_hostlist(&sim.cluster, &field))
+                            : "";
+    free(field.at);
+    return nodes;
+}
+
+TEST(test_a_suspect_is_probed_only_when_it_and_sound_nodes_of_its_partition_are_idle)
+{
+    start();
+    sim_partition("other", "n[17-32]");
+    sim_partition("its", "n[1-16]");
+    sim_scontrol_drain("n1", "fans");
+    sim_round();
+    assert_string_equal(field_for(ALL), "n[2-4,7]");
+    assert_string_equal(field_for("n[1-6,8-32]"), "");
+    assert_string_equal(field_for("n[6-8,17-32]"), "");
+}
+
+TEST(test_no_suspect_is_probed_in_a_dry_run_or_at_the_drain_limit)
+{
+    start();
+    sim_partition("all", ALL);
+    config.drain = DRAIN_DRY_RUN;
+    assert_string_equal(field_for(ALL), "");
+    config.drain = DRAIN_ON;
+    sim_command(VERB_DRAIN, "n[21-25]");
+    assert_string_equal(field_for(ALL), "n[1-3,7]");
+    sim_command(VERB_DRAIN, "n26");
+    assert_string_equal(field_for(ALL), "");
 }
 
 TEST(test_simulated_months_reach_95_percent_precision_and_90_percent_recall)
