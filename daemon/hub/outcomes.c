@@ -68,18 +68,26 @@ static void judge(struct hub *hub, int64_t key, int64_t job, bool troubled)
 /* True if there may be more. A time ahead of the clock means that the clock was set back. */
 static bool judge_some(struct hub *hub, int64_t settle)
 {
-    int64_t keys[BATCH], now = clock_wall();
+    struct {
+        int64_t key, job, troubled;
+    } steps[BATCH];
+    int64_t now = clock_wall();
     size_t count = 0;
-    store_begin(&hub->store, false);
     store_each (row, &hub->store,
                 "SELECT key, job, troubled FROM unjudged CROSS JOIN step ON key = unjudged.step"
                 " WHERE unjudged.time NOT BETWEEN ? AND ? LIMIT ?",
                 NUMBER(now - settle + 1), NUMBER(now), NUMBER(BATCH)) {
-        keys[count++] = row_number(row, 0);
-        judge(hub, row_number(row, 0), row_number(row, 1), row_number(row, 2));
+        steps[count].key = row_number(row, 0);
+        steps[count].job = row_number(row, 1);
+        steps[count++].troubled = row_number(row, 2);
     }
-    for (size_t i = 0; i < count; i++)
-        store_run(&hub->store, "DELETE FROM unjudged WHERE step = ?", NUMBER(keys[i]));
+    if (!count)
+        return false;
+    store_begin(&hub->store, false);
+    for (size_t i = 0; i < count; i++) {
+        judge(hub, steps[i].key, steps[i].job, steps[i].troubled);
+        store_run(&hub->store, "DELETE FROM unjudged WHERE step = ?", NUMBER(steps[i].key));
+    }
     return record_commit(hub) == 0 && count == BATCH;
 }
 
