@@ -11,7 +11,7 @@ executable('rollcalld',
   dependencies: service, install: true, install_dir: sbin_dir)
 
 executable('rollcall-hub',
-  'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
+  'hub/access.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/drainer.c', 'hub/history.c', 'hub/hunt.c',
   'hub/http.c', 'hub/inquiry.c',

@@ -56,8 +56,9 @@ static void reload(struct service *service)
     }
     if (!text_equal(fresh.state_dir, service->config.state_dir) ||
         !text_equal(fresh.socket, service->config.socket) ||
-        config_hub_port(&fresh) != config_hub_port(&service->config))
-        service_log("a new state_dir, socket or listening port takes a restart");
+        config_hub_port(&fresh) != config_hub_port(&service->config) ||
+        !text_equal(fresh.tls_cert, service->config.tls_cert))
+        service_log("a new state_dir, socket, listening port or certificate takes a restart");
     text_replace(&fresh.state_dir, service->config.state_dir);
     config_free(&service->config);
     service->config = fresh;

@@ -9,10 +9,21 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/text.h"
 
 #define AUTH_REQUEST_HEADER "Authorization"
 #define AUTH_SCHEME "Munge "
 #define AUTH_REPLY_HEADER "Rollcall-Signature"
+
+#define AUTH_KEY_BYTES 32
+#define AUTH_HEX_LENGTH 64
+
+/* In lower-case hex: SHA-256, and HMAC-SHA-256 with a key of AUTH_KEY_BYTES. */
+struct label auth_digest(const char *bytes, size_t length);
+struct label auth_seal(const unsigned char *key, const char *text);
+
+/* In constant time. False for NULL. */
+bool auth_seal_fits(const unsigned char *key, const char *text, const char *seal);
 
 /* The payloads. The caller frees them. */
 char *auth_request_claim(const char *method, const char *target, const char *body, size_t length);
@@ -20,6 +31,9 @@ char *auth_reply_claim(const char *request_credential, int status, const char *b
 
 /* `socket` is munged's, or NULL for the usual one. On failure `why` gets the cause. */
 char *auth_sign(const char *socket, const char *claim, struct buf *why);
+
+/* The same for a claim that holds a secret: it is encrypted, and munged opens it for root alone. */
+char *auth_sign_for_root(const char *socket, const char *claim, struct buf *why);
 
 /* Who signed, and what; the caller frees *claim. -EACCES for a bad credential, -EAGAIN if munged
  * cannot be asked. */

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "api/auth.h"
+#include "base/clock.h"
 #include "base/user.h"
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *context)
@@ -49,18 +49,22 @@ int call_prepare(struct call *call, const struct config *config, const char *tar
     reset(call);
     auto_free char *claim =
         auth_request_claim(body ? "POST" : "GET", target, body, body ? strlen(body) : 0);
-    call->credential = auth_sign(config->munge_socket, claim, &call->error);
+    bool sealed = call->session && call->session->expires > clock_steady();
+    call->sealed_in = sealed ? *call->session : (struct session){0};
+    call->credential = sealed ? session_sign(call->session, claim)
+                              : auth_sign(config->munge_socket, claim, &call->error);
     if (!call->credential)
         return -EAGAIN;
 
-    auto_free char *address = config_hub_address(config);
-    auto_free char *url = address ? text_format("http://%s%s", address, target) : NULL;
-    auto_free char *header =
-        text_format(AUTH_REQUEST_HEADER ": " AUTH_SCHEME "%s", call->credential);
+    auto_free char *hub = config_hub_url(config);
+    auto_free char *url = hub ? text_format("%s%s", hub, target) : NULL;
+    auto_free char *header = text_format(AUTH_REQUEST_HEADER ": %s%s",
+                                         sealed ? SESSION_SCHEME : AUTH_SCHEME, call->credential);
     if (!call->curl)
         call->curl = curl_easy_init();
     if (!call->curl || !url || !add_header(call, header) || !add_header(call, "Expect:") ||
-        !add_header(call, "Content-Type: application/json")) {
+        !add_header(call, "Content-Type: application/json") ||
+        (call->session && !sealed && !add_header(call, SESSION_WISH_HEADER ": new"))) {
         buf_puts(&call->error, "out of memory");
         return -ENOMEM;
     }
@@ -78,6 +82,10 @@ int call_prepare(struct call *call, const struct config *config, const char *tar
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
+    if (config->tls_ca) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, config->tls_ca);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
     if (body)
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body);
     return 0;
@@ -89,17 +97,23 @@ static bool is_signed(struct call *call, const struct config *config)
     auto_free char *claim = NULL;
     auto_free char *wanted = auth_reply_claim(call->credential, (int)call->status,
                                               call->received.data, call->received.length);
+    const char *offer = NULL;
     uid_t uid;
+    if (call->sealed_in.expires && auth_seal_fits(call->sealed_in.key, wanted, call->signature))
+        return true;
     if (!call->signature)
         buf_printf(&why, "it has status %ld and no signature", call->status);
     else if (auth_open(config->munge_socket, call->signature, &uid, &claim, &why) < 0)
         ;
-    else if (!text_equal(claim, wanted))
+    else if (!wanted || !(offer = text_after(claim, wanted)) || (*offer && *offer != ' '))
         buf_puts(&why, "its signature is for another message");
     else if (uid != 0 && !user_in_list(config->hub_user, uid))
         buf_printf(&why, "it comes from %s, who is not hub_user", user_name(uid).text);
-    else
+    else {
+        if (call->session)
+            session_accept(call->session, offer, clock_steady());
         return true;
+    }
 
     /* The hub signs nothing for a caller that it cannot identify; its words may still help. */
     char words[200];
@@ -111,17 +125,33 @@ static bool is_signed(struct call *call, const struct config *config)
     return false;
 }
 
+/* A hub that was lost has most likely been restarted. One that is slow has not, and must not be
+ * given calls to munged on top. */
+static void doubt_session(struct call *call, CURLcode result)
+{
+    if (call->sealed_in.expires && call->session->expires == call->sealed_in.expires &&
+        result != CURLE_OPERATION_TIMEDOUT)
+        call->session->expires = 0;
+}
+
 int call_finish(struct call *call, const struct config *config, CURLcode result)
 {
     if (result != CURLE_OK) {
-        buf_printf(&call->error, "the hub at %s does not answer: %s", config->hub,
-                   curl_easy_strerror(result));
+        bool untrusted =
+            result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+        buf_printf(&call->error,
+                   untrusted ? "the certificate of the hub at %s cannot be verified: %s; it must "
+                               "name that host, and tls_ca its issuer"
+                             : "the hub at %s does not answer: %s",
+                   config->hub, curl_easy_strerror(result));
+        doubt_session(call, result);
         return -EHOSTUNREACH;
     }
     curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &call->status);
     call->reply = json_parse(buf_text(&call->received), call->received.length);
     if (!is_signed(call, config)) {
         json_drop(&call->reply);
+        doubt_session(call, result);
         return -EPERM;
     }
     if (call->status == 200 && call->reply)

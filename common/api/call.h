@@ -5,11 +5,15 @@
 #include <curl/curl.h>
 
 #include "api/json.h"
+#include "api/session.h"
 #include "config/config.h"
 
 /* Start it as {0}. It can be used again, and then keeps its connection. */
 struct call {
+    struct session *session; /* a daemon's, which its calls share; NULL for munge alone */
+
     CURL *curl;
+    struct session sealed_in; /* as it was for this request; `expires` is 0 if munge signed it */
     struct curl_slist *headers;
     char *credential, *signature;
     struct buf received;

@@ -23,6 +23,7 @@ struct config {
     char *path; /* NULL if no file was read */
 
     char *hub, *hub_user, *admins, *munge_socket;
+    char *tls_cert, *tls_key, *tls_ca;
     char *state_dir, *socket, *root;
     int64_t heartbeat, slurm_poll, keep, spool_max;
 
@@ -101,8 +102,8 @@ int config_set(void *holder, const struct config_key *key, const char *value, st
 
 #define HUB_PORT 7411
 
-/* "head:7411", whether or not the file gave a port. The caller frees it. */
-char *config_hub_address(const struct config *config);
+/* "http://head:7411", whether or not the file gave a port. The caller frees it. */
+char *config_hub_url(const struct config *config);
 int config_hub_port(const struct config *config);
 
 /* Whether the site wants this user told of findings, in this partition. */

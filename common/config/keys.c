@@ -22,6 +22,9 @@ const struct config_key config_keys[] = {
     {KEY(hub_user, KEY_TEXT), "root"},
     {KEY(admins, KEY_TEXT)},
     {KEY(munge_socket, KEY_PATH)},
+    {KEY(tls_cert, KEY_PATH)},
+    {KEY(tls_key, KEY_PATH)},
+    {KEY(tls_ca, KEY_PATH)},
     {KEY(state_dir, KEY_PATH), "/var/lib/rollcall"},
     {KEY(socket, KEY_PATH), LOCAL_SOCKET},
     {KEY(root, KEY_PATH), "/"},
@@ -229,9 +232,10 @@ int config_hub_port(const struct config *config)
     return (int)port;
 }
 
-char *config_hub_address(const struct config *config)
+char *config_hub_url(const struct config *config)
 {
-    return text_format("%.*s:%d", (int)(port_of(config->hub) - config->hub), config->hub,
+    return text_format("%s://%.*s:%d", config->tls_cert ? "https" : "http",
+                       (int)(port_of(config->hub) - config->hub), config->hub,
                        config_hub_port(config));
 }
 

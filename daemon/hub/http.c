@@ -1,18 +1,17 @@
-/* libmicrohttpd on the hub's event loop.
- *
- * A request passes a flat list of checks. Its sender is known before a byte of its body is kept,
- * and a handler sees only one that is whole, signed and allowed.
- */
+/* libmicrohttpd on the hub's event loop. A handler sees only a request that is whole, signed and
+ * allowed. */
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <sys/resource.h>
 
-#include "api/auth.h"
 #include "base/clock.h"
-#include "base/user.h"
+#include "base/io.h"
 #include "hub.h"
 
-#define IDLE_SECONDS 60
-#define CONNECTION_BYTES (32 * KB) /* for its headers */
+/* A connection costs its memory while it is open, and each node keeps one for its heartbeat. One
+ * that waits for an answer is not idle. */
+#define IDLE_SECONDS 5
+#define CONNECTION_BYTES (8 * KB) /* for its headers */
 #define SPARE_FILES 64
 
 const char *request_argument(const struct request *request, const char *name)
@@ -20,35 +19,28 @@ const char *request_argument(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
-static const char *header(const struct request *request, const char *name)
+const char *request_header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-bool is_admin(const struct hub *hub, uid_t uid)
+static void respond(struct request *request, int status, const char *type, const void *bytes,
+                    size_t length)
 {
-    const struct config *config = &hub->service.config;
-    return uid == 0 || user_in_list(config->hub_user, uid) || user_in_list(config->admins, uid);
-}
-
-static void respond(struct request *request, int status, json_object *reply)
-{
-    const char *text = json_write(reply);
-    size_t length = strlen(text);
+    struct MHD_Response *response = request->response =
+        MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY);
+    auto_free char *signature = access_sign(request, status, bytes, length);
     request->status = status;
-    request->response =
-        MHD_create_response_from_buffer(length, (void *)text, MHD_RESPMEM_MUST_COPY);
-    if (request->response) {
-        auto_buf struct buf why = {0};
-        auto_free char *claim =
-            request->claim ? auth_reply_claim(request->credential, status, text, length) : NULL;
-        auto_free char *signature =
-            claim ? auth_sign(request->hub->service.config.munge_socket, claim, &why) : NULL;
-        MHD_add_response_header(request->response, "Content-Type", "application/json");
-        if (signature)
-            MHD_add_response_header(request->response, AUTH_REPLY_HEADER, signature);
+    if (response)
+        MHD_add_response_header(response, "Content-Type", type);
+    if (response && signature)
+        MHD_add_response_header(response, AUTH_REPLY_HEADER, signature);
+    if (response && !request->claim) { /* for a browser */
+        MHD_add_response_header(response, "Content-Security-Policy",
+                                "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");
+        MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+        MHD_add_response_header(response, "Cache-Control", "no-store");
     }
-    json_object_put(reply);
     if (request->suspended) {
         request->suspended = false;
         LIST_REMOVE(request, link);
@@ -58,9 +50,21 @@ static void respond(struct request *request, int status, json_object *reply)
     }
 }
 
+static void respond_json(struct request *request, int status, json_object *reply)
+{
+    const char *text = json_write(reply);
+    respond(request, status, "application/json", text, strlen(text));
+    json_object_put(reply);
+}
+
 void request_answer(struct request *request, json_object *reply)
 {
-    respond(request, MHD_HTTP_OK, reply);
+    respond_json(request, MHD_HTTP_OK, reply);
+}
+
+void request_send(struct request *request, const char *type, const void *bytes, size_t length)
+{
+    respond(request, MHD_HTTP_OK, type, bytes, length);
 }
 
 void request_refuse(struct request *request, int status, const char *format, ...)
@@ -74,7 +78,7 @@ void request_refuse(struct request *request, int status, const char *format, ...
     text_set(line, buf_text(&text));
     json_object *reply = json_object_new_object();
     json_set_text(reply, "error", line);
-    respond(request, status, reply);
+    respond_json(request, status, reply);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
@@ -114,48 +118,6 @@ void requests_wake(struct hub *hub, enum topic topic)
         request_wake(request);
 }
 
-static bool identify(struct request *request)
-{
-    auto_buf struct buf why = {0};
-    text_replace(&request->credential,
-                 text_after(header(request, AUTH_REQUEST_HEADER), AUTH_SCHEME));
-    int error = request->credential
-                    ? auth_open(request->hub->service.config.munge_socket, request->credential,
-                                &request->uid, &request->claim, &why)
-                    : -EACCES;
-    if (error)
-        request_refuse(request,
-                       error == -EACCES ? MHD_HTTP_UNAUTHORIZED : MHD_HTTP_SERVICE_UNAVAILABLE,
-                       "%s", text_or(why.data, "a munge credential is required"));
-    return !error;
-}
-
-static void admit(struct request *request, const char *method, const char *path)
-{
-    bool path_known;
-    int64_t length = 0;
-    const struct route *route = request->route = route_find(method, path, &path_known);
-    int64_t limit =
-        route && route->access == FOR_NODES ? MAX_REQUEST_BYTES : MAX_USER_REQUEST_BYTES;
-    if (!route && path_known)
-        request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s does not take %s", path, method);
-    else if (!route)
-        request_refuse(request, MHD_HTTP_NOT_FOUND, "this hub (" VERSION ") has no %s", path);
-    else if (route->access == FOR_NODES && request->uid != 0)
-        request_refuse(request, MHD_HTTP_FORBIDDEN, "only root may report for a node");
-    else if (route->access == FOR_ADMINS && !is_admin(request->hub, request->uid))
-        request_refuse(
-            request, MHD_HTTP_FORBIDDEN,
-            "only root and the admins named in rollcall.conf may do that, and you are %s",
-            user_name(request->uid).text);
-    else if (header(request, "Transfer-Encoding") ||
-             text_parse_number(text_or(header(request, "Content-Length"), "0"), &length) < 0)
-        request_refuse(request, MHD_HTTP_LENGTH_REQUIRED, "a body needs a Content-Length");
-    else if (length > limit)
-        request_refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, "the body has %s; the limit is %s",
-                       text_size(length).text, text_size(limit).text);
-}
-
 /* Handlers see C strings, so they would act on the part before a NUL as if it were the whole. */
 static bool hides_nul(const struct request *request)
 {
@@ -168,12 +130,9 @@ static bool hides_nul(const struct request *request)
 static void serve(struct request *request, const char *method)
 {
     const struct buf *upload = &request->upload;
-    auto_free char *claim =
-        auth_request_claim(method, request->target, upload->data, upload->length);
-    if (upload->failed || !claim)
-        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is out of memory");
-    else if (!text_equal(claim, request->claim))
-        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "the credential is for another request");
+    access_confirm(request, method);
+    if (request->status)
+        ;
     else if (hides_nul(request))
         request_refuse(request, MHD_HTTP_BAD_REQUEST, "no text in a request may hold a NUL");
     else if (text_equal(method, "POST") &&
@@ -195,8 +154,7 @@ static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, 
         return MHD_NO;
     if (!request->opened) {
         request->opened = true;
-        if (identify(request))
-            admit(request, method, path);
+        access_admit(request, method, path);
     } else if (*length) {
         buf_add(&request->upload, bytes, *length);
         *length = 0;
@@ -251,26 +209,54 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
         timer_hasten(hub->server_timer, (int64_t)wait);
 }
 
-static struct MHD_Daemon *listen_on(struct hub *hub, int port, unsigned families)
+static struct MHD_Daemon *listen_on(struct hub *hub, int port, unsigned flags,
+                                    struct MHD_OptionItem *more)
 {
     struct rlimit files = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &files);
     unsigned most = (unsigned)min64((int64_t)(files.rlim_cur & INT32_MAX), 4 * (int64_t)MAX_HOSTS);
-    return MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | families, (uint16_t)port, NULL, NULL, on_request,
-        hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub, MHD_OPTION_NOTIFY_COMPLETED, on_end, hub,
-        MHD_OPTION_CONNECTION_LIMIT, most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT,
-        IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_END);
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags, (uint16_t)port, NULL,
+                            NULL, on_request, hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_end, hub, MHD_OPTION_CONNECTION_LIMIT,
+                            most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+                            MHD_OPTION_ARRAY, more, MHD_OPTION_END);
+}
+
+static int read_pem(const char *key, const char *path, struct buf *text)
+{
+    int error = file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, text);
+    if (error)
+        service_log("cannot read %s, %s: %s", key, path, strerror(-error));
+    return error;
 }
 
 int http_open(struct hub *hub)
 {
-    int port = config_hub_port(&hub->service.config);
-    hub->server = listen_on(hub, port, MHD_USE_DUAL_STACK);
+    const struct config *config = &hub->service.config;
+    static struct buf cert, key;
+    if (access_open(hub) < 0 ||
+        (config->tls_cert &&
+         (read_pem("tls_cert", config->tls_cert, &cert) < 0 ||
+          read_pem("tls_key", text_or(config->tls_key, config->tls_cert), &key) < 0)))
+        return -EIO;
+    struct MHD_OptionItem tls[] = {
+        {config->tls_cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, cert.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL}};
+    int port = config_hub_port(config);
+    unsigned flags = config->tls_cert ? MHD_USE_TLS : 0;
+    hub->server = listen_on(hub, port, flags | MHD_USE_DUAL_STACK, tls);
+    errno = 0;
     if (!hub->server) /* many clusters boot without IPv6 */
-        hub->server = listen_on(hub, port, 0);
+        hub->server = listen_on(hub, port, flags, tls);
     if (!hub->server) {
-        service_log("cannot listen on port %d: %s", port, strerror(errno));
+        service_log("cannot listen on port %d: %s", port,
+                    flags && errno != EADDRINUSE && errno != EACCES
+                        ? "tls_cert and tls_key must be a certificate and its key, in PEM, with no "
+                          "passphrase"
+                        : strerror(errno));
         return -EIO;
     }
     int fd = MHD_get_daemon_info(hub->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
@@ -290,4 +276,5 @@ void http_close(struct hub *hub)
     event_free(hub->server_ready);
     event_free(hub->server_timer);
     MHD_stop_daemon(hub->server);
+    free(hub->sessions.at);
 }

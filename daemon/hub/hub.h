@@ -1,6 +1,7 @@
 /* rollcall-hub: one event loop, and no threads. It never calls Slurm itself.
  *
- *   http      requests: who sent them, their limits, and signed answers
+ *   http      requests and their answers
+ *   access    who sent a request, whether they may, and the answer's signature
  *   routes    the table of routes; intake, status, why, untold and admin serve them
  *   roster    the nodes: Slurm's view of each, what it last said, and its orders
  *   slurm     one conversation at a time with slurmctld, through a child
@@ -18,6 +19,7 @@
 #include <sys/queue.h>
 
 #include "../worker.h"
+#include "api/session.h"
 #include "hang/world.h"
 #include "health/peers.h"
 #include "job/name.h"
@@ -33,7 +35,8 @@ struct request {
     LIST_ENTRY(request) link; /* while it waits for a topic */
     struct hub *hub;
     const struct route *route;
-    uid_t uid;
+    uid_t uid;    /* -1 on a route for anyone */
+    bool by_pass; /* it comes from the web page */
     json_object *body;
     int64_t arrived; /* on the steady clock */
     int waits;       /* so far */
@@ -41,11 +44,12 @@ struct request {
     int64_t asked; /* names what it has asked of the nodes */
     int64_t mark;  /* the handler's, from one call to the next */
 
-    /* http.c's own. */
+    /* http.c's and access.c's own. */
     struct MHD_Connection *connection;
     struct MHD_Response *response;
     int status;
     char *target, *credential, *claim;
+    struct session session; /* `expires` is 0 unless it was sealed in one */
     struct buf upload;
     struct event *timer;
     bool opened, suspended;
@@ -53,7 +57,7 @@ struct request {
 
 struct route {
     const char *method, *path;
-    enum { FOR_USERS, FOR_ADMINS, FOR_NODES } access;
+    enum { FOR_ANYONE, FOR_USERS, FOR_ADMINS, FOR_NODES } access;
     void (*serve)(struct request *request);
 };
 
@@ -154,6 +158,8 @@ struct hub {
     struct event *outcomes_timer;
     int64_t ticked_at;
 
+    struct sessions sessions;
+    unsigned char pass_key[AUTH_KEY_BYTES];
     struct MHD_Daemon *server;
     struct event *server_ready, *server_timer;
     LIST_HEAD(, request) waiting[TOPIC_JOBS + 1];
@@ -170,10 +176,11 @@ struct hub {
 int http_open(struct hub *hub);
 void http_close(struct hub *hub);
 const char *request_argument(const struct request *request, const char *name);
-bool is_admin(const struct hub *hub, uid_t uid);
+const char *request_header(const struct request *request, const char *name);
 
 /* Takes over the reply. */
 void request_answer(struct request *request, json_object *reply);
+void request_send(struct request *request, const char *type, const void *bytes, size_t length);
 PRINTF(3) void request_refuse(struct request *request, int status, const char *format, ...);
 
 /* Waits for news of the topic, until `limit` after the request arrived. False if that has passed.
@@ -181,6 +188,21 @@ PRINTF(3) void request_refuse(struct request *request, int status, const char *f
 bool request_wait(struct request *request, enum topic topic, int64_t limit);
 void request_wake(struct request *request);
 void requests_wake(struct hub *hub, enum topic topic);
+
+/* access.c */
+int access_open(struct hub *hub);
+bool is_admin(const struct hub *hub, uid_t uid);
+
+/* These refuse the request, or leave it as it is. The first is for its head, the second for all of
+ * it. */
+void access_admit(struct request *request, const char *method, const char *path);
+void access_confirm(struct request *request, const char *method);
+
+/* NULL for a caller who has shown no credential. The caller frees it. */
+char *access_sign(struct request *request, int status, const char *body, size_t length);
+
+/* Lets its bearer read what this user may, for a while. The caller frees it. */
+char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
 
 /* routes.c. NULL if there is none; `path_known` then tells a wrong method from a wrong path. */
 const struct route *route_find(const char *method, const char *path, bool *path_known);

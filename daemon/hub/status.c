@@ -160,7 +160,7 @@ static void set_checks(const struct request *request, const struct node *node, j
 /* False if it has refused the request, or made it wait. */
 static bool has_checked(struct request *request, const struct node *node)
 {
-    if (!is_admin(request->hub, request->uid)) {
+    if (request->by_pass || !is_admin(request->hub, request->uid)) {
         request_refuse(request, MHD_HTTP_FORBIDDEN, "only admins may have a node checked");
         return false;
     }

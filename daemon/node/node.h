@@ -112,6 +112,7 @@ struct channel {
 
 struct uplink {
     CURLM *multi;
+    struct session session;
     struct event *timer;
     struct channel reports, orders, answers;
     struct names unsent; /* answers, as JSON */

@@ -71,6 +71,7 @@ static void start(struct daemon *daemon, struct channel *channel, const char *ta
                   const char *body, int64_t timeout)
 {
     channel->busy = true;
+    channel->call.session = &daemon->uplink.session;
     int error = call_prepare(&channel->call, &daemon->service.config, target, body, timeout);
     if (!error && curl_multi_add_handle(daemon->uplink.multi, channel->call.curl) != CURLM_OK)
         error = -ENOMEM;
