@@ -42,6 +42,7 @@ common = declare_dependency(
     'health/peers.c', 'health/ports.c', 'health/traits.c',
     'hunt/field.c', 'hunt/pace.c', 'hunt/search.c', 'hunt/sweep.c', 'hunt/verdict.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
+    'notice/notice.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/levels.c', 'policy/repair.c', 'policy/silence.c',
     'policy/mounts.c',

@@ -8,6 +8,7 @@ paths = {
 }
 
 install_data('rollcall.conf.example', install_dir: example_dir)
+install_data('prometheus-rules.yml', 'grafana-dashboard.json', install_dir: example_dir)
 configure_file(input: 'plugstack.conf.example.in', output: '@BASENAME@', configuration: paths,
   install_dir: example_dir)
 install_subdir('../docs', strip_directory: true, install_dir: doc_dir)

@@ -49,6 +49,7 @@
 #define MAX_REPORT_EVENTS 256
 #define MAX_HISTORY_ROWS 10000
 #define MAX_OUTCOMES 250000
+#define MAX_NAMED_SERIES 1000 /* of nodes, and of modules, in /metrics */
 
 /* The plugin's one wait for the daemon, counted from the moment that it asks. */
 #define DAEMON_DEADLINE (1 * SECOND)
@@ -65,6 +66,11 @@
 #define PROBE_PATIENCE (SECOND / 10)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
+/* One attempt to deliver a notification; and how long it is tried again. */
+#define NOTICE_DEADLINE (15 * SECOND)
+#define NOTICE_LIFE DAY
+/* How far apart two clocks may be. */
+#define CLOCK_SLACK (5 * SECOND)
 /* One search for suspects. */
 #define SUSPECTS_DEADLINE (30 * SECOND)
 /* One conversation with slurmctld. */

@@ -33,6 +33,9 @@ struct config {
     int64_t topology, reboot, reboot_rate, hunt_interval;
     char *reboot_for, *hunt_dir;
 
+    int64_t metrics, notify_gather;
+    char *notify_webhook, *notify_command;
+
     int64_t messages, tracker, clean_up;
     char *message_partitions, *message_users, *tracker_partitions, *tracker_users;
     int64_t stall_after, cancel_hung;
@@ -105,6 +108,9 @@ int config_set(void *holder, const struct config_key *key, const char *value, st
 /* "http://head:7411", whether or not the file gave a port. The caller frees it. */
 char *config_hub_url(const struct config *config);
 int config_hub_port(const struct config *config);
+
+/* Whether it is an http or https URL. */
+bool config_is_url(const char *text);
 
 /* Whether the site wants this user told of findings, in this partition. */
 bool config_speaks_to(const struct config *config, uid_t uid, const char *partition);

@@ -17,6 +17,20 @@ static const char *read_cpus(const char *value, void *slot)
     return valid ? NULL : "a list of CPUs, such as 0 or 0-1,64";
 }
 
+bool config_is_url(const char *text)
+{
+    const char *rest = text_or(text_after(text, "https://"), text_after(text, "http://"));
+    return rest && *rest && !strpbrk(rest, " \t\r");
+}
+
+static const char *read_webhook(const char *value, void *slot)
+{
+    text_replace(slot, value);
+    return *value == '/' || config_is_url(value)
+               ? NULL
+               : "an http or https URL, or the absolute path of a file that holds one";
+}
+
 const struct config_key config_keys[] = {
     {KEY(hub, KEY_ADDRESS)},
     {KEY(hub_user, KEY_TEXT), "root"},
@@ -49,6 +63,11 @@ const struct config_key config_keys[] = {
     {KEY(reboot_rate, KEY_SHARE), "2%"},
     {KEY(hunt_dir, KEY_PATH)},
     {KEY(hunt_interval, KEY_DURATION), "1h", SECOND, 30 * DAY},
+
+    {KEY(metrics, KEY_SWITCH), "on"},
+    {KEY(notify_webhook, KEY_LINE), .read = read_webhook},
+    {KEY(notify_command, KEY_LINE)},
+    {KEY(notify_gather, KEY_DURATION), "5s", 0, HOUR},
 
     {KEY(messages, KEY_SWITCH), "on"},
     {KEY(message_partitions, KEY_TEXT)},

@@ -133,6 +133,18 @@ const struct code codes[] = {
     {"hub.no-slurm", .meaning = "the hub cannot reach slurmctld"},
     {"hub.cut-off", .meaning = "the hub hears from none of its nodes"},
     {"hub.bad-config", .meaning = "the hub runs on its last good config"},
+    {"hub.no-notify", .meaning = "the hub cannot deliver its notifications"},
+
+    {"doctor.config", .meaning = "rollcall.conf is missing, wrong or open to the wrong users"},
+    {"doctor.munge", .meaning = "munge does not work here, or has another key than the hub's"},
+    {"doctor.plugin", .meaning = "plugstack.conf does not load the plugin as it should"},
+    {"doctor.plugin-release", .meaning = "the plugin is built for another release of Slurm"},
+    {"doctor.daemon", .meaning = "rollcalld does not work on this node"},
+    {"doctor.hub", .meaning = "the hub cannot be reached, or cannot do its work"},
+    {"doctor.drain", .meaning = "Slurm does not let the hub drain"},
+    {"doctor.clock", .meaning = "a clock differs from the hub's"},
+    {"doctor.modules", .meaning = "the modules do not match Slurm's nodes"},
+    {"doctor.nodes", .meaning = "some nodes' daemons do not report as they should"},
 };
 
 const size_t code_count = COUNT(codes);

@@ -6,7 +6,6 @@
 #include "health/ports.h"
 
 #define LEAST_PEERS 3
-#define CLOCK_SLACK (5 * SECOND)
 
 static const struct {
     const char *subject, *noun, *advice;

@@ -204,6 +204,7 @@ void drainer_findings(const struct hub *hub, struct findings *out)
     findings_append(out, &drainer->plan.findings);
     findings_append(out, &hub->silences);
     topology_findings(hub, out);
+    notifier_findings(hub, out);
     array_each (failure, &drainer->failures)
         if (clock_wall() - finding_since(failure) < 2 * RETRY_AFTER)
             findings_copy(out, failure);

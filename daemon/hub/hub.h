@@ -7,6 +7,7 @@
  *   slurm     one conversation at a time with slurmctld, through a child
  *   topology  the chassis and switches above the modules
  *   drainer   runs the policy, and stores each action before it is taken
+ *   notifier  tells admins of the actions; delivery makes each attempt
  *   jobs      steps and their parts, in the store
  *   inquiry   all the steps of a job, and their findings together
  *   canvass   asks a job's nodes one question, and gathers their answers
@@ -144,6 +145,31 @@ struct prober {
     int64_t action;        /* the hunt's id in the history */
 };
 
+enum channel_kind { CHANNEL_WEBHOOK, CHANNEL_COMMAND, CHANNEL_COUNT };
+
+/* Times are on the steady clock. */
+struct notifier {
+    struct event *timer;
+    int64_t gathering_since, limit_seen_at;
+    struct channel {
+        struct hub *hub;
+        enum channel_kind kind;
+        struct worker *worker; /* NULL when there is none */
+        int64_t id;            /* its message's, in the outbox */
+        json_object *message;  /* for the child, while it is forked */
+        int64_t failures;      /* in a row */
+        int64_t retry_at;
+        char error[256];
+        int64_t delivered, failed, dropped; /* since the start */
+    } channels[CHANNEL_COUNT];
+};
+
+struct metrics {
+    struct buf page;
+    int64_t good_until; /* on the steady clock */
+    int64_t *told;      /* by row of `codes` */
+};
+
 struct hub {
     struct service service;
     struct store store;
@@ -154,6 +180,9 @@ struct hub {
     struct sleuth sleuth;
     struct prober prober;
     struct topology topology;
+    struct notifier notifier;
+    struct metrics metrics;
+    bool store_failing;
     struct findings silences; /* of whole modules, or of everyone */
     struct event *outcomes_timer;
     int64_t ticked_at;
@@ -213,6 +242,8 @@ void serve_status(struct request *request);
 void serve_node(struct request *request);
 void serve_history(struct request *request);
 void serve_suspects(struct request *request);
+void serve_doctor(struct request *request);
+void serve_metrics(struct request *request);
 void serve_why(struct request *request);
 void serve_binding(struct request *request);
 void serve_watch(struct request *request);
@@ -303,6 +334,27 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
 
 /* What is wrong with the cluster as a whole, and with the hub. */
 void drainer_findings(const struct hub *hub, struct findings *out);
+
+/* notifier.c. Call the first at the start and after a change of the config. */
+void notifier_schedule(struct hub *hub);
+void notifier_findings(const struct hub *hub, struct findings *out);
+void notifier_close(struct hub *hub);
+
+extern const char *const channel_names[CHANNEL_COUNT];
+
+/* delivery.c. Each prints DELIVERY_DONE or why not, after DELIVERY_REFUSED if it never will be. */
+#define DELIVERY_DONE "delivered"
+#define DELIVERY_REFUSED "refused: "
+
+void deliver_to_webhook(const char *address, json_object *message);
+void deliver_to_command(const char *command, json_object *message);
+
+/* metrics.c */
+void metrics_count_told(struct hub *hub, const char *code);
+void metrics_close(struct hub *hub);
+
+/* As rollcall status gives it. */
+const char *status_health(const struct node *node, bool odd);
 
 /* jobs.c. A step's key is its row in the store. */
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);

@@ -208,6 +208,8 @@ void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const
         store_run(&hub->store, "INSERT OR IGNORE INTO told VALUES (?, ?, ?)", TEXT(scope.text),
                   TEXT(code), NUMBER(key));
     }
+    if (sqlite3_changes(hub->store.db))
+        metrics_count_told(hub, code);
 }
 
 void jobs_flush(struct hub *hub, const struct parts *parts)

@@ -27,6 +27,7 @@ static void on_reload(void *hub)
     roster_update(hub);
     topology_look(hub);
     prober_schedule(hub);
+    notifier_schedule(hub);
     timer_set(prune_timer, 0);
 }
 
@@ -49,6 +50,7 @@ int main(int argc, char **argv)
     outcomes_open(&hub);
     topology_look(&hub);
     prober_schedule(&hub);
+    notifier_schedule(&hub);
     prune_timer = timer_new(&hub.service, on_prune, &hub);
     timer_set(prune_timer, 0);
     service_log("version " VERSION " listens on port %d, with drain = %s",
@@ -61,6 +63,8 @@ int main(int argc, char **argv)
     vigil_close(&hub);
     teller_close(&hub);
     prober_close(&hub);
+    notifier_close(&hub);
+    metrics_close(&hub);
     suspects_close(&hub);
     outcomes_close(&hub);
     topology_close(&hub);

@@ -6,14 +6,14 @@ static const char *const hold_names[] = {"none", "node", "module", "admin"};
 
 int record_commit(struct hub *hub)
 {
-    static bool failing;
+    bool failing = hub->store_failing;
     int error = store_commit(&hub->store);
     if (error && !failing)
         service_log("cannot write to the database: %s; nothing is drained until it can",
                     buf_text(&hub->store.error));
     else if (!error && failing)
         service_log("the database can be written again");
-    failing = error != 0;
+    hub->store_failing = error != 0;
     return error;
 }
 

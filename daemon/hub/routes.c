@@ -9,6 +9,8 @@ static const struct route routes[] = {
     {"GET", "/v1/node", FOR_USERS, serve_node},
     {"GET", "/v1/history", FOR_USERS, serve_history},
     {"GET", "/v1/suspects", FOR_USERS, serve_suspects},
+    {"GET", "/v1/doctor", FOR_USERS, serve_doctor},
+    {"GET", "/metrics", FOR_ANYONE, serve_metrics},
     {"GET", "/v1/why", FOR_USERS, serve_why},
     {"GET", "/v1/binding", FOR_USERS, serve_binding},
     {"GET", "/v1/watch", FOR_USERS, serve_watch},

@@ -23,7 +23,7 @@ void findings_redact(struct findings *findings, const struct hub *hub, uid_t rea
     }
 }
 
-static const char *health_of(const struct node *node, bool odd)
+const char *status_health(const struct node *node, bool odd)
 {
     if (!node->absent && (node->silent || !node->has_reported))
         return "silent";
@@ -39,7 +39,7 @@ static void describe(const struct hub *hub, const struct node *node, const struc
     bool odd = peers && peers[node - hub->cluster.nodes.at].odd;
     json_set_text(object, "name", node->name);
     json_set_text(object, "module", roster_module(hub, node));
-    json_set_text(object, "health", health_of(node, odd));
+    json_set_text(object, "health", status_health(node, odd));
     json_set_flag(object, "drained", node->drained);
     json_set_flag(object, "down", node->down);
     json_set_flag(object, "absent", node->absent);

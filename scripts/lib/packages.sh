@@ -11,7 +11,8 @@
     bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps)
     exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
-        hwloc-nox sqlite3 numactl fuse3 curl python3-mpi4py)
+        hwloc-nox sqlite3 numactl fuse3 curl python3-mpi4py
+        faketime prometheus python3-jsonschema python3-yaml)
 }
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.
@@ -41,7 +42,7 @@ apt_install_without_daemons() (
     quietly "${apt[@]}" install --no-install-recommends --no-remove "$@" </dev/null || exit
     for package; do
         case $package in
-        slurmd | slurmctld | munge | prometheus-node-exporter)
+        slurmd | slurmctld | munge | prometheus | prometheus-node-exporter)
             systemctl disable "$package" &>/dev/null || true
             ;;
         esac

@@ -18,6 +18,7 @@ foreach subject : [
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks',
+  'notice',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'resources',
 ]

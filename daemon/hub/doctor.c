@@ -1,0 +1,95 @@
+/* The facts that only the hub has, for rollcall doctor to judge. */
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/user.h"
+#include "hub.h"
+
+enum list { NEVER, SILENT, BAD_CONFIG, OTHER_VERSION, CLOCKS_OFF, IN_NO_MODULE, NOT_IN_SLURM };
+
+static const char *const list_names[] = {"never_reported", "silent",     "bad_config",
+                                         "other_version",  "clocks_off", "in_no_module",
+                                         "not_in_slurm"};
+
+static bool is_unheard(const struct node *node)
+{
+    return !node->absent && (node->silent || !node->has_reported);
+}
+
+static void describe_nodes(const struct hub *hub, json_object *reply)
+{
+    struct names lists[COUNT(list_names)] = {0};
+    int64_t reporting = 0, away = 0, furthest = 0;
+    array_each (node, &hub->cluster.nodes) {
+        const struct contact *contact = contact_of(node);
+        if (node->module == NO_MODULE)
+            names_add(&lists[IN_NO_MODULE], node->name);
+        if (node->absent || (node->down && is_unheard(node))) {
+            away++;
+            continue;
+        }
+        if (is_unheard(node)) {
+            names_add(&lists[node->has_reported ? SILENT : NEVER], node->name);
+            continue;
+        }
+        reporting++;
+        if (contact->config_error)
+            names_add(&lists[BAD_CONFIG], node->name);
+        if (contact->version && !text_equal(contact->version, VERSION))
+            names_add(&lists[OTHER_VERSION], node->name);
+        /* One heartbeat that was held up on its way looks like a clock that is behind. */
+        int64_t offset = min64(llabs(contact->clock_offsets[0]), llabs(contact->clock_offsets[1]));
+        if (offset > CLOCK_SLACK)
+            names_add(&lists[CLOCKS_OFF], node->name);
+        furthest = max64(furthest, offset);
+    }
+    array_each (member, &hub->service.config.members)
+        if (hub->view && !cluster_find(&hub->cluster, member->node))
+            names_add(&lists[NOT_IN_SLURM], member->node);
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        json_set_hostlist(reply, list_names[i], &lists[i]);
+        names_free(&lists[i]);
+    }
+    json_set_number(reply, "clocks_off_by", furthest);
+    json_set_number(reply, "node_count", (int64_t)hub->cluster.nodes.count);
+    json_set_number(reply, "reporting_count", reporting);
+    json_set_number(reply, "away_count", away);
+    json_set_number(reply, "module_count", (int64_t)hub->cluster.modules.count);
+}
+
+static bool webhook_is_exposed(const struct config *config)
+{
+    struct stat file;
+    const char *webhook = config->notify_webhook;
+    return webhook && stat(*webhook == '/' ? webhook : config->path, &file) == 0 &&
+           file.st_mode & S_IROTH;
+}
+
+void serve_doctor(struct request *request)
+{
+    struct hub *hub = request->hub;
+    if (drainer_refresh(request))
+        return;
+    auto_findings struct findings findings = {0};
+    char host[MAX_HOST_NAME + 1] = "";
+    const struct node *node = roster_find(hub, text_or(request_argument(request, "host"), ""));
+    json_object *reply = json_object_new_object();
+    gethostname(host, sizeof host - 1);
+    json_set_text(reply, "version", VERSION);
+    json_set_text(reply, "host", host);
+    json_set_number(reply, "uid", geteuid());
+    json_set_text(reply, "user", user_name(geteuid()).text);
+    json_set_number(reply, "clock", clock_wall());
+    json_set_text(reply, "drain", drain_mode_names[hub->service.config.drain]);
+    json_set_flag(reply, "store_failing", hub->store_failing);
+    json_set_flag(reply, "webhook_exposed", webhook_is_exposed(&hub->service.config));
+    json_set_text(reply, "node", node ? node->name : NULL);
+    json_set_flag(reply, "node_silent", node && is_unheard(node));
+    describe_nodes(hub, reply);
+    drainer_findings(hub, &findings);
+    if (!hub->view && !hub->drainer.no_slurm)
+        findings_add(&findings, "hub.no-slurm", SEVERITY_WARN, BLAME_SITE,
+                     "the hub has had no answer from slurmctld yet");
+    json_set_findings(reply, &findings);
+    request_answer(request, reply);
+}
