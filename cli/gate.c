@@ -32,7 +32,8 @@ static bool ask_daemon(int fd, struct buf *bytes, struct message *verdict)
     message_write(bytes, MESSAGE_CHECK, &(struct buf){0});
     if (send(fd, bytes->data, bytes->length, MSG_NOSIGNAL) < 0)
         return false;
-    for (buf_clear(bytes); fd_wait(fd, POLLIN, deadline) == 0 && (length = read(fd, chunk, sizeof chunk)) > 0;) {
+    for (buf_clear(bytes);
+         fd_wait(fd, POLLIN, deadline) == 0 && (length = read(fd, chunk, sizeof chunk)) > 0;) {
         buf_add(bytes, chunk, (size_t)length);
         if (message_parse(bytes->data, bytes->length, KB, verdict) > 0)
             return true;
@@ -48,7 +49,8 @@ static void wait_for_drain(struct invocation *call, const char *node)
     call_query(&target, "name", node);
     for (;; fd_wait(-1, 0, clock_steady() + 2 * RETRY)) {
         ask_hub_within(call, buf_text(&target), NULL, VERDICT_WAIT);
-        if (call->status || json_flag(call->result, "drained") || !text_equal(json_text(call->result, "drain"), "on") || clock_steady() >= until)
+        if (call->status || json_flag(call->result, "drained") ||
+            !text_equal(json_text(call->result, "drain"), "on") || clock_steady() >= until)
             return;
     }
 }
@@ -65,9 +67,11 @@ static void run(struct invocation *call)
         return;
     auto_close int fd = connect_daemon(config.socket, clock_steady() + patience);
     if (fd < 0)
-        give_up(call, fd == -EACCES ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "cannot reach rollcalld at %s: %s", config.socket, strerror(-fd));
+        give_up(call, fd == -EACCES ? STATUS_WRONG_CALL : STATUS_UNKNOWN,
+                "cannot reach rollcalld at %s: %s", config.socket, strerror(-fd));
     else if (!ask_daemon(fd, &bytes, &verdict))
-        give_up(call, STATUS_UNKNOWN, "rollcalld gave no verdict within %s", text_duration(VERDICT_WAIT).text);
+        give_up(call, STATUS_UNKNOWN, "rollcalld gave no verdict within %s",
+                text_duration(VERDICT_WAIT).text);
     else if (message_number(&verdict, "fail", 0))
         wait_for_drain(call, message_text(&verdict, "node"));
     config_free(&config);
@@ -76,7 +80,8 @@ static void run(struct invocation *call)
 static void show(const struct invocation *call)
 {
     if (json_text(call->result, "name"))
-        printf("%s fails its checks, and is %s.\n", shown(call->result, "name"), node_state(call->result));
+        printf("%s fails its checks, and is %s.\n", shown(call->result, "name"),
+               node_state(call->result));
 }
 
 const struct command gate_command = {

@@ -34,7 +34,8 @@ void ask_hub_within(struct invocation *call, const char *target, json_object *bo
     if (!load_config(call, &config, true))
         return;
     int error = call_run(&request, &config, target, body ? json_write(body) : NULL, timeout);
-    bool wrong = error == -EREMOTEIO && request.status < 500 && request.status != 404;
+    bool wrong = error == -EREMOTEIO && request.status < 500 && request.status != 404 &&
+                 request.status != 429;
     if (error) {
         give_up(call, wrong ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s", buf_text(&request.error));
     } else {

@@ -1,21 +1,12 @@
 #include "cli.h"
 
-struct row {
-    char *cells[3]; /* health, state, why */
-    struct names nodes, modules;
-};
-
-struct rows {
-    struct row *at;
-    size_t count;
-};
-
 static void run(struct invocation *call)
 {
     auto_buf struct buf target = {0};
     auto_free char *nodes = argument_list(call);
     buf_puts(&target, "/v1/status");
     call_query(&target, "of", nodes);
+    call_query(&target, "fold", call->as_json ? NULL : "1");
     ask_hub(call, buf_text(&target), NULL);
 }
 
@@ -28,7 +19,7 @@ const char *node_state(json_object *node)
                                             : "serving";
 }
 
-static void add_node(struct rows *rows, json_object *node)
+static void add_row(struct table *table, json_object *node)
 {
     auto_buf struct buf why = {0};
     buf_puts(&why, shown(node, "reason"));
@@ -43,40 +34,18 @@ static void add_node(struct rows *rows, json_object *node)
         buf_separate(&why, " ");
         buf_puts(&why, "(muted)");
     }
-    const char *cells[] = {shown(node, "health"), node_state(node), buf_text(&why)};
-    struct row *row = NULL;
-    array_each (known, rows)
-        if (text_equal(known->cells[0], cells[0]) && text_equal(known->cells[1], cells[1]) &&
-            text_equal(known->cells[2], cells[2]))
-            row = known;
-    if (!row && (row = array_push(rows)))
-        for (size_t i = 0; i < COUNT(cells); i++)
-            text_replace(&row->cells[i], cells[i]);
-    if (row)
-        names_add(&row->nodes, shown(node, "name"));
-    if (row && json_text(node, "module"))
-        names_add(&row->modules, shown(node, "module"));
+    auto_free char *count = text_format("%lld", (long long)json_number(node, "count", 1));
+    table_row(table, shown(node, "health"), node_state(node), count, json_text(node, "name"),
+              text_or(json_text(node, "module"), "-"), buf_text(&why));
 }
 
 static void show(const struct invocation *call)
 {
-    struct rows rows = {0};
     struct table table = {.columns = 6};
     json_object *nodes = json_list(call->result, "nodes");
-    json_each (node, nodes)
-        add_node(&rows, node);
     table_row(&table, "HEALTH", "STATE", "NODES", "NODELIST", "MODULES", "REASON");
-    array_each (row, &rows) {
-        auto_free char *count = text_format("%zu", row->nodes.count);
-        auto_free char *list = hostlist_fold(&row->nodes), *modules = hostlist_fold(&row->modules);
-        table_row(&table, row->cells[0], row->cells[1], count, list, text_or(modules, "-"),
-                  row->cells[2]);
-        for (size_t i = 0; i < COUNT(row->cells); i++)
-            free(row->cells[i]);
-        names_free(&row->nodes);
-        names_free(&row->modules);
-    }
-    free(rows.at);
+    json_each (node, nodes)
+        add_row(&table, node);
     table_print(&table, "");
     if (!text_equal(json_text(call->result, "drain"), "on"))
         printf("Rollcall drains nothing: rollcall.conf has drain = %s.\n",

@@ -11,7 +11,7 @@ executable('rollcalld',
   dependencies: service, install: true, install_dir: sbin_dir)
 
 executable('rollcall-hub',
-  'hub/access.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
+  'hub/access.c', 'hub/doorman.c', 'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/delivery.c', 'hub/doctor.c', 'hub/metrics.c', 'hub/notifier.c',
   'hub/drainer.c', 'hub/history.c', 'hub/hunt.c',

@@ -51,6 +51,9 @@
 #define MAX_OUTCOMES 250000
 #define MAX_NAMED_SERIES 1000 /* of nodes, and of modules, in /metrics */
 
+/* From this many nodes, a step or a cluster is too large to ask all of them for one answer. */
+#define VAST 512
+
 /* The plugin's one wait for the daemon, counted from the moment that it asks. */
 #define DAEMON_DEADLINE (1 * SECOND)
 /* The look at a program and its libraries. */

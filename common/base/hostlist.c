@@ -1,6 +1,5 @@
 #include "base/hostlist.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -128,11 +127,14 @@ struct host {
 static struct host split(const char *name)
 {
     int length = (int)strlen(name), stem = length;
-    while (stem && isdigit((unsigned char)name[stem - 1]))
+    unsigned long long number = 0;
+    while (stem && name[stem - 1] >= '0' && name[stem - 1] <= '9')
         stem--;
     if (length - stem > MAX_DIGITS)
         stem = length;
-    return (struct host){name, stem, length - stem, strtoull(name + stem, NULL, 10)};
+    for (int i = stem; i < length; i++)
+        number = 10 * number + (unsigned)(name[i] - '0');
+    return (struct host){name, stem, length - stem, number};
 }
 
 static int compare_stems(struct host a, struct host b)
@@ -195,7 +197,12 @@ static size_t fold_stem(const struct names *names, size_t i, struct buf *out)
 char *hostlist_fold(struct names *names)
 {
     struct buf text = {0};
-    array_sort(names, compare_names);
+    size_t in_order = 1; /* as most lists come */
+    while (in_order < names->count &&
+           compare_names(names->at + in_order - 1, names->at + in_order) <= 0)
+        in_order++;
+    if (in_order < names->count)
+        array_sort(names, compare_names);
     for (size_t i = 0; i < names->count;) {
         buf_separate(&text, ",");
         i = fold_stem(names, i, &text);

@@ -93,21 +93,29 @@ bool text_in_list(const char *list, const char *word)
     return false;
 }
 
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
 size_t text_distance(const char *a, const char *b)
 {
-    size_t row[64], width = strnlen(b, COUNT(row) - 1), height = strnlen(a, COUNT(row));
+    size_t rows[3][64], width = strnlen(b, COUNT(rows[0]) - 1), height = strnlen(a, COUNT(rows[0]));
     for (size_t j = 0; j <= width; j++)
-        row[j] = j;
-    for (size_t i = 0; i < height; i++) {
-        size_t diagonal = row[0]++;
+        rows[0][j] = j;
+    for (size_t i = 1; i <= height; i++) {
+        size_t *row = rows[i % 3], *last = rows[(i + 2) % 3], *before = rows[(i + 1) % 3];
+        row[0] = i;
         for (size_t j = 1; j <= width; j++) {
-            bool same = tolower((unsigned char)a[i]) == tolower((unsigned char)b[j - 1]);
-            size_t swap = diagonal + !same, step = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
-            diagonal = row[j];
-            row[j] = swap < step ? swap : step;
+            size_t change = last[j - 1] + !same_letter(a[i - 1], b[j - 1]);
+            size_t step = (last[j] < row[j - 1] ? last[j] : row[j - 1]) + 1;
+            row[j] = change < step ? change : step;
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]) && before[j - 2] + 1 < row[j])
+                row[j] = before[j - 2] + 1;
         }
     }
-    return row[width];
+    return rows[height % 3][width];
 }
 
 int text_choose(const char *word, const char *const *words, size_t count)

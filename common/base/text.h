@@ -40,7 +40,7 @@ void text_clean(char *out, size_t size, const char *text);
 /* Whether `word` is in a list separated by commas or spaces. */
 bool text_in_list(const char *list, const char *word);
 
-/* The number of edits between two short words, ignoring case. */
+/* The number of edits between two short words, ignoring case. Swapping two letters is one. */
 size_t text_distance(const char *a, const char *b);
 
 /* The position of `word` among `count` words, ignoring case, or -1. */

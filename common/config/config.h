@@ -25,7 +25,7 @@ struct config {
     char *hub, *hub_user, *admins, *munge_socket;
     char *tls_cert, *tls_key, *tls_ca;
     char *state_dir, *socket, *root;
-    int64_t heartbeat, slurm_poll, keep, spool_max;
+    int64_t heartbeat, slurm_poll, keep, database_max, spool_max;
 
     int64_t drain; /* an enum drain_mode */
     char *drain_partitions;

@@ -47,6 +47,7 @@ const struct config_key config_keys[] = {
     {KEY(daemon_cpus, KEY_LINE), .read = read_cpus},
     {KEY(lock_memory, KEY_SWITCH), "on"},
     {KEY(keep, KEY_DURATION), "30d", SECOND},
+    {KEY(database_max, KEY_SIZE), "8G", MB},
     {KEY(spool_max, KEY_SIZE), "4M", 64 * KB, GB},
 
     {KEY(drain, KEY_DRAIN_MODE), "dry-run"},

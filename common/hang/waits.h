@@ -66,7 +66,7 @@ const struct turn *waits_turn_of(const struct waits *waits, const struct seen_ra
                                  const struct page_op *op);
 
 #define each_member(member, waits, of)                                                             \
-    for (__auto_type(member) = (waits)->members + (of)->first;                    \
+    for (__auto_type(member) = (waits)->members + (of)->first;                                     \
          (member) < (waits)->members + (of)->first + (of)->count; (member)++)
 
 #define each_wait(op, world, rank)                                                                 \

@@ -16,7 +16,8 @@ int kmsg_open(struct kmsg *log, int root)
         return 0;
     if (fstatat(root, "dev/kmsg", &named, 0) < 0)
         return -errno;
-    if (log->fd >= 0 && fstat(log->fd, &held) == 0 && held.st_ino == named.st_ino && held.st_size >= log->position)
+    if (log->fd >= 0 && fstat(log->fd, &held) == 0 && held.st_ino == named.st_ino &&
+        held.st_size >= log->position)
         return 0;
     if (log->fd >= 0 || (S_ISREG(named.st_mode) && named.st_size < log->position))
         log->position = 0;
@@ -27,12 +28,14 @@ int kmsg_open(struct kmsg *log, int root)
 }
 
 /* "PRIORITY,NUMBER,MICROSECONDS,FLAGS;MESSAGE". Lines that start with a space add details to it. */
-static void take_line(struct kmsg *log, char *line, int64_t now, kmsg_listener *listener, void *context)
+static void take_line(struct kmsg *log, char *line, int64_t now, kmsg_listener *listener,
+                      void *context)
 {
     char *end;
     long priority = strtol(line, &end, 10);
     const char *text = end > line && *end == ',' ? strchr(end, ';') : NULL;
-    int64_t number = text ? strtoll(end + 1, &end, 10) : 0, time = text && *end == ',' ? strtoll(end + 1, NULL, 10) / 1000 : 0;
+    int64_t number = text ? strtoll(end + 1, &end, 10) : 0,
+            time = text && *end == ',' ? strtoll(end + 1, NULL, 10) / 1000 : 0;
     if (!log->plain && (!text || *line == ' ' || number < log->position))
         return;
     log->position = log->plain ? log->position + (int64_t)strlen(line) + 1 : number + 1;
@@ -53,7 +56,8 @@ bool kmsg_read(struct kmsg *log, kmsg_listener *listener, void *context)
             return false;
         buf_add(&log->unread, chunk, (size_t)length);
         size_t taken = 0;
-        for (char *end; log->unread.data && (end = memchr(log->unread.data + taken, '\n', log->unread.length - taken));) {
+        for (char *end; log->unread.data && (end = memchr(log->unread.data + taken, '\n',
+                                                          log->unread.length - taken));) {
             *end = '\0';
             take_line(log, log->unread.data + taken, now, listener, context);
             taken = (size_t)(end + 1 - log->unread.data);

@@ -1,5 +1,5 @@
-/* What the kernel's log has said of the node: for each class, its latest line and how many there were.
- * Times are on the steady clock, which runs on until a reboot. */
+/* What the kernel's log has said of the node: for each class, its latest line and how many there
+ * were. Times are on the steady clock, which runs on until a reboot. */
 #pragma once
 
 #include "api/json.h"
@@ -19,7 +19,8 @@ struct logbook {
 };
 
 /* The entry, if the line is the node's and has reached its class's count. */
-const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class, const char *message, int64_t time);
+const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class,
+                                         const char *message, int64_t time);
 
 /* Forgets the fatal entries with this code. */
 void logbook_clear(struct logbook *book, const char *code);

@@ -39,7 +39,7 @@ static const struct row {
     {PCI ": ?(AER: )@(PCIe Bus Error: severity=|?(Multiple ))Uncorrect@(ed|able) (Non-Fatal)*",
      {"hardware.pcie", WARNING}},
     {"mlx[45]_core " DEVICE ": *@(Internal error detected|device is going to be reset|health "
-                            "compromised|mlx5_load_one failed)*",
+     "compromised|mlx5_load_one failed)*",
      {"hardware.adapter", FATAL}},
     {"mlx5_@(core |port_module_event:)*Port module event\\[error]*", {"hardware.adapter", WARNING}},
     {"hfi1 " DEVICE ": *@(engine error|FREEZE)*", {"hardware.adapter", WARNING}},

@@ -111,7 +111,8 @@ void part_free(struct part *part)
 void parts_free(struct parts *parts)
 {
     array_each (part, parts)
-        part_free(part);
+        if (!parts->lent)
+            part_free(part);
     free(parts->at);
     *parts = (struct parts){0};
 }

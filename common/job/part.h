@@ -67,6 +67,7 @@ struct part {
 struct parts {
     struct part *at;
     size_t count;
+    bool lent; /* the array is its own, but what the parts hold is not */
 };
 
 struct label part_world(const struct part *part);

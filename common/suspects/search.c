@@ -130,7 +130,10 @@ static double loudest_user(struct search *search, const struct place *place)
  * twice that of the jobs that ran elsewhere at the time. */
 static bool stands_out(const struct search *search, const struct place *place)
 {
-    const struct visit *visit = place->visits.at, *last = visit + place->span - 1;
+    const struct visit *visit = place->visits.at;
+    if (!visit)
+        return false;
+    const struct visit *last = visit + place->span - 1;
     double lost[2] = {0}, exposed[2] = {0};
     for (size_t job = visit->job; job <= last->job; job++) {
         bool here = job == visit->job;

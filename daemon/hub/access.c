@@ -24,6 +24,26 @@ bool is_admin(const struct hub *hub, uid_t uid)
     return uid == 0 || user_in_list(config->hub_user, uid) || user_in_list(config->admins, uid);
 }
 
+bool access_hides(const struct request *request, const char *subject)
+{
+    json_object *public = json_member(request->hub->view, "public", json_type_object);
+    return !json_flag(public, subject) && !is_admin(request->hub, request->uid);
+}
+
+bool access_withholds(struct request *request, const char *subject)
+{
+    if (!access_hides(request, subject))
+        return false;
+    if (request->hub->view)
+        request_refuse(request, MHD_HTTP_FORBIDDEN,
+                       "Slurm's PrivateData keeps %s from users here, and so does Rollcall",
+                       subject);
+    else
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "the hub has not reached slurmctld yet");
+    return true;
+}
+
 char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime)
 {
     auto_free char *terms = text_format("%u.%lld", uid, (long long)(clock_steady() + lifetime));
@@ -97,6 +117,9 @@ static void check_length(struct request *request)
     else if (length > limit)
         request_refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, "the body has %s; the limit is %s",
                        text_size(length).text, text_size(limit).text);
+    else
+        share_enter(request);
+    share_charge(request, 0, length);
 }
 
 void access_admit(struct request *request, const char *method, const char *path)

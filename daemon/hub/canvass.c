@@ -70,12 +70,15 @@ static void wake(void *context)
         request_wake(request);
 }
 
-bool request_canvass_node(struct request *request, const struct node *node, const char *type, int64_t limit)
+bool request_canvass_node(struct request *request, const struct node *node, const char *type,
+                          int64_t limit)
 {
     if (!request->canvass) {
         auto_json json_object *order = json_object_new_object();
         json_set_text(order, "type", type);
-        request->canvass = canvass_begin(request->hub, &(struct names){(char *[]){(char *)node->name}, 1}, order, limit, wake, request);
+        request->canvass =
+            canvass_begin(request->hub, &(struct names){(char *[]){(char *)node->name}, 1}, order,
+                          limit, wake, request);
     }
     return request_canvass(request, &(struct inquiry){0}, type, limit);
 }

@@ -292,6 +292,8 @@ bool drainer_refresh(struct request *request)
     struct drainer *drainer = &request->hub->drainer;
     /* Users cannot make the hub ask slurmctld more than once a second. */
     int64_t since = request->arrived - (is_admin(request->hub, request->uid) ? 0 : FRESH_FOR);
+    if (request->hub->cluster.nodes.count >= VAST && !request->body)
+        return false;
     if (drainer->seen_at >= since || drainer->no_slurm ||
         !request_wait(request, TOPIC_SLURM, REFRESH_WAIT))
         return false;

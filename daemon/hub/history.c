@@ -59,6 +59,7 @@ void serve_history(struct request *request)
     }
     if (of ? !roster_select(request, of, &nodes) : drainer_refresh(request))
         return;
-    request_answer(request, history_reply(request, INT64_MAX, of ? &nodes : NULL, most));
+    if (!access_withholds(request, "nodes") && !access_withholds(request, "events"))
+        request_answer(request, history_reply(request, INT64_MAX, of ? &nodes : NULL, most));
     free(nodes.at);
 }

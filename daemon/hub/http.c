@@ -31,6 +31,7 @@ static void respond(struct request *request, int status, const char *type, const
         MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY);
     auto_free char *signature = access_sign(request, status, bytes, length);
     request->status = status;
+    share_charge(request, 0, (int64_t)length);
     if (response)
         MHD_add_response_header(response, "Content-Type", type);
     if (response && signature)
@@ -43,6 +44,8 @@ static void respond(struct request *request, int status, const char *type, const
     }
     if (request->suspended) {
         request->suspended = false;
+        if (request->contact)
+            request->contact->listening = NULL;
         LIST_REMOVE(request, link);
         event_del(request->timer);
         MHD_resume_connection(request->connection);
@@ -81,11 +84,24 @@ void request_refuse(struct request *request, int status, const char *format, ...
     respond_json(request, status, reply);
 }
 
-static void on_wake(evutil_socket_t fd, short what, void *context)
+static void run_handler(struct request *request)
+{
+    if (request->route->access == FOR_NODES) {
+        request->route->serve(request);
+        return;
+    }
+    int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    request->route->serve(request);
+    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+    /* A question about a vast job is not worked out again for each of its reports. */
+    request->rested = clock_steady() + 3 * cost;
+    share_charge(request, cost, 0);
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *request)
 {
     (void)fd, (void)what;
-    struct request *request = context;
-    request->route->serve(request);
+    run_handler(request);
 }
 
 bool request_wait(struct request *request, enum topic topic, int64_t limit)
@@ -108,7 +124,7 @@ bool request_wait(struct request *request, enum topic topic, int64_t limit)
 
 void request_wake(struct request *request)
 {
-    timer_set(request->timer, 0);
+    timer_hasten(request->timer, max64(request->rested - clock_steady(), 0));
 }
 
 void requests_wake(struct hub *hub, enum topic topic)
@@ -140,21 +156,38 @@ static void serve(struct request *request, const char *method)
         request_refuse(request, MHD_HTTP_BAD_REQUEST,
                        "the body must be one JSON object, at most %d deep", MAX_JSON_DEPTH);
     else
-        request->route->serve(request);
+        run_handler(request);
     buf_free(&request->upload);
+}
+
+static struct visitor *visitor_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void on_connection(void *hub, struct MHD_Connection *connection, void **visitor,
+                          enum MHD_ConnectionNotificationCode what)
+{
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *visitor = visitor_arrive(
+            hub,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        visitor_leave(hub, *visitor);
 }
 
 static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *bytes,
                                   size_t *length, void **context)
 {
-    (void)hub, (void)version;
+    (void)version;
     struct request *request = *context;
     if (!request)
         return MHD_NO;
     if (!request->opened) {
         request->opened = true;
         access_admit(request, method, path);
+        visitor_rest(hub, visitor_of(connection), request->status);
     } else if (*length) {
         buf_add(&request->upload, bytes, *length);
         *length = 0;
@@ -181,7 +214,8 @@ static void *on_begin(void *hub, const char *target, struct MHD_Connection *conn
 static void on_end(void *hub, struct MHD_Connection *connection, void **context,
                    enum MHD_RequestTerminationCode how)
 {
-    (void)hub, (void)connection, (void)how;
+    (void)how;
+    visitor_rest(hub, visitor_of(connection), true);
     struct request *request = *context;
     if (!request)
         return;
@@ -189,6 +223,7 @@ static void on_end(void *hub, struct MHD_Connection *connection, void **context,
         MHD_destroy_response(request->response);
     if (request->timer)
         event_free(request->timer);
+    share_leave(request);
     canvass_free(request->canvass);
     json_object_put(request->body);
     buf_free(&request->upload);
@@ -215,10 +250,12 @@ static struct MHD_Daemon *listen_on(struct hub *hub, int port, unsigned flags,
     struct rlimit files = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &files);
     unsigned most = (unsigned)min64((int64_t)(files.rlim_cur & INT32_MAX), 4 * (int64_t)MAX_HOSTS);
+    hub->doorman.most = most - 2 * SPARE_FILES;
     return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags, (uint16_t)port, NULL,
                             NULL, on_request, hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub,
-                            MHD_OPTION_NOTIFY_COMPLETED, on_end, hub, MHD_OPTION_CONNECTION_LIMIT,
-                            most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_end, hub, MHD_OPTION_NOTIFY_CONNECTION,
+                            on_connection, hub, MHD_OPTION_CONNECTION_LIMIT, most - SPARE_FILES,
+                            MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
                             MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
                             MHD_OPTION_ARRAY, more, MHD_OPTION_END);
 }
@@ -235,6 +272,7 @@ int http_open(struct hub *hub)
 {
     const struct config *config = &hub->service.config;
     static struct buf cert, key;
+    TAILQ_INIT(&hub->doorman.resting);
     if (access_open(hub) < 0 ||
         (config->tls_cert &&
          (read_pem("tls_cert", config->tls_cert, &cert) < 0 ||
@@ -276,5 +314,6 @@ void http_close(struct hub *hub)
     event_free(hub->server_ready);
     event_free(hub->server_timer);
     MHD_stop_daemon(hub->server);
+    doorman_close(hub);
     free(hub->sessions.at);
 }

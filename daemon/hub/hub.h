@@ -2,6 +2,7 @@
  *
  *   http      requests and their answers
  *   access    who sent a request, whether they may, and the answer's signature
+ *   doorman   bounds the connections, and each user's share of the hub
  *   routes    the table of routes; intake, status, why, untold and admin serve them
  *   roster    the nodes: Slurm's view of each, what it last said, and its orders
  *   slurm     one conversation at a time with slurmctld, through a child
@@ -9,6 +10,7 @@
  *   drainer   runs the policy, and stores each action before it is taken
  *   notifier  tells admins of the actions; delivery makes each attempt
  *   jobs      steps and their parts, in the store
+ *   shelf     the parts of large steps, kept parsed for a while
  *   inquiry   all the steps of a job, and their findings together
  *   canvass   asks a job's nodes one question, and gathers their answers
  *   vigil     judges a job's snapshots when its nodes say that ranks are held
@@ -29,7 +31,7 @@
 #include "store.h"
 
 /* What a request can wait for. */
-enum topic { TOPIC_OWN, TOPIC_SLURM, TOPIC_JOBS };
+enum topic { TOPIC_OWN, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS };
 
 /* A handler either answers or waits. After a wait it is called again from the top. */
 struct request {
@@ -45,7 +47,9 @@ struct request {
     int64_t asked; /* names what it has asked of the nodes */
     int64_t mark;  /* the handler's, from one call to the next */
 
-    /* http.c's and access.c's own. */
+    struct contact *contact; /* of the node whose heartbeat it is, once that is taken */
+
+    /* http.c's, access.c's and doorman.c's own. */
     struct MHD_Connection *connection;
     struct MHD_Response *response;
     int status;
@@ -54,12 +58,22 @@ struct request {
     struct buf upload;
     struct event *timer;
     bool opened, suspended;
+    int64_t rested;      /* when others' news may wake it again */
+    struct share *share; /* NULL for an admin's */
+    int64_t bytes;       /* that it counts for in there */
 };
 
 struct route {
     const char *method, *path;
     enum { FOR_ANYONE, FOR_USERS, FOR_ADMINS, FOR_NODES } access;
     void (*serve)(struct request *request);
+};
+
+/* What others ask of a node's latest health event. The whole of that is in the store. */
+struct profile {
+    char *boot_id, *shape, *cpu_model, *cpu_flags;
+    char *versions[TRAIT_COUNT];
+    struct peer peer; /* with those versions, and without its name and build */
 };
 
 /* The hub's side of a node: `context` in struct node. Times are on the steady clock. */
@@ -71,7 +85,8 @@ struct contact {
     uint64_t build;           /* a hash of what Slurm says that it has */
     int64_t clock_offsets[2]; /* of its latest heartbeats, from the hub's wall clock */
     char *edition, *version, *config_error;
-    json_object *health, *readings;
+    struct profile profile;
+    json_object *readings;
     json_object *orders;
     struct request *listening; /* its open heartbeat */
 };
@@ -170,12 +185,36 @@ struct metrics {
     int64_t *told;      /* by row of `codes` */
 };
 
+struct doorman {
+    TAILQ_HEAD(, visitor) resting; /* between requests, the longest first */
+    int64_t open, most;
+    LIST_HEAD(, share) shares;
+};
+
+struct intake {
+    struct event *timer;
+    int64_t stored_at;
+};
+
+struct retention {
+    struct event *timer;
+    int64_t streams_due;
+};
+
+struct shelf {
+    struct event *timer;
+    LIST_HEAD(, shelved) steps;
+};
+
 struct hub {
     struct service service;
     struct store store;
     struct cluster cluster;
     json_object *view; /* Slurm's, as last seen */
     struct slurm_talk slurm;
+    struct intake intake;
+    struct shelf shelf;
+    struct retention retention;
     struct drainer drainer;
     struct sleuth sleuth;
     struct prober prober;
@@ -187,6 +226,7 @@ struct hub {
     struct event *outcomes_timer;
     int64_t ticked_at;
 
+    struct doorman doorman;
     struct sessions sessions;
     unsigned char pass_key[AUTH_KEY_BYTES];
     struct MHD_Daemon *server;
@@ -227,11 +267,35 @@ bool is_admin(const struct hub *hub, uid_t uid);
 void access_admit(struct request *request, const char *method, const char *path);
 void access_confirm(struct request *request, const char *method);
 
+/* Whether Slurm's PrivateData hides "jobs", "nodes" or "events" from the caller. The second also
+ * refuses the request then. */
+bool access_hides(const struct request *request, const char *subject);
+bool access_withholds(struct request *request, const char *subject);
+
 /* NULL for a caller who has shown no credential. The caller frees it. */
 char *access_sign(struct request *request, int status, const char *body, size_t length);
 
 /* Lets its bearer read what this user may, for a while. The caller frees it. */
 char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
+
+/* doorman.c. A visitor is a connection; NULL if there is no memory. */
+struct visitor *visitor_arrive(struct hub *hub, int fd);
+void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting);
+void visitor_leave(struct hub *hub, struct visitor *visitor);
+
+/* Refuses the request if its user has had their share. The second counts CPU time and bytes. */
+void share_enter(struct request *request);
+void share_charge(struct request *request, int64_t cpu, int64_t bytes);
+void share_leave(struct request *request);
+void doorman_close(struct hub *hub);
+
+/* retention.c */
+void retention_open(struct hub *hub);
+void retention_close(struct hub *hub);
+
+/* intake.c */
+void intake_open(struct hub *hub);
+void intake_close(struct hub *hub);
 
 /* routes.c. NULL if there is none; `path_known` then tells a wrong method from a wrong path. */
 const struct route *route_find(const char *method, const char *path, bool *path_known);
@@ -275,6 +339,7 @@ bool roster_select(struct request *request, const char *text, struct indexes *no
 bool roster_names_any(const struct hub *hub, const char *hostlist, const struct indexes *nodes);
 const char *roster_module(const struct hub *hub, const struct node *node);
 struct surroundings roster_surroundings(struct hub *hub);
+void roster_read_health(struct node *node, json_object *event);
 void roster_heard(struct hub *hub, struct node *node);
 void roster_notice_silence(struct hub *hub);
 
@@ -295,7 +360,7 @@ void topology_close(struct hub *hub);
 
 /* records.c: nodes and actions in the store. Call the writers inside a transaction. */
 void record_load_node(struct hub *hub, struct node *node);
-void record_health(struct hub *hub, const struct node *node, int64_t time);
+void record_health(struct hub *hub, const struct node *node, json_object *event, int64_t time);
 void record_note(struct hub *hub, const struct node *node, int64_t time, const char *note);
 
 struct deed {
@@ -326,7 +391,7 @@ void drainer_open(struct hub *hub);
 void drainer_close(struct hub *hub);
 
 /* Has the request wait for a look at Slurm that began after it arrived. False once there is one, or
- * it has waited enough. */
+ * it has waited enough. On a large cluster only actions wait: a question gets the latest poll. */
 bool drainer_refresh(struct request *request);
 
 /* Stores the action and sets it going. Returns its id in the history, or a negative errno. */
@@ -380,6 +445,17 @@ void jobs_order(struct hub *hub, const struct part *part, const char *type, json
 
 /* Asks the step's nodes for the news that they have put off. */
 void jobs_flush(struct hub *hub, const struct parts *parts);
+
+/* shelf.c. What the first lends is good until the next part is stored. The second takes over the
+ * part if its step is there; the third is for a transaction that failed. */
+bool shelf_lend(struct hub *hub, int64_t key, struct parts *parts);
+void shelf_put(struct hub *hub, int64_t key, struct part *part);
+void shelf_clear(struct hub *hub);
+
+/* Takes over a step's parts, and lends them back, if there are enough to be worth it. */
+void shelf_offer(struct hub *hub, int64_t key, struct parts *parts);
+void shelf_open(struct hub *hub);
+void shelf_close(struct hub *hub);
 
 /* outcomes.c. Call the second inside a transaction, and the third outside one. */
 void outcomes_open(struct hub *hub);

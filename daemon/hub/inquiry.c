@@ -132,8 +132,13 @@ bool inquiry_begin(struct request *request, const char *job, struct inquiry *inq
     inquiry->uid = find_owner(hub, &inquiry->name, request->uid);
     if (inquiry->uid < 0 || inquiry->uid == request->uid || is_admin(hub, request->uid))
         return true;
-    request_refuse(request, MHD_HTTP_FORBIDDEN, "only its owner and admins may ask about job %s",
-                   job_name_text(&inquiry->name).text);
+    if (access_hides(request, "jobs")) { /* even that there is such a job */
+        inquiry->uid = -1;
+        return true;
+    }
+    request_refuse(request, MHD_HTTP_FORBIDDEN,
+                   "only its owner, %s, and admins may ask about job %s",
+                   user_name((uid_t)inquiry->uid).text, job_name_text(&inquiry->name).text);
     return false;
 }
 
@@ -142,8 +147,9 @@ static void refuse_unknown(struct request *request, const char *job)
     if (job)
         request_refuse(request, MHD_HTTP_NOT_FOUND,
                        "nothing is known of job %s: it has not started, ran with Rollcall off, or "
-                       "is older than %s",
-                       job, text_duration(request->hub->service.config.keep).text);
+                       "is older than %s%s",
+                       job, text_duration(request->hub->service.config.keep).text,
+                       access_hides(request, "jobs") ? "; or it is another user's" : "");
     else
         request_refuse(request, MHD_HTTP_NOT_FOUND, "no job of %s is known",
                        user_name(request->uid).text);

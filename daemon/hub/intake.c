@@ -1,5 +1,9 @@
 /* What the nodes send. A report is checked whole before any of it is used, and is acknowledged only
- * once it is stored. An event that was stored before is passed over. */
+ * once it is stored. An event that was stored before is passed over.
+ *
+ * Reports that come close together share a transaction. Heartbeats are answered in bunches, since
+ * libmicrohttpd looks through all waiting connections whenever one goes on.
+ */
 #include <microhttpd.h>
 
 #include "base/clock.h"
@@ -7,6 +11,8 @@
 
 #define MAX_NODE_FINDINGS 64
 #define MAX_HEARTBEAT_WAIT (10 * MINUTE)
+#define STORE_GAP 10
+#define BUNCH_GAP 50
 
 /* NULL if the request has been refused, or waits for Slurm's list of nodes. */
 static struct node *sender(struct request *request)
@@ -53,25 +59,20 @@ static void take_health(struct hub *hub, struct node *node, json_object *event)
     struct contact *contact = contact_of(node);
     auto_findings struct findings findings = {0};
     int64_t now = clock_wall(), time = min64(json_number(event, "time", now), now);
-    const char *boot = json_text(contact->health, "boot_id");
+    const char *boot = contact->profile.boot_id;
     if (boot && !text_equal(boot, json_text(event, "boot_id"))) {
         record_note(hub, node, time, "has rebooted");
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
     json_findings(event, &findings);
     node_set_findings(node, &findings, now);
-    names_free(&node->mounts);
-    json_names(event, "mounts", &node->mounts);
-    node->has_reported = true;
-
-    json_drop(&contact->health);
-    contact->health = json_object_get(event);
+    roster_read_health(node, event);
     json_set_findings(event, &node->findings);
     keep_readings(contact, event);
     free(contact->edition);
     contact->edition = text_format("%s-%lld", json_text(event, "stream"),
                                    (long long)json_number(event, "number", 0));
-    record_health(hub, node, time);
+    record_health(hub, node, event, time);
 }
 
 static void take_event(struct hub *hub, struct node *node, json_object *event)
@@ -99,6 +100,34 @@ static void take_event(struct hub *hub, struct node *node, json_object *event)
         vigil_begin(hub, json_number(event, "job", 0));
 }
 
+static void store_reports(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    struct request *request;
+    store_begin(&hub->store, false);
+    LIST_FOREACH (request, &hub->waiting[TOPIC_STORE], link) {
+        struct node *node = roster_find(hub, json_text(request->body, "node"));
+        json_object *events = node ? json_list(request->body, "events") : NULL;
+        json_each (event, events)
+            take_event(hub, node, event);
+    }
+    int error = record_commit(hub);
+    while ((request = LIST_FIRST(&hub->waiting[TOPIC_STORE]))) {
+        struct node *node = sender(request);
+        if (!node)
+            continue;
+        contact_of(node)->behind = error || json_number(request->body, "backlog", 0) > 0;
+        if (error)
+            request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot store it: %s",
+                           buf_text(&hub->store.error));
+        else
+            request_answer(request, json_object_new_object());
+    }
+    hub->intake.stored_at = clock_steady();
+    requests_wake(hub, TOPIC_JOBS);
+}
+
 void serve_report(struct request *request)
 {
     struct hub *hub = request->hub;
@@ -115,18 +144,11 @@ void serve_report(struct request *request)
     if (!node)
         return;
     roster_heard(hub, node);
-    store_begin(&hub->store, false);
-    json_each (event, events)
-        take_event(hub, node, event);
-    int error = record_commit(hub);
-    contact_of(node)->behind = error || json_number(request->body, "backlog", 0) > 0;
-    if (error) {
-        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot store it: %s",
-                       buf_text(&hub->store.error));
-        return;
-    }
-    requests_wake(hub, TOPIC_JOBS);
-    request_answer(request, json_object_new_object());
+    if (request_wait(request, TOPIC_STORE, MINUTE))
+        timer_hasten(hub->intake.timer,
+                     max64(hub->intake.stored_at + STORE_GAP - clock_steady(), 0));
+    else
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub has not got to it");
 }
 
 static void compare_notes(const struct request *request, struct node *node)
@@ -143,6 +165,7 @@ static void compare_notes(const struct request *request, struct node *node)
     roster_order(node, order);
 }
 
+/* Leaves in `mark` how long to hold it. */
 static void take_heartbeat(struct request *request, struct node *node)
 {
     struct contact *contact = contact_of(node);
@@ -158,21 +181,22 @@ static void take_heartbeat(struct request *request, struct node *node)
         roster_order_type(node, "health");
     if (contact->listening) /* of a daemon that has gone */
         request_answer(contact->listening, json_object_new_object());
-    contact->listening = NULL;
     compare_notes(request, node);
+    int64_t wait = max64(min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT), 0);
+    request->mark = wait - (request->arrived + wait) % BUNCH_GAP;
+    request->contact = contact;
+    json_drop(&request->body);
 }
 
 void serve_heartbeat(struct request *request)
 {
-    struct node *node = sender(request);
-    if (!node)
-        return;
-    struct contact *contact = contact_of(node);
-    if (contact->listening != request)
+    struct node *node = request->contact ? NULL : sender(request);
+    if (node)
         take_heartbeat(request, node);
-    int64_t wait = min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT);
-    contact->listening = NULL;
-    if (!json_length(contact->orders) && request_wait(request, TOPIC_OWN, max64(wait, 0))) {
+    struct contact *contact = request->contact;
+    if (!contact)
+        return;
+    if (!json_length(contact->orders) && request_wait(request, TOPIC_OWN, request->mark)) {
         contact->listening = request;
         return;
     }
@@ -180,4 +204,14 @@ void serve_heartbeat(struct request *request)
     json_set(reply, "orders", contact->orders ? contact->orders : json_object_new_array());
     contact->orders = NULL;
     request_answer(request, reply);
+}
+
+void intake_open(struct hub *hub)
+{
+    hub->intake.timer = timer_new(&hub->service, store_reports, hub);
+}
+
+void intake_close(struct hub *hub)
+{
+    event_free(hub->intake.timer);
 }

@@ -137,6 +137,8 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
         vigil_notice_end(hub, filed.job);
         outcomes_notice_end(hub, key);
     }
+    text_set(part.node, node->name);
+    shelf_put(hub, key, &part);
     part_free(&part);
 }
 
@@ -154,7 +156,7 @@ static int compare_parts(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
+static void read_parts(struct hub *hub, int64_t key, struct parts *parts)
 {
     store_each (row, &hub->store, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
         auto_json json_object *body = row_json(row, 1);
@@ -164,6 +166,13 @@ void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
         text_set(part->node, row_text(row, 0));
         part_from_json(part, body);
     }
+    shelf_offer(hub, key, parts);
+}
+
+void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
+{
+    if (!shelf_lend(hub, key, parts))
+        read_parts(hub, key, parts);
     array_sort(parts, compare_parts);
 }
 
@@ -215,6 +224,9 @@ void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const
 void jobs_flush(struct hub *hub, const struct parts *parts)
 {
     auto_names struct names names = {0};
+    /* So many orders would take longer than the second for which nodes put news off. */
+    if (parts->count && parts->at[0].step.node_count >= VAST)
+        return;
     if (parts->count && step_has_ranks(&parts->at[0].step))
         hostlist_expand(&names, text_or(parts_nodelist(parts), ""));
     array_each (part, parts)

@@ -1,7 +1,4 @@
-#include "base/clock.h"
 #include "hub.h"
-
-#define PRUNE_INTERVAL (10 * MINUTE)
 
 static const char help[] =
     "Usage: rollcall-hub [--config FILE] [--check-config]\n"
@@ -11,24 +8,12 @@ static const char help[] =
     "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
     "  --check-config  read the config, say what is wrong with it, and exit\n";
 
-static struct event *prune_timer;
-
-static void on_prune(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct hub *hub = context;
-    int64_t keep = hub->service.config.keep;
-    bool more = store_prune(&hub->store, clock_wall() - keep);
-    timer_set(prune_timer, more ? SECOND / 10 : min64(keep, PRUNE_INTERVAL));
-}
-
 static void on_reload(void *hub)
 {
     roster_update(hub);
     topology_look(hub);
     prober_schedule(hub);
     notifier_schedule(hub);
-    timer_set(prune_timer, 0);
 }
 
 int main(int argc, char **argv)
@@ -46,20 +31,22 @@ int main(int argc, char **argv)
     }
     if (http_open(&hub) < 0)
         return 3;
+    intake_open(&hub);
+    shelf_open(&hub);
     drainer_open(&hub);
     outcomes_open(&hub);
     topology_look(&hub);
     prober_schedule(&hub);
     notifier_schedule(&hub);
-    prune_timer = timer_new(&hub.service, on_prune, &hub);
-    timer_set(prune_timer, 0);
+    retention_open(&hub);
     service_log("version " VERSION " listens on port %d, with drain = %s",
                 config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
 
     service_run(&hub.service);
 
     http_close(&hub);
-    event_free(prune_timer);
+    retention_close(&hub);
+    intake_close(&hub);
     vigil_close(&hub);
     teller_close(&hub);
     prober_close(&hub);
@@ -71,6 +58,7 @@ int main(int argc, char **argv)
     drainer_close(&hub);
     slurm_close(&hub);
     roster_close(&hub);
+    shelf_close(&hub);
     store_close(&hub.store);
     service_close(&hub.service);
     return 0;

@@ -13,7 +13,9 @@ struct peer *oddities_find(const struct hub *hub)
         struct peer *peer = &peers[node - cluster->nodes.at];
         if (!node_counts(node))
             continue;
-        peer_read(peer, node->name, contact->build, contact->health);
+        *peer = contact->profile.peer;
+        peer->name = node->name;
+        peer->kind ^= contact->build;
         /* One heartbeat that was held up on its way looks like a clock that is behind. */
         const int64_t *offsets = contact->clock_offsets;
         peer->clock_offset = llabs(offsets[0]) < llabs(offsets[1]) ? offsets[0] : offsets[1];

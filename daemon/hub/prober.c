@@ -1,5 +1,5 @@
-/* Where the site asks, runs `rollcall hunt --drain` with the built-in probe on idle suspects, one at
- * a time. The statistics choose where to look, and only the probe's result drains.
+/* Where the site asks, runs `rollcall hunt --drain` with the built-in probe on idle suspects, one
+ * at a time. The statistics choose where to look, and only the probe's result drains.
  *
  * A round is three children in turn: the search for suspects, sinfo, and the hunt.
  */

@@ -14,6 +14,8 @@ int record_commit(struct hub *hub)
     else if (!error && failing)
         service_log("the database can be written again");
     hub->store_failing = error != 0;
+    if (error)
+        shelf_clear(hub);
     return error;
 }
 
@@ -63,20 +65,19 @@ void record_load_node(struct hub *hub, struct node *node)
         auto_json json_object *hold = row_json(row, 2);
         hold_from_json(&node->hold, hold);
         text_replace(&contact->edition, row_text(row, 1));
-        contact->health = row_json(row, 0);
-        json_findings(contact->health, &node->findings);
-        json_names(contact->health, "mounts", &node->mounts);
-        node->has_reported = contact->health != NULL;
+        auto_json json_object *health = row_json(row, 0);
+        json_findings(health, &node->findings);
+        roster_read_health(node, health);
     }
 }
 
-void record_health(struct hub *hub, const struct node *node, int64_t time)
+void record_health(struct hub *hub, const struct node *node, json_object *event, int64_t time)
 {
     const struct contact *contact = contact_of(node);
     store_run(&hub->store,
               "INSERT INTO node (name, health, edition) VALUES (?1, ?2, ?3)"
               " ON CONFLICT DO UPDATE SET health = ?2, edition = ?3",
-              TEXT(node->name), TEXT(json_write(contact->health)), TEXT(contact->edition));
+              TEXT(node->name), TEXT(json_write(event)), TEXT(contact->edition));
 
     auto_buf struct buf codes = {0};
     auto_json json_object *findings = json_object_new_object();

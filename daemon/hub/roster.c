@@ -11,6 +11,33 @@
 /* A longer gap between two ticks means that the hub itself was not listening. */
 #define FROZEN_AFTER (3 * SECOND)
 
+static void profile_free(struct profile *profile)
+{
+    free(profile->boot_id);
+    free(profile->shape);
+    free(profile->cpu_model);
+    free(profile->cpu_flags);
+    for (size_t i = 0; i < COUNT(profile->versions); i++)
+        free(profile->versions[i]);
+}
+
+void roster_read_health(struct node *node, json_object *event)
+{
+    struct profile *profile = &contact_of(node)->profile;
+    text_replace(&profile->boot_id, json_text(event, "boot_id"));
+    text_replace(&profile->shape, json_text(event, "shape"));
+    text_replace(&profile->cpu_model, json_text(event, "cpu_model"));
+    text_replace(&profile->cpu_flags, json_text(event, "cpu_flags"));
+    peer_read(&profile->peer, NULL, 0, event);
+    for (size_t i = 0; i < COUNT(profile->versions); i++) {
+        text_replace(&profile->versions[i], profile->peer.versions[i]);
+        profile->peer.versions[i] = profile->versions[i];
+    }
+    names_free(&node->mounts);
+    json_names(event, "mounts", &node->mounts);
+    node->has_reported = event != NULL;
+}
+
 static void contact_free(struct contact *contact)
 {
     if (!contact)
@@ -18,7 +45,9 @@ static void contact_free(struct contact *contact)
     free(contact->edition);
     free(contact->version);
     free(contact->config_error);
-    json_object_put(contact->health);
+    profile_free(&contact->profile);
+    if (contact->listening)
+        request_answer(contact->listening, json_object_new_object());
     json_object_put(contact->readings);
     json_object_put(contact->orders);
     free(contact);
@@ -147,17 +176,22 @@ void roster_close(struct hub *hub)
     json_drop(&hub->view);
 }
 
+static struct node *find_by_either_name(const struct hub *hub, const char *name)
+{
+    struct node *node = cluster_find(&hub->cluster, name);
+    return node ? node
+                : cluster_find(&hub->cluster,
+                               json_text(json_member(hub->view, "hosts", json_type_object), name));
+}
+
 struct node *roster_find(const struct hub *hub, const char *name)
 {
-    json_object *hosts = json_member(hub->view, "hosts", json_type_object);
     char short_name[MAX_HOST_NAME + 1];
+    struct node *node = find_by_either_name(hub, name);
+    if (node)
+        return node;
     snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(name, "."), name);
-    const char *guesses[] = {name, json_text(hosts, name), short_name,
-                             json_text(hosts, short_name)};
-    struct node *node = NULL;
-    for (size_t i = 0; !node && i < COUNT(guesses); i++)
-        node = cluster_find(&hub->cluster, guesses[i]);
-    return node;
+    return find_by_either_name(hub, short_name);
 }
 
 static bool choose(struct request *request, const char *text, bool *chosen)
@@ -200,7 +234,7 @@ bool roster_select(struct request *request, const char *text, struct indexes *no
                        text_or(hub->drainer.no_slurm, "it is still asking"));
         return false;
     }
-    if (text && !choose(request, text, chosen))
+    if (access_withholds(request, "nodes") || (text && !choose(request, text, chosen)))
         return false;
     for (size_t i = 0; i < hub->cluster.nodes.count; i++)
         if (!text || chosen[i])
@@ -245,9 +279,9 @@ static struct node_facts facts_of(void *context, const char *name)
         .module = roster_module(hub, node),
         .module_size =
             node->module == NO_MODULE ? 0 : hub->cluster.modules.at[node->module].members.count,
-        .cpu_model = json_text(contact->health, "cpu_model"),
-        .cpu_flags = json_text(contact->health, "cpu_flags"),
-        .shape = json_text(contact->health, "shape"),
+        .cpu_model = contact->profile.cpu_model,
+        .cpu_flags = contact->profile.cpu_flags,
+        .shape = contact->profile.shape,
         .findings = &node->findings,
         .silent = node->silent,
         .down = node->down,
@@ -262,13 +296,9 @@ struct surroundings roster_surroundings(struct hub *hub)
 
 void roster_heard(struct hub *hub, struct node *node)
 {
-    struct contact *contact = contact_of(node);
-    contact->heard = contact->expected = clock_steady();
-    if (!node->silent)
-        return;
-    store_begin(&hub->store, false);
-    note_silence(hub, node, false);
-    record_commit(hub);
+    contact_of(node)->heard = contact_of(node)->expected = clock_steady();
+    if (node->silent)
+        timer_hasten(hub->drainer.timer, SECOND / 20);
 }
 
 void roster_notice_silence(struct hub *hub)

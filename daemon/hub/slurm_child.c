@@ -2,9 +2,10 @@
  *
  * It reads {"errands": [{verb, nodes, reason}]} and writes
  *   results     for each errand: the nodes where it was `done`, those `skipped`, and any `error`
- *   nodes       [{names, drained, down, absent, reason, ours, busy, cpus, real_memory, gres}], as
- * they are afterwards hosts       the NodeName of each host that has another name partitions
- * [{name, nodes}]
+ *   nodes       [{names, drained, down, absent, reason, ...}], as they are afterwards
+ *   hosts       the NodeName of each host that has another name
+ *   partitions  [{name, nodes}]
+ *   public      whether PrivateData lets users see all `jobs`, `nodes` and `events`
  *
  * An update overwrites any reason and Slurm has no compare-and-swap, so each errand reads first.
  * Only names from Slurm's own list are ever sent back to it.
@@ -204,6 +205,18 @@ static void describe_partitions(json_object *reply)
     slurm_free_partition_info_msg(partitions);
 }
 
+static void describe_privacy(json_object *reply)
+{
+    slurm_conf_t *settings;
+    if (slurm_load_ctl_conf(0, &settings) != SLURM_SUCCESS)
+        give_up();
+    json_object *public = json_set(reply, "public", json_object_new_object());
+    json_set_flag(public, "jobs", !(settings->private_data & PRIVATE_DATA_JOBS));
+    json_set_flag(public, "nodes", !(settings->private_data & PRIVATE_DATA_NODES));
+    json_set_flag(public, "events", !(settings->private_data & PRIVATE_DATA_EVENTS));
+    slurm_free_ctl_conf(settings);
+}
+
 int main(void)
 {
     /* Nothing is done in the name of a hub that has died, or is frozen and cannot end this. */
@@ -225,5 +238,6 @@ int main(void)
         update_nodes(errand, json_append_object(results));
     describe_nodes(reply);
     describe_partitions(reply);
+    describe_privacy(reply);
     return fputs(json_write(reply), stdout) < 0 || fflush(stdout) != 0;
 }

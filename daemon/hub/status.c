@@ -101,6 +101,63 @@ static void set_findings(const struct request *request, const struct indexes *no
     json_set_findings(reply, &findings);
 }
 
+/* Whether `describe` gives only what is usual, beside the names. */
+static bool is_plain(const struct node *node, const struct peer *peer, int64_t now)
+{
+    return node_counts(node) && !node->findings.count && node->owner == OWNER_NONE &&
+           node->hold.kind == HOLD_NONE && now >= node->hold.muted_until && !(peer && peer->odd);
+}
+
+struct likeness {
+    json_object *item;
+    struct names nodes, modules;
+};
+
+/* Nodes that are alike share an item, whose name and module are hostlists. */
+static void describe_folded(const struct hub *hub, const struct indexes *nodes,
+                            const struct peer *peers, json_object *list)
+{
+    struct {
+        struct likeness *at;
+        size_t count;
+    } kinds = {0};
+    auto_json json_object *places = json_object_new_object();
+    int64_t plain_place = -1, now = clock_wall();
+    array_each (index, nodes) {
+        const struct node *node = &hub->cluster.nodes.at[*index];
+        bool plain = is_plain(node, peers ? &peers[*index] : NULL, now);
+        int64_t place = plain ? plain_place : -1;
+        if (place < 0) {
+            auto_json json_object *item = json_object_new_object();
+            describe(hub, node, peers, item);
+            json_set_text(item, "name", NULL);
+            json_set_text(item, "module", NULL);
+            const char *key = json_write(item);
+            place = json_number(places, key, (int64_t)kinds.count);
+            if ((size_t)place == kinds.count && !array_push(&kinds))
+                continue;
+            json_set_number(places, key, place);
+            if (!kinds.at[place].item)
+                kinds.at[place].item = json_append(list, json_object_get(item));
+            plain_place = plain ? place : plain_place;
+        }
+        struct names *modules = &kinds.at[place].modules;
+        const char *module = roster_module(hub, node);
+        names_add(&kinds.at[place].nodes, node->name);
+        if (module && !(modules->count && text_equal(modules->at[modules->count - 1], module)))
+            names_add(modules, module);
+    }
+    array_each (kind, &kinds) {
+        json_set_number(kind->item, "count", (int64_t)kind->nodes.count);
+        json_set_hostlist(kind->item, "name", &kind->nodes);
+        if (kind->modules.count)
+            json_set_hostlist(kind->item, "module", &kind->modules);
+        names_free(&kind->nodes);
+        names_free(&kind->modules);
+    }
+    free(kinds.at);
+}
+
 void serve_status(struct request *request)
 {
     struct indexes nodes = {0};
@@ -108,9 +165,12 @@ void serve_status(struct request *request)
         return;
     json_object *reply = json_object_new_object(), *list = json_set_list(reply, "nodes");
     auto_free struct peer *peers = oddities_find(request->hub);
-    array_each (index, &nodes)
-        describe(request->hub, &request->hub->cluster.nodes.at[*index], peers,
-                 json_append_object(list));
+    if (request_argument(request, "fold"))
+        describe_folded(request->hub, &nodes, peers, list);
+    else
+        array_each (index, &nodes)
+            describe(request->hub, &request->hub->cluster.nodes.at[*index], peers,
+                     json_append_object(list));
     set_findings(request, &nodes, peers, false, reply);
     free(nodes.at);
     request_answer(request, reply);
@@ -143,7 +203,11 @@ static void set_checks(const struct request *request, const struct node *node, j
 {
     const struct contact *contact = contact_of(node);
     json_object *list = json_set_list(reply, "checks");
-    json_object *checks = json_list(contact->health, "checks");
+    auto_json json_object *health = NULL;
+    store_each (row, &request->hub->store, "SELECT health FROM node WHERE name = ?",
+                TEXT(node->name))
+        health = row_json(row, 0);
+    json_object *checks = json_list(health, "checks");
     json_each (check, checks) {
         /* The detail of a check that found something repeats the finding, owner and all. */
         bool open =

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #define APPLICATION_ID 0x526f6c6c /* "Roll" */
-#define PRUNE_ROWS 500
 
 /* Item N takes a database from version N to N + 1. A released item is never changed. Times are
  * milliseconds since 1970. */
@@ -27,13 +26,14 @@ static const char *const migrations[] = {
     "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL,"
     "  time INTEGER NOT NULL, body TEXT NOT NULL);"
     "CREATE TABLE alarm (code TEXT PRIMARY KEY) WITHOUT ROWID;"
-    "CREATE TABLE step (key INTEGER PRIMARY KEY, job INTEGER NOT NULL, restart INTEGER NOT NULL,"
+    "CREATE TABLE step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
+    "  restart INTEGER NOT NULL,"
     "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
     "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
     "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT, UNIQUE (job, restart, id));"
     "CREATE INDEX step_by_user ON step (uid, started);"
     "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
-    "CREATE INDEX step_by_time ON step (time);"
+    "CREATE INDEX step_by_time ON step (troubled, time);"
     "CREATE TABLE part (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
     "  world TEXT NOT NULL, node TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (step, world, node));"
     /* Steps whose end is not in their job's outcome yet. `ending` is an enum ending. */
@@ -178,27 +178,4 @@ void store_close(struct store *store)
     free(store->prepared.at);
     sqlite3_close(store->db);
     buf_free(&store->error);
-}
-
-/* Actions are few, and are kept for ever. So is a node's latest stream, which it may still send. */
-bool store_prune(struct store *store, int64_t before)
-{
-    store_begin(store, false);
-    store_run(store, "DELETE FROM step WHERE key IN (SELECT key FROM step WHERE time < ? LIMIT ?)",
-              NUMBER(before), NUMBER(PRUNE_ROWS));
-    int deleted = sqlite3_changes(store->db);
-    store_run(store, "DELETE FROM past WHERE id IN (SELECT id FROM past WHERE time < ? LIMIT ?)",
-              NUMBER(before), NUMBER(PRUNE_ROWS));
-    bool more = deleted == PRUNE_ROWS || sqlite3_changes(store->db) == PRUNE_ROWS;
-    store_run(store,
-              "DELETE FROM outcome WHERE rowid IN"
-              " (SELECT rowid FROM outcome WHERE started < ? LIMIT ?)",
-              NUMBER(before), NUMBER(PRUNE_ROWS));
-    more |= sqlite3_changes(store->db) == PRUNE_ROWS;
-    if (!more)
-        store_run(store,
-                  "DELETE FROM stream WHERE time < ? AND"
-                  " time < (SELECT max(time) FROM stream AS own WHERE own.node = stream.node)",
-                  NUMBER(before));
-    return store_commit(store) == 0 && more;
 }

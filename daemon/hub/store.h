@@ -72,6 +72,3 @@ static inline const char *row_text(sqlite3_stmt *row, int column)
 
 /* The caller drops it. */
 json_object *row_json(sqlite3_stmt *row, int column);
-
-/* Deletes some of what is older than `before`. True if there is more. */
-bool store_prune(struct store *store, int64_t before);

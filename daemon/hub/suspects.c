@@ -103,7 +103,7 @@ static json_object *reply_for(const struct request *request, const struct indexe
     json_set_number(reply, "jobs", json_number(hub->sleuth.answer, "jobs", 0));
     json_set_number(reply, "failed", json_number(hub->sleuth.answer, "failed", 0));
     json_set_findings(reply, &findings);
-    json_object *private = is_admin(hub, request->uid) ? NULL : json_list(reply, "findings");
+    json_object *private = access_hides(request, "jobs") ? json_list(reply, "findings") : NULL;
     json_each (finding, private) {
         json_object *evidence = json_member(finding, "evidence", json_type_object);
         if (evidence)

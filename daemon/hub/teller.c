@@ -77,21 +77,28 @@ static const struct part *choose_speaker(const struct watch *watch, const struct
 }
 
 static void order_say(struct hub *hub, const struct part *speaker,
-                      const struct message_to_user *message, bool release)
+                      const struct message_to_user *message, bool releases)
 {
     json_object *order = json_object_new_object();
     json_set_flag(order, "end", message->end);
-    json_set_number(order, "release", release ? speaker->holding : 0);
+    json_set_number(order, "release", releases ? speaker->holding : 0);
     json_set_text(order, "text", text_or(message->report.data, NULL));
     json_set_findings(order, &message->findings);
     jobs_order(hub, speaker, "say", order);
 }
 
+/* A vast step's nodes give up waiting sooner than they could all be told. */
+static void release(struct hub *hub, const struct part *part)
+{
+    if (part->holding && !part->ended && part->step.node_count < VAST)
+        order_say(hub, part, &(struct message_to_user){0}, true);
+}
+
 static void release_holders(struct hub *hub, const struct parts *parts, const struct part *except)
 {
     array_each (part, parts)
-        if (part->holding && !part->ended && part != except)
-            order_say(hub, part, &(struct message_to_user){0}, true);
+        if (part != except)
+            release(hub, part);
 }
 
 /* A speaker reports the findings that it printed, so most are not marked here. */
@@ -186,16 +193,16 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
         jobs_flush(watch->hub, parts);
     }
     /* A failed task makes srun ask, so its node need not wait, and the hub need not hurry. */
+    bool all_in = verdict_launch_is_in(parts);
     array_each (part, parts) {
         bool srun_asks = step_has_ranks(&part->step) && !part->proxy && part_has_failed_task(part);
-        if (part->holding && !part->ended && srun_asks && !part->step.strict &&
-            !verdict_launch_is_in(parts))
-            order_say(watch->hub, part, &(struct message_to_user){0}, true);
+        if (srun_asks && !part->step.strict && !all_in)
+            release(watch->hub, part);
         held |= part->holding && !srun_asks;
     }
     int64_t due = watch->gathering_since +
                   (held && parts->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
-    if (!verdict_launch_is_in(parts) && now < due)
+    if (!all_in && now < due)
         return due;
     /* What one node's survey has found, the others' are about to. */
     if (!held && parts->count > 1 && now < watch->gathering_since + GATHER_SURVEYS)

@@ -40,7 +40,9 @@ static void judge_node(struct live_step *step)
         findings_add(&step->part.faults, "memory.ecc", SEVERITY_FAIL, BLAME_NODE,
                      "the memory had an uncorrected error while the step ran");
     auto_findings struct findings logged = {0};
-    logbook_findings(&step->daemon->kernel.book, clock_steady() - (clock_wall() - step->part.step.started), clock_steady(), &logged);
+    logbook_findings(&step->daemon->kernel.book,
+                     clock_steady() - (clock_wall() - step->part.step.started), clock_steady(),
+                     &logged);
     array_each (finding, &logged) {
         text_replace(&finding->advice, NULL); /* it is for admins */
         if (finding_is_fault(finding))

@@ -11,7 +11,8 @@ static bool is_of_step(const struct live_step *step, const char *message)
 {
     const struct live_step *other;
     const char *pid = text_after(strstr(message, ", pid="), ", pid=");
-    const struct live_step *above = pid ? steps_above(step->daemon, (int)strtol(pid, NULL, 10)) : NULL;
+    const struct live_step *above =
+        pid ? steps_above(step->daemon, (int)strtol(pid, NULL, 10)) : NULL;
     bool alone = true;
     LIST_FOREACH (other, &step->daemon->steps, link)
         alone &= !other->opened || other->part.step.job == step->part.step.job;
@@ -22,13 +23,16 @@ static void tell_steps(struct daemon *daemon, const struct log_class *class, con
 {
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link) {
-        if (!step->opened || findings_find(&step->part.findings, class->code) || text_equal(class->code, "kernel.job-oom") ||
+        if (!step->opened || findings_find(&step->part.findings, class->code) ||
+            text_equal(class->code, "kernel.job-oom") ||
             (class->blame == BLAME_JOB && !is_of_step(step, message)))
             continue;
         if (class->names_process)
-            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame, "the kernel logged that %s", code_find(class->code)->meaning);
+            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame,
+                         "the kernel logged that %s", code_find(class->code)->meaning);
         else
-            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame, "the kernel logged \"%.200s\" while it ran", message);
+            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame,
+                         "the kernel logged \"%.200s\" while it ran", message);
         step_changed(step);
     }
 }
@@ -41,7 +45,8 @@ static void hear(void *context, const char *message, int64_t age)
     kills_take(&kernel->kills, message, clock_wall() - age);
     if (!log_classify(&daemon->service.config, message, &class))
         return;
-    const struct logbook_entry *entry = logbook_take(&kernel->book, &class, message, clock_steady() - age);
+    const struct logbook_entry *entry =
+        logbook_take(&kernel->book, &class, message, clock_steady() - age);
     kernel->news |= entry && entry->count == max64(class.after, 1);
     if ((entry || class.blame == BLAME_JOB) && age < MINUTE)
         tell_steps(daemon, &class, message);
@@ -75,7 +80,8 @@ static void watch(struct daemon *daemon)
         return;
     if (kernel->log.plain && folder)
         inotify_add_watch(fd, folder, IN_MODIFY | IN_MOVED_TO);
-    kernel->readable = event_new(daemon->service.base, fd, EV_READ | EV_PERSIST, on_readable, daemon);
+    kernel->readable =
+        event_new(daemon->service.base, fd, EV_READ | EV_PERSIST, on_readable, daemon);
     if (kernel->readable)
         event_add(kernel->readable, NULL);
 }

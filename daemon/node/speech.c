@@ -77,6 +77,15 @@ static void answer(struct live_step *step, bool hub_has_it)
     step->handed_at = step->handed_number = step->part.holding = 0;
 }
 
+/* A hub may well be slow while all nodes of a vast step report, and they must not all speak. */
+static bool hub_will_tell(const struct live_step *step)
+{
+    const struct daemon *daemon = step->daemon;
+    return step->handed_number > 0 &&
+           (daemon->spool.acknowledged >= step->handed_number ||
+            (!daemon->uplink.down && step->part.step.node_count >= VAST));
+}
+
 void speech_settle(struct daemon *daemon)
 {
     struct live_step *step;
@@ -87,8 +96,7 @@ void speech_settle(struct daemon *daemon)
         if (!daemon->uplink.down && now < step->handed_at + HAND_OVER_DEADLINE)
             timer_hasten(daemon->handed_timer, step->handed_at + HAND_OVER_DEADLINE - now);
         else
-            answer(step,
-                   step->handed_number > 0 && daemon->spool.acknowledged >= step->handed_number);
+            answer(step, hub_will_tell(step));
     }
 }
 

@@ -8,10 +8,10 @@
         libevent-dev libconfuse-dev libelf-dev libdw-dev)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)
-    bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps)
+    bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps sqlite3)
     exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
-        hwloc-nox sqlite3 numactl fuse3 curl python3-mpi4py
+        hwloc-nox openssl numactl fuse3 curl python3-mpi4py
         faketime prometheus python3-jsonschema python3-yaml)
 }
 

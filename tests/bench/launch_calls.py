@@ -43,8 +43,9 @@ def count_calls(cluster: Cluster, tasks: int, with_plugin: bool) -> int:
 
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
-    # The daemon's periodic checks are no part of a launch.
-    cluster = stage.boot(nodes=2, quick=False, check_interval="1h")
+    # The daemon's periodic checks are no part of a launch. With the tracker, which is off by
+    # default, each rank's loader would also open that.
+    cluster = stage.boot(nodes=2, quick=False, check_interval="1h", tracker="off")
     see_that_the_switch_works(cluster)
     added = {tasks: statistics.median(
         count_calls(cluster, tasks, True) - count_calls(cluster, tasks, False)

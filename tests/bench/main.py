@@ -13,6 +13,8 @@ import fault_to_drain
 import footprint
 import hang_analysis
 import hang_detection
+import hub_load
+import hub_year
 import launch
 import launch_calls
 import stacks
@@ -35,7 +37,9 @@ BENCHMARKS = [
     Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
-    Benchmark("fault-to-drain", fault_to_drain.measure, "from a sampled fault to Slurm's drain"),
+    Benchmark("fault-to-drain", fault_to_drain.measure, "from a fault to Slurm's drain"),
+    Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
+    Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
     Benchmark("suspects", suspects.measure, "finding the bad nodes of simulated months"),

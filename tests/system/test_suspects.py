@@ -13,7 +13,7 @@ done
 
 
 def test_a_node_that_fails_two_users_jobs_is_a_suspect_until_it_is_repaired(boot):
-    cluster = boot()
+    cluster = boot(slurm=["PrivateData=jobs"])
     cluster.run("sh", "-c", ROUNDS, user=USER).ok()
     wait_for(lambda: cluster.rollcall("suspects")["jobs"], 40)
     assert cluster.rollcall("suspects").ok().codes == []

@@ -156,7 +156,7 @@ TEST(test_a_fault_that_shows_in_three_runs_of_ten_is_found)
         found += text_equal(said, right);
         wrong += !text_equal(said, right) && strstr(said, ".failing");
     }
-    print_message("found %d of 200, and was wrong in %d\n", found, wrong);
+    print_message("# found %d of 200, and was wrong in %d\n", found, wrong);
     assert_in_range(found, 180, 200);
     assert_in_range(wrong, 0, 6);
 }
@@ -192,7 +192,7 @@ TEST(test_a_sweep_tells_its_three_explanations_apart)
             right += text_equal(said, cases[i].verdict);
             unclear += text_equal(said, "sweep.unclear");
         }
-        print_message("%s: %d right and %d unclear of 30\n", cases[i].verdict, right, unclear);
+        print_message("# %s: %d right and %d unclear of 30\n", cases[i].verdict, right, unclear);
         assert_in_range(right, cases[i].least, 30);
         assert_in_range(right + unclear, 26, 30);
     }

@@ -121,8 +121,7 @@ TEST(test_each_rank_keeps_its_own_stack_however_they_are_spread)
         assert_true(json_object_equal(rows, json_list(first_of(alone, "runs"), "frames")));
         for (uint32_t rank = 0; rank < ranks; rank++) {
             auto_buf struct buf path = {0};
-            json_each(row, rows)
-            {
+            json_each (row, rows) {
                 auto_ranges struct ranges set = {0};
                 ranges_parse(&set, json_text(row, "ranks"));
                 assert_int_equal(json_number(row, "count", 0), ranges_size(&set));

@@ -1,0 +1,86 @@
+"""TLS, Slurm's PrivateData, sessions, and each user's share of the hub."""
+import re
+
+from harness import CHECKOUT, CONFIG, HOME, OTHER_USER, USER, call, wait_for
+
+
+def make_certificate(folder):
+    """By the manual's own command."""
+    [command] = re.findall(r"```sh\n(openssl[^`]*)```", (CHECKOUT / "docs/security.md").read_text())
+    folder.mkdir()
+    call("sh", "-ec", command.replace("head01", "head"), cwd=folder).ok()
+    return folder / "rollcall-hub.crt", folder / "rollcall-hub.key"
+
+
+def test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_told_nothing(stage, boot):
+    cert, key = make_certificate(stage.programs.parent / "own")
+    foreign, _ = make_certificate(stage.programs.parent / "foreign")
+    cluster = boot(nodes=2, tls_cert=cert, tls_key=key, tls_ca=cert)
+    assert cluster.srun("-N2", "./solver").told == ["launch.missing-library"]
+    assert cluster.rollcall("why", user=USER).codes == ["launch.missing-library"]
+    assert cluster.run("curl", "-s", "--noproxy", "head", "http://head:7411/v1/status").out == ""
+
+    for old, new in ((f"tls_ca = {cert}", f"tls_ca = {foreign}"), (f"tls_ca = {cert}", ""),
+                     ("hub = head", "hub = localhost")):
+        (cluster.folder / "other.conf").write_text(CONFIG.read_text().replace(old, new))
+        refusal = cluster.rollcall("status", env={"ROLLCALL_CONF": "other.conf"})
+        assert refusal.status == 3 and "cannot be verified" in refusal["error"], refusal
+
+    cluster.kill("hub")
+    key.write_text(foreign.with_suffix(".key").read_text())
+    refusal = cluster.run("timeout", "20", "rollcall-hub")
+    assert refusal.status == 3 and "a certificate and its key" in refusal.err, refusal
+
+
+def test_what_private_data_hides_rollcall_hides(boot):
+    cluster = boot(nodes=1)
+    cluster.srun("true").ok()
+    job = cluster.last_job()
+    wait_for(lambda: cluster.steps(job))
+    refusal = cluster.rollcall("why", job, user=OTHER_USER)
+    assert refusal.status == 2 and USER in refusal["error"], refusal
+    assert cluster.rollcall("history", user=OTHER_USER).status == 0
+
+    with (HOME / "etc/slurm.conf").open("a") as config:
+        config.write("PrivateData=jobs,nodes\n")
+    cluster.run("scontrol", "reconfigure").ok()
+    wait_for(lambda: cluster.rollcall("status", user=OTHER_USER).status, 2)
+    for command in (["node", "n1"], ["history"], ["suspects"]):
+        assert "PrivateData" in cluster.rollcall(*command, user=OTHER_USER)["error"]
+    real, made_up = (cluster.rollcall("why", number, user=OTHER_USER) for number in (job, 987))
+    assert (real.status, real["error"].replace(f"job {job}", "job 987")) == (3, made_up["error"])
+    assert cluster.rollcall("why", job, user=USER).status == cluster.rollcall("status").status == 0
+
+
+def test_a_daemon_that_has_a_session_reports_without_munge(boot):
+    cluster = boot(nodes=2, drain="dry-run")
+    cluster.on("head", f"mv {HOME}/munge/socket {HOME}/munge/away")
+    cluster.starve("n2")
+    wait_for(lambda: cluster.on("head", "sqlite3 /var/tmp/rollcall/hub.db 'SELECT node FROM past"
+                                        " WHERE codes GLOB \"*memory.low*\"'"), "n2\n")
+
+
+# Holds connections to the sandbox's hub: some that never finish their headers, and some that are
+# signed and never send the body that they promise. Prints how many of those were refused.
+HOARDER = """
+import resource, socket, subprocess, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4000, 4000))
+def hold(text):
+    peer = socket.create_connection(("head", 7411))
+    peer.sendall(text.encode())
+    return peer
+tokens = [subprocess.check_output(["munge", "-n"], text=True).strip() for _ in range(160)]
+slow = [hold("POST /v1/untold HTTP/1.1\\r\\nHost: head\\r\\nContent-Length: 262144\\r\\n"
+             f"Authorization: Munge {token}\\r\\n\\r\\n") for token in tokens]
+print(slow[-1].recv(12).decode(), flush=True)
+mute = [hold("GET /v1/sta") for _ in range(3000)]
+print("ended", len(mute[0].recv(1)), file=sys.stderr, flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):
+    hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).hear("ended 0")
+    assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
+    assert hoarder.finish().ok().out == "HTTP/1.1 429\n"
+    wait_for(lambda: cluster.rollcall("status", user=USER).status, 0)
