@@ -39,7 +39,7 @@ struct command {
 extern const struct command check_command, status_command, node_command, history_command,
     why_command, drain_command, resume_command, mute_command, preflight_command, untold_command,
     hunt_command, suspects_command, sweep_command, gate_command, watch_command, stacks_command,
-    binding_command, doctor_command;
+    binding_command, doctor_command, web_command;
 
 /* NULL if the option was not given. */
 const char *option_value(const struct invocation *call, const char *name);

@@ -4,7 +4,7 @@ static const struct command *const commands[] = {
     &why_command,    &watch_command,  &stacks_command, &binding_command, &preflight_command,
     &check_command,  &status_command, &node_command,   &history_command, &drain_command,
     &resume_command, &mute_command,   &hunt_command,   &sweep_command,   &suspects_command,
-    &doctor_command, &gate_command,   &untold_command,
+    &web_command,    &doctor_command, &gate_command,   &untold_command,
 };
 
 enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };

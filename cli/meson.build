@@ -3,7 +3,7 @@ executable('rollcall',
   'binding.c', 'check.c', 'gate.c',
   'doctor.c', 'doctor_hub.c', 'doctor_plugin.c', 'doctor_slurm.c',
   'history.c', 'hub.c', 'main.c', 'node.c', 'preflight.c', 'status.c',
-  'stacks.c', 'table.c', 'untold.c', 'watch.c', 'why.c',
+  'stacks.c', 'table.c', 'untold.c', 'watch.c', 'web.c', 'why.c',
   'suspects.c',
   dependencies: [common, dependency('libelf')], install: true, install_dir: bin_dir)
 

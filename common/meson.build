@@ -39,7 +39,7 @@ common = declare_dependency(
     'health/capacity.c', 'health/fragmentation.c', 'health/hugepages.c', 'health/leak.c',
     'health/numa.c', 'health/overcommit.c', 'health/pressure.c', 'health/gauge.c',
     'health/contexts.c', 'health/counters.c', 'health/ethernet.c', 'health/memlock.c',
-    'health/peers.c', 'health/ports.c', 'health/traits.c',
+    'health/peers.c', 'health/ports.c', 'health/series.c', 'health/traits.c',
     'hunt/field.c', 'hunt/pace.c', 'hunt/search.c', 'hunt/sweep.c', 'hunt/verdict.c',
     'job/absence.c', 'job/builds.c', 'job/name.c', 'job/part.c', 'job/resources.c', 'job/verdict.c',
     'notice/notice.c',

@@ -10,7 +10,15 @@ executable('rollcalld',
   'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 
+web_files = custom_target('web_files', output: 'web_files.inc', capture: true,
+  input: ['hub/web/index.html', 'hub/web/icon.svg', 'hub/web/page.css', 'hub/web/pictures.css',
+          'hub/web/chart.js', 'hub/web/dom.js', 'hub/web/hub.js', 'hub/web/job.js',
+          'hub/web/keys.js', 'hub/web/lists.js', 'hub/web/main.js', 'hub/web/map.js',
+          'hub/web/node.js', 'hub/web/parts.js', 'hub/web/ranks.js', 'hub/web/stacks.js'],
+  command: ['sh', files('hub/embed.sh'), '@INPUT@'])
+
 executable('rollcall-hub',
+  'hub/map.c', 'hub/recent.c', 'hub/trends.c', 'hub/web.c', web_files,
   'hub/access.c', 'hub/doorman.c', 'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/delivery.c', 'hub/doctor.c', 'hub/metrics.c', 'hub/notifier.c',

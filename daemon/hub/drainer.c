@@ -290,6 +290,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 bool drainer_refresh(struct request *request)
 {
     struct drainer *drainer = &request->hub->drainer;
+    if (request->by_pass) /* an open page asks all day, and makes do with the hub's own polling */
+        return false;
     /* Users cannot make the hub ask slurmctld more than once a second. */
     int64_t since = request->arrived - (is_admin(request->hub, request->uid) ? 0 : FRESH_FOR);
     if (request->hub->cluster.nodes.count >= VAST && !request->body)

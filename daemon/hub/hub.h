@@ -16,6 +16,7 @@
  *   vigil     judges a job's snapshots when its nodes say that ranks are held
  *   teller    gets each step's verdict to its user, once
  *   outcomes  keeps how each job ended; suspects weighs them, and prober tests those named
+ *   web       the page in web/; map, recent and trends (readings over time) answer it
  */
 #pragma once
 
@@ -25,6 +26,7 @@
 #include "api/session.h"
 #include "hang/world.h"
 #include "health/peers.h"
+#include "health/series.h"
 #include "job/name.h"
 #include "job/verdict.h"
 #include "policy/policy.h"
@@ -89,6 +91,11 @@ struct contact {
     json_object *readings;
     json_object *orders;
     struct request *listening; /* its open heartbeat */
+
+    /* trends.c's own. */
+    struct series series;
+    bool series_loaded;
+    int64_t series_unsaved; /* since when, or 0 */
 };
 
 /* An action on its way to Slurm. */
@@ -206,6 +213,11 @@ struct shelf {
     LIST_HEAD(, shelved) steps;
 };
 
+struct trends {
+    struct event *timer;
+    struct names names; /* of the readings */
+};
+
 struct hub {
     struct service service;
     struct store store;
@@ -222,6 +234,8 @@ struct hub {
     struct notifier notifier;
     struct metrics metrics;
     bool store_failing;
+    struct trends trends;
+    int64_t map_rests_until;
     struct findings silences; /* of whole modules, or of everyone */
     struct event *outcomes_timer;
     int64_t ticked_at;
@@ -308,6 +322,12 @@ void serve_history(struct request *request);
 void serve_suspects(struct request *request);
 void serve_doctor(struct request *request);
 void serve_metrics(struct request *request);
+void serve_page(struct request *request);
+void serve_pass(struct request *request);
+void serve_caller(struct request *request);
+void serve_map(struct request *request);
+void serve_readings(struct request *request);
+void serve_jobs(struct request *request);
 void serve_why(struct request *request);
 void serve_binding(struct request *request);
 void serve_watch(struct request *request);
@@ -351,6 +371,11 @@ void roster_order_type(struct node *node, const char *type);
  * reports again. */
 struct peer *oddities_find(const struct hub *hub);
 void oddities_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out);
+
+/* trends.c. The second adds the node's latest readings. Call the third before roster_close. */
+void trends_open(struct hub *hub);
+void trends_note(struct hub *hub, const struct node *node);
+void trends_close(struct hub *hub);
 
 /* topology.c. The first asks Slurm now, and from time to time after, if the config says so. */
 void topology_look(struct hub *hub);
@@ -551,6 +576,11 @@ void teller_close(struct hub *hub);
 
 /* status.c: hides what a finding says of another user's processes or files. */
 void findings_redact(struct findings *findings, const struct hub *hub, uid_t reader);
+const char *status_health(const struct node *node, bool odd);
+
+/* Sets "findings" and "drain". `alone` repeats for a node what is already said of its module. */
+void status_findings(const struct request *request, const struct indexes *nodes,
+                     const struct peer *peers, bool alone, json_object *reply);
 
 /* history.c: a reply with the last `most` actions up to the id `latest`. `nodes` is NULL for all.
  */

@@ -69,6 +69,8 @@ static void take_health(struct hub *hub, struct node *node, json_object *event)
     roster_read_health(node, event);
     json_set_findings(event, &node->findings);
     keep_readings(contact, event);
+    if (now - time < hub->service.config.heartbeat) /* not one that has waited in the spool */
+        trends_note(hub, node);
     free(contact->edition);
     contact->edition = text_format("%s-%lld", json_text(event, "stream"),
                                    (long long)json_number(event, "number", 0));
@@ -172,6 +174,7 @@ static void take_heartbeat(struct request *request, struct node *node)
     const char *edition = json_text(request->body, "health");
     roster_heard(request->hub, node);
     keep_readings(contact, request->body);
+    trends_note(request->hub, node);
     text_replace(&contact->version, json_text(request->body, "version"));
     text_replace(&contact->config_error, json_text(request->body, "config_error"));
     /* Without an edition it has events to send, and they may yet bring a change of health. */

@@ -35,6 +35,7 @@ int main(int argc, char **argv)
     shelf_open(&hub);
     drainer_open(&hub);
     outcomes_open(&hub);
+    trends_open(&hub);
     topology_look(&hub);
     prober_schedule(&hub);
     notifier_schedule(&hub);
@@ -54,6 +55,7 @@ int main(int argc, char **argv)
     metrics_close(&hub);
     suspects_close(&hub);
     outcomes_close(&hub);
+    trends_close(&hub);
     topology_close(&hub);
     drainer_close(&hub);
     slurm_close(&hub);

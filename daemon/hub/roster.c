@@ -50,6 +50,7 @@ static void contact_free(struct contact *contact)
         request_answer(contact->listening, json_object_new_object());
     json_object_put(contact->readings);
     json_object_put(contact->orders);
+    series_free(&contact->series);
     free(contact);
 }
 

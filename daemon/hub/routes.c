@@ -11,6 +11,13 @@ static const struct route routes[] = {
     {"GET", "/v1/suspects", FOR_USERS, serve_suspects},
     {"GET", "/v1/doctor", FOR_USERS, serve_doctor},
     {"GET", "/metrics", FOR_ANYONE, serve_metrics},
+    {"GET", "/", FOR_ANYONE, serve_page},
+    {"GET", "/web/{file}", FOR_ANYONE, serve_page},
+    {"POST", "/v1/pass", FOR_USERS, serve_pass},
+    {"GET", "/v1/caller", FOR_USERS, serve_caller},
+    {"GET", "/v1/map", FOR_USERS, serve_map},
+    {"GET", "/v1/readings", FOR_USERS, serve_readings},
+    {"GET", "/v1/jobs", FOR_USERS, serve_jobs},
     {"GET", "/v1/why", FOR_USERS, serve_why},
     {"GET", "/v1/binding", FOR_USERS, serve_binding},
     {"GET", "/v1/watch", FOR_USERS, serve_watch},
@@ -22,11 +29,18 @@ static const struct route routes[] = {
     {"POST", "/v1/mute", FOR_ADMINS, serve_mute},
 };
 
+/* A name in braces, at the end, stands for any text. */
+static bool path_matches(const char *pattern, const char *path)
+{
+    size_t fixed = strcspn(pattern, "{");
+    return pattern[fixed] ? strncmp(pattern, path, fixed) == 0 : text_equal(pattern, path);
+}
+
 const struct route *route_find(const char *method, const char *path, bool *path_known)
 {
     *path_known = false;
     for (const struct route *route = routes; route < routes + COUNT(routes); route++) {
-        if (!text_equal(route->path, path))
+        if (!path_matches(route->path, path))
             continue;
         *path_known = true;
         if (text_equal(route->method, method))

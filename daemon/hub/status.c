@@ -83,8 +83,8 @@ static void gather_node(const struct request *request, const struct node *node, 
     }
 }
 
-static void set_findings(const struct request *request, const struct indexes *nodes,
-                         const struct peer *peers, bool alone, json_object *reply)
+void status_findings(const struct request *request, const struct indexes *nodes,
+                     const struct peer *peers, bool alone, json_object *reply)
 {
     auto_findings struct findings wide = {0}, findings = {0};
     struct merge merge = {0};
@@ -171,7 +171,7 @@ void serve_status(struct request *request)
         array_each (index, &nodes)
             describe(request->hub, &request->hub->cluster.nodes.at[*index], peers,
                      json_append_object(list));
-    set_findings(request, &nodes, peers, false, reply);
+    status_findings(request, &nodes, peers, false, reply);
     free(nodes.at);
     request_answer(request, reply);
 }
@@ -266,7 +266,7 @@ void serve_node(struct request *request)
             json_set_number(reply, "muted_until", node->hold.muted_until);
         set_checks(request, node, reply);
         set_past(request, node, reply);
-        set_findings(request, &nodes, peers, true, reply);
+        status_findings(request, &nodes, peers, true, reply);
         request_answer(request, reply);
     } else {
         request_refuse(request, MHD_HTTP_BAD_REQUEST,

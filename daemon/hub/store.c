@@ -16,6 +16,9 @@ static const char *const migrations[] = {
     "  codes TEXT, findings TEXT, note TEXT);"
     "CREATE INDEX past_by_node ON past (node, id);"
     "CREATE INDEX past_by_time ON past (time);"
+    /* A node's readings over time, as series_encode writes them. */
+    "CREATE TABLE trend (node TEXT PRIMARY KEY, time INTEGER NOT NULL, series BLOB NOT NULL);"
+    "CREATE INDEX trend_by_time ON trend (time);"
     "CREATE TABLE action (id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL,"
     "  verb TEXT NOT NULL, nodes TEXT NOT NULL, code TEXT, reason TEXT, actor TEXT NOT NULL,"
     "  dry_run INTEGER NOT NULL, outcome TEXT NOT NULL, error TEXT, evidence TEXT,"

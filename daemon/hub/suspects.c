@@ -119,8 +119,9 @@ void serve_suspects(struct request *request)
     struct indexes nodes = {0};
     if (!roster_select(request, request_argument(request, "of"), &nodes))
         return;
-    bool fresh = sleuth->answer_of >= request->arrived ||
-                 (!is_admin(hub, request->uid) && request->arrived < sleuth->rest_until);
+    bool patient = request->by_pass || !is_admin(hub, request->uid);
+    bool fresh =
+        sleuth->answer_of >= request->arrived || (patient && request->arrived < sleuth->rest_until);
     if (!fresh)
         suspects_search(hub);
     if (fresh && sleuth->answer)

@@ -12,7 +12,7 @@
     exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py
-        faketime prometheus python3-jsonschema python3-yaml)
+        faketime prometheus python3-jsonschema python3-yaml chromium chromium-driver python3-selenium)
 }
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.

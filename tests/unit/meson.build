@@ -14,7 +14,7 @@ foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
-  'memory_depth', 'peers',
+  'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks',

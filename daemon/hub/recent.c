@@ -1,0 +1,63 @@
+/* The latest jobs: the caller's own, or everyone's for an admin. */
+#include "base/clock.h"
+#include "base/user.h"
+#include "hub.h"
+
+#define STEPS_SEARCHED 2000
+#define JOBS_LISTED 100
+#define USERS_REMEMBERED 509
+
+#define JOBS_OF(steps)                                                                             \
+    "SELECT job, uid, min(started), sum(troubled) > 0 AS any_trouble FROM"                         \
+    " (SELECT job, uid, started, troubled FROM step " steps " LIMIT ?2)"                           \
+    " GROUP BY job HAVING any_trouble >= ?3 ORDER BY 3 DESC LIMIT ?4"
+
+/* A directory service can be slow, and an open page asks for the same users again and again. */
+static const char *name_of(int64_t uid)
+{
+    static struct known {
+        int64_t uid, until;
+        struct label name;
+    } users[USERS_REMEMBERED];
+    struct known *user = &users[(uint64_t)uid % COUNT(users)];
+    if (user->uid != uid || user->until <= clock_steady())
+        *user = (struct known){uid, clock_steady() + HOUR, user_name((uid_t)uid)};
+    return user->name.text;
+}
+
+/* A job is named for its latest srun or mpirun, since its script has a name of Slurm's. */
+static void describe_work(struct hub *hub, int64_t job, json_object *item)
+{
+    store_each (
+        row, &hub->store,
+        "SELECT json_extract(body, '$.program'), json_extract(body, '$.nodelist')"
+        " FROM part WHERE step = coalesce("
+        "  (SELECT key FROM step WHERE job = ?1 AND id < ?2 ORDER BY restart DESC, id DESC),"
+        "  (SELECT key FROM step WHERE job = ?1)) LIMIT 1",
+        NUMBER(job), NUMBER(STEP_INTERACTIVE)) {
+        char text[256];
+        text_set(text, text_or(row_text(row, 0), ""));
+        json_set_text(item, "program", text);
+        text_set(text, text_or(row_text(row, 1), ""));
+        json_set_text(item, "nodes", text);
+    }
+}
+
+void serve_jobs(struct request *request)
+{
+    struct hub *hub = request->hub;
+    json_object *reply = json_object_new_object(), *jobs = json_set_list(reply, "jobs");
+    store_each (row, &hub->store,
+                is_admin(hub, request->uid) ? JOBS_OF("ORDER BY key DESC")
+                                            : JOBS_OF("WHERE uid = ?1 ORDER BY started DESC"),
+                NUMBER(request->uid), NUMBER(STEPS_SEARCHED),
+                NUMBER(request_argument(request, "troubled") != NULL), NUMBER(JOBS_LISTED)) {
+        json_object *item = json_append_object(jobs);
+        json_set_number(item, "job", row_number(row, 0));
+        json_set_text(item, "user", name_of(row_number(row, 1)));
+        json_set_number(item, "started", row_number(row, 2));
+        json_set_flag(item, "troubled", row_number(row, 3));
+        describe_work(hub, row_number(row, 0), item);
+    }
+    request_answer(request, reply);
+}

@@ -1,0 +1,86 @@
+// One job: its verdict, steps, ranks and, only when the reader asks, its stacks.
+import { h } from "./dom.js";
+import { ask } from "./hub.js";
+import { answered, badge, count, findings, headline, nodesLink, note, panel, when } from "./parts.js";
+import { rankMap } from "./ranks.js";
+import { stackTrees } from "./stacks.js";
+
+const TONES = { completed: "ok", failed: "fail", killed: "warn" };
+
+/** Each look at a running job is a question to each of its nodes, so large jobs are asked less.
+ * @param {boolean} running @param {number} ranks */
+const restFor = (running, ranks) => (running ? Math.min(3000 + 3 * ranks, 60000) : 10000);
+
+const isRunning = (/** @type {any} */ job) => job.steps.some((step) => step.state === "running");
+const sum = (/** @type {number[]} */ values) => values.reduce((a, b) => a + b, 0);
+
+/** @param {any} step */
+function stepItem(step) {
+  const what = step.kind === "script" ? "the job's script"
+    : step.kind === "mpirun" ? "mpirun's ranks" : count(step.tasks, "task");
+  return h("li", { "data-key": `${step.id} ${step.restart}` },
+    h("div.tags", {}, badge(TONES[step.state], step.state), h("b", {}, step.id),
+      step.restart > 0 && `restart ${step.restart}`, when(step.started)),
+    h("p", {}, h("code", {}, step.program)),
+    h("p", {}, `${what} on `, nodesLink(step.nodes ?? "")),
+    step.ending && h("p", {}, step.ending),
+    step.node_events?.map((event) => h("p", {}, `On its nodes: ${event}`)),
+    step.ruled_out.length > 0 && h("details", {}, h("summary", {}, "Checked and found well"),
+      h("ul.ruled-out", {}, step.ruled_out.map((text) => h("li", {}, text)))));
+}
+
+/** @param {any} watch */
+const worlds = (watch) => [
+  watch.worlds.length ? watch.worlds.map((world) => rankMap(world, watch.findings.filter(
+    (finding) => finding.subject === world.name || (!finding.subject && watch.worlds.length === 1))))
+    : note("The job has no ranks just now."),
+  watch.silent && note("No answer from ", nodesLink(watch.silent)),
+];
+
+/** @param {import("./main.js").Page} page @param {string} [job] */
+export function jobView(page, job) {
+  const why = page.follow("why", { job },
+    (data) => restFor(isRunning(data), sum(data.steps.map((step) => step.tasks))));
+  /** @type {import("./hub.js").Feed | undefined} */
+  let watch;
+  let stacks = null, reading = false;
+
+  async function readStacks() {
+    if (reading) return;
+    reading = true;
+    page.draw();
+    const { status, body } = await ask("stacks", { job });
+    stacks = { time: Date.now(), ...(status === 200 ? { data: body } : { error: body.error }) };
+    reading = false;
+    page.draw();
+  }
+
+  const stacksPanel = (/** @type {boolean} */ running) => panel("Stacks",
+    running && h("button", { type: "button", onclick: readStacks, "aria-disabled": String(reading) },
+      reading ? "Reading…" : stacks ? "Read again" : "Read stacks"),
+    stacks ? [answered(stacks, stackTrees), note("Read at ", when(stacks.time))]
+      : note("Reading them holds each running rank for a moment, so it is done only when you ask."));
+
+  return () => answered(why, (data) => {
+    const running = isRunning(data);
+    if (running)
+      watch ??= page.follow("watch", { job },
+        (seen) => restFor(seen.running, sum(seen.worlds.map((world) => world.size))));
+    const found = [...data.findings, ...(running ? watch.data?.findings ?? [] : [])
+      .filter((fresh) => !data.findings.some((known) => known.code === fresh.code))];
+    const failed = data.steps.some((step) => step.state === "failed");
+    return [
+      headline(`Job ${data.job}`,
+        running ? badge("info", "running") : failed ? badge("fail", "failed") : badge("info", "ended"),
+        h("span.note", {}, `${data.user}, ${count(data.step_count, "step")}`)),
+      h("div.columns", {},
+        h("div.stack", {},
+          panel("Verdict", null, findings(found, "Rollcall found nothing wrong with this job.")),
+          running && panel("Ranks", null, answered(watch, worlds)),
+          (running || stacks) && stacksPanel(running)),
+        panel("Steps", null,
+          data.step_count > data.steps.length && note("These went wrong, or are the latest."),
+          h("ul.steps", {}, data.steps.map(stepItem)))),
+    ];
+  });
+}

@@ -1,0 +1,70 @@
+// One node: its findings, readings, checks and past.
+import { charts } from "./chart.js";
+import { h } from "./dom.js";
+import { answered, badge, facts, findings, headline, linkTo, nodesLink, note, panel, table, toggle,
+  when } from "./parts.js";
+
+const HOUR = 3600e3;
+const SPANS = { "1 h": HOUR, "6 h": 6 * HOUR, "1 day": 24 * HOUR, "7 days": 168 * HOUR };
+const REST = 5000;
+
+/** @param {any} node */
+const stateOf = (node) => (node.drained ? "drained" : node.down ? "down" : node.absent ? "absent"
+  : node.would_drain ? "would be drained" : "serving");
+
+/** @param {{name: string, status: string, detail: string}[]} checks */
+function checkTable(checks) {
+  const ran = checks.filter((check) => check.status !== "skipped");
+  const skipped = checks.filter((check) => check.status === "skipped");
+  ran.sort((a, b) => (a.status === "ok") - (b.status === "ok"));
+  if (!checks.length) return note("The node has never reported.");
+  return [
+    table(["Check", "Status", "Detail"], ran.map(({ name, status, detail }) =>
+      ({ key: name, cells: [h("span.name", {}, name), badge(status), detail] }))),
+    skipped.length > 0 && note(`Skipped: ${skipped.map((check) => check.name).join(", ")}.`),
+  ];
+}
+
+/** @param {{time: number, text: string}[]} past */
+const pastList = (past) => (past.length
+  ? h("ol.past", {}, [...past].reverse().map(({ time, text }) =>
+    h("li", { "data-key": time }, when(time), h("p", {}, text))))
+  : note("Nothing has happened."));
+
+/** @param {import("./main.js").Page} page @param {string} name */
+export function nodeView(page, name = "") {
+  const feed = page.follow("node", { name }, () => REST);
+  const readings = page.follow("readings", { name }, () => REST);
+  let span = SPANS["1 day"], cursor = null;
+  const point = (share) => {
+    if (share === cursor) return;
+    cursor = share;
+    // A redraw can take the focus from a chart, which comes back here.
+    queueMicrotask(() => page.draw());
+  };
+  const spans = () => h("div.choices", { role: "group", "aria-label": "How far back" },
+    Object.entries(SPANS).map(([label, length]) => toggle(label, span === length, () => {
+      span = length;
+      page.draw();
+    })));
+  return () => answered(feed, (node) => [
+    headline(node.name, badge(node.absent ? "absent" : node.health),
+      h("span.note", {}, stateOf(node)),
+      h("a.end", { href: linkTo("history", node.name) }, "History of this node")),
+    h("div.about", {}, facts([
+      ["Module", node.module && nodesLink(node.module)],
+      ["Last heard", node.heard && when(node.heard)],
+      ["Daemon", node.version],
+      ["Returns, if it keeps passing", node.returns && when(node.returns)],
+      ["Muted until", node.muted_until && when(node.muted_until)],
+      ["Reason in Slurm", node.reason],
+    ])),
+    h("div.columns", {},
+      h("div.stack", {},
+        panel("Readings", spans(), answered(readings, (data) => charts(data, span, { cursor, point }))),
+        panel("Checks", null, checkTable(node.checks))),
+      h("div.stack", {},
+        panel("Findings", null, findings(node.findings, "There is no finding.")),
+        panel("Past", null, pastList(node.past)))),
+  ]);
+}
