@@ -47,11 +47,12 @@ void serve_jobs(struct request *request)
 {
     struct hub *hub = request->hub;
     json_object *reply = json_object_new_object(), *jobs = json_set_list(reply, "jobs");
-    store_each (row, &hub->store,
-                is_admin(hub, request->uid) ? JOBS_OF("ORDER BY key DESC")
-                                            : JOBS_OF("WHERE uid = ?1 ORDER BY started DESC"),
-                NUMBER(request->uid), NUMBER(STEPS_SEARCHED),
-                NUMBER(request_argument(request, "troubled") != NULL), NUMBER(JOBS_LISTED)) {
+    bool troubled = request_argument(request, "troubled");
+    const char *sql = !is_admin(hub, request->uid) ? JOBS_OF("WHERE uid = ?1 ORDER BY started DESC")
+                      : troubled ? JOBS_OF("WHERE troubled = 1 ORDER BY time DESC")
+                                 : JOBS_OF("ORDER BY key DESC");
+    store_each (row, &hub->store, sql, NUMBER(request->uid), NUMBER(STEPS_SEARCHED),
+                NUMBER(troubled), NUMBER(JOBS_LISTED)) {
         json_object *item = json_append_object(jobs);
         json_set_number(item, "job", row_number(row, 0));
         json_set_text(item, "user", name_of(row_number(row, 1)));

@@ -47,7 +47,7 @@ def fetch(cluster: Cluster, target: str, *options: str) -> tuple[int, str]:
 def test_the_page_shows_nothing_without_a_link_or_after_its_time(page: Browser) -> None:
     page.driver.get("http://head:7411/")
     page.see("rollcall web")
-    page.open("--for", "2s")
+    page.open("--for", "1s")
     assert "pass" not in page.driver.current_url
     page.see("This link has expired")
     assert page.each(".tile") == [] and page.run("return localStorage.length") == 0
@@ -105,7 +105,7 @@ def test_a_job_is_shown_to_its_owner_and_its_hostile_text_stays_text(page: Brows
     keep_picture(page, "failed-job")
 
     page.open(job, user=OTHER_USER)
-    page.see(f"Only its owner and admins may ask about job {job}.")
+    page.see(f"Only its owner, {USER}, and admins may ask about job {job}.")
     page.click("Jobs")
     page.see("There is none.")
 
@@ -137,6 +137,11 @@ def test_a_suspect_is_shown_with_its_evidence(page: Browser) -> None:
     page.see("node.suspect", ".finding")
     assert page.each(".finding .tags a") == ["n3"] and page.each(".finding dd a")
     keep_picture(page, "suspects")
+    page.click("Jobs")
+    page.see("nothing found")
+    page.click("Only jobs with trouble")
+    wait_for(lambda: set(page.each("td .badge")), {"trouble"})
+    assert {USER, OTHER_USER} <= set(page.each("td"))
 
 
 def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: Browser) -> None:
@@ -184,12 +189,12 @@ def test_readings_are_charted_and_outlast_a_restart_that_the_page_notices(page: 
 
 def test_ten_thousand_nodes_fit_one_screen_and_open_down_to_one(stage: Stage) -> None:
     cluster = stage.boot(slurm=[f"NodeName={names} NodeAddr=127.0.0.1 State=DOWN Reason=new"
-                                for names in ("r[001-312]n[01-32]", "x[1-8]")],
-                         module_pattern="^(r[0-9]+)n", slurm_poll="5s")
+                                for names in ("r[001-312]n[01-32]", "x[1-14]")],
+                         nodes=2, module_pattern="^(r[0-9]+)n", slurm_poll="5s")
     with open_browser(cluster, cluster.folder) as page:
         page.open()
-        page.see("10,000 nodes in 314 modules")
-        assert len(page.each(".map .tile")) == 315
+        page.see("10,000 nodes in 313 modules")
+        assert len(page.each(".map .tile")) == 314
         assert page.run("return document.querySelector('.map').offsetHeight < innerHeight")
         keep_picture(page, "large")
         page.press("/", "r[001-040]", Keys.ENTER)

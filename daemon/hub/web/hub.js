@@ -77,7 +77,7 @@ export class Feed {
   }
 
   get cutOff() {
-    return this.status === 0 || this.status >= 500;
+    return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 
   async resume() {

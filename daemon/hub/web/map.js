@@ -141,7 +141,8 @@ function totals(nodes) {
 export function mapView(page, of) {
   const feed = page.follow("map", { of }, (map) => map.again);
   // For some nodes, the hub would have to search the whole history.
-  const latest = !of && page.follow("history", { limit: LATEST_ACTIONS }, () => ACTIONS_REST);
+  const latest = of ? null
+    : page.follow("history", { limit: LATEST_ACTIONS }, () => ACTIONS_REST);
   let onlyUnwell = false;
   const filter = () => {
     onlyUnwell = !onlyUnwell;
@@ -166,8 +167,7 @@ export function mapView(page, of) {
         h("div.stack", {},
           panel("Map", toggle("Only modules with trouble", onlyUnwell, filter),
             shown.length ? picture(shown) : note("No module has trouble.")),
-          latest && panel("Latest actions", null,
-            answered(latest, ({ actions }) => actionList(actions)))),
+          latest?.data && panel("Latest actions", null, actionList(latest.data.actions))),
         panel("Findings", null, findings(map.findings, "There is no finding."))),
     ];
   });
