@@ -78,10 +78,8 @@ void examine_hub(struct visit *visit)
         relay(visit, "hub.no-slurm", "doctor.hub", SEVERITY_FAIL);
         relay(visit, "hub.bad-config", "doctor.hub", SEVERITY_FAIL);
         relay(visit, "hub.no-notify", "doctor.hub", SEVERITY_WARN);
-        if (json_flag(visit->hub, "store_failing"))
-            finding_advise(findings_add(&visit->findings, "doctor.hub", SEVERITY_FAIL, BLAME_SITE,
-                                        "the hub cannot write its database, so it drains nothing"),
-                           "Make room in its state_dir; its log has the cause.");
+        relay(visit, "hub.damaged", "doctor.hub", SEVERITY_FAIL);
+        relay(visit, "hub.cannot-store", "doctor.hub", SEVERITY_FAIL);
         if (json_flag(visit->hub, "webhook_exposed"))
             finding_advise(findings_add(&visit->findings, "doctor.config", SEVERITY_WARN,
                                         BLAME_SITE, "any user can read the webhook's URL"),

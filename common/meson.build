@@ -14,14 +14,14 @@ lean = declare_dependency(
     'local/message.c', 'local/step.c',
     include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
 
-common_needs = [lean, cc.find_library('m'),
+common_needs = [lean, cc.find_library('m'), dependency('threads'),
   dependency('json-c'), dependency('libcurl'), dependency('libcrypto'),
   dependency('munge'), dependency('libconfuse'), dependency('hwloc', version: '>= 2.5')]
 
 common = declare_dependency(
   dependencies: common_needs,
   link_with: static_library('common',
-    'api/auth.c', 'api/call.c', 'api/json.c', 'api/session.c',
+    'api/auth.c', 'api/call.c', 'api/json.c', 'api/munged.c', 'api/session.c',
     'binding/asked.c', 'binding/binding.c', 'binding/family.c', 'binding/layout.c',
     'binding/machine.c', 'binding/numa.c', 'binding/seating.c', 'binding/sharing.c',
     'binding/survey.c',
@@ -45,7 +45,7 @@ common = declare_dependency(
     'notice/notice.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/levels.c', 'policy/repair.c', 'policy/silence.c',
-    'policy/mounts.c',
+    'policy/mounts.c', 'policy/times.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
     'suspects/chance.c', 'suspects/outcome.c', 'suspects/probing.c', 'suspects/search.c',
     'suspects/words.c',

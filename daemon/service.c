@@ -84,14 +84,24 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
         event_base_loopbreak(service->base);
 }
 
-/* True for --check-config. */
-static bool read_options(struct service *service, int argc, char **argv, const char *help,
-                         const char **node)
+struct wishes {
+    bool only_check;
+    const struct chore *chore;
+    const char *file;
+};
+
+static struct wishes read_options(struct service *service, int argc, char **argv, const char *help,
+                                  const char **node)
 {
-    static const struct option options[] = {
-        {"config", 1, NULL, 'c'}, {"check-config", 0, NULL, 't'}, {"node", 1, NULL, 'n'},
-        {"help", 0, NULL, 'h'},   {"version", 0, NULL, 'V'},      {0}};
-    bool only_check = false;
+    const struct option options[] = {{"config", 1, NULL, 'c'},
+                                     {"check-config", 0, NULL, 't'},
+                                     {"node", 1, NULL, 'n'},
+                                     {"help", 0, NULL, 'h'},
+                                     {"version", 0, NULL, 'V'},
+                                     {service->chores[0].option, 1, NULL, '0'},
+                                     {service->chores[1].option, 1, NULL, '1'},
+                                     {0}};
+    struct wishes wishes = {0};
     int option;
     while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
         if (option == 'h' || option == 'V') {
@@ -101,17 +111,19 @@ static bool read_options(struct service *service, int argc, char **argv, const c
         if (option == 'c')
             text_replace(&service->path, optarg);
         else if (option == 't')
-            only_check = true;
+            wishes.only_check = true;
+        else if ((option == '0' || option == '1') && !wishes.chore && *optarg)
+            wishes = (struct wishes){wishes.only_check, &service->chores[option - '0'], optarg};
         else if (option == 'n' && node && hostlist_is_name(optarg))
             *node = optarg;
         else
             break;
     }
-    if (option != -1 || optind < argc) {
+    if (option != -1 || optind < argc || (wishes.chore && wishes.only_check)) {
         fputs(help, stderr);
         exit(EXIT_WRONG_CALL);
     }
-    return only_check;
+    return wishes;
 }
 
 /* Two daemons on one spool or database would undo each other's work. */
@@ -133,16 +145,19 @@ void service_open(struct service *service, int argc, char **argv, const char *he
 {
     static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
     service->path = config_path();
-    bool only_check = read_options(service, argc, argv, help, node);
+    struct wishes wishes = read_options(service, argc, argv, help, node);
     if (!service->path || load(service, &service->config) < 0) {
         service_log("%s", buf_text(&service->config_error));
         exit(EXIT_WRONG_CALL);
     }
-    if (only_check) {
+    if (wishes.only_check) {
         printf("%s is valid\n", service->path);
         exit(0);
     }
-    take_lock(service);
+    if (!wishes.chore || wishes.chore->alone)
+        take_lock(service);
+    if (wishes.chore)
+        exit(wishes.chore->run(service, wishes.file) < 0 ? EXIT_CANNOT_RUN : 0);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

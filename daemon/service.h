@@ -5,7 +5,16 @@
 
 #include "config/config.h"
 
+/* An option that takes a file, and does one thing instead of running the daemon. */
+struct service;
+struct chore {
+    const char *option;
+    bool alone;                                            /* the daemon must not be running */
+    int (*run)(struct service *service, const char *file); /* logs its own failure */
+};
+
 struct service {
+    struct chore chores[2];
     struct event_base *base;
     struct config config;
     struct buf config_error; /* empty unless the file is now bad, and the last good one is in use */
@@ -24,7 +33,8 @@ struct service {
 PRINTF(1) void service_log(const char *format, ...);
 
 /* Reads the options that both daemons take, and the config; takes the lock `name` in state_dir.
- * `node` is NULL for a daemon without --node. Exits on a wrong call, a bad config or --help. */
+ * `node` is NULL for a daemon without --node. Exits on a wrong call, a bad config or --help, and
+ * after a chore. */
 void service_open(struct service *service, int argc, char **argv, const char *help,
                   const char **node);
 

@@ -1,8 +1,9 @@
 #include "api/auth.h"
 
-#include <munge.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
+
+#include "api/munged.h"
 
 static struct label hex_of(const unsigned char *sum)
 {
@@ -50,60 +51,21 @@ char *auth_reply_claim(const char *request_credential, int status, const char *b
                        auth_digest(body, length).text);
 }
 
-static munge_ctx_t open_context(const char *socket)
-{
-    munge_ctx_t context = munge_ctx_create();
-    if (context && socket)
-        munge_ctx_set(context, MUNGE_OPT_SOCKET, socket);
-    return context;
-}
-
-static void close_context(munge_ctx_t context, munge_err_t error, struct buf *why)
-{
-    if (error)
-        buf_printf(why, "munge: %s",
-                   text_or(context ? munge_ctx_strerror(context) : NULL, munge_strerror(error)));
-    if (context)
-        munge_ctx_destroy(context);
-}
-
-static char *sign(const char *socket, const char *claim, bool secret, struct buf *why)
-{
-    char *credential = NULL;
-    munge_ctx_t context = open_context(socket);
-    munge_err_t error = context && claim ? EMUNGE_SUCCESS : EMUNGE_NO_MEMORY;
-    if (!error && secret)
-        error = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, (uid_t)0);
-    if (!error && secret)
-        error = munge_ctx_set(context, MUNGE_OPT_CIPHER_TYPE, MUNGE_CIPHER_AES128);
-    if (!error)
-        error = munge_encode(&credential, context, claim, (int)strlen(claim));
-    close_context(context, error, why);
-    return credential;
-}
-
 char *auth_sign(const char *socket, const char *claim, struct buf *why)
 {
-    return sign(socket, claim, false, why);
+    char *credential = NULL;
+    munged_call(socket, MUNGED_SIGN, claim, &credential, NULL, why);
+    return credential;
 }
 
 char *auth_sign_for_root(const char *socket, const char *claim, struct buf *why)
 {
-    return sign(socket, claim, true, why);
+    char *credential = NULL;
+    munged_call(socket, MUNGED_SIGN_FOR_ROOT, claim, &credential, NULL, why);
+    return credential;
 }
 
 int auth_open(const char *socket, const char *credential, uid_t *uid, char **claim, struct buf *why)
 {
-    auto_free void *payload = NULL;
-    int length = 0;
-    munge_ctx_t context = open_context(socket);
-    munge_err_t error = context ? munge_decode(credential, context, &payload, &length, uid, NULL)
-                                : EMUNGE_NO_MEMORY;
-    close_context(context, error, why);
-    if (error == EMUNGE_SOCKET || error == EMUNGE_TIMEOUT || error == EMUNGE_NO_MEMORY)
-        return -EAGAIN;
-    if (error)
-        return -EACCES;
-    *claim = strndup(payload ? payload : "", (size_t)length);
-    return *claim ? 0 : -EAGAIN;
+    return munged_call(socket, MUNGED_OPEN, credential, claim, uid, why);
 }

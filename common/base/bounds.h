@@ -67,6 +67,8 @@
 #define STACKS_REST (SECOND / 2)
 /* How long a probe waits behind another before it gets a child of its own. */
 #define PROBE_PATIENCE (SECOND / 10)
+/* One call to munged. */
+#define MUNGE_DEADLINE (2 * SECOND)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
 /* One attempt to deliver a notification; and how long it is tried again. */

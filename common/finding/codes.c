@@ -132,6 +132,8 @@ const struct code codes[] = {
     {"drain.failed", .meaning = "Slurm refused a drain or a return"},
     {"hub.no-slurm", .meaning = "the hub cannot reach slurmctld"},
     {"hub.cut-off", .meaning = "the hub hears from none of its nodes"},
+    {"hub.damaged", .meaning = "the hub's database is damaged"},
+    {"hub.cannot-store", .meaning = "the hub cannot write to its database"},
     {"hub.bad-config", .meaning = "the hub runs on its last good config"},
     {"hub.no-notify", .meaning = "the hub cannot deliver its notifications"},
 

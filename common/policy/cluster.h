@@ -28,6 +28,7 @@ struct hold {
     bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
     bool pretend;                     /* made in a dry run */
+    bool unsure; /* it may have ended in Slurm without anyone's resume; the next view tells */
     enum reboot reboot;
     int64_t rebooted_at; /* when we last asked for one */
     int64_t muted_until;
@@ -62,7 +63,7 @@ struct node {
     int64_t silent_since;
 
     struct hold hold;
-    bool hold_changed; /* since the hub last stored it */
+    bool hold_changed, findings_moved; /* since the hub last stored them; the second in time */
     /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
     int64_t passing_since, retry_at;
     struct excuse excuses[4];

@@ -1,4 +1,5 @@
 /* What to drain and what to return. The rules are in docs/draining.md. */
+#include "finding/codes.h"
 #include "policy/policy.h"
 #include "policy/quota.h"
 #include "policy/repair.h"
@@ -63,6 +64,19 @@ static bool make_room(struct round *round, const struct indexes *nodes)
     return !limit;
 }
 
+/* What the hub has from its database, or from the start of a backlog, may be long over. */
+static bool has_current_witness(const struct round *round, const struct conviction *conviction)
+{
+    array_each (index, &round->cluster->modules.at[conviction->module].members) {
+        const struct node *node = &round->cluster->nodes.at[*index];
+        array_each (finding, &node->findings)
+            if (node->current && finding_is_fault(finding) &&
+                text_equal(code_find(finding->code)->shared, conviction->shared))
+                return true;
+    }
+    return false;
+}
+
 static void decide_module(struct round *round, const struct conviction *conviction)
 {
     const struct indexes *members = &round->cluster->modules.at[conviction->module].members;
@@ -75,7 +89,8 @@ static void decide_module(struct round *round, const struct conviction *convicti
             continue;
         indexes_add(node->hold.kind == HOLD_NONE ? &fresh : &held, *index);
     }
-    if (has_gathered(round, conviction->formed, GATHER_TIME) && make_room(round, &fresh)) {
+    if (has_gathered(round, conviction->formed, GATHER_TIME) &&
+        has_current_witness(round, conviction) && make_room(round, &fresh)) {
         for (enum verb verb = VERB_DRAIN; verb <= VERB_RELABEL; verb++) {
             struct action *action =
                 act(round, verb, HOLD_MODULE, why, verb == VERB_DRAIN ? &fresh : &held);

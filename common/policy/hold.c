@@ -54,6 +54,7 @@ static void release(struct node *node)
     node->hold.kind = HOLD_NONE;
     node->hold.code[0] = '\0';
     node->hold.reboot = REBOOT_NONE;
+    node->hold.unsure = false;
     node->hold_changed = true;
 }
 
@@ -96,6 +97,11 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
     }
 }
 
+void policy_doubt(struct node *node)
+{
+    node->hold.unsure = node->hold_changed = true;
+}
+
 /* Records one observed change; neighbours with the same change share an action. */
 static void notice(struct cluster *cluster, struct node *node, struct plan *noticed,
                    struct action change, int64_t now)
@@ -109,8 +115,8 @@ static void notice(struct cluster *cluster, struct node *node, struct plan *noti
     policy_record(node, &change, false, now);
 }
 
-/* A drain with our prefix that we do not remember: the hub died before it could note it, or has
- * started empty. */
+/* A drain with our prefix that we do not remember, or remember with another code: the hub died
+ * before it could note it, or has started empty or from a backup. */
 static struct action adoption(const struct node *node)
 {
     struct action change = {.verb = VERB_ADOPT, .kind = HOLD_NODE, .reason = node->reason};
@@ -129,14 +135,20 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     bool held = node->hold.kind != HOLD_NONE && !node->hold.pretend;
     bool ours = node->owner == OWNER_US && node->drained;
     struct action change = {0};
+    bool unsure = node->hold.unsure;
+    node->hold_changed |= unsure;
+    node->hold.unsure = false;
     text_set(change.code, node->hold.code);
-    if (held && node->owner == OWNER_OTHER) {
+    if (held && unsure && node->owner == OWNER_NONE) {
+        change.verb = VERB_RETURN;
+        change.reason = "found in service after an outage";
+    } else if (held && node->owner == OWNER_OTHER) {
         change.verb = VERB_TAKEN_OVER;
         change.reason = (char *)text_or(node->reason, "no reason given");
     } else if ((held && !ours) || (node->hold.taken_over && node->owner == OWNER_NONE)) {
         change.verb = VERB_RESUME;
         change.reason = "resumed in Slurm; this stands until there is new evidence";
-    } else if (!held && ours) {
+    } else if (ours && (!held || !text_equal(adoption(node).code, node->hold.code))) {
         change = adoption(node);
     } else {
         return;
@@ -181,12 +193,24 @@ static bool keeps_out(const struct node *node, const struct finding *finding,
            (!node->module_failed_in || text_equal(shared, node->module_failed_in));
 }
 
+/* A hub that hears none of a module, being new, cut off or replaced, knows nothing of it. */
+static bool is_heard(const struct cluster *cluster, size_t module)
+{
+    if (module == NO_MODULE)
+        return true;
+    for (; module != NO_MODULE; module = module_above(cluster, module))
+        array_each (index, &cluster->modules.at[module].members)
+            if (cluster->nodes.at[*index].current)
+                return true;
+    return false;
+}
+
 static bool passes(const struct node *node, const struct blames *blames, int64_t now)
 {
     if (node->hold.kind == HOLD_MODULE && blames_conviction(blames, node->module))
         return false;
     if (!node->has_reported) /* drained only for its neighbours' sake */
-        return node->hold.kind == HOLD_MODULE;
+        return node->hold.kind == HOLD_MODULE && is_heard(blames->cluster, node->module);
     const char *check = code_find(node->hold.code)->check;
     array_each (finding, &node->findings) {
         bool unknown = text_equal(finding->code, "check.unknown");

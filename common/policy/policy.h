@@ -55,6 +55,9 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
                    struct plan *plan);
 void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now);
 
+/* For a hold that may end in Slurm, or have ended, with no admin's word: see `unsure`. */
+void policy_doubt(struct node *node);
+
 /* A drain's reason becomes "rollcall: CODE: summary"; for other verbs it is the summary. */
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
                         const char *summary);

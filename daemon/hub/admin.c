@@ -83,7 +83,7 @@ static int64_t mute(struct request *request, const struct indexes *nodes, const 
                     int64_t length)
 {
     struct hub *hub = request->hub;
-    int64_t until = length ? clock_wall() + length : 0;
+    int64_t until = length ? trouble_now(hub) + length : 0;
     auto_free char *list = cluster_hostlist(&hub->cluster, nodes);
     auto_free char *reason =
         length

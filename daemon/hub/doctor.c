@@ -81,7 +81,6 @@ void serve_doctor(struct request *request)
     json_set_text(reply, "user", user_name(geteuid()).text);
     json_set_number(reply, "clock", clock_wall());
     json_set_text(reply, "drain", drain_mode_names[hub->service.config.drain]);
-    json_set_flag(reply, "store_failing", hub->store_failing);
     json_set_flag(reply, "webhook_exposed", webhook_is_exposed(&hub->service.config));
     json_set_text(reply, "node", node ? node->name : NULL);
     json_set_flag(reply, "node_silent", node && is_unheard(node));

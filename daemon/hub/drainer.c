@@ -43,7 +43,7 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
 {
     auto_names struct names done = {0}, asked = {0};
     struct action action = {.verb = errand->verb, .kind = errand->kind};
-    int64_t now = clock_wall();
+    int64_t now = trouble_now(hub);
     text_set(action.code, errand->code);
     hostlist_expand(&done, text_or(json_text(result, "done"), ""));
     array_each (name, &done) {
@@ -92,6 +92,8 @@ static void on_reply(struct hub *hub, json_object *reply, const char *error)
     }
     text_replace(&drainer->no_slurm, reply ? NULL : error);
     if (reply) {
+        trouble_notice_restart(hub, json_number(reply, "started", 0));
+        json_object_object_del(reply, "started");
         json_object_object_del(reply, "results");
         drainer->seen_at = drainer->asked_at;
         drainer->heard_at = clock_steady();
@@ -155,9 +157,15 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
     if (!nodes)
         return -ENOMEM;
     store_begin(&hub->store, true);
-    int64_t id = write_down(hub, action, nodes, actor, false), now = clock_wall();
+    int64_t id = write_down(hub, action, nodes, actor, false), now = trouble_now(hub);
     bool reboots = action->verb == VERB_REBOOT && action->nodes.count;
-    if ((reboots ? commit_reboot(hub, action, now) : record_commit(hub)) < 0) {
+    /* Should the outcome never be heard, a return must not pass for an admin's resume. */
+    if (action->verb == VERB_RETURN)
+        array_each (index, &action->nodes)
+            policy_doubt(&hub->cluster.nodes.at[*index]);
+    if ((reboots                       ? commit_reboot(hub, action, now)
+         : action->verb == VERB_RETURN ? record_commit_holds(hub)
+                                       : record_commit(hub)) < 0) {
         array_each (index, &action->nodes)
             hub->cluster.nodes.at[*index].retry_at = now + RETRY_SOON;
         return -EIO;
@@ -190,7 +198,9 @@ static void observe(struct hub *hub, int64_t now)
         array_each (action, &noticed.actions) {
             auto_free char *nodes = cluster_hostlist(&hub->cluster, &action->nodes);
             write_down(hub, action, text_or(nodes, "?"),
-                       action->verb == VERB_GIVE_UP ? "rollcall" : "slurm", true);
+                       action->verb == VERB_GIVE_UP || action->verb == VERB_RETURN ? "rollcall"
+                                                                                   : "slurm",
+                       true);
         }
         record_commit_holds(hub);
     }
@@ -205,6 +215,7 @@ void drainer_findings(const struct hub *hub, struct findings *out)
     findings_append(out, &hub->silences);
     topology_findings(hub, out);
     notifier_findings(hub, out);
+    trouble_findings(hub, out);
     array_each (failure, &drainer->failures)
         if (clock_wall() - finding_since(failure) < 2 * RETRY_AFTER)
             findings_copy(out, failure);
@@ -252,7 +263,7 @@ static void clear_resumed(struct hub *hub)
 static void run_round(struct hub *hub)
 {
     struct drainer *drainer = &hub->drainer;
-    int64_t now = clock_wall();
+    int64_t now = trouble_now(hub);
     if (!drainer->no_slurm)
         observe(hub, now);
     clear_resumed(hub);

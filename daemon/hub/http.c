@@ -55,6 +55,7 @@ static void respond(struct request *request, int status, const char *type, const
 
 static void respond_json(struct request *request, int status, json_object *reply)
 {
+    reply = trouble_overrule(request, &status, reply);
     const char *text = json_write(reply);
     respond(request, status, "application/json", text, strlen(text));
     json_object_put(reply);

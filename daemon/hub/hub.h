@@ -1,4 +1,4 @@
-/* rollcall-hub: one event loop, and no threads. It never calls Slurm itself.
+/* rollcall-hub: one event loop; only a call to munged takes a thread. It never calls Slurm itself.
  *
  *   http      requests and their answers
  *   access    who sent a request, whether they may, and the answer's signature
@@ -9,6 +9,8 @@
  *   topology  the chassis and switches above the modules
  *   drainer   runs the policy, and stores each action before it is taken
  *   notifier  tells admins of the actions; delivery makes each attempt
+ *   trouble   a damaged or full database, a clock that steps, a slurmctld that forgets
+ *   backup    copies of the database, and restoring one
  *   jobs      steps and their parts, in the store
  *   shelf     the parts of large steps, kept parsed for a while
  *   inquiry   all the steps of a job, and their findings together
@@ -65,10 +67,11 @@ struct request {
     int64_t bytes;       /* that it counts for in there */
 };
 
-struct route {
+struct route { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order of its rows */
     const char *method, *path;
     enum { FOR_ANYONE, FOR_USERS, FOR_ADMINS, FOR_NODES } access;
     void (*serve)(struct request *request);
+    bool reads_store; /* so its answer is worth nothing once that is damaged */
 };
 
 /* What others ask of a node's latest health event. The whole of that is in the store. */
@@ -233,12 +236,12 @@ struct hub {
     struct topology topology;
     struct notifier notifier;
     struct metrics metrics;
-    bool store_failing;
     struct trends trends;
     int64_t map_rests_until;
     struct findings silences; /* of whole modules, or of everyone */
     struct event *outcomes_timer;
     int64_t ticked_at;
+    int64_t clock_gap; /* from the steady clock to the wall clock, as last seen */
 
     struct doorman doorman;
     struct sessions sessions;
@@ -400,6 +403,20 @@ void record_outcome(struct hub *hub, int64_t id, const char *outcome, const char
 /* These commit, and log a failure. The second first writes the holds that have changed. */
 int record_commit(struct hub *hub);
 int record_commit_holds(struct hub *hub);
+
+/* trouble.c. The wall clock, for the policy, whose times it first moves if that has stepped. */
+int64_t trouble_now(struct hub *hub);
+void trouble_findings(const struct hub *hub, struct findings *out);
+
+/* Takes the time of slurmctld's latest start, before the view that came with it. */
+void trouble_notice_restart(struct hub *hub, int64_t started);
+
+/* Takes over a reply, and returns it, or a refusal if it may rest on a damaged database. */
+json_object *trouble_overrule(const struct request *request, int *status, json_object *reply);
+
+/* backup.c */
+int backup_make(struct service *service, const char *file);
+int backup_restore(struct service *service, const char *file);
 
 /* slurm.c */
 void slurm_close(struct hub *hub);

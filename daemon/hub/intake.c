@@ -58,7 +58,7 @@ static void take_health(struct hub *hub, struct node *node, json_object *event)
 {
     struct contact *contact = contact_of(node);
     auto_findings struct findings findings = {0};
-    int64_t now = clock_wall(), time = min64(json_number(event, "time", now), now);
+    int64_t now = trouble_now(hub), time = min64(json_number(event, "time", now), now);
     const char *boot = contact->profile.boot_id;
     if (boot && !text_equal(boot, json_text(event, "boot_id"))) {
         record_note(hub, node, time, "has rebooted");
@@ -89,9 +89,9 @@ static void take_event(struct hub *hub, struct node *node, json_object *event)
     store_run(&hub->store, "REPLACE INTO stream VALUES (?, ?, ?, ?)", TEXT(node->name),
               TEXT(stream), NUMBER(number), NUMBER(clock_wall()));
     if (number > last + 1) {
-        auto_free char *note =
-            text_format("%lld of its events are missing, most likely because its spool was full",
-                        (long long)(number - last - 1));
+        auto_free char *note = text_format(
+            "%lld of its events are missing: its spool was full, or the database is a copy or new",
+            (long long)(number - last - 1));
         record_note(hub, node, clock_wall(), note);
     }
     if (text_equal(type, "health"))

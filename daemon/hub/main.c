@@ -1,12 +1,14 @@
 #include "hub.h"
 
 static const char help[] =
-    "Usage: rollcall-hub [--config FILE] [--check-config]\n"
+    "Usage: rollcall-hub [--config FILE] [--check-config | --backup FILE | --restore FILE]\n"
     "Collects what the nodes find, answers users and admins, and drains bad nodes. One runs for\n"
     "each cluster, as root or SlurmUser.\n"
     "\n"
     "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
-    "  --check-config  read the config, say what is wrong with it, and exit\n";
+    "  --check-config  read the config, say what is wrong with it, and exit\n"
+    "  --backup FILE   write a checked copy of the database, and exit; the hub may be running\n"
+    "  --restore FILE  put such a copy in the database's place, and exit; stop the hub first\n";
 
 static void on_reload(void *hub)
 {
@@ -18,10 +20,13 @@ static void on_reload(void *hub)
 
 int main(int argc, char **argv)
 {
-    static struct hub hub = {.service = {.reloaded = on_reload, .context = &hub}};
+    static struct hub hub = {
+        .service = {.reloaded = on_reload,
+                    .context = &hub,
+                    .chores = {{"backup", false, backup_make}, {"restore", true, backup_restore}}}};
     TAILQ_INIT(&hub.watches);
     service_open(&hub.service, argc, argv, help, NULL);
-    auto_free char *path = text_format("%s/hub.db", hub.service.config.state_dir);
+    auto_free char *path = store_path(hub.service.config.state_dir);
     if (!path)
         return 3;
     if (store_open(&hub.store, path) < 0) {

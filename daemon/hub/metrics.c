@@ -265,7 +265,7 @@ static void write_hub(struct sheet *sheet, struct hub *hub)
     single(sheet, "rollcall_slurm_up", "Whether slurmctld answered the hub's latest question.",
            hub->view && !hub->drainer.no_slurm);
     single(sheet, "rollcall_database_up", "Whether the latest write to the database succeeded.",
-           !hub->store_failing);
+           !hub->store.failure.length && !hub->store.damage.length);
     single(sheet, "rollcall_database_bytes", "The size of the database.",
            (double)store_number(&hub->store, 0,
                                 "SELECT page_count * page_size FROM pragma_page_count,"

@@ -1,19 +1,19 @@
 /* Nodes and actions in the store. */
 #include "base/clock.h"
 #include "hub.h"
+#include "policy/times.h"
 
 static const char *const hold_names[] = {"none", "node", "module", "admin"};
 
 int record_commit(struct hub *hub)
 {
-    bool failing = hub->store_failing;
+    bool failing = hub->store.failure.length;
     int error = store_commit(&hub->store);
     if (error && !failing)
         service_log("cannot write to the database: %s; nothing is drained until it can",
                     buf_text(&hub->store.error));
-    else if (!error && failing)
+    else if (failing && !hub->store.failure.length)
         service_log("the database can be written again");
-    hub->store_failing = error != 0;
     if (error)
         shelf_clear(hub);
     return error;
@@ -33,6 +33,7 @@ static json_object *hold_to_json(const struct hold *hold)
     json_set_number(object, "reboot", hold->reboot);
     json_set_number(object, "rebooted_at", hold->rebooted_at);
     json_set_flag(object, "taken_over", hold->taken_over);
+    json_set_flag(object, "unsure", hold->unsure);
     json_set_flag(object, "pretend", hold->pretend);
     json_set_number(object, "muted_until", hold->muted_until);
     json_set_text(object, "muted_code", hold->muted_code);
@@ -52,6 +53,7 @@ static void hold_from_json(struct hold *hold, json_object *object)
     hold->reboot = json_number(object, "reboot", REBOOT_NONE);
     hold->rebooted_at = json_number(object, "rebooted_at", 0);
     hold->taken_over = json_flag(object, "taken_over");
+    hold->unsure = json_flag(object, "unsure");
     hold->pretend = json_flag(object, "pretend");
     hold->muted_until = json_number(object, "muted_until", 0);
     text_set(hold->muted_code, json_text(object, "muted_code"));
@@ -68,6 +70,7 @@ void record_load_node(struct hub *hub, struct node *node)
         auto_json json_object *health = row_json(row, 0);
         json_findings(health, &node->findings);
         roster_read_health(node, health);
+        times_catch_up(node, clock_wall());
     }
 }
 
@@ -92,6 +95,15 @@ void record_health(struct hub *hub, const struct node *node, json_object *event,
               TEXT(node->name), NUMBER(time), TEXT(buf_text(&codes)), TEXT(json_write(findings)));
 }
 
+static void rewrite_findings(struct hub *hub, const struct node *node)
+{
+    auto_json json_object *body = json_object_new_object();
+    json_set_findings(body, &node->findings);
+    store_run(&hub->store,
+              "UPDATE node SET health = json_set(health, '$.findings', json(?)) WHERE name = ?",
+              TEXT(json_write(json_list(body, "findings"))), TEXT(node->name));
+}
+
 int record_commit_holds(struct hub *hub)
 {
     array_each (node, &hub->cluster.nodes) {
@@ -102,10 +114,14 @@ int record_commit_holds(struct hub *hub)
             &hub->store,
             "INSERT INTO node (name, hold) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET hold = ?2",
             TEXT(node->name), TEXT(json_write(hold)));
+        if (node->findings_moved)
+            rewrite_findings(hub, node);
     }
     int error = record_commit(hub);
-    array_each (node, &hub->cluster.nodes)
+    array_each (node, &hub->cluster.nodes) {
         node->hold_changed &= error != 0;
+        node->findings_moved &= error != 0;
+    }
     return error;
 }
 

@@ -6,6 +6,7 @@
  *   hosts       the NodeName of each host that has another name
  *   partitions  [{name, nodes}]
  *   public      whether PrivateData lets users see all `jobs`, `nodes` and `events`
+ *   started     when slurmctld did
  *
  * An update overwrites any reason and Slurm has no compare-and-swap, so each errand reads first.
  * Only names from Slurm's own list are ever sent back to it.
@@ -205,7 +206,7 @@ static void describe_partitions(json_object *reply)
     slurm_free_partition_info_msg(partitions);
 }
 
-static void describe_privacy(json_object *reply)
+static void describe_controller(json_object *reply)
 {
     slurm_conf_t *settings;
     if (slurm_load_ctl_conf(0, &settings) != SLURM_SUCCESS)
@@ -214,6 +215,7 @@ static void describe_privacy(json_object *reply)
     json_set_flag(public, "jobs", !(settings->private_data & PRIVATE_DATA_JOBS));
     json_set_flag(public, "nodes", !(settings->private_data & PRIVATE_DATA_NODES));
     json_set_flag(public, "events", !(settings->private_data & PRIVATE_DATA_EVENTS));
+    json_set_number(reply, "started", settings->boot_time * SECOND);
     slurm_free_ctl_conf(settings);
 }
 
@@ -238,6 +240,6 @@ int main(void)
         update_nodes(errand, json_append_object(results));
     describe_nodes(reply);
     describe_partitions(reply);
-    describe_privacy(reply);
+    describe_controller(reply);
     return fputs(json_write(reply), stdout) < 0 || fflush(stdout) != 0;
 }

@@ -1,8 +1,15 @@
 #include "store.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
 
 #define APPLICATION_ID 0x526f6c6c /* "Roll" */
+#define SMALLEST_PAGE 512
+#define CHECKED_AT_START (32 * MB) /* of a larger file, only what the policy rests on */
+#define NOTE_SUFFIX ".damaged"
 
 /* Item N takes a database from version N to N + 1. A released item is never changed. Times are
  * milliseconds since 1970. */
@@ -52,8 +59,43 @@ static const char *const migrations[] = {
     "CREATE INDEX told_by_step ON told (step);",
 };
 
+/* Names the file's present content. The caller frees it. */
+static char *stamp_of(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) < 0
+               ? NULL
+               : text_format("%llu %lld %lld.%ld ", (unsigned long long)file.st_ino,
+                             (long long)file.st_size, (long long)file.st_mtim.tv_sec,
+                             file.st_mtim.tv_nsec);
+}
+
+/* The note is for the next start, which may not look where the damage is. */
+static void condemn(struct store *store, const char *how)
+{
+    char line[200];
+    if (store->damage.length)
+        return;
+    text_set(line, how);
+    buf_puts(&store->damage, line);
+    if (!store->error.length)
+        buf_printf(&store->error, "it is damaged: %s", line);
+    if (!store->path)
+        return;
+    if (store->db) /* closing would copy the log into the file */
+        sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    auto_free char *stamp = stamp_of(store->path);
+    auto_free char *path = text_format("%s" NOTE_SUFFIX, store->path);
+    auto_free char *note = stamp ? text_format("%s%s\n", stamp, line) : NULL;
+    if (path && note)
+        file_replace(path, note, strlen(note));
+}
+
 static void fail(struct store *store)
 {
+    int code = sqlite3_errcode(store->db);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        condemn(store, sqlite3_errmsg(store->db));
     if (!store->error.length)
         buf_puts(&store->error, sqlite3_errmsg(store->db));
 }
@@ -121,8 +163,12 @@ json_object *row_json(sqlite3_stmt *row, int column)
 void store_begin(struct store *store, bool lasting)
 {
     buf_clear(&store->error);
-    execute(store, lasting ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
-                           : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
+    store->changes = sqlite3_total_changes(store->db);
+    if (store->damage.length)
+        buf_puts(&store->error, "the database is damaged");
+    else
+        execute(store, lasting ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+                               : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
 }
 
 int store_commit(struct store *store)
@@ -131,6 +177,10 @@ int store_commit(struct store *store)
         execute(store, "COMMIT");
     if (!sqlite3_get_autocommit(store->db))
         execute(store, "ROLLBACK");
+    if (store->error.length || sqlite3_total_changes(store->db) != store->changes) {
+        buf_clear(&store->failure);
+        buf_puts(&store->failure, buf_text(&store->error));
+    }
     return store->error.length ? -EIO : 0;
 }
 
@@ -147,38 +197,162 @@ static int migrate(struct store *store, int64_t version)
     return store_commit(store);
 }
 
-int store_open(struct store *store, const char *path)
+char *store_path(const char *state_dir)
 {
-    /* It holds every user's jobs. SQLite gives its other files the same mode. */
-    auto_close int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0) {
-        buf_puts(&store->error, strerror(errno));
-        return -EIO;
-    }
-    close_pointer(&file);
-    if (sqlite3_open(path, &store->db) != SQLITE_OK)
+    return text_format("%s/hub.db", state_dir);
+}
+
+static void remove_beside(const char *path, const char *suffix)
+{
+    auto_free char *name = text_format("%s%s", path, suffix);
+    if (name)
+        unlink(name);
+}
+
+/* Those of a database that has gone would damage the next. */
+static void remove_logs(const char *path)
+{
+    remove_beside(path, "-wal");
+    remove_beside(path, "-shm");
+    remove_beside(path, "-journal");
+}
+
+/* It holds every user's jobs. SQLite gives its other files the same mode. */
+int store_make_draft(const char *path)
+{
+    unlink(path);
+    remove_logs(path);
+    auto_close int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return file < 0 ? -errno : 0;
+}
+
+static void attach(struct store *store, const char *path)
+{
+    if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         fail(store);
     sqlite3_busy_timeout(store->db, (int)SECOND);
+}
+
+static void detach(struct store *store)
+{
+    array_each (known, &store->prepared)
+        sqlite3_finalize(known->statement);
+    store->prepared.count = 0;
+    sqlite3_close(store->db);
+    store->db = NULL;
+}
+
+/* Under another name, so that an empty hub.db is always one that has lost its content. */
+static void create(struct store *store)
+{
+    auto_free char *draft = text_format("%s.new", store->path);
+    int error = draft ? store_make_draft(draft) : -ENOMEM;
+    if (!error) {
+        attach(store, draft);
+        migrate(store, 0);
+        detach(store);
+        remove_logs(store->path);
+    }
+    if (error || (!store->error.length && rename(draft, store->path) < 0))
+        buf_puts(&store->error, strerror(error ? -error : errno));
+}
+
+static void recall_damage(struct store *store)
+{
+    auto_free char *stamp = stamp_of(store->path);
+    auto_free char *path = text_format("%s" NOTE_SUFFIX, store->path);
+    char note[400];
+    if (!stamp || !path || file_read_line(AT_FDCWD, path, note, sizeof note) < 0)
+        return;
+    if (text_after(note, stamp))
+        condemn(store, text_after(note, stamp));
+    else
+        unlink(path);
+}
+
+/* The schema's version. */
+static int64_t identify(struct store *store)
+{
     int64_t version = store_number(store, 0, "PRAGMA user_version", {0});
     bool ours = store_number(store, 0, "PRAGMA application_id", {0}) == APPLICATION_ID;
-    bool empty = !store_number(store, 0, "SELECT count(*) FROM sqlite_schema", {0});
-    if (!store->error.length && (!(ours || empty) || version < 0))
+    if (!store->error.length && (!ours || version < 1))
         buf_puts(&store->error, "it is not Rollcall's database");
     else if (version > (int64_t)COUNT(migrations))
         buf_printf(&store->error, "it has version %lld, from a later release; this one reads %zu",
                    (long long)version, COUNT(migrations));
-    if (!store->error.length)
-        execute(store, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON");
+    return version;
+}
+
+static void check(struct store *store, const char *pragma)
+{
+    if (store->error.length)
+        return;
+    store_each (row, store, pragma, {0}) {
+        const char *verdict = text_or(row_text(row, 0), "ok"), *last = strrchr(verdict, '\n');
+        if (!text_equal(verdict, "ok"))
+            condemn(store, last ? last + 1 : verdict);
+    }
+}
+
+/* The hub goes on without the file, so that it can say what is wrong. */
+static int stand_in(struct store *store)
+{
+    detach(store);
+    buf_clear(&store->error);
+    attach(store, ":memory:");
+    for (size_t i = 0; i < COUNT(migrations); i++)
+        execute(store, migrations[i]);
+    return store->error.length ? -EIO : 0;
+}
+
+int store_open(struct store *store, const char *path)
+{
+    struct stat file = {0};
+    if (!(store->path = strdup(path)))
+        return -ENOMEM;
+    if (lstat(path, &file) < 0 && errno == ENOENT)
+        create(store);
+    if (!store->error.length && (access(path, R_OK | W_OK) < 0 || stat(path, &file) < 0))
+        buf_puts(&store->error, strerror(errno));
     if (store->error.length)
         return -EIO;
-    return version < (int64_t)COUNT(migrations) ? migrate(store, version) : 0;
+    recall_damage(store);
+    if (file.st_size < SMALLEST_PAGE) /* SQLite would start afresh, and delete the log */
+        condemn(store, "it is empty or cut short");
+    if (store->damage.length)
+        return stand_in(store);
+
+    attach(store, path);
+    int64_t version = identify(store);
+    if (file.st_size <= CHECKED_AT_START) {
+        check(store, "PRAGMA quick_check(1)");
+    } else {
+        check(store, "PRAGMA quick_check(node)");
+        check(store, "PRAGMA quick_check(stream)");
+    }
+    if (!store->error.length)
+        execute(store,
+                "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
+    if (!store->error.length && version < (int64_t)COUNT(migrations))
+        migrate(store, version);
+    return store->damage.length ? stand_in(store) : store->error.length ? -EIO : 0;
+}
+
+int store_open_copy(struct store *store, const char *path)
+{
+    attach(store, path);
+    execute(store, "PRAGMA journal_mode = DELETE"); /* so that it is one file */
+    identify(store);
+    check(store, "PRAGMA integrity_check(1)");
+    return store->error.length ? -EIO : 0;
 }
 
 void store_close(struct store *store)
 {
-    array_each (known, &store->prepared)
-        sqlite3_finalize(known->statement);
+    detach(store);
     free(store->prepared.at);
-    sqlite3_close(store->db);
+    free(store->path);
     buf_free(&store->error);
+    buf_free(&store->failure);
+    buf_free(&store->damage);
 }

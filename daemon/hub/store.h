@@ -2,6 +2,8 @@
  *
  * A failure is remembered until the transaction ends, so a caller writes all that it has and checks
  * once. Statements are prepared once and known by the address of their text: pass literals.
+ *
+ * Damage is remembered for as long as the file stays the same, and from then on nothing is written.
  */
 #pragma once
 
@@ -18,7 +20,11 @@ struct store {
         } * at;
         size_t count;
     } prepared;
-    struct buf error; /* empty unless something has failed since store_begin */
+    struct buf error;   /* empty unless something has failed since store_begin */
+    struct buf failure; /* of the latest transaction that had anything to write */
+    struct buf damage;
+    char *path;  /* NULL for a copy */
+    int changes; /* SQLite's count at store_begin */
 };
 
 struct sql_value {
@@ -31,8 +37,16 @@ struct sql_value {
 #define TEXT(value) ((struct sql_value){SQL_TEXT, 0, (value)})
 #define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__, {SQL_END, 0, NULL}})
 
-/* Brings an older schema up to date. A later one, or a damaged file, is left as it is. */
+/* The caller frees it. */
+char *store_path(const char *state_dir);
+
+/* Makes the file if there is none, and brings an older schema up to date. A later one is refused
+ * and left as it is. So is a damaged file, but that gives an empty store with `damage`. */
 int store_open(struct store *store, const char *path);
+
+/* For backups: makes an empty file for SQLite; opens a copy, and checks all of it. */
+int store_make_draft(const char *path);
+int store_open_copy(struct store *store, const char *path);
 void store_close(struct store *store);
 
 /* `lasting` is for what must outlive a power cut. Any transaction outlives a crash of the hub. */

@@ -1,4 +1,4 @@
-/* rollcalld: one event loop, and no threads of its own. It listens on no network port.
+/* rollcalld: one event loop; only a call to munged takes a thread. It listens on no network port.
  *
  *   monitor   samples the checks, and reports when a verdict changes
  *   kernel    streams the kernel's log

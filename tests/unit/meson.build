@@ -11,7 +11,7 @@ unit_extras = {
   'spool': files('../../daemon/node/spool.c')}
 
 foreach subject : [
-  'policy_drain', 'policy_admin', 'policy_return', 'policy_random',
+  'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
   'memory_depth', 'peers', 'series',

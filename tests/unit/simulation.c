@@ -1,5 +1,7 @@
 #include "simulation.h"
 
+#include "policy/times.h"
+
 struct simulation sim;
 
 static char *reason_of(const struct node *node)
@@ -115,6 +117,23 @@ void sim_command(enum verb verb, const char *nodes)
     sim_each (node, nodes)
         apply(node, action, false);
     plan_free(&plan);
+}
+
+void sim_step_clock(int64_t step)
+{
+    sim.now += step;
+    array_each (node, &sim.cluster.nodes)
+        times_follow(node, step);
+}
+
+void sim_restart(int64_t step)
+{
+    sim.now += step;
+    array_each (node, &sim.cluster.nodes) {
+        node->passing_since = node->retry_at = node->mount_doubted_at = 0;
+        memset(node->excuses, 0, sizeof node->excuses);
+        times_catch_up(node, sim.now);
+    }
 }
 
 static void poll_slurm(void)

@@ -44,6 +44,12 @@ void sim_scontrol_resume(const char *nodes);
 /* What an admin does with the rollcall command. */
 void sim_command(enum verb verb, const char *nodes);
 
+/* Sets the clock forward or back under a running hub. */
+void sim_step_clock(int64_t step);
+
+/* The hub starts again, with what it had stored and a clock that differs by `step`. */
+void sim_restart(int64_t step);
+
 /* One round, which fails the test if it breaks a rule that always holds. */
 void sim_round(void);
 

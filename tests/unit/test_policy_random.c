@@ -90,3 +90,37 @@ TEST(test_limits_hold_and_all_returns_through_days_of_random_faults)
         assert_int_equal(held_among(ALL), 0);
     }
 }
+
+/* A hash of every action, with its round. */
+static uint64_t course_of(uint64_t seed, bool stepping)
+{
+    static const int64_t steps[] = {2 * SECOND, 11 * MINUTE, 3 * HOUR, 400 * DAY};
+    uint64_t hash = TEXT_HASH_START;
+    random_seed(seed);
+    sim_start(NODES, MODULE_SIZE);
+    for (int round = 0; round < 3000; round++) {
+        if (!random_below(3))
+            something_happens();
+        if (!random_below(50))
+            sim.cluster.nodes.at[random_below(NODES)].hold.muted_until = sim.now + HOUR;
+        int64_t step = steps[random_below(COUNT(steps))], way = (int64_t)random_below(3) - 1;
+        if (stepping)
+            sim_step_clock(sim.now < 10000 * DAY ? step : step * way);
+        sim.now += 1 + random_below(random_below(2) ? 2 * SECOND : 10 * MINUTE);
+        sim_round();
+        array_each (action, &sim.plan.actions) {
+            int facts[] = {round, (int)action->verb};
+            hash = text_hash(text_hash(hash, facts, sizeof facts), action->nodes.at,
+                             action->nodes.count * sizeof *action->nodes.at);
+        }
+    }
+    assert_true(sim.done[VERB_DRAIN] > 20 && sim.done[VERB_RETURN] > 20);
+    return hash;
+}
+
+TEST(test_a_clock_that_steps_back_and_forth_changes_no_decision)
+{
+    config.reboot = true;
+    for (uint64_t seed = 1; seed <= 3; seed++)
+        assert_int_equal(course_of(seed, true), course_of(seed, false));
+}
