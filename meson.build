@@ -29,8 +29,23 @@ add_project_arguments(
 add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
 slurm_lib_dirs = slurm_prefix == '' ? [] : [slurm_prefix / 'lib', slurm_prefix / 'lib64']
+# Else the compiler would go on to the system's headers, which may be another release's.
+if slurm_prefix != '' and not import('fs').is_file(slurm_prefix / 'include/slurm/spank.h')
+  error('slurm_prefix is @0@, which has no include/slurm/spank.h'.format(slurm_prefix))
+endif
 slurm_headers = declare_dependency(
-  compile_args: slurm_prefix == '' ? [] : ['-isystem', slurm_prefix / 'include'])
+  compile_args: slurm_prefix in ['', '/usr'] ? [] : ['-isystem', slurm_prefix / 'include'])
+
+# Slurm loads a plugin only if it was built for the same release.
+slurm_number = cc.compute_int('SLURM_VERSION_NUMBER', prefix: '#include <slurm/spank.h>',
+  dependencies: slurm_headers)
+slurm_month = slurm_number / 256 % 256
+slurm_release = '@0@.@1@@2@'.format(slurm_number / 65536, slurm_month < 10 ? '0' : '', slurm_month)
+if slurm_release.version_compare('< 22.05')
+  error('This is Slurm @0@, and Rollcall needs 22.05 or later'.format(slurm_release))
+endif
+summary({'Slurm release': slurm_release, 'Config': get_option('slurm_conf_dir') / 'rollcall.conf',
+  'Plugin': get_option('prefix') / plugin_dir / 'rollcall.so'})
 
 subdir('common')
 subdir('spank')

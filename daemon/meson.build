@@ -1,5 +1,6 @@
 service = declare_dependency(
-  sources: files('service.c', 'worker.c'), dependencies: [common, dependency('libevent_core')])
+  sources: files('service.c', 'systemd.c', 'worker.c'),
+  dependencies: [common, dependency('libevent_core')])
 
 executable('rollcalld',
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/kernel.c', 'node/launch.c',

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "systemd.h"
 
 enum { EXIT_WRONG_CALL = 2, EXIT_CANNOT_RUN = 3 };
 
@@ -50,8 +51,10 @@ static int load(struct service *service, struct config *config)
 static void reload(struct service *service)
 {
     struct config fresh;
+    systemd_reloading();
     if (load(service, &fresh) < 0) {
         service_log("%s; keeping the last good config", buf_text(&service->config_error));
+        systemd_ready(buf_text(&service->config_error));
         return;
     }
     if (!text_equal(fresh.state_dir, service->config.state_dir) ||
@@ -64,6 +67,7 @@ static void reload(struct service *service)
     service->config = fresh;
     service_log("reloaded %s", service->path);
     service->reloaded(service->context);
+    systemd_ready("");
 }
 
 void service_watch_config(struct service *service)
@@ -174,11 +178,14 @@ void service_open(struct service *service, int argc, char **argv, const char *he
             exit(EXIT_CANNOT_RUN);
         }
     }
+    systemd_open(service->base);
 }
 
 void service_run(struct service *service)
 {
+    systemd_ready("");
     event_base_dispatch(service->base);
+    systemd_close();
 }
 
 void service_close(struct service *service)

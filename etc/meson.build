@@ -13,11 +13,25 @@ configure_file(input: 'plugstack.conf.example.in', output: '@BASENAME@', configu
   install_dir: example_dir)
 install_subdir('../docs', strip_directory: true, install_dir: doc_dir)
 
-# systemd looks here under the prefixes /usr and /usr/local.
 foreach unit : ['rollcalld.service', 'rollcall-hub.service']
   configure_file(input: unit + '.in', output: unit, configuration: paths,
-    install_dir: 'lib' / 'systemd' / 'system')
+    install_dir: get_option('systemd_unit_dir'))
 endforeach
+
+install_data('completion.bash', rename: 'rollcall',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions')
+
+# The man pages are made from the manual.
+scdoc = find_program('scdoc', required: get_option('man'), native: true)
+if scdoc.found()
+  manpage = find_program('../scripts/lib/manpage.py')
+  foreach page : ['rollcall.1', 'rollcall.conf.5', 'rollcalld.8', 'rollcall-hub.8']
+    custom_target(page, output: page, capture: true,
+      command: [manpage, scdoc, page, meson.project_version(), paths['DOC_DIR']],
+      depend_files: files('../docs/commands.md', '../docs/configuration.md', '../docs/hunt.md'),
+      install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[-1])
+  endforeach
+endif
 
 # Slurm gives its scripts no PATH.
 bin_from_libexec = '..'

@@ -2,12 +2,16 @@
 shared_module('rollcall',
   'plugin.c', 'forward.c', 'options.c', 'local.c', 'remote.c', 'task.c', 'relay.c', 'voice.c',
   'allocator.c', 'doubt.c', 'preload.c', 'roll.c',
-  name_prefix: '',
+  name_prefix: '', name_suffix: 'so.' + slurm_release,
   dependencies: [lean, slurm_headers, dependency('threads'), cc.find_library('dl', required: false)],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
-              '-Wl,-z,nodelete'],
+              '-Wl,-z,nodelete', '-Wl,-z,lazy'],
   link_depends: 'exports.map',
-  install: true, install_dir: plugin_dir)
+  install: true, install_dir: plugin_dir, install_tag: 'plugin')
+
+# `meson install --tags plugin` adds a plugin for another release, and leaves this link alone.
+install_symlink('rollcall.so', pointing_to: 'rollcall.so.' + slurm_release,
+  install_dir: plugin_dir, install_tag: 'runtime')
 
 # It is loaded into users' programs, so it is never built with a sanitizer.
 shared_library('rollcall-mpi',

@@ -44,9 +44,31 @@ hand_back() {
     [[ -O $checkout || ! -e $1 ]] || chown -R --no-dereference --reference="$checkout" "$1"
 }
 
+# choose_slurm DIR: builds and sandboxes are for the Slurm in DIR; with "", for the machine's.
+choose_slurm() {
+    [[ -z $1 || -x $1/sbin/slurmd ]] || wrong_call "$1 is not a Slurm prefix: it has no sbin/slurmd"
+    slurm_prefix=${1:+$(realpath "$1")}
+}
+choose_slurm "${SANDBOX_SLURM_PREFIX:-}"
+
+# Such as 22.05.
+slurm_release() {
+    "${slurm_prefix:+$slurm_prefix/sbin/}slurmd" -V | grep -oE '[0-9]+\.[0-9]+' | head -n 1
+}
+
+# build_folder NAME: each Slurm has its own.
+build_folder() {
+    echo "$checkout/$1${slurm_prefix:+-slurm-$(slurm_release)}"
+}
+
+usual_build() {
+    realpath -m "${ROLLCALL_BUILD:-$(build_folder build)}"
+}
+
 # configure DIR [MESON OPTION...]: the options count only if DIR is new.
 configure() {
-    [[ -f $1/build.ninja ]] || quietly meson setup "$1" "$checkout" "${@:2}"
+    [[ -f $1/build.ninja ]] ||
+        quietly meson setup "$1" "$checkout" -Dslurm_prefix="$slurm_prefix" "${@:2}"
 }
 
 # build DIR [MESON OPTION...]

@@ -5,13 +5,13 @@
 {
     build_packages=(gcc libc6-dev meson ninja-build pkg-config libslurm-dev libmunge-dev libssl-dev
         libhwloc-dev libcurl4-openssl-dev libjson-c-dev libsqlite3-dev libmicrohttpd-dev
-        libevent-dev libconfuse-dev libelf-dev libdw-dev)
+        libevent-dev libconfuse-dev libelf-dev libdw-dev scdoc)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)
     bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps sqlite3)
     exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
-        hwloc-nox openssl numactl fuse3 curl python3-mpi4py
+        hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd
         faketime prometheus python3-jsonschema python3-yaml chromium chromium-driver python3-selenium)
 }
 

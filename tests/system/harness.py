@@ -305,13 +305,13 @@ class Stage:
         self.shared = None
         sandbox("down").ok()
 
-    def boot(self, nodes=8, module_size=4, slurm=(), quick=True, **settings):
+    def boot(self, nodes=8, module_size=4, slurm=(), quick=True, options=(), **settings):
         self.clear()
         shutil.rmtree(self.folder, ignore_errors=True)
         shutil.copytree(self.programs, self.folder)
         self.folder.chmod(0o1777)
         settings = QUICK | settings if quick else settings
-        sandbox("up", "--nodes", nodes, "--module-size", module_size,
+        sandbox("up", "--nodes", nodes, "--module-size", module_size, *options,
                 *(f"--set={key}={value}" for key, value in settings.items()),
                 *(f"--slurm={line}" for line in slurm), within=600).ok()
         return Cluster(self.folder, nodes)
