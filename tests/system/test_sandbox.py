@@ -1,6 +1,7 @@
 """The sandbox and the demo keep their promises, and leave the machine as it was."""
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -104,6 +105,8 @@ def test_a_bare_sandbox_has_slurm_and_no_rollcall(no_sandbox):
     ("--set hodl=3s", 'did you mean "hold"?'),
     ("--set hold", "KEY=VALUE"),
     ("--nodes 65", "from 1 to 64"),
+    ("--slurm-prefix /nonexistent", "no sbin/slurmd"),
+    ("--installed /nonexistent", "lacks bin/rollcall"),
     ("--slurm NoSuchKey=1", "NoSuchKey"),
 ])
 def test_a_wrong_up_says_why_and_leaves_nothing(no_sandbox, arguments, complaint):
@@ -130,3 +133,10 @@ def test_an_interrupted_demo_cleans_up(no_sandbox):
     demo.child.send_signal(signal.SIGTERM)
     assert demo.finish().status != 0
     assert not HOME.exists() and not namespaces & namespaces_in_use()
+
+
+def test_an_installed_rollcall_runs_from_wherever_it_lies(cluster, boot, stage):
+    moved = shutil.copytree(HOME / "prefix", stage.folder.with_name("moved"), symlinks=True)
+    cluster = boot(nodes=1, options=["--installed", moved])
+    assert cluster.on("n1", "readlink /proc/$(cat /run/rollcalld.pid)/exe").startswith(str(moved))
+    assert cluster.srun("./solver").told == ["launch.missing-library"]
