@@ -39,6 +39,21 @@ start_munge() {
     spawn head munged munged --foreground --force --num-threads=4 --key-file="$home/munge/key" \
         --socket="$home/munge/socket" --pid-file=/run/munged.own-pid --seed-file=/run/munged.seed
     within 10 test -S "$home/munge/socket" || fail_with_log munged "munged did not start"
+    [[ $(slurm_release) == 22.05 ]] || start_munge_on_nodes
+}
+
+# In later releases of Slurm, the second node to show one munged a step's credential is refused.
+start_munge_on_nodes() {
+    local socket=/run/munge/munge.socket.2
+    for host in "${hosts[@]:1}"; do
+        rm "/proc/$(host_pid "$host")/root$socket"
+        spawn "$host" munged munged --foreground --force --key-file="$home/munge/key" \
+            --socket="$socket" --pid-file=/run/munged.own-pid --seed-file=/run/munged.seed
+    done
+    for host in "${hosts[@]:1}"; do
+        within 10 test -S "/proc/$(host_pid "$host")/root$socket" ||
+            fail_with_log munged "munged did not start on $host"
+    done
 }
 
 slurmctld_listens() {

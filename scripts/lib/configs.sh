@@ -26,7 +26,6 @@ write_slurm_config() {
 ClusterName=sandbox
 SlurmctldHost=head
 SlurmUser=root
-AuthInfo=socket=$home/munge/socket
 StateSaveLocation=/var/tmp/slurmctld
 SlurmdSpoolDir=/var/tmp/slurmd
 SlurmctldPidFile=/run/slurmctld.own-pid

@@ -33,7 +33,8 @@ def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_jo
         cluster, boot, tmp_path):
     [plugin_dir] = re.findall(r"^PluginDir += (\S+)", cluster.run("scontrol", "show", "config").out,
                               re.MULTILINE)
-    own_dir = cluster.folder / "plugins"
+    own_dir = cluster.folder.with_name("plugins")
+    own_dir.mkdir()
     cluster = boot(nodes=2, slurm=[f"PluginDir={plugin_dir}:{own_dir}"])
     prefix = Path(shutil.copytree(HOME / "prefix", cluster.folder / "prefix", symlinks=True))
     usual = prefix / "lib/rollcall/rollcall.so"
@@ -50,7 +51,6 @@ def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_jo
         assert "Incompatible" in job.err
     assert cluster.drained() == set()
 
-    own_dir.mkdir()
     (own_dir / "rollcall.so").symlink_to(right)
     PLUGSTACK.write_text("optional rollcall.so\n")
     assert sees_a_missing_library(cluster)
