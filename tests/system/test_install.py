@@ -62,7 +62,7 @@ def test_tab_offers_every_command_and_every_option_that_its_table_has(cluster):
     offered = dict(zip(public, complete(cluster, *(f"{name} --" for name in public))))
     sources = "".join(path.read_text() for path in (CHECKOUT / "cli").glob("*.[ch]")
                       if path.name != "untold.c")
-    table = set(re.findall(r'"([a-z-]+)",[\s\\]*(?:required_argument|no_argument|[01]\})', sources))
+    table = set(re.findall(r'"([a-z-]+)",[\s\\]*(?:required|optional|no)_argument', sources))
     table |= {"help", "json"}
     assert set().union(*offered.values()) == {f"--{name}" for name in table}
     assert offered["mute"] == {"--help", "--json", "--for", "--code", "--off"}
