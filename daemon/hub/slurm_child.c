@@ -24,6 +24,10 @@
 #include "base/io.h"
 #include "policy/cluster.h"
 
+#if SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(26, 5, 0)
+#define slurm_free_conf slurm_free_ctl_conf
+#endif
+
 static node_info_msg_t *nodes;
 
 __attribute__((noreturn)) static void give_up(void)
@@ -216,7 +220,7 @@ static void describe_controller(json_object *reply)
     json_set_flag(public, "nodes", !(settings->private_data & PRIVATE_DATA_NODES));
     json_set_flag(public, "events", !(settings->private_data & PRIVATE_DATA_EVENTS));
     json_set_number(reply, "started", settings->boot_time * SECOND);
-    slurm_free_ctl_conf(settings);
+    slurm_free_conf(settings);
 }
 
 int main(void)
