@@ -375,9 +375,10 @@ void roster_order_type(struct node *node, const char *type);
 struct peer *oddities_find(const struct hub *hub);
 void oddities_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out);
 
-/* trends.c. The second adds the node's latest readings. Call the third before roster_close. */
+/* trends.c. The second adds the node's latest readings. */
 void trends_open(struct hub *hub);
 void trends_note(struct hub *hub, const struct node *node);
+void trends_save(struct hub *hub);
 void trends_close(struct hub *hub);
 
 /* topology.c. The first asks Slurm now, and from time to time after, if the config says so. */

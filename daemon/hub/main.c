@@ -50,6 +50,7 @@ int main(int argc, char **argv)
 
     service_run(&hub.service);
 
+    trends_save(&hub);
     http_close(&hub);
     retention_close(&hub);
     intake_close(&hub);

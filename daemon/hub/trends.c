@@ -100,9 +100,13 @@ void trends_open(struct hub *hub)
     timer_set(hub->trends.timer, SAVE_AFTER);
 }
 
-void trends_close(struct hub *hub)
+void trends_save(struct hub *hub)
 {
     save(hub, INT64_MAX, SIZE_MAX);
+}
+
+void trends_close(struct hub *hub)
+{
     event_free(hub->trends.timer);
     names_free(&hub->trends.names);
 }
