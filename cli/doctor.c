@@ -140,7 +140,7 @@ static void examine_daemon(struct visit *visit)
 static const struct examination {
     const char *name;
     void (*run)(struct visit *visit);
-    bool needs_hub;
+    bool needs_hub, names_nodes;
 } examinations[] = {
     {"config", examine_config},
     {"munge", examine_munge},
@@ -149,8 +149,8 @@ static const struct examination {
     {"daemon", examine_daemon},
     {"draining", examine_draining, true},
     {"clocks", examine_clocks, true},
-    {"modules", examine_modules, true},
-    {"nodes", examine_nodes, true},
+    {"modules", examine_modules, true, true},
+    {"nodes", examine_nodes, true, true},
 };
 
 static const char *status_of(const struct visit *visit)
@@ -172,6 +172,8 @@ static void run(struct invocation *call)
     for (size_t i = 0; i < COUNT(examinations); i++) {
         if (examinations[i].needs_hub && !json_number(visit.hub, "node_count", 0))
             visit_skip(&visit, visit.hub ? "the hub knows no nodes yet" : "it takes the hub");
+        else if (examinations[i].names_nodes && json_flag(visit.hub, "private"))
+            visit_skip(&visit, "Slurm's PrivateData keeps nodes from users; run it as an admin");
         else
             examinations[i].run(&visit);
         json_object *item = json_append_object(list);

@@ -144,7 +144,9 @@ void examine_clocks(struct visit *visit)
         finding_set_nodes(finding, nodes);
     }
     if (!visit->findings.count)
-        buf_printf(&visit->detail, "all within %s of the hub's", text_duration(CLOCK_SLACK).text);
+        buf_printf(&visit->detail, "%s within %s of the hub's",
+                   json_flag(visit->hub, "private") ? "this one is" : "all are",
+                   text_duration(CLOCK_SLACK).text);
 }
 
 void examine_modules(struct visit *visit)

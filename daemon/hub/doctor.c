@@ -51,7 +51,6 @@ static void describe_nodes(const struct hub *hub, json_object *reply)
         names_free(&lists[i]);
     }
     json_set_number(reply, "clocks_off_by", furthest);
-    json_set_number(reply, "node_count", (int64_t)hub->cluster.nodes.count);
     json_set_number(reply, "reporting_count", reporting);
     json_set_number(reply, "away_count", away);
     json_set_number(reply, "module_count", (int64_t)hub->cluster.modules.count);
@@ -73,6 +72,7 @@ void serve_doctor(struct request *request)
     auto_findings struct findings findings = {0};
     char host[MAX_HOST_NAME + 1] = "";
     const struct node *node = roster_find(hub, text_or(request_argument(request, "host"), ""));
+    bool private = access_hides(request, "nodes");
     json_object *reply = json_object_new_object();
     gethostname(host, sizeof host - 1);
     json_set_text(reply, "version", VERSION);
@@ -83,9 +83,15 @@ void serve_doctor(struct request *request)
     json_set_text(reply, "drain", drain_mode_names[hub->service.config.drain]);
     json_set_flag(reply, "webhook_exposed", webhook_is_exposed(&hub->service.config));
     json_set_text(reply, "node", node ? node->name : NULL);
-    json_set_flag(reply, "node_silent", node && is_unheard(node));
-    describe_nodes(hub, reply);
+    json_set_flag(reply, "node_silent", node && !private && is_unheard(node));
+    json_set_flag(reply, "private", private);
+    json_set_number(reply, "node_count", (int64_t)hub->cluster.nodes.count);
+    if (!private)
+        describe_nodes(hub, reply);
     drainer_findings(hub, &findings);
+    for (size_t i = findings.count; private && i-- > 0;)
+        if (findings.at[i].nodes || !text_after(findings.at[i].code, "hub."))
+            findings_remove(&findings, i);
     if (!hub->view && !hub->drainer.no_slurm)
         findings_add(&findings, "hub.no-slurm", SEVERITY_WARN, BLAME_SITE,
                      "the hub has had no answer from slurmctld yet");

@@ -16,7 +16,8 @@
 
 struct sheet {
     struct buf *text;
-    const char *name; /* of the metric being written */
+    size_t most_named; /* nodes, and modules */
+    const char *name;  /* of the metric being written */
 };
 
 static void begin(struct sheet *sheet, const char *name, const char *help)
@@ -106,18 +107,18 @@ static void write_unwell(struct sheet *sheet, const struct hub *hub, const char 
                 continue;
             if (node->module != NO_MODULE)
                 in_module[node->module]++;
-            if (named++ < MAX_NAMED_SERIES)
+            if (named++ < sheet->most_named)
                 sample(sheet, 1, "node", node->name, "module", roster_module(hub, node), "health",
                        healths[grade], "state", states[state_of(node)]);
         }
     }
     begin(sheet, "rollcall_module_unwell_nodes", "Nodes that are not ok, in each module with any.");
     for (size_t i = 0; in_module && i < cluster->modules.count; i++)
-        if (in_module[i] && modules++ < MAX_NAMED_SERIES)
+        if (in_module[i] && modules++ < sheet->most_named)
             sample(sheet, in_module[i], "module", cluster->modules.at[i].name.text);
     single(sheet, "rollcall_series_left_out", "Unwell nodes and modules that have no series.",
-           (double)(max64((int64_t)named - MAX_NAMED_SERIES, 0) +
-                    max64((int64_t)modules - MAX_NAMED_SERIES, 0)));
+           (double)(max64((int64_t)named - (int64_t)sheet->most_named, 0) +
+                    max64((int64_t)modules - (int64_t)sheet->most_named, 0)));
 }
 
 static void write_nodes(struct sheet *sheet, const struct hub *hub)
@@ -274,9 +275,9 @@ static void write_hub(struct sheet *sheet, struct hub *hub)
     write_process(sheet);
 }
 
-static void write_page(struct buf *text, struct hub *hub)
+static void write_page(struct buf *text, struct hub *hub, bool private)
 {
-    struct sheet sheet = {text};
+    struct sheet sheet = {text, private ? 0 : MAX_NAMED_SERIES};
     int64_t now = clock_wall();
     write_hub(&sheet, hub);
     write_nodes(&sheet, hub);
@@ -300,7 +301,7 @@ void serve_metrics(struct request *request)
     }
     if (began >= metrics->good_until) {
         buf_free(&metrics->page);
-        write_page(&metrics->page, request->hub);
+        write_page(&metrics->page, request->hub, access_hides(request, "nodes"));
         /* However many ask, they get at most a fiftieth of the hub's time. */
         metrics->good_until = began + max64(SECOND, 50 * (clock_steady() - began));
     }

@@ -12,7 +12,8 @@
     exporter_packages=(prometheus-node-exporter)
     test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd
-        faketime prometheus python3-jsonschema python3-yaml chromium chromium-driver python3-selenium)
+        faketime prometheus python3-jsonschema python3-yaml openapi-specification
+        chromium chromium-driver python3-selenium)
 }
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from harness import CHECKOUT, CONFIG, USER, call, sandbox, wait_for
+from harness import CHECKOUT, CONFIG, HOME, USER, call, sandbox, wait_for
 
 RULES = CHECKOUT / "etc/prometheus-rules.yml"
 DASHBOARD = json.loads((CHECKOUT / "etc/grafana-dashboard.json").read_text())
@@ -186,3 +186,18 @@ def test_a_message_outlasts_a_broken_receiver_and_a_dead_hub(boot, serve):
     assert SECRET not in cluster.log("hub") + sandbox("run", "rollcall", "doctor").out
     (cluster.folder / "url").chmod(0o644)
     assert "webhook's URL" in cluster.rollcall("doctor").finding("doctor.config")["summary"]
+
+
+def test_only_so_many_nodes_are_named_and_none_where_slurm_keeps_them_private(boot):
+    cluster = boot(nodes=1, slurm=["NodeName=x[1-1500] NodeAddr=127.0.0.1 State=DOWN Reason=spare"])
+    page = wait_for(lambda: 'state="down"} 1500\n' in (text := scrape(cluster).out) and text)
+    assert page.count('node="x') == 1000 and "rollcall_series_left_out 500\n" in page
+    assert "x[1-1500]" in cluster.rollcall("doctor", user=USER).out
+
+    with (HOME / "etc/slurm.conf").open("a") as config:
+        config.write("PrivateData=nodes\n")
+    cluster.run("scontrol", "reconfigure").ok()
+    page = wait_for(lambda: "node=" not in (text := scrape(cluster).ok().out) and text)
+    assert 'state="down"} 1500\n' in page
+    assert "x[1-1500]" not in cluster.rollcall("doctor", user=USER).ok().out
+    assert "x[1-1500]" in cluster.rollcall("doctor").out

@@ -88,19 +88,7 @@ TEST(test_the_manual_lists_every_check_with_its_codes_and_no_other)
     list_close(&list);
 }
 
-/* The next two tables are private to their programs, so their source is read. */
-TEST(test_the_manual_lists_every_route_and_no_other)
-{
-    auto_names struct names lines = {0};
-    struct list list = list_open("docs/api.md", "## Routes");
-    char method[8], path[64];
-    read_lines("daemon/hub/routes.c", &lines);
-    array_each (line, &lines)
-        if (sscanf(*line, " {\"%7[A-Z]\", \"%63[^\"]", method, path) == 2)
-            list_expect(&list, format("| `%s %s` |", method, path));
-    list_close(&list);
-}
-
+/* The table is private to its program, so its source is read. */
 TEST(test_the_manual_lists_every_command_and_no_other)
 {
     auto_names struct names lines = {0};

@@ -1,0 +1,701 @@
+openapi: 3.0.3
+info:
+  title: Rollcall hub
+  version: "1"
+  description: >-
+    A released route keeps its meaning; pass over members that you do not know. Times and durations are
+    milliseconds. `x-access` says who may call a route. api.md has the signing, the events and the orders.
+servers:
+  - url: "{scheme}://{hub}:7411"
+    variables: {scheme: {default: http, enum: [http, https]}, hub: {default: head}}
+security: [munge: []]
+
+paths:
+  /v1/status:
+    get:
+      summary: How the cluster is
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/of"
+        - {name: fold, in: query, schema: {type: integer, enum: [1]}, description: Nodes that are alike share an item.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/node:
+    get:
+      summary: One node's checks, readings and past
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: check, in: query, schema: {type: integer, enum: [1]}, description: For admins. Runs the node's checks first.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/history:
+    get:
+      summary: The latest actions, with their evidence
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/of"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 50}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/suspects:
+    get:
+      summary: The nodes and modules that keep turning up in failed jobs
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/of"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Suspects"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/doctor:
+    get:
+      summary: The hub's facts for rollcall doctor
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - {name: host, in: query, schema: {type: string}, description: The caller's host name.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Doctor"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/why:
+    get:
+      summary: Why a job failed or is stuck
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/job"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/binding:
+    get:
+      summary: Where a job's ranks and threads run
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/job"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Binding"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/watch:
+    get:
+      summary: What each rank of a running job is in
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/job"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Watch"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/stacks:
+    get:
+      summary: The merged stacks of a running job
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/job"
+        - {name: full, in: query, schema: {type: integer, enum: [1]}, description: Keeps the frames outside main and inside MPI.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Stacks"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/untold:
+    post:
+      summary: What a job's output has not shown yet. It then counts as told.
+      x-access: users
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UntoldRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Untold"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/hunt:
+    post:
+      summary: Keeps a hunt's verdict as a lead, or drains its culprits
+      x-access: users
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HuntRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Hunted"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/drain:
+    post:
+      summary: Drains nodes until someone resumes them
+      x-access: admins
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ActionRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/resume:
+    post:
+      summary: Returns nodes that Rollcall holds
+      x-access: admins
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ActionRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/mute:
+    post:
+      summary: Stops a known fault from draining
+      x-access: admins
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MuteRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/report:
+    post:
+      summary: A node's events. It is answered once they are stored.
+      x-access: nodes
+      security: [munge: [], session: []]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/heartbeat:
+    post:
+      summary: A sign of life, held open until there are orders
+      x-access: nodes
+      security: [munge: [], session: []]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Heartbeat"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Orders"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/answer:
+    post:
+      summary: What an order asked for. Nothing is stored.
+      x-access: nodes
+      security: [munge: [], session: []]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /metrics:
+    get:
+      summary: Metrics for Prometheus, listed in monitoring.md
+      x-access: anyone
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /:
+    get:
+      summary: The web page
+      x-access: anyone
+      security: []
+      responses:
+        "200": {description: OK, content: {text/html: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /web/{file}:
+    get:
+      summary: One of the page's files
+      x-access: anyone
+      security: []
+      parameters:
+        - {name: file, in: path, required: true, schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {text/*: {schema: {type: string}}, image/svg+xml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/pass:
+    post:
+      summary: A pass that reads with the caller's rights
+      x-access: users
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PassRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pass"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/caller:
+    get:
+      summary: Who is asking
+      x-access: users
+      security: [munge: [], pass: []]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/map:
+    get:
+      summary: The status by module, in few bytes
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/of"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Map"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/readings:
+    get:
+      summary: A node's readings over time
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Trends"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/jobs:
+    get:
+      summary: The caller's latest jobs, or everyone's for an admin
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - {name: troubled, in: query, schema: {type: integer, enum: [1]}, description: Only those that went wrong.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+
+components:
+  securitySchemes:
+    munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL`, good for one request."}
+    session: {type: apiKey, in: header, name: Authorization, description: "`Session ...`, for a node's daemon."}
+    pass: {type: http, scheme: bearer, description: The web page's. It is good for reading alone.}
+  parameters:
+    of: {name: of, in: query, schema: {type: string}, description: A hostlist of nodes and modules; all by default.}
+    name: {name: name, in: query, required: true, schema: {type: string}, description: One node.}
+    job:
+      name: job
+      in: query
+      schema: {type: string, example: "123.0"}
+      description: As Slurm prints it; the caller's latest by default. Only its owner and admins may ask.
+  responses:
+    Refusal:
+      description: api.md lists the statuses.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
+  schemas:
+    Refusal:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+    Empty: {type: object}
+    Time: {type: integer, format: int64, description: Since 1970.}
+    Hostlist: {type: string, example: "n[1-4,7]", description: As Slurm writes it; it may be empty.}
+    Ranks: {type: string, pattern: "^[0-9,-]*$", example: "0-3,8"}
+    Health: {type: string, enum: [ok, warn, fail, silent]}
+    DrainMode: {type: string, enum: [dry-run, "on", "off"]}
+    Readings: {type: object, additionalProperties: {type: integer}}
+    Findings:
+      type: array
+      items:
+        type: object
+        required: [code, severity, blame, summary, advice, nodes, ranks, evidence]
+        properties:
+          code: {type: string, description: Listed in findings.md.}
+          severity: {type: string, enum: [info, warn, fail]}
+          blame: {type: string, enum: [job, node, module, site, unknown]}
+          summary: {type: string}
+          advice: {type: string, description: One thought a line.}
+          nodes: {$ref: "#/components/schemas/Hostlist"}
+          ranks: {$ref: "#/components/schemas/Ranks"}
+          subject: {type: string, description: Tells apart findings of one code.}
+          evidence: {type: object, additionalProperties: {oneOf: [{type: string}, {type: integer}]}}
+    NodeState:
+      type: object
+      required: [name, module, health, codes, drained, down, absent, reason, would_drain, muted]
+      properties:
+        name: {type: string, description: "With `fold`, a hostlist."}
+        module: {type: string, nullable: true}
+        health: {$ref: "#/components/schemas/Health"}
+        codes: {type: array, items: {type: string}}
+        drained: {type: boolean}
+        down: {type: boolean}
+        absent: {type: boolean, description: "Powered down, booting or in maintenance."}
+        reason: {type: string, nullable: true, description: "Slurm's, whoever set it."}
+        would_drain: {type: boolean, description: A dry run has drained it.}
+        muted: {type: boolean}
+        count: {type: integer, description: "With `fold`: how many nodes the item stands for."}
+    Status:
+      type: object
+      required: [nodes, drain, findings]
+      properties:
+        nodes: {type: array, items: {$ref: "#/components/schemas/NodeState"}}
+        drain: {$ref: "#/components/schemas/DrainMode"}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Node:
+      allOf:
+        - {$ref: "#/components/schemas/NodeState"}
+        - type: object
+          required: [version, checks, readings, past, drain, findings]
+          properties:
+            version: {type: string, nullable: true, description: Its daemon's.}
+            heard: {$ref: "#/components/schemas/Time"}
+            returns: {$ref: "#/components/schemas/Time"}
+            muted_until: {$ref: "#/components/schemas/Time"}
+            checks:
+              type: array
+              items:
+                type: object
+                required: [name, status, detail]
+                properties:
+                  name: {type: string}
+                  status: {type: string, enum: [skipped, ok, unknown, warn, fail, busy]}
+                  detail: {type: string}
+            readings: {$ref: "#/components/schemas/Readings"}
+            past:
+              type: array
+              items:
+                type: object
+                required: [time, text, findings]
+                properties:
+                  time: {$ref: "#/components/schemas/Time"}
+                  text: {type: string}
+                  findings: {$ref: "#/components/schemas/Findings"}
+            drain: {$ref: "#/components/schemas/DrainMode"}
+            findings: {$ref: "#/components/schemas/Findings"}
+    Actions:
+      type: array
+      description: The oldest first.
+      items:
+        type: object
+        required: [id, time, verb, nodes, code, reason, by, dry_run, outcome, error, evidence]
+        properties:
+          id: {type: integer}
+          time: {$ref: "#/components/schemas/Time"}
+          verb: {type: string, enum: [drain, relabel, return, resume, reboot, give-up, hunt, mute, unmute, taken-over, adopt]}
+          nodes: {$ref: "#/components/schemas/Hostlist"}
+          code: {type: string, nullable: true}
+          reason: {type: string, nullable: true}
+          by: {type: string, description: "`rollcall`, `slurm` or an admin's name."}
+          dry_run: {type: boolean}
+          outcome: {type: string, enum: [pending, done, skipped, failed]}
+          error: {type: string, nullable: true, description: What was left undone.}
+          evidence: {$ref: "#/components/schemas/Findings"}
+    History:
+      type: object
+      required: [actions, findings]
+      properties:
+        actions: {$ref: "#/components/schemas/Actions"}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Suspects:
+      type: object
+      required: [jobs, failed, findings]
+      properties:
+        jobs: {type: integer, description: "On record, in the whole cluster."}
+        failed: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Doctor:
+      type: object
+      required: [version, host, uid, user, clock, drain, store_failing, webhook_exposed, node, node_silent,
+        private, node_count, findings]
+      properties:
+        version: {type: string}
+        host: {type: string}
+        uid: {type: integer}
+        user: {type: string, description: The hub's own.}
+        clock: {$ref: "#/components/schemas/Time"}
+        drain: {$ref: "#/components/schemas/DrainMode"}
+        store_failing: {type: boolean}
+        webhook_exposed: {type: boolean, description: Any user can read its URL.}
+        node: {type: string, nullable: true, description: The NodeName of the host asked about.}
+        node_silent: {type: boolean}
+        private: {type: boolean, description: "PrivateData hides nodes from the caller, so their lists are left out."}
+        node_count: {type: integer}
+        reporting_count: {type: integer}
+        away_count: {type: integer, description: "Absent, or down and silent."}
+        module_count: {type: integer}
+        never_reported: {$ref: "#/components/schemas/Hostlist"}
+        silent: {$ref: "#/components/schemas/Hostlist"}
+        bad_config: {$ref: "#/components/schemas/Hostlist"}
+        other_version: {$ref: "#/components/schemas/Hostlist"}
+        in_no_module: {$ref: "#/components/schemas/Hostlist"}
+        not_in_slurm: {$ref: "#/components/schemas/Hostlist"}
+        clocks_off: {$ref: "#/components/schemas/Hostlist"}
+        clocks_off_by: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Why:
+      type: object
+      required: [job, user, step_count, steps, findings]
+      properties:
+        job: {type: string}
+        user: {type: string}
+        step_count: {type: integer}
+        steps:
+          type: array
+          items:
+            type: object
+            required: [id, restart, program, kind, state, ending, nodes, tasks, started, progress_watched,
+              ruled_out]
+            properties:
+              id: {type: string}
+              restart: {type: integer}
+              program: {type: string, nullable: true}
+              kind: {type: string, enum: [srun, script, mpirun]}
+              state: {type: string, enum: [running, completed, failed, killed]}
+              ending: {type: string, nullable: true}
+              nodes: {type: string, nullable: true}
+              tasks: {type: integer}
+              started: {$ref: "#/components/schemas/Time"}
+              progress_watched: {type: boolean}
+              node_events: {type: array, items: {type: string}}
+              ruled_out: {type: array, items: {type: string}}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Binding:
+      type: object
+      required: [job, steps, findings]
+      properties:
+        job: {type: string}
+        steps:
+          type: array
+          items:
+            type: object
+            required: [id, program, layouts]
+            properties:
+              id: {type: string}
+              program: {type: string, nullable: true}
+              layouts:
+                type: array
+                items:
+                  type: object
+                  required: [nodes, rows]
+                  properties:
+                    nodes: {$ref: "#/components/schemas/Hostlist"}
+                    rows:
+                      type: array
+                      items:
+                        type: object
+                        required: [ranks, cpus, map]
+                        properties:
+                          ranks: {$ref: "#/components/schemas/Ranks"}
+                          cpus: {type: string}
+                          map: {type: string}
+                          threads: {type: integer}
+                          busy: {type: integer}
+                          waited_percent: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Watch:
+      type: object
+      required: [job, running, silent, worlds, findings]
+      properties:
+        job: {type: string}
+        running: {type: boolean}
+        silent: {$ref: "#/components/schemas/Hostlist"}
+        worlds:
+          type: array
+          items:
+            type: object
+            required: [name, step, tracked, size, states, groups]
+            properties:
+              name: {type: string}
+              step: {type: string}
+              tracked: {type: boolean}
+              size: {type: integer}
+              states: {type: string, description: A letter for each rank; see commands.md.}
+              groups:
+                type: array
+                items:
+                  type: object
+                  required: [ranks, state, text]
+                  properties:
+                    ranks: {$ref: "#/components/schemas/Ranks"}
+                    state: {type: string}
+                    text: {type: string}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Stacks:
+      type: object
+      required: [job, runs, odd_stacks, silent, troubles, findings]
+      properties:
+        job: {type: string}
+        runs:
+          type: array
+          items:
+            type: object
+            required: [launcher, steps, program, nodes, ranks, count, cut, frames]
+            properties:
+              launcher: {type: string}
+              steps: {type: array, items: {type: string}}
+              program: {type: string}
+              nodes: {$ref: "#/components/schemas/Hostlist"}
+              ranks: {$ref: "#/components/schemas/Ranks"}
+              count: {type: integer}
+              cut: {type: boolean, description: The tree was too large.}
+              frames:
+                type: array
+                description: Each caller before its callees.
+                items:
+                  type: object
+                  required: [depth, function, ranks, count]
+                  properties:
+                    depth: {type: integer}
+                    function: {type: string}
+                    object: {type: string}
+                    file: {type: string}
+                    line: {type: integer}
+                    ranks: {$ref: "#/components/schemas/Ranks"}
+                    count: {type: integer}
+        odd_stacks:
+          type: array
+          items:
+            type: object
+            required: [step, ranks, count, nodes, in, others_in]
+            properties:
+              step: {type: string}
+              ranks: {$ref: "#/components/schemas/Ranks"}
+              count: {type: integer}
+              nodes: {$ref: "#/components/schemas/Hostlist"}
+              in: {type: string}
+              others_in: {type: string}
+        silent: {$ref: "#/components/schemas/Hostlist"}
+        troubles:
+          type: array
+          items:
+            type: object
+            required: [nodes, error]
+            properties:
+              nodes: {$ref: "#/components/schemas/Hostlist"}
+              error: {type: string}
+        findings: {$ref: "#/components/schemas/Findings"}
+    UntoldRequest:
+      type: object
+      required: [job]
+      properties:
+        job: {type: string}
+        partition: {type: string, nullable: true}
+        allocation: {type: string, nullable: true, description: Asks what is wrong with these nodes.}
+        absent: {type: string, nullable: true, description: The ranks that have not checked in.}
+        present: {type: string, nullable: true, description: The nodes that have.}
+        nodes: {type: string, nullable: true, description: All the step's nodes.}
+        waited: {type: integer}
+    Untold:
+      type: object
+      required: [findings]
+      properties:
+        findings: {$ref: "#/components/schemas/Findings"}
+    HuntRequest:
+      type: object
+      required: [findings]
+      properties:
+        findings: {$ref: "#/components/schemas/Findings"}
+        drain: {type: boolean, description: For admins.}
+    Hunted:
+      type: object
+      properties:
+        actions: {$ref: "#/components/schemas/Actions"}
+        findings: {$ref: "#/components/schemas/Findings"}
+    ActionRequest:
+      type: object
+      required: [nodes]
+      properties:
+        nodes: {type: string, description: A hostlist of nodes and modules.}
+        reason: {type: string, nullable: true}
+    MuteRequest:
+      type: object
+      required: [nodes, for]
+      properties:
+        nodes: {type: string, description: A hostlist of nodes and modules.}
+        for: {type: integer, minimum: 0, description: 0 ends the mute.}
+        code: {type: string, nullable: true, description: A code or a family; all by default.}
+    Report:
+      type: object
+      required: [node, events]
+      properties:
+        node: {type: string}
+        backlog: {type: integer, description: How many events are still to come.}
+        events: {type: array, maxItems: 256, items: {$ref: "#/components/schemas/Event"}}
+    Event:
+      type: object
+      required: [type, stream, number]
+      properties:
+        type: {type: string}
+        stream: {type: string, maxLength: 64}
+        number: {type: integer, minimum: 1}
+        time: {$ref: "#/components/schemas/Time"}
+      additionalProperties: true
+    Heartbeat:
+      type: object
+      required: [node]
+      properties:
+        node: {type: string}
+        version: {type: string}
+        wait: {type: integer, description: How long the hub may hold the request open.}
+        clock: {$ref: "#/components/schemas/Time"}
+        real_memory: {type: integer}
+        health: {type: string, description: "Its latest health event, as STREAM-NUMBER."}
+        readings: {$ref: "#/components/schemas/Readings"}
+        config_error: {type: string}
+    Orders:
+      type: object
+      properties:
+        orders: {type: array, items: {type: object, required: [type], properties: {type: {type: string}}, additionalProperties: true}}
+    Answer:
+      type: object
+      required: [node, request]
+      properties:
+        node: {type: string}
+        request: {type: integer, description: From the order.}
+      additionalProperties: true
+    PassRequest:
+      type: object
+      required: [for]
+      properties:
+        for: {type: integer, minimum: 1000, maximum: 43200000}
+    Pass:
+      type: object
+      required: [pass, user, expires]
+      properties:
+        pass: {type: string}
+        user: {type: string}
+        expires: {$ref: "#/components/schemas/Time"}
+    Caller:
+      type: object
+      required: [user, admin, version]
+      properties:
+        user: {type: string}
+        admin: {type: boolean}
+        version: {type: string, description: The hub's.}
+    Map:
+      type: object
+      required: [modules, again, drain, findings]
+      properties:
+        modules:
+          type: array
+          items:
+            type: object
+            required: [name, above, runs]
+            properties:
+              name: {type: string, nullable: true, description: Null for the nodes in none.}
+              above: {type: string, nullable: true, description: The chassis or switch that holds it.}
+              runs:
+                type: array
+                description: Neighbours that are alike.
+                items:
+                  type: object
+                  required: [nodes, health, state, why]
+                  properties:
+                    nodes: {type: array, items: {type: string}}
+                    health: {$ref: "#/components/schemas/Health"}
+                    state: {type: string, enum: [serving, drained, down, absent, would-drain]}
+                    why: {type: string}
+        again: {type: integer, description: How long to wait before asking anew.}
+        drain: {$ref: "#/components/schemas/DrainMode"}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Trends:
+      type: object
+      required: [now, readings]
+      properties:
+        now: {$ref: "#/components/schemas/Time"}
+        readings:
+          type: array
+          items:
+            type: object
+            required: [name, until, points]
+            properties:
+              name: {type: string}
+              until: {$ref: "#/components/schemas/Time"}
+              points: {type: array, items: {type: array, items: {type: integer}}, description: "Each is [time, low, high], or [time] for a gap, and lasts until the next."}
+    Jobs:
+      type: object
+      required: [jobs]
+      properties:
+        jobs:
+          type: array
+          items:
+            type: object
+            required: [job, user, started, troubled]
+            properties:
+              job: {type: integer}
+              user: {type: string}
+              started: {$ref: "#/components/schemas/Time"}
+              troubled: {type: boolean}
+              program: {type: string}
+              nodes: {type: string}
