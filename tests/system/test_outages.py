@@ -1,41 +1,6 @@
-"""With a daemon or the hub dead, frozen or cut off, jobs run, and no news is lost."""
-from contextlib import contextmanager
-
-import pytest
-
+"""With a daemon or the hub dead, frozen or cut off, jobs run. test_chaos.py mixes such outages."""
 from harness import nodes, wait_for
-
-SPOOL = "/var/tmp/rollcall/spool"
-
-
-@contextmanager
-def killed(cluster, name):
-    cluster.kill(name)
-    yield
-    cluster.revive(name)
-
-
-@contextmanager
-def frozen(cluster, name):
-    cluster.kill(name, "STOP")
-    yield
-    cluster.kill(name, "CONT")
-
-
-@contextmanager
-def cut_off(cluster, name):
-    """Packets to and from the hub's port vanish, in that host's own network namespace."""
-    host = "head" if name == "hub" else name
-    cluster.on(host, "nft -f -", """
-        table inet cut {
-            chain in {
-                type filter hook input priority 0
-                tcp dport 7411 drop
-                tcp sport 7411 drop
-            }
-        }\n""")
-    yield
-    cluster.on(host, "nft delete table inet cut")
+from outages import cut_off, frozen, killed
 
 
 def see_that_jobs_run(cluster):
@@ -59,15 +24,15 @@ def test_with_daemons_killed_frozen_or_cut_off_jobs_run_and_silence_drains_nothi
     assert cluster.actions() == [("drain", "n4")]
 
 
-@pytest.mark.parametrize("outage", [killed, frozen, cut_off])
-def test_without_the_hub_jobs_run_and_nothing_is_drained(boot, outage):
+def test_without_the_hub_jobs_run_and_nothing_is_drained(boot):
     cluster = boot(nodes=4)
     cluster.give_library(cluster.nodes - {"n1"})
-    with outage(cluster, "hub"):
-        failure = cluster.start_job("srun", "-N4", "./solver")
-        see_that_jobs_run(cluster)
-        failure = failure.finish()
-        assert (failure.status, failure.told) == (127, ["launch.missing-library"]), failure
+    for outage in (frozen, killed):
+        with outage(cluster, "hub"):
+            failure = cluster.start_job("srun", "-N4", "./solver")
+            see_that_jobs_run(cluster)
+            failure = failure.finish()
+            assert (failure.status, failure.told) == (127, ["launch.missing-library"]), failure
     wait_for(cluster.unwell, {})
     assert (cluster.drained(), cluster.actions()) == (set(), [])
 
@@ -81,42 +46,6 @@ def test_the_command_admits_that_the_hub_is_away(boot):
         assert "head" in answer["error"]
 
 
-def past(cluster, node):
-    return [entry["text"] for entry in cluster.rollcall("node", node)["past"]]
-
-
-def test_events_survive_restarts_of_both_and_are_stored_once(boot):
-    cluster = boot(nodes=2, drain="off")
-    before = past(cluster, "n1")
-    cluster.kill("hub")
-    cluster.fragment("n1")
-    wait_for(lambda: "bigphys.fragmented" in cluster.on("n1", f"cat {SPOOL}"))
-    cluster.heal("n1")
-    wait_for(lambda: "the bigphys check is ok" in cluster.log("n1"))
-    cluster.srun("-w", "n1", "-n2", "--cpu-bind=map_cpu:0,0", "true").ok()
-    wait_for(lambda: '"ended"' in cluster.on("n1", f"cat {SPOOL}"))
-    cluster.kill("n1")
-    unacknowledged = cluster.on("n1", f"cat {SPOOL}")
-
-    cluster.revive("hub")
-    cluster.revive("n1")
-    job = cluster.last_job()
-    wait_for(lambda: list(cluster.steps(job).values()), ["completed"])
-    stored = past(cluster, "n1")
-    assert len(stored) == len(before) + 2 and "bigphys" in stored[-2], stored
-
-    # As if every acknowledgement had been lost, and both had died again.
-    cluster.kill("n1")
-    cluster.kill("hub")
-    cluster.write("n1", SPOOL, unacknowledged)
-    cluster.revive("hub")
-    cluster.revive("n1")
-    cluster.starve("n1")
-    wait_for(lambda: cluster.check("n1", "memory"), "fail")
-    assert past(cluster, "n1")[:-1] == stored
-    assert cluster.rollcall("why", job).codes == ["binding.shared-core"]
-
-
 def test_a_hub_that_was_away_catches_up_and_remembers_its_drains(boot):
     cluster = boot(nodes=2)
     with killed(cluster, "hub"):
@@ -128,15 +57,6 @@ def test_a_hub_that_was_away_catches_up_and_remembers_its_drains(boot):
         cluster.heal("n2")
     wait_for(cluster.drained, set())
     assert cluster.actions() == [("drain", "n2"), ("return", "n2")]
-
-
-def test_a_hub_that_lost_its_database_adopts_its_drains(boot):
-    cluster = boot(nodes=2)
-    with killed(cluster, "hub"):
-        cluster.scontrol_update("n2", "drain", "Reason=rollcall: memory.low: from before")
-        cluster.on("head", "rm -r /var/tmp/rollcall")
-    wait_for(cluster.drained, set())
-    assert cluster.actions() == [("adopt", "n2"), ("return", "n2")]
 
 
 def test_a_running_step_survives_a_restart_of_its_daemon(boot):
@@ -158,8 +78,7 @@ def test_a_running_step_survives_a_restart_of_its_daemon(boot):
 
 def test_the_hub_answers_while_slurmctld_is_frozen_and_drains_afterwards(boot):
     cluster = boot(nodes=4)
-    cluster.on("head", "kill -STOP $(cat /run/slurmctld.pid)")
-    cluster.fragment("n2")
-    wait_for(cluster.unwell, {"n2": "fail"})
-    cluster.on("head", "kill -CONT $(cat /run/slurmctld.pid)")
+    with frozen(cluster, "slurmctld"):
+        cluster.fragment("n2")
+        wait_for(cluster.unwell, {"n2": "fail"})
     wait_for(cluster.drained, {"n2"})

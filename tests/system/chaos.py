@@ -1,0 +1,297 @@
+"""Runs jobs through a seeded series of outages, faults and admins' doings, and checks all the while
+that Rollcall does no harm. The seed fixes the series; how it meets the jobs is up to the machine.
+
+Slurm fails jobs and forgets drains by itself when slurmctld or munged is away. So each job has a
+twin with --rollcall=off, and neither is held against Rollcall if it met an outage of Slurm's.
+"""
+import math
+import random
+import re
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from harness import BIGPHYS, Cluster, Result, bigphys, wait_for
+from outages import cut_off, disk_full, frozen, give_small_disk, killed, stopped, stored
+
+NODES, MODULE_SIZE, MOST_HELD = 8, 2, 3
+SETTINGS = {"drain_limit": "38%", "drain_rate": "100%"}
+SLURM = ("slurmctld", "munged")
+SMALL_DISKS = ("hub", "n1")
+OURS = "rollcall: "
+MOST_OUTAGES = 3
+
+# The options and the command of srun; its status; how long Rollcall may keep it: see limits.md.
+KINDS = [(["--mpi=pmi2"], "exec ./sum-mpich >/dev/null", 0, 1.2),
+         (["--rollcall=strict"], "true", 0, 1.2 + 1.2),
+         ([], "exit 3", 3, 1.2 + 2)]
+
+
+@dataclass
+class Span:
+    began: float
+    ended: float = math.inf
+
+    def meets(self, other: "Span", after: float = 0) -> bool:
+        return self.began <= other.ended + after and other.began <= self.ended
+
+
+@dataclass
+class Job:
+    span: Span
+    result: Result
+    wanted: int
+    allowance: float
+    twin: "Job | None" = None
+
+    @property
+    def seconds(self) -> float:
+        return self.span.ended - self.span.began
+
+
+class Chaos:
+    def __init__(self, cluster: Cluster, seed: int):
+        self.cluster, self.dice = cluster, random.Random(seed)
+        self.names = sorted(cluster.nodes)
+        self.began = time.monotonic()
+        self.standing: dict[tuple, tuple[ExitStack, Span]] = {}  # by kind and name
+        self.past: list[tuple] = []  # the kind, name and span of every outage
+        self.faulty: set[str] = set()
+        self.resumed: set[str] = set()  # by the admin, since the hub last knew them to be well
+        self.admins: dict[str, str] = {}  # the reason of each drain of the admin's
+        self.held: set[str] = set()  # by Rollcall, when last seen
+        self.jobs: list[Job] = []
+        self.over = threading.Event()
+        self.counts: Counter = Counter()
+
+    def note(self, what: str, *details) -> None:
+        self.counts[what] += 1
+        print(f"{time.monotonic() - self.began:6.1f} {what}", *details)
+
+    # Jobs
+
+    def run_job(self, options: list[str], script: str, wanted: int, allowance: float) -> Job:
+        span = Span(time.monotonic())
+        result = self.cluster.srun("-N2", "--mem=20M", "--quiet", *options, "sh", "-c",
+                                   f"echo $SLURM_JOB_ID $SLURMD_NODENAME; {script}")
+        span.ended = time.monotonic()
+        return Job(span, result, wanted, allowance)
+
+    def run_jobs(self) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            while not self.over.is_set():
+                options, *rest = KINDS[len(self.jobs) % len(KINDS)]
+                twin = pool.submit(self.run_job, [*options, "--rollcall=off"], *rest)
+                job = self.run_job(options, *rest)
+                job.twin = twin.result()
+                self.jobs.append(job)
+
+    # Outages
+
+    def begin(self, kind, name: str) -> None:
+        self.note(kind.__name__, name)
+        stack, span = ExitStack(), Span(time.monotonic())
+        self.standing[kind, name] = stack, span
+        self.past.append((kind, name, span))
+        stack.enter_context(kind(self.cluster, name))
+
+    def end(self, kind, name: str) -> None:
+        print(f"{time.monotonic() - self.began:6.1f} no longer {kind.__name__} {name}")
+        stack, span = self.standing.pop((kind, name))
+        stack.close()
+        span.ended = time.monotonic()
+
+    def strike(self, kind, name: str) -> None:
+        """A full disk goes with any other outage. A hub cannot start on one after a clean stop."""
+        others = {other for other, victim in self.standing if victim == name}
+        if name == "hub" and {stopped, disk_full} <= others | {kind}:
+            self.end(others.pop(), name)
+        elif kind is not disk_full or kind in others:
+            for other in others if kind is disk_full else others - {disk_full}:
+                self.end(other, name)
+        if len(self.standing) >= MOST_OUTAGES:
+            self.end(*next(iter(self.standing)))
+        self.begin(kind, name)
+
+    def strike_slurm(self, kind, name: str) -> None:
+        """It lasts until Slurm runs a job again, and until the jobs that it caught have ended."""
+        self.look()
+        self.begin(kind, name)
+        self.pause(2)
+        self.end(kind, name)
+        wait_for(lambda: self.run_job(["--rollcall=off"], "true", 0, 0).result.status, 0, 90)
+        self.past[-1][2].ended = time.monotonic()
+        if (kind, name) == (killed, "slurmctld"):  # it has what it had last saved
+            reasons = self.cluster.reasons()
+            self.held = {node for node, reason in reasons.items() if reason.startswith(OURS)}
+            self.admins = {node: reason for node, reason in reasons.items()
+                           if reason.startswith("ticket")}
+
+    # Faults, and the admin
+
+    def plant(self, names: list[str]) -> None:
+        self.note("fault", *names)
+        self.cluster.fragment(*names)
+        self.faulty |= set(names)
+
+    def heal(self, names: list[str]) -> None:
+        self.note("heal", *names)
+        self.cluster.write_each(names, BIGPHYS, bigphys(largest_mb=512))
+        self.faulty -= set(names)
+
+    def admin_resumes(self, node: str) -> None:
+        self.note("admin's resume", node)
+        self.admins.pop(node, None)
+        self.resumed.add(node)
+        # It fails if the node has returned meanwhile.
+        self.cluster.run("scontrol", "update", f"NodeName={node}", "State=undrain")
+
+    def admin_drains(self, node: str) -> None:
+        for earlier in list(self.admins):  # the jobs need nodes too
+            self.admin_resumes(earlier)
+        self.note("admin's drain", node)
+        self.resumed.add(node)  # if only by a slurmctld that forgets
+        self.admins[node] = f"ticket {self.counts.total()}"
+        self.cluster.scontrol_update(node, "drain", f"Reason={self.admins[node]}")
+
+    def look(self) -> None:
+        reasons = self.cluster.reasons()
+        assert self.admins.items() <= reasons.items(), "an admin's drain was touched"
+        held = {node for node, reason in reasons.items() if reason.startswith(OURS)}
+        assert len(held) <= MOST_HELD or held <= self.held, f"past the limit: {reasons}"
+        self.held = held
+
+    def pause(self, most: float) -> None:
+        """Part of the series, and no wait for anything."""
+        time.sleep(self.dice.uniform(0, most))
+
+    def scattered(self) -> list[str]:
+        """One node of each module, which is more than the limit lets Rollcall hold."""
+        return [self.dice.choice(self.names[first:first + MODULE_SIZE])
+                for first in range(0, NODES, MODULE_SIZE)]
+
+    def deck(self) -> list:
+        """Everything once, so that a short run misses nothing."""
+        def node() -> str:
+            return self.dice.choice(self.names)
+
+        def module() -> list[str]:
+            first = self.dice.randrange(0, NODES, MODULE_SIZE)
+            return self.names[first:first + MODULE_SIZE]
+
+        cards = [(self.strike, kind, name) for kind in (killed, stopped, frozen, cut_off)
+                 for name in ("hub", node())]
+        cards += [(self.strike, disk_full, name) for name in SMALL_DISKS]
+        cards += [(self.strike_slurm, kind, name) for kind in (killed, frozen) for name in SLURM]
+        cards += [(self.plant, names) for names in ([node()], [node()], self.scattered(), module())]
+        cards += [(self.heal, names) for names in (module(), self.scattered(), self.names)]
+        cards += [(self.admin_resumes, name) for name in module()]
+        cards += [(self.admin_drains, node()), (self.calm,), (self.calm,)]
+        self.dice.shuffle(cards)
+        return cards
+
+    def calm(self) -> None:
+        """Ends every outage, and waits until the hub has caught up with the nodes and Slurm."""
+        self.note("calm")
+        for outage in list(self.standing):
+            self.end(*outage)
+        wait_for(self.disagreements, [], within=60)
+        self.resumed &= self.faulty | set(self.admins)
+
+    def disagreements(self) -> list:
+        self.look()
+        status, reasons = self.cluster.rollcall("status"), self.cluster.reasons()
+        if status.status > 1:
+            return [status]
+        found = [code for code in status.codes if code.startswith("hub.")]
+        excused = "drain.limit" in status.codes or any(
+            finding["blame"] == "site" for finding in status["findings"])
+        for node in status["nodes"]:
+            name = node["name"]
+            if (node["health"], node["reason"]) != ("fail" if name in self.faulty else "ok",
+                                                    reasons.get(name)):
+                found.append((node, reasons.get(name)))
+            elif name in self.faulty - self.resumed - set(reasons) and not excused:
+                found.append(f"{name} is faulty and in service")
+        return found
+
+    # The verdict
+
+    def check_agreement(self) -> None:
+        self.calm()
+        self.heal(self.names)
+        self.calm()
+
+        def left() -> set[str]:
+            """Those that have relapsed too often wait for the admin."""
+            status = self.cluster.rollcall("status")
+            if "node.relapsing" in status.codes:
+                self.cluster.rollcall("resume", status.finding("node.relapsing")["nodes"])
+            self.look()
+            return self.held
+
+        wait_for(left, set())
+        wait_for(self.disagreements, [])
+        wait_for(lambda: stored(self.cluster, "SELECT * FROM action WHERE outcome = 'pending'"), [])
+        self.counts["drains by Rollcall"] = stored(
+            self.cluster, "SELECT count(*) FROM action WHERE verb = 'drain'")[0][0]
+
+    def met(self, job: Job, names, kinds=None, after: float = 0) -> bool:
+        return any(name in names and kind in (kinds or [kind]) and span.meets(job.span, after)
+                   for kind, name, span in self.past)
+
+    def check_jobs(self) -> list[Job]:
+        """Returns those that met no outage of Slurm's."""
+        fair = [job for job in self.jobs if not self.met(job, SLURM)]
+        for job in self.jobs:
+            assert not re.search(r"spank|rollcall\.so", job.result.err), job
+            assert job.result.status == job.wanted or job not in fair or (
+                job.twin.result.status != job.wanted), job
+            if job.result.status != job.wanted:
+                self.note("job that Slurm failed", job.result)
+        self.counts.update({"jobs": len(self.jobs), "jobs clear of Slurm's outages": len(fair)})
+        return fair
+
+    def may_be_unheard(self, job: Job, node: str) -> bool:
+        """A daemon that is away does not hear of a step, and a killed one has only its disk."""
+        later = Job(Span(job.span.began), job.result, 0, 0)
+        return self.met(job, [node], [killed, stopped, frozen], after=2) or (
+            self.met(job, [node], [disk_full], after=2)
+            and self.met(later, [node], [killed, stopped]))
+
+    def check_events(self, fair: list[Job]) -> None:
+        # A killed slurmctld gives its last ids again.
+        runs = [(job, *line.split()) for job in fair for line in job.result.out.splitlines()
+                if not self.met(job, ["slurmctld"], [killed], after=10)]
+        wanted = {(int(id), node) for job, id, node in runs if not self.may_be_unheard(job, node)}
+        wait_for(lambda: wanted - set(stored(
+            self.cluster, "SELECT job, node FROM step JOIN part ON key = step")), set())
+        assert stored(self.cluster, "SELECT node, time, codes FROM past WHERE codes NOT NULL"
+                                    " GROUP BY 1, 2, 3 HAVING count(*) > 1") == []
+        assert stored(self.cluster, "SELECT node, note FROM past WHERE note LIKE '%missing%'") == []
+        self.counts["reports of steps checked"] = len(wanted)
+
+    def run(self, seconds: float) -> list[Job]:
+        """Plays whole decks until the time is up. Returns the jobs that Rollcall answers for."""
+        for name in SMALL_DISKS:
+            give_small_disk(self.cluster, name)
+        self.plant(self.scattered())
+        wait_for(lambda: self.look() or len(self.held), MOST_HELD)
+        with ThreadPoolExecutor(1) as pool:
+            jobs = pool.submit(self.run_jobs)
+            try:
+                while not self.past or time.monotonic() - self.began < seconds:
+                    for play, *arguments in self.deck():
+                        play(*arguments)
+                        self.pause(2 if seconds else 0.3)
+                        self.look()
+            finally:
+                self.over.set()
+            jobs.result()  # none may need an outage to end
+        self.check_agreement()
+        fair = self.check_jobs()
+        self.check_events(fair)
+        return fair
