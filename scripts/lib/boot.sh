@@ -35,10 +35,7 @@ boot_hosts() {
 
 start_munge() {
     mungekey --create --keyfile="$home/munge/key"
-    # Head's /run holds the pid file. --force, since munged distrusts a socket outside /run/munge.
-    spawn head munged munged --foreground --force --num-threads=4 --key-file="$home/munge/key" \
-        --socket="$home/munge/socket" --pid-file=/run/munged.own-pid --seed-file=/run/munged.seed
-    within 10 test -S "$home/munge/socket" || fail_with_log munged "munged did not start"
+    command_start munged
     [[ $(slurm_release) == 22.05 ]] || start_munge_on_nodes
 }
 
@@ -82,8 +79,7 @@ on_head() {
 start_slurm() {
     local options=()
     ! $configless || options=(--conf-server head)
-    spawn head slurmctld-stderr slurmctld -D
-    within 30 slurmctld_listens || fail_with_log slurmctld-stderr "slurmctld did not start"
+    command_start slurmctld
     for host in "${hosts[@]:1}"; do
         spawn "$host" slurmd-stderr slurmd -D "${options[@]}"
     done

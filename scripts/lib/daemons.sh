@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # scripts/sandbox sets the variables
+# shellcheck disable=SC2154,SC2034 # it shares its variables with scripts/sandbox
 # Starting and finding a daemon on one of the sandbox's hosts.
 
 # Whatever outlives this script must hold none of the caller's pipes or locks, nor its environment.
@@ -42,14 +42,24 @@ daemon_has_died() {
     [[ -s /proc/$(host_pid "$1")/root/run/$2.pid ]] && ! daemon_pid "$@" >/dev/null
 }
 
-# Sets $host, $program and $log from NODE|hub.
+# Sets $host, $program, $log and the command $starter from NODE|hub|slurmctld|munged.
 choose_daemon() {
-    (($# == 1)) || wrong_call "name one node, or hub"
+    (($# == 1)) || wrong_call "name one node, or hub, slurmctld or munged"
+    if [[ $1 == slurmctld || $1 == munged ]]; then
+        need_host head
+        host=head program=$1 log=${1/slurmctld/slurmctld-stderr} starter=(slurmctld -D)
+        # Head's /run holds the pid file. --force, since munged distrusts a socket outside /run/munge.
+        [[ $1 != munged ]] || starter=(munged --foreground --force --num-threads=4
+            "--key-file=$home/munge/key" "--socket=$home/munge/socket"
+            --pid-file=/run/munged.own-pid --seed-file=/run/munged.seed)
+        return
+    fi
     need_host "${1/#hub/head}"
     [[ $1 != head ]] || wrong_call "head has no rollcalld; did you mean hub?"
     [[ -d $prefix ]] || die "this sandbox is bare: it has no Rollcall"
     host=$1 program=rollcalld log=rollcalld-$1
     [[ $1 != hub ]] || host=head program=rollcall-hub log=rollcall-hub
+    starter=("$prefix/sbin/$program")
 }
 
 daemon_listens() {
