@@ -376,7 +376,7 @@ components:
         findings: {$ref: "#/components/schemas/Findings"}
     Doctor:
       type: object
-      required: [version, host, uid, user, clock, drain, store_failing, webhook_exposed, node, node_silent,
+      required: [version, host, uid, user, clock, drain, webhook_exposed, node, node_silent,
         private, node_count, findings]
       properties:
         version: {type: string}
@@ -385,7 +385,6 @@ components:
         user: {type: string, description: The hub's own.}
         clock: {$ref: "#/components/schemas/Time"}
         drain: {$ref: "#/components/schemas/DrainMode"}
-        store_failing: {type: boolean}
         webhook_exposed: {type: boolean, description: Any user can read its URL.}
         node: {type: string, nullable: true, description: The NodeName of the host asked about.}
         node_silent: {type: boolean}
