@@ -17,8 +17,8 @@ static void report_refusal(struct visit *visit, const struct call *call, int err
                                "%s and the hub at %s have different munge keys", visit->host, hub);
         finding_advise(finding, "Copy the cluster's munge.key here, and restart munge.");
     } else {
-        finding =
-            findings_add(&visit->findings, "doctor.hub", SEVERITY_FAIL, BLAME_SITE, "%s", why);
+        finding = findings_add(&visit->findings, "doctor.hub", SEVERITY_FAIL, BLAME_SITE, "%s",
+                               text_or(why, ""));
         if (strstr(why, "certificate")) {
             finding_advise(finding, "Also check that it has not expired, and that users can read "
                                     "tls_ca.");

@@ -1,8 +1,8 @@
 service = declare_dependency(
   sources: files('service.c', 'systemd.c', 'worker.c'),
-  dependencies: [common, dependency('libevent_core')])
+  dependencies: [common, dependency('libevent_core'), cc.find_library('rt', required: false)])
 
-executable('rollcalld',
+node_daemon = executable('rollcalld',
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/kernel.c', 'node/launch.c',
   'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
@@ -18,7 +18,7 @@ web_files = custom_target('web_files', output: 'web_files.inc', capture: true,
           'hub/web/node.js', 'hub/web/parts.js', 'hub/web/ranks.js', 'hub/web/stacks.js'],
   command: ['sh', files('hub/embed.sh'), '@INPUT@'])
 
-executable('rollcall-hub',
+hub_daemon = executable('rollcall-hub',
   'hub/map.c', 'hub/recent.c', 'hub/trends.c', 'hub/web.c', web_files,
   'hub/access.c', 'hub/doorman.c', 'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',

@@ -61,7 +61,7 @@ enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths, bool has_ranks)
     for (const char *at = variables.data; at < variables.data + variables.length;
          at += strlen(at) + 1)
         names_add(&env, at);
-    return array_push(&env) && (int64_t)(launch_paths_digest(env.at) & INT64_MAX) == paths
+    return array_push(&env) && (int64_t)(launch_paths_digest(env.at) & MAX_NUMBER) == paths
                ? AGENT_AS_CHECKED
                : AGENT_OTHERWISE;
 }

@@ -127,7 +127,7 @@ bool forward_check_own_node(spank_t spank, struct buf *fields)
         .about_to_run = true,
         .quick = true,
         .step = {.node_count = (int64_t)nodes.count, .task_count = 1, .node = node}};
-    fields_put_number(fields, "paths", (int64_t)(launch_paths_digest(environ) & INT64_MAX));
+    fields_put_number(fields, "paths", (int64_t)(launch_paths_digest(environ) & MAX_NUMBER));
     launch_check(&request, clock_steady() + LAUNCH_DEADLINE, fields);
     return true;
 }

@@ -44,9 +44,9 @@ static bool leads(char *const *env)
     if (step.array_job && variable(env, "SLURM_ARRAY_TASK_MIN", step.array_task) != step.array_task)
         return false;
     int64_t index = 0;
-    char *at = (char *)env_get(env, "SLURM_STEP_TASKS_PER_NODE");
-    for (; at && index <= step.node_index; at = strchr(at, ','), at += at != NULL) {
-        if (strtoll(at, &at, 10) == step.local_tasks)
+    const char *at = env_get(env, "SLURM_STEP_TASKS_PER_NODE");
+    for (; at && index <= step.node_index; at = text_after(strchr(at, ','), ",")) {
+        if (strtoll(at, (char **)&at, 10) == step.local_tasks)
             return index == step.node_index;
         index += text_after(at, "(x") ? min64(max64(strtoll(at + 2, NULL, 10), 1), MAX_HOSTS) : 1;
     }

@@ -44,7 +44,7 @@ void task_starts(spank_t spank)
     int64_t rank = variable(env, "SLURM_PROCID", own_rank);
 
     auto_buf struct buf fields = {0};
-    fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & INT64_MAX));
+    fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & MAX_NUMBER));
     fields_put_number(&fields, "rank", rank);
     fields_put_number(&fields, "node_index", variable(env, "SLURM_NODEID", step->node_index));
     if (getuid() == step->uid && geteuid() == step->uid && argc > 0) {

@@ -31,10 +31,15 @@ const char *json_text(json_object *object, const char *name)
     return json_object_get_string(json_member(object, name, json_type_string));
 }
 
+static int64_t number_of(json_object *value)
+{
+    return min64(max64(json_object_get_int64(value), -MAX_NUMBER), MAX_NUMBER);
+}
+
 int64_t json_number(json_object *object, const char *name, int64_t otherwise)
 {
     json_object *member = json_member(object, name, json_type_int);
-    return member ? json_object_get_int64(member) : otherwise;
+    return member ? number_of(member) : otherwise;
 }
 
 bool json_flag(json_object *object, const char *name)
@@ -66,9 +71,29 @@ json_object *json_append(json_object *array, json_object *value)
     return value;
 }
 
+/* One stray byte would make a whole message unreadable, so what is not ASCII is cleaned. */
+static json_object *new_text(const char *text)
+{
+    const char *at = text;
+    while (*at && !(*at & 0x80))
+        at++;
+    if (!*at)
+        return json_object_new_string(text);
+    size_t size = 4 * strlen(text) + 4, used = 0;
+    auto_free char *lines = strdup(text), *clean = malloc(size);
+    if (!lines || !clean)
+        return NULL;
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        text_clean(clean + used, size - used, line);
+        used += strlen(clean + used);
+        clean[used++] = rest ? '\n' : '\0';
+    }
+    return json_object_new_string(clean);
+}
+
 void json_set_text(json_object *object, const char *name, const char *text)
 {
-    json_set(object, name, text ? json_object_new_string(text) : NULL);
+    json_set(object, name, text ? new_text(text) : NULL);
 }
 
 void json_set_number(json_object *object, const char *name, int64_t number)
@@ -148,7 +173,7 @@ struct finding *finding_from_json(json_object *object, struct findings *findings
         return finding;
     json_object_object_foreach (evidence, name, value) {
         if (json_object_is_type(value, json_type_int))
-            finding_count(finding, name, json_object_get_int64(value));
+            finding_count(finding, name, number_of(value));
         else
             finding_note(finding, name, json_object_get_string(value));
     }
@@ -188,7 +213,7 @@ void json_set_names(json_object *object, const char *name, const struct names *n
 {
     json_object *list = json_set_list(object, name);
     array_each (text, names)
-        json_append(list, json_object_new_string(*text));
+        json_append(list, new_text(*text));
 }
 
 void json_names(json_object *object, const char *name, struct names *names)

@@ -1,7 +1,8 @@
 /* Short forms of json-c's calls, and Rollcall's own types as JSON.
  *
  * Getters give a default for a member that is absent or of another type, so a message from another
- * release is read as far as it is understood. Setters take over the value, and accept NULL objects.
+ * release is read as far as it is understood; and no number beyond MAX_NUMBER. Setters take over
+ * the value, and accept NULL objects.
  */
 #pragma once
 

@@ -13,6 +13,9 @@
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 
+/* Numbers in messages are cut to this, so that no sum of them overflows. It is also a mask. */
+#define MAX_NUMBER ((INT64_C(1) << 53) - 1)
+
 #define MAX_HOSTS 262144
 #define MAX_HOST_NAME 64
 #define MAX_CPUS 8192

@@ -47,7 +47,8 @@ static bool take_number(const char **at, uint32_t *number)
     return value <= UINT32_MAX;
 }
 
-int ranges_parse(struct ranges *set, const char *text)
+/* In the order written, so `list` is no set yet. */
+static int take_ranges(struct ranges *list, const char *text)
 {
     if (!text || !*text)
         return 0;
@@ -61,12 +62,29 @@ int ranges_parse(struct ranges *set, const char *text)
             if (!take_number(&at, &last) || last < first)
                 return -EINVAL;
         }
-        int error = ranges_add(set, first, last);
-        if (error || !*at)
-            return error;
+        if (!array_push(list))
+            return -ENOMEM;
+        list->at[list->count - 1] = (struct range){first, last};
+        if (!*at)
+            return 0;
         if (*at != ',')
             return -EINVAL;
     }
+}
+
+static int compare_firsts(const void *a, const void *b)
+{
+    uint32_t left = ((const struct range *)a)->first, right = ((const struct range *)b)->first;
+    return (left > right) - (left < right);
+}
+
+/* Added as written, a falling list would take quadratic time. */
+int ranges_parse(struct ranges *set, const char *text)
+{
+    auto_ranges struct ranges list = {0};
+    int error = take_ranges(&list, text);
+    array_sort(&list, compare_firsts);
+    return ranges_add_all(set, &list) < 0 ? -ENOMEM : error;
 }
 
 bool ranges_has(const struct ranges *set, uint32_t number)

@@ -160,7 +160,7 @@ struct label text_duration(int64_t milliseconds)
     while (milliseconds < units[i].from)
         i++;
     snprintf(label.text, sizeof label.text, "%" PRId64 " %s",
-             (milliseconds + units[i].unit / 2) / units[i].unit, units[i].name);
+             (min64(milliseconds, MAX_NUMBER) + units[i].unit / 2) / units[i].unit, units[i].name);
     return label;
 }
 

@@ -21,7 +21,7 @@ static bool names_instructions(const char *flag)
 /* The value on the first line with this name, whatever white space pads it. */
 static char *value_of(const char *cpuinfo, const char *name)
 {
-    for (const char *line = cpuinfo; line; line = strchr(line, '\n'), line += line != NULL) {
+    for (const char *line = cpuinfo; line; line = text_after(strchr(line, '\n'), "\n")) {
         const char *rest = text_after(line, name);
         rest = rest ? text_after(rest + strspn(rest, " \t"), ":") : NULL;
         if (!rest)

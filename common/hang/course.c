@@ -14,7 +14,7 @@ static int64_t progress_of(const struct world *world)
     uint64_t sum = 0;
     array_each (rank, &world->ranks)
         sum += rank->flags & SEEN_UNTRACKED ? 0 : rank->progress + 1;
-    return (int64_t)(sum & INT64_MAX);
+    return (int64_t)(sum & MAX_NUMBER);
 }
 
 static bool is_proven(const struct finding *finding)

@@ -81,10 +81,10 @@ static void describe(const struct world *world, const struct group *group, json_
     json_set_text(object, "text", buf_text(&text));
 }
 
-void picture_to_json(const struct world *world, json_object *object)
+void picture_to_json(const struct world *world, int64_t most, json_object *object)
 {
     struct group groups[MOST_GROUPS] = {0};
-    size_t size = (size_t)min64(world->size, MAX_PICTURE);
+    size_t size = (size_t)min64(world->size, most);
     auto_free char *states = calloc(size + 1, 1);
     if (!states)
         return;

@@ -4,7 +4,8 @@
 #include "api/json.h"
 #include "hang/world.h"
 
-#define MAX_PICTURE (4 * MB) /* ranks */
+/* Ranks, of all of a job's worlds together: each world says itself how large it is. */
+#define MAX_PICTURE (4 * MB)
 
 struct symbol {
     char letter;
@@ -15,9 +16,9 @@ struct symbol {
 extern const struct symbol symbols[];
 extern const size_t symbol_count;
 
-/* Sets `size`, `states` (a letter for each rank) and `groups` (ranks, state and text, for the
- * largest). */
-void picture_to_json(const struct world *world, json_object *object);
+/* Sets `size`, `states` (a letter for each of the first `most` ranks) and `groups` (ranks, state
+ * and text, for the largest). */
+void picture_to_json(const struct world *world, int64_t most, json_object *object);
 
 /* The most telling of some letters. */
 char picture_fold(const char *letters, size_t count);

@@ -14,7 +14,7 @@ static int compare_names(const void *a, const void *b)
 void paces_read(struct paces *paces, const char *output)
 {
     size_t kept = 0;
-    for (const char *line = output; line; line = strchr(line, '\n'), line += line != NULL) {
+    for (const char *line = output; line; line = text_after(strchr(line, '\n'), "\n")) {
         struct pace pace = {.samples = 1};
         char speed[32];
         if (sscanf(line, "probe %64s %64s %31s", pace.nodes[0], pace.nodes[1], speed) != 3 ||

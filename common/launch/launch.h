@@ -53,7 +53,7 @@ struct launch_request {
  *
  * The plugin adds, of the task that made the check:
  *
- *   paths        launch_paths_digest of its environment, with the top bit cleared
+ *   paths        launch_paths_digest of its environment, masked with MAX_NUMBER
  *   rank, node_index   counted across the components of a heterogeneous step
  */
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields);

@@ -147,9 +147,9 @@ static struct slots count_slots(const struct probe *probe)
     array_each (node, &nodes)
         if (text_equal(*node, probe->request->step.node))
             slots.index = node - nodes.at;
-    char *at = (char *)env_get(probe->env, probe->proxy ? FORWARDED_SLOTS : "SLURM_TASKS_PER_NODE");
-    for (int64_t first = 0; at && first < slots.nodes; at = strchr(at, ','), at += at != NULL) {
-        int64_t each = min64(max64(strtoll(at, &at, 10), 0), MAX_LOCAL_TASKS);
+    const char *at = env_get(probe->env, probe->proxy ? FORWARDED_SLOTS : "SLURM_TASKS_PER_NODE");
+    for (int64_t first = 0; at && first < slots.nodes; at = text_after(strchr(at, ','), ",")) {
+        int64_t each = min64(max64(strtoll(at, (char **)&at, 10), 0), MAX_LOCAL_TASKS);
         int64_t times =
             text_after(at, "(x") ? min64(max64(strtoll(at + 2, NULL, 10), 1), MAX_HOSTS) : 1;
         slots.before += each * min64(max64(slots.index - first, 0), times);

@@ -86,8 +86,9 @@ const char *message_text(const struct message *message, const char *name)
 
 int64_t message_number(const struct message *message, const char *name, int64_t otherwise)
 {
-    text_parse_number(message_text(message, name), &otherwise);
-    return otherwise;
+    int64_t number;
+    return text_parse_number(message_text(message, name), &number) < 0 ? otherwise
+                                                                       : min64(number, MAX_NUMBER);
 }
 
 static void read_field(struct finding *finding, const char *field, const char *evidence)

@@ -58,8 +58,8 @@ static bool has_ranks(const struct world *world)
     return false;
 }
 
-static void describe(struct hub *hub, const struct named_world *named, json_object *object,
-                     struct findings *found)
+static void describe(struct hub *hub, const struct named_world *named, int64_t most,
+                     json_object *object, struct findings *found)
 {
     struct hang_verdict verdict;
     bool told = false;
@@ -67,7 +67,7 @@ static void describe(struct hub *hub, const struct named_world *named, json_obje
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
     json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & SEEN_UNTRACKED));
-    picture_to_json(&named->world, object);
+    picture_to_json(&named->world, most, object);
     array_each (finding, found)
         told |= text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
     if (told)
@@ -102,7 +102,8 @@ void serve_watch(struct request *request)
     json_object *list = json_set_list(reply, "worlds");
     array_each (named, &worlds)
         if (has_ranks(&named->world) && (inquiry.name.step < 0 || inquiry.name.step == named->step))
-            describe(request->hub, named, json_append_object(list), &found);
+            describe(request->hub, named, MAX_PICTURE / (int64_t)worlds.count,
+                     json_append_object(list), &found);
     json_set_findings(reply, &found);
     request_answer(request, reply);
 }

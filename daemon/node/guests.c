@@ -1,5 +1,6 @@
 /* The socket that anyone may write to. It takes datagrams, so a user can tie up nothing, and the
  * kernel names each sender. A sender is heard only about a job of their own that runs here. */
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -7,10 +8,12 @@
 #include "base/clock.h"
 #include "node.h"
 
-#define MOST_AT_ONCE 64
-/* A job may report this many launches at once, and then one for each interval. */
+#define TURN 5 /* after which the daemon's other work comes first */
+/* A job may report this many launches at once, and then one for each interval. A large one counts
+ * as several, or a job could push others' events out of the spool. */
 #define LAUNCH_BURST 64
 #define LAUNCH_INTERVAL (SECOND / 4)
+#define LAUNCH_BYTES (8 * KB)
 
 static struct live_step *find_host(struct daemon *daemon, uid_t uid, int64_t job)
 {
@@ -30,7 +33,8 @@ static void hear_launch(struct live_step *host, const struct message *message)
     if (host->guests_at > now + LAUNCH_BURST * LAUNCH_INTERVAL)
         return;
     seats_expect(host);
-    host->guests_at = max64(host->guests_at, now) + LAUNCH_INTERVAL;
+    host->guests_at = max64(host->guests_at, now) +
+                      LAUNCH_INTERVAL * (1 + (int64_t)message->length / LAUNCH_BYTES);
     struct live_step guest = {.daemon = host->daemon,
                               .part = {.guest = true, .ended = clock_wall()}};
     guest.part.step = (struct step){.job = job->job,
@@ -56,6 +60,22 @@ static void hear_launch(struct live_step *host, const struct message *message)
     step_gone(&guest);
 }
 
+static void on_alarm(int signal)
+{
+    (void)signal;
+}
+
+/* The kernel closes the descriptors that a sender has attached, in the reader's time. Closing a
+ * socket waits for as long as its SO_LINGER says, or until a signal comes. */
+static ssize_t receive(const struct daemon *daemon, int fd, struct msghdr *letter)
+{
+    const struct timespec turn = {.tv_nsec = TURN * 1000000L};
+    timer_settime(daemon->guest_alarm, 0, &(struct itimerspec){turn, turn}, NULL);
+    ssize_t length = recvmsg(fd, letter, MSG_DONTWAIT);
+    timer_settime(daemon->guest_alarm, 0, &(struct itimerspec){0}, NULL);
+    return length;
+}
+
 static bool read_one(struct daemon *daemon, int fd)
 {
     static char packet[MAX_LAUNCH_RESULT_BYTES + KB];
@@ -68,7 +88,7 @@ static bool read_one(struct daemon *daemon, int fd)
                             .msg_iovlen = 1,
                             .msg_control = &control,
                             .msg_controllen = sizeof control};
-    ssize_t length = recvmsg(fd, &letter, MSG_DONTWAIT);
+    ssize_t length = receive(daemon, fd, &letter);
     struct cmsghdr *header = length < 0 ? NULL : CMSG_FIRSTHDR(&letter);
     struct message message;
     struct ucred sender;
@@ -87,8 +107,8 @@ static bool read_one(struct daemon *daemon, int fd)
 static void on_readable(evutil_socket_t fd, short what, void *daemon)
 {
     (void)what;
-    for (int i = 0; i < MOST_AT_ONCE && read_one(daemon, fd);)
-        i++;
+    for (int64_t end = clock_steady() + TURN; read_one(daemon, fd) && clock_steady() < end;)
+        continue;
 }
 
 int guests_open(struct daemon *daemon)
@@ -97,7 +117,10 @@ int guests_open(struct daemon *daemon)
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
     socket_address(&address, daemon->service.config.socket, GUEST_SUFFIX);
     unlink(address.sun_path);
-    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
+    struct sigevent ring = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG};
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
+    if (fd >= 0 && timer_create(CLOCK_MONOTONIC, &ring, &daemon->guest_alarm) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0 &&
         bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
         chmod(address.sun_path, 0666) == 0)
         daemon->guests =
@@ -113,4 +136,5 @@ void guests_close(struct daemon *daemon)
 {
     close(event_get_fd(daemon->guests));
     event_free(daemon->guests);
+    timer_delete(daemon->guest_alarm);
 }

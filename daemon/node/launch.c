@@ -9,6 +9,7 @@
 
 /* A step that is heard of later than this has already taken its share of the node. */
 #define FRESH (2 * SECOND)
+#define MAX_CLAIMED_RANKS (4 * KB) /* as text */
 #define ROLL_AGAIN (2 * SECOND)
 
 void launch_read_supply(struct daemon *daemon, struct supply *supply)
@@ -59,7 +60,7 @@ static void take_claims(const struct live_step *step, const struct message *mess
         if (!text_after(claim->code, "launch.") || (claim->severity == SEVERITY_FAIL) != failures)
             continue;
         claim->blame = claim->blame == BLAME_JOB ? BLAME_JOB : BLAME_UNKNOWN;
-        if (!claim->ranks)
+        if (!claim->ranks || strlen(claim->ranks) > MAX_CLAIMED_RANKS)
             finding_set_ranks(claim, &ranks);
         findings_copy(out, claim);
     }

@@ -142,6 +142,7 @@ struct daemon {
 
     struct evconnlistener *listener;
     struct event *guests;
+    timer_t guest_alarm;
     LIST_HEAD(, rank) ranks;
     struct event *pulse_timer;
     size_t rank_count;

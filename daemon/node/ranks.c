@@ -20,8 +20,9 @@
 
 #define MAX_ANCESTORS 64
 #define MAX_WATCHED 16384
-#define MOST_DESCRIPTORS 1024 /* searched for a page */
-#define EXIT_CODE_FIELD 50    /* of stat, counted from the state */
+#define MAX_KEPT_BYTES (8 * MB) /* of what ranks that have gone were doing */
+#define MOST_DESCRIPTORS 1024   /* searched for a page */
+#define EXIT_CODE_FIELD 50      /* of stat, counted from the state */
 
 void ranks_publish_switch(const struct daemon *daemon)
 {
@@ -92,8 +93,20 @@ static int open_page(int pid, int fd)
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
+/* The dead must not keep the living from being watched. The list has the newest first. */
+static void forget_oldest_gone(struct daemon *daemon)
+{
+    struct rank *rank, *oldest = NULL;
+    LIST_FOREACH (rank, &daemon->ranks, link)
+        oldest = rank->gone_at ? rank : oldest;
+    if (oldest)
+        rank_free(oldest);
+}
+
 static struct rank *rank_new(struct live_step *step, int pid)
 {
+    if (step->daemon->rank_count >= MAX_WATCHED)
+        forget_oldest_gone(step->daemon);
     const struct step *own = &step->part.step;
     struct rank *rank = step->daemon->rank_count < MAX_WATCHED ? malloc(sizeof *rank) : NULL;
     if (!rank)
@@ -234,7 +247,8 @@ static void note_loss(const struct rank *rank)
 {
     struct part *part = &rank->step->part;
     int64_t status = step_has_ranks(&part->step) && !part->proxy ? 0 : find_status(rank);
-    int64_t world = (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) >> 1),
+    int64_t world = (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) &
+                              MAX_NUMBER),
             here = 0;
     const struct rank *other;
     if (!status)
@@ -253,6 +267,24 @@ static void note_loss(const struct rank *rank)
     step_changed(rank->step);
 }
 
+/* A job can lose any number of ranks with full pages. Beyond the newest, only how each ended is
+ * kept. */
+static void trim_records(struct daemon *daemon)
+{
+    struct rank *rank;
+    size_t kept = 0;
+    LIST_FOREACH (rank, &daemon->ranks, link) {
+        if ((kept += rank->last.room) <= MAX_KEPT_BYTES || rank->last.length <= KB)
+            continue;
+        CLEANUP(world_free) struct world last = {0};
+        world_unpack(&last, rank->last.data, rank->last.length);
+        array_each (seen, &last.ranks)
+            seen->waits = seen->comms = 0;
+        buf_free(&rank->last);
+        world_pack(&last, false, &rank->last);
+    }
+}
+
 void rank_end(struct rank *rank)
 {
     CLEANUP(world_free) struct world last = {0};
@@ -263,6 +295,7 @@ void rank_end(struct rank *rank)
         note_loss(rank);
     rank_append(rank, rank->gone_at, &last);
     world_pack(&last, true, &rank->last);
+    trim_records(rank->daemon);
     let_go(rank);
 }
 

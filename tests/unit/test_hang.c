@@ -251,7 +251,7 @@ TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
         world_finish(&world);
         findings_free(&verdict.findings);
         hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
-        picture_to_json(&world, picture);
+        picture_to_json(&world, MAX_PICTURE, picture);
         assert_true(strlen(json_text(picture, "states")) >= MOST_RANKS);
     }
 }
