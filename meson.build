@@ -53,6 +53,7 @@ subdir('daemon')
 subdir('cli')
 subdir('etc')
 subdir('tests/bench')
+subdir('tests/fuzz')
 if get_option('unit_tests')
   subdir('tests/unit')
 endif

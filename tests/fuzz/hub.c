@@ -1,0 +1,225 @@
+/* The hub's handlers, with no server: requests come whole, and timers
+ * fire at once. */
+#include <microhttpd.h>
+
+#include "../../daemon/hub/hub.h"
+#include "base/clock.h"
+#include "fuzz.h"
+#include "hang/course.h"
+#include "hang/judge.h"
+#include "hang/picture.h"
+#include "stacks/runs.h"
+#include "stacks/tree.h"
+
+static const char settings[] = "hub = head\n"
+                               "drain = on\n"
+                               "module m1 { nodes = n[1-2] }\n"
+                               "module m2 { nodes = n[3-4] }\n";
+static const char view[] = "{\"nodes\": [{\"names\": \"n[1-4]\", \"cpus\": 2}],"
+                           " \"partitions\": [{\"name\": \"all\", \"nodes\": \"n[1-4]\"}]}";
+
+static struct hub hub;
+static json_object *query;
+
+const char *MHD_lookup_connection_value(struct MHD_Connection *connection, enum MHD_ValueKind kind,
+                                        const char *key)
+{
+    (void)connection;
+    return kind == MHD_GET_ARGUMENT_KIND ? json_text(query, key) : NULL;
+}
+
+void MHD_suspend_connection(struct MHD_Connection *connection)
+{
+    (void)connection;
+}
+
+void MHD_resume_connection(struct MHD_Connection *connection)
+{
+    (void)connection;
+}
+
+static void run_no_server(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+}
+
+struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *buffer,
+                                                     enum MHD_ResponseMemoryMode mode)
+{
+    (void)mode;
+    require(size < 2 * MAX_PICTURE);
+    auto_json json_object *reply = json_parse(buffer, size);
+    require(reply || !size || *(char *)buffer != '{');
+    return NULL;
+}
+
+/* Making the tables anew would take most of the time. */
+static void empty_store(void)
+{
+    static struct buf sql;
+    if (!hub.store.db) {
+        require(store_open(&hub.store, "hub.db") == 0);
+        store_each (row, &hub.store, "SELECT name FROM sqlite_schema WHERE type = 'table'", {0})
+            buf_printf(&sql, "DELETE FROM %s;", row_text(row, 0));
+    }
+    require(sqlite3_exec(hub.store.db, sql.data, NULL, NULL, NULL) == SQLITE_OK);
+}
+
+static void boot(void)
+{
+    static struct service service = {.path = "none"};
+    auto_buf struct buf error = {0};
+    if (!service.base) {
+        require(config_parse(&service.config, "", settings, strlen(settings), &error) == 0);
+        service.base = event_base_new();
+    }
+    hub = (struct hub){
+        .service = service, .store = hub.store, .view = json_parse(view, strlen(view))};
+    TAILQ_INIT(&hub.watches);
+    empty_store();
+    hub.server_timer = timer_new(&hub.service, run_no_server, NULL);
+    intake_open(&hub);
+    shelf_open(&hub);
+    trends_open(&hub);
+    drainer_open(&hub);
+    outcomes_open(&hub);
+    roster_update(&hub);
+}
+
+static void halt(void)
+{
+    require(!hub.store.damage.length && !hub.store.failure.length);
+    event_free(hub.server_timer);
+    intake_close(&hub);
+    metrics_close(&hub);
+    trends_close(&hub);
+    vigil_close(&hub);
+    teller_close(&hub);
+    suspects_close(&hub);
+    outcomes_close(&hub);
+    drainer_close(&hub);
+    roster_close(&hub);
+    shelf_close(&hub);
+}
+
+struct timers {
+    struct event *at[1024];
+    size_t count;
+};
+
+static int list_timer(const struct event_base *base, const struct event *event, void *context)
+{
+    (void)base;
+    struct timers *timers = context;
+    timers->at[timers->count++] = (struct event *)event;
+    return timers->count == COUNT(timers->at);
+}
+
+static void fire_timers(void)
+{
+    struct timers timers = {0};
+    event_base_foreach_event(hub.service.base, list_timer, &timers);
+    array_each (timer, &timers)
+        event_active(*timer, EV_TIMEOUT, 0);
+    event_base_loop(hub.service.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+}
+
+/* The nodes give these answers to the latest question. */
+static void answer(json_object *answers)
+{
+    bool known;
+    json_each (body, answers) {
+        json_set_number(body, "request", hub.canvass_id);
+        serve_answer(&(struct request){
+            .hub = &hub, .route = route_find("POST", "/v1/answer", &known), .body = body});
+    }
+}
+
+/* Every request is answered in the end. */
+static void serve(struct request *request, json_object *answers)
+{
+    request->hub = &hub;
+    request->arrived = clock_steady();
+    request->route->serve(request);
+    for (int round = 0; round == 0 || !request->status; round++) {
+        require(round < 100);
+        request->arrived -= (round + 1) * SECOND;
+        answer(answers);
+        fire_timers();
+    }
+    if (request->timer)
+        event_free(request->timer);
+    canvass_free(request->canvass);
+    json_drop(&request->body);
+}
+
+/* Lines of "METHOD PATH JSON". The object is the body or the query; its member "as" is the caller's
+ * uid. The bodies for /v1/answer are also given to each later question. */
+void fuzz_api(char *input, size_t size)
+{
+    (void)size;
+    auto_json json_object *answers = json_object_new_array();
+    boot();
+    for (char *line; (line = strsep(&input, "\n"));) {
+        const char *method = strsep(&line, " "), *path = strsep(&line, " ");
+        bool known;
+        auto_json json_object *body = query = line ? json_parse(line, strlen(line)) : NULL;
+        struct request request = {.route = body ? route_find(method, path, &known) : NULL,
+                                  .uid = json_number(body, "as", 0) ? 65534 : 0,
+                                  .target = (char *)path};
+        if (!request.route)
+            continue;
+        request.body = json_object_get(body);
+        if (request.route->serve == serve_answer)
+            json_append(answers, json_object_get(body));
+        serve(&request, answers);
+    }
+    halt();
+}
+
+void fuzz_judge_world(const struct world *world)
+{
+    if (!world->ranks.count)
+        return;
+    auto_json json_object *picture = json_object_new_object();
+    picture_to_json(world, KB, picture);
+    hang_is_paused(world);
+    for (int with_proof = 0; with_proof < 2; with_proof++) {
+        struct hang_verdict verdict;
+        struct course course = {0};
+        hang_judge(world, (struct hang_limits){MINUTE, CHECK_IN}, with_proof, &verdict);
+        require_clean_findings(&verdict.findings);
+        course_follow(NULL, world, verdict.findings.count ? verdict.findings.at : NULL, &course);
+        array_each (note, &course.note)
+            course_conclude(note, with_proof, &verdict.findings);
+        findings_free(&course.note);
+        findings_free(&verdict.findings);
+    }
+}
+
+/* A world's packed ranks. */
+void fuzz_snapshot(char *input, size_t size)
+{
+    CLEANUP(world_free) struct world world = {0};
+    names_add(&world.nodes, "n1");
+    world_unpack(&world, input, size);
+    world_decode(&world, input);
+    world_finish(&world);
+    fuzz_judge_world(&world);
+}
+
+/* The lines of rollcall-stacks on one node; then, after a form feed, another node's answer. */
+void fuzz_stacks(char *input, size_t size)
+{
+    (void)size;
+    auto_json json_object *answers = json_object_new_array(), *reply = json_object_new_object();
+    stack_runs_from_lines(strsep(&input, "\f"), json_append_object(answers));
+    json_append(answers, input ? json_parse(input, strlen(input)) : NULL);
+    stack_runs_join(answers, reply);
+    json_object *runs = json_list(reply, "runs");
+    json_each (run, runs) {
+        auto_buf struct buf lines = {0};
+        stack_rows_render(json_list(run, "frames"), 2, &lines);
+        require_clean(buf_text(&lines));
+    }
+}
