@@ -14,7 +14,8 @@ shed_inheritance() {
     cd /
 }
 detached=(setsid --fork env --default-signal --ignore-environment
-    "PATH=$own_path:/usr/sbin:/usr/bin:/sbin:/bin")
+    "PATH=$own_path:/usr/sbin:/usr/bin:/sbin:/bin"
+    ${SANITIZER_REPORTS:+"ASAN_OPTIONS=$ASAN_OPTIONS" "UBSAN_OPTIONS=$UBSAN_OPTIONS"})
 
 has_slurm_conf() {
     [[ $1 == head || ! -e $home/configless ]]

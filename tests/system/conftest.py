@@ -1,12 +1,13 @@
 """One sandbox runs at a time. Tests that leave no mark on it share one through `cluster`; a test
 that drains, kills or reconfigures gets its own from `boot`."""
 import os
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import HOME, open_stage, sandbox_is_up  # noqa: E402
+from harness import HOME, SANITIZED, open_stage, sandbox_is_up  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +37,17 @@ def cluster(stage):
 @pytest.fixture
 def no_sandbox(stage):
     stage.clear()
+
+
+@pytest.fixture(autouse=bool(SANITIZED))
+def sanitizers_say_nothing():
+    yield
+    reports = ""
+    for report in Path(SANITIZED).iterdir():
+        reports += report.read_text(errors="replace")
+        report.unlink()
+    if reports:
+        pytest.fail(reports, pytrace=False)
 
 
 @pytest.hookimpl(hookwrapper=True)

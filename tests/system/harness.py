@@ -19,6 +19,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SANDBOX = CHECKOUT / "scripts/sandbox"
 HOME = Path("/var/lib/rollcall-sandbox")
 CONFIG = HOME / "etc/rollcall.conf"
+# Set by scripts/test sanitized: the folder in which ASan and UBSan report.
+SANITIZED = os.environ.get("SANITIZER_REPORTS")
 
 # Accounts that every Debian has.
 USER = "nobody"

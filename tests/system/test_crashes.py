@@ -14,7 +14,7 @@ def log(line):
 
 @pytest.mark.parametrize("mpi, interface", [("openmpi", "pmix"), ("mpich", "pmi2")])
 def test_a_crash_buried_in_noise_gets_one_line(cluster, mpi, interface):
-    job = cluster.srun("-N4", "-n8", "-K", f"--mpi={interface}", f"./crash-{mpi}", 5, 11)
+    job = cluster.srun("-wn[1-4]", "-n8", "-K", f"--mpi={interface}", f"./crash-{mpi}", 5, 11)
     assert job.told == ["crash.signal"], job
     assert "rank 5 on n3 died of SIGSEGV" in job.said[0]
     assert "7 other ranks died because of it" in job.said[0]

@@ -43,12 +43,15 @@ def test_a_process_that_a_job_left_behind_is_named_and_drains_nothing(boot):
     assert cluster.on("n2", f"cat /proc/{pid}/comm") == "sleep\n"
 
 
-def test_clean_up_removes_what_a_user_left_and_nothing_of_roots(boot):
+def test_clean_up_removes_what_a_user_left_and_nothing_of_roots_or_behind_a_link(boot):
     cluster = boot(nodes=2, stray_after="100ms", clean_up="on")
-    cluster.on("n1", "echo keep >/dev/shm/roots")
-    cluster.srun("-w", "n1", "fallocate", "-l", "250M", "/dev/shm/left").ok()
+    cluster.on("n1", "echo keep >/dev/shm/roots;"
+                     f"install -o {USER} /dev/null /var/tmp/root/elsewhere")
+    cluster.srun("-w", "n1", "sh", "-ec", "ln -s /var/tmp/root /dev/shm/link;"
+                 "fallocate -l 250M /dev/shm/left").ok()
     pid = leave_a_process(cluster, "n2")
     wait_for(lambda: cluster.on("n1", "ls /dev/shm"), "roots\n")
+    assert "elsewhere" in cluster.on("n1", "ls /var/tmp/root")
     wait_for(lambda: str(pid) not in cluster.on("n2", "ls /proc").split())
     wait_for(cluster.unwell, {})
 
