@@ -96,7 +96,8 @@ def test_a_working_directory_that_a_node_lacks_is_a_warning(cluster):
 def test_a_batch_job_is_warned_of_the_folder_in_its_script(cluster):
     script = put(cluster.folder / "lost.sh", "#!/bin/sh\n#SBATCH -D /var/tmp/gone\ntrue\n")
     output = cluster.folder / "lost.out"
-    cluster.start_job("sbatch", "--export=NONE", f"--output={output}", script).finish().ok()
+    # With NONE, later releases of Slurm hold the job of a user who cannot log in.
+    cluster.start_job("sbatch", "--export=NIL", f"--output={output}", script).finish().ok()
     wait_for(lambda: output.exists() and "[launch.no-workdir]" in output.read_text())
 
 
