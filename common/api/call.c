@@ -125,12 +125,11 @@ static bool is_signed(struct call *call, const struct config *config)
     return false;
 }
 
-/* A hub that was lost has most likely been restarted. One that is slow has not, and must not be
- * given calls to munged on top. */
-static void doubt_session(struct call *call, CURLcode result)
+/* Only for a hub that has been restarted. One that is merely overworked must not be given calls to
+ * munged on top. */
+static void drop_session(struct call *call)
 {
-    if (call->sealed_in.expires && call->session->expires == call->sealed_in.expires &&
-        result != CURLE_OPERATION_TIMEDOUT)
+    if (call->sealed_in.expires && call->session->expires == call->sealed_in.expires)
         call->session->expires = 0;
 }
 
@@ -144,14 +143,16 @@ int call_finish(struct call *call, const struct config *config, CURLcode result)
                                "name that host, and tls_ca its issuer"
                              : "the hub at %s does not answer: %s",
                    config->hub, curl_easy_strerror(result));
-        doubt_session(call, result);
+        if (result == CURLE_COULDNT_CONNECT)
+            drop_session(call);
         return -EHOSTUNREACH;
     }
     curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &call->status);
     call->reply = json_parse(buf_text(&call->received), call->received.length);
     if (!is_signed(call, config)) {
         json_drop(&call->reply);
-        doubt_session(call, result);
+        if (call->status == 401)
+            drop_session(call);
         return -EPERM;
     }
     if (call->status == 200 && call->reply)

@@ -191,9 +191,11 @@ void step_to_json(const struct step *step, json_object *object)
 {
     for (const struct step_field *field = step_fields; field < step_fields + step_field_count;
          field++) {
-        if (!field->is_text)
+        /* Most options are off, and the hub parses a thousand of these a second. */
+        if (!field->is_text &&
+            (*step_number(step, field) || field->offset <= offsetof(struct step, uid)))
             json_set_number(object, field->name, *step_number(step, field));
-        else if (*step_text(step, field))
+        else if (field->is_text && *step_text(step, field))
             json_set_text(object, field->name, *step_text(step, field));
     }
 }

@@ -25,6 +25,14 @@ bool verdict_launch_is_in(const struct parts *parts)
     return is_whole(parts);
 }
 
+bool verdict_starts_nowhere(const struct parts *parts)
+{
+    array_each (part, parts)
+        if (part->launch != LAUNCH_FAILED || part->proxy || !step_has_ranks(&part->step))
+            return false;
+    return is_whole(parts);
+}
+
 bool verdict_has_ended(const struct parts *parts)
 {
     array_each (part, parts)

@@ -20,6 +20,9 @@ const char *verdict_state(const struct parts *parts, const struct findings *foun
 bool verdict_launch_is_in(const struct parts *parts);
 bool verdict_has_ended(const struct parts *parts);
 
+/* Whether the launch check has failed on every node. */
+bool verdict_starts_nowhere(const struct parts *parts);
+
 /* Whether some of its nodes have begun or ended, and others have not been heard to. */
 bool verdict_is_changing(const struct parts *parts);
 

@@ -12,6 +12,9 @@
 #include "hub.h"
 
 #define PASS_SCHEME "Bearer "
+/* A hub that is overworked would otherwise spend all its time on requests whose senders have given
+ * up by the time it answers. */
+#define STALE_AFTER (HUB_DEADLINE / 2)
 
 int access_open(struct hub *hub)
 {
@@ -126,7 +129,9 @@ void access_admit(struct request *request, const char *method, const char *path)
 {
     bool path_known;
     const struct route *route = request->route = route_find(method, path, &path_known);
-    if (!route || route->access != FOR_ANYONE)
+    if (route && route->access == FOR_NODES && request_age(request) > STALE_AFTER)
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is behind");
+    else if (!route || route->access != FOR_ANYONE)
         identify(request, method);
     if (request->status)
         return;

@@ -1,8 +1,9 @@
 /* Nobody can starve the hub with slow, many or huge requests.
  *
- * A connection that carries no admitted request is resting. When there are too many connections,
- * the one that has rested longest is ended, so a newcomer always gets in. Admitted requests count
- * against their user's share; callers who show no credential are one user.
+ * A connection that carries no admitted request is resting. When there are many connections,
+ * only heartbeats keep theirs. When there are too many, the one that has rested longest is ended,
+ * so a newcomer always gets in. Admitted requests count against their user's share; callers who
+ * show no credential are one user.
  */
 #include <microhttpd.h>
 #include <sys/socket.h>
@@ -10,7 +11,8 @@
 #include "base/clock.h"
 #include "hub.h"
 
-#define SPARE_CONNECTIONS 2048 /* beyond one for each node */
+#define SPARE_CONNECTIONS 2048 /* beyond two for each node */
+#define SPARE_KEPT 512         /* beyond one */
 
 #define SHARE_REQUESTS 256
 #define SHARE_BYTES (32 * MB)
@@ -47,16 +49,23 @@ struct visitor *visitor_arrive(struct hub *hub, int fd)
     if (!visitor)
         return NULL;
     if (++doorman->open >
-            min64(doorman->most, (int64_t)hub->cluster.nodes.count + SPARE_CONNECTIONS) &&
+            min64(doorman->most, 2 * (int64_t)hub->cluster.nodes.count + SPARE_CONNECTIONS) &&
         oldest) {
         shutdown(oldest->fd, SHUT_RDWR);
         oldest->ended = true;
         doorman->open--;
         visitor_rest(hub, oldest, false);
     }
+    doorman->arrivals++;
     visitor->fd = fd;
     visitor_rest(hub, visitor, true);
     return visitor;
+}
+
+bool doorman_is_busy(const struct hub *hub)
+{
+    return hub->doorman.open >
+           min64(hub->doorman.most * 3 / 4, (int64_t)hub->cluster.nodes.count + SPARE_KEPT);
 }
 
 void visitor_leave(struct hub *hub, struct visitor *visitor)

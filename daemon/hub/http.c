@@ -2,6 +2,7 @@
  * allowed. */
 #include <fcntl.h>
 #include <microhttpd.h>
+#include <netinet/tcp.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -13,6 +14,7 @@
 #define IDLE_SECONDS 5
 #define CONNECTION_BYTES (8 * KB) /* for its headers */
 #define SPARE_FILES 64
+#define TURN 50
 
 const char *request_argument(const struct request *request, const char *name)
 {
@@ -22,6 +24,45 @@ const char *request_argument(const struct request *request, const char *name)
 const char *request_header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+int64_t request_age(const struct request *request)
+{
+    struct tcp_info facts = {0};
+    getsockopt(socket_of(request->connection), IPPROTO_TCP, TCP_INFO, &facts,
+               &(socklen_t){sizeof facts});
+    return facts.tcpi_last_data_recv;
+}
+
+int64_t http_until_bunch(const struct hub *hub)
+{
+    int64_t gap = min64((int64_t)hub->cluster.nodes.count / 200, SECOND / 5);
+    return max64(hub->bunch_sent_at + gap - clock_steady(), 0);
+}
+
+void http_send_bunch(struct hub *hub)
+{
+    for (struct request *request; (request = LIST_FIRST(&hub->answered));) {
+        LIST_REMOVE(request, link);
+        MHD_resume_connection(request->connection);
+    }
+    hub->bunch_sent_at = clock_steady();
+    event_del(hub->bunch_timer);
+    timer_hasten(hub->server_timer, 0);
+}
+
+/* Reports that are due in the same moment are stored first, and send the bunch. */
+static void on_bunch(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    if (LIST_EMPTY(&hub->waiting[TOPIC_STORE]))
+        http_send_bunch(hub);
 }
 
 static void respond(struct request *request, int status, const char *type, const void *bytes,
@@ -34,6 +75,8 @@ static void respond(struct request *request, int status, const char *type, const
     share_charge(request, 0, (int64_t)length);
     if (response)
         MHD_add_response_header(response, "Content-Type", type);
+    if (response && !request->contact && doorman_is_busy(request->hub))
+        MHD_add_response_header(response, "Connection", "close");
     if (response && signature)
         MHD_add_response_header(response, AUTH_REPLY_HEADER, signature);
     if (response && !request->claim) { /* for a browser */
@@ -48,8 +91,8 @@ static void respond(struct request *request, int status, const char *type, const
             request->contact->listening = NULL;
         LIST_REMOVE(request, link);
         event_del(request->timer);
-        MHD_resume_connection(request->connection);
-        timer_hasten(request->hub->server_timer, 0);
+        LIST_INSERT_HEAD(&request->hub->answered, request, link);
+        timer_hasten(request->hub->bunch_timer, http_until_bunch(request->hub));
     }
 }
 
@@ -110,7 +153,7 @@ bool request_wait(struct request *request, enum topic topic, int64_t limit)
     int64_t left = request->arrived + limit - clock_steady();
     if (left > 0 && !request->timer)
         request->timer = evtimer_new(request->hub->service.base, on_wake, request);
-    if (left <= 0 || !request->timer)
+    if (left <= 0 || !request->timer || request->hub->stopping)
         return false;
     if (request->suspended)
         LIST_REMOVE(request, link);
@@ -170,9 +213,7 @@ static void on_connection(void *hub, struct MHD_Connection *connection, void **v
                           enum MHD_ConnectionNotificationCode what)
 {
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *visitor = visitor_arrive(
-            hub,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *visitor = visitor_arrive(hub, socket_of(connection));
     else
         visitor_leave(hub, *visitor);
 }
@@ -240,7 +281,12 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct hub *hub = context;
     MHD_UNSIGNED_LONG_LONG wait;
-    MHD_run(hub->server);
+    /* One run accepts only ten connections, which is too few for a turn of a busy loop. */
+    int64_t until = clock_steady() + TURN, arrivals;
+    do {
+        arrivals = hub->doorman.arrivals;
+        MHD_run(hub->server);
+    } while (hub->doorman.arrivals > arrivals + 1 && clock_steady() < until);
     if (MHD_get_timeout(hub->server, &wait) == MHD_YES)
         timer_hasten(hub->server_timer, (int64_t)wait);
 }
@@ -300,6 +346,7 @@ int http_open(struct hub *hub)
     }
     int fd = MHD_get_daemon_info(hub->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     hub->server_timer = timer_new(&hub->service, on_ready, hub);
+    hub->bunch_timer = timer_new(&hub->service, on_bunch, hub);
     hub->server_ready = event_new(hub->service.base, fd, EV_READ | EV_PERSIST, on_ready, hub);
     timer_set(hub->server_timer, 0);
     return hub->server_ready && event_add(hub->server_ready, NULL) == 0 ? 0 : -ENOMEM;
@@ -307,11 +354,14 @@ int http_open(struct hub *hub)
 
 void http_close(struct hub *hub)
 {
+    hub->stopping = true;
     for (size_t topic = 0; topic < COUNT(hub->waiting); topic++)
         while (!LIST_EMPTY(&hub->waiting[topic]))
             request_refuse(LIST_FIRST(&hub->waiting[topic]), MHD_HTTP_SERVICE_UNAVAILABLE,
                            "the hub is stopping");
+    http_send_bunch(hub);
     MHD_run(hub->server);
+    event_free(hub->bunch_timer);
     event_free(hub->server_ready);
     event_free(hub->server_timer);
     MHD_stop_daemon(hub->server);

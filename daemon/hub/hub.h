@@ -197,13 +197,8 @@ struct metrics {
 
 struct doorman {
     TAILQ_HEAD(, visitor) resting; /* between requests, the longest first */
-    int64_t open, most;
+    int64_t open, most, arrivals;
     LIST_HEAD(, share) shares;
-};
-
-struct intake {
-    struct event *timer;
-    int64_t stored_at;
 };
 
 struct retention {
@@ -227,7 +222,8 @@ struct hub {
     struct cluster cluster;
     json_object *view; /* Slurm's, as last seen */
     struct slurm_talk slurm;
-    struct intake intake;
+    struct event *intake_timer;
+    int unstored; /* reports that wait for it */
     struct shelf shelf;
     struct retention retention;
     struct drainer drainer;
@@ -247,7 +243,10 @@ struct hub {
     struct sessions sessions;
     unsigned char pass_key[AUTH_KEY_BYTES];
     struct MHD_Daemon *server;
-    struct event *server_ready, *server_timer;
+    struct event *server_ready, *server_timer, *bunch_timer;
+    int64_t bunch_sent_at;
+    bool stopping;
+    LIST_HEAD(, request) answered; /* after a wait, and not sent yet */
     LIST_HEAD(, request) waiting[TOPIC_JOBS + 1];
 
     LIST_HEAD(, canvass) canvasses;
@@ -261,7 +260,13 @@ struct hub {
 /* http.c */
 int http_open(struct hub *hub);
 void http_close(struct hub *hub);
+
+/* The answers to requests that have waited go out in bunches, further apart the larger the cluster
+ * is: each time, libmicrohttpd looks through all that still wait. */
+int64_t http_until_bunch(const struct hub *hub);
+void http_send_bunch(struct hub *hub);
 const char *request_argument(const struct request *request, const char *name);
+int64_t request_age(const struct request *request); /* since the kernel received it */
 const char *request_header(const struct request *request, const char *name);
 
 /* Takes over the reply. */
@@ -298,6 +303,7 @@ char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
 /* doorman.c. A visitor is a connection; NULL if there is no memory. */
 struct visitor *visitor_arrive(struct hub *hub, int fd);
 void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting);
+bool doorman_is_busy(const struct hub *hub);
 void visitor_leave(struct hub *hub, struct visitor *visitor);
 
 /* Refuses the request if its user has had their share. The second counts CPU time and bytes. */

@@ -1,8 +1,7 @@
 /* What the nodes send. A report is checked whole before any of it is used, and is acknowledged only
  * once it is stored. An event that was stored before is passed over.
  *
- * Reports that come close together share a transaction. Heartbeats are answered in bunches, since
- * libmicrohttpd looks through all waiting connections whenever one goes on.
+ * Reports that come close together share a transaction.
  */
 #include <microhttpd.h>
 
@@ -10,9 +9,8 @@
 #include "hub.h"
 
 #define MAX_NODE_FINDINGS 64
+#define MAX_BATCH 64 /* reports; each is held parsed */
 #define MAX_HEARTBEAT_WAIT (10 * MINUTE)
-#define STORE_GAP 10
-#define BUNCH_GAP 50
 
 /* NULL if the request has been refused, or waits for Slurm's list of nodes. */
 static struct node *sender(struct request *request)
@@ -102,17 +100,16 @@ static void take_event(struct hub *hub, struct node *node, json_object *event)
         vigil_begin(hub, json_number(event, "job", 0));
 }
 
-static void store_reports(evutil_socket_t fd, short what, void *context)
+static void store_reports(struct hub *hub)
 {
-    (void)fd, (void)what;
-    struct hub *hub = context;
     struct request *request;
     store_begin(&hub->store, false);
     LIST_FOREACH (request, &hub->waiting[TOPIC_STORE], link) {
         struct node *node = roster_find(hub, json_text(request->body, "node"));
-        json_object *events = node ? json_list(request->body, "events") : NULL;
+        json_object *events = json_list(request->body, "events");
         json_each (event, events)
-            take_event(hub, node, event);
+            if (node)
+                take_event(hub, node, event);
     }
     int error = record_commit(hub);
     while ((request = LIST_FIRST(&hub->waiting[TOPIC_STORE]))) {
@@ -120,14 +117,22 @@ static void store_reports(evutil_socket_t fd, short what, void *context)
         if (!node)
             continue;
         contact_of(node)->behind = error || json_number(request->body, "backlog", 0) > 0;
+        json_drop(&request->body);
         if (error)
             request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot store it: %s",
                            buf_text(&hub->store.error));
         else
             request_answer(request, json_object_new_object());
     }
-    hub->intake.stored_at = clock_steady();
+    hub->unstored = 0;
     requests_wake(hub, TOPIC_JOBS);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *hub)
+{
+    (void)fd, (void)what;
+    store_reports(hub);
+    http_send_bunch(hub);
 }
 
 void serve_report(struct request *request)
@@ -146,9 +151,10 @@ void serve_report(struct request *request)
     if (!node)
         return;
     roster_heard(hub, node);
+    if (hub->unstored++ >= MAX_BATCH)
+        store_reports(hub);
     if (request_wait(request, TOPIC_STORE, MINUTE))
-        timer_hasten(hub->intake.timer,
-                     max64(hub->intake.stored_at + STORE_GAP - clock_steady(), 0));
+        timer_hasten(hub->intake_timer, http_until_bunch(hub));
     else
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub has not got to it");
 }
@@ -185,8 +191,7 @@ static void take_heartbeat(struct request *request, struct node *node)
     if (contact->listening) /* of a daemon that has gone */
         request_answer(contact->listening, json_object_new_object());
     compare_notes(request, node);
-    int64_t wait = max64(min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT), 0);
-    request->mark = wait - (request->arrived + wait) % BUNCH_GAP;
+    request->mark = max64(min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT), 0);
     request->contact = contact;
     json_drop(&request->body);
 }
@@ -211,10 +216,10 @@ void serve_heartbeat(struct request *request)
 
 void intake_open(struct hub *hub)
 {
-    hub->intake.timer = timer_new(&hub->service, store_reports, hub);
+    hub->intake_timer = timer_new(&hub->service, on_timer, hub);
 }
 
 void intake_close(struct hub *hub)
 {
-    event_free(hub->intake.timer);
+    event_free(hub->intake_timer);
 }

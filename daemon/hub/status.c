@@ -134,7 +134,7 @@ static void describe_folded(const struct hub *hub, const struct indexes *nodes,
             json_set_text(item, "module", NULL);
             const char *key = json_write(item);
             place = json_number(places, key, (int64_t)kinds.count);
-            if ((size_t)place == kinds.count && !array_push(&kinds))
+            if (((size_t)place == kinds.count && !array_push(&kinds)) || !kinds.at)
                 continue;
             json_set_number(places, key, place);
             if (!kinds.at[place].item)

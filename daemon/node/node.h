@@ -65,7 +65,7 @@ struct live_step {
     int64_t survey_at, survey_wanted, survey_begun; /* when the next is due; the hub's requests */
     int64_t surveys_since;
     int64_t stepd; /* its pid */
-    bool opened, unreported;
+    bool opened, unreported, failure_sent;
     bool gate; /* it is no step, and waits for the node's verdict */
 
     struct supply supply;

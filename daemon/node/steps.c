@@ -16,6 +16,7 @@ void step_report(struct live_step *step)
         json_object_object_del(event, "nodelist");
     int64_t number = uplink_queue(step->daemon, "part", event);
     step->unreported = false;
+    step->failure_sent = step->part.launch == LAUNCH_FAILED;
     if (step->handed_at && !step->handed_number)
         step->handed_number = number;
 }
@@ -28,8 +29,12 @@ void steps_report(struct daemon *daemon)
             step_report(step);
 }
 
-static bool is_troubled(const struct part *part)
+static bool is_urgent(const struct live_step *step)
 {
+    const struct part *part = &step->part;
+    /* The end of a vast step that could not start must not hold up the other nodes' first word. */
+    if (step->failure_sent && part->step.node_count >= VAST && !part->told.count)
+        return false;
     return findings_reach(&part->findings, SEVERITY_WARN) || part->told.count || part->lost.count ||
            part->holding || part_has_failed_task(part);
 }
@@ -37,7 +42,7 @@ static bool is_troubled(const struct part *part)
 void step_changed(struct live_step *step)
 {
     step->unreported = true;
-    uplink_flush(step->daemon, is_troubled(&step->part));
+    uplink_flush(step->daemon, is_urgent(step));
 }
 
 struct live_step *steps_find(struct daemon *daemon, json_object *order)
@@ -201,9 +206,10 @@ void step_gone(struct live_step *step)
         /* Without a goodbye, its slurmstepd was killed. */
         part->ended = part->ended ? part->ended : clock_wall();
         findings_append(&part->findings, &step->fresh);
+        bool urgent = is_urgent(step);
         step_report(step);
         /* The hub learns of the step from its first node, and asks the others if it is asked. */
-        uplink_flush(step->daemon, is_troubled(part) || !part->step.node_index);
+        uplink_flush(step->daemon, urgent || !part->step.node_index);
         monitor_job_ended(step->daemon);
     }
     if (step->roll_timer)

@@ -73,7 +73,8 @@ static void report_run(const struct run *run, bool ended)
         auto_free char *rank = run->fails ? text_format("%zu", i) : NULL;
         json_each (finding, json_list(event, "findings"))
             json_set_text(finding, "ranks", rank);
-        link_queue(&fleet.members[run->first + i], event, ended && i && !run->fails ? LAZY : 0);
+        link_queue(&fleet.members[run->first + i], event,
+                   ended && i && (!run->fails || run->count >= VAST) ? LAZY : 0);
     }
 }
 

@@ -64,7 +64,8 @@ static void on_reply(struct evhttp_request *reply, void *context)
     member->down = !body;
     if (!body) {
         fleet.failures++;
-        member->session.expires = 0;
+        if (reply && evhttp_request_get_response_code(reply) == 401)
+            member->session.expires = 0;
         lane->backoff =
             min64(max64(lane->backoff * 3 / 2, FIRST_BACKOFF), fleet.config.heartbeat / 3);
         timer_within(member->orders.credential ? lane->timer : member->orders.timer,
