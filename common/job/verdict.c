@@ -30,7 +30,7 @@ bool verdict_starts_nowhere(const struct parts *parts)
     array_each (part, parts)
         if (part->launch != LAUNCH_FAILED || part->proxy || !step_has_ranks(&part->step))
             return false;
-    return is_whole(parts);
+    return parts->count >= VAST && is_whole(parts);
 }
 
 bool verdict_has_ended(const struct parts *parts)
@@ -55,11 +55,11 @@ const char *verdict_state(const struct parts *parts, const struct findings *foun
     array_each (part, parts) {
         failed |= part_has_failed_task(part) || (part->proxy && part->lost.count) ||
                   (part->ended && !part->tasks.count && !part->guest) ||
-                  (part->launch == LAUNCH_FAILED && part->proxy);
+                  (part->launch == LAUNCH_FAILED && (part->proxy || !part->ended));
         running |= !part->ended;
     }
     auto_free char *request = death_by_request(parts);
-    if (running)
+    if (running && !verdict_starts_nowhere(parts))
         return "running";
     return request && !findings_reach(found, SEVERITY_FAIL) ? "killed"
            : failed                                         ? "failed"

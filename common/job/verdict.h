@@ -20,7 +20,8 @@ const char *verdict_state(const struct parts *parts, const struct findings *foun
 bool verdict_launch_is_in(const struct parts *parts);
 bool verdict_has_ended(const struct parts *parts);
 
-/* Whether the launch check has failed on every node. */
+/* Whether it is vast, and its launch has failed on every node. It then counts as over: its nodes'
+ * ends add nothing, and take a while to come in. */
 bool verdict_starts_nowhere(const struct parts *parts);
 
 /* Whether some of its nodes have begun or ended, and others have not been heard to. */

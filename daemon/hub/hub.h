@@ -25,54 +25,12 @@
 #include <sys/queue.h>
 
 #include "../worker.h"
-#include "api/session.h"
-#include "hang/world.h"
 #include "health/peers.h"
 #include "health/series.h"
-#include "job/name.h"
-#include "job/verdict.h"
+#include "http.h"
+#include "jobs.h"
 #include "policy/policy.h"
 #include "store.h"
-
-/* What a request can wait for. */
-enum topic { TOPIC_OWN, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS };
-
-/* A handler either answers or waits. After a wait it is called again from the top. */
-struct request {
-    LIST_ENTRY(request) link; /* while it waits for a topic */
-    struct hub *hub;
-    const struct route *route;
-    uid_t uid;    /* -1 on a route for anyone */
-    bool by_pass; /* it comes from the web page */
-    json_object *body;
-    int64_t arrived; /* on the steady clock */
-    int waits;       /* so far */
-    struct canvass *canvass;
-    int64_t asked; /* names what it has asked of the nodes */
-    int64_t mark;  /* the handler's, from one call to the next */
-
-    struct contact *contact; /* of the node whose heartbeat it is, once that is taken */
-
-    /* http.c's, access.c's and doorman.c's own. */
-    struct MHD_Connection *connection;
-    struct MHD_Response *response;
-    int status;
-    char *target, *credential, *claim;
-    struct session session; /* `expires` is 0 unless it was sealed in one */
-    struct buf upload;
-    struct event *timer;
-    bool opened, suspended;
-    int64_t rested;      /* when others' news may wake it again */
-    struct share *share; /* NULL for an admin's */
-    int64_t bytes;       /* that it counts for in there */
-};
-
-struct route { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order of its rows */
-    const char *method, *path;
-    enum { FOR_ANYONE, FOR_USERS, FOR_ADMINS, FOR_NODES } access;
-    void (*serve)(struct request *request);
-    bool reads_store; /* so its answer is worth nothing once that is damaged */
-};
 
 /* What others ask of a node's latest health event. The whole of that is in the store. */
 struct profile {
@@ -133,21 +91,6 @@ struct drainer {
     struct names logged;
 };
 
-struct canvass {
-    bool over;
-    json_object *answers; /* a list; each has its "node" */
-    struct names silent;  /* once it is over: those that did not answer */
-
-    /* canvass.c's own. */
-    LIST_ENTRY(canvass) link;
-    int64_t id;
-    struct names nodes;
-    bool *answered;
-    struct event *timer;
-    void (*done)(void *context);
-    void *context;
-};
-
 struct topology {
     struct event *timer;
     struct worker *worker;
@@ -195,20 +138,9 @@ struct metrics {
     int64_t *told;      /* by row of `codes` */
 };
 
-struct doorman {
-    TAILQ_HEAD(, visitor) resting; /* between requests, the longest first */
-    int64_t open, most, arrivals;
-    LIST_HEAD(, share) shares;
-};
-
 struct retention {
     struct event *timer;
     int64_t streams_due;
-};
-
-struct shelf {
-    struct event *timer;
-    LIST_HEAD(, shelved) steps;
 };
 
 struct trends {
@@ -257,61 +189,6 @@ struct hub {
     void *watches_by_step;
 };
 
-/* http.c */
-int http_open(struct hub *hub);
-void http_close(struct hub *hub);
-
-/* The answers to requests that have waited go out in bunches, further apart the larger the cluster
- * is: each time, libmicrohttpd looks through all that still wait. */
-int64_t http_until_bunch(const struct hub *hub);
-void http_send_bunch(struct hub *hub);
-const char *request_argument(const struct request *request, const char *name);
-int64_t request_age(const struct request *request); /* since the kernel received it */
-const char *request_header(const struct request *request, const char *name);
-
-/* Takes over the reply. */
-void request_answer(struct request *request, json_object *reply);
-void request_send(struct request *request, const char *type, const void *bytes, size_t length);
-PRINTF(3) void request_refuse(struct request *request, int status, const char *format, ...);
-
-/* Waits for news of the topic, until `limit` after the request arrived. False if that has passed.
- */
-bool request_wait(struct request *request, enum topic topic, int64_t limit);
-void request_wake(struct request *request);
-void requests_wake(struct hub *hub, enum topic topic);
-
-/* access.c */
-int access_open(struct hub *hub);
-bool is_admin(const struct hub *hub, uid_t uid);
-
-/* These refuse the request, or leave it as it is. The first is for its head, the second for all of
- * it. */
-void access_admit(struct request *request, const char *method, const char *path);
-void access_confirm(struct request *request, const char *method);
-
-/* Whether Slurm's PrivateData hides "jobs", "nodes" or "events" from the caller. The second also
- * refuses the request then. */
-bool access_hides(const struct request *request, const char *subject);
-bool access_withholds(struct request *request, const char *subject);
-
-/* NULL for a caller who has shown no credential. The caller frees it. */
-char *access_sign(struct request *request, int status, const char *body, size_t length);
-
-/* Lets its bearer read what this user may, for a while. The caller frees it. */
-char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
-
-/* doorman.c. A visitor is a connection; NULL if there is no memory. */
-struct visitor *visitor_arrive(struct hub *hub, int fd);
-void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting);
-bool doorman_is_busy(const struct hub *hub);
-void visitor_leave(struct hub *hub, struct visitor *visitor);
-
-/* Refuses the request if its user has had their share. The second counts CPU time and bytes. */
-void share_enter(struct request *request);
-void share_charge(struct request *request, int64_t cpu, int64_t bytes);
-void share_leave(struct request *request);
-void doorman_close(struct hub *hub);
-
 /* retention.c */
 void retention_open(struct hub *hub);
 void retention_close(struct hub *hub);
@@ -319,33 +196,6 @@ void retention_close(struct hub *hub);
 /* intake.c */
 void intake_open(struct hub *hub);
 void intake_close(struct hub *hub);
-
-/* routes.c. NULL if there is none; `path_known` then tells a wrong method from a wrong path. */
-const struct route *route_find(const char *method, const char *path, bool *path_known);
-void serve_report(struct request *request);
-void serve_heartbeat(struct request *request);
-void serve_answer(struct request *request);
-void serve_status(struct request *request);
-void serve_node(struct request *request);
-void serve_history(struct request *request);
-void serve_suspects(struct request *request);
-void serve_doctor(struct request *request);
-void serve_metrics(struct request *request);
-void serve_page(struct request *request);
-void serve_pass(struct request *request);
-void serve_caller(struct request *request);
-void serve_map(struct request *request);
-void serve_readings(struct request *request);
-void serve_jobs(struct request *request);
-void serve_why(struct request *request);
-void serve_binding(struct request *request);
-void serve_watch(struct request *request);
-void serve_untold(struct request *request);
-void serve_stacks(struct request *request);
-void serve_hunt(struct request *request);
-void serve_drain(struct request *request);
-void serve_resume(struct request *request);
-void serve_mute(struct request *request);
 
 /* roster.c */
 static inline struct contact *contact_of(const struct node *node)
@@ -467,51 +317,6 @@ void deliver_to_command(const char *command, json_object *message);
 void metrics_count_told(struct hub *hub, const char *code);
 void metrics_close(struct hub *hub);
 
-/* As rollcall status gives it. */
-const char *status_health(const struct node *node, bool odd);
-
-/* jobs.c. A step's key is its row in the store. */
-void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);
-void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
-void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out);
-
-/* Notes are findings about a step that come from none of its parts. The second replaces those of
- * one subject, which may be NULL; call it inside a transaction. */
-void jobs_load_notes(struct hub *hub, int64_t key, struct findings *notes);
-void jobs_note(struct hub *hub, int64_t key, const char *subject, const struct findings *findings);
-
-/* The key of the batch step of this step's job, or 0. */
-int64_t jobs_batch_of(struct hub *hub, const struct step *step);
-
-/* Drops the findings that the user has heard of, or is not to be told unasked. */
-void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings);
-bool jobs_was_told(struct hub *hub, const struct step *step, const char *code,
-                   enum severity severity);
-void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const char *code);
-
-/* Sends an order about a step to the node of one of its parts. Takes over the order. */
-void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order);
-
-/* Asks the step's nodes for the news that they have put off. */
-void jobs_flush(struct hub *hub, const struct parts *parts);
-
-/* shelf.c. What the first lends is good until the next part is stored. The second takes over the
- * part if its step is there; the third is for a transaction that failed. */
-bool shelf_lend(struct hub *hub, int64_t key, struct parts *parts);
-void shelf_put(struct hub *hub, int64_t key, struct part *part);
-void shelf_clear(struct hub *hub);
-
-/* Takes over a step's parts, and lends them back, if there are enough to be worth it. */
-void shelf_offer(struct hub *hub, int64_t key, struct parts *parts);
-void shelf_open(struct hub *hub);
-void shelf_close(struct hub *hub);
-
-/* outcomes.c. Call the second inside a transaction, and the third outside one. */
-void outcomes_open(struct hub *hub);
-void outcomes_notice_end(struct hub *hub, int64_t key);
-void outcomes_catch_up(struct hub *hub);
-void outcomes_close(struct hub *hub);
-
 /* suspects.c. The first begins a search, unless one is under way. */
 void suspects_search(struct hub *hub);
 void suspects_close(struct hub *hub);
@@ -520,83 +325,6 @@ void suspects_close(struct hub *hub);
 void prober_schedule(struct hub *hub);
 void prober_notice_suspects(struct hub *hub);
 void prober_close(struct hub *hub);
-
-/* inquiry.c. Start it as {0}. */
-struct inquiry {
-    struct job_name name;
-    int64_t uid, total;
-    size_t count;
-    struct inquired {
-        int64_t key;
-        struct parts parts;
-        struct findings findings;
-    } steps[MAX_STEPS_SHOWN];
-};
-
-/* Names the job, or the caller's last for NULL, if the caller may see it. Otherwise it has refused
- * the request. `uid` is -1 for a job that is not known. */
-bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry);
-
-/* Also loads its steps. False if it has refused the request, or made it wait. */
-bool inquiry_open(struct request *request, const char *job, struct inquiry *inquiry);
-void inquiry_load(struct hub *hub, struct inquiry *inquiry);
-
-/* Fills each step's findings. */
-void inquiry_judge(struct hub *hub, struct inquiry *inquiry);
-
-/* Appends the steps' findings, each once and with the name of its step. */
-void inquiry_collect(const struct inquiry *inquiry, struct findings *out);
-void inquiry_free(struct inquiry *inquiry);
-
-/* Has the request wait for parts that are on their way. `over` if the steps are known to have
- * ended. */
-bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over);
-
-/* An order of this type about the steps that still run, and their nodes. It has `steps`, a list of
- * job, restart and step. The caller drops it. */
-json_object *inquiry_order(const struct inquiry *inquiry, const char *type, struct names *nodes);
-
-/* canvass.c. Sends `order` to each of the nodes, which must differ. Calls `done` later, once all
- * have answered, or after `limit` and a little more for each node. NULL if there is no memory. */
-struct canvass *canvass_begin(struct hub *hub, const struct names *nodes, json_object *order,
-                              int64_t limit, void (*done)(void *context), void *context);
-void canvass_free(struct canvass *canvass);
-
-/* True once request->canvass has the answers of the nodes that still run the inquiry's steps.
- * Otherwise it has made the request wait, or refused it. */
-bool request_canvass(struct request *request, const struct inquiry *inquiry, const char *type,
-                     int64_t limit);
-bool request_canvass_node(struct request *request, const struct node *node, const char *type,
-                          int64_t limit);
-
-/* watch.c: the worlds in the answers to a "snapshot" order. */
-#define SNAPSHOT_WAIT (2 * SECOND)
-
-struct worlds {
-    struct named_world {
-        const char *name;  /* the canvass's */
-        int64_t job, step; /* of mpirun's two steps, the numbered one */
-        struct world world;
-    } * at;
-    size_t count;
-};
-
-void worlds_read(struct worlds *worlds, const struct canvass *canvass);
-void worlds_free(struct worlds *worlds);
-
-/* vigil.c. The first is for a node's word that ranks are held, the second for a step's end. */
-void vigil_begin(struct hub *hub, int64_t job);
-void vigil_notice_end(struct hub *hub, int64_t job);
-
-/* Has the request wait for a judgement of a running job. False once there is one. */
-bool vigil_refresh(struct request *request, const struct inquiry *inquiry);
-void vigil_close(struct hub *hub);
-
-/* teller.c. The first prints lines at once, on a node that is not among `silent`. */
-void teller_say(struct hub *hub, const struct parts *parts, const struct names *silent,
-                const struct buf *lines);
-void teller_notice(struct hub *hub, int64_t key, bool troubled);
-void teller_close(struct hub *hub);
 
 /* status.c: hides what a finding says of another user's processes or files. */
 void findings_redact(struct findings *findings, const struct hub *hub, uid_t reader);

@@ -105,8 +105,7 @@ bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool o
     bool stale = false;
     for (size_t i = 0; i < inquiry->count; i++) {
         const struct parts *parts = &inquiry->steps[i].parts;
-        /* The ends of a step that starts nowhere add nothing, and a vast one's take a while. */
-        if (verdict_has_ended(parts) || (parts->count >= VAST && verdict_starts_nowhere(parts)) ||
+        if (verdict_has_ended(parts) || verdict_starts_nowhere(parts) ||
             (!over && !verdict_is_changing(parts)))
             continue;
         stale = true;

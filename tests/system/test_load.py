@@ -23,7 +23,7 @@ def test_a_fleet_gets_one_verdict_outlives_a_restart_and_cannot_outgrow_the_data
         fleet.tell("steps 200")
         wait_for(lambda: fleet.tell()["steps"] > 100)
         cluster.revive("hub")
-        assert cluster.rollcall("why", 900000, user=USER).out == verdict.out
+        assert cluster.rollcall("why", 900000, user=USER)["findings"] == verdict["findings"]
         wait_for(lambda: fleet.tell()["acknowledged"] > 15000, within=120)
         fleet.tell("steps 0")
         wait_for(lambda: int(query(cluster, BYTES_USED)) <= 12 << 20)
