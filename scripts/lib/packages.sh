@@ -11,7 +11,7 @@
     bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps sqlite3)
     exporter_packages=(prometheus-node-exporter)
     fuzz_packages=(clang libclang-rt-dev)
-    test_packages=(clang-format clang-tidy shellcheck flake8 python3-pytest libcmocka-dev nftables
+    test_packages=(clang-format clang-tidy shellcheck flake8 mypy python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
         chromium chromium-driver python3-selenium)

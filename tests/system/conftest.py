@@ -10,6 +10,11 @@ pytest.register_assert_rewrite("harness")
 from harness import HOME, SANITIZED, open_stage, sandbox_is_up  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that share a cluster come first, so that it is booted once."""
+    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+
+
 @pytest.fixture(scope="session")
 def stage():
     if os.geteuid() != 0:

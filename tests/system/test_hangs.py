@@ -9,13 +9,19 @@ import pytest
 
 from batch import INTERFACES, Batch, launch
 
-WAYS = list(product(INTERFACES, ["srun", "mpirun"]))
 PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2", "ring": "0-3",
           "pair": "1-2", "waitall": "1-2", "iallreduce": "2", "tag": "2"}
 HEALTHY = ["loop", "serial", "master", "polling", "slow", "root-first", "own-comm", "threads"]
 
 
-@pytest.mark.parametrize("mpi, launcher", WAYS)
+def ways(*usual):
+    """Each MPI under each launcher."""
+    return pytest.mark.parametrize("mpi, launcher", [
+        pytest.param(*way, marks=[] if "-".join(way) in usual else pytest.mark.thorough)
+        for way in product(INTERFACES, ["srun", "mpirun"])])
+
+
+@ways("openmpi-srun", "mpich-mpirun")
 def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launcher):
     cluster = boot(nodes=20)
     # MPICH notices another size by itself, and aborts.
@@ -37,7 +43,7 @@ def test_every_language_is_watched(boot):
         assert job.culprits("hang.deadlock") == "2", job
 
 
-@pytest.mark.parametrize("mpi, launcher", WAYS[1:3])
+@ways("openmpi-mpirun")
 def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
     cluster = boot(nodes=16)
     # Over TCP, MPICH 4.0 itself hangs if a rank finalizes long before the others: see finalize.h.
@@ -55,7 +61,7 @@ def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
         assert not [code for code in job.log.told + job.ask().codes if "hang." in code], job
 
 
-@pytest.mark.parametrize("mpi, launcher", WAYS[::3])
+@ways("mpich-srun")
 def test_what_cannot_be_proven_is_told_in_time_and_never_ended(boot, mpi, launcher):
     cluster = boot(nodes=10, stall_after="4s")
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",

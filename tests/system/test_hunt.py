@@ -70,8 +70,9 @@ def test_the_built_in_probe_passes_on_healthy_nodes(cluster):
     (on_nodes("n5", "exit 1"), "sweep.nodes"),
     (("sh", "-c", "[ $SLURM_STEP_NUM_NODES -lt 5 ]"), "sweep.size"),
     # Each node fails a fifth of its runs, by a sum that no one node or size stands out in.
-    (("sh", "-c", "set -- $(echo $SLURM_STEP_ID $SLURM_PROCID | cksum); [ $(($1 % 5)) != 0 ]"),
-     "sweep.chance")])
+    pytest.param(
+        ("sh", "-c", "set -- $(echo $SLURM_STEP_ID $SLURM_PROCID | cksum); [ $(($1 % 5)) != 0 ]"),
+        "sweep.chance", marks=pytest.mark.thorough)])
 def test_large_jobs_hang_at_random_and_a_sweep_says_why(cluster, program, code):
     repeat = 24 if code == "sweep.chance" else 8
     sweep = ask(cluster, "sweep", "--nodes=1:7:2", f"--repeat={repeat}", "-w", "n[1-8]",

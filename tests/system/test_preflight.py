@@ -110,8 +110,9 @@ def test_a_program_with_random_damage_always_gets_an_answer(tmp_path):
         assert (answer.status, bool(answer.codes)) in [(0, False), (1, True), (3, False)], answer
 
 
+@pytest.mark.parametrize("every", [8, pytest.param(1, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("mode", ["--", "--quick"])
-def test_preflight_agrees_with_the_loader_on_every_program_in_usr_bin(mode):
+def test_preflight_agrees_with_the_loader_on_the_programs_in_usr_bin(mode, every):
     def is_elf(path):
         with path.open("rb") as file:
             return file.read(4) == b"\x7fELF"
@@ -119,6 +120,7 @@ def test_preflight_agrees_with_the_loader_on_every_program_in_usr_bin(mode):
     programs = sorted({str(path.resolve()) for path in Path("/usr/bin").iterdir()
                        if path.is_file() and is_elf(path)})
     assert len(programs) > 100
+    programs = programs[::every]
     with ThreadPoolExecutor(2) as pool:
         ldd = pool.submit(run, "ldd", *programs)
         answers = list(pool.map(lambda path: preflight(mode, path), programs))

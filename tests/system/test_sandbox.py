@@ -69,6 +69,7 @@ def test_a_killed_daemon_is_reaped_and_can_be_started_again(boot):
         assert sandbox("pid", name).ok().out.strip() != pid
 
 
+@pytest.mark.thorough
 def test_sixty_four_nodes_boot_and_run_a_job(boot):
     cluster = boot(nodes=64, module_size=16, quick=False)
     assert cluster.unwell() == {}

@@ -187,7 +187,7 @@ def test_readings_are_charted_and_outlast_a_restart_that_the_page_notices(page: 
         lambda: page.each(".chart svg", "ariaLabel"))
 
 
-@pytest.mark.skipif(not os.environ.get("ROLLCALL_LARGE"), reason="slow; set ROLLCALL_LARGE=1")
+@pytest.mark.thorough
 def test_ten_thousand_nodes_fit_one_screen_and_open_down_to_one(stage: Stage) -> None:
     cluster = stage.boot(slurm=[f"NodeName={names} NodeAddr=127.0.0.1 State=DOWN Reason=new"
                                 for names in ("r[001-312]n[01-32]", "x[1-14]")],
