@@ -51,13 +51,11 @@ char *argument_list(const struct invocation *call)
 
 void give_up(struct invocation *call, enum status status, const char *format, ...)
 {
-    auto_buf struct buf text = {0};
     char line[1024];
     va_list arguments;
     va_start(arguments, format);
-    buf_vprintf(&text, format, arguments);
+    text_set_formatted(line, format, arguments);
     va_end(arguments);
-    text_set(line, buf_text(&text));
     json_set_text(call->result, "error", line);
     call->status = status;
 }

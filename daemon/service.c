@@ -15,13 +15,11 @@ enum { EXIT_WRONG_CALL = 2, EXIT_CANNOT_RUN = 3 };
 
 void service_log(const char *format, ...)
 {
-    auto_buf struct buf text = {0};
     char line[2048];
     va_list arguments;
     va_start(arguments, format);
-    buf_vprintf(&text, format, arguments);
+    text_set_formatted(line, format, arguments);
     va_end(arguments);
-    text_set(line, buf_text(&text));
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
 }
 

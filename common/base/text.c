@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 #include <time.h>
+
+#include "base/buf.h"
 
 bool text_equal(const char *a, const char *b)
 {
@@ -80,6 +81,13 @@ void text_clean(char *out, size_t size, const char *text)
             cut = used;
     }
     out[used] = '\0';
+}
+
+void text_clean_formatted(char *out, size_t size, const char *format, va_list arguments)
+{
+    auto_buf struct buf text = {0};
+    buf_vprintf(&text, format, arguments);
+    text_clean(out, size, buf_text(&text));
 }
 
 bool text_in_list(const char *list, const char *word)

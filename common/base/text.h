@@ -1,6 +1,8 @@
 /* Small jobs on text: comparing it, making it safe to show, and numbers with units. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/base.h"
 
 /* A short text returned by value: printf("%s", text_size(bytes).text). */
@@ -36,6 +38,10 @@ void text_replace(char **slot, const char *text);
  * nothing. */
 void text_clean(char *out, size_t size, const char *text);
 #define text_set(array, text) text_clean(array, sizeof(array), text)
+
+void text_clean_formatted(char *out, size_t size, const char *format, va_list arguments);
+#define text_set_formatted(array, format, arguments)                                               \
+    text_clean_formatted(array, sizeof(array), format, arguments)
 
 /* Whether `word` is in a list separated by commas or spaces. */
 bool text_in_list(const char *list, const char *word);

@@ -29,13 +29,11 @@ PRINTF(2) static int refuse(int line, const char *format, ...)
 {
     if (reading->failed)
         return -1;
-    auto_buf struct buf cause = {0};
+    char clean[400];
     va_list arguments;
     va_start(arguments, format);
-    buf_vprintf(&cause, format, arguments);
+    text_set_formatted(clean, format, arguments);
     va_end(arguments);
-    char clean[400];
-    text_set(clean, buf_text(&cause));
     buf_printf(reading->error, "%s:%d: %s", reading->name, line, clean);
     reading->failed = true;
     return -1;

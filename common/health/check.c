@@ -138,12 +138,10 @@ void check_memory_free(struct check_memory *memory)
 
 void check_describe(struct check_result *result, const char *format, ...)
 {
-    auto_buf struct buf text = {0};
     va_list arguments;
     va_start(arguments, format);
-    buf_vprintf(&text, format, arguments);
+    text_set_formatted(result->detail, format, arguments);
     va_end(arguments);
-    text_set(result->detail, buf_text(&text));
 }
 
 void check_give_up(struct check_result *result, const char *path, int error)

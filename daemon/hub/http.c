@@ -116,13 +116,11 @@ void request_send(struct request *request, const char *type, const void *bytes, 
 
 void request_refuse(struct request *request, int status, const char *format, ...)
 {
-    auto_buf struct buf text = {0};
     char line[1024];
     va_list arguments;
     va_start(arguments, format);
-    buf_vprintf(&text, format, arguments);
+    text_set_formatted(line, format, arguments);
     va_end(arguments);
-    text_set(line, buf_text(&text));
     json_object *reply = json_object_new_object();
     json_set_text(reply, "error", line);
     respond_json(request, status, reply);

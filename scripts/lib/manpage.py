@@ -29,7 +29,7 @@ def escape(text: str) -> str:
     return re.sub(r"([\\*_])", r"\\\1", text)
 
 
-def unlink(link: "re.Match") -> str:
+def unlink(link: "re.Match[str]") -> str:
     words, page = link.group(1), link.group(2).split("#")[0]
     return words if page in ("", words) else f"{words} ({page})"
 

@@ -72,7 +72,8 @@ def time_verdict(fleet: Fleet, name: str) -> Figure:
     fleet.tell(f"fail {FAILING_JOB}")
     wait_for(lambda: names_every_node(fleet))
     return Figure(f"{name}-verdict", time.monotonic() - began, 2, "s",
-                  f"from a launch that fails on {fleet.size} nodes at once, to its one finding")
+                  f"from a launch that fails on {fleet.size} nodes at once, to its one finding; "
+                  f"the hub's memory rose to {peak_memory():.0f} MB")
 
 
 def time_return(fleet: Fleet, name: str) -> Figure:
@@ -99,8 +100,6 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         name = "hub-load" if size == 10000 else f"hub-load-{abs(size)}"
         with Fleet(stage, abs(size), hold=size > 0, quick=False) as fleet:
             yield from at_work(fleet, 10 if quick else 60, name)
-            working = peak_memory()
+            yield Figure(f"{name}-memory", peak_memory(), 256, "MB", "the most resident")
             yield time_verdict(fleet, name)
-            yield Figure(f"{name}-memory", peak_memory(), 256, "MB",
-                         f"the most resident; {working:.0f} MB before the failing job")
             yield time_return(fleet, name)
