@@ -28,6 +28,14 @@ const char *MHD_lookup_connection_value(struct MHD_Connection *connection, enum 
     return kind == MHD_GET_ARGUMENT_KIND ? json_text(query, key) : NULL;
 }
 
+const union MHD_ConnectionInfo *MHD_get_connection_info(struct MHD_Connection *connection,
+                                                        enum MHD_ConnectionInfoType type, ...)
+{
+    static const union MHD_ConnectionInfo no_socket = {.connect_fd = -1};
+    (void)connection, (void)type;
+    return &no_socket;
+}
+
 void MHD_suspend_connection(struct MHD_Connection *connection)
 {
     (void)connection;
@@ -78,6 +86,7 @@ static void boot(void)
     TAILQ_INIT(&hub.watches);
     empty_store();
     hub.server_timer = timer_new(&hub.service, run_no_server, NULL);
+    hub.bunch_timer = timer_new(&hub.service, run_no_server, NULL);
     intake_open(&hub);
     shelf_open(&hub);
     trends_open(&hub);
@@ -90,6 +99,7 @@ static void halt(void)
 {
     require(!hub.store.damage.length && !hub.store.failure.length);
     event_free(hub.server_timer);
+    event_free(hub.bunch_timer);
     intake_close(&hub);
     metrics_close(&hub);
     trends_close(&hub);
@@ -147,6 +157,7 @@ static void serve(struct request *request, json_object *answers)
         answer(answers);
         fire_timers();
     }
+    http_send_bunch(&hub);
     if (request->timer)
         event_free(request->timer);
     canvass_free(request->canvass);
