@@ -75,8 +75,12 @@ class Chaos:
 
     def run_job(self, options: list[str], script: str, wanted: int, allowance: float) -> Job:
         span = Span(time.monotonic())
-        result = self.cluster.srun("-N2", "--mem=20M", "--quiet", *options, "sh", "-c",
-                                   f"echo $SLURM_JOB_ID $SLURMD_NODENAME; {script}")
+        mark = self.cluster.folder / f"{threading.get_ident()}.srun"
+        result = self.cluster.start_job(
+            "sh", "-c", f'echo $$ >{mark}; exec "$@"', "sh",
+            "srun", "-N2", "--mem=20M", "--quiet", *options,
+            "sh", "-c", f"echo $SLURM_JOB_ID $SLURMD_NODENAME; {script}").finish()
+        mark.unlink()
         span.ended = time.monotonic()
         return Job(span, result, wanted, allowance)
 
@@ -117,18 +121,20 @@ class Chaos:
         self.begin(kind, name)
 
     def strike_slurm(self, kind, name: str) -> None:
-        """It lasts until Slurm runs a job again, and until the jobs that it caught have ended."""
+        """It lasts until Slurm runs a job again."""
         self.look()
         self.begin(kind, name)
         self.pause(2)
         self.end(kind, name)
         wait_for(lambda: self.run_job(["--rollcall=off"], "true", 0, 0).result.status, 0, 90)
-        self.past[-1][2].ended = time.monotonic()
-        if (kind, name) == (killed, "slurmctld"):  # it has what it had last saved
+        if (kind, name) == (killed, "slurmctld"):  # it has only what it had last saved
+            # An srun whose job it has forgotten would wait for ever.
+            self.cluster.on("head", "kill $(cat *.srun) || true")
             reasons = self.cluster.reasons()
             self.held = {node for node, reason in reasons.items() if reason.startswith(OURS)}
             self.admins = {node: reason for node, reason in reasons.items()
                            if reason.startswith("ticket")}
+        self.past[-1][2].ended = time.monotonic()
 
     # Faults, and the admin
 
