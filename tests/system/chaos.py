@@ -84,14 +84,17 @@ class Chaos:
         span.ended = time.monotonic()
         return Job(span, result, wanted, allowance)
 
-    def run_jobs(self) -> None:
+    def run_twins(self) -> None:
+        options, *rest = KINDS[len(self.jobs) % len(KINDS)]
         with ThreadPoolExecutor(1) as pool:
-            while not self.over.is_set():
-                options, *rest = KINDS[len(self.jobs) % len(KINDS)]
-                twin = pool.submit(self.run_job, [*options, "--rollcall=off"], *rest)
-                job = self.run_job(options, *rest)
-                job.twin = twin.result()
-                self.jobs.append(job)
+            twin = pool.submit(self.run_job, [*options, "--rollcall=off"], *rest)
+            job = self.run_job(options, *rest)
+        job.twin = twin.result()
+        self.jobs.append(job)
+
+    def run_jobs(self) -> None:
+        while not self.over.is_set():
+            self.run_twins()
 
     # Outages
 
@@ -273,6 +276,7 @@ class Chaos:
         runs = [(job, *line.split()) for job in fair for line in job.result.out.splitlines()
                 if not self.met(job, ["slurmctld"], [killed], after=10)]
         wanted = {(int(id), node) for job, id, node in runs if not self.may_be_unheard(job, node)}
+        assert wanted
         wait_for(lambda: wanted - set(stored(
             self.cluster, "SELECT job, node FROM step JOIN part ON key = step")), set())
         assert stored(self.cluster, "SELECT node, time, codes FROM past WHERE codes NOT NULL"
@@ -298,6 +302,8 @@ class Chaos:
                 self.over.set()
             jobs.result()  # none may need an outage to end
         self.check_agreement()
+        self.run_twins()
+        assert self.jobs[-1].result.status == self.jobs[-1].wanted, self.jobs[-1]
         fair = self.check_jobs()
         self.check_events(fair)
         return fair
