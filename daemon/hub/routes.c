@@ -1,4 +1,4 @@
-/* The table of routes. A released route keeps its meaning; docs/api.md lists them all. */
+/* The table of routes. A released route keeps its meaning; docs/openapi.yaml lists them all. */
 #include "hub.h"
 
 static const struct route routes[] = {
