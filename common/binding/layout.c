@@ -46,7 +46,7 @@ static int64_t digest_of(const char *shape, json_object *seats)
         const char *cpus = text_or(json_text(seat, "cpus"), "");
         hash = text_hash(hash, cpus, strlen(cpus) + 1);
     }
-    return (int64_t)(hash >> 1);
+    return (int64_t)(hash & MAX_NUMBER);
 }
 
 static json_object *find_layout(json_object *layouts, const char *shape, json_object *seats)

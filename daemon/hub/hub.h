@@ -141,6 +141,7 @@ struct metrics {
 struct retention {
     struct event *timer;
     int64_t streams_due;
+    int64_t clock_gap; /* from the steady clock to the wall clock, at the start */
 };
 
 struct trends {

@@ -46,7 +46,7 @@ static int64_t bytes_used(struct store *store)
 static bool make_room(struct store *store, int64_t now)
 {
     int64_t oldest = store_number(store, 0, "SELECT min(time) FROM step WHERE troubled = 0", {0});
-    int64_t before = oldest ? now - (now - oldest) * TROUBLE_OUTLIVES : now;
+    int64_t before = oldest ? now - max64(now - oldest, 0) * TROUBLE_OUTLIVES : INT64_MAX;
     store_run(store,
               "DELETE FROM step WHERE key = (SELECT key FROM step WHERE troubled = 1 AND time < ?)",
               NUMBER(before));
@@ -74,7 +74,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     struct hub *hub = context;
     struct store *store = &hub->store;
     const struct config *config = &hub->service.config;
-    int64_t began = clock_steady(), now = clock_wall();
+    /* A clock that leaps ahead must not make everything old. */
+    int64_t began = clock_steady(), now = min64(clock_wall(), began + hub->retention.clock_gap);
     bool more = true;
     store_begin(store, false);
     while (more && clock_steady() < began + TURN)
@@ -94,6 +95,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 void retention_open(struct hub *hub)
 {
+    hub->retention.clock_gap = clock_wall() - clock_steady();
     hub->retention.timer = timer_new(&hub->service, on_timer, hub);
     timer_set(hub->retention.timer, 0);
 }
