@@ -25,7 +25,7 @@ struct arena {
     struct invocation *call;
     struct field field;
     struct paces paces;
-    size_t runs;
+    size_t quoted, runs;
     bool interrupted;
 
     /* arena.c's and runner.c's own. */

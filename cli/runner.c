@@ -15,6 +15,8 @@
 #define TIMEOUT_FACTOR 10
 #define GRACE (10 * SECOND)
 #define LOOK_INTERVAL 20
+#define MOST_QUOTED 2 /* runs */
+#define QUOTED_LINES 10
 #define TAIL_BYTES (4 * MB) /* of a run's output that is read */
 
 struct run {
@@ -131,6 +133,21 @@ static void look_for_hang(const struct arena *arena, struct run *run, int64_t no
     run->hung |= now - run->began > timeout;
 }
 
+/* A program that fails for a reason of its own should be seen to, before a long search. */
+static void quote_end(char *output)
+{
+    auto_names struct names lines = {0};
+    for (char *line; output && (line = strsep(&output, "\n"));)
+        if (*line)
+            names_add(&lines, line);
+    for (size_t i = lines.count > QUOTED_LINES ? lines.count - QUOTED_LINES : 0; i < lines.count;
+         i++) {
+        char line[200];
+        text_set(line, lines.at[i]);
+        fprintf(stderr, "  | %s\n", line);
+    }
+}
+
 static void conclude(struct arena *arena, struct trial *trial, struct run *run, int status)
 {
     static const char *const launcher_errors[] = {"Task launch for",
@@ -159,6 +176,8 @@ static void conclude(struct arena *arena, struct trial *trial, struct run *run, 
     if (!arena->interrupted)
         fprintf(stderr, "run %zu: %s in %s on %.200s\n", ++arena->runs, words[trial->outcome],
                 text_duration(took).text, run->nodes);
+    if (!arena->interrupted && trial->outcome != OUTCOME_OK && arena->quoted++ < MOST_QUOTED)
+        quote_end(output);
 }
 
 /* True while it goes on. */

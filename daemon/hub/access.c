@@ -49,7 +49,8 @@ bool access_withholds(struct request *request, const char *subject)
 
 char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime)
 {
-    auto_free char *terms = text_format("%u.%lld", uid, (long long)(clock_steady() + lifetime));
+    int64_t expires = clock_steady() + lifetime;
+    auto_free char *terms = text_format("%u.%lld", uid, (long long)expires);
     return terms ? text_format("%s.%s", terms, auth_seal(hub->pass_key, terms).text) : NULL;
 }
 

@@ -10,6 +10,8 @@
  *   drainer   runs the policy, and stores each action before it is taken
  *   notifier  tells admins of the actions; delivery makes each attempt
  *   trouble   a damaged or full database, a clock that steps, a slurmctld that forgets
+ *   retention keeps the database within its age and size
+ *   metrics   the page that Prometheus scrapes
  *   backup    copies of the database, and restoring one
  *   jobs      steps and their parts, in the store
  *   shelf     the parts of large steps, kept parsed for a while

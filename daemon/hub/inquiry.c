@@ -18,6 +18,16 @@ void inquiry_free(struct inquiry *inquiry)
     }
 }
 
+/* srun knows a heterogeneous step by the id of whichever component it launched first. */
+static int64_t find_leader(struct hub *hub, const struct job_name *name)
+{
+    return store_number(&hub->store, name->job,
+                        "SELECT step.job FROM component JOIN step ON key = component.step"
+                        " WHERE component.job = ?1 AND (?2 < 0 OR id = ?2) AND NOT EXISTS"
+                        "  (SELECT 1 FROM step WHERE job = ?1 AND (?2 < 0 OR id = ?2))",
+                        NUMBER(name->job), NUMBER(name->step));
+}
+
 /* A job can claim to be of any array, so an array is its first job's owner's. */
 static int64_t find_owner(struct hub *hub, const struct job_name *name, uid_t caller)
 {
@@ -130,6 +140,7 @@ bool inquiry_begin(struct request *request, const char *job, struct inquiry *inq
         inquiry->name.job =
             store_number(&hub->store, 0, "SELECT job FROM step WHERE uid = ? ORDER BY started DESC",
                          NUMBER(request->uid));
+    inquiry->name.job = find_leader(hub, &inquiry->name);
     inquiry->uid = find_owner(hub, &inquiry->name, request->uid);
     if (inquiry->uid < 0 || inquiry->uid == request->uid || is_admin(hub, request->uid))
         return true;

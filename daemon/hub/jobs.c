@@ -126,6 +126,9 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
         key = insert_step_row(&hub->store, &filed, builds, troubled);
         troubled |= !step_has_ranks(&filed) && note_unwell_nodes(hub, key, &filed);
     }
+    if (filed.job != part.step.job)
+        store_run(&hub->store, "INSERT OR IGNORE INTO component VALUES (?, ?)", NUMBER(key),
+                  NUMBER(part.step.job));
     if (part.resumed)
         keep_earlier_findings(hub, key, node, &part, event);
     store_run(&hub->store, "REPLACE INTO part VALUES (?, ?, ?, ?)", NUMBER(key),

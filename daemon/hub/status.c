@@ -16,7 +16,9 @@ void findings_redact(struct findings *findings, const struct hub *hub, uid_t rea
         const struct evidence *owner = finding_evidence(finding, "uid");
         if (!owner || owner->number == reader || is_admin(hub, reader))
             continue;
-        finding_summarize(finding, "%s", code_find(finding->code)->meaning);
+        finding_summarize(finding, "%s%s%s", code_find(finding->code)->meaning,
+                          text_or(finding->nodes, NULL) ? ", on " : "",
+                          text_or(finding->nodes, ""));
         text_replace(&finding->advice, NULL);
         text_replace(&finding->subject, NULL);
         finding_forget_evidence(finding);

@@ -53,6 +53,10 @@ static const char *const migrations[] = {
     "  array_job INTEGER NOT NULL, program INTEGER NOT NULL, started INTEGER NOT NULL,"
     "  ending INTEGER NOT NULL, nodes TEXT NOT NULL, UNIQUE (job, restart, uid));"
     "CREATE INDEX outcome_by_time ON outcome (started);"
+    /* The own ids of a heterogeneous step's later components. */
+    "CREATE TABLE component (step INTEGER REFERENCES step ON DELETE CASCADE, job INTEGER,"
+    "  PRIMARY KEY (step, job)) WITHOUT ROWID;"
+    "CREATE INDEX component_by_job ON component (job);"
     "CREATE TABLE told (scope TEXT, code TEXT,"
     "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
     "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"

@@ -29,8 +29,8 @@ void ranks_publish_switch(const struct daemon *daemon)
     const struct config *config = &daemon->service.config;
     auto_free char *path = text_format("%s" TRACKER_SWITCH_SUFFIX, config->socket);
     auto_buf struct buf fields = {0};
-    fields_put(&fields, "users", config->tracker_users);
-    fields_put(&fields, "partitions", config->tracker_partitions);
+    fields_put(&fields, "users", text_or(config->tracker_users, NULL));
+    fields_put(&fields, "partitions", text_or(config->tracker_partitions, NULL));
     int error = !path             ? -ENOMEM
                 : config->tracker ? file_replace(path, buf_text(&fields), fields.length)
                 : unlink(path) < 0 && errno != ENOENT ? -errno

@@ -253,6 +253,7 @@ static void page_in(int number)
 {
     (void)number;
     compute_until(file);
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): on Linux it is one system call */
     mprotect(slow_page, 4096, PROT_READ);
 }
 
@@ -348,9 +349,11 @@ static const struct shape {
 static long rank_by_launcher(void)
 {
     const char *names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (getenv(names[i]))
-            return strtol(getenv(names[i]), NULL, 10);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *rank = getenv(names[i]);
+        if (rank)
+            return strtol(rank, NULL, 10);
+    }
     return 0;
 }
 

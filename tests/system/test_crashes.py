@@ -77,13 +77,18 @@ def test_a_job_that_meets_its_own_limit_is_told_the_limit_and_the_peak(cluster):
     assert finding["evidence"]["peak_bytes"] == 1048570 * 1024
 
 
-def test_a_node_that_runs_out_is_told_from_a_jobs_limit(cluster):
+def test_a_node_that_runs_out_is_told_from_a_jobs_limit(boot):
+    cluster = boot(nodes=1)
     killed_at_1_gb = on_rank(0, log(f"Out of memory: {KILLED}") + "; kill -KILL $$")
     for grant, blame in (("--mem=4G", "node"), ("--mem=500M", "job")):
         job = cluster.srun(grant, *killed_at_1_gb, user="root")
         assert job.told == ["crash.oom"] and "the node ran out" in job.said[0], job
         assert cluster.why().finding("crash.oom")["blame"] == blame
     assert cluster.drained() == set()
+    # Another's kill for memory is not ours.
+    other = log(f"Out of memory: {KILLED}".replace("$$", "4000000"))
+    job = cluster.srun(*on_rank(0, f"{other}; kill -SEGV $$"), user="root")
+    assert job.told == ["crash.signal"], job
 
 
 def test_cgroup_counters_show_a_kill_without_the_log(cluster):
@@ -92,12 +97,6 @@ def test_cgroup_counters_show_a_kill_without_the_log(cluster):
                                 "printf 'oom 1\\noom_kill 1\\n' >memory.events; kill -KILL $$"),
                        user="root")
     assert job.told == ["crash.oom"] and "512 MB" in job.said[0], job
-
-
-def test_anothers_kill_for_memory_is_not_ours(cluster):
-    other = log(f"Out of memory: {KILLED}".replace("$$", "4000000"))
-    job = cluster.srun(*on_rank(0, f"{other}; kill -SEGV $$"), user="root")
-    assert job.told == ["crash.signal"], job
 
 
 def test_sigill_on_some_nodes_is_explained_by_their_cpus(boot):
@@ -129,5 +128,5 @@ def test_a_heterogeneous_step_counts_its_ranks_as_one(boot):
     cluster = boot(nodes=4, slurm=["SchedulerParameters=bf_interval=1"])
     job = cluster.srun("-N2", "true", ":", "-N2", *on_rank(3, "kill -SEGV $$", "true"))
     assert job.told == ["crash.signal"] and "rank 3 on n4" in job.said[0], job
-    for name in ("1", "1+1"):
+    for name in ("1", "1+1", "2.0"):
         assert cluster.rollcall("why", name).finding("crash.signal")["ranks"] == "3"
