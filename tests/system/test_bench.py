@@ -1,9 +1,12 @@
 """scripts/bench keeps its interface. Times depend on the machine, so no test holds them."""
+import pytest
+
 from harness import CHECKOUT, HOME, call
 
 BENCH = CHECKOUT / "scripts/bench"
 
 
+@pytest.mark.thorough
 def test_a_launch_adds_no_filesystem_calls_for_each_task(no_sandbox):
     [figure] = call(BENCH, "--quick", "--json", "launch-calls", within=300).ok()["benchmarks"]
     assert (figure["name"], figure["met"]) == ("launch-calls", True), figure

@@ -1,9 +1,12 @@
 """What Rollcall drains of its own accord, what it leaves alone, and when nodes return."""
+import pytest
+
 from harness import BIGPHYS, MEMINFO, USER, nodes, wait_for
 
 PORT = "/var/tmp/root/sys/class/infiniband/mlx5_0/ports/1/state"
 
 
+@pytest.mark.thorough
 def test_a_node_and_then_its_module_are_drained_within_ten_seconds(boot):
     cluster = boot(quick=False)
     cluster.fragment("n5")
@@ -81,6 +84,7 @@ def test_a_fault_on_every_node_is_one_site_finding_and_half_the_cluster_serves(b
     assert len(cluster.srun("-N4", "hostname").ok().out.split()) == 4
 
 
+@pytest.mark.thorough
 def test_a_fault_that_creeps_over_every_node_leaves_half_the_cluster_serving(boot):
     cluster = boot(hold="5m")
     cluster.fragment("n1", "n2")

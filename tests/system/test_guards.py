@@ -120,6 +120,7 @@ def test_a_flood_of_huge_messages_does_not_starve_the_daemon(pair):
     assert "missing" not in str(pair.rollcall("node", "n1")["past"])
 
 
+@pytest.mark.thorough
 def test_ranks_that_die_with_full_pages_do_not_fill_the_daemon(pair):
     with running(pair, "./pester.py", "lose_ranks", 800) as job:
         assert_daemon_answers_in_bounded_memory(pair, job)

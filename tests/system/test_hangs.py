@@ -21,7 +21,7 @@ def ways(*usual):
         for way in product(INTERFACES, ["srun", "mpirun"])])
 
 
-@ways("openmpi-srun", "mpich-mpirun")
+@ways("openmpi-srun")
 def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launcher):
     cluster = boot(nodes=20)
     # MPICH notices another size by itself, and aborts.
@@ -34,6 +34,7 @@ def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launch
     assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == culprits
 
 
+@pytest.mark.thorough
 def test_every_language_is_watched(boot):
     cluster = boot(nodes=18)
     scripts = [launch(mpi, "srun", f"mismatch-{language}")
@@ -102,6 +103,7 @@ def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
     assert job.told == ["crash.signal"] and f"rank {rank} on" in job.said[0], job
 
 
+@pytest.mark.thorough
 def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
     cluster = boot(nodes=1)
     run = "mpiexec.openmpi -n 4 --bind-to none ./shapes-openmpi"

@@ -68,7 +68,8 @@ def test_the_built_in_probe_passes_on_healthy_nodes(cluster):
 
 @pytest.mark.parametrize("program, code", [
     (on_nodes("n5", "exit 1"), "sweep.nodes"),
-    (("sh", "-c", "[ $SLURM_STEP_NUM_NODES -lt 5 ]"), "sweep.size"),
+    pytest.param(("sh", "-c", "[ $SLURM_STEP_NUM_NODES -lt 5 ]"), "sweep.size",
+                 marks=pytest.mark.thorough),
     # Each node fails a fifth of its runs, by a sum that no one node or size stands out in.
     pytest.param(
         ("sh", "-c", "set -- $(echo $SLURM_STEP_ID $SLURM_PROCID | cksum); [ $(($1 % 5)) != 0 ]"),

@@ -151,6 +151,7 @@ def test_a_modules_drain_the_limit_and_the_return_are_each_told_once(boot, serve
     assert cluster.rollcall("doctor").codes == []
 
 
+@pytest.mark.thorough
 def test_a_message_outlasts_a_broken_receiver_and_a_dead_hub(boot, serve):
     cluster = boot(nodes=2, drain="dry-run", notify_gather="0s")
     hook = Receiver(cluster, serve)

@@ -98,6 +98,7 @@ def test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restore
     wait_for(cluster.drained, {"n2"})
 
 
+@pytest.mark.thorough
 def test_a_standby_takes_over_from_an_older_backup_and_the_first_hub_comes_back_harmless(four):
     cluster = four
     cluster.srun("true").ok()

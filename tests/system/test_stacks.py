@@ -126,6 +126,7 @@ def test_why_names_the_rank_whose_stack_differs(cluster):
         assert f"rank 2 of step {job}.0, on n3" in cluster.run("rollcall", "why", job).out
 
 
+@pytest.mark.thorough
 def test_a_node_that_does_not_answer_is_named(boot):
     cluster = boot(nodes=2, module_size=2)
     with running(cluster, "srun", "-N2", "./waits", says="waiting\n" * 2) as job:

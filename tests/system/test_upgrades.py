@@ -3,6 +3,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from harness import CHECKOUT, HOME, call, sandbox, wait_for
 from wire import send_to_hub, signed
 
@@ -93,6 +95,7 @@ def test_a_daemon_passes_over_what_a_later_hub_adds_and_obeys_the_rest(boot):
     assert sandbox("pid", "n1").ok().out == pid
 
 
+@pytest.mark.thorough
 def test_configless_nodes_explain_jobs_end_strict_steps_and_are_drained(boot):
     cluster = boot(nodes=2, options=["--configless"])
     assert cluster.on("n1", "ls /etc/slurm; echo $SLURM_CONF").split() == ["rollcall.conf"]

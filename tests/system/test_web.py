@@ -169,6 +169,7 @@ def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: 
     keep_picture(page, "history")
 
 
+@pytest.mark.thorough
 def test_readings_are_charted_and_outlast_a_restart_that_the_page_notices(page: Browser) -> None:
     cluster = page.cluster
     cluster.starve("n1")
