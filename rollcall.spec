@@ -31,6 +31,7 @@ BuildRequires:  pkgconfig(libcurl)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libevent_core)
+BuildRequires:  pkgconfig(jemalloc)
 BuildRequires:  pkgconfig(libmicrohttpd) >= 0.9.74
 BuildRequires:  pkgconfig(munge)
 BuildRequires:  pkgconfig(sqlite3) >= 3.35

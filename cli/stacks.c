@@ -64,6 +64,10 @@ void add_odd_stacks(struct invocation *call)
 {
     json_object *steps = json_list(call->result, "steps");
     auto_names struct names unwatched = {0};
+    json_each (finding, json_list(call->result, "findings"))
+        if (text_after(json_text(finding, "code"), "launch.") &&
+            text_equal(json_text(finding, "severity"), "fail"))
+            return; /* that is the answer, and stacks take a while */
     json_each (step, steps)
         if (is_unwatched(step))
             names_add(&unwatched, text_or(json_text(step, "id"), ""));

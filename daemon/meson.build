@@ -18,6 +18,10 @@ web_files = custom_target('web_files', output: 'web_files.inc', capture: true,
           'hub/web/node.js', 'hub/web/parts.js', 'hub/web/ranks.js', 'hub/web/stacks.js'],
   command: ['sh', files('hub/embed.sh'), '@INPUT@'])
 
+# Among 10,000 connections, glibc's allocator takes a third of the hub's time. Sanitizers bring
+# their own.
+allocator = get_option('b_sanitize') == 'none' ? [dependency('jemalloc')] : []
+
 hub_daemon = executable('rollcall-hub',
   'hub/map.c', 'hub/recent.c', 'hub/trends.c', 'hub/web.c', web_files,
   'hub/access.c', 'hub/doorman.c', 'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
@@ -30,7 +34,7 @@ hub_daemon = executable('rollcall-hub',
   'hub/backup.c', 'hub/trouble.c',
   'hub/slurm.c', 'hub/status.c', 'hub/store.c', 'hub/teller.c', 'hub/untold.c',
   'hub/stacks.c', 'hub/vigil.c', 'hub/watch.c', 'hub/why.c',
-  dependencies: [service, dependency('libmicrohttpd', version: '>= 0.9.74'),
+  dependencies: [allocator, service, dependency('libmicrohttpd', version: '>= 0.9.74'),
                  dependency('sqlite3', version: '>= 3.35')],
   install: true, install_dir: sbin_dir)
 

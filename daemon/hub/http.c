@@ -136,7 +136,7 @@ static void run_handler(struct request *request)
     request->route->serve(request);
     int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
     /* A question about a vast job is not worked out again for each of its reports. */
-    request->rested = clock_steady() + 3 * cost;
+    request->rested = clock_steady() + 8 * cost;
     share_charge(request, cost, 0);
 }
 

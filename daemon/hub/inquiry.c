@@ -113,17 +113,21 @@ void inquiry_collect(const struct inquiry *inquiry, struct findings *out)
 bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over)
 {
     bool stale = false;
+    int64_t nodes = 0;
     for (size_t i = 0; i < inquiry->count; i++) {
         const struct parts *parts = &inquiry->steps[i].parts;
         if (verdict_has_ended(parts) || verdict_starts_nowhere(parts) ||
             (!over && !verdict_is_changing(parts)))
             continue;
         stale = true;
+        nodes += parts->at[0].step.node_count;
         if (!request->mark)
             jobs_flush(request->hub, parts);
     }
     request->mark |= stale;
-    return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT);
+    /* Thousands of reports take a while, which srun does not have. */
+    int64_t more = over ? 0 : min64(nodes / 4, HUB_DEADLINE / 2);
+    return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT + more);
 }
 
 bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry)

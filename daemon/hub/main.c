@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include "hub.h"
 
 static const char help[] =
@@ -27,7 +25,6 @@ int main(int argc, char **argv)
                     .context = &hub,
                     .chores = {{"backup", false, backup_make}, {"restore", true, backup_restore}}}};
     TAILQ_INIT(&hub.watches);
-    mallopt(M_MXFAST, 0); /* every connection's buffer would have the small free blocks merged */
     service_open(&hub.service, argc, argv, help, NULL);
     auto_free char *path = store_path(hub.service.config.state_dir);
     if (!path)

@@ -27,7 +27,7 @@ struct watch {
     TAILQ_ENTRY(watch) link;
     struct hub *hub;
     struct event *timer;
-    int64_t gathering_since, crashed_at, ordered_at, cost;
+    int64_t began, gathering_since, crashed_at, ordered_at, cost;
     int64_t released; /* the speaker's hold */
     bool looked;
     int tries;
@@ -241,6 +241,9 @@ static int64_t tell(struct watch *watch, const struct parts *parts, int64_t now)
     CLEANUP(message_free) struct message_to_user message = {0};
     if (verdict_has_ended(parts) && !parts->at[0].proxy)
         return 0;
+    /* Judging a vast step would only hold up the reports that it lacks. */
+    if (step->node_count >= VAST && !verdict_launch_is_in(parts) && now < watch->began + GATHER)
+        return watch->began + GATHER;
     compose(watch, parts, &message);
     int64_t due = put_off_crash(watch, parts, &message.findings, now);
     if ((!message.findings.count && !message.report.length && !message.end) ||
@@ -290,7 +293,7 @@ static struct watch *watch_begin(struct hub *hub, int64_t key)
     struct watch *watch = calloc(1, sizeof *watch);
     if (!watch)
         return NULL;
-    *watch = (struct watch){.key = key, .hub = hub};
+    *watch = (struct watch){.key = key, .hub = hub, .began = clock_steady()};
     TAILQ_INSERT_TAIL(&hub->watches, watch, link);
     watch->timer = evtimer_new(hub->service.base, on_timer, watch);
     if (watch->timer && tsearch(watch, &hub->watches_by_step, compare_watches))

@@ -255,7 +255,8 @@ bool vigil_refresh(struct request *request, const struct inquiry *inquiry)
     for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
          step++) {
         int64_t job = step_job(&step->parts.at[0].step);
-        if (verdict_has_ended(&step->parts) || verdict_starts_nowhere(&step->parts))
+        if (verdict_has_ended(&step->parts) || (step->parts.at[0].step.node_count >= VAST &&
+                                                step->parts.at[0].launch == LAUNCH_FAILED))
             continue;
         struct vigil *vigil =
             request->asked ? find(request->hub, job) : want_round(request->hub, job);

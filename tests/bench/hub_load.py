@@ -23,7 +23,7 @@ while time.monotonic() < end:
     began = time.monotonic()
     assert subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL).returncode < 2
     print(time.monotonic() - began)
-    time.sleep(0.1)
+    time.sleep(0.2)
 """
 
 
