@@ -1,4 +1,4 @@
-/* fleet SAMPLES COUNT hold|close: the nodes f1 to fCOUNT. SAMPLES is a JSON object with a real
+/* fleet SAMPLES COUNT: the nodes f1 to fCOUNT. SAMPLES is a JSON object with a real
  * `health` event, and the last `well` and `failed` parts of two real steps. It takes these lines:
  *
  *   steps RATE  starts that many steps a second from now on
@@ -138,9 +138,9 @@ int main(int argc, char **argv)
     auto_free char *path = config_path();
     struct rlimit files;
     int64_t count;
-    if (argc != 4 || text_parse_number(argv[2], &count) < 0 || !count ||
+    if (argc != 3 || text_parse_number(argv[2], &count) < 0 || !count ||
         file_read(AT_FDCWD, argv[1], MB, &text) < 0 || config_load(&fleet.config, path, &why) < 0) {
-        fprintf(stderr, "usage: fleet SAMPLES COUNT hold|close\n%s\n", buf_text(&why));
+        fprintf(stderr, "usage: fleet SAMPLES COUNT\n%s\n", buf_text(&why));
         return 2;
     }
     getrlimit(RLIMIT_NOFILE, &files);
@@ -152,7 +152,6 @@ int main(int argc, char **argv)
     fleet.health = json_member(samples, "health", json_type_object);
     fleet.well = json_member(samples, "well", json_type_object);
     fleet.failed = json_member(samples, "failed", json_type_object);
-    fleet.holds = text_equal(argv[3], "hold");
     fleet.count = (size_t)count;
     fleet.base = event_base_new();
     fleet.members = calloc(fleet.count, sizeof *fleet.members);

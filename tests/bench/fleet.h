@@ -36,7 +36,6 @@ struct fleet {
     struct config config;
     struct member *members;
     size_t count;
-    bool holds; /* its heartbeats open, as rollcalld does; otherwise it connects for each */
     char stream[24];
     json_object *health, *well, *failed; /* real events, to make others from */
     int64_t answered, unacknowledged, acknowledged, heartbeats, failures;

@@ -77,7 +77,7 @@ static void on_reply(struct evhttp_request *reply, void *context)
         acknowledge(member);
     } else {
         fleet.heartbeats++;
-        timer_within(lane->timer, fleet.holds ? PAUSE : fleet.config.heartbeat);
+        timer_within(lane->timer, PAUSE);
     }
     if (member->events.count)
         timer_within(member->reports.timer, lane == &member->reports ? 0 : SECOND);
@@ -108,8 +108,6 @@ static void post(struct lane *lane, const char *target, const struct buf *body)
     evhttp_add_header(headers, AUTH_REQUEST_HEADER, header);
     if (!sealed)
         evhttp_add_header(headers, SESSION_WISH_HEADER, "new");
-    if (!fleet.holds)
-        evhttp_add_header(headers, "Connection", "close");
     evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->length);
     evhttp_make_request(lane->connection, request, EVHTTP_REQ_POST, target);
 }
@@ -139,7 +137,7 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
     buf_printf(&body,
                "{\"node\":\"%s\",\"version\":\"" VERSION
                "\",\"wait\":%lld,\"clock\":%lld,\"real_memory\":%lld,",
-               member->name, (long long)(member->down || !fleet.holds ? 0 : fleet.config.heartbeat),
+               member->name, (long long)(member->down ? 0 : fleet.config.heartbeat),
                (long long)clock_wall(), (long long)member->real_memory);
     if (!member->events.count)
         buf_printf(&body, "\"health\":\"%s-%lld\",", fleet.stream,

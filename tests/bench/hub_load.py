@@ -95,10 +95,10 @@ def time_return(fleet: Fleet, name: str) -> Figure:
 
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
-    """$FLEET gives other sizes, as a JSON list. A negative one does not hold its heartbeats."""
+    """$FLEET gives other sizes, as a JSON list."""
     for size in json.loads(os.environ.get("FLEET", "[10000]" if quick else "[10000, 1000]")):
-        name = "hub-load" if size == 10000 else f"hub-load-{abs(size)}"
-        with Fleet(stage, abs(size), hold=size > 0, quick=False) as fleet:
+        name = "hub-load" if size == 10000 else f"hub-load-{size}"
+        with Fleet(stage, size, quick=False) as fleet:
             yield from at_work(fleet, 10 if quick else 60, name)
             yield Figure(f"{name}-memory", peak_memory(), 256, "MB", "the most resident")
             yield time_verdict(fleet, name)

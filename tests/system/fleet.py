@@ -34,7 +34,7 @@ def take_samples(cluster):
 class Fleet:
     """The nodes f1, f2... in modules of 32, beside real ones in the partition `real`."""
 
-    def __init__(self, stage, size, real=1, hold=True, **options):
+    def __init__(self, stage, size, real=1, **options):
         self.size = size
         self.cluster = cluster = stage.boot(nodes=real, **options, slurm=[
             f"NodeName=f[1-{size}] NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000",
@@ -44,8 +44,7 @@ class Fleet:
             for number, first in enumerate(range(1, size + 1, MODULE_SIZE)):
                 last = min(first + MODULE_SIZE - 1, size)
                 config.write(f"module b{number} {{ nodes = f[{first}-{last}] }}\n")
-        manner = "hold" if hold else "close"
-        self.process = cluster.start(PROGRAM, "samples.json", size, manner).child
+        self.process = cluster.start(PROGRAM, "samples.json", size).child
 
     def tell(self, command="count"):
         self.process.stdin.write(command + "\n")
