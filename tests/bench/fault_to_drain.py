@@ -64,6 +64,8 @@ def time_faults(cluster: Cluster, quick: bool, suffix: str) -> Iterator[Figure]:
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     yield from time_faults(stage.boot(nodes=NODES, **SETTINGS), quick, "")
+    if quick:
+        return
     with Fleet(stage, 10000, real=NODES, **SETTINGS) as fleet:
         fleet.tell(f"steps {STEPS_A_SECOND}")
         yield from time_faults(fleet.cluster, quick, "-loaded")

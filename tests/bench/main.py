@@ -46,6 +46,9 @@ BENCHMARKS = [
     Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
 ]
 
+# --quick has five minutes, so it runs these only if they are named.
+SLOW = {"launch-calls", "hang-detection", "hub-year"}
+
 
 def listing(benchmarks: list[Benchmark]) -> str:
     return "\n".join(f"  {row.name:18}{row.about}" for row in benchmarks)
@@ -68,7 +71,8 @@ def read_options() -> tuple[argparse.Namespace, list[Benchmark]]:
     for name in options.names:
         if name not in known:
             parser.error(f'there is no benchmark "{name}"; choose from {", ".join(known)}')
-    return options, [row for row in BENCHMARKS if row.name in (options.names or known)]
+    chosen = options.names or set(known) - (SLOW if options.quick else set())
+    return options, [row for row in BENCHMARKS if row.name in chosen]
 
 
 def run(benchmarks: list[Benchmark], quick: bool, as_json: bool) -> int:
