@@ -1,7 +1,9 @@
 #include "doubt.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <slurm/slurm.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -13,7 +15,6 @@
 #include "launch/launch.h"
 
 #define RECHECK_DEADLINE (1 * SECOND)
-#define CHILD_FAULTS_FIELD 9 /* of /proc/PID/stat, counted from the state */
 
 static const char *certainty(const struct finding *suspicion)
 {
@@ -37,23 +38,13 @@ bool doubt_is_borne_out(const struct finding *suspicion, int status, bool indire
            !WIFEXITED(status);
 }
 
-static bool has_lost_a_child(const char *stat)
+enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths)
 {
-    const char *at = strrchr(stat, ')');
-    for (int field = 0; at && field < CHILD_FAULTS_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at && strtoll(at, NULL, 10) > 0;
-}
-
-enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths, bool has_ranks)
-{
-    char path[48], stat[512];
+    char path[48], name[32];
     auto_buf struct buf variables = {0};
     auto_names struct names env = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", agent);
-    if (file_read_line(AT_FDCWD, path, stat, sizeof stat) < 0)
-        return AGENT_OTHERWISE;
-    if (strstr(stat, "(slurmstepd") || !(has_ranks || has_lost_a_child(stat)))
+    snprintf(path, sizeof path, "/proc/%d/comm", agent);
+    if (file_read_line(AT_FDCWD, path, name, sizeof name) < 0 || text_after(name, "slurmstepd"))
         return AGENT_UNDECIDED;
     snprintf(path, sizeof path, "/proc/%d/environ", agent);
     if (file_read(AT_FDCWD, path, MAX_KERNEL_FILE_BYTES, &variables) < 0 || !variables.length)
@@ -64,6 +55,13 @@ enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths, bool has_ranks)
     return array_push(&env) && (int64_t)(launch_paths_digest(env.at) & MAX_NUMBER) == paths
                ? AGENT_AS_CHECKED
                : AGENT_OTHERWISE;
+}
+
+/* SPANK does not show TaskProlog. slurmstepd has its config in a variable of a public type. */
+bool doubt_has_task_prolog(char *const *env)
+{
+    const slurm_conf_t *config = dlsym(RTLD_DEFAULT, "slurm_conf");
+    return !config || config->task_prolog || env_get(env, "SLURM_TASK_PROLOG");
 }
 
 static void check_as_owner(void *context, int fd)

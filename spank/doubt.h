@@ -14,9 +14,11 @@ bool doubt_is_borne_out(const struct finding *suspicion, int status, bool indire
 enum agent_state { AGENT_UNDECIDED, AGENT_AS_CHECKED, AGENT_OTHERWISE };
 
 /* mpirun's agent exits with 0 whatever becomes of its ranks. A suspicion holds if the agent runs
- * with the paths that were checked, and starts ranks: either `has_ranks`, or it has lost a child.
- */
-enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths, bool has_ranks);
+ * with the paths that were checked. Before its exec and after its end, that is undecided. */
+enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths);
+
+/* Without one, an agent that came and went between two looks ran as it was checked. */
+bool doubt_has_task_prolog(char *const *env);
 
 /* After a task has exited with 126 or 127: checks its command again, in a child that becomes the
  * job's owner, and this time reads scripts for what they start. Writes the fields of a launch. */

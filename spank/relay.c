@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "doubt.h"
 #include "plugin.h"
 #include "voice.h"
 
@@ -169,7 +170,8 @@ static void *run(void *unused)
     }
 }
 
-int relay_start(const struct step *step, const char *socket_path, const struct buf *fields)
+int relay_start(const struct step *step, char *const *env, const char *socket_path,
+                const struct buf *fields)
 {
     int pair[2];
     socket_address(&relay.address, socket_path, "");
@@ -181,7 +183,10 @@ int relay_start(const struct step *step, const char *socket_path, const struct b
     relay.first = pair[0];
     relay.task_end = pair[1];
     relay.strict = step->strict && step_has_ranks(step);
-    relay.voice = (struct voice){.step = step, .send = note, .release = release_first_task};
+    relay.voice = (struct voice){.step = step,
+                                 .send = note,
+                                 .release = release_first_task,
+                                 .has_task_prolog = doubt_has_task_prolog(env)};
 
     note(MESSAGE_STEP_OPEN, fields);
     connect_daemon();

@@ -9,7 +9,8 @@
 #include "local/step.h"
 
 /* Each takes the fields of the message that it sends. */
-int relay_start(const struct step *step, const char *socket_path, const struct buf *fields);
+int relay_start(const struct step *step, char *const *env, const char *socket_path,
+                const struct buf *fields);
 void relay_task_started(const struct buf *fields, pid_t pid, bool last);
 
 /* Whether the launch could be checked, and nothing was suspected. */

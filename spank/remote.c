@@ -141,7 +141,7 @@ void remote_step_opens(spank_t spank, const char *socket_path)
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
     describe_binding(spank, env, &fields);
-    watched = relay_start(&step, socket_path, &fields) == 0;
+    watched = relay_start(&step, env, socket_path, &fields) == 0;
     preload_arrange(spank, step.hang_off ? NULL : &step, socket_path);
 }
 

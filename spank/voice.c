@@ -125,28 +125,30 @@ void voice_launched(struct voice *voice, const struct message *launch, int64_t n
     if (voice->suspicions.count && message_number(launch, "proxy", 0) &&
         message_number(launch, "local_ranks", 1)) {
         voice->paths = message_number(launch, "paths", 0);
-        voice->agent_has_ranks = message_number(launch, "local_ranks", 0) > 0;
         voice->look_interval = FIRST_LOOK;
         voice->look_at = now + FIRST_LOOK;
     }
 }
 
-static void look_at_agent(struct voice *voice, int64_t now)
+static void conclude_on_agent(struct voice *voice, bool as_checked, int64_t now)
 {
     auto_findings struct findings confirmed = {0};
-    enum agent_state state =
-        doubt_look_at_agent(voice->first_task, voice->paths, voice->agent_has_ranks);
-    voice->look_interval += voice->look_interval / 32 + 1;
-    voice->look_at = state == AGENT_UNDECIDED && voice->look_interval < LAST_LOOK
-                         ? now + voice->look_interval / 4 + FIRST_LOOK
-                         : 0;
-    if (voice->look_at)
-        return;
     array_each (finding, &voice->suspicions)
-        if (state == AGENT_AS_CHECKED && doubt_is_borne_out(finding, 0, true))
+        if (as_checked && doubt_is_borne_out(finding, 0, true))
             findings_copy(&confirmed, finding);
+    voice->look_at = 0;
     findings_free(&voice->suspicions);
     ask_of_failure(voice, &confirmed, now);
+}
+
+static void look_at_agent(struct voice *voice, int64_t now)
+{
+    enum agent_state state = doubt_look_at_agent(voice->first_task, voice->paths);
+    voice->look_interval += voice->look_interval / 32 + 1;
+    if (state == AGENT_UNDECIDED && voice->look_interval < LAST_LOOK)
+        voice->look_at = now + voice->look_interval / 4 + FIRST_LOOK;
+    else
+        conclude_on_agent(voice, state == AGENT_AS_CHECKED, now);
 }
 
 void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
@@ -207,7 +209,9 @@ static int64_t or_never(int64_t time)
 
 int64_t voice_tick(struct voice *voice, int64_t now, bool tasks_over)
 {
-    if (voice->look_at && now >= voice->look_at)
+    if (voice->look_at && tasks_over)
+        conclude_on_agent(voice, !voice->has_task_prolog, now);
+    else if (voice->look_at && now >= voice->look_at)
         look_at_agent(voice, now);
     if (voice->deadline && (now >= voice->deadline || !voice->connected)) {
         say_of_this_node(voice, &voice->unanswered);

@@ -14,11 +14,12 @@
 /* How long a strict step's failure is left to the hub, which waits to hear from the other nodes. */
 #define STRICT_GRACE (3 * SECOND)
 
-/* Set the first three and zero the rest. */
+/* Set the first four and zero the rest. */
 struct voice {
     const struct step *step;
     void (*send)(enum message_type type, const struct buf *fields);
     void (*release)(bool may_run); /* the first task of a strict step */
+    bool has_task_prolog;
 
     pid_t first_task; /* 0 until it is known */
     bool launched, checked, released, failed;
@@ -28,7 +29,6 @@ struct voice {
     int asked, answered;
     int64_t deadline, end_at;
     int64_t look_at, look_interval, paths; /* while mpirun's agent is watched */
-    bool agent_has_ranks;
     struct findings suspicions, unanswered;
     struct names told;
 };

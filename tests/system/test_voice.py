@@ -42,6 +42,45 @@ def test_ranks_under_mpirun_get_the_launch_verdict(cluster, mpi, lacking, named)
     assert f"missing on {named}" in job.said[0]
 
 
+def mending_prolog(cluster):
+    prolog = cluster.folder / "mend"
+    prolog.write_text(f"#!/bin/sh\necho export LD_LIBRARY_PATH={cluster.folder}\n")
+    prolog.chmod(0o755)
+    return str(prolog)
+
+
+def run_unseen(cluster, env=None):
+    """n2's slurmstepd sleeps through the whole life of mpirun's agent. A strict task waits for its
+    daemon before exec, which leaves time to stop slurmstepd."""
+    cluster.kill("n2", "STOP")
+    try:
+        job = cluster.start_job("salloc", "--quiet", "-w", "n2", "env", "ROLLCALL=strict",
+                                "mpiexec.mpich", "./solver", env=env)
+        cluster.on("n2", """
+            await() { timeout 20 sh -c "until $1; do :; done"; }
+            stepd=$(await 'ps -o ppid= -C slurmstepd-held')
+            trap 'kill -CONT $stepd' EXIT
+            kill -STOP $stepd
+            await 'ps -o stat= -C hydra_pmi_proxy | grep -q Z'""")
+    finally:
+        cluster.kill("n2", "CONT")
+    # mpiexec fails if its input ends between its agent's end and its own.
+    wait_for(lambda: job.child.poll() is not None)
+    return job.finish()
+
+
+def test_an_agent_that_ends_before_it_is_seen_bears_out_the_check(cluster):
+    cluster.give_library(set())
+    run_unseen(cluster)
+    assert cluster.why().finding("launch.missing-library")["nodes"] == "n2"
+
+
+def test_an_agent_that_ends_unseen_behind_a_task_prolog_raises_no_alarm(cluster):
+    cluster.give_library(set())
+    assert run_unseen(cluster, {"SLURM_TASK_PROLOG": mending_prolog(cluster)}).ok().err == ""
+    assert cluster.why().codes == []
+
+
 def test_a_scripts_own_command_is_explained_when_it_fails(cluster):
     cluster.give_library(set())
     job = cluster.sbatch(script="./solver")
@@ -50,9 +89,7 @@ def test_a_scripts_own_command_is_explained_when_it_fails(cluster):
 
 def test_a_task_prolog_that_mends_the_environment_raises_no_alarm(cluster):
     cluster.give_library(set())
-    prolog = cluster.folder / "mend"
-    prolog.write_text(f"#!/bin/sh\necho export LD_LIBRARY_PATH={cluster.folder}\n")
-    prolog.chmod(0o755)
+    prolog = mending_prolog(cluster)
     assert cluster.srun("-N2", f"--task-prolog={prolog}", "./solver").ok().err == ""
 
 
