@@ -202,6 +202,10 @@ static void choose_launcher(struct arena *arena)
     if (text_after(standard, "= none") || text_after(standard, "= (null)"))
         names_add(&arena->launcher, text_equal(mpi, "Open MPI") ? "--mpi=pmix" : "--mpi=pmi2");
     add_options(call, "srun", &arena->launcher);
+    /* Slurm's tree fence can let a rank leave MPI_Init before its peers are ready for messages. The
+     * crash that follows would count against the nodes. */
+    if (arena->probe)
+        setenv("SLURM_PMIX_FENCE", "ring", 0);
 }
 
 static void fill_field(struct arena *arena, const struct names *nodes)

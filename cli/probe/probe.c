@@ -4,7 +4,6 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define MEMORY_WORDS (8 << 20)
 #define MESSAGE_WORDS (1 << 17)
@@ -54,8 +53,6 @@ int main(int argc, char **argv)
     int rank, size, length;
     double memory = 1e9, link = 1e9;
     MPI_Init(&argc, &argv);
-    /* Over TCP, an Open MPI 4.1 rank can crash if a message comes while it is still in MPI_Init. */
-    nanosleep(&(struct timespec){0, 500000000}, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Get_processor_name(node, &length);

@@ -51,6 +51,9 @@ CONF
     local plugin=cgroup/v1
     printf '%s\n' "$(slurm_release)" 24.05 | sort --version-sort --check=quiet || plugin=disabled
     echo "CgroupPlugin=$plugin" >"$home/etc/cgroup.conf"
+    # With fewer nodes than TreeWidth, Slurm 22.05's tree fence waits for no other node. A rank can
+    # then get a message before MPI_Init has made it ready for one, and Open MPI crashes.
+    echo "PMIxCollFence=ring" >"$home/etc/mpi.conf"
     : >"$home/etc/plugstack.conf"
 }
 

@@ -52,6 +52,11 @@ def test_the_sandbox_has_no_route_out_and_no_cgroups(cluster):
         assert cluster.on(host, "ls /sys/fs/cgroup") == ""
 
 
+def test_pmix_uses_the_fence_that_waits_for_every_node(cluster):
+    job = cluster.srun("-N2", "--mpi=pmix", "--slurmd-debug=debug2", "./sum-openmpi", user="root")
+    assert set(re.findall(r"COLL_FENCE_\w+", job.ok().err)) == {"COLL_FENCE_RING"}
+
+
 def test_up_over_a_running_sandbox_says_so_and_leaves_it_running(cluster):
     for refusal in (sandbox("up"), call(DEMO)):
         assert refusal.status != 0 and "already up" in refusal.err
