@@ -20,13 +20,16 @@ def digest(data):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        scheme, credential = self.headers["Authorization"].encode().split(maxsplit=1)
+        if scheme != b"Munge":  # a session with the hub that was here before
+            self.send_error(401)
+            return
         reply = {"weather": {"wind": [1, 2]}}
         if self.path == "/v1/heartbeat":
             reply["orders"], ORDERS[:] = ORDERS[:], []
         if self.path == "/v1/answer":
             answers.append(asked)
         body = json.dumps(reply).encode()
-        credential = self.headers["Authorization"].split()[1].encode()
         signature = subprocess.check_output(
             ["munge", "-s", f"rollcall reply {digest(credential)} 200 {digest(body)}"], text=True)
         self.send_response(200)
