@@ -334,9 +334,12 @@ int store_open(struct store *store, const char *path)
         check(store, "PRAGMA quick_check(node)");
         check(store, "PRAGMA quick_check(stream)");
     }
+    /* The log's index keeps its room on the disk, so that the hub can start when that is full. With
+     * a size limit the log itself is left empty, and cannot damage a database copied into place. */
+    sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     if (!store->error.length)
-        execute(store,
-                "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
+        execute(store, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;"
+                       " PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
     if (!store->error.length && version < (int64_t)COUNT(migrations))
         migrate(store, version);
     return store->damage.length ? stand_in(store) : store->error.length ? -EIO : 0;

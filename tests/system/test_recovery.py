@@ -132,6 +132,17 @@ def test_a_standby_takes_over_from_an_older_backup_and_the_first_hub_comes_back_
         ("drain", "n1"), ("return", "n1"), ("drain", "n2")]
 
 
+def test_a_hub_that_was_stopped_starts_on_a_full_disk_and_says_so(four):
+    cluster = four
+    give_small_disk(cluster, "hub")
+    cluster.kill("hub", "TERM")
+    with disk_full(cluster, "hub"):
+        cluster.revive("hub")
+        cluster.starve("n1")
+        wait_for(lambda: "hub.cannot-store" in cluster.rollcall("status").codes)
+    wait_for(cluster.drained, {"n1"})
+
+
 def test_a_full_disk_a_frozen_munged_and_a_slurmctld_that_forgets_only_put_a_drain_off(four):
     cluster = four
     give_small_disk(cluster, "hub")
