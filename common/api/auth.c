@@ -1,6 +1,7 @@
 #include "api/auth.h"
 
-#include <openssl/hmac.h>
+#include <openssl/core_names.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include "api/munged.h"
@@ -16,18 +17,39 @@ static struct label hex_of(const unsigned char *sum)
     return hex;
 }
 
+/* OpenSSL's one-call functions look their algorithm up each time, which costs more than the sum. */
 struct label auth_digest(const char *bytes, size_t length)
 {
+    static _Thread_local EVP_MD *sha256;
     unsigned char sum[SHA256_DIGEST_LENGTH];
-    return SHA256((const unsigned char *)(bytes ? bytes : ""), length, sum) ? hex_of(sum)
-                                                                            : (struct label){0};
+    sha256 = sha256 ? sha256 : EVP_MD_fetch(NULL, "SHA256", NULL);
+    return sha256 && EVP_Digest(bytes ? bytes : "", length, sum, NULL, sha256, NULL)
+               ? hex_of(sum)
+               : (struct label){0};
+}
+
+static EVP_MAC_CTX *new_hmac(void)
+{
+    EVP_MAC *kind = EVP_MAC_fetch(NULL, "HMAC", NULL);
+    EVP_MAC_CTX *hmac = kind ? EVP_MAC_CTX_new(kind) : NULL;
+    OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),
+                           OSSL_PARAM_END};
+    EVP_MAC_free(kind);
+    if (hmac && EVP_MAC_CTX_set_params(hmac, digest))
+        return hmac;
+    EVP_MAC_CTX_free(hmac);
+    return NULL;
 }
 
 struct label auth_seal(const unsigned char *key, const char *text)
 {
+    static _Thread_local EVP_MAC_CTX *hmac;
     unsigned char sum[SHA256_DIGEST_LENGTH];
-    return text && HMAC(EVP_sha256(), key, AUTH_KEY_BYTES, (const unsigned char *)text,
-                        strlen(text), sum, NULL)
+    size_t length;
+    hmac = hmac ? hmac : new_hmac();
+    return text && hmac && EVP_MAC_init(hmac, key, AUTH_KEY_BYTES, NULL) &&
+                   EVP_MAC_update(hmac, (const unsigned char *)text, strlen(text)) &&
+                   EVP_MAC_final(hmac, sum, &length, sizeof sum)
                ? hex_of(sum)
                : (struct label){0};
 }

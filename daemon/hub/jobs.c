@@ -38,19 +38,25 @@ static struct step filed_as(struct store *store, const struct step *step)
 static int64_t update_step_row(struct store *store, const struct step *step, int64_t builds,
                                bool *troubled)
 {
-    store_each (
-        row, store,
-        "UPDATE step SET time = ?1, troubled = troubled OR ?2 OR ?3 AND builds NOT IN (0, ?3),"
-        "  builds = iif(builds, builds, ?3)"
-        " WHERE job = ?4 AND restart = ?5 AND id = ?6 AND uid = ?7 AND started >= ?8"
-        " RETURNING key, troubled",
-        NUMBER(clock_wall()), NUMBER(*troubled), NUMBER(builds), NUMBER(step->job),
-        NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
-        NUMBER(step->started - SAME_STEP_WITHIN)) {
-        *troubled = row_number(row, 1);
-        return row_number(row, 0);
+    int64_t key = 0, now = clock_wall();
+    bool same = false;
+    store_each (row, store,
+                "SELECT key, troubled, builds, time FROM step"
+                " WHERE job = ? AND restart = ? AND id = ? AND uid = ? AND started >= ?",
+                NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
+                NUMBER(step->started - SAME_STEP_WITHIN)) {
+        int64_t first_builds = row_number(row, 2) ? row_number(row, 2) : builds;
+        key = row_number(row, 0);
+        *troubled |= row_number(row, 1) || (builds && builds != first_builds);
+        builds = first_builds;
+        /* The time is for retention, so the reports of one second need not each write it. */
+        same = *troubled == row_number(row, 1) && builds == row_number(row, 2) &&
+               llabs(now - row_number(row, 3)) < SECOND;
     }
-    return 0;
+    if (key && !same)
+        store_run(store, "UPDATE step SET time = ?, troubled = ?, builds = ? WHERE key = ?",
+                  NUMBER(now), NUMBER(*troubled), NUMBER(builds), NUMBER(key));
+    return key;
 }
 
 static int64_t insert_step_row(struct store *store, const struct step *step, int64_t builds,
@@ -131,8 +137,10 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
                   NUMBER(part.step.job));
     if (part.resumed)
         keep_earlier_findings(hub, key, node, &part, event);
-    store_run(&hub->store, "REPLACE INTO part VALUES (?, ?, ?, ?)", NUMBER(key),
-              TEXT(json_text(event, "world")), TEXT(node->name), TEXT(json_write(event)));
+    store_run(&hub->store,
+              "INSERT INTO part VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
+              NUMBER(key), TEXT(json_text(event, "world")), TEXT(node->name),
+              TEXT(json_write(event)));
     array_each (code, &part.told)
         jobs_mark_told(hub, key, &part.step, *code);
     teller_notice(hub, key, troubled || part.holding || (part.step.report && part.seats));
