@@ -18,6 +18,10 @@ struct lane {
     struct event *timer;
     struct session sealed_in;
     char *credential; /* NULL unless a request is under way */
+    /* A request that the hub put off before it opened munge's credential is sent again as it is.
+     * Real nodes would sign anew side by side, but here each would hold all the others up. */
+    char *unspent;
+    struct buf body;
     int64_t backoff;
 };
 

@@ -58,13 +58,17 @@ static void on_reply(struct evhttp_request *reply, void *context)
     struct lane *lane = context;
     struct member *member = lane->member;
     auto_json json_object *body = trusted_reply(lane, reply);
+    int status = reply ? evhttp_request_get_response_code(reply) : 0;
+    if (status == HTTP_SERVUNAVAIL && lane == &member->orders && !lane->sealed_in.expires &&
+        !evhttp_find_header(evhttp_request_get_input_headers(reply), AUTH_REPLY_HEADER))
+        text_replace(&lane->unspent, lane->credential);
     text_replace(&lane->credential, NULL);
     fleet.answered += (body != NULL) - member->answered;
     member->answered = body;
     member->down = !body;
     if (!body) {
         fleet.failures++;
-        if (reply && evhttp_request_get_response_code(reply) == 401)
+        if (status == 401 && member->session.expires == lane->sealed_in.expires)
             member->session.expires = 0;
         lane->backoff =
             min64(max64(lane->backoff * 3 / 2, FIRST_BACKOFF), fleet.config.heartbeat / 3);
@@ -86,15 +90,23 @@ static void on_reply(struct evhttp_request *reply, void *context)
         member_obey(member, order);
 }
 
-static void post(struct lane *lane, const char *target, const struct buf *body)
+static void post(struct lane *lane, const char *target, const struct buf *fresh)
 {
     struct session *session = &lane->member->session;
     auto_buf struct buf why = {0};
+    auto_free char *unspent = lane->unspent;
+    bool sealed = session->expires > clock_steady(), again = unspent && !sealed;
+    lane->unspent = NULL;
+    if (!again) {
+        buf_free(&lane->body);
+        buf_add(&lane->body, fresh->data, fresh->length);
+    }
+    const struct buf *body = &lane->body;
     auto_free char *claim = auth_request_claim("POST", target, body->data, body->length);
-    bool sealed = session->expires > clock_steady();
     lane->sealed_in = sealed ? *session : (struct session){0};
-    lane->credential =
-        sealed ? session_sign(session, claim) : auth_sign(fleet.config.munge_socket, claim, &why);
+    lane->credential = sealed  ? session_sign(session, claim)
+                       : again ? strdup(unspent)
+                               : auth_sign(fleet.config.munge_socket, claim, &why);
     struct evhttp_request *request = lane->credential ? evhttp_request_new(on_reply, lane) : NULL;
     if (!request) {
         on_reply(NULL, lane);

@@ -78,6 +78,7 @@ def time_verdict(fleet: Fleet, name: str) -> Figure:
 
 def time_return(fleet: Fleet, name: str) -> Figure:
     cluster = fleet.cluster
+    wait_for(lambda: fleet.tell()["unacknowledged"] < 1000)  # the failed job's end is in
     last_note = query(cluster, "SELECT max(id) FROM past")
     cluster.kill("hub")
     wait_for(lambda: fleet.tell()["answered"] < fleet.size / 2)
@@ -89,7 +90,8 @@ def time_return(fleet: Fleet, name: str) -> Figure:
     wait_for(fleet.has_settled, within=180)
     silenced = query(cluster, f"SELECT count(*) FROM past WHERE id > {last_note}"
                               " AND note = 'fell silent'")
-    assert (silenced, cluster.unwell(), cluster.actions()) == ("0", {}, []), f"{silenced} silent"
+    assert (silenced, cluster.unwell(), cluster.actions()) == ("0", {}, []), (
+        f"{silenced} were called silent in {took:.0f} s")
     return Figure(f"{name}-restart", took, 30, "s",
                   f"until all {fleet.size} nodes are heard again; none was called silent")
 
