@@ -24,7 +24,8 @@ allocator = get_option('b_sanitize') == 'none' ? [dependency('jemalloc')] : []
 
 hub_daemon = executable('rollcall-hub',
   'hub/map.c', 'hub/recent.c', 'hub/trends.c', 'hub/web.c', web_files,
-  'hub/access.c', 'hub/doorman.c', 'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
+  'hub/access.c', 'hub/doorman.c', 'hub/lobby.c',
+  'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/delivery.c', 'hub/doctor.c', 'hub/metrics.c', 'hub/notifier.c',
   'hub/drainer.c', 'hub/history.c', 'hub/hunt.c',

@@ -12,9 +12,6 @@
 #include "hub.h"
 
 #define PASS_SCHEME "Bearer "
-/* A hub that is overworked would otherwise spend all its time on requests whose senders have given
- * up by the time it answers. */
-#define STALE_AFTER (HUB_DEADLINE / 2)
 
 int access_open(struct hub *hub)
 {
@@ -126,11 +123,19 @@ static void check_length(struct request *request)
     share_charge(request, 0, length);
 }
 
+/* A hub that is overworked would otherwise spend all its time on requests whose senders have given
+ * up by the time it answers. Outside a session, the answer takes calls to munged at both ends. */
+static bool is_stale(const struct request *request)
+{
+    bool sealed = text_after(request_header(request, AUTH_REQUEST_HEADER), SESSION_SCHEME);
+    return request_age(request) > (sealed ? HUB_DEADLINE * 4 / 5 : HUB_DEADLINE / 2);
+}
+
 void access_admit(struct request *request, const char *method, const char *path)
 {
     bool path_known;
     const struct route *route = request->route = route_find(method, path, &path_known);
-    if (route && route->access == FOR_NODES && request_age(request) > STALE_AFTER)
+    if (route && route->access == FOR_NODES && is_stale(request))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is behind");
     else if (!route || route->access != FOR_ANYONE)
         identify(request, method);

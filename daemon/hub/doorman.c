@@ -42,21 +42,25 @@ void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting)
         TAILQ_INSERT_TAIL(&hub->doorman.resting, visitor, link);
 }
 
+int64_t doorman_room(const struct hub *hub)
+{
+    return min64(hub->doorman.most, 2 * (int64_t)hub->cluster.nodes.count + SPARE_CONNECTIONS) -
+           hub->doorman.open;
+}
+
 struct visitor *visitor_arrive(struct hub *hub, int fd)
 {
     struct doorman *doorman = &hub->doorman;
     struct visitor *visitor = calloc(1, sizeof *visitor), *oldest = TAILQ_FIRST(&doorman->resting);
     if (!visitor)
         return NULL;
-    if (++doorman->open >
-            min64(doorman->most, 2 * (int64_t)hub->cluster.nodes.count + SPARE_CONNECTIONS) &&
-        oldest) {
+    doorman->open++;
+    if (doorman_room(hub) < 0 && oldest) {
         shutdown(oldest->fd, SHUT_RDWR);
         oldest->ended = true;
         doorman->open--;
         visitor_rest(hub, oldest, false);
     }
-    doorman->arrivals++;
     visitor->fd = fd;
     visitor_rest(hub, visitor, true);
     return visitor;

@@ -9,12 +9,9 @@
 #include "base/io.h"
 #include "hub.h"
 
-/* A connection costs its memory while it is open, and each node keeps one for its heartbeat. One
- * that waits for an answer is not idle. */
-#define IDLE_SECONDS 5
+/* A connection costs its memory while it is open, and each node keeps one for its heartbeat. */
 #define CONNECTION_BYTES (8 * KB) /* for its headers */
 #define SPARE_FILES 64
-#define TURN 50
 
 const char *request_argument(const struct request *request, const char *name)
 {
@@ -274,35 +271,33 @@ static void on_end(void *hub, struct MHD_Connection *connection, void **context,
     *context = NULL;
 }
 
-static void on_ready(evutil_socket_t fd, short what, void *context)
+void http_run(struct hub *hub)
 {
-    (void)fd, (void)what;
-    struct hub *hub = context;
     MHD_UNSIGNED_LONG_LONG wait;
-    /* One run accepts only ten connections, which is too few for a turn of a busy loop. */
-    int64_t until = clock_steady() + TURN, arrivals;
-    do {
-        arrivals = hub->doorman.arrivals;
-        MHD_run(hub->server);
-    } while (hub->doorman.arrivals > arrivals + 1 && clock_steady() < until);
+    MHD_run(hub->server);
     if (MHD_get_timeout(hub->server, &wait) == MHD_YES)
         timer_hasten(hub->server_timer, (int64_t)wait);
 }
 
-static struct MHD_Daemon *listen_on(struct hub *hub, int port, unsigned flags,
-                                    struct MHD_OptionItem *more)
+static void on_ready(evutil_socket_t fd, short what, void *hub)
+{
+    (void)fd, (void)what;
+    http_run(hub);
+}
+
+static struct MHD_Daemon *start_server(struct hub *hub, unsigned flags, struct MHD_OptionItem *more)
 {
     struct rlimit files = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &files);
     unsigned most = (unsigned)min64((int64_t)(files.rlim_cur & INT32_MAX), 4 * (int64_t)MAX_HOSTS);
     hub->doorman.most = most - 2 * SPARE_FILES;
-    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags, (uint16_t)port, NULL,
-                            NULL, on_request, hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub,
-                            MHD_OPTION_NOTIFY_COMPLETED, on_end, hub, MHD_OPTION_NOTIFY_CONNECTION,
-                            on_connection, hub, MHD_OPTION_CONNECTION_LIMIT, most - SPARE_FILES,
-                            MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-                            MHD_OPTION_ARRAY, more, MHD_OPTION_END);
+    return MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | flags, 0, NULL, NULL,
+        on_request, hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub, MHD_OPTION_NOTIFY_COMPLETED,
+        on_end, hub, MHD_OPTION_NOTIFY_CONNECTION, on_connection, hub, MHD_OPTION_CONNECTION_LIMIT,
+        most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_ARRAY, more,
+        MHD_OPTION_END);
 }
 
 static int read_pem(const char *key, const char *path, struct buf *text)
@@ -328,18 +323,15 @@ int http_open(struct hub *hub)
         {MHD_OPTION_HTTPS_MEM_KEY, 0, key.data},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
         {MHD_OPTION_END, 0, NULL}};
-    int port = config_hub_port(config);
-    unsigned flags = config->tls_cert ? MHD_USE_TLS : 0;
-    hub->server = listen_on(hub, port, flags | MHD_USE_DUAL_STACK, tls);
-    errno = 0;
-    if (!hub->server) /* many clusters boot without IPv6 */
-        hub->server = listen_on(hub, port, flags, tls);
-    if (!hub->server) {
+    hub->server = start_server(hub, config->tls_cert ? MHD_USE_TLS : 0, tls);
+    int port = config_hub_port(config),
+        error = hub->server ? lobby_open(hub, (uint16_t)port) : -errno;
+    if (!hub->server || error) {
         service_log("cannot listen on port %d: %s", port,
-                    flags && errno != EADDRINUSE && errno != EACCES
+                    !hub->server && config->tls_cert
                         ? "tls_cert and tls_key must be a certificate and its key, in PEM, with no "
                           "passphrase"
-                        : strerror(errno));
+                        : strerror(-error));
         return -EIO;
     }
     int fd = MHD_get_daemon_info(hub->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
@@ -353,6 +345,7 @@ int http_open(struct hub *hub)
 void http_close(struct hub *hub)
 {
     hub->stopping = true;
+    lobby_close(hub);
     for (size_t topic = 0; topic < COUNT(hub->waiting); topic++)
         while (!LIST_EMPTY(&hub->waiting[topic]))
             request_refuse(LIST_FIRST(&hub->waiting[topic]), MHD_HTTP_SERVICE_UNAVAILABLE,

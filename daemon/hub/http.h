@@ -9,6 +9,8 @@
 
 struct hub;
 
+#define IDLE_SECONDS 5 /* for a connection; one that waits for an answer is not idle */
+
 /* What a request can wait for. */
 enum topic { TOPIC_OWN, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS };
 
@@ -49,14 +51,23 @@ struct route { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order
     bool reads_store; /* so its answer is worth nothing once that is damaged */
 };
 
+struct lobby {
+    struct evconnlistener *listener;
+    struct event *timer;
+    TAILQ_HEAD(line, arrival) silent;
+    struct line users, others;
+    int64_t count;
+};
+
 struct doorman {
     TAILQ_HEAD(, visitor) resting; /* between requests, the longest first */
-    int64_t open, most, arrivals;
+    int64_t open, most;
     LIST_HEAD(, share) shares;
 };
 
 /* http.c */
 int http_open(struct hub *hub);
+void http_run(struct hub *hub); /* serves the connections that are ready */
 void http_close(struct hub *hub);
 
 /* The answers to requests that have waited go out in bunches, further apart the larger the cluster
@@ -98,9 +109,15 @@ char *access_sign(struct request *request, int status, const char *body, size_t 
 /* Lets its bearer read what this user may, for a while. The caller frees it. */
 char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
 
+/* lobby.c */
+int lobby_open(struct hub *hub, uint16_t port);
+int64_t lobby_delay(const struct hub *hub); /* of the node that is next */
+void lobby_close(struct hub *hub);
+
 /* doorman.c. A visitor is a connection; NULL if there is no memory. */
 struct visitor *visitor_arrive(struct hub *hub, int fd);
 void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting);
+int64_t doorman_room(const struct hub *hub); /* before it ends a connection for each new one */
 bool doorman_is_busy(const struct hub *hub);
 void visitor_leave(struct hub *hub, struct visitor *visitor);
 

@@ -2,6 +2,7 @@
  *
  *   http      requests and their answers
  *   access    who sent a request, whether they may, and the answer's signature
+ *   lobby     accepts connections, and lets users' requests pass a crowd of nodes
  *   doorman   bounds the connections, and each user's share of the hub
  *   routes    the table of routes; intake, status, why, untold and admin serve them
  *   roster    the nodes: Slurm's view of each, what it last said, and its orders
@@ -174,6 +175,7 @@ struct hub {
     int64_t ticked_at;
     int64_t clock_gap; /* from the steady clock to the wall clock, as last seen */
 
+    struct lobby lobby;
     struct doorman doorman;
     struct sessions sessions;
     unsigned char pass_key[AUTH_KEY_BYTES];

@@ -305,11 +305,13 @@ void roster_heard(struct hub *hub, struct node *node)
 void roster_notice_silence(struct hub *hub)
 {
     int64_t now = clock_steady(), limit = config_silent_after(&hub->service.config);
-    bool frozen = now - hub->ticked_at > FROZEN_AFTER, writing = false;
+    /* A hub that was frozen, or keeps nodes waiting, cannot tell who has called. */
+    bool deaf = now - hub->ticked_at > FROZEN_AFTER || lobby_delay(hub) > SECOND;
+    bool writing = false;
     hub->ticked_at = now;
     array_each (node, &hub->cluster.nodes) {
         struct contact *contact = contact_of(node);
-        if (node->absent || (frozen && !node->silent))
+        if (node->absent || (deaf && !node->silent))
             contact->expected = now;
         bool silent = now - contact->expected > limit;
         if (silent != node->silent) {

@@ -2,6 +2,7 @@
 import re
 
 from harness import CHECKOUT, CONFIG, HOME, OTHER_USER, USER, call, wait_for
+from outages import frozen
 
 
 def make_certificate(folder):
@@ -77,6 +78,43 @@ mute = [hold("GET /v1/sta") for _ in range(3000)]
 print("ended", len(mute[0].recv(1)), file=sys.stderr, flush=True)
 sys.stdin.read()
 """
+
+
+def test_connections_that_say_nothing_keep_nobody_out(cluster):
+    hoarder = cluster.start("/usr/bin/python3", "-ISc", """
+import resource, socket, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4000, 4000))
+mute = [socket.create_connection(("head", 7411)) for _ in range(3000)]
+print("held", file=sys.stderr, flush=True)
+sys.stdin.read()
+print({peer.recv(1) for peer in mute})""", user=USER).hear("held")
+    assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
+    assert hoarder.finish().ok().out == "{b''}\n"
+
+
+# Calls a frozen hub as 300 nodes, and then as a user. Prints how many of the nodes were answered
+# before the user, by the times at which the kernel got the answers.
+CROWD = """
+import socket, struct, sys
+def call(text):
+    peer = socket.create_connection(("head", 7411))
+    peer.setsockopt(socket.SOL_SOCKET, 29, 1)  # SO_TIMESTAMP
+    peer.sendall(f"{text} HTTP/1.1\\r\\nHost: head\\r\\n\\r\\n".encode())
+    return peer
+def answered(peer):
+    return struct.unpack("ll", peer.recvmsg(1, 64)[1][0][2])
+nodes, user = [call("POST /v1/report") for _ in range(300)], call("GET /v1/caller")
+print("called", file=sys.stderr, flush=True)
+moment = answered(user)
+print(sum(answered(node) < moment for node in nodes))
+"""
+
+
+def test_a_users_question_passes_a_crowd_of_nodes(boot):
+    cluster = boot(nodes=1)
+    with frozen(cluster, "hub"):
+        crowd = cluster.start("/usr/bin/python3", "-ISc", CROWD).hear("called")
+    assert int(crowd.finish().ok().out) < 100
 
 
 def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):

@@ -1,0 +1,186 @@
+/* Where new connections wait for the server.
+ *
+ * A large step makes thousands of nodes call in one instant. Left with the kernel they would
+ * overflow its queue, which costs each a second, and a user's question would wait behind them all.
+ * So they are accepted at once. With its first bytes each joins one of two lines that take turns:
+ * one for users, and one for the rest. Here a connection costs a descriptor and no buffer.
+ */
+#include <event2/listener.h>
+#include <microhttpd.h>
+#include <netinet/in.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "hub.h"
+
+#define TURN 16 /* connections from each line */
+#define AFTER_ERROR (SECOND / 10)
+
+struct arrival {
+    TAILQ_ENTRY(arrival) link;
+    struct hub *hub;
+    struct event *first_bytes; /* while it is silent */
+    int64_t joined;            /* its line */
+    int fd;
+    socklen_t length;
+    struct sockaddr_in6 address;
+};
+
+/* Under TLS no route can be seen, and all share a line. */
+static struct line *choose_line(struct lobby *lobby, int fd)
+{
+    char start[48] = "", method[8], path[32];
+    bool path_known;
+    if (recv(fd, start, sizeof start - 1, MSG_PEEK) < 0 && errno == EAGAIN)
+        return &lobby->silent;
+    const struct route *route = sscanf(start, "%7s %31[^ ?]", method, path) == 2
+                                    ? route_find(method, path, &path_known)
+                                    : NULL;
+    return route && route->access != FOR_NODES ? &lobby->users : &lobby->others;
+}
+
+static void leave(struct line *line, struct arrival *arrival, bool for_the_server)
+{
+    struct hub *hub = arrival->hub;
+    TAILQ_REMOVE(line, arrival, link);
+    hub->lobby.count--;
+    if (arrival->first_bytes)
+        event_free(arrival->first_bytes);
+    if (for_the_server)
+        MHD_add_connection(hub->server, arrival->fd, (struct sockaddr *)&arrival->address,
+                           arrival->length);
+    else
+        close(arrival->fd);
+    free(arrival);
+}
+
+static void take_from(struct line *line, int64_t most, bool for_the_server)
+{
+    for (struct arrival *arrival = TAILQ_FIRST(line), *next; arrival && most-- > 0;
+         arrival = next) {
+        next = TAILQ_NEXT(arrival, link);
+        leave(line, arrival, for_the_server);
+    }
+}
+
+static void on_first_bytes(evutil_socket_t fd, short what, void *context)
+{
+    struct arrival *arrival = context;
+    struct lobby *lobby = &arrival->hub->lobby;
+    struct line *line = choose_line(lobby, fd);
+    (void)what;
+    if (line == &lobby->silent) {
+        leave(line, arrival, false);
+    } else {
+        TAILQ_REMOVE(&lobby->silent, arrival, link);
+        TAILQ_INSERT_TAIL(line, arrival, link);
+        arrival->joined = clock_steady();
+    }
+    timer_hasten(lobby->timer, 0);
+}
+
+/* A turn's worth always gets in, and the doorman makes room for it. */
+static bool is_full(const struct hub *hub)
+{
+    return hub->lobby.count >= max64(doorman_room(hub), TURN);
+}
+
+static void on_arrival(struct evconnlistener *listener, evutil_socket_t fd,
+                       struct sockaddr *address, int length, void *context)
+{
+    struct hub *hub = context;
+    struct lobby *lobby = &hub->lobby;
+    struct arrival *arrival = malloc(sizeof *arrival);
+    if (!arrival) {
+        close(fd);
+        return;
+    }
+    *arrival = (struct arrival){.hub = hub,
+                                .joined = clock_steady(),
+                                .fd = fd,
+                                .length = (socklen_t)min64(length, sizeof arrival->address)};
+    memcpy(&arrival->address, address, arrival->length);
+    struct line *line = choose_line(lobby, fd);
+    TAILQ_INSERT_TAIL(line, arrival, link);
+    lobby->count++;
+    if (line == &lobby->silent &&
+        (arrival->first_bytes = event_new(hub->service.base, fd, EV_READ, on_first_bytes, arrival)))
+        timer_set(arrival->first_bytes, IDLE_SECONDS * SECOND);
+    timer_hasten(lobby->timer, 0);
+    if (is_full(hub))
+        evconnlistener_disable(listener);
+}
+
+/* Such as having no descriptor left. The socket stays ready, so the loop would spin. */
+static void on_error(struct evconnlistener *listener, void *context)
+{
+    struct hub *hub = context;
+    evconnlistener_disable(listener);
+    timer_hasten(hub->lobby.timer, AFTER_ERROR);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct hub *hub = context;
+    struct lobby *lobby = &hub->lobby;
+    take_from(&lobby->others, TURN, true);
+    take_from(&lobby->users, TURN, true);
+    /* Those who say nothing must not keep others out. The doorman knows whom to end. */
+    take_from(&lobby->silent, is_full(hub) ? TURN : 0, true);
+    http_run(hub);
+    if (is_full(hub) || !TAILQ_EMPTY(&lobby->users) || !TAILQ_EMPTY(&lobby->others))
+        timer_set(lobby->timer, 0);
+    if (!is_full(hub))
+        evconnlistener_enable(lobby->listener);
+}
+
+int64_t lobby_delay(const struct hub *hub)
+{
+    const struct arrival *first = TAILQ_FIRST(&hub->lobby.others);
+    return first ? clock_steady() - first->joined : 0;
+}
+
+static struct evconnlistener *listen_at(struct hub *hub, const void *address, socklen_t length)
+{
+    int family = ((const struct sockaddr *)address)->sa_family;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    struct evconnlistener *listener =
+        fd >= 0 && bind(fd, (const struct sockaddr *)address, length) == 0
+            ? evconnlistener_new(hub->service.base, on_arrival, hub,
+                                 LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, MAX_HOSTS, fd)
+            : NULL;
+    if (!listener)
+        close_pointer(&fd);
+    return listener;
+}
+
+int lobby_open(struct hub *hub, uint16_t port)
+{
+    struct lobby *lobby = &hub->lobby;
+    struct sockaddr_in6 both = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    struct sockaddr_in older = {.sin_family = AF_INET, .sin_port = htons(port)};
+    TAILQ_INIT(&lobby->silent);
+    TAILQ_INIT(&lobby->users);
+    TAILQ_INIT(&lobby->others);
+    lobby->listener = listen_at(hub, &both, sizeof both);
+    if (!lobby->listener) /* many clusters boot without IPv6 */
+        lobby->listener = listen_at(hub, &older, sizeof older);
+    if (!lobby->listener)
+        return -errno;
+    evconnlistener_set_error_cb(lobby->listener, on_error);
+    lobby->timer = timer_new(&hub->service, on_timer, hub);
+    return 0;
+}
+
+void lobby_close(struct hub *hub)
+{
+    evconnlistener_free(hub->lobby.listener);
+    event_free(hub->lobby.timer);
+    take_from(&hub->lobby.silent, INT64_MAX, false);
+    take_from(&hub->lobby.users, INT64_MAX, false);
+    take_from(&hub->lobby.others, INT64_MAX, false);
+}
