@@ -70,6 +70,7 @@ void check_pass_close(struct check_pass *pass)
     processes_free(&pass->processes);
     pass->scanned = false;
     pass->has_meminfo = false;
+    buf_free(&pass->meminfo_text);
 }
 
 struct probes *check_probes(struct check_pass *pass)
@@ -184,11 +185,13 @@ const struct processes *check_processes(struct check_pass *pass)
 
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result)
 {
-    auto_buf struct buf text = {0};
-    if (!pass->has_meminfo)
+    struct buf *text = &pass->meminfo_text;
+    if (!pass->has_meminfo) {
+        buf_clear(text);
         pass->has_meminfo =
-            file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, &text) == 0 &&
-            meminfo_parse(buf_text(&text), &pass->meminfo) == 0;
+            file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, text) == 0 &&
+            meminfo_parse(buf_text(text), &pass->meminfo) == 0;
+    }
     if (!pass->has_meminfo && result) {
         result->status = CHECK_SKIPPED;
         check_describe(result, "no usable /proc/meminfo");

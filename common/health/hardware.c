@@ -109,23 +109,21 @@ static void judge_size(struct check_result *result, const char *meminfo, const c
 static void judge_memory(struct check_pass *pass, struct check_result *result,
                          const struct hardware_block *wanted)
 {
-    auto_buf struct buf file = {0};
-    file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, &file);
-    const char *text = buf_text(&file);
+    const struct meminfo *memory = check_meminfo(pass, NULL);
+    const char *text = buf_text(&pass->meminfo_text);
     judge_size(result, text, "MemTotal", "hardware.memory", wanted->memory, wanted->tolerance);
     judge_size(result, text, "SwapTotal", "hardware.swap", wanted->swap, wanted->tolerance);
 
-    struct meminfo memory;
     int64_t swap = 0;
     if (wanted->free_min < 0 || pass->job_running)
         return;
     procfile_number(text, "SwapFree", &swap);
-    if (meminfo_parse(text, &memory) < 0)
+    if (!memory)
         site_doubt(result, "/proc/meminfo is not in the expected form");
-    else if (memory.available + swap < wanted->free_min && !check_processes(pass)->job_running)
+    else if (memory->available + swap < wanted->free_min && !check_processes(pass)->job_running)
         site_report(result, "hardware.free-memory", SEVERITY_WARN, NULL,
                     "only %s of memory and swap is free with no job running, under %s",
-                    text_size(memory.available + swap).text, text_size(wanted->free_min).text);
+                    text_size(memory->available + swap).text, text_size(wanted->free_min).text);
 }
 
 static void judge_load(int root, struct check_result *result, int64_t hundredths)
