@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "health/meminfo.h"
 #include "health/numa.h"
 #include "health/ports.h"
 
@@ -33,10 +34,13 @@ static bool set_line(json_object *traits, const char *name, int root, const char
 /* Without that of GPUs, which comes and goes with their driver. */
 static int64_t memory_of(int root)
 {
-    struct check_pass pass = {.root = root};
-    const struct meminfo *memory = check_meminfo(&pass, NULL);
+    auto_buf struct buf text = {0};
+    struct meminfo memory = {0};
     struct numa_nodes nodes = {0};
-    int64_t bytes = memory ? memory->installed : 0;
+    if (file_read(root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, &text) < 0 ||
+        meminfo_parse(buf_text(&text), &memory) < 0)
+        return -1;
+    int64_t bytes = memory.installed;
     numa_nodes_read(root, &nodes);
     array_each (node, &nodes)
         bytes -= node->has_cpus ? 0 : node->bytes;
