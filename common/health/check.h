@@ -96,7 +96,7 @@ struct check_pass {
     bool scanned;
     struct probes probes; /* of a single look */
     struct meminfo meminfo;
-    struct buf meminfo_text; /* as check_meminfo read it, usable or not */
+    struct buf meminfo_text; /* as it was read in this pass, usable or not */
     bool has_meminfo;
 };
 

@@ -21,11 +21,10 @@ static int64_t held_by_users(const struct processes *processes, const struct pro
 
 void memory_check(struct check_pass *pass, struct check_result *result)
 {
-    auto_buf struct buf text = {0};
     struct meminfo memory;
-    if (!check_read(pass, FILE_NAME, &text, result))
+    if (!check_read(pass, FILE_NAME, &pass->meminfo_text, result))
         return;
-    if (meminfo_parse(buf_text(&text), &memory) < 0) {
+    if (meminfo_parse(buf_text(&pass->meminfo_text), &memory) < 0) {
         check_malformed(result, FILE_NAME);
         return;
     }

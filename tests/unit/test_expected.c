@@ -121,6 +121,21 @@ TEST(test_a_management_display_is_no_gpu)
     assert_verdict(look("hardware"), "ok");
 }
 
+TEST(test_hardware_is_judged_by_the_meminfo_that_its_pass_has_read)
+{
+    struct check_pass pass = {.config = &config};
+    struct check_result memory, hardware;
+    scratch_write("proc/meminfo", "MemTotal: 65000000 kB\nMemAvailable: 60000000 kB\n");
+    configure("hardware a { memory = 72G }");
+    assert_int_equal(check_pass_open(&pass, scratch(""), scratch("")), 0);
+    check_run(check_find("memory"), &pass, &memory);
+    check_run(check_find("hardware"), &pass, &hardware);
+    check_pass_close(&pass);
+    assert_verdict(&hardware, "fail hardware.memory/node");
+    check_result_free(&memory);
+    check_result_free(&hardware);
+}
+
 TEST(test_memory_and_swap_must_be_within_the_tolerance)
 {
     scratch_write("proc/meminfo", "MemTotal: 65000000 kB\nMemAvailable: 900 kB\nSwapTotal: 0 kB\n");
