@@ -186,12 +186,10 @@ const struct processes *check_processes(struct check_pass *pass)
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result)
 {
     struct buf *text = &pass->meminfo_text;
-    if (!pass->has_meminfo) {
-        buf_clear(text);
+    if (!pass->has_meminfo)
         pass->has_meminfo =
             file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, text) == 0 &&
             meminfo_parse(buf_text(text), &pass->meminfo) == 0;
-    }
     if (!pass->has_meminfo && result) {
         result->status = CHECK_SKIPPED;
         check_describe(result, "no usable /proc/meminfo");

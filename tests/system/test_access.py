@@ -80,6 +80,13 @@ sys.stdin.read()
 """
 
 
+def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):
+    hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).hear("ended 0")
+    assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
+    assert hoarder.finish().ok().out == "HTTP/1.1 429\n"
+    wait_for(lambda: cluster.rollcall("status", user=USER).status, 0)
+
+
 def test_connections_that_say_nothing_keep_nobody_out(cluster):
     hoarder = cluster.start("/usr/bin/python3", "-ISc", """
 import resource, socket, sys
@@ -115,10 +122,3 @@ def test_a_users_question_passes_a_crowd_of_nodes(boot):
     with frozen(cluster, "hub"):
         crowd = cluster.start("/usr/bin/python3", "-ISc", CROWD).hear("called")
     assert int(crowd.finish().ok().out) < 100
-
-
-def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):
-    hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).hear("ended 0")
-    assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
-    assert hoarder.finish().ok().out == "HTTP/1.1 429\n"
-    wait_for(lambda: cluster.rollcall("status", user=USER).status, 0)
