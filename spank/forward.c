@@ -90,6 +90,29 @@ static void forward_command(void)
     forward(FORWARDED_MULTI_PROG, multi_prog ? "1" : NULL);
 }
 
+static bool has_jobid_option(void)
+{
+    auto_names struct names words = {0};
+    read_process(getpid(), "cmdline", &words);
+    array_each (word, &words)
+        if (text_after(*word, "--jobi")) /* the shortest form that getopt accepts */
+            return true;
+    return false;
+}
+
+/* SPANK gives a node nothing that tells two jobs with one id apart, so the command that creates a
+ * job records the time. An srun inside the job inherits it. `srun --jobid` cannot know it. */
+static void forward_submit_time(void)
+{
+    bool is_srun = spank_context() == S_CTX_LOCAL;
+    char now[24];
+    snprintf(now, sizeof now, "%lld", (long long)clock_wall());
+    if (is_srun && has_jobid_option())
+        forward(FORWARDED_SUBMITTED, NULL);
+    else if (!is_srun || (!getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID")))
+        forward(FORWARDED_SUBMITTED, now);
+}
+
 void forward_launch(spank_t spank)
 {
     static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
@@ -101,6 +124,7 @@ void forward_launch(spank_t spank)
         return;
     begun = true;
     forward(FORWARDED_HAD_LIBRARY_PATH, text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
+    forward_submit_time();
     forward_mpirun();
     forward_command();
 }

@@ -76,6 +76,7 @@ static void describe(spank_t spank, char *const *env)
     step.restart = number(spank, S_SLURM_RESTART_COUNT);
     step.local_tasks = number(spank, S_JOB_LOCAL_TASK_COUNT);
     step.started = clock_wall();
+    step.submitted = variable(env, FORWARDED_SUBMITTED, 0);
     uint64_t megabytes = 0;
     spank_get_item(spank, S_STEP_ALLOC_MEM, &megabytes);
     step.memory = megabytes < UINT32_MAX ? (int64_t)megabytes * MB : 0;

@@ -19,6 +19,9 @@
 /* That mpirun's SLURM_TASKS_PER_NODE. */
 #define FORWARDED_SLOTS "SLURM_ROLLCALL_SLOTS"
 
+/* When the job was submitted, in milliseconds. It tells apart jobs that have the same id. */
+#define FORWARDED_SUBMITTED "SLURM_ROLLCALL_SUBMITTED"
+
 /* Each item of a list ends with this. */
 #define FORWARDED_END "\x1f"
 

@@ -12,7 +12,7 @@ const struct step_field step_fields[] = {
     {NUMBER(task_count)}, {NUMBER(local_tasks)}, {NUMBER(started)},    {NUMBER(strict)},
     {NUMBER(report)},     {NUMBER(leads)},       {TEXT(program)},      {TEXT(nodelist)},
     {TEXT(partition)},    {NUMBER(memory)},      {NUMBER(check_in)},   {NUMBER(het_job)},
-    {NUMBER(unheard)},    {NUMBER(hang_cancel)}, {NUMBER(hang_off)},
+    {NUMBER(unheard)},    {NUMBER(hang_cancel)}, {NUMBER(hang_off)},   {NUMBER(submitted)},
 };
 
 const size_t step_field_count = COUNT(step_fields);

@@ -20,11 +20,14 @@ struct step {
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     /* From the job's options and environment, so only as honest as its owner. */
     int64_t strict, report, hang_cancel, hang_off;
-    int64_t check_in; /* how long its tasks may take to start */
-    int64_t unheard;  /* the mpirun that started it throws its output away */
-    int64_t het_job;  /* the first component's job, in a later component; otherwise 0 */
-    int64_t leads;    /* this node speaks for the others that are like it */
+    int64_t check_in;  /* how long its tasks may take to start */
+    int64_t unheard;   /* the mpirun that started it throws its output away */
+    int64_t het_job;   /* the first component's job, in a later component; otherwise 0 */
+    int64_t leads;     /* this node speaks for the others that are like it */
+    int64_t submitted; /* when sbatch, salloc or srun created the job; 0 if unknown */
     char *program, *nodelist, *partition;
+    /* Set by the hub, and never sent: tells apart the runs of a user's jobs that share an id. */
+    int64_t generation;
 };
 
 struct step_field {
@@ -60,6 +63,12 @@ static inline bool step_has_ranks(const struct step *step)
 static inline int64_t step_job(const struct step *step)
 {
     return step->het_job ? step->het_job : step->job;
+}
+
+/* Whether the step can belong to this user's job of this submit time, which is 0 if unknown. */
+static inline bool step_matches_submission(const struct step *step, int64_t uid, int64_t submitted)
+{
+    return step->uid == uid && (!step->submitted || !submitted || step->submitted == submitted);
 }
 
 /* "0", "batch", "extern" or "interactive". */

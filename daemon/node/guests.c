@@ -40,6 +40,7 @@ static void hear_launch(struct live_step *host, const struct message *message)
     guest.part.step = (struct step){.job = job->job,
                                     .restart = job->restart,
                                     .uid = job->uid,
+                                    .submitted = job->submitted,
                                     .array_job = job->array_job,
                                     .array_task = job->array_task,
                                     .id = message_number(message, "id", -1),

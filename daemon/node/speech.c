@@ -11,11 +11,16 @@
 /* Within the plugin's deadline, with time for the answer to get there. */
 #define HAND_OVER_DEADLINE (DAEMON_DEADLINE * 7 / 10)
 
+/* The submit time tells apart jobs with one id. A requeued job keeps it and repeats its step ids,
+ * so a failure also goes by the start of its step. */
 static uint64_t told_hash(const struct step *step, const struct finding *finding)
 {
     struct label scope = told_scope(step, finding->severity);
-    return text_hash(text_hash(TEXT_HASH_START, scope.text, strlen(scope.text)), finding->code,
-                     strlen(finding->code));
+    bool per_step = finding->severity == SEVERITY_FAIL && !step->array_job;
+    int64_t since = per_step ? step->started : step->submitted;
+    uint64_t hash = text_hash(TEXT_HASH_START, scope.text, strlen(scope.text));
+    hash = text_hash(hash, &since, sizeof since);
+    return text_hash(hash, finding->code, strlen(finding->code));
 }
 
 static bool was_told(const struct live_step *step, const struct finding *finding)

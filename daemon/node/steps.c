@@ -52,7 +52,9 @@ struct live_step *steps_find(struct daemon *daemon, json_object *order)
         const struct step *own = &step->part.step;
         if (step->opened && own->job == json_number(order, "job", -1) &&
             own->id == json_number(order, "step", -1) &&
-            own->restart == json_number(order, "restart", -1))
+            own->restart == json_number(order, "restart", -1) &&
+            step_matches_submission(own, json_number(order, "uid", own->uid),
+                                    json_number(order, "submitted", 0)))
             return step;
     }
     return NULL;
