@@ -13,13 +13,16 @@ shared_module('rollcall',
 install_symlink('rollcall.so', pointing_to: 'rollcall.so.' + slurm_release,
   install_dir: plugin_dir, install_tag: 'runtime')
 
-# It is loaded into users' programs, so it is never built with a sanitizer.
+# It is loaded into users' programs, so it is never built with a sanitizer. Some bring their own C
+# library: the flags keep out the symbols and relocations that glibc 2.17 or musl lacks.
 shared_library('rollcall-mpi',
-  'tracker/bystander.c', 'tracker/comms.c', 'tracker/link.c', 'tracker/setup.c',
-  'tracker/wrappers.c',
+  'tracker/attach.c', 'tracker/comms.c', 'tracker/environment.c', 'tracker/objects.c',
+  'tracker/setup.c', 'tracker/wrappers.c',
   include_directories: common_includes, gnu_symbol_visibility: 'hidden',
-  c_args: cc.get_supported_arguments('-fno-stack-protector', '-fno-plt', '-Wno-strict-prototypes',
-    '-Wno-cast-function-type', '-Wno-deprecated-non-prototype'),
+  c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_TIME_BITS',
+    cc.get_supported_arguments('-fno-stack-protector', '-fno-plt', '-mno-outline-atomics',
+      '-Wno-strict-prototypes', '-Wno-cast-function-type', '-Wno-deprecated-non-prototype')],
+  link_args: ['-Wl,-Bsymbolic',
+    cc.get_supported_link_arguments('-Wl,-z,nopack-relative-relocs', '-Wl,-z,nomark-plt')],
   override_options: ['optimization=2', 'b_sanitize=none'],
-  dependencies: cc.find_library('dl', required: false),
   install: true, install_dir: plugin_dir)

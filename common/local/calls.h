@@ -12,6 +12,7 @@ enum op_kind {
     OP_SYNC_SEND,
     OP_RECEIVE,
     OP_COLLECTIVE,
+    OP_LARGE_SEND,
     OP_KINDS
 };
 

@@ -30,7 +30,8 @@ enum message_type {
     /* From a user's process, as one datagram to the guest socket. */
     MESSAGE_GUEST_LAUNCH =
         32, /* the fields of STEP_OPEN and LAUNCH, for ranks that Slurm does not start */
-    MESSAGE_GUEST_PAGE = 33, /* fd: the sender's descriptor of its tracker's page */
+    MESSAGE_GUEST_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
+    MESSAGE_GUEST_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
     /* From the daemon. `end` asks that a strict step be ended. */
     MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, fail, end */
     MESSAGE_SAY = 65,     /* from the hub: findings, text, end */

@@ -31,8 +31,19 @@
 #define PAGE_REQUESTS 4096
 #define PAGE_PROBES 32 /* an entry of a hash table is within this of its home */
 
-#define ANYONE (-1)     /* as a peer or a tag */
-#define SMALL_SEND 1024 /* every MPI buffers fewer bytes than this */
+#define ANYONE (-1)          /* as a peer or a tag */
+#define SMALL_SEND 1024      /* every MPI buffers fewer bytes than this */
+#define LARGE_SEND (1 << 20) /* above the default eager limit of the fabrics' transports */
+
+/* Why a process that has loaded an MPI has no page. The numbers are sent and stored. */
+enum unwatched {
+    UNWATCHED_NONE,
+    UNWATCHED_UNKNOWN_MPI, /* its handles are neither Open MPI's nor MPICH's */
+    UNWATCHED_PROTECTED,   /* the loader's tables could not be made writable */
+    UNWATCHED_NO_PAGE,     /* a limit of the job forbids the page */
+    UNWATCHED_NO_INIT,     /* it makes MPI calls without MPI_Init, as with MPI sessions */
+    UNWATCHED_REASONS
+};
 
 enum phase { PHASE_INIT, PHASE_RUN, PHASE_FINALIZE, PHASE_DONE, PHASE_ABORT };
 enum call_state { OUTSIDE, INSIDE, POLLING };

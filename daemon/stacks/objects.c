@@ -159,6 +159,7 @@ static json_object *add_row(json_object *rows, const char *symbol, const struct 
                   text_equal(name, "ompi_mpi_finalize") ? "MPI_Finalize"
                   : text_equal(name, "ompi_mpi_init")   ? "MPI_Init"
                   : text_after(name, "PMPI_")           ? name + 1
+                  : text_after(name, "rollcall_MPI_")   ? name + strlen("rollcall_")
                                                         : name);
     text_set(name, object ? text_or(object->name, "") : "");
     json_set_text(row, "object", name);

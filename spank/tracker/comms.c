@@ -90,11 +90,11 @@ static void publish(struct comm *comm, word handle, uint64_t id)
 
 void comms_add_world(void)
 {
-    comm_rank = (mpi_function *)link_symbol("PMPI_Comm_rank", false);
-    comm_size = (mpi_function *)link_symbol("PMPI_Comm_size", false);
-    comm_group = (mpi_function *)link_symbol("PMPI_Comm_group", false);
-    translate_ranks = (mpi_function *)link_symbol("PMPI_Group_translate_ranks", false);
-    group_free = (mpi_function *)link_symbol("PMPI_Group_free", false);
+    comm_rank = attach_function("PMPI_Comm_rank");
+    comm_size = attach_function("PMPI_Comm_size");
+    comm_group = attach_function("PMPI_Comm_group");
+    translate_ranks = attach_function("PMPI_Group_translate_ranks");
+    group_free = attach_function("PMPI_Group_free");
     struct comm *world = take_entry();
     comm_rank(family.world, &world->rank);
     comm_size(family.world, &world->size);
@@ -151,9 +151,7 @@ static struct page_turn describe_turn(struct call call, const struct comm *comm)
                              .call = (uint8_t)call.id};
     bool as_root = row->root_count && turn.root == comm->rank;
     int64_t count = row->count ? count_at(call, as_root ? row->root_count : row->count) : 0;
-    int size = 0;
-    if (count > 0)
-        family.type_size(call.at[as_root ? row->root_count + 1 : row->type], &size);
+    int size = count > 0 ? type_size(call.at[as_root ? row->root_count + 1 : row->type]) : 0;
     /* A type too large to have a size makes the most that can be noted. */
     turn.bytes = count <= 0 ? 0
                  : size < 0 || (size && count > UINT32_MAX / (uint32_t)size)

@@ -46,20 +46,22 @@ INLINE void count_receive(struct page_op op, const int *status)
         spoil();
 }
 
-/* A type's size is remembered by its handle. If that is stale, the send is only misjudged as small
- * or not. */
-INLINE bool is_small(struct call call)
+/* The kind of a standard-mode send, by its size. A type's size is cached by its handle, which the
+ * MPI may have reused, so it is asked again before a send is called large. */
+INLINE enum op_kind classify_send(struct call call)
 {
     const struct call_row *row = &call_rows[call.id];
     int64_t count = count_at(call, row->count);
     word type = call.at[row->type] & family.handle_mask;
-    if (count <= 0 || count >= SMALL_SEND)
-        return count <= 0;
-    if (UNLIKELY(type != thread.last_type)) {
+    count = count < 0 ? 0 : count < LARGE_SEND ? count : LARGE_SEND;
+    if (UNLIKELY(type != thread.last_type || count * thread.last_size >= LARGE_SEND)) {
         thread.last_type = type;
-        family.type_size(type, &thread.last_size);
+        thread.last_size = type_size(type);
     }
-    return count * thread.last_size < SMALL_SEND;
+    int64_t bytes = count * thread.last_size;
+    return bytes < SMALL_SEND                  ? OP_SMALL_SEND
+           : bytes < LARGE_SEND || eager_tuned ? OP_SEND
+                                               : OP_LARGE_SEND;
 }
 
 /* The op of the call's send, or of its receive. A send to nobody keeps a peer below 0. */
@@ -73,9 +75,7 @@ INLINE struct page_op describe(struct call call, unsigned comm, bool sending)
                          .comm = (uint16_t)comm,
                          .call = (uint8_t)call.id};
     if (op.peer != NOBODY)
-        op.kind = !sending                                  ? OP_RECEIVE
-                  : row->sends == OP_SEND && is_small(call) ? OP_SMALL_SEND
-                                                            : (uint8_t)row->sends;
+        op.kind = !sending ? OP_RECEIVE : row->sends == OP_SEND ? classify_send(call) : row->sends;
     return op;
 }
 

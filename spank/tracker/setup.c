@@ -1,6 +1,5 @@
 /* MPI_Init: learns the MPI's family, makes the page, and tells the daemon where it is. */
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,53 +8,74 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "local/message.h"
+#include "objects.h"
 #include "tracker.h"
 
 #define THREAD_MULTIPLE 3
 #define MOST_THREADS_BEFORE 1024
 #define GREETING_WAIT_US 100000 /* for room in the daemon's queue */
 
-/* The program may have its own copy of a library's object, and that one counts. */
-static word object(const char *name)
+static void learn_family(void)
 {
-    void *copy = dlsym(RTLD_DEFAULT, name);
-    return (word)(copy ? copy : link_symbol(name, false));
-}
-
-static bool learn_family(void)
-{
-    static const char *const ops[OP_COUNT] = {"max", "min", "sum",  "prod", "land",   "band",
-                                              "lor", "bor", "lxor", "bxor", "minloc", "maxloc"};
-    bool open_mpi = link_symbol("ompi_mpi_comm_world", true);
+    static const char ops[OP_COUNT][8] = {"max", "min", "sum",  "prod", "land",   "band",
+                                          "lor", "bor", "lxor", "bxor", "minloc", "maxloc"};
+    bool open_mpi = attachment.family == FAMILY_OPEN_MPI;
     if (open_mpi)
-        family = (struct family){UINTPTR_MAX,
-                                 object("ompi_mpi_comm_world"),
-                                 object("ompi_mpi_comm_null"),
-                                 object("ompi_request_null"),
-                                 0,
-                                 UINTPTR_MAX,
-                                 object("ompi_request_empty"),
+        family = (struct family){.handle_mask = UINTPTR_MAX,
+                                 .world = objects_symbol("ompi_mpi_comm_world"),
+                                 .no_comm = objects_symbol("ompi_mpi_comm_null"),
+                                 .no_request = objects_symbol("ompi_request_null"),
+                                 .no_type = objects_symbol("ompi_mpi_datatype_null"),
+                                 .done_mask = UINTPTR_MAX,
+                                 .done = objects_symbol("ompi_request_empty"),
                                  .any_source = -1,
-                                 .status_ints = 6,
-                                 .source_at = 0};
-    else if (link_symbol("MPIR_Dup_fn", true) &&
-             !link_is_named("mpi_abi")) /* MPI 5's ABI has other handles */
-        family = (struct family){
-            UINT32_MAX, 0x44000000, 0x04000000,       0x2c000000,       1,
-            0xfc000000, 0x6c000000, .any_source = -2, .status_ints = 5, .source_at = 2};
+                                 .status_ints = 6};
     else
-        return false;
+        family = (struct family){.handle_mask = UINT32_MAX,
+                                 .world = 0x44000000,
+                                 .no_comm = 0x04000000,
+                                 .no_request = 0x2c000000,
+                                 .no_status = 1,
+                                 .no_type = 0x0c000000,
+                                 .done_mask = 0xfc000000,
+                                 .done = 0x6c000000,
+                                 .any_source = -2,
+                                 .status_ints = 5,
+                                 .source_at = 2};
     for (unsigned i = 0; i < OP_COUNT; i++) {
         char name[32];
         snprintf(name, sizeof name, "ompi_mpi_op_%s", ops[i]);
-        family.ops[i] = open_mpi ? object(name) : 0x58000001 + i;
+        family.ops[i] = open_mpi ? objects_symbol(name) : 0x58000001 + i;
     }
-    family.type_size = (mpi_function *)link_symbol("PMPI_Type_size", false);
-    return family.type_size;
+    family.type_size = attach_function("PMPI_Type_size");
+}
+
+/* Built with glibc 2.38, strtol and sscanf would need that version. */
+static int parse_number(const char *text)
+{
+    unsigned number = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        number = number * 10 + (unsigned)(*text - '0');
+    return (int)number;
+}
+
+/* Whether a variable such as UCX_RNDV_THRESH or OMPI_MCA_btl_tcp_eager_limit is set. */
+static bool has_eager_setting(void)
+{
+    static const char parts[][8] = {"eager", "rndv", "rdzv", "sar_lim"};
+    for (char **entry = environ; entry && *entry; entry++) {
+        for (size_t i = 0; i < COUNT(parts); i++) {
+            const char *found = strcasestr(*entry, parts[i]);
+            if (found && found < *entry + strcspn(*entry, "="))
+                return true;
+        }
+    }
+    return false;
 }
 
 static int variable(const char *const names[], int otherwise)
@@ -63,7 +83,7 @@ static int variable(const char *const names[], int otherwise)
     for (; *names; names++) {
         const char *value = getenv(*names);
         if (value)
-            return (int)strtol(value, NULL, 10);
+            return parse_number(value);
     }
     return otherwise;
 }
@@ -82,16 +102,19 @@ static void name_world(char *name, size_t size)
     }
 }
 
-/* The descriptor stays open, so that a daemon which restarts can find it. */
-static void greet_daemon(const char *path, int fd)
+/* Sends one datagram with one field to the daemon's guest socket. */
+static void tell_daemon(enum message_type type, const char *field, int value)
 {
+    const char *path = getenv(TRACKER_SOCKET);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct {
         struct message_header header;
         char fields[24];
-    } message = {{MESSAGE_VERSION, MESSAGE_GUEST_PAGE}};
+    } message = {{MESSAGE_VERSION, (uint16_t)type}};
+    if (!path)
+        return;
     message.header.length =
-        (uint32_t)snprintf(message.fields, sizeof message.fields, "fd=%d", fd) + 1;
+        (uint32_t)snprintf(message.fields, sizeof message.fields, "%s=%d", field, value) + 1;
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     int socket_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (socket_fd < 0)
@@ -103,16 +126,27 @@ static void greet_daemon(const char *path, int fd)
     close(socket_fd);
 }
 
-static struct page *make_page(const char *socket_path)
+void setup_report_unwatched(enum unwatched reason)
+{
+    static bool reported;
+    int saved = errno;
+    if (!__atomic_test_and_set(&reported, __ATOMIC_RELAXED))
+        tell_daemon(MESSAGE_GUEST_UNWATCHED, "reason", (int)reason);
+    errno = saved;
+}
+
+/* The descriptor stays open, so that a daemon which restarts can find it. The wrappers of
+ * memfd_create and fcntl64 are newer than glibc 2.17. */
+static struct page *make_page(void)
 {
     struct rlimit file_size;
     /* Growing a file past the job's limit would raise SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur < sizeof(struct page))
         return NULL;
-    int fd = memfd_create(PAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = (int)syscall(SYS_memfd_create, PAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct page *made =
         fd >= 0 && ftruncate(fd, sizeof *made) == 0 &&
-                fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
+                syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
             ? mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
             : MAP_FAILED;
     if (made == MAP_FAILED) {
@@ -134,7 +168,7 @@ static struct page *make_page(const char *socket_path)
     made->done_mask = family.done_mask;
     made->done = family.done;
     name_world(made->world, sizeof made->world);
-    greet_daemon(socket_path, fd);
+    tell_daemon(MESSAGE_GUEST_PAGE, "fd", fd);
     return made;
 }
 
@@ -144,7 +178,7 @@ static size_t list_threads(int32_t *list, size_t room, const int32_t *known, siz
     size_t count = 0;
     DIR *threads = opendir("/proc/self/task");
     for (struct dirent *entry; threads && count < room && (entry = readdir(threads));) {
-        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+        int32_t tid = parse_number(entry->d_name);
         for (size_t i = 0; i < known_count; i++)
             tid = known[i] == tid ? 0 : tid;
         if (tid)
@@ -158,14 +192,18 @@ static size_t list_threads(int32_t *list, size_t room, const int32_t *known, siz
 int setup_call(struct call call)
 {
     static int32_t before[MOST_THREADS_BEFORE];
-    static bool done;
-    const char *socket_path = getenv(TRACKER_SOCKET);
     int saved = errno, level = 0;
-    link_real(call.id, call.large);
-    struct page *made = !done && socket_path && learn_family() ? make_page(socket_path) : NULL;
+    bool wanted = !attachment.initialized && getenv(TRACKER_SOCKET);
+    attachment.initialized = true;
+    if (wanted)
+        learn_family();
+    struct page *made = wanted && attachment.complete && family.world ? make_page() : NULL;
     size_t known = made ? list_threads(before, MOST_THREADS_BEFORE, NULL, 0) : 0;
-    done = true;
-    dlerror();
+    if (wanted && !made)
+        setup_report_unwatched(!attachment.complete ? UNWATCHED_PROTECTED
+                               : !family.world      ? UNWATCHED_UNKNOWN_MPI
+                                                    : UNWATCHED_NO_PAGE);
+    eager_tuned = has_eager_setting();
     errno = saved;
     thread.inside = true;
     int result = call_real(call);
@@ -178,7 +216,7 @@ int setup_call(struct call call)
         return result;
     page = made;
     comms_add_world();
-    ((mpi_function *)link_symbol("PMPI_Query_thread", false))(&level);
+    attach_function("PMPI_Query_thread")(&level);
     page->head.threaded = threaded = level == THREAD_MULTIPLE;
     page->head.rank = comms[0].rank;
     page->head.size = comms[0].size;

@@ -1,16 +1,18 @@
 /* librollcall-mpi.so: notes on a page which MPI call its rank is in. It sends no MPI message,
  * starts no thread and changes no result.
  *
- * It is built without mpi.h. Every argument is passed on as a word, and the MPI's family, learnt at
- * MPI_Init, says how to read them. Until then, and on an MPI that it does not know, `page` is NULL
- * and calls pass straight through. It takes no lock in a call that moves data.
+ * It is built without mpi.h. Every argument is passed on as a word, and the MPI's family says how
+ * to read them. Until MPI_Init has returned, `page` is NULL and calls pass straight through. It
+ * takes no lock in a call that moves data. It is loaded into programs that bring their own C
+ * library, so it may use only functions that glibc 2.17 and musl both have.
  *
- *   wrappers   the exported functions, made from calls.def
- *   link       finds the real MPI
- *   bystander  keeps out of the way of programs that have none, and of containers
- *   setup      MPI_Init: the family, the page, and telling the daemon
- *   messages   point-to-point calls and requests, inlined into the wrappers
- *   comms      communicators and collectives
+ *   attach       notices an MPI library, and redirects its callers to the wrappers
+ *   objects      reads and changes the loader's tables
+ *   wrappers     the functions that stand in for the MPI's, made from calls.def
+ *   environment  keeps LD_PRELOAD from harming containers and sanitized programs
+ *   setup        MPI_Init: the family's constants, the page, and telling the daemon
+ *   messages     point-to-point calls and requests, inlined into the wrappers
+ *   comms        communicators and collectives
  */
 #pragma once
 
@@ -34,6 +36,7 @@ struct call {
     enum call_id id;
     bool large;
     word *at;
+    bool separate; /* it came by the MPI_ name, and that is not an alias of the PMPI_ one */
 };
 
 INLINE void *pointer(word value)
@@ -43,7 +46,7 @@ INLINE void *pointer(word value)
 
 struct family {
     word handle_mask; /* MPICH's handles are ints, in a word whose top is undefined */
-    word world, no_comm, no_request, no_status;
+    word world, no_comm, no_request, no_status, no_type;
     word done_mask, done; /* as on the page */
     word ops[OP_COUNT];
     int any_source;
@@ -66,6 +69,7 @@ struct thread {
     uint64_t *handles;
     bool inside;
     uint8_t outer; /* the call that it is inside */
+    bool outer_separate;
     word last_type;
     int last_size;
 };
@@ -74,25 +78,33 @@ extern HIDDEN struct page *page;
 extern HIDDEN struct family family;
 extern HIDDEN struct comm comms[PAGE_COMMS];
 extern HIDDEN bool threaded;
+extern HIDDEN bool eager_tuned; /* the job has changed an eager limit of its MPI */
 extern HIDDEN __thread struct thread thread __attribute__((tls_model("initial-exec")));
 
-/* link.c */
-extern HIDDEN mpi_function *real[CALL_COUNT][2];
-extern HIDDEN bool direct; /* the real functions are known, and no other tool stands before them */
+enum mpi_family { FAMILY_UNKNOWN, FAMILY_OPEN_MPI, FAMILY_MPICH };
 
-/* A symbol of the MPI library, or NULL. `own` leaves out the libraries that it loads. */
-void *link_symbol(const char *name, bool own);
+/* attach.c: the MPI library that the wrappers stand in for. */
+struct attachment {
+    enum mpi_family family;
+    bool complete;    /* all of its callers have been redirected */
+    bool initialized; /* MPI_Init has been called, so no other library will be attached */
+};
+extern HIDDEN struct attachment attachment;
 
-bool link_is_named(const char *part_of_name);
+/* The library's own functions, by call, `large` and `separate`. */
+extern HIDDEN mpi_function *real[CALL_COUNT][2][2];
 
-/* The real function, or one that fails if there is none; and another tool's MPI_ function, or NULL.
- */
-mpi_function *link_real(enum call_id id, bool large);
-mpi_function *link_tool(enum call_id id, bool large);
+/* A function of the library that has no wrapper, or NULL. */
+mpi_function *attach_function(const char *name);
 
-/* setup.c */
+/* setup.c: runs MPI_Init or MPI_Init_thread, and makes the page. */
 int setup_call(struct call call);
+
+/* Gives the calling thread its place on the page. */
 void setup_adopt_thread(void);
+
+/* Tells the daemon, once, why this process has no page. */
+void setup_report_unwatched(enum unwatched reason);
 
 /* comms.c */
 void comms_add_world(void);
@@ -102,8 +114,8 @@ int comms_translate(struct comm *comm, int rank);
 int comms_collective(struct call call);
 void comms_retire(word handle);
 
-/* wrappers.c: a call made inside another, or before there is a page. */
-int track_aside(struct call call);
+/* wrappers.c: the wrapper of a call, or NULL if the call has no such form. */
+mpi_function *wrapper_for(enum call_id id, bool large, bool separate);
 
 INLINE int invoke(mpi_function *function, struct call call)
 {
@@ -118,8 +130,17 @@ INLINE int invoke(mpi_function *function, struct call call)
 
 INLINE int call_real(struct call call)
 {
-    mpi_function *function = real[call.id][call.large];
-    return invoke(UNLIKELY(!function) ? link_real(call.id, call.large) : function, call);
+    return invoke(real[call.id][call.large][call.separate], call);
+}
+
+/* The size of a datatype. The null one must raise its error in the program's call, not in ours. */
+INLINE int type_size(word type)
+{
+    int size = 0;
+    type &= family.handle_mask;
+    if (type && type != family.no_type)
+        family.type_size(type, &size);
+    return size;
 }
 
 INLINE void spoil(void)

@@ -1,12 +1,12 @@
-/* The exported functions. Each call has both its MPI_ and its PMPI_ name, since Fortran's bindings
- * and other tools call the second. */
+/* The functions that stand in for the MPI's. Both the MPI_ and the PMPI_ name of a call lead here,
+ * since Fortran's bindings and profiling tools call the second. */
 #include "messages.h"
 
 struct page *page;
 struct family family;
-bool threaded;
+bool threaded, eager_tuned;
 int open_wildcards;
-__thread struct thread thread;
+__thread struct thread thread __attribute__((tls_model("initial-exec")));
 
 struct page_peer *peer_search(int peer)
 {
@@ -25,11 +25,15 @@ struct page_peer *peer_search(int peer)
 
 /* An MPI makes calls of its own for files, windows and communicators, alike on all ranks. Inside
  * any other call it is the program's callback, or it has left the outer one by an exception. */
-int track_aside(struct call call)
+static int track_aside(struct call call)
 {
     const struct call_row *row = &call_rows[call.id], *outer = &call_rows[thread.outer];
     if (row->shape == SHAPE_INIT && !thread.inside)
         return setup_call(call);
+    if (UNLIKELY(!attachment.initialized) && !thread.inside)
+        setup_report_unwatched(UNWATCHED_NO_INIT);
+    if (thread.outer_separate && call.id == thread.outer) /* MPI_X has called PMPI_X */
+        return call_real(call);
     if (page && row->frees && row->comm && call.at[row->comm])
         comms_retire(row->on == ON_FILE_HANDLE ? *(word *)pointer(call.at[row->comm])
                                                : handle_at(call.at[row->comm], 0));
@@ -114,6 +118,17 @@ INLINE int track(struct call call)
                                        : track_rare(call);
 }
 
+/* For the few MPIs in which the two names are different functions. One copy serves all calls. */
+static int track_separate(struct call call)
+{
+    if (!page || thread.inside || call_rows[call.id].shape == SHAPE_INIT)
+        return track_aside(call);
+    thread.outer_separate = true;
+    int result = track(call);
+    thread.outer_separate = false;
+    return result;
+}
+
 /* The rare ways have functions of their own, so that the usual one keeps its arguments in
  * registers. */
 /* clang-format off */
@@ -136,27 +151,37 @@ INLINE int track(struct call call)
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
         return track_aside((struct call){id, large, at}); \
     } \
-    static int own_##symbol(list(word)) \
+    static __attribute__((cold)) int separate_##symbol(list(word)) \
+    { \
+        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
+        return track_separate((struct call){id, large, at, true}); \
+    } \
+    /* Exported under a name of our own, so that a backtrace shows the call. */ \
+    EXPORT int rollcall_MPI_##symbol(list(word)); \
+    int rollcall_MPI_##symbol(list(word)) \
     { \
         if (UNLIKELY(!page || thread.inside) || call_rows[id].shape == SHAPE_INIT) \
             return aside_##symbol(list()); \
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
         return track((struct call){id, large, at}); \
-    } \
-    static __attribute__((noinline, cold)) int offer_##symbol(list(word)) \
-    { \
-        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
-        mpi_function *tool = link_tool(id, large); \
-        return invoke(tool ? tool : (mpi_function *)own_##symbol, (struct call){id, large, at}); \
-    } \
-    EXPORT int PMPI_##symbol(list(word)) __attribute__((alias("own_" #symbol))); \
-    EXPORT int MPI_##symbol(list(word)); \
-    int MPI_##symbol(list(word)) \
-    { \
-        return UNLIKELY(!direct) ? offer_##symbol(list()) : own_##symbol(list()); \
     }
 #define WRAP_LIST(symbol, id, large, arguments) WRAP(symbol, id, large, LIST_##arguments)
 #define CALL(name, arguments, ...) WRAP_LIST(name, CALL_##name, false, arguments)
 #define LARGE(name, arguments, ...) CALL(name, arguments, 0) WRAP_LIST(name##_c, CALL_##name, true, arguments)
-/* clang-format on */
 #include "local/calls.def"
+
+/* A switch, since a table of pointers would be relocated in every process of the job. */
+mpi_function *wrapper_for(enum call_id id, bool large, bool separate)
+{
+    switch (2 * id + large) {
+#define CASE(symbol, number) \
+    case number: \
+        return separate ? (mpi_function *)separate_##symbol : (mpi_function *)rollcall_MPI_##symbol;
+#define CALL(name, ...) CASE(name, 2 * CALL_##name)
+#define LARGE(name, ...) CASE(name, 2 * CALL_##name) CASE(name##_c, 2 * CALL_##name + 1)
+#include "local/calls.def"
+    default:
+        return NULL;
+    }
+}
+/* clang-format on */

@@ -8,3 +8,10 @@ int main(void)
     puts(MPI_Init ? "with MPI" : "without MPI");
     return 0;
 }
+
+#ifdef OWN_OPTIONS
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+#endif
