@@ -95,7 +95,9 @@ static void judge_here(struct invocation *call)
     layouts_add(layouts, "", shape, seats);
     layouts_finish(layouts);
     binding_judge(&machine, &placement, &found);
-    binding_approve(&found, placement.count);
+    struct seat_summary summary = {0};
+    seats_summarize(seats, &summary);
+    seats_approve(&summary, &found);
     json_set_findings(call->result, &found);
 }
 

@@ -106,10 +106,13 @@ static void describe(spank_t spank, char *const *env)
 static void describe_binding(spank_t spank, char *const *env, struct buf *fields)
 {
     char *cores = NULL, *job_cores = NULL;
+    uint16_t cpu_count = 0;
+    spank_get_item(spank, S_JOB_NCPUS, &cpu_count);
     spank_get_item(spank, S_STEP_ALLOC_CORES, &cores);
     spank_get_item(spank, S_JOB_ALLOC_CORES, &job_cores);
     fields_put(fields, "cores", cores);
     fields_put(fields, "job_cores", job_cores);
+    fields_put_number(fields, "cpu_count", cpu_count);
     fields_put(fields, "bind", env_get(env, "SLURM_CPU_BIND"));
     fields_put_number(
         fields, "cpus_per_task",

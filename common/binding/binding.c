@@ -44,14 +44,6 @@ void binding_judge(const struct machine *machine, const struct placement *placem
     asked_judge(&judge);
 }
 
-void binding_approve(struct findings *found, uint64_t ranks)
-{
-    if (!findings_have(found, "binding.", SEVERITY_INFO))
-        findings_add(found, "binding.ok", SEVERITY_INFO, BLAME_JOB,
-                     "the binding of %llu %s is fine; if the job is slow, look elsewhere",
-                     (unsigned long long)ranks, text_plural(ranks, "rank", "ranks"));
-}
-
 void placement_free(struct placement *placement)
 {
     array_each (rank, placement) {

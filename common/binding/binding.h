@@ -46,6 +46,7 @@ struct asked {
 /* Ranks are in the order of their local ids. Owns all but its texts. */
 struct placement {
     struct ranges allocated, job_cpus; /* the step's CPUs, and its job's */
+    bool threads_as_cores;             /* Slurm may be treating each hardware thread as a core */
     struct asked asked;
     enum launcher launcher;
     bool observed; /* otherwise each rank counts as one busy thread */
@@ -58,6 +59,3 @@ void placement_free(struct placement *placement);
 /* Appends what is wrong. */
 void binding_judge(const struct machine *machine, const struct placement *placement,
                    struct findings *out);
-
-/* Appends binding.ok, unless `found` has another verdict. */
-void binding_approve(struct findings *found, uint64_t ranks);

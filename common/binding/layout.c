@@ -20,6 +20,39 @@ void seat_append(json_object *seats, const struct placed_rank *rank)
     json_set_number(seat, "waited_percent", (waited + 5) / 10);
 }
 
+void seats_summarize(json_object *seats, struct seat_summary *summary)
+{
+    json_each (seat, seats) {
+        summary->scripts += json_flag(seat, "script");
+        summary->ranks += !json_flag(seat, "script");
+        summary->busy |= json_number(seat, "busy", 0) > 0;
+        summary->inconclusive |= json_flag(seat, "incomplete") || json_list(seat, "findings");
+    }
+}
+
+bool seats_have_ranks(json_object *seats)
+{
+    struct seat_summary summary = {0};
+    seats_summarize(seats, &summary);
+    return summary.ranks > 0;
+}
+
+void seats_approve(const struct seat_summary *summary, struct findings *found)
+{
+    auto_buf struct buf whose = {0};
+    if (summary->inconclusive || !(summary->ranks + summary->scripts) ||
+        findings_have(found, "binding.", SEVERITY_INFO))
+        return;
+    if (summary->ranks)
+        buf_printf(&whose, "%zu %s", summary->ranks, text_plural(summary->ranks, "rank", "ranks"));
+    else
+        buf_puts(&whose, "the job's busy processes");
+    findings_add(found, "binding.ok", SEVERITY_INFO, BLAME_JOB, "the binding of %s is fine%s",
+                 buf_text(&whose),
+                 summary->busy ? "; if the job is slow, look elsewhere"
+                               : " for one thread each; no busy thread has been seen");
+}
+
 static char *draw(const char *shape, const char *list)
 {
     auto_ranges struct ranges cpus = {0};

@@ -8,6 +8,23 @@
  * `waited_percent`. */
 void seat_append(json_object *seats, const struct placed_rank *rank);
 
+/* What lists of seats show, added up. Start it as {0}. */
+struct seat_summary {
+    size_t ranks;      /* seats of ranks */
+    size_t scripts;    /* seats that stand for a step's processes outside any rank */
+    bool busy;         /* a survey saw some busy thread */
+    bool inconclusive; /* a survey was cut short, or found a fault that is not yet confirmed */
+};
+
+/* Adds a list of seats, which may be NULL, to the summary. */
+void seats_summarize(json_object *seats, struct seat_summary *summary);
+
+/* Whether a list of seats, which may be NULL, holds a rank. */
+bool seats_have_ranks(json_object *seats);
+
+/* Appends binding.ok, unless `found` has another verdict or the seats give no grounds for it. */
+void seats_approve(const struct seat_summary *summary, struct findings *found);
+
 /* Adds a node to a list of layouts: to an earlier one if it has the same shape and masks. `shape`
  * is from machine_shape. Finish the list once all are in. */
 void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *seats);

@@ -93,17 +93,14 @@ void machine_free(struct machine *machine)
     *machine = (struct machine){0};
 }
 
-int machine_cpus_of_cores(const struct machine *machine, const char *cores, struct ranges *cpus)
+void cpus_keep_only(struct ranges *cpus, const struct ranges *allowed)
 {
-    auto_ranges struct ranges numbers = {0};
-    int error = machine->cores.count ? ranges_parse(&numbers, cores) : -EINVAL;
-    /* Slurm wraps around on a node that is configured larger than it is. */
-    array_each (range, &numbers)
-        for (uint32_t number = range->first; !error && number <= range->last && number < MAX_CPUS;
-             number++)
-            array_each (own, &machine->cores.at[number % machine->cores.count].cpus)
-                error = ranges_add(cpus, own->first, own->last);
-    return error;
+    auto_ranges struct ranges others = {0};
+    struct ranges kept = {0};
+    ranges_add_except(&others, cpus, allowed, UINT64_MAX);
+    ranges_add_except(&kept, cpus, &others, UINT64_MAX);
+    ranges_free(cpus);
+    *cpus = kept;
 }
 
 void machine_all_cpus(const struct machine *machine, struct ranges *cpus)

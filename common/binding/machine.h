@@ -1,5 +1,5 @@
 /* A machine's layout, taken from hwloc once and kept as plain arrays. CPUs have the kernel's
- * numbers. Cores are in hwloc's logical order, which is also the order of Slurm's core numbers. */
+ * numbers. Cores are in hwloc's logical order. */
 #pragma once
 
 #include "base/ranges.h"
@@ -34,9 +34,10 @@ struct machine {
 int machine_load(struct machine *machine, const char *xml_path);
 void machine_free(struct machine *machine);
 
-/* The CPUs of a list of Slurm's abstract core numbers. */
-int machine_cpus_of_cores(const struct machine *machine, const char *cores, struct ranges *cpus);
+/* Removes from `cpus` those that are not in `allowed`. */
+void cpus_keep_only(struct ranges *cpus, const struct ranges *allowed);
 
+/* Adds every CPU of the machine. */
 void machine_all_cpus(const struct machine *machine, struct ranges *cpus);
 
 /* Its cores' CPUs as text, such as "0,4/1,5|2,6/3,7" for two packages. The caller frees it. */

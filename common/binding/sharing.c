@@ -39,19 +39,22 @@ static void join(struct crowd *crowd, const struct placed_rank *rank, const stru
     }
 }
 
-/* The CPUs of allocated cores that no rank may use. With strangers about, the job's count. */
+/* The allocated CPUs of cores that no rank may use. `of_job` widens that from the step to its job.
+ */
 static void find_idle(const struct judge *judge, bool of_job, struct ranges *idle)
 {
-    uint64_t used[MAX_WORDS] = {0}, allocated[MAX_WORDS] = {0};
-    memcpy(allocated, judge->allocated, judge->words * sizeof *allocated);
+    uint64_t used[MAX_WORDS] = {0};
+    auto_ranges struct ranges allocated = {0};
+    ranges_add_all(&allocated, &judge->placement->allocated);
     if (of_job)
-        put_cores(judge->machine, &judge->placement->job_cpus, allocated);
+        ranges_add_all(&allocated, &judge->placement->job_cpus);
     array_each (rank, judge->placement)
         for (size_t i = 0; i < judge->words; i++)
             used[i] |= cores_of(judge, rank)[i];
     for (size_t core = 0; core < judge->machine->cores.count; core++)
-        if (bits_has(allocated, core) && !bits_has(used, core))
+        if (!bits_has(used, core))
             ranges_add_all(idle, &judge->machine->cores.at[core].cpus);
+    cpus_keep_only(idle, &allocated);
 }
 
 static struct finding *report(const struct judge *judge, const char *code, struct buf *text,
@@ -116,6 +119,12 @@ static void judge_cores(const struct judge *judge, struct crowd *crowd)
                            (const char *[]){"srun --cpu-bind=cores",
                                             "mpirun --map-by core --bind-to core",
                                             "mpiexec -bind-to core"});
+    if (!crowd->stranger && judge->placement->threads_as_cores &&
+        judge->placement->launcher == BY_SRUN)
+        finding_advise(finding,
+                       "If Slurm counts each hardware thread of this node as a core, add: "
+                       "--cpus-per-task=%llu",
+                       (unsigned long long)ranges_size(&judge->machine->cores.at[0].cpus));
     if (crowd->narrowed)
         finding_advise(finding, "They pinned themselves after the launch: see OMP_PROC_BIND, "
                                 "OMP_PLACES and any taskset.");

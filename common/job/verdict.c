@@ -172,12 +172,14 @@ void verdict_ruled_out(const struct parts *parts, const struct findings *found, 
     if (!is_whole(parts) || !step_has_ranks(&parts->at[0].step))
         return;
     size_t clean = 0, started = 0, identified = 0, mpi = 0, proxies = 0;
+    struct seat_summary seats = {0};
     array_each (part, parts) {
         clean += part->launch == LAUNCH_CLEAN;
         started += part->tasks.count || part->guest;
         identified += part->builds.count > 0;
         mpi += part->mpi != 0;
         proxies += part->proxy && !part->seats && !part->guest;
+        seats_summarize(part->seats, &seats);
     }
     if (started < parts->count)
         return;
@@ -192,20 +194,19 @@ void verdict_ruled_out(const struct parts *parts, const struct findings *found, 
         rule_out_memory(parts, out);
     if (mpi == parts->count && !findings_find(found, "launch.fabric"))
         names_add(out, "no node lacked a fabric resource");
-    if (!proxies && !findings_have(found, "binding.", SEVERITY_WARN))
-        names_add(out, "the ranks' binding is fine");
+    if (!proxies && !seats.inconclusive && !findings_have(found, "binding.", SEVERITY_WARN))
+        names_add(out, seats.busy ? "the ranks' binding is fine"
+                                  : "the ranks' binding is fine for one thread each");
 }
 
-size_t verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
-                           json_object *layouts)
+void verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
+                         json_object *layouts, struct seat_summary *summary)
 {
-    size_t ranks = 0;
     array_each (part, parts) {
         auto_json json_object *seats = part_seats(part);
-        ranks += json_length(seats);
+        seats_summarize(seats, summary);
         layouts_add(layouts, part->node, around->node(around->context, part->node).shape, seats);
     }
-    return ranks;
 }
 
 void verdict_report(const struct parts *parts, const struct surroundings *around,
@@ -215,7 +216,8 @@ void verdict_report(const struct parts *parts, const struct surroundings *around
     auto_json json_object *layouts = json_object_new_array();
     auto_names struct names well = {0};
     auto_findings struct findings quiet = {0};
-    size_t ranks = verdict_add_layouts(parts, around, layouts);
+    struct seat_summary seats = {0};
+    verdict_add_layouts(parts, around, layouts, &seats);
     layouts_finish(layouts);
     /* With the hub away each node reports for itself, and the first gives the heading. */
     if (step_has_ranks(step) && !parts->at[0].proxy && (parts->count > 1 || !step->node_index))
@@ -231,7 +233,7 @@ void verdict_report(const struct parts *parts, const struct surroundings *around
     array_each (finding, found)
         if (finding->severity == SEVERITY_INFO)
             findings_copy(&quiet, finding);
-    if (ranks && !findings_have(found, "binding.", SEVERITY_INFO))
-        binding_approve(&quiet, ranks);
+    if (!findings_have(found, "binding.", SEVERITY_INFO))
+        seats_approve(&seats, &quiet);
     findings_render(&quiet, out);
 }

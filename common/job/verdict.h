@@ -1,6 +1,7 @@
 /* One answer for a whole step, as a pure function of its nodes' parts. */
 #pragma once
 
+#include "binding/layout.h"
 #include "job/facts.h"
 #include "job/part.h"
 
@@ -31,9 +32,9 @@ bool verdict_is_changing(const struct parts *parts);
  */
 bool verdict_is_news(const struct finding *finding);
 
-/* Adds the step's nodes to a list of layouts, and returns how many ranks they hold. */
-size_t verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
-                           json_object *layouts);
+/* Adds the step's nodes to a list of layouts, and their seats to `summary`. */
+void verdict_add_layouts(const struct parts *parts, const struct surroundings *around,
+                         json_object *layouts, struct seat_summary *summary);
 
 /* The lines that --rollcall-report prints, besides the findings that are news. */
 void verdict_report(const struct parts *parts, const struct surroundings *around,

@@ -33,7 +33,7 @@ void serve_binding(struct request *request)
     CLEANUP(inquiry_free) struct inquiry inquiry = {0};
     auto_findings struct findings found = {0};
     struct surroundings around = roster_surroundings(request->hub);
-    size_t ranks = 0;
+    struct seat_summary seats = {0};
     if (request_wait(request, TOPIC_OWN, LEAST_WAIT) ||
         !inquiry_open(request, request_argument(request, "job"), &inquiry) ||
         wait_for_surveys(request, &inquiry))
@@ -44,7 +44,7 @@ void serve_binding(struct request *request)
     inquiry_judge(request->hub, &inquiry);
     for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
         auto_json json_object *layouts = json_object_new_array();
-        ranks += verdict_add_layouts(&step->parts, &around, layouts);
+        verdict_add_layouts(&step->parts, &around, layouts, &seats);
         layouts_finish(layouts);
         json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
         json_set_text(item, "id", step_name(&step->parts.at[0].step).text);
@@ -55,9 +55,9 @@ void serve_binding(struct request *request)
     for (size_t i = found.count; i-- > 0;)
         if (!text_after(found.at[i].code, "binding."))
             findings_remove(&found, i);
-    binding_approve(&found, ranks);
+    seats_approve(&seats, &found);
     json_set_findings(reply, &found);
-    if (ranks)
+    if (seats.ranks || seats.scripts)
         request_answer(request, json_object_get(reply));
     else
         request_refuse(request, MHD_HTTP_NOT_FOUND,

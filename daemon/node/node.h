@@ -18,6 +18,7 @@
 
 #include "../worker.h"
 #include "api/call.h"
+#include "binding/allocation.h"
 #include "binding/binding.h"
 #include "crash/cpu.h"
 #include "crash/kills.h"
@@ -60,8 +61,11 @@ struct live_step {
     struct daemon *daemon;
     struct bufferevent *connection;
     struct part part;
-    struct ranges cpus, job_cpus;
-    struct asked asked;                             /* owns its text */
+    struct cpu_allocation allocation;
+    struct ranges cpus, job_cpus; /* the allocation's CPUs, once the step has launched */
+    bool threads_as_cores;        /* as in struct placement */
+    int64_t crowded_since;        /* when surveys began to find too many busy processes, or 0 */
+    struct asked asked;           /* owns its text */
     int64_t survey_at, survey_wanted, survey_begun; /* when the next is due; the hub's requests */
     int64_t surveys_since;
     int64_t stepd; /* its pid */
@@ -228,7 +232,7 @@ void launch_call_roll(struct live_step *step);
 void seats_open(struct daemon *daemon);
 void seats_close(struct daemon *daemon);
 void seats_prepare(struct live_step *step, const struct message *open);
-void seats_judge_launch(const struct live_step *step, struct findings *out);
+void seats_judge_launch(struct live_step *step, struct findings *out);
 
 /* New ranks are starting under this step: survey it soon, and then ever more rarely. */
 void seats_expect(struct live_step *step);

@@ -34,8 +34,9 @@ struct census {
 void seats_prepare(struct live_step *step, const struct message *open)
 {
     const char *bind = message_text(open, "bind");
-    machine_cpus_of_cores(&step->daemon->machine, message_text(open, "cores"), &step->cpus);
-    machine_cpus_of_cores(&step->daemon->machine, message_text(open, "job_cores"), &step->job_cpus);
+    ranges_parse(&step->allocation.cores, message_text(open, "cores"));
+    ranges_parse(&step->allocation.job_cores, message_text(open, "job_cores"));
+    step->allocation.cpu_count = message_number(open, "cpu_count", 0);
     step->asked = (struct asked){
         bind ? strdup(bind) : NULL, message_number(open, "cpus_per_task", 0),
         message_number(open, "one_thread_per_core", 0), message_number(open, "overcommit", 0)};
@@ -46,9 +47,28 @@ static bool tasks_are_ranks(const struct live_step *step)
     return step_has_ranks(&step->part.step) && !step->part.proxy;
 }
 
-void seats_judge_launch(const struct live_step *step, struct findings *out)
+/* Other steps of the job may have shown more of its CPUs than this one's masks do. */
+static void resolve_allocation(struct live_step *step)
 {
-    CLEANUP(placement_free) struct placement placement = {.asked = step->asked};
+    auto_ranges struct ranges launched = {0};
+    const struct live_step *other;
+    array_each (task, &step->part.tasks)
+        ranges_parse(&launched, task->cpus);
+    step->threads_as_cores = cpu_allocation_resolve(&step->daemon->machine, &step->allocation,
+                                                    &launched, &step->cpus, &step->job_cpus);
+    LIST_FOREACH (other, &step->daemon->steps, link)
+        if (other != step && other->part.step.job == step->part.step.job &&
+            ranges_equal(&other->allocation.job_cores, &step->allocation.job_cores))
+            ranges_add_all(&step->job_cpus, &other->job_cpus);
+    if (ranges_equal(&step->allocation.cores, &step->allocation.job_cores))
+        ranges_add_all(&step->cpus, &step->job_cpus);
+}
+
+void seats_judge_launch(struct live_step *step, struct findings *out)
+{
+    resolve_allocation(step);
+    CLEANUP(placement_free)
+    struct placement placement = {.threads_as_cores = step->threads_as_cores, .asked = step->asked};
     int error = tasks_are_ranks(step) ? ranges_add_all(&placement.allocated, &step->cpus) : -ENOENT;
     ranges_add_all(&placement.job_cpus, &step->job_cpus);
     array_each (task, &step->part.tasks) {
@@ -122,6 +142,7 @@ static void judge_world(const struct census *census, size_t first, size_t end, j
     const struct live_step *step = own->step;
     struct placement world = {.allocated = own->started.pid ? step->job_cpus : step->cpus,
                               .job_cpus = step->job_cpus,
+                              .threads_as_cores = step->threads_as_cores,
                               .asked = own->started.pid
                                            ? (struct asked){.overcommit = step->asked.overcommit ||
                                                                           own->started.overcommit}

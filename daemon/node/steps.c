@@ -222,6 +222,7 @@ void step_gone(struct live_step *step)
     findings_free(&step->supply.links);
     findings_free(&step->fresh);
     findings_free(&step->handed);
+    cpu_allocation_free(&step->allocation);
     ranges_free(&step->cpus);
     ranges_free(&step->job_cpus);
     free((char *)step->asked.bind);

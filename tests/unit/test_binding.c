@@ -1,3 +1,4 @@
+#include "binding/allocation.h"
 #include "binding/layout.h"
 #include "binding/survey.h"
 #include "support.h"
@@ -257,6 +258,108 @@ TEST_UNLESS(data_missing,
     assert_true(numa_faults > 100);
 }
 
+/* Places ranks in a job that has these of Slurm's cores, and returns the CPUs that are its own. */
+static const char *allocate(const char *cores, int64_t cpu_count, const char *masks)
+{
+    CLEANUP(cpu_allocation_free) struct cpu_allocation allocation = {.cpu_count = cpu_count};
+    auto_ranges struct ranges launched = {0};
+    place("", masks);
+    ranges_parse(&allocation.cores, cores);
+    ranges_parse(&allocation.job_cores, cores);
+    array_each (rank, &placement)
+        ranges_add_all(&launched, &rank->cpus);
+    placement.threads_as_cores = cpu_allocation_resolve(&machine, &allocation, &launched,
+                                                        &placement.allocated, &placement.job_cpus);
+    return kept(ranges_text(&placement.allocated));
+}
+
+TEST_UNLESS(data_missing, test_a_node_defined_by_its_cpu_count_alone_has_no_idle_core_invented)
+{
+    load("intel-2s8c2t");
+    assert_string_equal(allocate("0-1", 2, "0 16"), "0,16");
+    assert_string_equal(verdict(), "");
+    assert_string_equal(allocate("18-21", 4, "9 25 10 26"), "9-10,25-26");
+    assert_string_equal(verdict(), "");
+    assert_string_equal(allocate("2-4", 3, "1 17"), "1-2,17");
+    assert_string_equal(verdict(), "shared-core/0-1");
+    assert_contains(found.at[0].summary, "while allocated CPU 2 idles");
+    assert_contains(found.at[0].advice, "--cpus-per-task=2");
+}
+
+TEST_UNLESS(data_missing, test_the_same_masks_are_a_fault_where_slurm_gave_two_whole_cores)
+{
+    load("intel-2s8c2t");
+    assert_string_equal(allocate("0-1", 4, "0 16"), "0-1,16-17");
+    assert_string_equal(verdict(), "shared-core/0-1");
+    assert_null(strstr(found.at[0].advice, "--cpus-per-task"));
+}
+
+TEST_UNLESS(data_missing, test_each_definition_of_a_node_gives_the_cpus_that_slurm_means)
+{
+    static const struct {
+        const char *machine, *cores;
+        int64_t cpu_count;
+        const char *masks, *cpus;
+    } cases[] = {
+        {"intel-2s8c2t", "4-5", 2, "4,20 4,20", "4-5,20-21"},   /* CPUs= counts cores */
+        {"intel-2s8c2t", "4-5", 2, "2 18", "2,18"},             /* ThreadsPerCore=1 in 22.05 */
+        {"intel-2s8c2t", "4-5", 2, "4 4", "4-5"},               /* ThreadsPerCore=1 in 26.05 */
+        {"intel-2s8c2t", "4-5", 4, "0-31", "4-5,20-21"},        /* task/none */
+        {"intel-2s8c2t", "4-5", 2, "0-31", ""},                 /* task/none, and no evidence */
+        {"intel-2s8c2t", "4-5", 4, "9", ""},                    /* an unknown translation */
+        {"knl-1s64c4t", "2-3", 4, "1 65", "1,65,129,193"},      /* ThreadsPerCore=2 of 4 */
+        {"arm-2s64c-4numa", "127-128", 2, "0", "0,127"},        /* config_overrides: more cores */
+        {"arm-2s64c-4numa", "3", 2, "6-7", "6-7"},              /* config_overrides: more threads */
+        {"arm-2s64c-4numa", "2-5", 4, "2 2", "2-5"},            /* cores 0-1 are specialised */
+        {"amd-epyc-2s24c2t-8numa", "5-6", 4, "5", "5-6,53-54"}, /* l3cache_as_socket, or not */
+        {"intel-hybrid-6p8e", "4-5", 4, "8-9", "8-11"},         /* efficiency cores left out */
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        load(cases[i].machine);
+        assert_string_equal(allocate(cases[i].cores, cases[i].cpu_count, cases[i].masks),
+                            cases[i].cpus);
+    }
+}
+
+/* A model of slurmd on a machine whose cores are all alike. */
+static uint32_t cpu_at(size_t index, size_t threads)
+{
+    auto_ranges struct ranges first = {0}, none = {0};
+    index %= machine.cores.count * threads;
+    ranges_add_except(&first, &machine.cores.at[index / threads].cpus, &none, index % threads + 1);
+    return first.at[first.count - 1].last;
+}
+
+TEST_UNLESS(data_missing, test_a_cpu_is_never_called_the_jobs_unless_slurm_gave_it)
+{
+    static const char *const machines[] = {"intel-2s8c2t", "amd-epyc-2s24c2t-8numa", "knl-1s64c4t",
+                                           "arm-2s64c-4numa"};
+    for (size_t round = 0; round < 200 * COUNT(machines); round++) {
+        if (round % 200 == 0)
+            load(machines[round / 200]);
+        auto_ranges struct ranges given = {0}, mask = {0};
+        size_t threads = ranges_size(&machine.cores.at[0].cpus),
+               width = (size_t)max64((int64_t)threads >> random_below(3), 1),
+               stride = random_below(2) ? width : threads, count = 1 + random_below(6),
+               first = random_below((uint32_t)(machine.cores.count * threads / width));
+        for (size_t i = 0; i < count * width; i++) {
+            uint32_t cpu = cpu_at((first + i / width) * stride + i % width, threads);
+            ranges_add(&given, cpu, cpu);
+            if (!i || random_below(2))
+                ranges_add(&mask, cpu, cpu);
+        }
+        bool bound = random_below(4);
+        if (!bound)
+            machine_all_cpus(&machine, &mask);
+        allocate(format("%zu-%zu", first, first + count - 1),
+                 (int64_t)(random_below(2) ? count * width : count), kept(ranges_text(&mask)));
+        assert_int_equal(ranges_overlap(&placement.allocated, &given),
+                         ranges_size(&placement.allocated));
+        if (bound)
+            assert_int_equal(ranges_overlap(&placement.allocated, &mask), ranges_size(&mask));
+    }
+}
+
 TEST_UNLESS(data_missing, test_a_span_that_is_meant_or_cannot_be_helped_is_quiet)
 {
     load("amd-epyc-2s24c2t-8numa");
@@ -331,6 +434,29 @@ TEST(test_a_helper_that_is_kept_waiting_is_not_busy)
     assert_true(survey_is_busy((struct cpu_time){10, 985}, 1000));
     assert_false(survey_is_busy((struct cpu_time){10, 800}, 1000));
     assert_false(survey_is_busy((struct cpu_time){300, 100}, 1000));
+}
+
+/* The summary of binding.ok for these seats, or "". */
+static const char *approval(const char *seats)
+{
+    const char *text = format("{\"seats\": [%s]}", seats);
+    auto_json json_object *part = json_parse(text, strlen(text));
+    struct seat_summary summary = {0};
+    findings_free(&found);
+    seats_summarize(json_list(part, "seats"), &summary);
+    seats_approve(&summary, &found);
+    return found.count ? found.at[0].summary : "";
+}
+
+TEST(test_binding_is_approved_only_as_far_as_it_was_seen)
+{
+    assert_contains(approval("{\"busy\": 1}, {\"busy\": 0}"),
+                    "2 ranks is fine; if the job is slow");
+    assert_contains(approval("{\"script\": true, \"busy\": 2}"), "busy processes is fine");
+    assert_contains(approval("{}"), "no busy thread has been seen");
+    assert_string_equal(approval(""), "");
+    assert_string_equal(approval("{\"busy\": 1, \"incomplete\": true}"), "");
+    assert_string_equal(approval("{\"busy\": 2, \"findings\": [{}]}"), "");
 }
 
 TEST(test_nodes_with_one_layout_fold_into_one_map)
