@@ -6,16 +6,21 @@
 struct child {
     int64_t deadline;
     size_t limit; /* of the output */
-    /* For child_call: saves copying a large process. The work must write only at its end, change
-     * nothing that the caller uses, and the caller must have no other thread. */
-    bool shares_memory;
     struct buf output; /* the caller frees it */
     int status;        /* as from waitpid */
 };
 
-/* Forks and calls `work`, collecting what it writes to `fd`. The child gets a process group of its
- * own, so that what it starts is killed with it. */
-int child_call(struct child *child, void (*work)(void *context, int fd), void *context);
+/* What child_call runs. It writes its result to `fd`. */
+typedef void child_work(void *context, int fd);
+
+/* Calls `work` in a forked process and collects what it writes. If signal N kills it, the exit
+ * status is 128 + N.
+ *
+ * However the work crashes, hangs or is killed, the caller is unchanged. The worker has a copy of
+ * the caller's memory, and none of its descriptors or signal handlers. It is the child of a
+ * supervisor that kills its process group at the end, so a worker that outlives SIGKILL is
+ * inherited by init, and not by a program that the caller goes on to exec. */
+int child_call(struct child *child, child_work *work, void *context);
 
 /* Runs the program at `path`, collecting its standard output and error. */
 int child_run(struct child *child, const char *path, char *const argv[], char *const env[]);

@@ -133,10 +133,9 @@ void launch_check(const struct launch_request *request, int64_t deadline, struct
                           .touching = touching,
                           .home = -1,
                           .libraries = -1};
-    struct child child = {.deadline = deadline,
-                          .limit = MAX_LAUNCH_RESULT_BYTES,
-                          .shares_memory = request->about_to_run && request->step.job};
+    struct child child = {.deadline = deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
     int error = child_call(&child, examine, &probe);
+    touching[PATH_MAX] = '\0';
     if (!error && child.status == 0)
         buf_add(fields, child.output.data, child.output.length);
     else if (error == -ETIMEDOUT && *touching)
