@@ -11,6 +11,7 @@ lean = declare_dependency(
     'launch/build.c', 'launch/command.c', 'launch/forwarded.c', 'launch/lookup.c', 'launch/mpi.c',
     'launch/mpirun.c', 'launch/multiprog.c', 'launch/step.c', 'launch/wrapper.c',
     'launch/ldcache.c', 'launch/resolve.c', 'launch/script.c', 'launch/shell.c',
+    'launch/blocked.c', 'launch/jobview.c', 'launch/waiters.c',
     'local/message.c', 'local/step.c',
     include_directories: common_includes, pic: true, gnu_symbol_visibility: 'hidden'))
 

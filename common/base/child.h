@@ -5,7 +5,7 @@
 
 struct child {
     int64_t deadline;
-    size_t limit; /* of the output */
+    size_t limit;      /* of the output */
     struct buf output; /* the caller frees it */
     int status;        /* as from waitpid */
 };

@@ -17,7 +17,7 @@ foreach subject : [
   'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
-  'launch', 'script', 'stacks',
+  'launch', 'script', 'stacks', 'child', 'blocked',
   'notice',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'resources',
