@@ -15,7 +15,25 @@
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
         chromium chromium-driver python3-selenium)
+    stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
+        libhdf5-mpich-dev)
+    quick_environments=(openmpi5)
+    stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps})
 }
+
+# Environments from conda-forge, for the MPIs that Debian lacks. Each application has its own, so
+# that CI downloads little and one package's pins do not constrain another's.
+environments=/var/cache/rollcall-tests
+declare -A environment_specs=(
+    [openmpi5]='openmpi=5.0 mpi4py=4.1 numpy'
+    [openmpi5-hdf5]='openmpi=5.0 hdf5=*=mpi_openmpi*'
+    [openmpi5-lammps]='openmpi=5.0 lammps=*=cpu*mpi_openmpi*'
+    [openmpi5-gromacs]='openmpi=5.0 gromacs=*=mpi_openmpi*'
+    [openmpi5-qe]='openmpi=5.0 qe'
+    [mpich43]='mpich=4.3 mpi4py=4.1 numpy'
+    [mpich43-hdf5]='mpich=4.3 hdf5=*=mpi_mpich*'
+    [mpich43-lammps]='mpich=4.3 lammps=*=cpu*mpi_mpich*'
+)
 
 # A package that another one provides counts: pkgconf is pkg-config, and hwloc is hwloc-nox.
 missing_packages() {
@@ -64,4 +82,46 @@ install_packages() {
     ((EUID == 0)) || die "these packages are missing, and it takes root to install them: ${missing[*]}"
     say "installing ${missing[*]}"
     apt_install_without_daemons "${missing[@]}" || die "apt-get could not install them"
+}
+
+# create_environment NAME SPEC...: readable by the users that the tests' jobs run as.
+create_environment() (
+    umask 022
+    mkdir -p "$environments"
+    rm -rf "${environments:?}/$1"
+    MAMBA_ROOT_PREFIX=$environments/micromamba micromamba create --yes \
+        --prefix "$environments/$1" --override-channels --channel conda-forge "${@:2}" </dev/null 2>&1
+)
+
+# install_environment NAME: leaves NAME.installed, or else NAME.skipped with the reason that the
+# tests give. A missing micromamba or package is such a reason; any other error is a failure.
+install_environment() {
+    local prefix=$environments/$1 wanted=${environment_specs[$1]} specs output
+    [[ -d $prefix && -f $prefix.installed && $(<"$prefix.installed") == "$wanted" ]] && return
+    install -d -m 755 "$environments"
+    rm -f "$prefix.installed" "$prefix.skipped"
+    if ! command -v micromamba >/dev/null; then
+        echo "micromamba is not on the PATH" >"$prefix.skipped"
+        return
+    fi
+    say "installing $wanted from conda-forge, in $prefix"
+    read -r -a specs <<<"$wanted"
+    # A build for CUDA also runs without a GPU, but is large, so it is the second choice.
+    if output=$(create_environment "$1" "${specs[@]}") || { [[ $output == *__cuda* ]] &&
+        output=$(CONDA_OVERRIDE_CUDA=12.9 create_environment "$1" "${specs[@]}"); }; then
+        echo "$wanted" >"$prefix.installed"
+    elif [[ $output == *"Could not solve for environment specs"* ]]; then
+        echo "conda-forge has no installable $wanted" >"$prefix.skipped"
+    else
+        printf '%s\n' "$output" >&2
+        return 1
+    fi
+}
+
+install_environments() {
+    local name status=0
+    for name; do
+        install_environment "$name" || status=1
+    done
+    return "$status"
 }

@@ -1,11 +1,13 @@
 """MPI jobs that run in the background of a test."""
 from harness import USER, Result, wait_for
+from mpis import MPIS
 
+# Debian's MPIs, which are always installed.
 INTERFACES = {"openmpi": "pmix", "mpich": "pmi2"}
 
 
 def launch(mpi, launcher, program, *arguments):
-    start = f"srun --mpi={INTERFACES[mpi]}" if launcher == "srun" else f"mpiexec.{mpi}"
+    start = MPIS[mpi].launcher(launcher)
     return " ".join([start, f"./{program}-{mpi}", *map(str, arguments)])
 
 

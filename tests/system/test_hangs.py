@@ -8,24 +8,33 @@ from itertools import product
 import pytest
 
 from batch import INTERFACES, Batch, launch
+from mpis import MPIS
 
 PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2", "ring": "0-3",
           "pair": "1-2", "waitall": "1-2", "iallreduce": "2", "tag": "2"}
 HEALTHY = ["loop", "serial", "master", "polling", "slow", "root-first", "own-comm", "threads"]
 
 
+@pytest.fixture
+def built(stage, mpi):
+    """Builds the test programs with this MPI, or skips the test if it is not installed."""
+    MPIS[mpi].build_programs(stage.programs)
+
+
 def ways(*usual):
-    """Each MPI under each launcher."""
-    return pytest.mark.parametrize("mpi, launcher", [
-        pytest.param(*way, marks=[] if "-".join(way) in usual else pytest.mark.thorough)
-        for way in product(INTERFACES, ["srun", "mpirun"])])
+    """Each MPI under each launcher. CI runs the `usual` pairs."""
+    pairs = [pytest.param(*way, marks=[] if "-".join(way) in usual else pytest.mark.thorough)
+             for way in product(MPIS, ["srun", "mpirun"])]
+    return lambda test: pytest.mark.stacks(pytest.mark.usefixtures("built")(
+        pytest.mark.parametrize("mpi, launcher", pairs)(test)))
 
 
 @ways("openmpi-srun")
 def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launcher):
     cluster = boot(nodes=20)
     # MPICH notices another size by itself, and aborts.
-    culprits = {shape: PROVEN[shape] for shape in PROVEN if (mpi, shape) != ("mpich", "op")}
+    culprits = {shape: PROVEN[shape] for shape in PROVEN
+                if (MPIS[mpi].family, shape) != ("mpich", "op")}
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape) + "; echo went on",
                          "--rollcall-hang=cancel") for shape in culprits}
     for job in jobs.values():
@@ -34,12 +43,14 @@ def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launch
     assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == culprits
 
 
-@pytest.mark.thorough
-def test_every_language_is_watched(boot):
-    cluster = boot(nodes=18)
-    scripts = [launch(mpi, "srun", f"mismatch-{language}")
-               for mpi, language in product(INTERFACES, ["cxx", "mpif", "f90", "f08"])]
-    scripts.append("srun --mpi=pmix /usr/bin/python3 mismatch.py")
+@ways()
+def test_every_language_is_watched(boot, mpi, launcher):
+    cluster = boot(nodes=10)
+    scripts = [launch(mpi, launcher, f"mismatch-{language}")
+               for language in ["cxx", "mpif", "f90", "f08"]]
+    if "mpi4py" in MPIS[mpi].packages:
+        python = MPIS[mpi].prefix("mpi4py") / "bin/python3"
+        scripts.append(f"{MPIS[mpi].launcher(launcher)} {python} mismatch.py")
     for job in [Batch(cluster, script, "--rollcall-hang=cancel") for script in scripts]:
         assert job.culprits("hang.deadlock") == "2", job
 
