@@ -92,6 +92,11 @@ static void report_mismatch(struct probe *probe, const char *name, const char *m
     bool is_open_mpi = text_equal(mpi, OPEN_MPI), by_slurm = probe->starter == STARTER_SLURM;
     bool aborts =
         is_open_mpi && loaded(libraries, "libopen-rte.") && env_get(probe->env, "SLURM_JOB_ID");
+    /* Under a PMIx launcher, MPICH 4.3 aborts in MPI_Init where 4.0 starts singletons. */
+    const char *outcome = aborts ? "MPI_Init fails"
+                          : !is_open_mpi && pmi == PMI_X
+                              ? "MPI_Init fails, or each runs alone as rank 0 of 1"
+                              : "each runs alone as rank 0 of 1";
     const char *option = is_open_mpi || loaded(libraries, "libpmix.") ? "--mpi=pmix" : "--mpi=pmi2";
     struct finding *finding = probe_fail(
         probe, "launch.mpi-mismatch", "%s uses %s, but its %" PRId64 " ranks are started %s, so %s",
@@ -99,7 +104,7 @@ static void report_mismatch(struct probe *probe, const char *name, const char *m
         by_slurm      ? how[pmi]
         : is_open_mpi ? "by MPICH's mpiexec"
                       : "by Open MPI's mpirun",
-        aborts ? "MPI_Init fails" : "each runs alone as rank 0 of 1");
+        outcome);
     if (by_slurm)
         finding_advise(finding, "Start it with: srun %s", option);
     else

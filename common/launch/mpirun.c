@@ -38,7 +38,7 @@ struct mpirun {
     size_t part_count;
     struct names variables;
     int64_t total, per_node; /* 0 if not given */
-    bool mapped, placed, round_robin;
+    bool mapped, placed, round_robin, oversubscribed;
 };
 
 bool mpirun_is_launcher(const char *name)
@@ -66,6 +66,7 @@ static int64_t number_or(const char *text, int64_t otherwise)
 
 static void read_mapping(struct mpirun *run, const char *policy)
 {
+    run->oversubscribed |= policy && strcasestr(policy, ":oversubscribe");
     if (text_after(policy, "node"))
         run->round_robin = true;
     else if (text_after(policy, "ppr:") && strstr(policy, ":node"))
@@ -80,6 +81,7 @@ static void apply(struct mpirun *run, struct part *part, const char *name, const
                   const char *second)
 {
     run->mapped |= text_in_list("map-by bynode byslot bycore N npernode pernode", name);
+    run->oversubscribed |= text_equal(name, "oversubscribe");
     if (text_in_list("n np c", name)) {
         part->first = run->total;
         part->count = number_or(value, 0);
@@ -273,6 +275,9 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
         read_mapping(&run, policy);
     struct slots slots = count_slots(probe);
     int64_t local_ranks = understood ? count_local_ranks(&run, &slots) : -1;
+    /* With oversubscription allowed, Open MPI 5.0 can put every rank on the first node. */
+    if (text_equal(name, "prted") && run.oversubscribed && !run.per_node && !run.round_robin)
+        local_ranks = -1;
     if (probe->starter == STARTER_HYDRA) /* it starts a proxy only where it has ranks */
         local_ranks = max64(local_ranks, 1);
     if (local_ranks >= 0)

@@ -71,14 +71,28 @@ TEST(test_multi_prog_checks_only_the_programs_of_this_nodes_ranks)
     assert_null(strstr(fields, "elsewhere"));
 }
 
-static const char *behind_orted(const char *options)
+static const char *behind_proxy(const char *proxy, const char *options)
 {
     char *line = (char *)format(FORWARDED_MPIRUN "=mpirun %s ", options);
     for (char *space; (space = strchr(line, ' '));)
         *space = *FORWARDED_END;
-    return check(WORDS(script("orted", "#!/bin/sh\n")),
+    return check(WORDS(script(proxy, "#!/bin/sh\n")),
                  WORDS(SEARCH, line, "SLURM_JOB_NODELIST=n[1-3]",
                        (char *)format("%s=4(x2),2", FORWARDED_SLOTS)));
+}
+
+static const char *behind_orted(const char *options)
+{
+    return behind_proxy("orted", options);
+}
+
+TEST(test_where_an_oversubscribed_open_mpi_5_puts_its_ranks_is_unknown)
+{
+    assert_null(strstr(behind_proxy("prted", "--oversubscribe true"), "local_ranks"));
+    assert_null(strstr(behind_proxy("prted", "--map-by core:OVERSUBSCRIBE true"), "local_ranks"));
+    assert_contains(behind_proxy("prted", "--map-by :nooversubscribe true"), "\nlocal_ranks=4\n");
+    assert_contains(behind_proxy("prted", "--oversubscribe -N 3 true"), "\nlocal_ranks=3\n");
+    assert_contains(behind_orted("--oversubscribe true"), "\nlocal_ranks=4\n");
 }
 
 TEST(test_the_ranks_behind_a_proxy_are_counted_as_mpirun_places_them)
