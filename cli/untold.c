@@ -1,5 +1,7 @@
 #include "cli.h"
 #include "job/absence.h"
+#include "job/name.h"
+#include "launch/forwarded.h"
 
 static struct node_facts know_nothing(void *context, const char *name)
 {
@@ -26,12 +28,25 @@ static void explain_alone(struct invocation *call, json_object *body)
     config_free(&config);
 }
 
+/* srun and salloc pass on when the job was submitted, so that the hub does not answer for an
+ * earlier job with its id. A shell inside another job has that job's time, which is left out. */
+static void add_submit_time(json_object *body, const char *job)
+{
+    struct job_name name;
+    int64_t submitted, own_job;
+    if (job && job_name_parse(&name, job) == 0 &&
+        text_parse_number(getenv(FORWARDED_SUBMITTED), &submitted) == 0 &&
+        (text_parse_number(getenv("SLURM_JOB_ID"), &own_job) < 0 || own_job == name.job))
+        json_set_number(body, "submitted", submitted);
+}
+
 static void run(struct invocation *call)
 {
     static const char *const texts[] = {"allocation", "partition", "absent", "present", "nodes"};
     auto_json json_object *body = json_object_new_object();
     int64_t waited = 0;
     json_set_text(body, "job", call->arguments[0]);
+    add_submit_time(body, call->arguments[0]);
     for (size_t i = 0; i < COUNT(texts); i++)
         json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
     if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0) {

@@ -174,14 +174,15 @@ struct label told_scope(const struct step *step, enum severity severity)
 {
     struct label scope;
     if (step->array_job)
-        snprintf(scope.text, sizeof scope.text, "array %" PRId64 " of %" PRId64, step->array_job,
-                 step->uid);
+        snprintf(scope.text, sizeof scope.text, "array %" PRId64 " of %" PRId64 " #%" PRId64,
+                 step->array_job, step->uid, step->submitted);
     else if (severity == SEVERITY_FAIL)
         snprintf(scope.text, sizeof scope.text,
-                 "step %" PRId64 ".%" PRId64 ".%" PRId64 " of %" PRId64, step_job(step),
-                 step->restart, step->id, step->uid);
+                 "step %" PRId64 ".%" PRId64 ".%" PRId64 " of %" PRId64 " #%" PRId64,
+                 step_job(step), step->restart, step->id, step->uid, step->generation);
     else
-        snprintf(scope.text, sizeof scope.text, "job %" PRId64 ".%" PRId64 " of %" PRId64,
-                 step_job(step), step->restart, step->uid);
+        snprintf(scope.text, sizeof scope.text,
+                 "job %" PRId64 ".%" PRId64 " of %" PRId64 " #%" PRId64, step_job(step),
+                 step->restart, step->uid, step->generation);
     return scope;
 }

@@ -1,9 +1,9 @@
 /* A part is one node's share of one step: what its daemon reports, and the hub stores.
  *
- * Each report holds the whole part, and replaces the one before. Parts are keyed by job, restart
- * count, world and node. A world is a set of ranks that can talk to each other. Under srun that is
- * the step; it has a name of its own because mpirun spreads one world over two steps, and one step
- * can hold several.
+ * Each report holds the whole part, and replaces the one before. Parts are keyed by a run of a
+ * job (see the hub's identity.h), world and node. A world is a set of ranks that can talk to each
+ * other. Under srun that is the step; it has a name of its own because mpirun spreads one world
+ * over two steps, and one step can hold several.
  */
 #pragma once
 

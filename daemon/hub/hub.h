@@ -15,6 +15,7 @@
  *   metrics   the page that Prometheus scrapes
  *   backup    copies of the database, and restoring one
  *   jobs      steps and their parts, in the store
+ *   identity  tells apart jobs that share an id; job_lookup asks Slurm which has it now
  *   shelf     the parts of large steps, kept parsed for a while
  *   inquiry   all the steps of a job, and their findings together
  *   canvass   asks a job's nodes one question, and gathers their answers
@@ -158,6 +159,7 @@ struct hub {
     struct cluster cluster;
     json_object *view; /* Slurm's, as last seen */
     struct slurm_talk slurm;
+    struct job_lookup job_lookup;
     struct event *intake_timer;
     int unstored; /* reports that wait for it */
     struct shelf shelf;
@@ -282,6 +284,11 @@ int backup_restore(struct service *service, const char *file);
 
 /* slurm.c */
 void slurm_close(struct hub *hub);
+
+/* Runs rollcall-slurm for at most `limit`. The hub is `done`'s context. NULL if there is no memory.
+ */
+struct worker *slurm_run(struct hub *hub, json_object *question, int64_t limit,
+                         work_callback *done);
 
 /* Calls `done` later, once, with the reply or with why there is none. */
 void slurm_ask(struct hub *hub, json_object *question,

@@ -9,6 +9,10 @@
 /* Nodes put off a healthy step's news, and a failed one's is a moment behind srun. */
 #define NEWS_WAIT (6 * SECOND / 5)
 #define UNKNOWN_WAIT (3 * SECOND / 2)
+/* For slurmctld to say which job has an id. Without its answer the latest stored job is taken. */
+#define SLURM_WAIT (3 * SECOND / 2)
+/* `watch` and the web page ask again and again, and make do with an answer of this age. */
+#define POLLED_MAX_AGE (10 * SECOND)
 
 void inquiry_free(struct inquiry *inquiry)
 {
@@ -18,39 +22,24 @@ void inquiry_free(struct inquiry *inquiry)
     }
 }
 
-/* srun knows a heterogeneous step by the id of whichever component it launched first. */
-static int64_t find_leader(struct hub *hub, const struct job_name *name)
-{
-    return store_number(&hub->store, name->job,
-                        "SELECT step.job FROM component JOIN step ON key = component.step"
-                        " WHERE component.job = ?1 AND (?2 < 0 OR id = ?2) AND NOT EXISTS"
-                        "  (SELECT 1 FROM step WHERE job = ?1 AND (?2 < 0 OR id = ?2))",
-                        NUMBER(name->job), NUMBER(name->step));
-}
-
-/* A job can claim to be of any array, so an array is its first job's owner's. */
-static int64_t find_owner(struct hub *hub, const struct job_name *name, uid_t caller)
-{
-    return store_number(&hub->store, -1,
-                        "SELECT coalesce((SELECT uid FROM step WHERE job = ?1),"
-                        " (SELECT uid FROM step WHERE array_job = ?1 AND array_job != 0"
-                        "  ORDER BY uid = ?2 DESC))",
-                        NUMBER(name->job), NUMBER(caller));
-}
-
-/* Of a job with very many steps: those that went wrong, and then the latest. */
+/* Of a job with very many steps: those that went wrong, and then the latest. The plus sign
+ * keeps SQLite from searching all of the owner's steps. */
 void inquiry_load(struct hub *hub, struct inquiry *inquiry)
 {
     const struct job_name *name = &inquiry->name;
     store_each (
         row, &hub->store,
         "SELECT key, total FROM (SELECT key, started, count(*) OVER () AS total FROM step"
-        "  WHERE uid = ?1 AND (?4 < 0 OR id = ?4) AND (?3 < 0 OR array_task = ?3) AND key IN"
+        "  WHERE +uid = ?1 AND (?4 < 0 OR id = ?4) AND (?3 < 0 OR array_task = ?3) AND"
+        "  (generation = ?6 OR (submitted = ?7 AND ?7 != 0) OR"
+        "   (array_job = ?8 AND ?8 != 0 AND submitted = 0 AND started >= ?7 - ?9))"
+        "  AND key IN"
         "   (SELECT key FROM step WHERE job = ?2 UNION"
         "    SELECT key FROM step WHERE array_job = ?2 AND array_job != 0 AND (?3 >= 0 OR ?4 < 0))"
         "  ORDER BY troubled DESC, started DESC LIMIT ?5) ORDER BY started",
         NUMBER(inquiry->uid), NUMBER(name->job), NUMBER(name->task), NUMBER(name->step),
-        NUMBER(MAX_STEPS_SHOWN)) {
+        NUMBER(MAX_STEPS_SHOWN), NUMBER(inquiry->generation), NUMBER(inquiry->submitted),
+        NUMBER(inquiry->array_job), NUMBER(SUBMIT_SKEW)) {
         inquiry->total = row_number(row, 1);
         struct inquired *step = &inquiry->steps[inquiry->count];
         step->key = row_number(row, 0);
@@ -67,7 +56,8 @@ static void drop_echoes(struct inquired *script, const struct inquired *step)
     int64_t ended = own->tasks.count ? own->tasks.at[0].ended : 0,
             step_ended = parts_ended(&step->parts);
     if (step_job(&step->parts.at[0].step) != own->step.job ||
-        step->parts.at[0].step.restart != own->step.restart)
+        step->parts.at[0].step.restart != own->step.restart ||
+        step->parts.at[0].step.generation != own->step.generation)
         return;
     array_each (finding, &step->findings) {
         if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
@@ -130,23 +120,85 @@ bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool o
     return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT + more);
 }
 
-bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry)
+static void select_run(struct inquiry *inquiry, const struct job_identity *run)
+{
+    inquiry->name.job = run->uid < 0 ? inquiry->name.job : run->job;
+    inquiry->uid = run->uid;
+    inquiry->generation = run->generation;
+}
+
+void inquiry_begin_latest(struct hub *hub, int64_t job, struct inquiry *inquiry)
+{
+    inquiry->name = (struct job_name){job, -1, -1};
+    struct job_identity run = identity_latest_with_id(&hub->store, job);
+    select_run(inquiry, &run);
+}
+
+static bool is_superseded(struct hub *hub, const struct job_identity *stored,
+                          const struct slurm_job *current)
+{
+    int64_t offset = 0;
+    if (stored->uid < 0 || current->uid < 0)
+        return false;
+    if (current->never_ran)
+        return true;
+    store_each (row, &hub->store, "SELECT node FROM part WHERE step = ? LIMIT 1",
+                NUMBER(stored->step_key)) {
+        const struct node *node = cluster_find(&hub->cluster, row_text(row, 0));
+        offset = node ? contact_of(node)->clock_offsets[0] : 0;
+    }
+    return identity_is_superseded(stored, current->uid, current->submitted, offset);
+}
+
+/* Replaces `found` if Slurm has given the id to another job. False while Slurm has yet to answer.
+ */
+static bool check_with_slurm(const struct request *request, const struct job_name *name,
+                             struct job_identity *found)
 {
     struct hub *hub = request->hub;
-    inquiry->name = (struct job_name){0, -1, -1};
-    if (job && job_name_parse(&inquiry->name, job) < 0) {
+    bool polls = request->by_pass || request->route->serve == serve_watch;
+    if (found->uid < 0)
+        return true;
+    const struct slurm_job *current =
+        job_lookup_get(hub, name->job, request->arrived - (polls ? POLLED_MAX_AGE : 0));
+    if (polls && current && is_superseded(hub, found, current))
+        current = job_lookup_get(hub, name->job, request->arrived);
+    if (!current)
+        return hub->drainer.no_slurm; /* then nobody waits for it */
+    if (is_superseded(hub, found, current))
+        *found = identity_find(&hub->store, name, current->uid, 0);
+    if (is_superseded(hub, found, current))
+        *found = (struct job_identity){.uid = -1};
+    return true;
+}
+
+/* False if it has refused the request. */
+static bool find_job(struct request *request, const char *job, struct job_name *name,
+                     struct job_identity *found)
+{
+    struct store *store = &request->hub->store;
+    *name = (struct job_name){0, -1, -1};
+    if (job && job_name_parse(name, job) < 0) {
         request_refuse(request, MHD_HTTP_BAD_REQUEST,
                        "\"%.80s\" is not a job, such as 123, 123.0, 123.batch, 123_4 or 123+1",
                        job);
         return false;
     }
-    if (!job)
-        inquiry->name.job =
-            store_number(&hub->store, 0, "SELECT job FROM step WHERE uid = ? ORDER BY started DESC",
-                         NUMBER(request->uid));
-    inquiry->name.job = find_leader(hub, &inquiry->name);
-    inquiry->uid = find_owner(hub, &inquiry->name, request->uid);
-    if (inquiry->uid < 0 || inquiry->uid == request->uid || is_admin(hub, request->uid))
+    *found =
+        job ? identity_find(store, name, request->uid, json_number(request->body, "submitted", 0))
+            : identity_latest_of_user(store, request->uid);
+    return true;
+}
+
+static bool may_see(const struct request *request, int64_t owner)
+{
+    return owner < 0 || owner == request->uid || is_admin(request->hub, request->uid);
+}
+
+/* False if it has refused the request. */
+static bool check_access(struct request *request, struct inquiry *inquiry)
+{
+    if (may_see(request, inquiry->uid))
         return true;
     if (access_hides(request, "jobs")) { /* even that there is such a job */
         inquiry->uid = -1;
@@ -156,6 +208,19 @@ bool inquiry_begin(struct request *request, const char *job, struct inquiry *inq
                    "only its owner, %s, and admins may ask about job %s",
                    user_name((uid_t)inquiry->uid).text, job_name_text(&inquiry->name).text);
     return false;
+}
+
+bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry)
+{
+    struct job_identity found;
+    if (!find_job(request, job, &inquiry->name, &found))
+        return false;
+    /* srun asks after each failed step, so Slurm is asked only before a refusal. */
+    if (!may_see(request, found.uid) && !check_with_slurm(request, &inquiry->name, &found) &&
+        request_wait(request, TOPIC_JOBS, SLURM_WAIT))
+        return false;
+    select_run(inquiry, &found);
+    return check_access(request, inquiry);
 }
 
 static void refuse_unknown(struct request *request, const char *job)
@@ -173,12 +238,25 @@ static void refuse_unknown(struct request *request, const char *job)
 
 bool inquiry_open(struct request *request, const char *job, struct inquiry *inquiry)
 {
-    if (!inquiry_begin(request, job, inquiry))
+    struct job_identity found;
+    if (!find_job(request, job, &inquiry->name, &found))
         return false;
-    inquiry_load(request->hub, inquiry);
+    bool checked = !job || check_with_slurm(request, &inquiry->name, &found);
+    select_run(inquiry, &found);
+    inquiry->submitted = found.submitted;
+    inquiry->array_job = found.array_job;
+    inquiry->id_reused =
+        !job && identity_latest_with_id(&request->hub->store, found.job).uid != found.uid;
+    if (may_see(request, inquiry->uid))
+        inquiry_load(request->hub, inquiry);
+    /* The nodes and Slurm are asked at the same time. */
+    if (inquiry_wait(request, inquiry, false) ||
+        (!checked && request_wait(request, TOPIC_JOBS, SLURM_WAIT)) ||
+        !check_access(request, inquiry))
+        return false;
     if (!inquiry->count && !request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT))
         refuse_unknown(request, job);
-    return inquiry->count && !inquiry_wait(request, inquiry, false);
+    return inquiry->count;
 }
 
 json_object *inquiry_order(const struct inquiry *inquiry, const char *type, struct names *nodes)
@@ -189,7 +267,7 @@ json_object *inquiry_order(const struct inquiry *inquiry, const char *type, stru
     for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
          step++) {
         int64_t job = 0;
-        if (verdict_has_ended(&step->parts))
+        if (inquiry->id_reused || verdict_has_ended(&step->parts))
             continue;
         if (step_has_ranks(&step->parts.at[0].step))
             hostlist_expand(&all, text_or(parts_nodelist(&step->parts), ""));
@@ -197,9 +275,7 @@ json_object *inquiry_order(const struct inquiry *inquiry, const char *type, stru
             names_add(&all, part->node);
             json_object *item = part->step.job == job ? NULL : json_append_object(steps);
             job = part->step.job; /* it differs between the components of a heterogeneous step */
-            json_set_number(item, "job", job);
-            json_set_number(item, "restart", part->step.restart);
-            json_set_number(item, "step", part->step.id);
+            jobs_address(item, &part->step);
         }
     }
     auto_free char *each_once = hostlist_fold(&all);

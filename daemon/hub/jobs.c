@@ -4,34 +4,16 @@
 #include "job/absence.h"
 #include "job/builds.h"
 
-/* A step's nodes start within this of each other, slow prologs included. */
-#define SAME_STEP_WITHIN (6 * HOUR)
-
 #define MAX_COMPONENTS 128
 #define MAX_NOTES 64
 
-/* Job ids come round again, or start anew when slurmctld loses its state. */
-static void forget_namesake(struct store *store, const struct step *step)
+/* A heterogeneous job is kept under its first component's id. */
+static int64_t filing_id(const struct step *step)
 {
-    if (store_number(store, 0,
-                     "SELECT uid != ?4 OR (restart = ?2 AND id = ?3 AND started < ?5) FROM step"
-                     " WHERE job = ?1 ORDER BY (restart = ?2 AND id = ?3) DESC LIMIT 1",
-                     NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
-                     NUMBER(step->started - SAME_STEP_WITHIN)))
-        store_run(store, "DELETE FROM step WHERE job = ?", NUMBER(step->job));
-}
-
-/* A heterogeneous job is kept under its first component's id. That id is the job's own claim, so it
- * must not touch another user's rows. */
-static struct step filed_as(struct store *store, const struct step *step)
-{
-    struct step filed = *step;
-    if (step->het_job > 0 && step->het_job < step->job &&
-        step->job - step->het_job < MAX_COMPONENTS &&
-        !store_number(store, 0, "SELECT 1 FROM step WHERE job = ? AND uid != ?",
-                      NUMBER(step->het_job), NUMBER(step->uid)))
-        filed.job = step->het_job;
-    return filed;
+    return step->het_job > 0 && step->het_job < step->job &&
+                   step->job - step->het_job < MAX_COMPONENTS
+               ? step->het_job
+               : step->job;
 }
 
 /* A step is troubled from the first part that is, or whose builds are unlike an earlier one's. */
@@ -42,9 +24,9 @@ static int64_t update_step_row(struct store *store, const struct step *step, int
     bool same = false;
     store_each (row, store,
                 "SELECT key, troubled, builds, time FROM step"
-                " WHERE job = ? AND restart = ? AND id = ? AND uid = ? AND started >= ?",
+                " WHERE job = ? AND restart = ? AND id = ? AND uid = ? AND generation = ?",
                 NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
-                NUMBER(step->started - SAME_STEP_WITHIN)) {
+                NUMBER(step->generation)) {
         int64_t first_builds = row_number(row, 2) ? row_number(row, 2) : builds;
         key = row_number(row, 0);
         *troubled |= row_number(row, 1) || (builds && builds != first_builds);
@@ -62,13 +44,13 @@ static int64_t update_step_row(struct store *store, const struct step *step, int
 static int64_t insert_step_row(struct store *store, const struct step *step, int64_t builds,
                                bool troubled)
 {
-    forget_namesake(store, step);
     return store_number(
         store, 0,
-        "INSERT INTO step VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING key",
+        "INSERT INTO step VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?) RETURNING key",
         NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
         NUMBER(step->array_job), NUMBER(step->array_task), NUMBER(step->started),
-        NUMBER(clock_wall()), NUMBER(troubled), NUMBER(builds));
+        NUMBER(clock_wall()), NUMBER(troubled), NUMBER(builds), NUMBER(step->generation),
+        NUMBER(step->submitted));
 }
 
 void jobs_load_notes(struct hub *hub, int64_t key, struct findings *notes)
@@ -123,7 +105,12 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
 {
     struct part part = {0};
     part_from_json(&part, event);
-    struct step filed = filed_as(&hub->store, &part.step);
+    text_set(part.node, node->name);
+    struct job_identity run = identity_of_part(&hub->store, filing_id(&part.step), &part);
+    part.step.generation = run.generation;
+    struct step filed = part.step;
+    filed.job = run.job;
+    filed.submitted = run.submitted;
     int64_t builds = builds_digest(&part);
     bool troubled = findings_reach(&part.findings, SEVERITY_WARN) || part_has_failed_task(&part) ||
                     part.lost.count;
@@ -148,16 +135,17 @@ void jobs_store_part(struct hub *hub, const struct node *node, json_object *even
         vigil_notice_end(hub, filed.job);
         outcomes_notice_end(hub, key);
     }
-    text_set(part.node, node->name);
     shelf_put(hub, key, &part);
     part_free(&part);
 }
 
 int64_t jobs_batch_of(struct hub *hub, const struct step *step)
 {
-    return store_number(
-        &hub->store, 0, "SELECT key FROM step WHERE job = ? AND restart = ? AND id = ? AND uid = ?",
-        NUMBER(step_job(step)), NUMBER(step->restart), NUMBER(STEP_BATCH), NUMBER(step->uid));
+    return store_number(&hub->store, 0,
+                        "SELECT key FROM step WHERE job = ? AND restart = ? AND id = ? AND uid = ? "
+                        "AND generation = ?",
+                        NUMBER(step_job(step)), NUMBER(step->restart), NUMBER(STEP_BATCH),
+                        NUMBER(step->uid), NUMBER(step->generation));
 }
 
 static int compare_parts(const void *a, const void *b)
@@ -169,6 +157,8 @@ static int compare_parts(const void *a, const void *b)
 
 static void read_parts(struct hub *hub, int64_t key, struct parts *parts)
 {
+    int64_t generation =
+        store_number(&hub->store, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
     store_each (row, &hub->store, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
         auto_json json_object *body = row_json(row, 1);
         struct part *part = body ? array_push(parts) : NULL;
@@ -176,6 +166,7 @@ static void read_parts(struct hub *hub, int64_t key, struct parts *parts)
             continue;
         text_set(part->node, row_text(row, 0));
         part_from_json(part, body);
+        part->step.generation = generation;
     }
     shelf_offer(hub, key, parts);
 }
@@ -250,13 +241,20 @@ void jobs_flush(struct hub *hub, const struct parts *parts)
     }
 }
 
+void jobs_address(json_object *order, const struct step *step)
+{
+    json_set_number(order, "job", step->job);
+    json_set_number(order, "restart", step->restart);
+    json_set_number(order, "step", step->id);
+    json_set_number(order, "uid", step->uid);
+    json_set_number(order, "submitted", step->submitted);
+}
+
 void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order)
 {
     struct node *node = cluster_find(&hub->cluster, part->node);
     json_set_text(order, "type", type);
-    json_set_number(order, "job", part->step.job);
-    json_set_number(order, "restart", part->step.restart);
-    json_set_number(order, "step", part->step.id);
+    jobs_address(order, &part->step);
     if (node)
         roster_order(node, order);
     else

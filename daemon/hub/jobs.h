@@ -3,6 +3,7 @@
 
 #include "hang/world.h"
 #include "http.h"
+#include "identity.h"
 #include "job/name.h"
 #include "job/verdict.h"
 #include "policy/cluster.h"
@@ -27,6 +28,35 @@ struct shelf {
     LIST_HEAD(, shelved) steps;
 };
 
+/* What slurmctld has said of a job id. */
+struct slurm_job {
+    int64_t id;
+    int64_t uid;       /* -1 if it has no such job, or did not answer */
+    int64_t submitted; /* 0 if the job was requeued, which resets the time */
+    int64_t as_of;     /* when it was asked, on the steady clock; 0 before the first answer */
+    bool never_ran;    /* it is pending for the first time, so no stored step is its own */
+    bool wanted, in_flight;
+};
+
+/* job_lookup.c's state. */
+struct job_lookup {
+    struct slurm_job jobs[256];
+    size_t next; /* the entry at which the next batch starts */
+    struct event *timer;
+    struct worker *worker; /* NULL when there is none */
+    int64_t began;         /* the latest child, on the steady clock */
+};
+
+/* job_lookup.c. Creates the timer. */
+void job_lookup_open(struct hub *hub);
+
+/* Slurm's answer to a question asked at `since` or later. If there is none yet, it asks and returns
+ * NULL; TOPIC_JOBS is woken once there is one. */
+const struct slurm_job *job_lookup_get(struct hub *hub, int64_t id, int64_t since);
+
+/* Ends the child, and frees the timer. */
+void job_lookup_close(struct hub *hub);
+
 /* jobs.c. A step's key is its row in the store. */
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);
 void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
@@ -45,6 +75,9 @@ void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings 
 bool jobs_was_told(struct hub *hub, const struct step *step, const char *code,
                    enum severity severity);
 void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const char *code);
+
+/* Sets the members by which a node finds the step that an order is about. */
+void jobs_address(json_object *order, const struct step *step);
 
 /* Sends an order about a step to the node of one of its parts. Takes over the order. */
 void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order);
@@ -73,6 +106,10 @@ void outcomes_close(struct hub *hub);
 struct inquiry {
     struct job_name name;
     int64_t uid, total;
+    int64_t generation; /* its steps are those of this run, */
+    int64_t submitted;  /* those with this submit time unless it is 0, */
+    int64_t array_job;  /* and this array's later steps that have no submit time */
+    bool id_reused;     /* the nodes now know another job by its id, so they are not asked */
     size_t count;
     struct inquired {
         int64_t key;
@@ -81,11 +118,16 @@ struct inquiry {
     } steps[MAX_STEPS_SHOWN];
 };
 
-/* Names the job, or the caller's last for NULL, if the caller may see it. Otherwise it has refused
- * the request. `uid` is -1 for a job that is not known. */
+/* Names the latest run of the job, or of the caller's last for NULL, if the caller may see it.
+ * Otherwise it has refused the request, or made it wait. `uid` is -1 for a job that is not known.
+ * The request's body may give the time at which the caller `submitted` the job. */
 bool inquiry_begin(struct request *request, const char *job, struct inquiry *inquiry);
 
-/* Also loads its steps. False if it has refused the request, or made it wait. */
+/* Names the latest run of the latest job with this id, whoever owns it. */
+void inquiry_begin_latest(struct hub *hub, int64_t job, struct inquiry *inquiry);
+
+/* As inquiry_begin, but takes all runs of the job and loads their steps. A job whose id Slurm has
+ * since given to another is not known. False if it has refused the request, or made it wait. */
 bool inquiry_open(struct request *request, const char *job, struct inquiry *inquiry);
 void inquiry_load(struct hub *hub, struct inquiry *inquiry);
 
@@ -101,7 +143,7 @@ void inquiry_free(struct inquiry *inquiry);
 bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool over);
 
 /* An order of this type about the steps that still run, and their nodes. It has `steps`, a list of
- * job, restart and step. The caller drops it. */
+ * what jobs_address sets. The caller drops it. */
 json_object *inquiry_order(const struct inquiry *inquiry, const char *type, struct names *nodes);
 
 /* canvass.c. Sends `order` to each of the nodes, which must differ. Calls `done` later, once all

@@ -38,6 +38,7 @@ int main(int argc, char **argv)
         return 3;
     intake_open(&hub);
     shelf_open(&hub);
+    job_lookup_open(&hub);
     drainer_open(&hub);
     outcomes_open(&hub);
     trends_open(&hub);
@@ -64,6 +65,7 @@ int main(int argc, char **argv)
     trends_close(&hub);
     topology_close(&hub);
     drainer_close(&hub);
+    job_lookup_close(&hub);
     slurm_close(&hub);
     roster_close(&hub);
     shelf_close(&hub);

@@ -1,4 +1,4 @@
-/* One row for each job: how it ended, and where.
+/* One row for each run of a job: how it ended, and where.
  *
  * A step's nodes report its end one by one. So each report only marks the step, and it is judged
  * once they have paused. Judging a step again does no harm.
@@ -25,8 +25,8 @@ static void store_outcome(struct store *store, int64_t job, const struct step *s
     int64_t started = step->started;
     store_each (row, store,
                 "SELECT ending, nodes, program, started FROM outcome"
-                " WHERE job = ? AND restart = ? AND uid = ?",
-                NUMBER(job), NUMBER(step->restart), NUMBER(step->uid)) {
+                " WHERE job = ? AND restart = ? AND uid = ? AND generation = ?",
+                NUMBER(job), NUMBER(step->restart), NUMBER(step->uid), NUMBER(step->generation)) {
         if (row_number(row, 0) > ending)
             return;
         if (row_number(row, 0) < ending)
@@ -37,9 +37,10 @@ static void store_outcome(struct store *store, int64_t job, const struct step *s
     }
     auto_free char *list = hostlist_fold(nodes);
     if (list)
-        store_run(store, "REPLACE INTO outcome VALUES (?, ?, ?, ?, ?, ?, ?, ?)", NUMBER(job),
+        store_run(store, "REPLACE INTO outcome VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", NUMBER(job),
                   NUMBER(step->restart), NUMBER(step->uid), NUMBER(step->array_job),
-                  NUMBER(program), NUMBER(started), NUMBER(ending), TEXT(list));
+                  NUMBER(program), NUMBER(started), NUMBER(ending), TEXT(list),
+                  NUMBER(step->generation), NUMBER(step->submitted));
 }
 
 static void judge(struct hub *hub, int64_t key, int64_t job, bool troubled)

@@ -7,9 +7,14 @@
 #define JOBS_LISTED 100
 #define USERS_REMEMBERED 509
 
+/* A job's runs share its submit time. Its id names the latest job that has it, so earlier ones are
+ * left out. */
 #define JOBS_OF(steps)                                                                             \
-    "SELECT job, uid, min(started), sum(troubled) > 0 AS any_trouble FROM"                         \
-    " (SELECT job, uid, started, troubled FROM step " steps " LIMIT ?2)"                           \
+    "SELECT job, uid, began, any_trouble, generation, max(began) FROM"                             \
+    " (SELECT job, uid, min(started) AS began, sum(troubled) > 0 AS any_trouble,"                  \
+    "   max(generation) AS generation FROM "                                                       \
+    "  (SELECT job, uid, started, troubled, generation, submitted FROM step " steps " LIMIT ?2)"   \
+    "  GROUP BY job, uid, submitted, iif(submitted, 0, generation))"                               \
     " GROUP BY job HAVING any_trouble >= ?3 ORDER BY 3 DESC LIMIT ?4"
 
 /* A directory service can be slow, and an open page asks for the same users again and again. */
@@ -26,15 +31,17 @@ static const char *name_of(int64_t uid)
 }
 
 /* A job is named for its latest srun or mpirun, since its script has a name of Slurm's. */
-static void describe_work(struct hub *hub, int64_t job, json_object *item)
+static void describe_work(struct hub *hub, int64_t job, int64_t uid, int64_t generation,
+                          json_object *item)
 {
     store_each (
         row, &hub->store,
         "SELECT json_extract(body, '$.program'), json_extract(body, '$.nodelist')"
         " FROM part WHERE step = coalesce("
-        "  (SELECT key FROM step WHERE job = ?1 AND id < ?2 ORDER BY restart DESC, id DESC),"
-        "  (SELECT key FROM step WHERE job = ?1)) LIMIT 1",
-        NUMBER(job), NUMBER(STEP_INTERACTIVE)) {
+        "  (SELECT key FROM step WHERE job = ?1 AND uid = ?3 AND generation = ?4 AND id < ?2"
+        "   ORDER BY restart DESC, id DESC),"
+        "  (SELECT key FROM step WHERE job = ?1 AND uid = ?3 AND generation = ?4)) LIMIT 1",
+        NUMBER(job), NUMBER(STEP_INTERACTIVE), NUMBER(uid), NUMBER(generation)) {
         char text[256];
         text_set(text, text_or(row_text(row, 0), ""));
         json_set_text(item, "program", text);
@@ -58,7 +65,7 @@ void serve_jobs(struct request *request)
         json_set_text(item, "user", name_of(row_number(row, 1)));
         json_set_number(item, "started", row_number(row, 2));
         json_set_flag(item, "troubled", row_number(row, 3));
-        describe_work(hub, row_number(row, 0), item);
+        describe_work(hub, row_number(row, 0), row_number(row, 1), row_number(row, 4), item);
     }
     request_answer(request, reply);
 }

@@ -17,15 +17,20 @@ static void conclude(void *context, const struct work_done *done)
         text_or(done->errors, text_or(done->failure, "rollcall-slurm ended without an answer")));
 }
 
-void slurm_ask(struct hub *hub, json_object *question,
-               void (*done)(struct hub *hub, json_object *reply, const char *error))
+struct worker *slurm_run(struct hub *hub, json_object *question, int64_t limit, work_callback *done)
 {
     static char *path;
     if (!path) /* once: an upgrade unlinks this program's file */
         path = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-slurm");
+    return worker_run(&hub->service, (char *[]){path, NULL}, json_write(question), limit, done,
+                      hub);
+}
+
+void slurm_ask(struct hub *hub, json_object *question,
+               void (*done)(struct hub *hub, json_object *reply, const char *error))
+{
     hub->slurm.done = done;
-    hub->slurm.worker = worker_run(&hub->service, (char *[]){path, NULL}, json_write(question),
-                                   SLURM_DEADLINE, conclude, hub);
+    hub->slurm.worker = slurm_run(hub, question, SLURM_DEADLINE, conclude);
     if (!hub->slurm.worker)
         done(hub, NULL, strerror(ENOMEM));
 }

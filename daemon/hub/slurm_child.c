@@ -8,6 +8,9 @@
  *   public      whether PrivateData lets users see all `jobs`, `nodes` and `events`
  *   started     when slurmctld did
  *
+ * Given {"jobs": [{job}]}, it writes only `jobs`: [{job, uid, submitted, never_ran}], of those
+ * that Slurm has.
+ *
  * An update overwrites any reason and Slurm has no compare-and-swap, so each errand reads first.
  * Only names from Slurm's own list are ever sent back to it.
  */
@@ -223,6 +226,53 @@ static void describe_controller(json_object *reply)
     slurm_free_conf(settings);
 }
 
+/* The id of an array or a heterogeneous job gives several records. A requeue resets a record's
+ * submit time, so such a record does not give it. */
+static void describe_job(json_object *list, uint32_t id)
+{
+    job_info_msg_t *records;
+    if (slurm_load_job(&records, id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
+        if (errno != ESLURM_INVALID_JOB_ID)
+            give_up();
+        return;
+    }
+    int64_t submitted = 0;
+    for (uint32_t i = 0; i < records->record_count; i++) {
+        const slurm_job_info_t *job = &records->job_array[i];
+        if (!job->restart_cnt && (!submitted || job->submit_time * SECOND < submitted))
+            submitted = job->submit_time * SECOND;
+    }
+    if (records->record_count) {
+        const slurm_job_info_t *first = records->job_array;
+        json_object *item = json_append_object(list);
+        json_set_number(item, "job", id);
+        json_set_number(item, "uid", first->user_id);
+        json_set_number(item, "submitted", submitted);
+        /* Slurm may have forgotten the tasks of an array that have run. */
+        json_set_flag(item, "never_ran",
+                      (first->job_state & JOB_STATE_BASE) == JOB_PENDING && !first->restart_cnt &&
+                          !first->array_job_id);
+    }
+    slurm_free_job_info_msg(records);
+}
+
+static void describe_jobs(json_object *wanted, json_object *reply)
+{
+    json_object *list = json_set_list(reply, "jobs");
+    json_each (item, wanted)
+        describe_job(list, (uint32_t)json_number(item, "job", 0));
+}
+
+static void update_and_describe_cluster(json_object *errands, json_object *reply)
+{
+    json_object *results = json_set_list(reply, "results");
+    json_each (errand, errands)
+        update_nodes(errand, json_append_object(results));
+    describe_nodes(reply);
+    describe_partitions(reply);
+    describe_controller(reply);
+}
+
 int main(void)
 {
     /* Nothing is done in the name of a hub that has died, or is frozen and cannot end this. */
@@ -238,12 +288,9 @@ int main(void)
     }
     slurm_init(NULL);
     auto_json json_object *reply = json_object_new_object();
-    json_object *errands = json_list(question, "errands"),
-                *results = json_set_list(reply, "results");
-    json_each (errand, errands)
-        update_nodes(errand, json_append_object(results));
-    describe_nodes(reply);
-    describe_partitions(reply);
-    describe_controller(reply);
+    if (json_list(question, "jobs"))
+        describe_jobs(json_list(question, "jobs"), reply);
+    else
+        update_and_describe_cluster(json_list(question, "errands"), reply);
     return fputs(json_write(reply), stdout) < 0 || fflush(stdout) != 0;
 }

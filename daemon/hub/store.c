@@ -61,6 +61,34 @@ static const char *const migrations[] = {
     "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
     "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"
     "CREATE INDEX told_by_step ON told (step);",
+
+    /* Jobs that share an id are kept apart: see identity.h. SQLite cannot change a UNIQUE
+     * constraint, so two tables are copied. Their keys stay, and so do the rows that refer to them.
+     */
+    "CREATE TABLE new_step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
+    "  restart INTEGER NOT NULL,"
+    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
+    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT,"
+    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (job, uid, generation, restart, id));"
+    "INSERT INTO new_step SELECT *, 0, 0 FROM step;"
+    "DROP TABLE step;"
+    "ALTER TABLE new_step RENAME TO step;"
+    "CREATE INDEX step_by_job ON step (job, started);"
+    "CREATE INDEX step_by_user ON step (uid, started);"
+    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
+    "CREATE INDEX step_by_time ON step (troubled, time);"
+    "CREATE TABLE new_outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL,"
+    "  uid INTEGER NOT NULL, array_job INTEGER NOT NULL, program INTEGER NOT NULL,"
+    "  started INTEGER NOT NULL, ending INTEGER NOT NULL, nodes TEXT NOT NULL,"
+    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (job, uid, generation, restart));"
+    "INSERT INTO new_outcome SELECT *, 0, 0 FROM outcome ORDER BY rowid;"
+    "DROP TABLE outcome;"
+    "ALTER TABLE new_outcome RENAME TO outcome;"
+    "CREATE INDEX outcome_by_time ON outcome (started);"
+    "UPDATE told SET scope = scope || ' #0';",
 };
 
 /* Names the file's present content. The caller frees it. */
@@ -339,9 +367,12 @@ int store_open(struct store *store, const char *path)
     sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     if (!store->error.length)
         execute(store, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;"
-                       " PRAGMA foreign_keys = ON; PRAGMA cell_size_check = ON");
+                       " PRAGMA foreign_keys = OFF; PRAGMA cell_size_check = ON");
+    /* With foreign keys on, replacing a table would delete the rows that refer to it. */
     if (!store->error.length && version < (int64_t)COUNT(migrations))
         migrate(store, version);
+    if (!store->error.length)
+        execute(store, "PRAGMA foreign_keys = ON");
     return store->damage.length ? stand_in(store) : store->error.length ? -EIO : 0;
 }
 

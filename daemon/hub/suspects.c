@@ -17,12 +17,19 @@ struct ledger {
     struct names hostlists; /* one for each outcome */
 };
 
+/* Tells apart arrays that have the same id. 0 outside an array. */
+static int64_t array_key(int64_t array_job, int64_t submitted)
+{
+    return array_job ? (int64_t)text_hash((uint64_t)array_job, &submitted, sizeof submitted) : 0;
+}
+
 static void read_ledger(struct hub *hub, struct ledger *ledger)
 {
-    store_each (row, &hub->store,
-                "SELECT job, uid, started, array_job, program, ending, nodes FROM outcome"
-                " ORDER BY started DESC LIMIT ?",
-                NUMBER(MAX_OUTCOMES)) {
+    store_each (
+        row, &hub->store,
+        "SELECT job, uid, started, array_job, program, ending, nodes, submitted FROM outcome"
+        " ORDER BY started DESC LIMIT ?",
+        NUMBER(MAX_OUTCOMES)) {
         struct outcome *outcome = names_add(&ledger->hostlists, row_text(row, 6)) == 0
                                       ? array_push(&ledger->outcomes)
                                       : NULL;
@@ -31,7 +38,7 @@ static void read_ledger(struct hub *hub, struct ledger *ledger)
         *outcome = (struct outcome){.job = row_number(row, 0),
                                     .uid = row_number(row, 1),
                                     .started = row_number(row, 2),
-                                    .array = row_number(row, 3),
+                                    .array = array_key(row_number(row, 3), row_number(row, 7)),
                                     .program = (uint64_t)row_number(row, 4),
                                     .failed = row_number(row, 5) > ENDING_WELL};
     }

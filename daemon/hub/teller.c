@@ -118,7 +118,8 @@ static void mark_told(const struct watch *watch, const struct step *step,
 static void find_last_word(struct hub *hub, const struct step *script, struct findings *out)
 {
     CLEANUP(inquiry_free)
-    struct inquiry inquiry = {.name = {script->job, -1, -1}, .uid = script->uid};
+    struct inquiry inquiry = {
+        .name = {script->job, -1, -1}, .uid = script->uid, .generation = script->generation};
     inquiry_load(hub, &inquiry);
     inquiry_judge(hub, &inquiry);
     for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
@@ -215,6 +216,13 @@ static int64_t gather(struct watch *watch, const struct parts *parts, int64_t no
     return 0;
 }
 
+/* Slurm delivers a notice by job id, and a report can arrive after the id has been reused. */
+static bool is_latest_run(struct hub *hub, const struct step *step)
+{
+    struct job_identity latest = identity_latest_with_id(&hub->store, step_job(step));
+    return latest.uid == step->uid && latest.generation == step->generation;
+}
+
 static bool tell_through_job(struct hub *hub, const struct step *step,
                              const struct message_to_user *message)
 {
@@ -225,7 +233,8 @@ static bool tell_through_job(struct hub *hub, const struct step *step,
     findings_render(&message->findings, &lines);
     jobs_load(hub, jobs_batch_of(hub, step), &script);
     if (!script.count)
-        told = lines.length && slurm_notify(hub, step_job(step), buf_text(&lines));
+        told = lines.length && is_latest_run(hub, step) &&
+               slurm_notify(hub, step_job(step), buf_text(&lines));
     else if ((told = part_can_speak(&script.at[0])))
         order_say(hub, &script.at[0], &(struct message_to_user){message->findings, message->report},
                   false);

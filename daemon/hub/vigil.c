@@ -24,7 +24,7 @@
 struct vigil {
     LIST_ENTRY(vigil) link;
     struct hub *hub;
-    int64_t job;
+    int64_t job, generation;
     struct event *timer;
     struct canvass *canvass;
     struct worker *asking; /* Slurm, for why the job ended */
@@ -46,12 +46,14 @@ static void vigil_free(struct vigil *vigil)
     free(vigil);
 }
 
-static void load(const struct vigil *vigil, struct inquiry *inquiry)
+/* A proof from an earlier run under this job id confirms nothing. */
+static void load(struct vigil *vigil, struct inquiry *inquiry)
 {
-    inquiry->name = (struct job_name){vigil->job, -1, -1};
-    inquiry->uid = store_number(&vigil->hub->store, -1, "SELECT uid FROM step WHERE job = ?",
-                                NUMBER(vigil->job));
+    inquiry_begin_latest(vigil->hub, vigil->job, inquiry);
     inquiry_load(vigil->hub, inquiry);
+    if (inquiry->generation != vigil->generation)
+        memset(vigil->earlier, 0, sizeof vigil->earlier);
+    vigil->generation = inquiry->generation;
 }
 
 static bool is_confirmed(struct vigil *vigil, uint64_t proof)

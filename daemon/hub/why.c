@@ -26,7 +26,7 @@ static void describe(struct hub *hub, const struct parts *parts, const struct fi
     auto_names struct names ruled_out = {0};
     auto_free char *ending = text_equal(state, "killed") ? death_by_request(parts) : NULL;
     json_set_text(object, "id", step_name(step).text);
-    json_set_number(object, "restart", step->restart);
+    json_set_number(object, "restart", step->restart + identity_count_requeues(&hub->store, step));
     json_set_text(object, "program", step->program);
     json_set_text(object, "kind",
                   !step_has_ranks(step) ? "script"

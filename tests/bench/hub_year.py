@@ -25,7 +25,8 @@ INSERT INTO step (key, job, restart, id, uid, array_job, array_task, started, ti
     builds) SELECT job, job, 0, 0, uid, 0, 0, time, time, 0, 0 FROM made;
 INSERT INTO part SELECT job, 'step-0', 'f' || first, (SELECT body FROM part WHERE step = 1)
     FROM made;
-INSERT INTO outcome SELECT job, 0, uid, 0, job % 601, time, 1 + (abs(random()) % 10 = 0),
+INSERT INTO outcome (job, restart, uid, array_job, program, started, ending, nodes)
+    SELECT job, 0, uid, 0, job % 601, time, 1 + (abs(random()) % 10 = 0),
     format('f[%d-%d]', first, first + size - 1) FROM made;
 INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence)
     SELECT time, 'drain', 'f' || first, 'memory.low', 'rollcall: memory.low', 'rollcall', 0, 'done',

@@ -89,6 +89,7 @@ static void boot(void)
     hub.bunch_timer = timer_new(&hub.service, run_no_server, NULL);
     intake_open(&hub);
     shelf_open(&hub);
+    job_lookup_open(&hub);
     trends_open(&hub);
     drainer_open(&hub);
     outcomes_open(&hub);
@@ -108,6 +109,7 @@ static void halt(void)
     suspects_close(&hub);
     outcomes_close(&hub);
     drainer_close(&hub);
+    job_lookup_close(&hub);
     roster_close(&hub);
     shelf_close(&hub);
 }

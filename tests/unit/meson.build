@@ -21,12 +21,13 @@ foreach subject : [
   'notice',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'resources',
-  'fuzz',
+  'fuzz', 'identity',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
-      link_with: unit_support, dependencies: [unit_needs, subject == 'fuzz' ? fuzz_targets : []]),
+      link_with: unit_support,
+      dependencies: [unit_needs, subject in ['fuzz', 'identity'] ? fuzz_targets : []]),
     suite: 'unit', timeout: 180, protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])
 endforeach

@@ -1,0 +1,228 @@
+/* Jobs that share an id, from the nodes' reports to the steps that an inquiry loads. */
+#include <signal.h>
+
+#include "../../daemon/hub/hub.h"
+#include "support.h"
+
+#define T0 (20000 * DAY)
+#define ANN 1000
+#define BOB 1001
+
+static struct hub hub;
+
+static void shut_down(void)
+{
+    if (!hub.store.db)
+        return;
+    teller_close(&hub);
+    outcomes_close(&hub);
+    store_close(&hub.store);
+    event_base_free(hub.service.base);
+}
+
+static void boot(void)
+{
+    shut_down();
+    hub = (struct hub){.service.base = event_base_new()};
+    TAILQ_INIT(&hub.watches);
+    assert_int_equal(store_open(&hub.store, scratch("hub.db")), 0);
+    outcomes_open(&hub);
+}
+
+/* Stores the report of a node whose one task has ended, 100 ms after `step.started`, or after
+ * `lasts` if that is given. Times in the step count from T0. */
+struct report {
+    const char *node;
+    struct step step;
+    int64_t status, lasts;
+};
+
+static void store_report(struct report report)
+{
+    struct step *step = &report.step;
+    step->job = step->job ? step->job : 1;
+    step->uid = step->uid ? step->uid : ANN;
+    step->started += T0;
+    step->submitted += step->submitted ? T0 : 0;
+    step->nodelist = step->nodelist ? step->nodelist : (char *)report.node;
+    step->node_count = step->task_count = step->local_tasks = 1;
+    struct task task = {.status = report.status,
+                        .ended = step->started + (report.lasts ? report.lasts : 100)};
+    struct node node = {0};
+    auto_json json_object *event = json_object_new_object();
+    text_set(node.name, report.node);
+    part_to_json(
+        &(struct part){
+            .step = *step, .launch = LAUNCH_CLEAN, .ended = task.ended, .tasks = {&task, 1}},
+        event);
+    store_begin(&hub.store, false);
+    jobs_store_part(&hub, &node, event);
+    assert_int_equal(store_commit(&hub.store), 0);
+}
+
+#define report(...) store_report((struct report){__VA_ARGS__})
+
+static struct job_identity find(int64_t job, int64_t viewer, int64_t submitted)
+{
+    return identity_find(&hub.store, &(struct job_name){job, -1, -1}, viewer, submitted);
+}
+
+/* Each part that `why JOB` would show this user, as STEP@NODE. */
+static const char *shown(int64_t job, int64_t viewer)
+{
+    struct job_identity found = find(job, viewer, 0);
+    CLEANUP(inquiry_free)
+    struct inquiry inquiry = {.name = {found.job, -1, -1},
+                              .uid = found.uid,
+                              .generation = found.generation,
+                              .submitted = found.submitted,
+                              .array_job = found.array_job};
+    auto_buf struct buf text = {0};
+    inquiry_load(&hub, &inquiry);
+    for (size_t i = 0; i < inquiry.count; i++)
+        array_each (part, &inquiry.steps[i].parts)
+            buf_printf(&text, "%s%s@%s", text.length ? " " : "", step_name(&part->step).text,
+                       part->node);
+    assert_string_equal(buf_text(&hub.store.error), "");
+    return format("%s", buf_text(&text));
+}
+
+/* What `suspects` reads. */
+static const char *outcomes(void)
+{
+    auto_buf struct buf text = {0};
+    outcomes_catch_up(&hub);
+    store_each (row, &hub.store, "SELECT nodes, ending > 1 FROM outcome ORDER BY started", {0})
+        buf_printf(&text, "%s%s:%s", text.length ? " " : "", row_text(row, 0),
+                   row_number(row, 1) ? "failed" : "well");
+    return format("%s", buf_text(&text));
+}
+
+TEST(test_a_job_that_reuses_an_id_within_a_second_is_another_job_in_any_order_of_reports)
+{
+    struct report reports[] = {{"n1", {.submitted = 1, .started = 10}, SIGSEGV},
+                               {"n2", {.submitted = 500, .started = 510}}};
+    for (size_t first = 0; first < 2; first++) {
+        boot();
+        store_report(reports[first]);
+        store_report(reports[!first]);
+        assert_string_equal(shown(1, ANN), "1.0@n2");
+        assert_string_equal(outcomes(), "n1:failed n2:well");
+        store_run(&hub.store, "DELETE FROM step", {0});
+        store_run(&hub.store, "DELETE FROM outcome", {0});
+    }
+}
+
+TEST(test_another_users_job_with_the_id_leaves_the_old_record_whole)
+{
+    boot();
+    report("n1", {.submitted = 1, .started = 10}, SIGSEGV);
+    report("n2", {.uid = BOB, .submitted = 5000, .started = 5010});
+    assert_int_equal(find(1, BOB, 0).uid, BOB);
+    assert_int_equal(find(1, ANN, 0).uid, BOB);
+    assert_int_equal(identity_latest_of_user(&hub.store, ANN).submitted, T0 + 1);
+    assert_string_equal(outcomes(), "n1:failed n2:well");
+}
+
+TEST(test_srun_gets_no_answer_about_an_earlier_job_with_its_id)
+{
+    boot();
+    report("n1", {.submitted = 1, .started = 10}, SIGSEGV);
+    report("n1", {.job = 2, .started = 10}, SIGSEGV);
+    assert_int_equal(find(1, ANN, T0 + 1).uid, ANN);
+    assert_int_equal(find(1, ANN, T0 + 5000).uid, -1);
+    assert_int_equal(find(1, BOB, T0 + 1).uid, -1);
+    assert_int_equal(find(2, ANN, T0 + 1).uid, ANN); /* its node has an older plugin */
+    assert_int_equal(find(2, ANN, T0 + HOUR).uid, -1);
+}
+
+TEST(test_without_a_submit_time_a_step_that_starts_twice_is_another_job)
+{
+    boot();
+    report("n1", {.started = 0}, SIGSEGV);
+    report("n1", {.started = 5 * SECOND});
+    report("n2", {.started = 10 * SECOND}, SIGSEGV);
+    report("n1", {.started = 0}, SIGSEGV); /* sent again by a daemon that has restarted */
+    assert_string_equal(shown(1, ANN), "1.0@n2");
+    assert_string_equal(outcomes(), "n1:failed n1:well n2:failed");
+}
+
+TEST(test_without_a_submit_time_a_script_bounds_its_job)
+{
+    boot();
+    report("n1", {.started = 0}, SIGSEGV);
+    report("n2", {.id = STEP_BATCH, .started = 5 * SECOND}, .lasts = 10 * SECOND);
+    report("n2", {.id = 0, .started = 10 * SECOND});
+    assert_string_equal(shown(1, ANN), "1.batch@n2 1.0@n2");
+    report("n3", {.id = 1, .started = 20 * SECOND});
+    assert_string_equal(shown(1, ANN), "1.1@n3");
+}
+
+TEST(test_slow_nodes_wrong_clocks_and_missing_submit_times_do_not_split_a_job)
+{
+    boot();
+    report("n1", {.id = STEP_BATCH, .started = 10}, .lasts = HOUR);
+    report("n1", {.nodelist = "n[1-3]", .submitted = 1, .started = MINUTE});
+    report("n2", {.nodelist = "n[1-3]", .node_index = 1, .started = 9 * MINUTE});
+    report("n3", {.nodelist = "n[1-3]", .node_index = 2, .submitted = 1, .started = -MINUTE});
+    report("n2", {.id = 1, .started = 20 * MINUTE}); /* srun --jobid */
+    report("n3", {.id = 2, .submitted = 1, .started = 2 * HOUR});
+    assert_string_equal(shown(1, ANN), "1.batch@n1 1.0@n1 1.0@n2 1.0@n3 1.1@n2 1.2@n3");
+}
+
+TEST(test_a_requeued_job_is_one_job_with_an_outcome_for_each_run)
+{
+    boot();
+    report("n1", {.id = STEP_BATCH, .submitted = 1, .started = 10});
+    report("n1", {.submitted = 1, .started = 20}, SIGSEGV);
+    report("n2", {.submitted = 1, .started = 3 * MINUTE + 10});
+    report("n2", {.id = STEP_BATCH, .submitted = 1, .started = 3 * MINUTE});
+    assert_string_equal(shown(1, ANN), "1.batch@n1 1.0@n1 1.batch@n2 1.0@n2");
+    assert_string_equal(outcomes(), "n1:failed n2:well");
+    struct step step = {.job = 1, .uid = ANN, .generation = find(1, ANN, 0).generation};
+    assert_int_equal(identity_count_requeues(&hub.store, &step), 1);
+}
+
+TEST(test_an_array_that_reuses_an_id_has_only_its_own_tasks)
+{
+    boot();
+    report("n1", {.job = 2, .array_job = 1, .submitted = 1, .started = 10});
+    report("n1", {.job = 1, .array_job = 1, .array_task = 1, .submitted = 1, .started = 20});
+    report("n2", {.job = 2, .array_job = 1, .submitted = HOUR, .started = HOUR});
+    assert_string_equal(shown(1, ANN), "1_0.0@n2");
+    report("n3", {.job = 3, .array_job = 1, .array_task = 1, .started = HOUR + 10});
+    assert_string_equal(shown(1, ANN), "1_0.0@n2 1_1.0@n3");
+
+    /* Any job can claim to be in an array. */
+    report("n4", {.job = 9, .uid = BOB, .array_job = 1, .submitted = DAY, .started = DAY});
+    assert_string_equal(shown(1, BOB), "1_0.0@n4");
+    assert_string_equal(shown(1, ANN), "1_0.0@n2 1_1.0@n3");
+    assert_int_equal(find(1, 0, 0).uid, ANN);
+}
+
+TEST(test_a_heterogeneous_job_reuses_the_ids_of_all_its_components)
+{
+    boot();
+    report("n1", {.job = 1, .uid = BOB, .submitted = 1, .started = 10});
+    report("n1", {.job = 2, .uid = BOB, .submitted = 2, .started = 20});
+    report("n3", {.job = 2, .het_job = 1, .node_index = 1, .submitted = HOUR, .started = HOUR});
+    assert_int_equal(find(1, BOB, 0).uid, BOB); /* so far it is only a claim */
+    report("n2", {.job = 1, .submitted = HOUR, .started = HOUR});
+    assert_string_equal(shown(1, ANN), "1.0@n2 1.0@n3");
+    assert_string_equal(shown(2, ANN), "1.0@n2 1.0@n3");
+    report("n4", {.job = 2, .submitted = DAY, .started = DAY});
+    assert_string_equal(shown(2, ANN), "2.0@n4");
+}
+
+TEST(test_slurms_job_supersedes_a_stored_one_only_if_no_clock_can_explain_it)
+{
+    struct job_identity stored = {.uid = ANN, .started = T0};
+    assert_true(identity_is_superseded(&stored, ANN, T0 + SECOND, 0));
+    assert_true(identity_is_superseded(&stored, BOB, 0, 0));
+    assert_false(identity_is_superseded(&stored, ANN, T0, 0));
+    assert_false(identity_is_superseded(&stored, ANN, 0, 0)); /* requeued */
+    assert_false(identity_is_superseded(&stored, ANN, T0 + MINUTE, -MINUTE));
+    assert_false(identity_is_superseded(&stored, ANN, T0, HOUR));
+    stored.submitted = T0 + MINUTE;
+    assert_false(identity_is_superseded(&stored, ANN, T0 + MINUTE, 0));
+}
