@@ -22,12 +22,20 @@ static void add_cpus(struct invocation *call, const struct machine *machine, con
                     (unsigned long long)cpu, rank->rank, ranges_label(&placement->allocated).text);
 }
 
+static bool is_listed(const struct placement *placement, int64_t pid)
+{
+    array_each (rank, placement)
+        if (rank->pid == pid)
+            return true;
+    return false;
+}
+
 static void add_pids(struct invocation *call, const char *list, struct placement *placement)
 {
     auto_free char *copy = strdup(list);
     for (char *rest = copy, *word; !call->status && (word = strsep(&rest, ", \n"));) {
         int64_t pid;
-        if (!*word)
+        if (!*word || (text_parse_number(word, &pid) == 0 && is_listed(placement, pid)))
             continue;
         struct placed_rank *rank = array_push(placement);
         if (!rank || text_parse_number(word, &pid) < 0 || !pid || pid > INT32_MAX)
@@ -38,6 +46,29 @@ static void add_pids(struct invocation *call, const char *list, struct placement
             *rank = (struct placed_rank){
                 .rank = (uint32_t)placement->count - 1, .cpus = rank->cpus, .pid = (int)pid};
     }
+}
+
+/* A listed process that only waits for its listed children, as a pool's parent does, is no rank. */
+static void survey_pids(const struct machine *machine, struct placement *placement)
+{
+    struct family family = {0};
+    auto_ranges struct ranges parents = {0};
+    size_t kept = 0;
+    family_read(&family);
+    array_each (rank, placement)
+        for (size_t i = family_first_child(&family, rank->pid);
+             i < family.count && family.at[i].parent == rank->pid; i++)
+            if (is_listed(placement, family.at[i].pid))
+                ranges_add(&parents, rank->rank, rank->rank);
+    survey_ranks(machine, &family, WINDOW, false, placement);
+    free(family.at);
+    array_each (rank, placement) {
+        if (rank->busy.count || rank->incomplete || !ranges_has(&parents, rank->rank))
+            placement->at[kept++] = *rank;
+        else
+            placed_rank_free(rank);
+    }
+    placement->count = kept;
 }
 
 static void read_ranks(struct invocation *call, const struct machine *machine,
@@ -57,10 +88,7 @@ static void read_ranks(struct invocation *call, const struct machine *machine,
                 cpus ? "a list of CPUs" : "a process id", MAX_LOCAL_TASKS);
     if (call->status || cpus)
         return;
-    struct family family = {0};
-    family_read(&family);
-    survey_ranks(machine, &family, WINDOW, placement);
-    free(family.at);
+    survey_pids(machine, placement);
     array_each (rank, placement)
         if (!rank->pid)
             give_up(call, STATUS_UNKNOWN, "the process of rank %u has ended, or cannot be seen",
@@ -95,7 +123,8 @@ static void judge_here(struct invocation *call)
     layouts_add(layouts, "", shape, seats);
     layouts_finish(layouts);
     binding_judge(&machine, &placement, &found);
-    struct seat_summary summary = {0};
+    /* With --cpus, each list stands for one busy thread. */
+    struct seat_summary summary = {.busy = !placement.observed};
     seats_summarize(seats, &summary);
     seats_approve(&summary, &found);
     json_set_findings(call->result, &found);
@@ -134,6 +163,9 @@ static void show(const struct invocation *call)
         printf("Step %s (%s)\n", shown(step, "id"), shown(step, "program"));
         show_layouts(step);
     }
+    if (!json_length(json_list(call->result, "findings")))
+        puts("No verdict: a node did not answer, or its processes could not all be watched for "
+             "long enough.");
 }
 
 const struct command binding_command = {
@@ -141,7 +173,7 @@ const struct command binding_command = {
     "[JOB] | --pids PID... | [--topology XML] --cpus LIST...",
     "Are these ranks and their threads well placed?",
     "  JOB             where its ranks really run; by default, my last job\n"
-    "  --pids PID...   watch these processes for a second, each as one rank\n"
+    "  --pids PID...   watch these for a second, each with its descendants as one rank\n"
     "  --cpus LIST...  judge ranks with these CPUs, one list each, numbered from 0\n"
     "  --topology XML  on the machine in this file from lstopo, instead of this one\n"
     "\n"

@@ -25,7 +25,7 @@ common = declare_dependency(
     'api/auth.c', 'api/call.c', 'api/json.c', 'api/munged.c', 'api/session.c',
     'binding/asked.c', 'binding/binding.c', 'binding/family.c', 'binding/layout.c',
     'binding/machine.c', 'binding/numa.c', 'binding/seating.c', 'binding/sharing.c',
-    'binding/allocation.c', 'binding/survey.c',
+    'binding/allocation.c', 'binding/members.c', 'binding/survey.c', 'binding/turnover.c',
     'config/blocks.c', 'config/expected.c',
     'config/keys.c', 'config/modules.c', 'config/parse.c',
     'crash/cpu.c', 'crash/death.c', 'crash/kills.c', 'crash/oom.c',

@@ -461,6 +461,7 @@ components:
                           threads: {type: integer}
                           busy: {type: integer}
                           waited_percent: {type: integer}
+                          script: {type: boolean}
         findings: {$ref: "#/components/schemas/Findings"}
     Watch:
       type: object

@@ -1,5 +1,9 @@
 #include "binding/judge.h"
 
+/* A burst, such as a short compile, gets longer to pass when it leaves no allocated CPU idle. */
+#define SUSTAINED_WITH_IDLE_CPUS (6 * SECOND)
+#define SUSTAINED (12 * SECOND)
+
 void put_cores(const struct machine *machine, const struct ranges *cpus, uint64_t *set)
 {
     array_each (range, cpus)
@@ -40,21 +44,38 @@ void binding_judge(const struct machine *machine, const struct placement *placem
     }
     if (!placement->asked.overcommit)
         sharing_judge(&judge);
+    if (judges_script(&judge)) /* it did not choose its mask, and is not expected to bind itself */
+        return;
     numa_judge(&judge);
     asked_judge(&judge);
 }
 
+bool binding_may_be_burst(const struct finding *finding)
+{
+    return finding_evidence(finding, "busy_processes");
+}
+
+bool binding_is_sustained(const struct finding *finding, int64_t elapsed)
+{
+    return elapsed >=
+           (finding_evidence(finding, "idle_cpus") ? SUSTAINED_WITH_IDLE_CPUS : SUSTAINED);
+}
+
+void placed_rank_free(struct placed_rank *rank)
+{
+    array_each (thread, &rank->busy)
+        ranges_free(&thread->cpus);
+    free(rank->busy.at);
+    free(rank->memory.at);
+    ranges_free(&rank->cpus);
+    ranges_free(&rank->launched);
+    ranges_free(&rank->policy);
+}
+
 void placement_free(struct placement *placement)
 {
-    array_each (rank, placement) {
-        array_each (thread, &rank->busy)
-            ranges_free(&thread->cpus);
-        free(rank->busy.at);
-        free(rank->memory.at);
-        ranges_free(&rank->cpus);
-        ranges_free(&rank->launched);
-        ranges_free(&rank->policy);
-    }
+    array_each (rank, placement)
+        placed_rank_free(rank);
     free(placement->at);
     ranges_free(&placement->allocated);
     ranges_free(&placement->job_cpus);

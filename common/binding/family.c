@@ -1,6 +1,5 @@
 #include "binding/family.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -10,6 +9,11 @@
 
 #define MAX_DEPTH 32
 
+/* The fields of a stat file that are used, numbered as in proc(5), and two of the flags. */
+enum { STAT_PARENT = 4, STAT_SESSION = 6, STAT_FLAGS = 9, STAT_THREADS = 20 };
+#define PF_FORKNOEXEC 0x40
+#define PF_KTHREAD 0x200000
+
 static int compare_relatives(const void *a, const void *b)
 {
     const struct relative *first = a, *second = b;
@@ -17,26 +21,70 @@ static int compare_relatives(const void *a, const void *b)
                                            : first->pid - second->pid;
 }
 
+static bool is_launcher(const char *name, size_t length)
+{
+    static const char *const launchers[] = {"srun",    "slurmstepd", "mpirun",
+                                            "mpiexec", "orterun",    "orted",
+                                            "prterun", "prted",      "hydra_pmi_proxy"};
+    length = (size_t)min64((int64_t)length, (int64_t)strcspn(name, ".")); /* as in mpirun.openmpi */
+    for (size_t i = 0; i < COUNT(launchers); i++)
+        if (strlen(launchers[i]) == length && !strncmp(name, launchers[i], length))
+            return true;
+    return false;
+}
+
+bool family_parse_stat(const char *stat, struct relative *process)
+{
+    const char *name = strchr(stat, '('), *end = strrchr(stat, ')'); /* a name may hold anything */
+    int64_t fields[STAT_THREADS + 1];
+    if (!name || !end || end < name || strlen(end) < 4)
+        return false;
+    char state = end[2];
+    const char *at = end + 3;
+    for (int field = STAT_PARENT; field <= STAT_THREADS; field++) {
+        char *next;
+        fields[field] = strtoll(at, &next, 10);
+        if (next == at)
+            return false;
+        at = next;
+    }
+    size_t length = (size_t)(end - ++name);
+    *process = (struct relative){.pid = (int)strtol(stat, NULL, 10),
+                                 .parent = (int)fields[STAT_PARENT],
+                                 .session = (int)fields[STAT_SESSION],
+                                 .threads = (int)fields[STAT_THREADS],
+                                 .program = text_hash(TEXT_HASH_START, name, length),
+                                 .runnable = state == 'R',
+                                 .forked = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+                                 .kernel = fields[STAT_FLAGS] & PF_KTHREAD,
+                                 .launcher = is_launcher(name, length)};
+    /* A process whose main thread has exited shows as a zombie while its other threads run. */
+    return state != 'X' && (state != 'Z' || process->threads > 1);
+}
+
+bool family_read_process(int folder, int pid, struct relative *process)
+{
+    char path[32], stat[1024];
+    snprintf(path, sizeof path, "%d/stat", pid);
+    auto_close int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, stat, sizeof stat - 1);
+    stat[max64(length, 0)] = '\0';
+    return family_parse_stat(stat, process);
+}
+
 void family_read(struct family *family)
 {
     auto_closedir DIR *all = dir_open(AT_FDCWD, "/proc");
-    auto_buf struct buf stat = {0};
     for (struct dirent *entry; all && (entry = dir_next(all));) {
-        char path[32];
-        snprintf(path, sizeof path, "%.10s/stat", entry->d_name);
-        if (!isdigit((unsigned char)*path) || file_read(dirfd(all), path, 4 * KB, &stat) < 0)
-            continue;
-        const char *end = strrchr(buf_text(&stat), ')'); /* the name may hold anything */
-        struct relative *relative =
-            end && strlen(end) > 4 && end[2] != 'Z' ? array_push(family) : NULL;
-        if (relative)
-            *relative =
-                (struct relative){(int)strtol(path, NULL, 10), (int)strtol(end + 4, NULL, 10)};
+        struct relative process;
+        int pid = (int)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && family_read_process(dirfd(all), pid, &process) && array_push(family))
+            family->at[family->count - 1] = process;
     }
     array_sort(family, compare_relatives);
 }
 
-static size_t first_child(const struct family *family, int pid)
+size_t family_first_child(const struct family *family, int pid)
 {
     size_t low = 0;
     for (size_t high = family->count; low < high;) {
@@ -50,7 +98,7 @@ static size_t first_child(const struct family *family, int pid)
 }
 
 #define each_child(i, family, of)                                                                  \
-    for (size_t(i) = first_child(family, of);                                                      \
+    for (size_t(i) = family_first_child(family, of);                                               \
          (i) < (family)->count && (family)->at[i].parent == (of); (i)++)
 
 void family_descend(const struct family *family, int pid, size_t most, struct family *out)
@@ -88,7 +136,7 @@ static void find_ranks(const struct family *family, int pid, int depth, struct m
     each_child(i, family, pid)
     {
         struct mpi_rank rank;
-        if (!read_rank(family->at[i], &rank)) {
+        if (family->at[i].forked || !read_rank(family->at[i], &rank)) {
             if (depth < MAX_DEPTH)
                 find_ranks(family, family->at[i].pid, depth + 1, out);
         } else if (out->count < MAX_LOCAL_TASKS && array_push(out)) {

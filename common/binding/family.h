@@ -3,9 +3,21 @@
 
 #include "binding/binding.h"
 
+/* A process, as its stat file describes it. */
 struct relative {
-    int pid, parent;
+    int pid, parent, session, threads;
+    uint64_t program; /* a hash of its name */
+    bool runnable;    /* its main thread runs, or waits for a CPU */
+    bool forked;      /* it has not called exec, so it has its parent's environment */
+    bool kernel;      /* it is a kernel thread */
+    bool launcher;    /* it is srun, mpirun or one of their daemons */
 };
+
+/* Parses a stat file. False if it is malformed, or the process has exited. */
+bool family_parse_stat(const char *stat, struct relative *process);
+
+/* The same for the file `pid`/stat in `folder`: /proc, or a process's task folder. */
+bool family_read_process(int folder, int pid, struct relative *process);
 
 /* Sorted by parent. */
 struct family {
@@ -13,7 +25,11 @@ struct family {
     size_t count;
 };
 
+/* Lists the node's processes. The caller frees `at`. */
 void family_read(struct family *family);
+
+/* The index of the first child of `pid`, or of where it would be. */
+size_t family_first_child(const struct family *family, int pid);
 
 /* Appends `pid` and all its descendants, parents first, until there are `most`. */
 void family_descend(const struct family *family, int pid, size_t most, struct family *out);

@@ -19,6 +19,12 @@ static inline const uint64_t *cores_of(const struct judge *judge, const struct p
     return judge->cores + (size_t)(rank - judge->placement->at) * judge->words;
 }
 
+/* The name of the script that is judged, or NULL if ranks are. */
+static inline const char *judges_script(const struct judge *judge)
+{
+    return judge->placement->count ? judge->placement->at[0].script : NULL;
+}
+
 void put_cores(const struct machine *machine, const struct ranges *cpus, uint64_t *set);
 
 /* "rank 3" or "ranks 0-3". */

@@ -8,16 +8,23 @@ void seat_append(json_object *seats, const struct placed_rank *rank)
 {
     json_object *seat = json_append_object(seats);
     auto_free char *cpus = ranges_text(&rank->cpus);
-    int64_t waited = 0;
+    int64_t waited = 0, timed = 0;
     json_set_number(seat, "rank", rank->rank);
     json_set_text(seat, "cpus", cpus);
+    if (rank->script)
+        json_set_flag(seat, "script", true);
+    if (rank->incomplete)
+        json_set_flag(seat, "incomplete", true);
     if (!rank->thread_count)
         return;
-    array_each (thread, &rank->busy)
-        waited += max64(thread->waited, 0) / (int64_t)rank->busy.count;
+    array_each (thread, &rank->busy) {
+        waited += max64(thread->waited, 0);
+        timed += thread->waited >= 0;
+    }
     json_set_number(seat, "threads", rank->thread_count);
     json_set_number(seat, "busy", (int64_t)rank->busy.count);
-    json_set_number(seat, "waited_percent", (waited + 5) / 10);
+    if (timed || !rank->busy.count)
+        json_set_number(seat, "waited_percent", (waited / max64(timed, 1) + 5) / 10);
 }
 
 void seats_summarize(json_object *seats, struct seat_summary *summary)
@@ -28,6 +35,37 @@ void seats_summarize(json_object *seats, struct seat_summary *summary)
         summary->busy |= json_number(seat, "busy", 0) > 0;
         summary->inconclusive |= json_flag(seat, "incomplete") || json_list(seat, "findings");
     }
+}
+
+/* The fault that an earlier survey suspected can no longer be confirmed or ruled out. */
+static void keep_seat(json_object *merged, json_object *seat)
+{
+    if (json_list(seat, "findings")) {
+        if (json_flag(seat, "script"))
+            return;
+        json_object_object_del(seat, "findings");
+        json_set_flag(seat, "incomplete", true);
+    }
+    json_append(merged, json_object_get(seat));
+}
+
+json_object *seats_merge(json_object *old, json_object *latest)
+{
+    json_object *merged = json_object_new_array();
+    for (int scripts = 0; scripts <= 1; scripts++) {
+        size_t before = json_length(merged);
+        json_each (seat, latest)
+            if (json_flag(seat, "script") == scripts)
+                json_append(merged, json_object_get(seat));
+        if (json_length(merged) > before)
+            continue;
+        json_each (seat, old)
+            if (json_flag(seat, "script") == scripts)
+                keep_seat(merged, seat);
+    }
+    if (!json_length(merged))
+        json_drop(&merged);
+    return merged;
 }
 
 bool seats_have_ranks(json_object *seats)
@@ -50,7 +88,7 @@ void seats_approve(const struct seat_summary *summary, struct findings *found)
     findings_add(found, "binding.ok", SEVERITY_INFO, BLAME_JOB, "the binding of %s is fine%s",
                  buf_text(&whose),
                  summary->busy ? "; if the job is slow, look elsewhere"
-                               : " for one thread each; no busy thread has been seen");
+                               : " for one thread each; no busy thread was seen");
 }
 
 static char *draw(const char *shape, const char *list)
@@ -77,7 +115,7 @@ static int64_t digest_of(const char *shape, json_object *seats)
     uint64_t hash = text_hash(TEXT_HASH_START, shape, strlen(shape) + 1);
     json_each (seat, seats) {
         const char *cpus = text_or(json_text(seat, "cpus"), "");
-        hash = text_hash(hash, cpus, strlen(cpus) + 1);
+        hash = text_hash(hash + json_flag(seat, "script"), cpus, strlen(cpus) + 1);
     }
     return (int64_t)(hash & MAX_NUMBER);
 }
@@ -98,6 +136,8 @@ static json_object *find_layout(json_object *layouts, const char *shape, json_ob
         json_set_list(row, "ranks");
         json_set_text(row, "cpus", json_text(seat, "cpus"));
         json_set_text(row, "map", map);
+        if (json_flag(seat, "script"))
+            json_set_flag(row, "script", true);
     }
     return layout;
 }
@@ -113,10 +153,11 @@ void layouts_add(json_object *layouts, const char *node, const char *shape, json
         json_object *row = json_object_array_get_idx(rows, i),
                     *seat = json_object_array_get_idx(seats, i);
         json_append(json_list(row, "ranks"), json_object_new_int64(json_number(seat, "rank", 0)));
-        for (size_t j = 0; j < COUNT(measures) && json_number(seat, "threads", 0); j++)
-            json_set_number(
-                row, measures[j],
-                max64(json_number(row, measures[j], 0), json_number(seat, measures[j], 0)));
+        for (size_t j = 0; j < COUNT(measures); j++)
+            if (json_number(seat, measures[j], -1) >= 0)
+                json_set_number(
+                    row, measures[j],
+                    max64(json_number(row, measures[j], 0), json_number(seat, measures[j], 0)));
     }
 }
 
@@ -143,6 +184,10 @@ void layouts_finish(json_object *layouts)
 static void name_ranks(json_object *row, char name[40])
 {
     const char *ranks = text_or(json_text(row, "ranks"), "");
+    if (json_flag(row, "script")) {
+        snprintf(name, 40, "script");
+        return;
+    }
     int length = snprintf(name, 40, "%s ", strpbrk(ranks, ",-") ? "ranks" : "rank");
     text_clean(name + length, 40 - (size_t)length, ranks);
 }
@@ -159,7 +204,7 @@ static void render_row(json_object *row, const char *prefix, int width, struct b
     if (threads)
         buf_printf(out, "; %lld of %lld %s busy", (long long)busy, (long long)threads,
                    text_plural((uint64_t)threads, "thread", "threads"));
-    if (busy)
+    if (busy && json_number(row, "waited_percent", -1) >= 0)
         buf_printf(out, ", waiting %lld%% of the time",
                    (long long)json_number(row, "waited_percent", 0));
     buf_puts(out, "\n");

@@ -5,7 +5,8 @@
 #include "binding/binding.h"
 
 /* Appends a rank's `rank` and `cpus` to a list of seats; once observed, also `threads`, `busy` and
- * `waited_percent`. */
+ * `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
+ * `findings` to a seat while they are not yet confirmed. */
 void seat_append(json_object *seats, const struct placed_rank *rank);
 
 /* What lists of seats show, added up. Start it as {0}. */
@@ -18,6 +19,10 @@ struct seat_summary {
 
 /* Adds a list of seats, which may be NULL, to the summary. */
 void seats_summarize(json_object *seats, struct seat_summary *summary);
+
+/* Returns the seats to keep after a survey, or NULL if there are none: the latest, and the old ones
+ * of ranks or of a script that it no longer saw. The caller drops the list. */
+json_object *seats_merge(json_object *old, json_object *latest);
 
 /* Whether a list of seats, which may be NULL, holds a rank. */
 bool seats_have_ranks(json_object *seats);

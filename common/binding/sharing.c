@@ -12,22 +12,40 @@ struct crowd {
     size_t threads, most_threads;
     int64_t waited, timed;
     bool narrowed; /* a rank's threads have fewer CPUs than it was launched with */
+    size_t processes, stranger_threads;
+    int last_pid;
+    bool has_workers;  /* it includes a script, or a rank with worker processes */
+    bool may_be_burst; /* so does it, or one of its strangers */
+    struct {
+        uint64_t *at;
+        size_t count;
+    } programs; /* of each of its threads */
 };
 
 static void crowd_free(struct crowd *crowd)
 {
     ranges_free(&crowd->ranks);
     ranges_free(&crowd->cpus);
+    free(crowd->programs.at);
 }
 
 static void join(struct crowd *crowd, const struct placed_rank *rank, const struct ranges *cpus,
                  const struct busy_thread *thread)
 {
     if (rank->stranger) { /* they come last */
-        if (ranges_overlap(cpus, &crowd->cpus) || !thread)
+        if (ranges_overlap(cpus, &crowd->cpus) || !thread) {
             crowd->stranger = rank->stranger;
+            crowd->stranger_threads++;
+            crowd->may_be_burst |= rank->has_workers || rank->script;
+        }
         return;
     }
+    crowd->has_workers |= rank->has_workers || rank->script;
+    crowd->may_be_burst |= crowd->has_workers;
+    crowd->processes += !thread || thread == rank->busy.at || thread->pid != crowd->last_pid;
+    crowd->last_pid = thread ? thread->pid : 0;
+    if (thread && array_push(&crowd->programs))
+        crowd->programs.at[crowd->programs.count - 1] = thread->program;
     ranges_add(&crowd->ranks, rank->rank, rank->rank);
     ranges_add_all(&crowd->cpus, cpus);
     crowd->threads++;
@@ -70,13 +88,17 @@ static struct finding *report(const struct judge *judge, const char *code, struc
         buf_printf(text, ", waiting for a CPU %lld%% of the time", (long long)percent);
     struct finding *finding =
         findings_add(judge->out, code, SEVERITY_WARN, BLAME_JOB, "%s", buf_text(text));
-    finding_set_ranks(finding, &crowd->ranks);
+    if (!judges_script(judge))
+        finding_set_ranks(finding, &crowd->ranks);
     finding_note(finding, "cpus", ranges_label(&crowd->cpus).text);
     if (idle->count)
         finding_note(finding, "idle_cpus", ranges_label(idle).text);
     if (crowd->timed)
         finding_count(finding, "waited_percent", percent);
-    if (crowd->stranger)
+    if (crowd->stranger && judges_script(judge))
+        finding_advise(finding, "Give the script's own programs CPUs that nothing else uses: ask "
+                                "for more, or start them with srun --exact.");
+    else if (crowd->stranger)
         advise_by_launcher(
             judge, finding, "Keep runs that go side by side apart",
             (const char *[]){"srun --exact --cpu-bind=cores, without --overlap",
@@ -180,7 +202,8 @@ static void advise_on_threads(const struct judge *judge, struct finding *finding
                               const struct crowd *crowd)
 {
     char ways[3][64];
-    snprintf(ways[BY_SRUN], sizeof *ways, "srun --cpus-per-task=%zu", crowd->most_threads);
+    snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
+             judges_script(judge) ? "" : "srun ", crowd->most_threads);
     snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu", crowd->most_threads);
     snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", crowd->most_threads);
     if (crowd->narrowed)
@@ -196,25 +219,96 @@ static void advise_on_threads(const struct judge *judge, struct finding *finding
         (long long)max64((int64_t)(ranges_size(&crowd->cpus) / ranges_size(&crowd->ranks)), 1));
 }
 
+static void advise_on_workers(const struct judge *judge, struct finding *finding,
+                              const struct crowd *crowd)
+{
+    char ways[3][80];
+    size_t wanted = crowd->most_threads;
+    uint64_t each =
+        (uint64_t)max64((int64_t)(ranges_size(&crowd->cpus) / ranges_size(&crowd->ranks)), 1);
+    snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
+             judges_script(judge) ? "" : "srun ", wanted);
+    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --bind-to none, or --map-by slot:PE=%zu",
+             wanted);
+    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to none, or -bind-to core:%zu", wanted);
+    if (crowd->narrowed)
+        finding_advise(finding,
+                       "They were pinned after the launch, or inherit a pinned parent's CPUs: "
+                       "look for taskset, numactl, sched_setaffinity and OMP_PROC_BIND.");
+    else
+        advise_by_launcher(judge, finding,
+                           "Workers inherit their parent's CPUs. Give it enough for all",
+                           (const char *[]){ways[0], ways[1], ways[2]});
+    if (crowd->threads > crowd->processes)
+        finding_advise(finding, "Or give each worker one thread: OMP_NUM_THREADS=1");
+    else
+        finding_advise(
+            finding,
+            "Or start at most %llu %s: os.cpu_count() and detectCores() count the whole node.",
+            (unsigned long long)each, text_plural(each, "worker", "workers"));
+}
+
+static int compare_programs(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* The most threads that any one program has in the crowd. */
+static size_t largest_program(struct crowd *crowd)
+{
+    size_t most = 0, run = 0;
+    array_sort(&crowd->programs, compare_programs);
+    array_each (program, &crowd->programs) {
+        run = run && *program == program[-1] ? run + 1 : 1;
+        most = run > most ? run : most;
+    }
+    return most;
+}
+
+/* Where no allocated CPU idles, a few processes too many are normal and waste nothing: a pool with
+ * its parent, make -j with one extra, or the different programs of a pipeline. */
+static bool is_tolerable(const struct judge *judge, struct crowd *crowd)
+{
+    enum { EXTRA_PROGRAMS = 2 }; /* for each rank */
+    size_t cpus = ranges_size(&crowd->cpus), threads = crowd->threads + crowd->stranger_threads;
+    if (!crowd->has_workers || (crowd->stranger && !judges_script(judge)) ||
+        (crowd->processes == 1 && crowd->threads > cpus))
+        return false;
+    return 2 * threads < 3 * cpus ||
+           (largest_program(crowd) <= cpus &&
+            threads <= cpus + EXTRA_PROGRAMS * ranges_size(&crowd->ranks));
+}
+
 static void judge_threads(const struct judge *judge, const struct crowd *on_cores)
 {
     CLEANUP(crowd_free) struct crowd crowd = {0};
     auto_ranges struct ranges idle = {0};
     auto_buf struct buf text = {0};
     find_crowded_threads(judge, &crowd);
-    bool threaded = crowd.most_threads > 1;
+    bool threaded = crowd.most_threads > 1, forked = crowd.processes > ranges_size(&crowd.ranks);
     if (!crowd.ranks.count ||
         (!threaded && ranges_overlap(&crowd.ranks, &on_cores->ranks) == ranges_size(&crowd.ranks)))
         return;
     find_idle(judge, crowd.stranger, &idle);
-    if (threaded)
+    if (!idle.count && is_tolerable(judge, &crowd))
+        return;
+    if (forked && crowd.threads > crowd.processes)
+        buf_printf(&text, "%zu busy threads in %zu processes of ", crowd.threads, crowd.processes);
+    else if (forked)
+        buf_printf(&text, "%zu busy processes of ", crowd.processes);
+    else if (threaded)
         buf_printf(&text, "%zu busy %s of ", crowd.threads,
                    text_plural(crowd.threads, "thread", "threads"));
-    buf_printf(&text, "%s %s %s", counted("rank", &crowd.ranks).text,
+    buf_printf(&text, "%s %s %s", text_or(judges_script(judge), counted("rank", &crowd.ranks).text),
                text_plural(crowd.threads, "shares", "share"), counted("CPU", &crowd.cpus).text);
     struct finding *finding = report(judge, "binding.oversubscribed", &text, &crowd, &idle);
     finding_count(finding, "busy_threads", (int64_t)crowd.threads);
-    if (threaded)
+    if (crowd.may_be_burst)
+        finding_count(finding, "busy_processes", (int64_t)crowd.processes);
+    if (forked)
+        advise_on_workers(judge, finding, &crowd);
+    else if (threaded)
         advise_on_threads(judge, finding, &crowd);
     else if (!crowd.stranger)
         advise_by_launcher(
@@ -226,6 +320,7 @@ static void judge_threads(const struct judge *judge, const struct crowd *on_core
 void sharing_judge(const struct judge *judge)
 {
     CLEANUP(crowd_free) struct crowd on_cores = {0};
-    judge_cores(judge, &on_cores);
+    if (!judges_script(judge))
+        judge_cores(judge, &on_cores);
     judge_threads(judge, &on_cores);
 }

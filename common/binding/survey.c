@@ -6,9 +6,11 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "binding/turnover.h"
 
-#define MAX_PROCESSES 256 /* of one rank */
 #define MAX_THREADS 65536
+#define MAX_RANK_THREADS 16384
+#define MAX_WRAPPERS 32
 #define MILLION 1000000
 /* Reading numa_maps walks a rank's page tables, so only a few ranks are read, for a short time. */
 #define MEMORY_RANKS 8
@@ -17,6 +19,7 @@
 struct watched {
     size_t rank;
     int pid, tid;
+    uint64_t program;
     struct cpu_time last, spent;
     int64_t read_at, elapsed;
     bool busy, timed;
@@ -71,67 +74,86 @@ static void sample(struct watch *watch)
     }
 }
 
-static void list_threads(const struct family *family, size_t rank, int pid, struct watch *watch)
+static void watch_thread(struct watch *watch, struct placed_rank *rank, const struct member *member,
+                         int tid)
 {
-    struct family processes = {0};
-    family_descend(family, pid, MAX_PROCESSES, &processes);
-    array_each (process, &processes) {
-        char path[32];
-        snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-        auto_closedir DIR *threads = dir_open(AT_FDCWD, path);
-        for (struct dirent *entry; threads && watch->count < MAX_THREADS &&
-                                   (entry = dir_next(threads)) && array_push(watch);)
-            watch->at[watch->count - 1] = (struct watched){
-                rank, process->pid, (int)strtol(entry->d_name, NULL, 10), .busy = true};
+    if (watch->count >= MAX_THREADS || rank->thread_count >= MAX_RANK_THREADS ||
+        !array_push(watch)) {
+        rank->incomplete = true;
+        return;
     }
-    free(processes.at);
+    rank->thread_count++;
+    watch->at[watch->count - 1] = (struct watched){member->rank, member->process.pid, tid,
+                                                   member->process.program, .busy = true};
 }
 
-/* With nothing busy, the rank is the end of the chain of wrappers. */
-static int choose_process(const struct family *family, const struct watched *first,
-                          const struct watched *end)
+/* A launcher's load, such as forwarding output, is not the job's to place. */
+static void list_threads(int proc, const struct members *members, struct placement *placement,
+                         struct watch *watch)
 {
-    int chosen = first->pid;
-    size_t most = 0, busy = 0;
-    for (const struct watched *thread = first; thread < end; thread++) {
-        busy = (thread > first && thread[-1].pid == thread->pid ? busy : 0) + thread->busy;
-        if (busy > most) {
-            most = busy;
-            chosen = thread->pid;
+    array_each (member, members) {
+        struct placed_rank *rank = &placement->at[member->rank];
+        char path[32];
+        if (member->process.launcher || member->process.pid == getpid())
+            continue;
+        if (member->process.threads == 1) {
+            watch_thread(watch, rank, member, member->process.pid);
+            continue;
+        }
+        snprintf(path, sizeof path, "%d/task", member->process.pid);
+        auto_closedir DIR *threads = rank->incomplete ? NULL : dir_open(proc, path);
+        for (struct dirent *entry; threads && !rank->incomplete && (entry = dir_next(threads));)
+            watch_thread(watch, rank, member, (int)strtol(entry->d_name, NULL, 10));
+    }
+}
+
+static void add_busy(struct placed_rank *rank, const struct watched *thread)
+{
+    struct busy_thread busy = {.waited =
+                                   thread->timed && thread->elapsed
+                                       ? min64(thread->spent.waited * 1000 / thread->elapsed, 1000)
+                                       : -1,
+                               .pid = thread->pid,
+                               .program = thread->program};
+    if (ranges_of_affinity(&busy.cpus, thread->tid) == 0 && array_push(&rank->busy))
+        rank->busy.at[rank->busy.count - 1] = busy;
+    else
+        ranges_free(&busy.cpus);
+}
+
+/* Follows a chain of only children to its end. */
+static int pass_wrappers(const struct family *family, int pid)
+{
+    for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
+        size_t child = family_first_child(family, pid);
+        if (family_first_child(family, pid + 1) != child + 1)
+            break;
+        pid = family->at[child].pid;
+    }
+    return pid;
+}
+
+/* Sets the rank's CPUs, and its pid to the process with the most busy threads. */
+static void describe(const struct family *family, struct placed_rank *rank)
+{
+    int root = rank->pid;
+    size_t most = 0, run = 0;
+    ranges_free(&rank->cpus);
+    array_each (thread, &rank->busy) {
+        ranges_add_all(&rank->cpus, &thread->cpus);
+        rank->has_workers |= thread->pid != rank->busy.at[0].pid;
+        run = run && thread->pid == thread[-1].pid ? run + 1 : 1;
+        if (run > most) {
+            most = run;
+            rank->pid = thread->pid;
         }
     }
-    struct family chain = {0};
-    if (!most)
-        family_descend(family, chosen, MAX_PROCESSES, &chain);
-    for (size_t i = 1; i < chain.count && chain.at[i].parent == chosen &&
-                       (i + 1 == chain.count || chain.at[i + 1].parent != chosen);
-         i++)
-        chosen = chain.at[i].pid;
-    free(chain.at);
-    return chosen;
-}
-
-static void describe(struct placed_rank *rank, const struct watched *first,
-                     const struct watched *end)
-{
-    ranges_free(&rank->cpus);
-    for (const struct watched *thread = first; thread < end; thread++) {
-        struct busy_thread busy = {
-            .waited = thread->timed && thread->elapsed
-                          ? min64(thread->spent.waited * 1000 / thread->elapsed, 1000)
-                          : -1};
-        rank->thread_count += thread->pid == rank->pid;
-        if (thread->pid != rank->pid || !thread->busy ||
-            ranges_of_affinity(&busy.cpus, thread->tid) < 0)
-            continue;
-        ranges_add_all(&rank->cpus, &busy.cpus);
-        if (array_push(&rank->busy))
-            rank->busy.at[rank->busy.count - 1] = busy;
-        else
-            ranges_free(&busy.cpus);
-    }
-    if (!rank->cpus.count && ranges_of_affinity(&rank->cpus, rank->pid) < 0)
-        rank->pid = 0;
+    rank->thread_count = max64(rank->thread_count, (int64_t)rank->busy.count);
+    if (most)
+        return;
+    rank->pid = pass_wrappers(family, root);
+    if (ranges_of_affinity(&rank->cpus, rank->pid) < 0)
+        rank->pid = ranges_of_affinity(&rank->cpus, root) == 0 ? root : 0;
 }
 
 static void add_residence(struct placed_rank *rank, uint32_t node, int64_t bytes)
@@ -191,34 +213,42 @@ static void read_memory(struct placement *placement)
          i < placement->count && clock_steady() < until; i += stride) {
         char path[40];
         snprintf(path, sizeof path, "/proc/%d/numa_maps", placement->at[i].pid);
-        if (file_read(AT_FDCWD, path, 16 * MAX_KERNEL_FILE_BYTES, &text) == 0)
+        if (!placement->at[i].script &&
+            file_read(AT_FDCWD, path, 16 * MAX_KERNEL_FILE_BYTES, &text) == 0)
             survey_parse_memory(text.data, &placement->at[i]);
     }
 }
 
 void survey_ranks(const struct machine *machine, const struct family *family, int64_t window,
-                  struct placement *placement)
+                  bool orphans, struct placement *placement)
 {
+    enum { TICKS_PER_WINDOW = TURNOVER_TICKS / 2 };
+    auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct members members = {0};
     struct watch watch = {0};
-    for (size_t i = 0; i < placement->count; i++)
-        list_threads(family, i, placement->at[i].pid, &watch);
+    members_find(proc, family, placement, orphans, &members);
+    list_threads(proc, &members, placement, &watch);
+    struct turnover *turnover = turnover_new(proc, family, &members);
     /* A thread must be busy in both windows: a burst at start-up is no fault. */
-    for (int round = 0; watch.count && round < 3; round++) {
-        if (round)
-            fd_wait(-1, 0, clock_steady() + window);
-        sample(&watch);
+    for (int tick = 0; members.count && turnover && tick < TURNOVER_TICKS; tick++) {
+        if (tick)
+            fd_wait(-1, 0, clock_steady() + window / TICKS_PER_WINDOW);
+        if (tick % TICKS_PER_WINDOW == 0)
+            sample(&watch);
+        turnover_tick(turnover);
     }
-    size_t next = 0;
-    for (size_t i = 0; i < placement->count; i++) {
-        size_t first = next;
-        while (next < watch.count && watch.at[next].rank == i)
-            next++;
-        placement->at[i].pid =
-            next > first ? choose_process(family, watch.at + first, watch.at + next) : 0;
-        if (placement->at[i].pid)
-            describe(&placement->at[i], watch.at + first, watch.at + next);
+    array_each (thread, &watch)
+        if (turnover && thread->busy && !turnover_saw_exit(turnover, thread->pid))
+            add_busy(&placement->at[thread->rank], thread);
+    if (turnover)
+        turnover_add_busy(turnover, placement);
+    array_each (rank, placement) {
+        rank->incomplete |= !turnover;
+        describe(family, rank);
     }
     placement->observed = true;
+    turnover_free(turnover);
+    free(members.at);
     free(watch.at);
     if (machine->domains.count > 1)
         read_memory(placement);

@@ -4,11 +4,11 @@
 
 #include "binding/family.h"
 
-/* Takes twice `window`. Set each rank's `pid`; it becomes the process that does the rank's work, or
- * 0 if that has gone. Of a rank's processes only the busiest counts, so a wrapper is passed over
- * and data loaders are not added up. */
+/* Finds the busy threads in all of each rank's processes, which takes twice `window`. Set each
+ * rank's `pid`; it becomes the process that does most of the rank's work, or 0 if the rank has
+ * gone. `orphans` is as for members_find. */
 void survey_ranks(const struct machine *machine, const struct family *family, int64_t window,
-                  struct placement *placement);
+                  bool orphans, struct placement *placement);
 
 /* In nanoseconds, as in a thread's schedstat. */
 struct cpu_time {

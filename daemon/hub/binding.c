@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "binding/layout.h"
+#include "finding/merge.h"
 #include "hub.h"
 
 #define LEAST_WAIT 150
@@ -28,12 +29,34 @@ static bool wait_for_surveys(struct request *request, const struct inquiry *inqu
     return pending && request_wait(request, TOPIC_JOBS, SURVEY_WAIT);
 }
 
+/* Collects what the step's nodes see now, but have not seen for long enough to tell the job. */
+static void add_unconfirmed(const struct request *request, const struct parts *parts,
+                            struct seat_summary *summary, struct merge *unconfirmed)
+{
+    array_each (part, parts) {
+        auto_findings struct findings found = {0};
+        if (part->ended)
+            continue;
+        summary->inconclusive |= part->surveyed < request->asked;
+        json_each (seat, part->seats)
+            json_findings(seat, &found);
+        array_each (finding, &found) {
+            finding->severity = SEVERITY_INFO;
+            finding_advise(
+                finding, "This has been seen for only a few seconds; the job is told if it lasts.");
+            merge_add(unconfirmed, part->node, finding);
+        }
+    }
+}
+
 void serve_binding(struct request *request)
 {
     CLEANUP(inquiry_free) struct inquiry inquiry = {0};
     auto_findings struct findings found = {0};
     struct surroundings around = roster_surroundings(request->hub);
     struct seat_summary seats = {0};
+    struct merge unconfirmed = {0};
+    auto_findings struct findings recent = {0};
     if (request_wait(request, TOPIC_OWN, LEAST_WAIT) ||
         !inquiry_open(request, request_argument(request, "job"), &inquiry) ||
         wait_for_surveys(request, &inquiry))
@@ -45,6 +68,7 @@ void serve_binding(struct request *request)
     for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
         auto_json json_object *layouts = json_object_new_array();
         verdict_add_layouts(&step->parts, &around, layouts, &seats);
+        add_unconfirmed(request, &step->parts, &seats, &unconfirmed);
         layouts_finish(layouts);
         json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
         json_set_text(item, "id", step_name(&step->parts.at[0].step).text);
@@ -55,13 +79,18 @@ void serve_binding(struct request *request)
     for (size_t i = found.count; i-- > 0;)
         if (!text_after(found.at[i].code, "binding."))
             findings_remove(&found, i);
+    merge_finish(&unconfirmed, 0, &recent);
+    array_each (finding, &recent)
+        if (!findings_find(&found, finding->code))
+            findings_copy(&found, finding);
     seats_approve(&seats, &found);
     json_set_findings(reply, &found);
-    if (seats.ranks || seats.scripts)
+    if (seats.ranks || seats.scripts || found.count)
         request_answer(request, json_object_get(reply));
     else
-        request_refuse(request, MHD_HTTP_NOT_FOUND,
-                       "no rank of job %s has been seen: it has run no srun, and no mpirun for "
-                       "more than a few seconds",
-                       job_name_text(&inquiry.name).text);
+        request_refuse(
+            request, MHD_HTTP_NOT_FOUND,
+            "no rank of job %s has been seen, and no busy process: it has run no srun, and "
+            "nothing else for more than a few seconds",
+            job_name_text(&inquiry.name).text);
 }

@@ -13,6 +13,7 @@
 
 #define FIRST_SURVEY (2 * SECOND)
 #define RAREST_SURVEY (5 * MINUTE)
+#define FOLLOW_UP (1 * SECOND) /* between the surveys that confirm a finding */
 #define WINDOW (1 * SECOND)
 #define WINDOW_ON_REQUEST (SECOND / 2)
 #define SURVEY_DEADLINE (30 * SECOND)
@@ -21,6 +22,7 @@
 struct owner {
     const struct live_step *step;
     struct mpi_rank started; /* all zero for a task */
+    bool script;             /* it is a task that is no rank */
 };
 
 struct census {
@@ -81,6 +83,13 @@ void seats_judge_launch(struct live_step *step, struct findings *out)
         binding_judge(&step->daemon->machine, &placement, out);
 }
 
+static const char *script_name(const struct step *step)
+{
+    return step->id == STEP_BATCH         ? "the batch script"
+           : step->id == STEP_INTERACTIVE ? "the interactive shell"
+                                          : "the script around mpirun";
+}
+
 static void enlist(struct census *census, struct owner owner, int64_t rank, int64_t pid,
                    const char *launched)
 {
@@ -88,7 +97,10 @@ static void enlist(struct census *census, struct owner owner, int64_t rank, int6
     if (!placed)
         _exit(1);
     census->owners.at[census->owners.count - 1] = owner;
-    *placed = (struct placed_rank){.rank = (uint32_t)rank, .pid = (int)pid};
+    *placed =
+        (struct placed_rank){.rank = (uint32_t)rank,
+                             .pid = (int)pid,
+                             .script = owner.script ? script_name(&owner.step->part.step) : NULL};
     ranges_parse(&placed->launched, launched);
 }
 
@@ -100,7 +112,7 @@ static int compare_ranks(const void *a, const void *b)
                : (first->rank > second->rank) - (first->rank < second->rank);
 }
 
-/* A script is no rank, but it can crowd one. */
+/* A task that is no rank stands for the step's processes outside mpirun's ranks. */
 static void enlist_step(struct census *census, const struct family *family,
                         const struct live_step *step)
 {
@@ -112,14 +124,10 @@ static void enlist_step(struct census *census, const struct family *family,
     array_each (rank, &started)
         enlist(census, (struct owner){step, *rank}, rank->rank, rank->pid, NULL);
     array_each (task, &step->part.tasks)
-        if (!task->ended && !started.count && !step->part.proxy)
-            enlist(census, (struct owner){step}, task->rank, task->pid, task->cpus);
+        if (!task->ended)
+            enlist(census, (struct owner){step, .script = started.count || !tasks_are_ranks(step)},
+                   task->rank, task->pid, task->cpus);
     free(started.at);
-}
-
-static bool is_rank(const struct owner *owner)
-{
-    return owner->started.pid || tasks_are_ranks(owner->step);
 }
 
 /* Another user's job is not named. */
@@ -130,6 +138,8 @@ static const char *stranger_name(const struct owner *own, const struct owner *ot
         return "another user's job";
     if (step->job != own->step->part.step.job)
         return text_format("your job %lld", (long long)step->job);
+    if (other->started.pid && own->script)
+        return "mpirun's ranks";
     return other->started.pid ? "another mpirun's ranks"
                               : text_format("step %s", step_name(step).text);
 }
@@ -151,16 +161,19 @@ static void judge_world(const struct census *census, size_t first, size_t end, j
                               .observed = true};
     bool busy = false;
     for (size_t i = first; i < end; i++) {
-        if (!census->ranks.at[i].pid || !array_push(&world))
+        const struct placed_rank *rank = &census->ranks.at[i];
+        if (!rank->pid || (rank->script && !rank->busy.count && !rank->incomplete) ||
+            !array_push(&world))
             continue;
         world.at[world.count - 1] = census->ranks.at[i];
         busy |= census->ranks.at[i].busy.count > 0;
         seat_append(seats, &census->ranks.at[i]);
     }
+    /* A script that competes with its own job's ranks is reported once, as the script's fault. */
     for (size_t i = 0; busy && i < census->ranks.count; i++) {
         const struct owner *other = &census->owners.at[i];
         if ((i >= first && i < end) || !census->ranks.at[i].busy.count ||
-            (!is_rank(other) && other->step->part.step.job == step->part.step.job) ||
+            (other->script && !own->script && other->step->part.step.job == step->part.step.job) ||
             !array_push(&world))
             continue;
         world.at[world.count - 1] = census->ranks.at[i];
@@ -177,14 +190,10 @@ static void survey(void *context)
     struct census census = {0};
     struct family family = {0};
     struct live_step *step;
-    bool any = false;
     family_read(&family);
     LIST_FOREACH (step, &daemon->steps, link)
         enlist_step(&census, &family, step);
-    array_each (owner, &census.owners)
-        any |= is_rank(owner);
-    if (any)
-        survey_ranks(&daemon->machine, &family, daemon->survey_window, &census.ranks);
+    survey_ranks(&daemon->machine, &family, daemon->survey_window, true, &census.ranks);
     json_object *result = json_object_new_object(), *worlds = json_set_list(result, "worlds");
     for (size_t first = 0, end = 0; first < census.owners.count; first = end) {
         const struct owner *own = &census.owners.at[first];
@@ -192,8 +201,6 @@ static void survey(void *context)
         while (end < census.owners.count && census.owners.at[end].step == own->step &&
                census.owners.at[end].started.parent == own->started.parent)
             end++;
-        if (!is_rank(own))
-            continue;
         json_object *world = json_append_object(worlds);
         json_set_number(world, "job", own->step->part.step.job);
         json_set_number(world, "restart", own->step->part.step.restart);
@@ -204,28 +211,58 @@ static void survey(void *context)
     fputs(json_write(result), stdout);
 }
 
-/* The first finding of each code is kept: it is what the user was told. */
-static void take_world(struct live_step *step, json_object *world, bool first)
+static bool summaries_differ(const struct seat_summary *a, const struct seat_summary *b)
 {
-    auto_findings struct findings found = {0};
+    return a->ranks != b->ranks || a->scripts != b->scripts || a->busy != b->busy ||
+           a->inconclusive != b->inconclusive;
+}
+
+/* Keeps the first finding of each code: it is what the user was told. One that may be a burst goes
+ * on the world's first seat until it has lasted. Returns whether there is such a one. */
+static bool take_findings(struct live_step *step, json_object *world, int64_t now)
+{
+    auto_findings struct findings found = {0}, unconfirmed = {0};
     json_object *seats = json_list(world, "seats");
-    bool news = !step->part.seats;
-    if (!json_length(seats))
-        return;
-    if (first || news) {
-        json_drop(&step->part.seats);
-        step->part.seats = json_object_new_array();
-    }
-    json_each (seat, seats)
-        json_append(step->part.seats, json_object_get(seat));
+    int64_t lasted = step->crowded_since ? now - step->crowded_since : 0;
     json_findings(world, &found);
     array_each (finding, &found) {
-        if (!findings_find(&step->part.findings, finding->code)) {
-            findings_copy(&step->part.findings, finding);
-            news = true;
-        }
+        if (findings_find(&step->part.findings, finding->code))
+            continue;
+        bool confirmed = !binding_may_be_burst(finding) || binding_is_sustained(finding, lasted);
+        findings_copy(confirmed ? &step->part.findings : &unconfirmed, finding);
     }
-    if (news)
+    if (unconfirmed.count && json_length(seats))
+        json_set_findings(json_object_array_get_idx(seats, 0), &unconfirmed);
+    return unconfirmed.count;
+}
+
+/* Takes the step's worlds, which start at `*next`, and moves that past them. */
+static void take_worlds(struct live_step *step, json_object *worlds, size_t *next)
+{
+    auto_json json_object *latest = json_object_new_array();
+    struct seat_summary before = {0}, after = {0};
+    size_t known = step->part.findings.count;
+    int64_t now = clock_steady();
+    bool crowded = false;
+    for (json_object *world;
+         *next < json_length(worlds) &&
+         steps_find(step->daemon, world = json_object_array_get_idx(worlds, *next)) == step;
+         ++*next) {
+        json_object *seats = json_list(world, "seats");
+        crowded |= take_findings(step, world, now);
+        json_each (seat, seats)
+            json_append(latest, json_object_get(seat));
+    }
+    if (!crowded || !step->crowded_since)
+        step->crowded_since = crowded ? now : 0;
+    if (crowded)
+        step->survey_at = min64(step->survey_at, now + FOLLOW_UP);
+    seats_summarize(step->part.seats, &before);
+    json_object *merged = seats_merge(step->part.seats, latest);
+    json_drop(&step->part.seats);
+    step->part.seats = merged;
+    seats_summarize(merged, &after);
+    if (step->part.findings.count > known || summaries_differ(&before, &after))
         step_changed(step);
 }
 
@@ -240,17 +277,18 @@ static void schedule(struct daemon *daemon)
 static void on_surveyed(void *context, const struct work_done *done)
 {
     struct daemon *daemon = context;
-    struct live_step *step, *last = NULL;
+    struct live_step *step;
     auto_json json_object *result = json_parse(buf_text(&done->output), done->output.length);
     json_object *worlds = json_list(result, "worlds");
     daemon->surveyor = NULL;
-    json_each (world, worlds) {
-        if ((step = steps_find(daemon, world)))
-            take_world(step, world, step != last);
-        last = step;
+    for (size_t next = 0; next < json_length(worlds);) {
+        if ((step = steps_find(daemon, json_object_array_get_idx(worlds, next))))
+            take_worlds(step, worlds, &next);
+        else
+            next++;
     }
     LIST_FOREACH (step, &daemon->steps, link) {
-        if (step->survey_begun != step->part.surveyed) {
+        if (worlds && step->survey_begun != step->part.surveyed) {
             step->part.surveyed = step->survey_begun;
             step->unreported = true;
             uplink_flush(daemon, true);

@@ -65,9 +65,10 @@ def test_threads_that_have_their_cpus_are_fine(cluster, options, env):
     assert (answer.codes, job.said) == (["binding.ok"], [])
 
 
-def test_loader_processes_that_share_a_ranks_cpus_are_fine(cluster):
+def test_a_ranks_busy_children_show_on_request_before_the_job_is_told(cluster):
     answer, _ = surveyed(cluster, ["srun", "sh", "-c", "./threads & ./threads & ./threads"], 3, ONE)
-    assert answer.codes == ["binding.ok"]
+    assert answer.codes == ["binding.oversubscribed"]
+    assert "3 busy processes of rank 0 share CPU" in answer["findings"][0]["summary"]
 
 
 def test_ranks_that_rebind_themselves_onto_one_core_are_found(cluster):
