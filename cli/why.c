@@ -25,9 +25,11 @@ static void show_step(json_object *step)
     putchar('\n');
     if (json_text(step, "ending"))
         printf("  %s\n", shown(step, "ending"));
-    json_object *events = json_list(step, "node_events");
-    if (events)
-        puts("  MPI progress was not watched: the program has not called MPI, or has no tracker");
+    if (json_text(step, "not_watched"))
+        printf("  %s\n", shown(step, "not_watched"));
+    json_object *activity = json_list(step, "activity"), *events = json_list(step, "node_events");
+    json_each (item, activity)
+        printf("  %s\n", shown(item, "summary"));
     json_each (item, events) {
         char sentence[512];
         text_set(sentence, json_item_text(item));
@@ -51,8 +53,8 @@ static void show(const struct invocation *call)
     json_each (step, steps)
         show_step(step);
     show_odd_stacks(call->result);
-    if (!json_length(json_list(call->result, "findings")))
-        printf("Rollcall found nothing wrong with job %s.\n", shown(call->result, "job"));
+    if (json_text(call->result, "conclusion"))
+        puts(shown(call->result, "conclusion"));
 }
 
 const struct command why_command = {

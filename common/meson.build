@@ -30,7 +30,7 @@ common = declare_dependency(
     'config/keys.c', 'config/modules.c', 'config/parse.c',
     'crash/cpu.c', 'crash/death.c', 'crash/kills.c', 'crash/oom.c',
     'hang/activity.c', 'hang/course.c', 'hang/graph.c', 'hang/judge.c', 'hang/picture.c', 'hang/reading.c',
-    'hang/waits.c', 'hang/words.c', 'hang/world.c',
+    'hang/observation.c', 'hang/transport.c', 'job/conclusion.c', 'hang/waits.c', 'hang/words.c', 'hang/world.c',
     'health/bigphys.c', 'health/check.c', 'health/ecc.c', 'health/fabric.c', 'health/leftovers.c',
     'health/kmsg.c', 'health/logbook.c', 'health/logclass.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',

@@ -404,8 +404,10 @@ components:
         findings: {$ref: "#/components/schemas/Findings"}
     Why:
       type: object
-      required: [job, user, step_count, steps, findings]
+      required: [job, user, step_count, steps, all_clear, conclusion, findings]
       properties:
+        all_clear: {type: boolean}
+        conclusion: {type: string, nullable: true}
         job: {type: string}
         user: {type: string}
         step_count: {type: integer}
@@ -426,6 +428,19 @@ components:
               tasks: {type: integer}
               started: {$ref: "#/components/schemas/Time"}
               progress_watched: {type: boolean}
+              not_watched: {type: string}
+              activity:
+                type: array
+                items:
+                  type: object
+                  required: [state, duration, ranks, nodes, waits_in, summary]
+                  properties:
+                    state: {type: string, enum: [busy, idle, stopped, traced, blocked]}
+                    duration: {type: integer}
+                    ranks: {type: string, nullable: true}
+                    nodes: {type: string}
+                    waits_in: {type: string, nullable: true}
+                    summary: {type: string}
               node_events: {type: array, items: {type: string}}
               ruled_out: {type: array, items: {type: string}}
         findings: {$ref: "#/components/schemas/Findings"}

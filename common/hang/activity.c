@@ -48,7 +48,7 @@ static void look_at_thread(struct usage *usage, int pid, int tid, char state, bo
                     "voluntary_ctxt_switches", &usage->wakings);
 }
 
-static bool look_at_process(struct usage *usage, int pid, bool root, int *allowance)
+static bool look_at_process(struct usage *usage, int pid, int depth, int *allowance)
 {
     auto_buf struct buf text = {0};
     const char *stat = read_proc(&text, "/proc/%d/stat", pid);
@@ -68,9 +68,13 @@ static bool look_at_process(struct usage *usage, int pid, bool root, int *allowa
     usage->traced |= state == 't';
     if (state == 'T' && !usage->stopped) {
         usage->stopped = pid;
-        usage->own = root;
+        usage->own = !depth;
     }
-    look_at_thread(usage, pid, pid, state, root);
+    look_at_thread(usage, pid, pid, state, !depth);
+    if (!usage->innermost || depth > usage->innermost_depth) {
+        usage->innermost = pid;
+        usage->innermost_depth = depth;
+    }
 
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     auto_closedir DIR *threads = state == 'S' ? dir_open(AT_FDCWD, path) : NULL;
@@ -82,7 +86,7 @@ static bool look_at_process(struct usage *usage, int pid, bool root, int *allowa
                            state_in(read_proc(&text, "/proc/%d/task/%d/stat", pid, tid)), false);
         char *children = (char *)read_proc(&text, "/proc/%d/task/%d/children", pid, tid);
         for (long child; --*allowance > 0 && (child = strtol(children, &children, 10)) > 0;)
-            look_at_process(usage, (int)child, false, allowance);
+            look_at_process(usage, (int)child, depth + 1, allowance);
     }
     return true;
 }
@@ -91,7 +95,7 @@ bool usage_read(struct usage *usage, int pid)
 {
     int allowance = MOST_LOOKED_AT;
     *usage = (struct usage){0};
-    return look_at_process(usage, pid, true, &allowance);
+    return look_at_process(usage, pid, 0, &allowance);
 }
 
 void activity_update(struct activity *activity, const struct usage *usage, uint64_t polls,
@@ -167,6 +171,39 @@ char *usage_blocked_on(int tid)
         }
     }
     return text_format("%.300s%s", file, mount);
+}
+
+struct label usage_waits_in(int pid)
+{
+    /* Parts of the names of kernel functions, which vary between releases. */
+    static const char *const waits[][2] = {{"futex", "for a lock or another thread"},
+                                           {"nanosleep", "in a timed sleep"},
+                                           {"pipe_w", "to write to a pipe"},
+                                           {"pipe", "to read from a pipe"},
+                                           {"fifo", "to open a named pipe"},
+                                           {"wait_for_partner", "to open a named pipe"},
+                                           {"poll", "in poll, for a socket or a pipe"},
+                                           {"select", "in poll, for a socket or a pipe"},
+                                           {"do_wait", "for a child process"},
+                                           {"accept", "for a connection"},
+                                           {"wait_woken", "for a socket or a terminal"},
+                                           {"unix_stream", "for a local socket"},
+                                           {"sk_", "for a socket"},
+                                           {"lock", "for a file lock"},
+                                           {"sig", "for a signal"},
+                                           {"pause", "for a signal"}};
+    auto_buf struct buf text = {0};
+    struct label said = {""};
+    char name[20], function[32];
+    snprintf(name, sizeof name, "%s", read_proc(&text, "/proc/%d/comm", pid));
+    name[strcspn(name, "\n")] = '\0';
+    snprintf(function, sizeof function, "%s", read_proc(&text, "/proc/%d/wchan", pid));
+    for (size_t i = 0; i < COUNT(waits) && !*said.text; i++)
+        if (strstr(function, waits[i][0]))
+            snprintf(said.text, sizeof said.text, "%s waits %s", name, waits[i][1]);
+    if (!*said.text && *function && *function != '0')
+        snprintf(said.text, sizeof said.text, "%s waits in the kernel's %s", name, function);
+    return said;
 }
 
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count)

@@ -10,7 +10,9 @@ struct usage {
     int64_t wakings; /* of the blocked thread */
     bool running, traced;
     int stopped, blocked; /* a process or a thread, or 0 */
-    bool own;             /* that is the process's main thread */
+    int innermost;        /* the sleeping process that is furthest down the tree, or 0 */
+    int innermost_depth;
+    bool own; /* that is the process's main thread */
 };
 
 /* Start it as {0}. */
@@ -32,6 +34,10 @@ void activity_update(struct activity *activity, const struct usage *usage, uint6
 /* The file that a blocked thread waits for, with its mount; or else the kernel's function. It can
  * block, so call it in a child. The caller frees it. */
 char *usage_blocked_on(int tid);
+
+/* What a sleeping process waits in, such as "python3 waits in futex". It reads only files that
+ * cannot block, so it has the kernel's name for the wait, where that is shown. */
+struct label usage_waits_in(int pid);
 
 /* The threads of a process, but for those listed. */
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count);

@@ -155,7 +155,20 @@ static bool has_posted_receive(const struct waits *waits, const struct seen_rank
     return false;
 }
 
-/* A small send that is held is held by the network, and not by its receiver. */
+/* Whether a send that is blocked might return with no help from its receiver: see transport.h. A
+ * sender that sleeps may be waiting for the launcher to look up its peer's address. */
+static bool may_be_delayed(const struct seen_rank *rank, const struct seen_rank *peer,
+                           const struct page_op *op)
+{
+    if (op->kind == OP_SYNC_SEND)
+        return false;
+    if ((rank->flags | (peer ? peer->flags : 0)) & SEEN_UNDELIVERED)
+        return true;
+    if (op->kind == OP_LARGE_SEND || (peer && seen_is_dead(peer)))
+        return false;
+    return op->kind == OP_SMALL_SEND || rank->doing == DOING_SLEEP;
+}
+
 static struct dependence on_receiver(const struct waits *waits, const struct seen_rank *rank,
                                      const struct page_op *op)
 {
@@ -165,7 +178,7 @@ static struct dependence on_receiver(const struct waits *waits, const struct see
                         page_bucket(circle_of(waits, rank, op)->id, op->tag) &
                     1) ||
                   has_posted_receive(waits, peer, rank, op));
-    if (taken || (op->kind == OP_SMALL_SEND && waits->for_proof && !(peer && seen_is_over(peer))))
+    if (taken || (waits->for_proof && may_be_delayed(rank, peer, op)))
         return met;
     return (struct dependence){op->kind == OP_SYNC_SEND ? HARD : SOFT, node_of(waits, peer)};
 }
@@ -251,7 +264,7 @@ static bool root_has_entered(const struct waits *waits, const struct seen_rank *
 }
 
 /* A mismatch can complete by luck, so it holds a rank only while every member is held too. Files
- * are slow enough for such luck to take its time. */
+ * are slow enough for such luck to take its time, and so is a network that delays its sends. */
 static struct dependence on_members(struct waits *waits, const struct seen_rank *rank,
                                     const struct page_op *op)
 {
@@ -261,9 +274,10 @@ static struct dependence on_members(struct waits *waits, const struct seen_rank 
     const struct seen_rank *root = world_find(waits->world, op->peer);
     if (!turn && !(turn = add_turn(waits, circle, op)))
         return met;
+    bool delayed = rank->flags & SEEN_UNDELIVERED;
     turn->waiters++;
     if (!turn->absent && circle->count == circle->size)
-        return turn->mismatched && (row->on == ON_COMM || !waits->for_proof)
+        return turn->mismatched && ((row->on == ON_COMM && !delayed) || !waits->for_proof)
                    ? (struct dependence){HARD, anyone_in(waits, circle)}
                    : met;
     if (row->needs == NEEDS_ROOT && op->tag && root && root != rank &&
@@ -271,7 +285,9 @@ static struct dependence on_members(struct waits *waits, const struct seen_rank 
         return (struct dependence){HARD, node_of(waits, root)};
     bool needs_all =
         op->tag && (row->needs == NEEDS_ALL || (row->needs == ROOT_NEEDS_ALL && root == rank));
-    return needs_all || turn->absent_for_good || !waits->for_proof ? on_absent(waits, turn) : met;
+    return needs_all || (turn->absent_for_good && !delayed) || !waits->for_proof
+               ? on_absent(waits, turn)
+               : met;
 }
 
 static struct dependence depend(struct waits *waits, const struct seen_rank *rank,

@@ -25,12 +25,13 @@ enum doing {
 
 enum {
     SEEN_INSIDE = 1,
-    SEEN_POLLING = 2,    /* it does little but poll, and finds nothing */
-    SEEN_INEXACT = 4,    /* its counts or its other threads leave room for doubt */
-    SEEN_IO = 8,         /* it reads or writes */
-    SEEN_UNTRACKED = 16, /* it has no page */
-    SEEN_NAMELESS = 32,  /* it is a script or mpirun's agent, and its number is no rank */
-    SEEN_TRAFFIC = 64,   /* its node's network carries data */
+    SEEN_POLLING = 2,       /* it does little but poll, and finds nothing */
+    SEEN_INEXACT = 4,       /* its counts or its other threads leave room for doubt */
+    SEEN_IO = 8,            /* it reads or writes */
+    SEEN_UNTRACKED = 16,    /* it has no page */
+    SEEN_NAMELESS = 32,     /* it is a script or mpirun's agent, and its number is no rank */
+    SEEN_TRAFFIC = 64,      /* its node's network carries data */
+    SEEN_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
 };
 
 struct seen_rank {

@@ -17,6 +17,7 @@ static const struct {
     {NUMBER(overcommit), -1}, {NUMBER(alive_at)},   {NUMBER(holding)},
     {NUMBER(resumed)},        {NUMBER(surveyed)},   {NUMBER(tracked)},
     {NUMBER(lost_world)},     {NUMBER(lost_among)}, {NUMBER(lost_spread)},
+    {NUMBER(unwatched)},
 };
 
 struct label part_world(const struct part *part)

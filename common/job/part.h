@@ -55,6 +55,7 @@ struct part {
 
     /* From the tracker. */
     int64_t tracked;
+    int64_t unwatched;   /* enum unwatched: why a process that loaded an MPI has no page */
     struct tasks lost;   /* the ranks here of the latest mpirun to lose any, that ended badly */
     int64_t lost_world;  /* a digest of that mpirun's name */
     int64_t lost_among;  /* how many ranks it had */

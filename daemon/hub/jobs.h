@@ -1,7 +1,7 @@
 /* What the hub knows of jobs, asks of their nodes, and tells their users. */
 #pragma once
 
-#include "hang/world.h"
+#include "hang/observation.h"
 #include "http.h"
 #include "identity.h"
 #include "job/name.h"
@@ -177,6 +177,11 @@ void worlds_free(struct worlds *worlds);
 /* vigil.c. The first is for a node's word that ranks are held, the second for a step's end. */
 void vigil_begin(struct hub *hub, int64_t job);
 void vigil_notice_end(struct hub *hub, int64_t job);
+
+/* What a job's nodes saw of its processes, in a round that began at `since` or later; or NULL.
+ * Sets `whole` if every node answered. */
+const struct observations *vigil_observations(struct hub *hub, int64_t job, int64_t since,
+                                              bool *whole);
 
 /* Has the request wait for a judgement of a running job. False once there is one. */
 bool vigil_refresh(struct request *request, const struct inquiry *inquiry);

@@ -35,6 +35,8 @@ struct vigil {
     uint64_t proofs[MOST_PROOFS], earlier[MOST_PROOFS];
     int64_t earlier_at;
     size_t proof_count;
+    struct observations observations; /* from the last round */
+    bool all_answered;
 };
 
 static void vigil_free(struct vigil *vigil)
@@ -43,6 +45,7 @@ static void vigil_free(struct vigil *vigil)
     canvass_free(vigil->canvass);
     worker_cancel(vigil->asking);
     event_free(vigil->timer);
+    observations_free(&vigil->observations);
     free(vigil);
 }
 
@@ -176,6 +179,12 @@ static void on_answers(void *context)
     int64_t per_node = GAP_PER_NODE * (int64_t)vigil->canvass->nodes.count;
     load(vigil, &inquiry);
     worlds_read(&worlds, vigil->canvass);
+    observations_free(&vigil->observations);
+    vigil->all_answered = !vigil->canvass->silent.count;
+    json_each (answer, vigil->canvass->answers) {
+        vigil->all_answered &= json_list(answer, "observations") != NULL;
+        observations_read(&vigil->observations, answer);
+    }
     vigil->again = DAY;
     vigil->repeat = max64(min64(max64(2 * vigil->repeat, FIRST_REPEAT), RAREST_REPEAT), per_node);
     array_each (named, &worlds)
@@ -269,6 +278,15 @@ bool vigil_refresh(struct request *request, const struct inquiry *inquiry)
                request_wait(request, TOPIC_JOBS, REFRESH_WAIT);
     }
     return false;
+}
+
+const struct observations *vigil_observations(struct hub *hub, int64_t job, int64_t since,
+                                              bool *whole)
+{
+    const struct vigil *vigil = find(hub, job);
+    bool fresh = vigil && vigil->judged >= since;
+    *whole = fresh && vigil->all_answered;
+    return fresh ? &vigil->observations : NULL;
 }
 
 static void on_slurms_word(void *context, const struct work_done *done)

@@ -3,6 +3,7 @@
 #include "crash/death.h"
 #include "hub.h"
 #include "job/absence.h"
+#include "job/conclusion.h"
 
 #define LEAST_WAIT 150 /* for the news of a job that has only just ended */
 
@@ -18,9 +19,47 @@ static void describe_nodes(struct hub *hub, const struct parts *parts, json_obje
         json_append(events, json_object_new_string(finding->summary));
 }
 
-static void describe(struct hub *hub, const struct parts *parts, const struct findings *found,
-                     json_object *object)
+static bool has_tracker(const struct config *config, const struct step *step)
 {
+    return config->tracker &&
+           (!text_or(config->tracker_users, NULL) ||
+            user_in_list(config->tracker_users, (uid_t)step->uid)) &&
+           (!text_or(config->tracker_partitions, NULL) ||
+            text_in_list(config->tracker_partitions, text_or(step->partition, "")));
+}
+
+/* Whether this is a batch script, and some step of its job runs. */
+static bool waits_for_a_step(const struct inquiry *inquiry, const struct step *script)
+{
+    for (size_t i = 0; i < inquiry->count && !step_has_ranks(script); i++) {
+        const struct parts *parts = &inquiry->steps[i].parts;
+        if (step_job(&parts->at[0].step) == step_job(script) &&
+            step_has_ranks(&parts->at[0].step) && !verdict_has_ended(parts))
+            return true;
+    }
+    return false;
+}
+
+/* Sets the step's "activity". Returns it, or NULL if some of the step's nodes have not answered. */
+static json_object *describe_activity(struct request *request, const struct inquiry *inquiry,
+                                      const struct step *step, json_object *object)
+{
+    bool whole;
+    const struct observations *seen =
+        vigil_observations(request->hub, step_job(step), request->arrived, &whole);
+    json_object *activity = json_set_list(object, "activity");
+    if (seen && !waits_for_a_step(inquiry, step))
+        observations_describe(seen, step_job(step), step->id, activity);
+    return whole ? activity : NULL;
+}
+
+/* Returns the grounds that the step gives for an all-clear. */
+static enum grounds describe(struct request *request, const struct inquiry *inquiry,
+                             const struct inquired *inquired, json_object *object)
+{
+    struct hub *hub = request->hub;
+    const struct parts *parts = &inquired->parts;
+    const struct findings *found = &inquired->findings;
     const struct step *step = &parts->at[0].step;
     const char *state = verdict_state(parts, found);
     auto_names struct names ruled_out = {0};
@@ -41,10 +80,17 @@ static void describe(struct hub *hub, const struct parts *parts, const struct fi
     array_each (part, parts)
         watched |= part->tracked != 0;
     json_set_flag(object, "progress_watched", watched);
-    if (!watched && text_equal(state, "running") && step_has_ranks(step))
+    bool running = text_equal(state, "running");
+    auto_free char *unwatched =
+        conclusion_unwatched(parts, running, has_tracker(&hub->service.config, step));
+    if (unwatched)
+        json_set_text(object, "not_watched", unwatched);
+    if (!watched && running && step_has_ranks(step))
         describe_nodes(hub, parts, object);
     verdict_ruled_out(parts, found, &ruled_out);
     json_set_names(object, "ruled_out", &ruled_out);
+    return conclusion_grounds(state,
+                              running ? describe_activity(request, inquiry, step, object) : NULL);
 }
 
 static void answer(struct request *request, struct inquiry *inquiry)
@@ -56,10 +102,17 @@ static void answer(struct request *request, struct inquiry *inquiry)
     json_set_number(reply, "step_count", inquiry->total);
     json_object *steps = json_set_list(reply, "steps");
     inquiry_judge(request->hub, inquiry);
-    for (size_t i = 0; i < inquiry->count; i++)
-        describe(request->hub, &inquiry->steps[i].parts, &inquiry->steps[i].findings,
-                 json_append_object(steps));
+    enum grounds weakest = GROUNDS_WELL;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        enum grounds grounds =
+            describe(request, inquiry, &inquiry->steps[i], json_append_object(steps));
+        weakest = grounds > weakest ? grounds : weakest;
+    }
     inquiry_collect(inquiry, &all);
+    auto_free char *conclusion =
+        all.count ? NULL : conclusion_text(weakest, job_name_text(&inquiry->name).text);
+    json_set_text(reply, "conclusion", conclusion);
+    json_set_flag(reply, "all_clear", !all.count && weakest == GROUNDS_WELL);
     json_set_findings(reply, &all);
     request_answer(request, reply);
 }

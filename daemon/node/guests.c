@@ -61,6 +61,15 @@ static void hear_launch(struct live_step *host, const struct message *message)
     step_gone(&guest);
 }
 
+/* Only a step's first reason is kept, so that a job cannot cause a report for each datagram. */
+static void hear_unwatched(struct live_step *step, int64_t reason)
+{
+    if (!step || step->part.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS)
+        return;
+    step->part.unwatched = reason;
+    step_changed(step);
+}
+
 static void on_alarm(int signal)
 {
     (void)signal;
@@ -99,6 +108,8 @@ static bool read_one(struct daemon *daemon, int fd)
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
     if (message.type == MESSAGE_GUEST_PAGE)
         ranks_greet(daemon, sender.pid, (int)message_number(&message, "fd", -1));
+    if (message.type == MESSAGE_GUEST_UNWATCHED)
+        hear_unwatched(steps_above(daemon, sender.pid), message_number(&message, "reason", 0));
     struct live_step *host = find_host(daemon, sender.uid, message_number(&message, "job", 0));
     if (host && message.type == MESSAGE_GUEST_LAUNCH)
         hear_launch(host, &message);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "hang/observation.h"
+#include "hang/transport.h"
 #include "node.h"
 
 #define FILE_DEADLINE (1 * SECOND)
@@ -32,20 +34,70 @@ static bool are_together(const struct rank *a, const struct rank *b)
            text_equal(a->world, b->world);
 }
 
+/* What all the worlds of one snapshot share. */
+struct snapshot {
+    size_t room;
+    bool sockets_read;
+    struct socket_table sockets;
+    struct observations observations;
+};
+
+/* A rank that makes or waits in MPI calls is the hang analysis's to describe. */
+static void observe(struct snapshot *snapshot, const struct rank *rank,
+                    const struct seen_rank *seen)
+{
+    if (seen->doing == DOING_GONE || seen_is_moving(seen) ||
+        seen->flags & (SEEN_INSIDE | SEEN_POLLING))
+        return;
+    struct range own = {(uint32_t)seen->rank, (uint32_t)seen->rank};
+    struct observation observation = {.job = rank->job,
+                                      .step = rank->step_id,
+                                      .doing = seen->doing,
+                                      .does_io = seen->flags & SEEN_IO,
+                                      .duration = seen->doing_for,
+                                      .ranks = {&own, !(seen->flags & SEEN_NAMELESS)}};
+    if (seen->doing == DOING_SLEEP)
+        text_set(observation.waits_in, usage_waits_in(rank->activity.usage.innermost).text);
+    observations_add(&snapshot->observations, &observation);
+}
+
+/* `pids` has the process of each of the world's ranks. */
+static void add_transports(struct snapshot *snapshot, struct world *world, const int *pids)
+{
+    array_each (seen, &world->ranks) {
+        if (!seen_is_waiting(seen))
+            continue;
+        if (!snapshot->sockets_read)
+            socket_table_read(&snapshot->sockets, "/proc");
+        snapshot->sockets_read = true;
+        transport_apply(world, seen,
+                        transport_read("/proc", pids[seen - world->ranks.at], &snapshot->sockets));
+    }
+}
+
 /* Returns whether a rank is blocked. */
-static bool describe(struct rank *first, size_t *room, json_object *object)
+static bool describe(struct snapshot *snapshot, struct rank *first, json_object *object)
 {
     CLEANUP(world_free) struct world world = {0};
+    auto_free int *pids = calloc(first->daemon->rank_count, sizeof *pids);
+    size_t *room = &snapshot->room;
     int64_t now = clock_steady(), blocked = 0;
     for (struct rank *rank = first; rank; rank = LIST_NEXT(rank, link)) {
         if (rank->shown || !are_together(rank, first))
             continue;
         rank->shown = true;
-        rank_append(rank, now, &world);
+        size_t index = world.ranks.count;
+        if (pids)
+            rank_append(rank, now, &world);
+        if (world.ranks.count > index) {
+            pids[index] = rank->pid;
+            observe(snapshot, rank, &world.ranks.at[index]);
+        }
         blocked = rank->activity.doing == DOING_BLOCKED && !rank->gone_at
                       ? rank->activity.usage.blocked
                       : blocked;
     }
+    add_transports(snapshot, &world, pids);
     auto_free char *ranks = world_encode(&world, *room);
     *room -= (size_t)min64((int64_t)*room, (int64_t)strlen(text_or(ranks, "")));
     json_set_text(object, "name", first->world);
@@ -97,7 +149,7 @@ void snapshot_answer(struct daemon *daemon, json_object *order)
 {
     json_object *answer = json_object_new_object(), *worlds = json_set_list(answer, "worlds");
     int64_t now = clock_steady(), request = json_number(order, "request", 0);
-    size_t room = MAX_REQUEST_BYTES / 2;
+    struct snapshot snapshot = {.room = MAX_REQUEST_BYTES / 2};
     bool blocked = false;
     struct rank *rank;
     json_set_number(answer, "format", WORLD_FORMAT);
@@ -109,7 +161,10 @@ void snapshot_answer(struct daemon *daemon, json_object *order)
     }
     LIST_FOREACH (rank, &daemon->ranks, link)
         if (!rank->shown && json_length(worlds) < MOST_WORLDS)
-            blocked |= describe(rank, &room, json_append_object(worlds));
+            blocked |= describe(&snapshot, rank, json_append_object(worlds));
+    observations_write(&snapshot.observations, answer);
+    observations_free(&snapshot.observations);
+    socket_table_free(&snapshot.sockets);
     struct asking *asking =
         blocked && daemon->snapshots < MOST_AT_ONCE ? malloc(sizeof *asking) : NULL;
     if (!asking) {

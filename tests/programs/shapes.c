@@ -325,6 +325,27 @@ static void threads(void)
     pthread_join(sender, NULL);
 }
 
+/* Each rank sends to one on the other node before it receives. That works while the messages are
+ * under the eager limit, however long the network takes, and is a deadlock above it. */
+static void send_then_receive(int messages, int ints)
+{
+    for (int i = 0; i < messages; i++)
+        MPI_Send(large, ints, MPI_INT, (rank + size / 2) % size, 0, WORLD);
+    for (int i = 0; i < messages; i++)
+        MPI_Recv(large, ints, MPI_INT, (rank + size / 2) % size, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void eager(void)
+{
+    doze();
+    send_then_receive(4000, 1024);
+}
+
+static void past_eager(void)
+{
+    send_then_receive(1, 128 * 1024);
+}
+
 static const struct shape {
     const char *name;
     void (*run)(void);
@@ -342,6 +363,7 @@ static const struct shape {
     {"polling", polling},   {"slow", slow},
     {"slow-op", slow_op},   {"root-first", root_first},
     {"own-comm", own_comm}, {"threads", threads},
+    {"eager", eager},       {"past-eager", past_eager},
     {NULL, NULL},
 };
 

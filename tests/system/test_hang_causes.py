@@ -11,14 +11,14 @@ FILE = "/var/tmp/stuck/input"
 
 @pytest.fixture(scope="module")
 def jobs(stage):
-    cluster = stage.boot(nodes=20, stall_after="4s")
+    cluster = stage.boot(nodes=24, stall_after="4s")
     cluster.on_each(["n2", "n4"], """
         mkdir /var/tmp/stuck; ./stall /var/tmp/stuck >/dev/null 2>&1 </dev/null &""")
     for node in ("n2", "n4"):
         wait_for(lambda: "/var/tmp/stuck" in cluster.on(node, "cat /proc/mounts"))
 
-    def start(nodes, script, count=2):
-        return Batch(cluster, script, f"-wn[{nodes}]", size=(f"-N{count}", "-n4"))
+    def start(nodes, script, count=2, *options):
+        return Batch(cluster, script, f"-wn[{nodes}]", *options, size=(f"-N{count}", "-n4"))
 
     def shape(*arguments):
         return launch("mpich", "srun", "shapes", *arguments)
@@ -32,7 +32,15 @@ def jobs(stage):
         sleeping=start("9-10", "srun sleep 600"),
         stopped=start("11-12", "srun sh -c '[ $SLURM_PROCID = 1 ] && kill -STOP $$; sleep 600'"),
         suspended=start("13-14", shape("loop", "enough") + "; echo $?"),
-        dead=start("17-20", shape("dead"), 4))
+        dead=start("17-20", shape("dead"), 4),
+        delayed=start("21-22", launch("openmpi", "srun", "shapes", "eager", "cut") + "; echo $?",
+                      2, "--rollcall-hang=cancel"),
+        past_eager=start("23-24", launch("openmpi", "srun", "shapes", "past-eager"),
+                         2, "--rollcall-hang=cancel"))
+    started.delayed.hear("begun")
+    cluster.on("n22", """peer=$(getent hosts n21 | cut -d' ' -f1)
+        nft "add table inet cut; add chain inet cut in { type filter hook input priority 0; };
+             add rule inet cut in ip saddr $peer drop"; touch cut""")
     cluster.run("scontrol", "suspend", started.suspended.hear("begun").id).ok()
     started.cut_off.hear("begun")
     cluster.on("n7", "nft 'add table inet cut; "
@@ -65,6 +73,24 @@ def test_without_the_tracker_a_stopped_task_is_named_and_a_sleeping_one_is_not(j
     why = jobs.sleeping.ask().ok()
     assert (why.codes, why["steps"][-1]["progress_watched"]) == ([], False)
     assert jobs.sleeping.log.said == []
+
+
+def test_why_gives_no_all_clear_for_a_job_that_it_cannot_see_into(jobs):
+    def seen():
+        return jobs.sleeping.ask()["steps"][-1]["activity"]
+    wait_for(lambda: [(each["state"], each["ranks"], each["duration"] >= 2000) for each in seen()],
+             [("idle", "0-3", True)])
+    text = jobs.cluster.run("rollcall", "why", jobs.sleeping.id).ok().out
+    assert "ranks 0-3 on n[9-10] have used almost no CPU time and done no I/O for at least" in text
+    assert "sleep waits in a timed sleep" in text and "MPI progress was not watched" in text
+    assert "nothing wrong" not in text and not jobs.sleeping.ask()["all_clear"]
+
+
+def test_a_send_that_the_network_delays_is_no_deadlock_but_one_past_the_eager_limit_is(jobs):
+    assert jobs.past_eager.culprits("hang.deadlock") == "0-3"
+    jobs.delayed.held_for(8)
+    jobs.cluster.on("n22", "nft delete table inet cut")
+    assert "hang.deadlock" not in jobs.delayed.hear("\n0\n").log.told
 
 
 def test_a_suspended_job_is_not_hung(jobs):

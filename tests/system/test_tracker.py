@@ -31,12 +31,6 @@ def test_the_site_can_limit_it_and_switch_it_off_at_once(boot):
     wait_for(lambda: cluster.srun(*SHOW).out, "unset\n")
 
 
-@pytest.mark.parametrize("program", ["./bystander", "./bystander-asan"])
-def test_a_program_without_mpi_does_not_notice_it(cluster, program):
-    job = cluster.srun(program).ok()
-    assert (job.out, job.err) == ("without MPI\n", "")
-
-
 def test_a_container_does_not_inherit_it(cluster):
     shutil.copy("/usr/bin/env", cluster.folder / "apptainer")
     job = cluster.sbatch(script="./apptainer", env={"LD_PRELOAD": LIBRARY}).ok()
@@ -83,3 +77,11 @@ def test_hpcc_verifies_and_raises_nothing(cluster):
     job = cluster.srun("-N1", "-n2", "--mpi=pmix", "--rollcall-hang=cancel", "hpcc").ok()
     assert job.said == [] and hpcc_verifies(cluster.folder), job
     assert cluster.why()["steps"][0]["progress_watched"]
+
+
+@pytest.mark.parametrize("wrapper, reason", [
+    ("prlimit --fsize=4096 env UCX_TLS=self", "limits on file size"),
+    ("env -u LD_PRELOAD", "saw no MPI_Init")])
+def test_why_says_when_an_mpi_job_was_not_watched(cluster, wrapper, reason):
+    assert cluster.srun("--mpi=pmi2", *wrapper.split(), "./sum-mpich").ok().said == []
+    assert reason in cluster.why()["steps"][0]["not_watched"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import CHECKOUT, call
+from mpis import ENVIRONMENTS
 
 SOURCES = CHECKOUT / "tests/programs/loader"
 TRACKER = Path(os.environ.get("ROLLCALL_BUILD", CHECKOUT / "build")) / "spank/librollcall-mpi.so"
@@ -22,8 +23,8 @@ class Programs:
         self.folder = folder
 
     def build(self, name, source, *flags, compiler="gcc"):
-        call(compiler, "-O1", "-I", CHECKOUT / "common", "-o", name, SOURCES / source,
-             "-L.", "-Wl,-rpath,$ORIGIN,--no-as-needed", *flags, cwd=self.folder).ok()
+        call(compiler, "-O1", "-D_GNU_SOURCE", "-I", CHECKOUT / "common", "-o", name,
+             SOURCES / source, "-L.", "-Wl,-rpath,$ORIGIN,--no-as-needed", *flags, cwd=self.folder).ok()
         return f"./{name}"
 
     def compare(self, *command, preload=()):
@@ -79,7 +80,7 @@ def test_open_mpi_6s_layout_is_watched_and_an_unknown_mpi_is_left_alone(programs
 @pytest.mark.parametrize("flags", [
     (), ("-no-pie",), ("-pg",), ("-fsanitize=address",), ("-fsanitize=address", "-DOWN_OPTIONS")])
 def test_a_program_without_mpi_does_not_notice_it(programs, flags):
-    assert programs.compare(programs.build("bystander", "../bystander.c", *flags)).err == ""
+    assert programs.compare(programs.build("bystander", "bystander.c", *flags)).err == ""
 
 
 def test_it_needs_no_glibc_after_2_17_and_no_other_library():
@@ -89,8 +90,19 @@ def test_it_needs_no_glibc_after_2_17_and_no_other_library():
     assert re.findall(r"NEEDED.*\[(.*)\]", call("readelf", "-d", TRACKER).out) == ["libc.so.6"]
 
 
+@pytest.mark.stacks
+def test_a_program_with_the_loader_of_glibc_2_17_runs(programs):
+    root = ENVIRONMENTS / "glibc217/x86_64-conda-linux-gnu/sysroot"
+    if not root.exists():
+        pytest.skip("conda-forge's glibc 2.17 is not installed; that takes micromamba")
+    program = programs.build(
+        "bystander", "bystander.c", f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64",
+        f"-L{root}/usr/lib64", f"-Wl,--dynamic-linker={root}/lib64/ld-2.17.so,-rpath,{root}/lib64")
+    assert programs.compare(program).err == ""
+
+
 def test_a_program_with_musls_loader_runs(programs):
     if not shutil.which("musl-gcc"):
         pytest.skip("musl-gcc is not installed")
-    program = programs.build("bystander", "../bystander.c", compiler="musl-gcc")
+    program = programs.build("bystander", "bystander.c", compiler="musl-gcc")
     assert programs.compare(program).err == ""

@@ -2,6 +2,7 @@
 #include "hang/course.h"
 #include "hang/picture.h"
 #include "hang/reading.h"
+#include "hang/transport.h"
 #include "support.h"
 
 #define MOST_RANKS 6
@@ -10,6 +11,7 @@
 /* Each rank has a page, as a tracker would have left it. */
 static struct page pages[MOST_RANKS];
 static struct seen_rank known[MOST_RANKS];
+static struct transport transports[MOST_RANKS];
 static int size;
 static struct world world;
 static struct hang_verdict verdict;
@@ -23,6 +25,7 @@ static void begin(int ranks)
             (struct page_head){PAGE_MAGIC, PAGE_VERSION, 1, i, ranks, ranks, .phase = PHASE_RUN};
         pages[i].comms[0] = (struct page_comm){4, (uint32_t)ranks};
         pages[i].done = 1;
+        transports[i] = (struct transport){0};
         known[i] = (struct seen_rank){.rank = i, .still = LONG, .doing_for = LONG};
     }
 }
@@ -68,12 +71,17 @@ static struct page_op enters(int rank, enum call_id call, int root)
 /* "CODE/RANKS", by way of the wire. */
 static const char *judged(void)
 {
-    CLEANUP(world_free) struct world local = {0};
-    for (int i = 0; i < size; i++)
-        reading_append(&local, &pages[i], known[i]);
     world_free(&world);
-    names_add(&world.nodes, "n1");
-    world_decode(&world, kept(world_encode(&local, MB)));
+    /* Each node has two ranks. */
+    for (int first = 0; first < size; first += 2) {
+        CLEANUP(world_free) struct world local = {0};
+        for (int i = first; i < size && i < first + 2; i++)
+            reading_append(&local, &pages[i], known[i]);
+        array_each (rank, &local.ranks)
+            transport_apply(&local, rank, transports[first + (rank - local.ranks.at)]);
+        names_printf(&world.nodes, "n%d", first / 2 + 1);
+        world_decode(&world, kept(world_encode(&local, MB)));
+    }
     world_finish(&world);
     findings_free(&verdict.findings);
     hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
@@ -106,6 +114,89 @@ TEST(test_a_ring_of_small_sends_is_the_networks_doing_and_no_proof)
     posts(1, receive(ANYONE, ANYONE), CALL_NONE);
     judged();
     assert_int_equal(verdict.proof, 0);
+}
+
+/* Ranks 0 and `other` send to each other, and the rest work. */
+static bool crossed_sends_are_proven(int other, enum op_kind kind, struct transport transport)
+{
+    begin(4);
+    blocks(0, sent(0, other, 0, kind));
+    blocks(other, sent(other, 0, 0, kind));
+    transports[other] = transport;
+    assert_contains(judged(), format("0%c%d", other == 1 ? '-' : ',', other));
+    return verdict.proof;
+}
+
+TEST(test_a_send_counts_towards_a_proof_only_if_the_network_cannot_be_what_holds_it)
+{
+    const struct transport idle = {0}, backed_up = {.undelivered = true}, rdma = {.hidden = true};
+    assert_true(crossed_sends_are_proven(2, OP_SEND, idle));
+    assert_false(crossed_sends_are_proven(2, OP_SEND, backed_up));
+    assert_false(crossed_sends_are_proven(2, OP_LARGE_SEND, backed_up));
+    assert_true(crossed_sends_are_proven(2, OP_SYNC_SEND, backed_up));
+    assert_false(crossed_sends_are_proven(2, OP_SEND, rdma));
+    assert_true(crossed_sends_are_proven(1, OP_SEND, rdma));
+    assert_true(crossed_sends_are_proven(2, OP_LARGE_SEND, rdma));
+
+    assert_true(crossed_sends_are_proven(2, OP_SEND, idle));
+    known[0].doing = DOING_SLEEP;
+    assert_string_equal(judged(), "waiting/0,2");
+}
+
+TEST(test_a_delayed_send_to_a_rank_that_finalizes_is_no_proof)
+{
+    begin(2);
+    pages[1].head.phase = PHASE_FINALIZE;
+    blocks(0, sent(0, 1, 0, OP_SMALL_SEND));
+    judged();
+    assert_int_equal(verdict.proof, 0);
+    blocks(0, enters(0, CALL_Bcast, 0));
+    assert_string_equal(judged(), "deadlock/1");
+    transports[0].undelivered = true;
+    judged();
+    assert_int_equal(verdict.proof, 0);
+}
+
+static struct transport transport_with(const char *descriptor)
+{
+    static int pid;
+    CLEANUP(socket_table_free) struct socket_table table = {0};
+    scratch_mkdir(format("proc/%d/fd", ++pid));
+    assert_int_equal(symlink(descriptor, scratch(format("proc/%d/fd/3", pid))), 0);
+    socket_table_read(&table, scratch("proc"));
+    return transport_read(scratch("proc"), pid, &table);
+}
+
+TEST(test_a_processs_descriptors_show_what_the_network_still_holds)
+{
+    static const struct {
+        const char *descriptor;
+        bool undelivered, hidden;
+    } cases[] = {{"socket:[11]"},
+                 {"socket:[12]", true},
+                 {"socket:[13]", true},
+                 {"socket:[14]", false, true},
+                 {"socket:[99]"},
+                 {"/dev/shm/segment"},
+                 {"/dev/infiniband/uverbs0", false, true},
+                 {"/dev/cxi0", false, true}};
+    assert_true(transport_with("socket:[11]").undelivered); /* with no table, it is in doubt */
+    scratch_write("proc/net/tcp",
+                  "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   "
+                  "uid  timeout inode\n"
+                  "   0: 0100007F:0400 0100007F:9C40 01 00000000:00000010 00:00000000 00000000  "
+                  "1000        0 11 1 0 20 4 30 10 -1\n"
+                  "   1: 0100007F:0400 0100007F:9C41 01 00000A00:00000000 01:00000014 00000003  "
+                  "1000        0 12 1 0 20 4 30 10 -1\n"
+                  "   2: 0100007F:0400 0100007F:9C42 02 00000000:00000000 01:00000014 00000003  "
+                  "1000        0 13 1 0 20 4 30 10 -1\n");
+    scratch_write("proc/net/udp", "  5: 00000000:0044 00000000:0000 07 00000000:00000000 "
+                                  "00:00000000 00000000  1000        0 14 2 0 0\n");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct transport transport = transport_with(cases[i].descriptor);
+        assert_int_equal(transport.undelivered, cases[i].undelivered);
+        assert_int_equal(transport.hidden, cases[i].hidden);
+    }
 }
 
 TEST(test_a_buffered_send_among_the_requests_of_a_wait_closes_no_cycle)

@@ -1,5 +1,7 @@
 #include <signal.h>
 
+#include "hang/observation.h"
+#include "job/conclusion.h"
 #include "job/verdict.h"
 #include "support.h"
 
@@ -171,4 +173,47 @@ TEST(test_any_mix_of_endings_gives_at_most_one_crash_and_names_a_rank_that_faile
         for (uint32_t rank = 0; rank < 6; rank++)
             assert_true(!ranges_has(&ranks, rank) || parts.at[rank].tasks.at[0].status);
     }
+}
+
+TEST(test_ranks_that_were_not_watched_are_named_with_the_reason)
+{
+    begin(3);
+    assert_null(conclusion_unwatched(&parts, false, true));
+    assert_contains(kept(conclusion_unwatched(&parts, true, true)), "has not called MPI");
+    parts.at[0].mpi = true;
+    assert_contains(kept(conclusion_unwatched(&parts, false, true)), "saw no MPI_Init");
+    assert_contains(kept(conclusion_unwatched(&parts, false, false)), "the site has not");
+    parts.at[0].tracked = parts.at[1].tracked = true;
+    parts.at[2].unwatched = UNWATCHED_UNKNOWN_MPI;
+    assert_contains(kept(conclusion_unwatched(&parts, false, true)), "on n3: its MPI has the ABI");
+    parts.at[2].unwatched = 0;
+    parts.at[2].tracked = true;
+    assert_null(conclusion_unwatched(&parts, true, true));
+}
+
+TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
+{
+    CLEANUP(observations_free) struct observations merged = {0};
+    auto_json json_object *activity = json_object_new_array();
+    assert_int_equal(conclusion_grounds("running", activity), GROUNDS_WELL);
+    assert_int_equal(conclusion_grounds("running", NULL), GROUNDS_NOT_SEEN);
+    assert_int_equal(conclusion_grounds("failed", NULL), GROUNDS_UNEXPLAINED);
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        auto_json json_object *snapshot = json_object_new_object();
+        struct observation own = {1,
+                                  0,
+                                  DOING_SLEEP,
+                                  .duration = (40 + rank) * SECOND,
+                                  .waits_in = "R waits for a socket",
+                                  .ranks = {&(struct range){rank, rank}, 1}};
+        observations_write(&(struct observations){&own, 1}, snapshot);
+        json_set_text(snapshot, "node", format("n%u", rank + 1));
+        observations_read(&merged, snapshot);
+    }
+    observations_describe(&merged, 1, 0, activity);
+    assert_int_equal(json_length(activity), 1);
+    assert_string_equal(json_text(json_object_array_get_idx(activity, 0), "summary"),
+                        "ranks 0-1 on n[1-2] have used almost no CPU time and done no I/O for at "
+                        "least 40 s; R waits for a socket");
+    assert_int_equal(conclusion_grounds("running", activity), GROUNDS_IDLE);
 }

@@ -24,6 +24,8 @@ function stepItem(step) {
     h("p", {}, h("code", {}, step.program)),
     h("p", {}, `${what} on `, nodesLink(step.nodes ?? "")),
     step.ending && h("p", {}, step.ending),
+    step.not_watched && h("p", {}, step.not_watched),
+    step.activity?.map((seen) => h("p", {}, seen.summary)),
     step.node_events?.map((event) => h("p", {}, `On its nodes: ${event}`)),
     step.ruled_out.length > 0 && h("details", {}, h("summary", {}, "Checked and found well"),
       h("ul.ruled-out", {}, step.ruled_out.map((text) => h("li", {}, text)))));
@@ -75,7 +77,7 @@ export function jobView(page, job) {
         h("span.note", {}, `${data.user}, ${count(data.step_count, "step")}`)),
       h("div.columns", {},
         h("div.stack", {},
-          panel("Verdict", null, findings(found, "Rollcall found nothing wrong with this job.")),
+          panel("Verdict", null, findings(found, data.conclusion)),
           running && panel("Ranks", null, answered(watch, worlds)),
           (running || stacks) && stacksPanel(running)),
         panel("Steps", null,

@@ -1,12 +1,11 @@
 /* Uses a real MPI: directly, by a stored pointer, and by dlsym. It prints how many collectives its
  * tracker's page has counted, on standard error. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "../../../common/local/page.h"
+#include "local/page.h"
 
 void run(void);
 

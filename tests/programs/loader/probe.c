@@ -1,5 +1,4 @@
 /* Prints all that the loader tells a program of MPI. The tracker must change none of it. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 /* A profiling tool that is built as Darshan is: it defines both names of the calls that it wraps,
  * and finds the real ones by RTLD_NEXT. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 

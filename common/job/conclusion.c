@@ -1,0 +1,73 @@
+#include "job/conclusion.h"
+
+#include "local/page.h"
+
+enum grounds conclusion_grounds(const char *state, json_object *activity)
+{
+    if (!text_equal(state, "running"))
+        return text_equal(state, "completed") ? GROUNDS_WELL
+               : text_equal(state, "killed")  ? GROUNDS_KILLED
+                                              : GROUNDS_UNEXPLAINED;
+    json_each (item, activity)
+        if (!text_equal(json_text(item, "state"), "busy"))
+            return GROUNDS_IDLE;
+    return !activity ? GROUNDS_NOT_SEEN : json_length(activity) ? GROUNDS_BUSY : GROUNDS_WELL;
+}
+
+char *conclusion_text(enum grounds grounds, const char *job)
+{
+    static const char *const sentences[] = {
+        [GROUNDS_WELL] = "Rollcall found nothing wrong with job %s.",
+        [GROUNDS_KILLED] =
+            "Job %s was ended on request or at a limit. Rollcall cannot tell whether "
+            "it would have finished.",
+        [GROUNDS_BUSY] = "Job %s is busy. Rollcall cannot tell whether its work makes progress.",
+        [GROUNDS_IDLE] = "Rollcall cannot tell whether job %s is stuck or only waiting. `rollcall "
+                         "stacks` shows where it is.",
+        [GROUNDS_NOT_SEEN] = "Rollcall cannot tell how job %s is doing: it has no answer from some "
+                             "of the job's nodes.",
+        [GROUNDS_UNEXPLAINED] = "Job %s failed, and Rollcall did not find the cause."};
+    return text_format(sentences[grounds], job);
+}
+
+static const char *reason_of(const struct part *part, bool tracker_on)
+{
+    static const char *const reasons[UNWATCHED_REASONS] = {
+        [UNWATCHED_UNKNOWN_MPI] = "its MPI has the ABI of neither Open MPI nor MPICH",
+        [UNWATCHED_PROTECTED] = "a security policy keeps the tracker from attaching to its MPI",
+        [UNWATCHED_NO_PAGE] = "the job's limits on file size, descriptors or memory are too low",
+        [UNWATCHED_NO_INIT] = "it calls MPI without MPI_Init, as with MPI sessions"};
+    if (part->unwatched > UNWATCHED_NONE && part->unwatched < UNWATCHED_REASONS)
+        return reasons[part->unwatched];
+    return part->step.hang_off ? "the job has turned the tracker off"
+           : !tracker_on       ? "the site has not turned the tracker on for this job"
+           : part->mpi
+               ? "the tracker saw no MPI_Init; LD_PRELOAD may have been replaced, or the program "
+                 "had not got that far"
+               : "the program has not called MPI, is linked statically, or runs in a container or "
+                 "without the step's LD_PRELOAD";
+}
+
+char *conclusion_unwatched(const struct parts *parts, bool running, bool tracker_on)
+{
+    auto_names struct names nodes = {0};
+    const struct part *first = NULL;
+    bool any_tracked = false;
+    array_each (part, parts)
+        any_tracked |= part->tracked != 0;
+    array_each (part, parts) {
+        /* A guest part's ranks belong to the step that mpirun runs in, and mpirun may start none
+         * on some of its nodes. */
+        bool expected = !part->guest && step_has_ranks(&part->step) &&
+                        part->launch != LAUNCH_FAILED &&
+                        (any_tracked ? !part->proxy : running || part->mpi);
+        if (!part->unwatched && (part->tracked || !expected))
+            continue;
+        first = !first || (part->unwatched && !first->unwatched) ? part : first;
+        names_add(&nodes, part->node);
+    }
+    auto_free char *list = any_tracked ? hostlist_fold(&nodes) : NULL;
+    return first ? text_format("MPI progress was not watched%s%.200s: %s", list ? " on " : "",
+                               text_or(list, ""), reason_of(first, tracker_on))
+                 : NULL;
+}
