@@ -3,6 +3,7 @@
 A test waits for a condition with `wait_for`, and never sleeps. To show that something does not
 happen, it waits for something that would have come later: see `Cluster.decide`.
 """
+import hashlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 SANDBOX = CHECKOUT / "scripts/sandbox"
 HOME = Path("/var/lib/rollcall-sandbox")
+CACHE = Path("/var/cache/rollcall-tests")
 CONFIG = HOME / "etc/rollcall.conf"
 # Set by scripts/test sanitized: the folder in which ASan and UBSan report.
 SANITIZED = os.environ.get("SANITIZER_REPORTS")
@@ -294,14 +296,29 @@ class Cluster:
         return self.drained() - {spare}
 
 
+def built_programs():
+    """The folder with the compiled tests/programs, which is kept until their sources change."""
+    sources = sorted(path for path in (CHECKOUT / "tests/programs").iterdir() if path.is_file())
+    sources += sorted((CHECKOUT / "common").rglob("page.h"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    folder = CACHE / f"programs-{digest[:16]}"
+    if not folder.exists():
+        CACHE.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            fresh = Path(scratch, "programs")
+            fresh.mkdir()
+            call(CHECKOUT / "tests/programs/build", fresh, within=600).ok()
+            fresh.rename(folder)
+    return folder
+
+
 class Stage:
     """Owns the sandbox, and a folder for the jobs that run in it."""
 
     def __init__(self, top):
         self.programs, self.folder = top / "programs", top / "jobs"
         self.shared = None
-        self.programs.mkdir()
-        call(CHECKOUT / "tests/programs/build", self.programs).ok()
+        shutil.copytree(built_programs(), self.programs)
 
     def clear(self):
         self.shared = None

@@ -24,7 +24,8 @@ class Programs:
 
     def build(self, name, source, *flags, compiler="gcc"):
         call(compiler, "-O1", "-D_GNU_SOURCE", "-I", CHECKOUT / "common", "-o", name,
-             SOURCES / source, "-L.", "-Wl,-rpath,$ORIGIN,--no-as-needed", *flags, cwd=self.folder).ok()
+             SOURCES / source, "-L.", "-Wl,-rpath,$ORIGIN,--no-as-needed", *flags,
+             cwd=self.folder).ok()
         return f"./{name}"
 
     def compare(self, *command, preload=()):
