@@ -1,6 +1,7 @@
 #include "cli.h"
 #include "job/absence.h"
 #include "job/name.h"
+#include "launch/blocked.h"
 #include "launch/forwarded.h"
 
 static struct node_facts know_nothing(void *context, const char *name)
@@ -17,6 +18,9 @@ static void explain_alone(struct invocation *call, json_object *body)
     struct config config;
     absence_from_json(&absence, body, NULL);
     absence_explain(&absence, &(struct surroundings){know_nothing}, &findings);
+    if (text_equal(json_text(body, "nested"), "blocked"))
+        blocked_explain(text_or(json_text(body, "srun"), "?"), json_text(body, "resource"),
+                        text_or(json_text(body, "holder"), "?"), true, &findings);
     if (!findings.count)
         return;
     call->status = STATUS_WELL;
@@ -42,7 +46,8 @@ static void add_submit_time(json_object *body, const char *job)
 
 static void run(struct invocation *call)
 {
-    static const char *const texts[] = {"allocation", "partition", "absent", "present", "nodes"};
+    static const char *const texts[] = {"allocation", "partition", "absent", "present", "nodes",
+                                        "nested",     "srun",      "holder", "resource"};
     auto_json json_object *body = json_object_new_object();
     int64_t waited = 0;
     json_set_text(body, "job", call->arguments[0]);
@@ -76,6 +81,10 @@ const struct command untold_command = {
     "  --present NODES      the nodes that have answered srun\n"
     "  --nodes NODES        all the step's nodes, if srun knows them\n"
     "  --waited TIME        how long srun has waited\n"
+    "  --nested STATE       an srun inside this step is blocked, waiting or started; with it:\n"
+    "  --srun HOST:PID      that srun\n"
+    "  --holder STEP        the step that holds what it needs\n"
+    "  --resource NAME      what that is: CPUs, memory or GPUs\n"
     "\n"
     "Example:\n"
     "  rollcall untold 4711.0\n",
@@ -84,7 +93,11 @@ const struct command untold_command = {
                 {"absent", required_argument},
                 {"present", required_argument},
                 {"nodes", required_argument},
-                {"waited", required_argument}},
+                {"waited", required_argument},
+                {"nested", required_argument},
+                {"srun", required_argument},
+                {"holder", required_argument},
+                {"resource", required_argument}},
     .least = 1,
     .most = 1,
     .run = run,

@@ -18,7 +18,8 @@ static struct {
 static void *ask(void *unused)
 {
     local_tell_untold((const char *[]){allocation.job, "--allocation", allocation.nodes,
-                                       "--partition", text_or(allocation.partition, ""), NULL});
+                                       "--partition", text_or(allocation.partition, ""), NULL},
+                      environ);
     return unused;
 }
 

@@ -3,7 +3,6 @@
  * srun has copied its environment before local_user_init, so all is forwarded from init_post_opt.
  * A nested srun inherits these variables, so each is set or removed anew.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -12,6 +11,7 @@
 #include "launch/forwarded.h"
 #include "launch/launch.h"
 #include "plugin.h"
+#include "slurm_options.h"
 
 #define MAX_FORWARDED_BYTES (32 * KB)
 #define LOCATE_DEADLINE (SECOND / 4)
@@ -35,18 +35,12 @@ static void read_process(pid_t pid, const char *file, struct names *items)
             names_add(items, bytes.data + at);
 }
 
-/* SPANK does not show Slurm's own options, and --chdir may come from a variable or an #SBATCH line.
- * This is the call that cli_filter plugins use. Where it is not found, nothing is forwarded. */
+/* --chdir may come from a variable or an #SBATCH line. */
 static void add_workdir(struct buf *list)
 {
-    char *(*get)(void *, const char *) = dlsym(RTLD_DEFAULT, "slurm_option_get");
-    void (*release)(char **) = dlsym(RTLD_DEFAULT, "slurm_xfree");
-    void *options = dlsym(RTLD_DEFAULT, "opt");
-    char *folder = get && release && options ? get(options, "chdir") : NULL;
+    auto_free char *folder = slurm_options_get("chdir");
     if (text_after(folder, "/"))
         buf_printf(list, "%s" FORWARDED_END, folder);
-    if (folder)
-        release(&folder);
 }
 
 static void forward_mpirun(void)

@@ -32,7 +32,7 @@ int thread_start(pthread_t *thread, void *(*run)(void *))
     return -error;
 }
 
-void local_tell_untold(const char *const *arguments)
+void local_tell_untold(const char *const *arguments, char *const *env)
 {
     Dl_info plugin;
     const char *argv[MAX_ARGUMENTS] = {"rollcall", "untold"};
@@ -44,7 +44,7 @@ void local_tell_untold(const char *const *arguments)
     struct child child = {.deadline = clock_steady() + EXPLAIN_DEADLINE, .limit = 64 * KB};
     /* With status 0 or 1 the output is findings. Anything else is Rollcall's trouble, not the
      * job's. */
-    if (command && child_run(&child, command, (char *const *)argv, environ) == 0 &&
+    if (command && child_run(&child, command, (char *const *)argv, env) == 0 &&
         WIFEXITED(child.status) && WEXITSTATUS(child.status) <= 1)
         fd_write_all(STDERR_FILENO, child.output.data, child.output.length);
     buf_free(&child.output);
@@ -54,7 +54,7 @@ static void explain(int status, void *unused)
 {
     (void)unused;
     if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) && !roll_end(status != 0) && status)
-        local_tell_untold((const char *[]){launched.step, NULL});
+        local_tell_untold((const char *[]){launched.step, NULL}, environ);
 }
 
 static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const char *socket_path)

@@ -2,6 +2,7 @@
 shared_module('rollcall',
   'plugin.c', 'forward.c', 'options.c', 'local.c', 'remote.c', 'task.c', 'relay.c', 'voice.c',
   'allocator.c', 'doubt.c', 'preload.c', 'roll.c',
+  'nested.c', 'slurm_options.c',
   name_prefix: '', name_suffix: 'so.' + slurm_release,
   dependencies: [lean, slurm_headers, dependency('threads'), cc.find_library('dl', required: false)],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

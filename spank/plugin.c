@@ -28,16 +28,18 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char *argv[])
     if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR)
         return 0;
     options_forward();
-    if (options_in_force(environ).mode == MODE_OFF)
-        return 0;
-    forward_launch(spank);
-    if (context == S_CTX_ALLOCATOR)
+    bool enabled = options_in_force(environ).mode != MODE_OFF;
+    if (enabled)
+        forward_launch(spank);
+    nested_begin(enabled && context == S_CTX_LOCAL);
+    if (enabled && context == S_CTX_ALLOCATOR)
         allocator_starts();
     return 0;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char *argv[])
 {
+    nested_step_created();
     local_step_starts(spank, socket_path(argc, argv));
     return 0;
 }

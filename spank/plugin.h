@@ -35,7 +35,7 @@ struct options options_in_force(char *const *env);
 void local_step_starts(spank_t spank, const char *socket_path);
 
 /* Runs `rollcall untold` with these arguments, up to a NULL, and shows the user its answer. */
-void local_tell_untold(const char *const *arguments);
+void local_tell_untold(const char *const *arguments, char *const *env);
 
 /* Starts a thread that takes none of its process's signals. 0 or a negative errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *));
@@ -45,6 +45,13 @@ void roll_begin(const char *step, size_t node_count, int64_t check_in);
 
 /* As srun exits. True if it has failed with nodes that never answered, and has told the user. */
 bool roll_end(bool failed);
+
+/* nested.c: from init_post_opt. If `enabled`, tells the tasks which steps they run in, and watches
+ * for this srun's step being blocked by those. Otherwise removes what an outer srun passed on. */
+void nested_begin(bool enabled);
+
+/* From local_user_init: ends the watch, and withdraws what it has reported. */
+void nested_step_created(void);
 
 /* allocator.c: in salloc and sbatch */
 void allocator_starts(void);

@@ -93,7 +93,8 @@ static bool call(int64_t waited)
         local_tell_untold((const char *[]){roll.step, "--absent", roll.ranks, "--present",
                                            roll.present, "--nodes", exact ? roll.nodelist : "",
                                            "--waited", time, "--partition",
-                                           text_or(roll.partition, ""), NULL});
+                                           text_or(roll.partition, ""), NULL},
+                          environ);
     pthread_mutex_unlock(&roll.lock);
     return due;
 }

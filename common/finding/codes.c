@@ -21,6 +21,7 @@ const struct code codes[] = {
     {"launch.memory", "the node has less memory available than was granted", ARE_FINE},
     {"launch.fabric", "the fabric lacks something that the step needs", ARE_FINE},
     {"launch.no-check-in", .meaning = "some tasks have not started"},
+    {"launch.step-blocked", .meaning = "an srun waits for resources that its parent step holds"},
 
     {"crash.signal", .meaning = "a rank died of a signal"},
     {"crash.oom", .meaning = "a process was killed for want of memory"},

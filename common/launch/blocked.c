@@ -192,8 +192,10 @@ void blocked_explain(const char *srun, const char *resource, const char *holder,
                                 "an srun inside step %.40s waits for %s which that step holds "
                                 "until it ends",
                                 holder, what);
-    finding_advise(finding, "Add --overlap to the inner srun, so that the two steps share. If "
-                            "mpirun or another program calls it, export SLURM_OVERLAP=1.");
+    /* Even with --overlap, Slurm refuses memory per CPU that another step holds. */
+    finding_advise(finding,
+                   "Add --overlap --mem=0 to the inner srun, so that the two steps share.");
+    finding_advise(finding, "If mpirun calls it: export SLURM_OVERLAP=1; unset SLURM_MEM_PER_CPU");
     finding_advise(finding, "Or run the command that calls srun directly, without the outer srun.");
     finding_set_subject(finding, BLOCKED_CODE);
     finding_note(finding, "srun", srun);

@@ -21,6 +21,10 @@
 
 /* When the job was submitted, in milliseconds. It tells apart jobs that have the same id. */
 #define FORWARDED_SUBMITTED "SLURM_ROLLCALL_SUBMITTED"
+/* The flags of the step that srun asks for: see ancestor_write_flags. */
+#define FORWARDED_STEP_FLAGS "SLURM_ROLLCALL_STEP_FLAGS"
+/* The steps that this srun itself runs in: see ancestors_parse. */
+#define FORWARDED_ANCESTORS "SLURM_ROLLCALL_ANCESTORS"
 
 /* Each item of a list ends with this. */
 #define FORWARDED_END "\x1f"

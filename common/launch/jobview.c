@@ -137,11 +137,13 @@ static struct job_step *add_step(struct job_view *view, const char *text)
 {
     const char *dot = view->name ? text_after(text, view->name) : NULL;
     const char *id = dot ? text_after(dot, ".") : NULL;
-    if (!id || !(isdigit((unsigned char)*id) || text_after(id, "TBD")))
+    bool pending =
+        id && (text_after(id, "TBD") || text_after(id, "TDB")); /* 22.05 has the latter */
+    if (!id || !(isdigit((unsigned char)*id) || pending))
         return NULL;
     struct job_step *step = array_push(&view->steps);
     if (step)
-        step->id = text_after(id, "TBD") ? -1 : strtoll(id, NULL, 10);
+        step->id = pending ? -1 : strtoll(id, NULL, 10);
     return step;
 }
 

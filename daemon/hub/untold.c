@@ -1,6 +1,7 @@
 /* What srun and salloc ask on their user's behalf: what the job's output has not shown yet. The
  * answer counts as told. What the caller claims is stored with the caller's own step, and is never
  * a reason to drain. */
+#include "blocked_steps.h"
 #include "hub.h"
 #include "job/absence.h"
 
@@ -38,6 +39,10 @@ void serve_untold(struct request *request)
         return;
     if (!allocation)
         inquiry_load(hub, &inquiry);
+    if (json_text(request->body, "nested")) {
+        blocked_steps_serve(request, &inquiry);
+        return;
+    }
     absence_from_json(&absence, request->body,
                       inquiry.count == 1 ? parts_nodelist(&inquiry.steps[0].parts) : NULL);
     /* Nodes that have not answered srun are not waited for. */

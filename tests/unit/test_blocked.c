@@ -118,6 +118,9 @@ TEST(any_other_resource_blocks_if_only_ancestors_run_in_two_views)
     assert_int_equal(
         judge_job(JOB, alone, "0s", ASKS(.reserves_ports = true), BLOCKED_LIKELY).state,
         BLOCKED_NO);
+    const char *in_22_05 =
+        STEP_OF("7.TDB", "PENDING", "n1", "(null)", "n1:99") STEP("0", "n1", "cpu=1");
+    assert_int_equal(judge_job(JOB, in_22_05, "0s", ASKS(), BLOCKED_LIKELY).state, BLOCKED_YES);
     /* Slurm has no pending step of this srun: it waits for something else. */
     assert_int_equal(judge_job(JOB, STEP("0", "n1", "cpu=1"), "0s", ASKS(), BLOCKED_LIKELY).state,
                      BLOCKED_NO);
