@@ -565,6 +565,7 @@ components:
       required: [job]
       properties:
         job: {type: string}
+        submitted: {type: integer, description: "The job's SLURM_ROLLCALL_SUBMITTED; an earlier job with its id is then ignored."}
         partition: {type: string, nullable: true}
         allocation: {type: string, nullable: true, description: Asks what is wrong with these nodes.}
         absent: {type: string, nullable: true, description: The ranks that have not checked in.}
