@@ -137,7 +137,7 @@ static bool owes_report(struct hub *hub, const struct parts *parts)
 {
     const struct part *first = &parts->at[0];
     return first->step.report &&
-           (first->seats || (step_has_ranks(&first->step) && !first->proxy)) &&
+           (seats_have_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)) &&
            !jobs_was_told(hub, &first->step, "report", SEVERITY_FAIL);
 }
 
