@@ -299,7 +299,6 @@ class Cluster:
 def built_programs():
     """The folder with the compiled tests/programs, which is kept until their sources change."""
     sources = sorted(path for path in (CHECKOUT / "tests/programs").iterdir() if path.is_file())
-    sources += sorted((CHECKOUT / "common").rglob("page.h"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     folder = CACHE / f"programs-{digest[:16]}"
     if not folder.exists():
