@@ -572,6 +572,10 @@ components:
         present: {type: string, nullable: true, description: The nodes that have.}
         nodes: {type: string, nullable: true, description: All the step's nodes.}
         waited: {type: integer}
+        nested: {type: string, nullable: true, description: "An srun inside this step is `blocked`, `waiting` or `started`."}
+        srun: {type: string, nullable: true, description: "That srun, as HOST:PID."}
+        holder: {type: string, nullable: true, description: The step that holds what it needs.}
+        resource: {type: string, nullable: true, description: "What that is: CPUs, memory or GPUs."}
     Untold:
       type: object
       required: [findings]
