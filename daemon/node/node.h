@@ -94,6 +94,7 @@ struct rank {
     struct daemon *daemon;
     struct live_step *step; /* NULL once that has gone */
     int64_t job, restart, step_id;
+    int64_t uid, submitted; /* of its job; set once its step has gone */
     char world[96];
     int pid, number, size;
     int page;            /* -1 for a task, or once it has gone */

@@ -77,6 +77,19 @@ static void on_compare_timer(evutil_socket_t fd, short what, void *context)
         uplink_flush_within(step->daemon, 0);
 }
 
+/* Dead ranks outlive their step. Those of an earlier job with this id, or of this job before a
+ * requeue, would appear in the new step's snapshots. */
+static void forget_ranks_of_earlier_run(struct daemon *daemon, const struct step *step)
+{
+    for (struct rank *rank = LIST_FIRST(&daemon->ranks), *next; rank; rank = next) {
+        next = LIST_NEXT(rank, link);
+        if (!rank->step && rank->job == step_job(step) &&
+            (!step_matches_submission(step, rank->uid, rank->submitted) ||
+             rank->step_id == step->id || step->id == STEP_BATCH))
+            rank_free(rank);
+    }
+}
+
 static int hear_open(struct live_step *step, const struct message *message)
 {
     const struct step *own = &step->part.step;
@@ -86,6 +99,7 @@ static int hear_open(struct live_step *step, const struct message *message)
     step->opened = own->job > 0 && step->roll_timer && step->compare_timer;
     if (!step->opened)
         return -EBADMSG;
+    forget_ranks_of_earlier_run(step->daemon, own);
     launch_prepare(step);
     seats_prepare(step, message);
     if (!step_has_ranks(own)) /* the hub warns of the allocation's unwell nodes */
@@ -200,9 +214,22 @@ int step_hear(struct live_step *step, const struct message *message)
     return 0;
 }
 
+/* Dead ranks are remembered after their step, so they need more than its job id. */
+static void copy_job_identity_to_ranks(struct live_step *step)
+{
+    struct rank *rank;
+    LIST_FOREACH (rank, &step->daemon->ranks, link) {
+        if (rank->step != step)
+            continue;
+        rank->uid = step->part.step.uid;
+        rank->submitted = step->part.step.submitted;
+    }
+}
+
 void step_gone(struct live_step *step)
 {
     struct part *part = &step->part;
+    copy_job_identity_to_ranks(step);
     ranks_drop_step(step);
     if (step->opened) {
         /* Without a goodbye, its slurmstepd was killed. */

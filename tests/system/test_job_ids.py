@@ -82,6 +82,19 @@ def test_an_id_that_is_reused_while_the_hub_is_away_gives_two_records(boot):
 
 
 @pytest.mark.thorough
+def test_the_dead_ranks_of_an_earlier_job_are_not_in_the_new_one(boot):
+    cluster = boot(nodes=1)
+    assert cluster.srun("-n2", "-K", "--mpi=pmi2", "./crash-mpich", 1, 11).told == ["crash.signal"]
+    lose_slurm_state(cluster)
+    job = cluster.start_job("srun", "-n2", "sleep", 60)
+    wait_for(lambda: cluster.steps(1), {"1.0": "running"})
+    picture = cluster.rollcall("watch", "--once", 1).ok()
+    [world] = picture["worlds"]
+    assert not world["tracked"] and "X" not in world["states"] and picture.codes == []
+    assert cluster.cancel(job).told == []
+
+
+@pytest.mark.thorough
 def test_a_requeued_job_and_a_step_from_outside_stay_in_their_job(boot):
     cluster = boot(nodes=1, slurm=["AuthInfo=cred_expire=5",
                                    "SchedulerParameters=batch_sched_delay=0,sched_interval=1"])
