@@ -5,7 +5,7 @@ lean = declare_dependency(
   include_directories: common_includes,
   link_with: static_library('lean',
     'base/buf.c', 'base/child.c', 'base/hostlist.c', 'base/install.c', 'base/io.c',
-    'base/ranges.c', 'base/text.c', 'base/user.c',
+    'base/lookup.c', 'base/pidfd.c', 'base/ranges.c', 'base/text.c', 'base/user.c',
     'finding/codes.c', 'finding/finding.c', 'finding/merge.c',
     'launch/binfmt.c', 'launch/elf.c', 'launch/launch.c', 'launch/loader.c', 'launch/program.c',
     'launch/build.c', 'launch/command.c', 'launch/forwarded.c', 'launch/lookup.c', 'launch/mpi.c',

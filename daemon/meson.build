@@ -7,7 +7,7 @@ node_daemon = executable('rollcalld',
   'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
   'node/shelter.c', 'node/speech.c',
-  'node/compaction.c',
+  'node/compaction.c', 'node/hub_address.c',
   'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/lookup.h"
+#include "base/user.h"
 #include "systemd.h"
 
 enum { EXIT_WRONG_CALL = 2, EXIT_CANNOT_RUN = 3 };
@@ -46,6 +48,12 @@ static int load(struct service *service, struct config *config)
     return -EINVAL;
 }
 
+static void prefetch_users(const struct config *config)
+{
+    user_list_prefetch(config->hub_user);
+    user_list_prefetch(config->admins);
+}
+
 static void reload(struct service *service)
 {
     struct config fresh;
@@ -63,6 +71,7 @@ static void reload(struct service *service)
     text_replace(&fresh.state_dir, service->config.state_dir);
     config_free(&service->config);
     service->config = fresh;
+    prefetch_users(&service->config);
     service_log("reloaded %s", service->path);
     service->reloaded(service->context);
     systemd_ready("");
@@ -72,6 +81,7 @@ void service_watch_config(struct service *service)
 {
     uint64_t stamp = stamp_of(service->path), before = service->seen_stamp;
     service->seen_stamp = stamp;
+    lookup_poll(clock_steady());
     if (stamp != service->loaded_stamp && stamp == before)
         reload(service);
 }
@@ -129,16 +139,34 @@ static struct wishes read_options(struct service *service, int argc, char **argv
 }
 
 /* Two daemons on one spool or database would undo each other's work. */
-static void take_lock(struct service *service)
+int service_lock(struct service *service)
 {
     const char *folder = service->config.state_dir;
     auto_free char *path = text_format("%s/%s.lock", folder, program_invocation_short_name);
     mkdir(folder, 0755);
-    service->lock = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
-    if (service->lock >= 0 && flock(service->lock, LOCK_EX | LOCK_NB) == 0)
+    auto_close int lock = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+    struct stat held, found;
+    if (lock < 0)
+        return -errno;
+    if (service->lock > 0 && fstat(service->lock, &held) == 0 && fstat(lock, &found) == 0 &&
+        held.st_dev == found.st_dev && held.st_ino == found.st_ino)
+        return 0;
+    if (flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return -errno;
+    if (service->lock > 0)
+        close(service->lock);
+    service->lock = lock;
+    lock = -1;
+    return 0;
+}
+
+static void take_lock(struct service *service)
+{
+    int error = service_lock(service);
+    if (!error)
         return;
-    service_log("cannot use %s: %s", folder,
-                errno == EWOULDBLOCK ? "another one is running" : strerror(errno));
+    service_log("cannot use %s: %s", service->config.state_dir,
+                error == -EWOULDBLOCK ? "another one is running" : strerror(-error));
     exit(EXIT_CANNOT_RUN);
 }
 
@@ -176,6 +204,8 @@ void service_open(struct service *service, int argc, char **argv, const char *he
             exit(EXIT_CANNOT_RUN);
         }
     }
+    lookup_cache_enable();
+    prefetch_users(&service->config);
     systemd_open(service->base);
 }
 
@@ -192,6 +222,7 @@ void service_close(struct service *service)
         event_free(service->signals[i]);
     if (service->children)
         event_free(service->children);
+    lookup_cache_close();
     event_base_free(service->base);
     config_free(&service->config);
     buf_free(&service->config_error);

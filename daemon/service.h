@@ -39,8 +39,12 @@ void service_open(struct service *service, int argc, char **argv, const char *he
                   const char **node);
 
 /* Reloads the config once a changed file has stayed the same between two calls. SIGHUP needs no
- * such wait. */
+ * such wait. Also polls the name lookups. */
 void service_watch_config(struct service *service);
+
+/* Makes state_dir and takes the lock in it, unless that is held already. Call it again if either
+ * may have been deleted. -EWOULDBLOCK if another process has the lock. */
+int service_lock(struct service *service);
 
 /* Until SIGTERM or SIGINT. */
 void service_run(struct service *service);

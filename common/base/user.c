@@ -3,21 +3,76 @@
 #include <pwd.h>
 #include <stdio.h>
 
+#include "base/lookup.h"
+
+#define MAX_AGE (10 * MINUTE)
+
+static bool find_name(uid_t uid, struct label *name)
+{
+    char room[4096];
+    if (lookup_cache_is_enabled()) {
+        snprintf(room, sizeof room, "%u", uid);
+        const char *line = uid ? lookup_get("passwd", room, MAX_AGE) : "root";
+        if (!line)
+            return false;
+        snprintf(room, sizeof room, "%.*s", (int)strcspn(line, ":"), line);
+        text_set(name->text, room);
+        return true;
+    }
+    struct passwd entry, *found = NULL;
+    if (getpwuid_r(uid, &entry, room, sizeof room, &found) != 0 || !found)
+        return false;
+    text_set(name->text, found->pw_name);
+    return true;
+}
+
 struct label user_name(uid_t uid)
 {
     struct label label;
-    struct passwd entry, *found = NULL;
-    char room[4096];
-    if (getpwuid_r(uid, &entry, room, sizeof room, &found) == 0 && found)
-        text_set(label.text, found->pw_name);
-    else
+    if (!find_name(uid, &label))
         snprintf(label.text, sizeof label.text, "uid %u", uid);
     return label;
 }
 
+/* The uid for a name or a number, or -1. */
+static int64_t cached_uid(const char *name)
+{
+    if (text_equal(name, "root"))
+        return 0;
+    if (!name[strspn(name, "0123456789")])
+        return strtoll(name, NULL, 10);
+    const char *field = lookup_get("passwd", name, MAX_AGE); /* name:password:uid:... */
+    for (int i = 0; field && i < 2; i++)
+        field = text_after(strchr(field, ':'), ":");
+    return field && strspn(field, "0123456789") ? strtoll(field, NULL, 10) : -1;
+}
+
+/* Resolves the list's names and not the uid: they are known in advance, and stay cached through an
+ * outage of the name service. */
+static bool cached_list_has(const char *list, uid_t uid)
+{
+    auto_free char *copy = strdup(text_or(list, ""));
+    char *rest = copy;
+    for (const char *name; (name = strsep(&rest, ", \t"));)
+        if (*name && cached_uid(name) == uid)
+            return true;
+    return false;
+}
+
 bool user_in_list(const char *list, uid_t uid)
 {
-    char number[16];
-    snprintf(number, sizeof number, "%u", uid);
-    return list && *list && (text_in_list(list, number) || text_in_list(list, user_name(uid).text));
+    struct label name;
+    snprintf(name.text, sizeof name.text, "%u", uid);
+    if (!list || !*list)
+        return false;
+    if (text_in_list(list, name.text))
+        return true;
+    if (lookup_cache_is_enabled())
+        return cached_list_has(list, uid);
+    return find_name(uid, &name) && text_in_list(list, name.text);
+}
+
+void user_list_prefetch(const char *list)
+{
+    cached_list_has(list, (uid_t)-1);
 }

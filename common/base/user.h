@@ -1,12 +1,17 @@
-/* Users' names. Both calls may ask a directory service, so keep them off hot paths. */
+/* Users' names. In a daemon these use the cache of lookup.h, and never block for long. Elsewhere
+ * they ask the name service directly, so keep them off hot paths. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/text.h"
 
-/* "uid 1234" if there is no such user. */
+/* "uid 1234" if there is no such user, or the name service has not answered yet. */
 struct label user_name(uid_t uid);
 
-/* Whether a list of names or numbers, separated by commas, holds this user. */
+/* Whether a list of names or numbers, separated by commas, holds this user. A name that has not
+ * been resolved matches nobody. */
 bool user_in_list(const char *list, uid_t uid);
+
+/* Starts resolving a list's names, so that they are cached before user_in_list needs them. */
+void user_list_prefetch(const char *list);

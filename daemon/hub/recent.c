@@ -5,7 +5,6 @@
 
 #define STEPS_SEARCHED 2000
 #define JOBS_LISTED 100
-#define USERS_REMEMBERED 509
 
 /* A job's runs share its submit time. Its id names the latest job that has it, so earlier ones are
  * left out. */
@@ -16,19 +15,6 @@
     "  (SELECT job, uid, started, troubled, generation, submitted FROM step " steps " LIMIT ?2)"   \
     "  GROUP BY job, uid, submitted, iif(submitted, 0, generation))"                               \
     " GROUP BY job HAVING any_trouble >= ?3 ORDER BY 3 DESC LIMIT ?4"
-
-/* A directory service can be slow, and an open page asks for the same users again and again. */
-static const char *name_of(int64_t uid)
-{
-    static struct known {
-        int64_t uid, until;
-        struct label name;
-    } users[USERS_REMEMBERED];
-    struct known *user = &users[(uint64_t)uid % COUNT(users)];
-    if (user->uid != uid || user->until <= clock_steady())
-        *user = (struct known){uid, clock_steady() + HOUR, user_name((uid_t)uid)};
-    return user->name.text;
-}
 
 /* A job is named for its latest srun or mpirun, since its script has a name of Slurm's. */
 static void describe_work(struct hub *hub, int64_t job, int64_t uid, int64_t generation,
@@ -62,7 +48,7 @@ void serve_jobs(struct request *request)
                 NUMBER(troubled), NUMBER(JOBS_LISTED)) {
         json_object *item = json_append_object(jobs);
         json_set_number(item, "job", row_number(row, 0));
-        json_set_text(item, "user", name_of(row_number(row, 1)));
+        json_set_text(item, "user", user_name((uid_t)row_number(row, 1)).text);
         json_set_number(item, "started", row_number(row, 2));
         json_set_flag(item, "troubled", row_number(row, 3));
         describe_work(hub, row_number(row, 0), row_number(row, 1), row_number(row, 4), item);

@@ -1,16 +1,39 @@
 /* The opt-in clean-up of what users left behind. Root's processes and files are never touched. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 
+#include "base/io.h"
+#include "base/pidfd.h"
+#include "health/procfile.h"
 #include "health/tree.h"
 #include "node.h"
+
+static bool has_same_user(int live, const struct process *process)
+{
+    char path[32];
+    auto_buf struct buf status = {0};
+    snprintf(path, sizeof path, "proc/%d/status", process->pid);
+    file_read(live, path, MAX_KERNEL_FILE_BYTES, &status);
+    const char *uid = procfile_field(buf_text(&status), "Uid");
+    return uid && strtoul(uid, NULL, 10) == process->uid;
+}
+
+/* The pid may have been reused since the scan, so the process is judged after its start time is
+ * read. */
+static bool kill_if_stray(struct check_pass *pass, const struct process *process, int64_t job)
+{
+    int64_t start_time = process_start_time(process->pid);
+    return process_stray_of(pass->live, check_processes(pass), process) == job &&
+           has_same_user(pass->live, process) &&
+           process_signal(process->pid, start_time, SIGKILL) == 0;
+}
 
 static void end_strays(struct check_pass *pass, int64_t job)
 {
     const struct processes *processes = check_processes(pass);
     array_each (process, processes)
-        if (process_stray_of(pass->live, processes, process) == job &&
-            kill(process->pid, SIGKILL) == 0)
+        if (kill_if_stray(pass, process, job))
             service_log("ended %s (pid %d), left behind by job %lld", process->name, process->pid,
                         (long long)job);
 }

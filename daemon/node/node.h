@@ -97,6 +97,7 @@ struct rank {
     int64_t uid, submitted; /* of its job; set once its step has gone */
     char world[96];
     int pid, number, size;
+    int64_t start_time;  /* of a tracked rank's process; see base/pidfd.h */
     int page;            /* -1 for a task, or once it has gone */
     struct event *ended; /* on its pidfd */
     bool tracked, finished, in_init, waits;

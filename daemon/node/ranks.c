@@ -10,10 +10,10 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/pidfd.h"
 #include "binding/family.h"
 #include "hang/reading.h"
 #include "node.h"
@@ -318,11 +318,12 @@ static void name_world(struct rank *rank)
                  strtol(name + strlen("hydra-"), NULL, 10));
 }
 
-static void adopt(struct live_step *step, int pid, int fd)
+static void adopt(struct live_step *step, int pid, int64_t start_time, int fd)
 {
     struct rank *rank = rank_new(step, pid), *other, *next;
     if (!rank)
         return;
+    rank->start_time = start_time;
     rank->page = open_page(pid, fd);
     rank->tracked = rank->in_init = true;
     name_world(rank);
@@ -338,7 +339,7 @@ static void adopt(struct live_step *step, int pid, int fd)
             (other->pid == pid && other->tracked && !other->gone_at))
             rank_free(other);
     }
-    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    int pidfd = process_open(pid, start_time);
     rank->ended =
         pidfd < 0 ? NULL : event_new(step->daemon->service.base, pidfd, EV_READ, on_ended, rank);
     if (rank->ended)
@@ -356,9 +357,10 @@ static void adopt(struct live_step *step, int pid, int fd)
 
 void ranks_greet(struct daemon *daemon, int pid, int fd)
 {
+    int64_t start_time = process_start_time(pid);
     struct live_step *step = steps_above(daemon, pid);
     if (step && !step->part.step.hang_off)
-        adopt(step, pid, fd);
+        adopt(step, pid, start_time, fd);
 }
 
 /* A child of fork has its parent's page too, but is listed after it. */
@@ -380,8 +382,12 @@ void ranks_find_pages(struct live_step *step)
         for (int left = MOST_DESCRIPTORS; folder && left && (entry = dir_next(folder)) &&
                                           !names_a_page(dirfd(folder), entry->d_name);)
             entry = --left ? entry : NULL;
-        if (entry && !inherited)
-            adopt(step, process->pid, (int)strtol(entry->d_name, NULL, 10));
+        if (!entry || inherited)
+            continue;
+        int64_t start_time = process_start_time(process->pid);
+        /* The open folder is empty if the pid has been reused meanwhile. */
+        if (names_a_page(dirfd(folder), entry->d_name))
+            adopt(step, process->pid, start_time, (int)strtol(entry->d_name, NULL, 10));
     }
     free(family.at);
     free(below.at);
@@ -426,6 +432,6 @@ void ranks_cancel(struct daemon *daemon, json_object *order)
             rank->job == json_number(order, "job", 0) &&
             rank->step->part.step.uid == json_number(order, "uid", -1) &&
             text_equal(rank->world, json_text(order, "world")))
-            kill(rank->pid, SIGKILL);
+            process_signal(rank->pid, rank->start_time, SIGKILL);
     }
 }

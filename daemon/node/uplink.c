@@ -4,6 +4,7 @@
  * something or the next one is due. Orders are obeyed only from a reply that is properly signed.
  */
 #include "base/clock.h"
+#include "hub_address.h"
 #include "node.h"
 
 #define URGENT_DELAY 10 /* lets the news of one moment travel together */
@@ -73,6 +74,8 @@ static void start(struct daemon *daemon, struct channel *channel, const char *ta
     channel->busy = true;
     channel->call.session = &daemon->uplink.session;
     int error = call_prepare(&channel->call, &daemon->service.config, target, body, timeout);
+    if (!error)
+        error = hub_address_apply(&channel->call, &daemon->service.config, daemon->uplink.down);
     if (!error && curl_multi_add_handle(daemon->uplink.multi, channel->call.curl) != CURLM_OK)
         error = -ENOMEM;
     if (error)

@@ -102,6 +102,12 @@ int no_signal(void)
     return 0;
 }
 
+int no_pidfd_signal(void) __asm__("__wrap_process_signal");
+int no_pidfd_signal(void)
+{
+    return 0;
+}
+
 int no_child(struct child *child) __asm__("__wrap_child_run");
 int no_child(struct child *child)
 {

@@ -10,6 +10,9 @@ unit_extras = {
   'suspects': files('../bench/month.c'),
   'spool': files('../../daemon/node/spool.c')}
 
+hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
+  dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
+
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
@@ -18,7 +21,7 @@ foreach subject : [
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'blocked',
-  'notice',
+  'notice', 'lookup', 'pidfd',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'resources',
   'fuzz', 'identity',
@@ -28,6 +31,7 @@ foreach subject : [
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support,
       dependencies: [unit_needs, subject in ['fuzz', 'identity'] ? fuzz_targets : []]),
-    suite: 'unit', timeout: 180, protocol: 'tap',
-    env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])
+    suite: 'unit', timeout: 180, protocol: 'tap', depends: hung_lookups,
+    env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
+          'HUNG_LOOKUPS=' + hung_lookups.full_path()])
 endforeach

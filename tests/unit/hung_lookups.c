@@ -1,0 +1,41 @@
+/* A preloaded name service in which "ann" is uid 4242 and "hub.test" is 127.0.0.1. All lookups hang
+ * while the file $HANG_WHILE exists. */
+#include <dlfcn.h>
+#include <netdb.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+
+static struct passwd ann = {"ann", "x", 4242, 4242, "", "/", "/bin/sh"};
+
+static void hang(void)
+{
+    const char *path = getenv("HANG_WHILE");
+    while (path && access(path, F_OK) == 0)
+        usleep(10000);
+}
+
+struct passwd *getpwuid(uid_t uid)
+{
+    hang();
+    return uid == ann.pw_uid ? &ann : NULL;
+}
+
+struct passwd *getpwnam(const char *name)
+{
+    hang();
+    return strcmp(name, ann.pw_name) == 0 ? &ann : NULL;
+}
+
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
+                struct addrinfo **pai)
+{
+    __typeof__(getaddrinfo) *next = dlsym(RTLD_NEXT, "getaddrinfo");
+    struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST};
+    (void)req;
+    hang();
+    return strcmp(name, "hub.test") == 0 ? next("127.0.0.1", service, &numeric, pai) : EAI_NONAME;
+}
