@@ -33,6 +33,8 @@ common = declare_dependency(
     'hang/observation.c', 'hang/transport.c', 'job/conclusion.c', 'hang/waits.c', 'hang/words.c', 'hang/world.c',
     'health/bigphys.c', 'health/check.c', 'health/ecc.c', 'health/fabric.c', 'health/leftovers.c',
     'health/kmsg.c', 'health/logbook.c', 'health/logclass.c',
+    'health/logrules_gpu.c', 'health/logrules_network.c', 'health/logrules_platform.c',
+    'health/logrules_storage.c',
     'health/meminfo.c', 'health/memory.c', 'health/processes.c', 'health/procfile.c',
     'health/shm.c', 'health/standing.c', 'health/tree.c',
     'health/files.c', 'health/hardware.c', 'health/links.c', 'health/mountinfo.c', 'health/mounts.c',

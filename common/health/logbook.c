@@ -101,14 +101,14 @@ static void hear(void *context, const char *message, int64_t age)
 {
     struct reader *reader = context;
     struct log_class class;
-    if (log_classify(reader->pass->config, message, &class))
+    if (log_classify(reader->pass->config, &reader->book.reader, message, &class))
         logbook_take(&reader->book, &class, message, reader->pass->now - age);
 }
 
 /* The daemon streams the log into its book. A single look reads all that the kernel still holds. */
 void kernel_log_check(struct check_pass *pass, struct check_result *result)
 {
-    struct reader reader = {pass};
+    struct reader reader = {pass, .book.reader.root = pass->root};
     const struct logbook *book =
         pass->memory && pass->memory->logbook ? pass->memory->logbook : &reader.book;
     if (book == &reader.book) {

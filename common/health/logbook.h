@@ -10,6 +10,7 @@
 /* Start it as {0}. */
 struct logbook {
     bool readable;
+    struct log_reader reader; /* not saved */
     struct logbook_entry {
         struct log_class class;
         char line[200];

@@ -1,81 +1,33 @@
-/* A pattern is a shell's, with its extensions, and matches a whole message.
- *
- * Many messages start with the name of a process, which its user chooses, and some go on with a
- * file's. So those are known first, and no other class is tried on them; and the other patterns are
- * fixed from their start.
- */
+/* Many messages start with the name of a process, which its user chooses, and some go on with a
+ * file's. Those are recognised first, and no other class is tried on them. */
 #include "health/logclass.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 
 #include "config/expected.h"
+#include "health/logrules.h"
 
 #define NAME_BYTES 15
 #define ESCAPED_BYTES 4 /* the kernel writes any odd byte as \xNN */
+#define HEAD_BYTES 200  /* no rule's head is longer; this bounds the cost of a match */
 
-#define NUMBER "+([0-9])"
-#define DEVICE "+([0-9a-f:.])"
-#define PCI "+([a-z0-9_]) " DEVICE
-#define XID(numbers) "NVRM: Xid (PCI:" DEVICE "): @(" numbers "),*"
-#define DISK "@(sd|nvme|vd|xvd|md|dm-|mmcblk)"
-
-#define FATAL SEVERITY_FAIL, BLAME_NODE
-#define WARNING SEVERITY_WARN, BLAME_NODE
-#define THE_JOBS SEVERITY_INFO, BLAME_JOB
-
-static const struct row {
-    const char *pattern;
-    struct log_class class;
-} rows[] = {
-    {"?(mce: )\\[Hardware Error]: CPU " NUMBER ": Machine Check Exception*",
-     {"hardware.machine-check", FATAL}},
-    {"Kernel panic - not syncing: Fatal ?(local )machine check*",
-     {"hardware.machine-check", FATAL}},
-    {"EDAC MC" NUMBER ": " NUMBER " UE *", {"hardware.memory-error", FATAL}},
-    {"mce: Uncorrected hardware memory error *", {"hardware.memory-error", FATAL}},
-    {PCI ": ?(AER: )@(PCIe Bus Error: severity=|?(Multiple ))Uncorrect@(ed|able) (Fatal)*",
-     {"hardware.pcie", FATAL}},
-    {PCI ": ?(AER: )@(PCIe Bus Error: severity=|?(Multiple ))Uncorrect@(ed|able) (Non-Fatal)*",
-     {"hardware.pcie", WARNING}},
-    {"mlx[45]_core " DEVICE ": *@(Internal error detected|device is going to be reset|health "
-     "compromised|mlx5_load_one failed)*",
-     {"hardware.adapter", FATAL}},
-    {"mlx5_@(core |port_module_event:)*Port module event\\[error]*", {"hardware.adapter", WARNING}},
-    {"hfi1 " DEVICE ": *@(engine error|FREEZE)*", {"hardware.adapter", WARNING}},
-    {XID("13|31|43|45"), {"kernel.gpu-fault", THE_JOBS}},
-    {XID("48|62|64|74|79|95|119|120|140"), {"hardware.gpu", FATAL}},
-    {XID(NUMBER), {"hardware.gpu", WARNING}},
-    {"?(@(blk_update_request|print_req_error|end_request): )critical medium error, dev " DISK "*",
-     {"hardware.disk", FATAL}},
-    {"?(@(blk_update_request|print_req_error|end_request): )I/O error, dev " DISK "*",
-     {"hardware.disk", WARNING}},
-    {"Buffer I/O error on dev?(ice) " DISK "*", {"hardware.disk", WARNING}},
-    {"EXT[34]-fs (" DISK "+([a-z0-9-])): Remounting filesystem read-only*",
-     {"kernel.read-only", FATAL}},
-    {"mce: \\[Hardware Error]: Machine check events logged", {"hardware.corrected", WARNING, 10}},
-    {"EDAC +([a-z0-9_]) MC" NUMBER ": CPU " NUMBER ": Machine Check Event*",
-     {"hardware.corrected", WARNING, 10}},
-    {"EDAC MC" NUMBER ": " NUMBER " CE *", {"hardware.corrected", WARNING, 10}},
-    {PCI ": ?(AER: )@(PCIe Bus Error: severity=|?(Multiple ))Correct@(ed|able)*",
-     {"hardware.corrected", WARNING, 10}},
-    {"Memory cgroup out of memory: Kill?(ed) process *", {"kernel.job-oom", THE_JOBS}},
-    {"Out of memory: Kill?(ed) process *", {"kernel.oom", WARNING, .names_process = true}},
-    {"INFO: task * blocked for more than *",
-     {"kernel.hung-task", SEVERITY_WARN, BLAME_UNKNOWN, .names_process = true}},
-    {"?(NMI )?(watchdog: )BUG: soft lockup - CPU#*",
-     {"kernel.lockup", WARNING, .names_process = true}},
-    {"?(rcu: )INFO: rcu_+([a-z_]) ?(self-)detected ?(expedited )stall*",
-     {"kernel.lockup", WARNING}},
-    {PCI "?( +([a-z0-9])): ?(+([a-z0-9]): )NIC Link is Down*", {"kernel.link-down", WARNING}},
-    {"?(bonding: )bond" NUMBER ": *link status definitely down*", {"kernel.link-down", WARNING}},
-    {"LustreError: 167-0: *This client was evicted by *",
-     {"kernel.lustre", SEVERITY_WARN, BLAME_UNKNOWN}},
-    {"LustreError: 11-0: *operation * to node * failed: rc = -@(107|110)",
-     {"kernel.lustre", SEVERITY_WARN, BLAME_UNKNOWN}},
-    {"LNet: *Timed out tx for *", {"kernel.lustre", SEVERITY_WARN, BLAME_UNKNOWN}},
-    {"nfs: server * not responding*", {"kernel.nfs", SEVERITY_WARN, BLAME_UNKNOWN}},
+/* The scheduler and the memory manager. */
+static const struct log_rule core_rules[] = {
+    {"", "Memory cgroup out of memory: Kill", "?(ed) process *", JOB_ERROR("kernel.job-oom")},
+    {"", "Out of memory: Kill", "?(ed) process *",
+     .class = {"kernel.oom", SEVERITY_WARN, BLAME_NODE, .names_process = true}},
+    {"", "INFO: task ", "* blocked for more than *",
+     .class = {"kernel.hung-task", SEVERITY_WARN, BLAME_UNKNOWN, .names_process = true}},
+    {"?(NMI )?(watchdog: )", "BUG: soft lockup - CPU#", "*",
+     .class = {"kernel.lockup", SEVERITY_WARN, BLAME_NODE, .names_process = true}},
+    {"?(rcu: )", "INFO: rcu_", "+([a-z_]) ?(self-)detected ?(expedited )stall*",
+     WARNING("kernel.lockup")},
+    {0},
 };
+
+static const struct log_rule *const tables[] = {core_rules, log_platform_rules, log_storage_rules,
+                                                log_network_rules, log_gpu_rules};
 
 /* What follows a process's name, if the message may start with one. */
 static const char *after_name(const char *message)
@@ -93,11 +45,28 @@ static const char *after_name(const char *message)
     return NULL;
 }
 
-bool log_classify(const struct config *config, const char *message, struct log_class *class)
+/* What follows the rule's key if the message matches the rule, or else NULL. */
+static const char *rule_match(const struct log_rule *rule, const char *message)
+{
+    const char *key = strstr(message, rule->key);
+    if (!key || key - message >= HEAD_BYTES)
+        return NULL;
+    char head[HEAD_BYTES];
+    snprintf(head, sizeof head, "%.*s", (int)(key - message), message);
+    const char *tail = key + strlen(rule->key);
+    return fnmatch(rule->head, head, FNM_EXTMATCH) == 0 &&
+                   fnmatch(rule->tail, tail, FNM_EXTMATCH) == 0
+               ? tail
+               : NULL;
+}
+
+bool log_classify(const struct config *config, struct log_reader *reader, const char *message,
+                  struct log_class *class)
 {
     const char *rest = after_name(message);
     if (rest) {
-        *class = (struct log_class){"kernel.allocation", WARNING, .names_process = true};
+        *class = (struct log_class){"kernel.allocation", SEVERITY_WARN, BLAME_NODE,
+                                    .names_process = true};
         return text_after(rest, ": page allocation failure") && !strstr(message, "]: ");
     }
     blocks_each (struct log_class_block, own, config, &log_class_kind) {
@@ -108,10 +77,14 @@ bool log_classify(const struct config *config, const char *message, struct log_c
         if (fnmatch(own->match, message, FNM_EXTMATCH) == 0)
             return !own->ignore;
     }
-    for (const struct row *row = rows; row < rows + COUNT(rows); row++) {
-        *class = row->class;
-        if (fnmatch(row->pattern, message, FNM_EXTMATCH) == 0)
-            return true;
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        for (const struct log_rule *rule = tables[i]; rule->key; rule++) {
+            struct log_match match = {reader, message, rule_match(rule, message), class};
+            if (!match.tail)
+                continue;
+            *class = rule->class;
+            return (!rule->refine || rule->refine(&match)) && class->code[0];
+        }
     }
     return false;
 }

@@ -43,7 +43,7 @@ static void hear(void *context, const char *message, int64_t age)
     struct kernel *kernel = &daemon->kernel;
     struct log_class class;
     kills_take(&kernel->kills, message, clock_wall() - age);
-    if (!log_classify(&daemon->service.config, message, &class))
+    if (!log_classify(&daemon->service.config, &kernel->book.reader, message, &class))
         return;
     const struct logbook_entry *entry =
         logbook_take(&kernel->book, &class, message, clock_steady() - age);
@@ -89,18 +89,19 @@ static void watch(struct daemon *daemon)
 void kernel_read(struct daemon *daemon)
 {
     struct kernel *kernel = &daemon->kernel;
-    if (kernel->log.fd < 0 || kernel->log.plain) {
-        auto_close int root = open(daemon->service.config.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_close int root = open(daemon->service.config.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (kernel->log.fd < 0 || kernel->log.plain)
         kernel->book.readable = kmsg_open(&kernel->log, root) == 0;
-    }
     if (!kernel->book.readable)
         return;
     if (!kernel->more) {
         kernel->more = timer_new(&daemon->service, on_readable, daemon);
         watch(daemon);
     }
+    kernel->book.reader.root = root;
     if (kmsg_read(&kernel->log, hear, daemon))
         timer_set(kernel->more, 0);
+    kernel->book.reader.root = -1;
     if (kernel->news) {
         kernel->news = false;
         monitor_take_events(daemon);

@@ -23,7 +23,7 @@ foreach subject : [
   'launch', 'script', 'stacks', 'child', 'blocked',
   'notice', 'lookup', 'pidfd',
   'spool', 'part', 'auth', 'manual',
-  'hang', 'hunt', 'verdict', 'klog', 'resources',
+  'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'fuzz', 'identity',
 ]
   test(subject,

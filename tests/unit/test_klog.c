@@ -17,7 +17,7 @@
 static const char *class_of(const char *message)
 {
     struct log_class class;
-    return log_classify(&config, message, &class)
+    return log_classify(&config, &(struct log_reader){.root = -1}, message, &class)
                ? format("%s %s", severity_names[class.severity], class.code)
                : "";
 }
@@ -97,8 +97,9 @@ TEST(test_a_fatal_line_stands_until_cleared_and_a_warning_for_an_hour)
     struct logbook book = {0}, restored = {0};
     struct log_class fatal, corrected;
     auto_json json_object *saved = json_object_new_array();
-    assert_true(log_classify(&config, FALLEN, &fatal));
-    assert_true(log_classify(&config, "EDAC MC0: 4 CE error on DIMM#0", &corrected));
+    assert_true(log_classify(&config, &(struct log_reader){.root = -1}, FALLEN, &fatal));
+    assert_true(log_classify(&config, &(struct log_reader){.root = -1},
+                             "EDAC MC0: 4 CE error on DIMM#0", &corrected));
     assert_non_null(logbook_take(&book, &fatal, FALLEN, 0));
     for (int i = 0; i < 30; i++) /* a few an hour are normal */
         assert_null(logbook_take(&book, &corrected, "", i * 10 * MINUTE));
