@@ -183,6 +183,19 @@ static void report_nodes(struct visit *visit, const char *list, enum severity se
     finding_set_nodes(finding, nodes);
 }
 
+static void report_unused_blocks(struct visit *visit)
+{
+    auto_names struct names warnings = {0};
+    json_names(visit->hub, "unused_blocks", &warnings);
+    array_each (warning, &warnings) {
+        struct finding *finding = findings_add(&visit->findings, "doctor.nodes", SEVERITY_WARN,
+                                               BLAME_SITE, "%s", *warning);
+        finding_advise(finding,
+                       "See what a node is held to with: rollcalld --check-config --node NAME");
+        finding_set_subject(finding, *warning);
+    }
+}
+
 void examine_nodes(struct visit *visit)
 {
     int64_t away = json_number(visit->hub, "away_count", 0);
@@ -199,4 +212,5 @@ void examine_nodes(struct visit *visit)
                  "Run there: rollcalld --check-config");
     report_nodes(visit, "other_version", SEVERITY_INFO, "has another version than the hub",
                  "They work together. Restart rollcalld there once it is upgraded.");
+    report_unused_blocks(visit);
 }

@@ -8,6 +8,8 @@
 #define VERDICT_WAIT (3 * SECOND)
 #define DRAIN_WAIT (8 * SECOND)
 #define RETRY 100
+/* With the two waits above, this stays under the 60 s at which slurmd kills a health check. */
+#define TRAINING_WAIT (45 * SECOND)
 
 static int connect_daemon(const char *path, int64_t until)
 {
@@ -41,6 +43,21 @@ static bool ask_daemon(int fd, struct buf *bytes, struct message *verdict)
     return false;
 }
 
+/* Asks again while a link is coming up and nothing has failed, until `until`. */
+static bool await_links(const char *socket, int64_t until, struct buf *bytes,
+                        struct message *verdict)
+{
+    while (message_number(verdict, "training", 0) && !message_number(verdict, "fail", 0) &&
+           clock_steady() + SECOND < until) {
+        fd_wait(-1, 0, clock_steady() + SECOND);
+        auto_close int fd = connect_daemon(socket, 0);
+        buf_clear(bytes);
+        if (fd < 0 || !ask_daemon(fd, bytes, verdict))
+            return false;
+    }
+    return true;
+}
+
 static void wait_for_drain(struct invocation *call, const char *node)
 {
     auto_buf struct buf target = {0};
@@ -65,15 +82,19 @@ static void run(struct invocation *call)
         give_up(call, STATUS_WRONG_CALL, "--wait takes a time, such as 20s");
     if (call->status || !load_config(call, &config, false))
         return;
+    int64_t links_until = patience ? clock_steady() + TRAINING_WAIT : 0;
     auto_close int fd = connect_daemon(config.socket, clock_steady() + patience);
     if (fd < 0)
         give_up(call, fd == -EACCES ? STATUS_WRONG_CALL : STATUS_UNKNOWN,
                 "cannot reach rollcalld at %s: %s", config.socket, strerror(-fd));
-    else if (!ask_daemon(fd, &bytes, &verdict))
+    else if (!ask_daemon(fd, &bytes, &verdict) ||
+             !await_links(config.socket, links_until, &bytes, &verdict))
         give_up(call, STATUS_UNKNOWN, "rollcalld gave no verdict within %s",
                 text_duration(VERDICT_WAIT).text);
     else if (message_number(&verdict, "fail", 0))
         wait_for_drain(call, message_text(&verdict, "node"));
+    else if (message_number(&verdict, "training", 0))
+        give_up(call, STATUS_UNKNOWN, "a link is still coming up");
     config_free(&config);
 }
 
@@ -88,7 +109,7 @@ const struct command gate_command = {
     "gate",
     "[--wait TIME]",
     "Wait until this node is known to be well, or is drained. For Slurm's scripts, as root.",
-    "  --wait TIME   how long to wait for rollcalld to start\n"
+    "  --wait TIME   how long to wait for rollcalld to start; also waits up to 45 s for links\n"
     "\n"
     "Example:\n"
     "  rollcall gate --wait 20s\n",

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/lookup.h"
 #include "base/user.h"
+#include "config/review.h"
 #include "systemd.h"
 
 enum { EXIT_WRONG_CALL = 2, EXIT_CANNOT_RUN = 3 };
@@ -35,11 +36,22 @@ static uint64_t stamp_of(const char *path)
     return text_hash(TEXT_HASH_START, facts, sizeof facts);
 }
 
+/* These do not stop a daemon, since the rest of the file means what it says. */
+static void log_warnings(const struct config *config)
+{
+    auto_names struct names warnings = {0};
+    review_replaced_blocks(config, &warnings);
+    array_each (warning, &warnings)
+        service_log("warning: %s", *warning);
+}
+
 static int load(struct service *service, struct config *config)
 {
     buf_clear(&service->config_error);
     service->loaded_stamp = service->seen_stamp = stamp_of(service->path);
     int error = config_load(config, service->path, &service->config_error);
+    if (!error)
+        log_warnings(config);
     if (error || config->hub)
         return error;
     buf_printf(&service->config_error, "%s: the hub's address is missing; add: hub = HOST",
@@ -170,6 +182,17 @@ static void take_lock(struct service *service)
     exit(EXIT_CANNOT_RUN);
 }
 
+struct label service_block_name(const char *node)
+{
+    struct label name = {""};
+    gethostname(name.text, sizeof name.text - 1);
+    if (!node || text_equal(name.text, node))
+        name.text[strcspn(name.text, ".")] = '\0';
+    else
+        text_set(name.text, node);
+    return name;
+}
+
 void service_open(struct service *service, int argc, char **argv, const char *help,
                   const char **node)
 {
@@ -181,7 +204,10 @@ void service_open(struct service *service, int argc, char **argv, const char *he
         exit(EXIT_WRONG_CALL);
     }
     if (wishes.only_check) {
-        printf("%s is valid\n", service->path);
+        auto_buf struct buf blocks = {0};
+        if (node)
+            review_node(&service->config, service_block_name(*node).text, &blocks);
+        printf("%s is valid\n%s", service->path, buf_text(&blocks));
         exit(0);
     }
     if (!wishes.chore || wishes.chore->alone)

@@ -38,6 +38,10 @@ PRINTF(1) void service_log(const char *format, ...);
 void service_open(struct service *service, int argc, char **argv, const char *help,
                   const char **node);
 
+/* The name that blocks' `nodes` are matched with: `node`, or if that is NULL or the host's name,
+ * the host's name without its domain. */
+struct label service_block_name(const char *node);
+
 /* Reloads the config once a changed file has stayed the same between two calls. SIGHUP needs no
  * such wait. Also polls the name lookups. */
 void service_watch_config(struct service *service);

@@ -22,7 +22,7 @@ const struct block_kind *const block_kinds[] = {
 _Static_assert(COUNT(block_kinds) <= MAX_BLOCK_KINDS, "raise MAX_BLOCK_KINDS");
 
 /* A hostlist holds no wildcards, so they cross its expansion as letters that no name has. */
-static int expand_patterns(struct names *patterns, const char *nodes)
+int block_expand_nodes(struct names *patterns, const char *nodes)
 {
     static const char *const stand_ins[] = {"_AnyText_", "_AnyLetter_"}, wildcards[] = "*?";
     auto_buf struct buf text = {0};
@@ -45,7 +45,7 @@ static int expand_patterns(struct names *patterns, const char *nodes)
 static const char *read_nodes(const char *value, void *slot)
 {
     auto_names struct names patterns = {0};
-    if (expand_patterns(&patterns, value) < 0)
+    if (block_expand_nodes(&patterns, value) < 0)
         return "a hostlist, such as n[1-4,7] or gpu*";
     text_replace(slot, value);
     return NULL;
@@ -89,6 +89,7 @@ void blocks_free(struct config *config)
         for (const struct config_key *key = block->kind->keys; key->name; key++)
             if (key->type <= KEY_PATTERN)
                 text_replace((char **)((char *)block + key->offset), NULL);
+        names_free(&block->written);
         free(block->title);
         free(block->nodes);
         free(block);
@@ -96,11 +97,21 @@ void blocks_free(struct config *config)
     free(config->blocks.at);
 }
 
+const char *block_written(const struct block *block, const char *key)
+{
+    array_each (setting, &block->written) {
+        const char *rest = text_after(*setting, key);
+        if (rest && *rest == '=')
+            return rest + 1;
+    }
+    return NULL;
+}
+
 static bool covers(const struct block *block, const char *node)
 {
     auto_names struct names patterns = {0};
     if (block->nodes && node)
-        expand_patterns(&patterns, block->nodes);
+        block_expand_nodes(&patterns, block->nodes);
     array_each (pattern, &patterns)
         if (fnmatch(*pattern, node, 0) == 0)
             return true;

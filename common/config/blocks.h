@@ -12,7 +12,8 @@ struct block {
     char *title;
     char *nodes; /* a hostlist, which may hold * and ?; NULL for all */
     int line;
-    bool applies; /* to the node that was selected */
+    struct names written; /* "KEY=VALUE" for each key that the file sets */
+    bool applies;         /* to the node that was selected */
 };
 
 #define MAX_BLOCK_KINDS 16
@@ -40,6 +41,12 @@ const struct block_kind *block_kind_find(const char *name);
 /* Adds a block with its defaults. NULL if there is no memory. */
 struct block *blocks_add(struct config *config, const struct block_kind *kind, const char *title);
 void blocks_free(struct config *config);
+
+/* A key's value as the file has it, or NULL if the file does not set it. */
+const char *block_written(const struct block *block, const char *key);
+
+/* Appends the names and wildcard patterns of a `nodes` value. */
+int block_expand_nodes(struct names *patterns, const char *nodes);
 
 /* Chooses the blocks that count on this node. Until then, those without `nodes` do. */
 void blocks_select(struct config *config, const char *node);

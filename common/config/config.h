@@ -45,7 +45,7 @@ struct config {
     int64_t compact, ecc_corrected_max;
     int64_t memlock_min, fabric_max_ranks;
 
-    int64_t probe_timeout, mount_grace, lock_memory;
+    int64_t probe_timeout, mount_grace, link_grace, lock_memory;
     char *daemon_cpus;
 
     char *module_pattern;

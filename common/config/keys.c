@@ -89,6 +89,7 @@ const struct config_key config_keys[] = {
     {KEY(unkillable_after, KEY_DURATION), "2m", SECOND},
     {KEY(stray_after, KEY_DURATION), "10s"},
     {KEY(probe_timeout, KEY_DURATION), "5s", 100, 10 * MINUTE},
+    {KEY(link_grace, KEY_DURATION), "3m", 0, HOUR},
     {KEY(clean_up, KEY_SWITCH), "off"},
 
     {KEY(memlock_min, KEY_SIZE), "64M"},

@@ -141,6 +141,8 @@ static int on_block_value(cfg_t *section, cfg_opt_t *option, const char *value, 
         return refuse(section->line, "%s was already set on line %d; keep one of the two",
                       key->name, *set_at);
     *set_at = section->line;
+    if (names_printf(&block->written, "%s=%s", key->name, value) < 0)
+        return refuse(section->line, "out of memory");
     return set_key(section, block, key, value, result);
 }
 

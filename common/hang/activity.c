@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "health/adapter.h"
 #include "health/procfile.h"
 
 #define MOST_LOOKED_AT 64  /* threads and processes under one task */
@@ -222,7 +223,7 @@ int64_t usage_count_threads(int pid, const int32_t *except, size_t count)
     return threads;
 }
 
-int64_t usage_traffic(void)
+int64_t usage_traffic(struct check_pass *pass)
 {
     auto_buf struct buf text = {0};
     glob_t counters = {0};
@@ -233,9 +234,11 @@ int64_t usage_traffic(void)
                      ? strtoll(strchr(line, ':') + 1, NULL, 10)
                      : 0;
     glob("/sys/class/infiniband/*/ports/*/counters/port_rcv_data", 0, NULL, &counters);
-    for (size_t i = 0; i < counters.gl_pathc; i++) /* in words of four bytes */
-        bytes += strtoll(read_proc(&text, "%s", counters.gl_pathv[i]), NULL, 10) %
-                 (INT64_MAX / 1024) * 4;
+    for (size_t i = 0; i < counters.gl_pathc; i++) {
+        char words[32]; /* of four bytes */
+        adapter_read(pass, words, sizeof words, "%s", counters.gl_pathv[i]);
+        bytes += strtoll(words, NULL, 10) % (INT64_MAX / 1024) * 4;
+    }
     globfree(&counters);
     return bytes;
 }

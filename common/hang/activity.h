@@ -42,5 +42,6 @@ struct label usage_waits_in(int pid);
 /* The threads of a process, but for those listed. */
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count);
 
-/* The bytes that this node's network and fabric have carried. */
-int64_t usage_traffic(void);
+/* The bytes that this node's network and fabric have carried. Open the pass on "/". */
+struct check_pass;
+int64_t usage_traffic(struct check_pass *pass);

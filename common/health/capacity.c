@@ -1,8 +1,11 @@
 /* Does the node have all its memory?
  *
- * Less than Slurm hands out is a fault. A NUMA node that is smaller than it was, or than its
- * siblings, only warns: machines are also built that way, and hypervisors take memory back.
+ * Slurm judges a node's memory when it registers, with a tolerance that the site chooses (CLOUD
+ * nodes, node_reg_mem_percent, config_overrides). So being under RealMemory is a fault here only if
+ * the machine has had more. A NUMA node that is smaller than it was, or than its siblings, only
+ * warns: machines are also built that way, and hypervisors take memory back.
  */
+#include "base/io.h"
 #include "health/check.h"
 #include "health/numa.h"
 
@@ -12,13 +15,40 @@
 #define NUMA_SLACK 20
 #define NUMA_SLACK_LEAST (4 * GB)
 
-static void judge_total(int64_t installed, int64_t promised, struct findings *out)
+/* A disk can move to another machine, and a cloud instance can change its type. */
+static int64_t machine_identity(int root)
 {
-    if (installed >= promised - promised / REAL_MEMORY_SLACK)
+    static const char *const files[] = {"sys/class/dmi/id/product_uuid",
+                                        "sys/class/dmi/id/product_name"};
+    uint64_t hash = TEXT_HASH_START;
+    for (size_t i = 0; i < COUNT(files); i++) {
+        char line[96];
+        file_read_line(root, files[i], line, sizeof line);
+        hash = text_hash(hash, line, strlen(line));
+    }
+    return (int64_t)(hash % INT32_MAX);
+}
+
+static bool falls_short(int64_t installed, int64_t expected)
+{
+    return installed < expected - expected / REAL_MEMORY_SLACK;
+}
+
+static void judge_total(struct check_pass *pass, int64_t installed, struct findings *out)
+{
+    struct check_memory *memory = pass->memory;
+    int64_t machine = machine_identity(pass->root), promised = memory->real_memory;
+    if (machine != memory->machine || installed > memory->most_memory) {
+        memory->machine = machine;
+        memory->most_memory = installed;
+        memory->peaks.unsaved = true;
+    }
+    if (!falls_short(installed, promised) || !falls_short(installed, memory->most_memory))
         return;
-    struct finding *finding = findings_add(out, "memory.missing", SEVERITY_FAIL, BLAME_NODE,
-                                           "there is %s of memory, but Slurm's RealMemory is %s",
-                                           text_size(installed).text, text_size(promised).text);
+    struct finding *finding = findings_add(
+        out, "memory.missing", SEVERITY_FAIL, BLAME_NODE,
+        "there is %s of memory, down from %s, but Slurm's RealMemory is %s",
+        text_size(installed).text, text_size(memory->most_memory).text, text_size(promised).text);
     finding_advise(finding, "Look for a DIMM that was switched off at boot, or lower RealMemory.");
     finding_count(finding, "total_bytes", installed);
     finding_count(finding, "real_memory_bytes", promised);
@@ -66,7 +96,8 @@ void capacity_check(struct check_pass *pass, struct check_result *result)
                        nodes.count);
     else
         check_describe(result, "%s", text_size(memory->installed).text);
-    judge_total(memory->installed, pass->memory ? pass->memory->real_memory : 0, &result->findings);
+    if (pass->memory)
+        judge_total(pass, memory->installed, &result->findings);
     judge_numa(&nodes, check_peaks(pass), &result->findings);
     free(nodes.at);
 }

@@ -54,6 +54,8 @@ int64_t check_reading(const struct check_result *result, const char *name)
 
 int check_pass_open(struct check_pass *pass, const char *root, const char *live)
 {
+    pass->root_path = root;
+    pass->adapter_wait = 0;
     pass->live = open(live, O_PATH | O_DIRECTORY | O_CLOEXEC);
     pass->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return pass->root < 0 || pass->live < 0 ? -errno : 0;
@@ -65,6 +67,7 @@ void check_pass_close(struct check_pass *pass)
         probes_start(&pass->memory->probes, pass->live, pass->now,
                      pass->now - 3 * pass->config->check_interval - MINUTE);
     probes_free(&pass->probes);
+    probes_free(&pass->adapter_probes);
     close_pointer(&pass->root);
     close_pointer(&pass->live);
     processes_free(&pass->processes);
@@ -134,6 +137,7 @@ void check_memory_free(struct check_memory *memory)
     free(memory->strays.at);
     free(memory->services.at);
     probes_free(&memory->probes);
+    probes_free(&memory->adapter_probes);
     *memory = (struct check_memory){0};
 }
 
@@ -150,6 +154,8 @@ void check_give_up(struct check_result *result, const char *path, int error)
     result->status = error == -ENOENT ? CHECK_SKIPPED : CHECK_UNKNOWN;
     if (error == -ENOENT)
         check_describe(result, "no /%s", path);
+    else if (error == -ETIME)
+        check_describe(result, "/%s does not answer", path);
     else
         check_describe(result, "/%s cannot be read (%s)", path, strerror(-error));
 }

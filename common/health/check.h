@@ -31,6 +31,7 @@ struct check_result {
     struct reading readings[4];
     size_t reading_count;
     bool incomplete;     /* an answer that it needs has yet to come */
+    bool training;       /* it is unknown because a link is still coming up */
     struct names mounts; /* that answer here, and that other nodes may have too */
 };
 
@@ -72,6 +73,7 @@ struct check_memory {
     struct sightings services;
     struct cpu_counts cpu_counts;
     struct probes probes;
+    struct probes adapter_probes; /* apart, so that a dead mount does not delay them */
 
     struct peaks peaks;
     struct meters meters;
@@ -79,6 +81,8 @@ struct check_memory {
     struct trend idle_use;
     int64_t settled_at;  /* when the latest job no longer shows in the kernel's averages */
     int64_t real_memory; /* Slurm's, as the hub has told it; or 0 */
+    int64_t most_memory; /* the most that this machine has had; kept across reboots */
+    int64_t machine;     /* a hash of the DMI identity that `most_memory` belongs to */
     bool compacted;      /* since the memory was found fragmented */
 };
 
@@ -94,7 +98,10 @@ struct check_pass {
     struct processes processes;
     int scan_result;
     bool scanned;
-    struct probes probes; /* of a single look */
+    struct probes probes;         /* of a single look */
+    struct probes adapter_probes; /* likewise */
+    int64_t adapter_wait;         /* how long this pass has waited for adapters */
+    const char *root_path;        /* of `root`; borrowed from the caller */
     struct meminfo meminfo;
     struct buf meminfo_text; /* as it was read in this pass, usable or not */
     bool has_meminfo;

@@ -6,6 +6,7 @@
  */
 #include <stdio.h>
 
+#include "health/adapter.h"
 #include "health/ports.h"
 
 static const struct counter {
@@ -41,7 +42,7 @@ void counters_check(struct check_pass *pass, struct check_result *result)
 {
     auto_ports struct ports ports = {0};
     struct check_result ignored = {0}; /* the fabric check says what is wrong with the ports */
-    ports_read(pass->root, &ports, &ignored);
+    ports_read(pass, &ports, &ignored);
     int read = 0, saturated = 0;
     array_each (port, &ports) {
         bool used = port->state >= PORT_ACTIVE ||
@@ -51,9 +52,10 @@ void counters_check(struct check_pass *pass, struct check_result *result)
         size_t found = result->findings.count;
         for (const struct counter *counter = counters; counter < counters + COUNT(counters);
              counter++) {
-            char name[GAUGE_NAME_SIZE];
+            char name[GAUGE_NAME_SIZE], line[32];
             snprintf(name, sizeof name, "%s %s", port->name, counter->name);
-            int64_t value = gauge_file(pass->root, "%s/counters/%s", port->folder, counter->name);
+            adapter_read(pass, line, sizeof line, "%s/counters/%s", port->folder, counter->name);
+            int64_t value = gauge_parse(line);
             int64_t growth = meter_read(check_meters(pass), name, value, pass->now);
             read += value >= 0;
             saturated += value == counter->highest;

@@ -2,8 +2,11 @@
  *
  * A spare port without a cable is DOWN on a healthy node, and so is the RDMA side of an unplugged
  * Ethernet card. A port is at fault if it was up before, is cabled but not configured, or if the
- * node has no active port at all.
+ * node has no active port at all. A port that is still training makes the check unknown instead.
+ *
+ * Ethernet ports are left out: iWARP reports INIT for a carrier without an IPv4 address.
  */
+#include "health/adapter.h"
 #include "health/ports.h"
 
 /* From here up, one lane is also how a split cable or an Ethernet port shows. */
@@ -18,31 +21,48 @@ static void report(struct findings *out, const char *port, const char *what, con
     finding_note(finding, "port", port);
 }
 
-static void judge(const struct ports *ports, const struct names *seen_up, struct findings *out)
+static void judge(struct check_pass *pass, const struct ports *ports, const struct names *seen_up,
+                  struct check_result *result)
 {
     static const char cable[] = "Check its cable and its switch port.";
+    struct findings *out = &result->findings;
     auto_names struct names present = {0};
-    const struct port *first = NULL;
+    const struct port *first = NULL, *awaited = NULL, *any_training = NULL;
     bool any_active = false;
     array_each (port, ports) {
         names_add(&present, port->name);
-        if (!port->ethernet) {
-            first = first ? first : port;
-            any_active |= port->state >= PORT_ACTIVE;
-        }
-        if (port->state == PORT_INIT || port->state == PORT_ARMED)
+        if (port->ethernet)
+            continue;
+        bool active = port->state >= PORT_ACTIVE;
+        bool training = adapter_link_is_training(pass, port->name,
+                                                 adapter_instance(pass, port->folder), active);
+        first = first ? first : port;
+        any_active |= active;
+        any_training = training && !any_training ? port : any_training;
+        if (active || (port->state == PORT_DOWN && !names_has(seen_up, port->name)))
+            continue;
+        if (training)
+            awaited = awaited ? awaited : port;
+        else if (port->state == PORT_DOWN)
+            report(out, port->name, "was active and is now DOWN", cable);
+        else
             report(out, port->name,
                    port->state == PORT_INIT ? "is stuck in INIT" : "is stuck in ARMED",
                    "It has a link, but no subnet manager has configured it.");
-        else if (port->state == PORT_DOWN && names_has(seen_up, port->name))
-            report(out, port->name, "was active and is now DOWN", cable);
     }
     array_each (name, seen_up)
         if (!names_has(&present, *name))
             report(out, *name, "was active and has vanished",
                    "See the kernel log for its adapter.");
-    if (first && !any_active && !out->count)
+    if (!awaited && !any_active)
+        awaited = any_training;
+    if (awaited) {
+        result->status = CHECK_UNKNOWN;
+        result->training = true;
+        check_describe(result, "port %s is still coming up", awaited->name);
+    } else if (first && !any_active && !out->count) {
         report(out, first->name, "is DOWN, and no other fabric port is active", cable);
+    }
 }
 
 static void judge_rate(const struct port *port, struct peaks *peaks, struct findings *out)
@@ -69,11 +89,10 @@ void fabric_check(struct check_pass *pass, struct check_result *result)
     auto_names struct names none = {0};
     struct names *seen_up = pass->memory ? &pass->memory->ports_seen_up : &none;
     /* The folder goes when the drivers are unloaded, and the ports have then vanished. */
-    if (!ports_read(pass->root, &ports, result) &&
-        !(result->status == CHECK_SKIPPED && seen_up->count))
+    if (!ports_read(pass, &ports, result) && !(result->status == CHECK_SKIPPED && seen_up->count))
         return;
     result->status = CHECK_OK;
-    judge(&ports, seen_up, &result->findings);
+    judge(pass, &ports, seen_up, result);
 
     int active = 0;
     array_each (port, &ports) {
@@ -87,7 +106,8 @@ void fabric_check(struct check_pass *pass, struct check_result *result)
     findings_sort(&result->findings);
     check_measure(result, "fabric_ports", (int64_t)ports.count);
     check_measure(result, "fabric_ports_active", active);
-    check_describe(result, "%d of %zu ports active", active, ports.count);
+    if (!result->training)
+        check_describe(result, "%d of %zu ports active", active, ports.count);
 
     /* Each rank on Omni-Path takes one of its adapter's contexts. */
     int64_t contexts = -1;

@@ -34,6 +34,21 @@ int64_t peak_raise(struct peaks *peaks, int64_t value, const char *name, ...)
     return value;
 }
 
+void peak_set(struct peaks *peaks, const char *name, int64_t value)
+{
+    array_each (peak, peaks)
+        if (text_equal(peak->name, name) && peak->value > value) {
+            peak->value = value;
+            peaks->unsaved = true;
+        }
+    peak_raise(peaks, value, "%s", name);
+}
+
+int64_t peak_get(struct peaks *peaks, const char *name)
+{
+    return peak_raise(peaks, 0, "%s", name);
+}
+
 static struct meter *meter_find(struct meters *meters, const char *name, int64_t value, int64_t now)
 {
     array_each (meter, meters)
@@ -108,17 +123,19 @@ void gauges_from_json(struct peaks *peaks, struct meters *meters, json_object *o
     }
 }
 
+int64_t gauge_parse(const char *line)
+{
+    int64_t number;
+    return text_parse_number(line, &number) == 0 && number < MAX_READING ? number : -1;
+}
+
 int64_t gauge_file(int dir, const char *path, ...)
 {
     auto_buf struct buf name = {0};
     char line[32];
-    int64_t number;
     va_list arguments;
     va_start(arguments, path);
     buf_vprintf(&name, path, arguments);
     va_end(arguments);
-    if (file_read_line(dir, buf_text(&name), line, sizeof line) < 0 ||
-        text_parse_number(line, &number) < 0)
-        return -1;
-    return number < MAX_READING ? number : -1;
+    return file_read_line(dir, buf_text(&name), line, sizeof line) < 0 ? -1 : gauge_parse(line);
 }

@@ -26,7 +26,7 @@ void memlock_check(struct check_pass *pass, struct check_result *result)
     struct check_result ignored = {0}; /* the fabric check says what is wrong with the ports */
     bool has_fabric = false;
     int64_t limit = -1;
-    if (ports_read(pass->root, &ports, &ignored))
+    if (ports_read(pass, &ports, &ignored))
         array_each (port, &ports)
             has_fabric |= port->state >= PORT_ACTIVE && !port->ethernet;
     if (has_fabric)

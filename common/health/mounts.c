@@ -164,6 +164,13 @@ static void judge_space(struct check_result *result, const struct watched *watch
                     watched, left, need);
 }
 
+/* Such a block is about the filesystem that holds its path, which need not be a mount point. */
+static bool has_only_floors(const struct mount_block *wanted)
+{
+    return (wanted->free_min.value >= 0 || wanted->inodes_min.value >= 0) && !wanted->type &&
+           !wanted->source && !block_written(&wanted->block, "read_only");
+}
+
 /* True if it has answered. */
 static bool judge_answer(struct check_pass *pass, struct check_result *result,
                          const struct watched *watched)
@@ -195,7 +202,7 @@ static bool judge_answer(struct check_pass *pass, struct check_result *result,
               watched->network ? "Check its server and the way there, then mount it again."
                                : "See the kernel log for its disk.");
         probe->due = min64(probe->due, pass->now + config->check_interval);
-    } else if (error == -ENOENT && !watched->mount) {
+    } else if (error == -ENOENT && !watched->mount && !has_only_floors(watched->wanted)) {
         report_missing(result, watched);
     } else if (error == -ETIME) { /* a job can keep a disk this busy */
         site_doubt(result, "%s does not answer in time", watched->path);
@@ -226,10 +233,16 @@ static void judge_wanted(struct check_pass *pass, struct check_result *result,
     watched.network = watched.mount ? mount_type_is_network(watched.mount->type)
                                     : !wanted->type || !(mount_type_is_disk(wanted->type) ||
                                                          text_equal(wanted->type, "tmpfs"));
-    if (watched.mount || mount_table_automounts(table, path))
+    if (watched.mount || mount_table_automounts(table, path)) {
         judge(pass, result, &watched, true);
-    else
+    } else if (has_only_floors(wanted)) {
+        watched.mount = mount_table_holder(table, path);
+        watched.network = watched.mount && mount_type_is_network(watched.mount->type);
+        if (judge_answer(pass, result, &watched))
+            names_add(&result->mounts, path);
+    } else {
         report_missing(result, &watched);
+    }
 }
 
 static bool is_wanted(const struct config *config, const char *path)

@@ -25,7 +25,7 @@ struct ports {
 #define auto_ports CLEANUP(ports_free)
 
 /* If it is false, the result is already skipped or unknown. */
-bool ports_read(int root, struct ports *ports, struct check_result *result);
+bool ports_read(struct check_pass *pass, struct ports *ports, struct check_result *result);
 void ports_free(struct ports *ports);
 
 /* "100 Gb/s" */

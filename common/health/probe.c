@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 /* A slot's state is one of these, or the pid of the child that has taken it. */
@@ -218,6 +219,23 @@ void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_s
         sem_post(&probes->page->bell);
     else if (any_fresh)
         start_child(probes, root, NULL);
+}
+
+void probes_await(struct probes *probes, struct probe *probe, int root, int64_t now,
+                  int64_t patience)
+{
+    uint64_t answers = probe->answers;
+    int64_t start = clock_steady(), waited = 0;
+    if (probe->offered)
+        patience = 0;
+    probes_start(probes, root, now, now - HOUR);
+    for (int64_t pause = 100; probe->answers == answers && waited < patience;
+         pause = min64(2 * pause, 10000)) {
+        usleep((useconds_t)pause);
+        waited = clock_steady() - start;
+        collect(probes, probe, now + waited);
+        probes_start(probes, root, now + waited, now - HOUR);
+    }
 }
 
 bool probes_are_open(const struct probes *probes)

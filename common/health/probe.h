@@ -25,6 +25,7 @@ struct probe_answer {
             bool exposed; /* an ordinary user could change or remove it */
         } file;
         int64_t id;
+        char line[64]; /* of a file */
         struct {
             int status; /* as from waitpid */
             char line[240];
@@ -73,6 +74,11 @@ struct probe *probes_ask(struct probes *probes, const struct question *question,
 
 /* Starts children for what has been asked, and forgets what has not been since `unused_since`. */
 void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_since);
+
+/* Starts children, and waits up to `patience` for a probe that the last probes_ask has queued.
+ * Never waits for one that was already with a child. */
+void probes_await(struct probes *probes, struct probe *probe, int root, int64_t now,
+                  int64_t patience);
 
 /* Whether any question is still with a child, or waits for one. */
 bool probes_are_open(const struct probes *probes);

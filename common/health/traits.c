@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "health/adapter.h"
 #include "health/meminfo.h"
 #include "health/numa.h"
 #include "health/ports.h"
@@ -73,13 +74,15 @@ static int64_t gpus_of(int root)
 }
 
 /* Of the fastest link; -1 if none says. */
-static int64_t ethernet_rate_of(int root)
+static int64_t ethernet_rate_of(struct check_pass *pass)
 {
-    auto_closedir DIR *folder = dir_open(root, "sys/class/net");
+    auto_closedir DIR *folder = dir_open(pass->root, "sys/class/net");
     int64_t best = -1;
+    char line[32];
     for (struct dirent *entry; folder && (entry = dir_next(folder));)
-        if (ethernet_is_wired(dirfd(folder), entry->d_name))
-            best = max64(best, gauge_file(dirfd(folder), "%s/speed", entry->d_name));
+        if (ethernet_is_wired(dirfd(folder), entry->d_name) &&
+            adapter_read(pass, line, sizeof line, "sys/class/net/%s/speed", entry->d_name) == 0)
+            best = max64(best, gauge_parse(line));
     return best;
 }
 
@@ -88,11 +91,11 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void set_fabric(json_object *traits, int root)
+static void set_fabric(json_object *traits, struct check_pass *pass)
 {
     auto_ports struct ports ports = {0};
     struct check_result result = {0};
-    if (!ports_read(root, &ports, &result) && result.status == CHECK_UNKNOWN)
+    if (!ports_read(pass, &ports, &result) && result.status == CHECK_UNKNOWN)
         return;
     auto_names struct names versions = {0};
     int64_t active = 0, rated = 0, rates = 0;
@@ -103,8 +106,7 @@ static void set_fabric(json_object *traits, int root)
         active++;
         rated += port->rate > 0;
         rates += port->rate;
-        auto_free char *path = text_format("%s/../../fw_ver", port->folder);
-        if (!path || file_read_line(root, path, line, sizeof line) < 0)
+        if (adapter_read(pass, line, sizeof line, "%s/../../fw_ver", port->folder) < 0)
             continue;
         text_set(version, line);
         if (!names_has(&versions, version))
@@ -137,15 +139,16 @@ static void set_microcode(json_object *traits, int root)
     json_set_text(traits, trait_names[TRAIT_MICROCODE], value);
 }
 
-json_object *traits_read(int root)
+json_object *traits_read(struct check_pass *pass)
 {
+    int root = pass->root;
     json_object *traits = json_object_new_object();
     set_line(traits, "product", root, "sys/class/dmi/id/product_name");
     set_amount(traits, TRAIT_MEMORY, memory_of(root));
     set_amount(traits, TRAIT_CPUS, cpus_of(root));
     set_amount(traits, TRAIT_GPUS, gpus_of(root));
-    set_amount(traits, TRAIT_ETHERNET_RATE, ethernet_rate_of(root));
-    set_fabric(traits, root);
+    set_amount(traits, TRAIT_ETHERNET_RATE, ethernet_rate_of(pass));
+    set_fabric(traits, pass);
     set_line(traits, trait_names[TRAIT_KERNEL], root, "proc/sys/kernel/osrelease");
     set_line(traits, trait_names[TRAIT_FIRMWARE], root, "sys/class/dmi/id/bios_version");
     if (!set_line(traits, trait_names[TRAIT_MICROCODE], root,

@@ -3,6 +3,8 @@
 
 #include "api/json.h"
 
+struct check_pass;
+
 /* Amounts come first, of which less is worse. The rest are versions. */
 enum trait {
     TRAIT_MEMORY,
@@ -23,4 +25,4 @@ enum trait {
 extern const char *const trait_names[TRAIT_COUNT];
 
 /* An object with a member for each trait that can be read, and "product". The caller drops it. */
-json_object *traits_read(int root);
+json_object *traits_read(struct check_pass *pass);

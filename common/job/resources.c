@@ -37,6 +37,8 @@ void supply_read(struct supply *supply, struct check_pass *pass)
         text_parse_number(line, &supply->overcommit);
     if (fabric.status == CHECK_FAIL)
         findings_append(&supply->links, &fabric.findings);
+    else if (fabric.training)
+        findings_add(&supply->links, "fabric.link", SEVERITY_WARN, BLAME_NODE, "%s", fabric.detail);
     check_result_free(&memory);
     check_result_free(&ecc);
     check_result_free(&bigphys);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/user.h"
+#include "config/review.h"
 #include "hub.h"
 
 enum list { NEVER, SILENT, BAD_CONFIG, OTHER_VERSION, CLOCKS_OFF, IN_NO_MODULE, NOT_IN_SLURM };
@@ -56,6 +57,25 @@ static void describe_nodes(const struct hub *hub, json_object *reply)
     json_set_number(reply, "module_count", (int64_t)hub->cluster.modules.count);
 }
 
+/* A node's daemon matches blocks with its NodeName or with its short host name. */
+static void describe_unused_blocks(const struct hub *hub, json_object *reply)
+{
+    auto_names struct names known = {0}, warnings = {0};
+    array_each (node, &hub->cluster.nodes)
+        names_add(&known, node->name);
+    json_object *hosts = json_member(hub->view, "hosts", json_type_object);
+    if (hosts) {
+        json_object_object_foreach (hosts, host, name) {
+            (void)name;
+            names_printf(&known, "%.*s", (int)strcspn(host, "."), host);
+        }
+    }
+    review_replaced_blocks(&hub->service.config, &warnings);
+    if (hub->view)
+        review_unmatched_blocks(&hub->service.config, &known, &warnings);
+    json_set_names(reply, "unused_blocks", &warnings);
+}
+
 static bool webhook_is_exposed(const struct config *config)
 {
     struct stat file;
@@ -86,8 +106,10 @@ void serve_doctor(struct request *request)
     json_set_flag(reply, "node_silent", node && !private && is_unheard(node));
     json_set_flag(reply, "private", private);
     json_set_number(reply, "node_count", (int64_t)hub->cluster.nodes.count);
-    if (!private)
+    if (!private) {
         describe_nodes(hub, reply);
+        describe_unused_blocks(hub, reply);
+    }
     drainer_findings(hub, &findings);
     for (size_t i = findings.count; private && i-- > 0;)
         if (findings.at[i].nodes || !text_after(findings.at[i].code, "hub."))

@@ -8,18 +8,11 @@ static const char help[] =
     "\n"
     "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
     "  --node NAME     this node's NodeName, if Slurm does not know it by its host name\n"
-    "  --check-config  read the config, say what is wrong with it, and exit\n";
+    "  --check-config  say what is wrong with the config and what it holds the node to, and exit\n";
 
-/* Slurm knows most nodes by their host name without its domain. */
 static void select_blocks(struct daemon *daemon)
 {
-    char host[sizeof daemon->name] = "";
-    gethostname(host, sizeof host - 1);
-    if (text_equal(host, daemon->name))
-        host[strcspn(host, ".")] = '\0';
-    else
-        text_set(host, daemon->name);
-    blocks_select(&daemon->service.config, host);
+    blocks_select(&daemon->service.config, service_block_name(daemon->name).text);
 }
 
 static void on_reload(void *context)

@@ -43,6 +43,8 @@ static void save(struct daemon *daemon)
         json_set_number(item, "since", seen->since);
     }
     json_set_number(saved, "real_memory", monitor->memory.real_memory);
+    json_set_number(saved, "most_memory", monitor->memory.most_memory);
+    json_set_number(saved, "machine", monitor->memory.machine);
     gauges_to_json(&monitor->memory.peaks, &monitor->memory.meters, saved);
     monitor->ports_saved = monitor->memory.ports_seen_up.count;
     json_set_number(saved, "log_position", daemon->kernel.log.position);
@@ -62,8 +64,12 @@ static void restore(struct daemon *daemon)
     if (!path || file_read(AT_FDCWD, path, MAX_REQUEST_BYTES, &text) < 0)
         return;
     auto_json json_object *saved = json_parse(buf_text(&text), text.length);
-    if (json_number(saved, "format", 0) != SAVED_FORMAT ||
-        !text_equal(json_text(saved, "boot_id"), monitor->boot_id))
+    if (json_number(saved, "format", 0) != SAVED_FORMAT)
+        return;
+    /* Firmware switches a bad DIMM off at boot, so these two outlast a reboot. */
+    monitor->memory.most_memory = max64(json_number(saved, "most_memory", 0), 0);
+    monitor->memory.machine = json_number(saved, "machine", 0);
+    if (!text_equal(json_text(saved, "boot_id"), monitor->boot_id))
         return;
     json_names(saved, "ports_seen_up", &monitor->memory.ports_seen_up);
     monitor->memory.real_memory = json_number(saved, "real_memory", 0);
@@ -173,13 +179,16 @@ static void answer_waiters(struct daemon *daemon)
     struct monitor *monitor = &daemon->monitor;
     auto_buf struct buf fields = {0};
     struct live_step *gate;
-    bool fails = false;
-    for (size_t row = 0; row < check_count; row++)
+    bool fails = false, training = false;
+    for (size_t row = 0; row < check_count; row++) {
+        training |= monitor->standings[row].result.training;
         array_each (finding, &monitor->standings[row].result.findings)
             fails |= finding_is_fault(finding);
+    }
     LIST_FOREACH (gate, &daemon->steps, link) {
         if (gate->gate && !fields.length) {
             fields_put_number(&fields, "fail", fails);
+            fields_put_number(&fields, "training", training);
             fields_put(&fields, "node", daemon->name);
         }
         if (gate->gate)
@@ -196,10 +205,10 @@ static void answer_waiters(struct daemon *daemon)
 }
 
 /* True if they have changed. */
-static bool read_traits(struct monitor *monitor, int root)
+static bool read_traits(struct monitor *monitor, struct check_pass *pass)
 {
     auto_json json_object *before = monitor->traits;
-    monitor->traits = traits_read(root);
+    monitor->traits = traits_read(pass);
     return !json_object_equal(before, monitor->traits);
 }
 
@@ -226,7 +235,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
             changed |= sample(daemon, row, &pass);
         confirming |= monitor->standings[row].repeats > 0;
     }
-    bool new_traits = costly && read_traits(monitor, pass.root);
+    bool new_traits = costly && read_traits(monitor, &pass);
     int64_t rest =
         min64((int64_t)pass.processes.visited * COSTLY_REST_PER_PROCESS, COSTLY_INTERVAL_MOST);
     check_pass_close(&pass);

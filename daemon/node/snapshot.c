@@ -138,7 +138,12 @@ static void measure_traffic(struct daemon *daemon, int64_t now)
 {
     if (now - daemon->traffic_at < SECOND)
         return;
-    int64_t bytes = usage_traffic();
+    struct check_pass pass = {.config = &daemon->service.config,
+                              .memory = &daemon->monitor.memory,
+                              .now = clock_steady()};
+    check_pass_open(&pass, "/", "/");
+    int64_t bytes = usage_traffic(&pass);
+    check_pass_close(&pass);
     daemon->has_traffic =
         daemon->traffic_at && bytes - daemon->traffic > TRAFFIC_RATE * (now - daemon->traffic_at);
     daemon->traffic = bytes;

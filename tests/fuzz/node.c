@@ -250,7 +250,7 @@ static void run_checks(int64_t now)
         standing_update(&node.monitor.standings[row], &result);
     }
     json_drop(&node.monitor.traits);
-    node.monitor.traits = traits_read(pass.root);
+    node.monitor.traits = traits_read(&pass);
     pass.memory = NULL; /* so that it starts no probe */
     check_pass_close(&pass);
 }

@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <sys/syscall.h>
+
 #include "fake_node.h"
 
 #define AT_FAULT "fail fabric.link/node"
@@ -210,4 +213,79 @@ TEST(test_a_restart_forgets_neither_a_flapping_link_nor_a_slowed_one)
                    "fail fabric.errors/node");
     scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
     assert_verdict(look_again("fabric", &after, 0), AT_FAULT);
+}
+
+TEST(test_an_ethernet_port_without_an_address_is_no_fault)
+{
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    port("cxgb4_0", "Ethernet\n", "2: INIT\n");
+    assert_verdict(look("fabric"), "ok");
+}
+
+TEST(test_a_training_link_is_unknown_and_loses_its_grace_once_it_has_been_up)
+{
+    auto_memory memory = {0};
+    assert_verdict(look_again("fabric", &memory, 0), "skipped");
+    infiniband("mlx5_0", "1: DOWN\n");
+    assert_verdict(look_again("fabric", &memory, HOUR), UNKNOWN);
+    infiniband("mlx5_0", "2: INIT\n");
+    assert_true(look_again("fabric", &memory, HOUR + MINUTE)->training);
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    assert_verdict(look_again("fabric", &memory, HOUR + MINUTE), "ok");
+    infiniband("mlx5_0", "2: INIT\n");
+    assert_verdict(look_again("fabric", &memory, HOUR + MINUTE), AT_FAULT);
+
+    assert_int_equal(rename(scratch("sys/class/infiniband/mlx5_0"), scratch("unloaded")), 0);
+    infiniband("mlx5_0", "1: DOWN\n");
+    assert_verdict(look_again("fabric", &memory, 2 * HOUR), UNKNOWN);
+    assert_verdict(look_again("fabric", &memory, 2 * HOUR + 3 * MINUTE), AT_FAULT);
+}
+
+TEST(test_a_link_that_never_comes_up_fails_despite_a_restart_of_the_daemon)
+{
+    auto_memory before = {0};
+    auto_memory after = {0};
+    auto_json json_object *saved = json_object_new_object();
+    configure("link mlx5_0 { }");
+    infiniband("mlx5_0", "2: INIT\n");
+    assert_verdict(look_again("fabric", &before, MINUTE), UNKNOWN);
+    assert_verdict(look_again("links", &before, MINUTE), UNKNOWN);
+    gauges_to_json(&before.peaks, &before.meters, saved);
+    gauges_from_json(&after.peaks, &after.meters, saved);
+    assert_verdict(look_again("fabric", &after, 4 * MINUTE), AT_FAULT);
+    assert_verdict(look_again("links", &after, 4 * MINUTE), "fail hardware.link/node");
+}
+
+TEST(test_a_single_look_takes_the_grace_from_the_uptime)
+{
+    infiniband("mlx5_0", "2: INIT\n");
+    scratch_write("proc/uptime", "41.50 80.00\n");
+    assert_verdict(look("fabric"), UNKNOWN);
+    scratch_write("proc/uptime", "181.00 80.00\n");
+    assert_verdict(look("fabric"), AT_FAULT);
+}
+
+/* Replaces read(2) in this program, so that a file which holds "hang" blocks as dead firmware does.
+ */
+ssize_t read_or_hang(int fd, void *bytes, size_t size) __asm__("read");
+ssize_t read_or_hang(int fd, void *bytes, size_t size)
+{
+    ssize_t length = syscall(SYS_read, fd, bytes, size);
+    while (length == 4 && memcmp(bytes, "hang", 4) == 0)
+        pause();
+    return length;
+}
+
+TEST(test_hung_firmware_blocks_no_check_and_makes_the_fabric_unknown)
+{
+    auto_memory memory = {0};
+    configure("link mlx5_0 { }");
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    scratch_write(PORT "counters/link_downed", "hang");
+    assert_verdict(look_again("counters", &memory, 0), "skipped");
+    infiniband("mlx5_0", "hang");
+    assert_verdict(look_again("fabric", &memory, SECOND), "ok");
+    assert_verdict(look_again("fabric", &memory, MINUTE), UNKNOWN);
+    assert_contains(look_again("fabric", &memory, MINUTE)->detail, "state does not answer");
+    assert_verdict(look_again("links", &memory, MINUTE), UNKNOWN);
 }

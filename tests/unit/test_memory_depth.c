@@ -55,13 +55,40 @@ TEST_UNLESS(data_missing, test_captured_free_lists_of_every_shape_are_counted)
     }
 }
 
-TEST(test_less_memory_than_slurm_hands_out_fails)
+static const struct check_result *capacity_of(struct check_memory *memory, int gigabytes)
+{
+    scratch_write("proc/meminfo",
+                  format("MemTotal: %d kB\nMemFree: 9 kB\nMemAvailable: 9 kB\n", gigabytes << 20));
+    return look_again("capacity", memory, 0);
+}
+
+TEST(test_a_node_that_was_always_under_real_memory_passes_until_it_loses_some)
+{
+    auto_memory memory = {.real_memory = 256 * GB};
+    assert_verdict(capacity_of(&memory, 240), "ok");
+    assert_verdict(capacity_of(&memory, 238), "ok");
+    assert_verdict(capacity_of(&memory, 232), "fail memory.missing/node");
+    memory.real_memory = 232 * GB;
+    assert_verdict(capacity_of(&memory, 232), "ok");
+}
+
+TEST(test_a_smaller_cloud_instance_on_the_same_disk_has_lost_no_memory)
+{
+    auto_memory memory = {.real_memory = 256 * GB};
+    scratch_write("sys/class/dmi/id/product_uuid", "a\n");
+    assert_verdict(capacity_of(&memory, 256), "ok");
+    assert_verdict(capacity_of(&memory, 240), "fail memory.missing/node");
+    scratch_write("sys/class/dmi/id/product_uuid", "b\n");
+    assert_verdict(capacity_of(&memory, 240), "ok");
+}
+
+TEST(test_reserved_huge_pages_are_not_missing_memory)
 {
     auto_memory memory = {.real_memory = 65 * GB};
+    meminfo(40 * GB, "");
+    assert_verdict(look_again("capacity", &memory, 0), "ok");
     meminfo(40 * GB, "Hugetlb: 16777216 kB\n");
     assert_verdict(look_again("capacity", &memory, 0), "ok");
-    memory.real_memory = 68 * GB;
-    assert_verdict(look_again("capacity", &memory, 0), "fail memory.missing/node");
 }
 
 TEST(test_a_small_numa_node_warns_unless_it_has_no_cpus_or_never_had_memory)

@@ -104,3 +104,17 @@ TEST(test_a_stuck_probe_is_never_doubled_and_holds_up_no_other)
     assert_int_equal(probes_ask(&probes, &stuck, now + HOUR)->answer.error, -ETIME);
     probes_free(&probes);
 }
+
+TEST(test_a_block_with_only_floors_is_about_the_filesystem_that_holds_its_path)
+{
+    scratch_write("proc/self/mountinfo", "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n");
+    scratch_write("tmp/file", "");
+    configure("mount /tmp { free_min = 1K }");
+    assert_verdict(look("mounts"), "ok");
+    configure("mount /tmp { free_min = 100% }");
+    assert_verdict(look("mounts"), "warn fs.full/unknown");
+    configure("mount /absent { free_min = 1K }");
+    assert_verdict(look("mounts"), UNKNOWN);
+    configure("mount /tmp {\n free_min = 1K\n type = *\n}");
+    assert_verdict(look("mounts"), "fail fs.missing/node");
+}

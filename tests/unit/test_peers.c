@@ -1,5 +1,4 @@
-#include <fcntl.h>
-
+#include "health/check.h"
 #include "health/peers.h"
 #include "support.h"
 
@@ -94,8 +93,11 @@ TEST(test_a_clock_is_off_against_the_other_nodes_and_not_against_the_hub)
 
 static const char *traits_of(const char *tree)
 {
-    auto_close int root = open(data_path(format("nodes/%s", tree)), O_PATH);
-    auto_json json_object *traits = traits_read(root);
+    const char *root = data_path(format("nodes/%s", tree));
+    struct check_pass pass = {.config = &config};
+    assert_int_equal(check_pass_open(&pass, root, root), 0);
+    auto_json json_object *traits = traits_read(&pass);
+    check_pass_close(&pass);
     return format("%s", json_write(traits));
 }
 
