@@ -179,7 +179,7 @@ struct label usage_waits_in(int pid)
     /* Parts of the names of kernel functions, which vary between releases. */
     static const char *const waits[][2] = {{"futex", "for a lock or another thread"},
                                            {"nanosleep", "in a timed sleep"},
-                                           {"restart_syscall", "in a timed sleep or poll"},
+                                           {"syscall", "in a timed sleep or poll"}, /* restarted */
                                            {"pipe_w", "to write to a pipe"},
                                            {"pipe", "to read from a pipe"},
                                            {"fifo", "to open a named pipe"},
