@@ -103,6 +103,7 @@ const struct code codes[] = {
     {"hardware.load", "the load is above the site's limit", .check = "hardware"},
     {"script.failed", "a site script fails", .check = "scripts"},
     {"script.warning", "a site script warns", .check = "scripts"},
+    {"check.truncated", .meaning = "a node has more findings than its report holds"},
     {"check.unknown", .meaning = "a check could not be made"},
 
     {"node.failing", .meaning = "a hunt has shown that the node makes a program fail"},

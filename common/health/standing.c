@@ -1,6 +1,7 @@
 #include "health/standing.h"
 
 #include "finding/codes.h"
+#include "health/truncate.h"
 
 /* What was found, leaving out the numbers, which change all the time. */
 static uint64_t signature(const struct check_result *result)
@@ -77,6 +78,7 @@ void health_to_json(const struct standing *standings, json_object *object)
         if (result->mounts.count)
             json_set_names(object, "mounts", &result->mounts);
     }
+    health_truncate(&findings);
     json_set_findings(object, &findings);
 }
 

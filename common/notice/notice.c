@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "policy/outage.h"
+
 #define ZERO_WIDTH_SPACE "\xe2\x80\x8b"
 
 static const struct wording {
@@ -13,6 +15,8 @@ static const struct wording {
     {"reboot", "Asked Slurm to reboot", "reboot"},
     {"adopt", "Found a drain of its own on", "hold"},
     {"give-up", "Gave up on", "give up on"},
+    {OUTAGE_BEGAN, "Outage on", "report an outage on"},
+    {OUTAGE_ENDED, "Recovered on", "report a recovery on"},
     {NOTICE_LIMIT, "Reached the limit, and cannot drain", "reach the limit, and not drain"},
 };
 
@@ -34,8 +38,9 @@ static const char *gist_of(const struct news *news)
 
 static bool joins(json_object *first, const struct news *news)
 {
-    /* People's reasons, and those of modules, each say something of their own. */
-    bool own_words = !text_equal(news->actor, "rollcall") || text_after(news->code, "module.");
+    /* People's reasons, and those of modules and outages, each say something of their own. */
+    bool own_words = !text_equal(news->actor, "rollcall") || text_after(news->code, "module.") ||
+                     text_equal(news->verb, OUTAGE_BEGAN) || text_equal(news->verb, OUTAGE_ENDED);
     return text_equal(json_text(first, "verb"), news->verb) &&
            text_equal(json_text(first, "code"), news->code) &&
            text_equal(json_text(first, "by"), news->actor) &&

@@ -7,6 +7,7 @@
 #include "finding/codes.h"
 #include "policy/levels.h"
 #include "policy/mounts.h"
+#include "policy/quorum.h"
 
 static const struct finding *fault_with_code(const struct node *node, const char *code, int64_t now)
 {
@@ -17,18 +18,22 @@ static const struct finding *fault_with_code(const struct node *node, const char
     return NULL;
 }
 
-static void assess_code(struct blames *blames, const struct cluster *cluster, const char *code,
-                        int64_t now)
+static void assess_code(struct blames *blames, const struct cluster *cluster,
+                        const struct config *config, const char *code, int64_t now)
 {
     auto_names struct names failing = {0};
     const struct finding *example = NULL;
     size_t counted = 0, module = NO_MODULE, in_module = 0;
+    size_t present = 0;
+    int64_t reconnected_at = INT64_MAX; /* of the failing node that has been in contact longest */
     bool spread = false;
     array_each (node, &cluster->nodes) {
         const struct finding *fault = fault_with_code(node, code, now);
         counted += node_counts(node);
+        present += !node->absent;
         if (!fault)
             continue;
+        reconnected_at = min64(reconnected_at, node->reconnected_at);
         if (!example) {
             example = fault;
             module = node->module;
@@ -37,6 +42,9 @@ static void assess_code(struct blames *blames, const struct cluster *cluster, co
         names_add(&failing, node->name);
     }
     if (!example || failing.count < 2 || failing.count * 2 <= counted)
+        return;
+    /* The first nodes to come back from a partition are not the whole site. */
+    if (quorum_awaits_silent(config, reconnected_at, now) && failing.count * 2 <= present)
         return;
     if (!spread)
         array_each (member, &cluster->modules.at[module].members)
@@ -195,7 +203,7 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
                 names_add(&seen, finding->code);
     array_each (code, &seen) {
         const char *thing = code_find(*code)->shared;
-        assess_code(blames, cluster, *code, now);
+        assess_code(blames, cluster, config, *code, now);
         if (thing && !names_has(&shared, thing))
             names_add(&shared, thing);
     }

@@ -77,6 +77,9 @@ void node_set_findings(struct node *node, struct findings *findings, int64_t now
         array_each (known, &node->findings)
             if (finding_alike(known, finding) && known->severity == finding->severity)
                 since = finding_since(known);
+        /* A fault without "since" would never drain, so other evidence makes room for it. */
+        if (finding->evidence.count == MAX_EVIDENCE && !finding_evidence(finding, "since"))
+            free(finding->evidence.at[--finding->evidence.count].text);
         finding_count(finding, "since", since);
     }
     findings_free(&node->findings);

@@ -61,6 +61,8 @@ struct node {
     bool current;                   /* heard lately, and with no backlog */
     bool silent, silence_explained; /* the second: by a finding on its module or the hub */
     int64_t silent_since;
+    int64_t confirmed_at;   /* when a heartbeat last showed that `findings` are its latest */
+    int64_t reconnected_at; /* when it was first heard after the hub's start or a silence */
 
     struct hold hold;
     bool hold_changed, findings_moved; /* since the hub last stored them; the second in time */

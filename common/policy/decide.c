@@ -1,6 +1,7 @@
 /* What to drain and what to return. The rules are in docs/draining.md. */
 #include "finding/codes.h"
 #include "policy/policy.h"
+#include "policy/quorum.h"
 #include "policy/quota.h"
 #include "policy/repair.h"
 
@@ -10,6 +11,8 @@ struct round {
     int64_t now;
     struct plan *plan;
     struct quotas quotas;
+    struct quorum quorum;
+    bool *unconfirmed;         /* by node: its module's drain waits for the rest of the cluster */
     bool *decided, *waiting;   /* by node: has an action; is kept in service by a limit */
     const struct quota *limit; /* the first one met */
 };
@@ -64,19 +67,6 @@ static bool make_room(struct round *round, const struct indexes *nodes)
     return !limit;
 }
 
-/* What the hub has from its database, or from the start of a backlog, may be long over. */
-static bool has_current_witness(const struct round *round, const struct conviction *conviction)
-{
-    array_each (index, &round->cluster->modules.at[conviction->module].members) {
-        const struct node *node = &round->cluster->nodes.at[*index];
-        array_each (finding, &node->findings)
-            if (node->current && finding_is_fault(finding) &&
-                text_equal(code_find(finding->code)->shared, conviction->shared))
-                return true;
-    }
-    return false;
-}
-
 static void decide_module(struct round *round, const struct conviction *conviction)
 {
     const struct indexes *members = &round->cluster->modules.at[conviction->module].members;
@@ -89,8 +79,11 @@ static void decide_module(struct round *round, const struct conviction *convicti
             continue;
         indexes_add(node->hold.kind == HOLD_NONE ? &fresh : &held, *index);
     }
-    if (has_gathered(round, conviction->formed, GATHER_TIME) &&
-        has_current_witness(round, conviction) && make_room(round, &fresh)) {
+    bool confirmed = (fresh.count || held.count) && quorum_for_module(&round->quorum, conviction);
+    array_each (index, &fresh)
+        round->unconfirmed[*index] = !confirmed;
+    if (confirmed && has_gathered(round, conviction->formed, GATHER_TIME) &&
+        make_room(round, &fresh)) {
         for (enum verb verb = VERB_DRAIN; verb <= VERB_RELABEL; verb++) {
             struct action *action =
                 act(round, verb, HOLD_MODULE, why, verb == VERB_DRAIN ? &fresh : &held);
@@ -105,8 +98,18 @@ static void decide_module(struct round *round, const struct conviction *convicti
     free(held.at);
 }
 
+/* Whether enough is known of the other nodes to blame this one. The quorum comes first, so that the
+ * hub asks them during the gathering time. */
+static bool is_ready(struct round *round, const struct node *node, const struct finding *fault)
+{
+    return (node->hold.kind != HOLD_NONE || quorum_for_node(&round->quorum, node, fault)) &&
+           !(round->unconfirmed[index_of(round, node)] && code_find(fault->code)->shared) &&
+           has_gathered(round, finding_since(fault),
+                        finding_is_logged_fault(fault) ? GATHER_FATAL : GATHER_TIME);
+}
+
 /* The fault that the node should be held for: the one that it is held for, if that still stands. */
-static const struct finding *cause(const struct round *round, const struct node *node)
+static const struct finding *cause(struct round *round, const struct node *node)
 {
     const struct finding *found = NULL;
     array_each (finding, &node->findings) {
@@ -114,9 +117,8 @@ static const struct finding *cause(const struct round *round, const struct node 
             return finding;
         if (!found && node_suffers(node, finding, round->now) &&
             finding_since(finding) > node->hold.resumed_at &&
-            has_gathered(round, finding_since(finding),
-                         finding_is_logged_fault(finding) ? GATHER_FATAL : GATHER_TIME) &&
-            !blames_excuse(&round->plan->blames, round->config, node, finding, round->now))
+            !blames_excuse(&round->plan->blames, round->config, node, finding, round->now) &&
+            is_ready(round, node, finding))
             found = finding;
     }
     return found;
@@ -206,13 +208,15 @@ static void report_waiting(const struct round *round)
 void policy_decide(const struct cluster *cluster, const struct config *config, int64_t now,
                    struct plan *plan)
 {
-    auto_free bool *flags = calloc(2 * cluster->nodes.count + 1, sizeof *flags);
+    auto_free bool *flags = calloc(3 * cluster->nodes.count + 1, sizeof *flags);
     struct round round = {.cluster = cluster, .config = config, .now = now, .plan = plan};
     blames_assess(&plan->blames, cluster, config, now);
     if (flags && config->drain != DRAIN_OFF &&
         quotas_open(&round.quotas, &plan->blames, config, now) == 0) {
         round.decided = flags;
         round.waiting = flags + cluster->nodes.count;
+        round.unconfirmed = flags + 2 * cluster->nodes.count;
+        round.quorum = (struct quorum){.cluster = cluster, .config = config, .now = now};
         array_each (conviction, &plan->blames.convictions)
             decide_module(&round, conviction);
         array_each (node, &cluster->nodes) {
@@ -222,5 +226,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
         report_waiting(&round);
         repair_decide(cluster, config, now, round.decided, plan);
     }
+    plan->confirm_since = round.quorum.confirm_since;
+    quorum_free(&round.quorum);
     free(round.quotas.at);
 }

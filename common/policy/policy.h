@@ -46,6 +46,7 @@ struct plan {
     } actions;
     struct blames blames;
     struct findings findings; /* the policy's own: limits reached, nodes that wait for a person */
+    int64_t confirm_since;    /* a drain waits for nodes to confirm their health after this; or 0 */
 };
 
 /* Appends what it noticed to the plan's actions, for the history. Start the plan as {0}. */

@@ -14,6 +14,8 @@ void times_follow(struct node *node, int64_t step)
                         &node->retry_at,    &node->mount_doubted_at};
     for (size_t i = 0; i < COUNT(times); i++)
         move(times[i], step);
+    move(&node->confirmed_at, step);
+    move(&node->reconnected_at, step);
     for (size_t i = 0; i < COUNT(hold->drains); i++)
         move(&hold->drains[i], step);
     for (size_t i = 0; i < COUNT(node->excuses); i++)

@@ -33,6 +33,7 @@
 #include "health/series.h"
 #include "http.h"
 #include "jobs.h"
+#include "outage_log.h"
 #include "policy/policy.h"
 #include "store.h"
 
@@ -123,6 +124,7 @@ enum channel_kind { CHANNEL_WEBHOOK, CHANNEL_COMMAND, CHANNEL_COUNT };
 struct notifier {
     struct event *timer;
     int64_t gathering_since, limit_seen_at;
+    struct outage_log outage_log;
     struct channel {
         struct hub *hub;
         enum channel_kind kind;

@@ -6,9 +6,10 @@
 #include <microhttpd.h>
 
 #include "base/clock.h"
+#include "health/truncate.h"
 #include "hub.h"
 
-#define MAX_NODE_FINDINGS 64
+#define MAX_HEARTBEAT_JITTER (SECOND / 2)
 #define MAX_BATCH 64 /* reports; each is held parsed */
 #define MAX_HEARTBEAT_WAIT (10 * MINUTE)
 
@@ -35,8 +36,7 @@ static bool is_well_formed(json_object *event)
         json_number(event, "number", 0) < 1)
         return false;
     if (text_equal(type, "health"))
-        return json_list(event, "findings") &&
-               json_length(json_list(event, "findings")) <= MAX_NODE_FINDINGS;
+        return json_list(event, "findings");
     if (text_equal(type, "part"))
         return json_number(event, "job", 0) > 0 && json_number(event, "uid", -1) >= 0 &&
                json_text(event, "world");
@@ -63,6 +63,7 @@ static void take_health(struct hub *hub, struct node *node, json_object *event)
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
     json_findings(event, &findings);
+    health_truncate(&findings);
     node_set_findings(node, &findings, now);
     roster_read_health(node, event);
     json_set_findings(event, &node->findings);
@@ -191,6 +192,11 @@ static void take_heartbeat(struct request *request, struct node *node)
     if (contact->listening) /* of a daemon that has gone */
         request_answer(contact->listening, json_object_new_object());
     compare_notes(request, node);
+    /* A heartbeat that a frozen hub or a partition has held up says nothing about the present. It
+     * shows as a jump in the node's clock offset. */
+    if (edition && !contact->behind &&
+        llabs(contact->clock_offsets[0] - contact->clock_offsets[1]) <= MAX_HEARTBEAT_JITTER)
+        node->confirmed_at = trouble_now(request->hub);
     request->mark = max64(min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT), 0);
     request->contact = contact;
     json_drop(&request->body);

@@ -1,4 +1,4 @@
-/* Tells admins of drains, returns and the limit.
+/* Tells admins of drains, returns, outages and the limit.
  *
  * One transaction marks entries of the history as announced and puts their message in the outbox of
  * each channel, so a restart loses nothing. A message leaves the outbox only once it is delivered:
@@ -190,6 +190,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct hub *hub = context;
+    outage_log_update(&hub->notifier.outage_log, hub);
     gather(hub);
     for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
         send_next(&hub->notifier.channels[kind]);
@@ -229,6 +230,7 @@ void notifier_schedule(struct hub *hub)
 void notifier_close(struct hub *hub)
 {
     event_free(hub->notifier.timer);
+    outages_free(&hub->notifier.outage_log.outages);
     for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
         worker_cancel(hub->notifier.channels[kind].worker);
 }

@@ -8,6 +8,7 @@
 #include "policy/silence.h"
 
 #define MAX_ORDERS 256
+#define MIN_CONFIRMATIONS_PER_TICK 256
 /* A longer gap between two ticks means that the hub itself was not listening. */
 #define FROZEN_AFTER (3 * SECOND)
 
@@ -297,9 +298,26 @@ struct surroundings roster_surroundings(struct hub *hub)
 
 void roster_heard(struct hub *hub, struct node *node)
 {
-    contact_of(node)->heard = contact_of(node)->expected = clock_steady();
+    struct contact *contact = contact_of(node);
+    int64_t now = clock_steady();
+    if (!contact->heard || now - contact->heard > config_silent_after(&hub->service.config))
+        node->reconnected_at = trouble_now(hub);
+    contact->heard = contact->expected = now;
     if (node->silent)
         timer_hasten(hub->drainer.timer, SECOND / 20);
+}
+
+/* Answers the open heartbeats of nodes that a drain waits for, so that they send their events and
+ * a new heartbeat. On a large cluster this is spread over several ticks. */
+static void request_confirmations(struct hub *hub)
+{
+    size_t left = hub->cluster.nodes.count / 4 + MIN_CONFIRMATIONS_PER_TICK;
+    array_each (node, &hub->cluster.nodes)
+        if (left && node->confirmed_at < hub->drainer.plan.confirm_since &&
+            contact_of(node)->listening) {
+            roster_order_type(node, "flush");
+            left--;
+        }
 }
 
 void roster_notice_silence(struct hub *hub)
@@ -327,6 +345,7 @@ void roster_notice_silence(struct hub *hub)
         record_commit(hub);
     findings_free(&hub->silences);
     silence_assess(&hub->cluster, &hub->service.config, &hub->silences);
+    request_confirmations(hub);
 }
 
 void roster_order(struct node *node, json_object *order)

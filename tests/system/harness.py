@@ -240,7 +240,8 @@ class Cluster:
         return self.rollcall("history", *arguments)["actions"]
 
     def actions(self):
-        return [(action["verb"], action["nodes"]) for action in self.history()]
+        return [(action["verb"], action["nodes"]) for action in self.history()
+                if action["verb"] not in ("outage", "recovery")]
 
     def steps(self, job):
         """The state of each step that the hub knows of."""

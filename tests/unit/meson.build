@@ -21,7 +21,7 @@ foreach subject : [
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'blocked',
-  'notice', 'lookup', 'pidfd',
+  'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'fuzz', 'identity',

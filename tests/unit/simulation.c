@@ -153,6 +153,9 @@ void sim_round(void)
 {
     struct plan noticed = {0};
     poll_slurm();
+    array_each (node, &sim.cluster.nodes)
+        if (node->current && !sim.unreachable[node - sim.cluster.nodes.at])
+            node->confirmed_at = sim.now;
     policy_observe(&sim.cluster, &config, sim.now, &noticed);
     array_each (action, &noticed.actions)
         sim.done[action->verb] += action->nodes.count;

@@ -16,6 +16,7 @@ extern struct simulation {
     struct cluster cluster;
     int64_t now;
     char reasons[SIM_MAX_NODES][256]; /* Slurm's; empty for a node in service */
+    bool unreachable[SIM_MAX_NODES];  /* its heartbeats do not arrive, even if it is `current` */
     struct plan plan;                 /* of the latest round */
     size_t done[COUNT(verb_names)];   /* how many nodes each verb has been applied to */
 } sim;

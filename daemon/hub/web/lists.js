@@ -9,7 +9,7 @@ const REST = 5000;
 const SUSPECTS_REST = 60000;
 const HISTORY_ROWS = [50, 250, 1000];
 const VERB_TONES = { drain: "fail", relabel: "fail", "give-up": "fail", reboot: "warn",
-  return: "ok", resume: "ok" };
+  outage: "fail", return: "ok", resume: "ok", recovery: "ok" };
 
 /** @param {Page} page */
 export function jobsView(page) {

@@ -1,0 +1,54 @@
+"""Faults of the whole site, and reports that are too long, through the daemons to Slurm."""
+import re
+
+from harness import CONFIG, wait_for
+
+
+def reconfigure(cluster, text):
+    CONFIG.with_suffix(".new").write_text(CONFIG.read_text() + text)
+    CONFIG.with_suffix(".new").replace(CONFIG)
+    wait_for(lambda: all("reloaded" in cluster.log(name) for name in cluster.nodes | {"hub"}))
+
+
+def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_told_once(boot):
+    cluster = boot(drain_limit="100%", drain_rate="100%", notify_gather="0s")
+    told = cluster.folder / "told"
+    told.touch()
+    told.chmod(0o666)
+    reconfigure(cluster, f"\nnotify_command = cat >>{told}\n")
+
+    def outages():
+        return re.findall(r"^(Outage|Recovered) .*\[(.*)\]$", told.read_text(), re.MULTILINE)
+
+    cluster.kill("hub")
+    cluster.fragment(*cluster.nodes)
+    wait_for(lambda: all("[bigphys.fragmented]" in cluster.log(node) for node in cluster.nodes))
+    # The worst order of arrival: three nodes report well before the others.
+    late = sorted(cluster.nodes - {"n1", "n2", "n5"})
+    for node in late:
+        cluster.kill(node, "STOP")
+    cluster.revive("hub")
+    wait_for(lambda: cluster.rollcall("status").status < 2
+             and list(cluster.unwell().values()).count("fail") == 3)
+    for node in late:
+        cluster.kill(node, "CONT")
+    wait_for(outages, [("Outage", "bigphys.fragmented")])
+    assert cluster.drained() == set()
+
+    cluster.kill("hub", "TERM")
+    cluster.revive("hub")
+    assert cluster.decide("n8") == set()
+    cluster.heal(*cluster.nodes)
+    wait_for(outages, [("Outage", "bigphys.fragmented"), ("Recovered", "bigphys.fragmented")])
+    assert [entry["verb"] for entry in cluster.history()
+            if entry["code"] == "bigphys.fragmented"] == ["outage", "recovery"]
+
+
+def test_a_node_with_hundreds_of_findings_is_drained(boot):
+    cluster = boot(nodes=4)
+    reconfigure(cluster, "".join(f"\nfile /var/tmp/missing-{i} {{ nodes = n1 }}"
+                                 for i in range(200)) + "\n")
+    wait_for(cluster.drained, {"n1"})
+    wait_for(lambda: [finding["evidence"]["left_out"]
+                      for finding in cluster.rollcall("node", "n1")["findings"]
+                      if finding["code"] == "check.truncated"], [137])
