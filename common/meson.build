@@ -48,6 +48,7 @@ common = declare_dependency(
     'notice/notice.c',
     'policy/blame.c', 'policy/cluster.c', 'policy/decide.c', 'policy/hold.c', 'policy/quota.c',
     'policy/levels.c', 'policy/repair.c', 'policy/silence.c',
+    'policy/job_scripts.c', 'policy/polling.c', 'health/slurmd_log.c',
     'policy/mounts.c', 'policy/outage.c', 'policy/quorum.c', 'policy/times.c',
     'stacks/odd.c', 'stacks/render.c', 'stacks/runs.c', 'stacks/tree.c',
     'suspects/chance.c', 'suspects/outcome.c', 'suspects/probing.c', 'suspects/search.c',

@@ -129,6 +129,7 @@ const struct code codes[] = {
     {"module.suspect", .meaning = "more jobs fail on the module than chance allows"},
     {"module.left-out", .meaning = "a chassis or switch cannot be used as a module"},
     {"node.unmended", .meaning = "a reboot has not mended the node, which waits for a person"},
+    {"node.script-failed", .meaning = "the site's Prolog or Epilog failed on a drained node"},
     {"admin.drain", .meaning = "an admin drained the node through Rollcall"},
     {"drain.limit", .meaning = "Rollcall has reached a limit on draining"},
     {"drain.failed", .meaning = "Slurm refused a drain or a return"},

@@ -50,6 +50,7 @@ char *cluster_hostlist(const struct cluster *cluster, const struct indexes *node
 void node_free(struct node *node)
 {
     text_replace(&node->reason, NULL);
+    text_replace(&node->script_failure, NULL);
     findings_free(&node->findings);
     names_free(&node->mounts);
 }

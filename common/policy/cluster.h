@@ -28,7 +28,13 @@ struct hold {
     bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
     bool pretend;                     /* made in a dry run */
-    bool unsure; /* it may have ended in Slurm without anyone's resume; the next view tells */
+    bool unsure;      /* it may have ended in Slurm without anyone's resume; the next view tells */
+    int64_t began;    /* when the present hold did */
+    bool provisional; /* made in maintenance: it is not announced, limited or a relapse yet */
+    bool ran_jobs;    /* jobs were seen on the node during this hold */
+    bool scripts_passed; /* no Prolog or Epilog failed during this hold, and its jobs have ended */
+    int power_ups;       /* how often Slurm was asked to power the node up during this hold */
+    int64_t powered_up_at; /* when it was last asked */
     enum reboot reboot;
     int64_t rebooted_at; /* when we last asked for one */
     int64_t muted_until;
@@ -51,8 +57,12 @@ struct node {
     bool drained, down;
     bool busy; /* jobs run there; known only of the nodes that we hold */
     char *reason;
-    bool absent;   /* powered down, booting or in maintenance */
-    bool in_scope; /* in a partition where the site lets us drain */
+    bool absent;          /* powered down, booting or in maintenance */
+    bool maintenance;     /* absent only because it is in a maintenance reservation */
+    bool suspended;       /* absent because power saving has it down, or on its way down or up */
+    bool powered_down;    /* suspended, fully down, and not in maintenance */
+    bool has_job_scripts; /* the site has a Prolog or an Epilog */
+    bool in_scope;        /* in a partition where the site lets us drain */
 
     /* From its daemon. Each finding has the evidence "since": when the hub first heard of it. */
     struct findings findings;
@@ -68,6 +78,9 @@ struct node {
     bool hold_changed, findings_moved; /* since the hub last stored them; the second in time */
     /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
     int64_t passing_since, retry_at;
+    int64_t scripts_asked_at, scripts_passed_at; /* see job_scripts.h */
+    bool scripts_asked_busy;
+    char *script_failure; /* why the node must wait for an admin, or NULL */
     struct excuse excuses[4];
     int64_t mount_doubted_at;     /* when a mount that fails here last failed for others too */
     const char *module_failed_in; /* the shared thing of its module's latest conviction */

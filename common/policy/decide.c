@@ -1,9 +1,14 @@
 /* What to drain and what to return. The rules are in docs/draining.md. */
 #include "finding/codes.h"
+#include "policy/job_scripts.h"
+#include "policy/mounts.h"
 #include "policy/policy.h"
 #include "policy/quorum.h"
 #include "policy/quota.h"
 #include "policy/repair.h"
+
+/* A whole cluster can fail in maintenance. Its drains are spread over several rounds. */
+#define MAX_MAINTENANCE_ACTIONS 100
 
 struct round {
     const struct cluster *cluster;
@@ -22,12 +27,18 @@ static size_t index_of(const struct round *round, const struct node *node)
     return (size_t)(node - round->cluster->nodes.at);
 }
 
-static bool may_touch(const struct round *round, const struct node *node)
+/* Whether the node is Rollcall's to act on in this round, be it present or absent. */
+static bool is_available(const struct round *round, const struct node *node)
 {
     bool real_hold = node->hold.kind != HOLD_NONE && !node->hold.pretend;
-    return !node->absent && node->owner != OWNER_OTHER && node->hold.kind != HOLD_ADMIN &&
+    return node->owner != OWNER_OTHER && node->hold.kind != HOLD_ADMIN &&
            round->now >= node->retry_at && !round->decided[index_of(round, node)] &&
            !(real_hold && round->config->drain == DRAIN_DRY_RUN);
+}
+
+static bool may_touch(const struct round *round, const struct node *node)
+{
+    return !node->absent && is_available(round, node);
 }
 
 /* A time ahead of the clock means that the clock was set back: do not wait for it. */
@@ -77,7 +88,8 @@ static void decide_module(struct round *round, const struct conviction *convicti
         if (!may_touch(round, node) || !node->in_scope || node_mutes(node, why->code, round->now) ||
             conviction->since <= node->hold.resumed_at || node->hold.kind == HOLD_MODULE)
             continue;
-        indexes_add(node->hold.kind == HOLD_NONE ? &fresh : &held, *index);
+        indexes_add(node->hold.kind == HOLD_NONE || node->hold.provisional ? &fresh : &held,
+                    *index);
     }
     bool confirmed = (fresh.count || held.count) && quorum_for_module(&round->quorum, conviction);
     array_each (index, &fresh)
@@ -162,24 +174,129 @@ static void decide_node(struct round *round, const struct node *node)
         give_evidence(action, node);
 }
 
+/* Adds the node to the action with this verb, code and summary, which it makes if there is none. */
+static struct action *act_together(struct round *round, const struct node *node, enum verb verb,
+                                   enum hold_kind kind, const char *code, const char *summary)
+{
+    struct plan *plan = round->plan;
+    struct action *action = summary ? plan_add(plan, verb, kind, code, summary) : NULL;
+    if (!action)
+        return NULL;
+    action->provisional = kind != HOLD_ADMIN && (node->hold.provisional || verb == VERB_DRAIN);
+    for (struct action *known = plan->actions.at; known < action; known++) {
+        if (known->verb == verb && known->provisional == action->provisional &&
+            text_equal(known->code, code) && text_equal(known->reason, action->reason)) {
+            free(action->reason);
+            plan->actions.count--;
+            action = known;
+        }
+    }
+    indexes_add(&action->nodes, index_of(round, node));
+    round->decided[index_of(round, node)] = true;
+    return action;
+}
+
+static void return_node(struct round *round, const struct node *node, const char *summary)
+{
+    if (job_scripts_passed(node, round->now))
+        act_together(round, node, VERB_RETURN, HOLD_NONE, node->hold.code, summary);
+}
+
+/* A fault that is not the site's, preferably the one that the node is held for. */
+static const struct finding *own_fault(const struct round *round, const struct node *node)
+{
+    const struct blames *blames = &round->plan->blames;
+    const struct finding *found = NULL;
+    array_each (finding, &node->findings) {
+        const char *mount = fault_shared_mount(finding);
+        if (node_suffers(node, finding, round->now) &&
+            finding_since(finding) > node->hold.resumed_at && !blames_cover(blames, finding) &&
+            !(mount && names_has(&blames->doubted_mounts, mount)) &&
+            (!found || text_equal(finding->code, node->hold.code)))
+            found = finding;
+    }
+    return found;
+}
+
+/* A reservation can be deleted at any moment, and Slurm then starts a job at once. So a node that
+ * fails in maintenance is drained there, provisionally. */
+static void decide_in_maintenance(struct round *round, const struct node *node)
+{
+    bool held = node->hold.kind != HOLD_NONE;
+    if (!node->current || !node->in_scope || !is_available(round, node) ||
+        (held && !node->hold.provisional) || round->plan->actions.count >= MAX_MAINTENANCE_ACTIONS)
+        return;
+    const struct finding *fault = own_fault(round, node);
+    if (!fault || text_equal(fault->code, node->hold.code))
+        return;
+    struct action *action = act_together(round, node, held ? VERB_RELABEL : VERB_DRAIN, HOLD_NODE,
+                                         fault->code, fault->summary);
+    if (action && !action->evidence.count)
+        give_evidence(action, node);
+}
+
+/* A provisional hold becomes an ordinary one, or ends if the rules allow none. */
+static void decide_after_maintenance(struct round *round, const struct node *node)
+{
+    if (!node->current || node->passing_since || !may_touch(round, node))
+        return;
+    const struct finding *fault = own_fault(round, node);
+    size_t index = index_of(round, node);
+    struct indexes alone = {&index, 1};
+    if (!fault) {
+        if (findings_reach(&node->findings, SEVERITY_FAIL))
+            return_node(round, node,
+                        "its maintenance is over, and its fault is the site's or muted");
+    } else if (blames_excuse(&round->plan->blames, round->config, node, fault, round->now)) {
+        return; /* it stays drained until it is known whose fault this is */
+    } else if (make_room(round, &alone)) {
+        struct action *action = act(round, VERB_DRAIN, HOLD_NODE, fault, &alone);
+        if (action)
+            give_evidence(action, node);
+    } else {
+        return_node(round, node, "its maintenance is over, and the drain limit is reached");
+    }
+}
+
+/* Slurm would have drained the node until an admin resumed it, so Rollcall does the same. */
+static void decide_script_failure(struct round *round, const struct node *node)
+{
+    if (!node->script_failure || !is_available(round, node) || (node->absent && !node->maintenance))
+        return;
+    struct action *action = act_together(round, node, VERB_DRAIN, HOLD_ADMIN, "node.script-failed",
+                                         node->script_failure);
+    if (action)
+        finding_set_nodes(findings_add(&action->evidence, action->code, SEVERITY_FAIL, BLAME_NODE,
+                                       "%s", node->script_failure),
+                          node->name);
+}
+
+/* No job wakes a drained node, so one that was suspended before it passed is powered up to be
+ * checked again: after `hold`, and then at doubling intervals of at most a day. */
+static void decide_power_up(struct round *round, const struct node *node)
+{
+    const struct hold *hold = &node->hold;
+    if (!node->powered_down || hold->kind == HOLD_NONE || hold->pretend ||
+        !is_available(round, node) || hold_time(hold, round->config) < 0 ||
+        (node->passing_since && job_scripts_passed(node, round->now)))
+        return;
+    int64_t wait = min64(max64(round->config->hold, SECOND) << min64(hold->power_ups, 17), DAY);
+    if (round->now - max64(hold->began, hold->powered_up_at) >= wait)
+        act_together(round, node, VERB_POWER_UP, hold->kind, hold->code,
+                     "suspended while drained; it must run to be checked again");
+}
+
 static void decide_return(struct round *round, const struct node *node)
 {
     int64_t wait = hold_time(&node->hold, round->config);
     if (node->hold.kind == HOLD_NONE || !node->passing_since || wait < 0 ||
-        !may_touch(round, node) || round->now - node->passing_since < wait ||
+        !is_available(round, node) || (node->absent && !node->maintenance && !node->powered_down) ||
+        round->now - node->passing_since < wait ||
         (node->hold.kind == HOLD_MODULE && round->now < module_due(round, node->module)))
         return;
 
     auto_free char *summary = text_format("passed its checks for %s", text_duration(wait).text);
-    struct action *action = NULL;
-    array_each (known, &round->plan->actions)
-        if (known->verb == VERB_RETURN && text_equal(known->code, node->hold.code) &&
-            text_equal(known->reason, summary))
-            action = known;
-    if (!action && summary)
-        action = plan_add(round->plan, VERB_RETURN, HOLD_NONE, node->hold.code, summary);
-    if (action)
-        indexes_add(&action->nodes, index_of(round, node));
+    return_node(round, node, node->hold.provisional ? "passes its checks again" : summary);
 }
 
 static void report_waiting(const struct round *round)
@@ -220,8 +337,15 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
         array_each (conviction, &plan->blames.convictions)
             decide_module(&round, conviction);
         array_each (node, &cluster->nodes) {
-            decide_node(&round, node);
+            decide_script_failure(&round, node);
+            if (node->maintenance)
+                decide_in_maintenance(&round, node);
+            else if (node->hold.provisional)
+                decide_after_maintenance(&round, node);
+            else
+                decide_node(&round, node);
             decide_return(&round, node);
+            decide_power_up(&round, node);
         }
         report_waiting(&round);
         repair_decide(cluster, config, now, round.decided, plan);

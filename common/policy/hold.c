@@ -2,12 +2,13 @@
 #include <stdio.h>
 
 #include "finding/codes.h"
+#include "policy/job_scripts.h"
 #include "policy/repair.h"
 
 #define MAX_REASON 240
 
-const char *const verb_names[] = {"drain",  "relabel",    "return", "resume",
-                                  "reboot", "taken-over", "adopt",  "give-up"};
+const char *const verb_names[] = {"drain",    "relabel",    "return", "resume", "reboot",
+                                  "power-up", "taken-over", "adopt",  "give-up"};
 
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
                         const char *summary)
@@ -42,6 +43,8 @@ void plan_free(struct plan *plan)
 
 int64_t hold_time(const struct hold *hold, const struct config *config)
 {
+    if (hold->provisional)
+        return 0;
     int relapses = 0;
     for (size_t i = 1; i < COUNT(hold->drains); i++)
         relapses += hold->drains[i] && hold->drains[0] - hold->drains[i] < RELAPSE_WINDOW;
@@ -54,7 +57,11 @@ static void release(struct node *node)
     node->hold.kind = HOLD_NONE;
     node->hold.code[0] = '\0';
     node->hold.reboot = REBOOT_NONE;
-    node->hold.unsure = false;
+    node->hold.unsure = node->hold.provisional = false;
+    node->hold.ran_jobs = node->hold.scripts_passed = false;
+    node->hold.began = node->hold.powered_up_at = node->hold.power_ups = 0;
+    node->scripts_asked_at = node->scripts_passed_at = 0;
+    text_replace(&node->script_failure, NULL);
     node->hold_changed = true;
 }
 
@@ -80,17 +87,24 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
     } else if (action->verb == VERB_REBOOT) {
         hold->reboot = REBOOT_ASKED;
         hold->rebooted_at = now;
+    } else if (action->verb == VERB_POWER_UP) {
+        hold->power_ups++;
+        hold->powered_up_at = now;
     } else if (action->verb == VERB_GIVE_UP) {
         hold->reboot = REBOOT_FAILED;
     } else if (action->verb == VERB_RETURN || action->verb == VERB_TAKEN_OVER) {
         release(node);
         hold->taken_over = action->verb == VERB_TAKEN_OVER;
     } else {
-        if (hold->kind == HOLD_NONE && action->kind != HOLD_ADMIN) {
+        if (hold->kind == HOLD_NONE)
+            hold->began = now;
+        if ((hold->kind == HOLD_NONE || hold->provisional) && action->kind != HOLD_ADMIN &&
+            !action->provisional) {
             memmove(hold->drains + 1, hold->drains, sizeof hold->drains - sizeof *hold->drains);
             hold->drains[0] = now;
         }
         hold->kind = action->kind;
+        hold->provisional = action->provisional;
         hold->pretend = pretend;
         hold->taken_over = false;
         text_set(hold->code, action->code);
@@ -108,10 +122,13 @@ static void notice(struct cluster *cluster, struct node *node, struct plan *noti
 {
     struct action *action =
         noticed->actions.count ? &noticed->actions.at[noticed->actions.count - 1] : NULL;
-    if (!action || action->verb != change.verb || !text_equal(action->reason, change.reason))
+    if (!action || action->verb != change.verb || action->provisional != change.provisional ||
+        !text_equal(action->reason, change.reason))
         action = plan_add(noticed, change.verb, change.kind, change.code, change.reason);
-    if (action)
+    if (action) {
+        action->provisional = change.provisional;
         indexes_add(&action->nodes, (size_t)(node - cluster->nodes.at));
+    }
     policy_record(node, &change, false, now);
 }
 
@@ -126,6 +143,8 @@ static struct action adoption(const struct node *node)
         change.kind = HOLD_MODULE;
     else if (!code_find(change.code)->check)
         change.kind = HOLD_ADMIN; /* no check of ours could tell that it is over */
+    change.provisional = change.kind == HOLD_NODE && node->maintenance &&
+                         (node->hold.kind == HOLD_NONE || node->hold.provisional);
     return change;
 }
 
@@ -141,6 +160,7 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     text_set(change.code, node->hold.code);
     if (held && unsure && node->owner == OWNER_NONE) {
         change.verb = VERB_RETURN;
+        change.provisional = node->hold.provisional;
         change.reason = "found in service after an outage";
     } else if (held && node->owner == OWNER_OTHER) {
         change.verb = VERB_TAKEN_OVER;
@@ -221,7 +241,8 @@ static bool passes(const struct node *node, const struct blames *blames, int64_t
             (check ? text_equal(finding->subject, check) : code_check_is_shared(finding->subject)))
             return false;
     }
-    return node->current && !node->absent;
+    /* A suspended node cannot report, so its last report stands. */
+    return node->suspended || (node->current && (!node->absent || node->maintenance));
 }
 
 void policy_observe(struct cluster *cluster, const struct config *config, int64_t now,
@@ -234,6 +255,7 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);
         observe_repair(node, now);
+        job_scripts_observe(node);
         observe_reboot(cluster, node, config, noticed, now);
 
         const struct conviction *conviction = blames_conviction(&blames, node->module);

@@ -22,6 +22,7 @@ enum verb {
     VERB_RETURN,
     VERB_RESUME, /* an admin's word */
     VERB_REBOOT,
+    VERB_POWER_UP, /* of a held node that power saving has suspended, to check it again */
     /* Observed, not done. */
     VERB_TAKEN_OVER,
     VERB_ADOPT,
@@ -33,6 +34,7 @@ extern const char *const verb_names[VERB_GIVE_UP + 1];
 struct action {
     enum verb verb;
     enum hold_kind kind;
+    bool provisional; /* it makes, changes or ends a provisional hold, and is not announced */
     struct indexes nodes;
     char code[CODE_SIZE];
     char *reason; /* for Slurm when draining, and for the history always */

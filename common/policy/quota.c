@@ -24,8 +24,9 @@ static int add(struct quotas *quotas, const struct group *partition, bool is_rat
     int64_t present = 0;
     for (size_t i = 0; i < (partition ? partition->members.count : cluster->nodes.count); i++) {
         const struct node *node = &cluster->nodes.at[partition ? partition->members.at[i] : i];
-        bool held = node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE;
-        if (node->absent)
+        bool held = (node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE) &&
+                    !node->hold.provisional;
+        if (node->absent && !held)
             continue;
         present++;
         quota->used += is_rate ? drained_lately(node, quotas->now) : held;
@@ -50,19 +51,21 @@ int quotas_open(struct quotas *quotas, const struct blames *blames, const struct
     return error ? error : add(quotas, NULL, true, config->drain_rate);
 }
 
-/* A node that relapses within the window is not counted against the rate twice. */
+/* A node that relapses within the window is not counted against the rate twice. Nor is one
+ * counted that was already drained during its maintenance. */
 static size_t cost(const struct quotas *quotas, const struct quota *quota,
                    const struct indexes *nodes)
 {
     size_t total = 0;
     array_each (index, nodes) {
         const struct indexes *members = quota->partition ? &quota->partition->members : NULL;
+        const struct node *node = &quotas->cluster->nodes.at[*index];
         if (members)
             total += members->count &&
                      bsearch(index, members->at, members->count, sizeof *index, compare_indexes);
         else
             total +=
-                !quota->is_rate || !drained_lately(&quotas->cluster->nodes.at[*index], quotas->now);
+                !quota->is_rate || !(node->hold.provisional || drained_lately(node, quotas->now));
     }
     return total;
 }

@@ -1,5 +1,7 @@
 #include "policy/repair.h"
 
+#include "policy/job_scripts.h"
+
 static bool is_mendable(const struct finding *finding, const struct config *config)
 {
     return finding_is_fault(finding) && text_in_list(config->reboot_for, finding->code);
@@ -7,7 +9,8 @@ static bool is_mendable(const struct finding *finding, const struct config *conf
 
 static bool is_held_for_fault(const struct node *node)
 {
-    return node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE;
+    return (node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE) &&
+           !node->hold.provisional;
 }
 
 const char *repair_failure(const struct node *node, const struct config *config, int64_t now)
@@ -51,7 +54,7 @@ static bool may_reboot(const struct node *node, const struct config *config, int
     return is_held_for_fault(node) && hold->reboot == REBOOT_NONE &&
            hold->pretend == (config->drain == DRAIN_DRY_RUN) && node->owner != OWNER_OTHER &&
            node->in_scope && node->current && !node->absent && !node->down && !node->busy &&
-           now >= node->retry_at && hold_time(hold, config) >= 0 &&
+           now >= node->retry_at && job_scripts_passed(node, now) && hold_time(hold, config) >= 0 &&
            now - hold->drains[0] >= config->hold &&
            (!hold->rebooted_at || now - hold->rebooted_at >= REBOOT_GAP);
 }

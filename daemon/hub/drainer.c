@@ -6,6 +6,7 @@
  */
 #include "base/clock.h"
 #include "hub.h"
+#include "script_queries.h"
 
 #define TICK (SECOND / 4)
 #define FRESH_FOR SECOND
@@ -42,7 +43,8 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
                    const char *error)
 {
     auto_names struct names done = {0}, asked = {0};
-    struct action action = {.verb = errand->verb, .kind = errand->kind};
+    struct action action = {
+        .verb = errand->verb, .kind = errand->kind, .provisional = errand->provisional};
     int64_t now = trouble_now(hub);
     text_set(action.code, errand->code);
     hostlist_expand(&done, text_or(json_text(result, "done"), ""));
@@ -78,6 +80,25 @@ static void settle(struct hub *hub, const struct errand *errand, json_object *re
     }
 }
 
+/* The reply has only the parts of the view that slurmctld has updated since the last one. */
+static void update_view(struct hub *hub, json_object *reply)
+{
+    json_object *parts = json_member(reply, "view", json_type_object);
+    bool changed = false;
+    json_drop(&hub->drainer.updated);
+    hub->drainer.updated = json_object_get(json_member(reply, "updated", json_type_object));
+    if (!parts)
+        return;
+    if (!hub->view)
+        hub->view = json_object_new_object();
+    json_object_object_foreach (parts, name, part) {
+        changed |= !json_object_equal(part, json_object_object_get(hub->view, name));
+        json_object_object_add(hub->view, name, json_object_get(part));
+    }
+    if (changed)
+        roster_update(hub);
+}
+
 static void on_reply(struct hub *hub, json_object *reply, const char *error)
 {
     struct drainer *drainer = &hub->drainer;
@@ -93,15 +114,14 @@ static void on_reply(struct hub *hub, json_object *reply, const char *error)
     text_replace(&drainer->no_slurm, reply ? NULL : error);
     if (reply) {
         trouble_notice_restart(hub, json_number(reply, "started", 0));
-        json_object_object_del(reply, "started");
-        json_object_object_del(reply, "results");
         drainer->seen_at = drainer->asked_at;
         drainer->heard_at = clock_steady();
-    }
-    if (reply && !json_object_equal(reply, hub->view)) {
-        json_drop(&hub->view);
-        hub->view = json_object_get(reply);
-        roster_update(hub);
+        drainer->failed_looks = 0;
+        update_view(hub, reply);
+    } else {
+        drainer->failed_looks++;
+        drainer->failed_at = clock_steady();
+        drainer->polling = (struct polling){0};
     }
     /* The round comes first, so that those who waited see its findings. */
     event_active(drainer->timer, EV_TIMEOUT, 0);
@@ -120,6 +140,11 @@ static void talk(struct hub *hub)
         json_set_text(item, "reason", errand->reason);
         json_set_flag(item, "by_admin", errand->kind == HOLD_ADMIN);
     }
+    enum poll_scope scope = polling_begin(
+        &drainer->polling, drainer->look_wanted || drainer->queued.count, clock_steady());
+    if (scope != POLL_ALL && drainer->updated)
+        json_set(question, "updated", json_object_get(drainer->updated));
+    json_set_flag(question, "nodes_first", scope == POLL_NODES);
     drainer->sent = drainer->queued;
     drainer->queued = (struct errands){0};
     drainer->asked_at = clock_steady();
@@ -135,7 +160,8 @@ static int64_t write_down(struct hub *hub, const struct action *action, const ch
                 actor, action->reason);
     return record_action(hub, &(struct deed){verb_names[action->verb], nodes, action->code,
                                              action->reason, actor, &action->evidence, dry_run,
-                                             .pending = !observed && !dry_run});
+                                             .pending = !observed && !dry_run,
+                                             .quiet = action->provisional});
 }
 
 /* Slurm's view does not show that a reboot is ours, so a hub that dies must find it in the store,
@@ -179,7 +205,8 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
     struct errand *errand = array_push(&hub->drainer.queued);
     if (!errand)
         return -ENOMEM;
-    *errand = (struct errand){.id = id, .verb = action->verb, .kind = action->kind};
+    *errand = (struct errand){
+        .id = id, .verb = action->verb, .kind = action->kind, .provisional = action->provisional};
     text_set(errand->code, action->code);
     text_replace(&errand->nodes, nodes);
     text_replace(&errand->reason, action->reason);
@@ -264,8 +291,10 @@ static void run_round(struct hub *hub)
 {
     struct drainer *drainer = &hub->drainer;
     int64_t now = trouble_now(hub);
-    if (!drainer->no_slurm)
+    if (!drainer->no_slurm) {
         observe(hub, now);
+        script_queries_send(hub, now);
+    }
     clear_resumed(hub);
     plan_free(&drainer->plan);
     policy_decide(&hub->cluster, &hub->service.config, now, &drainer->plan);
@@ -289,10 +318,9 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     roster_notice_silence(hub);
     if (!hub->slurm.worker && !drainer->queued.count)
         run_round(hub);
-    int64_t poll = hub->service.config.slurm_poll;
-    if (!hub->slurm.worker &&
-        (drainer->queued.count || drainer->look_wanted ||
-         began - drainer->asked_at >= (drainer->no_slurm ? min64(poll, SECOND) : poll)))
+    int64_t due = (drainer->failed_looks ? drainer->failed_at : drainer->asked_at) +
+                  polling_delay(hub->service.config.slurm_poll, drainer->failed_looks);
+    if (!hub->slurm.worker && (drainer->queued.count || drainer->look_wanted || began >= due))
         talk(hub);
     /* On a very large cluster, rounds keep to a small share of the hub's time. */
     timer_hasten(drainer->timer, min64(max64(TICK, 20 * (clock_steady() - began)), 2 * SECOND));
@@ -341,4 +369,6 @@ void drainer_close(struct hub *hub)
     findings_free(&drainer->failures);
     names_free(&drainer->logged);
     free(drainer->no_slurm);
+    json_drop(&drainer->updated);
+    script_queries_close();
 }

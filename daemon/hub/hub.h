@@ -35,6 +35,7 @@
 #include "jobs.h"
 #include "outage_log.h"
 #include "policy/policy.h"
+#include "policy/polling.h"
 #include "store.h"
 
 /* What others ask of a node's latest health event. The whole of that is in the store. */
@@ -69,6 +70,7 @@ struct errand {
     int64_t id; /* in the history */
     enum verb verb;
     enum hold_kind kind;
+    bool provisional;
     char code[CODE_SIZE];
     char *nodes, *reason;
 };
@@ -91,6 +93,10 @@ struct drainer {
     int64_t asked_at, seen_at; /* when the latest look, and the latest good one, began */
     int64_t heard_at;          /* when that one ended */
     bool look_wanted;
+    struct polling polling;
+    json_object *updated;     /* slurmctld's update times for the parts of `view`, or NULL */
+    int failed_looks;         /* in a row */
+    int64_t failed_at;        /* when the latest of them ended */
     char *no_slurm;           /* why the latest look failed */
     struct findings failures; /* what Slurm last refused */
     struct names logged;
@@ -261,6 +267,7 @@ struct deed {
     const char *verb, *nodes, *code, *reason, *actor;
     const struct findings *evidence;
     bool dry_run, pending;
+    bool quiet; /* no notification is sent for it */
 };
 
 int64_t record_action(struct hub *hub, const struct deed *deed);

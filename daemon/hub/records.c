@@ -34,6 +34,12 @@ static json_object *hold_to_json(const struct hold *hold)
     json_set_number(object, "rebooted_at", hold->rebooted_at);
     json_set_flag(object, "taken_over", hold->taken_over);
     json_set_flag(object, "unsure", hold->unsure);
+    json_set_number(object, "began", hold->began);
+    json_set_flag(object, "provisional", hold->provisional);
+    json_set_flag(object, "ran_jobs", hold->ran_jobs);
+    json_set_flag(object, "scripts_passed", hold->scripts_passed);
+    json_set_number(object, "power_ups", hold->power_ups);
+    json_set_number(object, "powered_up_at", hold->powered_up_at);
     json_set_flag(object, "pretend", hold->pretend);
     json_set_number(object, "muted_until", hold->muted_until);
     json_set_text(object, "muted_code", hold->muted_code);
@@ -54,6 +60,12 @@ static void hold_from_json(struct hold *hold, json_object *object)
     hold->rebooted_at = json_number(object, "rebooted_at", 0);
     hold->taken_over = json_flag(object, "taken_over");
     hold->unsure = json_flag(object, "unsure");
+    hold->began = json_number(object, "began", hold->kind == HOLD_NONE ? 0 : hold->drains[0]);
+    hold->provisional = json_flag(object, "provisional");
+    hold->ran_jobs = json_flag(object, "ran_jobs");
+    hold->scripts_passed = json_flag(object, "scripts_passed");
+    hold->power_ups = (int)max64(json_number(object, "power_ups", 0), 0);
+    hold->powered_up_at = json_number(object, "powered_up_at", 0);
     hold->pretend = json_flag(object, "pretend");
     hold->muted_until = json_number(object, "muted_until", 0);
     text_set(hold->muted_code, json_text(object, "muted_code"));
@@ -137,11 +149,11 @@ int64_t record_action(struct hub *hub, const struct deed *deed)
     json_set_findings(evidence, deed->evidence ? deed->evidence : &(struct findings){0});
     return store_number(
         &hub->store, -EIO,
-        "INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence,"
+        " announced) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         NUMBER(clock_wall()), TEXT(deed->verb), TEXT(deed->nodes), TEXT(text_or(deed->code, NULL)),
         TEXT(deed->reason), TEXT(deed->actor), NUMBER(deed->dry_run),
-        TEXT(deed->pending ? "pending" : "done"), TEXT(json_write(evidence)));
+        TEXT(deed->pending ? "pending" : "done"), TEXT(json_write(evidence)), NUMBER(deed->quiet));
 }
 
 void record_outcome(struct hub *hub, int64_t id, const char *outcome, const char *error)

@@ -84,7 +84,7 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     }
     if (known && known->context) {
         *node = *known;
-        known->context = known->reason = NULL;
+        known->context = known->reason = known->script_failure = NULL;
         known->findings = (struct findings){0};
         known->mounts = (struct names){0};
     } else {
@@ -95,6 +95,10 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     }
     node->drained = json_flag(run, "drained");
     node->absent = json_flag(run, "absent");
+    node->maintenance = json_flag(run, "maintenance");
+    node->suspended = json_flag(run, "suspended");
+    node->powered_down = json_flag(run, "powered_down");
+    node->has_job_scripts = json_flag(hub->view, "job_scripts");
     node->busy = json_flag(run, "busy");
     node->down = json_flag(run, "down");
     contact->real_memory = json_number(run, "real_memory", 0);

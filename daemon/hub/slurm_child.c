@@ -1,17 +1,23 @@
 /* rollcall-slurm: the one place that calls Slurm's API. The hub runs it, and nobody else need.
  *
- * It reads {"errands": [{verb, nodes, reason}]} and writes
- *   results     for each errand: the nodes where it was `done`, those `skipped`, and any `error`
- *   nodes       [{names, drained, down, absent, reason, ...}], as they are afterwards
- *   hosts       the NodeName of each host that has another name
- *   partitions  [{name, nodes}]
- *   public      whether PrivateData lets users see all `jobs`, `nodes` and `events`
- *   started     when slurmctld did
+ * It reads {"errands": [{verb, nodes, reason}], "updated", "nodes_first"} and writes
+ *   results  for each errand: the nodes where it was `done`, those `skipped`, and any `error`
+ *   updated  slurmctld's update times of its `nodes`, `partitions` and `config`
+ *   started  when slurmctld did, if its config was loaded
+ *   view     those of the following that changed since the `updated` that it was given. With
+ *            `nodes_first`, nothing else is asked for unless the nodes changed.
+ *     nodes        [{names, drained, down, absent, reason, ...}], as they are afterwards
+ *     hosts        the NodeName of each host that has another name
+ *     partitions   [{name, nodes}]
+ *     public       whether PrivateData lets users see all `jobs`, `nodes` and `events`
+ *     job_scripts  whether there is a Prolog or an Epilog
+ *     slurmd_log   SlurmdLogFile
  *
  * Given {"jobs": [{job}]}, it writes only `jobs`: [{job, uid, submitted, never_ran}], of those
  * that Slurm has.
  *
- * An update overwrites any reason and Slurm has no compare-and-swap, so each errand reads first.
+ * An update overwrites any reason and Slurm has no compare-and-swap, so the nodes are read first,
+ * once for all errands.
  * Only names from Slurm's own list are ever sent back to it.
  */
 #include <signal.h>
@@ -39,12 +45,20 @@ __attribute__((noreturn)) static void give_up(void)
     exit(1);
 }
 
-static void load_nodes(void)
+/* Whether a load brought new data. Exits if it failed. */
+static bool is_new(int result)
+{
+    if (result != SLURM_SUCCESS && errno != SLURM_NO_CHANGE_IN_DATA)
+        give_up();
+    return result == SLURM_SUCCESS;
+}
+
+static bool load_nodes(time_t known)
 {
     if (nodes)
         slurm_free_node_info_msg(nodes);
-    if (slurm_load_node(0, &nodes, SHOW_ALL) != SLURM_SUCCESS)
-        give_up();
+    nodes = NULL;
+    return is_new(slurm_load_node(known, &nodes, SHOW_ALL));
 }
 
 static bool is_drained(const node_info_t *node)
@@ -57,12 +71,33 @@ static bool is_down(const node_info_t *node)
     return (node->node_state & NODE_STATE_BASE) == NODE_STATE_DOWN;
 }
 
+static bool is_suspended(const node_info_t *node)
+{
+    return node->node_state &
+           (NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_DOWN | NODE_STATE_POWERING_UP);
+}
+
+static bool is_running(const node_info_t *node)
+{
+    return (node->node_state & NODE_STATE_BASE) != NODE_STATE_FUTURE && !is_suspended(node) &&
+           !(node->node_state & NODE_STATE_REBOOT_ISSUED);
+}
+
+static bool is_in_maintenance(const node_info_t *node)
+{
+    return is_running(node) && node->node_state & NODE_STATE_MAINT;
+}
+
 static bool is_absent(const node_info_t *node)
 {
-    return (node->node_state & NODE_STATE_BASE) == NODE_STATE_FUTURE ||
-           node->node_state &
-               (NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_DOWN | NODE_STATE_POWERING_UP |
-                NODE_STATE_MAINT | NODE_STATE_REBOOT_ISSUED);
+    return !is_running(node) || is_in_maintenance(node);
+}
+
+static bool is_powered_down(const node_info_t *node)
+{
+    return node->node_state & NODE_STATE_POWERED_DOWN &&
+           !(node->node_state & (NODE_STATE_POWERING_DOWN | NODE_STATE_POWERING_UP |
+                                 NODE_STATE_POWER_UP | NODE_STATE_MAINT));
 }
 
 static bool is_ours(const node_info_t *node)
@@ -75,18 +110,55 @@ static bool is_ours(const node_info_t *node)
 static bool is_busy(const node_info_t *node)
 {
     uint32_t base = node->node_state & NODE_STATE_BASE;
-    return is_ours(node) && (base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED);
+    return is_ours(node) && (base == NODE_STATE_ALLOCATED || base == NODE_STATE_MIXED ||
+                             node->node_state & NODE_STATE_COMPLETING);
 }
 
-enum course { COURSE_SKIP, COURSE_SETTLED, COURSE_UPDATE };
+enum course {
+    COURSE_SKIP,
+    COURSE_SETTLED,
+    COURSE_UPDATE,
+    /* For lifting the drain of a node that is also DOWN. */
+    COURSE_REVIVE,
+    COURSE_NOT_RESPONDING,
+    COURSE_REBOOTED,
+    COURSE_COUNT
+};
+
+static bool returns_to_service(void)
+{
+    static slurm_conf_t *settings;
+    if (!settings && slurm_load_ctl_conf(0, &settings) != SLURM_SUCCESS)
+        give_up();
+    return settings->ret2service;
+}
+
+/* With ReturnToService=1, Slurm revives a DOWN node only if its reason is exactly "Not responding",
+ * which it is not while ours stands. So this does what Slurm would have done: it revives the node,
+ * or leaves it DOWN with the reason that Slurm would have given. */
+static enum course course_for_down(const node_info_t *node)
+{
+    if (node->node_state & NODE_STATE_NO_RESPOND || !is_running(node))
+        return COURSE_NOT_RESPONDING;
+    if (node->boot_time > node->reason_time)
+        return COURSE_REBOOTED;
+    return returns_to_service() ? COURSE_REVIVE : COURSE_NOT_RESPONDING;
+}
 
 static enum course course_for(const node_info_t *node, const char *verb, bool by_admin)
 {
-    bool held = is_drained(node) && is_ours(node);
-    if (((is_drained(node) || is_down(node)) && !is_ours(node)) || (is_absent(node) && !by_admin))
+    bool out = is_drained(node) || is_down(node), held = out && is_ours(node);
+    bool lifts = text_equal(verb, "return") || text_equal(verb, "resume");
+    if (out && !held)
         return COURSE_SKIP;
-    if (text_equal(verb, "reboot") && (is_busy(node) || is_down(node)))
+    if (text_equal(verb, "power-up"))
+        return held && is_powered_down(node) ? COURSE_UPDATE : COURSE_SKIP;
+    if (!is_running(node) && !by_admin && !(lifts && is_powered_down(node)))
         return COURSE_SKIP;
+    if (text_equal(verb, "reboot") && (is_busy(node) || is_down(node) || is_absent(node)))
+        return COURSE_SKIP;
+    if (lifts && is_down(node))
+        return course_for_down(node);
     if (text_equal(verb, "drain") || held)
         return COURSE_UPDATE;
     return text_equal(verb, "resume") ? COURSE_SETTLED : COURSE_SKIP;
@@ -113,48 +185,95 @@ static bool reboot_nodes(char *list, json_object *result)
     return !error && !child.status;
 }
 
-static void update_nodes(json_object *errand, json_object *result)
+static bool send_update(struct names *names, uint32_t state, const char *reason,
+                        json_object *result)
 {
-    const char *verb = json_text(errand, "verb");
-    auto_names struct names wanted = {0};
-    struct names by_course[COURSE_UPDATE + 1] = {0};
-    hostlist_expand(&wanted, text_or(json_text(errand, "nodes"), ""));
-    array_sort(&wanted, compare_names);
-    load_nodes();
-    for (const node_info_t *node = nodes->node_array;
-         wanted.count && node < nodes->node_array + nodes->record_count; node++)
-        if (node->name &&
-            bsearch(&node->name, wanted.at, wanted.count, sizeof(char *), compare_names))
-            names_add(&by_course[course_for(node, verb, json_flag(errand, "by_admin"))],
-                      node->name);
-
-    /* RESUME would also revive a node that is DOWN. */
-    bool lifts = text_equal(verb, "return") || text_equal(verb, "resume");
-    auto_free char *list = hostlist_fold(&by_course[COURSE_UPDATE]);
+    auto_free char *list = hostlist_fold(names);
     update_node_msg_t update;
     slurm_init_update_node_msg(&update);
     update.node_names = list;
-    update.node_state = lifts ? NODE_STATE_UNDRAIN : NODE_STATE_DRAIN;
-    update.reason = lifts ? NULL : (char *)json_text(errand, "reason");
-    bool reboots = text_equal(verb, "reboot");
-    if (by_course[COURSE_UPDATE].count &&
-        (!list || (!reboots && slurm_update_node(&update) != SLURM_SUCCESS)))
-        json_set_text(result, "error", slurm_strerror(errno));
-    else if (by_course[COURSE_UPDATE].count && (!reboots || reboot_nodes(list, result)))
-        array_each (name, &by_course[COURSE_UPDATE])
-            names_add(&by_course[COURSE_SETTLED], *name);
+    update.node_state = state;
+    update.reason = (char *)reason;
+    if (list && slurm_update_node(&update) == SLURM_SUCCESS)
+        return true;
+    json_set_text(result, "error", slurm_strerror(errno));
+    return false;
+}
+
+static bool take_course(enum course course, struct names *names, json_object *errand,
+                        json_object *result)
+{
+    const char *verb = json_text(errand, "verb");
+    if (course == COURSE_REVIVE)
+        return send_update(names, NODE_RESUME, NULL, result);
+    if (course != COURSE_UPDATE)
+        return send_update(
+            names, NODE_STATE_UNDRAIN,
+            course == COURSE_REBOOTED ? "Node unexpectedly rebooted" : "Not responding", result);
+    if (text_equal(verb, "reboot")) {
+        auto_free char *list = hostlist_fold(names);
+        return list && reboot_nodes(list, result);
+    }
+    if (text_equal(verb, "power-up"))
+        return send_update(names, NODE_STATE_POWER_UP, NULL, result);
+    if (text_equal(verb, "return") || text_equal(verb, "resume"))
+        return send_update(names, NODE_STATE_UNDRAIN, NULL, result);
+    return send_update(names, NODE_STATE_DRAIN, json_text(errand, "reason"), result);
+}
+
+/* `updated` marks, by their place in `nodes`, those that an errand has changed since the load.
+ * Returns false, having done nothing, if this errand names one of them. */
+static bool update_nodes(json_object *errand, bool *updated, json_object *result)
+{
+    auto_names struct names wanted = {0};
+    struct names by_course[COURSE_COUNT] = {0};
+    bool current = true;
+    hostlist_expand(&wanted, text_or(json_text(errand, "nodes"), ""));
+    array_sort(&wanted, compare_names);
+    for (uint32_t i = 0; wanted.count && i < nodes->record_count; i++) {
+        const node_info_t *node = &nodes->node_array[i];
+        if (!node->name ||
+            !bsearch(&node->name, wanted.at, wanted.count, sizeof(char *), compare_names))
+            continue;
+        enum course course =
+            course_for(node, json_text(errand, "verb"), json_flag(errand, "by_admin"));
+        names_add(&by_course[course], node->name);
+        current &= !updated[i];
+        updated[i] = course >= COURSE_UPDATE;
+    }
+    for (enum course course = COURSE_UPDATE; current && course < COURSE_COUNT; course++)
+        if (by_course[course].count && take_course(course, &by_course[course], errand, result))
+            array_each (name, &by_course[course])
+                names_add(&by_course[course <= COURSE_REVIVE ? COURSE_SETTLED : COURSE_SKIP],
+                          *name);
     json_set_hostlist(result, "done", &by_course[COURSE_SETTLED]);
     json_set_hostlist(result, "skipped", &by_course[COURSE_SKIP]);
     for (size_t i = 0; i < COUNT(by_course); i++)
         names_free(&by_course[i]);
+    return current;
+}
+
+static void run_errands(json_object *errands, json_object *results)
+{
+    auto_free bool *updated = NULL;
+    json_each (errand, errands) {
+        json_object *result = json_append_object(results);
+        while (!updated || !update_nodes(errand, updated, result)) {
+            load_nodes(0);
+            free(updated);
+            if (!(updated = calloc(nodes->record_count + 1, sizeof *updated)))
+                give_up();
+        }
+    }
 }
 
 static bool look_alike(const node_info_t *a, const node_info_t *b)
 {
     return is_drained(a) == is_drained(b) && is_down(a) == is_down(b) &&
            is_absent(a) == is_absent(b) && is_ours(a) == is_ours(b) && is_busy(a) == is_busy(b) &&
-           text_equal(a->reason, b->reason) && a->cpus == b->cpus &&
-           a->real_memory == b->real_memory && text_equal(a->gres, b->gres);
+           is_in_maintenance(a) == is_in_maintenance(b) && is_suspended(a) == is_suspended(b) &&
+           is_powered_down(a) == is_powered_down(b) && text_equal(a->reason, b->reason) &&
+           a->cpus == b->cpus && a->real_memory == b->real_memory && text_equal(a->gres, b->gres);
 }
 
 static void describe_run(json_object *list, const node_info_t *first, struct names *names)
@@ -168,6 +287,9 @@ static void describe_run(json_object *list, const node_info_t *first, struct nam
     json_set_flag(run, "drained", is_drained(first));
     json_set_flag(run, "down", is_down(first));
     json_set_flag(run, "absent", is_absent(first));
+    json_set_flag(run, "maintenance", is_in_maintenance(first));
+    json_set_flag(run, "suspended", is_suspended(first));
+    json_set_flag(run, "powered_down", is_powered_down(first));
     json_set_text(run, "reason", text_or(reason, NULL));
     json_set_flag(run, "ours", is_ours(first));
     json_set_flag(run, "busy", is_busy(first));
@@ -183,7 +305,6 @@ static void describe_nodes(json_object *reply)
     json_object *hosts = json_set(reply, "hosts", json_object_new_object());
     auto_names struct names names = {0};
     const node_info_t *first = NULL;
-    load_nodes();
     for (const node_info_t *node = nodes->node_array;
          node < nodes->node_array + nodes->record_count; node++) {
         if (!node->name)
@@ -199,11 +320,13 @@ static void describe_nodes(json_object *reply)
     describe_run(list, first, &names);
 }
 
-static void describe_partitions(json_object *reply)
+static void describe_partitions(json_object *updated, json_object *reply)
 {
     partition_info_msg_t *partitions;
-    if (slurm_load_partitions(0, &partitions, SHOW_ALL) != SLURM_SUCCESS)
-        give_up();
+    if (!is_new(
+            slurm_load_partitions(json_number(updated, "partitions", 0), &partitions, SHOW_ALL)))
+        return;
+    json_set_number(updated, "partitions", partitions->last_update);
     json_object *list = json_set_list(reply, "partitions");
     for (uint32_t i = 0; i < partitions->record_count; i++) {
         json_object *item = json_append_object(list);
@@ -213,12 +336,19 @@ static void describe_partitions(json_object *reply)
     slurm_free_partition_info_msg(partitions);
 }
 
-static void describe_controller(json_object *reply)
+static void describe_controller(json_object *updated, json_object *view, json_object *reply)
 {
     slurm_conf_t *settings;
-    if (slurm_load_ctl_conf(0, &settings) != SLURM_SUCCESS)
-        give_up();
-    json_object *public = json_set(reply, "public", json_object_new_object());
+    if (!is_new(slurm_load_ctl_conf(json_number(updated, "config", 0), &settings)))
+        return;
+    json_set_number(updated, "config", settings->last_update);
+#if SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(24, 5, 0)
+    json_set_flag(view, "job_scripts", settings->prolog || settings->epilog);
+#else
+    json_set_flag(view, "job_scripts", settings->prolog_cnt || settings->epilog_cnt);
+#endif
+    json_set_text(view, "slurmd_log", text_or(settings->slurmd_logfile, ""));
+    json_object *public = json_set(view, "public", json_object_new_object());
     json_set_flag(public, "jobs", !(settings->private_data & PRIVATE_DATA_JOBS));
     json_set_flag(public, "nodes", !(settings->private_data & PRIVATE_DATA_NODES));
     json_set_flag(public, "events", !(settings->private_data & PRIVATE_DATA_EVENTS));
@@ -263,14 +393,21 @@ static void describe_jobs(json_object *wanted, json_object *reply)
         describe_job(list, (uint32_t)json_number(item, "job", 0));
 }
 
-static void update_and_describe_cluster(json_object *errands, json_object *reply)
+static void update_and_describe_cluster(json_object *question, json_object *reply)
 {
-    json_object *results = json_set_list(reply, "results");
-    json_each (errand, errands)
-        update_nodes(errand, json_append_object(results));
-    describe_nodes(reply);
-    describe_partitions(reply);
-    describe_controller(reply);
+    json_object *known = json_member(question, "updated", json_type_object);
+    json_object *updated =
+        json_set(reply, "updated", known ? json_object_get(known) : json_object_new_object());
+    json_object *view = json_set(reply, "view", json_object_new_object());
+    run_errands(json_list(question, "errands"), json_set_list(reply, "results"));
+    if (load_nodes(json_number(updated, "nodes", 0))) {
+        json_set_number(updated, "nodes", nodes->last_update);
+        describe_nodes(view);
+    } else if (json_flag(question, "nodes_first")) {
+        return;
+    }
+    describe_partitions(updated, view);
+    describe_controller(updated, view, reply);
 }
 
 int main(void)
@@ -291,6 +428,6 @@ int main(void)
     if (json_list(question, "jobs"))
         describe_jobs(json_list(question, "jobs"), reply);
     else
-        update_and_describe_cluster(json_list(question, "errands"), reply);
+        update_and_describe_cluster(question, reply);
     return fputs(json_write(reply), stdout) < 0 || fflush(stdout) != 0;
 }

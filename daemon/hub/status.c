@@ -25,11 +25,17 @@ void findings_redact(struct findings *findings, const struct hub *hub, uid_t rea
     }
 }
 
+/* An absent node's findings are shown while it reports from maintenance, or is held. */
+static bool shows_findings(const struct node *node)
+{
+    return !node->absent || (node->maintenance && node->current) || node->hold.kind != HOLD_NONE;
+}
+
 const char *status_health(const struct node *node, bool odd)
 {
     if (!node->absent && (node->silent || !node->has_reported))
         return "silent";
-    return node->absent                                            ? "ok"
+    return !shows_findings(node)                                   ? "ok"
            : findings_reach(&node->findings, SEVERITY_FAIL)        ? "fail"
            : odd || findings_reach(&node->findings, SEVERITY_WARN) ? "warn"
                                                                    : "ok";
@@ -61,7 +67,7 @@ static void gather_node(const struct request *request, const struct node *node, 
     const struct hub *hub = request->hub;
     const struct contact *contact = contact_of(node);
     auto_findings struct findings findings = {0};
-    if (node->absent)
+    if (!shows_findings(node))
         return;
     array_each (finding, &node->findings)
         if (alone || !blames_cover(&hub->drainer.plan.blames, finding))

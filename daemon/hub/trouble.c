@@ -30,7 +30,7 @@ int64_t trouble_now(struct hub *hub)
 static bool is_unsaved(const struct node *node, int64_t seen)
 {
     const struct hold *hold = &node->hold;
-    return hold->kind != HOLD_NONE && !hold->pretend && seen < hold->drains[0] + SLURM_SAVES_WITHIN;
+    return hold->kind != HOLD_NONE && !hold->pretend && seen < hold->began + SLURM_SAVES_WITHIN;
 }
 
 /* A drain that Slurm has lost must not pass for an admin's resume. `started` is in whole seconds.

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "hub_address.h"
 #include "node.h"
+#include "script_log.h"
 
 #define URGENT_DELAY 10 /* lets the news of one moment travel together */
 #define LAZY_DELAY (1 * SECOND)
@@ -157,6 +158,8 @@ static void obey(struct daemon *daemon, json_object *reply)
             kernel_clear(daemon, json_text(order, "code"));
         else if (text_equal(type, "expect"))
             daemon->monitor.memory.real_memory = json_number(order, "real_memory", 0);
+        else if (text_equal(type, "script-log"))
+            script_log_search(daemon, order);
         else if (text_equal(type, "flush"))
             uplink_flush(daemon, true);
         else if (text_equal(type, "stacks") || text_equal(type, "full-stacks"))
@@ -284,6 +287,7 @@ int uplink_open(struct daemon *daemon)
 
 void uplink_close(struct daemon *daemon)
 {
+    script_log_close();
     struct uplink *uplink = &daemon->uplink;
     struct channel *channels[] = {&uplink->reports, &uplink->orders, &uplink->answers};
     names_free(&uplink->unsent);

@@ -24,6 +24,7 @@ foreach subject : [
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd',
   'spool', 'part', 'auth', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
+  'policy_slurm', 'slurmd_log',
   'fuzz', 'identity',
 ]
   test(subject,

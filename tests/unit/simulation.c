@@ -102,7 +102,7 @@ void sim_scontrol_resume(const char *nodes)
 
 static void apply(struct node *node, const struct action *action, bool pretend)
 {
-    if (!pretend && action->verb != VERB_REBOOT)
+    if (!pretend && action->verb < VERB_REBOOT)
         text_clean(reason_of(node), sizeof sim.reasons[0],
                    action->verb <= VERB_RELABEL ? action->reason : "");
     policy_record(node, action, pretend, sim.now);
@@ -172,7 +172,7 @@ void sim_round(void)
         array_each (index, &action->nodes) {
             struct node *node = &sim.cluster.nodes.at[*index];
             assert_int_not_equal(node->owner, OWNER_OTHER);
-            assert_false(node->absent);
+            assert_true(!node->absent || node->maintenance || node->powered_down);
             assert_false(touched[*index]);
             touched[*index] = true;
             apply(node, action, config.drain == DRAIN_DRY_RUN);
