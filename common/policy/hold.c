@@ -162,6 +162,12 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
         change.verb = VERB_RETURN;
         change.provisional = node->hold.provisional;
         change.reason = "found in service after an outage";
+    } else if (held && node->owner == OWNER_NONE && node->suspended &&
+               text_after(node->reason, REASON_PREFIX)) {
+        /* An admin's resume would have cleared the reason too. */
+        change.verb = VERB_RETURN;
+        change.provisional = node->hold.provisional;
+        change.reason = "Slurm lifted the drain when it powered the node down";
     } else if (held && node->owner == OWNER_OTHER) {
         change.verb = VERB_TAKEN_OVER;
         change.reason = (char *)text_or(node->reason, "no reason given");

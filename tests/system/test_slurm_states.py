@@ -1,7 +1,7 @@
 """Held nodes and Slurm's own doings: maintenance, the Epilog, power saving and DOWN nodes."""
 import pytest
 
-from harness import wait_for
+from harness import HOME, wait_for
 
 SITE = "/var/tmp/site-script"
 
@@ -16,7 +16,8 @@ def site(stage):
         nodes=6, module_size=0, drain_limit="100%", drain_rate="100%",
         notify_command=f"{script}-notify", notify_gather="200ms",
         slurm=[f"Epilog={script}", "ReturnToService=1", "SlurmdTimeout=6", "SuspendTime=3600",
-               "SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTimeout=1"])
+               "SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTimeout=1",
+               "SuspendExcNodes=n[1-4,6]"])
 
 
 def state(cluster, node):
@@ -74,13 +75,15 @@ def test_a_held_node_stays_out_only_if_the_sites_epilog_failed_on_it(site):
 def test_a_suspended_node_reads_fail_is_powered_up_and_returns(site):
     site.fragment("n5")
     wait_for(lambda: "n5" in site.drained())
-    site.scontrol_update("n5", "power_down")
+    config = HOME / "etc/slurm.conf"
+    config.write_text(config.read_text().replace("SuspendTime=3600", "SuspendTime=1"))
+    site.run("scontrol", "reconfigure").ok()
     wait_for(lambda: site.rollcall("node", "n5")["absent"])
     assert site.rollcall("node", "n5")["health"] == "fail"
     wait_for(lambda: "POWERING_UP" in state(site, "n5"))
     assert "power-up" in verbs(site, "n5")
     site.heal("n5")
-    site.scontrol_update("n5", "power_down_force")
+    site.on("n5", "pid=$(cat /run/slurmd.own-pid); kill -KILL $pid; slurmd -b")  # as after a boot
     wait_for(lambda: verbs(site, "n5")[-1], "return")
     assert "DRAIN" not in state(site, "n5")
 
@@ -91,7 +94,7 @@ def test_a_held_node_that_stopped_responding_returns_with_return_to_service_1(si
     wait_for(lambda: "n6" in site.drained())
     site.on("n6", "kill -STOP $(cat /run/slurmd.own-pid)")
     wait_for(lambda: "DOWN" in state(site, "n6"))
-    site.on("n6", "kill -CONT $(cat /run/slurmd.own-pid)")
+    site.on("n6", "pid=$(cat /run/slurmd.own-pid); kill -CONT $pid; kill -HUP $pid")
     wait_for(lambda: "NOT_RESPONDING" not in state(site, "n6"))
     site.heal("n6")
     wait_for(lambda: state(site, "n6"), ["IDLE"])

@@ -145,6 +145,25 @@ TEST(test_a_node_that_an_admin_drained_is_never_powered_up)
     assert_int_equal(sim.done[VERB_POWER_UP], 0);
 }
 
+TEST(test_a_drain_that_slurm_lifts_at_power_down_is_no_admins_resume)
+{
+    start();
+    sim_fail("n1", MEMORY);
+    sim_settle();
+    suspend("n1", true);
+    struct node *node = sim_node("n1");
+    struct plan noticed = {0};
+    node->drained = false;
+    node->owner = OWNER_NONE;
+    policy_observe(&sim.cluster, &config, sim.now, &noticed);
+    assert_int_equal(noticed.actions.at[0].verb, VERB_RETURN);
+    plan_free(&noticed);
+    sim_scontrol_resume("n1");
+    suspend("n1", false);
+    sim_settle();
+    assert_drained("n1");
+}
+
 TEST(test_suspended_nodes_that_are_held_count_toward_the_limit)
 {
     start();
