@@ -79,6 +79,8 @@ void examine_hub(struct visit *visit)
         relay(visit, "hub.bad-config", "doctor.hub", SEVERITY_FAIL);
         relay(visit, "hub.no-notify", "doctor.hub", SEVERITY_WARN);
         relay(visit, "hub.damaged", "doctor.hub", SEVERITY_FAIL);
+        relay(visit, "hub.database-lost", "doctor.hub", SEVERITY_FAIL);
+        relay(visit, "hub.database-recovered", "doctor.hub", SEVERITY_WARN);
         relay(visit, "hub.cannot-store", "doctor.hub", SEVERITY_FAIL);
         if (json_flag(visit->hub, "webhook_exposed"))
             finding_advise(findings_add(&visit->findings, "doctor.config", SEVERITY_WARN,

@@ -14,6 +14,7 @@ static const struct wording {
     {"resume", "Resumed", "resume"},
     {"reboot", "Asked Slurm to reboot", "reboot"},
     {"adopt", "Found a drain of its own on", "hold"},
+    {"restore", "Recovered the database", "recover the database"},
     {"give-up", "Gave up on", "give up on"},
     {OUTAGE_BEGAN, "Outage on", "report an outage on"},
     {OUTAGE_ENDED, "Recovered on", "report a recovery on"},
@@ -134,7 +135,7 @@ static void describe(struct notice_event *event, const struct cluster *cluster, 
     else if (json_flag(first, "failed"))
         buf_printf(line, "Failed to %s %s", wording->to_do, nodes);
     else
-        buf_printf(line, "%s %s", wording->done, nodes);
+        buf_printf(line, "%s%s%s", wording->done, *nodes ? " " : "", nodes);
     place(event, cluster, line);
     if (event->varies)
         buf_printf(line, "; on %s, for one", example);

@@ -141,8 +141,9 @@ int backup_restore(struct service *service, const char *file)
         path ? text_format("%s.before-%lld", path, (long long)clock_wall()) : NULL;
     if (!draft || !aside)
         return -ENOMEM;
-    if (!draft_copy(file, draft, true, &why) || !hand_over(service, draft, &why) ||
-        !set_aside(path, aside, &why) || !put_in_place(draft, path, &why)) {
+    if (!store_check_filesystem(path, &why) || !draft_copy(file, draft, true, &why) ||
+        !hand_over(service, draft, &why) || !set_aside(path, aside, &why) ||
+        !put_in_place(draft, path, &why)) {
         unlink(draft);
         service_log("cannot restore %s: %s", file, buf_text(&why));
         return -EIO;

@@ -37,6 +37,7 @@
 #include "policy/policy.h"
 #include "policy/polling.h"
 #include "store.h"
+#include "store_monitor.h"
 
 /* What others ask of a node's latest health event. The whole of that is in the store. */
 struct profile {
@@ -164,6 +165,7 @@ struct trends {
 struct hub {
     struct service service;
     struct store store;
+    struct store_monitor store_monitor;
     struct cluster cluster;
     json_object *view; /* Slurm's, as last seen */
     struct slurm_talk slurm;

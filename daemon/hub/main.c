@@ -46,11 +46,13 @@ int main(int argc, char **argv)
     prober_schedule(&hub);
     notifier_schedule(&hub);
     retention_open(&hub);
+    store_monitor_open(&hub);
     service_log("version " VERSION " listens on port %d, with drain = %s",
                 config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
 
     service_run(&hub.service);
 
+    store_monitor_close(&hub);
     trends_save(&hub);
     http_close(&hub);
     retention_close(&hub);

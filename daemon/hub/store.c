@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "store_files.h"
 
 #define APPLICATION_ID 0x526f6c6c /* "Roll" */
 #define SMALLEST_PAGE 512
@@ -123,10 +124,17 @@ static void condemn(struct store *store, const char *how)
         file_replace(path, note, strlen(note));
 }
 
+/* The hub recovers from this by itself, so it does not count as damage. */
+static bool is_truncated(struct store *store)
+{
+    enum store_loss loss = store_files_check(store);
+    return loss == STORE_OVERWRITTEN || loss == STORE_LOG_TRUNCATED;
+}
+
 static void fail(struct store *store)
 {
     int code = sqlite3_errcode(store->db);
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+    if ((code == SQLITE_CORRUPT || code == SQLITE_NOTADB) && !is_truncated(store))
         condemn(store, sqlite3_errmsg(store->db));
     if (!store->error.length)
         buf_puts(&store->error, sqlite3_errmsg(store->db));
@@ -198,6 +206,8 @@ void store_begin(struct store *store, bool lasting)
     store->changes = sqlite3_total_changes(store->db);
     if (store->damage.length)
         buf_puts(&store->error, "the database is damaged");
+    else if (is_truncated(store))
+        buf_puts(&store->error, "the database was truncated or overwritten");
     else
         execute(store, lasting ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
                                : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
@@ -342,6 +352,8 @@ int store_open(struct store *store, const char *path)
     struct stat file = {0};
     if (!(store->path = strdup(path)))
         return -ENOMEM;
+    if (!store_check_filesystem(path, &store->error))
+        return -EIO;
     if (lstat(path, &file) < 0 && errno == ENOENT)
         create(store);
     if (!store->error.length && (access(path, R_OK | W_OK) < 0 || stat(path, &file) < 0))
@@ -373,7 +385,19 @@ int store_open(struct store *store, const char *path)
         migrate(store, version);
     if (!store->error.length)
         execute(store, "PRAGMA foreign_keys = ON");
+    if (!store->error.length)
+        store_files_record(store);
     return store->damage.length ? stand_in(store) : store->error.length ? -EIO : 0;
+}
+
+void store_reopen(struct store *store, const char *path)
+{
+    store_close(store);
+    *store = (struct store){0};
+    if (store_open(store, path) == 0)
+        return;
+    buf_puts(&store->damage, text_or(store->error.data, "it cannot be opened again"));
+    stand_in(store);
 }
 
 int store_open_copy(struct store *store, const char *path)
@@ -390,6 +414,7 @@ void store_close(struct store *store)
     detach(store);
     free(store->prepared.at);
     free(store->path);
+    free(store->real_path);
     buf_free(&store->error);
     buf_free(&store->failure);
     buf_free(&store->damage);

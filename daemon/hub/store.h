@@ -8,8 +8,11 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <sys/types.h>
 
 #include "api/json.h"
+
+#define STORE_FILE_COUNT 3 /* the database, its -wal and its -shm */
 
 struct store {
     sqlite3 *db;
@@ -25,6 +28,14 @@ struct store {
     struct buf damage;
     char *path;  /* NULL for a copy */
     int changes; /* SQLite's count at store_begin */
+
+    /* The files that the connection has open, for store_files.h. Zero for a copy. */
+    char *real_path; /* `path` without symbolic links */
+    struct store_file {
+        dev_t device;
+        ino_t inode;
+        int64_t size;
+    } files[STORE_FILE_COUNT];
 };
 
 struct sql_value {
@@ -43,6 +54,9 @@ char *store_path(const char *state_dir);
 /* Makes the file if there is none, and brings an older schema up to date. A later one is refused
  * and left as it is. So is a damaged file, but that gives an empty store with `damage`. */
 int store_open(struct store *store, const char *path);
+
+/* Closes the store and opens `path`. If that fails, the store is empty and has `damage`. */
+void store_reopen(struct store *store, const char *path);
 
 /* For backups: makes an empty file for SQLite; opens a copy, and checks all of it. */
 int store_make_draft(const char *path);

@@ -48,6 +48,7 @@ void trouble_notice_restart(struct hub *hub, int64_t started)
 void trouble_findings(const struct hub *hub, struct findings *out)
 {
     const struct store *store = &hub->store;
+    store_monitor_findings(hub, out);
     if (store->damage.length)
         finding_advise(findings_add(out, "hub.damaged", SEVERITY_FAIL, BLAME_SITE,
                                     "the hub's database %s is damaged, and is left as it is: %s",

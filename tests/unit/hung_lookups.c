@@ -24,6 +24,14 @@ struct passwd *getpwuid(uid_t uid)
     return uid == ann.pw_uid ? &ann : NULL;
 }
 
+int getpwuid_r(uid_t uid, struct passwd *resultbuf, char *buffer, size_t buflen,
+               struct passwd **result)
+{
+    (void)resultbuf, (void)buffer, (void)buflen;
+    *result = getpwuid(uid);
+    return 0;
+}
+
 struct passwd *getpwnam(const char *name)
 {
     hang();
@@ -35,7 +43,8 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
 {
     __typeof__(getaddrinfo) *next = dlsym(RTLD_NEXT, "getaddrinfo");
     struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST};
-    (void)req;
+    if (!name || !strpbrk(name, "ghijklmnopqrstuvwxyz")) /* an address */
+        return next(name, service, req, pai);
     hang();
     return strcmp(name, "hub.test") == 0 ? next("127.0.0.1", service, &numeric, pai) : EAI_NONAME;
 }
