@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "api/auth.h"
+#include "api/munged.h"
 #include "base/io.h"
 #include "local/message.h"
 
@@ -85,19 +85,21 @@ static void examine_config(struct visit *visit)
 
 static void examine_munge(struct visit *visit)
 {
-    auto_buf struct buf why = {0};
-    auto_free char *claim = NULL;
     const char *socket = visit->config.munge_socket;
-    auto_free char *credential = auth_sign(socket, "rollcall doctor", &why);
-    uid_t uid;
-    visit->has_munge = credential && auth_open(socket, credential, &uid, &claim, &why) == 0;
+    struct munged_result result = munged_call(socket, MUNGED_ENCODE, "rollcall doctor");
+    auto_free char *credential = result.text;
+    if (credential) {
+        result = munged_call(socket, MUNGED_DECODE, credential);
+        free(result.text);
+    }
+    visit->has_munge = !result.error;
     if (visit->has_munge) {
         buf_puts(&visit->detail, "munged signs and verifies");
         return;
     }
     struct finding *finding =
         findings_add(&visit->findings, "doctor.munge", SEVERITY_FAIL, BLAME_SITE,
-                     "nothing can be signed on %s: %s", visit->host, buf_text(&why));
+                     "nothing can be signed on %s: %s", visit->host, result.why);
     finding_advise(finding, "Run: systemctl enable --now munge");
     finding_advise(finding,
                    "If munged has a socket of its own, set munge_socket in rollcall.conf.");

@@ -25,12 +25,12 @@ static void report_refusal(struct visit *visit, const struct call *call, int err
         } else if (error == -EHOSTUNREACH) {
             finding_advise(finding, "On that machine, run: systemctl enable --now rollcall-hub");
             finding_advise(finding,
-                           "If it runs, check that %s says of `hub` and TLS what the hub's own "
+                           "If it runs, check that %s says of `hub` what the hub's own "
                            "does, and that TCP port %d is open.",
                            visit->config.path, config_hub_port(&visit->config));
         } else if (strstr(why, "hub_user")) {
             finding_advise(finding, "If that is the hub's user, name it as hub_user everywhere.");
-        } else if (error == -EREMOTEIO && call->status == 404) {
+        } else if (error == -EREMOTEIO ? call->status == 404 : call->status == 401) {
             finding_advise(finding, "Upgrade the hub to " VERSION ".");
         } else {
             finding_advise(finding, "Check that `hub` names rollcall-hub's machine and port, and "

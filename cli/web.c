@@ -60,6 +60,11 @@ static void show(const struct invocation *call)
     fprintf(stderr,
             "Until %s, whoever has this link sees what %s may see. It can change nothing.\n",
             text_time(json_number(call->result, "expires", 0)).text, shown(call->result, "user"));
+    if (!json_flag(call->result, "site_certificate"))
+        fprintf(stderr,
+                "Your browser will warn that it does not know the hub's certificate. Go on only if "
+                "it shows\nthis SHA-256 fingerprint:\n  %s\n",
+                shown(call->result, "fingerprint"));
 }
 
 const struct command web_command = {

@@ -22,7 +22,7 @@ common_needs = [lean, cc.find_library('m'), dependency('threads'),
 common = declare_dependency(
   dependencies: common_needs,
   link_with: static_library('common',
-    'api/auth.c', 'api/call.c', 'api/json.c', 'api/munged.c', 'api/session.c',
+    'api/auth.c', 'api/call.c', 'api/json.c', 'api/munged.c',
     'binding/asked.c', 'binding/binding.c', 'binding/family.c', 'binding/layout.c',
     'binding/machine.c', 'binding/numa.c', 'binding/seating.c', 'binding/sharing.c',
     'binding/allocation.c', 'binding/members.c', 'binding/survey.c', 'binding/turnover.c',

@@ -1,13 +1,18 @@
+munged_queue = static_library('munged_queue', 'munged_queue.c',
+  dependencies: [common, dependency('libevent_core')])
+hub_client = files('hub_address.c', 'hub_client.c')
+
 service = declare_dependency(
   sources: files('service.c', 'systemd.c', 'worker.c'),
+  link_with: munged_queue,
   dependencies: [common, dependency('libevent_core'), cc.find_library('rt', required: false)])
 
-node_daemon = executable('rollcalld',
+node_daemon = executable('rollcalld', hub_client,
   'node/cleanup.c', 'node/ending.c', 'node/guests.c', 'node/kernel.c', 'node/launch.c',
   'node/listener.c',
   'node/main.c', 'node/monitor.c', 'node/pulse.c', 'node/ranks.c', 'node/seats.c', 'node/snapshot.c',
   'node/shelter.c', 'node/speech.c',
-  'node/compaction.c', 'node/script_log.c', 'node/hub_address.c',
+  'node/compaction.c', 'node/script_log.c',
   'node/spool.c', 'node/stacks.c', 'node/steps.c', 'node/uplink.c',
   dependencies: service, install: true, install_dir: sbin_dir)
 
@@ -24,7 +29,7 @@ allocator = get_option('b_sanitize') == 'none' ? [dependency('jemalloc')] : []
 
 hub_daemon = executable('rollcall-hub',
   'hub/map.c', 'hub/recent.c', 'hub/trends.c', 'hub/web.c', web_files,
-  'hub/access.c', 'hub/doorman.c', 'hub/lobby.c',
+  'hub/access.c', 'hub/certificate.c', 'hub/doorman.c', 'hub/lobby.c',
   'hub/retention.c', 'hub/shelf.c', 'hub/admin.c', 'hub/binding.c', 'hub/canvass.c',
   'hub/outcomes.c', 'hub/prober.c', 'hub/suspects.c', 'hub/topology.c',
   'hub/delivery.c', 'hub/doctor.c', 'hub/metrics.c', 'hub/notifier.c', 'hub/outage_log.c',

@@ -6,8 +6,8 @@ info:
     A released route keeps its meaning; pass over members that you do not know. Times and durations are
     milliseconds. `x-access` says who may call a route. api.md has the signing, the events and the orders.
 servers:
-  - url: "{scheme}://{hub}:7411"
-    variables: {scheme: {default: http, enum: [http, https]}, hub: {default: head}}
+  - url: "https://{hub}:7411"
+    variables: {hub: {default: head}}
 security: [munge: []]
 
 paths:
@@ -149,7 +149,7 @@ paths:
     post:
       summary: A node's events. It is answered once they are stored.
       x-access: nodes
-      security: [munge: [], session: []]
+      security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}}
@@ -158,7 +158,7 @@ paths:
     post:
       summary: A sign of life, held open until there are orders
       x-access: nodes
-      security: [munge: [], session: []]
+      security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Heartbeat"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Orders"}}}}
@@ -167,10 +167,18 @@ paths:
     post:
       summary: What an order asked for. Nothing is stored.
       x-access: nodes
-      security: [munge: [], session: []]
+      security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Empty"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/key:
+    get:
+      summary: A munge credential that names the hub's TLS key. Also served by plain HTTP, as /metrics is.
+      x-access: anyone
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /metrics:
     get:
@@ -248,7 +256,7 @@ paths:
 components:
   securitySchemes:
     munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL`, good for one request."}
-    session: {type: apiKey, in: header, name: Authorization, description: "`Session ...`, for a node's daemon."}
+    token: {type: http, scheme: bearer, description: "A node daemon's, from the `Rollcall-Token` header of a reply."}
     pass: {type: http, scheme: bearer, description: The web page's. It is good for reading alone.}
   parameters:
     of: {name: of, in: query, schema: {type: string}, description: A hostlist of nodes and modules; all by default.}
@@ -653,6 +661,8 @@ components:
       type: object
       required: [pass, user, expires]
       properties:
+        fingerprint: {type: string, description: The SHA-256 of the hub's certificate.}
+        site_certificate: {type: boolean, description: False if the hub made it.}
         pass: {type: string}
         user: {type: string}
         expires: {$ref: "#/components/schemas/Time"}

@@ -4,7 +4,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-#include "api/munged.h"
+#define KEY_CLAIM "rollcall key "
 
 static struct label hex_of(const unsigned char *sum)
 {
@@ -61,33 +61,31 @@ bool auth_seal_fits(const unsigned char *key, const char *text, const char *seal
            CRYPTO_memcmp(right.text, seal, AUTH_HEX_LENGTH) == 0;
 }
 
-char *auth_request_claim(const char *method, const char *target, const char *body, size_t length)
+char *auth_request_claim(const char *method, const char *target, const char *body, size_t length,
+                         const struct pin *pin)
 {
-    return text_format("rollcall request %s %s %s", method, target, auth_digest(body, length).text);
+    return text_format("rollcall request %s %s %s %s", method, target,
+                       auth_digest(body, length).text, pin->text);
 }
 
-char *auth_reply_claim(const char *request_credential, int status, const char *body, size_t length)
+bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional)
 {
-    return text_format("rollcall reply %s %d %s",
-                       auth_digest(request_credential, strlen(request_credential)).text, status,
-                       auth_digest(body, length).text);
+    const char *rest = text_after(wanted, claim);
+    return rest && (!*rest || (pin_optional && rest == strrchr(wanted, ' ')));
 }
 
-char *auth_sign(const char *socket, const char *claim, struct buf *why)
+char *auth_key_claim(const struct pin *pin)
 {
-    char *credential = NULL;
-    munged_call(socket, MUNGED_SIGN, claim, &credential, NULL, why);
-    return credential;
+    return text_format(KEY_CLAIM "%s", pin->text);
 }
 
-char *auth_sign_for_root(const char *socket, const char *claim, struct buf *why)
+bool auth_parse_key_claim(const char *claim, struct pin *pin)
 {
-    char *credential = NULL;
-    munged_call(socket, MUNGED_SIGN_FOR_ROOT, claim, &credential, NULL, why);
-    return credential;
-}
-
-int auth_open(const char *socket, const char *credential, uid_t *uid, char **claim, struct buf *why)
-{
-    return munged_call(socket, MUNGED_OPEN, credential, claim, uid, why);
+    static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const char *text = text_after(claim, KEY_CLAIM);
+    if (!text || strspn(text, base64) != AUTH_PIN_LENGTH - 1 ||
+        !text_equal(text + AUTH_PIN_LENGTH - 1, "="))
+        return false;
+    memcpy(pin->text, text, sizeof pin->text);
+    return true;
 }

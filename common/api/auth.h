@@ -1,41 +1,51 @@
-/* Both directions are signed with munge.
+/* The payloads of munge credentials, and the hashes in them.
  *
- * munge proves a uid and carries a payload. The payload names what is signed: a request's method,
- * target and body, or a reply's status, body and the request that it answers. So a credential is
- * good for one message alone, and munged refuses it the second time.
+ * The hub's credential names its TLS key. A client's credential names one request and that key, so
+ * it is useless for another request, or to a server that has another key.
  */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/buf.h"
 #include "base/text.h"
 
 #define AUTH_REQUEST_HEADER "Authorization"
-#define AUTH_SCHEME "Munge "
-#define AUTH_REPLY_HEADER "Rollcall-Signature"
+#define AUTH_MUNGE_SCHEME "Munge "
+#define AUTH_TOKEN_SCHEME "Bearer "
+
+/* The reply header that gives a node's daemon a token, to use in place of munge for a while. */
+#define AUTH_TOKEN_HEADER "Rollcall-Token"
+#define AUTH_TOKEN_LIFETIME HOUR
+
+/* By this the hub tells a daemon's request for its key from a user's. */
+#define AUTH_DAEMON_AGENT "User-Agent: rollcalld"
 
 #define AUTH_KEY_BYTES 32
 #define AUTH_HEX_LENGTH 64
+#define AUTH_PIN_LENGTH 44
 
-/* In lower-case hex: SHA-256, and HMAC-SHA-256 with a key of AUTH_KEY_BYTES. */
+/* The SHA-256 of a TLS public key, in base64 (RFC 7469). Empty while it is unknown. */
+struct pin {
+    char text[AUTH_PIN_LENGTH + 1];
+};
+
+/* SHA-256, in lower-case hex. */
 struct label auth_digest(const char *bytes, size_t length);
+
+/* HMAC-SHA-256 with a key of AUTH_KEY_BYTES, in lower-case hex. */
 struct label auth_seal(const unsigned char *key, const char *text);
 
-/* In constant time. False for NULL. */
+/* Whether `seal` is auth_seal() of the text, in constant time. False for NULL. */
 bool auth_seal_fits(const unsigned char *key, const char *text, const char *seal);
 
-/* The payloads. The caller frees them. */
-char *auth_request_claim(const char *method, const char *target, const char *body, size_t length);
-char *auth_reply_claim(const char *request_credential, int status, const char *body, size_t length);
+/* The payload for a request to the hub that has this key. The caller frees it. */
+char *auth_request_claim(const char *method, const char *target, const char *body, size_t length,
+                         const struct pin *pin);
 
-/* `socket` is munged's, or NULL for the usual one. On failure `why` gets the cause. */
-char *auth_sign(const char *socket, const char *claim, struct buf *why);
+/* Whether `claim` equals `wanted`, a result of auth_request_claim(). With `pin_optional` it may
+ * lack the pin. */
+bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional);
 
-/* The same for a claim that holds a secret: it is encrypted, and munged opens it for root alone. */
-char *auth_sign_for_root(const char *socket, const char *claim, struct buf *why);
+/* The payload in which the hub names its key. The caller frees it. */
+char *auth_key_claim(const struct pin *pin);
 
-/* Who signed, and what; the caller frees *claim. -EACCES for a bad credential, -EAGAIN if munged
- * cannot be asked. */
-int auth_open(const char *socket, const char *credential, uid_t *uid, char **claim,
-              struct buf *why);
+/* Reads such a payload. False, with `pin` unchanged, for any other text. */
+bool auth_parse_key_claim(const char *claim, struct pin *pin);

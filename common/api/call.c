@@ -2,7 +2,6 @@
 
 #include <strings.h>
 
-#include "base/clock.h"
 #include "base/user.h"
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *context)
@@ -14,21 +13,20 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
 
 static size_t on_header(char *line, size_t size, size_t count, void *context)
 {
-    static const char name[] = AUTH_REPLY_HEADER ": ";
+    static const char name[] = AUTH_TOKEN_HEADER ": ";
     struct call *call = context;
     size_t length = size * count, skip = sizeof name - 1;
-    if (length > skip && !call->signature && strncasecmp(line, name, skip) == 0 &&
-        (call->signature = strndup(line + skip, length - skip)))
-        call->signature[strcspn(call->signature, "\r\n")] = '\0';
+    if (length > skip && !call->token && strncasecmp(line, name, skip) == 0 &&
+        (call->token = strndup(line + skip, length - skip)))
+        call->token[strcspn(call->token, "\r\n")] = '\0';
     return length;
 }
 
-static void reset(struct call *call)
+void call_reset(struct call *call)
 {
     curl_slist_free_all(call->headers);
     call->headers = NULL;
-    text_replace(&call->credential, NULL);
-    text_replace(&call->signature, NULL);
+    text_replace(&call->token, NULL);
     buf_free(&call->received);
     buf_free(&call->error);
     json_drop(&call->reply);
@@ -43,33 +41,20 @@ static bool add_header(struct call *call, const char *header)
     return headers;
 }
 
-int call_prepare(struct call *call, const struct config *config, const char *target,
-                 const char *body, int64_t timeout)
+static int out_of_memory(struct call *call)
 {
-    reset(call);
-    auto_free char *claim =
-        auth_request_claim(body ? "POST" : "GET", target, body, body ? strlen(body) : 0);
-    bool sealed = call->session && call->session->expires > clock_steady();
-    call->sealed_in = sealed ? *call->session : (struct session){0};
-    call->credential = sealed ? session_sign(call->session, claim)
-                              : auth_sign(config->munge_socket, claim, &call->error);
-    if (!call->credential)
-        return -EAGAIN;
+    buf_puts(&call->error, "out of memory");
+    return -ENOMEM;
+}
 
-    auto_free char *hub = config_hub_url(config);
-    auto_free char *url = hub ? text_format("%s%s", hub, target) : NULL;
-    auto_free char *header = text_format(AUTH_REQUEST_HEADER ": %s%s",
-                                         sealed ? SESSION_SCHEME : AUTH_SCHEME, call->credential);
+/* The options that both kinds of request have. */
+static bool prepare_transfer(struct call *call, const char *url, int64_t timeout)
+{
     if (!call->curl)
         call->curl = curl_easy_init();
-    if (!call->curl || !url || !add_header(call, header) || !add_header(call, "Expect:") ||
-        !add_header(call, "Content-Type: application/json") ||
-        (call->session && !sealed && !add_header(call, SESSION_WISH_HEADER ": new"))) {
-        buf_puts(&call->error, "out of memory");
-        return -ENOMEM;
-    }
-
     CURL *curl = call->curl;
+    if (!curl || !url || (call->from_daemon && !add_header(call, AUTH_DAEMON_AGENT)))
+        return false;
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* a user's http_proxy is for the outside world */
@@ -82,90 +67,156 @@ int call_prepare(struct call *call, const struct config *config, const char *tar
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
-    if (config->tls_ca) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, config->tls_ca);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
-    if (body)
-        curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body);
-    return 0;
+    return true;
 }
 
-static bool is_signed(struct call *call, const struct config *config)
+static int finish_transfer(struct call *call, const struct config *config, CURLcode result)
 {
-    auto_buf struct buf why = {0};
-    auto_free char *claim = NULL;
-    auto_free char *wanted = auth_reply_claim(call->credential, (int)call->status,
-                                              call->received.data, call->received.length);
-    const char *offer = NULL;
-    uid_t uid;
-    if (call->sealed_in.expires && auth_seal_fits(call->sealed_in.key, wanted, call->signature))
-        return true;
-    if (!call->signature)
-        buf_printf(&why, "it has status %ld and no signature", call->status);
-    else if (auth_open(config->munge_socket, call->signature, &uid, &claim, &why) < 0)
-        ;
-    else if (!wanted || !(offer = text_after(claim, wanted)) || (*offer && *offer != ' '))
-        buf_puts(&why, "its signature is for another message");
-    else if (uid != 0 && !user_in_list(config->hub_user, uid))
-        buf_printf(&why, "it comes from %s, who is not hub_user", user_name(uid).text);
-    else {
-        if (call->session)
-            session_accept(call->session, offer, clock_steady());
-        return true;
+    if (result == CURLE_OK) {
+        curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &call->status);
+        call->reply = json_parse(buf_text(&call->received), call->received.length);
+        return 0;
     }
+    if (result == CURLE_SSL_PINNEDPUBKEYNOTMATCH)
+        buf_printf(&call->error, "the server at %s does not have the key that munge vouched for",
+                   config->hub);
+    else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
+        buf_printf(&call->error,
+                   "the certificate of the hub at %s cannot be verified: %s; it must name that "
+                   "host, and tls_ca its issuer",
+                   config->hub, curl_easy_strerror(result));
+    else
+        buf_printf(&call->error, "the hub at %s does not answer: %s", config->hub,
+                   curl_easy_strerror(result));
+    return -EHOSTUNREACH;
+}
 
-    /* The hub signs nothing for a caller that it cannot identify; its words may still help. */
+/* The key is public and munge signs it, so plain HTTP will do, and saves the hub a handshake. */
+int call_prepare_key(struct call *call, const struct config *config)
+{
+    call_reset(call);
+    auto_free char *hub = config_hub_url(config);
+    auto_free char *url = hub ? text_format("http%s/v1/key", strchr(hub, ':')) : NULL;
+    return add_header(call, "Connection: close") && prepare_transfer(call, url, HUB_DEADLINE)
+               ? 0
+               : out_of_memory(call);
+}
+
+int call_finish_key(struct call *call, const struct config *config, CURLcode result)
+{
+    int error = finish_transfer(call, config, result);
+    if (error || call->status == 200)
+        return error;
     char words[200];
     text_set(words, json_text(call->reply, "error"));
-    buf_printf(&call->error, "the reply from %s is not to be trusted: %s", config->hub,
-               buf_text(&why));
-    if (*words)
-        buf_printf(&call->error, " (it says: %s)", words);
-    return false;
+    buf_printf(&call->error, "the hub at %s does not give its key: ", config->hub);
+    if (call->status == 401)
+        buf_puts(&call->error, "it is too old to encrypt, and must be upgraded");
+    else
+        buf_printf(&call->error, "status %ld%s%s", call->status, *words ? ", " : "", words);
+    return -EPERM;
 }
 
-/* Only for a hub that has been restarted. One that is merely overworked must not be given calls to
- * munged on top. */
-static void drop_session(struct call *call)
+int call_accept_key(struct call *call, const struct config *config,
+                    const struct munged_result *decoded, struct pin *pin)
 {
-    if (call->sealed_in.expires && call->session->expires == call->sealed_in.expires)
-        call->session->expires = 0;
+    if (decoded->error == -EAGAIN) {
+        buf_puts(&call->error, decoded->why);
+        return -EAGAIN;
+    }
+    bool from_hub =
+        !decoded->error && (!decoded->uid || user_in_list(config->hub_user, decoded->uid));
+    if (from_hub && auth_parse_key_claim(decoded->text, pin))
+        return 0;
+    buf_printf(&call->error, "the reply from %s is not to be trusted: ", config->hub);
+    if (decoded->error)
+        buf_puts(&call->error, decoded->why);
+    else if (!from_hub)
+        buf_printf(&call->error, "it comes from uid %u, who is not hub_user", decoded->uid);
+    else
+        buf_puts(&call->error, "its credential names no key");
+    return -EPERM;
+}
+
+char *call_claim(const struct call_request *request, const struct pin *pin)
+{
+    const char *body = request->body;
+    return auth_request_claim(body ? "POST" : "GET", request->target, body, body ? strlen(body) : 0,
+                              pin);
+}
+
+/* libcurl checks the pin before it sends anything. A site's certificate must be valid as well. */
+static bool require_key(CURL *curl, const struct config *config, const struct pin *pin)
+{
+    auto_free char *pinned = text_format("sha256//%s", pin->text);
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (!config->tls_cert) {
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+    if (!config->tls_cert || config->tls_ca) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, config->tls_cert ? config->tls_ca : NULL);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    return pinned && curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pinned) == CURLE_OK;
+}
+
+int call_prepare(struct call *call, const struct config *config, const struct call_request *request,
+                 const struct pin *pin, const char *scheme, const char *credential)
+{
+    call_reset(call);
+    auto_free char *hub = config_hub_url(config);
+    auto_free char *url = hub ? text_format("%s%s", hub, request->target) : NULL;
+    auto_free char *header = text_format(AUTH_REQUEST_HEADER ": %s%s", scheme, credential);
+    if (!add_header(call, header) || !add_header(call, "Expect:") ||
+        !add_header(call, "Content-Type: application/json") ||
+        !prepare_transfer(call, url, request->timeout) || !require_key(call->curl, config, pin) ||
+        (request->body &&
+         curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS, request->body) != CURLE_OK))
+        return out_of_memory(call);
+    /* By the missing ALPN, the hub knows a daemon before it spends a handshake on it. */
+    curl_easy_setopt(call->curl, CURLOPT_SSL_ENABLE_ALPN, (long)!call->from_daemon);
+    return 0;
 }
 
 int call_finish(struct call *call, const struct config *config, CURLcode result)
 {
-    if (result != CURLE_OK) {
-        bool untrusted =
-            result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
-        buf_printf(&call->error,
-                   untrusted ? "the certificate of the hub at %s cannot be verified: %s; it must "
-                               "name that host, and tls_ca its issuer"
-                             : "the hub at %s does not answer: %s",
-                   config->hub, curl_easy_strerror(result));
-        if (result == CURLE_COULDNT_CONNECT)
-            drop_session(call);
-        return -EHOSTUNREACH;
-    }
-    curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &call->status);
-    call->reply = json_parse(buf_text(&call->received), call->received.length);
-    if (!is_signed(call, config)) {
-        json_drop(&call->reply);
-        if (call->status == 401)
-            drop_session(call);
-        return -EPERM;
-    }
-    if (call->status == 200 && call->reply)
-        return 0;
-    buf_puts(&call->error,
-             text_or(json_text(call->reply, "error"), "the hub's reply makes no sense"));
-    return -EREMOTEIO;
+    int error = finish_transfer(call, config, result);
+    if (error || (call->status == 200 && call->reply))
+        return error;
+    const char *refusal = json_text(call->reply, "error");
+    buf_puts(&call->error, text_or(refusal, "the hub's reply makes no sense"));
+    return refusal ? -EREMOTEIO : -EPROTO;
+}
+
+static int fetch_key(struct call *call, const struct config *config, struct pin *pin)
+{
+    int error = call_prepare_key(call, config);
+    if (error || (error = call_finish_key(call, config, curl_easy_perform(call->curl))))
+        return error;
+    struct munged_result decoded =
+        munged_call(config->munge_socket, MUNGED_DECODE, buf_text(&call->received));
+    error = call_accept_key(call, config, &decoded, pin);
+    free(decoded.text);
+    return error;
 }
 
 int call_run(struct call *call, const struct config *config, const char *target, const char *body,
              int64_t timeout)
 {
-    int error = call_prepare(call, config, target, body, timeout);
+    struct call_request request = {target, body, timeout};
+    struct pin pin = {0};
+    int error = fetch_key(call, config, &pin);
+    if (error)
+        return error;
+    auto_free char *claim = call_claim(&request, &pin);
+    struct munged_result credential = munged_call(config->munge_socket, MUNGED_ENCODE, claim);
+    if (credential.error) {
+        buf_puts(&call->error, credential.why);
+        return -EAGAIN;
+    }
+    error = call_prepare(call, config, &request, &pin, AUTH_MUNGE_SCHEME, credential.text);
+    free(credential.text);
     return error ? error : call_finish(call, config, curl_easy_perform(call->curl));
 }
 
@@ -173,7 +224,7 @@ void call_free(struct call *call)
 {
     curl_easy_cleanup(call->curl);
     call->curl = NULL;
-    reset(call);
+    call_reset(call);
 }
 
 void call_query(struct buf *target, const char *name, const char *value)

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -12,71 +13,59 @@
 
 #define STACK_BYTES (256 * KB) /* a daemon may lock its memory */
 
-/* All but `ended` is the thread's, until that is readable. */
-struct trip {
+/* All but `ended` belongs to the thread, until that is readable. */
+struct munged_thread {
     pthread_t thread;
     int ended;
     enum munged_task task;
-    munge_ctx_t context;
-    char *text, *result;
-    uid_t uid;
-    munge_err_t error;
+    char *socket, *text;
+    struct munged_result result;
 };
 
-static _Thread_local struct trip *overdue;
-
-static bool is_unreached(munge_err_t error)
+static munge_err_t decode(munge_ctx_t context, const char *credential, struct munged_result *result)
 {
-    return error == EMUNGE_SOCKET || error == EMUNGE_TIMEOUT || error == EMUNGE_NO_MEMORY;
-}
-
-static munge_err_t attempt(struct trip *trip)
-{
-    if (trip->task != MUNGED_OPEN)
-        return munge_encode(&trip->result, trip->context, trip->text, (int)strlen(trip->text));
     auto_free void *payload = NULL;
     int length = 0;
-    munge_err_t error =
-        munge_decode(trip->text, trip->context, &payload, &length, &trip->uid, NULL);
+    munge_err_t error = munge_decode(credential, context, &payload, &length, &result->uid, NULL);
     if (error)
         return error;
-    trip->result = strndup(payload ? payload : "", (size_t)length);
-    return trip->result ? EMUNGE_SUCCESS : EMUNGE_NO_MEMORY;
+    result->text = strndup(payload ? payload : "", (size_t)length);
+    return result->text ? EMUNGE_SUCCESS : EMUNGE_NO_MEMORY;
 }
 
-/* A failure that comes quickly is one that the caller can afford to meet again. */
-static void *travel(void *context)
+static struct munged_result call_libmunge(const char *socket, enum munged_task task,
+                                          const char *text)
 {
-    struct trip *trip = context;
-    int64_t began;
-    do {
-        began = clock_steady();
-        trip->error = attempt(trip);
-    } while (is_unreached(trip->error) && clock_steady() - began > MUNGE_DEADLINE / 2);
-    eventfd_write(trip->ended, 1);
+    struct munged_result result = {0};
+    munge_ctx_t context = munge_ctx_create();
+    if (!context)
+        return MUNGED_NO_RESOURCES;
+    munge_err_t error = socket ? munge_ctx_set(context, MUNGE_OPT_SOCKET, socket) : EMUNGE_SUCCESS;
+    if (!error && task == MUNGED_ENCODE)
+        error = munge_encode(&result.text, context, text, (int)strlen(text));
+    else if (!error)
+        error = decode(context, text, &result);
+    if (error) {
+        bool unreached =
+            error == EMUNGE_SOCKET || error == EMUNGE_TIMEOUT || error == EMUNGE_NO_MEMORY;
+        result.error = unreached ? -EAGAIN : -EACCES;
+        snprintf(result.why, sizeof result.why, "munge: %s",
+                 text_or(munge_ctx_strerror(context), munge_strerror(error)));
+    }
+    munge_ctx_destroy(context);
+    return result;
+}
+
+static void *run_thread(void *context)
+{
+    struct munged_thread *call = context;
+    call->result = call_libmunge(call->socket, call->task, call->text);
+    eventfd_write(call->ended, 1);
     return NULL;
 }
 
-static void trip_free(struct trip *trip)
-{
-    if (trip->context)
-        munge_ctx_destroy(trip->context);
-    close_pointer(&trip->ended);
-    free(trip->text);
-    free(trip->result);
-    free(trip);
-}
-
-static bool set_options(munge_ctx_t context, const char *socket, enum munged_task task)
-{
-    if (socket && munge_ctx_set(context, MUNGE_OPT_SOCKET, socket))
-        return false;
-    return task != MUNGED_SIGN_FOR_ROOT ||
-           (!munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, (uid_t)0) &&
-            !munge_ctx_set(context, MUNGE_OPT_CIPHER_TYPE, MUNGE_CIPHER_AES128));
-}
-
-static bool set_off(struct trip *trip)
+/* With all signals blocked, so that they reach the event loop. */
+static bool start_thread(struct munged_thread *call)
 {
     pthread_attr_t attributes;
     sigset_t all, before;
@@ -84,64 +73,56 @@ static bool set_off(struct trip *trip)
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&trip->thread, &attributes, travel, trip);
+    int error = pthread_create(&call->thread, &attributes, run_thread, call);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return !error;
 }
 
-static bool has_ended(struct trip *trip, int64_t within)
+static void free_call(struct munged_thread *call)
 {
-    struct pollfd ended = {trip->ended, POLLIN, 0};
-    if (within)
-        fd_wait(trip->ended, POLLIN, clock_steady() + within);
-    return poll(&ended, 1, 0) > 0 && pthread_join(trip->thread, NULL) == 0;
+    close_pointer(&call->ended);
+    free(call->socket);
+    free(call->text);
+    free(call);
 }
 
-static int say_overdue(struct buf *why)
+struct munged_thread *munged_start(const char *socket, enum munged_task task, const char *text)
 {
-    buf_puts(why, "munge: munged does not answer");
-    return -EAGAIN;
+    struct munged_thread *call = text ? malloc(sizeof *call) : NULL;
+    if (!call)
+        return NULL;
+    *call = (struct munged_thread){.ended = eventfd(0, EFD_CLOEXEC),
+                                   .task = task,
+                                   .socket = socket ? strdup(socket) : NULL,
+                                   .text = strdup(text)};
+    if (call->ended >= 0 && (!socket || call->socket) && call->text && start_thread(call))
+        return call;
+    free_call(call);
+    return NULL;
 }
 
-int munged_call(const char *socket, enum munged_task task, const char *text, char **out, uid_t *uid,
-                struct buf *why)
+int munged_fd(const struct munged_thread *call)
 {
-    if (overdue && !has_ended(overdue, 0))
-        return say_overdue(why);
-    if (overdue)
-        trip_free(overdue);
-    overdue = NULL;
+    return call->ended;
+}
 
-    struct trip *trip = text ? malloc(sizeof *trip) : NULL;
-    if (trip)
-        *trip = (struct trip){.ended = eventfd(0, EFD_CLOEXEC),
-                              .task = task,
-                              .context = munge_ctx_create(),
-                              .text = strdup(text)};
-    if (!trip || !trip->context || !trip->text || !set_options(trip->context, socket, task)) {
-        if (trip)
-            trip_free(trip);
-        buf_puts(why, "munge: out of memory");
-        return -EAGAIN;
-    }
-    if (trip->ended < 0 || !set_off(trip)) { /* a user may have no process to spare */
-        trip->error = attempt(trip);
-    } else if (!has_ended(trip, MUNGE_DEADLINE)) {
-        overdue = trip;
-        return say_overdue(why);
-    }
+struct munged_result munged_join(struct munged_thread *call)
+{
+    pthread_join(call->thread, NULL);
+    struct munged_result result = call->result;
+    free_call(call);
+    return result;
+}
 
-    munge_err_t error = trip->error;
-    if (error) {
-        buf_printf(why, "munge: %s",
-                   text_or(munge_ctx_strerror(trip->context), munge_strerror(error)));
-    } else {
-        *out = trip->result;
-        trip->result = NULL;
-        if (uid)
-            *uid = trip->uid;
-    }
-    trip_free(trip);
-    return !error ? 0 : is_unreached(error) ? -EAGAIN : -EACCES;
+struct munged_result munged_call(const char *socket, enum munged_task task, const char *text)
+{
+    struct munged_thread *call = munged_start(socket, task, text);
+    if (!call) /* a user may have no process to spare */
+        return text ? call_libmunge(socket, task, text) : MUNGED_NO_RESOURCES;
+    fd_wait(call->ended, POLLIN, clock_steady() + MUNGE_DEADLINE);
+    if (poll(&(struct pollfd){call->ended, POLLIN, 0}, 1, 0) > 0)
+        return munged_join(call);
+    pthread_detach(call->thread); /* it ends with the command */
+    return MUNGED_TIMED_OUT;
 }

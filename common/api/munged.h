@@ -1,19 +1,38 @@
-/* One call to munged, under a deadline.
- *
- * libmunge blocks for some ten seconds on a munged that is frozen, and for two on one that was
- * killed, and an event loop would do so for each message. So the call runs in a thread. One that
- * misses the deadline is left to go on trying, and until it gets through, calls fail at once.
- */
+/* Calls to munged. libmunge blocks for some ten seconds on a munged that is frozen, so each call
+ * runs in a thread. Commands use munged_call(); daemons use daemon/munged_queue.h. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/buf.h"
 
-enum munged_task { MUNGED_SIGN, MUNGED_SIGN_FOR_ROOT, MUNGED_OPEN };
+enum munged_task { MUNGED_ENCODE, MUNGED_DECODE };
 
-/* `socket` is NULL for the usual one. *out is the credential or the payload, which the caller
- * frees, and *uid the signer of the latter. -EACCES for a bad credential, and -EAGAIN if munged
- * cannot be asked; `why` then gets the cause. */
-int munged_call(const char *socket, enum munged_task task, const char *text, char **out, uid_t *uid,
-                struct buf *why);
+struct munged_result {
+    int error;  /* -EACCES for a bad credential, -EAGAIN if munged cannot be asked */
+    char *text; /* the credential or the payload; NULL after an error. The receiver frees it. */
+    uid_t uid;  /* who made a decoded credential */
+    char why[256];
+};
+
+/* The result of a call that has missed its deadline. */
+#define MUNGED_TIMED_OUT                                                                           \
+    ((struct munged_result){.error = -EAGAIN, .why = "munge: munged does not answer"})
+
+/* The result of a call that could not be started. */
+#define MUNGED_NO_RESOURCES                                                                        \
+    ((struct munged_result){.error = -EAGAIN, .why = "munge: out of memory, files or threads"})
+
+struct munged_thread;
+
+/* Starts a call. `socket` is NULL for the usual one. NULL if it cannot be started. */
+struct munged_thread *munged_start(const char *socket, enum munged_task task, const char *text);
+
+/* A descriptor that becomes readable when the call has ended. */
+int munged_fd(const struct munged_thread *call);
+
+/* Waits for the call to end, and frees it. */
+struct munged_result munged_join(struct munged_thread *call);
+
+/* Makes a call, and waits for at most MUNGE_DEADLINE. */
+struct munged_result munged_call(const char *socket, enum munged_task task, const char *text);

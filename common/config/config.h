@@ -105,7 +105,7 @@ int config_set(void *holder, const struct config_key *key, const char *value, st
 
 #define HUB_PORT 7411
 
-/* "http://head:7411", whether or not the file gave a port. The caller frees it. */
+/* "https://head:7411", whether or not the file gave a port. The caller frees it. */
 char *config_hub_url(const struct config *config);
 int config_hub_port(const struct config *config);
 

@@ -255,8 +255,7 @@ int config_hub_port(const struct config *config)
 
 char *config_hub_url(const struct config *config)
 {
-    return text_format("%s://%.*s:%d", config->tls_cert ? "https" : "http",
-                       (int)(port_of(config->hub) - config->hub), config->hub,
+    return text_format("https://%.*s:%d", (int)(port_of(config->hub) - config->hub), config->hub,
                        config_hub_port(config));
 }
 

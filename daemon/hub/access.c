@@ -1,6 +1,6 @@
 /* Who sent a request, and whether they may. The sender is known before a byte of the body is kept.
  *
- * A munge credential proves a user. A session, which only root can get, proves a node's daemon. A
+ * A munge credential proves a user. A token, which only root can get, proves a node's daemon. A
  * pass proves a user to the web page, and is good for reading alone.
  */
 #include <microhttpd.h>
@@ -11,7 +11,7 @@
 #include "base/user.h"
 #include "hub.h"
 
-#define PASS_SCHEME "Bearer "
+#define NODE_SUBJECT "node" /* in a token, where a pass has the uid */
 
 int access_open(struct hub *hub)
 {
@@ -44,66 +44,85 @@ bool access_withholds(struct request *request, const char *subject)
     return true;
 }
 
-char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime)
+/* SUBJECT.EXPIRES.HMAC. The key is in memory alone, so no token outlives the hub. */
+static char *issue_token(const struct hub *hub, const char *subject, int64_t lifetime)
 {
     int64_t expires = clock_steady() + lifetime;
-    auto_free char *terms = text_format("%u.%lld", uid, (long long)expires);
+    auto_free char *terms = subject ? text_format("%s.%lld", subject, (long long)expires) : NULL;
     return terms ? text_format("%s.%s", terms, auth_seal(hub->pass_key, terms).text) : NULL;
 }
 
-static void open_pass(struct request *request, const char *pass)
+char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime)
 {
-    const char *seal = strrchr(pass, '.');
-    auto_free char *terms = seal ? strndup(pass, (size_t)(seal - pass)) : NULL;
-    char *rest = NULL;
-    uid_t uid = terms ? (uid_t)strtoul(terms, &rest, 10) : 0;
-    request->by_pass = terms && auth_seal_fits(request->hub->pass_key, terms, seal + 1) &&
-                       strtoll(rest + 1, NULL, 10) > clock_steady();
-    if (request->by_pass)
-        request->uid = uid;
-    else
-        request_refuse(
-            request, MHD_HTTP_UNAUTHORIZED,
-            "this link has expired, or the hub was restarted; get another with: rollcall web");
+    auto_free char *subject = text_format("%u", uid);
+    return issue_token(hub, subject, lifetime);
 }
 
-static void open_session(struct request *request, const char *method, const char *credential)
+char *access_node_token(const struct request *request)
 {
-    text_replace(&request->credential, credential);
-    const struct session *session =
-        sessions_admit(&request->hub->sessions, credential, method, request->target, clock_steady(),
-                       &request->claim);
-    if (!session) {
-        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "that session is not, or no longer, open");
+    bool earned =
+        request->status == MHD_HTTP_OK && request->claim && request->route->access == FOR_NODES;
+    return earned ? issue_token(request->hub, NODE_SUBJECT, AUTH_TOKEN_LIFETIME) : NULL;
+}
+
+static void open_token(struct request *request, const char *token)
+{
+    const char *seal = strrchr(token, '.');
+    auto_free char *terms = seal ? strndup(token, (size_t)(seal - token)) : NULL;
+    bool valid = terms && auth_seal_fits(request->hub->pass_key, terms, seal + 1) &&
+                 strtoll(strchr(token, '.') + 1, NULL, 10) > clock_steady();
+    bool of_node = text_after(token, NODE_SUBJECT ".");
+    if (!valid) {
+        request_refuse(
+            request, MHD_HTTP_UNAUTHORIZED, "this %s has expired, or the hub was restarted%s",
+            of_node ? "token" : "link", of_node ? "" : "; get another with: rollcall web");
         return;
     }
-    request->session = *session;
-    request->uid = 0;
+    request->by_node_token = of_node;
+    request->by_pass = !of_node;
+    request->uid = of_node ? 0 : (uid_t)strtoul(token, NULL, 10);
 }
 
-static void open_munge(struct request *request, const char *credential)
+static void on_credential_decoded(struct munged_result *result, void *context)
 {
-    auto_buf struct buf why = {0};
-    text_replace(&request->credential, credential);
-    int error = request->credential
-                    ? auth_open(request->hub->service.config.munge_socket, request->credential,
-                                &request->uid, &request->claim, &why)
-                    : -EACCES;
-    if (error)
+    struct request *request = context;
+    if (result->error) {
         request_refuse(request,
-                       error == -EACCES ? MHD_HTTP_UNAUTHORIZED : MHD_HTTP_SERVICE_UNAVAILABLE,
-                       "%s", text_or(why.data, "a munge credential is required"));
+                       result->error == -EACCES ? MHD_HTTP_UNAUTHORIZED
+                                                : MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "%s", result->why);
+        return;
+    }
+    request->uid = result->uid;
+    request->claim = result->text;
+    result->text = NULL;
+    request_resume(request);
 }
 
-static void identify(struct request *request, const char *method)
+static void identify(struct request *request)
 {
     const char *header = request_header(request, AUTH_REQUEST_HEADER), *rest;
-    if ((rest = text_after(header, SESSION_SCHEME)))
-        open_session(request, method, rest);
-    else if ((rest = text_after(header, PASS_SCHEME)))
-        open_pass(request, rest);
+    if ((rest = text_after(header, AUTH_TOKEN_SCHEME)))
+        open_token(request, rest);
+    else if ((rest = text_after(header, AUTH_MUNGE_SCHEME)))
+        request_ask_munged(request, MUNGED_DECODE, rest, on_credential_decoded);
     else
-        open_munge(request, text_after(header, AUTH_SCHEME));
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "a munge credential is required");
+}
+
+static void on_key_signed(struct munged_result *result, void *request)
+{
+    if (result->error)
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", result->why);
+    else
+        request_send(request, "text/plain", result->text, strlen(result->text));
+}
+
+/* munged decodes a credential only once on each machine, so every caller needs its own. */
+void serve_key(struct request *request)
+{
+    auto_free char *claim = auth_key_claim(&request->hub->certificate.pin);
+    request_ask_munged(request, MUNGED_ENCODE, claim, on_key_signed);
 }
 
 static void check_length(struct request *request)
@@ -118,28 +137,33 @@ static void check_length(struct request *request)
     else if (length > limit)
         request_refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, "the body has %s; the limit is %s",
                        text_size(length).text, text_size(limit).text);
-    else
+    else if (request->route->serve != serve_key) /* or one user could keep all others out */
         share_enter(request);
     share_charge(request, 0, length);
 }
 
 /* A hub that is overworked would otherwise spend all its time on requests whose senders have given
- * up by the time it answers. Outside a session, the answer takes calls to munged at both ends. */
+ * up by the time it answers. Without a token, the answer also takes a call to munged. */
 static bool is_stale(const struct request *request)
 {
-    bool sealed = text_after(request_header(request, AUTH_REQUEST_HEADER), SESSION_SCHEME);
-    return request_age(request) > (sealed ? HUB_DEADLINE * 4 / 5 : HUB_DEADLINE / 2);
+    bool has_token = text_after(request_header(request, AUTH_REQUEST_HEADER), AUTH_TOKEN_SCHEME);
+    return request_age(request) > (has_token ? HUB_DEADLINE * 4 / 5 : HUB_DEADLINE / 2);
 }
 
 void access_admit(struct request *request, const char *method, const char *path)
 {
     bool path_known;
     const struct route *route = request->route = route_find(method, path, &path_known);
-    if (route && route->access == FOR_NODES && is_stale(request))
+    /* Neither 400 nor 413, for which a daemon would drop its events. */
+    if (!request->encrypted && !(route && route->allows_plain))
+        request_refuse(request, MHD_HTTP_UPGRADE_REQUIRED,
+                       "this hub takes only HTTPS, on this same port; upgrade Rollcall on this "
+                       "machine, or use https://");
+    else if (!request->claim && route && route->access == FOR_NODES && is_stale(request))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is behind");
-    else if (!route || route->access != FOR_ANYONE)
-        identify(request, method);
-    if (request->status)
+    else if (!request->claim && (!route || route->access != FOR_ANYONE))
+        identify(request);
+    if (request->status || request->suspended)
         return;
     if (!route && path_known)
         request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s does not take %s", path, method);
@@ -147,8 +171,8 @@ void access_admit(struct request *request, const char *method, const char *path)
         request_refuse(request, MHD_HTTP_NOT_FOUND, "this hub (" VERSION ") has no %s", path);
     else if (request->by_pass && (route->access != FOR_USERS || !text_equal(method, "GET")))
         request_refuse(request, MHD_HTTP_FORBIDDEN, "a link to the web page is for reading");
-    else if (request->session.expires && route->access != FOR_NODES)
-        request_refuse(request, MHD_HTTP_FORBIDDEN, "a session is for a node's reports");
+    else if (request->by_node_token && route->access != FOR_NODES)
+        request_refuse(request, MHD_HTTP_FORBIDDEN, "that token is for a node's reports");
     else if (route->access == FOR_NODES && request->uid != 0)
         request_refuse(request, MHD_HTTP_FORBIDDEN, "only root may report for a node");
     else if (route->access == FOR_ADMINS && !is_admin(request->hub, request->uid))
@@ -160,31 +184,21 @@ void access_admit(struct request *request, const char *method, const char *path)
         check_length(request);
 }
 
+/* A credential that names no key may have been seen on its way to a false hub, or in the clear. It
+ * is taken only with a site's certificate, which callers verify by its issuer. */
 void access_confirm(struct request *request, const char *method)
 {
     const struct buf *upload = &request->upload;
-    auto_free char *claim =
-        auth_request_claim(method, request->target, upload->data, upload->length);
-    if (upload->failed || !claim)
+    const struct certificate *certificate = &request->hub->certificate;
+    auto_free char *wanted = request->claim
+                                 ? auth_request_claim(method, request->target, upload->data,
+                                                      upload->length, &certificate->pin)
+                                 : NULL;
+    if (upload->failed || (request->claim && !wanted))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is out of memory");
-    else if (request->claim && !text_equal(claim, request->claim))
-        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "the credential is for another request");
-}
-
-char *access_sign(struct request *request, int status, const char *body, size_t length)
-{
-    struct hub *hub = request->hub;
-    auto_buf struct buf why = {0};
-    auto_free char *claim =
-        request->claim ? auth_reply_claim(request->credential, status, body, length) : NULL;
-    if (!claim)
-        return NULL;
-    if (request->session.expires)
-        return strdup(auth_seal(request->session.key, claim).text);
-    bool wished = status == MHD_HTTP_OK && request->route->access == FOR_NODES &&
-                  request_header(request, SESSION_WISH_HEADER);
-    const struct session *session = wished ? sessions_open(&hub->sessions, clock_steady()) : NULL;
-    auto_free char *offer = session ? session_offer(session, claim) : NULL;
-    return offer ? auth_sign_for_root(hub->service.config.munge_socket, offer, &why)
-                 : auth_sign(hub->service.config.munge_socket, claim, &why);
+    else if (wanted && !auth_claim_fits(request->claim, wanted, certificate->from_site))
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "%s",
+                       auth_claim_fits(request->claim, wanted, true)
+                           ? "the credential must end in the hub's key, from /v1/key"
+                           : "the credential is for another request, or another hub");
 }

@@ -22,7 +22,7 @@
 struct visitor {
     TAILQ_ENTRY(visitor) link;
     int fd;
-    bool resting, ended;
+    bool resting, ended, heard;
 };
 
 struct share {
@@ -55,6 +55,7 @@ struct visitor *visitor_arrive(struct hub *hub, int fd)
     if (!visitor)
         return NULL;
     doorman->open++;
+    doorman->unheard++;
     if (doorman_room(hub) < 0 && oldest) {
         shutdown(oldest->fd, SHUT_RDWR);
         oldest->ended = true;
@@ -66,6 +67,14 @@ struct visitor *visitor_arrive(struct hub *hub, int fd)
     return visitor;
 }
 
+void visitor_heard(struct hub *hub, struct visitor *visitor)
+{
+    if (visitor && !visitor->heard) {
+        visitor->heard = true;
+        hub->doorman.unheard--;
+    }
+}
+
 bool doorman_is_busy(const struct hub *hub)
 {
     return hub->doorman.open >
@@ -74,6 +83,7 @@ bool doorman_is_busy(const struct hub *hub)
 
 void visitor_leave(struct hub *hub, struct visitor *visitor)
 {
+    hub->doorman.unheard -= visitor && !visitor->heard;
     hub->doorman.open -= visitor && !visitor->ended;
     visitor_rest(hub, visitor, false);
     free(visitor);

@@ -1,6 +1,5 @@
 /* libmicrohttpd on the hub's event loop. A handler sees only a request that is whole, signed and
  * allowed. */
-#include <fcntl.h>
 #include <microhttpd.h>
 #include <netinet/tcp.h>
 #include <sys/resource.h>
@@ -11,7 +10,17 @@
 
 /* A connection costs its memory while it is open, and each node keeps one for its heartbeat. */
 #define CONNECTION_BYTES (8 * KB) /* for its headers */
-#define SPARE_FILES 64
+#define SPARE_FILES 128
+
+/* Of the groups that a client allows, the cheapest is taken: P-384 costs the hub several times as
+ * much as X25519. */
+#define TLS_PRIORITIES                                                                             \
+    "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1:%SERVER_PRECEDENCE:-GROUP-ALL:+GROUP-X25519:"                \
+    "+GROUP-SECP256R1:+GROUP-SECP384R1:+GROUP-SECP521R1:-CIPHER-ALL:+AES-128-GCM:"                 \
+    "+AES-256-GCM:+CHACHA20-POLY1305"
+
+#define EAGER_RUNS 3
+#define HANDSHAKE_POLL 2 /* ms */
 
 const char *request_argument(const struct request *request, const char *name)
 {
@@ -28,12 +37,16 @@ static int socket_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-int64_t request_age(const struct request *request)
+int64_t socket_age(int fd)
 {
     struct tcp_info facts = {0};
-    getsockopt(socket_of(request->connection), IPPROTO_TCP, TCP_INFO, &facts,
-               &(socklen_t){sizeof facts});
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
     return facts.tcpi_last_data_recv;
+}
+
+int64_t request_age(const struct request *request)
+{
+    return socket_age(socket_of(request->connection));
 }
 
 int64_t http_until_bunch(const struct hub *hub)
@@ -49,6 +62,7 @@ void http_send_bunch(struct hub *hub)
         MHD_resume_connection(request->connection);
     }
     hub->bunch_sent_at = clock_steady();
+    hub->tls_server.idle_runs = 0;
     event_del(hub->bunch_timer);
     timer_hasten(hub->server_timer, 0);
 }
@@ -62,35 +76,73 @@ static void on_bunch(evutil_socket_t fd, short what, void *context)
         http_send_bunch(hub);
 }
 
+static void suspend(struct request *request, enum topic topic)
+{
+    if (request->suspended)
+        LIST_REMOVE(request, link);
+    else
+        MHD_suspend_connection(request->connection);
+    request->suspended = true;
+    LIST_INSERT_HEAD(&request->hub->waiting[topic], request, link);
+}
+
+void request_resume(struct request *request)
+{
+    if (!request->suspended)
+        return;
+    request->suspended = false;
+    if (request->contact)
+        request->contact->listening = NULL;
+    LIST_REMOVE(request, link);
+    if (request->timer)
+        event_del(request->timer);
+    LIST_INSERT_HEAD(&request->hub->answered, request, link);
+    timer_hasten(request->hub->bunch_timer, http_until_bunch(request->hub));
+}
+
+static void on_munged(struct munged_result *result, void *context)
+{
+    struct request *request = context;
+    request->munged = NULL;
+    request->munged_done(result, request);
+}
+
+void request_ask_munged(struct request *request, enum munged_task task, const char *text,
+                        munged_callback *done)
+{
+    struct hub *hub = request->hub;
+    request->munged_done = done;
+    if (!hub->stopping)
+        request->munged = munged_submit(hub->service.base, hub->service.config.munge_socket, task,
+                                        text, on_munged, request);
+    if (request->munged)
+        suspend(request, TOPIC_MUNGED);
+    else
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is %s",
+                       hub->stopping ? "stopping" : "out of memory");
+}
+
 static void respond(struct request *request, int status, const char *type, const void *bytes,
                     size_t length)
 {
     struct MHD_Response *response = request->response =
         MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY);
-    auto_free char *signature = access_sign(request, status, bytes, length);
     request->status = status;
+    auto_free char *token = access_node_token(request);
     share_charge(request, 0, (int64_t)length);
     if (response)
         MHD_add_response_header(response, "Content-Type", type);
     if (response && !request->contact && doorman_is_busy(request->hub))
         MHD_add_response_header(response, "Connection", "close");
-    if (response && signature)
-        MHD_add_response_header(response, AUTH_REPLY_HEADER, signature);
-    if (response && !request->claim) { /* for a browser */
+    if (response && token)
+        MHD_add_response_header(response, AUTH_TOKEN_HEADER, token);
+    if (response && !request->claim && !request->by_node_token) { /* for a browser */
         MHD_add_response_header(response, "Content-Security-Policy",
                                 "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");
         MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
         MHD_add_response_header(response, "Cache-Control", "no-store");
     }
-    if (request->suspended) {
-        request->suspended = false;
-        if (request->contact)
-            request->contact->listening = NULL;
-        LIST_REMOVE(request, link);
-        event_del(request->timer);
-        LIST_INSERT_HEAD(&request->hub->answered, request, link);
-        timer_hasten(request->hub->bunch_timer, http_until_bunch(request->hub));
-    }
+    request_resume(request);
 }
 
 static void respond_json(struct request *request, int status, json_object *reply)
@@ -150,13 +202,8 @@ bool request_wait(struct request *request, enum topic topic, int64_t limit)
         request->timer = evtimer_new(request->hub->service.base, on_wake, request);
     if (left <= 0 || !request->timer || request->hub->stopping)
         return false;
-    if (request->suspended)
-        LIST_REMOVE(request, link);
-    else
-        MHD_suspend_connection(request->connection);
-    request->suspended = true;
+    suspend(request, topic);
     request->waits++;
-    LIST_INSERT_HEAD(&request->hub->waiting[topic], request, link);
     timer_set(request->timer, left);
     return true;
 }
@@ -221,9 +268,13 @@ static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, 
     struct request *request = *context;
     if (!request)
         return MHD_NO;
+    request->hub->tls_server.idle_runs = 0;
     if (!request->opened) {
+        if (!request->status)
+            access_admit(request, method, path);
+        if (request->suspended)
+            return MHD_YES;
         request->opened = true;
-        access_admit(request, method, path);
         visitor_rest(hub, visitor_of(connection), request->status);
     } else if (*length) {
         buf_add(&request->upload, bytes, *length);
@@ -240,11 +291,14 @@ static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, 
 /* Only here is the target seen as it was signed. */
 static void *on_begin(void *hub, const char *target, struct MHD_Connection *connection)
 {
+    visitor_heard(hub, visitor_of(connection));
     struct request *request = calloc(1, sizeof *request);
-    if (request)
-        *request = (struct request){.hub = hub, .connection = connection, .uid = (uid_t)-1};
-    if (request)
-        text_replace(&request->target, text_or(target, ""));
+    if (!request)
+        return NULL;
+    *request = (struct request){.hub = hub, .connection = connection, .uid = (uid_t)-1};
+    request->encrypted = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_DAEMON)->daemon ==
+                         request->hub->tls_server.daemon;
+    text_replace(&request->target, text_or(target, ""));
     return request;
 }
 
@@ -265,18 +319,30 @@ static void on_end(void *hub, struct MHD_Connection *connection, void **context,
     json_object_put(request->body);
     buf_free(&request->upload);
     free(request->target);
-    free(request->credential);
+    munged_cancel(request->munged);
     free(request->claim);
     free(request);
     *context = NULL;
 }
 
-void http_run(struct hub *hub)
+/* libmicrohttpd asks to be run again at once for as long as any TLS handshake waits for its peer.
+ * New data wakes it anyway, so after a few runs in which no request moved, it is only polled. */
+static void run_server(struct hub *hub, struct server *server)
 {
     MHD_UNSIGNED_LONG_LONG wait;
-    MHD_run(hub->server);
-    if (MHD_get_timeout(hub->server, &wait) == MHD_YES)
-        timer_hasten(hub->server_timer, (int64_t)wait);
+    MHD_run(server->daemon);
+    if (MHD_get_timeout(server->daemon, &wait) != MHD_YES)
+        return;
+    if (!wait && server == &hub->tls_server && hub->doorman.unheard &&
+        ++server->idle_runs > EAGER_RUNS)
+        wait = HANDSHAKE_POLL;
+    timer_hasten(hub->server_timer, (int64_t)wait);
+}
+
+void http_run(struct hub *hub)
+{
+    run_server(hub, &hub->plain_server);
+    run_server(hub, &hub->tls_server);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *hub)
@@ -285,61 +351,59 @@ static void on_ready(evutil_socket_t fd, short what, void *hub)
     http_run(hub);
 }
 
-static struct MHD_Daemon *start_server(struct hub *hub, unsigned flags, struct MHD_OptionItem *more)
+static bool start_server(struct hub *hub, struct server *server, unsigned flags,
+                         struct MHD_OptionItem *more)
 {
     struct rlimit files = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &files);
     unsigned most = (unsigned)min64((int64_t)(files.rlim_cur & INT32_MAX), 4 * (int64_t)MAX_HOSTS);
     hub->doorman.most = most - 2 * SPARE_FILES;
-    return MHD_start_daemon(
+    server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | flags, 0, NULL, NULL,
         on_request, hub, MHD_OPTION_URI_LOG_CALLBACK, on_begin, hub, MHD_OPTION_NOTIFY_COMPLETED,
         on_end, hub, MHD_OPTION_NOTIFY_CONNECTION, on_connection, hub, MHD_OPTION_CONNECTION_LIMIT,
         most - SPARE_FILES, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_ARRAY, more,
         MHD_OPTION_END);
+    if (!server->daemon)
+        return false;
+    int fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    server->ready = event_new(hub->service.base, fd, EV_READ | EV_PERSIST, on_ready, hub);
+    return server->ready && event_add(server->ready, NULL) == 0;
 }
 
-static int read_pem(const char *key, const char *path, struct buf *text)
+static void stop_server(struct server *server)
 {
-    int error = file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, text);
-    if (error)
-        service_log("cannot read %s, %s: %s", key, path, strerror(-error));
-    return error;
+    MHD_run(server->daemon);
+    event_free(server->ready);
+    MHD_stop_daemon(server->daemon);
 }
 
 int http_open(struct hub *hub)
 {
     const struct config *config = &hub->service.config;
-    static struct buf cert, key;
     TAILQ_INIT(&hub->doorman.resting);
-    if (access_open(hub) < 0 ||
-        (config->tls_cert &&
-         (read_pem("tls_cert", config->tls_cert, &cert) < 0 ||
-          read_pem("tls_key", text_or(config->tls_key, config->tls_cert), &key) < 0)))
+    if (access_open(hub) < 0 || certificate_open(&hub->certificate, config) < 0)
         return -EIO;
-    struct MHD_OptionItem tls[] = {
-        {config->tls_cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, cert.data},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, key.data},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
-        {MHD_OPTION_END, 0, NULL}};
-    hub->server = start_server(hub, config->tls_cert ? MHD_USE_TLS : 0, tls);
-    int port = config_hub_port(config),
-        error = hub->server ? lobby_open(hub, (uint16_t)port) : -errno;
-    if (!hub->server || error) {
-        service_log("cannot listen on port %d: %s", port,
-                    !hub->server && config->tls_cert
-                        ? "tls_cert and tls_key must be a certificate and its key, in PEM, with no "
-                          "passphrase"
-                        : strerror(-error));
+    struct MHD_OptionItem none[] = {{MHD_OPTION_END, 0, NULL}};
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, hub->certificate.chain.data},
+                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, hub->certificate.key.data},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+                                   {MHD_OPTION_END, 0, NULL}};
+    if (!start_server(hub, &hub->tls_server, MHD_USE_TLS, tls) ||
+        !start_server(hub, &hub->plain_server, 0, none)) {
+        service_log("cannot start libmicrohttpd with TLS");
         return -EIO;
     }
-    int fd = MHD_get_daemon_info(hub->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    int port = config_hub_port(config), error = lobby_open(hub, (uint16_t)port);
+    if (error) {
+        service_log("cannot listen on port %d: %s", port, strerror(-error));
+        return -EIO;
+    }
     hub->server_timer = timer_new(&hub->service, on_ready, hub);
     hub->bunch_timer = timer_new(&hub->service, on_bunch, hub);
-    hub->server_ready = event_new(hub->service.base, fd, EV_READ | EV_PERSIST, on_ready, hub);
     timer_set(hub->server_timer, 0);
-    return hub->server_ready && event_add(hub->server_ready, NULL) == 0 ? 0 : -ENOMEM;
+    return 0;
 }
 
 void http_close(struct hub *hub)
@@ -351,11 +415,10 @@ void http_close(struct hub *hub)
             request_refuse(LIST_FIRST(&hub->waiting[topic]), MHD_HTTP_SERVICE_UNAVAILABLE,
                            "the hub is stopping");
     http_send_bunch(hub);
-    MHD_run(hub->server);
+    stop_server(&hub->plain_server);
+    stop_server(&hub->tls_server);
     event_free(hub->bunch_timer);
-    event_free(hub->server_ready);
     event_free(hub->server_timer);
-    MHD_stop_daemon(hub->server);
     doorman_close(hub);
-    free(hub->sessions.at);
+    certificate_close(&hub->certificate);
 }

@@ -4,15 +4,16 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
+#include "../munged_queue.h"
 #include "api/json.h"
-#include "api/session.h"
+#include "certificate.h"
 
 struct hub;
 
 #define IDLE_SECONDS 5 /* for a connection; one that waits for an answer is not idle */
 
 /* What a request can wait for. */
-enum topic { TOPIC_OWN, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS };
+enum topic { TOPIC_OWN, TOPIC_MUNGED, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS };
 
 /* A handler either answers or waits. After a wait it is called again from the top. */
 struct request {
@@ -34,8 +35,11 @@ struct request {
     struct MHD_Connection *connection;
     struct MHD_Response *response;
     int status;
-    char *target, *credential, *claim;
-    struct session session; /* `expires` is 0 unless it was sealed in one */
+    char *target;
+    char *claim;               /* the payload of its munge credential, once that is decoded */
+    struct munged_job *munged; /* while it waits for one */
+    munged_callback *munged_done;
+    bool encrypted, by_node_token;
     struct buf upload;
     struct event *timer;
     bool opened, suspended;
@@ -48,7 +52,15 @@ struct route { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order
     const char *method, *path;
     enum { FOR_ANYONE, FOR_USERS, FOR_ADMINS, FOR_NODES } access;
     void (*serve)(struct request *request);
-    bool reads_store; /* so its answer is worth nothing once that is damaged */
+    bool reads_store;  /* so its answer is worth nothing once that is damaged */
+    bool allows_plain; /* it holds nothing private, and is also served without TLS */
+};
+
+/* One instance of libmicrohttpd. */
+struct server {
+    struct MHD_Daemon *daemon;
+    struct event *ready;
+    int64_t idle_runs; /* since a request last made progress */
 };
 
 struct lobby {
@@ -62,6 +74,7 @@ struct lobby {
 struct doorman {
     TAILQ_HEAD(, visitor) resting; /* between requests, the longest first */
     int64_t open, most;
+    int64_t unheard; /* connections that have not begun a request */
     LIST_HEAD(, share) shares;
 };
 
@@ -76,6 +89,7 @@ int64_t http_until_bunch(const struct hub *hub);
 void http_send_bunch(struct hub *hub);
 const char *request_argument(const struct request *request, const char *name);
 int64_t request_age(const struct request *request); /* since the kernel received it */
+int64_t socket_age(int fd);                         /* since it last received data */
 const char *request_header(const struct request *request, const char *name);
 
 /* Takes over the reply. */
@@ -89,12 +103,20 @@ bool request_wait(struct request *request, enum topic topic, int64_t limit);
 void request_wake(struct request *request);
 void requests_wake(struct hub *hub, enum topic topic);
 
+/* Suspends the request while munged works. `done` gets the request as its context, and must answer
+ * it or call request_resume(). */
+void request_ask_munged(struct request *request, enum munged_task task, const char *text,
+                        munged_callback *done);
+
+/* Lets a suspended request go on. Does nothing to any other. */
+void request_resume(struct request *request);
+
 /* access.c */
 int access_open(struct hub *hub);
 bool is_admin(const struct hub *hub, uid_t uid);
 
 /* These refuse the request, or leave it as it is. The first is for its head, the second for all of
- * it. */
+ * it. The first may also suspend it, and is called again when it resumes. */
 void access_admit(struct request *request, const char *method, const char *path);
 void access_confirm(struct request *request, const char *method);
 
@@ -103,8 +125,11 @@ void access_confirm(struct request *request, const char *method);
 bool access_hides(const struct request *request, const char *subject);
 bool access_withholds(struct request *request, const char *subject);
 
-/* NULL for a caller who has shown no credential. The caller frees it. */
-char *access_sign(struct request *request, int status, const char *body, size_t length);
+/* A token for a node that has shown a munge credential, or else NULL. The caller frees it. */
+char *access_node_token(const struct request *request);
+
+/* GET /v1/key */
+void serve_key(struct request *request);
 
 /* Lets its bearer read what this user may, for a while. The caller frees it. */
 char *pass_issue(const struct hub *hub, uid_t uid, int64_t lifetime);
@@ -116,6 +141,7 @@ void lobby_close(struct hub *hub);
 
 /* doorman.c. A visitor is a connection; NULL if there is no memory. */
 struct visitor *visitor_arrive(struct hub *hub, int fd);
+void visitor_heard(struct hub *hub, struct visitor *visitor); /* it has begun a request */
 void visitor_rest(struct hub *hub, struct visitor *visitor, bool resting);
 int64_t doorman_room(const struct hub *hub); /* before it ends a connection for each new one */
 bool doorman_is_busy(const struct hub *hub);

@@ -1,7 +1,7 @@
 /* rollcall-hub: one event loop; only a call to munged takes a thread. It never calls Slurm itself.
  *
  *   http      requests and their answers
- *   access    who sent a request, whether they may, and the answer's signature
+ *   access    who sent a request, and whether they may
  *   lobby     accepts connections, and lets users' requests pass a crowd of nodes
  *   doorman   bounds the connections, and each user's share of the hub
  *   routes    the table of routes; intake, status, why, untold and admin serve them
@@ -189,10 +189,10 @@ struct hub {
 
     struct lobby lobby;
     struct doorman doorman;
-    struct sessions sessions;
+    struct certificate certificate;
     unsigned char pass_key[AUTH_KEY_BYTES];
-    struct MHD_Daemon *server;
-    struct event *server_ready, *server_timer, *bunch_timer;
+    struct server tls_server, plain_server;
+    struct event *server_timer, *bunch_timer;
     int64_t bunch_sent_at;
     bool stopping;
     LIST_HEAD(, request) answered; /* after a wait, and not sent yet */

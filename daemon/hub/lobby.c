@@ -8,13 +8,15 @@
 #include <event2/listener.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
-#include <stdio.h>
+#include <netinet/tcp.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "hub.h"
 
-#define TURN 16 /* connections from each line */
+#define TURN 16            /* connections from each line */
+#define TLS_HANDSHAKE 0x16 /* the first byte of that record */
+#define ALPN_HTTP "\x08http/1.1"
 #define AFTER_ERROR (SECOND / 10)
 
 struct arrival {
@@ -23,21 +25,25 @@ struct arrival {
     struct event *first_bytes; /* while it is silent */
     int64_t joined;            /* its line */
     int fd;
+    bool encrypted; /* it starts with a TLS handshake */
     socklen_t length;
     struct sockaddr_in6 address;
 };
 
-/* Under TLS no route can be seen, and all share a line. */
-static struct line *choose_line(struct lobby *lobby, int fd)
+/* Daemons name themselves in plain HTTP, and offer no ALPN in TLS; commands and browsers do. This
+ * only sets the order, so nothing is lost if a caller lies. */
+static struct line *choose_line(struct lobby *lobby, struct arrival *arrival)
 {
-    char start[48] = "", method[8], path[32];
-    bool path_known;
-    if (recv(fd, start, sizeof start - 1, MSG_PEEK) < 0 && errno == EAGAIN)
-        return &lobby->silent;
-    const struct route *route = sscanf(start, "%7s %31[^ ?]", method, path) == 2
-                                    ? route_find(method, path, &path_known)
-                                    : NULL;
-    return route && route->access != FOR_NODES ? &lobby->users : &lobby->others;
+    char start[4 * KB];
+    ssize_t length = recv(arrival->fd, start, sizeof start, MSG_PEEK);
+    if (length <= 0)
+        return length < 0 && errno == EAGAIN ? &lobby->silent : &lobby->others;
+    arrival->encrypted = start[0] == TLS_HANDSHAKE;
+    bool is_user = !arrival->encrypted
+                       ? start[0] == 'G' && !memmem(start, (size_t)length, AUTH_DAEMON_AGENT,
+                                                    strlen(AUTH_DAEMON_AGENT))
+                       : memmem(start, (size_t)length, ALPN_HTTP, strlen(ALPN_HTTP)) != NULL;
+    return is_user ? &lobby->users : &lobby->others;
 }
 
 static void leave(struct line *line, struct arrival *arrival, bool for_the_server)
@@ -47,8 +53,11 @@ static void leave(struct line *line, struct arrival *arrival, bool for_the_serve
     hub->lobby.count--;
     if (arrival->first_bytes)
         event_free(arrival->first_bytes);
-    if (for_the_server)
-        MHD_add_connection(hub->server, arrival->fd, (struct sockaddr *)&arrival->address,
+    /* A handshake is wasted on a daemon that is about to give up. */
+    bool stale = line == &hub->lobby.others && socket_age(arrival->fd) > HUB_DEADLINE * 4 / 5;
+    struct server *server = arrival->encrypted ? &hub->tls_server : &hub->plain_server;
+    if (for_the_server && !stale)
+        MHD_add_connection(server->daemon, arrival->fd, (struct sockaddr *)&arrival->address,
                            arrival->length);
     else
         close(arrival->fd);
@@ -68,8 +77,8 @@ static void on_first_bytes(evutil_socket_t fd, short what, void *context)
 {
     struct arrival *arrival = context;
     struct lobby *lobby = &arrival->hub->lobby;
-    struct line *line = choose_line(lobby, fd);
-    (void)what;
+    struct line *line = choose_line(lobby, arrival);
+    (void)fd, (void)what;
     if (line == &lobby->silent) {
         leave(line, arrival, false);
     } else {
@@ -101,7 +110,7 @@ static void on_arrival(struct evconnlistener *listener, evutil_socket_t fd,
                                 .fd = fd,
                                 .length = (socklen_t)min64(length, sizeof arrival->address)};
     memcpy(&arrival->address, address, arrival->length);
-    struct line *line = choose_line(lobby, fd);
+    struct line *line = choose_line(lobby, arrival);
     TAILQ_INSERT_TAIL(line, arrival, link);
     lobby->count++;
     if (line == &lobby->silent &&
@@ -147,6 +156,7 @@ static struct evconnlistener *listen_at(struct hub *hub, const void *address, so
     int family = ((const struct sockaddr *)address)->sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     struct evconnlistener *listener =
         fd >= 0 && bind(fd, (const struct sockaddr *)address, length) == 0

@@ -65,6 +65,8 @@ void serve_pass(struct request *request)
     json_object *reply = json_object_new_object();
     json_set_text(reply, "pass", pass);
     json_set_text(reply, "user", user_name(request->uid).text);
+    json_set_text(reply, "fingerprint", request->hub->certificate.fingerprint);
+    json_set_flag(reply, "site_certificate", request->hub->certificate.from_site);
     json_set_number(reply, "expires", clock_wall() + lifetime);
     request_answer(request, reply);
 }

@@ -16,8 +16,8 @@
 
 #include <sys/queue.h>
 
+#include "../hub_client.h"
 #include "../worker.h"
-#include "api/call.h"
 #include "binding/allocation.h"
 #include "binding/binding.h"
 #include "crash/cpu.h"
@@ -111,15 +111,13 @@ struct rank {
 };
 
 struct channel {
-    struct call call;
+    struct hub_request request;
     struct event *timer;
-    bool busy;
 };
 
 struct uplink {
-    CURLM *multi;
-    struct session session;
-    struct event *timer;
+    struct hub_transport transport;
+    struct hub_client client;
     struct channel reports, orders, answers;
     struct names unsent; /* answers, as JSON */
     size_t batch, batch_limit;

@@ -1,10 +1,9 @@
-/* The link to the hub: libcurl on the daemon's event loop.
+/* The link to the hub.
  *
  * One request carries events. The other is the heartbeat, which the hub holds open until it wants
- * something or the next one is due. Orders are obeyed only from a reply that is properly signed.
+ * something or the next one is due.
  */
 #include "base/clock.h"
-#include "hub_address.h"
 #include "node.h"
 #include "script_log.h"
 
@@ -13,83 +12,13 @@
 #define MAX_UNSENT 8
 #define FIRST_BACKOFF 200
 
-static void finish(struct daemon *daemon, struct channel *channel, int error);
-
-static void collect(struct daemon *daemon)
-{
-    struct uplink *uplink = &daemon->uplink;
-    int left;
-    for (CURLMsg *done; (done = curl_multi_info_read(uplink->multi, &left));) {
-        struct channel *channel = done->easy_handle == uplink->reports.call.curl ? &uplink->reports
-                                  : done->easy_handle == uplink->orders.call.curl
-                                      ? &uplink->orders
-                                      : &uplink->answers;
-        CURLcode result = done->data.result;
-        curl_multi_remove_handle(uplink->multi, done->easy_handle);
-        finish(daemon, channel, call_finish(&channel->call, &daemon->service.config, result));
-    }
-}
-
-static void on_socket_ready(evutil_socket_t fd, short what, void *context)
-{
-    struct daemon *daemon = context;
-    int running,
-        ready = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
-    curl_multi_socket_action(daemon->uplink.multi, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : fd,
-                             ready, &running);
-    collect(daemon);
-}
-
-static int on_socket_change(CURL *curl, curl_socket_t fd, int want, void *context, void *old_event)
-{
-    (void)curl;
-    struct daemon *daemon = context;
-    struct event *event = NULL;
-    if (old_event)
-        event_free(old_event);
-    if (want != CURL_POLL_REMOVE) {
-        int kinds = (want & CURL_POLL_IN ? EV_READ : 0) | (want & CURL_POLL_OUT ? EV_WRITE : 0);
-        event = event_new(daemon->service.base, fd, (short)(kinds | EV_PERSIST), on_socket_ready,
-                          daemon);
-        if (event)
-            event_add(event, NULL);
-    }
-    curl_multi_assign(daemon->uplink.multi, fd, event);
-    return 0;
-}
-
-static int on_timer_change(CURLM *multi, long delay, void *context)
-{
-    (void)multi;
-    struct daemon *daemon = context;
-    if (delay < 0)
-        event_del(daemon->uplink.timer);
-    else
-        timer_set(daemon->uplink.timer, delay);
-    return 0;
-}
-
-static void start(struct daemon *daemon, struct channel *channel, const char *target,
-                  const char *body, int64_t timeout)
-{
-    channel->busy = true;
-    channel->call.session = &daemon->uplink.session;
-    int error = call_prepare(&channel->call, &daemon->service.config, target, body, timeout);
-    if (!error)
-        error = hub_address_apply(&channel->call, &daemon->service.config, daemon->uplink.down);
-    if (!error && curl_multi_add_handle(daemon->uplink.multi, channel->call.curl) != CURLM_OK)
-        error = -ENOMEM;
-    if (error)
-        finish(daemon, channel, error);
-}
-
 static void send_report(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct daemon *daemon = context;
     struct uplink *uplink = &daemon->uplink;
     steps_report(daemon);
-    if (uplink->reports.busy || !daemon->spool.count)
+    if (uplink->reports.request.busy || !daemon->spool.count)
         return;
     uplink->hurried = false;
     auto_json json_object *name = json_object_new_string(daemon->name);
@@ -97,14 +26,14 @@ static void send_report(evutil_socket_t fd, short what, void *context)
     buf_printf(&body, "{\"node\":%s,\"events\":", json_write(name));
     uplink->batch = spool_batch(&daemon->spool, uplink->batch_limit, &body);
     buf_printf(&body, ",\"backlog\":%zu}", daemon->spool.count - uplink->batch);
-    start(daemon, &uplink->reports, "/v1/report", buf_text(&body), HUB_DEADLINE);
+    hub_request_post(&uplink->reports.request, "/v1/report", buf_text(&body), HUB_DEADLINE);
 }
 
 static void send_heartbeat(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct daemon *daemon = context;
-    if (daemon->uplink.orders.busy)
+    if (daemon->uplink.orders.request.busy)
         return;
     /* After a failure, ask for an answer at once: it is the sign that the hub is back. */
     int64_t wait = daemon->uplink.down ? 0 : daemon->service.config.heartbeat;
@@ -119,7 +48,8 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
     if (daemon->service.config_error.length)
         json_set_text(body, "config_error", buf_text(&daemon->service.config_error));
     health_readings_to_json(daemon->monitor.standings, body);
-    start(daemon, &daemon->uplink.orders, "/v1/heartbeat", json_write(body), wait + HUB_DEADLINE);
+    hub_request_post(&daemon->uplink.orders.request, "/v1/heartbeat", json_write(body),
+                     wait + HUB_DEADLINE);
 }
 
 static void send_answer(evutil_socket_t fd, short what, void *context)
@@ -127,11 +57,11 @@ static void send_answer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct daemon *daemon = context;
     struct names *unsent = &daemon->uplink.unsent;
-    if (daemon->uplink.answers.busy || !unsent->count)
+    if (daemon->uplink.answers.request.busy || !unsent->count)
         return;
     auto_free char *body = unsent->at[0];
     memmove(unsent->at, unsent->at + 1, --unsent->count * sizeof *unsent->at);
-    start(daemon, &daemon->uplink.answers, "/v1/answer", body, HUB_DEADLINE);
+    hub_request_post(&daemon->uplink.answers.request, "/v1/answer", body, HUB_DEADLINE);
 }
 
 void uplink_answer(struct daemon *daemon, int64_t request, json_object *answer)
@@ -197,7 +127,7 @@ static void finish_report(struct daemon *daemon, int error)
     } else {
         if (error)
             service_log("the hub refuses an event, which is dropped: %s",
-                        buf_text(&uplink->reports.call.error));
+                        buf_text(&uplink->reports.request.call.error));
         spool_acknowledge(&daemon->spool);
     }
     if (daemon->spool.count)
@@ -207,23 +137,23 @@ static void finish_report(struct daemon *daemon, int error)
         uplink->batch_limit = MAX_REPORT_EVENTS;
 }
 
-static void finish(struct daemon *daemon, struct channel *channel, int error)
+static void finish(struct hub_request *request, int error)
 {
+    struct daemon *daemon = request->context;
     struct uplink *uplink = &daemon->uplink;
-    bool is_report = channel == &uplink->reports, was_down = uplink->down;
+    bool is_report = request == &uplink->reports.request, was_down = uplink->down;
     bool unfit = is_report && error == -EREMOTEIO &&
-                 (channel->call.status == 400 || channel->call.status == 413);
-    channel->busy = false;
-    if (channel == &uplink->answers) {
-        timer_set(channel->timer, 0);
+                 (request->call.status == 400 || request->call.status == 413);
+    if (request == &uplink->answers.request) {
+        timer_set(uplink->answers.timer, 0);
         return;
     }
     uplink->down = error && !unfit;
     if (uplink->down) {
         if (!was_down)
-            service_log("%s; will keep trying", buf_text(&channel->call.error));
-        if (is_report && uplink->orders.busy)
-            timer_hasten(channel->timer, daemon->service.config.heartbeat / 3);
+            service_log("%s; will keep trying", buf_text(&request->call.error));
+        if (is_report && uplink->orders.request.busy)
+            timer_hasten(uplink->reports.timer, daemon->service.config.heartbeat / 3);
         else
             timer_hasten(uplink->orders.timer, next_try(daemon));
     } else {
@@ -235,8 +165,8 @@ static void finish(struct daemon *daemon, struct channel *channel, int error)
         if (is_report)
             finish_report(daemon, error);
         else
-            obey(daemon, channel->call.reply);
-        if (!uplink->orders.busy)
+            obey(daemon, request->call.reply);
+        if (!uplink->orders.request.busy)
             timer_hasten(uplink->orders.timer, 2 * URGENT_DELAY);
     }
     speech_settle(daemon);
@@ -267,17 +197,14 @@ void uplink_flush_within(struct daemon *daemon, int64_t delay)
 int uplink_open(struct daemon *daemon)
 {
     struct uplink *uplink = &daemon->uplink;
-    uplink->multi = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
-    if (!uplink->multi) {
+    if (hub_transport_open(&uplink->transport, daemon->service.base) < 0) {
         service_log("cannot start libcurl");
         return -ENOMEM;
     }
-    curl_multi_setopt(uplink->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
-    curl_multi_setopt(uplink->multi, CURLMOPT_SOCKETDATA, daemon);
-    curl_multi_setopt(uplink->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
-    curl_multi_setopt(uplink->multi, CURLMOPT_TIMERDATA, daemon);
+    uplink->client = (struct hub_client){&uplink->transport, &daemon->service.config};
+    uplink->reports.request = uplink->orders.request = uplink->answers.request =
+        (struct hub_request){&uplink->client, finish, daemon};
     uplink->batch_limit = MAX_REPORT_EVENTS;
-    uplink->timer = timer_new(&daemon->service, on_socket_ready, daemon);
     uplink->reports.timer = timer_new(&daemon->service, send_report, daemon);
     uplink->answers.timer = timer_new(&daemon->service, send_answer, daemon);
     uplink->orders.timer = timer_new(&daemon->service, send_heartbeat, daemon);
@@ -292,11 +219,9 @@ void uplink_close(struct daemon *daemon)
     struct channel *channels[] = {&uplink->reports, &uplink->orders, &uplink->answers};
     names_free(&uplink->unsent);
     for (size_t i = 0; i < COUNT(channels); i++) {
-        if (channels[i]->busy)
-            curl_multi_remove_handle(uplink->multi, channels[i]->call.curl);
-        call_free(&channels[i]->call);
+        hub_request_free(&channels[i]->request);
         event_free(channels[i]->timer);
     }
-    curl_multi_cleanup(uplink->multi);
-    event_free(uplink->timer);
+    free(uplink->client.token);
+    hub_transport_close(&uplink->transport);
 }

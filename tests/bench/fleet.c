@@ -155,7 +155,7 @@ int main(int argc, char **argv)
     fleet.count = (size_t)count;
     fleet.base = event_base_new();
     fleet.members = calloc(fleet.count, sizeof *fleet.members);
-    if (!fleet.base || !fleet.members)
+    if (!fleet.base || !fleet.members || hub_transport_open(&fleet.transport, fleet.base) < 0)
         abort();
     snprintf(fleet.stream, sizeof fleet.stream, "fleet%llx", (long long)clock_wall());
     for (size_t i = 0; i < fleet.count; i++) {

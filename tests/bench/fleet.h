@@ -1,33 +1,23 @@
 /* A simulated fleet: many daemons in one process, which speak the real protocol to a real hub.
  *
  *   fleet       the nodes' events, and the commands that a benchmark gives on standard input
- *   fleet_link  each node's two connections, signed and retried as rollcalld's are
+ *   fleet_link  each node's reports and heartbeats, sent with rollcalld's own client
  */
 #pragma once
 
-#include <event2/event.h>
-#include <event2/http.h>
-
-#include "api/json.h"
-#include "api/session.h"
-#include "config/config.h"
+#include "../../daemon/hub_client.h"
 
 struct lane {
     struct member *member;
-    struct evhttp_connection *connection;
+    struct hub_request request;
     struct event *timer;
-    struct session sealed_in;
-    char *credential; /* NULL unless a request is under way */
-    /* A request that the hub put off before it opened munge's credential is sent again as it is.
-     * Real nodes would sign anew side by side, but here each would hold all the others up. */
-    char *unspent;
-    struct buf body;
     int64_t backoff;
 };
 
 struct member {
     char name[16];
-    struct session session;
+    struct config config; /* the fleet's, with an address of its own for the hub */
+    struct hub_client client;
     struct lane reports, orders;
     struct names events; /* unacknowledged */
     size_t batch;
@@ -37,6 +27,7 @@ struct member {
 
 struct fleet {
     struct event_base *base;
+    struct hub_transport transport;
     struct config config;
     struct member *members;
     size_t count;

@@ -10,7 +10,7 @@
 const struct fuzz_target fuzz_targets[] = {
     {"socket", fuzz_socket},     {"guest", fuzz_guest},     {"page", fuzz_page},
     {"files", fuzz_files},       {"api", fuzz_api},         {"snapshot", fuzz_snapshot},
-    {"stacks", fuzz_stacks},     {"session", fuzz_session}, {"config", fuzz_config},
+    {"stacks", fuzz_stacks},     {"claim", fuzz_claim},     {"config", fuzz_config},
     {"elf", fuzz_elf},           {"ldcache", fuzz_ldcache}, {"launch", fuzz_launch},
     {"hostlist", fuzz_hostlist}, {"ranges", fuzz_ranges},   {"words", fuzz_words},
 };

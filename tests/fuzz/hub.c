@@ -180,7 +180,7 @@ void fuzz_api(char *input, size_t size)
         struct request request = {.route = body ? route_find(method, path, &known) : NULL,
                                   .uid = json_number(body, "as", 0) ? 65534 : 0,
                                   .target = (char *)path};
-        if (!request.route)
+        if (!request.route || request.route->serve == serve_key) /* it only calls munged */
             continue;
         request.body = json_object_get(body);
         if (request.route->serve == serve_answer)

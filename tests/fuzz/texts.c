@@ -1,5 +1,5 @@
 /* Targets whose input is one text. */
-#include "api/session.h"
+#include "api/auth.h"
 #include "config/blocks.h"
 #include "config/modules.h"
 #include "fuzz.h"
@@ -52,18 +52,16 @@ void fuzz_words(char *input, size_t size)
     require(!strchr(clean, '\n') && text_distance(input, input) <= 1);
 }
 
-/* A credential, which nobody can make without the key; or an offer. */
-void fuzz_session(char *input, size_t size)
+/* The payload of a munge credential. */
+void fuzz_claim(char *input, size_t size)
 {
     (void)size;
-    struct sessions sessions = {0};
-    struct session offered = {0};
-    auto_free char *claim = NULL;
-    require(sessions_open(&sessions, 0));
-    require(!sessions_admit(&sessions, input, "POST", "/v1/report", 0, &claim));
-    if (session_accept(&offered, input, 0))
-        free(session_sign(&offered, "rollcall request POST /v1/report 0"));
-    free(sessions.at);
+    struct pin pin = {0};
+    bool names_key = auth_parse_key_claim(input, &pin);
+    auto_free char *again = auth_key_claim(&pin);
+    auto_free char *wanted = auth_request_claim("GET", "/v1/status", NULL, 0, &pin);
+    require(names_key ? text_equal(again, input) && !strchr(pin.text, ';') : !*pin.text);
+    require(auth_claim_fits(input, wanted, false) == text_equal(input, wanted));
 }
 
 void fuzz_config(char *input, size_t size)

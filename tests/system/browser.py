@@ -15,7 +15,8 @@ from harness import SANDBOX, Cluster, wait_for
 # The sandbox needs root, and Chromium as root needs --no-sandbox.
 FLAGS = ["--headless", "--no-sandbox", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic",
          "--no-first-run", "--disable-background-networking", "--disable-component-update",
-         "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--window-size=1280,900"]
+         "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--window-size=1280,900",
+         "--ignore-certificate-errors"]  # as a user does who has compared the fingerprint
 
 
 class Browser:

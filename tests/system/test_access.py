@@ -1,8 +1,9 @@
-"""TLS, Slurm's PrivateData, sessions, and each user's share of the hub."""
+"""TLS, Slurm's PrivateData, nodes' tokens, and each user's share of the hub."""
 import re
 
 from harness import CHECKOUT, CONFIG, HOME, OTHER_USER, USER, call, wait_for
 from outages import frozen
+from wire import request, send_to_hub, sign
 
 
 def make_certificate(folder):
@@ -19,7 +20,7 @@ def test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_told_nothing(st
     cluster = boot(nodes=2, tls_cert=cert, tls_key=key, tls_ca=cert)
     assert cluster.srun("-N2", "./solver").told == ["launch.missing-library"]
     assert cluster.rollcall("why", user=USER).codes == ["launch.missing-library"]
-    assert cluster.run("curl", "-s", "--noproxy", "head", "http://head:7411/v1/status").out == ""
+    assert send_to_hub(request("GET", "/v1/status", b"", sign("GET", "/v1/status", pin=""))) == 200
 
     for old, new in ((f"tls_ca = {cert}", f"tls_ca = {foreign}"), (f"tls_ca = {cert}", ""),
                      ("hub = head", "hub = localhost")):
@@ -53,7 +54,7 @@ def test_what_private_data_hides_rollcall_hides(boot):
     assert cluster.rollcall("why", job, user=USER).status == cluster.rollcall("status").status == 0
 
 
-def test_a_daemon_that_has_a_session_reports_without_munge(boot):
+def test_a_daemon_that_has_a_token_reports_without_munge(boot):
     cluster = boot(nodes=2, drain="dry-run")
     cluster.on("head", f"mv {HOME}/munge/socket {HOME}/munge/away")
     cluster.starve("n2")
@@ -64,15 +65,16 @@ def test_a_daemon_that_has_a_session_reports_without_munge(boot):
 # Holds connections to the sandbox's hub: some that never finish their headers, and some that are
 # signed and never send the body that they promise. Prints how many of those were refused.
 HOARDER = """
-import resource, socket, subprocess, sys
+import resource, socket, ssl, subprocess, sys
 resource.setrlimit(resource.RLIMIT_NOFILE, (4000, 4000))
-def hold(text):
-    peer = socket.create_connection(("head", 7411))
+tls = ssl._create_unverified_context()
+def hold(text, wrap=lambda peer: peer):
+    peer = wrap(socket.create_connection(("head", 7411)))
     peer.sendall(text.encode())
     return peer
 tokens = [subprocess.check_output(["munge", "-n"], text=True).strip() for _ in range(160)]
 slow = [hold("POST /v1/untold HTTP/1.1\\r\\nHost: head\\r\\nContent-Length: 262144\\r\\n"
-             f"Authorization: Munge {token}\\r\\n\\r\\n") for token in tokens]
+             f"Authorization: Munge {token}\\r\\n\\r\\n", tls.wrap_socket) for token in tokens]
 print(slow[-1].recv(12).decode(), flush=True)
 mute = [hold("GET /v1/sta") for _ in range(3000)]
 print("ended", len(mute[0].recv(1)), file=sys.stderr, flush=True)
@@ -102,15 +104,24 @@ print({peer.recv(1) for peer in mute})""", user=USER).hear("held")
 # Calls a frozen hub as 300 nodes, and then as a user. Prints how many of the nodes were answered
 # before the user, by the times at which the kernel got the answers.
 CROWD = """
-import socket, struct, sys
-def call(text):
+import socket, ssl, struct, sys
+def client_hello(protocols):
+    context, hello = ssl._create_unverified_context(), ssl.MemoryBIO()
+    if protocols:
+        context.set_alpn_protocols(protocols)
+    try:
+        context.wrap_bio(ssl.MemoryBIO(), hello).do_handshake()
+    except ssl.SSLWantReadError:
+        return hello.read()
+def call(hello):
     peer = socket.create_connection(("head", 7411))
     peer.setsockopt(socket.SOL_SOCKET, 29, 1)  # SO_TIMESTAMP
-    peer.sendall(f"{text} HTTP/1.1\\r\\nHost: head\\r\\n\\r\\n".encode())
+    peer.sendall(hello)
     return peer
 def answered(peer):
     return struct.unpack("ll", peer.recvmsg(1, 64)[1][0][2])
-nodes, user = [call("POST /v1/report") for _ in range(300)], call("GET /v1/caller")
+of_node, of_user = client_hello([]), client_hello(["h2", "http/1.1"])
+nodes, user = [call(of_node) for _ in range(300)], call(of_user)
 print("called", file=sys.stderr, flush=True)
 moment = answered(user)
 print(sum(answered(node) < moment for node in nodes))

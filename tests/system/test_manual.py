@@ -63,8 +63,8 @@ WHILE_A_JOB_RUNS = {
     "rollcall node n5": Outcome("bigphys"),
     "rollcall suspects": Outcome("jobs"),
     "rollcall suspects --json m2": Outcome('"findings"'),
-    "rollcall web": Outcome("http://head:7411/#"),
-    "rollcall web 4711": Outcome("http://head:7411/#"),
+    "rollcall web": Outcome("https://head:7411/#"),
+    "rollcall web 4711": Outcome("https://head:7411/#"),
     "rollcall web --for 8h m2": Outcome("m2"),
     "rollcall doctor": Outcome("draining"),
     "rollcall untold 4711.0": Outcome(),
@@ -118,8 +118,11 @@ ELSEWHERE = {
         "-keyout rollcall-hub.key -out rollcall-hub.crt"],
     "test_hub_requests.py::test_the_manuals_curl_example_works": [
         "sum=$(sha256sum </dev/null | cut -d' ' -f1)",
-        'curl -H "Authorization: Munge $(munge -s "rollcall request GET /v1/status $sum")" '
-        "http://head:7411/v1/status"],
+        "pin=$(curl -s http://head:7411/v1/key | unmunge -k UID | "
+        "awk 'NR == 1 && $NF != \"(0)\" {exit} $2 == \"key\" {print $3}')",
+        'curl -k --pinnedpubkey "sha256//$pin" '
+        '-H "Authorization: Munge $(munge -s "rollcall request GET /v1/status $sum $pin")" '
+        "https://head:7411/v1/status"],
     "test_recovery.py::"
     "test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restored": [
         "mkdir /var/lib/rollcall/damaged && mv /var/lib/rollcall/hub.db* "

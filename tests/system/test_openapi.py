@@ -15,8 +15,8 @@ SPEC = yaml.safe_load((CHECKOUT / "docs/openapi.yaml").read_text())
 OPERATIONS = {(method.upper(), path): operation for path, methods in SPEC["paths"].items()
               for method, operation in methods.items()}
 CURL = """
-printf %s "$1" | curl -s --noproxy '*' -X "$2" -w '\\n%{http_code} %{content_type}' \\
-    -H "Authorization: Munge $(munge -s "$4")" ${1:+--data-binary @-} "http://head:7411$3"
+printf %s "$1" | curl -sk --noproxy '*' -X "$2" -w '\\n%{http_code} %{content_type}' \\
+    -H "Authorization: Munge $(munge -s "$4")" ${1:+--data-binary @-} "https://head:7411$3"
 """
 
 
@@ -113,6 +113,7 @@ def ask_about_nodes(cluster, ask):
     assert ask("/v1/doctor?host=n1")["node"] == "n1"
     assert ask("/v1/status?fold=1")["nodes"][0]["count"]
     ask("/metrics")
+    ask("/v1/key")
 
 
 def ask_as_the_page(ask):

@@ -39,13 +39,13 @@ def keep_picture(page: Browser, name: str) -> None:
 
 
 def fetch(cluster: Cluster, target: str, *options: str) -> tuple[int, str]:
-    answer = cluster.run("curl", "--silent", "--noproxy", "*", "--path-as-is", "--write-out",
-                         "%{http_code}", *options, f"http://head:7411{target}").ok().out
+    answer = cluster.run("curl", "-sk", "--noproxy", "*", "--path-as-is", "--write-out",
+                         "%{http_code}", *options, f"https://head:7411{target}").ok().out
     return int(answer[-3:]), answer[:-3]
 
 
 def test_the_page_shows_nothing_without_a_link_or_after_its_time(page: Browser) -> None:
-    page.driver.get("http://head:7411/")
+    page.driver.get("https://head:7411/")
     page.see("rollcall web")
     page.open("--for", "1s")
     assert "pass" not in page.driver.current_url
@@ -56,7 +56,7 @@ def test_the_page_shows_nothing_without_a_link_or_after_its_time(page: Browser) 
 def test_a_link_only_reads_and_the_files_are_all_that_is_open(page: Browser) -> None:
     cluster = page.cluster
     link = cluster.run("rollcall", "web", "m2").ok().out
-    bearer = "--oauth2-bearer", re.fullmatch(r"http://head:7411/#pass=(\S+)&at=m2\n", link)[1]
+    bearer = "--oauth2-bearer", re.fullmatch(r"https://head:7411/#pass=(\S+)&at=m2\n", link)[1]
     assert fetch(cluster, "/v1/map", *bearer)[0] == 200
     assert fetch(cluster, "/v1/pass", *bearer, "--data", '{"for": 60000}')[0] == 403
     assert fetch(cluster, "/v1/drain", *bearer, "--data", '{"nodes": "n1"}')[0] == 403
@@ -157,7 +157,7 @@ def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: 
     assert page.focused().startswith("n7: healthy, drained")
     page.see("n7: healthy, drained", "#tip")
     assert HOSTILE in page.each("[href$=n4]", "ariaLabel")[0]
-    assert all(url.startswith("http://head:7411/") for url in page.requests())
+    assert all(url.startswith("https://head:7411/") for url in page.requests())
     keep_picture(page, "map")
 
     page.click("History")

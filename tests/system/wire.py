@@ -8,16 +8,17 @@ from harness import sandbox
 # Runs inside the sandbox, which has no route to anywhere else. A peer that refuses may hang up
 # before it has read everything.
 COURIER = """
-import os, socket, sys
+import os, socket, ssl, sys
 if sys.argv[1] == "hub":
-    peer = socket.create_connection(("head", 7411), timeout=20)
+    peer = ssl._create_unverified_context().wrap_socket(
+        socket.create_connection(("head", 7411), timeout=20))
 else:
     os.setuid(int(sys.argv[2]))
     peer = socket.socket(socket.AF_UNIX)
     peer.connect(sys.argv[1])
 try:
     peer.sendall(sys.stdin.buffer.read())
-except ConnectionError:
+except (ConnectionError, ssl.SSLError):
     pass
 if sys.argv[1] == "hub":
     sys.stdout.buffer.write(peer.makefile("rb").readline())
@@ -42,12 +43,19 @@ def encode(body):
     return body if isinstance(body, bytes) else json.dumps(body).encode()
 
 
-def claim(method, target, body):
-    return f"rollcall request {method} {target} {hashlib.sha256(encode(body)).hexdigest()}"
+def hub_pin():
+    return sandbox("run", "sh", "-c", "curl -sf --noproxy '*' http://head:7411/v1/key | unmunge"
+                   ).ok().out.split()[-1]
 
 
-def sign(method, target, body=b"", user="root"):
-    munge = sandbox("run", "--user", user, "munge", stdin=claim(method, target, body))
+def claim(method, target, body, pin=None):
+    digest = hashlib.sha256(encode(body)).hexdigest()
+    pin = hub_pin() if pin is None else pin
+    return f"rollcall request {method} {target} {digest} {pin}".strip()
+
+
+def sign(method, target, body=b"", user="root", pin=None):
+    munge = sandbox("run", "--user", user, "munge", stdin=claim(method, target, body, pin))
     return munge.ok().out.strip()
 
 

@@ -45,7 +45,7 @@ TEST(test_the_same_settings_written_untidily_mean_the_same)
         "module \"m1\"\n{\nnodes = \"n[1, 3]\"\n}\ndrain = yes\n"};
     for (size_t i = 0; i < COUNT(texts); i++) {
         configure(texts[i]);
-        assert_string_equal(kept(config_hub_url(&config)), "http://head:99");
+        assert_string_equal(kept(config_hub_url(&config)), "https://head:99");
         assert_int_equal(config.drain, DRAIN_ON);
         assert_int_equal(config.bigphys_need, 200 * MB);
         assert_string_equal(module_of("n3"), "m1");
@@ -133,7 +133,7 @@ TEST(test_a_listed_module_comes_before_the_pattern)
 TEST(test_the_hubs_port_may_be_left_out)
 {
     configure("hub = head");
-    assert_string_equal(kept(config_hub_url(&config)), "http://head:7411");
+    assert_string_equal(kept(config_hub_url(&config)), "https://head:7411");
     configure("hub = [::1]:80");
     assert_int_equal(config_hub_port(&config), 80);
 }
