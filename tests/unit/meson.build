@@ -22,7 +22,7 @@ foreach subject : [
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
-  'spool', 'part', 'auth', 'manual',
+  'spool', 'part', 'auth', 'munged_queue', 'manual',
   'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
   'fuzz', 'identity',
@@ -31,7 +31,7 @@ foreach subject : [
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support,
-      dependencies: [unit_needs, subject in ['store_files', 'fuzz', 'identity'] ? fuzz_targets : []]),
+      dependencies: [unit_needs, subject in ['munged_queue', 'store_files', 'fuzz', 'identity'] ? fuzz_targets : []]),
     suite: 'unit', timeout: 180, protocol: 'tap', depends: hung_lookups,
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
           'HUNG_LOOKUPS=' + hung_lookups.full_path()])

@@ -1,0 +1,54 @@
+/* The event loop goes on while munged hangs. A socket that never answers stands in for it. */
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "../../daemon/munged_queue.h"
+#include "support.h"
+
+#define CALLS 100 /* more than run at once */
+
+static void count_timeout(struct munged_result *result, void *count)
+{
+    assert_int_equal(result->error, -EAGAIN);
+    assert_contains(result->why, "does not answer");
+    ++*(int *)count;
+}
+
+static void count_tick(evutil_socket_t fd, short what, void *count)
+{
+    (void)fd, (void)what;
+    ++*(int *)count;
+}
+
+TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", scratch("hung"));
+    const char *path = address.sun_path;
+    int hung = socket(AF_UNIX, SOCK_STREAM, 0), timeouts = 0, cancelled = 0, ticks = 0;
+    assert_int_equal(bind(hung, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(listen(hung, CALLS), 0);
+    struct event_base *base = event_base_new();
+
+    munged_cancel(munged_submit(base, path, MUNGED_ENCODE, "running", count_timeout, &cancelled));
+    for (int i = 0; i < CALLS; i++)
+        assert_non_null(munged_submit(base, path, MUNGED_ENCODE, "x", count_timeout, &timeouts));
+    munged_cancel(munged_submit(base, path, MUNGED_ENCODE, "queued", count_timeout, &cancelled));
+    event_base_once(base, -1, EV_TIMEOUT, count_tick, &ticks, NULL);
+    event_base_loop(base, EVLOOP_ONCE);
+    assert_int_equal(ticks, 1);
+    assert_int_equal(timeouts, 0);
+    while (timeouts < CALLS)
+        event_base_loop(base, EVLOOP_ONCE);
+
+    /* Now that calls are overdue, a new one fails in the loop's next pass. */
+    munged_submit(base, path, MUNGED_ENCODE, "late", count_timeout, &timeouts);
+    event_base_loop(base, EVLOOP_ONCE);
+    assert_int_equal(timeouts, CALLS + 1);
+
+    unlink(path);
+    close(hung);
+    event_base_dispatch(base); /* until every thread has ended */
+    assert_int_equal(cancelled, 0);
+    event_base_free(base);
+}
