@@ -141,6 +141,14 @@ bool node_mutes(const struct node *node, const char *code, int64_t now);
 /* Whether this finding of the node could drain it: a fault that is not muted. */
 bool node_suffers(const struct node *node, const struct finding *finding, int64_t now);
 
+/* Whether Slurm has erased the reason of a node that we hold, as 22.05 does when it powers a node
+ * up. An admin cannot drain a node without a reason, so the drain is still ours. */
+static inline bool node_lost_reason(const struct node *node)
+{
+    return node->drained && !text_or(node->reason, NULL) && node->hold.kind != HOLD_NONE &&
+           !node->hold.pretend;
+}
+
 /* Whether it takes part in judging how widespread a fault is. */
 static inline bool node_counts(const struct node *node)
 {

@@ -258,6 +258,19 @@ static void decide_after_maintenance(struct round *round, const struct node *nod
     }
 }
 
+static void decide_lost_reason(struct round *round, const struct node *node)
+{
+    if (!node_lost_reason(node) || round->config->drain != DRAIN_ON ||
+        round->now < node->retry_at || round->decided[index_of(round, node)])
+        return;
+    const struct finding *fault = findings_find(&node->findings, node->hold.code);
+    struct action *action =
+        act_together(round, node, VERB_RELABEL, node->hold.kind, node->hold.code,
+                     fault ? fault->summary : "still drained after it was powered up");
+    if (action)
+        give_evidence(action, node);
+}
+
 /* Slurm would have drained the node until an admin resumed it, so Rollcall does the same. */
 static void decide_script_failure(struct round *round, const struct node *node)
 {
@@ -337,6 +350,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
         array_each (conviction, &plan->blames.convictions)
             decide_module(&round, conviction);
         array_each (node, &cluster->nodes) {
+            decide_lost_reason(&round, node);
             decide_script_failure(&round, node);
             if (node->maintenance)
                 decide_in_maintenance(&round, node);

@@ -174,7 +174,8 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     } else if ((held && !ours) || (node->hold.taken_over && node->owner == OWNER_NONE)) {
         change.verb = VERB_RESUME;
         change.reason = "resumed in Slurm; this stands until there is new evidence";
-    } else if (ours && (!held || !text_equal(adoption(node).code, node->hold.code))) {
+    } else if (ours && !node_lost_reason(node) &&
+               (!held || !text_equal(adoption(node).code, node->hold.code))) {
         change = adoption(node);
     } else {
         return;

@@ -108,9 +108,9 @@ static void add_node(struct hub *hub, struct cluster *fresh, const char *name, j
     contact->build =
         text_hash(text_hash(TEXT_HASH_START, sizes, sizeof sizes), gres, strcspn(gres, "("));
     text_replace(&node->reason, json_text(run, "reason"));
-    node->owner = !node->drained && !node->down ? OWNER_NONE
-                  : json_flag(run, "ours")      ? OWNER_US
-                                                : OWNER_OTHER;
+    node->owner = !node->drained && !node->down                      ? OWNER_NONE
+                  : json_flag(run, "ours") || node_lost_reason(node) ? OWNER_US
+                                                                     : OWNER_OTHER;
 }
 
 static struct group *group_named(struct groups *groups, const char *name)

@@ -149,6 +149,8 @@ static enum course course_for(const node_info_t *node, const char *verb, bool by
 {
     bool out = is_drained(node) || is_down(node), held = out && is_ours(node);
     bool lifts = text_equal(verb, "return") || text_equal(verb, "resume");
+    if (text_equal(verb, "relabel") && is_drained(node) && !text_or(node->reason, NULL))
+        return COURSE_UPDATE; /* see node_lost_reason */
     if (out && !held)
         return COURSE_SKIP;
     if (text_equal(verb, "power-up"))

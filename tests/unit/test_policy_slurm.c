@@ -164,6 +164,22 @@ TEST(test_a_drain_that_slurm_lifts_at_power_down_is_no_admins_resume)
     assert_drained("n1");
 }
 
+TEST(test_a_reason_that_slurm_erases_at_power_up_is_restored)
+{
+    start();
+    sim_fail("n1", MEMORY);
+    sim_settle();
+    suspend("n1", true);
+    text_replace(&sim_node("n1")->reason, NULL);
+    struct plan plan = {0};
+    policy_observe(&sim.cluster, &config, sim.now, &plan);
+    policy_decide(&sim.cluster, &config, sim.now, &plan);
+    assert_int_equal(plan.actions.count, 1);
+    assert_int_equal(plan.actions.at[0].verb, VERB_RELABEL);
+    assert_string_equal(plan.actions.at[0].reason, sim_reason("n1"));
+    plan_free(&plan);
+}
+
 TEST(test_suspended_nodes_that_are_held_count_toward_the_limit)
 {
     start();
