@@ -22,6 +22,24 @@ def test_an_odd_node_only_warns_and_one_without_its_memory_drains(boot):
     assert "memory.missing" in cluster.reasons()["n4"]
 
 
+def test_a_dimm_lost_at_boot_drains_and_a_node_that_never_had_more_does_not(boot):
+    cluster = boot(nodes=4, drain_limit="100%", drain_rate="100%")
+    for node in "n1", "n3":
+        cluster.kill(node)
+        cluster.write(node, MEMINFO, "MemTotal: 15000000 kB\nMemAvailable: 14000000 kB\n")
+    saved = "/var/tmp/rollcall"
+    cluster.on("n1", f"rm {saved}/health.json")
+    cluster.on("n3", f"""sed -i 's/"boot_id":"/&earlier-/' {saved}/health.json""")
+    for node in "n1", "n3":
+        cluster.revive(node)
+        wait_for(lambda: cluster.rollcall("node", node)["readings"]["memory_total_bytes"],
+                 15000000 * 1024)
+    wait_for(cluster.drained, {"n3"})
+    assert "memory.missing" in cluster.reasons()["n3"]
+    cluster.rollcall("node", "n1", "--check")
+    assert "memory.missing" not in cluster.rollcall("node", "n1").codes
+
+
 def test_a_fragmented_node_is_compacted_before_it_drains(boot):
     cluster = boot(nodes=2, compact="on")
     cluster.write("n2", COMPACT, "")
