@@ -394,6 +394,7 @@ components:
         clock: {$ref: "#/components/schemas/Time"}
         drain: {$ref: "#/components/schemas/DrainMode"}
         webhook_exposed: {type: boolean, description: Any user can read its URL.}
+        unused_blocks: {type: array, items: {type: string}, description: A message for each config block that applies to no node.}
         node: {type: string, nullable: true, description: The NodeName of the host asked about.}
         node_silent: {type: boolean}
         private: {type: boolean, description: "PrivateData hides nodes from the caller, so their lists are left out."}
