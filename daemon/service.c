@@ -167,9 +167,8 @@ int service_lock(struct service *service)
         return -errno;
     if (service->lock > 0)
         close(service->lock);
-    service->lock = lock;
-    lock = -1;
-    return 0;
+    service->lock = fcntl(lock, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); /* shares the lock */
+    return service->lock < 0 ? -errno : 0;
 }
 
 static void take_lock(struct service *service)

@@ -24,8 +24,8 @@ def test_hung_lookups_stall_neither_daemon_and_grant_nothing(boot):
 
     hub_log, node_log = restart("hub", "head", "rollcall-hub"), restart("n1", "n1", "rollcalld")
     wait_for(lambda: cluster.rollcall("status", user=USER).status < 2)
-    assert "you are uid 65534" in cluster.rollcall("unmute", "n1", user=USER)["error"]
-    cluster.rollcall("unmute", "n1").ok()
+    assert "you are uid 65534" in cluster.rollcall("mute", "n2", user=USER)["error"]
+    cluster.rollcall("mute", "n2").ok()
     wait_for(lambda: "cannot resolve the hub's host name" in node_log.read_text())
     CONFIG.write_text(CONFIG.read_text().replace(f"admins = {USER}", "admins = 65534"))
     wait_for(lambda: "reloaded" in hub_log.read_text() and "reloaded" in node_log.read_text())

@@ -1,6 +1,7 @@
 /* A preloaded name service in which "ann" is uid 4242 and "hub.test" is 127.0.0.1. All lookups hang
  * while the file $HANG_WHILE exists. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <netdb.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -10,6 +11,15 @@
 #pragma GCC visibility push(default)
 
 static struct passwd ann = {"ann", "x", 4242, 4242, "", "/", "/bin/sh"};
+
+/* The hub's Slurm helper needs real names, or the hub would know no node. */
+__attribute__((constructor)) static void spare_slurm_helper(int argc, char **argv)
+{
+    (void)argc;
+    if (strcmp(program_invocation_short_name, "rollcall-slurm") == 0 && getenv("LD_PRELOAD") &&
+        unsetenv("LD_PRELOAD") == 0)
+        execv("/proc/self/exe", argv);
+}
 
 static void hang(void)
 {

@@ -15,7 +15,7 @@ static void start_afresh(void)
 {
     lookup_cache_close();
     lookup_cache_enable();
-    setenv("LD_PRELOAD", getenv("HUNG_LOOKUPS"), 1);
+    setenv("LD_PRELOAD", text_or(getenv("HUNG_LOOKUPS"), ""), 1);
     setenv("HANG_WHILE", scratch("hang"), 1);
 }
 
