@@ -1,7 +1,10 @@
 """Faults of the whole site, and reports that are too long, through the daemons to Slurm."""
 import re
 
+import pytest
+
 from harness import CONFIG, wait_for
+from outages import frozen
 
 
 def reconfigure(cluster, text):
@@ -52,3 +55,30 @@ def test_a_node_with_hundreds_of_findings_is_drained(boot):
     wait_for(lambda: [finding["evidence"]["left_out"]
                       for finding in cluster.rollcall("node", "n1")["findings"]
                       if finding["code"] == "check.truncated"], [137])
+
+
+@pytest.mark.thorough
+def test_with_the_default_timers_a_frozen_hub_drains_a_bad_node_and_no_site_fault(boot):
+    cluster = boot(quick=False, drain_limit="100%", drain_rate="100%")
+    with frozen(cluster, "hub"):
+        cluster.fragment(*cluster.nodes)
+        wait_for(lambda: all("[bigphys.fragmented]" in cluster.log(node) for node in cluster.nodes))
+        # This returns once requests to the hub have timed out, as the nodes' reports then have.
+        assert cluster.rollcall("status").status == 3
+    wait_for(lambda: [entry["verb"] for entry in cluster.history()], ["outage"])
+    assert cluster.decide("n8") == set()
+
+
+@pytest.mark.thorough
+def test_a_hub_that_is_cut_off_records_that_once_even_in_a_dry_run(boot):
+    cluster = boot(nodes=4, module_size=2, drain="dry-run")
+
+    def entries():
+        return [(entry["verb"], entry["code"], entry["dry_run"]) for entry in cluster.history()]
+
+    for node in cluster.nodes:
+        cluster.kill(node, "STOP")
+    wait_for(entries, [("outage", "hub.cut-off", False)])
+    for node in cluster.nodes:
+        cluster.kill(node, "CONT")
+    wait_for(entries, [("outage", "hub.cut-off", False), ("recovery", "hub.cut-off", False)])
