@@ -4,6 +4,17 @@
 #include "health/check.h"
 #include "health/kmsg.h"
 
+/* NVIDIA's driver names the process that was on the GPU: "Xid ...: 79, pid=7, name=app, GPU has".
+ * A node's findings are shown to all users, so the name is left out. */
+static void keep_line(struct logbook_entry *entry, const char *message)
+{
+    const char *name = text_after(message, "NVRM: ") ? strstr(message, ", name=") : NULL;
+    const char *rest = name ? strstr(name + 1, ", ") : NULL;
+    auto_free char *shorter =
+        name ? text_format("%.*s%s", (int)(name - message), message, text_or(rest, "")) : NULL;
+    text_set(entry->line, name ? shorter : message);
+}
+
 const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class,
                                          const char *message, int64_t time)
 {
@@ -23,7 +34,7 @@ const struct logbook_entry *logbook_take(struct logbook *book, const struct log_
         (!(fatal && counts) && time - (counts ? entry->last : entry->first) > LOGBOOK_MEMORY))
         *entry = (struct logbook_entry){.class = *class, .first = time};
     if (!fatal || !counts) /* the first fatal line is the cause, and the rest follow from it */
-        text_set(entry->line, message);
+        keep_line(entry, message);
     entry->last = time;
     return ++entry->count >= class->after ? entry : NULL;
 }

@@ -105,6 +105,8 @@ ELSEWHERE = {
         "scripts/sandbox run srun -N8 hostname"],
     "test_bench.py::test_a_launch_adds_no_filesystem_calls_for_each_task": [
         "sudo scripts/bench --quick launch", "sudo scripts/bench --quick --json launch"],
+    "test_nested_steps.py::test_a_step_blocked_by_its_parent_is_told_and_one_that_queues_is_not": [
+        "sbatch -N1 -n2 --wrap 'srun -n1 -c2 srun -n2 -c1 hostname'"],
     "test_hangs.py::test_every_language_is_watched": ["srun -N4 --mpi=pmi2 ./mismatch"],
     "test_hunt.py::test_the_big_job_hangs_until_a_hunt_drains_its_module": [
         "rollcall hunt -w 'n[1-32]' -- ./solver"],

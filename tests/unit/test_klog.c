@@ -47,6 +47,13 @@ TEST(test_what_a_program_logs_or_is_named_proves_nothing)
     assert_verdict(look("kernel-log"), "fail hardware.gpu/node");
 }
 
+TEST(test_a_gpus_fault_does_not_show_whose_program_ran_on_it)
+{
+    scratch_write("dev/kmsg", "3,1,1,-;NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=secret, GPU has "
+                              "fallen off the bus.\n");
+    assert_contains(look("kernel-log")->findings.at[0].summary, "79, pid=7, GPU has fallen");
+}
+
 TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
 {
     /* The codes that a class's lines may get; "-" lets one get none. */
