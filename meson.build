@@ -47,10 +47,70 @@ endif
 summary({'Slurm release': slurm_release, 'Config': get_option('slurm_conf_dir') / 'rollcall.conf',
   'Plugin': get_option('prefix') / plugin_dir / 'rollcall.so'})
 
-subdir('common')
-subdir('spank')
-subdir('daemon')
-subdir('cli')
+# Each folder's meson.build sets `uses` (other folders), `needs` (outside libraries) and `sources`.
+# A folder becomes a static library, in a variable named after its path, such as common_base. It can
+# use only the folders before it, so there is no cycle, and the build fails if it includes a header
+# from one that it does not use. A folder with a program builds that itself, and sets no sources.
+folders = [
+  'common/base',
+  'common/finding',
+  'common/ipc',
+  'common/procfs',
+  'common/proto',
+  'common/binding',
+  'common/config',
+  'common/client',
+  'common/hang',
+  'common/health',
+  'common/job',
+  'common/launch',
+  'common/stacks',
+  'spank',
+  'spank/tracker',
+  'daemon/hub/cluster',
+  'daemon/hub/policy',
+  'daemon/hub/notify',
+  'daemon/hub/suspects',
+  'daemon/lib',
+  'daemon/hub',
+  'daemon/node/ranks',
+  'daemon/node/steps',
+  'daemon/node',
+  'daemon/slurm-helper',
+  'daemon/stacks-helper',
+  'cli/hunt',
+  'cli',
+]
+
+includes = include_directories('common', 'daemon', '.')
+libraries = []
+layers = []
+foreach folder : folders
+  uses = []
+  needs = []
+  sources = []
+  subdir(folder)
+  allowed = [folder]
+  foreach used : uses
+    foreach name : used.get_variable('folders').split(',')
+      allowed += name in allowed ? [] : [name]
+    endforeach
+  endforeach
+  layers += folder + ':' + ','.join(allowed)
+  if sources.length() > 0
+    library = declare_dependency(
+      link_with: static_library(folder.underscorify(), sources, dependencies: [uses, needs],
+        include_directories: includes, pic: true, gnu_symbol_visibility: 'hidden'),
+      include_directories: includes, dependencies: [uses, needs],
+      variables: {'folders': ','.join(allowed)})
+    set_variable(folder.underscorify(), library)
+    libraries += library
+  endif
+endforeach
+custom_target('layers', output: 'layers.checked', capture: true, build_by_default: true,
+  build_always_stale: true,
+  command: [find_program('scripts/lib/check_layers.py'), meson.project_source_root(), layers])
+
 subdir('etc')
 subdir('tests/bench')
 subdir('tests/fuzz')

@@ -18,6 +18,7 @@ License:        LicenseRef-Not-Stated
 Source0:        rollcall-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
+BuildRequires:  uthash-devel
 BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3

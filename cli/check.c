@@ -2,7 +2,7 @@
 #include "cli.h"
 #include "config/blocks.h"
 #include "finding/merge.h"
-#include "health/standing.h"
+#include "health/debounce.h"
 
 static void run_checks(struct invocation *call, struct check_pass *pass, const char *host)
 {

@@ -8,7 +8,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "api/call.h"
+#include "client/call.h"
 
 enum status { STATUS_WELL, STATUS_FAIL, STATUS_WRONG_CALL, STATUS_UNKNOWN };
 

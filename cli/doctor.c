@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "api/munged.h"
 #include "base/io.h"
-#include "local/message.h"
+#include "client/munged.h"
+#include "ipc/message.h"
 
 void visit_skip(struct visit *visit, const char *why)
 {

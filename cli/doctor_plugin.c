@@ -5,8 +5,8 @@
 
 #include "base/install.h"
 #include "doctor.h"
+#include "ipc/message.h"
 #include "launch/elf.h"
-#include "local/message.h"
 
 /* One of our lines in plugstack.conf. */
 struct entry {

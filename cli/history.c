@@ -1,5 +1,4 @@
 #include "cli.h"
-#include "policy/cluster.h"
 
 static void run(struct invocation *call)
 {

@@ -1,5 +1,5 @@
-#include "arena.h"
-#include "hunt/search.h"
+#include "allocation.h"
+#include "cli/hunt/search.h"
 
 #define BUDGET "300"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "arena.h"
+#include "allocation.h"
 #include "base/clock.h"
 #include "base/io.h"
 

@@ -1,5 +1,5 @@
-#include "hunt/sweep.h"
-#include "arena.h"
+#include "cli/hunt/sweep.h"
+#include "allocation.h"
 #include "base/clock.h"
 
 #define MOST_RUNS 100000

@@ -1,8 +1,8 @@
 #include "cli.h"
-#include "job/absence.h"
-#include "job/name.h"
+#include "job/check_in.h"
 #include "launch/blocked.h"
 #include "launch/forwarded.h"
+#include "proto/job_name.h"
 
 static struct node_facts know_nothing(void *context, const char *name)
 {

@@ -1,7 +1,7 @@
 #include <sys/ioctl.h>
 
 #include "cli.h"
-#include "hang/picture.h"
+#include "hang/rank_map.h"
 
 #define WIDTH 64
 #define LINES_IN_A_PIPE 32

@@ -1,5 +1,5 @@
 #include "cli.h"
-#include "job/name.h"
+#include "proto/job_name.h"
 
 /* The page takes a name that starts with a digit for a job, as this does. */
 static bool is_place(const char *text)

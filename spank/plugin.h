@@ -13,7 +13,7 @@
 
 #include <slurm/spank.h>
 
-#include "local/step.h"
+#include "ipc/step.h"
 
 enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
 

@@ -11,8 +11,8 @@
 #include "base/install.h"
 #include "base/io.h"
 #include "base/user.h"
+#include "ipc/page.h"
 #include "launch/probe.h"
-#include "local/page.h"
 #include "plugin.h"
 
 static bool site_wants(const struct step *step, const char *socket_path)

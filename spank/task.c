@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "daemon_client.h"
 #include "launch/launch.h"
 #include "plugin.h"
-#include "relay.h"
 
 static int64_t variable(char *const *env, const char *name, int64_t otherwise)
 {

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/bounds.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -64,16 +65,3 @@ static inline int64_t max64(int64_t a, int64_t b)
     ((array)->count > 1                                                                            \
          ? qsort((array)->at, (array)->count, sizeof(__typeof__((array)->at[0])), compare)         \
          : (void)0)
-
-static inline void *array_grow(void *items_pointer, size_t *count, size_t item_size)
-{
-    char *items;
-    memcpy(&items, items_pointer, sizeof items);
-    if ((*count & (*count - 1)) == 0) {
-        items = reallocarray(items, *count ? *count * 2 : 1, item_size);
-        if (!items)
-            return NULL;
-        memcpy(items_pointer, &items, sizeof items);
-    }
-    return memset(items + item_size * (*count)++, 0, item_size);
-}

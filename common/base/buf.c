@@ -11,7 +11,7 @@ static bool reserve(struct buf *buf, size_t more)
     size_t room = buf->room ? buf->room : 128;
     while (room <= buf->length + more)
         room *= 2;
-    char *data = realloc(buf->data, room);
+    char *data = alloc_checked(realloc(buf->data, room));
     if (!data) {
         buf->failed = true;
         return false;
@@ -40,6 +40,8 @@ void buf_vprintf(struct buf *buf, const char *format, va_list arguments)
 {
     char *text;
     int length = vasprintf(&text, format, arguments);
+    if (length < 0)
+        alloc_checked(NULL);
     if (length < 0) {
         buf->failed = true;
         return;

@@ -10,7 +10,7 @@
 
 int names_add(struct names *names, const char *name)
 {
-    char *copy = strdup(name);
+    char *copy = alloc_checked(strdup(name));
     char **slot = copy ? array_push(names) : NULL;
     if (!slot) {
         free(copy);

@@ -31,13 +31,15 @@ char *text_format(const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
+    if (length < 0)
+        alloc_checked(NULL);
     va_end(arguments);
     return length < 0 ? NULL : text;
 }
 
 void text_replace(char **slot, const char *text)
 {
-    char *copy = text ? strdup(text) : NULL;
+    char *copy = text ? alloc_checked(strdup(text)) : NULL;
     free(*slot);
     *slot = copy;
 }

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "binding/binding.h"
-#include "binding/seating.h"
+#include "binding/cpu_matching.h"
 
 struct judge {
     const struct machine *machine;

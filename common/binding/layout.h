@@ -1,8 +1,8 @@
 /* Where ranks sit, as JSON and as the map that Open MPI's users know: [BB/../..][../../..]. */
 #pragma once
 
-#include "api/json.h"
 #include "binding/binding.h"
+#include "proto/json.h"
 
 /* Appends a rank's `rank` and `cpus` to a list of seats; once observed, also `threads`, `busy` and
  * `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds

@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "local/message.h"
+#include "ipc/message.h"
 
 #define NO_USER ((uid_t)-1)
 

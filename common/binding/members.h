@@ -1,7 +1,7 @@
 /* Decides which rank each process of a node belongs to. A process belongs to at most one. */
 #pragma once
 
-#include "binding/family.h"
+#include "binding/process_tree.h"
 
 /* A process, and the index of its rank in the placement. */
 struct member {

@@ -2,7 +2,7 @@
  * reads /proc and nothing else, so no rank is stopped or signalled. */
 #pragma once
 
-#include "binding/family.h"
+#include "binding/process_tree.h"
 
 /* Finds the busy threads in all of each rank's processes, which takes twice `window`. Set each
  * rank's `pid`; it becomes the process that does most of the rank's work, or 0 if the rank has

@@ -4,7 +4,7 @@
 #include "base/ranges.h"
 #include "base/user.h"
 #include "config/blocks.h"
-#include "local/message.h"
+#include "ipc/message.h"
 
 #define KEY(key, kind) .name = #key, .offset = offsetof(struct config, key), .type = (kind)
 

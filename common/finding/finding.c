@@ -136,7 +136,8 @@ void finding_advise(struct finding *finding, const char *advice, ...)
     va_end(arguments);
     if (!finding || !line || !*line || strlen(text_or(finding->advice, "")) > MAX_ADVICE_BYTES)
         return;
-    char *all = finding->advice ? text_format("%s\n%s", finding->advice, line) : strdup(line);
+    char *all =
+        finding->advice ? text_format("%s\n%s", finding->advice, line) : text_format("%s", line);
     free(finding->advice);
     finding->advice = all;
 }
@@ -162,7 +163,7 @@ void finding_set_nodes(struct finding *finding, const char *hostlist)
         return;
     /* A list is never cut short, so it is cleaned at its own length. */
     size_t size = strlen(hostlist) + 1;
-    char *nodes = malloc(size);
+    char *nodes = alloc_checked(malloc(size));
     if (nodes)
         text_clean(nodes, size, hostlist);
     free(finding->nodes);

@@ -14,6 +14,9 @@ enum blame { BLAME_UNKNOWN, BLAME_JOB, BLAME_NODE, BLAME_MODULE, BLAME_SITE };
 extern const char *const severity_names[3];
 extern const char *const blame_names[5];
 
+/* How every reason that Rollcall gives Slurm for a drain begins. */
+#define REASON_PREFIX "rollcall: "
+
 #define MAX_EVIDENCE 16
 #define CODE_SIZE 48
 

@@ -1,7 +1,7 @@
 #include "hang/judge.h"
 
 #include "base/text.h"
-#include "hang/words.h"
+#include "hang/format.h"
 
 #define MOST_KINDS 8 /* of what the members of one collective say */
 

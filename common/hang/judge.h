@@ -2,7 +2,7 @@
 #pragma once
 
 #include "finding/finding.h"
-#include "hang/world.h"
+#include "proto/snapshot.h"
 
 /* Ranks that wait for one that works are told of it once, after this. */
 #define LONG_WAIT HOUR

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "hang/graph.h"
-#include "hang/world.h"
+#include "proto/snapshot.h"
 
 #define NO_TURN UINT32_MAX
 

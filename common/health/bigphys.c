@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "health/check.h"
-#include "health/procfile.h"
+#include "procfs/procfile.h"
 
 #define FILE_NAME "proc/bigphysarea"
 

@@ -7,7 +7,7 @@
  */
 #include "base/io.h"
 #include "health/check.h"
-#include "health/numa.h"
+#include "procfs/numa.h"
 
 /* The kernel's own reservations vary by this much between boots and releases. */
 #define REAL_MEMORY_SLACK 50

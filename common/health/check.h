@@ -9,9 +9,9 @@
 #include "config/config.h"
 #include "finding/finding.h"
 #include "health/gauge.h"
-#include "health/meminfo.h"
 #include "health/probe.h"
 #include "health/processes.h"
+#include "procfs/meminfo.h"
 
 enum check_status { CHECK_SKIPPED, CHECK_OK, CHECK_UNKNOWN, CHECK_WARN, CHECK_FAIL, CHECK_BUSY };
 

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "health/mountinfo.h"
 #include "health/site.h"
+#include "procfs/mountinfo.h"
 
 #define FIRST_USER_ID 1000
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "health/check.h"
-#include "health/procfile.h"
+#include "procfs/procfile.h"
 
 #define FILE_NAME "proc/buddyinfo"
 #define LARGE_ORDER 8

@@ -1,7 +1,7 @@
 /* What checks remember of a reading: the highest that it has been, and how fast it grows. */
 #pragma once
 
-#include "api/json.h"
+#include "proto/json.h"
 
 #define GAUGE_NAME_SIZE 128
 #define MAX_GAUGES 1024

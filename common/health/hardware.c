@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "health/meminfo.h"
-#include "health/procfile.h"
 #include "health/site.h"
+#include "procfs/meminfo.h"
+#include "procfs/procfile.h"
 
 #define CPU_FOLDER "sys/devices/system/cpu"
 

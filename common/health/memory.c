@@ -1,7 +1,7 @@
 /* Is enough memory available on an idle node? */
 #include "base/user.h"
 #include "health/check.h"
-#include "health/meminfo.h"
+#include "procfs/meminfo.h"
 
 #define FILE_NAME "proc/meminfo"
 

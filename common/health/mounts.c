@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "health/mountinfo.h"
 #include "health/site.h"
+#include "procfs/mountinfo.h"
 
 /* A file server hears from every node, so it is asked less often than the kernel. */
 #define PASSES_BETWEEN_PROBES 5

@@ -1,7 +1,7 @@
 /* Does an idle node stall for memory, or keep swapping? Any process can cause it: it only warns. */
 #include "base/io.h"
 #include "health/check.h"
-#include "health/procfile.h"
+#include "procfs/procfile.h"
 
 #define FILE_NAME "proc/pressure/memory"
 #define STALLED_PERCENT 10

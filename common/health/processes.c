@@ -8,11 +8,10 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "health/probe.h"
-#include "health/procfile.h"
+#include "procfs/procfile.h"
+#include "procfs/stat.h"
 
 /* Bits of the flags in /proc/PID/stat. */
-#define PF_EXITING 0x4
-#define PF_KTHREAD 0x200000
 
 static int read_file(int live, const char *folder, const char *name, struct buf *text)
 {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "health/procfile.h"
 #include "health/site.h"
+#include "procfs/procfile.h"
 
 #define NAME_LENGTH 15 /* the kernel keeps no more */
 

@@ -1,6 +1,6 @@
 #include "job/conclusion.h"
 
-#include "local/page.h"
+#include "ipc/page.h"
 
 enum grounds conclusion_grounds(const char *state, json_object *activity)
 {

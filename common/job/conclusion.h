@@ -1,7 +1,7 @@
 /* What `rollcall why` may say of a job when it has no finding: an all-clear only on evidence. */
 #pragma once
 
-#include "job/part.h"
+#include "proto/step_report.h"
 
 /* What is known of one step, from the strongest grounds for an all-clear to the weakest. */
 enum grounds {

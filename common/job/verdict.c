@@ -1,13 +1,13 @@
 #include "job/verdict.h"
 
 #include "binding/layout.h"
-#include "crash/death.h"
 #include "finding/merge.h"
-#include "hang/course.h"
-#include "job/absence.h"
-#include "job/builds.h"
-#include "job/name.h"
-#include "job/resources.h"
+#include "hang/verdict_state.h"
+#include "job/build_ids.h"
+#include "job/check_in.h"
+#include "job/crash.h"
+#include "procfs/meminfo.h"
+#include "proto/job_name.h"
 
 static bool is_whole(const struct parts *parts)
 {

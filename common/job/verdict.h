@@ -3,7 +3,7 @@
 
 #include "binding/layout.h"
 #include "job/facts.h"
-#include "job/part.h"
+#include "proto/step_report.h"
 
 /* Appends the step's findings, merged across its nodes, the gravest first. `notes` are what was
  * found from outside the nodes: by srun, or by the hub as the job began. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "local/message.h"
+#include "ipc/message.h"
 
 /* This node's share of a step. */
 struct launch_step {

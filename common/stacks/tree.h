@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "api/json.h"
 #include "base/ranges.h"
+#include "proto/json.h"
 
 struct frame {
     char *function, *object, *file; /* "" if unknown */

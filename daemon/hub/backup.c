@@ -103,7 +103,7 @@ int backup_make(struct service *service, const char *file)
         draft_copy(path, draft, false, &why) && put_in_place(draft, file, &why))
         return 0;
     unlink(draft);
-    service_log("cannot back up %s: %s", path, buf_text(&why));
+    log_error("cannot back up %s: %s", path, buf_text(&why));
     return -EIO;
 }
 
@@ -145,7 +145,7 @@ int backup_restore(struct service *service, const char *file)
         !hand_over(service, draft, &why) || !set_aside(path, aside, &why) ||
         !put_in_place(draft, path, &why)) {
         unlink(draft);
-        service_log("cannot restore %s: %s", file, buf_text(&why));
+        log_error("cannot restore %s: %s", file, buf_text(&why));
         return -EIO;
     }
     printf("%s is restored from %s\n", path, file);

@@ -6,8 +6,8 @@
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
 
-#include "../service.h"
 #include "base/io.h"
+#include "lib/service.h"
 
 #define KEY_FILE "hub.key"
 #define VALID_DAYS 3650 /* only browsers look at it */
@@ -100,19 +100,19 @@ static int open_own(struct certificate *certificate, const char *state_dir)
         if (private && file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, &certificate->key) >= 0 &&
             inspect_own(certificate))
             return 0;
-        service_log("%s %s, and is replaced", path,
-                    private ? "is damaged" : "can be read by another user");
+        log_info("%s %s, and is replaced", path,
+                 private ? "is damaged" : "can be read by another user");
         certificate_close(certificate);
     }
     generate(&certificate->key);
     if (!inspect_own(certificate)) {
-        service_log("cannot make a TLS key");
+        log_error("cannot make a TLS key");
         return -EIO;
     }
     int error = save(path, &certificate->key);
     if (error)
-        service_log("cannot write %s, so the next start makes another key: %s", path,
-                    strerror(-error));
+        log_error("cannot write %s, so the next start makes another key: %s", path,
+                  strerror(-error));
     return 0;
 }
 
@@ -120,7 +120,7 @@ static int read_site_file(const char *setting, const char *path, struct buf *tex
 {
     int error = file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, text);
     if (error)
-        service_log("cannot read %s, %s: %s", setting, path, strerror(-error));
+        log_error("cannot read %s, %s: %s", setting, path, strerror(-error));
     return error;
 }
 
@@ -135,8 +135,8 @@ int certificate_open(struct certificate *certificate, const struct config *confi
         return -EIO;
     if (inspect(certificate))
         return 0;
-    service_log("tls_cert and tls_key must be a certificate and its key, in PEM, with no "
-                "passphrase");
+    log_info("tls_cert and tls_key must be a certificate and its key, in PEM, with no "
+             "passphrase");
     return -EINVAL;
 }
 

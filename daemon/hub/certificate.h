@@ -2,7 +2,7 @@
  * keeps in its state folder. */
 #pragma once
 
-#include "api/auth.h"
+#include "client/auth.h"
 #include "config/config.h"
 
 struct certificate {

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "hub.h"
-#include "notice/notice.h"
+#include "hub/notify/notice.h"
 
 static size_t discard(const char *bytes, size_t size, size_t count, void *context)
 {

@@ -156,8 +156,8 @@ static int64_t write_down(struct hub *hub, const struct action *action, const ch
                           const char *actor, bool observed)
 {
     bool dry_run = !observed && hub->service.config.drain == DRAIN_DRY_RUN;
-    service_log("%s%s %s, by %s: %s", dry_run ? "dry run: " : "", verb_names[action->verb], nodes,
-                actor, action->reason);
+    log_info("%s%s %s, by %s: %s", dry_run ? "dry run: " : "", verb_names[action->verb], nodes,
+             actor, action->reason);
     return record_action(hub, &(struct deed){verb_names[action->verb], nodes, action->code,
                                              action->reason, actor, &action->evidence, dry_run,
                                              .pending = !observed && !dry_run,
@@ -264,8 +264,8 @@ static void log_news(struct hub *hub)
     array_each (finding, &findings) {
         auto_free char *name = text_format("%s %s", finding->code, text_or(finding->subject, ""));
         if (name && names_add(&standing, name) == 0 && !names_has(&hub->drainer.logged, name))
-            service_log("%s: %s [%s]", severity_names[finding->severity], finding->summary,
-                        finding->code);
+            log_info("%s: %s [%s]", severity_names[finding->severity], finding->summary,
+                     finding->code);
     }
     names_free(&hub->drainer.logged);
     hub->drainer.logged = standing;

@@ -392,12 +392,12 @@ int http_open(struct hub *hub)
                                    {MHD_OPTION_END, 0, NULL}};
     if (!start_server(hub, &hub->tls_server, MHD_USE_TLS, tls) ||
         !start_server(hub, &hub->plain_server, 0, none)) {
-        service_log("cannot start libmicrohttpd with TLS");
+        log_error("cannot start libmicrohttpd with TLS");
         return -EIO;
     }
     int port = config_hub_port(config), error = lobby_open(hub, (uint16_t)port);
     if (error) {
-        service_log("cannot listen on port %d: %s", port, strerror(-error));
+        log_error("cannot listen on port %d: %s", port, strerror(-error));
         return -EIO;
     }
     hub->server_timer = timer_new(&hub->service, on_ready, hub);

@@ -4,9 +4,9 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#include "../munged_queue.h"
-#include "api/json.h"
 #include "certificate.h"
+#include "lib/munged_queue.h"
+#include "proto/json.h"
 
 struct hub;
 

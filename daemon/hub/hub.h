@@ -28,14 +28,14 @@
 
 #include <sys/queue.h>
 
-#include "../worker.h"
-#include "health/peers.h"
-#include "health/series.h"
 #include "http.h"
+#include "hub/cluster/peers.h"
+#include "hub/cluster/series.h"
+#include "hub/policy/policy.h"
+#include "hub/policy/polling.h"
 #include "jobs.h"
+#include "lib/worker.h"
 #include "outage_log.h"
-#include "policy/policy.h"
-#include "policy/polling.h"
 #include "store.h"
 #include "store_monitor.h"
 

@@ -11,8 +11,8 @@
  */
 #pragma once
 
-#include "job/name.h"
-#include "job/part.h"
+#include "proto/job_name.h"
+#include "proto/step_report.h"
 #include "store.h"
 
 /* Allowed between a login node's clock and a compute node's. */

@@ -1,8 +1,8 @@
 /* Steps and their parts in the store, and what each step's user has been told. */
 #include "base/clock.h"
 #include "hub.h"
-#include "job/absence.h"
-#include "job/builds.h"
+#include "job/build_ids.h"
+#include "job/check_in.h"
 
 #define MAX_COMPONENTS 128
 #define MAX_NOTES 64

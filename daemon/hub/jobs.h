@@ -1,12 +1,12 @@
 /* What the hub knows of jobs, asks of their nodes, and tells their users. */
 #pragma once
 
-#include "hang/observation.h"
 #include "http.h"
+#include "hub/policy/cluster.h"
 #include "identity.h"
-#include "job/name.h"
 #include "job/verdict.h"
-#include "policy/cluster.h"
+#include "proto/job_name.h"
+#include "proto/observation.h"
 
 struct canvass {
     bool over;

@@ -30,8 +30,7 @@ int main(int argc, char **argv)
     if (!path)
         return 3;
     if (store_open(&hub.store, path) < 0) {
-        service_log("cannot use %s, and have left it as it is: %s", path,
-                    buf_text(&hub.store.error));
+        log_error("cannot use %s, and have left it as it is: %s", path, buf_text(&hub.store.error));
         return 3;
     }
     if (http_open(&hub) < 0)
@@ -47,8 +46,8 @@ int main(int argc, char **argv)
     notifier_schedule(&hub);
     retention_open(&hub);
     store_monitor_open(&hub);
-    service_log("version " VERSION " listens on port %d, with drain = %s",
-                config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
+    log_info("version " VERSION " listens on port %d, with drain = %s",
+             config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
 
     service_run(&hub.service);
 

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "finding/codes.h"
 #include "hub.h"
-#include "policy/quota.h"
+#include "hub/policy/quota.h"
 
 #define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define MAX_TALLIES 256

@@ -6,7 +6,7 @@
  */
 #include "base/clock.h"
 #include "hub.h"
-#include "notice/notice.h"
+#include "hub/notify/notice.h"
 
 #define TICK (SECOND / 2)
 #define MOST_AT_ONCE 1000
@@ -122,7 +122,7 @@ static void on_delivered(void *context, const struct work_done *done)
     timer_hasten(channel->hub->notifier.timer, 0);
     if (text_equal(said, DELIVERY_DONE)) {
         if (channel->failures)
-            service_log("the %s takes notifications again", name);
+            log_info("the %s takes notifications again", name);
         channel->delivered++;
         channel->failures = 0;
         strike_out(channel);
@@ -134,9 +134,9 @@ static void on_delivered(void *context, const struct work_done *done)
     channel->failed++;
     channel->retry_at = clock_steady() + notice_backoff(++channel->failures);
     if (channel->failures == 1 || refusal)
-        service_log("a notification by %s failed: %s%s%s; %s", name, channel->error,
-                    *done->errors ? ": " : "", done->errors,
-                    refusal ? "it is dropped" : "it will be tried again");
+        log_info("a notification by %s failed: %s%s%s; %s", name, channel->error,
+                 *done->errors ? ": " : "", done->errors,
+                 refusal ? "it is dropped" : "it will be tried again");
     if (refusal) {
         channel->dropped++;
         strike_out(channel);
@@ -174,8 +174,8 @@ static void send_next(struct channel *channel)
     if (!channel->id)
         return;
     if (!wanted || !message || clock_wall() - time > NOTICE_LIFE) {
-        service_log("dropped the notification of %s, which the %s never took", text_time(time).text,
-                    name);
+        log_info("dropped the notification of %s, which the %s never took", text_time(time).text,
+                 name);
         channel->dropped++;
         strike_out(channel);
         return;

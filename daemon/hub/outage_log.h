@@ -2,7 +2,7 @@
  * admins. The history is also where a restarted hub finds the outages that are still open. */
 #pragma once
 
-#include "policy/outage.h"
+#include "hub/policy/outage.h"
 
 struct hub;
 

@@ -5,7 +5,7 @@
  */
 #include "base/clock.h"
 #include "hub.h"
-#include "suspects/outcome.h"
+#include "hub/suspects/outcome.h"
 
 #define SETTLE (3 * SECOND)
 #define BATCH 100

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/install.h"
 #include "hub.h"
-#include "suspects/probing.h"
+#include "hub/suspects/probing.h"
 
 #define HUNT_GAP DAY /* between two hunts of one node */
 #define HUNT_DEADLINE (30 * MINUTE)
@@ -65,7 +65,7 @@ static void hunt(struct hub *hub, const struct finding *suspect, const struct gr
                                                            reason, "rollcall", .pending = true});
     if (record_commit(hub) < 0)
         return;
-    service_log("hunt %s: %s", suspect->nodes, reason);
+    log_info("hunt %s: %s", suspect->nodes, reason);
     char *argv[] = {"/usr/bin/env", "--chdir", folder,     conf,   home, path,  "hunt",
                     "--json",       "--drain", "--salloc", salloc, "-w", nodes, NULL};
     hub->prober.worker = worker_run(&hub->service, argv, "", HUNT_DEADLINE, on_hunted, hub);

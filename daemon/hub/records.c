@@ -1,7 +1,7 @@
 /* Nodes and actions in the store. */
 #include "base/clock.h"
 #include "hub.h"
-#include "policy/times.h"
+#include "hub/policy/times.h"
 
 static const char *const hold_names[] = {"none", "node", "module", "admin"};
 
@@ -10,10 +10,10 @@ int record_commit(struct hub *hub)
     bool failing = hub->store.failure.length;
     int error = store_commit(&hub->store);
     if (error && !failing)
-        service_log("cannot write to the database: %s; nothing is drained until it can",
-                    buf_text(&hub->store.error));
+        log_error("cannot write to the database: %s; nothing is drained until it can",
+                  buf_text(&hub->store.error));
     else if (failing && !hub->store.failure.length)
-        service_log("the database can be written again");
+        log_info("the database can be written again");
     if (error)
         shelf_clear(hub);
     return error;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "config/modules.h"
 #include "hub.h"
-#include "policy/silence.h"
+#include "hub/policy/silence.h"
 
 #define MAX_ORDERS 256
 #define MIN_CONFIRMATIONS_PER_TICK 256

@@ -1,6 +1,6 @@
 #include "script_queries.h"
 
-#include "policy/job_scripts.h"
+#include "hub/policy/job_scripts.h"
 
 #define ANSWER_DEADLINE (10 * SECOND)
 /* A hold is dated when Slurm's reply comes, a little after the drain took effect. */

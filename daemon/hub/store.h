@@ -10,7 +10,7 @@
 #include <sqlite3.h>
 #include <sys/types.h>
 
-#include "api/json.h"
+#include "proto/json.h"
 
 #define STORE_FILE_COUNT 3 /* the database, its -wal and its -shm */
 

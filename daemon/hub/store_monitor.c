@@ -94,9 +94,9 @@ static void recover(struct hub *hub, enum store_loss loss)
         buf_printf(&monitor->error, "%s: %s", hub->service.config.state_dir, strerror(-error));
     else
         error = store_files_recover(&hub->store, loss, spare_path, &monitor->error);
-    service_log("%s %s; %s%s", text_or(monitor->lost_path, ""), descriptions[loss].event,
-                error ? "it cannot be saved: " : "the database is now ",
-                error ? buf_text(&monitor->error) : hub->store.path);
+    log_info("%s %s; %s%s", text_or(monitor->lost_path, ""), descriptions[loss].event,
+             error ? "it cannot be saved: " : "the database is now ",
+             error ? buf_text(&monitor->error) : hub->store.path);
     if (error)
         return;
     shelf_clear(hub);

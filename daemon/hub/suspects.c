@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "hub.h"
-#include "suspects/outcome.h"
-#include "suspects/suspects.h"
+#include "hub/suspects/outcome.h"
+#include "hub/suspects/suspects.h"
 
 /* Users' questions keep the search to a twentieth of the time. */
 #define REST_FACTOR 20

@@ -9,8 +9,8 @@
 #include <search.h>
 
 #include "base/clock.h"
-#include "crash/death.h"
 #include "hub.h"
+#include "job/crash.h"
 
 #define SETTLE 20 /* lets the reports of one moment be judged together */
 #define GATHER (3 * SECOND / 2)

@@ -2,7 +2,7 @@
  * The library's call for those changes between releases, and the command does not. */
 #include "config/modules.h"
 #include "hub.h"
-#include "policy/levels.h"
+#include "hub/policy/levels.h"
 
 #define LOOK_AGAIN (10 * MINUTE)
 #define RETRY (5 * SECOND)

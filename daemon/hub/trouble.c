@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "hub.h"
-#include "policy/times.h"
+#include "hub/policy/times.h"
 
 #define LEAST_STEP SECOND
 #define SLURM_SAVES_WITHIN (10 * SECOND) /* it puts that off for up to five */
@@ -20,8 +20,8 @@ int64_t trouble_now(struct hub *hub)
     hub->clock_gap = now - steady;
     if (llabs(step) < LEAST_STEP)
         return now;
-    service_log("the clock was set %s by %s; holds and mutes keep their lengths",
-                step < 0 ? "back" : "forward", text_duration(llabs(step)).text);
+    log_info("the clock was set %s by %s; holds and mutes keep their lengths",
+             step < 0 ? "back" : "forward", text_duration(llabs(step)).text);
     array_each (node, &hub->cluster.nodes)
         times_follow(node, step);
     return now;

@@ -3,7 +3,7 @@
  * a reason to drain. */
 #include "blocked_steps.h"
 #include "hub.h"
-#include "job/absence.h"
+#include "job/check_in.h"
 
 #define UNKNOWN_WAIT (SECOND / 2)
 

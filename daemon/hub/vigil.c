@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "hang/course.h"
+#include "hang/verdict_state.h"
 #include "hub.h"
-#include "job/absence.h"
+#include "job/check_in.h"
 
 #define GATHER (SECOND / 4) /* the nodes' words of one moment */
 #define CONFIRM_AFTER (3 * SECOND / 2)

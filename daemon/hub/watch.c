@@ -1,6 +1,6 @@
 /* Joins the nodes' snapshots of a job into worlds, and shows them. */
-#include "hang/course.h"
-#include "hang/picture.h"
+#include "hang/rank_map.h"
+#include "hang/verdict_state.h"
 #include "hub.h"
 
 #define MOST_WORLDS 256

@@ -1,9 +1,9 @@
 /* Why a job failed. Only its owner and admins may ask. */
 #include "base/user.h"
-#include "crash/death.h"
 #include "hub.h"
-#include "job/absence.h"
+#include "job/check_in.h"
 #include "job/conclusion.h"
+#include "job/crash.h"
 
 #define LEAST_WAIT 150 /* for the news of a job that has only just ended */
 

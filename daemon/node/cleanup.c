@@ -5,9 +5,9 @@
 
 #include "base/io.h"
 #include "base/pidfd.h"
-#include "health/procfile.h"
 #include "health/tree.h"
 #include "node.h"
+#include "procfs/procfile.h"
 
 static bool has_same_user(int live, const struct process *process)
 {
@@ -34,8 +34,8 @@ static void end_strays(struct check_pass *pass, int64_t job)
     const struct processes *processes = check_processes(pass);
     array_each (process, processes)
         if (kill_if_stray(pass, process, job))
-            service_log("ended %s (pid %d), left behind by job %lld", process->name, process->pid,
-                        (long long)job);
+            log_info("ended %s (pid %d), left behind by job %lld", process->name, process->pid,
+                     (long long)job);
 }
 
 struct sweep {
@@ -60,8 +60,8 @@ static void empty_shm(struct check_pass *pass)
     if (!error)
         tree_walk(pass->live, "dev/shm", remove_if_abandoned, &sweep);
     if (sweep.removed)
-        service_log("removed %zu files from /dev/shm, whose owners have no process here",
-                    sweep.removed);
+        log_info("removed %zu files from /dev/shm, whose owners have no process here",
+                 sweep.removed);
     ranges_free(&sweep.present);
 }
 

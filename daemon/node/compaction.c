@@ -21,7 +21,7 @@ static void on_done(void *context, const struct work_done *done)
     const char *outcome = text_or(done->failure, buf_text(&done->output));
     daemon->monitor.compactor = NULL;
     daemon->monitor.memory.compacted = text_equal(outcome, "done") && LIST_EMPTY(&daemon->steps);
-    service_log("compacting the memory: %s", outcome);
+    log_info("compacting the memory: %s", outcome);
 }
 
 void compaction_consider(struct daemon *daemon, const struct check_result *result, int64_t now)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "crash/oom.h"
 #include "node.h"
+#include "node/steps/oom.h"
 
 static void judge_memory(struct live_step *step, const struct task *task)
 {

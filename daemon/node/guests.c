@@ -139,7 +139,7 @@ int guests_open(struct daemon *daemon)
             event_new(daemon->service.base, fd, EV_READ | EV_PERSIST, on_readable, daemon);
     if (daemon->guests && event_add(daemon->guests, NULL) == 0)
         return 0;
-    service_log("cannot listen on %s: %s", address.sun_path, strerror(errno));
+    log_error("cannot listen on %s: %s", address.sun_path, strerror(errno));
     close_pointer(&fd);
     return -EIO;
 }

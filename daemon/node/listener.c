@@ -33,7 +33,7 @@ static void on_read(struct bufferevent *connection, void *context)
         }
     }
     if (size < 0) {
-        service_log("dropped a connection on the local socket: %s", strerror(-size));
+        log_info("dropped a connection on the local socket: %s", strerror(-size));
         drop(step);
     }
 }
@@ -96,7 +96,7 @@ int listener_open(struct daemon *daemon)
     }
     if (daemon->listener)
         return 0;
-    service_log("cannot listen on %s: %s", path, strerror(errno));
+    log_error("cannot listen on %s: %s", path, strerror(errno));
     return -EIO;
 }
 

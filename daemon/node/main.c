@@ -34,9 +34,9 @@ static int open_spool(struct daemon *daemon)
         return -ENOMEM;
     int error = spool_open(&daemon->spool, path, (size_t)config->spool_max);
     if (error == -EPROTO)
-        service_log("%s was written by a later release; it is left as it is", path);
+        log_info("%s was written by a later release; it is left as it is", path);
     else if (error)
-        service_log("cannot open %s: %s", path, strerror(-error));
+        log_error("cannot open %s: %s", path, strerror(-error));
     return error;
 }
 
@@ -56,7 +56,7 @@ int main(int argc, char **argv)
     /* hwloc's plugins are for GPUs and PCI, and take most of its time and memory. */
     setenv("HWLOC_PLUGINS_PATH", "/nonexistent", 0);
     if (machine_load(&daemon.machine, NULL) < 0)
-        service_log("hwloc cannot read this machine's topology; binding will not be checked");
+        log_info("hwloc cannot read this machine's topology; binding will not be checked");
     shelter_apply(&daemon.service.config);
     speech_open(&daemon);
     stacks_open(&daemon);
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
         return 3;
     ranks_publish_switch(&daemon);
     monitor_open(&daemon);
-    service_log("version " VERSION " is watching %s", daemon.name);
+    log_info("version " VERSION " is watching %s", daemon.name);
 
     service_run(&daemon.service);
 

@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "health/traits.h"
+#include "health/inventory.h"
 #include "node.h"
 
 #define COSTLY_INTERVAL (30 * SECOND)
@@ -53,7 +53,7 @@ static void save(struct daemon *daemon)
     const char *text = json_write(saved);
     int error = path ? file_replace(path, text, strlen(text)) : -ENOMEM;
     if (error)
-        service_log("cannot save %s: %s", path, strerror(-error));
+        log_error("cannot save %s: %s", path, strerror(-error));
 }
 
 static void restore(struct daemon *daemon)
@@ -129,10 +129,9 @@ void monitor_notice_cpu(struct daemon *daemon)
 static void log_verdict(const struct check *check, const struct check_result *result)
 {
     array_each (finding, &result->findings)
-        service_log("%s: %s [%s]", severity_names[finding->severity], finding->summary,
-                    finding->code);
+        log_info("%s: %s [%s]", severity_names[finding->severity], finding->summary, finding->code);
     if (!result->findings.count)
-        service_log("the %s check is %s", check->name, check_status_names[result->status]);
+        log_info("the %s check is %s", check->name, check_status_names[result->status]);
 }
 
 /* True if the verdict changed. */

@@ -16,18 +16,18 @@
 
 #include <sys/queue.h>
 
-#include "../hub_client.h"
-#include "../worker.h"
 #include "binding/allocation.h"
 #include "binding/binding.h"
-#include "crash/cpu.h"
-#include "crash/kills.h"
-#include "hang/activity.h"
+#include "health/debounce.h"
+#include "health/klog_summary.h"
 #include "health/kmsg.h"
-#include "health/logbook.h"
-#include "health/standing.h"
-#include "job/part.h"
-#include "job/resources.h"
+#include "job/cpu.h"
+#include "lib/hub_client.h"
+#include "lib/worker.h"
+#include "node/ranks/process_state.h"
+#include "node/steps/oom_kills.h"
+#include "node/steps/resources.h"
+#include "proto/step_report.h"
 #include "spool.h"
 
 struct monitor {

@@ -14,9 +14,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/pidfd.h"
-#include "binding/family.h"
-#include "hang/reading.h"
+#include "binding/process_tree.h"
 #include "node.h"
+#include "node/ranks/page_reader.h"
 
 #define MAX_ANCESTORS 64
 #define MAX_WATCHED 16384
@@ -36,8 +36,8 @@ void ranks_publish_switch(const struct daemon *daemon)
                 : unlink(path) < 0 && errno != ENOENT ? -errno
                                                       : 0;
     if (error)
-        service_log("cannot switch the tracker %s: %s", config->tracker ? "on" : "off",
-                    strerror(-error));
+        log_error("cannot switch the tracker %s: %s", config->tracker ? "on" : "off",
+                  strerror(-error));
 }
 
 /* A field of a process's stat; the state is the first. -1 if it has gone. */

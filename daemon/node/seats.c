@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "binding/layout.h"
 #include "binding/survey.h"
-#include "job/name.h"
 #include "node.h"
+#include "proto/job_name.h"
 
 #define FIRST_SURVEY (2 * SECOND)
 #define RAREST_SURVEY (5 * MINUTE)

@@ -26,7 +26,7 @@ static void pin(const char *list)
     if (sched_setaffinity(0, sizeof wanted, wanted) == 0)
         pinned = true;
     else
-        service_log("cannot keep to daemon_cpus %s: %s", list, strerror(errno));
+        log_error("cannot keep to daemon_cpus %s: %s", list, strerror(errno));
 }
 
 void shelter_apply(const struct config *config)
@@ -36,5 +36,5 @@ void shelter_apply(const struct config *config)
     if (!config->lock_memory)
         munlockall();
     else if (mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) < 0)
-        service_log("cannot lock its memory: %s", strerror(errno));
+        log_error("cannot lock its memory: %s", strerror(errno));
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "hang/observation.h"
-#include "hang/transport.h"
 #include "node.h"
+#include "node/ranks/transport.h"
+#include "proto/observation.h"
 
 #define FILE_DEADLINE (1 * SECOND)
 #define MOST_AT_ONCE 4

@@ -11,7 +11,7 @@
 
 #include <sys/queue.h>
 
-#include "api/json.h"
+#include "proto/json.h"
 
 struct spooled {
     STAILQ_ENTRY(spooled) link;

@@ -4,8 +4,8 @@
  */
 #include "base/clock.h"
 #include "base/install.h"
-#include "job/name.h"
 #include "node.h"
+#include "proto/job_name.h"
 #include "stacks/runs.h"
 
 #define MAX_WAITING_OF_USER 3

@@ -126,8 +126,8 @@ static void finish_report(struct daemon *daemon, int error)
         uplink->batch_limit = 1; /* find the one that it will never take */
     } else {
         if (error)
-            service_log("the hub refuses an event, which is dropped: %s",
-                        buf_text(&uplink->reports.request.call.error));
+            log_info("the hub refuses an event, which is dropped: %s",
+                     buf_text(&uplink->reports.request.call.error));
         spool_acknowledge(&daemon->spool);
     }
     if (daemon->spool.count)
@@ -151,7 +151,7 @@ static void finish(struct hub_request *request, int error)
     uplink->down = error && !unfit;
     if (uplink->down) {
         if (!was_down)
-            service_log("%s; will keep trying", buf_text(&request->call.error));
+            log_info("%s; will keep trying", buf_text(&request->call.error));
         if (is_report && uplink->orders.request.busy)
             timer_hasten(uplink->reports.timer, daemon->service.config.heartbeat / 3);
         else
@@ -159,7 +159,7 @@ static void finish(struct hub_request *request, int error)
     } else {
         uplink->backoff = 0;
         if (was_down) {
-            service_log("the hub answers again");
+            log_info("the hub answers again");
             uplink_flush(daemon, true);
         }
         if (is_report)
@@ -178,7 +178,7 @@ int64_t uplink_queue(struct daemon *daemon, const char *type, json_object *event
     json_set_number(event, "time", clock_wall());
     int64_t number = spool_add(&daemon->spool, event, clock_steady());
     if (number < 0)
-        service_log("a %s event is lost: %s", type, strerror((int)-number));
+        log_info("a %s event is lost: %s", type, strerror((int)-number));
     json_object_put(event);
     return number;
 }
@@ -198,7 +198,7 @@ int uplink_open(struct daemon *daemon)
 {
     struct uplink *uplink = &daemon->uplink;
     if (hub_transport_open(&uplink->transport, daemon->service.base) < 0) {
-        service_log("cannot start libcurl");
+        log_error("cannot start libcurl");
         return -ENOMEM;
     }
     uplink->client = (struct hub_client){&uplink->transport, &daemon->service.config};

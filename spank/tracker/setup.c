@@ -12,7 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "local/message.h"
+#include "ipc/message.h"
 #include "objects.h"
 #include "tracker.h"
 

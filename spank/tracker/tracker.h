@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "local/page.h"
+#include "ipc/page.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -168,7 +168,7 @@ static int track_separate(struct call call)
 #define WRAP_LIST(symbol, id, large, arguments) WRAP(symbol, id, large, LIST_##arguments)
 #define CALL(name, arguments, ...) WRAP_LIST(name, CALL_##name, false, arguments)
 #define LARGE(name, arguments, ...) CALL(name, arguments, 0) WRAP_LIST(name##_c, CALL_##name, true, arguments)
-#include "local/calls.def"
+#include "ipc/calls.def"
 
 /* A switch, since a table of pointers would be relocated in every process of the job. */
 mpi_function *wrapper_for(enum call_id id, bool large, bool separate)
@@ -179,7 +179,7 @@ mpi_function *wrapper_for(enum call_id id, bool large, bool separate)
         return separate ? (mpi_function *)separate_##symbol : (mpi_function *)rollcall_MPI_##symbol;
 #define CALL(name, ...) CASE(name, 2 * CALL_##name)
 #define LARGE(name, ...) CASE(name, 2 * CALL_##name) CASE(name##_c, 2 * CALL_##name + 1)
-#include "local/calls.def"
+#include "ipc/calls.def"
     default:
         return NULL;
     }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "../../daemon/hub_client.h"
+#include "lib/hub_client.h"
 
 struct lane {
     struct member *member;

@@ -2,7 +2,7 @@
  * docs/suspects.md describes it. */
 #pragma once
 
-#include "suspects/suspects.h"
+#include "hub/suspects/suspects.h"
 
 /* A place is a node or a module. Each node of a finding counts as named, even where the finding
  * says that only one of them may be at fault. */

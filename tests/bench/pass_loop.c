@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "health/procfile.h"
-#include "health/standing.h"
+#include "health/debounce.h"
+#include "procfs/procfile.h"
 
 #define PASSES_BETWEEN_COSTLY 8
 

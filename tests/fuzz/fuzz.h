@@ -9,10 +9,10 @@
 
 #include <stdio.h>
 
-#include "api/json.h"
 #include "base/text.h"
 #include "config/config.h"
-#include "hang/world.h"
+#include "proto/json.h"
+#include "proto/snapshot.h"
 
 typedef void fuzz_function(char *input, size_t size);
 

@@ -2,12 +2,12 @@
  * fire at once. */
 #include <microhttpd.h>
 
-#include "../../daemon/hub/hub.h"
 #include "base/clock.h"
 #include "fuzz.h"
-#include "hang/course.h"
 #include "hang/judge.h"
-#include "hang/picture.h"
+#include "hang/rank_map.h"
+#include "hang/verdict_state.h"
+#include "hub/hub.h"
 #include "stacks/runs.h"
 #include "stacks/tree.h"
 

@@ -5,10 +5,10 @@ fuzz_daemons = [
 
 fuzz_targets = declare_dependency(
   sources: files('fuzz.c', 'hub.c', 'node.c', 'programs.c', 'texts.c'),
-  link_with: [fuzz_daemons, munged_queue],
+  link_with: fuzz_daemons,
   link_args: '-Wl,--wrap=worker_run,--wrap=worker_call,--wrap=child_run,--wrap=kill,' +
              '--wrap=process_signal',
-  dependencies: [common, dependency('libevent_core'), dependency('libmicrohttpd'),
+  dependencies: [libraries, dependency('libevent_core'), dependency('libmicrohttpd'),
                  dependency('sqlite3')])
 
 # Only scripts/fuzz builds it, with clang.

@@ -7,14 +7,14 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 
-#include "../../daemon/node/node.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "crash/oom.h"
 #include "fuzz.h"
-#include "hang/reading.h"
-#include "health/traits.h"
+#include "health/inventory.h"
 #include "job/verdict.h"
+#include "node/node.h"
+#include "node/ranks/page_reader.h"
+#include "node/steps/oom.h"
 
 static const char settings[] = "hub = head\n"
                                "mount /home { type = nfs* }\n"

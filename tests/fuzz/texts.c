@@ -1,9 +1,9 @@
 /* Targets whose input is one text. */
-#include "api/auth.h"
+#include "client/auth.h"
 #include "config/blocks.h"
 #include "config/modules.h"
 #include "fuzz.h"
-#include "job/name.h"
+#include "proto/job_name.h"
 
 void fuzz_hostlist(char *input, size_t size)
 {

@@ -1,7 +1,7 @@
 # Captures from real machines are kept outside the project; tests that need them skip without them.
 data_dir = meson.project_source_root() / '..' / 'shared' / 'data'
 
-unit_needs = [common, dependency('cmocka')]
+unit_needs = [libraries, dependency('cmocka')]
 unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simulation.c',
   c_args: '-DDATA_DIR="@0@"'.format(data_dir), dependencies: unit_needs)
 
@@ -31,7 +31,7 @@ foreach subject : [
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support,
-      dependencies: [unit_needs, subject in ['munged_queue', 'store_files', 'fuzz', 'identity'] ? fuzz_targets : []]),
+      dependencies: [unit_needs, subject in ['store_files', 'fuzz', 'identity'] ? fuzz_targets : []]),
     suite: 'unit', timeout: 180, protocol: 'tap', depends: hung_lookups,
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
           'HUNG_LOOKUPS=' + hung_lookups.full_path()])

@@ -1,6 +1,6 @@
 #include "simulation.h"
 
-#include "policy/times.h"
+#include "hub/policy/times.h"
 
 struct simulation sim;
 

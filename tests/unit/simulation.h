@@ -2,7 +2,7 @@
  * Nodes are n1, n2, ... in modules m1, m2, ...; every `nodes` is a hostlist. */
 #pragma once
 
-#include "policy/policy.h"
+#include "hub/policy/policy.h"
 #include "support.h"
 
 #define SIM_MAX_NODES 256

@@ -1,5 +1,5 @@
 /* What a credential covers. The system tests use a real munged. */
-#include "api/call.h"
+#include "client/call.h"
 #include "support.h"
 
 /* SHA-256 of "" and of "abc", from FIPS 180. */

@@ -1,8 +1,8 @@
 #include "base/preload.h"
-#include "hang/course.h"
-#include "hang/picture.h"
-#include "hang/reading.h"
-#include "hang/transport.h"
+#include "hang/rank_map.h"
+#include "hang/verdict_state.h"
+#include "node/ranks/page_reader.h"
+#include "node/ranks/transport.h"
 #include "support.h"
 
 #define MOST_RANKS 6

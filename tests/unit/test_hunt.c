@@ -1,6 +1,6 @@
-#include "hunt/pace.h"
-#include "hunt/search.h"
-#include "hunt/sweep.h"
+#include "cli/hunt/bandwidth.h"
+#include "cli/hunt/search.h"
+#include "cli/hunt/sweep.h"
 #include "support.h"
 
 /* What makes the simulated program fail. Rates are in percent. */

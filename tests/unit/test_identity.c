@@ -1,7 +1,7 @@
 /* Jobs that share an id, from the nodes' reports to the steps that an inquiry loads. */
 #include <signal.h>
 
-#include "../../daemon/hub/hub.h"
+#include "hub/hub.h"
 #include "support.h"
 
 #define T0 (20000 * DAY)

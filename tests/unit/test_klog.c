@@ -1,9 +1,9 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "crash/oom.h"
 #include "fake_node.h"
-#include "health/logbook.h"
+#include "health/klog_summary.h"
+#include "node/steps/oom.h"
 
 #define SUMMARY                                                                                    \
     "oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/slurm/job_12/step_0/"                        \

@@ -1,5 +1,5 @@
 #include "fake_node.h"
-#include "health/meminfo.h"
+#include "procfs/meminfo.h"
 
 static const struct check_result *look_at(const char *text)
 {

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "../../daemon/munged_queue.h"
+#include "lib/munged_queue.h"
 #include "support.h"
 
 #define CALLS 100 /* more than run at once */

@@ -1,4 +1,4 @@
-#include "notice/notice.h"
+#include "hub/notify/notice.h"
 #include "support.h"
 
 #define GAP "\xe2\x80\x8b"

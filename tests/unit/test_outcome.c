@@ -1,9 +1,9 @@
 /* Which ends of a step count for its nodes, against them, or not at all. */
 #include <signal.h>
 
+#include "hub/suspects/outcome.h"
 #include "job/verdict.h"
 #include "support.h"
-#include "suspects/outcome.h"
 
 #define RUNS (-1)
 #define EXIT(code) ((code) << 8)

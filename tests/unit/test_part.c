@@ -1,5 +1,5 @@
-#include "job/name.h"
-#include "job/part.h"
+#include "proto/job_name.h"
+#include "proto/step_report.h"
 #include "support.h"
 
 #define auto_part CLEANUP(part_free)

@@ -1,5 +1,5 @@
 #include "health/check.h"
-#include "health/peers.h"
+#include "hub/cluster/peers.h"
 #include "support.h"
 
 #define MOST 10000

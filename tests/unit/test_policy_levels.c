@@ -1,5 +1,5 @@
 /* Boards within chassis within switches: blame goes to the smallest that explains the faults. */
-#include "policy/levels.h"
+#include "hub/policy/levels.h"
 #include "simulation.h"
 
 /* 128 nodes on boards of 4, in chassis of 16, under switches of 32. */

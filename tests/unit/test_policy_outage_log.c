@@ -1,6 +1,6 @@
 /* Each outage is recorded once when it begins and once when it ends. */
-#include "policy/outage.h"
-#include "policy/silence.h"
+#include "hub/policy/outage.h"
+#include "hub/policy/silence.h"
 #include "simulation.h"
 
 static struct outages outages;

@@ -1,5 +1,5 @@
 /* A hub that has been away hears from the cluster before it drains. */
-#include "policy/quorum.h"
+#include "hub/policy/quorum.h"
 #include "simulation.h"
 
 #define NODES 16

@@ -1,5 +1,5 @@
 /* When a drained node is rebooted, and what becomes of it. */
-#include "policy/repair.h"
+#include "hub/policy/repair.h"
 #include "simulation.h"
 
 #define assert_reboots(count) assert_int_equal(sim.done[VERB_REBOOT], count)

@@ -1,6 +1,6 @@
 /* Whose silence is it: some nodes', a module's or the hub's own? */
-#include "policy/levels.h"
-#include "policy/silence.h"
+#include "hub/policy/levels.h"
+#include "hub/policy/silence.h"
 #include "simulation.h"
 
 static const char *after_losing(const char *nodes)

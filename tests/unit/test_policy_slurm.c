@@ -1,6 +1,6 @@
 /* Maintenance reservations, power saving, the site's Prolog and Epilog, and polling. */
-#include "policy/job_scripts.h"
-#include "policy/polling.h"
+#include "hub/policy/job_scripts.h"
+#include "hub/policy/polling.h"
 #include "simulation.h"
 
 static void start(void)

@@ -1,5 +1,5 @@
 #include "fake_node.h"
-#include "job/resources.h"
+#include "node/steps/resources.h"
 
 static const struct supply plenty = {.memory_total = 256 * GB,
                                      .memory_available = 245 * GB,

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "health/series.h"
+#include "hub/cluster/series.h"
 #include "support.h"
 
 #define START 1700000000

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "fake_node.h"
-#include "health/standing.h"
+#include "health/debounce.h"
 
 static struct check_memory memory;
 

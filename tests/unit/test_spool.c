@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "../../daemon/node/spool.h"
 #include "base/io.h"
+#include "node/spool.h"
 #include "support.h"
 
 #define ROOM (64 * KB)

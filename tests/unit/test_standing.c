@@ -1,5 +1,5 @@
 #include "fake_node.h"
-#include "health/standing.h"
+#include "health/debounce.h"
 
 static void standings_free(struct standing (*standings)[MAX_CHECKS])
 {

@@ -1,8 +1,8 @@
 /* The database's files are deleted, replaced or truncated under an open hub. */
 #include <sys/stat.h>
 
-#include "../../daemon/hub/hub.h"
 #include "base/clock.h"
+#include "hub/hub.h"
 #include "support.h"
 
 #define MUTED_UNTIL 4000000000000

@@ -1,7 +1,7 @@
 /* Who is named from jobs' outcomes, and who is not. */
 #include "../bench/month.h"
+#include "hub/suspects/probing.h"
 #include "simulation.h"
-#include "suspects/probing.h"
 
 static struct outcomes record;
 

@@ -1,5 +1,5 @@
 /* No limit on a node's report hides a fault. */
-#include "health/standing.h"
+#include "health/debounce.h"
 #include "health/truncate.h"
 #include "simulation.h"
 

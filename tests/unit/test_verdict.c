@@ -1,8 +1,8 @@
 #include <signal.h>
 
-#include "hang/observation.h"
 #include "job/conclusion.h"
 #include "job/verdict.h"
+#include "proto/observation.h"
 #include "support.h"
 
 #define EXIT(code) ((code) << 8)

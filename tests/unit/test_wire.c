@@ -1,6 +1,6 @@
 /* Findings on their way: over the local socket, and as JSON. */
-#include "api/json.h"
-#include "local/message.h"
+#include "ipc/message.h"
+#include "proto/json.h"
 #include "support.h"
 
 static void add_random_findings(struct findings *list)

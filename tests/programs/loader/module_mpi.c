@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "local/page.h"
+#include "ipc/page.h"
 
 void run(void);
 

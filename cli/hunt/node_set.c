@@ -1,0 +1,76 @@
+#include "cli/hunt/node_set.h"
+
+void field_add(struct field *field, const char *name, const char *module)
+{
+    struct field_node *node = array_push(field);
+    if (!node)
+        return;
+    text_set(node->name, name);
+    text_set(node->module.text, module);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    const struct field_node *first = a, *second = b;
+    return text_equal(first->module.text, second->module.text)
+               ? hostlist_compare(first->name, second->name)
+               : hostlist_compare(first->module.text, second->module.text);
+}
+
+void field_finish(struct field *field)
+{
+    array_sort(field, compare_nodes);
+    for (uint32_t first = 0, end = 0; first < field->count; first = end) {
+        const char *module = field->at[end++].module.text;
+        while (*module && end < field->count && text_equal(module, field->at[end].module.text))
+            end++;
+        for (uint32_t i = first; i < end; i++) {
+            field->at[i].first = first;
+            field->at[i].last = end - 1;
+        }
+    }
+}
+
+char *field_hostlist(const struct field *field, const struct ranges *nodes)
+{
+    auto_names struct names names = {0};
+    array_each (range, nodes)
+        for (size_t i = range->first; i <= range->last; i++)
+            names_add(&names, field->at[i].name);
+    return hostlist_fold(&names);
+}
+
+bool field_is_module(const struct field *field, const struct ranges *nodes)
+{
+    const struct field_node *node = nodes->count == 1 ? &field->at[nodes->at[0].first] : NULL;
+    return node && node->first < node->last && node->first == nodes->at[0].first &&
+           node->last == nodes->at[0].last;
+}
+
+void field_split(const struct field *field, const struct ranges *nodes, struct ranges halves[2])
+{
+    uint64_t modules = 0, seen = 0, half = ranges_size(nodes) / 2;
+    for (int pass = 0; pass < 2; pass++) {
+        uint32_t module = UINT32_MAX;
+        uint64_t counted = 0;
+        array_each (range, nodes) {
+            for (uint32_t i = range->first; i <= range->last; i++) {
+                counted += field->at[i].first != module;
+                module = field->at[i].first;
+                if (pass)
+                    ranges_add(&halves[modules > 1 ? counted > modules / 2 : ++seen > half], i, i);
+            }
+        }
+        modules = counted;
+    }
+}
+
+void trials_free(struct trials *trials)
+{
+    array_each (trial, trials) {
+        ranges_free(&trial->nodes);
+        ranges_free(&trial->tested);
+    }
+    free(trials->at);
+    *trials = (struct trials){0};
+}

@@ -1,0 +1,239 @@
+#include "client/call.h"
+
+#include <strings.h>
+
+#include "base/user.h"
+
+static size_t on_body(char *bytes, size_t size, size_t count, void *context)
+{
+    struct call *call = context;
+    buf_add(&call->received, bytes, size * count);
+    return call->received.failed || call->received.length > MAX_REPLY_BYTES ? 0 : size * count;
+}
+
+static size_t on_header(char *line, size_t size, size_t count, void *context)
+{
+    static const char name[] = AUTH_TOKEN_HEADER ": ";
+    struct call *call = context;
+    size_t length = size * count, skip = sizeof name - 1;
+    if (length > skip && !call->token && strncasecmp(line, name, skip) == 0 &&
+        (call->token = strndup(line + skip, length - skip)))
+        call->token[strcspn(call->token, "\r\n")] = '\0';
+    return length;
+}
+
+void call_reset(struct call *call)
+{
+    curl_slist_free_all(call->headers);
+    call->headers = NULL;
+    text_replace(&call->token, NULL);
+    buf_free(&call->received);
+    buf_free(&call->error);
+    json_drop(&call->reply);
+    call->status = 0;
+}
+
+static bool add_header(struct call *call, const char *header)
+{
+    struct curl_slist *headers = header ? curl_slist_append(call->headers, header) : NULL;
+    if (headers)
+        call->headers = headers;
+    return headers;
+}
+
+static int out_of_memory(struct call *call)
+{
+    buf_puts(&call->error, "out of memory");
+    return -ENOMEM;
+}
+
+/* The options that both kinds of request have. */
+static bool prepare_transfer(struct call *call, const char *url, int64_t timeout)
+{
+    if (!call->curl)
+        call->curl = curl_easy_init();
+    CURL *curl = call->curl;
+    if (!curl || !url || (call->from_daemon && !add_header(call, AUTH_DAEMON_AGENT)))
+        return false;
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* a user's http_proxy is for the outside world */
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)timeout);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)min64(timeout, HUB_DEADLINE));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
+    return true;
+}
+
+static int finish_transfer(struct call *call, const struct config *config, CURLcode result)
+{
+    if (result == CURLE_OK) {
+        curl_easy_getinfo(call->curl, CURLINFO_RESPONSE_CODE, &call->status);
+        call->reply = json_parse(buf_text(&call->received), call->received.length);
+        return 0;
+    }
+    if (result == CURLE_SSL_PINNEDPUBKEYNOTMATCH)
+        buf_printf(&call->error, "the server at %s does not have the key that munge vouched for",
+                   config->hub);
+    else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
+        buf_printf(&call->error,
+                   "the certificate of the hub at %s cannot be verified: %s; it must name that "
+                   "host, and tls_ca its issuer",
+                   config->hub, curl_easy_strerror(result));
+    else
+        buf_printf(&call->error, "the hub at %s does not answer: %s", config->hub,
+                   curl_easy_strerror(result));
+    return -EHOSTUNREACH;
+}
+
+/* The key is public and munge signs it, so plain HTTP will do, and saves the hub a handshake. */
+int call_prepare_key(struct call *call, const struct config *config)
+{
+    call_reset(call);
+    auto_free char *hub = config_hub_url(config);
+    auto_free char *url = hub ? text_format("http%s/v1/key", strchr(hub, ':')) : NULL;
+    return add_header(call, "Connection: close") && prepare_transfer(call, url, HUB_DEADLINE)
+               ? 0
+               : out_of_memory(call);
+}
+
+int call_finish_key(struct call *call, const struct config *config, CURLcode result)
+{
+    int error = finish_transfer(call, config, result);
+    if (error || call->status == 200)
+        return error;
+    char words[200];
+    text_set(words, json_text(call->reply, "error"));
+    buf_printf(&call->error, "the hub at %s does not give its key: ", config->hub);
+    if (call->status == 401)
+        buf_puts(&call->error, "it is too old to encrypt, and must be upgraded");
+    else
+        buf_printf(&call->error, "status %ld%s%s", call->status, *words ? ", " : "", words);
+    return -EPERM;
+}
+
+int call_accept_key(struct call *call, const struct config *config,
+                    const struct munged_result *decoded, struct pin *pin)
+{
+    if (decoded->error == -EAGAIN) {
+        buf_puts(&call->error, decoded->why);
+        return -EAGAIN;
+    }
+    bool from_hub =
+        !decoded->error && (!decoded->uid || user_in_list(config->hub_user, decoded->uid));
+    if (from_hub && auth_parse_key_claim(decoded->text, pin))
+        return 0;
+    buf_printf(&call->error, "the reply from %s is not to be trusted: ", config->hub);
+    if (decoded->error)
+        buf_puts(&call->error, decoded->why);
+    else if (!from_hub)
+        buf_printf(&call->error, "it comes from uid %u, who is not hub_user", decoded->uid);
+    else
+        buf_puts(&call->error, "its credential names no key");
+    return -EPERM;
+}
+
+char *call_claim(const struct call_request *request, const struct pin *pin)
+{
+    const char *body = request->body;
+    return auth_request_claim(body ? "POST" : "GET", request->target, body, body ? strlen(body) : 0,
+                              pin);
+}
+
+/* libcurl checks the pin before it sends anything. A site's certificate must be valid as well. */
+static bool require_key(CURL *curl, const struct config *config, const struct pin *pin)
+{
+    auto_free char *pinned = text_format("sha256//%s", pin->text);
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (!config->tls_cert) {
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+    if (!config->tls_cert || config->tls_ca) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, config->tls_cert ? config->tls_ca : NULL);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    return pinned && curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pinned) == CURLE_OK;
+}
+
+int call_prepare(struct call *call, const struct config *config, const struct call_request *request,
+                 const struct pin *pin, const char *scheme, const char *credential)
+{
+    call_reset(call);
+    auto_free char *hub = config_hub_url(config);
+    auto_free char *url = hub ? text_format("%s%s", hub, request->target) : NULL;
+    auto_free char *header = text_format(AUTH_REQUEST_HEADER ": %s%s", scheme, credential);
+    if (!add_header(call, header) || !add_header(call, "Expect:") ||
+        !add_header(call, "Content-Type: application/json") ||
+        !prepare_transfer(call, url, request->timeout) || !require_key(call->curl, config, pin) ||
+        (request->body &&
+         curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS, request->body) != CURLE_OK))
+        return out_of_memory(call);
+    /* By the missing ALPN, the hub knows a daemon before it spends a handshake on it. */
+    curl_easy_setopt(call->curl, CURLOPT_SSL_ENABLE_ALPN, (long)!call->from_daemon);
+    return 0;
+}
+
+int call_finish(struct call *call, const struct config *config, CURLcode result)
+{
+    int error = finish_transfer(call, config, result);
+    if (error || (call->status == 200 && call->reply))
+        return error;
+    const char *refusal = json_text(call->reply, "error");
+    buf_puts(&call->error, text_or(refusal, "the hub's reply makes no sense"));
+    return refusal ? -EREMOTEIO : -EPROTO;
+}
+
+static int fetch_key(struct call *call, const struct config *config, struct pin *pin)
+{
+    int error = call_prepare_key(call, config);
+    if (error || (error = call_finish_key(call, config, curl_easy_perform(call->curl))))
+        return error;
+    struct munged_result decoded =
+        munged_call(config->munge_socket, MUNGED_DECODE, buf_text(&call->received));
+    error = call_accept_key(call, config, &decoded, pin);
+    free(decoded.text);
+    return error;
+}
+
+int call_run(struct call *call, const struct config *config, const char *target, const char *body,
+             int64_t timeout)
+{
+    struct call_request request = {target, body, timeout};
+    struct pin pin = {0};
+    int error = fetch_key(call, config, &pin);
+    if (error)
+        return error;
+    auto_free char *claim = call_claim(&request, &pin);
+    struct munged_result credential = munged_call(config->munge_socket, MUNGED_ENCODE, claim);
+    if (credential.error) {
+        buf_puts(&call->error, credential.why);
+        return -EAGAIN;
+    }
+    error = call_prepare(call, config, &request, &pin, AUTH_MUNGE_SCHEME, credential.text);
+    free(credential.text);
+    return error ? error : call_finish(call, config, curl_easy_perform(call->curl));
+}
+
+void call_free(struct call *call)
+{
+    curl_easy_cleanup(call->curl);
+    call->curl = NULL;
+    call_reset(call);
+}
+
+void call_query(struct buf *target, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    char *escaped = curl_easy_escape(NULL, value, 0);
+    target->failed |= !escaped;
+    buf_printf(target, "%c%s=%s", strchr(buf_text(target), '?') ? '&' : '?', name,
+               text_or(escaped, ""));
+    curl_free(escaped);
+}

@@ -1,0 +1,69 @@
+/* One request to the hub, with libcurl.
+ *
+ * A client first fetches the hub's key, which comes in a munge credential. Everything else goes
+ * over TLS to that key alone. Commands use call_run(); daemon/hub_client.h takes the same steps on
+ * an event loop.
+ */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "client/auth.h"
+#include "client/munged.h"
+#include "config/config.h"
+#include "proto/json.h"
+
+/* Start it as {0}. It can be used again, and then keeps its connection. */
+struct call {
+    bool from_daemon; /* the hub lets other callers go first */
+
+    CURL *curl;
+    struct curl_slist *headers;
+    struct buf received;
+
+    /* The outcome. */
+    long status;
+    json_object *reply;
+    char *token; /* from AUTH_TOKEN_HEADER, or NULL */
+    struct buf error;
+};
+
+/* Forgets the last request and its outcome. */
+void call_reset(struct call *call);
+
+/* Sets up `curl` to fetch the hub's key. */
+int call_prepare_key(struct call *call, const struct config *config);
+
+/* Takes libcurl's result for that. After 0, `received` holds the credential to decode. */
+int call_finish_key(struct call *call, const struct config *config, CURLcode result);
+
+/* Sets `pin` if the decoded credential names a key, and root or hub_user made it. */
+int call_accept_key(struct call *call, const struct config *config,
+                    const struct munged_result *decoded, struct pin *pin);
+
+struct call_request {
+    const char *target; /* the path and the query */
+    const char *body;   /* NULL for a GET */
+    int64_t timeout;
+};
+
+/* The payload of the request's munge credential. The caller frees it. */
+char *call_claim(const struct call_request *request, const struct pin *pin);
+
+/* Sets up `curl` to send the request to the hub that has this key. */
+int call_prepare(struct call *call, const struct config *config, const struct call_request *request,
+                 const struct pin *pin, const char *scheme, const char *credential);
+
+/* Takes libcurl's result for that. 0 for a 200. -EREMOTEIO for the hub's refusal, with its
+ * `status`. Anything else means that the hub was not heard. `error` says why. */
+int call_finish(struct call *call, const struct config *config, CURLcode result);
+
+/* Takes all the steps, and returns as call_finish() does. */
+int call_run(struct call *call, const struct config *config, const char *target, const char *body,
+             int64_t timeout);
+
+/* Closes the connection and frees the outcome. */
+void call_free(struct call *call);
+
+/* Appends "?name=value" or "&name=value", escaped. A NULL value is left out. */
+void call_query(struct buf *target, const char *name, const char *value);

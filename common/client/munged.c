@@ -1,0 +1,128 @@
+#include "client/munged.h"
+
+#include <munge.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define STACK_BYTES (256 * KB) /* a daemon may lock its memory */
+
+/* All but `ended` belongs to the thread, until that is readable. */
+struct munged_thread {
+    pthread_t thread;
+    int ended;
+    enum munged_task task;
+    char *socket, *text;
+    struct munged_result result;
+};
+
+static munge_err_t decode(munge_ctx_t context, const char *credential, struct munged_result *result)
+{
+    auto_free void *payload = NULL;
+    int length = 0;
+    munge_err_t error = munge_decode(credential, context, &payload, &length, &result->uid, NULL);
+    if (error)
+        return error;
+    result->text = strndup(payload ? payload : "", (size_t)length);
+    return result->text ? EMUNGE_SUCCESS : EMUNGE_NO_MEMORY;
+}
+
+static struct munged_result call_libmunge(const char *socket, enum munged_task task,
+                                          const char *text)
+{
+    struct munged_result result = {0};
+    munge_ctx_t context = munge_ctx_create();
+    if (!context)
+        return MUNGED_NO_RESOURCES;
+    munge_err_t error = socket ? munge_ctx_set(context, MUNGE_OPT_SOCKET, socket) : EMUNGE_SUCCESS;
+    if (!error && task == MUNGED_ENCODE)
+        error = munge_encode(&result.text, context, text, (int)strlen(text));
+    else if (!error)
+        error = decode(context, text, &result);
+    if (error) {
+        bool unreached =
+            error == EMUNGE_SOCKET || error == EMUNGE_TIMEOUT || error == EMUNGE_NO_MEMORY;
+        result.error = unreached ? -EAGAIN : -EACCES;
+        snprintf(result.why, sizeof result.why, "munge: %s",
+                 text_or(munge_ctx_strerror(context), munge_strerror(error)));
+    }
+    munge_ctx_destroy(context);
+    return result;
+}
+
+static void *run_thread(void *context)
+{
+    struct munged_thread *call = context;
+    call->result = call_libmunge(call->socket, call->task, call->text);
+    eventfd_write(call->ended, 1);
+    return NULL;
+}
+
+/* With all signals blocked, so that they reach the event loop. */
+static bool start_thread(struct munged_thread *call)
+{
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&call->thread, &attributes, run_thread, call);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return !error;
+}
+
+static void free_call(struct munged_thread *call)
+{
+    close_pointer(&call->ended);
+    free(call->socket);
+    free(call->text);
+    free(call);
+}
+
+struct munged_thread *munged_start(const char *socket, enum munged_task task, const char *text)
+{
+    struct munged_thread *call = text ? malloc(sizeof *call) : NULL;
+    if (!call)
+        return NULL;
+    *call = (struct munged_thread){.ended = eventfd(0, EFD_CLOEXEC),
+                                   .task = task,
+                                   .socket = socket ? strdup(socket) : NULL,
+                                   .text = strdup(text)};
+    if (call->ended >= 0 && (!socket || call->socket) && call->text && start_thread(call))
+        return call;
+    free_call(call);
+    return NULL;
+}
+
+int munged_fd(const struct munged_thread *call)
+{
+    return call->ended;
+}
+
+struct munged_result munged_join(struct munged_thread *call)
+{
+    pthread_join(call->thread, NULL);
+    struct munged_result result = call->result;
+    free_call(call);
+    return result;
+}
+
+struct munged_result munged_call(const char *socket, enum munged_task task, const char *text)
+{
+    struct munged_thread *call = munged_start(socket, task, text);
+    if (!call) /* a user may have no process to spare */
+        return text ? call_libmunge(socket, task, text) : MUNGED_NO_RESOURCES;
+    fd_wait(call->ended, POLLIN, clock_steady() + MUNGE_DEADLINE);
+    if (poll(&(struct pollfd){call->ended, POLLIN, 0}, 1, 0) > 0)
+        return munged_join(call);
+    pthread_detach(call->thread); /* it ends with the command */
+    return MUNGED_TIMED_OUT;
+}

@@ -1,0 +1,3 @@
+uses = [common_base]
+sources = files(
+  'codes.c', 'finding.c', 'merge.c')

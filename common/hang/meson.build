@@ -1,0 +1,3 @@
+uses = [common_proto]
+sources = files(
+  'format.c', 'graph.c', 'judge.c', 'rank_map.c', 'verdict_state.c', 'waits.c')

@@ -1,0 +1,123 @@
+#include "hang/rank_map.h"
+
+#include "hang/format.h"
+
+#define MOST_GROUPS 12
+
+const struct symbol symbols[] = {
+    {'o', "looping through MPI calls"},
+    {'.', "computing"},
+    {'C', "stuck in a collective"},
+    {'R', "stuck in a receive"},
+    {'S', "stuck in a send"},
+    {'W', "stuck in a wait"},
+    {'M', "stuck in another MPI call"},
+    {'p', "polling in vain"},
+    {'I', "in MPI_Init"},
+    {'F', "in or past MPI_Finalize"},
+    {'z', "asleep"},
+    {'?', "not heard from"},
+    {'T', "stopped"},
+    {'D', "blocked in the kernel"},
+    {'X', "dead"},
+};
+
+const size_t symbol_count = COUNT(symbols);
+
+static int letter_of(const struct seen_rank *rank)
+{
+    const struct call_row *row = call_row(rank->call);
+    if (seen_is_dead(rank))
+        return 'X';
+    if (rank->doing > DOING_SLEEP && rank->doing < DOING_GONE)
+        return rank->doing == DOING_BLOCKED ? 'D' : 'T';
+    if (seen_is_over(rank))
+        return 'F';
+    if (rank->phase == PHASE_INIT && !(rank->flags & SEEN_UNTRACKED))
+        return 'I';
+    if (!seen_is_waiting(rank))
+        return seen_is_moving(rank) ? 'o' : rank->doing == DOING_SLEEP ? 'z' : '.';
+    if (!(rank->flags & SEEN_INSIDE))
+        return 'p';
+    return row->shape == SHAPE_COLLECTIVE ? 'C'
+           : row->shape == SHAPE_WAIT     ? 'W'
+           : row->source                  ? 'R'
+           : row->peer                    ? 'S'
+                                          : 'M';
+}
+
+/* Ranks with one letter, in one call on one communicator. */
+struct group {
+    char letter;
+    uint8_t call;
+    uint64_t comm;
+    const struct seen_rank *first;
+    struct ranges ranks;
+};
+
+static const struct page_comm *comm_of(const struct world *world, const struct seen_rank *rank)
+{
+    const struct page_op *op = rank->waits ? &world->ops.at[rank->first_op] : NULL;
+    return op && op->kind == OP_COLLECTIVE ? &world->comms.at[rank->first_comm + op->comm] : NULL;
+}
+
+static void describe(const struct world *world, const struct group *group, json_object *object)
+{
+    auto_buf struct buf text = {0};
+    auto_free char *ranks = ranges_text(&group->ranks);
+    const struct page_comm *comm = comm_of(world, group->first);
+    if (group->letter == 'o')
+        buf_printf(&text, "looping, last in %s", call_row(group->call)->name);
+    else
+        words_place(world, group->first, &text);
+    if (group->letter == 'o' && comm)
+        buf_printf(&text, " on a communicator of %u", comm->size);
+    if (seen_is_waiting(group->first))
+        buf_printf(&text, ", for %s", text_duration(group->first->still / SECOND * SECOND).text);
+    if (seen_is_waiting(group->first) && !comm && ranges_size(&group->ranks) > 1)
+        buf_printf(&text, " (as rank %d is)", group->first->rank);
+    json_set_text(object, "ranks", ranks);
+    json_set_text(object, "state", (char[]){group->letter, '\0'});
+    json_set_text(object, "text", buf_text(&text));
+}
+
+void picture_to_json(const struct world *world, int64_t most, json_object *object)
+{
+    struct group groups[MOST_GROUPS] = {0};
+    size_t size = (size_t)min64(world->size, most);
+    auto_free char *states = calloc(size + 1, 1);
+    if (!states)
+        return;
+    memset(states, '?', size);
+    array_each (rank, &world->ranks) {
+        char letter = (char)letter_of(rank);
+        bool in_mpi = letter == 'o' || seen_is_waiting(rank);
+        struct group own = {letter, in_mpi ? rank->call : 0,
+                            in_mpi && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},
+                     *group = groups;
+        while (group < groups + MOST_GROUPS && group->letter &&
+               (group->letter != letter || group->call != own.call || group->comm != own.comm))
+            group++;
+        if (group < groups + MOST_GROUPS && !group->letter)
+            *group = own;
+        if (group < groups + MOST_GROUPS)
+            ranges_add(&group->ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
+        if ((size_t)rank->rank < size)
+            states[rank->rank] = letter;
+    }
+    json_set_number(object, "size", world->size);
+    json_set_text(object, "states", states);
+    json_object *list = json_set_list(object, "groups");
+    for (struct group *group = groups; group < groups + MOST_GROUPS && group->letter; group++) {
+        describe(world, group, json_append_object(list));
+        ranges_free(&group->ranks);
+    }
+}
+
+char picture_fold(const char *letters, size_t count)
+{
+    for (size_t i = COUNT(symbols); i-- > 0;)
+        if (memchr(letters, symbols[i].letter, count))
+            return symbols[i].letter;
+    return '?';
+}

@@ -1,0 +1,32 @@
+/* What the kernel's log has said of the node: for each class, its latest line and how many there
+ * were. Times are on the steady clock, which runs on until a reboot. */
+#pragma once
+
+#include "health/logclass.h"
+#include "proto/json.h"
+
+#define LOGBOOK_MEMORY HOUR /* of what is not fatal */
+
+/* Start it as {0}. */
+struct logbook {
+    bool readable;
+    struct log_reader reader; /* not saved */
+    struct logbook_entry {
+        struct log_class class;
+        char line[200];
+        int64_t count, first, last;
+    } entries[48];
+    size_t count;
+};
+
+/* The entry, if the line is the node's and has reached its class's count. */
+const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class,
+                                         const char *message, int64_t time);
+
+/* Forgets the fatal entries with this code. */
+void logbook_clear(struct logbook *book, const char *code);
+
+/* Appends a finding for each entry that stands at `now`, and has a line from `since` on. */
+void logbook_findings(const struct logbook *book, int64_t since, int64_t now, struct findings *out);
+void logbook_to_json(const struct logbook *book, json_object *list);
+void logbook_from_json(struct logbook *book, json_object *list);

@@ -1,0 +1,3 @@
+uses = [common_finding]
+sources = files(
+  'message.c', 'step.c')

@@ -1,0 +1,135 @@
+/* The page on which a rank's tracker notes what it is doing: a sealed memfd, which the daemon
+ * reads.
+ *
+ * The rank can scribble on it, so neither side trusts it: the tracker takes no pointer or unchecked
+ * index from it, and the daemon checks every field. Peers are ranks of MPI_COMM_WORLD.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "ipc/calls.h"
+
+#define PAGE_NAME "rollcall-mpi"
+#define PAGE_MAGIC 0x6c6c6f52 /* "Roll" */
+#define PAGE_VERSION 1
+
+#define TRACKER_FILE "librollcall-mpi.so"
+/* The variable that tells the tracker where the guest socket is. */
+#define TRACKER_SOCKET "SLURM_ROLLCALL_SOCKET"
+/* Beside the daemon's socket while the site has the tracker on. Its fields: users, partitions. */
+#define TRACKER_SWITCH_SUFFIX "-tracker"
+
+/* All are powers of two. */
+#define PAGE_THREADS 8
+#define PAGE_HELPERS 32
+#define PAGE_HANDLES 256
+#define PAGE_COMMS 256
+#define PAGE_TURNS 4
+#define PAGE_PEERS 2048
+#define PAGE_BUCKETS 4
+#define PAGE_REQUESTS 4096
+#define PAGE_PROBES 32 /* an entry of a hash table is within this of its home */
+
+#define ANYONE (-1)          /* as a peer or a tag */
+#define SMALL_SEND 1024      /* every MPI buffers fewer bytes than this */
+#define LARGE_SEND (1 << 20) /* above the default eager limit of the fabrics' transports */
+
+/* Why a process that has loaded an MPI has no page. The numbers are sent and stored. */
+enum unwatched {
+    UNWATCHED_NONE,
+    UNWATCHED_UNKNOWN_MPI, /* its handles are neither Open MPI's nor MPICH's */
+    UNWATCHED_PROTECTED,   /* the loader's tables could not be made writable */
+    UNWATCHED_NO_PAGE,     /* a limit of the job forbids the page */
+    UNWATCHED_NO_INIT,     /* it makes MPI calls without MPI_Init, as with MPI sessions */
+    UNWATCHED_REASONS
+};
+
+enum phase { PHASE_INIT, PHASE_RUN, PHASE_FINALIZE, PHASE_DONE, PHASE_ABORT };
+enum call_state { OUTSIDE, INSIDE, POLLING };
+
+struct page_op {
+    int32_t peer;  /* of a collective: its root, or ANYONE */
+    int32_t tag;   /* of a collective: 1 if it moves data */
+    uint32_t turn; /* of a collective: its number on the communicator, from 1 */
+    uint16_t comm;
+    uint8_t kind, call;
+};
+
+/* One thread's call; or its last, when it is outside. */
+struct page_call {
+    uint64_t progress; /* calls that have returned, but for polls that found nothing */
+    uint64_t polls;
+    uint8_t call, state, op_count;
+    uint32_t handle_count; /* requests waited for; only the first PAGE_HANDLES are listed */
+    struct page_op ops[2];
+    uint64_t unused;
+};
+
+/* What the members must agree on in a collective. */
+struct page_turn {
+    int32_t root;
+    uint32_t bytes;
+    uint8_t call, op; /* op is 0 unless it is a predefined one */
+    uint16_t unused;
+};
+
+struct page_comm {
+    uint64_t id; /* the same on all members; 0 for an unused entry */
+    uint32_t size, turns;
+    struct page_turn history[PAGE_TURNS]; /* turn N is at N % PAGE_TURNS */
+};
+
+/* Sends posted to a peer and receives completed from it. Those in one bucket are not told apart. */
+struct page_peer {
+    int32_t key; /* the peer plus 1; 0 for an unused entry */
+    uint32_t sent[PAGE_BUCKETS], got[PAGE_BUCKETS];
+};
+
+struct page_request {
+    uint64_t handle; /* 0 for an unused entry */
+    struct page_op op;
+    uint8_t active, persistent;
+    uint16_t generation; /* of its communicator's entry */
+    uint32_t unused;
+};
+
+struct page_head {
+    uint32_t magic, version;
+    int32_t pid, rank, size;
+    int32_t launched_size; /* what the launcher says that the size is */
+    int32_t abort_status;
+    uint8_t phase;
+    uint8_t inexact;  /* something went uncounted, so this rank proves nothing */
+    uint8_t threaded; /* MPI_THREAD_MULTIPLE */
+    uint8_t exited;
+    struct page_call calls[PAGE_THREADS];
+};
+
+struct page {
+    struct page_head head;
+    char world[64];           /* mpirun's name for it; empty if it is the step's */
+    uint64_t no_request;      /* MPI_REQUEST_NULL */
+    uint64_t done_mask, done; /* a handle for which handle & done_mask is done completed at once */
+    int32_t helpers[PAGE_HELPERS]; /* threads that MPI_Init started */
+    uint64_t handles[PAGE_THREADS][PAGE_HANDLES];
+    struct page_comm comms[PAGE_COMMS];
+    struct page_peer peers[PAGE_PEERS];
+    struct page_request requests[PAGE_REQUESTS];
+};
+
+static inline unsigned page_bucket(uint64_t comm_id, int32_t tag)
+{
+    return ((unsigned)tag + (unsigned)comm_id) % PAGE_BUCKETS;
+}
+
+/* The first entry near this handle's home that holds `wanted`: itself, or 0 for room. Otherwise
+ * NULL. */
+static inline struct page_request *page_request(struct page *page, uint64_t handle, uint64_t wanted)
+{
+    uint64_t home = (handle * UINT64_C(0x9e3779b97f4a7c15)) >> 40;
+    for (unsigned i = 0; i < PAGE_PROBES; i++)
+        if (page->requests[(home + i) % PAGE_REQUESTS].handle == wanted)
+            return &page->requests[(home + i) % PAGE_REQUESTS];
+    return NULL;
+}

@@ -1,0 +1,76 @@
+/* A step as slurmstepd knows it on one node. One table of its fields serves the local socket and
+ * the reports to the hub. */
+#pragma once
+
+#include "base/text.h"
+#include "ipc/message.h"
+
+#define STEP_INTERACTIVE INT64_C(0xfffffffa)
+#define STEP_BATCH INT64_C(0xfffffffb)
+#define STEP_EXTERN INT64_C(0xfffffffc)
+
+#define CHECK_IN (30 * SECOND)
+
+struct step {
+    /* From Slurm itself. */
+    int64_t job, restart, id, uid;
+    int64_t array_job, array_task; /* array_job is 0 outside an array */
+    int64_t node_index, node_count, task_count, local_tasks;
+    int64_t started;
+    int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
+    /* From the job's options and environment, so only as honest as its owner. */
+    int64_t strict, report, hang_cancel, hang_off;
+    int64_t check_in;  /* how long its tasks may take to start */
+    int64_t unheard;   /* the mpirun that started it throws its output away */
+    int64_t het_job;   /* the first component's job, in a later component; otherwise 0 */
+    int64_t leads;     /* this node speaks for the others that are like it */
+    int64_t submitted; /* when sbatch, salloc or srun created the job; 0 if unknown */
+    char *program, *nodelist, *partition;
+    /* Set by the hub, and never sent: tells apart the runs of a user's jobs that share an id. */
+    int64_t generation;
+};
+
+struct step_field {
+    const char *name;
+    size_t offset;
+    bool is_text;
+};
+
+extern const struct step_field step_fields[];
+extern const size_t step_field_count;
+
+static inline int64_t *step_number(const struct step *step, const struct step_field *field)
+{
+    return (int64_t *)((char *)step + field->offset);
+}
+
+static inline char **step_text(const struct step *step, const struct step_field *field)
+{
+    return (char **)((char *)step + field->offset);
+}
+
+void step_write(const struct step *step, struct buf *fields);
+void step_read(struct step *step, const struct message *message);
+void step_free(struct step *step);
+
+/* Whether srun launched it. The others hold a script, a shell or nothing: not ranks. */
+static inline bool step_has_ranks(const struct step *step)
+{
+    return step->id < STEP_INTERACTIVE;
+}
+
+/* The id that its owner knows the job by. */
+static inline int64_t step_job(const struct step *step)
+{
+    return step->het_job ? step->het_job : step->job;
+}
+
+/* Whether the step can belong to this user's job of this submit time, which is 0 if unknown. */
+static inline bool step_matches_submission(const struct step *step, int64_t uid, int64_t submitted)
+{
+    return step->uid == uid && (!step->submitted || !submitted || step->submitted == submitted);
+}
+
+/* "0", "batch", "extern" or "interactive". */
+struct label step_id_name(int64_t id);
+int step_id_parse(const char *name, int64_t *id);

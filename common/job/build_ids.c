@@ -1,0 +1,130 @@
+/* Each node lists "ID NAME" for its files. Nodes with the same list are compared once, as a kind.
+ */
+#include "job/build_ids.h"
+
+#define MAX_KINDS 64 /* more is no minority, and a job could make the comparison slow */
+#define MOST_NAMED 3
+
+struct kind {
+    const struct part *example;
+    int64_t digest;
+    struct names nodes;
+    bool odd;
+};
+
+struct kinds {
+    struct kind *at;
+    size_t count;
+};
+
+int64_t builds_digest(const struct part *part)
+{
+    uint64_t hash = TEXT_HASH_START;
+    array_each (build, &part->builds)
+        hash = text_hash(hash, *build, strlen(*build) + 1);
+    return part->builds.count ? (int64_t)(hash >> 1) | 1 : 0;
+}
+
+static const char *name_of(const char *build)
+{
+    return text_or(text_after(strchr(build, ' '), " "), "");
+}
+
+static const char *build_in(const struct kind *kind, const char *name)
+{
+    array_each (build, &kind->example->builds)
+        if (text_equal(name_of(*build), name))
+            return *build;
+    return NULL;
+}
+
+static void sort_into_kinds(const struct parts *parts, struct kinds *kinds)
+{
+    array_each (part, parts) {
+        int64_t digest = builds_digest(part);
+        struct kind *kind = NULL;
+        array_each (known, kinds)
+            if (known->digest == digest)
+                kind = known;
+        if (digest && !kind && kinds->count < MAX_KINDS && (kind = array_push(kinds)))
+            *kind = (struct kind){part, digest};
+        if (kind)
+            names_add(&kind->nodes, part->node);
+    }
+}
+
+/* Marks the kinds whose build of this file is not the commonest; the first node wins a tie. */
+static bool mark_odd(struct kinds *kinds, const char *name)
+{
+    const char *builds[MAX_KINDS] = {0}, *usual = NULL;
+    size_t most = 0;
+    bool any = false;
+    for (size_t i = 0; i < kinds->count; i++)
+        builds[i] = build_in(&kinds->at[i], name);
+    for (size_t i = 0; i < kinds->count; i++) {
+        size_t nodes = 0;
+        for (size_t j = 0; builds[i] && j < kinds->count; j++)
+            nodes += text_equal(builds[i], builds[j]) ? kinds->at[j].nodes.count : 0;
+        if (nodes > most) {
+            most = nodes;
+            usual = builds[i];
+        }
+    }
+    for (size_t i = 0; i < kinds->count; i++) {
+        if (builds[i] && !text_equal(builds[i], usual))
+            any = kinds->at[i].odd = true;
+    }
+    return any;
+}
+
+static void report(struct kinds *kinds, const struct names *files, struct findings *out)
+{
+    auto_names struct names odd = {0};
+    auto_buf struct buf list = {0};
+    size_t others = 0;
+    array_each (kind, kinds) {
+        others += kind->odd ? 0 : kind->nodes.count;
+        array_each (node, &kind->nodes)
+            if (kind->odd)
+                names_add(&odd, *node);
+    }
+    for (size_t i = 0; i < files->count && i < MOST_NAMED; i++)
+        buf_printf(&list, "%s%s", !i ? "" : i + 1 == files->count ? " and " : ", ", files->at[i]);
+    if (files->count > MOST_NAMED)
+        buf_printf(&list, " and %zu more", files->count - MOST_NAMED);
+    auto_free char *nodes = hostlist_fold(&odd);
+    auto_free char *rest = others == 1 ? strdup("on the other node")
+                           : others    ? text_format("on the other %zu nodes", others)
+                                       : strdup("on the rest");
+    struct finding *finding =
+        findings_add(out, "launch.differs", SEVERITY_WARN, BLAME_UNKNOWN,
+                     "%s %s not the same build on %.400s as %s", buf_text(&list),
+                     text_plural(files->count, "is", "are"), text_or(nodes, ""), text_or(rest, ""));
+    finding_advise(finding,
+                   "Ranks that run different builds can hang or go wrong. Install the same one "
+                   "everywhere, or copy it with: srun --bcast --send-libs");
+    finding_set_nodes(finding, nodes);
+    finding_set_subject(finding, files->at[0]);
+    finding_note(finding, "files", buf_text(&list));
+}
+
+void builds_judge(const struct parts *parts, struct findings *out)
+{
+    struct kinds kinds = {0};
+    auto_names struct names files = {0};
+    sort_into_kinds(parts, &kinds);
+    /* What a later kind shares with an earlier one has been compared with it. */
+    for (size_t i = 0; i + 1 < kinds.count; i++) {
+        array_each (build, &kinds.at[i].example->builds) {
+            const char *name = name_of(*build);
+            if ((!i || !build_in(&kinds.at[0], name)) && !names_has(&files, name) &&
+                mark_odd(&kinds, name))
+                names_add(&files, name);
+        }
+    }
+    if (files.count)
+        report(&kinds, &files, out);
+    array_each (kind, &kinds)
+        names_free(&kind->nodes);
+    free(kinds.at);
+}

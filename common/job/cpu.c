@@ -1,0 +1,105 @@
+#include "job/cpu.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#define FIRST_BLOCK_BYTES 8192
+#define MOST_NAMED 6
+
+static bool names_instructions(const char *flag)
+{
+    static const char *const starts[] = {
+        "avx",   "amx", "sse4",  "ssse3",   "fma",  "bmi",  "f16c",    "popcnt", "abm",
+        "movbe", "adx", "aes",   "vaes",    "sha",  "gfni", "vpclmul", "xop",    "apx",
+        "sve",   "sme", "asimd", "atomics", "bf16", "i8mm", "lrcpc"};
+    for (size_t i = 0; i < COUNT(starts); i++)
+        if (text_after(flag, starts[i]) && !text_in_list("smep,sme_amd", flag))
+            return true;
+    return false;
+}
+
+/* The value on the first line with this name, whatever white space pads it. */
+static char *value_of(const char *cpuinfo, const char *name)
+{
+    for (const char *line = cpuinfo; line; line = text_after(strchr(line, '\n'), "\n")) {
+        const char *rest = text_after(line, name);
+        rest = rest ? text_after(rest + strspn(rest, " \t"), ":") : NULL;
+        if (!rest)
+            continue;
+        rest += strspn(rest, " \t");
+        return strndup(rest, strcspn(rest, "\r\n"));
+    }
+    return NULL;
+}
+
+void cpu_parse(struct cpu *cpu, const char *cpuinfo)
+{
+    auto_free char *model = value_of(cpuinfo, "model name"), *flags = value_of(cpuinfo, "flags");
+    auto_buf struct buf kept = {0};
+    if (!flags)
+        flags = value_of(cpuinfo, "Features");
+    for (char *rest = flags, *flag; (flag = strsep(&rest, " \t"));) {
+        if (!names_instructions(flag))
+            continue;
+        buf_separate(&kept, " ");
+        buf_puts(&kept, flag);
+    }
+    text_set(cpu->model, model);
+    text_set(cpu->flags, buf_text(&kept));
+}
+
+void cpu_read(struct cpu *cpu, int root)
+{
+    char text[FIRST_BLOCK_BYTES];
+    auto_close int fd = openat(root, "proc/cpuinfo", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
+    text[max64(length, 0)] = '\0';
+    cpu_parse(cpu, text);
+}
+
+bool cpu_explain(const struct parts *parts, struct names *failing,
+                 const struct surroundings *around, struct finding *finding)
+{
+    auto_names struct names lacking = {0}, having = {0}, others = {0};
+    const char *model = NULL;
+    array_each (part, parts) {
+        struct node_facts facts = around->node(around->context, part->node);
+        bool fails = names_has(failing, part->node);
+        if (!text_or(facts.cpu_flags, NULL))
+            continue;
+        struct names *kinds = fails ? &lacking : &having;
+        if (!names_has(kinds, facts.cpu_flags))
+            names_add(kinds, facts.cpu_flags);
+        if (fails)
+            model = model ? model : facts.cpu_model;
+        else
+            names_add(&others, part->node);
+    }
+    auto_buf struct buf missing = {0};
+    auto_free char *candidates = having.count && lacking.count ? strdup(having.at[0]) : NULL;
+    size_t count = 0;
+    for (char *rest = candidates, *flag; (flag = strsep(&rest, " "));) {
+        bool tells = true;
+        array_each (flags, &having)
+            tells &= text_in_list(*flags, flag);
+        array_each (flags, &lacking)
+            tells &= !text_in_list(*flags, flag);
+        if (tells && count++ < MOST_NAMED) {
+            buf_separate(&missing, " ");
+            buf_puts(&missing, flag);
+        }
+    }
+    if (!count || !finding)
+        return false;
+    auto_free char *rest = hostlist_fold(&others);
+    finding_summarize(finding, "%s; the CPUs there lack %s%s, which those of %.200s have",
+                      finding->summary, buf_text(&missing), count > MOST_NAMED ? " and more" : "",
+                      text_or(rest, ""));
+    finding_advise(
+        finding,
+        "Rebuild it for the oldest CPU (%s), without -march=native or -xHost, or keep to one "
+        "kind of node with --constraint or --exclude.",
+        text_or(model, "model unknown"));
+    finding_note(finding, "missing_flags", buf_text(&missing));
+    return true;
+}

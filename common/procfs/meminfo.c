@@ -1,0 +1,65 @@
+#include "procfs/meminfo.h"
+
+#include "procfs/procfile.h"
+
+static int64_t optional(const char *text, const char *name)
+{
+    int64_t number = 0;
+    procfile_number(text, name, &number);
+    return number;
+}
+
+/* A size without its unit is a line cut short, and would read as almost no memory. */
+static int required(const char *text, const char *name, int64_t *bytes)
+{
+    int error = procfile_number(text, name, bytes);
+    if (error)
+        return error;
+    const char *value = procfile_field(text, name);
+    return strcspn(value, "kK") < strcspn(value, "\n") ? 0 : -EINVAL;
+}
+
+int meminfo_parse(const char *text, struct meminfo *meminfo)
+{
+    *meminfo = (struct meminfo){.shared = optional(text, "Shmem"),
+                                .page_tables = optional(text, "PageTables")};
+    if (required(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
+        return -EINVAL;
+
+    meminfo->installed = meminfo->total;
+    meminfo->reclaimable = optional(text, "Buffers") + optional(text, "SReclaimable") +
+                           max64(optional(text, "Cached") - meminfo->shared, 0);
+    meminfo->commit_limit = optional(text, "CommitLimit");
+    meminfo->committed = optional(text, "Committed_AS");
+    meminfo->huge = (struct huge_pool){
+        .size = optional(text, "Hugepagesize"),
+        .pages = optional(text, "HugePages_Total"),
+        .unused = optional(text, "HugePages_Free"),
+        .reserved = optional(text, "HugePages_Rsvd"),
+        .surplus = optional(text, "HugePages_Surp"),
+    };
+
+    int error = required(text, "MemAvailable", &meminfo->available);
+    if (error == -ENOENT) {
+        int64_t unused, cached;
+        if (required(text, "MemFree", &unused) < 0 || required(text, "Cached", &cached) < 0)
+            return -EINVAL;
+        meminfo->available = unused + meminfo->reclaimable;
+    } else if (error) {
+        return error;
+    }
+    if (meminfo->available > meminfo->total)
+        return -EINVAL;
+
+    int64_t huge = optional(text, "Hugetlb");
+    if (!huge && __builtin_mul_overflow(meminfo->huge.pages, meminfo->huge.size, &huge))
+        return -EINVAL;
+    meminfo->total = max64(meminfo->total - huge, meminfo->available);
+    return 0;
+}
+
+const char *overcommit_name(int64_t mode)
+{
+    static const char *const names[] = {"heuristic", "always", "never"};
+    return mode >= 0 && mode < (int64_t)COUNT(names) ? names[mode] : NULL;
+}

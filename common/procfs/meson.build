@@ -1,0 +1,3 @@
+uses = [common_base]
+sources = files(
+  'meminfo.c', 'mountinfo.c', 'numa.c', 'procfile.c', 'stat.c')

@@ -1,0 +1,13 @@
+/* Jobs and steps as Slurm prints them: 123, 123.0, 123.batch, 123_4, 123_4.0 and 123+1. */
+#pragma once
+
+#include "ipc/step.h"
+
+struct job_name {
+    int64_t job;        /* or the array's */
+    int64_t task, step; /* -1 for all */
+};
+
+int job_name_parse(struct job_name *name, const char *text);
+struct label job_name_text(const struct job_name *name);
+struct label step_name(const struct step *step);

@@ -1,0 +1,42 @@
+/* What can be seen, from outside, of the processes that are making no MPI call.
+ *
+ * Each node lists its own in a snapshot. The hub merges those that are alike, for `rollcall why`.
+ */
+#pragma once
+
+#include "proto/json.h"
+#include "proto/snapshot.h"
+
+#define MAX_OBSERVATIONS 8 /* kinds for one step; the processes of further kinds are left out */
+
+/* Processes of one step that are all doing the same. */
+struct observation {
+    int64_t job, step;
+    enum doing doing;
+    bool does_io;
+    int64_t duration;    /* the least that any of them has been doing so */
+    char waits_in[160];  /* for sleepers, such as "python3 waits in futex"; may be empty */
+    struct ranges ranks; /* empty for a script, or for mpirun's agents */
+    struct names nodes;
+};
+
+struct observations {
+    struct observation *at;
+    size_t count;
+};
+
+/* Merges a copy of `added` into the list. */
+void observations_add(struct observations *list, const struct observation *added);
+
+/* Appends the list to a node's snapshot, as its member "observations". */
+void observations_write(const struct observations *list, json_object *snapshot);
+
+/* Merges in those of a node's snapshot. */
+void observations_read(struct observations *list, json_object *snapshot);
+
+/* Appends those of one step to a list in the hub's reply, each with its summary. */
+void observations_describe(const struct observations *list, int64_t job, int64_t step,
+                           json_object *out);
+
+/* Frees the list's memory, and empties it. */
+void observations_free(struct observations *list);

@@ -1,0 +1,112 @@
+/* A snapshot of an MPI world: what each rank is in, and what it has sent and received.
+ *
+ * A node makes one of its own ranks, and the hub joins them. On the wire it is these structs as
+ * they are, in base64, so a change to them is a new WORLD_FORMAT.
+ */
+#pragma once
+
+#include "base/hostlist.h"
+#include "ipc/page.h"
+
+#define WORLD_FORMAT 1
+
+/* A rank that has completed no MPI call for this long is still; others are moving. */
+#define STILL_AFTER (3 * SECOND)
+
+enum doing {
+    DOING_WORK,
+    DOING_SLEEP,
+    DOING_STOPPED,
+    DOING_TRACED,
+    DOING_BLOCKED,
+    DOING_GONE,
+    DOING_KINDS
+};
+
+enum {
+    SEEN_INSIDE = 1,
+    SEEN_POLLING = 2,       /* it does little but poll, and finds nothing */
+    SEEN_INEXACT = 4,       /* its counts or its other threads leave room for doubt */
+    SEEN_IO = 8,            /* it reads or writes */
+    SEEN_UNTRACKED = 16,    /* it has no page */
+    SEEN_NAMELESS = 32,     /* it is a script or mpirun's agent, and its number is no rank */
+    SEEN_TRAFFIC = 64,      /* its node's network carries data */
+    SEEN_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
+};
+
+struct seen_rank {
+    uint64_t progress;
+    int32_t rank;
+    uint32_t still, doing_for; /* milliseconds */
+    uint8_t doing, call, flags, phase;
+    /* The first `waits` of its ops are what its call waits for. The rest are its posted receives.
+     */
+    uint16_t waits, ops, comms, peers;
+    /* Not sent. An op's `comm` counts from first_comm. Peers are in rising order. */
+    uint32_t first_op, first_comm, first_peer, node;
+};
+
+struct world {
+    int64_t size;
+    struct {
+        struct seen_rank *at; /* in rising order, once finished */
+        size_t count;
+    } ranks;
+    struct {
+        struct page_op *at;
+        size_t count;
+    } ops;
+    struct {
+        struct page_comm *at;
+        size_t count;
+    } comms;
+    struct {
+        struct page_peer *at;
+        size_t count;
+    } peers;
+    struct names nodes;
+    struct names silent; /* nodes that were asked, and did not answer */
+    char *blocked_on;    /* of a blocked rank: its file, or where it waits */
+};
+
+/* Appends a rank with nothing listed yet. */
+struct seen_rank *world_add(struct world *world, struct seen_rank rank);
+
+/* Appends the bytes of its ranks. Without `with_peers` they are smaller, and prove nothing. */
+void world_pack(const struct world *world, bool with_peers, struct buf *out);
+
+/* Appends ranks from such bytes, as being on the last of `nodes`. It stops at any that make no
+ * sense. */
+void world_unpack(struct world *world, const char *bytes, size_t length);
+
+/* The same in base64. The caller frees the text. */
+char *world_encode(const struct world *world, size_t limit);
+void world_decode(struct world *world, const char *text);
+
+/* Sorts the ranks. Two that have one number both become inexact. */
+void world_finish(struct world *world);
+const struct seen_rank *world_find(const struct world *world, int64_t rank);
+void world_free(struct world *world);
+
+static inline bool seen_is_over(const struct seen_rank *rank)
+{
+    return rank->doing == DOING_GONE || rank->phase == PHASE_FINALIZE || rank->phase == PHASE_DONE;
+}
+
+static inline bool seen_is_dead(const struct seen_rank *rank)
+{
+    return rank->doing == DOING_GONE && rank->phase != PHASE_FINALIZE && rank->phase != PHASE_DONE;
+}
+
+static inline bool seen_is_moving(const struct seen_rank *rank)
+{
+    return rank->still < STILL_AFTER && rank->doing != DOING_GONE &&
+           !(rank->flags & SEEN_UNTRACKED);
+}
+
+/* Whether it is held in a call, or polls in vain, and could go on if the others did their part. */
+static inline bool seen_is_waiting(const struct seen_rank *rank)
+{
+    return rank->flags & (SEEN_INSIDE | SEEN_POLLING) && !seen_is_moving(rank) &&
+           rank->doing <= DOING_SLEEP;
+}

@@ -1,0 +1,97 @@
+/* A part is one node's share of one step: what its daemon reports, and the hub stores.
+ *
+ * Each report holds the whole part, and replaces the one before. Parts are keyed by a run of a
+ * job (see the hub's identity.h), world and node. A world is a set of ranks that can talk to each
+ * other. Under srun that is the step; it has a name of its own because mpirun spreads one world
+ * over two steps, and one step can hold several.
+ */
+#pragma once
+
+#include "proto/json.h"
+
+enum launch_state {
+    LAUNCH_PENDING,   /* its tasks have not started */
+    LAUNCH_DOUBTED,   /* the check found a fault, and no task has borne it out */
+    LAUNCH_UNCHECKED, /* a container, or a file that could not be examined */
+    LAUNCH_CLEAN,
+    LAUNCH_FAILED,
+};
+
+struct task {
+    int64_t rank, pid;
+    char *cpus;
+    int64_t status; /* as from waitpid */
+    int64_t ended;
+};
+
+struct tasks {
+    struct task *at;
+    size_t count;
+};
+
+struct part {
+    char node[MAX_HOST_NAME + 1]; /* set by the hub */
+    struct step step;
+    enum launch_state launch;
+    int64_t ended;
+
+    /* From the launch check. */
+    int64_t libraries;
+    int64_t mpi;   /* the program is an MPI one */
+    int64_t proxy; /* the task is mpirun's agent, and the ranks are its children */
+    int64_t guest; /* it stands for ranks that mpirun started beside the step, and has no tasks */
+    struct names builds; /* "ID NAME" */
+
+    /* From the daemon. */
+    int64_t memory_available, overcommit; /* as the step opened; -1 if unknown */
+    struct findings faults;               /* the node's own, when a task failed */
+    int64_t alive_at;                     /* a time at which some task still ran */
+    json_object *seats; /* where its ranks were last seen to run (layout.h); NULL before that */
+    int64_t surveyed;   /* names the hub's latest request for that, once it is met */
+    int64_t holding; /* nonzero while its slurmstepd waits for the hub to speak; names that wait */
+    int64_t resumed; /* the step began before this daemon, which has missed some findings */
+
+    struct tasks tasks;
+
+    /* From the tracker. */
+    int64_t tracked;
+    int64_t unwatched;   /* enum unwatched: why a process that loaded an MPI has no page */
+    struct tasks lost;   /* the ranks here of the latest mpirun to lose any, that ended badly */
+    int64_t lost_world;  /* a digest of that mpirun's name */
+    int64_t lost_among;  /* how many ranks it had */
+    int64_t lost_spread; /* it had ranks on other nodes too */
+
+    struct findings findings;
+    struct names told; /* the codes that this node has shown the user */
+};
+
+struct parts {
+    struct part *at;
+    size_t count;
+    bool lent; /* the array is its own, but what the parts hold is not */
+};
+
+struct label part_world(const struct part *part);
+void part_to_json(const struct part *part, json_object *object);
+void part_from_json(struct part *part, json_object *object);
+void part_free(struct part *part);
+void parts_free(struct parts *parts);
+
+/* The step's nodes. Not every part carries the list. */
+const char *parts_nodelist(const struct parts *parts);
+
+void part_ranks(const struct part *part, struct ranges *ranks);
+bool part_has_failed_task(const struct part *part);
+
+/* Where its ranks were last seen, or else launched. The caller drops it. */
+json_object *part_seats(const struct part *part);
+
+/* When the last of the step's nodes was heard to end it. */
+int64_t parts_ended(const struct parts *parts);
+
+/* Whether a task still runs or is held, so that this node can reach the job's standard error. */
+bool part_can_speak(const struct part *part);
+
+/* The user hears of a code once in this scope: a failure once a step, a warning once a job, and
+ * either once an array. */
+struct label told_scope(const struct step *step, enum severity severity);

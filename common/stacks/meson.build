@@ -1,0 +1,3 @@
+uses = [common_proto]
+sources = files(
+  'odd.c', 'render.c', 'runs.c', 'tree.c')

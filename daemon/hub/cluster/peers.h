@@ -1,0 +1,35 @@
+/* The odd one out: compares nodes of one kind, and every node's clock.
+ *
+ * A few nodes with less than the rest of their kind are odd; many are another kind that nobody has
+ * named. A few with another version are odd; many are an upgrade under way, which is only noted.
+ * Each trait gives at most one finding of each severity, and none is ever a fault.
+ */
+#pragma once
+
+#include "finding/finding.h"
+#include "health/inventory.h"
+
+/* The bit, after the traits', of a clock that is off. */
+#define ODD_CLOCK TRAIT_COUNT
+
+/* It borrows its texts. */
+struct peer {
+    const char *name;
+    uint64_t kind;
+    int64_t values[TRAIT_COUNT]; /* -1 if unknown; for a version, a hash */
+    const char *versions[TRAIT_COUNT];
+    int64_t clock_offset;
+
+    /* peers_compare sets these. The masks have a bit for each trait. */
+    unsigned odd, differs;
+    const struct peer *usual[TRAIT_COUNT + 1];
+};
+
+/* From a health event. `build` stands for whatever else tells kinds apart. */
+void peer_read(struct peer *peer, const char *name, uint64_t build, json_object *health);
+
+/* Takes O(n log n). It passes over peers without a name. */
+void peers_compare(struct peer *peers, size_t count);
+
+/* Appends the findings about these peers, with their place. */
+void peers_describe(const struct peer *const *peers, size_t count, struct findings *out);

@@ -1,0 +1,3 @@
+uses = [common_proto, daemon_hub_policy]
+sources = files(
+  'notice.c')

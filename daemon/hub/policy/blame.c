@@ -1,0 +1,232 @@
+/* The site's: the same fault on more than half of the nodes, not all in one module.
+ * A module's: at least two of its nodes, and a quarter of them, fail close together in something
+ * that they share, while under a quarter of the other nodes do.
+ */
+#include "hub/policy/blame.h"
+
+#include "finding/codes.h"
+#include "hub/policy/levels.h"
+#include "hub/policy/mounts.h"
+#include "hub/policy/quorum.h"
+
+static const struct finding *fault_with_code(const struct node *node, const char *code, int64_t now)
+{
+    array_each (finding, &node->findings)
+        if (node_counts(node) && node_suffers(node, finding, now) &&
+            text_equal(finding->code, code) && !fault_shared_mount(finding))
+            return finding;
+    return NULL;
+}
+
+static void assess_code(struct blames *blames, const struct cluster *cluster,
+                        const struct config *config, const char *code, int64_t now)
+{
+    auto_names struct names failing = {0};
+    const struct finding *example = NULL;
+    size_t counted = 0, module = NO_MODULE, in_module = 0;
+    size_t present = 0;
+    int64_t reconnected_at = INT64_MAX; /* of the failing node that has been in contact longest */
+    bool spread = false;
+    array_each (node, &cluster->nodes) {
+        const struct finding *fault = fault_with_code(node, code, now);
+        counted += node_counts(node);
+        present += !node->absent;
+        if (!fault)
+            continue;
+        reconnected_at = min64(reconnected_at, node->reconnected_at);
+        if (!example) {
+            example = fault;
+            module = node->module;
+        }
+        spread |= node->module != module || module == NO_MODULE;
+        names_add(&failing, node->name);
+    }
+    if (!example || failing.count < 2 || failing.count * 2 <= counted)
+        return;
+    /* The first nodes to come back from a partition are not the whole site. */
+    if (quorum_awaits_silent(config, reconnected_at, now) && failing.count * 2 <= present)
+        return;
+    if (!spread)
+        array_each (member, &cluster->modules.at[module].members)
+            in_module += node_counts(&cluster->nodes.at[*member]);
+    if (!spread && in_module < counted)
+        return;
+
+    struct finding *finding = findings_add(&blames->findings, code, SEVERITY_FAIL, BLAME_SITE,
+                                           "%zu of %zu nodes have the same fault, such as %s: %s",
+                                           failing.count, counted, failing.at[0], example->summary);
+    auto_free char *nodes = hostlist_fold(&failing);
+    finding_advise(finding,
+                   "Look for a cause that they share. Rollcall drains no more nodes for it.");
+    finding_set_nodes(finding, nodes);
+    names_add(&blames->everywhere, code);
+}
+
+bool blames_cover(const struct blames *blames, const struct finding *finding)
+{
+    const char *mount = fault_shared_mount(finding);
+    return mount ? names_has(&blames->site_mounts, mount)
+                 : names_has(&blames->everywhere, finding->code);
+}
+
+void blames_remember(const struct blames *blames, struct node *node, int64_t now)
+{
+    array_each (finding, &node->findings) {
+        const char *mount = fault_shared_mount(finding);
+        if (mount && names_has(&blames->doubted_mounts, mount))
+            node->mount_doubted_at = now;
+        if (mount || !finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
+            continue;
+        struct excuse *slot = node->excuses; /* this code's, or else the oldest */
+        for (size_t i = 1; i < COUNT(node->excuses) && !text_equal(slot->code, finding->code); i++)
+            if (text_equal(node->excuses[i].code, finding->code) || node->excuses[i].at < slot->at)
+                slot = &node->excuses[i];
+        text_set(slot->code, finding->code);
+        slot->at = now;
+    }
+}
+
+bool blames_excuse(const struct blames *blames, const struct config *config,
+                   const struct node *node, const struct finding *fault, int64_t now)
+{
+    const char *mount = fault_shared_mount(fault);
+    if (mount)
+        return names_has(&blames->doubted_mounts, mount) ||
+               now - max64(finding_since(fault), node->mount_doubted_at) < config->mount_grace;
+    int64_t grace = max64(config->hold, 3 * config->check_interval);
+    for (size_t i = 0; i < COUNT(node->excuses); i++) {
+        const struct excuse *excuse = &node->excuses[i];
+        if (text_equal(excuse->code, fault->code) && finding_since(fault) <= excuse->at &&
+            now - excuse->at < grace)
+            return true;
+    }
+    return names_has(&blames->everywhere, fault->code);
+}
+
+struct inquiry {
+    struct blames *blames;
+    const struct cluster *cluster;
+    const struct config *config;
+    int64_t now;
+    const char *shared;
+    size_t counted, failing; /* in the whole cluster */
+};
+
+/* The node's oldest fault in the shared thing. */
+static const struct finding *shared_fault(const struct inquiry *inquiry, const struct node *node)
+{
+    const struct finding *oldest = NULL;
+    array_each (finding, &node->findings)
+        if (node_counts(node) && node_suffers(node, finding, inquiry->now) &&
+            text_equal(code_find(finding->code)->shared, inquiry->shared) &&
+            !blames_excuse(inquiry->blames, inquiry->config, node, finding, inquiry->now) &&
+            (!oldest || finding_since(finding) < finding_since(oldest)))
+            oldest = finding;
+    return oldest;
+}
+
+static void convict(struct inquiry *inquiry, size_t module, const struct witnesses *witnesses,
+                    int64_t formed)
+{
+    const struct group *group = &inquiry->cluster->modules.at[module];
+    const struct witness *first = &witnesses->at[0];
+    auto_names struct names failing = {0};
+    array_each (witness, witnesses)
+        names_add(&failing, witness->node->name);
+    auto_free char *culprits = hostlist_fold(&failing);
+    auto_free char *members = cluster_hostlist(inquiry->cluster, &group->members);
+
+    struct finding *finding =
+        findings_add(&inquiry->blames->findings, "module.failing", SEVERITY_FAIL, BLAME_MODULE,
+                     "module %s fails as one: %s on %s, %zu of its %zu nodes", group->name.text,
+                     first->fault->code, culprits, witnesses->count, group->members.count);
+    struct conviction *conviction = finding ? array_push(&inquiry->blames->convictions) : NULL;
+    if (!conviction)
+        return;
+    finding_advise(finding, "On %s, %s.", first->node->name, first->fault->summary);
+    finding_advise(finding,
+                   "Check what the module's nodes share: its board, switch, cables and power.");
+    finding_set_subject(finding, group->name.text);
+    finding_set_nodes(finding, members);
+    finding_note(finding, "module", group->name.text);
+    finding_note(finding, "cause", first->fault->code);
+    finding_note(finding, "failing", culprits);
+    *conviction = (struct conviction){module, inquiry->blames->findings.count - 1,
+                                      witnesses->at[witnesses->count - 1].since, formed,
+                                      code_find(first->fault->code)->shared};
+}
+
+static void assess_module(struct inquiry *inquiry, size_t module)
+{
+    struct witnesses witnesses = {0};
+    size_t counted = 0;
+    array_each (member, &inquiry->cluster->modules.at[module].members) {
+        const struct node *node = &inquiry->cluster->nodes.at[*member];
+        const struct finding *fault = shared_fault(inquiry, node);
+        struct witness *witness = fault ? array_push(&witnesses) : NULL;
+        if (witness)
+            *witness = (struct witness){node, fault, finding_since(fault)};
+        counted += node_counts(node);
+    }
+    int64_t formed =
+        levels_quorum(inquiry->cluster, module, &witnesses, inquiry->config->module_window);
+    if (formed &&
+        levels_rest_is_well(inquiry->counted - counted, inquiry->failing - witnesses.count))
+        convict(inquiry, module, &witnesses, formed);
+    free(witnesses.at);
+}
+
+static void assess_shared(struct inquiry inquiry)
+{
+    array_each (node, &inquiry.cluster->nodes) {
+        inquiry.counted += node_counts(node);
+        inquiry.failing += shared_fault(&inquiry, node) != NULL;
+    }
+    if (inquiry.failing < 2)
+        return;
+    /* From the top: a chassis that fails is one finding, and not one for each of its boards. */
+    const struct groups *modules = &inquiry.cluster->modules;
+    for (size_t height = levels_height(inquiry.cluster) + 1; height-- > 0;)
+        for (size_t module = 0; module < modules->count; module++)
+            if (modules->at[module].height == height && !blames_conviction(inquiry.blames, module))
+                assess_module(&inquiry, module);
+}
+
+void blames_assess(struct blames *blames, const struct cluster *cluster,
+                   const struct config *config, int64_t now)
+{
+    auto_names struct names seen = {0}, shared = {0};
+    *blames = (struct blames){.cluster = cluster};
+    array_each (node, &cluster->nodes)
+        array_each (finding, &node->findings)
+            if (finding_is_fault(finding) && !names_has(&seen, finding->code))
+                names_add(&seen, finding->code);
+    array_each (code, &seen) {
+        const char *thing = code_find(*code)->shared;
+        assess_code(blames, cluster, config, *code, now);
+        if (thing && !names_has(&shared, thing))
+            names_add(&shared, thing);
+    }
+    mounts_assess(blames, cluster, now);
+    array_each (thing, &shared)
+        assess_shared((struct inquiry){blames, cluster, config, now, *thing, 0, 0});
+}
+
+const struct conviction *blames_conviction(const struct blames *blames, size_t module)
+{
+    for (; blames->convictions.count && module != NO_MODULE;
+         module = module_above(blames->cluster, module))
+        array_each (conviction, &blames->convictions)
+            if (conviction->module == module)
+                return conviction;
+    return NULL;
+}
+
+void blames_free(struct blames *blames)
+{
+    names_free(&blames->everywhere);
+    names_free(&blames->site_mounts);
+    names_free(&blames->doubted_mounts);
+    free(blames->convictions.at);
+    findings_free(&blames->findings);
+}

@@ -1,0 +1,100 @@
+#include "hub/policy/cluster.h"
+
+int indexes_add(struct indexes *indexes, size_t index)
+{
+    size_t *slot = array_push(indexes);
+    if (slot)
+        *slot = index;
+    return slot ? 0 : -ENOMEM;
+}
+
+void groups_free(struct groups *groups)
+{
+    array_each (group, groups)
+        free(group->members.at);
+    free(groups->at);
+    *groups = (struct groups){0};
+}
+
+struct group *groups_find(const struct groups *groups, const char *name)
+{
+    /* From the end: nodes are sorted, so the next one's module is most often the latest. */
+    for (size_t i = groups->count; i-- > 0;)
+        if (text_equal(groups->at[i].name.text, name))
+            return &groups->at[i];
+    return NULL;
+}
+
+static int compare_to_node(const void *name, const void *node)
+{
+    return hostlist_compare(name, ((const struct node *)node)->name);
+}
+
+struct node *cluster_find(const struct cluster *cluster, const char *name)
+{
+    if (!name || !cluster->nodes.count)
+        return NULL;
+    return bsearch(name, cluster->nodes.at, cluster->nodes.count, sizeof(struct node),
+                   compare_to_node);
+}
+
+char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes)
+{
+    auto_names struct names names = {0};
+    array_each (index, nodes)
+        if (names_add(&names, cluster->nodes.at[*index].name) < 0)
+            return NULL;
+    return hostlist_fold(&names);
+}
+
+void node_free(struct node *node)
+{
+    text_replace(&node->reason, NULL);
+    text_replace(&node->script_failure, NULL);
+    findings_free(&node->findings);
+    names_free(&node->mounts);
+}
+
+void cluster_free(struct cluster *cluster)
+{
+    array_each (node, &cluster->nodes)
+        node_free(node);
+    free(cluster->nodes.at);
+    groups_free(&cluster->modules);
+    groups_free(&cluster->partitions);
+    *cluster = (struct cluster){0};
+}
+
+int64_t finding_since(const struct finding *finding)
+{
+    const struct evidence *since = finding_evidence(finding, "since");
+    return since ? since->number : 0;
+}
+
+void node_set_findings(struct node *node, struct findings *findings, int64_t now)
+{
+    array_each (finding, findings) {
+        int64_t since = now;
+        array_each (known, &node->findings)
+            if (finding_alike(known, finding) && known->severity == finding->severity)
+                since = finding_since(known);
+        /* A fault without "since" would never drain, so other evidence makes room for it. */
+        if (finding->evidence.count == MAX_EVIDENCE && !finding_evidence(finding, "since"))
+            free(finding->evidence.at[--finding->evidence.count].text);
+        finding_count(finding, "since", since);
+    }
+    findings_free(&node->findings);
+    node->findings = *findings;
+    *findings = (struct findings){0};
+}
+
+bool node_mutes(const struct node *node, const char *code, int64_t now)
+{
+    const char *muted = node->hold.muted_code, *rest = text_after(code, muted);
+    return now < node->hold.muted_until && rest && (!*muted || !*rest || *rest == '.');
+}
+
+bool node_suffers(const struct node *node, const struct finding *finding, int64_t now)
+{
+    return finding_is_fault(finding) && !node_mutes(node, finding->code, now);
+}

@@ -1,0 +1,40 @@
+/* Modules within modules, and when one fails as a whole. */
+#pragma once
+
+#include "hub/policy/cluster.h"
+
+/* Adds a module around whole modules and loose nodes, so add the smallest first. Names that are not
+ * in the cluster are passed over. -EEXIST if the name is taken, -EINVAL if it would split a module.
+ */
+int levels_enclose(struct cluster *cluster, const char *name, const char *hostlist);
+
+/* Encloses each leaf switch in what `scontrol show topology` printed. Appends those that do not
+ * fit. */
+void levels_from_topology(struct cluster *cluster, const char *text, struct names *left_out);
+
+/* The greatest `height` of any module. */
+size_t levels_height(const struct cluster *cluster);
+
+/* A member of a module that has the trouble in question. */
+struct witness {
+    const struct node *node;
+    const struct finding *fault;
+    int64_t since;
+};
+
+struct witnesses {
+    struct witness *at;
+    size_t count;
+};
+
+/* When two of the module's nodes, and a quarter, had come to be witnesses within `window` of each
+ * other; or 0. A module that holds others must meet that even without its worst part, which would
+ * otherwise be the smaller explanation. Sorts the witnesses, the oldest first. */
+int64_t levels_quorum(const struct cluster *cluster, size_t module, struct witnesses *witnesses,
+                      int64_t window);
+
+/* Whether the nodes outside a module are well enough for it to stand out. */
+static inline bool levels_rest_is_well(size_t others, size_t others_failing)
+{
+    return others && (others_failing < 2 || others_failing * 4 < others);
+}

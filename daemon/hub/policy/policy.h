@@ -1,0 +1,70 @@
+/* The draining policy. It reads no clock and touches nothing but the cluster that it is given.
+ *
+ * Each round, with a fresh view of Slurm in the cluster:
+ *   policy_observe   brings the memory in line with what others did in Slurm
+ *   policy_decide    says what to do
+ *   policy_record    notes, for each node of an action, that it was done
+ */
+#pragma once
+
+#include "hub/policy/blame.h"
+
+/* A new fault waits this long for its neighbours, so that a module's or the site's is seen whole.
+ */
+#define GATHER_TIME (1 * SECOND)
+#define GATHER_FATAL (SECOND / 4) /* for a line in the kernel's log, which waits for no sample */
+#define RATE_WINDOW (10 * MINUTE)
+#define RELAPSE_WINDOW (7 * DAY)
+
+enum verb {
+    VERB_DRAIN,
+    VERB_RELABEL, /* a new reason on a node that we hold */
+    VERB_RETURN,
+    VERB_RESUME, /* an admin's word */
+    VERB_REBOOT,
+    VERB_POWER_UP, /* of a held node that power saving has suspended, to check it again */
+    /* Observed, not done. */
+    VERB_TAKEN_OVER,
+    VERB_ADOPT,
+    VERB_GIVE_UP, /* a reboot has not helped */
+};
+
+extern const char *const verb_names[VERB_GIVE_UP + 1];
+
+struct action {
+    enum verb verb;
+    enum hold_kind kind;
+    bool provisional; /* it makes, changes or ends a provisional hold, and is not announced */
+    struct indexes nodes;
+    char code[CODE_SIZE];
+    char *reason; /* for Slurm when draining, and for the history always */
+    struct findings evidence;
+};
+
+struct plan {
+    struct {
+        struct action *at;
+        size_t count;
+    } actions;
+    struct blames blames;
+    struct findings findings; /* the policy's own: limits reached, nodes that wait for a person */
+    int64_t confirm_since;    /* a drain waits for nodes to confirm their health after this; or 0 */
+};
+
+/* Appends what it noticed to the plan's actions, for the history. Start the plan as {0}. */
+void policy_observe(struct cluster *cluster, const struct config *config, int64_t now,
+                    struct plan *noticed);
+void policy_decide(const struct cluster *cluster, const struct config *config, int64_t now,
+                   struct plan *plan);
+void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now);
+
+/* For a hold that may end in Slurm, or have ended, with no admin's word: see `unsure`. */
+void policy_doubt(struct node *node);
+
+/* A drain's reason becomes "rollcall: CODE: summary"; for other verbs it is the summary. */
+struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
+                        const char *summary);
+void plan_free(struct plan *plan);
+
+/* How long the node must pass before it returns; -1 if it waits for a person. */
+int64_t hold_time(const struct hold *hold, const struct config *config);

@@ -1,0 +1,107 @@
+#include "hub/policy/repair.h"
+
+#include "hub/policy/job_scripts.h"
+
+static bool is_mendable(const struct finding *finding, const struct config *config)
+{
+    return finding_is_fault(finding) && text_in_list(config->reboot_for, finding->code);
+}
+
+static bool is_held_for_fault(const struct node *node)
+{
+    return (node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE) &&
+           !node->hold.provisional;
+}
+
+const char *repair_failure(const struct node *node, const struct config *config, int64_t now)
+{
+    const struct hold *hold = &node->hold;
+    if (hold->reboot != REBOOT_ASKED || hold->pretend || !is_held_for_fault(node))
+        return NULL;
+    bool late = now - hold->rebooted_at >= REBOOT_PATIENCE;
+    if (node->absent || node->silent || node->down)
+        return late ? "has not come back from its reboot" : NULL;
+    array_each (finding, &node->findings) {
+        /* The hub takes whatever a node reports after a boot as new. */
+        if (node->current && is_mendable(finding, config) &&
+            finding_since(finding) > hold->rebooted_at)
+            return "has the fault again after its reboot";
+        if (node->current && is_mendable(finding, config) && late)
+            return "was not rebooted by Slurm within an hour";
+    }
+    return NULL;
+}
+
+/* A reboot would wipe the record of another fault, such as a machine check, without mending it. */
+static const struct finding *cause(const struct node *node, const struct config *config,
+                                   const struct blames *blames, int64_t now)
+{
+    const struct finding *found = NULL;
+    array_each (finding, &node->findings) {
+        if (!finding_is_fault(finding))
+            continue;
+        if (!is_mendable(finding, config) || !node_suffers(node, finding, now) ||
+            blames_excuse(blames, config, node, finding, now))
+            return NULL;
+        found = found ? found : finding;
+    }
+    return found;
+}
+
+static bool may_reboot(const struct node *node, const struct config *config, int64_t now)
+{
+    const struct hold *hold = &node->hold;
+    return is_held_for_fault(node) && hold->reboot == REBOOT_NONE &&
+           hold->pretend == (config->drain == DRAIN_DRY_RUN) && node->owner != OWNER_OTHER &&
+           node->in_scope && node->current && !node->absent && !node->down && !node->busy &&
+           now >= node->retry_at && job_scripts_passed(node, now) && hold_time(hold, config) >= 0 &&
+           now - hold->drains[0] >= config->hold &&
+           (!hold->rebooted_at || now - hold->rebooted_at >= REBOOT_GAP);
+}
+
+static int64_t room_left(const struct cluster *cluster, const struct config *config, int64_t now)
+{
+    int64_t present = 0, lately = 0;
+    array_each (node, &cluster->nodes) {
+        present += !node->absent;
+        lately += node->hold.rebooted_at && now - node->hold.rebooted_at < REBOOT_WINDOW;
+    }
+    return max64(share_of(present, config->reboot_rate), 1) - lately;
+}
+
+static void report_unmended(const struct cluster *cluster, struct findings *out)
+{
+    auto_names struct names names = {0};
+    array_each (node, &cluster->nodes)
+        if (is_held_for_fault(node) && node->hold.reboot == REBOOT_FAILED)
+            names_add(&names, node->name);
+    auto_free char *nodes = names.count ? hostlist_fold(&names) : NULL;
+    if (!nodes)
+        return;
+    struct finding *finding =
+        findings_add(out, "node.unmended", SEVERITY_WARN, BLAME_NODE,
+                     "a reboot has not mended %s, which will not return without a person", nodes);
+    finding_advise(finding, "See rollcall history. After the repair, use rollcall resume.");
+    finding_set_nodes(finding, nodes);
+}
+
+void repair_decide(const struct cluster *cluster, const struct config *config, int64_t now,
+                   const bool *decided, struct plan *plan)
+{
+    int64_t room = config->reboot ? room_left(cluster, config, now) : 0;
+    for (size_t i = 0; room > 0 && i < cluster->nodes.count; i++) {
+        const struct node *node = &cluster->nodes.at[i];
+        const struct finding *fault = !decided[i] && may_reboot(node, config, now)
+                                          ? cause(node, config, &plan->blames, now)
+                                          : NULL;
+        struct action *action =
+            fault ? plan_add(plan, VERB_REBOOT, node->hold.kind, fault->code, fault->summary)
+                  : NULL;
+        if (!action)
+            continue;
+        indexes_add(&action->nodes, i);
+        finding_set_nodes(findings_copy(&action->evidence, fault), node->name);
+        room--;
+    }
+    report_unmended(cluster, &plan->findings);
+}

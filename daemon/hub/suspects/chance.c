@@ -1,0 +1,167 @@
+/* A logistic model: a job's log-odds of failing are a sum of effects, one for each class that it
+ * falls in. A normal prior keeps the effects of small classes small. */
+#include "hub/suspects/chance.h"
+
+#include <math.h>
+
+#define ROUNDS 12
+#define LEAST_CHANCE 0.01
+#define MOST_CHANCE 0.999
+#define SITTING (6 * HOUR)
+
+enum factor {
+    BY_SIZE,
+    BY_USER,
+    BY_PROGRAM,
+    BY_WORK,    /* one user's program */
+    BY_SCALE,   /* that, at one size */
+    BY_SITTING, /* that, within a few hours: a bug is there until it is mended */
+    BY_RETRY,   /* whether that failed the time before */
+    BY_HOUR,    /* an outage fails jobs everywhere */
+    BY_ARRAY,   /* no effect: it only numbers the arrays */
+    FACTORS,
+};
+
+/* One over the prior's variance. */
+static const double stiffness[BY_ARRAY] = {
+    [BY_SIZE] = 0.1, [BY_USER] = 2,    [BY_PROGRAM] = 2, [BY_WORK] = 1,
+    [BY_SCALE] = 3,  [BY_SITTING] = 1, [BY_RETRY] = 0.5, [BY_HOUR] = 4,
+};
+
+struct row {
+    uint32_t class[FACTORS];
+    double weight, logit;
+    double residual, variance, leverage;
+};
+
+/* One for each class of the factor in hand. */
+struct sum {
+    double slope, curve;
+};
+
+struct keyed {
+    uint64_t key;
+    size_t job;
+};
+
+static uint64_t mix(uint64_t key, int64_t more)
+{
+    return text_hash(key, &more, sizeof more);
+}
+
+static uint64_t key_of(const struct outcome *job, size_t position, enum factor factor)
+{
+    uint64_t work = mix(job->program, job->uid);
+    int64_t size = 64 - __builtin_clzll(job->nodes.count | 1);
+    switch (factor) {
+    case BY_SIZE:
+        return (uint64_t)size;
+    case BY_USER:
+        return (uint64_t)job->uid;
+    case BY_PROGRAM:
+        return job->program;
+    case BY_SCALE:
+        return mix(work, size);
+    case BY_SITTING:
+        return mix(work, job->started / SITTING);
+    case BY_HOUR:
+        return (uint64_t)(job->started / HOUR);
+    case BY_ARRAY:
+        return job->array ? mix(mix(TEXT_HASH_START, job->array), job->uid) : position;
+    default:
+        return work;
+    }
+}
+
+static int compare_keyed(const void *a, const void *b)
+{
+    const struct keyed *left = a, *right = b;
+    if (left->key != right->key)
+        return left->key < right->key ? -1 : 1;
+    return (left->job > right->job) - (left->job < right->job);
+}
+
+static void classify(const struct outcomes *outcomes, enum factor factor, struct keyed *keyed,
+                     struct row *rows)
+{
+    for (size_t i = 0; i < outcomes->count; i++)
+        keyed[i] = (struct keyed){key_of(&outcomes->at[i], i, factor), i};
+    qsort(keyed, outcomes->count, sizeof *keyed, compare_keyed);
+    uint32_t class = 0;
+    for (size_t i = 0; i < outcomes->count; i++) {
+        bool last = i + 1 == outcomes->count || keyed[i + 1].key != keyed[i].key;
+        rows[keyed[i].job].class[factor] =
+            factor == BY_RETRY ? !last && outcomes->at[keyed[i + 1].job].failed : class;
+        class += last;
+    }
+}
+
+static double logistic(double logit)
+{
+    return 1 / (1 + exp(-logit));
+}
+
+/* One bounded Newton step for each class of one factor. */
+static void improve(const struct outcomes *outcomes, const struct odds *odds, enum factor factor,
+                    struct row *rows, double *effects, struct sum *sums)
+{
+    for (size_t i = 0; i <= outcomes->count; i++)
+        sums[i] = (struct sum){-stiffness[factor] * effects[i], stiffness[factor]};
+    for (size_t i = 0; i < outcomes->count; i++) {
+        struct sum *sum = &sums[rows[i].class[factor]];
+        double chance = logistic(rows[i].logit);
+        /* How likely it is that the job would have failed on sound nodes too. */
+        double own = outcomes->at[i].failed ? chance / (1 - (1 - chance) * odds[i].spared) : 0;
+        rows[i].residual = rows[i].weight * (own - chance);
+        rows[i].variance = rows[i].weight * chance * (1 - chance);
+        sum->slope += rows[i].residual;
+        sum->curve += rows[i].variance;
+    }
+    for (size_t i = 0; i <= outcomes->count; i++) {
+        sums[i].slope = fmax(-1, fmin(1, sums[i].slope / sums[i].curve));
+        effects[i] += sums[i].slope;
+    }
+    for (struct row *row = rows; row < rows + outcomes->count; row++) {
+        const struct sum *sum = &sums[row->class[factor]];
+        row->logit += sum->slope;
+        row->leverage = (factor ? row->leverage : 0) + 1 / (sum->curve - row->variance);
+    }
+}
+
+int chance_fit(const struct outcomes *outcomes, struct odds *odds)
+{
+    size_t room = outcomes->count + 1;
+    auto_free struct row *rows = calloc(room, sizeof *rows);
+    auto_free struct keyed *keyed = calloc(room, sizeof *keyed);
+    auto_free struct sum *sums = calloc(room, sizeof *sums);
+    auto_free double *effects = calloc(room * BY_ARRAY, sizeof *effects);
+    auto_free struct {
+        double tasks, failed;
+    } *arrays = calloc(room, sizeof *arrays);
+    if (!rows || !keyed || !sums || !effects || !arrays)
+        return -ENOMEM;
+    for (enum factor factor = 0; factor < FACTORS; factor++)
+        classify(outcomes, factor, keyed, rows);
+    for (size_t i = 0; i < outcomes->count; i++) {
+        arrays[rows[i].class[BY_ARRAY]].tasks++;
+        arrays[rows[i].class[BY_ARRAY]].failed += outcomes->at[i].failed;
+    }
+    for (size_t i = 0; i < outcomes->count; i++)
+        rows[i].weight = 1 / arrays[rows[i].class[BY_ARRAY]].tasks;
+    for (int round = 0; round < ROUNDS; round++)
+        for (enum factor factor = 0; factor < BY_ARRAY; factor++)
+            improve(outcomes, odds, factor, rows, effects + factor * room, sums);
+
+    for (size_t i = 0; i < outcomes->count; i++) {
+        size_t array = rows[i].class[BY_ARRAY];
+        /* A task is no less likely to fail than the rest of its array. */
+        double siblings =
+            (arrays[array].failed - outcomes->at[i].failed) / fmax(arrays[array].tasks - 1, 1);
+        /* Its own outcome is taken out again, or each failure would be half its own excuse. */
+        double unseen = logistic(rows[i].logit - rows[i].residual * rows[i].leverage);
+        odds[i].chance = fmin(fmax(fmax(unseen, siblings), LEAST_CHANCE), MOST_CHANCE);
+        odds[i].user = rows[i].class[BY_USER];
+        odds[i].array = array;
+    }
+    return 0;
+}

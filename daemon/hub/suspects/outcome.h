@@ -1,0 +1,21 @@
+/* What the end of a step says about the nodes that it ran on. */
+#pragma once
+
+#include "job/facts.h"
+#include "proto/step_report.h"
+
+/* A job's outcome is the greatest of its steps', on the nodes of the steps that have it.
+ * The hub stores these numbers. */
+enum ending {
+    ENDING_MUTE, /* it still runs, was cancelled, or failed in a way that is plainly its own */
+    ENDING_WELL,
+    ENDING_SCRIPT_FAILED, /* somewhere in its allocation */
+    ENDING_STEP_FAILED,
+};
+
+/* `found` is the step's verdict. */
+enum ending ending_of(const struct parts *parts, const struct findings *found,
+                      const struct surroundings *around);
+
+/* Appends the nodes that such an ending speaks of. Some may come twice. */
+void ending_nodes(const struct parts *parts, enum ending ending, struct names *nodes);

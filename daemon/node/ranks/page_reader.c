@@ -1,0 +1,115 @@
+#include "node/ranks/page_reader.h"
+
+#define NOT_LISTED UINT16_MAX
+
+bool head_is_sound(const struct page_head *head)
+{
+    return head->magic == PAGE_MAGIC && head->version == PAGE_VERSION && head->rank >= 0 &&
+           head->rank < head->size && head->phase <= PHASE_ABORT;
+}
+
+struct tally head_tally(const struct page_head *head)
+{
+    struct tally tally = {.call = head->calls};
+    for (const struct page_call *call = head->calls; call < head->calls + PAGE_THREADS; call++) {
+        tally.progress += call->progress;
+        tally.polls += call->polls;
+        if (tally.call->state != INSIDE &&
+            (call->state == INSIDE || (call->state == POLLING && tally.call->state != POLLING)))
+            tally.call = call;
+    }
+    return tally;
+}
+
+static void add_op(struct world *world, struct seen_rank *rank, const uint16_t *listed,
+                   struct page_op op)
+{
+    op.comm = op.comm < PAGE_COMMS ? listed[op.comm] : NOT_LISTED;
+    if (op.comm == NOT_LISTED || op.kind >= OP_KINDS || op.peer < ANYONE || op.peer >= world->size)
+        op = (struct page_op){.call = op.call};
+    if (!array_push(&world->ops)) {
+        rank->flags |= SEEN_INEXACT;
+        return;
+    }
+    world->ops.at[world->ops.count - 1] = op;
+    rank->ops++;
+}
+
+static void add_waits(struct world *world, struct seen_rank *rank, struct page *page,
+                      const struct page_call *call, const uint16_t *listed)
+{
+    const uint64_t *handles = page->handles[call - page->head.calls];
+    for (unsigned i = 0; i < call->op_count && i < COUNT(call->ops); i++)
+        add_op(world, rank, listed, call->ops[i]);
+    for (unsigned i = 0; i < call->handle_count && i < PAGE_HANDLES; i++) {
+        const struct page_request *request =
+            handles[i] ? page_request(page, handles[i], handles[i]) : NULL;
+        if (handles[i] != page->no_request && (handles[i] & page->done_mask) != page->done &&
+            (!request || request->active))
+            add_op(world, rank, listed, request ? request->op : (struct page_op){0});
+    }
+    if (call->handle_count > PAGE_HANDLES)
+        add_op(world, rank, listed, (struct page_op){0});
+    rank->waits = rank->ops;
+}
+
+static int compare_peers(const void *a, const void *b)
+{
+    int32_t first = ((const struct page_peer *)a)->key, second = ((const struct page_peer *)b)->key;
+    return (first > second) - (first < second);
+}
+
+static void add_counts(struct world *world, struct seen_rank *rank, const struct page *page,
+                       const uint16_t *listed)
+{
+    for (const struct page_request *request = page->requests;
+         request < page->requests + PAGE_REQUESTS; request++)
+        if (request->handle && request->active && request->op.kind == OP_RECEIVE)
+            add_op(world, rank, listed, request->op);
+    for (const struct page_peer *peer = page->peers; peer < page->peers + PAGE_PEERS; peer++) {
+        if (peer->key > 0 && array_push(&world->peers))
+            world->peers.at[rank->first_peer + rank->peers++] = *peer;
+        else if (peer->key)
+            rank->flags |= SEEN_INEXACT;
+    }
+    if (rank->peers)
+        qsort(world->peers.at + rank->first_peer, rank->peers, sizeof *page->peers, compare_peers);
+}
+
+void reading_append(struct world *world, struct page *page, struct seen_rank known)
+{
+    uint16_t listed[PAGE_COMMS];
+    struct tally tally = head_tally(&page->head);
+    bool sound = head_is_sound(&page->head) && page->head.rank == known.rank;
+    struct seen_rank *rank = world_add(world, known);
+    if (!rank)
+        return;
+    if (!sound) {
+        rank->flags = SEEN_UNTRACKED | SEEN_INEXACT;
+        return;
+    }
+    world->size = max64(world->size, page->head.size);
+    rank->still = tally.progress == known.progress ? known.still : 0;
+    rank->progress = tally.progress;
+    rank->call = tally.call->call;
+    rank->phase = page->head.phase;
+    rank->flags |=
+        (page->head.inexact ? SEEN_INEXACT : 0) | (tally.call->state == INSIDE ? SEEN_INSIDE : 0);
+    if (tally.call->state != POLLING)
+        rank->flags &= (uint8_t)~SEEN_POLLING;
+
+    /* A rank that died inside a collective has not done its part in it. */
+    const struct page_op *last = tally.call->ops;
+    if (seen_is_dead(rank) && rank->flags & SEEN_INSIDE && tally.call->op_count &&
+        last->kind == OP_COLLECTIVE && last->comm < PAGE_COMMS)
+        page->comms[last->comm].turns--;
+    for (unsigned i = 0; i < PAGE_COMMS; i++) {
+        bool used = page->comms[i].id && array_push(&world->comms);
+        listed[i] = used ? rank->comms++ : NOT_LISTED;
+        if (used)
+            world->comms.at[world->comms.count - 1] = page->comms[i];
+    }
+    add_waits(world, rank, page, tally.call, listed);
+    if (!seen_is_moving(rank))
+        add_counts(world, rank, page, listed);
+}

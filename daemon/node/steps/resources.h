@@ -1,0 +1,31 @@
+/* Does the node have the memory and the fabric that a step needs?
+ *
+ * The supply is read as the step opens, before its own tasks take any. It is judged once the launch
+ * check has said what kind of program this is.
+ */
+#pragma once
+
+#include "health/check.h"
+
+/* A number is -1 where the node has no such thing, or it cannot be read. */
+struct supply {
+    int64_t memory_total, memory_available, overcommit;
+    int64_t pool, largest_block;
+    int64_t shm_size, shm_used;
+    int64_t ports_active, contexts_free;
+    int64_t uncorrected;
+    struct findings links; /* fabric.link */
+};
+
+struct demand {
+    int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
+    int64_t ranks, nodes;
+    int64_t memlock; /* -1 if unlimited */
+    bool uses_fabric;
+    bool job_was_here, others_are_here; /* steps that may hold what is missing */
+};
+
+/* Set the pass's `job_running`. */
+void supply_read(struct supply *supply, struct check_pass *pass);
+void resources_judge(const struct supply *supply, const struct demand *demand,
+                     const struct config *config, struct findings *out);

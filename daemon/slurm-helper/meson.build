@@ -1,0 +1,7 @@
+uses = [common_proto, daemon_hub_policy]
+needs = [slurm_headers, cc.find_library('slurm', dirs: slurm_lib_dirs)]
+
+executable('rollcall-slurm',
+  'main.c',
+  dependencies: [uses, needs],
+  install_rpath: ':'.join(slurm_lib_dirs), install: true, install_dir: libexec_dir)

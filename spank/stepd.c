@@ -1,0 +1,208 @@
+/* In slurmstepd: turns each hook into a message for the relay.
+ *
+ * With contain_spank the task hooks run in clones that share memory and nothing else, so whatever
+ * has a descriptor is made when the step opens.
+ */
+#include <limits.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "daemon_client.h"
+#include "launch/forwarded.h"
+#include "launch/launch.h"
+#include "launch_confirm.h"
+#include "plugin.h"
+
+static struct step step;
+static bool watched;
+static int64_t tasks_forked, tasks_ended, tasks_failed;
+static char folder[PATH_MAX]; /* that the tasks start in */
+
+const struct step *remote_step(void)
+{
+    return watched ? &step : NULL;
+}
+
+static int64_t number(spank_t spank, spank_item_t item)
+{
+    uint32_t value = 0;
+    spank_get_item(spank, item, &value);
+    return value;
+}
+
+static int64_t variable(char *const *env, const char *name, int64_t otherwise)
+{
+    text_parse_number(env_get(env, name), &otherwise);
+    return otherwise;
+}
+
+/* What is wrong on one node is most often wrong on all that have as many tasks, and in every task
+ * of an array. The first of them speaks. Slurm writes the counts as "2(x3),1". */
+static bool leads(char *const *env)
+{
+    if (step.array_job && variable(env, "SLURM_ARRAY_TASK_MIN", step.array_task) != step.array_task)
+        return false;
+    int64_t index = 0;
+    const char *at = env_get(env, "SLURM_STEP_TASKS_PER_NODE");
+    for (; at && index <= step.node_index; at = text_after(strchr(at, ','), ",")) {
+        if (strtoll(at, (char **)&at, 10) == step.local_tasks)
+            return index == step.node_index;
+        index += text_after(at, "(x") ? min64(max64(strtoll(at + 2, NULL, 10), 1), MAX_HOSTS) : 1;
+    }
+    return step.node_index == 0;
+}
+
+/* For a heterogeneous step SPANK describes one component, and the variables describe them all. */
+static void describe_whole(char *const *env)
+{
+    int64_t first = variable(env, "SLURM_JOB_ID", step.job);
+    if (variable(env, "SLURM_STEP_NUM_TASKS", 0) <= step.task_count)
+        return;
+    step.het_job = first < step.job ? first : 0;
+    step.node_count = variable(env, "SLURM_STEP_NUM_NODES", step.node_count);
+    step.task_count = variable(env, "SLURM_STEP_NUM_TASKS", step.task_count);
+}
+
+static void describe(spank_t spank, char *const *env)
+{
+    uid_t uid = (uid_t)-1;
+    int argc = 0;
+    char **argv = NULL;
+    spank_get_item(spank, S_JOB_UID, &uid);
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    step.uid = uid;
+    step.job = number(spank, S_JOB_ID);
+    step.restart = number(spank, S_SLURM_RESTART_COUNT);
+    step.local_tasks = number(spank, S_JOB_LOCAL_TASK_COUNT);
+    step.started = clock_wall();
+    step.submitted = variable(env, FORWARDED_SUBMITTED, 0);
+    uint64_t megabytes = 0;
+    spank_get_item(spank, S_STEP_ALLOC_MEM, &megabytes);
+    step.memory = megabytes < UINT32_MAX ? (int64_t)megabytes * MB : 0;
+    text_replace(&step.partition, env_get(env, "SLURM_JOB_PARTITION"));
+
+    /* 22.05 knows the array only in the batch step. The hub ties an array to its owner. */
+    step.array_job = variable(env, "SLURM_ARRAY_JOB_ID", 0);
+    step.array_task = variable(env, "SLURM_ARRAY_TASK_ID", 0);
+    if (step_has_ranks(&step)) {
+        step.node_index = number(spank, S_JOB_NODEID);
+        step.node_count = number(spank, S_JOB_NNODES);
+        step.task_count = number(spank, S_JOB_TOTAL_TASK_COUNT);
+        text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
+        text_replace(&step.program, argc > 0 ? argv[0] : NULL);
+        describe_whole(env);
+        step.unheard = variable(env, FORWARDED_UNHEARD, 0);
+    } else {
+        step.node_count = step.task_count = 1;
+        text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));
+        text_replace(&step.program, env_get(env, "SLURM_JOB_NAME"));
+    }
+    step.leads = leads(env);
+}
+
+/* SLURM_CPU_BIND still holds what the user asked for. Later Slurm overwrites it with its own masks.
+ */
+static void describe_binding(spank_t spank, char *const *env, struct buf *fields)
+{
+    char *cores = NULL, *job_cores = NULL;
+    uint16_t cpu_count = 0;
+    spank_get_item(spank, S_JOB_NCPUS, &cpu_count);
+    spank_get_item(spank, S_STEP_ALLOC_CORES, &cores);
+    spank_get_item(spank, S_JOB_ALLOC_CORES, &job_cores);
+    fields_put(fields, "cores", cores);
+    fields_put(fields, "job_cores", job_cores);
+    fields_put_number(fields, "cpu_count", cpu_count);
+    fields_put(fields, "bind", env_get(env, "SLURM_CPU_BIND"));
+    fields_put_number(
+        fields, "cpus_per_task",
+        max64(number(spank, S_STEP_CPUS_PER_TASK), variable(env, "SLURM_CPUS_PER_TASK", 0)));
+    fields_put_number(fields, "one_thread_per_core",
+                      variable(env, "SLURM_THREADS_PER_CORE", 0) == 1 ||
+                          text_equal(env_get(env, "SLURM_HINT"), "nomultithread"));
+    fields_put_number(fields, "overcommit", variable(env, "SLURM_OVERCOMMIT", 0));
+}
+
+void remote_step_opens(spank_t spank, const char *socket_path)
+{
+    char **env = NULL;
+    spank_get_item(spank, S_JOB_ENV, &env);
+    struct options options = options_in_force(env);
+    step.id = number(spank, S_JOB_STEPID);
+    if (watched || step.id >= STEP_EXTERN)
+        return;
+    if (options.mode == MODE_OFF) {
+        preload_arrange(spank, NULL, socket_path);
+        return;
+    }
+    step.hang_cancel = options.hang == HANG_CANCEL;
+    step.hang_off = options.hang == HANG_OFF;
+    step.strict = options.mode == MODE_STRICT;
+    step.report = options.report;
+    step.check_in = options.check_in;
+    describe(spank, env);
+
+    auto_buf struct buf fields = {0};
+    step_write(&step, &fields);
+    describe_binding(spank, env, &fields);
+    watched = relay_start(&step, env, socket_path, &fields) == 0;
+    preload_arrange(spank, step.hang_off ? NULL : &step, socket_path);
+}
+
+void remote_task_forked(spank_t spank)
+{
+    pid_t pid;
+    if (!watched || spank_get_item(spank, S_TASK_PID, &pid) != ESPANK_SUCCESS)
+        return;
+    auto_buf struct buf fields = {0};
+    auto_ranges struct ranges mask = {0};
+    /* Slurm has bound the task by now, and it has yet to run. */
+    auto_free char *cpus = ranges_of_affinity(&mask, pid) == 0 ? ranges_text(&mask) : NULL;
+    fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
+    fields_put_number(&fields, "pid", pid);
+    fields_put(&fields, "cpus", cpus);
+    if (!tasks_forked++) {
+        char link[48];
+        snprintf(link, sizeof link, "/proc/%d/cwd", pid);
+        folder[max64(readlink(link, folder, sizeof folder - 1), 0)] = '\0';
+    }
+    relay_task_started(&fields, pid, tasks_forked == step.local_tasks);
+}
+
+static void check_again(spank_t spank, struct buf *fields)
+{
+    struct recheck recheck = {.folder = folder, .uid = (uid_t)step.uid};
+    int argc = 0;
+    if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
+        spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
+        spank_get_item(spank, S_JOB_GID, &recheck.gid) == ESPANK_SUCCESS &&
+        spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
+            ESPANK_SUCCESS)
+        doubt_check_again(&recheck, fields);
+}
+
+void remote_task_ended(spank_t spank)
+{
+    int status;
+    if (!watched || spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS)
+        return;
+    auto_buf struct buf fields = {0};
+    fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
+    fields_put_number(&fields, "status", status);
+    fields_put_number(&fields, "time", clock_wall());
+    auto_buf struct buf again = {0};
+    if (status && !tasks_failed++ && WIFEXITED(status) &&
+        (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) && relay_lacks_suspects())
+        check_again(spank, &again);
+    relay_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
+}
+
+void remote_step_closes(void)
+{
+    if (!watched)
+        return;
+    auto_buf struct buf fields = {0};
+    fields_put_number(&fields, "time", clock_wall());
+    relay_stop(&fields);
+    watched = false;
+}
