@@ -12,11 +12,11 @@ static void act(struct invocation *call, const char *target, json_object *body)
         if (text_equal(outcome, "done") && !json_text(action, "error"))
             continue;
         bool refused = text_equal(outcome, "done") || text_equal(outcome, "skipped");
-        give_up(
-            call, refused ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s %s%s: %s",
-            shown(action, "verb"), shown(action, "nodes"),
-            text_equal(outcome, "done") ? " was done in part" : " was not done",
-            text_or(shown(action, "error"), "Slurm has not answered yet; see rollcall history"));
+        cli_fail(call, refused ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s %s%s: %s",
+                 json_safe_text(action, "verb"), json_safe_text(action, "nodes"),
+                 text_equal(outcome, "done") ? " was done in part" : " was not done",
+                 text_or(json_safe_text(action, "error"),
+                         "Slurm has not answered yet; see rollcall history"));
     }
 }
 
@@ -36,8 +36,8 @@ static void run_mute(struct invocation *call)
     const char *written = text_or(option_value(call, "for"), "1h");
     int64_t length = 0;
     if (!option_value(call, "off") && (text_parse_duration(written, &length) < 0 || !length)) {
-        give_up(call, STATUS_WRONG_CALL, "--for is \"%s\", but must be a time, such as 30m or 2d",
-                written);
+        cli_fail(call, STATUS_WRONG_CALL, "--for is \"%s\", but must be a time, such as 30m or 2d",
+                 written);
         return;
     }
     json_set_number(body, "for", length);

@@ -29,7 +29,7 @@ static void add_options(struct invocation *call, const char *name, struct names 
     if (!text_or(option_value(call, name), NULL))
         return;
     if (wordexp(option_value(call, name), &split, WRDE_NOCMD) != 0) {
-        give_up(call, STATUS_WRONG_CALL, "--%s has an open quote, or a shell's ; | & < >", name);
+        cli_fail(call, STATUS_WRONG_CALL, "--%s has an open quote, or a shell's ; | & < >", name);
         return;
     }
     add_words(words, (const char *const *)split.we_wordv);
@@ -74,7 +74,7 @@ static void drop_unavailable(struct names *nodes)
 
 /* salloc runs a shell that prints its variables and then waits for the leash to close. So the
  * allocation ends with this process, however that ends. */
-static void allocate(struct arena *arena, struct names *nodes, int64_t size)
+static void allocate(struct allocation *allocation, struct names *nodes, int64_t size)
 {
     auto_names struct names words = {0};
     auto_buf struct buf variables = {0};
@@ -86,13 +86,13 @@ static void allocate(struct arena *arena, struct names *nodes, int64_t size)
     names_printf(&words, "--nodes=%lld", nodes->count ? (long long)nodes->count : (long long)size);
     if (nodes->count)
         names_printf(&words, "--nodelist=%s", list);
-    add_options(arena->call, "salloc", &words);
+    add_options(allocation->call, "salloc", &words);
     add_words(&words, (const char *[]){"sh", "-c",
                                        "env -0; printf " GRANTED "; read -r end; exit 0", NULL});
-    if (arena->call->status || pipe2(leash, O_CLOEXEC) < 0 || pipe2(answer, O_CLOEXEC) < 0)
+    if (allocation->call->status || pipe2(leash, O_CLOEXEC) < 0 || pipe2(answer, O_CLOEXEC) < 0)
         return;
-    arena->salloc = spawn_apart(&words, leash[0], answer[1], STDERR_FILENO);
-    arena->leash = leash[1];
+    allocation->salloc = spawn_apart(&words, leash[0], answer[1], STDERR_FILENO);
+    allocation->leash = leash[1];
     close(leash[0]);
     close(answer[1]);
     bool granted = false;
@@ -111,85 +111,85 @@ static void allocate(struct arena *arena, struct names *nodes, int64_t size)
         if (name && at[strlen(name)])
             setenv(name, at + strlen(name) + 1, 1);
     }
-    if (!granted && arena->salloc > 0)
-        kill(arena->salloc, SIGTERM);
+    if (!granted && allocation->salloc > 0)
+        kill(allocation->salloc, SIGTERM);
     if (!granted)
-        give_up(arena->call, STATUS_UNKNOWN, "salloc gave no allocation");
+        cli_fail(allocation->call, STATUS_UNKNOWN, "salloc gave no allocation");
 }
 
-static void choose_nodes(struct arena *arena, int64_t size, struct names *nodes)
+static void choose_nodes(struct allocation *allocation, int64_t size, struct names *nodes)
 {
     auto_names struct names held = {0}, written = {0};
-    const char *named = option_value(arena->call, "nodelist");
+    const char *named = option_value(allocation->call, "nodelist");
     bool inside = getenv("SLURM_JOB_ID") &&
                   hostlist_expand(&held, text_or(getenv("SLURM_JOB_NODELIST"), "")) == 0 &&
                   held.count;
     if (named && (hostlist_expand(&written, named) < 0 || !written.count)) {
-        give_up(arena->call, STATUS_WRONG_CALL, "\"%s\" is not a list of nodes, such as n[1-32]",
-                named);
+        cli_fail(allocation->call, STATUS_WRONG_CALL,
+                 "\"%s\" is not a list of nodes, such as n[1-32]", named);
         return;
     }
     auto_free char *each_once = hostlist_fold(&written);
     hostlist_expand(nodes, text_or(each_once, ""));
     array_each (node, nodes)
         if (inside && !names_has(&held, *node))
-            give_up(arena->call, STATUS_WRONG_CALL,
-                    "%s is not in the present allocation, which has %s", *node,
-                    getenv("SLURM_JOB_NODELIST"));
+            cli_fail(allocation->call, STATUS_WRONG_CALL,
+                     "%s is not in the present allocation, which has %s", *node,
+                     getenv("SLURM_JOB_NODELIST"));
     if (!inside && named)
         drop_unavailable(nodes);
     if (!inside && !nodes->count && (named || !size))
-        give_up(arena->call, STATUS_WRONG_CALL,
-                named ? "none of those nodes takes jobs"
-                      : "name the nodes with -w, or run this inside an allocation");
-    if (!arena->call->status && (int64_t)(nodes->count ? nodes->count
-                                          : held.count ? held.count
-                                                       : (size_t)size) < size)
-        give_up(arena->call, STATUS_WRONG_CALL, "that needs %lld nodes, and there are fewer",
-                (long long)size);
-    if (!inside && !arena->call->status)
-        allocate(arena, nodes, size);
+        cli_fail(allocation->call, STATUS_WRONG_CALL,
+                 named ? "none of those nodes takes jobs"
+                       : "name the nodes with -w, or run this inside an allocation");
+    if (!allocation->call->status && (int64_t)(nodes->count ? nodes->count
+                                               : held.count ? held.count
+                                                            : (size_t)size) < size)
+        cli_fail(allocation->call, STATUS_WRONG_CALL, "that needs %lld nodes, and there are fewer",
+                 (long long)size);
+    if (!inside && !allocation->call->status)
+        allocate(allocation, nodes, size);
     if (!nodes->count)
         hostlist_expand(nodes, text_or(getenv("SLURM_JOB_NODELIST"), ""));
 }
 
 /* Into the working directory, which the nodes can see. */
-static void build_probe(struct arena *arena)
+static void build_probe(struct allocation *allocation)
 {
     auto_free char *source = install_path("/proc/self/exe", BIN_DIR, LIBEXEC_DIR, "probe.c"),
                    *here = get_current_dir_name();
     const char *compiler = text_or(getenv("MPICC"), "mpicc");
-    arena->probe = text_format("%s/.rollcall-probe-%d", here, getpid());
+    allocation->probe = text_format("%s/.rollcall-probe-%d", here, getpid());
     auto_free char *built =
-        source && arena->probe
-            ? run_tool((const char *[]){compiler, "-O2", "-o", arena->probe, source, NULL})
+        source && allocation->probe
+            ? run_tool((const char *[]){compiler, "-O2", "-o", allocation->probe, source, NULL})
             : NULL;
     if (built)
-        names_add(&arena->command, arena->probe);
+        names_add(&allocation->command, allocation->probe);
     else
-        give_up(
-            arena->call, STATUS_WRONG_CALL,
+        cli_fail(
+            allocation->call, STATUS_WRONG_CALL,
             "%s cannot build the probe here; load an MPI, set $MPICC, or name a program after --",
             compiler);
 }
 
 /* Where Slurm has no default, an MPI program needs to be told how it is started. */
-static void choose_launcher(struct arena *arena)
+static void choose_launcher(struct allocation *allocation)
 {
-    struct invocation *call = arena->call;
+    struct invocation *call = allocation->call;
     const char *mpiexec = option_value(call, "launcher"),
                *options = text_or(option_value(call, "srun"), "");
     auto_buf struct buf fields = {0};
-    arena->by_srun = !mpiexec || text_equal(mpiexec, "srun");
-    if (!arena->by_srun) {
-        add_options(call, "launcher", &arena->launcher);
+    allocation->by_srun = !mpiexec || text_equal(mpiexec, "srun");
+    if (!allocation->by_srun) {
+        add_options(call, "launcher", &allocation->launcher);
         return;
     }
-    add_words(&arena->launcher, (const char *[]){"srun", "--kill-on-bad-exit=1", "--overlap",
-                                                 "--ntasks-per-node=1", NULL});
-    if (array_push(&arena->command)) {
-        arena->command.count--;
-        launch_check(&(struct launch_request){.argv = arena->command.at, .env = environ},
+    add_words(&allocation->launcher, (const char *[]){"srun", "--kill-on-bad-exit=1", "--overlap",
+                                                      "--ntasks-per-node=1", NULL});
+    if (array_push(&allocation->command)) {
+        allocation->command.count--;
+        launch_check(&(struct launch_request){.argv = allocation->command.at, .env = environ},
                      clock_steady() + LAUNCH_DEADLINE, &fields);
     }
     const char *mpi =
@@ -200,64 +200,64 @@ static void choose_launcher(struct arena *arena)
     const char *standard = config ? strstr(config, "\nMpiDefault ") : NULL;
     standard = standard ? standard + strcspn(standard, "=") : NULL;
     if (text_after(standard, "= none") || text_after(standard, "= (null)"))
-        names_add(&arena->launcher, text_equal(mpi, "Open MPI") ? "--mpi=pmix" : "--mpi=pmi2");
-    add_options(call, "srun", &arena->launcher);
+        names_add(&allocation->launcher, text_equal(mpi, "Open MPI") ? "--mpi=pmix" : "--mpi=pmi2");
+    add_options(call, "srun", &allocation->launcher);
     /* Slurm's tree fence can let a rank leave MPI_Init before its peers are ready for messages. The
      * crash that follows would count against the nodes. */
-    if (arena->probe)
+    if (allocation->probe)
         setenv("SLURM_PMIX_FENCE", "ring", 0);
 }
 
-static void fill_field(struct arena *arena, const struct names *nodes)
+static void fill_field(struct allocation *allocation, const struct names *nodes)
 {
     struct config config;
     struct module_finder finder;
-    if (!load_config(arena->call, &config, false))
+    if (!load_config(allocation->call, &config, false))
         return;
     module_finder_open(&finder, &config);
     array_each (node, nodes)
-        field_add(&arena->field, *node, module_find(&finder, *node).text);
-    field_finish(&arena->field);
+        node_set_add(&allocation->field, *node, module_find(&finder, *node).text);
+    node_set_finish(&allocation->field);
     module_finder_close(&finder);
     config_free(&config);
 }
 
-bool arena_open(struct arena *arena, struct invocation *call, int64_t size)
+bool allocation_open(struct allocation *allocation, struct invocation *call, int64_t size)
 {
     auto_names struct names nodes = {0};
     const char *timeout = option_value(call, "timeout");
-    *arena = (struct arena){.call = call, .leash = -1};
-    if (timeout && text_parse_number(timeout, &arena->timeout) == 0)
-        arena->timeout = min64(arena->timeout, 365 * DAY / SECOND) * SECOND;
+    *allocation = (struct allocation){.call = call, .leash = -1};
+    if (timeout && text_parse_number(timeout, &allocation->timeout) == 0)
+        allocation->timeout = min64(allocation->timeout, 365 * DAY / SECOND) * SECOND;
     else if (timeout)
-        text_parse_duration(timeout, &arena->timeout);
-    if (timeout && arena->timeout <= 0)
-        give_up(call, STATUS_WRONG_CALL, "--timeout takes a time, such as 90s or 10m");
+        text_parse_duration(timeout, &allocation->timeout);
+    if (timeout && allocation->timeout <= 0)
+        cli_fail(call, STATUS_WRONG_CALL, "--timeout takes a time, such as 90s or 10m");
     interrupt_catch();
     for (int i = 0; i < call->argument_count; i++)
-        names_add(&arena->command, call->arguments[i]);
+        names_add(&allocation->command, call->arguments[i]);
     if (!call->status && !call->argument_count)
-        build_probe(arena);
+        build_probe(allocation);
     if (!call->status)
-        choose_launcher(arena);
+        choose_launcher(allocation);
     if (!call->status)
-        choose_nodes(arena, size, &nodes);
+        choose_nodes(allocation, size, &nodes);
     if (!call->status)
-        fill_field(arena, &nodes);
+        fill_field(allocation, &nodes);
     setenv("ROLLCALL_HANG", "cancel", 0);
     return !call->status;
 }
 
-void arena_close(struct arena *arena)
+void allocation_close(struct allocation *allocation)
 {
-    close_pointer(&arena->leash);
-    if (arena->salloc > 0)
-        TEMP_FAILURE_RETRY(waitpid(arena->salloc, NULL, 0));
-    if (arena->probe)
-        unlink(arena->probe);
-    free(arena->probe);
-    free(arena->field.at);
-    free(arena->paces.at);
-    names_free(&arena->launcher);
-    names_free(&arena->command);
+    close_pointer(&allocation->leash);
+    if (allocation->salloc > 0)
+        TEMP_FAILURE_RETRY(waitpid(allocation->salloc, NULL, 0));
+    if (allocation->probe)
+        unlink(allocation->probe);
+    free(allocation->probe);
+    free(allocation->field.at);
+    free(allocation->paces.at);
+    names_free(&allocation->launcher);
+    names_free(&allocation->command);
 }

@@ -21,10 +21,10 @@
     "  --salloc 'OPTIONS'     for the allocation, if one is made, such as '-p debug -t 60'\n"      \
     "  --launcher MPIEXEC     start each run with this mpiexec, and not with srun\n"
 
-struct arena {
+struct allocation {
     struct invocation *call;
-    struct field field;
-    struct paces paces;
+    struct node_set field;
+    struct bandwidths paces;
     size_t quoted, runs;
     bool interrupted;
 
@@ -39,11 +39,11 @@ struct arena {
 
 /* `size` nodes are allocated if none are named and there is no allocation. False after giving up.
  */
-bool arena_open(struct arena *arena, struct invocation *call, int64_t size);
-void arena_close(struct arena *arena);
+bool allocation_open(struct allocation *allocation, struct invocation *call, int64_t size);
+void allocation_close(struct allocation *allocation);
 
 /* A trial_runner, whose context is the arena. It shows its progress on standard error. */
-bool arena_run(void *context, struct trial *trials, size_t count);
+bool allocation_run(void *context, struct trial *trials, size_t count);
 
 /* From now on Ctrl-C and SIGTERM are only noted. */
 void interrupt_catch(void);

@@ -9,14 +9,14 @@ static void add_cpus(struct invocation *call, const struct machine *machine, con
 {
     struct placed_rank *rank = array_push(placement);
     if (!rank || ranges_parse(&rank->cpus, list) < 0 || !rank->cpus.count) {
-        give_up(call, STATUS_WRONG_CALL, "\"%s\" is not a list of CPUs, such as 0-3,8", list);
+        cli_fail(call, STATUS_WRONG_CALL, "\"%s\" is not a list of CPUs, such as 0-3,8", list);
         return;
     }
     rank->rank = (uint32_t)placement->count - 1;
     array_each (range, &rank->cpus)
         for (uint64_t cpu = range->first; !call->status && cpu <= range->last; cpu++)
             if (cpu >= machine->cpu_limit || machine->core_of[cpu] < 0)
-                give_up(
+                cli_fail(
                     call, STATUS_WRONG_CALL, "%s has no CPU %llu, which rank %u lists; it has %s",
                     text_or(option_value(call, "topology"), "this machine"),
                     (unsigned long long)cpu, rank->rank, ranges_label(&placement->allocated).text);
@@ -39,9 +39,9 @@ static void add_pids(struct invocation *call, const char *list, struct placement
             continue;
         struct placed_rank *rank = array_push(placement);
         if (!rank || text_parse_number(word, &pid) < 0 || !pid || pid > INT32_MAX)
-            give_up(call, STATUS_WRONG_CALL, "\"%s\" is not a process id", word);
+            cli_fail(call, STATUS_WRONG_CALL, "\"%s\" is not a process id", word);
         else if (ranges_of_affinity(&rank->cpus, (int)pid) < 0)
-            give_up(call, STATUS_WRONG_CALL, "there is no process %s", word);
+            cli_fail(call, STATUS_WRONG_CALL, "there is no process %s", word);
         else
             *rank = (struct placed_rank){
                 .rank = (uint32_t)placement->count - 1, .cpus = rank->cpus, .pid = (int)pid};
@@ -51,12 +51,12 @@ static void add_pids(struct invocation *call, const char *list, struct placement
 /* A listed process that only waits for its listed children, as a pool's parent does, is no rank. */
 static void survey_pids(const struct machine *machine, struct placement *placement)
 {
-    struct family family = {0};
+    struct process_tree family = {0};
     auto_ranges struct ranges parents = {0};
     size_t kept = 0;
-    family_read(&family);
+    process_tree_read(&family);
     array_each (rank, placement)
-        for (size_t i = family_first_child(&family, rank->pid);
+        for (size_t i = process_tree_first_child(&family, rank->pid);
              i < family.count && family.at[i].parent == rank->pid; i++)
             if (is_listed(placement, family.at[i].pid))
                 ranges_add(&parents, rank->rank, rank->rank);
@@ -84,15 +84,15 @@ static void read_ranks(struct invocation *call, const struct machine *machine,
             add_pids(call, i < 0 ? first : call->arguments[i], placement);
     }
     if (!call->status && (!placement->count || placement->count > MAX_LOCAL_TASKS))
-        give_up(call, STATUS_WRONG_CALL, "give %s for each rank, for at most %d",
-                cpus ? "a list of CPUs" : "a process id", MAX_LOCAL_TASKS);
+        cli_fail(call, STATUS_WRONG_CALL, "give %s for each rank, for at most %d",
+                 cpus ? "a list of CPUs" : "a process id", MAX_LOCAL_TASKS);
     if (call->status || cpus)
         return;
     survey_pids(machine, placement);
     array_each (rank, placement)
         if (!rank->pid)
-            give_up(call, STATUS_UNKNOWN, "the process of rank %u has ended, or cannot be seen",
-                    rank->rank);
+            cli_fail(call, STATUS_UNKNOWN, "the process of rank %u has ended, or cannot be seen",
+                     rank->rank);
 }
 
 static void judge_here(struct invocation *call)
@@ -103,30 +103,30 @@ static void judge_here(struct invocation *call)
     auto_findings struct findings found = {0};
     setenv("HWLOC_HIDE_ERRORS", "2", 1);
     if (topology && access(topology, R_OK) < 0)
-        give_up(call, STATUS_WRONG_CALL, "%s cannot be read: %s", topology, strerror(errno));
+        cli_fail(call, STATUS_WRONG_CALL, "%s cannot be read: %s", topology, strerror(errno));
     else if (machine_load(&machine, topology) == 0)
         read_ranks(call, &machine, &placement);
     else if (topology)
-        give_up(call, STATUS_WRONG_CALL,
-                "hwloc cannot read %s; write it with: lstopo --of xml (from hwloc 3, add "
-                "--export-xml-flags v2)",
-                topology);
+        cli_fail(call, STATUS_WRONG_CALL,
+                 "hwloc cannot read %s; write it with: lstopo --of xml (from hwloc 3, add "
+                 "--export-xml-flags v2)",
+                 topology);
     else
-        give_up(call, STATUS_UNKNOWN, "hwloc cannot read this machine's topology");
+        cli_fail(call, STATUS_UNKNOWN, "hwloc cannot read this machine's topology");
     if (call->status)
         return;
     auto_json json_object *seats = json_object_new_array();
     auto_free char *shape = machine_shape(&machine);
     json_object *layouts = json_set_list(call->result, "layouts");
     array_each (rank, &placement)
-        seat_append(seats, rank);
+        placement_append(seats, rank);
     layouts_add(layouts, "", shape, seats);
     layouts_finish(layouts);
     binding_judge(&machine, &placement, &found);
     /* With --cpus, each list stands for one busy thread. */
-    struct seat_summary summary = {.busy = !placement.observed};
-    seats_summarize(seats, &summary);
-    seats_approve(&summary, &found);
+    struct placement_summary summary = {.busy = !placement.observed};
+    placement_summarize(seats, &summary);
+    placement_approve(&summary, &found);
     json_set_findings(call->result, &found);
 }
 
@@ -136,9 +136,9 @@ static void run(struct invocation *call)
     auto_buf struct buf target = {0};
     if ((cpus && pids) || (option_value(call, "topology") && !cpus) ||
         (!cpus && !pids && call->argument_count > 1)) {
-        give_up(call, STATUS_WRONG_CALL,
-                "give one job, or --pids, or --cpus with or without --topology; see rollcall "
-                "binding --help");
+        cli_fail(call, STATUS_WRONG_CALL,
+                 "give one job, or --pids, or --cpus with or without --topology; see rollcall "
+                 "binding --help");
     } else if (cpus || pids) {
         judge_here(call);
     } else {
@@ -160,7 +160,7 @@ static void show(const struct invocation *call)
     json_object *steps = json_list(call->result, "steps");
     show_layouts(call->result);
     json_each (step, steps) {
-        printf("Step %s (%s)\n", shown(step, "id"), shown(step, "program"));
+        printf("Step %s (%s)\n", json_safe_text(step, "id"), json_safe_text(step, "program"));
         show_layouts(step);
     }
     if (!json_length(json_list(call->result, "findings")))

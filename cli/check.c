@@ -6,17 +6,17 @@
 
 static void run_checks(struct invocation *call, struct check_pass *pass, const char *host)
 {
-    struct standing standings[MAX_CHECKS] = {0};
+    struct debounced_result results[MAX_CHECKS] = {0};
     auto_findings struct findings found = {0}, placed = {0};
     for (size_t i = 0; i < check_count; i++) {
-        check_run(&checks[i], pass, &standings[i].result);
-        findings_append(&found, &standings[i].result.findings);
-        if (standings[i].result.status == CHECK_UNKNOWN)
+        check_run(&checks[i], pass, &results[i].result);
+        findings_append(&found, &results[i].result.findings);
+        if (results[i].result.status == CHECK_UNKNOWN)
             call->status = STATUS_UNKNOWN;
     }
     json_set_text(call->result, "node", host);
-    health_to_json(standings, call->result);
-    health_readings_to_json(standings, call->result);
+    health_to_json(results, call->result);
+    health_readings_to_json(results, call->result);
     if (option_value(call, "root"))
         findings_append(&placed, &found);
     else
@@ -24,7 +24,7 @@ static void run_checks(struct invocation *call, struct check_pass *pass, const c
     findings_sort(&placed);
     json_set_findings(call->result, &placed);
     for (size_t i = 0; i < check_count; i++)
-        check_result_free(&standings[i].result);
+        check_result_free(&results[i].result);
 }
 
 static void run(struct invocation *call)
@@ -42,8 +42,8 @@ static void run(struct invocation *call)
     const char *hardware = root ? root : access(config.root, F_OK) == 0 ? config.root : "/";
     int error = check_pass_open(&pass, hardware, root ? root : "/");
     if (error)
-        give_up(call, STATUS_WRONG_CALL, "cannot read the folder %s: %s", hardware,
-                strerror(-error));
+        cli_fail(call, STATUS_WRONG_CALL, "cannot read the folder %s: %s", hardware,
+                 strerror(-error));
     else
         run_checks(call, &pass, host);
     check_pass_close(&pass);
@@ -58,7 +58,8 @@ void show_checks(json_object *result)
         /* A check with nothing in the config to look at has nothing to say. */
         if (!text_equal(json_text(item, "status"), "skipped") ||
             text_or(json_text(item, "detail"), NULL))
-            table_row(&table, shown(item, "name"), shown(item, "status"), shown(item, "detail"));
+            table_row(&table, json_safe_text(item, "name"), json_safe_text(item, "status"),
+                      json_safe_text(item, "detail"));
     table_print(&table, "");
 }
 

@@ -48,7 +48,7 @@ const char *option_value(const struct invocation *call, const char *name);
 char *argument_list(const struct invocation *call);
 
 /* Sets the result's "error", and the status. */
-PRINTF(3) void give_up(struct invocation *call, enum status status, const char *format, ...);
+PRINTF(3) void cli_fail(struct invocation *call, enum status status, const char *format, ...);
 
 /* Loads the config, or the defaults if it may be absent. False after giving up. */
 bool load_config(struct invocation *call, struct config *config, bool required);
@@ -59,7 +59,7 @@ void ask_hub_within(struct invocation *call, const char *target, json_object *bo
                     int64_t timeout);
 
 /* A text member, safe for a terminal, or "". Valid for the next few calls. */
-const char *shown(json_object *object, const char *name);
+const char *json_safe_text(json_object *object, const char *name);
 
 /* Columns as wide as their widest cell. Start it as {.columns = N}. */
 struct table {

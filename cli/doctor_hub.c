@@ -73,7 +73,7 @@ void examine_hub(struct visit *visit)
         report_refusal(visit, &call, error);
     } else {
         visit->hub = json_object_get(call.reply);
-        buf_printf(&visit->detail, "version %s at %s", shown(visit->hub, "version"),
+        buf_printf(&visit->detail, "version %s at %s", json_safe_text(visit->hub, "version"),
                    visit->config.hub);
         relay(visit, "hub.no-slurm", "doctor.hub", SEVERITY_FAIL);
         relay(visit, "hub.bad-config", "doctor.hub", SEVERITY_FAIL);

@@ -79,29 +79,29 @@ static void run(struct invocation *call)
     struct message verdict;
     int64_t patience;
     if (text_parse_duration(text_or(option_value(call, "wait"), "0s"), &patience) < 0)
-        give_up(call, STATUS_WRONG_CALL, "--wait takes a time, such as 20s");
+        cli_fail(call, STATUS_WRONG_CALL, "--wait takes a time, such as 20s");
     if (call->status || !load_config(call, &config, false))
         return;
     int64_t links_until = patience ? clock_steady() + TRAINING_WAIT : 0;
     auto_close int fd = connect_daemon(config.socket, clock_steady() + patience);
     if (fd < 0)
-        give_up(call, fd == -EACCES ? STATUS_WRONG_CALL : STATUS_UNKNOWN,
-                "cannot reach rollcalld at %s: %s", config.socket, strerror(-fd));
+        cli_fail(call, fd == -EACCES ? STATUS_WRONG_CALL : STATUS_UNKNOWN,
+                 "cannot reach rollcalld at %s: %s", config.socket, strerror(-fd));
     else if (!ask_daemon(fd, &bytes, &verdict) ||
              !await_links(config.socket, links_until, &bytes, &verdict))
-        give_up(call, STATUS_UNKNOWN, "rollcalld gave no verdict within %s",
-                text_duration(VERDICT_WAIT).text);
+        cli_fail(call, STATUS_UNKNOWN, "rollcalld gave no verdict within %s",
+                 text_duration(VERDICT_WAIT).text);
     else if (message_number(&verdict, "fail", 0))
         wait_for_drain(call, message_text(&verdict, "node"));
     else if (message_number(&verdict, "training", 0))
-        give_up(call, STATUS_UNKNOWN, "a link is still coming up");
+        cli_fail(call, STATUS_UNKNOWN, "a link is still coming up");
     config_free(&config);
 }
 
 static void show(const struct invocation *call)
 {
     if (json_text(call->result, "name"))
-        printf("%s fails its checks, and is %s.\n", shown(call->result, "name"),
+        printf("%s fails its checks, and is %s.\n", json_safe_text(call->result, "name"),
                node_state(call->result));
 }
 

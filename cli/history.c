@@ -14,21 +14,22 @@ void show_actions(json_object *result, bool with_evidence)
 {
     json_object *actions = json_list(result, "actions");
     json_each (action, actions) {
-        const char *outcome = shown(action, "outcome");
+        const char *outcome = json_safe_text(action, "outcome");
         printf("%s  %s %s, by %s", text_time(json_number(action, "time", 0)).text,
-               shown(action, "verb"), shown(action, "nodes"), shown(action, "by"));
+               json_safe_text(action, "verb"), json_safe_text(action, "nodes"),
+               json_safe_text(action, "by"));
         if (json_flag(action, "dry_run"))
             fputs(" (dry run: Slurm was not changed)", stdout);
         else if (!text_equal(outcome, "done"))
             printf(" (%s)", outcome);
-        const char *reason = shown(action, "reason");
+        const char *reason = json_safe_text(action, "reason");
         printf(": %s\n", text_or(text_after(reason, REASON_PREFIX), reason));
         if (json_text(action, "error"))
-            printf("    %s\n", shown(action, "error"));
+            printf("    %s\n", json_safe_text(action, "error"));
         json_object *evidence = with_evidence ? json_list(action, "evidence") : NULL;
         json_each (finding, evidence)
-            printf("    %s: %s [%s]\n", shown(finding, "nodes"), shown(finding, "summary"),
-                   shown(finding, "code"));
+            printf("    %s: %s [%s]\n", json_safe_text(finding, "nodes"),
+                   json_safe_text(finding, "summary"), json_safe_text(finding, "code"));
     }
 }
 

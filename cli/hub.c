@@ -10,12 +10,13 @@ bool load_config(struct invocation *call, struct config *config, bool required)
     if (error == -ENOENT && !required && !named)
         error = config_defaults(config);
     if (error == -ENOENT) {
-        give_up(call, STATUS_WRONG_CALL,
-                "%s does not exist; it, or $ROLLCALL_CONF, must hold the line: hub = HOST", path);
+        cli_fail(call, STATUS_WRONG_CALL,
+                 "%s does not exist; it, or $ROLLCALL_CONF, must hold the line: hub = HOST", path);
     } else if (error) {
-        give_up(call, STATUS_WRONG_CALL, "%s", text_or(why.data, strerror(-error)));
+        cli_fail(call, STATUS_WRONG_CALL, "%s", text_or(why.data, strerror(-error)));
     } else if (required && !config->hub) {
-        give_up(call, STATUS_WRONG_CALL, "%s: the hub's address is missing; add: hub = HOST", path);
+        cli_fail(call, STATUS_WRONG_CALL, "%s: the hub's address is missing; add: hub = HOST",
+                 path);
         config_free(config);
     }
     return !call->status;
@@ -37,7 +38,7 @@ void ask_hub_within(struct invocation *call, const char *target, json_object *bo
     bool wrong = error == -EREMOTEIO && request.status < 500 && request.status != 404 &&
                  request.status != 429;
     if (error) {
-        give_up(call, wrong ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s", buf_text(&request.error));
+        cli_fail(call, wrong ? STATUS_WRONG_CALL : STATUS_UNKNOWN, "%s", buf_text(&request.error));
     } else {
         json_object_put(call->result);
         call->result = json_object_get(request.reply);

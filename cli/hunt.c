@@ -13,16 +13,16 @@ static bool read_options(struct invocation *call, struct hunt *hunt)
             &min_nodes) < 0 ||
         !min_nodes ||
         text_parse_number(text_or(option_value(call, "budget"), BUDGET), &budget) < 0 || !budget)
-        give_up(call, STATUS_WRONG_CALL, "--min-nodes and --budget each take a number from 1 up");
+        cli_fail(call, STATUS_WRONG_CALL, "--min-nodes and --budget each take a number from 1 up");
     else if (text_parse_share(share, &confidence) < 0 || confidence < WHOLE_SHARE / 2 ||
              confidence >= WHOLE_SHARE)
-        give_up(call, STATUS_WRONG_CALL,
-                "--confidence takes a share from 50%% to under 100%%, such as 99%%");
+        cli_fail(call, STATUS_WRONG_CALL,
+                 "--confidence takes a share from 50%% to under 100%%, such as 99%%");
     else
         *hunt = (struct hunt){.min_nodes = (uint64_t)min_nodes,
                               .confidence = (double)confidence / WHOLE_SHARE,
                               .budget = (size_t)budget,
-                              .run = arena_run};
+                              .run = allocation_run};
     return !call->status;
 }
 
@@ -36,7 +36,7 @@ static void tell_hub(struct invocation *call, const struct findings *found)
     json_set_findings(body, found);
     ask_hub(&aside, "/v1/hunt", body);
     if (aside.status && drain)
-        give_up(call, aside.status, "%s", json_text(aside.result, "error"));
+        cli_fail(call, aside.status, "%s", json_text(aside.result, "error"));
     else if (drain)
         json_set(call->result, "actions", json_object_get(json_list(aside.result, "actions")));
     json_drop(&aside.result);
@@ -49,14 +49,14 @@ static void describe(const struct hunt *hunt, json_object *result)
     json_object *trials = json_set_list(result, "trials");
     array_each (trial, &hunt->trials) {
         json_object *item = json_append_object(trials);
-        auto_free char *nodes = field_hostlist(hunt->field, &trial->nodes);
+        auto_free char *nodes = node_set_hostlist(hunt->field, &trial->nodes);
         json_set_text(item, "nodes", nodes);
         json_set_text(item, "outcome", outcomes[trial->outcome]);
     }
     array_each (culprit, &hunt->culprits)
         if (hunt->conclusion == HUNT_FOUND)
             ranges_add_all(&accused, &culprit->nodes);
-    auto_free char *exclude = field_hostlist(hunt->field, &accused);
+    auto_free char *exclude = node_set_hostlist(hunt->field, &accused);
     json_set_text(result, "exclude", exclude);
 }
 
@@ -64,20 +64,20 @@ static void run(struct invocation *call)
 {
     CLEANUP(hunt_free) struct hunt hunt = {0};
     auto_findings struct findings found = {0};
-    struct arena arena;
+    struct allocation allocation;
     if (read_options(call, &hunt) && option_value(call, "drain"))
         tell_hub(call, &found); /* to be refused now, and not after the hunt */
     if (call->status)
         return;
-    if (arena_open(&arena, call,
-                   option_value(call, "nodelist") || getenv("SLURM_JOB_ID")
-                       ? (int64_t)hunt.min_nodes
-                       : 0)) {
-        hunt.field = &arena.field;
-        hunt.context = &arena;
+    if (allocation_open(&allocation, call,
+                        option_value(call, "nodelist") || getenv("SLURM_JOB_ID")
+                            ? (int64_t)hunt.min_nodes
+                            : 0)) {
+        hunt.field = &allocation.field;
+        hunt.context = &allocation;
         hunt_search(&hunt);
         hunt_findings(&hunt, &found);
-        paces_judge(&arena.paces, &found);
+        bandwidths_judge(&allocation.paces, &found);
         describe(&hunt, call->result);
         json_set_findings(call->result, &found);
         if (hunt.conclusion == HUNT_FOUND)
@@ -85,7 +85,7 @@ static void run(struct invocation *call)
         else if (hunt.conclusion == HUNT_UNFINISHED)
             call->status = STATUS_UNKNOWN;
     }
-    arena_close(&arena);
+    allocation_close(&allocation);
 }
 
 static void show(const struct invocation *call)

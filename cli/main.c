@@ -49,7 +49,7 @@ char *argument_list(const struct invocation *call)
     return call->argument_count ? buf_take(&list) : NULL;
 }
 
-void give_up(struct invocation *call, enum status status, const char *format, ...)
+void cli_fail(struct invocation *call, enum status status, const char *format, ...)
 {
     char line[1024];
     va_list arguments;
@@ -69,10 +69,10 @@ static void choose_command(struct invocation *call, const char *name)
     if (text_equal(name, nearest->name))
         call->command = nearest;
     else if (text_distance(name, nearest->name) <= 2)
-        give_up(call, STATUS_WRONG_CALL, "there is no command %s; did you mean %s?", name,
-                nearest->name);
+        cli_fail(call, STATUS_WRONG_CALL, "there is no command %s; did you mean %s?", name,
+                 nearest->name);
     else
-        give_up(call, STATUS_WRONG_CALL, "there is no command %s; see rollcall --help", name);
+        cli_fail(call, STATUS_WRONG_CALL, "there is no command %s; see rollcall --help", name);
 }
 
 static void read_options(struct invocation *call, int argc, char **argv)
@@ -96,16 +96,16 @@ static void read_options(struct invocation *call, int argc, char **argv)
         if (option < MAX_OPTIONS)
             call->values[option] = optarg ? optarg : "";
         else if (option != OPTION_JSON && !call->status)
-            give_up(call, STATUS_WRONG_CALL, "%s %s; see rollcall %s --help", argv[optind - 1],
-                    option == ':' ? "needs a value" : "is not an option", command->name);
+            cli_fail(call, STATUS_WRONG_CALL, "%s %s; see rollcall %s --help", argv[optind - 1],
+                     option == ':' ? "needs a value" : "is not an option", command->name);
     }
     call->arguments = argv + optind;
     call->argument_count = argc - optind;
     if (!call->status &&
         (call->argument_count < command->least || call->argument_count > command->most))
-        give_up(call, STATUS_WRONG_CALL, "too %s arguments; usage: rollcall %s %s",
-                call->argument_count < command->least ? "few" : "many", command->name,
-                command->usage);
+        cli_fail(call, STATUS_WRONG_CALL, "too %s arguments; usage: rollcall %s %s",
+                 call->argument_count < command->least ? "few" : "many", command->name,
+                 command->usage);
 }
 
 static enum status finish(struct invocation *call)

@@ -37,10 +37,11 @@ static void show_readings(json_object *readings)
 static void show(const struct invocation *call)
 {
     json_object *node = call->result, *past = json_list(node, "past");
-    printf("%s%s%s: %s, %s\n", shown(node, "name"), json_text(node, "module") ? ", of module " : "",
-           shown(node, "module"), shown(node, "health"), node_state(node));
+    printf("%s%s%s: %s, %s\n", json_safe_text(node, "name"),
+           json_text(node, "module") ? ", of module " : "", json_safe_text(node, "module"),
+           json_safe_text(node, "health"), node_state(node));
     if (json_text(node, "reason"))
-        printf("Reason: %s\n", shown(node, "reason"));
+        printf("Reason: %s\n", json_safe_text(node, "reason"));
     show_time(node, "returns", "If it keeps passing, it returns at");
     show_time(node, "muted_until", "Muted until");
     show_time(node, "heard", "Last heard at");
@@ -50,7 +51,8 @@ static void show(const struct invocation *call)
     if (json_length(past))
         puts("\nPast:");
     json_each (entry, past)
-        printf("  %s  %s\n", text_time(json_number(entry, "time", 0)).text, shown(entry, "text"));
+        printf("  %s  %s\n", text_time(json_number(entry, "time", 0)).text,
+               json_safe_text(entry, "text"));
 }
 
 const struct command node_command = {

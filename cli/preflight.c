@@ -23,7 +23,7 @@ static void report(struct invocation *call, const struct message *fields)
 static void run(struct invocation *call)
 {
     if (!*call->arguments[0]) {
-        give_up(call, STATUS_WRONG_CALL, "the program's name is empty");
+        cli_fail(call, STATUS_WRONG_CALL, "the program's name is empty");
         return;
     }
     if (text_equal(call->arguments[call->argument_count - 1], "--json") && call->argument_count > 1)
@@ -43,15 +43,15 @@ static void show(const struct invocation *call)
     int64_t libraries = json_number(call->result, "libraries", 0);
     if (text_equal(verdict, "unknown"))
         printf("%s could not be fully examined, so it may or may not start.\n",
-               shown(call->result, "program"));
+               json_safe_text(call->result, "program"));
     if (!text_equal(verdict, "starts"))
         return;
-    printf("%s should start here", shown(call->result, "program"));
+    printf("%s should start here", json_safe_text(call->result, "program"));
     if (libraries)
         printf(": it finds its %lld %s", (long long)libraries,
                text_plural((uint64_t)libraries, "library", "libraries"));
     if (json_text(call->result, "mpi"))
-        printf(", and uses %s", shown(call->result, "mpi"));
+        printf(", and uses %s", json_safe_text(call->result, "mpi"));
     puts(".");
 }
 

@@ -15,7 +15,7 @@
 #define TIMEOUT_FACTOR 10
 #define GRACE (10 * SECOND)
 #define LOOK_INTERVAL 20
-#define MOST_QUOTED 2 /* runs */
+#define MAX_QUOTED 2 /* runs */
 #define QUOTED_LINES 10
 #define TAIL_BYTES (4 * MB) /* of a run's output that is read */
 
@@ -67,26 +67,26 @@ pid_t spawn_apart(struct names *words, int input, int output, int errors)
     return error ? -1 : pid;
 }
 
-static void start(const struct arena *arena, const struct trial *trial, struct run *run)
+static void start(const struct allocation *allocation, const struct trial *trial, struct run *run)
 {
     auto_names struct names words = {0}, nodes = {0};
     auto_buf struct buf hosts = {0};
     auto_close int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     *run = (struct run){.output = memfd_create("trial", MFD_CLOEXEC),
                         .began = clock_steady(),
-                        .nodes = field_hostlist(&arena->field, &trial->nodes)};
+                        .nodes = node_set_hostlist(&allocation->field, &trial->nodes)};
     hostlist_expand(&nodes, text_or(run->nodes, ""));
-    array_each (word, &arena->launcher)
+    array_each (word, &allocation->launcher)
         names_add(&words, *word);
     array_each (node, &nodes) {
         buf_separate(&hosts, ",");
         buf_puts(&hosts, *node);
     }
-    names_add(&words, arena->by_srun ? "--nodes" : "-n");
+    names_add(&words, allocation->by_srun ? "--nodes" : "-n");
     names_printf(&words, "%zu", nodes.count);
-    names_add(&words, arena->by_srun ? "--nodelist" : "-host");
-    names_add(&words, arena->by_srun ? text_or(run->nodes, "") : buf_text(&hosts));
-    array_each (word, &arena->command)
+    names_add(&words, allocation->by_srun ? "--nodelist" : "-host");
+    names_add(&words, allocation->by_srun ? text_or(run->nodes, "") : buf_text(&hosts));
+    array_each (word, &allocation->command)
         names_add(&words, *word);
     fcntl(run->output, F_SETFL, O_APPEND);
     run->pid = spawn_apart(&words, nothing, run->output, run->output);
@@ -115,15 +115,15 @@ static bool says_any(const char *output, const char *const *phrases)
     return false;
 }
 
-static void look_for_hang(const struct arena *arena, struct run *run, int64_t now)
+static void look_for_hang(const struct allocation *allocation, struct run *run, int64_t now)
 {
     static const char *const verdicts[] = {"[hang.deadlock]",      "[hang.stalled]",
                                            "[hang.blocked-io]",    "[hang.stopped]",
                                            "[launch.no-check-in]", NULL};
     struct stat file;
-    int64_t timeout = arena->timeout ? arena->timeout
-                      : arena->longest_pass
-                          ? max64(TIMEOUT_FACTOR * arena->longest_pass, LEAST_TIMEOUT)
+    int64_t timeout = allocation->timeout ? allocation->timeout
+                      : allocation->longest_pass
+                          ? max64(TIMEOUT_FACTOR * allocation->longest_pass, LEAST_TIMEOUT)
                           : FIRST_TIMEOUT;
     if (fstat(run->output, &file) == 0 && file.st_size != run->size) {
         run->size = file.st_size;
@@ -148,7 +148,8 @@ static void quote_end(char *output)
     }
 }
 
-static void conclude(struct arena *arena, struct trial *trial, struct run *run, int status)
+static void conclude(struct allocation *allocation, struct trial *trial, struct run *run,
+                     int status)
 {
     static const char *const launcher_errors[] = {"Task launch for",
                                                   "Unable to create step",
@@ -165,32 +166,33 @@ static void conclude(struct arena *arena, struct trial *trial, struct run *run, 
                      : says_any(output, launcher_errors) ? OUTCOME_LAUNCHER
                                                          : OUTCOME_CRASH;
     if (trial->outcome == OUTCOME_OK)
-        arena->longest_pass = max64(arena->longest_pass, took + 1);
-    if (arena->probe && trial->outcome == OUTCOME_OK)
-        paces_read(&arena->paces, output);
+        allocation->longest_pass = max64(allocation->longest_pass, took + 1);
+    if (allocation->probe && trial->outcome == OUTCOME_OK)
+        bandwidths_read(&allocation->paces, output);
     /* With the allocation gone every run fails, which says nothing of the nodes. */
-    arena->interrupted |= says_any(output, (const char *[]){"Unable to confirm allocation",
-                                                            "Job/step already completing",
-                                                            "DUE TO TIME LIMIT", NULL}) &&
-                          status;
-    if (!arena->interrupted)
-        fprintf(stderr, "run %zu: %s in %s on %.200s\n", ++arena->runs, words[trial->outcome],
+    allocation->interrupted |= says_any(output, (const char *[]){"Unable to confirm allocation",
+                                                                 "Job/step already completing",
+                                                                 "DUE TO TIME LIMIT", NULL}) &&
+                               status;
+    if (!allocation->interrupted)
+        fprintf(stderr, "run %zu: %s in %s on %.200s\n", ++allocation->runs, words[trial->outcome],
                 text_duration(took).text, run->nodes);
-    if (!arena->interrupted && trial->outcome != OUTCOME_OK && arena->quoted++ < MOST_QUOTED)
+    if (!allocation->interrupted && trial->outcome != OUTCOME_OK &&
+        allocation->quoted++ < MAX_QUOTED)
         quote_end(output);
 }
 
 /* True while it goes on. */
-static bool follow(struct arena *arena, struct trial *trial, struct run *run)
+static bool follow(struct allocation *allocation, struct trial *trial, struct run *run)
 {
     int64_t now = clock_steady();
     int status = 0;
     pid_t ended = run->pid > 0 ? waitpid(run->pid, &status, WNOHANG) : -1;
-    arena->interrupted |= interrupt_has_come() || (ended < 0 && errno != EINTR);
-    look_for_hang(arena, run, now);
+    allocation->interrupted |= interrupt_has_come() || (ended < 0 && errno != EINTR);
+    look_for_hang(allocation, run, now);
     if (ended > 0)
-        conclude(arena, trial, run, status);
-    else if (!ended && !run->ended_at && (run->hung || arena->interrupted) &&
+        conclude(allocation, trial, run, status);
+    else if (!ended && !run->ended_at && (run->hung || allocation->interrupted) &&
              kill(run->pid, SIGTERM) == 0)
         run->ended_at = now;
     else if (!ended && run->ended_at && now > run->ended_at + GRACE)
@@ -198,17 +200,17 @@ static bool follow(struct arena *arena, struct trial *trial, struct run *run)
     return !ended;
 }
 
-bool arena_run(void *context, struct trial *trials, size_t count)
+bool allocation_run(void *context, struct trial *trials, size_t count)
 {
-    struct arena *arena = context;
+    struct allocation *allocation = context;
     auto_free struct run *runs = calloc(count + 1, sizeof *runs);
-    if (!runs || (arena->interrupted |= interrupt_has_come()))
+    if (!runs || (allocation->interrupted |= interrupt_has_come()))
         return false;
     for (size_t i = 0; i < count; i++)
-        start(arena, &trials[i], &runs[i]);
+        start(allocation, &trials[i], &runs[i]);
     for (size_t left = count; left; fd_wait(-1, 0, clock_steady() + LOOK_INTERVAL)) {
         for (size_t i = 0; i < count; i++) {
-            if (!runs[i].pid || follow(arena, &trials[i], &runs[i]))
+            if (!runs[i].pid || follow(allocation, &trials[i], &runs[i]))
                 continue;
             close(runs[i].output);
             free(runs[i].nodes);
@@ -216,5 +218,5 @@ bool arena_run(void *context, struct trial *trials, size_t count)
             left--;
         }
     }
-    return !arena->interrupted;
+    return !allocation->interrupted;
 }

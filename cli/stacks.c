@@ -31,9 +31,9 @@ static void show_run(json_object *item, size_t branches)
         buf_puts(&steps, step);
     }
     printf("%s %s (%s), %lld %s of %s on %s\n", text_plural(json_length(names), "Step", "Steps"),
-           buf_text(&steps), shown(item, "program"), (long long)count,
-           text_plural((uint64_t)count, "rank", "ranks"), shown(item, "launcher"),
-           shown(item, "nodes"));
+           buf_text(&steps), json_safe_text(item, "program"), (long long)count,
+           text_plural((uint64_t)count, "rank", "ranks"), json_safe_text(item, "launcher"),
+           json_safe_text(item, "nodes"));
     stack_rows_render(json_list(item, "frames"), branches, &lines);
     fputs(buf_text(&lines), stdout);
     if (json_flag(item, "cut"))
@@ -47,10 +47,11 @@ static void show(const struct invocation *call)
     json_each (item, runs)
         show_run(item, option_value(call, "full") ? SIZE_MAX : BRANCHES);
     json_each (trouble, troubles)
-        printf("Stacks are missing on %s: %s\n", shown(trouble, "nodes"), shown(trouble, "error"));
-    if (*shown(call->result, "silent"))
+        printf("Stacks are missing on %s: %s\n", json_safe_text(trouble, "nodes"),
+               json_safe_text(trouble, "error"));
+    if (*json_safe_text(call->result, "silent"))
         printf("No answer from %s, so the ranks there are missing.\n",
-               shown(call->result, "silent"));
+               json_safe_text(call->result, "silent"));
 }
 
 static bool is_unwatched(json_object *step)
@@ -89,14 +90,15 @@ void show_odd_stacks(json_object *result)
     if (json_length(groups))
         printf(
             "These ranks' stacks differ from the rest just now (rollcall stacks %s shows all):\n",
-            shown(result, "job"));
+            json_safe_text(result, "job"));
     json_each (group, groups) {
         auto_ranges struct ranges ranks = {0};
         ranges_parse(&ranks, text_or(json_text(group, "ranks"), ""));
         printf("  %s %s of step %s, on %s: in %s\n",
                text_plural(ranges_size(&ranks), "rank", "ranks"), ranges_label(&ranks).text,
-               shown(group, "step"), shown(group, "nodes"), shown(group, "in"));
-        printf("    most are in %s\n", shown(group, "others_in"));
+               json_safe_text(group, "step"), json_safe_text(group, "nodes"),
+               json_safe_text(group, "in"));
+        printf("    most are in %s\n", json_safe_text(group, "others_in"));
     }
 }
 

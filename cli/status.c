@@ -22,7 +22,7 @@ const char *node_state(json_object *node)
 static void add_row(struct table *table, json_object *node)
 {
     auto_buf struct buf why = {0};
-    buf_puts(&why, shown(node, "reason"));
+    buf_puts(&why, json_safe_text(node, "reason"));
     json_object *list = why.length ? NULL : json_list(node, "codes");
     json_each (code, list) {
         char name[CODE_SIZE];
@@ -35,8 +35,8 @@ static void add_row(struct table *table, json_object *node)
         buf_puts(&why, "(muted)");
     }
     auto_free char *count = text_format("%lld", (long long)json_number(node, "count", 1));
-    table_row(table, shown(node, "health"), node_state(node), count, json_text(node, "name"),
-              text_or(json_text(node, "module"), "-"), buf_text(&why));
+    table_row(table, json_safe_text(node, "health"), node_state(node), count,
+              json_text(node, "name"), text_or(json_text(node, "module"), "-"), buf_text(&why));
 }
 
 static void show(const struct invocation *call)
@@ -49,7 +49,7 @@ static void show(const struct invocation *call)
     table_print(&table, "");
     if (!text_equal(json_text(call->result, "drain"), "on"))
         printf("Rollcall drains nothing: rollcall.conf has drain = %s.\n",
-               shown(call->result, "drain"));
+               json_safe_text(call->result, "drain"));
 }
 
 const struct command status_command = {

@@ -22,8 +22,8 @@ static void show(const struct invocation *call)
     json_each (finding, findings) {
         json_object *evidence = json_member(finding, "evidence", json_type_object);
         if (json_text(evidence, "jobs"))
-            printf("The latest to fail on %s: %s\n", shown(finding, "nodes"),
-                   shown(evidence, "jobs"));
+            printf("The latest to fail on %s: %s\n", json_safe_text(finding, "nodes"),
+                   json_safe_text(evidence, "jobs"));
     }
 }
 

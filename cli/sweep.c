@@ -2,8 +2,8 @@
 #include "allocation.h"
 #include "base/clock.h"
 
-#define MOST_RUNS 100000
-#define MOST_AT_ONCE 64
+#define MAX_RUNS 100000
+#define MAX_AT_ONCE 64
 #define PLOT_WIDTH 40
 
 static const char *const kinds[OUTCOMES] = {"failed", "launcher_errors", "crashes", "hangs"};
@@ -21,15 +21,15 @@ static bool read_sizes(const char *text, struct sweep_sizes *sizes)
 
 /* Those that follow each other and share no node run together. Stopped early, it keeps those that
  * ran. */
-static void run_all(struct arena *arena, struct trials *trials)
+static void run_all(struct allocation *allocation, struct trials *trials)
 {
     for (size_t done = 0, count = 0; done < trials->count; done += count) {
         auto_ranges struct ranges busy = {0};
-        for (count = 0; done + count < trials->count && count < MOST_AT_ONCE &&
+        for (count = 0; done + count < trials->count && count < MAX_AT_ONCE &&
                         !ranges_overlap(&busy, &trials->at[done + count].nodes);
              count++)
             ranges_add_all(&busy, &trials->at[done + count].nodes);
-        if (arena_run(arena, trials->at + done, count))
+        if (allocation_run(allocation, trials->at + done, count))
             continue;
         while (trials->count > done)
             ranges_free(&trials->at[--trials->count].nodes);
@@ -80,20 +80,20 @@ static void write_csv(json_object *rows, FILE *file)
     fputc('\n', file);
 }
 
-static void sweep(struct arena *arena, struct sweep_sizes sizes, int64_t repeat)
+static void sweep(struct allocation *allocation, struct sweep_sizes sizes, int64_t repeat)
 {
-    struct invocation *call = arena->call;
+    struct invocation *call = allocation->call;
     CLEANUP(trials_free) struct trials trials = {0};
     auto_findings struct findings found = {0};
     json_object *rows = json_set_list(call->result, "sizes");
-    sweep_plan(&arena->field, sizes, repeat, (uint64_t)clock_wall(), &trials);
-    run_all(arena, &trials);
+    sweep_plan(&allocation->field, sizes, repeat, (uint64_t)clock_wall(), &trials);
+    run_all(allocation, &trials);
     for (int64_t size = sizes.first; size <= sizes.last; size += sizes.step)
         describe_size(&trials, size, json_append_object(rows));
     if (trials.count)
-        sweep_conclude(&arena->field, &trials, &found);
+        sweep_conclude(&allocation->field, &trials, &found);
     json_set_findings(call->result, &found);
-    if (arena->interrupted)
+    if (allocation->interrupted)
         call->status = STATUS_UNKNOWN;
 }
 
@@ -101,24 +101,24 @@ static void run(struct invocation *call)
 {
     const char *path = option_value(call, "csv");
     struct sweep_sizes sizes = {1, 1, 1};
-    struct arena arena;
+    struct allocation allocation;
     int64_t repeat = 0;
     if (!read_sizes(text_or(option_value(call, "nodes"), ""), &sizes))
-        give_up(call, STATUS_WRONG_CALL, "--nodes takes FIRST:LAST:STEP, such as 5:145:5");
+        cli_fail(call, STATUS_WRONG_CALL, "--nodes takes FIRST:LAST:STEP, such as 5:145:5");
     else if (text_parse_number(text_or(option_value(call, "repeat"), "10"), &repeat) < 0 ||
-             !repeat || repeat > MOST_RUNS / ((sizes.last - sizes.first) / sizes.step + 1))
-        give_up(call, STATUS_WRONG_CALL,
-                "--repeat takes a number from 1 up, for at most %d runs in all", MOST_RUNS);
+             !repeat || repeat > MAX_RUNS / ((sizes.last - sizes.first) / sizes.step + 1))
+        cli_fail(call, STATUS_WRONG_CALL,
+                 "--repeat takes a number from 1 up, for at most %d runs in all", MAX_RUNS);
     if (call->status)
         return;
     FILE *csv = path ? fopen(path, "we") : NULL;
     if (path && !csv) {
-        give_up(call, STATUS_WRONG_CALL, "cannot write %s: %s", path, strerror(errno));
+        cli_fail(call, STATUS_WRONG_CALL, "cannot write %s: %s", path, strerror(errno));
         return;
     }
-    if (arena_open(&arena, call, sizes.last - (sizes.last - sizes.first) % sizes.step))
-        sweep(&arena, sizes, repeat);
-    arena_close(&arena);
+    if (allocation_open(&allocation, call, sizes.last - (sizes.last - sizes.first) % sizes.step))
+        sweep(&allocation, sizes, repeat);
+    allocation_close(&allocation);
     if (csv)
         write_csv(json_list(call->result, "sizes"), csv);
     if (csv && fclose(csv) != 0)

@@ -1,7 +1,7 @@
 /* Text for a terminal. */
 #include "cli.h"
 
-const char *shown(json_object *object, const char *name)
+const char *json_safe_text(json_object *object, const char *name)
 {
     static char texts[8][2048];
     static size_t next;

@@ -13,11 +13,11 @@ static struct node_facts know_nothing(void *context, const char *name)
 /* srun's own knowledge is worth telling when the hub is away. */
 static void explain_alone(struct invocation *call, json_object *body)
 {
-    CLEANUP(absence_free) struct absence absence = {0};
+    CLEANUP(missing_nodes_free) struct missing_nodes absence = {0};
     auto_findings struct findings findings = {0};
     struct config config;
-    absence_from_json(&absence, body, NULL);
-    absence_explain(&absence, &(struct surroundings){know_nothing}, &findings);
+    missing_nodes_from_json(&absence, body, NULL);
+    missing_nodes_explain(&absence, &(struct node_lookup){know_nothing}, &findings);
     if (text_equal(json_text(body, "nested"), "blocked"))
         blocked_explain(text_or(json_text(body, "srun"), "?"), json_text(body, "resource"),
                         text_or(json_text(body, "holder"), "?"), true, &findings);
@@ -55,7 +55,7 @@ static void run(struct invocation *call)
     for (size_t i = 0; i < COUNT(texts); i++)
         json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
     if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0) {
-        give_up(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s");
+        cli_fail(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s");
         return;
     }
     json_set_number(body, "waited", waited);

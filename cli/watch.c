@@ -17,7 +17,7 @@ static void draw_states(const char *states, size_t lines, bool *used)
         printf("  each letter stands for %zu ranks\n", each);
     for (size_t rank = 0; rank < count; rank += each) {
         char letter =
-            picture_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
+            rank_map_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
         if (rank / each % WIDTH == 0)
             printf("%s%8zu ", rank ? "\n" : "", rank);
         printf("%s%c", rank / each % 8 ? "" : " ", letter);
@@ -40,19 +40,19 @@ static void show(const struct invocation *call)
     bool used[256] = {false};
     json_each (world, worlds) {
         json_object *groups = json_list(world, "groups");
-        printf("Step %s, %lld ranks%s\n", shown(world, "step"),
+        printf("Step %s, %lld ranks%s\n", json_safe_text(world, "step"),
                (long long)json_number(world, "size", 0),
                json_flag(world, "tracked") ? "" : " (MPI progress is not watched)");
         draw_states(text_or(json_text(world, "states"), ""), lines_for_states(json_length(worlds)),
                     used);
         json_each (group, groups)
-            printf("  %s  %.60s: %s\n", shown(group, "state"), shown(group, "ranks"),
-                   shown(group, "text"));
+            printf("  %s  %.60s: %s\n", json_safe_text(group, "state"),
+                   json_safe_text(group, "ranks"), json_safe_text(group, "text"));
     }
     if (!json_length(worlds)) {
         printf(json_flag(call->result, "running") ? "Job %s has no ranks just now.\n"
                                                   : "Job %s has ended.\n",
-               shown(call->result, "job"));
+               json_safe_text(call->result, "job"));
         return;
     }
     fputs("Legend:", stdout);
@@ -61,7 +61,7 @@ static void show(const struct invocation *call)
             printf("  %c %s", symbols[i].letter, symbols[i].meaning);
     putchar('\n');
     if (text_or(json_text(call->result, "silent"), NULL))
-        printf("No answer from %s\n", shown(call->result, "silent"));
+        printf("No answer from %s\n", json_safe_text(call->result, "silent"));
 }
 
 static void run(struct invocation *call)

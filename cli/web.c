@@ -25,7 +25,7 @@ static void make_link(struct invocation *call, const char *place)
     if (link)
         json_set_text(call->result, "url", link);
     else
-        give_up(call, STATUS_UNKNOWN, "the hub gave no pass");
+        cli_fail(call, STATUS_UNKNOWN, "the hub gave no pass");
 }
 
 static void run(struct invocation *call)
@@ -35,13 +35,13 @@ static void run(struct invocation *call)
     const char *place = call->argument_count ? call->arguments[0] : NULL;
     int64_t lifetime = 0;
     if (text_parse_duration(written, &lifetime) < 0) {
-        give_up(call, STATUS_WRONG_CALL, "--for is \"%s\", but must be a time, such as 10m or 8h",
-                written);
+        cli_fail(call, STATUS_WRONG_CALL, "--for is \"%s\", but must be a time, such as 10m or 8h",
+                 written);
         return;
     }
     if (place && !is_place(place)) {
-        give_up(call, STATUS_WRONG_CALL, "\"%.80s\" is not a job, nor a list of nodes or modules",
-                place);
+        cli_fail(call, STATUS_WRONG_CALL, "\"%.80s\" is not a job, nor a list of nodes or modules",
+                 place);
         return;
     }
     json_set_number(body, "for", lifetime);
@@ -59,12 +59,13 @@ static void show(const struct invocation *call)
     fflush(stdout);
     fprintf(stderr,
             "Until %s, whoever has this link sees what %s may see. It can change nothing.\n",
-            text_time(json_number(call->result, "expires", 0)).text, shown(call->result, "user"));
+            text_time(json_number(call->result, "expires", 0)).text,
+            json_safe_text(call->result, "user"));
     if (!json_flag(call->result, "site_certificate"))
         fprintf(stderr,
                 "Your browser will warn that it does not know the hub's certificate. Go on only if "
                 "it shows\nthis SHA-256 fingerprint:\n  %s\n",
-                shown(call->result, "fingerprint"));
+                json_safe_text(call->result, "fingerprint"));
 }
 
 const struct command web_command = {

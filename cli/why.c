@@ -12,24 +12,24 @@ static void run(struct invocation *call)
 static void show_step(json_object *step)
 {
     int64_t tasks = json_number(step, "tasks", 0), restart = json_number(step, "restart", 0);
-    printf("Step %s (%s), ", shown(step, "id"), shown(step, "program"));
+    printf("Step %s (%s), ", json_safe_text(step, "id"), json_safe_text(step, "program"));
     if (text_equal(json_text(step, "kind"), "script"))
         fputs("the script of a job", stdout);
     else if (text_equal(json_text(step, "kind"), "mpirun"))
         fputs("mpirun's ranks", stdout); /* its tasks are mpirun's agents */
     else
         printf("%lld %s", (long long)tasks, text_plural((uint64_t)tasks, "task", "tasks"));
-    printf(" on %s: %s", shown(step, "nodes"), shown(step, "state"));
+    printf(" on %s: %s", json_safe_text(step, "nodes"), json_safe_text(step, "state"));
     if (restart)
         printf(" (restart %lld)", (long long)restart);
     putchar('\n');
     if (json_text(step, "ending"))
-        printf("  %s\n", shown(step, "ending"));
+        printf("  %s\n", json_safe_text(step, "ending"));
     if (json_text(step, "not_watched"))
-        printf("  %s\n", shown(step, "not_watched"));
+        printf("  %s\n", json_safe_text(step, "not_watched"));
     json_object *activity = json_list(step, "activity"), *events = json_list(step, "node_events");
     json_each (item, activity)
-        printf("  %s\n", shown(item, "summary"));
+        printf("  %s\n", json_safe_text(item, "summary"));
     json_each (item, events) {
         char sentence[512];
         text_set(sentence, json_item_text(item));
@@ -49,12 +49,12 @@ static void show(const struct invocation *call)
     int64_t total = json_number(call->result, "step_count", 0);
     if (total > (int64_t)json_length(steps))
         printf("Job %s has %lld steps. These went wrong, or are the latest:\n",
-               shown(call->result, "job"), (long long)total);
+               json_safe_text(call->result, "job"), (long long)total);
     json_each (step, steps)
         show_step(step);
     show_odd_stacks(call->result);
     if (json_text(call->result, "conclusion"))
-        puts(shown(call->result, "conclusion"));
+        puts(json_safe_text(call->result, "conclusion"));
 }
 
 const struct command why_command = {

@@ -8,14 +8,14 @@
 
 static int compare_names(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof((struct pace *)0)->nodes);
+    return memcmp(a, b, sizeof((struct bandwidth *)0)->nodes);
 }
 
-void paces_read(struct paces *paces, const char *output)
+void bandwidths_read(struct bandwidths *paces, const char *output)
 {
     size_t kept = 0;
     for (const char *line = output; line; line = text_after(strchr(line, '\n'), "\n")) {
-        struct pace pace = {.samples = 1};
+        struct bandwidth pace = {.samples = 1};
         char speed[32];
         if (sscanf(line, "probe %64s %64s %31s", pace.nodes[0], pace.nodes[1], speed) != 3 ||
             !array_push(paces))
@@ -27,7 +27,7 @@ void paces_read(struct paces *paces, const char *output)
     }
     array_sort(paces, compare_names);
     array_each (pace, paces) {
-        struct pace *last = kept ? &paces->at[kept - 1] : NULL;
+        struct bandwidth *last = kept ? &paces->at[kept - 1] : NULL;
         if (!last || compare_names(last, pace) != 0) {
             paces->at[kept++] = *pace;
             continue;
@@ -40,16 +40,16 @@ void paces_read(struct paces *paces, const char *output)
 
 static int compare_speeds(const void *a, const void *b)
 {
-    return (((const struct pace *)a)->best > ((const struct pace *)b)->best) -
-           (((const struct pace *)a)->best < ((const struct pace *)b)->best);
+    return (((const struct bandwidth *)a)->best > ((const struct bandwidth *)b)->best) -
+           (((const struct bandwidth *)a)->best < ((const struct bandwidth *)b)->best);
 }
 
-static bool is_of_kind(const struct pace *pace, bool pairs)
+static bool is_of_kind(const struct bandwidth *pace, bool pairs)
 {
     return pace->samples >= LEAST_SAMPLES && (*pace->nodes[1] != '\0') == pairs;
 }
 
-static void judge_kind(const struct paces *paces, bool pairs, struct findings *out)
+static void judge_kind(const struct bandwidths *paces, bool pairs, struct findings *out)
 {
     size_t count = 0, seen = 0;
     double usual = 0;
@@ -73,7 +73,7 @@ static void judge_kind(const struct paces *paces, bool pairs, struct findings *o
     }
 }
 
-void paces_judge(struct paces *paces, struct findings *out)
+void bandwidths_judge(struct bandwidths *paces, struct findings *out)
 {
     array_sort(paces, compare_speeds);
     judge_kind(paces, false, out);

@@ -6,8 +6,8 @@
 #include "finding/finding.h"
 
 /* Start it as {0}. */
-struct paces {
-    struct pace {
+struct bandwidths {
+    struct bandwidth {
         char nodes[2][MAX_HOST_NAME + 1]; /* the second is empty for a node's memory */
         double best;                      /* MB a second */
         int samples;
@@ -16,7 +16,7 @@ struct paces {
 };
 
 /* Takes the lines "probe NODE - SPEED" and "probe NODE NODE SPEED" from a run's output. */
-void paces_read(struct paces *paces, const char *output);
+void bandwidths_read(struct bandwidths *paces, const char *output);
 
 /* Appends node.slow. Only the best of several samples counts, since anything can be slow once. */
-void paces_judge(struct paces *paces, struct findings *out);
+void bandwidths_judge(struct bandwidths *paces, struct findings *out);

@@ -1,8 +1,8 @@
 #include "cli/hunt/node_set.h"
 
-void field_add(struct field *field, const char *name, const char *module)
+void node_set_add(struct node_set *field, const char *name, const char *module)
 {
-    struct field_node *node = array_push(field);
+    struct node_set_entry *node = array_push(field);
     if (!node)
         return;
     text_set(node->name, name);
@@ -11,13 +11,13 @@ void field_add(struct field *field, const char *name, const char *module)
 
 static int compare_nodes(const void *a, const void *b)
 {
-    const struct field_node *first = a, *second = b;
+    const struct node_set_entry *first = a, *second = b;
     return text_equal(first->module.text, second->module.text)
                ? hostlist_compare(first->name, second->name)
                : hostlist_compare(first->module.text, second->module.text);
 }
 
-void field_finish(struct field *field)
+void node_set_finish(struct node_set *field)
 {
     array_sort(field, compare_nodes);
     for (uint32_t first = 0, end = 0; first < field->count; first = end) {
@@ -31,7 +31,7 @@ void field_finish(struct field *field)
     }
 }
 
-char *field_hostlist(const struct field *field, const struct ranges *nodes)
+char *node_set_hostlist(const struct node_set *field, const struct ranges *nodes)
 {
     auto_names struct names names = {0};
     array_each (range, nodes)
@@ -40,14 +40,15 @@ char *field_hostlist(const struct field *field, const struct ranges *nodes)
     return hostlist_fold(&names);
 }
 
-bool field_is_module(const struct field *field, const struct ranges *nodes)
+bool node_set_is_module(const struct node_set *field, const struct ranges *nodes)
 {
-    const struct field_node *node = nodes->count == 1 ? &field->at[nodes->at[0].first] : NULL;
+    const struct node_set_entry *node = nodes->count == 1 ? &field->at[nodes->at[0].first] : NULL;
     return node && node->first < node->last && node->first == nodes->at[0].first &&
            node->last == nodes->at[0].last;
 }
 
-void field_split(const struct field *field, const struct ranges *nodes, struct ranges halves[2])
+void node_set_split(const struct node_set *field, const struct ranges *nodes,
+                    struct ranges halves[2])
 {
     uint64_t modules = 0, seen = 0, half = ranges_size(nodes) / 2;
     for (int pass = 0; pass < 2; pass++) {

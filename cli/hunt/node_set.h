@@ -8,8 +8,8 @@
 
 #define ALL_NODES UINT64_MAX
 
-struct field {
-    struct field_node {
+struct node_set {
+    struct node_set_entry {
         char name[MAX_HOST_NAME + 1];
         struct label module;  /* empty if it is in none */
         uint32_t first, last; /* the places of its module's nodes; its own, if it is in none */
@@ -35,15 +35,16 @@ struct trials {
 typedef bool trial_runner(void *context, struct trial *trials, size_t count);
 
 /* Add each node, then finish. */
-void field_add(struct field *field, const char *name, const char *module);
-void field_finish(struct field *field);
+void node_set_add(struct node_set *field, const char *name, const char *module);
+void node_set_finish(struct node_set *field);
 
 /* The caller frees it. */
-char *field_hostlist(const struct field *field, const struct ranges *nodes);
+char *node_set_hostlist(const struct node_set *field, const struct ranges *nodes);
 
 /* Whether the set is all of one module, of several nodes. */
-bool field_is_module(const struct field *field, const struct ranges *nodes);
+bool node_set_is_module(const struct node_set *field, const struct ranges *nodes);
 
 /* Cuts two or more nodes near the middle: between modules if they are of several. */
-void field_split(const struct field *field, const struct ranges *nodes, struct ranges halves[2]);
+void node_set_split(const struct node_set *field, const struct ranges *nodes,
+                    struct ranges halves[2]);
 void trials_free(struct trials *trials);

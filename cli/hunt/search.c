@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#define MOST_CULPRITS 8
-#define MOST_CLEARED 2
-#define MOST_AT_ONCE (MOST_CULPRITS + 1)
-#define SAMPLES 6       /* scattered trials that must all fail for "everywhere" */
-#define MOST_WINDOWS 64 /* tried in search of a size that passes */
-#define STEADY_RUNS 3   /* failures in a row that make a fault look steady */
+#define MAX_CULPRITS 8
+#define MAX_CLEARED 2
+#define MAX_AT_ONCE (MAX_CULPRITS + 1)
+#define SAMPLES 6      /* scattered trials that must all fail for "everywhere" */
+#define MAX_WINDOWS 64 /* tried in search of a size that passes */
+#define STEADY_RUNS 3  /* failures in a row that make a fault look steady */
 #define SMALL_MODULE 4
 
 static const struct ranges none;
@@ -162,10 +162,10 @@ static bool narrow(struct hunt *hunt, struct culprit *suspect, const struct rang
 {
     while (ranges_size(&suspect->nodes) > 1 && !hunt->stopped) {
         struct ranges halves[2] = {0};
-        field_split(hunt->field, &suspect->nodes, halves);
+        node_set_split(hunt->field, &suspect->nodes, halves);
         int half = choose_half(hunt, halves, kept, hasty);
         bool whole = half >= 0 && !(hasty && half) && !kept->count &&
-                     field_is_module(hunt->field, &suspect->nodes) &&
+                     node_set_is_module(hunt->field, &suspect->nodes) &&
                      module_fails(hunt, &suspect->nodes, &halves[!half]);
         struct culprit first = {halves[0]}, second = {halves[1]};
         suspect->together = half < 0 && !kept->count &&
@@ -292,8 +292,8 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
 {
     double doubt = 1 - hunt->confidence;
     while (!hunt->stopped && !smallest_unexplained(hunt)) {
-        struct ranges sets[MOST_AT_ONCE];
-        bool failed[MOST_AT_ONCE];
+        struct ranges sets[MAX_AT_ONCE];
+        bool failed[MAX_AT_ONCE];
         size_t count = 0;
         array_each (trial, &hunt->trials)
             hunt->flaky |= trial->outcome == OUTCOME_OK && is_explained(hunt, trial) &&
@@ -306,7 +306,7 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
             if (with.passed > passes_for(doubt / 4) * (with.failed + 1)) {
                 ranges_free(&culprit->nodes);
                 *culprit = hunt->culprits.at[--hunt->culprits.count];
-                if (++hunt->cleared > MOST_CLEARED)
+                if (++hunt->cleared > MAX_CLEARED)
                     hunt->conclusion = HUNT_EVERYWHERE;
                 return;
             }
@@ -330,7 +330,7 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
 /* Whole modules from `first` on, round the field, until there are `size` nodes. */
 static void make_window(const struct hunt *hunt, size_t first, uint64_t size, struct ranges *window)
 {
-    const struct field *field = hunt->field;
+    const struct node_set *field = hunt->field;
     for (size_t at = field->at[first % field->count].first; ranges_size(window) < size;
          at = (field->at[at].last + 1) % field->count)
         ranges_add(window, (uint32_t)at, field->at[at].last);
@@ -347,7 +347,7 @@ static bool make_candidate(const struct hunt *hunt, size_t number, struct ranges
                      : spare < module ? spare
                                       : max64(min64(spare, least) / module, 1) * module;
     int64_t from = (int64_t)number * stride;
-    if (!stride || from >= count || number >= MOST_WINDOWS)
+    if (!stride || from >= count || number >= MAX_WINDOWS)
         return false;
     struct range left_out = {(uint32_t)from, (uint32_t)(from + spare - 1)};
     if (least == 1)
@@ -381,7 +381,7 @@ static void fold_modules(struct hunt *hunt)
     find_accused(hunt, &accused);
     for (size_t i = hunt->culprits.count; i-- > 0;) {
         struct culprit *culprit = &hunt->culprits.at[i];
-        const struct field_node *node = &hunt->field->at[culprit->nodes.at[0].first];
+        const struct node_set_entry *node = &hunt->field->at[culprit->nodes.at[0].first];
         struct ranges module = {&(struct range){node->first, node->last}, 1};
         bool first = true;
         if (!is_within(&module, &accused) || !is_within(&culprit->nodes, &module))
@@ -422,7 +422,7 @@ void hunt_search(struct hunt *hunt)
             break;
         failing = smallest_unexplained(hunt);
         if (ranges_size(&rest) < hunt->min_nodes || ranges_size(&rest) < ranges_size(&accused) ||
-            (failing && hunt->culprits.count == MOST_CULPRITS)) {
+            (failing && hunt->culprits.count == MAX_CULPRITS)) {
             hunt->conclusion = HUNT_EVERYWHERE;
         } else if (failing || !hunt->culprits.count) {
             /* Those that make up the size have passed, unless only they are left to blame. */

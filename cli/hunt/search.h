@@ -17,7 +17,7 @@ struct culprit {
 
 /* Set those up to the blank line, and zero the rest. */
 struct hunt {
-    const struct field *field;
+    const struct node_set *field;
     uint64_t min_nodes;
     double confidence;
     size_t budget; /* of trials */

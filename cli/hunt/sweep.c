@@ -6,7 +6,7 @@
 
 #define Z 1.96
 #define CLEAR_LEAD 1.5 /* in log-likelihood */
-#define MOST_NAMED 8
+#define MAX_NAMED 8
 
 enum { ANYWHERE, BY_CHANCE, BY_SIZE, BY_NODES, MODELS };
 
@@ -16,8 +16,8 @@ static size_t random_below(uint64_t *state, size_t limit)
     return (size_t)((*state >> 33) % limit);
 }
 
-void sweep_plan(const struct field *field, struct sweep_sizes sizes, int64_t repeat, uint64_t seed,
-                struct trials *trials)
+void sweep_plan(const struct node_set *field, struct sweep_sizes sizes, int64_t repeat,
+                uint64_t seed, struct trials *trials)
 {
     auto_free uint32_t *deck = calloc(field->count, sizeof *deck);
     for (int64_t round = 0; deck && round < repeat; round++) {
@@ -108,14 +108,14 @@ static double fit_size(const struct trials *trials, uint64_t *size)
 }
 
 /* Adds the node or module that explains most, for as long as one pays its price. */
-static double fit_nodes(const struct field *field, const struct trials *trials,
+static double fit_nodes(const struct node_set *field, const struct trials *trials,
                         struct ranges *named)
 {
     double best = -INFINITY, price = log(2.0 * (double)field->count);
-    for (int count = 1; count <= MOST_NAMED && field->count; count++) {
+    for (int count = 1; count <= MAX_NAMED && field->count; count++) {
         struct range chosen = {1, 0};
         for (uint32_t i = 0; i < 2 * field->count; i++) {
-            const struct field_node *node = &field->at[i % field->count];
+            const struct node_set_entry *node = &field->at[i % field->count];
             struct range candidate =
                 i < field->count ? (struct range){i, i} : (struct range){node->first, node->last};
             auto_ranges struct ranges nodes = {0};
@@ -134,14 +134,14 @@ static double fit_nodes(const struct field *field, const struct trials *trials,
     return best;
 }
 
-static void blame_nodes(const struct field *field, const struct trials *trials,
+static void blame_nodes(const struct node_set *field, const struct trials *trials,
                         const struct ranges *named, struct findings *out)
 {
-    auto_free char *nodes = field_hostlist(field, named);
+    auto_free char *nodes = node_set_hostlist(field, named);
     struct table table = tabulate(trials, named, 0);
     struct finding *finding =
         findings_add(out, "sweep.nodes", SEVERITY_FAIL,
-                     field_is_module(field, named) ? BLAME_MODULE : BLAME_NODE,
+                     node_set_is_module(field, named) ? BLAME_MODULE : BLAME_NODE,
                      "particular nodes explain the failures: %.0f of %.0f runs failed with %s, and "
                      "%.0f of %.0f without",
                      table.failures[1], table.runs[1], nodes, table.failures[0], table.runs[0]);
@@ -149,7 +149,7 @@ static void blame_nodes(const struct field *field, const struct trials *trials,
     finding_advise(finding, "Run with --exclude=%s, and confirm it with `rollcall hunt`.", nodes);
 }
 
-void sweep_conclude(const struct field *field, const struct trials *trials, struct findings *out)
+void sweep_conclude(const struct node_set *field, const struct trials *trials, struct findings *out)
 {
     static const char *const explanations[MODELS] = {
         "a rate that size does not change", "a chance for each node", "a size past which it fails",
@@ -192,13 +192,13 @@ void sweep_conclude(const struct field *field, const struct trials *trials, stru
                                by_size.failures[1], by_size.runs[1], (unsigned long long)size,
                                by_size.failures[0], by_size.runs[0]);
     else
-        finding_count(
+        finding_set_number(
             findings_add(
                 out, "sweep.chance", SEVERITY_FAIL, BLAME_SITE,
                 "each node adds a chance of about %.2g%% that a run fails, and no node stands out",
                 100 * chance),
             "per_million", (int64_t)(chance * 1e6));
-    finding_count(finding, "size", (int64_t)size);
+    finding_set_number(finding, "size", (int64_t)size);
     finding_advise(finding, "Look for a limit that grows with the job: connections, open files, "
                             "locked memory, a launcher's timeout.");
 }

@@ -9,8 +9,8 @@ struct sweep_sizes {
 };
 
 /* Appends `repeat` trials of each size, on nodes that rotate: in turn neighbours, and scattered. */
-void sweep_plan(const struct field *field, struct sweep_sizes sizes, int64_t repeat, uint64_t seed,
-                struct trials *trials);
+void sweep_plan(const struct node_set *field, struct sweep_sizes sizes, int64_t repeat,
+                uint64_t seed, struct trials *trials);
 
 /* Wilson's 95% interval for a rate. */
 struct interval {
@@ -18,4 +18,5 @@ struct interval {
 } sweep_interval(size_t failures, size_t runs);
 
 /* Appends the one explanation that fits best, if one clearly does. */
-void sweep_conclude(const struct field *field, const struct trials *trials, struct findings *out);
+void sweep_conclude(const struct node_set *field, const struct trials *trials,
+                    struct findings *out);

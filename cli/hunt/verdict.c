@@ -4,10 +4,10 @@
 static void name_culprit(const struct hunt *hunt, const struct culprit *culprit,
                          struct findings *out)
 {
-    const struct field *field = hunt->field;
-    auto_free char *nodes = field_hostlist(field, &culprit->nodes);
+    const struct node_set *field = hunt->field;
+    auto_free char *nodes = node_set_hostlist(field, &culprit->nodes);
     bool sure = hunt->conclusion == HUNT_FOUND,
-         module = !culprit->together && field_is_module(field, &culprit->nodes);
+         module = !culprit->together && node_set_is_module(field, &culprit->nodes);
     const char *name = field->at[culprit->nodes.at[0].first].module.text;
     int runs[2] = {0}, failures[2] = {0};
     array_each (trial, &hunt->trials) {
@@ -30,11 +30,11 @@ static void name_culprit(const struct hunt *hunt, const struct culprit *culprit,
         who, failures[0], runs[0], sure ? "" : "; this is not confirmed");
     finding_set_nodes(finding, nodes);
     finding_set_subject(finding, module ? name : nodes);
-    finding_count(finding, "runs_with", runs[1]);
-    finding_count(finding, "failures_with", failures[1]);
-    finding_count(finding, "runs_without", runs[0]);
+    finding_set_number(finding, "runs_with", runs[1]);
+    finding_set_number(finding, "failures_with", failures[1]);
+    finding_set_number(finding, "runs_without", runs[0]);
     if (module)
-        finding_note(finding, "module", name);
+        finding_set_text(finding, "module", name);
 }
 
 void hunt_findings(const struct hunt *hunt, struct findings *out)
@@ -49,7 +49,7 @@ void hunt_findings(const struct hunt *hunt, struct findings *out)
         name_culprit(hunt, culprit, out);
         ranges_add_all(&accused, &culprit->nodes);
     }
-    auto_free char *nodes = field_hostlist(hunt->field, &accused);
+    auto_free char *nodes = node_set_hostlist(hunt->field, &accused);
     if (accused.count && out->count)
         finding_advise(&out->at[out->count - 1], "Run with --exclude=%s", nodes);
     if (hunt->conclusion == HUNT_NOWHERE)

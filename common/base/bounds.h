@@ -55,7 +55,7 @@
 #define MAX_NAMED_SERIES 1000 /* of nodes, and of modules, in /metrics */
 
 /* From this many nodes, a step or a cluster is too large to ask all of them for one answer. */
-#define VAST 512
+#define LARGE_NODE_COUNT 512
 
 /* The plugin's one wait for the daemon, counted from the moment that it asks. */
 #define DAEMON_DEADLINE (1 * SECOND)
@@ -67,16 +67,16 @@
 #define CAPTURE_DEADLINE (2 * SECOND)
 #define STACKS_DEADLINE (6 * SECOND)
 #define STACKS_WAIT (8 * SECOND)
-#define STACKS_REST (SECOND / 2)
+#define STACKS_MIN_INTERVAL (SECOND / 2)
 /* How long a probe waits behind another before it gets a child of its own. */
-#define PROBE_PATIENCE (SECOND / 10)
+#define PROBE_WAIT (SECOND / 10)
 /* One call to munged. */
 #define MUNGE_DEADLINE (2 * SECOND)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
 /* One attempt to deliver a notification; and how long it is tried again. */
 #define NOTICE_DEADLINE (15 * SECOND)
-#define NOTICE_LIFE DAY
+#define NOTICE_LIFETIME DAY
 /* How far apart two clocks may be. */
 #define CLOCK_SLACK (5 * SECOND)
 /* One search for suspects. */

@@ -66,8 +66,8 @@ static bool set_up_child(const struct spawn *setup, pid_t parent)
         setsid();
     if (setup->name)
         prctl(PR_SET_NAME, setup->name);
-    if (setup->death_signal &&
-        (prctl(PR_SET_PDEATHSIG, setup->death_signal) < 0 || getppid() != parent))
+    if (setup->crash_signal &&
+        (prctl(PR_SET_PDEATHSIG, setup->crash_signal) < 0 || getppid() != parent))
         return false;
     if (!move_aside(setup, sources, copies))
         return false;

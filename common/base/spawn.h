@@ -16,7 +16,7 @@ struct spawn {
     int input, output, errors; /* its standard streams; -1 is /dev/null */
     int extra;                 /* one more descriptor to pass on, or -1 */
     enum { SPAWN_SAME_GROUP, SPAWN_NEW_GROUP, SPAWN_NEW_SESSION } group;
-    int death_signal; /* spawn_call only: sent to the child when the caller dies; 0 for none */
+    int crash_signal; /* spawn_call only: sent to the child when the caller dies; 0 for none */
     const char *name; /* spawn_call only: what ps shows; NULL keeps the caller's */
 };
 

@@ -35,7 +35,7 @@ static bool seat(struct matching *matching, size_t claimant)
     return found;
 }
 
-bool seating_crowded(const uint64_t *usable, size_t claimants, size_t words, uint64_t *crowded)
+bool cpu_matching_crowded(const uint64_t *usable, size_t claimants, size_t words, uint64_t *crowded)
 {
     size_t bytes = words * sizeof *crowded;
     auto_free uint64_t *sets = calloc(2, bytes);

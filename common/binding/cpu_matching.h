@@ -50,4 +50,5 @@ static inline bool bits_within(const uint64_t *a, const uint64_t *b, size_t word
 /* `usable` holds a set of `words` for each claimant. Fills `crowded` with the seats that are wanted
  * by more claimants than there are of them; the claimants in trouble are those with no other seat.
  * False if there are none. */
-bool seating_crowded(const uint64_t *usable, size_t claimants, size_t words, uint64_t *crowded);
+bool cpu_matching_crowded(const uint64_t *usable, size_t claimants, size_t words,
+                          uint64_t *crowded);

@@ -4,7 +4,7 @@
 
 #define MAX_FOLDED 256 /* layouts that a node is compared with */
 
-void seat_append(json_object *seats, const struct placed_rank *rank)
+void placement_append(json_object *seats, const struct placed_rank *rank)
 {
     json_object *seat = json_append_object(seats);
     auto_free char *cpus = ranges_text(&rank->cpus);
@@ -27,7 +27,7 @@ void seat_append(json_object *seats, const struct placed_rank *rank)
         json_set_number(seat, "waited_percent", (waited / max64(timed, 1) + 5) / 10);
 }
 
-void seats_summarize(json_object *seats, struct seat_summary *summary)
+void placement_summarize(json_object *seats, struct placement_summary *summary)
 {
     json_each (seat, seats) {
         summary->scripts += json_flag(seat, "script");
@@ -49,7 +49,7 @@ static void keep_seat(json_object *merged, json_object *seat)
     json_append(merged, json_object_get(seat));
 }
 
-json_object *seats_merge(json_object *old, json_object *latest)
+json_object *placement_merge(json_object *old, json_object *latest)
 {
     json_object *merged = json_object_new_array();
     for (int scripts = 0; scripts <= 1; scripts++) {
@@ -68,14 +68,14 @@ json_object *seats_merge(json_object *old, json_object *latest)
     return merged;
 }
 
-bool seats_have_ranks(json_object *seats)
+bool placement_has_ranks(json_object *seats)
 {
-    struct seat_summary summary = {0};
-    seats_summarize(seats, &summary);
+    struct placement_summary summary = {0};
+    placement_summarize(seats, &summary);
     return summary.ranks > 0;
 }
 
-void seats_approve(const struct seat_summary *summary, struct findings *found)
+void placement_approve(const struct placement_summary *summary, struct findings *found)
 {
     auto_buf struct buf whose = {0};
     if (summary->inconclusive || !(summary->ranks + summary->scripts) ||

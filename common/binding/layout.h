@@ -7,10 +7,10 @@
 /* Appends a rank's `rank` and `cpus` to a list of seats; once observed, also `threads`, `busy` and
  * `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
  * `findings` to a seat while they are not yet confirmed. */
-void seat_append(json_object *seats, const struct placed_rank *rank);
+void placement_append(json_object *seats, const struct placed_rank *rank);
 
 /* What lists of seats show, added up. Start it as {0}. */
-struct seat_summary {
+struct placement_summary {
     size_t ranks;      /* seats of ranks */
     size_t scripts;    /* seats that stand for a step's processes outside any rank */
     bool busy;         /* a survey saw some busy thread */
@@ -18,17 +18,17 @@ struct seat_summary {
 };
 
 /* Adds a list of seats, which may be NULL, to the summary. */
-void seats_summarize(json_object *seats, struct seat_summary *summary);
+void placement_summarize(json_object *seats, struct placement_summary *summary);
 
 /* Returns the seats to keep after a survey, or NULL if there are none: the latest, and the old ones
  * of ranks or of a script that it no longer saw. The caller drops the list. */
-json_object *seats_merge(json_object *old, json_object *latest);
+json_object *placement_merge(json_object *old, json_object *latest);
 
 /* Whether a list of seats, which may be NULL, holds a rank. */
-bool seats_have_ranks(json_object *seats);
+bool placement_has_ranks(json_object *seats);
 
 /* Appends binding.ok, unless `found` has another verdict or the seats give no grounds for it. */
-void seats_approve(const struct seat_summary *summary, struct findings *found);
+void placement_approve(const struct placement_summary *summary, struct findings *found);
 
 /* Adds a node to a list of layouts: to an earlier one if it has the same shape and masks. `shape`
  * is from machine_shape. Finish the list once all are in. */

@@ -26,7 +26,7 @@ struct root {
 
 struct search {
     int proc;
-    const struct family *family;
+    const struct process_tree *family;
     bool *taken; /* by index in the family */
     struct {
         struct root *at;
@@ -84,10 +84,10 @@ static void take(struct search *search, size_t index, size_t rank)
 
 static void take_descendants(struct search *search, size_t first)
 {
-    const struct family *family = search->family;
+    const struct process_tree *family = search->family;
     for (size_t next = first; next < search->out->count; next++) {
         struct member parent = search->out->at[next];
-        for (size_t i = family_first_child(family, parent.process.pid);
+        for (size_t i = process_tree_first_child(family, parent.process.pid);
              i < family->count && family->at[i].parent == parent.process.pid; i++)
             take(search, i, parent.rank);
     }
@@ -95,7 +95,8 @@ static void take_descendants(struct search *search, size_t first)
 
 /* An orphan's new parent is init, or a subreaper such as slurmstepd. Only processes of a rank's own
  * user are examined, so nobody can add load to another user's job by imitating it. */
-static bool may_be_orphan(const struct search *search, const struct relative *process, uid_t uid)
+static bool may_be_orphan(const struct search *search, const struct tree_process *process,
+                          uid_t uid)
 {
     bool known_user = false, beside_root = false;
     array_each (root, &search->roots) {
@@ -108,7 +109,7 @@ static bool may_be_orphan(const struct search *search, const struct relative *pr
 
 /* The variables name a rank. A session or a cgroup names only the step, so its first rank is used.
  */
-static const struct root *find_origin(struct search *search, const struct relative *orphan,
+static const struct root *find_origin(struct search *search, const struct tree_process *orphan,
                                       uid_t uid)
 {
     struct ancestry own = {.session = orphan->session};
@@ -135,7 +136,7 @@ static const struct root *find_origin(struct search *search, const struct relati
 static void take_orphans(struct search *search)
 {
     for (size_t i = 0; i < search->family->count; i++) {
-        const struct relative *process = &search->family->at[i];
+        const struct tree_process *process = &search->family->at[i];
         if (search->taken[i] || process->kernel)
             continue;
         uid_t uid = user_of(search->proc, process->pid);
@@ -148,7 +149,7 @@ static void take_orphans(struct search *search)
     }
 }
 
-void members_find(int proc, const struct family *family, const struct placement *placement,
+void members_find(int proc, const struct process_tree *family, const struct placement *placement,
                   bool orphans, struct members *out)
 {
     auto_free bool *taken = calloc(family->count + 1, sizeof *taken);

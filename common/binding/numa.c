@@ -82,7 +82,7 @@ static void report_span(const struct geography *map, const char *code, enum seve
         findings_add(judge->out, code, severity, BLAME_JOB, "%s %s %s%s",
                      counted("rank", ranks).text, does, counted("NUMA node", &nodes).text, more);
     finding_set_ranks(finding, ranks);
-    finding_note(finding, "numa_nodes", ranges_label(&nodes).text);
+    finding_set_text(finding, "numa_nodes", ranges_label(&nodes).text);
     advise_by_launcher(
         judge, finding, "Memory on another NUMA node is slower. Keep each rank on one",
         (const char *[]){"srun --cpu-bind=cores --distribution=block:block",
@@ -168,8 +168,8 @@ static void judge_memory(const struct geography *map)
                                  counted("rank", &ranks).text, counted("NUMA node", &far).text,
                                  verb(&ranks, "its", "their"));
     finding_set_ranks(finding, &ranks);
-    finding_note(finding, "numa_nodes", ranges_label(&far).text);
-    finding_count(finding, "remote_bytes", far_bytes);
+    finding_set_text(finding, "numa_nodes", ranges_label(&far).text);
+    finding_set_number(finding, "remote_bytes", far_bytes);
     advise_by_launcher(map->judge, finding, "Keep memory near",
                        (const char *[]){"srun --mem-bind=local", "mpirun numactl --localalloc",
                                         "mpiexec -membind firsttouch"});

@@ -15,7 +15,7 @@ enum { STAT_PARENT = 4, STAT_SESSION = 6, STAT_FLAGS = 9, STAT_THREADS = 20 };
 
 static int compare_relatives(const void *a, const void *b)
 {
-    const struct relative *first = a, *second = b;
+    const struct tree_process *first = a, *second = b;
     return first->parent != second->parent ? first->parent - second->parent
                                            : first->pid - second->pid;
 }
@@ -32,7 +32,7 @@ static bool is_launcher(const char *name, size_t length)
     return false;
 }
 
-bool family_parse_stat(const char *stat, struct relative *process)
+bool process_tree_parse_stat(const char *stat, struct tree_process *process)
 {
     const char *name = strchr(stat, '('), *end = strrchr(stat, ')'); /* a name may hold anything */
     int64_t fields[STAT_THREADS + 1];
@@ -48,42 +48,42 @@ bool family_parse_stat(const char *stat, struct relative *process)
         at = next;
     }
     size_t length = (size_t)(end - ++name);
-    *process = (struct relative){.pid = (int)strtol(stat, NULL, 10),
-                                 .parent = (int)fields[STAT_PARENT],
-                                 .session = (int)fields[STAT_SESSION],
-                                 .threads = (int)fields[STAT_THREADS],
-                                 .program = text_hash(TEXT_HASH_START, name, length),
-                                 .runnable = state == 'R',
-                                 .forked = fields[STAT_FLAGS] & PF_FORKNOEXEC,
-                                 .kernel = fields[STAT_FLAGS] & PF_KTHREAD,
-                                 .launcher = is_launcher(name, length)};
+    *process = (struct tree_process){.pid = (int)strtol(stat, NULL, 10),
+                                     .parent = (int)fields[STAT_PARENT],
+                                     .session = (int)fields[STAT_SESSION],
+                                     .threads = (int)fields[STAT_THREADS],
+                                     .program = text_hash(TEXT_HASH_START, name, length),
+                                     .runnable = state == 'R',
+                                     .forked = fields[STAT_FLAGS] & PF_FORKNOEXEC,
+                                     .kernel = fields[STAT_FLAGS] & PF_KTHREAD,
+                                     .launcher = is_launcher(name, length)};
     /* A process whose main thread has exited shows as a zombie while its other threads run. */
     return state != 'X' && (state != 'Z' || process->threads > 1);
 }
 
-bool family_read_process(int folder, int pid, struct relative *process)
+bool process_tree_read_process(int folder, int pid, struct tree_process *process)
 {
     char path[32], stat[1024];
     snprintf(path, sizeof path, "%d/stat", pid);
     auto_close int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? 0 : read(fd, stat, sizeof stat - 1);
     stat[max64(length, 0)] = '\0';
-    return family_parse_stat(stat, process);
+    return process_tree_parse_stat(stat, process);
 }
 
-void family_read(struct family *family)
+void process_tree_read(struct process_tree *family)
 {
     auto_closedir DIR *all = dir_open(AT_FDCWD, "/proc");
     for (struct dirent *entry; all && (entry = dir_next(all));) {
-        struct relative process;
+        struct tree_process process;
         int pid = (int)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && family_read_process(dirfd(all), pid, &process) && array_push(family))
+        if (pid > 0 && process_tree_read_process(dirfd(all), pid, &process) && array_push(family))
             family->at[family->count - 1] = process;
     }
     array_sort(family, compare_relatives);
 }
 
-size_t family_first_child(const struct family *family, int pid)
+size_t process_tree_first_child(const struct process_tree *family, int pid)
 {
     size_t low = 0;
     for (size_t high = family->count; low < high;) {
@@ -97,10 +97,11 @@ size_t family_first_child(const struct family *family, int pid)
 }
 
 #define each_child(i, family, of)                                                                  \
-    for (size_t(i) = family_first_child(family, of);                                               \
+    for (size_t(i) = process_tree_first_child(family, of);                                         \
          (i) < (family)->count && (family)->at[i].parent == (of); (i)++)
 
-void family_descend(const struct family *family, int pid, size_t most, struct family *out)
+void process_tree_descend(const struct process_tree *family, int pid, size_t most,
+                          struct process_tree *out)
 {
     size_t next = out->count;
     if (array_push(out))
@@ -110,7 +111,7 @@ void family_descend(const struct family *family, int pid, size_t most, struct fa
             out->at[out->count - 1] = family->at[i];
 }
 
-static bool read_rank(struct relative process, struct mpi_rank *rank)
+static bool read_rank(struct tree_process process, struct mpi_rank *rank)
 {
     char path[32];
     auto_buf struct buf env = {0};
@@ -130,7 +131,7 @@ static bool read_rank(struct relative process, struct mpi_rank *rank)
     return max64(open_mpi, mpich) >= 0;
 }
 
-static void find_ranks(const struct family *family, int pid, int depth, struct mpi_ranks *out)
+static void find_ranks(const struct process_tree *family, int pid, int depth, struct mpi_ranks *out)
 {
     each_child(i, family, pid)
     {
@@ -144,7 +145,7 @@ static void find_ranks(const struct family *family, int pid, int depth, struct m
     }
 }
 
-void family_find_ranks(const struct family *family, int pid, struct mpi_ranks *out)
+void process_tree_find_ranks(const struct process_tree *family, int pid, struct mpi_ranks *out)
 {
     find_ranks(family, pid, 0, out);
 }

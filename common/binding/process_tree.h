@@ -4,7 +4,7 @@
 #include "binding/binding.h"
 
 /* A process, as its stat file describes it. */
-struct relative {
+struct tree_process {
     int pid, parent, session, threads;
     uint64_t program; /* a hash of its name */
     bool runnable;    /* its main thread runs, or waits for a CPU */
@@ -14,25 +14,26 @@ struct relative {
 };
 
 /* Parses a stat file. False if it is malformed, or the process has exited. */
-bool family_parse_stat(const char *stat, struct relative *process);
+bool process_tree_parse_stat(const char *stat, struct tree_process *process);
 
 /* The same for the file `pid`/stat in `folder`: /proc, or a process's task folder. */
-bool family_read_process(int folder, int pid, struct relative *process);
+bool process_tree_read_process(int folder, int pid, struct tree_process *process);
 
 /* Sorted by parent. */
-struct family {
-    struct relative *at;
+struct process_tree {
+    struct tree_process *at;
     size_t count;
 };
 
 /* Lists the node's processes. The caller frees `at`. */
-void family_read(struct family *family);
+void process_tree_read(struct process_tree *family);
 
 /* The index of the first child of `pid`, or of where it would be. */
-size_t family_first_child(const struct family *family, int pid);
+size_t process_tree_first_child(const struct process_tree *family, int pid);
 
 /* Appends `pid` and all its descendants, parents first, until there are `most`. */
-void family_descend(const struct family *family, int pid, size_t most, struct family *out);
+void process_tree_descend(const struct process_tree *family, int pid, size_t most,
+                          struct process_tree *out);
 
 struct mpi_rank {
     int pid, parent; /* a parent's ranks are of one mpirun */
@@ -48,4 +49,4 @@ struct mpi_ranks {
 
 /* Appends the descendants of `pid` that an mpirun started as ranks, known by their variables.
  * Reading those can block, so do it in a child. */
-void family_find_ranks(const struct family *family, int pid, struct mpi_ranks *out);
+void process_tree_find_ranks(const struct process_tree *family, int pid, struct mpi_ranks *out);

@@ -90,11 +90,11 @@ static struct finding *report(const struct judge *judge, const char *code, struc
         findings_add(judge->out, code, SEVERITY_WARN, BLAME_JOB, "%s", buf_text(text));
     if (!judges_script(judge))
         finding_set_ranks(finding, &crowd->ranks);
-    finding_note(finding, "cpus", ranges_label(&crowd->cpus).text);
+    finding_set_text(finding, "cpus", ranges_label(&crowd->cpus).text);
     if (idle->count)
-        finding_note(finding, "idle_cpus", ranges_label(idle).text);
+        finding_set_text(finding, "idle_cpus", ranges_label(idle).text);
     if (crowd->timed)
-        finding_count(finding, "waited_percent", percent);
+        finding_set_number(finding, "waited_percent", percent);
     if (crowd->stranger && judges_script(judge))
         finding_advise(finding, "Give the script's own programs CPUs that nothing else uses: ask "
                                 "for more, or start them with srun --exact.");
@@ -112,7 +112,7 @@ static void judge_cores(const struct judge *judge, struct crowd *crowd)
     uint64_t crowded[MAX_WORDS], own[MAX_WORDS] = {0};
     auto_ranges struct ranges idle = {0};
     auto_buf struct buf text = {0};
-    if (!seating_crowded(judge->cores, judge->placement->count, judge->words, crowded))
+    if (!cpu_matching_crowded(judge->cores, judge->placement->count, judge->words, crowded))
         return;
     array_each (rank, judge->placement) {
         if (!bits_within(cores_of(judge, rank), crowded, judge->words) ||
@@ -188,7 +188,7 @@ static void find_crowded_threads(const struct judge *judge, struct crowd *crowd)
     array_each (rank, placement)
         for (size_t i = 0; i < claims_of(placement, rank); i++, set += words)
             put_cpus(claim(placement, rank, i), judge->machine->cpu_limit, set);
-    if (!seating_crowded(usable, claims, words, crowded))
+    if (!cpu_matching_crowded(usable, claims, words, crowded))
         return;
     set = usable;
     array_each (rank, placement)
@@ -303,9 +303,9 @@ static void judge_threads(const struct judge *judge, const struct crowd *on_core
     buf_printf(&text, "%s %s %s", text_or(judges_script(judge), counted("rank", &crowd.ranks).text),
                text_plural(crowd.threads, "shares", "share"), counted("CPU", &crowd.cpus).text);
     struct finding *finding = report(judge, "binding.oversubscribed", &text, &crowd, &idle);
-    finding_count(finding, "busy_threads", (int64_t)crowd.threads);
+    finding_set_number(finding, "busy_threads", (int64_t)crowd.threads);
     if (crowd.may_be_burst)
-        finding_count(finding, "busy_processes", (int64_t)crowd.processes);
+        finding_set_number(finding, "busy_processes", (int64_t)crowd.processes);
     if (forked)
         advise_on_workers(judge, finding, &crowd);
     else if (threaded)

@@ -122,11 +122,11 @@ static void add_busy(struct placed_rank *rank, const struct watched *thread)
 }
 
 /* Follows a chain of only children to its end. */
-static int pass_wrappers(const struct family *family, int pid)
+static int pass_wrappers(const struct process_tree *family, int pid)
 {
     for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
-        size_t child = family_first_child(family, pid);
-        if (family_first_child(family, pid + 1) != child + 1)
+        size_t child = process_tree_first_child(family, pid);
+        if (process_tree_first_child(family, pid + 1) != child + 1)
             break;
         pid = family->at[child].pid;
     }
@@ -134,7 +134,7 @@ static int pass_wrappers(const struct family *family, int pid)
 }
 
 /* Sets the rank's CPUs, and its pid to the process with the most busy threads. */
-static void describe(const struct family *family, struct placed_rank *rank)
+static void describe(const struct process_tree *family, struct placed_rank *rank)
 {
     int root = rank->pid;
     size_t most = 0, run = 0;
@@ -219,7 +219,7 @@ static void read_memory(struct placement *placement)
     }
 }
 
-void survey_ranks(const struct machine *machine, const struct family *family, int64_t window,
+void survey_ranks(const struct machine *machine, const struct process_tree *family, int64_t window,
                   bool orphans, struct placement *placement)
 {
     enum { TICKS_PER_WINDOW = TURNOVER_TICKS / 2 };

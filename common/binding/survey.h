@@ -7,7 +7,7 @@
 /* Finds the busy threads in all of each rank's processes, which takes twice `window`. Set each
  * rank's `pid`; it becomes the process that does most of the rank's work, or 0 if the rank has
  * gone. `orphans` is as for members_find. */
-void survey_ranks(const struct machine *machine, const struct family *family, int64_t window,
+void survey_ranks(const struct machine *machine, const struct process_tree *family, int64_t window,
                   bool orphans, struct placement *placement);
 
 /* In nanoseconds, as in a thread's schedstat. */

@@ -51,7 +51,8 @@ static struct known *find(const struct turnover *turnover, int pid)
     return find_among(turnover->known.at, turnover->known.count, pid);
 }
 
-struct turnover *turnover_new(int proc, const struct family *family, const struct members *members)
+struct turnover *turnover_new(int proc, const struct process_tree *family,
+                              const struct members *members)
 {
     struct turnover *turnover = calloc(1, sizeof *turnover);
     if (!turnover)
@@ -75,10 +76,10 @@ static void find_new(struct turnover *turnover)
     auto_closedir DIR *all = dir_open(turnover->proc, ".");
     size_t old = turnover->known.count;
     for (struct dirent *entry; all && (entry = dir_next(all));) {
-        struct relative process;
+        struct tree_process process;
         int pid = (int)strtol(entry->d_name, NULL, 10);
         if (pid <= 0 || find_among(turnover->known.at, old, pid) ||
-            !family_read_process(turnover->proc, pid, &process))
+            !process_tree_read_process(turnover->proc, pid, &process))
             continue;
         const struct known *parent = find_among(turnover->known.at, old, process.parent);
         if (!parent && turnover->known.count > old)
@@ -98,7 +99,7 @@ static void cut_short(struct turnover *turnover, size_t rank)
     ranges_add(&turnover->cut_short, (uint32_t)rank, (uint32_t)rank);
 }
 
-static void add_sample(struct turnover *turnover, size_t rank, const struct relative *process,
+static void add_sample(struct turnover *turnover, size_t rank, const struct tree_process *process,
                        int tid)
 {
     struct sample sample = {
@@ -113,14 +114,16 @@ static void add_sample(struct turnover *turnover, size_t rank, const struct rela
     }
 }
 
-static void sample_threads(struct turnover *turnover, size_t rank, const struct relative *process)
+static void sample_threads(struct turnover *turnover, size_t rank,
+                           const struct tree_process *process)
 {
     char path[32];
     snprintf(path, sizeof path, "%d/task", process->pid);
     auto_closedir DIR *threads = dir_open(turnover->proc, path);
     for (struct dirent *entry; threads && (entry = dir_next(threads));) {
-        struct relative thread;
-        if (family_read_process(dirfd(threads), (int)strtol(entry->d_name, NULL, 10), &thread) &&
+        struct tree_process thread;
+        if (process_tree_read_process(dirfd(threads), (int)strtol(entry->d_name, NULL, 10),
+                                      &thread) &&
             thread.runnable)
             add_sample(turnover, rank, process, thread.pid);
     }
@@ -131,14 +134,14 @@ void turnover_tick(struct turnover *turnover)
     size_t followed = 0;
     find_new(turnover);
     array_each (known, &turnover->known) {
-        struct relative process;
+        struct tree_process process;
         if (!known->followed || known->exited)
             continue;
         if (followed >= MAX_FOLLOWED) {
             cut_short(turnover, known->rank);
             continue;
         }
-        known->exited = !family_read_process(turnover->proc, known->pid, &process);
+        known->exited = !process_tree_read_process(turnover->proc, known->pid, &process);
         if (known->exited || process.launcher)
             continue;
         followed++;

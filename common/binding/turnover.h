@@ -12,7 +12,8 @@ struct turnover;
 
 /* Starts from the node's processes, and those of them that belong to ranks. `proc` is an open /proc
  * that stays open. NULL if there is no memory. */
-struct turnover *turnover_new(int proc, const struct family *family, const struct members *members);
+struct turnover *turnover_new(int proc, const struct process_tree *family,
+                              const struct members *members);
 
 /* Finds the ranks' new processes, and notes which are runnable. Call it TURNOVER_TICKS times. */
 void turnover_tick(struct turnover *turnover);

@@ -156,12 +156,12 @@ const struct code codes[] = {
     {"doctor.nodes", .meaning = "some nodes' daemons do not report as they should"},
 };
 
-const size_t code_count = COUNT(codes);
+const size_t code_table_size = COUNT(codes);
 
 const struct code *code_find(const char *name)
 {
     static const struct code unknown = {.meaning = "something is wrong"};
-    for (size_t i = 0; i < code_count; i++)
+    for (size_t i = 0; i < code_table_size; i++)
         if (text_equal(codes[i].name, name))
             return &codes[i];
     return &unknown;
@@ -169,7 +169,7 @@ const struct code *code_find(const char *name)
 
 bool code_check_is_shared(const char *check)
 {
-    for (size_t i = 0; i < code_count; i++)
+    for (size_t i = 0; i < code_table_size; i++)
         if (codes[i].shared && text_equal(codes[i].check, check))
             return true;
     return false;

@@ -18,7 +18,7 @@ struct code {
 };
 
 extern const struct code codes[];
-extern const size_t code_count;
+extern const size_t code_table_size;
 
 /* Never NULL: a code from a later release gets a row with nothing set but `meaning`. */
 const struct code *code_find(const char *name);

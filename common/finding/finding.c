@@ -53,9 +53,9 @@ struct finding *findings_copy(struct findings *list, const struct finding *findi
     text_replace(&copy->ranks, from.ranks);
     array_each (evidence, &from.evidence) {
         if (evidence->text)
-            finding_note(copy, evidence->name, evidence->text);
+            finding_set_text(copy, evidence->name, evidence->text);
         else
-            finding_count(copy, evidence->name, evidence->number);
+            finding_set_number(copy, evidence->name, evidence->number);
     }
     return copy;
 }
@@ -90,7 +90,7 @@ void findings_remove(struct findings *list, size_t position)
     free(finding->advice);
     free(finding->nodes);
     free(finding->ranks);
-    finding_forget_evidence(finding);
+    finding_clear_evidence(finding);
     memmove(finding, finding + 1, (--list->count - position) * sizeof *finding);
 }
 
@@ -196,14 +196,14 @@ static struct evidence *evidence_slot(struct finding *finding, const char *name)
     return slot;
 }
 
-void finding_note(struct finding *finding, const char *name, const char *text)
+void finding_set_text(struct finding *finding, const char *name, const char *text)
 {
     struct evidence *slot = evidence_slot(finding, name);
     if (slot)
         set_line(&slot->text, text);
 }
 
-void finding_count(struct finding *finding, const char *name, int64_t number)
+void finding_set_number(struct finding *finding, const char *name, int64_t number)
 {
     struct evidence *slot = evidence_slot(finding, name);
     if (slot) {
@@ -212,7 +212,7 @@ void finding_count(struct finding *finding, const char *name, int64_t number)
     }
 }
 
-void finding_forget_evidence(struct finding *finding)
+void finding_clear_evidence(struct finding *finding)
 {
     array_each (evidence, &finding->evidence)
         free(evidence->text);

@@ -84,10 +84,10 @@ void finding_set_nodes(struct finding *finding, const char *hostlist);
 void finding_set_ranks(struct finding *finding, const struct ranges *ranks);
 
 /* Sets one piece of evidence. */
-void finding_note(struct finding *finding, const char *name, const char *text);
-void finding_count(struct finding *finding, const char *name, int64_t number);
+void finding_set_text(struct finding *finding, const char *name, const char *text);
+void finding_set_number(struct finding *finding, const char *name, int64_t number);
 const struct evidence *finding_evidence(const struct finding *finding, const char *name);
-void finding_forget_evidence(struct finding *finding);
+void finding_clear_evidence(struct finding *finding);
 
 /* Whether two findings are of the same code and subject. */
 bool finding_alike(const struct finding *a, const struct finding *b);

@@ -12,15 +12,15 @@ static void write_ranks(const struct ranges *ranks, struct buf *out)
     buf_printf(out, "%s %s", verb(ranks, "rank", "ranks"), ranges_label(ranks).text);
 }
 
-void words_ranks(const struct world *world, const struct ranges *ranks, struct names *nodes,
-                 struct buf *out)
+void hang_format_ranks(const struct world *world, const struct ranges *ranks, struct names *nodes,
+                       struct buf *out)
 {
     uint32_t last = UINT32_MAX;
     bool nameless = false;
     array_each (rank, &world->ranks) {
         if (!ranges_has(ranks, (uint32_t)rank->rank))
             continue;
-        nameless |= rank->flags & SEEN_NAMELESS;
+        nameless |= rank->flags & RANK_NAMELESS;
         if (rank->node != last && rank->node < world->nodes.count)
             names_add(nodes, world->nodes.at[last = rank->node]);
     }
@@ -40,7 +40,7 @@ static void write_turn(uint8_t call, uint32_t number, uint32_t size, struct buf 
                holders[call_row(call)->on], size);
 }
 
-static void write_call(const struct world *world, const struct seen_rank *rank, struct buf *out)
+static void write_call(const struct world *world, const struct rank_state *rank, struct buf *out)
 {
     const struct page_op *op = NULL;
     each_wait(each, world, rank) op =
@@ -62,50 +62,51 @@ static void write_call(const struct world *world, const struct seen_rank *rank, 
         buf_printf(out, " (tag %d)", op->tag);
 }
 
-void words_place(const struct world *world, const struct seen_rank *rank, struct buf *out)
+void hang_format_place(const struct world *world, const struct rank_state *rank, struct buf *out)
 {
-    static const char *const doings[DOING_KINDS] = {
+    static const char *const doings[PROCESS_KINDS] = {
         "computing", "asleep", "stopped by a signal", "under a debugger", "blocked in the kernel",
         "gone"};
     if (!rank) {
         buf_puts(out, "not heard from");
-    } else if (rank->doing == DOING_GONE || rank->phase == PHASE_DONE) {
-        buf_puts(out, !seen_is_dead(rank)          ? "past MPI_Finalize"
+    } else if (rank->state == PROCESS_GONE || rank->phase == PHASE_DONE) {
+        buf_puts(out, !rank_is_dead(rank)          ? "past MPI_Finalize"
                       : rank->phase == PHASE_ABORT ? "gone, by MPI_Abort"
                                                    : "dead, without MPI_Finalize");
-    } else if (seen_is_waiting(rank)) {
-        buf_puts(out, rank->flags & SEEN_INSIDE ? "in " : "polling with ");
+    } else if (rank_is_waiting(rank)) {
+        buf_puts(out, rank->flags & RANK_INSIDE ? "in " : "polling with ");
         write_call(world, rank, out);
-    } else if (seen_is_moving(rank) && rank->doing <= DOING_SLEEP) {
+    } else if (rank_is_moving(rank) && rank->state <= PROCESS_SLEEP) {
         buf_puts(out, "still completing other MPI calls");
     } else {
-        buf_puts(out, rank->flags & SEEN_IO && rank->doing == DOING_WORK ? "doing I/O"
-                                                                         : doings[rank->doing]);
-        buf_puts(out, rank->flags & SEEN_UNTRACKED ? ""
-                      : rank->flags & SEEN_INSIDE  ? " inside "
+        buf_puts(out, rank->flags & RANK_IO && rank->state == PROCESS_WORK ? "doing I/O"
+                                                                           : doings[rank->state]);
+        buf_puts(out, rank->flags & RANK_UNTRACKED ? ""
+                      : rank->flags & RANK_INSIDE  ? " inside "
                                                    : " outside MPI");
-        buf_puts(out, rank->flags & SEEN_INSIDE ? call_row(rank->call)->name : "");
+        buf_puts(out, rank->flags & RANK_INSIDE ? call_row(rank->call)->name : "");
     }
 }
 
 /* "is in...", "are asleep", or "are not all alike; rank 3 is...". */
 static void write_places(const struct world *world, const struct ranges *ranks, struct buf *out)
 {
-    const struct seen_rank *first = world_find(world, ranks->at[0].first);
+    const struct rank_state *first = world_find(world, ranks->at[0].first);
     bool alike = true;
     array_each (rank, &world->ranks)
         if (first && ranges_has(ranks, (uint32_t)rank->rank))
-            alike &= rank->doing == first->doing &&
-                     seen_is_waiting(rank) == seen_is_waiting(first) &&
-                     (!seen_is_waiting(rank) || rank->call == first->call);
+            alike &= rank->state == first->state &&
+                     rank_is_waiting(rank) == rank_is_waiting(first) &&
+                     (!rank_is_waiting(rank) || rank->call == first->call);
     if (alike)
         buf_puts(out, verb(ranks, " is ", " are "));
     else
         buf_printf(out, " are in several places; rank %d is ", first->rank);
-    words_place(world, first, out);
+    hang_format_place(world, first, out);
 }
 
-static void write_word(const struct page_turn *word, const struct page_turn *other, struct buf *out)
+static void write_word(const struct page_collective *word, const struct page_collective *other,
+                       struct buf *out)
 {
     static const char *const ops[] = {"MAX", "MIN", "SUM",  "PROD", "LAND",   "BAND",
                                       "LOR", "BOR", "LXOR", "BXOR", "MINLOC", "MAXLOC"};
@@ -123,20 +124,21 @@ static void write_word(const struct page_turn *word, const struct page_turn *oth
 static void explain_mismatch(const struct waits *waits, const struct culprits *culprits,
                              struct buf *out)
 {
-    const struct circle *circle = &waits->circles.at[culprits->mismatch->circle];
+    const struct communicator *communicator =
+        &waits->communicators.at[culprits->mismatch->communicator];
     auto_ranges struct ranges others = {0}, odd = {0};
     auto_names struct names nodes = {0};
     uint32_t waited = 0;
-    each_member(member, waits, circle)
+    each_member(member, waits, communicator)
     {
-        const struct seen_rank *rank = &waits->world->ranks.at[member->rank];
-        const struct page_turn *word = waits_word(waits, *member, culprits->mismatch);
+        const struct rank_state *rank = &waits->world->ranks.at[member->rank];
+        const struct page_collective *word = waits_word(waits, *member, culprits->mismatch);
         if (word)
             ranges_add(turns_agree(word, culprits->usual) ? &others : &odd, (uint32_t)rank->rank,
                        (uint32_t)rank->rank);
-        waited = seen_is_waiting(rank) && rank->still > waited ? rank->still : waited;
+        waited = rank_is_waiting(rank) && rank->still > waited ? rank->still : waited;
     }
-    words_ranks(waits->world, &odd, &nodes, out);
+    hang_format_ranks(waits->world, &odd, &nodes, out);
     buf_puts(out, " called ");
     write_word(culprits->theirs, culprits->usual, out);
     buf_puts(out, " where ");
@@ -144,23 +146,24 @@ static void explain_mismatch(const struct waits *waits, const struct culprits *c
     buf_puts(out, " called ");
     write_word(culprits->usual, culprits->theirs, out);
     buf_printf(out, ", as collective number %u on a communicator of %u; they have waited %s",
-               culprits->mismatch->number, circle->size,
+               culprits->mismatch->number, communicator->size,
                text_duration(waited / SECOND * SECOND).text);
 }
 
 /* The collective with most waiters, of those that a culprit belongs to but does not wait in. */
-static const struct turn *find_headline(const struct waits *waits, const struct ranges *culprits)
+static const struct collective *find_headline(const struct waits *waits,
+                                              const struct ranges *culprits)
 {
-    const struct turn *best = NULL;
+    const struct collective *best = NULL;
     array_each (turn, &waits->turns) {
-        const struct circle *circle = &waits->circles.at[turn->circle];
-        bool concerns = !culprits->count || circle->count < circle->size;
+        const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+        bool concerns = !culprits->count || communicator->count < communicator->size;
         if (best && best->waiters >= turn->waiters)
             continue;
-        each_member(member, waits, circle)
+        each_member(member, waits, communicator)
         {
-            const struct seen_rank *rank = &waits->world->ranks.at[member->rank];
-            concerns |= (!waits_has_entered(waits, *member, turn) || rank->doing > DOING_SLEEP) &&
+            const struct rank_state *rank = &waits->world->ranks.at[member->rank];
+            concerns |= (!waits_has_entered(waits, *member, turn) || rank->state > PROCESS_SLEEP) &&
                         ranges_has(culprits, (uint32_t)rank->rank);
         }
         best = concerns ? turn : best;
@@ -169,20 +172,20 @@ static const struct turn *find_headline(const struct waits *waits, const struct 
 }
 
 /* True if it has named the culprits as those who have not entered. */
-static bool explain_turn(const struct waits *waits, const struct turn *turn,
+static bool explain_turn(const struct waits *waits, const struct collective *turn,
                          const struct ranges *culprits, struct buf *out)
 {
     const struct world *world = waits->world;
-    const struct circle *circle = &waits->circles.at[turn->circle];
+    const struct communicator *communicator = &waits->communicators.at[turn->communicator];
     auto_ranges struct ranges inside = {0}, absent = {0};
     auto_names struct names nodes = {0};
     uint32_t waited = UINT32_MAX;
-    each_member(member, waits, circle)
+    each_member(member, waits, communicator)
     {
-        const struct seen_rank *rank = &world->ranks.at[member->rank];
+        const struct rank_state *rank = &world->ranks.at[member->rank];
         bool here = false;
         each_wait(op, world, rank) here |=
-            seen_is_waiting(rank) && waits_turn_of(waits, rank, op) == turn;
+            rank_is_waiting(rank) && waits_turn_of(waits, rank, op) == turn;
         if (here || !waits_has_entered(waits, *member, turn))
             ranges_add(here ? &inside : &absent, (uint32_t)rank->rank, (uint32_t)rank->rank);
         waited = here && rank->still < waited ? rank->still : waited;
@@ -190,11 +193,11 @@ static bool explain_turn(const struct waits *waits, const struct turn *turn,
     write_ranks(&inside, out);
     buf_printf(out, " %s waited %s in ", verb(&inside, "has", "have"),
                text_duration(waited / SECOND * SECOND).text);
-    write_turn(turn->call, turn->number, circle->size, out);
+    write_turn(turn->call, turn->number, communicator->size, out);
     if (!absent.count)
         return false;
     buf_puts(out, "; ");
-    words_ranks(world, &absent, &nodes, out);
+    hang_format_ranks(world, &absent, &nodes, out);
     buf_printf(out, " %s not entered it", verb(&absent, "has", "have"));
     return ranges_equal(&absent, culprits);
 }
@@ -203,10 +206,10 @@ static void explain_messages(const struct waits *waits, const struct culprits *c
                              struct buf *out)
 {
     const struct world *world = waits->world;
-    const struct seen_rank *first = NULL;
+    const struct rank_state *first = NULL;
     size_t others = 0;
     array_each (rank, &world->ranks) {
-        if (!seen_is_waiting(rank))
+        if (!rank_is_waiting(rank))
             continue;
         bool is_culprit = ranges_has(&culprits->ranks, (uint32_t)rank->rank);
         others += !is_culprit;
@@ -216,14 +219,15 @@ static void explain_messages(const struct waits *waits, const struct culprits *c
         return;
     buf_printf(out, "rank %d has waited %s ", first->rank,
                text_duration(first->still / SECOND * SECOND).text);
-    words_place(world, first, out);
+    hang_format_place(world, first, out);
     others -= !culprits->in_cycle;
     if (others)
         buf_printf(out, ", and %zu other %s too", others,
                    text_plural(others, "rank waits", "ranks wait"));
 }
 
-void words_explain(const struct waits *waits, const struct culprits *culprits, struct buf *out)
+void hang_format_explain(const struct waits *waits, const struct culprits *culprits,
+                         struct buf *out)
 {
     const struct ranges *ranks = &culprits->ranks;
     auto_names struct names nodes = {0};
@@ -232,12 +236,12 @@ void words_explain(const struct waits *waits, const struct culprits *culprits, s
         return;
     }
     if (culprits->in_cycle) {
-        words_ranks(waits->world, ranks, &nodes, out);
+        hang_format_ranks(waits->world, ranks, &nodes, out);
         buf_puts(out, verb(ranks, " waits for what nobody will do: ", " wait for each other: "));
         explain_messages(waits, culprits, out);
         return;
     }
-    const struct turn *turn = find_headline(waits, ranks);
+    const struct collective *turn = find_headline(waits, ranks);
     bool named = turn && explain_turn(waits, turn, ranks, out);
     if (!turn)
         explain_messages(waits, culprits, out);
@@ -245,6 +249,6 @@ void words_explain(const struct waits *waits, const struct culprits *culprits, s
         return;
     buf_puts(out, named ? ", and" : out->length ? "; " : "");
     if (!named)
-        words_ranks(waits->world, ranks, &nodes, out);
+        hang_format_ranks(waits->world, ranks, &nodes, out);
     write_places(waits->world, ranks, out);
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "hang/format.h"
 
-#define MOST_KINDS 8 /* of what the members of one collective say */
+#define MAX_KINDS 8 /* of what the members of one collective say */
 
 struct court {
     const struct world *world;
@@ -13,13 +13,13 @@ struct court {
     struct hang_verdict *verdict;
 };
 
-static void accuse(struct court *court, const struct seen_rank *rank)
+static void accuse(struct court *court, const struct rank_state *rank)
 {
     ranges_add(&court->culprits.ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
 }
 
 /* Accuses, in rising order, the ranks that pass `test` and that some waiting node depends on. */
-static bool accuse_needed(struct court *court, bool (*test)(const struct seen_rank *),
+static bool accuse_needed(struct court *court, bool (*test)(const struct rank_state *),
                           bool stuck_only)
 {
     const struct graph *graph = &court->waits.graph;
@@ -34,23 +34,23 @@ static bool accuse_needed(struct court *court, bool (*test)(const struct seen_ra
 }
 
 /* Those who differ from the most; or all, if no kind is the most. */
-static void accuse_minority(struct court *court, const struct turn *turn)
+static void accuse_minority(struct court *court, const struct collective *turn)
 {
     const struct waits *waits = &court->waits;
-    const struct circle *circle = &waits->circles.at[turn->circle];
-    const struct page_turn *kinds[MOST_KINDS] = {0};
-    size_t counts[MOST_KINDS] = {0}, most = 0;
+    const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+    const struct page_collective *kinds[MAX_KINDS] = {0};
+    size_t counts[MAX_KINDS] = {0}, most = 0;
     bool tie = false;
-    each_member(member, waits, circle)
+    each_member(member, waits, communicator)
     {
-        const struct page_turn *word = waits_word(waits, *member, turn);
+        const struct page_collective *word = waits_word(waits, *member, turn);
         size_t kind = 0;
-        while (word && kind < MOST_KINDS && kinds[kind] && !turns_agree(kinds[kind], word))
+        while (word && kind < MAX_KINDS && kinds[kind] && !turns_agree(kinds[kind], word))
             kind++;
-        if (word && kind < MOST_KINDS && !counts[kind]++)
+        if (word && kind < MAX_KINDS && !counts[kind]++)
             kinds[kind] = word;
     }
-    for (size_t kind = 1; kind < MOST_KINDS; kind++) {
+    for (size_t kind = 1; kind < MAX_KINDS; kind++) {
         tie = counts[kind] == counts[most] || (tie && counts[kind] < counts[most]);
         most = counts[kind] > counts[most] ? kind : most;
     }
@@ -58,17 +58,17 @@ static void accuse_minority(struct court *court, const struct turn *turn)
         return;
     court->culprits =
         (struct culprits){.mismatch = turn, .usual = kinds[most], .theirs = kinds[!most]};
-    each_member(member, waits, circle)
+    each_member(member, waits, communicator)
     {
-        const struct page_turn *word = waits_word(waits, *member, turn);
+        const struct page_collective *word = waits_word(waits, *member, turn);
         if (word && (tie || !turns_agree(word, kinds[most])))
             accuse(court, &court->world->ranks.at[member->rank]);
     }
 }
 
-static bool is_stuck(const struct court *court, const struct seen_rank *rank)
+static bool is_stuck(const struct court *court, const struct rank_state *rank)
 {
-    return !seen_is_over(rank) &&
+    return !rank_is_over(rank) &&
            graph_is_stuck(&court->waits.graph, (size_t)(rank - court->world->ranks.at));
 }
 
@@ -77,7 +77,7 @@ static bool accuse_mismatch(struct court *court)
     array_each (rank, &court->world->ranks) {
         each_wait(op, court->world, rank)
         {
-            const struct turn *turn =
+            const struct collective *turn =
                 is_stuck(court, rank) ? waits_turn_of(&court->waits, rank, op) : NULL;
             if (turn && turn->mismatched) {
                 accuse_minority(court, turn);
@@ -94,13 +94,13 @@ static void accuse_cycle(struct court *court)
 {
     const struct waits *waits = &court->waits;
     auto_free bool *knots = graph_find_knots(&waits->graph);
-    const struct turn *best = NULL;
+    const struct collective *best = NULL;
     size_t fewest = SIZE_MAX;
     if (!knots)
         return;
     array_each (turn, &waits->turns) {
         size_t absent = 0;
-        each_member(member, waits, &waits->circles.at[turn->circle]) absent +=
+        each_member(member, waits, &waits->communicators.at[turn->communicator]) absent +=
             turn->node && knots[turn->node] && knots[member->rank] &&
             !waits_has_entered(waits, *member, turn);
         best = absent && absent < fewest ? turn : best;
@@ -108,8 +108,9 @@ static void accuse_cycle(struct court *court)
     }
     if (best) {
         each_member(member, waits,
-                    &waits->circles.at[best->circle]) if (knots[member->rank] &&
-                                                          !waits_has_entered(waits, *member, best))
+                    &waits->communicators.at[best->communicator]) if (knots[member->rank] &&
+                                                                      !waits_has_entered(
+                                                                          waits, *member, best))
             accuse(court, &court->world->ranks.at[member->rank]);
         return;
     }
@@ -128,9 +129,9 @@ static uint64_t find_stuck(struct court *court, bool *by_death)
             digest = text_hash(text_hash(digest, &rank->rank, sizeof rank->rank), &rank->progress,
                                sizeof rank->progress) |
                      1;
-    *by_death = digest && accuse_needed(court, seen_is_dead, true);
+    *by_death = digest && accuse_needed(court, rank_is_dead, true);
     if (digest && !*by_death && !accuse_mismatch(court) &&
-        !accuse_needed(court, seen_is_over, true))
+        !accuse_needed(court, rank_is_over, true))
         accuse_cycle(court);
     return digest;
 }
@@ -139,20 +140,20 @@ static struct finding *pronounce(struct court *court, const char *code, enum sev
                                  enum blame blame, const char *more)
 {
     const struct ranges *ranks = &court->culprits.ranks;
-    const struct seen_rank *first =
+    const struct rank_state *first =
         ranks->count ? world_find(court->world, ranks->at[0].first) : NULL;
     auto_buf struct buf text = {0}, unused = {0};
     auto_names struct names nodes = {0};
-    words_explain(&court->waits, &court->culprits, &text);
-    words_ranks(court->world, ranks, &nodes, &unused);
+    hang_format_explain(&court->waits, &court->culprits, &text);
+    hang_format_ranks(court->world, ranks, &nodes, &unused);
     auto_free char *list = hostlist_fold(&nodes);
     struct finding *finding = findings_add(&court->verdict->findings, code, severity, blame, "%s%s",
                                            buf_text(&text), more);
     finding_set_nodes(finding, list);
-    if (!first || !(first->flags & SEEN_NAMELESS))
+    if (!first || !(first->flags & RANK_NAMELESS))
         finding_set_ranks(finding, ranks);
-    finding_count(finding, "world_size", court->world->size);
-    finding_count(finding, "waited", court->verdict->age);
+    finding_set_number(finding, "world_size", court->world->size);
+    finding_set_number(finding, "waited", court->verdict->age);
     return finding;
 }
 
@@ -160,7 +161,7 @@ static int64_t longest_wait(const struct world *world)
 {
     int64_t longest = 0;
     array_each (rank, &world->ranks)
-        longest = max64(longest, seen_is_waiting(rank) ? rank->still : 0);
+        longest = max64(longest, rank_is_waiting(rank) ? rank->still : 0);
     return longest;
 }
 
@@ -188,37 +189,37 @@ static bool judge_proof(struct court *court)
 
 /* A rank that is stopped or blocked is the cause, wherever it is. Without the tracker that is all
  * that can be seen. */
-static bool judge_held(struct court *court, enum doing doing)
+static bool judge_held(struct court *court, enum process_state state)
 {
     int64_t held = 0, waited = longest_wait(court->world);
-    bool needs_waiter = doing == DOING_STOPPED;
+    bool needs_waiter = state == PROCESS_STOPPED;
     array_each (rank, &court->world->ranks) {
-        if (rank->doing != doing || (doing == DOING_BLOCKED && rank->doing_for < STILL_AFTER / 2) ||
-            seen_is_moving(rank))
+        if (rank->state != state ||
+            (state == PROCESS_BLOCKED && rank->state_for < STILL_AFTER / 2) || rank_is_moving(rank))
             continue;
         accuse(court, rank);
-        held = max64(held, (int64_t)rank->doing_for + 1);
-        needs_waiter &= !(rank->flags & SEEN_UNTRACKED);
+        held = max64(held, (int64_t)rank->state_for + 1);
+        needs_waiter &= !(rank->flags & RANK_UNTRACKED);
     }
     if (!held || (needs_waiter && !waited)) {
         ranges_free(&court->culprits.ranks);
         return false;
     }
     court->verdict->age = waited ? min64(held, waited) : held;
-    const char *file = doing == DOING_BLOCKED ? court->world->blocked_on : NULL;
+    const char *file = state == PROCESS_BLOCKED ? court->world->blocked_on : NULL;
     auto_free char *more = text_format("%s%s, for %s", file ? ", on " : "", text_or(file, ""),
                                        text_duration(held / SECOND * SECOND).text);
     struct finding *finding =
-        pronounce(court, doing == DOING_BLOCKED ? "hang.blocked-io" : "hang.stopped",
+        pronounce(court, state == PROCESS_BLOCKED ? "hang.blocked-io" : "hang.stopped",
                   court->verdict->age >= court->limits.stall_after ? SEVERITY_FAIL : SEVERITY_INFO,
-                  doing == DOING_BLOCKED ? BLAME_UNKNOWN : BLAME_JOB, text_or(more, ""));
+                  state == PROCESS_BLOCKED ? BLAME_UNKNOWN : BLAME_JOB, text_or(more, ""));
     finding_advise(
         finding,
-        doing == DOING_BLOCKED
+        state == PROCESS_BLOCKED
             ? "A filesystem does not answer. That is seldom the program's fault: tell the admins."
             : "Let it go on with kill -CONT, or: scancel --signal=CONT");
     if (file)
-        finding_note(finding, "blocked_on", file);
+        finding_set_text(finding, "blocked_on", file);
     return true;
 }
 
@@ -239,9 +240,9 @@ static bool judge_start(struct court *court)
     const struct world *world = court->world;
     int64_t waiting = 0, longest = 0;
     array_each (rank, &world->ranks) {
-        waiting += rank->phase == PHASE_INIT && seen_is_waiting(rank);
+        waiting += rank->phase == PHASE_INIT && rank_is_waiting(rank);
         longest =
-            max64(longest, rank->phase == PHASE_INIT && seen_is_waiting(rank) ? rank->still : 0);
+            max64(longest, rank->phase == PHASE_INIT && rank_is_waiting(rank) ? rank->still : 0);
     }
     if (!waiting || (int64_t)world->ranks.count >= world->size || world->silent.count)
         return false;
@@ -258,14 +259,14 @@ static bool judge_start(struct court *court)
     finding_advise(finding, "`rollcall stacks` shows what they do before it: often a wrapper, or "
                             "loading from a slow filesystem.");
     finding_set_ranks(finding, &court->culprits.ranks);
-    finding_count(finding, "world_size", world->size);
+    finding_set_number(finding, "world_size", world->size);
     court->verdict->age = longest;
     return true;
 }
 
-static bool is_elsewhere(const struct seen_rank *rank)
+static bool is_elsewhere(const struct rank_state *rank)
 {
-    return !seen_is_waiting(rank);
+    return !rank_is_waiting(rank);
 }
 
 static bool needs_unseen(const struct waits *waits)
@@ -281,13 +282,13 @@ static int64_t stalled_for(const struct court *court, bool all_inside)
 {
     int64_t age = INT64_MAX;
     array_each (rank, &court->world->ranks) {
-        bool waits = seen_is_waiting(rank);
-        if (rank->doing == DOING_GONE)
+        bool waits = rank_is_waiting(rank);
+        if (rank->state == PROCESS_GONE)
             continue;
-        if (seen_is_moving(rank) || rank->flags & (SEEN_IO | SEEN_UNTRACKED) ||
-            (!waits && rank->doing == DOING_WORK) || (all_inside && rank->flags & SEEN_TRAFFIC))
+        if (rank_is_moving(rank) || rank->flags & (RANK_IO | RANK_UNTRACKED) ||
+            (!waits && rank->state == PROCESS_WORK) || (all_inside && rank->flags & RANK_TRAFFIC))
             return 0;
-        age = min64(age, waits ? rank->still : min64(rank->still, rank->doing_for));
+        age = min64(age, waits ? rank->still : min64(rank->still, rank->state_for));
     }
     return (int64_t)court->world->ranks.count < court->world->size && !court->world->silent.count
                ? 0
@@ -302,11 +303,11 @@ static void judge_stall(struct court *court)
         (needs_unseen(&court->waits) || world->silent.count))
         accuse_unseen(court);
     array_each (rank, &world->ranks) {
-        finalizing &= !seen_is_waiting(rank) || rank->phase == PHASE_FINALIZE;
-        moving |= seen_is_moving(rank);
+        finalizing &= !rank_is_waiting(rank) || rank->phase == PHASE_FINALIZE;
+        moving |= rank_is_moving(rank);
     }
     array_each (rank, &world->ranks)
-        if (finalizing && !seen_is_over(rank))
+        if (finalizing && !rank_is_over(rank))
             accuse(court, rank);
     const struct ranges *culprits = &court->culprits.ranks;
     bool all_inside = !culprits->count,
@@ -349,9 +350,9 @@ bool hang_is_paused(const struct world *world)
 {
     bool all_stopped = true;
     array_each (rank, &world->ranks) {
-        if (rank->doing == DOING_TRACED)
+        if (rank->state == PROCESS_TRACED)
             return true;
-        all_stopped &= rank->doing == DOING_STOPPED || rank->doing == DOING_GONE;
+        all_stopped &= rank->state == PROCESS_STOPPED || rank->state == PROCESS_GONE;
     }
     return all_stopped;
 }
@@ -364,7 +365,7 @@ void hang_judge(const struct world *world, struct hang_limits limits, bool with_
     if (!hang_is_paused(world) && waits_open(&court.waits) &&
         !(with_proof && judge_proof(&court))) {
         waits_build(&court.waits, false);
-        if (!judge_held(&court, DOING_BLOCKED) && !judge_held(&court, DOING_STOPPED) &&
+        if (!judge_held(&court, PROCESS_BLOCKED) && !judge_held(&court, PROCESS_STOPPED) &&
             !judge_start(&court) && longest_wait(world))
             judge_stall(&court);
     }

@@ -2,7 +2,7 @@
 
 #include "hang/format.h"
 
-#define MOST_GROUPS 12
+#define MAX_GROUPS 12
 
 const struct symbol symbols[] = {
     {'o', "looping through MPI calls"},
@@ -24,20 +24,20 @@ const struct symbol symbols[] = {
 
 const size_t symbol_count = COUNT(symbols);
 
-static int letter_of(const struct seen_rank *rank)
+static int letter_of(const struct rank_state *rank)
 {
     const struct call_row *row = call_row(rank->call);
-    if (seen_is_dead(rank))
+    if (rank_is_dead(rank))
         return 'X';
-    if (rank->doing > DOING_SLEEP && rank->doing < DOING_GONE)
-        return rank->doing == DOING_BLOCKED ? 'D' : 'T';
-    if (seen_is_over(rank))
+    if (rank->state > PROCESS_SLEEP && rank->state < PROCESS_GONE)
+        return rank->state == PROCESS_BLOCKED ? 'D' : 'T';
+    if (rank_is_over(rank))
         return 'F';
-    if (rank->phase == PHASE_INIT && !(rank->flags & SEEN_UNTRACKED))
+    if (rank->phase == PHASE_INIT && !(rank->flags & RANK_UNTRACKED))
         return 'I';
-    if (!seen_is_waiting(rank))
-        return seen_is_moving(rank) ? 'o' : rank->doing == DOING_SLEEP ? 'z' : '.';
-    if (!(rank->flags & SEEN_INSIDE))
+    if (!rank_is_waiting(rank))
+        return rank_is_moving(rank) ? 'o' : rank->state == PROCESS_SLEEP ? 'z' : '.';
+    if (!(rank->flags & RANK_INSIDE))
         return 'p';
     return row->shape == SHAPE_COLLECTIVE ? 'C'
            : row->shape == SHAPE_WAIT     ? 'W'
@@ -51,11 +51,11 @@ struct group {
     char letter;
     uint8_t call;
     uint64_t comm;
-    const struct seen_rank *first;
+    const struct rank_state *first;
     struct ranges ranks;
 };
 
-static const struct page_comm *comm_of(const struct world *world, const struct seen_rank *rank)
+static const struct page_comm *comm_of(const struct world *world, const struct rank_state *rank)
 {
     const struct page_op *op = rank->waits ? &world->ops.at[rank->first_op] : NULL;
     return op && op->kind == OP_COLLECTIVE ? &world->comms.at[rank->first_comm + op->comm] : NULL;
@@ -69,21 +69,21 @@ static void describe(const struct world *world, const struct group *group, json_
     if (group->letter == 'o')
         buf_printf(&text, "looping, last in %s", call_row(group->call)->name);
     else
-        words_place(world, group->first, &text);
+        hang_format_place(world, group->first, &text);
     if (group->letter == 'o' && comm)
         buf_printf(&text, " on a communicator of %u", comm->size);
-    if (seen_is_waiting(group->first))
+    if (rank_is_waiting(group->first))
         buf_printf(&text, ", for %s", text_duration(group->first->still / SECOND * SECOND).text);
-    if (seen_is_waiting(group->first) && !comm && ranges_size(&group->ranks) > 1)
+    if (rank_is_waiting(group->first) && !comm && ranges_size(&group->ranks) > 1)
         buf_printf(&text, " (as rank %d is)", group->first->rank);
     json_set_text(object, "ranks", ranks);
     json_set_text(object, "state", (char[]){group->letter, '\0'});
     json_set_text(object, "text", buf_text(&text));
 }
 
-void picture_to_json(const struct world *world, int64_t most, json_object *object)
+void rank_map_to_json(const struct world *world, int64_t most, json_object *object)
 {
-    struct group groups[MOST_GROUPS] = {0};
+    struct group groups[MAX_GROUPS] = {0};
     size_t size = (size_t)min64(world->size, most);
     auto_free char *states = calloc(size + 1, 1);
     if (!states)
@@ -91,16 +91,16 @@ void picture_to_json(const struct world *world, int64_t most, json_object *objec
     memset(states, '?', size);
     array_each (rank, &world->ranks) {
         char letter = (char)letter_of(rank);
-        bool in_mpi = letter == 'o' || seen_is_waiting(rank);
+        bool in_mpi = letter == 'o' || rank_is_waiting(rank);
         struct group own = {letter, in_mpi ? rank->call : 0,
                             in_mpi && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},
                      *group = groups;
-        while (group < groups + MOST_GROUPS && group->letter &&
+        while (group < groups + MAX_GROUPS && group->letter &&
                (group->letter != letter || group->call != own.call || group->comm != own.comm))
             group++;
-        if (group < groups + MOST_GROUPS && !group->letter)
+        if (group < groups + MAX_GROUPS && !group->letter)
             *group = own;
-        if (group < groups + MOST_GROUPS)
+        if (group < groups + MAX_GROUPS)
             ranges_add(&group->ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
         if ((size_t)rank->rank < size)
             states[rank->rank] = letter;
@@ -108,13 +108,13 @@ void picture_to_json(const struct world *world, int64_t most, json_object *objec
     json_set_number(object, "size", world->size);
     json_set_text(object, "states", states);
     json_object *list = json_set_list(object, "groups");
-    for (struct group *group = groups; group < groups + MOST_GROUPS && group->letter; group++) {
+    for (struct group *group = groups; group < groups + MAX_GROUPS && group->letter; group++) {
         describe(world, group, json_append_object(list));
         ranges_free(&group->ranks);
     }
 }
 
-char picture_fold(const char *letters, size_t count)
+char rank_map_fold(const char *letters, size_t count)
 {
     for (size_t i = COUNT(symbols); i-- > 0;)
         if (memchr(letters, symbols[i].letter, count))

@@ -5,7 +5,7 @@
 #include "proto/snapshot.h"
 
 /* Ranks, of all of a job's worlds together: each world says itself how large it is. */
-#define MAX_PICTURE (4 * MB)
+#define MAX_RANK_MAP (4 * MB)
 
 struct symbol {
     char letter;
@@ -18,7 +18,7 @@ extern const size_t symbol_count;
 
 /* Sets `size`, `states` (a letter for each of the first `most` ranks) and `groups` (ranks, state
  * and text, for the largest). */
-void picture_to_json(const struct world *world, int64_t most, json_object *object);
+void rank_map_to_json(const struct world *world, int64_t most, json_object *object);
 
 /* The most telling of some letters. */
-char picture_fold(const char *letters, size_t count);
+char rank_map_fold(const char *letters, size_t count);

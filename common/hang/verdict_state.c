@@ -13,7 +13,7 @@ static int64_t progress_of(const struct world *world)
 {
     uint64_t sum = 0;
     array_each (rank, &world->ranks)
-        sum += rank->flags & SEEN_UNTRACKED ? 0 : rank->progress + 1;
+        sum += rank->flags & RANK_UNTRACKED ? 0 : rank->progress + 1;
     return (int64_t)(sum & MAX_NUMBER);
 }
 
@@ -27,19 +27,19 @@ static void add_recovery(const struct finding *last, struct findings *out)
     struct finding *finding = findings_add(out, "hang.recovered", SEVERITY_INFO, BLAME_UNKNOWN,
                                            "the job has gone on; before that, %s", last->summary);
     finding_set_subject(finding, last->subject);
-    finding_note(finding, "was", last->code);
-    finding_count(finding, "world_size", number_in(last, "world_size"));
+    finding_set_text(finding, "was", last->code);
+    finding_set_number(finding, "world_size", number_in(last, "world_size"));
 }
 
-void course_follow(const struct finding *last, const struct world *world,
-                   const struct finding *verdict, struct course *course)
+void verdict_state_follow(const struct finding *last, const struct world *world,
+                          const struct finding *verdict, struct verdict_state *course)
 {
     bool was_hung = last && last->severity == SEVERITY_FAIL,
          is_hung = verdict && verdict->severity == SEVERITY_FAIL;
     bool went_on =
         !hang_is_paused(world) && !world->silent.count &&
         (progress_of(world) ? last && progress_of(world) != number_in(last, "progress") : !verdict);
-    *course = (struct course){0};
+    *course = (struct verdict_state){0};
     if (was_hung && !is_hung && went_on) {
         add_recovery(last, &course->note);
         course->changed = course->tell = true;
@@ -57,14 +57,14 @@ void course_follow(const struct finding *last, const struct world *world,
         findings_copy(&course->note, kept);
     if (stands)
         return;
-    finding_count(course->note.at, "progress", progress_of(world));
+    finding_set_number(course->note.at, "progress", progress_of(world));
     course->changed = true;
     course->tell =
         verdict && verdict->severity > SEVERITY_INFO &&
         !(last && last->severity == verdict->severity && text_equal(last->code, verdict->code));
 }
 
-void course_conclude(const struct finding *note, bool ended_well, struct findings *out)
+void verdict_state_conclude(const struct finding *note, bool ended_well, struct findings *out)
 {
     const struct evidence *ending = finding_evidence(note, "ending");
     if (text_equal(note->code, "hang.recovered"))

@@ -4,19 +4,19 @@
 
 #include "hang/judge.h"
 
-struct course {
+struct verdict_state {
     struct findings note; /* what is kept now: none or one */
     bool changed, tell;
 };
 
 /* `last` may be NULL. `verdict` is taken as confirmed. */
-void course_follow(const struct finding *last, const struct world *world,
-                   const struct finding *verdict, struct course *course);
+void verdict_state_follow(const struct finding *last, const struct world *world,
+                          const struct finding *verdict, struct verdict_state *course);
 
 /* Appends a note as it reads once its step has ended, well or not. */
-void course_conclude(const struct finding *note, bool ended_well, struct findings *out);
+void verdict_state_conclude(const struct finding *note, bool ended_well, struct findings *out);
 
-static inline bool course_is_note(const struct finding *finding)
+static inline bool verdict_state_is_note(const struct finding *finding)
 {
     return finding_evidence(finding, "world_size");
 }

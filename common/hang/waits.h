@@ -8,14 +8,14 @@
 #include "hang/graph.h"
 #include "proto/snapshot.h"
 
-#define NO_TURN UINT32_MAX
+#define NO_INDEX UINT32_MAX
 
 struct member {
     uint32_t rank, comm; /* places in the world's arrays */
 };
 
 /* A communicator. */
-struct circle {
+struct communicator {
     uint64_t id;
     uint32_t size, first, count; /* its known members are in `members` */
     uint32_t anyone;             /* the node for any of them, or 0 */
@@ -23,8 +23,8 @@ struct circle {
 };
 
 /* A collective that some rank waits in. */
-struct turn {
-    uint32_t circle, number, next;
+struct collective {
+    uint32_t communicator, number, next;
     uint32_t node; /* needs all who have not entered it; 0 if nothing depends on that */
     uint32_t waiters, absent;
     bool absent_for_good, mismatched;
@@ -37,14 +37,14 @@ struct waits {
     struct graph graph;
     uint32_t unseen; /* the node for all ranks that the snapshot lacks */
     struct member *members;
-    uint32_t *circle_of; /* by place in world->comms */
-    uint8_t *mail;       /* by rank: the buckets in which a message awaits it */
+    uint32_t *communicator_of; /* by place in world->comms */
+    uint8_t *mail;             /* by rank: the buckets in which a message awaits it */
     struct {
-        struct circle *at;
+        struct communicator *at;
         size_t count;
-    } circles;
+    } communicators;
     struct {
-        struct turn *at;
+        struct collective *at;
         size_t count;
     } turns;
 };
@@ -54,16 +54,17 @@ bool waits_open(struct waits *waits);
 void waits_build(struct waits *waits, bool for_proof);
 void waits_free(struct waits *waits);
 
-bool waits_has_entered(const struct waits *waits, struct member member, const struct turn *turn);
+bool waits_has_entered(const struct waits *waits, struct member member,
+                       const struct collective *turn);
 
 /* What a member said in that turn, or NULL if that is not known. */
-const struct page_turn *waits_word(const struct waits *waits, struct member member,
-                                   const struct turn *turn);
-bool turns_agree(const struct page_turn *a, const struct page_turn *b);
+const struct page_collective *waits_word(const struct waits *waits, struct member member,
+                                         const struct collective *turn);
+bool turns_agree(const struct page_collective *a, const struct page_collective *b);
 
 /* The turn that one of a rank's ops waits in, or NULL. */
-const struct turn *waits_turn_of(const struct waits *waits, const struct seen_rank *rank,
-                                 const struct page_op *op);
+const struct collective *waits_turn_of(const struct waits *waits, const struct rank_state *rank,
+                                       const struct page_op *op);
 
 #define each_member(member, waits, of)                                                             \
     for (__auto_type(member) = (waits)->members + (of)->first;                                     \

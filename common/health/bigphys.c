@@ -99,8 +99,8 @@ void bigphys_check(struct check_pass *pass, struct check_result *result)
                          "Processes that a job left behind may hold it: end them first.");
         }
     }
-    finding_count(finding, "pool_bytes", pool.size);
-    finding_count(finding, "largest_free_bytes", pool.largest_free);
-    finding_count(finding, "total_free_bytes", pool.total_free);
-    finding_count(finding, "need_bytes", need);
+    finding_set_number(finding, "pool_bytes", pool.size);
+    finding_set_number(finding, "largest_free_bytes", pool.largest_free);
+    finding_set_number(finding, "total_free_bytes", pool.total_free);
+    finding_set_number(finding, "need_bytes", need);
 }

@@ -36,7 +36,7 @@ static bool falls_short(int64_t installed, int64_t expected)
 
 static void judge_total(struct check_pass *pass, int64_t installed, struct findings *out)
 {
-    struct check_memory *memory = pass->memory;
+    struct check_state *memory = pass->memory;
     int64_t machine = machine_identity(pass->root), promised = memory->real_memory;
     if (machine != memory->machine || installed > memory->most_memory) {
         memory->machine = machine;
@@ -50,8 +50,8 @@ static void judge_total(struct check_pass *pass, int64_t installed, struct findi
         "there is %s of memory, down from %s, but Slurm's RealMemory is %s",
         text_size(installed).text, text_size(memory->most_memory).text, text_size(promised).text);
     finding_advise(finding, "Look for a DIMM that was switched off at boot, or lower RealMemory.");
-    finding_count(finding, "total_bytes", installed);
-    finding_count(finding, "real_memory_bytes", promised);
+    finding_set_number(finding, "total_bytes", installed);
+    finding_set_number(finding, "real_memory_bytes", promised);
 }
 
 static void judge_numa(const struct numa_nodes *nodes, struct peaks *peaks, struct findings *out)
@@ -77,9 +77,9 @@ static void judge_numa(const struct numa_nodes *nodes, struct peaks *peaks, stru
                          text_size(shrunk ? had : largest).text);
         finding_advise(finding, "Ranks there get less memory and bandwidth. Check its DIMMs.");
         finding_set_subject(finding, "numa");
-        finding_count(finding, "numa_node", node->id);
-        finding_count(finding, "total_bytes", node->bytes);
-        finding_count(finding, "expected_bytes", shrunk ? had : largest);
+        finding_set_number(finding, "numa_node", node->id);
+        finding_set_number(finding, "total_bytes", node->bytes);
+        finding_set_number(finding, "expected_bytes", shrunk ? had : largest);
         return;
     }
 }

@@ -86,7 +86,7 @@ static void await_probes(const struct check *check, struct check_pass *pass,
                          struct check_result *result)
 {
     int64_t offset = pass->now - clock_steady(), had_child = pass->now;
-    for (int64_t pause = 1; result->incomplete; pause = min64(2 * pause, PROBE_PATIENCE)) {
+    for (int64_t pause = 1; result->incomplete; pause = min64(2 * pause, PROBE_WAIT)) {
         probes_start(&pass->probes, pass->live, pass->now, INT64_MIN);
         if (pass->probes.children.count)
             had_child = pass->now;
@@ -114,7 +114,7 @@ void check_run(const struct check *check, struct check_pass *pass, struct check_
             findings_add(&result->findings, "check.unknown", SEVERITY_WARN, BLAME_UNKNOWN,
                          "the %s check cannot be made: %s", check->name, result->detail);
         finding_set_subject(finding, check->name);
-        finding_note(finding, "check", check->name);
+        finding_set_text(finding, "check", check->name);
         if (findings_reach(&result->findings, SEVERITY_FAIL))
             result->status = CHECK_FAIL;
     } else if (findings_reach(&result->findings, SEVERITY_WARN)) {
@@ -128,7 +128,7 @@ void check_result_free(struct check_result *result)
     names_free(&result->mounts);
 }
 
-void check_memory_free(struct check_memory *memory)
+void check_state_free(struct check_state *memory)
 {
     names_free(&memory->ports_seen_up);
     free(memory->peaks.at);
@@ -138,7 +138,7 @@ void check_memory_free(struct check_memory *memory)
     free(memory->services.at);
     probes_free(&memory->probes);
     probes_free(&memory->adapter_probes);
-    *memory = (struct check_memory){0};
+    *memory = (struct check_state){0};
 }
 
 void check_describe(struct check_result *result, const char *format, ...)
@@ -149,7 +149,7 @@ void check_describe(struct check_result *result, const char *format, ...)
     va_end(arguments);
 }
 
-void check_give_up(struct check_result *result, const char *path, int error)
+void check_set_unknown(struct check_result *result, const char *path, int error)
 {
     result->status = error == -ENOENT ? CHECK_SKIPPED : CHECK_UNKNOWN;
     if (error == -ENOENT)
@@ -171,7 +171,7 @@ bool check_read(struct check_pass *pass, const char *path, struct buf *text,
 {
     int error = file_read(pass->root, path, MAX_KERNEL_FILE_BYTES, text);
     if (error)
-        check_give_up(result, path, error);
+        check_set_unknown(result, path, error);
     return !error;
 }
 

@@ -36,12 +36,12 @@ struct check_result {
 };
 
 /* A process that has not moved since `since`. */
-struct sighting {
+struct tracked_pid {
     int64_t pid, mark, since;
 };
 
-struct sightings {
-    struct sighting *at;
+struct tracked_pids {
+    struct tracked_pid *at;
     size_t count;
 };
 
@@ -66,11 +66,11 @@ struct trend {
 };
 
 /* What the checks carry from one pass to the next. Start it as {0}. */
-struct check_memory {
+struct check_state {
     struct names ports_seen_up; /* since boot */
-    struct sightings stuck, strays;
-    const struct logbook *logbook; /* the daemon's */
-    struct sightings services;
+    struct tracked_pids stuck, strays;
+    const struct klog_summary *logbook; /* the daemon's */
+    struct tracked_pids services;
     struct cpu_counts cpu_counts;
     struct probes probes;
     struct probes adapter_probes; /* apart, so that a dead mount does not delay them */
@@ -89,7 +89,7 @@ struct check_memory {
 /* One pass over some checks, which share one look at the processes. */
 struct check_pass {
     const struct config *config;
-    struct check_memory *memory; /* NULL for a single look, which can judge no duration */
+    struct check_state *memory; /* NULL for a single look, which can judge no duration */
     int64_t now;
     bool job_running; /* already known to be so */
 
@@ -132,7 +132,7 @@ void check_pass_close(struct check_pass *pass);
 
 void check_run(const struct check *check, struct check_pass *pass, struct check_result *result);
 void check_result_free(struct check_result *result);
-void check_memory_free(struct check_memory *memory);
+void check_state_free(struct check_state *memory);
 
 /* The rest is for the checks themselves. */
 
@@ -141,7 +141,7 @@ bool check_read(struct check_pass *pass, const char *path, struct buf *text,
                 struct check_result *result);
 
 /* Skips the check for -ENOENT, and makes it unknown for any other error. */
-void check_give_up(struct check_result *result, const char *path, int error);
+void check_set_unknown(struct check_result *result, const char *path, int error);
 void check_malformed(struct check_result *result, const char *path);
 PRINTF(2) void check_describe(struct check_result *result, const char *format, ...);
 void check_measure(struct check_result *result, const char *name, int64_t value);

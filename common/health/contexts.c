@@ -39,6 +39,6 @@ void contexts_check(struct check_pass *pass, struct check_result *result)
         (long long)total);
     finding_advise(finding, "See who holds them with: fuser -v /dev/hfi1*");
     finding_advise(finding, "If nobody does, reload the hfi1 driver or reboot the node.");
-    finding_count(finding, "free", unused);
-    finding_count(finding, "contexts", total);
+    finding_set_number(finding, "free", unused);
+    finding_set_number(finding, "contexts", total);
 }

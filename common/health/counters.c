@@ -33,9 +33,9 @@ static void report(const struct port *port, const struct counter *counter, int64
                      (long long)growth);
     finding_advise(finding, "Reseat or replace its cable, and check its switch port.");
     finding_set_subject(finding, port->name);
-    finding_note(finding, "port", port->name);
-    finding_note(finding, "counter", counter->name);
-    finding_count(finding, "growth", growth);
+    finding_set_text(finding, "port", port->name);
+    finding_set_text(finding, "counter", counter->name);
+    finding_set_number(finding, "growth", growth);
 }
 
 void counters_check(struct check_pass *pass, struct check_result *result)

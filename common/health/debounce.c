@@ -24,7 +24,7 @@ static void take_readings(struct check_result *result, const struct check_result
     result->reading_count = sample->reading_count;
 }
 
-bool standing_update(struct standing *standing, struct check_result *sample)
+bool debounce_update(struct debounced_result *standing, struct check_result *sample)
 {
     struct check_result *result = &standing->result;
     if (sample->status == CHECK_BUSY && standing->known && result->status >= CHECK_WARN) {
@@ -59,17 +59,17 @@ bool standing_update(struct standing *standing, struct check_result *sample)
         }
     }
     check_result_free(result);
-    *standing = (struct standing){.result = *sample, .known = true};
+    *standing = (struct debounced_result){.result = *sample, .known = true};
     *sample = (struct check_result){0};
     return changed;
 }
 
-void health_to_json(const struct standing *standings, json_object *object)
+void health_to_json(const struct debounced_result *results, json_object *object)
 {
     auto_findings struct findings findings = {0};
     json_object *list = json_set_list(object, "checks");
     for (size_t i = 0; i < check_count; i++) {
-        const struct check_result *result = &standings[i].result;
+        const struct check_result *result = &results[i].result;
         json_object *check = json_append_object(list);
         json_set_text(check, "name", checks[i].name);
         json_set_text(check, "status", check_status_names[result->status]);
@@ -82,27 +82,27 @@ void health_to_json(const struct standing *standings, json_object *object)
     json_set_findings(object, &findings);
 }
 
-void health_readings_to_json(const struct standing *standings, json_object *object)
+void health_readings_to_json(const struct debounced_result *results, json_object *object)
 {
     json_object *readings = json_set(object, "readings", json_object_new_object());
     for (size_t i = 0; i < check_count; i++)
-        for (size_t j = 0; j < standings[i].result.reading_count; j++)
-            json_set_number(readings, standings[i].result.readings[j].name,
-                            standings[i].result.readings[j].value);
+        for (size_t j = 0; j < results[i].result.reading_count; j++)
+            json_set_number(readings, results[i].result.readings[j].name,
+                            results[i].result.readings[j].value);
 }
 
-void health_from_json(struct standing *standings, json_object *object)
+void health_from_json(struct debounced_result *results, json_object *object)
 {
     auto_findings struct findings findings = {0};
     json_findings(object, &findings);
     for (size_t i = 0; i < check_count; i++) {
-        struct check_result *result = &standings[i].result;
+        struct check_result *result = &results[i].result;
         array_each (finding, &findings)
             if (text_equal(code_find(finding->code)->check, checks[i].name))
                 findings_copy(&result->findings, finding);
         if (!result->findings.count)
             continue;
-        standings[i].known = true;
+        results[i].known = true;
         result->status = findings_reach(&result->findings, SEVERITY_FAIL) ? CHECK_FAIL : CHECK_WARN;
         text_set(result->detail, result->findings.at[0].summary);
     }

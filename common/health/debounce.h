@@ -11,7 +11,7 @@
 #define CONFIRM_SAMPLES 3
 #define CONFIRM_INTERVAL 400
 
-struct standing {
+struct debounced_result {
     struct check_result result;
     bool known; /* a verdict has been reached or restored */
     enum check_status candidate;
@@ -19,13 +19,13 @@ struct standing {
 };
 
 /* Takes over the sample. True if the verdict has changed. */
-bool standing_update(struct standing *standing, struct check_result *sample);
+bool debounce_update(struct debounced_result *standing, struct check_result *sample);
 
 /* `standings` has one item for each row of the table. Sets "checks" and "findings". */
-void health_to_json(const struct standing *standings, json_object *object);
+void health_to_json(const struct debounced_result *results, json_object *object);
 
 /* Sets "readings". */
-void health_readings_to_json(const struct standing *standings, json_object *object);
+void health_readings_to_json(const struct debounced_result *results, json_object *object);
 
 /* Restores the verdicts from what health_to_json wrote. */
-void health_from_json(struct standing *standings, json_object *object);
+void health_from_json(struct debounced_result *results, json_object *object);

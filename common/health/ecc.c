@@ -19,14 +19,14 @@ static void judge_corrected(struct check_pass *pass, int64_t corrected, struct c
                      text_plural((uint64_t)lately, "error", "errors"));
     finding_advise(finding, "A DIMM may be about to fail. The kernel log names it.");
     finding_set_subject(finding, "corrected");
-    finding_count(finding, "corrected", lately);
+    finding_set_number(finding, "corrected", lately);
 }
 
 void ecc_check(struct check_pass *pass, struct check_result *result)
 {
     auto_closedir DIR *folder = dir_open(pass->root, FOLDER);
     if (!folder) {
-        check_give_up(result, FOLDER, -errno);
+        check_set_unknown(result, FOLDER, -errno);
         return;
     }
     int64_t total = 0, corrected = 0, controllers = 0;
@@ -40,7 +40,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
         if (error == -ENOENT)
             continue;
         if (error || text_parse_number(line, &count) < 0 || count > UINT32_MAX) {
-            error ? check_give_up(result, path, error) : check_malformed(result, path);
+            error ? check_set_unknown(result, path, error) : check_malformed(result, path);
             return;
         }
         total += count;
@@ -48,7 +48,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
         controllers++;
     }
     if (!controllers) {
-        check_give_up(result, FOLDER "/mc0", -ENOENT);
+        check_set_unknown(result, FOLDER "/mc0", -ENOENT);
         return;
     }
     check_measure(result, "ecc_uncorrected", total);
@@ -62,6 +62,6 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
                      "the memory has had %lld uncorrected %s since boot", (long long)total,
                      text_plural((uint64_t)total, "error", "errors"));
     finding_advise(finding, "The kernel log names the DIMM. Replace it.");
-    finding_count(finding, "uncorrected", total);
+    finding_set_number(finding, "uncorrected", total);
     findings_sort(&result->findings);
 }

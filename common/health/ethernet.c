@@ -63,7 +63,7 @@ static void judge(struct check_pass *pass, int folder, const char *name, bool ca
         finding, "Check its cable and its switch port, or if it is not needed: ip link set %s down",
         name);
     finding_set_subject(finding, name);
-    finding_note(finding, "link", name);
+    finding_set_text(finding, "link", name);
 }
 
 static int compare_subjects(const void *a, const void *b)

@@ -18,7 +18,7 @@ static void report(struct findings *out, const char *port, const char *what, con
         findings_add(out, "fabric.link", SEVERITY_FAIL, BLAME_NODE, "port %s %s", port, what);
     finding_advise(finding, "%s", advice);
     finding_set_subject(finding, port);
-    finding_note(finding, "port", port);
+    finding_set_text(finding, "port", port);
 }
 
 static void judge(struct check_pass *pass, const struct ports *ports, const struct names *seen_up,
@@ -79,8 +79,8 @@ static void judge_rate(const struct port *port, struct peaks *peaks, struct find
                                "port %s runs on one lane, at %s", port->name, rate.text);
     finding_advise(finding, "Reseat or replace its cable, and reset the port.");
     finding_set_subject(finding, port->name);
-    finding_note(finding, "port", port->name);
-    finding_count(finding, "rate_mbps", port->rate);
+    finding_set_text(finding, "port", port->name);
+    finding_set_number(finding, "rate_mbps", port->rate);
 }
 
 void fabric_check(struct check_pass *pass, struct check_result *result)

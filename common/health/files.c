@@ -48,10 +48,10 @@ static void note_shared_mount(struct check_pass *pass, struct finding *finding, 
     mount_table_read(&table, pass->live);
     const struct mounted *holder = mount_table_holder(&table, path);
     if (holder && mount_type_is_network(holder->type))
-        finding_note(finding, SHARED_MOUNT, holder->path);
+        finding_set_text(finding, SHARED_MOUNT, holder->path);
     blocks_each (struct mount_block, mount, pass->config, &mount_kind)
         if (path_is_under(path, mount->block.title) && !mount_table_at(&table, mount->block.title))
-            finding_note(finding, SHARED_MOUNT, mount->block.title);
+            finding_set_text(finding, SHARED_MOUNT, mount->block.title);
 }
 
 static void compare(struct check_pass *pass, struct check_result *result,

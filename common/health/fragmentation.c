@@ -118,7 +118,7 @@ void fragmentation_check(struct check_pass *pass, struct check_result *result)
                    fault       ? "Reboot the node."
                    : compacted ? "Look for users' processes and files in tmpfs."
                                : "Try: echo 1 >/proc/sys/vm/compact_memory");
-    finding_count(finding, "numa_node", poorest.node);
-    finding_count(finding, "order", poorest.order);
-    finding_count(finding, "blocks", poorest.blocks);
+    finding_set_number(finding, "numa_node", poorest.node);
+    finding_set_number(finding, "order", poorest.order);
+    finding_set_number(finding, "blocks", poorest.blocks);
 }

@@ -82,8 +82,8 @@ static void judge_count(struct check_result *result, const char *code, const cha
         site_report(result, code, SEVERITY_FAIL, things, "the number of %s is %lld, not %lld",
                     things, (long long)count, (long long)wanted);
     finding_advise(finding, "See the kernel log and the firmware's settings.");
-    finding_count(finding, "count", count);
-    finding_count(finding, "expected", wanted);
+    finding_set_number(finding, "count", count);
+    finding_set_number(finding, "expected", wanted);
 }
 
 static void judge_size(struct check_result *result, const char *meminfo, const char *field,
@@ -101,8 +101,8 @@ static void judge_size(struct check_result *result, const char *meminfo, const c
                         text_size(size).text, thing, text_size(wanted).text);
         finding_advise(finding, "Look for a device that has dropped out, or correct the hardware "
                                 "block in rollcall.conf.");
-        finding_count(finding, "total_bytes", size);
-        finding_count(finding, "expected_bytes", wanted);
+        finding_set_number(finding, "total_bytes", size);
+        finding_set_number(finding, "expected_bytes", wanted);
     }
 }
 

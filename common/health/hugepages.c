@@ -39,9 +39,9 @@ static void judge(struct check_pass *pass, const struct huge_pool *pool, int64_t
         finding_advise(finding, "Look for what was left in /dev/hugepages and in ipcs -m.");
     }
     finding_set_subject(finding, size.text);
-    finding_count(finding, "page_bytes", pool->size);
-    finding_count(finding, "pages", pool->pages);
-    finding_count(finding, "free", unused);
+    finding_set_number(finding, "page_bytes", pool->size);
+    finding_set_number(finding, "pages", pool->pages);
+    finding_set_number(finding, "free", unused);
 }
 
 static bool read_pool(int folder, const char *name, struct huge_pool *pool)

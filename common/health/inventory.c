@@ -11,15 +11,15 @@
 /* Keeps a few pages more or less from being news. */
 #define MEMORY_STEP (64 * MB)
 
-const char *const trait_names[] = {
+const char *const inventory_names[] = {
     "memory_bytes",  "cpus",   "gpus",      "ports",    "port_mbps",
     "ethernet_mbps", "kernel", "microcode", "firmware", "adapter_firmware",
 };
 
-static void set_amount(json_object *traits, enum trait trait, int64_t amount)
+static void set_amount(json_object *traits, enum inventory_item trait, int64_t amount)
 {
     if (amount >= 0)
-        json_set_number(traits, trait_names[trait], amount);
+        json_set_number(traits, inventory_names[trait], amount);
 }
 
 static bool set_line(json_object *traits, const char *name, int root, const char *path)
@@ -112,9 +112,9 @@ static void set_fabric(json_object *traits, struct check_pass *pass)
         if (!names_has(&versions, version))
             names_add(&versions, version);
     }
-    set_amount(traits, TRAIT_PORTS, active);
+    set_amount(traits, INVENTORY_PORTS, active);
     /* The mean, since one node can have fast ports for MPI and slow ones for storage. */
-    set_amount(traits, TRAIT_PORT_RATE, rated ? rates / rated : -1);
+    set_amount(traits, INVENTORY_PORT_RATE, rated ? rates / rated : -1);
     auto_buf struct buf all = {0};
     array_sort(&versions, compare_texts);
     array_each (version, &versions) {
@@ -122,7 +122,7 @@ static void set_fabric(json_object *traits, struct check_pass *pass)
         buf_puts(&all, *version);
     }
     if (all.length)
-        json_set_text(traits, trait_names[TRAIT_ADAPTER_FIRMWARE], buf_text(&all));
+        json_set_text(traits, inventory_names[INVENTORY_ADAPTER_FIRMWARE], buf_text(&all));
 }
 
 /* The kernel makes cpuinfo as it is read, so this costs one CPU's worth. */
@@ -136,22 +136,22 @@ static void set_microcode(json_object *traits, int root)
     if (!value)
         return;
     value[2 + strspn(value + 2, "0123456789abcdef")] = '\0';
-    json_set_text(traits, trait_names[TRAIT_MICROCODE], value);
+    json_set_text(traits, inventory_names[INVENTORY_MICROCODE], value);
 }
 
-json_object *traits_read(struct check_pass *pass)
+json_object *inventory_read(struct check_pass *pass)
 {
     int root = pass->root;
     json_object *traits = json_object_new_object();
     set_line(traits, "product", root, "sys/class/dmi/id/product_name");
-    set_amount(traits, TRAIT_MEMORY, memory_of(root));
-    set_amount(traits, TRAIT_CPUS, cpus_of(root));
-    set_amount(traits, TRAIT_GPUS, gpus_of(root));
-    set_amount(traits, TRAIT_ETHERNET_RATE, ethernet_rate_of(pass));
+    set_amount(traits, INVENTORY_MEMORY, memory_of(root));
+    set_amount(traits, INVENTORY_CPUS, cpus_of(root));
+    set_amount(traits, INVENTORY_GPUS, gpus_of(root));
+    set_amount(traits, INVENTORY_ETHERNET_RATE, ethernet_rate_of(pass));
     set_fabric(traits, pass);
-    set_line(traits, trait_names[TRAIT_KERNEL], root, "proc/sys/kernel/osrelease");
-    set_line(traits, trait_names[TRAIT_FIRMWARE], root, "sys/class/dmi/id/bios_version");
-    if (!set_line(traits, trait_names[TRAIT_MICROCODE], root,
+    set_line(traits, inventory_names[INVENTORY_KERNEL], root, "proc/sys/kernel/osrelease");
+    set_line(traits, inventory_names[INVENTORY_FIRMWARE], root, "sys/class/dmi/id/bios_version");
+    if (!set_line(traits, inventory_names[INVENTORY_MICROCODE], root,
                   "sys/devices/system/cpu/cpu0/microcode/version"))
         set_microcode(traits, root);
     return traits;

@@ -6,23 +6,23 @@
 struct check_pass;
 
 /* Amounts come first, of which less is worse. The rest are versions. */
-enum trait {
-    TRAIT_MEMORY,
-    TRAIT_CPUS,
-    TRAIT_GPUS,
-    TRAIT_PORTS,
-    TRAIT_PORT_RATE,
-    TRAIT_ETHERNET_RATE,
-    TRAIT_KERNEL,
-    TRAIT_MICROCODE,
-    TRAIT_FIRMWARE,
-    TRAIT_ADAPTER_FIRMWARE,
-    TRAIT_COUNT
+enum inventory_item {
+    INVENTORY_MEMORY,
+    INVENTORY_CPUS,
+    INVENTORY_GPUS,
+    INVENTORY_PORTS,
+    INVENTORY_PORT_RATE,
+    INVENTORY_ETHERNET_RATE,
+    INVENTORY_KERNEL,
+    INVENTORY_MICROCODE,
+    INVENTORY_FIRMWARE,
+    INVENTORY_ADAPTER_FIRMWARE,
+    INVENTORY_COUNT
 };
 
-#define FIRST_VERSION TRAIT_KERNEL
+#define FIRST_VERSION INVENTORY_KERNEL
 
-extern const char *const trait_names[TRAIT_COUNT];
+extern const char *const inventory_names[INVENTORY_COUNT];
 
 /* An object with a member for each trait that can be read, and "product". The caller drops it. */
-json_object *traits_read(struct check_pass *pass);
+json_object *inventory_read(struct check_pass *pass);

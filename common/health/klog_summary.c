@@ -6,7 +6,7 @@
 
 /* NVIDIA's driver names the process that was on the GPU: "Xid ...: 79, pid=7, name=app, GPU has".
  * A node's findings are shown to all users, so the name is left out. */
-static void keep_line(struct logbook_entry *entry, const char *message)
+static void keep_line(struct klog_summary_entry *entry, const char *message)
 {
     const char *name = text_after(message, "NVRM: ") ? strstr(message, ", name=") : NULL;
     const char *rest = name ? strstr(name + 1, ", ") : NULL;
@@ -15,10 +15,11 @@ static void keep_line(struct logbook_entry *entry, const char *message)
     text_set(entry->line, name ? shorter : message);
 }
 
-const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class,
-                                         const char *message, int64_t time)
+const struct klog_summary_entry *klog_summary_take(struct klog_summary *book,
+                                                   const struct log_class *class,
+                                                   const char *message, int64_t time)
 {
-    struct logbook_entry *entry = book->entries;
+    struct klog_summary_entry *entry = book->entries;
     bool fatal = class->severity == SEVERITY_FAIL;
     if (class->blame == BLAME_JOB)
         return NULL;
@@ -32,14 +33,14 @@ const struct logbook_entry *logbook_take(struct logbook *book, const struct log_
     book->count += fresh;
     if (fresh ||
         (!(fatal && counts) && time - (counts ? entry->last : entry->first) > LOGBOOK_MEMORY))
-        *entry = (struct logbook_entry){.class = *class, .first = time};
+        *entry = (struct klog_summary_entry){.class = *class, .first = time};
     if (!fatal || !counts) /* the first fatal line is the cause, and the rest follow from it */
         keep_line(entry, message);
     entry->last = time;
     return ++entry->count >= class->after ? entry : NULL;
 }
 
-void logbook_clear(struct logbook *book, const char *code)
+void klog_summary_clear(struct klog_summary *book, const char *code)
 {
     for (size_t i = book->count; i-- > 0;)
         if (book->entries[i].class.severity == SEVERITY_FAIL &&
@@ -47,10 +48,11 @@ void logbook_clear(struct logbook *book, const char *code)
             book->entries[i] = book->entries[--book->count];
 }
 
-void logbook_findings(const struct logbook *book, int64_t since, int64_t now, struct findings *out)
+void klog_summary_findings(const struct klog_summary *book, int64_t since, int64_t now,
+                           struct findings *out)
 {
-    for (const struct logbook_entry *entry = book->entries; entry < book->entries + book->count;
-         entry++) {
+    for (const struct klog_summary_entry *entry = book->entries;
+         entry < book->entries + book->count; entry++) {
         const struct log_class *class = &entry->class;
         bool fatal = class->severity == SEVERITY_FAIL;
         if (entry->count < class->after || entry->last < since ||
@@ -59,18 +61,18 @@ void logbook_findings(const struct logbook *book, int64_t since, int64_t now, st
         struct finding *finding = findings_add(out, class->code, class->severity, class->blame,
                                                "the kernel logged \"%s\"", entry->line);
         finding_set_subject(finding, fatal ? NULL : "warning");
-        finding_count(finding, "log_lines", entry->count);
+        finding_set_number(finding, "log_lines", entry->count);
         if (class->names_process) /* whose is not known, so only admins see it */
-            finding_count(finding, "uid", 0);
+            finding_set_number(finding, "uid", 0);
         if (fatal)
             finding_advise(finding, "This stands until the node reboots, or an admin resumes it.");
     }
 }
 
-void logbook_to_json(const struct logbook *book, json_object *list)
+void klog_summary_to_json(const struct klog_summary *book, json_object *list)
 {
-    for (const struct logbook_entry *entry = book->entries; entry < book->entries + book->count;
-         entry++) {
+    for (const struct klog_summary_entry *entry = book->entries;
+         entry < book->entries + book->count; entry++) {
         json_object *item = json_append_object(list);
         json_set_text(item, "code", entry->class.code);
         json_set_text(item, "severity", severity_names[entry->class.severity]);
@@ -84,12 +86,12 @@ void logbook_to_json(const struct logbook *book, json_object *list)
     }
 }
 
-void logbook_from_json(struct logbook *book, json_object *list)
+void klog_summary_from_json(struct klog_summary *book, json_object *list)
 {
     for (size_t i = 0; i < json_length(list) && book->count < COUNT(book->entries); i++) {
         json_object *item = json_object_array_get_idx(list, i);
-        struct logbook_entry *entry = &book->entries[book->count++];
-        *entry = (struct logbook_entry){
+        struct klog_summary_entry *entry = &book->entries[book->count++];
+        *entry = (struct klog_summary_entry){
             {.severity =
                  text_equal(json_text(item, "severity"), "fail") ? SEVERITY_FAIL : SEVERITY_WARN,
              .blame = json_flag(item, "of_node") ? BLAME_NODE : BLAME_UNKNOWN,
@@ -105,7 +107,7 @@ void logbook_from_json(struct logbook *book, json_object *list)
 
 struct reader {
     const struct check_pass *pass;
-    struct logbook book;
+    struct klog_summary book;
 };
 
 static void hear(void *context, const char *message, int64_t age)
@@ -113,14 +115,14 @@ static void hear(void *context, const char *message, int64_t age)
     struct reader *reader = context;
     struct log_class class;
     if (log_classify(reader->pass->config, &reader->book.reader, message, &class))
-        logbook_take(&reader->book, &class, message, reader->pass->now - age);
+        klog_summary_take(&reader->book, &class, message, reader->pass->now - age);
 }
 
 /* The daemon streams the log into its book. A single look reads all that the kernel still holds. */
 void kernel_log_check(struct check_pass *pass, struct check_result *result)
 {
     struct reader reader = {pass, .book.reader.root = pass->root};
-    const struct logbook *book =
+    const struct klog_summary *book =
         pass->memory && pass->memory->logbook ? pass->memory->logbook : &reader.book;
     if (book == &reader.book) {
         CLEANUP(kmsg_close) struct kmsg log = {.fd = -1};
@@ -128,7 +130,7 @@ void kernel_log_check(struct check_pass *pass, struct check_result *result)
         while (reader.book.readable && kmsg_read(&log, hear, &reader))
             continue;
     }
-    logbook_findings(book, INT64_MIN, pass->now, &result->findings);
+    klog_summary_findings(book, INT64_MIN, pass->now, &result->findings);
     if (!book->readable && !result->findings.count)
         result->status = CHECK_SKIPPED;
     check_describe(result, "%s",

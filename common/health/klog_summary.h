@@ -8,10 +8,10 @@
 #define LOGBOOK_MEMORY HOUR /* of what is not fatal */
 
 /* Start it as {0}. */
-struct logbook {
+struct klog_summary {
     bool readable;
     struct log_reader reader; /* not saved */
-    struct logbook_entry {
+    struct klog_summary_entry {
         struct log_class class;
         char line[200];
         int64_t count, first, last;
@@ -20,13 +20,15 @@ struct logbook {
 };
 
 /* The entry, if the line is the node's and has reached its class's count. */
-const struct logbook_entry *logbook_take(struct logbook *book, const struct log_class *class,
-                                         const char *message, int64_t time);
+const struct klog_summary_entry *klog_summary_take(struct klog_summary *book,
+                                                   const struct log_class *class,
+                                                   const char *message, int64_t time);
 
 /* Forgets the fatal entries with this code. */
-void logbook_clear(struct logbook *book, const char *code);
+void klog_summary_clear(struct klog_summary *book, const char *code);
 
 /* Appends a finding for each entry that stands at `now`, and has a line from `since` on. */
-void logbook_findings(const struct logbook *book, int64_t since, int64_t now, struct findings *out);
-void logbook_to_json(const struct logbook *book, json_object *list);
-void logbook_from_json(struct logbook *book, json_object *list);
+void klog_summary_findings(const struct klog_summary *book, int64_t since, int64_t now,
+                           struct findings *out);
+void klog_summary_to_json(const struct klog_summary *book, json_object *list);
+void klog_summary_from_json(struct klog_summary *book, json_object *list);

@@ -52,8 +52,8 @@ static void report(const struct trend_point *first, const struct trend_point *la
         finding_advise(finding, "At this pace too little is left in %s.",
                        text_duration((min64(spare * 24 / daily, 100000) + 1) * HOUR).text);
     finding_advise(finding, "Look for a system process that grows, or see slabtop.");
-    finding_count(finding, "growth_bytes", growth);
-    finding_count(finding, "bytes_per_day", daily);
+    finding_set_number(finding, "growth_bytes", growth);
+    finding_set_number(finding, "bytes_per_day", daily);
 }
 
 void leak_check(struct check_pass *pass, struct check_result *result)

@@ -41,26 +41,26 @@ static bool mentions(const char *text, const char *const *parts, size_t count)
 
 static int compare_sightings(const void *a, const void *b)
 {
-    return (int)(((const struct sighting *)a)->pid - ((const struct sighting *)b)->pid);
+    return (int)(((const struct tracked_pid *)a)->pid - ((const struct tracked_pid *)b)->pid);
 }
 
 /* Notes a process in `now_seen`, and returns for how long it has had this mark. */
-static int64_t sight(const struct sightings *before, struct sightings *now_seen,
-                     struct sighting seen)
+static int64_t sight(const struct tracked_pids *before, struct tracked_pids *now_seen,
+                     struct tracked_pid seen)
 {
-    const struct sighting *known =
+    const struct tracked_pid *known =
         before->count ? bsearch(&seen, before->at, before->count, sizeof seen, compare_sightings)
                       : NULL;
     int64_t now = seen.since;
     if (known && known->mark == seen.mark)
         seen.since = known->since;
-    struct sighting *slot = array_push(now_seen);
+    struct tracked_pid *slot = array_push(now_seen);
     if (slot)
         *slot = seen;
     return now - seen.since;
 }
 
-static void keep(struct sightings *memory, struct sightings *now_seen)
+static void keep(struct tracked_pids *memory, struct tracked_pids *now_seen)
 {
     array_sort(now_seen, compare_sightings);
     free(memory->at);
@@ -92,14 +92,13 @@ static void report_stuck(const struct stuck *stuck, bool nodes_fault, struct fin
                        ? "A driver or a device does not let go. The node probably needs a reboot."
                        : "It probably waits for a filesystem or a device.");
     finding_set_subject(finding, nodes_fault ? "killed" : "waiting");
-    finding_count(finding, "pid", process->pid);
-    finding_note(finding, "wait", process->wait);
+    finding_set_number(finding, "pid", process->pid);
+    finding_set_text(finding, "wait", process->wait);
 }
 
-static int64_t find_stuck(struct check_pass *pass, struct check_memory *memory,
-                          struct findings *out)
+static int64_t find_stuck(struct check_pass *pass, struct check_state *memory, struct findings *out)
 {
-    struct sightings seen = {0};
+    struct tracked_pids seen = {0};
     struct stuck at_fault = {0}, waiting = {0};
     array_each (process, &pass->processes) {
         if (!process->blocked || (!process->killed && mentions(process->wait, waits_on_purpose,
@@ -107,7 +106,7 @@ static int64_t find_stuck(struct check_pass *pass, struct check_memory *memory,
             continue;
         int64_t mark = process->switches * 2 + process->killed;
         int64_t waited =
-            sight(&memory->stuck, &seen, (struct sighting){process->pid, mark, pass->now});
+            sight(&memory->stuck, &seen, (struct tracked_pid){process->pid, mark, pass->now});
         if (pass->memory ? waited < pass->config->unkillable_after : !process->killed)
             continue;
         /* Some kernels do not say where it waits, and that could be anywhere. */
@@ -143,16 +142,16 @@ static void report_strays(const struct strays *strays, struct findings *out)
     finding_advise(finding,
                    "The job has no step there any more. clean_up = on ends such processes.");
     finding_set_subject(finding, subject);
-    finding_count(finding, "job", strays->job);
-    finding_count(finding, "pid", strays->first->pid);
-    finding_count(finding, "uid", strays->first->uid);
-    finding_note(finding, "owner", owner.text);
+    finding_set_number(finding, "job", strays->job);
+    finding_set_number(finding, "pid", strays->first->pid);
+    finding_set_number(finding, "uid", strays->first->uid);
+    finding_set_text(finding, "owner", owner.text);
 }
 
-static int64_t find_strays(struct check_pass *pass, struct check_memory *memory,
+static int64_t find_strays(struct check_pass *pass, struct check_state *memory,
                            struct findings *out)
 {
-    struct sightings seen = {0};
+    struct tracked_pids seen = {0};
     struct strays jobs[MAX_STRAY_JOBS] = {0};
     int64_t count = 0;
     array_each (process, &pass->processes) {
@@ -160,7 +159,7 @@ static int64_t find_strays(struct check_pass *pass, struct check_memory *memory,
         if (!job)
             continue;
         int64_t waited =
-            sight(&memory->strays, &seen, (struct sighting){process->pid, job, pass->now});
+            sight(&memory->strays, &seen, (struct tracked_pid){process->pid, job, pass->now});
         if (pass->memory && waited < pass->config->stray_after)
             continue;
         count++;
@@ -184,13 +183,13 @@ void leftovers_check(struct check_pass *pass, struct check_result *result)
 {
     const struct processes *processes = check_processes(pass);
     if (pass->scan_result < 0 || !processes->count) {
-        check_give_up(result, "proc/PID", pass->scan_result < 0 ? pass->scan_result : -ENOENT);
+        check_set_unknown(result, "proc/PID", pass->scan_result < 0 ? pass->scan_result : -ENOENT);
         return;
     }
-    struct check_memory none = {0}, *memory = pass->memory ? pass->memory : &none;
+    struct check_state none = {0}, *memory = pass->memory ? pass->memory : &none;
     int64_t stuck = find_stuck(pass, memory, &result->findings);
     int64_t strays = find_strays(pass, memory, &result->findings);
-    check_memory_free(&none);
+    check_state_free(&none);
     check_measure(result, "processes", (int64_t)processes->count);
     check_describe(result, "%zu processes, %lld stuck, %lld left behind", processes->count,
                    (long long)stuck, (long long)strays);

@@ -45,5 +45,5 @@ void memlock_check(struct check_pass *pass, struct check_result *result)
                      "MPI must lock memory for the fabric, but slurmd's memlock limit is %s",
                      text_size(limit).text);
     finding_advise(finding, "Set LimitMEMLOCK=infinity in slurmd's unit, and restart it.");
-    finding_count(finding, "limit_bytes", limit);
+    finding_set_number(finding, "limit_bytes", limit);
 }

@@ -46,9 +46,9 @@ void memory_check(struct check_pass *pass, struct check_result *result)
         &result->findings, "memory.low", users_doing ? SEVERITY_WARN : SEVERITY_FAIL,
         users_doing ? BLAME_JOB : BLAME_NODE,
         "only %s of %s of memory is available with no job running", available.text, total.text);
-    finding_count(finding, "available_bytes", memory.available);
-    finding_count(finding, "total_bytes", memory.total);
-    finding_count(finding, "need_bytes", need);
+    finding_set_number(finding, "available_bytes", memory.available);
+    finding_set_number(finding, "total_bytes", memory.total);
+    finding_set_number(finding, "need_bytes", need);
     if (!users_doing) {
         finding_advise(finding,
                        "It should be %s or more. Look for a system process or a kernel "
@@ -58,7 +58,7 @@ void memory_check(struct check_pass *pass, struct check_result *result)
         finding_advise(finding, "Users' processes hold %s; the largest is %s (pid %d) of %s.",
                        text_size(in_processes).text, largest->name, largest->pid,
                        user_name(largest->uid).text);
-        finding_count(finding, "uid", largest->uid);
+        finding_set_number(finding, "uid", largest->uid);
     } else {
         finding_advise(finding,
                        "Shared memory and files in tmpfs hold %s: see /dev/shm, /tmp and ipcs -m.",

@@ -85,10 +85,10 @@ static void fault(struct check_result *result, const struct watched *watched, co
     struct finding *finding =
         site_report(result, code, SEVERITY_FAIL, watched->path, "%s %s", watched->path, what);
     finding_advise(finding, "%s", advice);
-    finding_note(finding, watched->network ? SHARED_MOUNT : "mount", watched->path);
+    finding_set_text(finding, watched->network ? SHARED_MOUNT : "mount", watched->path);
     if (watched->mount) {
-        finding_note(finding, "type", watched->mount->type);
-        finding_note(finding, "source", watched->mount->source);
+        finding_set_text(finding, "type", watched->mount->type);
+        finding_set_text(finding, "source", watched->mount->source);
     }
 }
 
@@ -132,9 +132,9 @@ static int64_t floor_of(const struct amount *set, int64_t whole, int64_t usual)
 static void report_full(struct finding *finding, const struct watched *watched, int64_t left,
                         int64_t need)
 {
-    finding_note(finding, "mount", watched->path);
-    finding_count(finding, "free", left);
-    finding_count(finding, "need", need);
+    finding_set_text(finding, "mount", watched->path);
+    finding_set_number(finding, "free", left);
+    finding_set_number(finding, "need", need);
     finding_advise(finding, "Find what fills it with: du -x%s %s",
                    finding && text_equal(finding->code, "fs.inodes") ? " --inodes" : "h",
                    watched->path);
@@ -266,7 +266,7 @@ void mounts_check(struct check_pass *pass, struct check_result *result)
     auto_mount_table struct mount_table table = {0};
     int error = mount_table_read(&table, pass->live);
     if (error) {
-        check_give_up(result, MOUNTINFO, error);
+        check_set_unknown(result, MOUNTINFO, error);
         return;
     }
     size_t count = 0;

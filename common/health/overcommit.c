@@ -9,7 +9,7 @@ void overcommit_check(struct check_pass *pass, struct check_result *result)
 {
     int64_t mode = gauge_file(pass->root, FILE_NAME);
     if (mode < 0) {
-        check_give_up(result, FILE_NAME, -ENOENT);
+        check_set_unknown(result, FILE_NAME, -ENOENT);
         return;
     }
     check_describe(result, "mode %lld", (long long)mode);
@@ -29,6 +29,6 @@ void overcommit_check(struct check_pass *pass, struct check_result *result)
     finding_advise(finding, "%s",
                    too_low ? "Raise vm.overcommit_ratio, or set vm.overcommit_memory to 0."
                            : "Look for a process with a large virtual size.");
-    finding_count(finding, "limit_bytes", memory->commit_limit);
-    finding_count(finding, "committed_bytes", memory->committed);
+    finding_set_number(finding, "limit_bytes", memory->commit_limit);
+    finding_set_number(finding, "committed_bytes", memory->committed);
 }

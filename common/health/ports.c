@@ -29,7 +29,7 @@ static bool read_port(struct check_pass *pass, struct port *port, struct check_r
     int error = adapter_read(pass, line, sizeof line, "%s", path);
     port->state = strtol(line, &end, 10);
     if (error)
-        check_give_up(result, path, error == -ENOENT ? -ENODATA : error);
+        check_set_unknown(result, path, error == -ENOENT ? -ENODATA : error);
     else if (*end != ':' || port->state < PORT_DOWN || port->state > PORT_ACTIVE_DEFER)
         check_malformed(result, path);
     else if (port->state >= PORT_ACTIVE && !port->ethernet)
@@ -44,7 +44,7 @@ static bool read_device(struct check_pass *pass, const char *device, struct port
     snprintf(folder, sizeof folder, PORTS_FOLDER "/%.64s/ports", device);
     auto_closedir DIR *numbers = dir_open(pass->root, folder);
     if (!numbers && errno != ENOENT && errno != ENOTDIR) {
-        check_give_up(result, folder, -errno);
+        check_set_unknown(result, folder, -errno);
         return false;
     }
     for (struct dirent *entry; numbers && (entry = dir_next(numbers));) {
@@ -69,7 +69,7 @@ bool ports_read(struct check_pass *pass, struct ports *ports, struct check_resul
 {
     auto_closedir DIR *devices = dir_open(pass->root, PORTS_FOLDER);
     if (!devices) {
-        check_give_up(result, PORTS_FOLDER, -errno);
+        check_set_unknown(result, PORTS_FOLDER, -errno);
         return false;
     }
     for (struct dirent *entry; (entry = dir_next(devices));) {

@@ -40,7 +40,7 @@ static void follow_swap(struct check_pass *pass, struct swapping *swap)
 
 void pressure_check(struct check_pass *pass, struct check_result *result)
 {
-    struct check_memory *memory = pass->memory;
+    struct check_state *memory = pass->memory;
     if (memory && pass->job_running) {
         memory->settled_at = pass->now + SETTLE_TIME;
         memory->swap = (struct swapping){0};
@@ -60,7 +60,7 @@ void pressure_check(struct check_pass *pass, struct check_result *result)
     } else if (memory && memory->swap.known) {
         check_describe(result, "swapping %lld pages a second", (long long)swap_rate);
     } else {
-        check_give_up(result, FILE_NAME, -ENOENT);
+        check_set_unknown(result, FILE_NAME, -ENOENT);
     }
 
     bool stalls = stalled >= STALLED_PERCENT;
@@ -76,6 +76,6 @@ void pressure_check(struct check_pass *pass, struct check_result *result)
                             : "%lld pages a second are swapped in and out with no job running",
                      (long long)(stalls ? stalled : swap_rate));
     finding_advise(finding, "Look for a process that has outgrown the node or its cgroup.");
-    finding_count(finding, stalls ? "stalled_percent" : "pages_per_second",
-                  stalls ? stalled : swap_rate);
+    finding_set_number(finding, stalls ? "stalled_percent" : "pages_per_second",
+                       stalls ? stalled : swap_rate);
 }

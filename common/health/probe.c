@@ -197,7 +197,7 @@ void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_s
         struct probe *probe = &probes->at[i];
         struct probe_slot *slot = &probes->page->slots[i];
         if (slot->state == QUEUED) {
-            if (probe->offered && now - probe->started_at < PROBE_PATIENCE)
+            if (probe->offered && now - probe->started_at < PROBE_WAIT)
                 continue;
             if (probe->offered || slot->long_running)
                 start_child(probes, root, slot);

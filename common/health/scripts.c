@@ -75,7 +75,7 @@ static void judge(struct check_pass *pass, struct check_result *result,
     struct finding *finding = site_report(
         result, failed ? "script.failed" : "script.warning", failed ? SEVERITY_FAIL : SEVERITY_WARN,
         name, "%s %s: %s", name, failed ? "fails" : "warns", text_or(probe->remark, ""));
-    finding_note(finding, "script", name);
+    finding_set_text(finding, "script", name);
 }
 
 void scripts_check(struct check_pass *pass, struct check_result *result)

@@ -46,15 +46,15 @@ static bool is_booting(int live)
 }
 
 /* `mark` is the service, and `since` when it was first missed, or -1. */
-static struct sighting *sighting_of(struct sightings *known, const char *name)
+static struct tracked_pid *sighting_of(struct tracked_pids *known, const char *name)
 {
     int64_t mark = (int64_t)text_hash(TEXT_HASH_START, name, strlen(name));
     array_each (seen, known)
         if (seen->mark == mark)
             return seen;
-    struct sighting *seen = array_push(known);
+    struct tracked_pid *seen = array_push(known);
     if (seen)
-        *seen = (struct sighting){.mark = mark, .since = -1};
+        *seen = (struct tracked_pid){.mark = mark, .since = -1};
     return seen;
 }
 
@@ -62,7 +62,7 @@ static void judge(struct check_pass *pass, struct check_result *result,
                   const struct service_block *wanted, int64_t uid)
 {
     const char *name = wanted->block.title;
-    struct sighting *seen = pass->memory ? sighting_of(&pass->memory->services, name) : NULL;
+    struct tracked_pid *seen = pass->memory ? sighting_of(&pass->memory->services, name) : NULL;
     int64_t pid =
         seen && still_runs(pass->live, seen->pid, name, uid) ? seen->pid : search(pass, name, uid);
     if (seen) {

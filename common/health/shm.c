@@ -62,8 +62,8 @@ static void report(struct check_pass *pass, int64_t used, int64_t size, bool by_
                      text_size(size).text, by_count ? ", and hardly room for another file," : "");
     if (!finding)
         return;
-    finding_count(finding, "used_bytes", used);
-    finding_count(finding, "size_bytes", size);
+    finding_set_number(finding, "used_bytes", used);
+    finding_set_number(finding, "size_bytes", size);
     if (root.bytes && root.bytes >= share_of(size, pass->config->shm_full)) {
         finding->severity = SEVERITY_FAIL;
         finding->blame = BLAME_NODE;
@@ -78,8 +78,8 @@ static void report(struct check_pass *pass, int64_t used, int64_t size, bool by_
         finding_advise(
             finding,
             "MPI jobs may fail there until the files are removed; clean_up = on does that.");
-        finding_note(finding, "owner", owner.text);
-        finding_count(finding, "uid", most.uid);
+        finding_set_text(finding, "owner", owner.text);
+        finding_set_number(finding, "uid", most.uid);
     } else {
         finding_advise(finding, "A process may hold deleted files open: see lsof /dev/shm.");
     }
@@ -92,7 +92,7 @@ void shm_check(struct check_pass *pass, struct check_result *result)
     auto_close int fd = openat(pass->live, FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstatvfs(fd, &space) < 0 || fstat(fd, &shm) < 0 ||
         fstatat(fd, "..", &parent, 0) < 0) {
-        check_give_up(result, FOLDER, -errno);
+        check_set_unknown(result, FOLDER, -errno);
         return;
     }
     if (!space.f_blocks || shm.st_dev == parent.st_dev) {

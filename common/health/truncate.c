@@ -69,7 +69,7 @@ static void limit_count(struct findings *findings)
         findings, "check.truncated", SEVERITY_WARN, BLAME_UNKNOWN,
         "%zu more findings, %zu of them failures, are left out of the report", dropped, failures);
     finding_advise(note, "Run rollcall check on the node.");
-    finding_count(note, "left_out", (int64_t)dropped);
+    finding_set_number(note, "left_out", (int64_t)dropped);
 }
 
 static void limit_bytes(struct findings *findings)

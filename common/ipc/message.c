@@ -109,9 +109,9 @@ static void read_field(struct finding *finding, const char *field, const char *e
         ranges_parse(&ranks, value);
         finding_set_ranks(finding, &ranks);
     } else if (evidence && (value = field_value(field, "f.text"))) {
-        finding_note(finding, evidence, value);
+        finding_set_text(finding, evidence, value);
     } else if (evidence && (value = field_value(field, "f.number"))) {
-        finding_count(finding, evidence, strtoll(value, NULL, 10));
+        finding_set_number(finding, evidence, strtoll(value, NULL, 10));
     }
 }
 

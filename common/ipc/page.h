@@ -25,7 +25,7 @@
 #define PAGE_HELPERS 32
 #define PAGE_HANDLES 256
 #define PAGE_COMMS 256
-#define PAGE_TURNS 4
+#define PAGE_HISTORY 4
 #define PAGE_PEERS 2048
 #define PAGE_BUCKETS 4
 #define PAGE_REQUESTS 4096
@@ -67,7 +67,7 @@ struct page_call {
 };
 
 /* What the members must agree on in a collective. */
-struct page_turn {
+struct page_collective {
     int32_t root;
     uint32_t bytes;
     uint8_t call, op; /* op is 0 unless it is a predefined one */
@@ -77,7 +77,7 @@ struct page_turn {
 struct page_comm {
     uint64_t id; /* the same on all members; 0 for an unused entry */
     uint32_t size, turns;
-    struct page_turn history[PAGE_TURNS]; /* turn N is at N % PAGE_TURNS */
+    struct page_collective history[PAGE_HISTORY]; /* turn N is at N % PAGE_HISTORY */
 };
 
 /* Sends posted to a peer and receives completed from it. Those in one bucket are not told apart. */

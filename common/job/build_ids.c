@@ -3,10 +3,10 @@
 #include "job/build_ids.h"
 
 #define MAX_KINDS 64 /* more is no minority, and a job could make the comparison slow */
-#define MOST_NAMED 3
+#define MAX_NAMED 3
 
 struct kind {
-    const struct part *example;
+    const struct step_report *example;
     int64_t digest;
     struct names nodes;
     bool odd;
@@ -17,12 +17,12 @@ struct kinds {
     size_t count;
 };
 
-int64_t builds_digest(const struct part *part)
+int64_t build_ids_digest(const struct step_report *report)
 {
     uint64_t hash = TEXT_HASH_START;
-    array_each (build, &part->builds)
+    array_each (build, &report->builds)
         hash = text_hash(hash, *build, strlen(*build) + 1);
-    return part->builds.count ? (int64_t)(hash >> 1) | 1 : 0;
+    return report->builds.count ? (int64_t)(hash >> 1) | 1 : 0;
 }
 
 static const char *name_of(const char *build)
@@ -38,18 +38,18 @@ static const char *build_in(const struct kind *kind, const char *name)
     return NULL;
 }
 
-static void sort_into_kinds(const struct parts *parts, struct kinds *kinds)
+static void sort_into_kinds(const struct step_reports *reports, struct kinds *kinds)
 {
-    array_each (part, parts) {
-        int64_t digest = builds_digest(part);
+    array_each (report, reports) {
+        int64_t digest = build_ids_digest(report);
         struct kind *kind = NULL;
         array_each (known, kinds)
             if (known->digest == digest)
                 kind = known;
         if (digest && !kind && kinds->count < MAX_KINDS && (kind = array_push(kinds)))
-            *kind = (struct kind){part, digest};
+            *kind = (struct kind){report, digest};
         if (kind)
-            names_add(&kind->nodes, part->node);
+            names_add(&kind->nodes, report->node);
     }
 }
 
@@ -88,10 +88,10 @@ static void report(struct kinds *kinds, const struct names *files, struct findin
             if (kind->odd)
                 names_add(&odd, *node);
     }
-    for (size_t i = 0; i < files->count && i < MOST_NAMED; i++)
+    for (size_t i = 0; i < files->count && i < MAX_NAMED; i++)
         buf_printf(&list, "%s%s", !i ? "" : i + 1 == files->count ? " and " : ", ", files->at[i]);
-    if (files->count > MOST_NAMED)
-        buf_printf(&list, " and %zu more", files->count - MOST_NAMED);
+    if (files->count > MAX_NAMED)
+        buf_printf(&list, " and %zu more", files->count - MAX_NAMED);
     auto_free char *nodes = hostlist_fold(&odd);
     auto_free char *rest = others == 1 ? strdup("on the other node")
                            : others    ? text_format("on the other %zu nodes", others)
@@ -105,14 +105,14 @@ static void report(struct kinds *kinds, const struct names *files, struct findin
                    "everywhere, or copy it with: srun --bcast --send-libs");
     finding_set_nodes(finding, nodes);
     finding_set_subject(finding, files->at[0]);
-    finding_note(finding, "files", buf_text(&list));
+    finding_set_text(finding, "files", buf_text(&list));
 }
 
-void builds_judge(const struct parts *parts, struct findings *out)
+void build_ids_judge(const struct step_reports *reports, struct findings *out)
 {
     struct kinds kinds = {0};
     auto_names struct names files = {0};
-    sort_into_kinds(parts, &kinds);
+    sort_into_kinds(reports, &kinds);
     /* What a later kind shares with an earlier one has been compared with it. */
     for (size_t i = 0; i + 1 < kinds.count; i++) {
         array_each (build, &kinds.at[i].example->builds) {

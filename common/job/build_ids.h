@@ -4,7 +4,7 @@
 #include "proto/step_report.h"
 
 /* Appends launch.differs, for the nodes in the minority. */
-void builds_judge(const struct parts *parts, struct findings *out);
+void build_ids_judge(const struct step_reports *reports, struct findings *out);
 
 /* The same for two parts if their builds are; 0 for a part with none. */
-int64_t builds_digest(const struct part *part);
+int64_t build_ids_digest(const struct step_report *report);

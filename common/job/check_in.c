@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "finding/merge.h"
 
-#define MOST_MODULES_NAMED 4
+#define MAX_MODULES_NAMED 4
 
 struct share {
     const char *module;
@@ -15,7 +15,8 @@ struct shares {
     size_t count;
 };
 
-void absence_add(struct absence *absence, const struct finding *finding, const char *node)
+void missing_nodes_add(struct missing_nodes *absence, const struct finding *finding,
+                       const char *node)
 {
     const struct evidence *waited = finding_evidence(finding, "waited");
     hostlist_expand(&absence->nodes, text_or(finding->nodes, text_or(node, "")));
@@ -28,7 +29,8 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void absence_from_json(struct absence *absence, json_object *object, const char *nodelist)
+void missing_nodes_from_json(struct missing_nodes *absence, json_object *object,
+                             const char *nodelist)
 {
     auto_names struct names all = {0}, present = {0};
     if (ranges_parse(&absence->ranks, json_text(object, "absent")) < 0 || !absence->ranks.count)
@@ -44,7 +46,7 @@ void absence_from_json(struct absence *absence, json_object *object, const char 
     absence->node_count = (int64_t)(absence->nodes.count + present.count);
 }
 
-void absence_free(struct absence *absence)
+void missing_nodes_free(struct missing_nodes *absence)
 {
     names_free(&absence->nodes);
     ranges_free(&absence->ranks);
@@ -85,14 +87,14 @@ static bool write_modules(struct buf *text, const struct shares *shares)
         buf_printf(&words, "all of %s %.200s", text_plural(whole.count, "module", "modules"),
                    text_or(whole_list, ""));
     array_each (share, shares) {
-        if (partly.count > MOST_MODULES_NAMED || !share->module ||
+        if (partly.count > MAX_MODULES_NAMED || !share->module ||
             !names_has(&partly, share->module))
             continue;
         buf_separate(&words, ", ");
         buf_printf(&words, "%zu of the %zu nodes of module %s", share->absent, share->size,
                    share->module);
     }
-    if (partly.count > MOST_MODULES_NAMED) {
+    if (partly.count > MAX_MODULES_NAMED) {
         buf_separate(&words, ", ");
         buf_printf(&words, "parts of %zu modules", partly.count);
     }
@@ -108,8 +110,8 @@ static void advise_of(struct finding *finding, struct names *nodes, const char *
         finding_advise(finding, "%s %.200s.", what, text_or(list, ""));
 }
 
-void absence_explain(struct absence *absence, const struct surroundings *around,
-                     struct findings *out)
+void missing_nodes_explain(struct missing_nodes *absence, const struct node_lookup *around,
+                           struct findings *out)
 {
     auto_free char *nodes = hostlist_fold(&absence->nodes), *ranks = ranges_text(&absence->ranks);
     auto_names struct names unique = {0}, silent = {0}, down = {0};
@@ -152,7 +154,7 @@ void absence_explain(struct absence *absence, const struct surroundings *around,
                                            "%s", buf_text(&text));
     finding_set_nodes(finding, nodes);
     finding_set_ranks(finding, &absence->ranks);
-    finding_count(finding, "waited", absence->waited);
+    finding_set_number(finding, "waited", absence->waited);
     advise_of(finding, &down, "Slurm has marked as down:");
     advise_of(finding, &silent, "Rollcall hears nothing from");
     if (others <= 0)
@@ -172,7 +174,7 @@ void absence_explain(struct absence *absence, const struct surroundings *around,
     merge_finish(&health, 0, out);
 }
 
-void absence_excuse(struct absence *absence, struct findings *out)
+void missing_nodes_excuse(struct missing_nodes *absence, struct findings *out)
 {
     auto_free char *nodes = hostlist_fold(&absence->nodes);
     if (!absence->nodes.count)
@@ -184,7 +186,7 @@ void absence_excuse(struct absence *absence, struct findings *out)
     finding_set_ranks(finding, &absence->ranks);
 }
 
-void allocation_explain(const char *hostlist, const struct surroundings *around,
+void allocation_explain(const char *hostlist, const struct node_lookup *around,
                         struct findings *out)
 {
     auto_names struct names nodes = {0};

@@ -4,7 +4,7 @@
 #include "job/facts.h"
 #include "proto/json.h"
 
-struct absence {
+struct missing_nodes {
     struct names nodes;
     struct ranges ranks;
     int64_t waited;
@@ -13,20 +13,22 @@ struct absence {
 
 /* Adds the nodes and ranks of a launch.no-check-in. `node` is where it was made, if it names none.
  */
-void absence_add(struct absence *absence, const struct finding *finding, const char *node);
+void missing_nodes_add(struct missing_nodes *absence, const struct finding *finding,
+                       const char *node);
 
 /* From what srun saw: the members absent (ranks), present (nodes) and waited. The step's nodes are
  * `nodelist` or else the member nodes, and may be unknown. */
-void absence_from_json(struct absence *absence, json_object *object, const char *nodelist);
-void absence_free(struct absence *absence);
+void missing_nodes_from_json(struct missing_nodes *absence, json_object *object,
+                             const char *nodelist);
+void missing_nodes_free(struct missing_nodes *absence);
 
 /* Appends launch.no-check-in, and the nodes' own findings. */
-void absence_explain(struct absence *absence, const struct surroundings *around,
-                     struct findings *out);
+void missing_nodes_explain(struct missing_nodes *absence, const struct node_lookup *around,
+                           struct findings *out);
 
 /* Appends a note that they were late. */
-void absence_excuse(struct absence *absence, struct findings *out);
+void missing_nodes_excuse(struct missing_nodes *absence, struct findings *out);
 
 /* Appends what is wrong with the nodes of an allocation, as warnings. */
-void allocation_explain(const char *hostlist, const struct surroundings *around,
+void allocation_explain(const char *hostlist, const struct node_lookup *around,
                         struct findings *out);

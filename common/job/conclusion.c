@@ -30,41 +30,41 @@ char *conclusion_text(enum grounds grounds, const char *job)
     return text_format(sentences[grounds], job);
 }
 
-static const char *reason_of(const struct part *part, bool tracker_on)
+static const char *reason_of(const struct step_report *report, bool tracker_on)
 {
     static const char *const reasons[UNWATCHED_REASONS] = {
         [UNWATCHED_UNKNOWN_MPI] = "its MPI has the ABI of neither Open MPI nor MPICH",
         [UNWATCHED_PROTECTED] = "a security policy keeps the tracker from attaching to its MPI",
         [UNWATCHED_NO_PAGE] = "the job's limits on file size, descriptors or memory are too low",
         [UNWATCHED_NO_INIT] = "it calls MPI without MPI_Init, as with MPI sessions"};
-    if (part->unwatched > UNWATCHED_NONE && part->unwatched < UNWATCHED_REASONS)
-        return reasons[part->unwatched];
-    return part->step.hang_off ? "the job has turned the tracker off"
-           : !tracker_on       ? "the site has not turned the tracker on for this job"
-           : part->mpi
+    if (report->unwatched > UNWATCHED_NONE && report->unwatched < UNWATCHED_REASONS)
+        return reasons[report->unwatched];
+    return report->step.hang_off ? "the job has turned the tracker off"
+           : !tracker_on         ? "the site has not turned the tracker on for this job"
+           : report->mpi
                ? "the tracker saw no MPI_Init; LD_PRELOAD may have been replaced, or the program "
                  "had not got that far"
                : "the program has not called MPI, is linked statically, or runs in a container or "
                  "without the step's LD_PRELOAD";
 }
 
-char *conclusion_unwatched(const struct parts *parts, bool running, bool tracker_on)
+char *conclusion_unwatched(const struct step_reports *reports, bool running, bool tracker_on)
 {
     auto_names struct names nodes = {0};
-    const struct part *first = NULL;
+    const struct step_report *first = NULL;
     bool any_tracked = false;
-    array_each (part, parts)
-        any_tracked |= part->tracked != 0;
-    array_each (part, parts) {
+    array_each (report, reports)
+        any_tracked |= report->tracked != 0;
+    array_each (report, reports) {
         /* A guest part's ranks belong to the step that mpirun runs in, and mpirun may start none
          * on some of its nodes. */
-        bool expected = !part->guest && step_has_ranks(&part->step) &&
-                        part->launch != LAUNCH_FAILED &&
-                        (any_tracked ? !part->proxy : running || part->mpi);
-        if (!part->unwatched && (part->tracked || !expected))
+        bool expected = !report->guest && step_has_ranks(&report->step) &&
+                        report->launch != LAUNCH_FAILED &&
+                        (any_tracked ? !report->proxy : running || report->mpi);
+        if (!report->unwatched && (report->tracked || !expected))
             continue;
-        first = !first || (part->unwatched && !first->unwatched) ? part : first;
-        names_add(&nodes, part->node);
+        first = !first || (report->unwatched && !first->unwatched) ? report : first;
+        names_add(&nodes, report->node);
     }
     auto_free char *list = any_tracked ? hostlist_fold(&nodes) : NULL;
     return first ? text_format("MPI progress was not watched%s%.200s: %s", list ? " on " : "",

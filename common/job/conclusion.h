@@ -22,4 +22,4 @@ char *conclusion_text(enum grounds grounds, const char *job);
 
 /* Why some of the step's ranks have no tracker's page. NULL if they all have one, or if the step
  * has ended with no sign of MPI. The caller frees it. */
-char *conclusion_unwatched(const struct parts *parts, bool running, bool tracker_on);
+char *conclusion_unwatched(const struct step_reports *reports, bool running, bool tracker_on);

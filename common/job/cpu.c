@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #define FIRST_BLOCK_BYTES 8192
-#define MOST_NAMED 6
+#define MAX_NAMED 6
 
 static bool names_instructions(const char *flag)
 {
@@ -57,14 +57,14 @@ void cpu_read(struct cpu *cpu, int root)
     cpu_parse(cpu, text);
 }
 
-bool cpu_explain(const struct parts *parts, struct names *failing,
-                 const struct surroundings *around, struct finding *finding)
+bool cpu_explain(const struct step_reports *reports, struct names *failing,
+                 const struct node_lookup *around, struct finding *finding)
 {
     auto_names struct names lacking = {0}, having = {0}, others = {0};
     const char *model = NULL;
-    array_each (part, parts) {
-        struct node_facts facts = around->node(around->context, part->node);
-        bool fails = names_has(failing, part->node);
+    array_each (report, reports) {
+        struct node_facts facts = around->node(around->context, report->node);
+        bool fails = names_has(failing, report->node);
         if (!text_or(facts.cpu_flags, NULL))
             continue;
         struct names *kinds = fails ? &lacking : &having;
@@ -73,7 +73,7 @@ bool cpu_explain(const struct parts *parts, struct names *failing,
         if (fails)
             model = model ? model : facts.cpu_model;
         else
-            names_add(&others, part->node);
+            names_add(&others, report->node);
     }
     auto_buf struct buf missing = {0};
     auto_free char *candidates = having.count && lacking.count ? strdup(having.at[0]) : NULL;
@@ -84,7 +84,7 @@ bool cpu_explain(const struct parts *parts, struct names *failing,
             tells &= text_in_list(*flags, flag);
         array_each (flags, &lacking)
             tells &= !text_in_list(*flags, flag);
-        if (tells && count++ < MOST_NAMED) {
+        if (tells && count++ < MAX_NAMED) {
             buf_separate(&missing, " ");
             buf_puts(&missing, flag);
         }
@@ -93,13 +93,13 @@ bool cpu_explain(const struct parts *parts, struct names *failing,
         return false;
     auto_free char *rest = hostlist_fold(&others);
     finding_summarize(finding, "%s; the CPUs there lack %s%s, which those of %.200s have",
-                      finding->summary, buf_text(&missing), count > MOST_NAMED ? " and more" : "",
+                      finding->summary, buf_text(&missing), count > MAX_NAMED ? " and more" : "",
                       text_or(rest, ""));
     finding_advise(
         finding,
         "Rebuild it for the oldest CPU (%s), without -march=native or -xHost, or keep to one "
         "kind of node with --constraint or --exclude.",
         text_or(model, "model unknown"));
-    finding_note(finding, "missing_flags", buf_text(&missing));
+    finding_set_text(finding, "missing_flags", buf_text(&missing));
     return true;
 }

@@ -15,5 +15,5 @@ void cpu_parse(struct cpu *cpu, const char *cpuinfo);
 
 /* Advises on what the CPUs of `failing` lack and the step's other nodes all have. False if nothing.
  */
-bool cpu_explain(const struct parts *parts, struct names *failing,
-                 const struct surroundings *around, struct finding *finding);
+bool cpu_explain(const struct step_reports *reports, struct names *failing,
+                 const struct node_lookup *around, struct finding *finding);

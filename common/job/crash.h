@@ -12,20 +12,20 @@
 #include "proto/step_report.h"
 
 /* The signal that killed a task or, by the shell's rule of 128 plus N, its child. Otherwise 0. */
-int death_signal(int64_t status);
+int crash_signal(int64_t status);
 
 /* Appends the crash, if there was one, and the faults of nodes that explain it. If `out` has
  * crash.oom, that is completed instead. */
-void death_judge(const struct parts *parts, const struct surroundings *around,
+void crash_judge(const struct step_reports *reports, const struct node_lookup *around,
                  struct findings *out);
 
 /* The same for the ranks that mpirun started under these parts. True if it found a crash. */
-bool death_judge_mpirun(const struct parts *parts, const struct surroundings *around,
+bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *around,
                         struct findings *out);
 
 /* For a step that was ended by a signal that is no proof of a crash: a sentence on it. The caller
  * frees it. Otherwise NULL. */
-char *death_by_request(const struct parts *parts);
+char *crash_by_request(const struct step_reports *reports);
 
 /* Whether it would help to know, in a while, which tasks still run. */
-bool death_is_undecided(const struct parts *parts);
+bool crash_is_undecided(const struct step_reports *reports);

@@ -12,8 +12,8 @@ struct node_facts {
     bool silent, down, drained;
 };
 
-struct surroundings {
+struct node_lookup {
     struct node_facts (*node)(void *context, const char *name);
     void *context;
-    const struct part *script; /* the job's batch step, if mpirun has ranks there too */
+    const struct step_report *script; /* the job's batch step, if mpirun has ranks there too */
 };

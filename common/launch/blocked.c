@@ -198,9 +198,9 @@ void blocked_explain(const char *srun, const char *resource, const char *holder,
     finding_advise(finding, "If mpirun calls it: export SLURM_OVERLAP=1; unset SLURM_MEM_PER_CPU");
     finding_advise(finding, "Or run the command that calls srun directly, without the outer srun.");
     finding_set_subject(finding, BLOCKED_CODE);
-    finding_note(finding, "srun", srun);
-    finding_note(finding, "holder", holder);
-    finding_note(finding, "resource", what);
+    finding_set_text(finding, "srun", srun);
+    finding_set_text(finding, "holder", holder);
+    finding_set_text(finding, "resource", what);
 }
 
 bool blocked_is_replaced(const struct finding *stored, const char *srun, const struct finding *news)

@@ -64,7 +64,7 @@ void probe_mark(struct probe *probe, size_t first, const char *certainty)
     for (size_t i = first; i < probe->findings.count; i++)
         if (probe->findings.at[i].severity == SEVERITY_FAIL &&
             !finding_evidence(&probe->findings.at[i], "certainty"))
-            finding_note(&probe->findings.at[i], "certainty", certainty);
+            finding_set_text(&probe->findings.at[i], "certainty", certainty);
 }
 
 static void put_flag(struct buf *fields, const char *name, bool flag)
@@ -113,7 +113,7 @@ static void report_stuck(const char *path, int64_t waited, struct buf *fields)
                      "%s could not be read within %s: its filesystem is stuck or very slow", path,
                      text_duration(waited).text);
     finding_advise(finding, "The launch goes on unchecked, and may hang there. Tell the admins.");
-    finding_note(finding, "path", path);
+    finding_set_text(finding, "path", path);
     fields_put_findings(fields, &findings);
 }
 

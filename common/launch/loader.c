@@ -92,9 +92,9 @@ static void report_missing(struct listing *listing, const char *library)
     finding_advise(finding, "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
                             "with: srun --bcast --send-libs");
     finding_set_subject(finding, library);
-    finding_note(finding, "library", library);
-    finding_note(finding, "program", listing->name);
-    finding_note(finding, "needed_by", text_or(needer, listing->name));
+    finding_set_text(finding, "library", library);
+    finding_set_text(finding, "program", listing->name);
+    finding_set_text(finding, "needed_by", text_or(needer, listing->name));
 }
 
 /* Cuts `text` at `mark` and returns what follows the mark, or NULL. */
@@ -126,9 +126,9 @@ static void read_version_line(struct listing *listing, char *library)
                    "was built with, or rebuild it for these nodes.",
                    text_basename(library));
     finding_set_subject(finding, text_basename(library));
-    finding_note(finding, "library", library);
-    finding_note(finding, "version", version);
-    finding_note(finding, "program", listing->name);
+    finding_set_text(finding, "library", library);
+    finding_set_text(finding, "version", version);
+    finding_set_text(finding, "program", listing->name);
 }
 
 static void report_damaged(struct listing *listing, const char *path, const char *how)
@@ -142,8 +142,8 @@ static void report_damaged(struct listing *listing, const char *path, const char
     finding_advise(finding, "Build or copy it again; check that the disk was not full, and that "
                             "programs may run from its filesystem.");
     finding_set_subject(finding, text_basename(path));
-    finding_note(finding, "path", path);
-    finding_note(finding, "program", listing->name);
+    finding_set_text(finding, "path", path);
+    finding_set_text(finding, "program", listing->name);
 }
 
 static void read_line(struct listing *listing, char *line)
@@ -223,8 +223,8 @@ static void examine_library(struct listing *listing, const char *path)
 static void list_libraries(struct listing *listing)
 {
     struct probe *probe = listing->probe;
-    auto_free char *doing = text_format("the libraries of %s", listing->name);
-    probe_touch(probe, text_or(doing, listing->path));
+    auto_free char *state = text_format("the libraries of %s", listing->name);
+    probe_touch(probe, text_or(state, listing->path));
 
     struct child child;
     int error = ask_patiently(listing, &child);
@@ -260,8 +260,8 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
                                             "run it in a container."
                                           : "It is a 32-bit program: rebuild it for 64 bits.");
         finding_set_subject(finding, elf->loader);
-        finding_note(finding, "interpreter", elf->loader);
-        finding_note(finding, "program", name);
+        finding_set_text(finding, "interpreter", elf->loader);
+        finding_set_text(finding, "program", name);
         return;
     }
 

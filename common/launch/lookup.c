@@ -113,7 +113,7 @@ static bool advise_similar(struct probe *probe, struct finding *finding, const c
     auto_free char *similar = best.path;
     if (similar) {
         finding_advise(finding, "Did you mean %s?", similar);
-        finding_note(finding, "similar", similar);
+        finding_set_text(finding, "similar", similar);
     }
     return similar;
 }
@@ -136,7 +136,7 @@ static bool advise_elsewhere(struct probe *probe, struct finding *finding, const
                    : found == there ? "in the folder that the job was submitted from"
                                     : "along PATH",
                    found);
-    finding_note(finding, "found_at", found);
+    finding_set_text(finding, "found_at", found);
     return true;
 }
 
@@ -154,7 +154,7 @@ static bool advise_submit_host(struct probe *probe, struct finding *finding, con
                        "The submit host has it, as %s. Move it to a shared filesystem, or copy it "
                        "to the nodes with: srun --bcast",
                        sent.at[1]);
-    finding_note(finding, "found_at", sent.at[1]);
+    finding_set_text(finding, "found_at", sent.at[1]);
     return true;
 }
 
@@ -169,9 +169,9 @@ void lookup_report_absent(struct probe *probe, const char *name, const char *pat
                 : probe_fail(probe, "launch.not-found", "%s %s", name,
                              path ? "does not exist" : "is not found along PATH");
     finding_set_subject(finding, name);
-    finding_note(finding, "program", name);
+    finding_set_text(finding, "program", name);
     if (!path)
-        finding_note(finding, "search_path", text_or(list, ""));
+        finding_set_text(finding, "search_path", text_or(list, ""));
     if (advise_submit_host(probe, finding, name) || is_link ||
         advise_elsewhere(probe, finding, name) || advise_similar(probe, finding, name, !path))
         return;
@@ -192,7 +192,7 @@ void lookup_advise_interpreter(struct probe *probe, struct finding *finding, con
         found = search(probe, third, LOOKUP_SHELL);
     if (found) {
         finding_advise(finding, "There is %s.", found);
-        finding_note(finding, "found_at", found);
+        finding_set_text(finding, "found_at", found);
     }
 }
 
@@ -225,7 +225,7 @@ void lookup_advise_library(struct probe *probe, struct finding *finding, const c
                            elf_architecture(&elf).text);
         else
             finding_advise(finding, "There is one in %s, where the loader does not look.", real);
-        finding_note(finding, "found_at", real);
+        finding_set_text(finding, "found_at", real);
         return;
     }
 }

@@ -110,12 +110,12 @@ static void report_mismatch(struct probe *probe, const char *name, const char *m
     else
         finding_advise(finding, "Use the mpirun that came with its %s, or: srun %s", mpi, option);
     finding_set_subject(finding, name);
-    finding_note(finding, "program", name);
-    finding_note(finding, "mpi", mpi);
-    finding_note(finding, "option", option);
+    finding_set_text(finding, "program", name);
+    finding_set_text(finding, "mpi", mpi);
+    finding_set_text(finding, "option", option);
     /* Ranks that run alone succeed, so no status will ever bear this out. */
     if (!aborts || probe->proxy)
-        finding_note(finding, "certainty", "certain");
+        finding_set_text(finding, "certainty", "certain");
 }
 
 void mpi_check(struct probe *probe, const char *name, int fd, const struct elf *elf,

@@ -26,7 +26,7 @@ static const char placing[] =
     "npersocket H host hosts hostfile machinefile f rankfile rf nolocal tune am";
 
 /* One of the commands that ":" separates. */
-struct part {
+struct step_report {
     struct names command;
     struct names variables;
     const char *folder;
@@ -34,8 +34,8 @@ struct part {
 };
 
 struct mpirun {
-    struct part parts[MAX_PARTS];
-    size_t part_count;
+    struct step_report reports[MAX_PARTS];
+    size_t step_report_count;
     struct names variables;
     int64_t total, per_node; /* 0 if not given */
     bool mapped, placed, round_robin, oversubscribed;
@@ -77,22 +77,22 @@ static void read_mapping(struct mpirun *run, const char *policy)
                        strcasestr(policy, "pe=");
 }
 
-static void apply(struct mpirun *run, struct part *part, const char *name, const char *value,
-                  const char *second)
+static void apply(struct mpirun *run, struct step_report *report, const char *name,
+                  const char *value, const char *second)
 {
     run->mapped |= text_in_list("map-by bynode byslot bycore N npernode pernode", name);
     run->oversubscribed |= text_equal(name, "oversubscribe");
     if (text_in_list("n np c", name)) {
-        part->first = run->total;
-        part->count = number_or(value, 0);
-        run->total += part->count;
+        report->first = run->total;
+        report->count = number_or(value, 0);
+        run->total += report->count;
     } else if (text_in_list("N npernode ppn perhost pernode", name)) {
         run->per_node = number_or(value, 1);
     } else if (text_in_list("wdir wd", name)) {
-        part->folder = strdup(value);
+        report->folder = strdup(value);
     } else if (text_in_list("x genv env", name)) {
         auto_free char *joined = second ? text_format("%s=%s", value, second) : NULL;
-        names_add(*name == 'e' ? &part->variables : &run->variables, text_or(joined, value));
+        names_add(*name == 'e' ? &report->variables : &run->variables, text_or(joined, value));
     } else if (text_in_list("map-by bynode", name)) {
         read_mapping(run, text_or(value, "node"));
     } else {
@@ -101,7 +101,7 @@ static void apply(struct mpirun *run, struct part *part, const char *name, const
 }
 
 /* How many words the option takes up, or 0 if it is not understood. */
-static int read_option(struct mpirun *run, struct part *part, char *const *at)
+static int read_option(struct mpirun *run, struct step_report *report, char *const *at)
 {
     auto_free char *copy = strdup(*at + strspn(*at, "-"));
     char *value = copy, *name = strsep(&value, "=");
@@ -114,21 +114,21 @@ static int read_option(struct mpirun *run, struct part *part, char *const *at)
         return 0;
     if (count == 2 && !value && strstr(at[1], "env_list"))
         return 0; /* sets variables in yet another way */
-    apply(run, part, name, value ? value : count ? at[1] : "", count == 2 ? at[2] : NULL);
+    apply(run, report, name, value ? value : count ? at[1] : "", count == 2 ? at[2] : NULL);
     return value ? 1 : 1 + count;
 }
 
 static bool read_arguments(struct mpirun *run, char *const *argv)
 {
-    for (char *const *at = argv + 1; run->part_count < MAX_PARTS; at++) {
-        struct part *part = &run->parts[run->part_count++];
+    for (char *const *at = argv + 1; run->step_report_count < MAX_PARTS; at++) {
+        struct step_report *report = &run->reports[run->step_report_count++];
         for (int taken; *at && **at == '-' && !text_equal(*at, "--"); at += taken)
-            if (!(taken = read_option(run, part, at)))
+            if (!(taken = read_option(run, report, at)))
                 return false;
         for (at += text_equal(*at, "--"); *at && !text_equal(*at, ":"); at++)
-            names_add(&part->command, *at);
-        if (!part->command.count || !*at)
-            return part->command.count > 0;
+            names_add(&report->command, *at);
+        if (!report->command.count || !*at)
+            return report->command.count > 0;
     }
     return false;
 }
@@ -179,12 +179,14 @@ static int64_t count_local_ranks(const struct mpirun *run, const struct slots *s
 }
 
 /* Of several commands: 1 if this one has ranks here, 0 if not, -1 if that is unknown. */
-static int runs_here(const struct mpirun *run, const struct part *part, const struct slots *slots)
+static int runs_here(const struct mpirun *run, const struct step_report *report,
+                     const struct slots *slots)
 {
-    if (run->placed || run->round_robin || run->per_node || !part->count || !slots->here ||
+    if (run->placed || run->round_robin || run->per_node || !report->count || !slots->here ||
         run->total > slots->all)
         return -1;
-    return part->first < slots->before + slots->here && part->first + part->count > slots->before;
+    return report->first < slots->before + slots->here &&
+           report->first + report->count > slots->before;
 }
 
 /* Where a program may never be started, what it lacks is no fault. */
@@ -205,18 +207,19 @@ static void check_parts(struct probe *probe, struct mpirun *run, const struct sl
     array_each (variable, &run->variables)
         probe_assign(probe, *variable);
     char *const *env = probe->env;
-    for (struct part *part = run->parts; part < run->parts + run->part_count; part++) {
-        int here = probe->proxy && run->part_count > 1 ? runs_here(run, part, slots) : 1;
+    for (struct step_report *report = run->reports; report < run->reports + run->step_report_count;
+         report++) {
+        int here = probe->proxy && run->step_report_count > 1 ? runs_here(run, report, slots) : 1;
         size_t first = probe->findings.count;
         if (!here)
             continue;
-        if (part > run->parts)
+        if (report > run->reports)
             probe_reset(probe, env);
-        array_each (variable, &part->variables)
+        array_each (variable, &report->variables)
             probe_assign(probe, *variable);
-        const char *folder = part->folder ? part->folder : run->parts[0].folder;
+        const char *folder = report->folder ? report->folder : run->reports[0].folder;
         if (!folder || probe_enter(probe, folder))
-            command_check(probe, names_vector(&part->command), LOOKUP_MPIRUN);
+            command_check(probe, names_vector(&report->command), LOOKUP_MPIRUN);
         else
             probe->unsure = true;
         if (here < 0)

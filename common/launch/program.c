@@ -21,8 +21,8 @@ static void report_absent(struct probe *probe, const struct target *target)
     lookup_advise_interpreter(probe, finding, target->name);
     finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
     finding_set_subject(finding, target->name);
-    finding_note(finding, "interpreter", target->name);
-    finding_note(finding, "program", target->script);
+    finding_set_text(finding, "interpreter", target->name);
+    finding_set_text(finding, "program", target->script);
 }
 
 static struct finding *report_refused(struct probe *probe, const struct target *target,
@@ -34,8 +34,8 @@ static struct finding *report_refused(struct probe *probe, const struct target *
                          target->name, target->script, why)
             : probe_fail(probe, "launch.not-executable", "%s %s", target->name, why);
     finding_set_subject(finding, target->name);
-    finding_note(finding, "program", text_or(target->script, target->name));
-    finding_note(finding, "path", target->path);
+    finding_set_text(finding, "program", text_or(target->script, target->name));
+    finding_set_text(finding, "path", target->path);
     return finding;
 }
 
@@ -71,7 +71,7 @@ void program_report_line_ends(struct probe *probe, const struct target *script)
                    "%s has Windows line ends (CRLF), which Linux cannot run", script->name);
     finding_advise(finding, "Convert it with: dos2unix %s", script->path);
     finding_set_subject(finding, script->name);
-    finding_note(finding, "program", script->name);
+    finding_set_text(finding, "program", script->name);
 }
 
 /* "#!/usr/bin/env python3": the interpreter that matters is the one that env looks up. */
@@ -176,7 +176,7 @@ static void check_binary(struct probe *probe, const struct target *target, int f
         finding = probe_fail(probe, "launch.wrong-arch", "%s is built for %s, but the CPU is %s",
                              target->name, elf_architecture(&elf).text, elf_own_architecture());
         finding_advise(finding, "Rebuild it for these nodes, or use a partition that matches it.");
-        finding_note(finding, "architecture", elf_architecture(&elf).text);
+        finding_set_text(finding, "architecture", elf_architecture(&elf).text);
     } else if (!elf.is_program) {
         finding_advise(report_refused(probe, target, "is an object or core file, not a program"),
                        "Link it first.");
@@ -187,7 +187,7 @@ static void check_binary(struct probe *probe, const struct target *target, int f
         loader_check(probe, target, fd, &elf);
     }
     finding_set_subject(finding, target->name);
-    finding_note(finding, "program", target->name);
+    finding_set_text(finding, "program", target->name);
 }
 
 void program_check(struct probe *probe, const struct target *target)

@@ -69,7 +69,7 @@ static void check_workdir(struct probe *probe)
     finding_advise(finding, "Relative paths will not lead where you meant. Submit from a folder "
                             "that the nodes share, or name one with --chdir.");
     finding_set_subject(finding, lost);
-    finding_note(finding, "path", lost);
+    finding_set_text(finding, "path", lost);
 }
 
 /* --bcast leaves a folder in argv[0], to which Slurm adds a name that differs on each node. */

@@ -23,7 +23,7 @@ static const struct waiter *find(const struct waiters *all, pid_t pid)
 static enum waiting_in read_wchan(pid_t pid)
 {
     static const struct {
-        const char *part;
+        const char *report;
         enum waiting_in meaning;
     } functions[] = {{"do_wait", WAITING_IN_CHILD},    {"kernel_wait", WAITING_IN_CHILD},
                      {"sigsuspend", WAITING_IN_CHILD}, {"sigtimedwait", WAITING_IN_CHILD},
@@ -32,7 +32,7 @@ static enum waiting_in read_wchan(pid_t pid)
     snprintf(path, sizeof path, "/proc/%d/wchan", (int)pid);
     file_read_line(AT_FDCWD, path, function, sizeof function);
     for (size_t i = 0; i < COUNT(functions); i++)
-        if (strstr(function, functions[i].part))
+        if (strstr(function, functions[i].report))
             return functions[i].meaning;
     return WAITING_IN_OTHER;
 }

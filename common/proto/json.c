@@ -173,9 +173,9 @@ struct finding *finding_from_json(json_object *object, struct findings *findings
         return finding;
     json_object_object_foreach (evidence, name, value) {
         if (json_object_is_type(value, json_type_int))
-            finding_count(finding, name, number_of(value));
+            finding_set_number(finding, name, number_of(value));
         else
-            finding_note(finding, name, json_object_get_string(value));
+            finding_set_text(finding, name, json_object_get_string(value));
     }
     return finding;
 }

@@ -8,7 +8,7 @@ static struct observation *find_or_add(struct observations *list, const struct o
     array_each (known, list) {
         if (known->job != added->job || known->step != added->step)
             continue;
-        if (known->doing == added->doing && known->does_io == added->does_io &&
+        if (known->state == added->state && known->does_io == added->does_io &&
             !known->ranks.count == !added->ranks.count &&
             text_equal(known->waits_in, added->waits_in))
             return known;
@@ -45,7 +45,7 @@ void observations_write(const struct observations *list, json_object *snapshot)
         auto_free char *ranks = ranges_text(&observation->ranks);
         json_set_number(item, "job", observation->job);
         json_set_number(item, "step", observation->step);
-        json_set_number(item, "doing", observation->doing);
+        json_set_number(item, "doing", observation->state);
         json_set_flag(item, "io", observation->does_io);
         json_set_number(item, "duration", observation->duration);
         json_set_text(item, "waits_in", observation->waits_in);
@@ -58,15 +58,15 @@ void observations_read(struct observations *list, json_object *snapshot)
     json_object *items = json_list(snapshot, "observations");
     char *node = (char *)json_text(snapshot, "node");
     json_each (item, items) {
-        int64_t doing = json_number(item, "doing", -1);
+        int64_t state = json_number(item, "doing", -1);
         struct observation read = {.job = json_number(item, "job", 0),
                                    .step = json_number(item, "step", 0),
-                                   .doing = (enum doing)doing,
+                                   .state = (enum process_state)state,
                                    .does_io = json_flag(item, "io"),
                                    .duration = max64(json_number(item, "duration", 0), 0),
                                    .nodes = {&node, 1}};
         text_set(read.waits_in, json_text(item, "waits_in"));
-        if (node && doing >= 0 && doing < DOING_GONE &&
+        if (node && state >= 0 && state < PROCESS_GONE &&
             ranges_parse(&read.ranks, text_or(json_text(item, "ranks"), "")) == 0)
             observations_add(list, &read);
         ranges_free(&read.ranks);
@@ -75,9 +75,9 @@ void observations_read(struct observations *list, json_object *snapshot)
 
 static void summarize(const struct observation *observation, const char *nodes, struct buf *out)
 {
-    static const char *const states[DOING_KINDS] = {"using CPU time", "asleep",
-                                                    "stopped by a signal", "under a debugger",
-                                                    "blocked in the kernel"};
+    static const char *const states[PROCESS_KINDS] = {"using CPU time", "asleep",
+                                                      "stopped by a signal", "under a debugger",
+                                                      "blocked in the kernel"};
     uint64_t ranks = ranges_size(&observation->ranks);
     if (ranks)
         buf_printf(out, "%s %s", text_plural(ranks, "rank", "ranks"),
@@ -85,13 +85,13 @@ static void summarize(const struct observation *observation, const char *nodes, 
     else
         buf_puts(out, "its processes");
     buf_printf(out, " on %.200s ", nodes);
-    if (observation->doing == DOING_SLEEP && observation->duration >= SECOND)
+    if (observation->state == PROCESS_SLEEP && observation->duration >= SECOND)
         buf_printf(out, "%s used almost no CPU time and done no I/O for at least %s",
                    text_plural(ranks, "has", "have"),
                    text_duration(observation->duration / SECOND * SECOND).text);
     else
         buf_printf(out, "%s %s", text_plural(ranks, "is", "are"),
-                   observation->does_io ? "doing I/O" : states[observation->doing]);
+                   observation->does_io ? "doing I/O" : states[observation->state]);
     if (*observation->waits_in)
         buf_printf(out, "; %s", observation->waits_in);
 }
@@ -99,7 +99,8 @@ static void summarize(const struct observation *observation, const char *nodes, 
 void observations_describe(const struct observations *list, int64_t job, int64_t step,
                            json_object *out)
 {
-    static const char *const states[DOING_KINDS] = {"busy", "idle", "stopped", "traced", "blocked"};
+    static const char *const states[PROCESS_KINDS] = {"busy", "idle", "stopped", "traced",
+                                                      "blocked"};
     array_each (observation, list) {
         if (observation->job != job || observation->step != step)
             continue;
@@ -108,7 +109,7 @@ void observations_describe(const struct observations *list, int64_t job, int64_t
         auto_free char *ranks = ranges_text(&observation->ranks);
         auto_free char *nodes = hostlist_fold(&observation->nodes);
         summarize(observation, text_or(nodes, ""), &summary);
-        json_set_text(item, "state", states[observation->doing]);
+        json_set_text(item, "state", states[observation->state]);
         json_set_number(item, "duration", observation->duration);
         json_set_text(item, "ranks", text_or(ranks, NULL));
         json_set_text(item, "nodes", nodes);

@@ -12,7 +12,7 @@
 /* Processes of one step that are all doing the same. */
 struct observation {
     int64_t job, step;
-    enum doing doing;
+    enum process_state state;
     bool does_io;
     int64_t duration;    /* the least that any of them has been doing so */
     char waits_in[160];  /* for sleepers, such as "python3 waits in futex"; may be empty */

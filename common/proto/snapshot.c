@@ -2,11 +2,11 @@
 
 #include <openssl/evp.h>
 
-#define SENT_BYTES offsetof(struct seen_rank, first_op)
+#define SENT_BYTES offsetof(struct rank_state, first_op)
 
-struct seen_rank *world_add(struct world *world, struct seen_rank rank)
+struct rank_state *world_add(struct world *world, struct rank_state rank)
 {
-    struct seen_rank *added = array_push(&world->ranks);
+    struct rank_state *added = array_push(&world->ranks);
     rank.waits = rank.ops = rank.comms = rank.peers = 0;
     rank.first_op = (uint32_t)world->ops.count;
     rank.first_comm = (uint32_t)world->comms.count;
@@ -20,9 +20,9 @@ struct seen_rank *world_add(struct world *world, struct seen_rank rank)
 void world_pack(const struct world *world, bool with_peers, struct buf *out)
 {
     array_each (whole, &world->ranks) {
-        struct seen_rank rank = *whole;
+        struct rank_state rank = *whole;
         if (!with_peers) {
-            rank.flags |= SEEN_INEXACT;
+            rank.flags |= RANK_INEXACT;
             rank.ops = rank.waits;
             rank.peers = 0;
         }
@@ -46,14 +46,14 @@ static bool take(void *to, size_t size, const char **bytes)
 
 void world_unpack(struct world *world, const char *bytes, size_t length)
 {
-    struct seen_rank sent = {0};
+    struct rank_state sent = {0};
     for (const char *end = bytes + length; (size_t)(end - bytes) >= SENT_BYTES;) {
         take(&sent, SENT_BYTES, &bytes);
         size_t listed = sent.comms * sizeof(struct page_comm) + sent.ops * sizeof(struct page_op) +
                         sent.peers * sizeof(struct page_peer);
-        bool fit = listed <= (size_t)(end - bytes) && sent.rank >= 0 && sent.doing < DOING_KINDS &&
-                   sent.waits <= sent.ops;
-        struct seen_rank *rank = fit ? world_add(world, sent) : NULL;
+        bool fit = listed <= (size_t)(end - bytes) && sent.rank >= 0 &&
+                   sent.state < PROCESS_KINDS && sent.waits <= sent.ops;
+        struct rank_state *rank = fit ? world_add(world, sent) : NULL;
         if (!rank)
             return;
         for (unsigned i = 0; i < sent.comms; i++)
@@ -64,7 +64,7 @@ void world_unpack(struct world *world, const char *bytes, size_t length)
             rank->peers += take(array_push(&world->peers), sizeof(struct page_peer), &bytes);
         rank->waits = (uint16_t)min64(sent.waits, rank->ops);
         if (rank->comms != sent.comms || rank->ops != sent.ops || rank->peers != sent.peers)
-            rank->flags |= SEEN_INEXACT;
+            rank->flags |= RANK_INEXACT;
         for (size_t i = rank->first_op; i < world->ops.count; i++)
             if (world->ops.at[i].comm >= rank->comms || world->ops.at[i].kind >= OP_KINDS)
                 world->ops.at[i].kind = OP_OPAQUE;
@@ -100,9 +100,9 @@ void world_decode(struct world *world, const char *text)
 
 static int compare_ranks(const void *a, const void *b)
 {
-    const struct seen_rank *first = a, *second = b;
+    const struct rank_state *first = a, *second = b;
     if (first->rank == second->rank)
-        return (first->doing == DOING_GONE) - (second->doing == DOING_GONE);
+        return (first->state == PROCESS_GONE) - (second->state == PROCESS_GONE);
     return first->rank < second->rank ? -1 : 1;
 }
 
@@ -117,14 +117,14 @@ void world_finish(struct world *world)
     array_each (rank, &world->ranks) {
         if (!kept || world->ranks.at[kept - 1].rank != rank->rank)
             world->ranks.at[kept++] = *rank;
-        else if (rank->doing != DOING_GONE)
-            world->ranks.at[kept - 1].flags |= SEEN_INEXACT;
+        else if (rank->state != PROCESS_GONE)
+            world->ranks.at[kept - 1].flags |= RANK_INEXACT;
     }
     world->ranks.count = kept;
     world->size = max64(world->size, kept ? (int64_t)world->ranks.at[kept - 1].rank + 1 : 0);
 }
 
-const struct seen_rank *world_find(const struct world *world, int64_t rank)
+const struct rank_state *world_find(const struct world *world, int64_t rank)
 {
     if (rank >= 0 && (size_t)rank < world->ranks.count && world->ranks.at[rank].rank == rank)
         return &world->ranks.at[rank];

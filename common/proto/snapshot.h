@@ -13,32 +13,32 @@
 /* A rank that has completed no MPI call for this long is still; others are moving. */
 #define STILL_AFTER (3 * SECOND)
 
-enum doing {
-    DOING_WORK,
-    DOING_SLEEP,
-    DOING_STOPPED,
-    DOING_TRACED,
-    DOING_BLOCKED,
-    DOING_GONE,
-    DOING_KINDS
+enum process_state {
+    PROCESS_WORK,
+    PROCESS_SLEEP,
+    PROCESS_STOPPED,
+    PROCESS_TRACED,
+    PROCESS_BLOCKED,
+    PROCESS_GONE,
+    PROCESS_KINDS
 };
 
 enum {
-    SEEN_INSIDE = 1,
-    SEEN_POLLING = 2,       /* it does little but poll, and finds nothing */
-    SEEN_INEXACT = 4,       /* its counts or its other threads leave room for doubt */
-    SEEN_IO = 8,            /* it reads or writes */
-    SEEN_UNTRACKED = 16,    /* it has no page */
-    SEEN_NAMELESS = 32,     /* it is a script or mpirun's agent, and its number is no rank */
-    SEEN_TRAFFIC = 64,      /* its node's network carries data */
-    SEEN_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
+    RANK_INSIDE = 1,
+    RANK_POLLING = 2,       /* it does little but poll, and finds nothing */
+    RANK_INEXACT = 4,       /* its counts or its other threads leave room for doubt */
+    RANK_IO = 8,            /* it reads or writes */
+    RANK_UNTRACKED = 16,    /* it has no page */
+    RANK_NAMELESS = 32,     /* it is a script or mpirun's agent, and its number is no rank */
+    RANK_TRAFFIC = 64,      /* its node's network carries data */
+    RANK_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
 };
 
-struct seen_rank {
+struct rank_state {
     uint64_t progress;
     int32_t rank;
-    uint32_t still, doing_for; /* milliseconds */
-    uint8_t doing, call, flags, phase;
+    uint32_t still, state_for; /* milliseconds */
+    uint8_t state, call, flags, phase;
     /* The first `waits` of its ops are what its call waits for. The rest are its posted receives.
      */
     uint16_t waits, ops, comms, peers;
@@ -49,7 +49,7 @@ struct seen_rank {
 struct world {
     int64_t size;
     struct {
-        struct seen_rank *at; /* in rising order, once finished */
+        struct rank_state *at; /* in rising order, once finished */
         size_t count;
     } ranks;
     struct {
@@ -70,7 +70,7 @@ struct world {
 };
 
 /* Appends a rank with nothing listed yet. */
-struct seen_rank *world_add(struct world *world, struct seen_rank rank);
+struct rank_state *world_add(struct world *world, struct rank_state rank);
 
 /* Appends the bytes of its ranks. Without `with_peers` they are smaller, and prove nothing. */
 void world_pack(const struct world *world, bool with_peers, struct buf *out);
@@ -85,28 +85,30 @@ void world_decode(struct world *world, const char *text);
 
 /* Sorts the ranks. Two that have one number both become inexact. */
 void world_finish(struct world *world);
-const struct seen_rank *world_find(const struct world *world, int64_t rank);
+const struct rank_state *world_find(const struct world *world, int64_t rank);
 void world_free(struct world *world);
 
-static inline bool seen_is_over(const struct seen_rank *rank)
+static inline bool rank_is_over(const struct rank_state *rank)
 {
-    return rank->doing == DOING_GONE || rank->phase == PHASE_FINALIZE || rank->phase == PHASE_DONE;
+    return rank->state == PROCESS_GONE || rank->phase == PHASE_FINALIZE ||
+           rank->phase == PHASE_DONE;
 }
 
-static inline bool seen_is_dead(const struct seen_rank *rank)
+static inline bool rank_is_dead(const struct rank_state *rank)
 {
-    return rank->doing == DOING_GONE && rank->phase != PHASE_FINALIZE && rank->phase != PHASE_DONE;
+    return rank->state == PROCESS_GONE && rank->phase != PHASE_FINALIZE &&
+           rank->phase != PHASE_DONE;
 }
 
-static inline bool seen_is_moving(const struct seen_rank *rank)
+static inline bool rank_is_moving(const struct rank_state *rank)
 {
-    return rank->still < STILL_AFTER && rank->doing != DOING_GONE &&
-           !(rank->flags & SEEN_UNTRACKED);
+    return rank->still < STILL_AFTER && rank->state != PROCESS_GONE &&
+           !(rank->flags & RANK_UNTRACKED);
 }
 
 /* Whether it is held in a call, or polls in vain, and could go on if the others did their part. */
-static inline bool seen_is_waiting(const struct seen_rank *rank)
+static inline bool rank_is_waiting(const struct rank_state *rank)
 {
-    return rank->flags & (SEEN_INSIDE | SEEN_POLLING) && !seen_is_moving(rank) &&
-           rank->doing <= DOING_SLEEP;
+    return rank->flags & (RANK_INSIDE | RANK_POLLING) && !rank_is_moving(rank) &&
+           rank->state <= PROCESS_SLEEP;
 }

@@ -5,7 +5,7 @@
 
 static const char *const launch_names[] = {"pending", "doubted", "unchecked", "clean", "failed"};
 
-#define NUMBER(name) #name, offsetof(struct part, name)
+#define NUMBER(name) #name, offsetof(struct step_report, name)
 
 static const struct {
     const char *name;
@@ -20,10 +20,10 @@ static const struct {
     {NUMBER(unwatched)},
 };
 
-struct label part_world(const struct part *part)
+struct label step_report_world(const struct step_report *report)
 {
     struct label world;
-    snprintf(world.text, sizeof world.text, "step-%s", step_id_name(part->step.id).text);
+    snprintf(world.text, sizeof world.text, "step-%s", step_id_name(report->step.id).text);
     return world;
 }
 
@@ -53,100 +53,100 @@ static void tasks_from_json(struct tasks *tasks, json_object *list)
     }
 }
 
-void part_to_json(const struct part *part, json_object *object)
+void step_report_to_json(const struct step_report *report, json_object *object)
 {
-    step_to_json(&part->step, object);
-    json_set_text(object, "world", part_world(part).text);
-    json_set_text(object, "launch", launch_names[part->launch]);
+    step_to_json(&report->step, object);
+    json_set_text(object, "world", step_report_world(report).text);
+    json_set_text(object, "launch", launch_names[report->launch]);
     for (size_t i = 0; i < COUNT(numbers); i++) {
-        int64_t value = *(const int64_t *)((const char *)part + numbers[i].offset);
+        int64_t value = *(const int64_t *)((const char *)report + numbers[i].offset);
         if (value != numbers[i].standard)
             json_set_number(object, numbers[i].name, value);
     }
-    tasks_to_json(&part->tasks, json_set_list(object, "tasks"));
-    if (part->lost.count)
-        tasks_to_json(&part->lost, json_set_list(object, "lost"));
-    json_set_findings(object, &part->findings);
-    json_set_names(object, "told", &part->told);
-    json_set_names(object, "builds", &part->builds);
-    if (part->seats)
-        json_set(object, "seats", json_object_get(part->seats));
-    if (part->faults.count)
-        json_set_findings(json_set(object, "faults", json_object_new_object()), &part->faults);
+    tasks_to_json(&report->tasks, json_set_list(object, "tasks"));
+    if (report->lost.count)
+        tasks_to_json(&report->lost, json_set_list(object, "lost"));
+    json_set_findings(object, &report->findings);
+    json_set_names(object, "told", &report->told);
+    json_set_names(object, "builds", &report->builds);
+    if (report->seats)
+        json_set(object, "seats", json_object_get(report->seats));
+    if (report->faults.count)
+        json_set_findings(json_set(object, "faults", json_object_new_object()), &report->faults);
 }
 
-void part_from_json(struct part *part, json_object *object)
+void step_report_from_json(struct step_report *report, json_object *object)
 {
-    step_from_json(&part->step, object);
+    step_from_json(&report->step, object);
     int launch = text_choose(json_text(object, "launch"), launch_names, COUNT(launch_names));
-    part->launch = launch < 0 ? LAUNCH_UNCHECKED : launch;
+    report->launch = launch < 0 ? LAUNCH_UNCHECKED : launch;
     for (size_t i = 0; i < COUNT(numbers); i++)
-        *(int64_t *)((char *)part + numbers[i].offset) =
+        *(int64_t *)((char *)report + numbers[i].offset) =
             json_number(object, numbers[i].name, numbers[i].standard);
-    tasks_from_json(&part->tasks, json_list(object, "tasks"));
-    tasks_from_json(&part->lost, json_list(object, "lost"));
-    json_findings(object, &part->findings);
-    json_findings(json_member(object, "faults", json_type_object), &part->faults);
-    part->seats = json_object_get(json_list(object, "seats"));
-    json_names(object, "told", &part->told);
-    json_names(object, "builds", &part->builds);
+    tasks_from_json(&report->tasks, json_list(object, "tasks"));
+    tasks_from_json(&report->lost, json_list(object, "lost"));
+    json_findings(object, &report->findings);
+    json_findings(json_member(object, "faults", json_type_object), &report->faults);
+    report->seats = json_object_get(json_list(object, "seats"));
+    json_names(object, "told", &report->told);
+    json_names(object, "builds", &report->builds);
 }
 
-void part_free(struct part *part)
+void step_report_free(struct step_report *report)
 {
-    step_free(&part->step);
-    array_each (task, &part->tasks)
+    step_free(&report->step);
+    array_each (task, &report->tasks)
         free(task->cpus);
-    free(part->tasks.at);
-    array_each (task, &part->lost)
+    free(report->tasks.at);
+    array_each (task, &report->lost)
         free(task->cpus);
-    free(part->lost.at);
-    findings_free(&part->findings);
-    findings_free(&part->faults);
-    json_drop(&part->seats);
-    names_free(&part->told);
-    names_free(&part->builds);
-    *part = (struct part){0};
+    free(report->lost.at);
+    findings_free(&report->findings);
+    findings_free(&report->faults);
+    json_drop(&report->seats);
+    names_free(&report->told);
+    names_free(&report->builds);
+    *report = (struct step_report){0};
 }
 
-void parts_free(struct parts *parts)
+void step_reports_free(struct step_reports *reports)
 {
-    array_each (part, parts)
-        if (!parts->lent)
-            part_free(part);
-    free(parts->at);
-    *parts = (struct parts){0};
+    array_each (report, reports)
+        if (!reports->lent)
+            step_report_free(report);
+    free(reports->at);
+    *reports = (struct step_reports){0};
 }
 
-const char *parts_nodelist(const struct parts *parts)
+const char *step_reports_nodelist(const struct step_reports *reports)
 {
-    array_each (part, parts)
-        if (part->step.nodelist)
-            return part->step.nodelist;
+    array_each (report, reports)
+        if (report->step.nodelist)
+            return report->step.nodelist;
     return NULL;
 }
 
-void part_ranks(const struct part *part, struct ranges *ranks)
+void step_report_ranks(const struct step_report *report, struct ranges *ranks)
 {
-    array_each (task, &part->tasks)
+    array_each (task, &report->tasks)
         ranges_add(ranks, (uint32_t)task->rank, (uint32_t)task->rank);
 }
 
-bool part_has_failed_task(const struct part *part)
+bool step_report_has_failed_task(const struct step_report *report)
 {
-    array_each (task, &part->tasks)
+    array_each (task, &report->tasks)
         if (task->status)
             return true;
     return false;
 }
 
-json_object *part_seats(const struct part *part)
+json_object *step_report_placement(const struct step_report *report)
 {
-    if (part->seats)
-        return json_object_get(part->seats);
+    if (report->seats)
+        return json_object_get(report->seats);
     json_object *seats = json_object_new_array();
-    array_each (task, &part->tasks) {
-        json_object *seat = step_has_ranks(&part->step) && !part->proxy && task->cpus
+    array_each (task, &report->tasks) {
+        json_object *seat = step_has_ranks(&report->step) && !report->proxy && task->cpus
                                 ? json_append_object(seats)
                                 : NULL;
         json_set_number(seat, "rank", task->rank);
@@ -155,20 +155,20 @@ json_object *part_seats(const struct part *part)
     return seats;
 }
 
-int64_t parts_ended(const struct parts *parts)
+int64_t step_reports_ended(const struct step_reports *reports)
 {
     int64_t latest = 0;
-    array_each (part, parts)
-        latest = max64(latest, part->ended);
+    array_each (report, reports)
+        latest = max64(latest, report->ended);
     return latest;
 }
 
-bool part_can_speak(const struct part *part)
+bool step_report_can_speak(const struct step_report *report)
 {
-    array_each (task, &part->tasks)
-        if (!task->ended && !part->ended)
+    array_each (task, &report->tasks)
+        if (!task->ended && !report->ended)
             return true;
-    return part->holding && !part->ended;
+    return report->holding && !report->ended;
 }
 
 struct label told_scope(const struct step *step, enum severity severity)

@@ -10,9 +10,9 @@
 #include "proto/json.h"
 
 enum launch_state {
-    LAUNCH_PENDING,   /* its tasks have not started */
-    LAUNCH_DOUBTED,   /* the check found a fault, and no task has borne it out */
-    LAUNCH_UNCHECKED, /* a container, or a file that could not be examined */
+    LAUNCH_PENDING,     /* its tasks have not started */
+    LAUNCH_UNCONFIRMED, /* the check found a fault, and no task has borne it out */
+    LAUNCH_UNCHECKED,   /* a container, or a file that could not be examined */
     LAUNCH_CLEAN,
     LAUNCH_FAILED,
 };
@@ -29,7 +29,7 @@ struct tasks {
     size_t count;
 };
 
-struct part {
+struct step_report {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
     struct step step;
     enum launch_state launch;
@@ -65,32 +65,32 @@ struct part {
     struct names told; /* the codes that this node has shown the user */
 };
 
-struct parts {
-    struct part *at;
+struct step_reports {
+    struct step_report *at;
     size_t count;
     bool lent; /* the array is its own, but what the parts hold is not */
 };
 
-struct label part_world(const struct part *part);
-void part_to_json(const struct part *part, json_object *object);
-void part_from_json(struct part *part, json_object *object);
-void part_free(struct part *part);
-void parts_free(struct parts *parts);
+struct label step_report_world(const struct step_report *report);
+void step_report_to_json(const struct step_report *report, json_object *object);
+void step_report_from_json(struct step_report *report, json_object *object);
+void step_report_free(struct step_report *report);
+void step_reports_free(struct step_reports *reports);
 
 /* The step's nodes. Not every part carries the list. */
-const char *parts_nodelist(const struct parts *parts);
+const char *step_reports_nodelist(const struct step_reports *reports);
 
-void part_ranks(const struct part *part, struct ranges *ranks);
-bool part_has_failed_task(const struct part *part);
+void step_report_ranks(const struct step_report *report, struct ranges *ranks);
+bool step_report_has_failed_task(const struct step_report *report);
 
 /* Where its ranks were last seen, or else launched. The caller drops it. */
-json_object *part_seats(const struct part *part);
+json_object *step_report_placement(const struct step_report *report);
 
 /* When the last of the step's nodes was heard to end it. */
-int64_t parts_ended(const struct parts *parts);
+int64_t step_reports_ended(const struct step_reports *reports);
 
 /* Whether a task still runs or is held, so that this node can reach the job's standard error. */
-bool part_can_speak(const struct part *part);
+bool step_report_can_speak(const struct step_report *report);
 
 /* The user hears of a code once in this scope: a failure once a step, a warning once a job, and
  * either once an array. */

@@ -79,7 +79,7 @@ static void open_token(struct request *request, const char *token)
         return;
     }
     request->by_node_token = of_node;
-    request->by_pass = !of_node;
+    request->via_web_token = !of_node;
     request->uid = of_node ? 0 : (uid_t)strtoul(token, NULL, 10);
 }
 
@@ -169,7 +169,7 @@ void access_admit(struct request *request, const char *method, const char *path)
         request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s does not take %s", path, method);
     else if (!route)
         request_refuse(request, MHD_HTTP_NOT_FOUND, "this hub (" VERSION ") has no %s", path);
-    else if (request->by_pass && (route->access != FOR_USERS || !text_equal(method, "GET")))
+    else if (request->via_web_token && (route->access != FOR_USERS || !text_equal(method, "GET")))
         request_refuse(request, MHD_HTTP_FORBIDDEN, "a link to the web page is for reading");
     else if (request->by_node_token && route->access != FOR_NODES)
         request_refuse(request, MHD_HTTP_FORBIDDEN, "that token is for a node's reports");

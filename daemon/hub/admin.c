@@ -71,7 +71,7 @@ void serve_resume(struct request *request)
 
 static bool is_code_or_family(const char *name)
 {
-    for (size_t i = 0; i < code_count; i++) {
+    for (size_t i = 0; i < code_table_size; i++) {
         const char *rest = text_after(codes[i].name, name);
         if (rest && (!*rest || *rest == '.'))
             return true;

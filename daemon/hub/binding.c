@@ -15,14 +15,14 @@ static bool wait_for_surveys(struct request *request, const struct inquiry *inqu
     request->asked = first ? clock_wall() : request->asked;
     for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
          step++) {
-        array_each (part, &step->parts) {
-            if (part->ended || part->surveyed >= request->asked)
+        array_each (report, &step->reports) {
+            if (report->ended || report->surveyed >= request->asked)
                 continue;
             pending = true;
             if (first) {
                 json_object *order = json_object_new_object();
                 json_set_number(order, "request", request->asked);
-                jobs_order(request->hub, part, "survey", order);
+                jobs_order(request->hub, report, "survey", order);
             }
         }
     }
@@ -30,21 +30,21 @@ static bool wait_for_surveys(struct request *request, const struct inquiry *inqu
 }
 
 /* Collects what the step's nodes see now, but have not seen for long enough to tell the job. */
-static void add_unconfirmed(const struct request *request, const struct parts *parts,
-                            struct seat_summary *summary, struct merge *unconfirmed)
+static void add_unconfirmed(const struct request *request, const struct step_reports *reports,
+                            struct placement_summary *summary, struct merge *unconfirmed)
 {
-    array_each (part, parts) {
+    array_each (report, reports) {
         auto_findings struct findings found = {0};
-        if (part->ended)
+        if (report->ended)
             continue;
-        summary->inconclusive |= part->surveyed < request->asked;
-        json_each (seat, part->seats)
+        summary->inconclusive |= report->surveyed < request->asked;
+        json_each (seat, report->seats)
             json_findings(seat, &found);
         array_each (finding, &found) {
             finding->severity = SEVERITY_INFO;
             finding_advise(
                 finding, "This has been seen for only a few seconds; the job is told if it lasts.");
-            merge_add(unconfirmed, part->node, finding);
+            merge_add(unconfirmed, report->node, finding);
         }
     }
 }
@@ -53,8 +53,8 @@ void serve_binding(struct request *request)
 {
     CLEANUP(inquiry_free) struct inquiry inquiry = {0};
     auto_findings struct findings found = {0};
-    struct surroundings around = roster_surroundings(request->hub);
-    struct seat_summary seats = {0};
+    struct node_lookup around = roster_surroundings(request->hub);
+    struct placement_summary seats = {0};
     struct merge unconfirmed = {0};
     auto_findings struct findings recent = {0};
     if (request_wait(request, TOPIC_OWN, LEAST_WAIT) ||
@@ -67,12 +67,12 @@ void serve_binding(struct request *request)
     inquiry_judge(request->hub, &inquiry);
     for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
         auto_json json_object *layouts = json_object_new_array();
-        verdict_add_layouts(&step->parts, &around, layouts, &seats);
-        add_unconfirmed(request, &step->parts, &seats, &unconfirmed);
+        verdict_add_layouts(&step->reports, &around, layouts, &seats);
+        add_unconfirmed(request, &step->reports, &seats, &unconfirmed);
         layouts_finish(layouts);
         json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
-        json_set_text(item, "id", step_name(&step->parts.at[0].step).text);
-        json_set_text(item, "program", step->parts.at[0].step.program);
+        json_set_text(item, "id", step_name(&step->reports.at[0].step).text);
+        json_set_text(item, "program", step->reports.at[0].step.program);
         json_set(item, "layouts", json_object_get(layouts));
     }
     inquiry_collect(&inquiry, &found);
@@ -83,7 +83,7 @@ void serve_binding(struct request *request)
     array_each (finding, &recent)
         if (!findings_find(&found, finding->code))
             findings_copy(&found, finding);
-    seats_approve(&seats, &found);
+    placement_approve(&seats, &found);
     json_set_findings(reply, &found);
     if (seats.ranks || seats.scripts || found.count)
         request_answer(request, json_object_get(reply));

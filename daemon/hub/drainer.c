@@ -36,7 +36,7 @@ static void note_failure(struct hub *hub, const struct errand *errand, const cha
                        ? ", and slurm.conf needs a RebootProgram. It tries again in a day."
                        : ". It tries again in a minute.");
     finding_set_nodes(finding, errand->nodes);
-    finding_count(finding, "since", clock_wall());
+    finding_set_number(finding, "since", clock_wall());
 }
 
 static void settle(struct hub *hub, const struct errand *errand, json_object *result,
@@ -188,7 +188,7 @@ int64_t drainer_take(struct hub *hub, const struct action *action, const char *a
     /* Should the outcome never be heard, a return must not pass for an admin's resume. */
     if (action->verb == VERB_RETURN)
         array_each (index, &action->nodes)
-            policy_doubt(&hub->cluster.nodes.at[*index]);
+            policy_mark_unconfirmed(&hub->cluster.nodes.at[*index]);
     if ((reboots                       ? commit_reboot(hub, action, now)
          : action->verb == VERB_RETURN ? record_commit_holds(hub)
                                        : record_commit(hub)) < 0) {
@@ -329,11 +329,12 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 bool drainer_refresh(struct request *request)
 {
     struct drainer *drainer = &request->hub->drainer;
-    if (request->by_pass) /* an open page asks all day, and makes do with the hub's own polling */
+    if (request->via_web_token) /* an open page asks all day, and makes do with the hub's own
+                                   polling */
         return false;
     /* Users cannot make the hub ask slurmctld more than once a second. */
     int64_t since = request->arrived - (is_admin(request->hub, request->uid) ? 0 : FRESH_FOR);
-    if (request->hub->cluster.nodes.count >= VAST && !request->body)
+    if (request->hub->cluster.nodes.count >= LARGE_NODE_COUNT && !request->body)
         return false;
     if (drainer->seen_at >= since || drainer->no_slurm ||
         !request_wait(request, TOPIC_SLURM, REFRESH_WAIT))

@@ -20,8 +20,8 @@ struct request {
     LIST_ENTRY(request) link; /* while it waits for a topic */
     struct hub *hub;
     const struct route *route;
-    uid_t uid;    /* -1 on a route for anyone */
-    bool by_pass; /* it comes from the web page */
+    uid_t uid;          /* -1 on a route for anyone */
+    bool via_web_token; /* it comes from the web page */
     json_object *body;
     int64_t arrived; /* on the steady clock */
     int waits;       /* so far */

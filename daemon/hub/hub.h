@@ -42,7 +42,7 @@
 /* What others ask of a node's latest health event. The whole of that is in the store. */
 struct profile {
     char *boot_id, *shape, *cpu_model, *cpu_flags;
-    char *versions[TRAIT_COUNT];
+    char *versions[INVENTORY_COUNT];
     struct peer peer; /* with those versions, and without its name and build */
 };
 
@@ -234,7 +234,7 @@ bool roster_select(struct request *request, const char *text, struct indexes *no
 /* Whether a hostlist names any of the nodes, which are in rising order. */
 bool roster_names_any(const struct hub *hub, const char *hostlist, const struct indexes *nodes);
 const char *roster_module(const struct hub *hub, const struct node *node);
-struct surroundings roster_surroundings(struct hub *hub);
+struct node_lookup roster_surroundings(struct hub *hub);
 void roster_read_health(struct node *node, json_object *event);
 void roster_heard(struct hub *hub, struct node *node);
 void roster_notice_silence(struct hub *hub);

@@ -6,8 +6,8 @@
 #include "base/user.h"
 #include "hub.h"
 
-#define MOST_CULPRITS 16
-#define MOST_LEAD_NODES 256
+#define MAX_CULPRITS 16
+#define MAX_LEAD_NODES 256
 
 static void find_nodes(const struct hub *hub, const struct finding *finding, struct indexes *nodes)
 {
@@ -20,7 +20,7 @@ static void find_nodes(const struct hub *hub, const struct finding *finding, str
         array_each (index, &module->members)
             indexes_add(nodes, *index);
     else if (hostlist_expand(&names, text_or(finding->nodes, "")) == 0 &&
-             names.count <= MOST_LEAD_NODES)
+             names.count <= MAX_LEAD_NODES)
         array_each (each, &names)
             if (cluster_find(&hub->cluster, *each))
                 indexes_add(nodes,
@@ -64,7 +64,7 @@ static void take_verdicts(struct request *request, bool draining)
 {
     auto_findings struct findings found = {0};
     json_findings(request->body, &found);
-    for (size_t i = 0; i < found.count && i < MOST_CULPRITS && request->mark >= 0; i++) {
+    for (size_t i = 0; i < found.count && i < MAX_CULPRITS && request->mark >= 0; i++) {
         const struct finding *finding = &found.at[i];
         struct indexes nodes = {0};
         if (text_in_list("module.failing,node.failing,node.failing-pair", finding->code))

@@ -42,15 +42,15 @@ static int64_t find_step(struct store *store, const struct job_identity *run, in
 
 /* Whether a stored step with the part's step id is the same launch. A node gives the same start in
  * each of its reports, and all nodes give the same node list. */
-static bool is_same_launch(struct store *store, int64_t key, const struct part *part)
+static bool is_same_launch(struct store *store, int64_t key, const struct step_report *report)
 {
-    const struct step *step = &part->step;
+    const struct step *step = &report->step;
     int64_t own_start = store_number(
         store, -1,
         "SELECT json_extract(body, '$.started') FROM part WHERE step = ? AND world = ? AND node = ?"
         " AND json_extract(body, '$.job') = ? AND coalesce(json_extract(body, '$.guest'), 0) = ?",
-        NUMBER(key), TEXT(part_world(part).text), TEXT(part->node), NUMBER(step->job),
-        NUMBER(part->guest));
+        NUMBER(key), TEXT(step_report_world(report).text), TEXT(report->node), NUMBER(step->job),
+        NUMBER(report->guest));
     if (own_start >= 0)
         return own_start == step->started;
     return !store_number(store, 0,
@@ -82,14 +82,15 @@ static bool is_in_order(struct store *store, const struct job_identity *run,
                          NUMBER(step->started), NUMBER(NODE_SKEW));
 }
 
-static bool belongs_to(struct store *store, const struct job_identity *run, const struct part *part)
+static bool belongs_to(struct store *store, const struct job_identity *run,
+                       const struct step_report *report)
 {
-    const struct step *step = &part->step;
+    const struct step *step = &report->step;
     if (!is_found(run))
         return false;
     int64_t key = find_step(store, run, step->restart, step->id);
     if (key)
-        return is_same_launch(store, key, part);
+        return is_same_launch(store, key, report);
     return (run->submitted && step->submitted) || is_in_order(store, run, step);
 }
 
@@ -99,9 +100,10 @@ static bool belongs_to(struct store *store, const struct job_identity *run, cons
     " INDEXED BY step_by_job WHERE job = ?1 AND uid = ?2 AND (?3 = 0 OR submitted IN (0, ?3))"
 
 /* Reports arrive in any order after an outage, so the run may have earlier or later steps. */
-static struct job_identity find_run(struct store *store, int64_t job, const struct part *part)
+static struct job_identity find_run(struct store *store, int64_t job,
+                                    const struct step_report *report)
 {
-    const struct step *step = &part->step;
+    const struct step *step = &report->step;
     struct job_identity same = select_identity(
         store, CANDIDATES " AND started BETWEEN ?4 - ?5 AND ?4 + ?5 AND restart = ?6 AND id = ?7",
         NUMBER(job), NUMBER(step->uid), NUMBER(step->submitted), NUMBER(step->started),
@@ -117,15 +119,16 @@ static struct job_identity find_run(struct store *store, int64_t job, const stru
     bool after_is_nearer = after.started - step->started < step->started - before.started;
     const struct job_identity *nearer = after_is_nearer ? &after : &before;
     const struct job_identity *farther = after_is_nearer ? &before : &after;
-    if (belongs_to(store, nearer, part))
+    if (belongs_to(store, nearer, report))
         return *nearer;
-    return belongs_to(store, farther, part) ? *farther : (struct job_identity){.uid = -1};
+    return belongs_to(store, farther, report) ? *farther : (struct job_identity){.uid = -1};
 }
 
-struct job_identity identity_of_part(struct store *store, int64_t job, const struct part *part)
+struct job_identity identity_of_part(struct store *store, int64_t job,
+                                     const struct step_report *report)
 {
-    const struct step *step = &part->step;
-    struct job_identity run = find_run(store, job, part);
+    const struct step *step = &report->step;
+    struct job_identity run = find_run(store, job, report);
     if (!is_found(&run))
         return (struct job_identity){.job = job,
                                      .uid = step->uid,

@@ -31,7 +31,8 @@ struct job_identity {
 
 /* The run that a reported part belongs to, which may be a new one. `job` is the id to store it
  * under, and part->node must be set. Call it inside a transaction. */
-struct job_identity identity_of_part(struct store *store, int64_t job, const struct part *part);
+struct job_identity identity_of_part(struct store *store, int64_t job,
+                                     const struct step_report *report);
 
 /* The latest run of the latest job with this name. A job's claim to be part of an array or of a
  * heterogeneous job displaces another user's job only if it is `viewer`'s own. If `submitted` is

@@ -17,7 +17,7 @@
 void inquiry_free(struct inquiry *inquiry)
 {
     for (size_t i = 0; i < inquiry->count; i++) {
-        parts_free(&inquiry->steps[i].parts);
+        step_reports_free(&inquiry->steps[i].reports);
         findings_free(&inquiry->steps[i].findings);
     }
 }
@@ -43,8 +43,8 @@ void inquiry_load(struct hub *hub, struct inquiry *inquiry)
         inquiry->total = row_number(row, 1);
         struct inquired *step = &inquiry->steps[inquiry->count];
         step->key = row_number(row, 0);
-        jobs_load(hub, step->key, &step->parts);
-        inquiry->count += step->parts.count > 0;
+        jobs_load(hub, step->key, &step->reports);
+        inquiry->count += step->reports.count > 0;
     }
 }
 
@@ -52,12 +52,12 @@ void inquiry_load(struct hub *hub, struct inquiry *inquiry)
  */
 static void drop_echoes(struct inquired *script, const struct inquired *step)
 {
-    const struct part *own = &script->parts.at[0];
+    const struct step_report *own = &script->reports.at[0];
     int64_t ended = own->tasks.count ? own->tasks.at[0].ended : 0,
-            step_ended = parts_ended(&step->parts);
-    if (step_job(&step->parts.at[0].step) != own->step.job ||
-        step->parts.at[0].step.restart != own->step.restart ||
-        step->parts.at[0].step.generation != own->step.generation)
+            step_ended = step_reports_ended(&step->reports);
+    if (step_job(&step->reports.at[0].step) != own->step.job ||
+        step->reports.at[0].step.restart != own->step.restart ||
+        step->reports.at[0].step.generation != own->step.generation)
         return;
     array_each (finding, &step->findings) {
         if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
@@ -73,11 +73,11 @@ void inquiry_judge(struct hub *hub, struct inquiry *inquiry)
 {
     struct inquired *end = inquiry->steps + inquiry->count;
     for (struct inquired *step = inquiry->steps; step < end; step++)
-        jobs_verdict(hub, step->key, &step->parts, &step->findings);
+        jobs_verdict(hub, step->key, &step->reports, &step->findings);
     for (struct inquired *script = inquiry->steps; script < end; script++)
         for (struct inquired *step = inquiry->steps; step < end; step++)
-            if (!step_has_ranks(&script->parts.at[0].step) &&
-                step_has_ranks(&step->parts.at[0].step))
+            if (!step_has_ranks(&script->reports.at[0].step) &&
+                step_has_ranks(&step->reports.at[0].step))
                 drop_echoes(script, step);
 }
 
@@ -95,8 +95,8 @@ void inquiry_collect(const struct inquiry *inquiry, struct findings *out)
          step++)
         array_each (finding, &step->findings)
             if (!is_known(out, finding))
-                finding_note(findings_copy(out, finding), "step",
-                             step_name(&step->parts.at[0].step).text);
+                finding_set_text(findings_copy(out, finding), "step",
+                                 step_name(&step->reports.at[0].step).text);
     findings_sort(out);
 }
 
@@ -105,14 +105,14 @@ bool inquiry_wait(struct request *request, const struct inquiry *inquiry, bool o
     bool stale = false;
     int64_t nodes = 0;
     for (size_t i = 0; i < inquiry->count; i++) {
-        const struct parts *parts = &inquiry->steps[i].parts;
-        if (verdict_has_ended(parts) || verdict_starts_nowhere(parts) ||
-            (!over && !verdict_is_changing(parts)))
+        const struct step_reports *reports = &inquiry->steps[i].reports;
+        if (verdict_has_ended(reports) || verdict_starts_nowhere(reports) ||
+            (!over && !verdict_is_changing(reports)))
             continue;
         stale = true;
-        nodes += parts->at[0].step.node_count;
+        nodes += reports->at[0].step.node_count;
         if (!request->mark)
-            jobs_flush(request->hub, parts);
+            jobs_flush(request->hub, reports);
     }
     request->mark |= stale;
     /* Thousands of reports take a while, which srun does not have. */
@@ -156,7 +156,7 @@ static bool check_with_slurm(const struct request *request, const struct job_nam
                              struct job_identity *found)
 {
     struct hub *hub = request->hub;
-    bool polls = request->by_pass || request->route->serve == serve_watch;
+    bool polls = request->via_web_token || request->route->serve == serve_watch;
     if (found->uid < 0)
         return true;
     const struct slurm_job *current =
@@ -267,15 +267,15 @@ json_object *inquiry_order(const struct inquiry *inquiry, const char *type, stru
     for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
          step++) {
         int64_t job = 0;
-        if (inquiry->id_reused || verdict_has_ended(&step->parts))
+        if (inquiry->id_reused || verdict_has_ended(&step->reports))
             continue;
-        if (step_has_ranks(&step->parts.at[0].step))
-            hostlist_expand(&all, text_or(parts_nodelist(&step->parts), ""));
-        array_each (part, &step->parts) {
-            names_add(&all, part->node);
-            json_object *item = part->step.job == job ? NULL : json_append_object(steps);
-            job = part->step.job; /* it differs between the components of a heterogeneous step */
-            jobs_address(item, &part->step);
+        if (step_has_ranks(&step->reports.at[0].step))
+            hostlist_expand(&all, text_or(step_reports_nodelist(&step->reports), ""));
+        array_each (report, &step->reports) {
+            names_add(&all, report->node);
+            json_object *item = report->step.job == job ? NULL : json_append_object(steps);
+            job = report->step.job; /* it differs between the components of a heterogeneous step */
+            jobs_address(item, &report->step);
         }
     }
     auto_free char *each_once = hostlist_fold(&all);

@@ -78,7 +78,7 @@ void jobs_note(struct hub *hub, int64_t key, const char *subject, const struct f
 static bool note_unwell_nodes(struct hub *hub, int64_t key, const struct step *script)
 {
     auto_findings struct findings unwell = {0};
-    struct surroundings around = roster_surroundings(hub);
+    struct node_lookup around = roster_surroundings(hub);
     allocation_explain(script->nodelist, &around, &unwell);
     if (unwell.count)
         jobs_note(hub, key, NULL, &unwell);
@@ -87,7 +87,7 @@ static bool note_unwell_nodes(struct hub *hub, int64_t key, const struct step *s
 
 /* A restarted daemon cannot find again all that the last one found. */
 static void keep_earlier_findings(struct hub *hub, int64_t key, const struct node *node,
-                                  struct part *part, json_object *event)
+                                  struct step_report *report, json_object *event)
 {
     auto_findings struct findings earlier = {0};
     store_each (row, &hub->store, "SELECT body FROM part WHERE step = ? AND world = ? AND node = ?",
@@ -96,47 +96,47 @@ static void keep_earlier_findings(struct hub *hub, int64_t key, const struct nod
         json_findings(body, &earlier);
     }
     array_each (finding, &earlier)
-        if (!findings_find(&part->findings, finding->code))
-            findings_copy(&part->findings, finding);
-    json_set_findings(event, &part->findings);
+        if (!findings_find(&report->findings, finding->code))
+            findings_copy(&report->findings, finding);
+    json_set_findings(event, &report->findings);
 }
 
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event)
 {
-    struct part part = {0};
-    part_from_json(&part, event);
-    text_set(part.node, node->name);
-    struct job_identity run = identity_of_part(&hub->store, filing_id(&part.step), &part);
-    part.step.generation = run.generation;
-    struct step filed = part.step;
+    struct step_report report = {0};
+    step_report_from_json(&report, event);
+    text_set(report.node, node->name);
+    struct job_identity run = identity_of_part(&hub->store, filing_id(&report.step), &report);
+    report.step.generation = run.generation;
+    struct step filed = report.step;
     filed.job = run.job;
     filed.submitted = run.submitted;
-    int64_t builds = builds_digest(&part);
-    bool troubled = findings_reach(&part.findings, SEVERITY_WARN) || part_has_failed_task(&part) ||
-                    part.lost.count;
+    int64_t builds = build_ids_digest(&report);
+    bool troubled = findings_reach(&report.findings, SEVERITY_WARN) ||
+                    step_report_has_failed_task(&report) || report.lost.count;
     int64_t key = update_step_row(&hub->store, &filed, builds, &troubled);
     if (!key) {
         key = insert_step_row(&hub->store, &filed, builds, troubled);
         troubled |= !step_has_ranks(&filed) && note_unwell_nodes(hub, key, &filed);
     }
-    if (filed.job != part.step.job)
+    if (filed.job != report.step.job)
         store_run(&hub->store, "INSERT OR IGNORE INTO component VALUES (?, ?)", NUMBER(key),
-                  NUMBER(part.step.job));
-    if (part.resumed)
-        keep_earlier_findings(hub, key, node, &part, event);
+                  NUMBER(report.step.job));
+    if (report.resumed)
+        keep_earlier_findings(hub, key, node, &report, event);
     store_run(&hub->store,
               "INSERT INTO part VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
               NUMBER(key), TEXT(json_text(event, "world")), TEXT(node->name),
               TEXT(json_write(event)));
-    array_each (code, &part.told)
-        jobs_mark_told(hub, key, &part.step, *code);
-    teller_notice(hub, key, troubled || part.holding || (part.step.report && part.seats));
-    if (part.ended) {
+    array_each (code, &report.told)
+        jobs_mark_told(hub, key, &report.step, *code);
+    teller_notice(hub, key, troubled || report.holding || (report.step.report && report.seats));
+    if (report.ended) {
         vigil_notice_end(hub, filed.job);
         outcomes_notice_end(hub, key);
     }
-    shelf_put(hub, key, &part);
-    part_free(&part);
+    shelf_put(hub, key, &report);
+    step_report_free(&report);
 }
 
 int64_t jobs_batch_of(struct hub *hub, const struct step *step)
@@ -150,45 +150,46 @@ int64_t jobs_batch_of(struct hub *hub, const struct step *step)
 
 static int compare_parts(const void *a, const void *b)
 {
-    int64_t first = ((const struct part *)a)->step.node_index;
-    int64_t second = ((const struct part *)b)->step.node_index;
+    int64_t first = ((const struct step_report *)a)->step.node_index;
+    int64_t second = ((const struct step_report *)b)->step.node_index;
     return (first > second) - (first < second);
 }
 
-static void read_parts(struct hub *hub, int64_t key, struct parts *parts)
+static void read_parts(struct hub *hub, int64_t key, struct step_reports *reports)
 {
     int64_t generation =
         store_number(&hub->store, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
     store_each (row, &hub->store, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
         auto_json json_object *body = row_json(row, 1);
-        struct part *part = body ? array_push(parts) : NULL;
-        if (!part)
+        struct step_report *report = body ? array_push(reports) : NULL;
+        if (!report)
             continue;
-        text_set(part->node, row_text(row, 0));
-        part_from_json(part, body);
-        part->step.generation = generation;
+        text_set(report->node, row_text(row, 0));
+        step_report_from_json(report, body);
+        report->step.generation = generation;
     }
-    shelf_offer(hub, key, parts);
+    shelf_offer(hub, key, reports);
 }
 
-void jobs_load(struct hub *hub, int64_t key, struct parts *parts)
+void jobs_load(struct hub *hub, int64_t key, struct step_reports *reports)
 {
-    if (!shelf_lend(hub, key, parts))
-        read_parts(hub, key, parts);
-    array_sort(parts, compare_parts);
+    if (!shelf_lend(hub, key, reports))
+        read_parts(hub, key, reports);
+    array_sort(reports, compare_parts);
 }
 
-void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out)
+void jobs_verdict(struct hub *hub, int64_t key, const struct step_reports *reports,
+                  struct findings *out)
 {
     auto_findings struct findings notes = {0};
-    CLEANUP(parts_free) struct parts script = {0};
-    struct surroundings around = roster_surroundings(hub);
+    CLEANUP(step_reports_free) struct step_reports script = {0};
+    struct node_lookup around = roster_surroundings(hub);
     jobs_load_notes(hub, key, &notes);
-    if (parts->at[0].step.unheard)
-        jobs_load(hub, jobs_batch_of(hub, &parts->at[0].step), &script);
+    if (reports->at[0].step.unheard)
+        jobs_load(hub, jobs_batch_of(hub, &reports->at[0].step), &script);
     around.script = script.at;
-    verdict_build(parts, &notes, &around, out);
-    findings_redact(out, hub, (uid_t)parts->at[0].step.uid);
+    verdict_build(reports, &notes, &around, out);
+    findings_redact(out, hub, (uid_t)reports->at[0].step.uid);
 }
 
 void jobs_keep_untold(struct hub *hub, const struct step *step, struct findings *findings)
@@ -223,17 +224,17 @@ void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const
         metrics_count_told(hub, code);
 }
 
-void jobs_flush(struct hub *hub, const struct parts *parts)
+void jobs_flush(struct hub *hub, const struct step_reports *reports)
 {
     auto_names struct names names = {0};
     /* So many orders would take longer than the second for which nodes put news off. */
-    if (parts->count && parts->at[0].step.node_count >= VAST)
+    if (reports->count && reports->at[0].step.node_count >= LARGE_NODE_COUNT)
         return;
-    if (parts->count && step_has_ranks(&parts->at[0].step))
-        hostlist_expand(&names, text_or(parts_nodelist(parts), ""));
-    array_each (part, parts)
-        if (!part->ended)
-            names_add(&names, part->node);
+    if (reports->count && step_has_ranks(&reports->at[0].step))
+        hostlist_expand(&names, text_or(step_reports_nodelist(reports), ""));
+    array_each (report, reports)
+        if (!report->ended)
+            names_add(&names, report->node);
     array_each (name, &names) {
         struct node *node = cluster_find(&hub->cluster, *name);
         if (node)
@@ -250,11 +251,12 @@ void jobs_address(json_object *order, const struct step *step)
     json_set_number(order, "submitted", step->submitted);
 }
 
-void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order)
+void jobs_order(struct hub *hub, const struct step_report *report, const char *type,
+                json_object *order)
 {
-    struct node *node = cluster_find(&hub->cluster, part->node);
+    struct node *node = cluster_find(&hub->cluster, report->node);
     json_set_text(order, "type", type);
-    jobs_address(order, &part->step);
+    jobs_address(order, &report->step);
     if (node)
         roster_order(node, order);
     else

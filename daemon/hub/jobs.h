@@ -59,8 +59,9 @@ void job_lookup_close(struct hub *hub);
 
 /* jobs.c. A step's key is its row in the store. */
 void jobs_store_part(struct hub *hub, const struct node *node, json_object *event);
-void jobs_load(struct hub *hub, int64_t key, struct parts *parts);
-void jobs_verdict(struct hub *hub, int64_t key, const struct parts *parts, struct findings *out);
+void jobs_load(struct hub *hub, int64_t key, struct step_reports *reports);
+void jobs_verdict(struct hub *hub, int64_t key, const struct step_reports *reports,
+                  struct findings *out);
 
 /* Notes are findings about a step that come from none of its parts. The second replaces those of
  * one subject, which may be NULL; call it inside a transaction. */
@@ -80,19 +81,20 @@ void jobs_mark_told(struct hub *hub, int64_t key, const struct step *step, const
 void jobs_address(json_object *order, const struct step *step);
 
 /* Sends an order about a step to the node of one of its parts. Takes over the order. */
-void jobs_order(struct hub *hub, const struct part *part, const char *type, json_object *order);
+void jobs_order(struct hub *hub, const struct step_report *report, const char *type,
+                json_object *order);
 
 /* Asks the step's nodes for the news that they have put off. */
-void jobs_flush(struct hub *hub, const struct parts *parts);
+void jobs_flush(struct hub *hub, const struct step_reports *reports);
 
 /* shelf.c. What the first lends is good until the next part is stored. The second takes over the
  * part if its step is there; the third is for a transaction that failed. */
-bool shelf_lend(struct hub *hub, int64_t key, struct parts *parts);
-void shelf_put(struct hub *hub, int64_t key, struct part *part);
+bool shelf_lend(struct hub *hub, int64_t key, struct step_reports *reports);
+void shelf_put(struct hub *hub, int64_t key, struct step_report *report);
 void shelf_clear(struct hub *hub);
 
 /* Takes over a step's parts, and lends them back, if there are enough to be worth it. */
-void shelf_offer(struct hub *hub, int64_t key, struct parts *parts);
+void shelf_offer(struct hub *hub, int64_t key, struct step_reports *reports);
 void shelf_open(struct hub *hub);
 void shelf_close(struct hub *hub);
 
@@ -113,7 +115,7 @@ struct inquiry {
     size_t count;
     struct inquired {
         int64_t key;
-        struct parts parts;
+        struct step_reports reports;
         struct findings findings;
     } steps[MAX_STEPS_SHOWN];
 };
@@ -188,7 +190,7 @@ bool vigil_refresh(struct request *request, const struct inquiry *inquiry);
 void vigil_close(struct hub *hub);
 
 /* teller.c. The first prints lines at once, on a node that is not among `silent`. */
-void teller_say(struct hub *hub, const struct parts *parts, const struct names *silent,
+void teller_say(struct hub *hub, const struct step_reports *reports, const struct names *silent,
                 const struct buf *lines);
 void teller_notice(struct hub *hub, int64_t key, bool troubled);
 void teller_close(struct hub *hub);

@@ -20,10 +20,10 @@ static void on_reload(void *hub)
 
 int main(int argc, char **argv)
 {
-    static struct hub hub = {
-        .service = {.reloaded = on_reload,
-                    .context = &hub,
-                    .chores = {{"backup", false, backup_make}, {"restore", true, backup_restore}}}};
+    static struct hub hub = {.service = {.reloaded = on_reload,
+                                         .context = &hub,
+                                         .subcommands = {{"backup", false, backup_make},
+                                                         {"restore", true, backup_restore}}}};
     TAILQ_INIT(&hub.watches);
     service_open(&hub.service, argc, argv, help, NULL);
     auto_free char *path = store_path(hub.service.config.state_dir);

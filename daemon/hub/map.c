@@ -6,7 +6,7 @@
  * time. */
 #define REST_FACTOR 50
 #define LEAST_REST (2 * SECOND)
-#define MOST_REST MINUTE
+#define MAX_REST MINUTE
 
 static const char *state_of(const struct node *node)
 {
@@ -65,7 +65,7 @@ static json_object *add_module(const struct cluster *cluster, size_t module, jso
 static int64_t take_turn(struct hub *hub, int64_t began)
 {
     int64_t now = clock_steady(), rest = REST_FACTOR * (now - began);
-    hub->map_rests_until = min64(max64(hub->map_rests_until, now) + rest, now + MOST_REST);
+    hub->map_rests_until = min64(max64(hub->map_rests_until, now) + rest, now + MAX_REST);
     return max64(hub->map_rests_until - now, LEAST_REST);
 }
 

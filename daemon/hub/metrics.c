@@ -169,7 +169,7 @@ static void write_findings(struct sheet *sheet, const struct hub *hub, int64_t n
     write_tallies(sheet, &of_cluster);
 
     begin(sheet, "rollcall_job_findings_total", "Findings that jobs have been told of.");
-    for (size_t i = 0; i < code_count; i++) {
+    for (size_t i = 0; i < code_table_size; i++) {
         const char *code = codes[i].name;
         int64_t count = hub->metrics.told ? hub->metrics.told[i] : 0;
         if (count || text_after(code, "launch.") || text_after(code, "crash.") ||
@@ -315,7 +315,7 @@ void metrics_count_told(struct hub *hub, const char *code)
 {
     const struct code *known = code_find(code);
     if (!hub->metrics.told)
-        hub->metrics.told = calloc(code_count, sizeof *hub->metrics.told);
+        hub->metrics.told = calloc(code_table_size, sizeof *hub->metrics.told);
     if (hub->metrics.told && known->name)
         hub->metrics.told[known - codes]++;
 }

@@ -9,7 +9,7 @@
 #include "hub/notify/notice.h"
 
 #define TICK (SECOND / 2)
-#define MOST_AT_ONCE 1000
+#define MAX_AT_ONCE 1000
 
 const char *const channel_names[] = {"webhook", "command"};
 
@@ -47,7 +47,7 @@ static int64_t read_history(struct hub *hub, struct notice *notice)
                 "   past.verb = own.verb AND past.outcome = 'failed' AND past.id < own.id AND"
                 "   past.nodes = own.nodes AND past.time > own.time - ?)"
                 " FROM action AS own WHERE announced = 0 ORDER BY id LIMIT ?",
-                NUMBER(HOUR), NUMBER(MOST_AT_ONCE)) {
+                NUMBER(HOUR), NUMBER(MAX_AT_ONCE)) {
         const char *outcome = row_text(row, 9);
         if (text_equal(outcome, "pending") && !text_equal(row_text(row, 1), "hunt"))
             break;
@@ -173,7 +173,7 @@ static void send_next(struct channel *channel)
     }
     if (!channel->id)
         return;
-    if (!wanted || !message || clock_wall() - time > NOTICE_LIFE) {
+    if (!wanted || !message || clock_wall() - time > NOTICE_LIFETIME) {
         log_info("dropped the notification of %s, which the %s never took", text_time(time).text,
                  name);
         channel->dropped++;

@@ -45,25 +45,25 @@ static void store_outcome(struct store *store, int64_t job, const struct step *s
 
 static void judge(struct hub *hub, int64_t key, int64_t job, bool troubled)
 {
-    CLEANUP(parts_free) struct parts parts = {0}, script = {0};
+    CLEANUP(step_reports_free) struct step_reports reports = {0}, script = {0};
     auto_findings struct findings found = {0};
     auto_names struct names nodes = {0};
-    struct surroundings around = roster_surroundings(hub);
-    jobs_load(hub, key, &parts);
-    if (!parts.count)
+    struct node_lookup around = roster_surroundings(hub);
+    jobs_load(hub, key, &reports);
+    if (!reports.count)
         return;
     if (troubled)
-        jobs_verdict(hub, key, &parts, &found);
-    enum ending ending = ending_of(&parts, &found, &around);
+        jobs_verdict(hub, key, &reports, &found);
+    enum ending ending = ending_of(&reports, &found, &around);
     if (ending == ENDING_MUTE)
         return;
-    ending_nodes(&parts, ending, &nodes);
+    ending_nodes(&reports, ending, &nodes);
     /* Open MPI's mpirun runs its own node's ranks in the batch step. */
-    if (parts.at[0].step.unheard)
-        jobs_load(hub, jobs_batch_of(hub, &parts.at[0].step), &script);
-    array_each (part, &script)
-        names_add(&nodes, part->node);
-    store_outcome(&hub->store, job, &parts.at[0].step, ending, &nodes);
+    if (reports.at[0].step.unheard)
+        jobs_load(hub, jobs_batch_of(hub, &reports.at[0].step), &script);
+    array_each (report, &script)
+        names_add(&nodes, report->node);
+    store_outcome(&hub->store, job, &reports.at[0].step, ending, &nodes);
 }
 
 /* True if there may be more. A time ahead of the clock means that the clock was set back. */

@@ -94,17 +94,18 @@ void record_health(struct hub *hub, const struct node *node, json_object *event,
               " ON CONFLICT DO UPDATE SET health = ?2, edition = ?3",
               TEXT(node->name), TEXT(json_write(event)), TEXT(contact->edition));
 
-    auto_buf struct buf codes = {0};
+    auto_buf struct buf code_list = {0};
     auto_json json_object *findings = json_object_new_object();
     array_each (finding, &node->findings)
-        buf_printf(&codes, "%s %s %s;", severity_names[finding->severity], finding->code,
+        buf_printf(&code_list, "%s %s %s;", severity_names[finding->severity], finding->code,
                    text_or(finding->subject, ""));
     json_set_findings(findings, &node->findings);
     /* A daemon that restarts says it all again, which is no change. */
     store_run(&hub->store,
               "INSERT INTO past (node, time, codes, findings) SELECT ?1, ?2, ?3, ?4 WHERE ?3 IS NOT"
               " (SELECT codes FROM past WHERE node = ?1 AND codes NOT NULL ORDER BY id DESC)",
-              TEXT(node->name), NUMBER(time), TEXT(buf_text(&codes)), TEXT(json_write(findings)));
+              TEXT(node->name), NUMBER(time), TEXT(buf_text(&code_list)),
+              TEXT(json_write(findings)));
 }
 
 static void rewrite_findings(struct hub *hub, const struct node *node)

@@ -295,9 +295,9 @@ static struct node_facts facts_of(void *context, const char *name)
     };
 }
 
-struct surroundings roster_surroundings(struct hub *hub)
+struct node_lookup roster_surroundings(struct hub *hub)
 {
-    return (struct surroundings){facts_of, hub};
+    return (struct node_lookup){facts_of, hub};
 }
 
 void roster_heard(struct hub *hub, struct node *node)

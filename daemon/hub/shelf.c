@@ -5,13 +5,13 @@
 #include "hub.h"
 
 #define LEAST_NODES 128
-#define MOST_PARTS 65536 /* unless they are one step's */
+#define MAX_PARTS 65536 /* unless they are one step's */
 #define KEEP (5 * SECOND)
 
 struct shelved {
     LIST_ENTRY(shelved) link;
     int64_t key, used_at;
-    struct parts parts;
+    struct step_reports reports;
     json_object *places; /* of each node in there */
 };
 
@@ -31,7 +31,7 @@ static void drop_unused(struct hub *hub, int64_t since)
         if (step->used_at >= since)
             continue;
         LIST_REMOVE(step, link);
-        parts_free(&step->parts);
+        step_reports_free(&step->reports);
         json_object_put(step->places);
         free(step);
     }
@@ -52,51 +52,51 @@ static void disown(struct shelved *step)
     step->key = 0;
 }
 
-bool shelf_lend(struct hub *hub, int64_t key, struct parts *parts)
+bool shelf_lend(struct hub *hub, int64_t key, struct step_reports *reports)
 {
     struct shelved *step = key ? find(hub, key) : NULL;
     if (!step)
         return false;
     step->used_at = clock_steady();
-    *parts = (struct parts){.lent = true};
-    array_each (part, &step->parts)
-        if (array_push(parts))
-            parts->at[parts->count - 1] = *part;
+    *reports = (struct step_reports){.lent = true};
+    array_each (report, &step->reports)
+        if (array_push(reports))
+            reports->at[reports->count - 1] = *report;
     return true;
 }
 
-void shelf_offer(struct hub *hub, int64_t key, struct parts *parts)
+void shelf_offer(struct hub *hub, int64_t key, struct step_reports *reports)
 {
-    if (!parts->count || parts->at[0].step.node_count < LEAST_NODES)
+    if (!reports->count || reports->at[0].step.node_count < LEAST_NODES)
         return;
     struct shelved *step;
     size_t held = 0;
     LIST_FOREACH (step, &hub->shelf.steps, link)
-        held += step->parts.count;
-    if (held >= MOST_PARTS || !(step = malloc(sizeof *step)))
+        held += step->reports.count;
+    if (held >= MAX_PARTS || !(step = malloc(sizeof *step)))
         return;
-    *step = (struct shelved){.key = key, .parts = *parts, .places = json_object_new_object()};
-    array_each (part, parts)
-        json_set_number(step->places, part->node, part - parts->at);
+    *step = (struct shelved){.key = key, .reports = *reports, .places = json_object_new_object()};
+    array_each (report, reports)
+        json_set_number(step->places, report->node, report - reports->at);
     LIST_INSERT_HEAD(&hub->shelf.steps, step, link);
     timer_hasten(hub->shelf.timer, KEEP);
-    shelf_lend(hub, key, parts);
+    shelf_lend(hub, key, reports);
 }
 
-void shelf_put(struct hub *hub, int64_t key, struct part *part)
+void shelf_put(struct hub *hub, int64_t key, struct step_report *report)
 {
     struct shelved *step = key ? find(hub, key) : NULL;
     if (!step)
         return;
-    int64_t place = json_number(step->places, part->node, (int64_t)step->parts.count);
-    if ((size_t)place == step->parts.count && !array_push(&step->parts)) {
+    int64_t place = json_number(step->places, report->node, (int64_t)step->reports.count);
+    if ((size_t)place == step->reports.count && !array_push(&step->reports)) {
         disown(step);
         return;
     }
-    json_set_number(step->places, part->node, place);
-    part_free(&step->parts.at[place]);
-    step->parts.at[place] = *part;
-    *part = (struct part){0};
+    json_set_number(step->places, report->node, place);
+    step_report_free(&step->reports.at[place]);
+    step->reports.at[place] = *report;
+    *report = (struct step_report){0};
 }
 
 void shelf_clear(struct hub *hub)

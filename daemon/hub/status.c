@@ -21,7 +21,7 @@ void findings_redact(struct findings *findings, const struct hub *hub, uid_t rea
                           text_or(finding->nodes, ""));
         text_replace(&finding->advice, NULL);
         text_replace(&finding->subject, NULL);
-        finding_forget_evidence(finding);
+        finding_clear_evidence(finding);
     }
 }
 
@@ -232,7 +232,7 @@ static void set_checks(const struct request *request, const struct node *node, j
 /* False if it has refused the request, or made it wait. */
 static bool has_checked(struct request *request, const struct node *node)
 {
-    if (request->by_pass || !is_admin(request->hub, request->uid)) {
+    if (request->via_web_token || !is_admin(request->hub, request->uid)) {
         request_refuse(request, MHD_HTTP_FORBIDDEN, "only admins may have a node checked");
         return false;
     }

@@ -126,7 +126,7 @@ void serve_suspects(struct request *request)
     struct indexes nodes = {0};
     if (!roster_select(request, request_argument(request, "of"), &nodes))
         return;
-    bool patient = request->by_pass || !is_admin(hub, request->uid);
+    bool patient = request->via_web_token || !is_admin(hub, request->uid);
     bool fresh =
         sleuth->answer_of >= request->arrived || (patient && request->arrived < sleuth->rest_until);
     if (!fresh)

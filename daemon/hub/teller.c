@@ -63,20 +63,21 @@ static void watch_end(struct watch *watch)
 }
 
 /* A node that is held cannot end before it has spoken. */
-static const struct part *choose_speaker(const struct watch *watch, const struct parts *parts)
+static const struct step_report *choose_speaker(const struct watch *watch,
+                                                const struct step_reports *reports)
 {
-    const struct part *speaker = NULL;
+    const struct step_report *speaker = NULL;
     int passed_over = watch->tries / PATIENCE;
-    array_each (part, parts)
-        if (part->holding && !part->ended && !passed_over)
-            return part;
-    array_each (part, parts)
-        if (part_can_speak(part) && (!speaker || passed_over-- > 0))
-            speaker = part;
+    array_each (report, reports)
+        if (report->holding && !report->ended && !passed_over)
+            return report;
+    array_each (report, reports)
+        if (step_report_can_speak(report) && (!speaker || passed_over-- > 0))
+            speaker = report;
     return speaker;
 }
 
-static void order_say(struct hub *hub, const struct part *speaker,
+static void order_say(struct hub *hub, const struct step_report *speaker,
                       const struct message_to_user *message, bool releases)
 {
     json_object *order = json_object_new_object();
@@ -88,17 +89,18 @@ static void order_say(struct hub *hub, const struct part *speaker,
 }
 
 /* A vast step's nodes give up waiting sooner than they could all be told. */
-static void release(struct hub *hub, const struct part *part)
+static void release(struct hub *hub, const struct step_report *report)
 {
-    if (part->holding && !part->ended && part->step.node_count < VAST)
-        order_say(hub, part, &(struct message_to_user){0}, true);
+    if (report->holding && !report->ended && report->step.node_count < LARGE_NODE_COUNT)
+        order_say(hub, report, &(struct message_to_user){0}, true);
 }
 
-static void release_holders(struct hub *hub, const struct parts *parts, const struct part *except)
+static void release_holders(struct hub *hub, const struct step_reports *reports,
+                            const struct step_report *except)
 {
-    array_each (part, parts)
-        if (part != except)
-            release(hub, part);
+    array_each (report, reports)
+        if (report != except)
+            release(hub, report);
 }
 
 /* A speaker reports the findings that it printed, so most are not marked here. */
@@ -123,7 +125,7 @@ static void find_last_word(struct hub *hub, const struct step *script, struct fi
     inquiry_load(hub, &inquiry);
     inquiry_judge(hub, &inquiry);
     for (struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count; step++) {
-        const struct step *own = &step->parts.at[0].step;
+        const struct step *own = &step->reports.at[0].step;
         if (step_job(own) == script->job && own->restart == script->restart)
             jobs_keep_untold(hub, own, &step->findings);
         else
@@ -133,45 +135,45 @@ static void find_last_word(struct hub *hub, const struct step *script, struct fi
 }
 
 /* mpirun's ranks can be shown once they have been surveyed. */
-static bool owes_report(struct hub *hub, const struct parts *parts)
+static bool owes_report(struct hub *hub, const struct step_reports *reports)
 {
-    const struct part *first = &parts->at[0];
+    const struct step_report *first = &reports->at[0];
     return first->step.report &&
-           (seats_have_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)) &&
+           (placement_has_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)) &&
            !jobs_was_told(hub, &first->step, "report", SEVERITY_FAIL);
 }
 
-static void compose(const struct watch *watch, const struct parts *parts,
+static void compose(const struct watch *watch, const struct step_reports *reports,
                     struct message_to_user *message)
 {
     struct hub *hub = watch->hub;
-    const struct step *step = &parts->at[0].step;
-    struct surroundings around = roster_surroundings(hub);
-    if (!step_has_ranks(step) && part_has_failed_task(&parts->at[0]))
+    const struct step *step = &reports->at[0].step;
+    struct node_lookup around = roster_surroundings(hub);
+    if (!step_has_ranks(step) && step_report_has_failed_task(&reports->at[0]))
         find_last_word(hub, step, &message->findings);
     else
-        jobs_verdict(hub, watch->key, parts, &message->findings);
-    if (owes_report(hub, parts))
-        verdict_report(parts, &around, &message->findings, &message->report);
+        jobs_verdict(hub, watch->key, reports, &message->findings);
+    if (owes_report(hub, reports))
+        verdict_report(reports, &around, &message->findings, &message->report);
     message->end = findings_have(&message->findings, "launch.", SEVERITY_FAIL) && step->strict &&
-                   step_has_ranks(step) && !verdict_has_ended(parts) &&
+                   step_has_ranks(step) && !verdict_has_ended(reports) &&
                    config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition);
     jobs_keep_untold(hub, step, &message->findings);
 }
 
 /* A step that dies soon is left to srun, which can count the ranks that followed. Of a rank that
  * was killed, the nodes are asked whether the others live on. Returns when to look again, or 0. */
-static int64_t put_off_crash(struct watch *watch, const struct parts *parts,
+static int64_t put_off_crash(struct watch *watch, const struct step_reports *reports,
                              struct findings *untold, int64_t now)
 {
-    bool undecided = !watch->looked && death_is_undecided(parts);
-    bool of_mpirun = parts->at[0].proxy || !step_has_ranks(&parts->at[0].step);
-    if ((!step_has_ranks(&parts->at[0].step) && part_has_failed_task(&parts->at[0])) ||
+    bool undecided = !watch->looked && crash_is_undecided(reports);
+    bool of_mpirun = reports->at[0].proxy || !step_has_ranks(&reports->at[0].step);
+    if ((!step_has_ranks(&reports->at[0].step) && step_report_has_failed_task(&reports->at[0])) ||
         (!(undecided && !of_mpirun) && !findings_have(untold, "crash.", SEVERITY_WARN)))
         return 0;
     if (!watch->crashed_at) {
         watch->crashed_at = now;
-        jobs_flush(watch->hub, parts);
+        jobs_flush(watch->hub, reports);
     }
     int64_t due = watch->crashed_at + (of_mpirun ? GATHER_HELD : undecided ? LOOK_AFTER : GATHER);
     if (now < due && findings_have(untold, "crash.", SEVERITY_WARN) &&
@@ -180,39 +182,40 @@ static int64_t put_off_crash(struct watch *watch, const struct parts *parts,
     if (now < due)
         return due;
     watch->looked |= undecided;
-    array_each (part, parts)
-        if (undecided && !part->ended)
-            jobs_order(watch->hub, part, "look", json_object_new_object());
+    array_each (report, reports)
+        if (undecided && !report->ended)
+            jobs_order(watch->hub, report, "look", json_object_new_object());
     return 0;
 }
 
-static int64_t gather(struct watch *watch, const struct parts *parts, int64_t now)
+static int64_t gather(struct watch *watch, const struct step_reports *reports, int64_t now)
 {
     bool held = false;
     if (!watch->gathering_since) {
         watch->gathering_since = now;
-        jobs_flush(watch->hub, parts);
+        jobs_flush(watch->hub, reports);
     }
     /* A failed task makes srun ask, so its node need not wait, and the hub need not hurry. */
-    bool all_in = verdict_launch_is_in(parts);
-    array_each (part, parts) {
-        bool srun_asks = step_has_ranks(&part->step) && !part->proxy && part_has_failed_task(part);
-        if (srun_asks && !part->step.strict && !all_in)
-            release(watch->hub, part);
-        held |= part->holding && !srun_asks;
+    bool all_in = verdict_launch_is_in(reports);
+    array_each (report, reports) {
+        bool srun_asks =
+            step_has_ranks(&report->step) && !report->proxy && step_report_has_failed_task(report);
+        if (srun_asks && !report->step.strict && !all_in)
+            release(watch->hub, report);
+        held |= report->holding && !srun_asks;
     }
     int64_t due = watch->gathering_since +
-                  (held && parts->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
+                  (held && reports->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
     if (!all_in && now < due)
         return due;
     /* What one node's survey has found, the others' are about to. */
-    if (!held && parts->count > 1 && now < watch->gathering_since + GATHER_SURVEYS)
+    if (!held && reports->count > 1 && now < watch->gathering_since + GATHER_SURVEYS)
         return watch->gathering_since + GATHER_SURVEYS;
     /* Until the last speaker has ended, it may yet report that it printed. */
-    array_each (part, parts)
-        if (text_equal(part->node, watch->speaker) && !part->ended &&
+    array_each (report, reports)
+        if (text_equal(report->node, watch->speaker) && !report->ended &&
             now < watch->ordered_at + REPEAT)
-            return part->holding > watch->released ? 0 : watch->ordered_at + REPEAT;
+            return report->holding > watch->released ? 0 : watch->ordered_at + REPEAT;
     return 0;
 }
 
@@ -226,7 +229,7 @@ static bool is_latest_run(struct hub *hub, const struct step *step)
 static bool tell_through_job(struct hub *hub, const struct step *step,
                              const struct message_to_user *message)
 {
-    struct parts script = {0};
+    struct step_reports script = {0};
     auto_buf struct buf lines = {0};
     bool told;
     buf_puts(&lines, buf_text(&message->report));
@@ -235,35 +238,36 @@ static bool tell_through_job(struct hub *hub, const struct step *step,
     if (!script.count)
         told = lines.length && is_latest_run(hub, step) &&
                slurm_notify(hub, step_job(step), buf_text(&lines));
-    else if ((told = part_can_speak(&script.at[0])))
+    else if ((told = step_report_can_speak(&script.at[0])))
         order_say(hub, &script.at[0], &(struct message_to_user){message->findings, message->report},
                   false);
-    parts_free(&script);
+    step_reports_free(&script);
     return told;
 }
 
 /* Returns when to look again, or 0 if only another report can bring news. */
-static int64_t tell(struct watch *watch, const struct parts *parts, int64_t now)
+static int64_t tell(struct watch *watch, const struct step_reports *reports, int64_t now)
 {
     struct hub *hub = watch->hub;
-    const struct step *step = &parts->at[0].step;
+    const struct step *step = &reports->at[0].step;
     CLEANUP(message_free) struct message_to_user message = {0};
-    if (verdict_has_ended(parts) && !parts->at[0].proxy)
+    if (verdict_has_ended(reports) && !reports->at[0].proxy)
         return 0;
     /* Judging a vast step would only hold up the reports that it lacks. */
-    if (step->node_count >= VAST && !verdict_launch_is_in(parts) && now < watch->began + GATHER)
+    if (step->node_count >= LARGE_NODE_COUNT && !verdict_launch_is_in(reports) &&
+        now < watch->began + GATHER)
         return watch->began + GATHER;
-    compose(watch, parts, &message);
-    int64_t due = put_off_crash(watch, parts, &message.findings, now);
+    compose(watch, reports, &message);
+    int64_t due = put_off_crash(watch, reports, &message.findings, now);
     if ((!message.findings.count && !message.report.length && !message.end) ||
         watch->tries >= MAX_TRIES) {
-        release_holders(hub, parts, NULL);
+        release_holders(hub, reports, NULL);
         return due;
     }
-    if ((due = gather(watch, parts, now)))
+    if ((due = gather(watch, reports, now)))
         return due;
-    const struct part *speaker = choose_speaker(watch, parts);
-    if (step->unheard || (!speaker && parts->at[0].proxy)) {
+    const struct step_report *speaker = choose_speaker(watch, reports);
+    if (step->unheard || (!speaker && reports->at[0].proxy)) {
         if (tell_through_job(hub, step, &message))
             mark_told(watch, step, &message, true);
         message_free(&message);
@@ -271,7 +275,7 @@ static int64_t tell(struct watch *watch, const struct parts *parts, int64_t now)
     if (!speaker)
         return 0;
     order_say(hub, speaker, &message, true);
-    release_holders(hub, parts, speaker);
+    release_holders(hub, reports, speaker);
     /* An array's other tasks would speak before this one has reported. */
     mark_told(watch, step, &message, step->array_job);
     text_set(watch->speaker, speaker->node);
@@ -285,11 +289,11 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct watch *watch = context;
-    struct parts parts = {0};
+    struct step_reports reports = {0};
     int64_t now = clock_steady();
-    jobs_load(watch->hub, watch->key, &parts);
-    int64_t due = parts.count ? tell(watch, &parts, now) : 0;
-    parts_free(&parts);
+    jobs_load(watch->hub, watch->key, &reports);
+    int64_t due = reports.count ? tell(watch, &reports, now) : 0;
+    step_reports_free(&reports);
     watch->cost = clock_steady() - now;
     if (due)
         timer_set(watch->timer, due - now);
@@ -320,19 +324,19 @@ void teller_notice(struct hub *hub, int64_t key, bool troubled)
         timer_hasten(watch->timer, max64(SETTLE, 4 * watch->cost));
 }
 
-void teller_say(struct hub *hub, const struct parts *parts, const struct names *silent,
+void teller_say(struct hub *hub, const struct step_reports *reports, const struct names *silent,
                 const struct buf *lines)
 {
-    const struct step *step = &parts->at[0].step;
+    const struct step *step = &reports->at[0].step;
     struct message_to_user message = {.report = *lines};
-    const struct part *speaker = NULL;
+    const struct step_report *speaker = NULL;
     if (!config_speaks_to(&hub->service.config, (uid_t)step->uid, step->partition))
         return;
-    array_each (part, parts)
-        speaker =
-            !speaker && !step->unheard && part_can_speak(part) && !names_has(silent, part->node)
-                ? part
-                : speaker;
+    array_each (report, reports)
+        speaker = !speaker && !step->unheard && step_report_can_speak(report) &&
+                          !names_has(silent, report->node)
+                      ? report
+                      : speaker;
     if (speaker)
         order_say(hub, speaker, &message, false);
     else

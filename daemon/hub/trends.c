@@ -8,7 +8,7 @@
 #include "hub.h"
 
 #define CLUSTER_POINTS 1500000 /* of 12 bytes */
-#define MOST_NODE_POINTS 2000
+#define MAX_NODE_POINTS 2000
 #define TRENDS_KEEP (7 * DAY)
 #define SAVE_AFTER HOUR
 #define SAVE_INTERVAL (10 * SECOND)
@@ -19,7 +19,7 @@ static struct series_rules rules_of(struct hub *hub)
     const struct config *config = &hub->service.config;
     int64_t share = CLUSTER_POINTS / max64((int64_t)hub->cluster.nodes.count, 1);
     return (struct series_rules){.names = &hub->trends.names,
-                                 .points = (size_t)min64(share, MOST_NODE_POINTS),
+                                 .points = (size_t)min64(share, MAX_NODE_POINTS),
                                  .gap = config_silent_after(config) / SECOND + 1,
                                  .keep = min64(config->keep, TRENDS_KEEP) / SECOND + 1};
 }

@@ -42,7 +42,7 @@ void trouble_notice_restart(struct hub *hub, int64_t started)
         return;
     array_each (node, &hub->cluster.nodes)
         if (is_unsaved(node, seen))
-            policy_doubt(node);
+            policy_mark_unconfirmed(node);
 }
 
 void trouble_findings(const struct hub *hub, struct findings *out)

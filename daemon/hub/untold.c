@@ -17,11 +17,11 @@ static void take_untold(struct hub *hub, struct inquiry *inquiry, const struct f
     }
     inquiry_judge(hub, inquiry);
     for (struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count; step++) {
-        jobs_keep_untold(hub, &step->parts.at[0].step, &step->findings);
-        if (step->parts.at[0].step.unheard) /* the teller finds another way */
+        jobs_keep_untold(hub, &step->reports.at[0].step, &step->findings);
+        if (step->reports.at[0].step.unheard) /* the teller finds another way */
             findings_free(&step->findings);
         array_each (finding, &step->findings)
-            jobs_mark_told(hub, step->key, &step->parts.at[0].step, finding->code);
+            jobs_mark_told(hub, step->key, &step->reports.at[0].step, finding->code);
     }
     record_commit(hub);
     inquiry_collect(inquiry, out);
@@ -31,9 +31,9 @@ void serve_untold(struct request *request)
 {
     struct hub *hub = request->hub;
     const char *allocation = json_text(request->body, "allocation");
-    struct surroundings around = roster_surroundings(hub);
+    struct node_lookup around = roster_surroundings(hub);
     CLEANUP(inquiry_free) struct inquiry inquiry = {0};
-    CLEANUP(absence_free) struct absence absence = {0};
+    CLEANUP(missing_nodes_free) struct missing_nodes absence = {0};
     auto_findings struct findings found = {0}, absent = {0};
     if (!inquiry_begin(request, text_or(json_text(request->body, "job"), "?"), &inquiry))
         return;
@@ -43,15 +43,16 @@ void serve_untold(struct request *request)
         blocked_steps_serve(request, &inquiry);
         return;
     }
-    absence_from_json(&absence, request->body,
-                      inquiry.count == 1 ? parts_nodelist(&inquiry.steps[0].parts) : NULL);
+    missing_nodes_from_json(&absence, request->body,
+                            inquiry.count == 1 ? step_reports_nodelist(&inquiry.steps[0].reports)
+                                               : NULL);
     /* Nodes that have not answered srun are not waited for. */
     if (!allocation &&
         (inquiry.count ? !absence.ranks.count && inquiry_wait(request, &inquiry, true)
                        : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
         return;
 
-    absence_explain(&absence, &around, inquiry.count ? &absent : &found);
+    missing_nodes_explain(&absence, &around, inquiry.count ? &absent : &found);
     allocation_explain(allocation, &around, &found);
     findings_redact(&found, hub, request->uid);
     if (!config_speaks_to(&hub->service.config, request->uid,

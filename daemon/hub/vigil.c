@@ -19,7 +19,7 @@
 #define FIRST_REPEAT (4 * SECOND)
 #define RAREST_REPEAT MINUTE
 #define REFRESH_WAIT (7 * SECOND / 2)
-#define MOST_PROOFS 16
+#define MAX_PROOFS 16
 
 struct vigil {
     LIST_ENTRY(vigil) link;
@@ -32,7 +32,7 @@ struct vigil {
     int64_t asked_slurm_at;
     int64_t began, judged, quiet_until, repeat,
         again; /* `judged` is when the last whole round began */
-    uint64_t proofs[MOST_PROOFS], earlier[MOST_PROOFS];
+    uint64_t proofs[MAX_PROOFS], earlier[MAX_PROOFS];
     int64_t earlier_at;
     size_t proof_count;
     struct observations observations; /* from the last round */
@@ -62,9 +62,9 @@ static void load(struct vigil *vigil, struct inquiry *inquiry)
 static bool is_confirmed(struct vigil *vigil, uint64_t proof)
 {
     bool seen = false;
-    for (size_t i = 0; i < MOST_PROOFS; i++)
+    for (size_t i = 0; i < MAX_PROOFS; i++)
         seen |= vigil->earlier[i] == proof;
-    vigil->proofs[vigil->proof_count++ % MOST_PROOFS] = proof;
+    vigil->proofs[vigil->proof_count++ % MAX_PROOFS] = proof;
     if (!seen || vigil->began - vigil->earlier_at < SECOND)
         vigil->again = min64(vigil->again, CONFIRM_AFTER);
     return seen && vigil->began - vigil->earlier_at >= SECOND;
@@ -87,7 +87,7 @@ static void cancel(struct hub *hub, const struct named_world *named, const struc
 /* What is known of the nodes may say why a job that has done its part is stuck. */
 static void add_node_evidence(struct hub *hub, const struct world *world, struct finding *finding)
 {
-    struct surroundings around = roster_surroundings(hub);
+    struct node_lookup around = roster_surroundings(hub);
     auto_findings struct findings unwell = {0};
     auto_names struct names nodes = {0};
     if (!finding || finding->severity < SEVERITY_FAIL || finding->blame == BLAME_JOB)
@@ -107,19 +107,19 @@ static void tell(struct vigil *vigil, const struct inquired *step, const struct 
 {
     auto_buf struct buf lines = {0};
     findings_render(note, &lines);
-    teller_say(vigil->hub, &step->parts, &vigil->canvass->silent, &lines);
+    teller_say(vigil->hub, &step->reports, &vigil->canvass->silent, &lines);
 }
 
 static void judge_world(struct vigil *vigil, const struct named_world *named,
                         const struct inquired *inquired)
 {
     struct hub *hub = vigil->hub;
-    const struct step *step = &inquired->parts.at[0].step;
+    const struct step *step = &inquired->reports.at[0].step;
     struct hang_limits limits = {hub->service.config.stall_after, step->check_in};
     auto_findings struct findings notes = {0};
     const struct finding *last = NULL;
     struct hang_verdict verdict;
-    struct course course;
+    struct verdict_state course;
     jobs_load_notes(hub, inquired->key, &notes);
     array_each (note, &notes)
         last = text_equal(note->subject, named->name) ? note : last;
@@ -134,7 +134,7 @@ static void judge_world(struct vigil *vigil, const struct named_world *named,
     add_node_evidence(hub, &named->world, found);
     if (ends) {
         finding_advise(found, "Rollcall now ends this MPI run, as was asked.");
-        finding_count(found, "cancelled", 1);
+        finding_set_number(found, "cancelled", 1);
         vigil->again =
             min64(vigil->again,
                   last && finding_evidence(last, "cancelled") ? FIRST_REPEAT : CANCEL_AFTER);
@@ -142,7 +142,7 @@ static void judge_world(struct vigil *vigil, const struct named_world *named,
     if (ends && last && finding_evidence(last, "cancelled"))
         cancel(hub, named, step);
 
-    course_follow(last, &named->world, found, &course);
+    verdict_state_follow(last, &named->world, found, &course);
     const struct finding *note = course.note.at;
     bool long_wait = note && note->severity == SEVERITY_WARN;
     course.tell &= !long_wait || !jobs_was_told(hub, step, note->code, SEVERITY_WARN);
@@ -190,8 +190,8 @@ static void on_answers(void *context)
     array_each (named, &worlds)
         for (const struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count;
              step++)
-            if (step_job(&step->parts.at[0].step) == named->job &&
-                step->parts.at[0].step.id == named->step && !verdict_has_ended(&step->parts))
+            if (step_job(&step->reports.at[0].step) == named->job &&
+                step->reports.at[0].step.id == named->step && !verdict_has_ended(&step->reports))
                 judge_world(vigil, named, step);
     if (vigil->began - vigil->earlier_at >= SECOND) {
         memcpy(vigil->earlier, vigil->proofs, sizeof vigil->proofs);
@@ -265,9 +265,10 @@ bool vigil_refresh(struct request *request, const struct inquiry *inquiry)
 {
     for (const struct inquired *step = inquiry->steps; step < inquiry->steps + inquiry->count;
          step++) {
-        int64_t job = step_job(&step->parts.at[0].step);
-        if (verdict_has_ended(&step->parts) || (step->parts.at[0].step.node_count >= VAST &&
-                                                step->parts.at[0].launch == LAUNCH_FAILED))
+        int64_t job = step_job(&step->reports.at[0].step);
+        if (verdict_has_ended(&step->reports) ||
+            (step->reports.at[0].step.node_count >= LARGE_NODE_COUNT &&
+             step->reports.at[0].launch == LAUNCH_FAILED))
             continue;
         struct vigil *vigil =
             request->asked ? find(request->hub, job) : want_round(request->hub, job);
@@ -302,13 +303,13 @@ static void on_slurms_word(void *context, const struct work_done *done)
     for (const struct inquired *step = inquiry.steps; step < inquiry.steps + inquiry.count;
          step++) {
         auto_findings struct findings notes = {0};
-        int64_t ended = parts_ended(&step->parts);
+        int64_t ended = step_reports_ended(&step->reports);
         jobs_load_notes(vigil->hub, step->key, &notes);
         array_each (note, &notes) {
-            if (!course_is_note(note) || step_job(&step->parts.at[0].step) != vigil->job ||
+            if (!verdict_state_is_note(note) || step_job(&step->reports.at[0].step) != vigil->job ||
                 (ended && clock_wall() - ended > MINUTE))
                 continue;
-            finding_note(note, "ending", "time-limit");
+            finding_set_text(note, "ending", "time-limit");
             jobs_note(vigil->hub, step->key, note->subject, &(struct findings){note, 1});
         }
     }

@@ -3,7 +3,7 @@
 #include "hang/verdict_state.h"
 #include "hub.h"
 
-#define MOST_WORLDS 256
+#define MAX_WORLDS 256
 
 static struct named_world *find_world(struct worlds *worlds, json_object *share)
 {
@@ -12,7 +12,7 @@ static struct named_world *find_world(struct worlds *worlds, json_object *share)
     array_each (known, worlds)
         if (known->job == job && text_equal(known->name, name))
             return known;
-    struct named_world *added = name && worlds->count < MOST_WORLDS ? array_push(worlds) : NULL;
+    struct named_world *added = name && worlds->count < MAX_WORLDS ? array_push(worlds) : NULL;
     if (added)
         *added = (struct named_world){name, job, INT64_MAX};
     return added;
@@ -53,7 +53,7 @@ void worlds_free(struct worlds *worlds)
 static bool has_ranks(const struct world *world)
 {
     array_each (rank, &world->ranks)
-        if (!(rank->flags & SEEN_NAMELESS) && rank->doing != DOING_GONE)
+        if (!(rank->flags & RANK_NAMELESS) && rank->state != PROCESS_GONE)
             return true;
     return false;
 }
@@ -66,8 +66,8 @@ static void describe(struct hub *hub, const struct named_world *named, int64_t m
     json_set_text(object, "name", named->name);
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
-    json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & SEEN_UNTRACKED));
-    picture_to_json(&named->world, most, object);
+    json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
+    rank_map_to_json(&named->world, most, object);
     array_each (finding, found)
         told |= text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
     if (told)
@@ -91,10 +91,10 @@ void serve_watch(struct request *request)
     inquiry_judge(request->hub, &inquiry);
     inquiry_collect(&inquiry, &found);
     for (size_t i = found.count; i-- > 0;)
-        if (!course_is_note(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
+        if (!verdict_state_is_note(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
             findings_remove(&found, i);
     for (size_t i = 0; i < inquiry.count; i++)
-        running |= !verdict_has_ended(&inquiry.steps[i].parts);
+        running |= !verdict_has_ended(&inquiry.steps[i].reports);
     json_object *reply = json_object_new_object();
     json_set_text(reply, "job", job_name_text(&inquiry.name).text);
     json_set_flag(reply, "running", running);
@@ -102,7 +102,7 @@ void serve_watch(struct request *request)
     json_object *list = json_set_list(reply, "worlds");
     array_each (named, &worlds)
         if (has_ranks(&named->world) && (inquiry.name.step < 0 || inquiry.name.step == named->step))
-            describe(request->hub, named, MAX_PICTURE / (int64_t)worlds.count,
+            describe(request->hub, named, MAX_RANK_MAP / (int64_t)worlds.count,
                      json_append_object(list), &found);
     json_set_findings(reply, &found);
     request_answer(request, reply);

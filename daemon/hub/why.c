@@ -8,12 +8,12 @@
 #define LEAST_WAIT 150 /* for the news of a job that has only just ended */
 
 /* For a running step that nothing else can be said of. */
-static void describe_nodes(struct hub *hub, const struct parts *parts, json_object *object)
+static void describe_nodes(struct hub *hub, const struct step_reports *reports, json_object *object)
 {
-    struct surroundings around = roster_surroundings(hub);
+    struct node_lookup around = roster_surroundings(hub);
     auto_findings struct findings unwell = {0};
-    allocation_explain(parts_nodelist(parts), &around, &unwell);
-    findings_redact(&unwell, hub, (uid_t)parts->at[0].step.uid);
+    allocation_explain(step_reports_nodelist(reports), &around, &unwell);
+    findings_redact(&unwell, hub, (uid_t)reports->at[0].step.uid);
     json_object *events = json_set_list(object, "node_events");
     array_each (finding, &unwell)
         json_append(events, json_object_new_string(finding->summary));
@@ -32,9 +32,9 @@ static bool has_tracker(const struct config *config, const struct step *step)
 static bool waits_for_a_step(const struct inquiry *inquiry, const struct step *script)
 {
     for (size_t i = 0; i < inquiry->count && !step_has_ranks(script); i++) {
-        const struct parts *parts = &inquiry->steps[i].parts;
-        if (step_job(&parts->at[0].step) == step_job(script) &&
-            step_has_ranks(&parts->at[0].step) && !verdict_has_ended(parts))
+        const struct step_reports *reports = &inquiry->steps[i].reports;
+        if (step_job(&reports->at[0].step) == step_job(script) &&
+            step_has_ranks(&reports->at[0].step) && !verdict_has_ended(reports))
             return true;
     }
     return false;
@@ -58,36 +58,36 @@ static enum grounds describe(struct request *request, const struct inquiry *inqu
                              const struct inquired *inquired, json_object *object)
 {
     struct hub *hub = request->hub;
-    const struct parts *parts = &inquired->parts;
+    const struct step_reports *reports = &inquired->reports;
     const struct findings *found = &inquired->findings;
-    const struct step *step = &parts->at[0].step;
-    const char *state = verdict_state(parts, found);
+    const struct step *step = &reports->at[0].step;
+    const char *state = verdict_state(reports, found);
     auto_names struct names ruled_out = {0};
-    auto_free char *ending = text_equal(state, "killed") ? death_by_request(parts) : NULL;
+    auto_free char *ending = text_equal(state, "killed") ? crash_by_request(reports) : NULL;
     json_set_text(object, "id", step_name(step).text);
     json_set_number(object, "restart", step->restart + identity_count_requeues(&hub->store, step));
     json_set_text(object, "program", step->program);
     json_set_text(object, "kind",
-                  !step_has_ranks(step) ? "script"
-                  : parts->at[0].proxy  ? "mpirun"
-                                        : "srun");
+                  !step_has_ranks(step)  ? "script"
+                  : reports->at[0].proxy ? "mpirun"
+                                         : "srun");
     json_set_text(object, "state", state);
     json_set_text(object, "ending", ending);
-    json_set_text(object, "nodes", parts_nodelist(parts));
+    json_set_text(object, "nodes", step_reports_nodelist(reports));
     json_set_number(object, "tasks", step->task_count);
     json_set_number(object, "started", step->started);
     bool watched = false;
-    array_each (part, parts)
-        watched |= part->tracked != 0;
+    array_each (report, reports)
+        watched |= report->tracked != 0;
     json_set_flag(object, "progress_watched", watched);
     bool running = text_equal(state, "running");
     auto_free char *unwatched =
-        conclusion_unwatched(parts, running, has_tracker(&hub->service.config, step));
+        conclusion_unwatched(reports, running, has_tracker(&hub->service.config, step));
     if (unwatched)
         json_set_text(object, "not_watched", unwatched);
     if (!watched && running && step_has_ranks(step))
-        describe_nodes(hub, parts, object);
-    verdict_ruled_out(parts, found, &ruled_out);
+        describe_nodes(hub, reports, object);
+    verdict_ruled_out(reports, found, &ruled_out);
     json_set_names(object, "ruled_out", &ruled_out);
     return conclusion_grounds(state,
                               running ? describe_activity(request, inquiry, step, object) : NULL);

@@ -98,24 +98,24 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
         event_base_loopbreak(service->base);
 }
 
-struct wishes {
+struct options {
     bool only_check;
-    const struct chore *chore;
+    const struct subcommand *subcommand;
     const char *file;
 };
 
-static struct wishes read_options(struct service *service, int argc, char **argv, const char *help,
-                                  const char **node)
+static struct options read_options(struct service *service, int argc, char **argv, const char *help,
+                                   const char **node)
 {
     const struct option options[] = {{"config", 1, NULL, 'c'},
                                      {"check-config", 0, NULL, 't'},
                                      {"node", 1, NULL, 'n'},
                                      {"help", 0, NULL, 'h'},
                                      {"version", 0, NULL, 'V'},
-                                     {service->chores[0].option, 1, NULL, '0'},
-                                     {service->chores[1].option, 1, NULL, '1'},
+                                     {service->subcommands[0].option, 1, NULL, '0'},
+                                     {service->subcommands[1].option, 1, NULL, '1'},
                                      {0}};
-    struct wishes wishes = {0};
+    struct options wishes = {0};
     int option;
     while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
         if (option == 'h' || option == 'V') {
@@ -126,14 +126,15 @@ static struct wishes read_options(struct service *service, int argc, char **argv
             text_replace(&service->path, optarg);
         else if (option == 't')
             wishes.only_check = true;
-        else if ((option == '0' || option == '1') && !wishes.chore && *optarg)
-            wishes = (struct wishes){wishes.only_check, &service->chores[option - '0'], optarg};
+        else if ((option == '0' || option == '1') && !wishes.subcommand && *optarg)
+            wishes =
+                (struct options){wishes.only_check, &service->subcommands[option - '0'], optarg};
         else if (option == 'n' && node && hostlist_is_name(optarg))
             *node = optarg;
         else
             break;
     }
-    if (option != -1 || optind < argc || (wishes.chore && wishes.only_check)) {
+    if (option != -1 || optind < argc || (wishes.subcommand && wishes.only_check)) {
         fputs(help, stderr);
         exit(EXIT_WRONG_CALL);
     }
@@ -187,7 +188,7 @@ void service_open(struct service *service, int argc, char **argv, const char *he
 {
     static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
     service->path = config_path();
-    struct wishes wishes = read_options(service, argc, argv, help, node);
+    struct options wishes = read_options(service, argc, argv, help, node);
     if (!service->path || load(service, &service->config) < 0) {
         log_info("%s", buf_text(&service->config_error));
         exit(EXIT_WRONG_CALL);
@@ -199,10 +200,10 @@ void service_open(struct service *service, int argc, char **argv, const char *he
         printf("%s is valid\n%s", service->path, buf_text(&blocks));
         exit(0);
     }
-    if (!wishes.chore || wishes.chore->alone)
+    if (!wishes.subcommand || wishes.subcommand->alone)
         take_lock(service);
-    if (wishes.chore)
-        exit(wishes.chore->run(service, wishes.file) < 0 ? EXIT_CANNOT_RUN : 0);
+    if (wishes.subcommand)
+        exit(wishes.subcommand->run(service, wishes.file) < 0 ? EXIT_CANNOT_RUN : 0);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

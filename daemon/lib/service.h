@@ -8,14 +8,14 @@
 
 /* An option that takes a file, and does one thing instead of running the daemon. */
 struct service;
-struct chore {
+struct subcommand {
     const char *option;
     bool alone;                                            /* the daemon must not be running */
     int (*run)(struct service *service, const char *file); /* logs its own failure */
 };
 
 struct service {
-    struct chore chores[2];
+    struct subcommand subcommands[2];
     struct event_base *base;
     struct config config;
     struct buf config_error; /* empty unless the file is now bad, and the last good one is in use */

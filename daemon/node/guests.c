@@ -19,7 +19,7 @@ static struct live_step *find_host(struct daemon *daemon, uid_t uid, int64_t job
 {
     struct live_step *step, *oldest = NULL;
     LIST_FOREACH (step, &daemon->steps, link)
-        if (step->opened && step->part.step.uid == uid && step->part.step.job == job)
+        if (step->opened && step->report.step.uid == uid && step->report.step.job == job)
             oldest = step;
     return oldest;
 }
@@ -29,34 +29,34 @@ static struct live_step *find_host(struct daemon *daemon, uid_t uid, int64_t job
 static void hear_launch(struct live_step *host, const struct message *message)
 {
     int64_t now = clock_steady();
-    const struct step *job = &host->part.step;
+    const struct step *job = &host->report.step;
     if (host->guests_at > now + LAUNCH_BURST * LAUNCH_INTERVAL)
         return;
     seats_expect(host);
     host->guests_at = max64(host->guests_at, now) +
                       LAUNCH_INTERVAL * (1 + (int64_t)message->length / LAUNCH_BYTES);
     struct live_step guest = {.daemon = host->daemon,
-                              .part = {.guest = true, .ended = clock_wall()}};
-    guest.part.step = (struct step){.job = job->job,
-                                    .restart = job->restart,
-                                    .uid = job->uid,
-                                    .submitted = job->submitted,
-                                    .array_job = job->array_job,
-                                    .array_task = job->array_task,
-                                    .id = message_number(message, "id", -1),
-                                    .node_index = MAX_HOSTS,
-                                    .node_count = message_number(message, "node_count", 1),
-                                    .task_count = message_number(message, "task_count", 1),
-                                    .strict = job->strict,
-                                    .unheard = true,
-                                    .started = clock_wall()};
-    text_replace(&guest.part.step.partition, job->partition);
-    if (guest.part.step.id >= 0 && step_has_ranks(&guest.part.step)) {
+                              .report = {.guest = true, .ended = clock_wall()}};
+    guest.report.step = (struct step){.job = job->job,
+                                      .restart = job->restart,
+                                      .uid = job->uid,
+                                      .submitted = job->submitted,
+                                      .array_job = job->array_job,
+                                      .array_task = job->array_task,
+                                      .id = message_number(message, "id", -1),
+                                      .node_index = MAX_HOSTS,
+                                      .node_count = message_number(message, "node_count", 1),
+                                      .task_count = message_number(message, "task_count", 1),
+                                      .strict = job->strict,
+                                      .unheard = true,
+                                      .started = clock_wall()};
+    text_replace(&guest.report.step.partition, job->partition);
+    if (guest.report.step.id >= 0 && step_has_ranks(&guest.report.step)) {
         launch_prepare(&guest);
-        launch_judge(&guest, message, &guest.part.findings);
-        launch_confirm(&guest, message, &guest.part.findings);
-        step_report(&guest);
-        uplink_flush(host->daemon, guest.part.findings.count);
+        launch_judge(&guest, message, &guest.report.findings);
+        launch_confirm(&guest, message, &guest.report.findings);
+        step_send_report(&guest);
+        uplink_flush(host->daemon, guest.report.findings.count);
     }
     step_gone(&guest);
 }
@@ -64,9 +64,9 @@ static void hear_launch(struct live_step *host, const struct message *message)
 /* Only a step's first reason is kept, so that a job cannot cause a report for each datagram. */
 static void hear_unwatched(struct live_step *step, int64_t reason)
 {
-    if (!step || step->part.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS)
+    if (!step || step->report.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS)
         return;
-    step->part.unwatched = reason;
+    step->report.unwatched = reason;
     step_changed(step);
 }
 

@@ -15,7 +15,7 @@ static bool is_of_step(const struct live_step *step, const char *message)
         pid ? steps_above(step->daemon, (int)strtol(pid, NULL, 10)) : NULL;
     bool alone = true;
     LIST_FOREACH (other, &step->daemon->steps, link)
-        alone &= !other->opened || other->part.step.job == step->part.step.job;
+        alone &= !other->opened || other->report.step.job == step->report.step.job;
     return above ? above == step : alone;
 }
 
@@ -23,15 +23,15 @@ static void tell_steps(struct daemon *daemon, const struct log_class *class, con
 {
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link) {
-        if (!step->opened || findings_find(&step->part.findings, class->code) ||
+        if (!step->opened || findings_find(&step->report.findings, class->code) ||
             text_equal(class->code, "kernel.job-oom") ||
             (class->blame == BLAME_JOB && !is_of_step(step, message)))
             continue;
         if (class->names_process)
-            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame,
+            findings_add(&step->report.findings, class->code, SEVERITY_INFO, class->blame,
                          "the kernel logged that %s", code_find(class->code)->meaning);
         else
-            findings_add(&step->part.findings, class->code, SEVERITY_INFO, class->blame,
+            findings_add(&step->report.findings, class->code, SEVERITY_INFO, class->blame,
                          "the kernel logged \"%.200s\" while it ran", message);
         step_changed(step);
     }
@@ -42,11 +42,11 @@ static void hear(void *context, const char *message, int64_t age)
     struct daemon *daemon = context;
     struct kernel *kernel = &daemon->kernel;
     struct log_class class;
-    kills_take(&kernel->kills, message, clock_wall() - age);
+    oom_kills_take(&kernel->kills, message, clock_wall() - age);
     if (!log_classify(&daemon->service.config, &kernel->book.reader, message, &class))
         return;
-    const struct logbook_entry *entry =
-        logbook_take(&kernel->book, &class, message, clock_steady() - age);
+    const struct klog_summary_entry *entry =
+        klog_summary_take(&kernel->book, &class, message, clock_steady() - age);
     kernel->news |= entry && entry->count == max64(class.after, 1);
     if ((entry || class.blame == BLAME_JOB) && age < MINUTE)
         tell_steps(daemon, &class, message);
@@ -110,7 +110,7 @@ void kernel_read(struct daemon *daemon)
 
 void kernel_clear(struct daemon *daemon, const char *code)
 {
-    logbook_clear(&daemon->kernel.book, code);
+    klog_summary_clear(&daemon->kernel.book, code);
     monitor_take_events(daemon);
 }
 

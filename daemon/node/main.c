@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 
     service_run(&daemon.service);
 
-    steps_report(&daemon);
+    steps_send_reports(&daemon);
     stacks_close(&daemon);
     seats_close(&daemon);
     guests_close(&daemon);

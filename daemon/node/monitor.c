@@ -48,8 +48,8 @@ static void save(struct daemon *daemon)
     gauges_to_json(&monitor->memory.peaks, &monitor->memory.meters, saved);
     monitor->ports_saved = monitor->memory.ports_seen_up.count;
     json_set_number(saved, "log_position", daemon->kernel.log.position);
-    logbook_to_json(&daemon->kernel.book, json_set_list(saved, "logbook"));
-    health_to_json(monitor->standings, saved);
+    klog_summary_to_json(&daemon->kernel.book, json_set_list(saved, "logbook"));
+    health_to_json(monitor->results, saved);
     const char *text = json_write(saved);
     int error = path ? file_replace(path, text, strlen(text)) : -ENOMEM;
     if (error)
@@ -77,21 +77,21 @@ static void restore(struct daemon *daemon)
     /* The steady clock runs on until a reboot, so these times still hold. */
     json_object *stuck = json_list(saved, "stuck");
     json_each (item, stuck) {
-        struct sighting *seen = array_push(&monitor->memory.stuck);
+        struct tracked_pid *seen = array_push(&monitor->memory.stuck);
         if (seen)
-            *seen = (struct sighting){json_number(item, "pid", 0), json_number(item, "mark", 0),
-                                      json_number(item, "since", 0)};
+            *seen = (struct tracked_pid){json_number(item, "pid", 0), json_number(item, "mark", 0),
+                                         json_number(item, "since", 0)};
     }
     daemon->kernel.log.position = json_number(saved, "log_position", 0);
-    logbook_from_json(&daemon->kernel.book, json_list(saved, "logbook"));
-    health_from_json(monitor->standings, saved);
+    klog_summary_from_json(&daemon->kernel.book, json_list(saved, "logbook"));
+    health_from_json(monitor->results, saved);
 }
 
 void monitor_report(struct daemon *daemon)
 {
     struct monitor *monitor = &daemon->monitor;
     for (size_t i = 0; i < check_count; i++)
-        if (!monitor->standings[i].known || (!monitor->reported && monitor->standings[i].repeats))
+        if (!monitor->results[i].known || (!monitor->reported && monitor->results[i].repeats))
             return;
     json_object *event = json_object_new_object();
     json_set_text(event, "boot_id", monitor->boot_id);
@@ -100,8 +100,8 @@ void monitor_report(struct daemon *daemon)
     json_set_text(event, "cpu_model", monitor->cpu.model);
     json_set_text(event, "cpu_flags", monitor->cpu.flags);
     json_set(event, "traits", json_object_get(monitor->traits));
-    health_to_json(monitor->standings, event);
-    health_readings_to_json(monitor->standings, event);
+    health_to_json(monitor->results, event);
+    health_readings_to_json(monitor->results, event);
     int64_t number = uplink_queue(daemon, "health", event);
     snprintf(monitor->edition, sizeof monitor->edition, "%s-%lld", daemon->spool.stream,
              (long long)number);
@@ -137,13 +137,13 @@ static void log_verdict(const struct check *check, const struct check_result *re
 /* True if the verdict changed. */
 static bool sample(struct daemon *daemon, size_t row, struct check_pass *pass)
 {
-    struct standing *standing = &daemon->monitor.standings[row];
+    struct debounced_result *standing = &daemon->monitor.results[row];
     struct check_result result;
     check_run(&checks[row], pass, &result);
     if (pass->config->clean_up && standing->result.status == CHECK_WARN)
         clean_up(pass, &result);
     compaction_consider(daemon, &result, pass->now);
-    bool was_known = standing->known, changed = standing_update(standing, &result);
+    bool was_known = standing->known, changed = debounce_update(standing, &result);
     if (changed && (was_known || standing->result.findings.count))
         log_verdict(&checks[row], &standing->result);
     return changed;
@@ -180,8 +180,8 @@ static void answer_waiters(struct daemon *daemon)
     struct live_step *gate;
     bool fails = false, training = false;
     for (size_t row = 0; row < check_count; row++) {
-        training |= monitor->standings[row].result.training;
-        array_each (finding, &monitor->standings[row].result.findings)
+        training |= monitor->results[row].result.training;
+        array_each (finding, &monitor->results[row].result.findings)
             fails |= finding_is_fault(finding);
     }
     LIST_FOREACH (gate, &daemon->steps, link) {
@@ -207,7 +207,7 @@ static void answer_waiters(struct daemon *daemon)
 static bool read_traits(struct monitor *monitor, struct check_pass *pass)
 {
     auto_json json_object *before = monitor->traits;
-    monitor->traits = traits_read(pass);
+    monitor->traits = inventory_read(pass);
     return !json_object_equal(before, monitor->traits);
 }
 
@@ -230,9 +230,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     check_pass_open(&pass, config->root, "/");
     bool changed = false, confirming = false;
     for (size_t row = 0; row < check_count; row++) {
-        if (monitor->standings[row].repeats || (checks[row].costly ? costly : full))
+        if (monitor->results[row].repeats || (checks[row].costly ? costly : full))
             changed |= sample(daemon, row, &pass);
-        confirming |= monitor->standings[row].repeats > 0;
+        confirming |= monitor->results[row].repeats > 0;
     }
     bool new_traits = costly && read_traits(monitor, &pass);
     int64_t rest =
@@ -296,9 +296,9 @@ void monitor_open(struct daemon *daemon)
 void monitor_close(struct daemon *daemon)
 {
     for (size_t row = 0; row < check_count; row++)
-        check_result_free(&daemon->monitor.standings[row].result);
+        check_result_free(&daemon->monitor.results[row].result);
     worker_cancel(daemon->monitor.compactor);
     json_drop(&daemon->monitor.traits);
-    check_memory_free(&daemon->monitor.memory);
+    check_state_free(&daemon->monitor.memory);
     event_free(daemon->monitor.timer);
 }

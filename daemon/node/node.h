@@ -31,8 +31,8 @@
 #include "spool.h"
 
 struct monitor {
-    struct standing standings[MAX_CHECKS];
-    struct check_memory memory;
+    struct debounced_result results[MAX_CHECKS];
+    struct check_state memory;
     struct event *timer;
     int64_t full_at, costly_at, after_job_at; /* on the steady clock */
     bool reported;
@@ -49,8 +49,8 @@ struct monitor {
 
 struct kernel {
     struct kmsg log;
-    struct logbook book;
-    struct kills kills;
+    struct klog_summary book;
+    struct oom_kills kills;
     struct event *readable, *more;
     bool news;
 };
@@ -60,7 +60,7 @@ struct live_step {
     LIST_ENTRY(live_step) link;
     struct daemon *daemon;
     struct bufferevent *connection;
-    struct part part;
+    struct step_report report;
     struct cpu_allocation allocation;
     struct ranges cpus, job_cpus; /* the allocation's CPUs, once the step has launched */
     bool threads_as_cores;        /* as in struct placement */
@@ -72,7 +72,7 @@ struct live_step {
     bool opened, unreported, failure_sent;
     bool gate; /* it is no step, and waits for the node's verdict */
 
-    struct supply supply;
+    struct node_resources supply;
     bool job_was_here, others_were_here, uses_fabric;
     int64_t rank_offset; /* in a later component of a heterogeneous step */
     struct event *roll_timer, *compare_timer;
@@ -208,8 +208,8 @@ void step_gone(struct live_step *step);
 void step_changed(struct live_step *step);
 
 /* Puts it, or all the steps that have changed, in the spool. */
-void step_report(struct live_step *step);
-void steps_report(struct daemon *daemon);
+void step_send_report(struct live_step *step);
+void steps_send_reports(struct daemon *daemon);
 
 /* The step that a process descends from, or NULL. */
 struct live_step *steps_above(struct daemon *daemon, int pid);
@@ -218,7 +218,7 @@ struct live_step *steps_above(struct daemon *daemon, int pid);
 struct live_step *steps_find(struct daemon *daemon, json_object *order);
 
 /* Reads what the node can give a step now. */
-void launch_read_supply(struct daemon *daemon, struct supply *supply);
+void launch_read_supply(struct daemon *daemon, struct node_resources *supply);
 void launch_prepare(struct live_step *step);
 
 /* These append what is to be announced. The second takes the suspicions that have been borne out.

@@ -23,9 +23,9 @@ static int64_t look_interval(const struct daemon *daemon)
     return min64(max64(daemon->service.config.stall_after / 8, BEAT), RAREST_LOOK);
 }
 
-static bool is_paused(enum doing doing)
+static bool is_paused(enum process_state state)
 {
-    return doing == DOING_STOPPED || doing == DOING_TRACED;
+    return state == PROCESS_STOPPED || state == PROCESS_TRACED;
 }
 
 /* Since when it has been held in a way that the hub should hear of; or 0. */
@@ -33,7 +33,7 @@ static int64_t held_since(const struct rank *rank)
 {
     if (rank->gone_at)
         return rank->tracked && !rank->finished && !rank->alarm_at ? rank->gone_at : 0;
-    if (rank->activity.doing == DOING_STOPPED || rank->activity.doing == DOING_BLOCKED)
+    if (rank->activity.state == PROCESS_STOPPED || rank->activity.state == PROCESS_BLOCKED)
         return rank->activity.since;
     return rank->waits || rank->activity.polls_in_vain ? rank->moved_at : 0;
 }
@@ -64,13 +64,13 @@ void pulse_take(struct rank *rank, int64_t now, bool closely)
             rank->gone_at = now;
         return;
     }
-    bool was_paused = is_paused(activity->doing);
-    enum doing before = activity->doing;
+    bool was_paused = is_paused(activity->state);
+    enum process_state before = activity->state;
     activity_update(activity, &usage, rank->polls, now);
     if (was_paused &&
-        !is_paused(activity->doing)) /* the time that it was suspended does not count */
+        !is_paused(activity->state)) /* the time that it was suspended does not count */
         rank->moved_at = now;
-    if (before != activity->doing && (before > DOING_SLEEP || activity->doing > DOING_SLEEP))
+    if (before != activity->state && (before > PROCESS_SLEEP || activity->state > PROCESS_SLEEP))
         rank->alarm_at = 0;
 }
 
@@ -78,7 +78,7 @@ void pulse_take(struct rank *rank, int64_t now, bool closely)
 static int64_t next_alarm(const struct rank *rank, int64_t age)
 {
     int64_t stall = rank->daemon->service.config.stall_after,
-            check_in = rank->step ? rank->step->part.step.check_in : 0;
+            check_in = rank->step ? rank->step->report.step.check_in : 0;
     if (age < FIRST_ALARM && rank->tracked)
         return FIRST_ALARM;
     if (rank->in_init && age < check_in && check_in < stall)
@@ -121,11 +121,11 @@ static void report_stalls(struct daemon *daemon, int64_t now)
             step->stall_gap = step->some_move
                                   ? min64(max64(2 * step->stall_gap, STALL_GAP), LONGEST_GAP)
                                   : STALL_GAP;
-            if (!step->stall_at && step->part.tracked)
+            if (!step->stall_at && step->report.tracked)
                 ranks_find_pages(step);
             step->stall_at = now;
             step->stall_due = false;
-            tell_hub(daemon, step_job(&step->part.step));
+            tell_hub(daemon, step_job(&step->report.step));
         }
         step->some_move = false;
     }

@@ -21,7 +21,7 @@
 #define MAX_ANCESTORS 64
 #define MAX_WATCHED 16384
 #define MAX_KEPT_BYTES (8 * MB) /* of what ranks that have gone were doing */
-#define MOST_DESCRIPTORS 1024   /* searched for a page */
+#define MAX_DESCRIPTORS 1024    /* searched for a page */
 #define EXIT_CODE_FIELD 50      /* of stat, counted from the state */
 
 void ranks_publish_switch(const struct daemon *daemon)
@@ -107,7 +107,7 @@ static struct rank *rank_new(struct live_step *step, int pid)
 {
     if (step->daemon->rank_count >= MAX_WATCHED)
         forget_oldest_gone(step->daemon);
-    const struct step *own = &step->part.step;
+    const struct step *own = &step->report.step;
     struct rank *rank = step->daemon->rank_count < MAX_WATCHED ? malloc(sizeof *rank) : NULL;
     if (!rank)
         return NULL;
@@ -119,7 +119,7 @@ static struct rank *rank_new(struct live_step *step, int pid)
                           .pid = pid,
                           .page = -1,
                           .moved_at = clock_steady()};
-    text_set(rank->world, part_world(&step->part).text);
+    text_set(rank->world, step_report_world(&step->report).text);
     LIST_INSERT_HEAD(&step->daemon->ranks, rank, link);
     step->daemon->rank_count++;
     return rank;
@@ -146,12 +146,12 @@ void rank_free(struct rank *rank)
 
 static void notice_mismatch(struct rank *rank, const struct page_head *head)
 {
-    struct part *part = &rank->step->part;
+    struct step_report *report = &rank->step->report;
     snprintf(rank->world, sizeof rank->world, "alone-%.60s-%d", rank->daemon->name, rank->pid);
-    if (head->launched_size < 2 || findings_find(&part->findings, "launch.mpi-mismatch"))
+    if (head->launched_size < 2 || findings_find(&report->findings, "launch.mpi-mismatch"))
         return;
     struct finding *finding = findings_add(
-        &part->findings, "launch.mpi-mismatch", SEVERITY_FAIL, BLAME_JOB,
+        &report->findings, "launch.mpi-mismatch", SEVERITY_FAIL, BLAME_JOB,
         "%d tasks were started, but MPI gives each a world of its own, as rank 0 of 1,",
         head->launched_size);
     finding_advise(finding, "Start it with its own MPI's mpirun, or with srun --mpi=pmi2 (MPICH) "
@@ -190,29 +190,29 @@ void rank_append(struct rank *rank, int64_t now, struct world *world)
 {
     static struct page page;
     const struct activity *activity = &rank->activity;
-    struct seen_rank known = {
+    struct rank_state known = {
         .progress = rank->progress,
         .rank = rank->number,
         .still = (uint32_t)min64(now - rank->moved_at, UINT32_MAX),
-        .doing_for = activity->looked_at ? (uint32_t)min64(now - activity->since, UINT32_MAX) : 0,
-        .doing = rank->gone_at ? DOING_GONE : activity->doing,
-        .flags = (activity->polls_in_vain ? SEEN_POLLING : 0) |
-                 (activity->reads_or_writes ? SEEN_IO : 0) |
-                 (rank->daemon->has_traffic ? SEEN_TRAFFIC : 0)};
+        .state_for = activity->looked_at ? (uint32_t)min64(now - activity->since, UINT32_MAX) : 0,
+        .state = rank->gone_at ? PROCESS_GONE : activity->state,
+        .flags = (activity->polls_in_vain ? RANK_POLLING : 0) |
+                 (activity->reads_or_writes ? RANK_IO : 0) |
+                 (rank->daemon->has_traffic ? RANK_TRAFFIC : 0)};
     world->size = max64(world->size, rank->size);
     if (rank->last.length) {
         world_unpack(world, rank->last.data, rank->last.length);
     } else if (pread(rank->page, &page, sizeof page, 0) == sizeof page) {
         if (page.head.threaded && !rank->gone_at &&
             usage_count_threads(rank->pid, page.helpers, PAGE_HELPERS) != 1)
-            known.flags |= SEEN_INEXACT;
-        reading_append(world, &page, known);
+            known.flags |= RANK_INEXACT;
+        page_append_rank(world, &page, known);
     } else {
-        known.flags |= SEEN_UNTRACKED |
-                       (rank->tracked || (rank->step && step_has_ranks(&rank->step->part.step) &&
-                                          !rank->step->part.proxy)
+        known.flags |= RANK_UNTRACKED |
+                       (rank->tracked || (rank->step && step_has_ranks(&rank->step->report.step) &&
+                                          !rank->step->report.proxy)
                             ? 0
-                            : SEEN_NAMELESS);
+                            : RANK_NAMELESS);
         world_add(world, known);
     }
 }
@@ -245,24 +245,24 @@ static int64_t find_status(const struct rank *rank)
 /* slurmstepd reports its own tasks. */
 static void note_loss(const struct rank *rank)
 {
-    struct part *part = &rank->step->part;
-    int64_t status = step_has_ranks(&part->step) && !part->proxy ? 0 : find_status(rank);
+    struct step_report *report = &rank->step->report;
+    int64_t status = step_has_ranks(&report->step) && !report->proxy ? 0 : find_status(rank);
     int64_t world = (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) &
                               MAX_NUMBER),
             here = 0;
     const struct rank *other;
     if (!status)
         return;
-    if (world != part->lost_world) {
+    if (world != report->lost_world) {
         LIST_FOREACH (other, &rank->daemon->ranks, link)
             here += other->step == rank->step && text_equal(other->world, rank->world);
-        part->lost.count = 0;
-        part->lost_world = world;
-        part->lost_among = rank->size;
-        part->lost_spread = here < rank->size;
+        report->lost.count = 0;
+        report->lost_world = world;
+        report->lost_among = rank->size;
+        report->lost_spread = here < rank->size;
     }
-    if (part->lost.count < MAX_LOCAL_TASKS && array_push(&part->lost))
-        part->lost.at[part->lost.count - 1] =
+    if (report->lost.count < MAX_LOCAL_TASKS && array_push(&report->lost))
+        report->lost.at[report->lost.count - 1] =
             (struct task){.rank = rank->number, .status = status, .ended = clock_wall()};
     step_changed(rank->step);
 }
@@ -313,7 +313,7 @@ static void name_world(struct rank *rank)
         return;
     if (!text_after(name, "hydra-"))
         text_set(rank->world, name);
-    else if (!rank->step->part.proxy)
+    else if (!rank->step->report.proxy)
         snprintf(rank->world, sizeof rank->world, "hydra-%.60s-%ld", rank->daemon->name,
                  strtol(name + strlen("hydra-"), NULL, 10));
 }
@@ -346,10 +346,10 @@ static void adopt(struct live_step *step, int pid, int64_t start_time, int fd)
         event_add(rank->ended, NULL);
     else
         close_pointer(&pidfd);
-    if (!step_has_ranks(&step->part.step))
+    if (!step_has_ranks(&step->report.step))
         seats_expect(step);
-    if (!step->part.tracked) {
-        step->part.tracked = true;
+    if (!step->report.tracked) {
+        step->report.tracked = true;
         step_changed(step);
     }
     pulse_start(step->daemon, SECOND);
@@ -359,16 +359,16 @@ void ranks_greet(struct daemon *daemon, int pid, int fd)
 {
     int64_t start_time = process_start_time(pid);
     struct live_step *step = steps_above(daemon, pid);
-    if (step && !step->part.step.hang_off)
+    if (step && !step->report.step.hang_off)
         adopt(step, pid, start_time, fd);
 }
 
 /* A child of fork has its parent's page too, but is listed after it. */
 void ranks_find_pages(struct live_step *step)
 {
-    struct family family = {0}, below = {0};
-    family_read(&family);
-    family_descend(&family, (int)step->stepd, MAX_WATCHED, &below);
+    struct process_tree family = {0}, below = {0};
+    process_tree_read(&family);
+    process_tree_descend(&family, (int)step->stepd, MAX_WATCHED, &below);
     array_each (process, &below) {
         char path[32];
         snprintf(path, sizeof path, "/proc/%d/fd", process->pid);
@@ -379,8 +379,8 @@ void ranks_find_pages(struct live_step *step)
         LIST_FOREACH (rank, &step->daemon->ranks, link)
             inherited |= rank->tracked && !rank->gone_at &&
                          (rank->pid == process->parent || rank->pid == process->pid);
-        for (int left = MOST_DESCRIPTORS; folder && left && (entry = dir_next(folder)) &&
-                                          !names_a_page(dirfd(folder), entry->d_name);)
+        for (int left = MAX_DESCRIPTORS; folder && left && (entry = dir_next(folder)) &&
+                                         !names_a_page(dirfd(folder), entry->d_name);)
             entry = --left ? entry : NULL;
         if (!entry || inherited)
             continue;
@@ -395,16 +395,16 @@ void ranks_find_pages(struct live_step *step)
 
 void ranks_add_step(struct live_step *step)
 {
-    const struct part *part = &step->part;
-    if (part->step.hang_off)
+    const struct step_report *report = &step->report;
+    if (report->step.hang_off)
         return;
-    if (part->resumed || part->step.started < step->daemon->started)
+    if (report->resumed || report->step.started < step->daemon->started)
         ranks_find_pages(step);
-    array_each (task, &part->tasks) {
-        struct rank *rank = part->tracked ? NULL : rank_new(step, (int)task->pid);
+    array_each (task, &report->tasks) {
+        struct rank *rank = report->tracked ? NULL : rank_new(step, (int)task->pid);
         if (rank) {
             rank->number = (int)task->rank;
-            rank->size = (int)part->step.task_count;
+            rank->size = (int)report->step.task_count;
         }
     }
     pulse_start(step->daemon, DAY);
@@ -430,7 +430,7 @@ void ranks_cancel(struct daemon *daemon, json_object *order)
     LIST_FOREACH (rank, &daemon->ranks, link) {
         if (rank->tracked && !rank->gone_at && rank->step &&
             rank->job == json_number(order, "job", 0) &&
-            rank->step->part.step.uid == json_number(order, "uid", -1) &&
+            rank->step->report.step.uid == json_number(order, "uid", -1) &&
             text_equal(rank->world, json_text(order, "world")))
             process_signal(rank->pid, rank->start_time, SIGKILL);
     }

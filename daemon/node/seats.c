@@ -46,7 +46,7 @@ void seats_prepare(struct live_step *step, const struct message *open)
 
 static bool tasks_are_ranks(const struct live_step *step)
 {
-    return step_has_ranks(&step->part.step) && !step->part.proxy;
+    return step_has_ranks(&step->report.step) && !step->report.proxy;
 }
 
 /* Other steps of the job may have shown more of its CPUs than this one's masks do. */
@@ -54,12 +54,12 @@ static void resolve_allocation(struct live_step *step)
 {
     auto_ranges struct ranges launched = {0};
     const struct live_step *other;
-    array_each (task, &step->part.tasks)
+    array_each (task, &step->report.tasks)
         ranges_parse(&launched, task->cpus);
     step->threads_as_cores = cpu_allocation_resolve(&step->daemon->machine, &step->allocation,
                                                     &launched, &step->cpus, &step->job_cpus);
     LIST_FOREACH (other, &step->daemon->steps, link)
-        if (other != step && other->part.step.job == step->part.step.job &&
+        if (other != step && other->report.step.job == step->report.step.job &&
             ranges_equal(&other->allocation.job_cores, &step->allocation.job_cores))
             ranges_add_all(&step->job_cpus, &other->job_cpus);
     if (ranges_equal(&step->allocation.cores, &step->allocation.job_cores))
@@ -73,7 +73,7 @@ void seats_judge_launch(struct live_step *step, struct findings *out)
     struct placement placement = {.threads_as_cores = step->threads_as_cores, .asked = step->asked};
     int error = tasks_are_ranks(step) ? ranges_add_all(&placement.allocated, &step->cpus) : -ENOENT;
     ranges_add_all(&placement.job_cpus, &step->job_cpus);
-    array_each (task, &step->part.tasks) {
+    array_each (task, &step->report.tasks) {
         struct placed_rank *rank = error || !task->cpus ? NULL : array_push(&placement);
         error = rank ? ranges_parse(&rank->cpus, task->cpus) : -ENOENT;
         if (rank)
@@ -100,7 +100,7 @@ static void enlist(struct census *census, struct owner owner, int64_t rank, int6
     *placed =
         (struct placed_rank){.rank = (uint32_t)rank,
                              .pid = (int)pid,
-                             .script = owner.script ? script_name(&owner.step->part.step) : NULL};
+                             .script = owner.script ? script_name(&owner.step->report.step) : NULL};
     ranges_parse(&placed->launched, launched);
 }
 
@@ -113,17 +113,17 @@ static int compare_ranks(const void *a, const void *b)
 }
 
 /* A task that is no rank stands for the step's processes outside mpirun's ranks. */
-static void enlist_step(struct census *census, const struct family *family,
+static void enlist_step(struct census *census, const struct process_tree *family,
                         const struct live_step *step)
 {
     struct mpi_ranks started = {0};
-    array_each (task, &step->part.tasks)
+    array_each (task, &step->report.tasks)
         if (!task->ended)
-            family_find_ranks(family, (int)task->pid, &started);
+            process_tree_find_ranks(family, (int)task->pid, &started);
     array_sort(&started, compare_ranks);
     array_each (rank, &started)
         enlist(census, (struct owner){step, *rank}, rank->rank, rank->pid, NULL);
-    array_each (task, &step->part.tasks)
+    array_each (task, &step->report.tasks)
         if (!task->ended)
             enlist(census, (struct owner){step, .script = started.count || !tasks_are_ranks(step)},
                    task->rank, task->pid, task->cpus);
@@ -133,10 +133,10 @@ static void enlist_step(struct census *census, const struct family *family,
 /* Another user's job is not named. */
 static const char *stranger_name(const struct owner *own, const struct owner *other)
 {
-    const struct step *step = &other->step->part.step;
-    if (step->uid != own->step->part.step.uid)
+    const struct step *step = &other->step->report.step;
+    if (step->uid != own->step->report.step.uid)
         return "another user's job";
-    if (step->job != own->step->part.step.job)
+    if (step->job != own->step->report.step.job)
         return text_format("your job %lld", (long long)step->job);
     if (other->started.pid && own->script)
         return "mpirun's ranks";
@@ -167,13 +167,14 @@ static void judge_world(const struct census *census, size_t first, size_t end, j
             continue;
         world.at[world.count - 1] = census->ranks.at[i];
         busy |= census->ranks.at[i].busy.count > 0;
-        seat_append(seats, &census->ranks.at[i]);
+        placement_append(seats, &census->ranks.at[i]);
     }
     /* A script that competes with its own job's ranks is reported once, as the script's fault. */
     for (size_t i = 0; busy && i < census->ranks.count; i++) {
         const struct owner *other = &census->owners.at[i];
         if ((i >= first && i < end) || !census->ranks.at[i].busy.count ||
-            (other->script && !own->script && other->step->part.step.job == step->part.step.job) ||
+            (other->script && !own->script &&
+             other->step->report.step.job == step->report.step.job) ||
             !array_push(&world))
             continue;
         world.at[world.count - 1] = census->ranks.at[i];
@@ -188,9 +189,9 @@ static void survey(void *context)
 {
     struct daemon *daemon = context;
     struct census census = {0};
-    struct family family = {0};
+    struct process_tree family = {0};
     struct live_step *step;
-    family_read(&family);
+    process_tree_read(&family);
     LIST_FOREACH (step, &daemon->steps, link)
         enlist_step(&census, &family, step);
     survey_ranks(&daemon->machine, &family, daemon->survey_window, true, &census.ranks);
@@ -202,16 +203,16 @@ static void survey(void *context)
                census.owners.at[end].started.parent == own->started.parent)
             end++;
         json_object *world = json_append_object(worlds);
-        json_set_number(world, "job", own->step->part.step.job);
-        json_set_number(world, "restart", own->step->part.step.restart);
-        json_set_number(world, "step", own->step->part.step.id);
+        json_set_number(world, "job", own->step->report.step.job);
+        json_set_number(world, "restart", own->step->report.step.restart);
+        json_set_number(world, "step", own->step->report.step.id);
         judge_world(&census, first, end, json_set_list(world, "seats"), &found);
         json_set_findings(world, &found);
     }
     fputs(json_write(result), stdout);
 }
 
-static bool summaries_differ(const struct seat_summary *a, const struct seat_summary *b)
+static bool summaries_differ(const struct placement_summary *a, const struct placement_summary *b)
 {
     return a->ranks != b->ranks || a->scripts != b->scripts || a->busy != b->busy ||
            a->inconclusive != b->inconclusive;
@@ -226,10 +227,10 @@ static bool take_findings(struct live_step *step, json_object *world, int64_t no
     int64_t lasted = step->crowded_since ? now - step->crowded_since : 0;
     json_findings(world, &found);
     array_each (finding, &found) {
-        if (findings_find(&step->part.findings, finding->code))
+        if (findings_find(&step->report.findings, finding->code))
             continue;
         bool confirmed = !binding_may_be_burst(finding) || binding_is_sustained(finding, lasted);
-        findings_copy(confirmed ? &step->part.findings : &unconfirmed, finding);
+        findings_copy(confirmed ? &step->report.findings : &unconfirmed, finding);
     }
     if (unconfirmed.count && json_length(seats))
         json_set_findings(json_object_array_get_idx(seats, 0), &unconfirmed);
@@ -240,8 +241,8 @@ static bool take_findings(struct live_step *step, json_object *world, int64_t no
 static void take_worlds(struct live_step *step, json_object *worlds, size_t *next)
 {
     auto_json json_object *latest = json_object_new_array();
-    struct seat_summary before = {0}, after = {0};
-    size_t known = step->part.findings.count;
+    struct placement_summary before = {0}, after = {0};
+    size_t known = step->report.findings.count;
     int64_t now = clock_steady();
     bool crowded = false;
     for (json_object *world;
@@ -257,12 +258,12 @@ static void take_worlds(struct live_step *step, json_object *worlds, size_t *nex
         step->crowded_since = crowded ? now : 0;
     if (crowded)
         step->survey_at = min64(step->survey_at, now + FOLLOW_UP);
-    seats_summarize(step->part.seats, &before);
-    json_object *merged = seats_merge(step->part.seats, latest);
-    json_drop(&step->part.seats);
-    step->part.seats = merged;
-    seats_summarize(merged, &after);
-    if (step->part.findings.count > known || summaries_differ(&before, &after))
+    placement_summarize(step->report.seats, &before);
+    json_object *merged = placement_merge(step->report.seats, latest);
+    json_drop(&step->report.seats);
+    step->report.seats = merged;
+    placement_summarize(merged, &after);
+    if (step->report.findings.count > known || summaries_differ(&before, &after))
         step_changed(step);
 }
 
@@ -288,8 +289,8 @@ static void on_surveyed(void *context, const struct work_done *done)
             next++;
     }
     LIST_FOREACH (step, &daemon->steps, link) {
-        if (worlds && step->survey_begun != step->part.surveyed) {
-            step->part.surveyed = step->survey_begun;
+        if (worlds && step->survey_begun != step->report.surveyed) {
+            step->report.surveyed = step->survey_begun;
             step->unreported = true;
             uplink_flush(daemon, true);
         }

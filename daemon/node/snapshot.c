@@ -8,8 +8,8 @@
 #include "proto/observation.h"
 
 #define FILE_DEADLINE (1 * SECOND)
-#define MOST_AT_ONCE 4
-#define MOST_WORLDS 256
+#define MAX_AT_ONCE 4
+#define MAX_WORLDS 256
 #define TRAFFIC_RATE 50 /* bytes a millisecond; Slurm and Rollcall themselves make less */
 
 struct asking {
@@ -44,19 +44,19 @@ struct snapshot {
 
 /* A rank that makes or waits in MPI calls is the hang analysis's to describe. */
 static void observe(struct snapshot *snapshot, const struct rank *rank,
-                    const struct seen_rank *seen)
+                    const struct rank_state *seen)
 {
-    if (seen->doing == DOING_GONE || seen_is_moving(seen) ||
-        seen->flags & (SEEN_INSIDE | SEEN_POLLING))
+    if (seen->state == PROCESS_GONE || rank_is_moving(seen) ||
+        seen->flags & (RANK_INSIDE | RANK_POLLING))
         return;
     struct range own = {(uint32_t)seen->rank, (uint32_t)seen->rank};
     struct observation observation = {.job = rank->job,
                                       .step = rank->step_id,
-                                      .doing = seen->doing,
-                                      .does_io = seen->flags & SEEN_IO,
-                                      .duration = seen->doing_for,
-                                      .ranks = {&own, !(seen->flags & SEEN_NAMELESS)}};
-    if (seen->doing == DOING_SLEEP)
+                                      .state = seen->state,
+                                      .does_io = seen->flags & RANK_IO,
+                                      .duration = seen->state_for,
+                                      .ranks = {&own, !(seen->flags & RANK_NAMELESS)}};
+    if (seen->state == PROCESS_SLEEP)
         text_set(observation.waits_in, usage_waits_in(rank->activity.usage.innermost).text);
     observations_add(&snapshot->observations, &observation);
 }
@@ -65,7 +65,7 @@ static void observe(struct snapshot *snapshot, const struct rank *rank,
 static void add_transports(struct snapshot *snapshot, struct world *world, const int *pids)
 {
     array_each (seen, &world->ranks) {
-        if (!seen_is_waiting(seen))
+        if (!rank_is_waiting(seen))
             continue;
         if (!snapshot->sockets_read)
             socket_table_read(&snapshot->sockets, "/proc");
@@ -93,7 +93,7 @@ static bool describe(struct snapshot *snapshot, struct rank *first, json_object 
             pids[index] = rank->pid;
             observe(snapshot, rank, &world.ranks.at[index]);
         }
-        blocked = rank->activity.doing == DOING_BLOCKED && !rank->gone_at
+        blocked = rank->activity.state == PROCESS_BLOCKED && !rank->gone_at
                       ? rank->activity.usage.blocked
                       : blocked;
     }
@@ -165,13 +165,13 @@ void snapshot_answer(struct daemon *daemon, json_object *order)
         rank->shown = !is_asked_for(rank, order);
     }
     LIST_FOREACH (rank, &daemon->ranks, link)
-        if (!rank->shown && json_length(worlds) < MOST_WORLDS)
+        if (!rank->shown && json_length(worlds) < MAX_WORLDS)
             blocked |= describe(&snapshot, rank, json_append_object(worlds));
     observations_write(&snapshot.observations, answer);
     observations_free(&snapshot.observations);
     socket_table_free(&snapshot.sockets);
     struct asking *asking =
-        blocked && daemon->snapshots < MOST_AT_ONCE ? malloc(sizeof *asking) : NULL;
+        blocked && daemon->snapshots < MAX_AT_ONCE ? malloc(sizeof *asking) : NULL;
     if (!asking) {
         uplink_answer(daemon, request, answer);
         return;

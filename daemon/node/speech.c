@@ -25,7 +25,7 @@ static uint64_t told_hash(const struct step *step, const struct finding *finding
 
 static bool was_told(const struct live_step *step, const struct finding *finding)
 {
-    uint64_t hash = told_hash(&step->part.step, finding);
+    uint64_t hash = told_hash(&step->report.step, finding);
     for (size_t i = 0; i < COUNT(step->daemon->told); i++)
         if (step->daemon->told[i] == hash)
             return true;
@@ -34,14 +34,14 @@ static bool was_told(const struct live_step *step, const struct finding *finding
 
 static bool may_speak(const struct live_step *step)
 {
-    return config_speaks_to(&step->daemon->service.config, (uid_t)step->part.step.uid,
-                            step->part.step.partition);
+    return config_speaks_to(&step->daemon->service.config, (uid_t)step->report.step.uid,
+                            step->report.step.partition);
 }
 
 bool speech_owes_report(const struct live_step *step)
 {
-    return step->part.step.report && step_has_ranks(&step->part.step) && !step->part.proxy &&
-           !step->part.resumed;
+    return step->report.step.report && step_has_ranks(&step->report.step) && !step->report.proxy &&
+           !step->report.resumed;
 }
 
 static struct node_facts own_facts(void *shape, const char *name)
@@ -54,9 +54,9 @@ static void report_alone(struct live_step *step, struct buf *fields)
 {
     auto_free char *shape = machine_shape(&step->daemon->machine);
     auto_buf struct buf text = {0};
-    text_set(step->part.node, step->daemon->name);
-    verdict_report(&(struct parts){&step->part, 1}, &(struct surroundings){own_facts, shape},
-                   &step->part.findings, &text);
+    text_set(step->report.node, step->daemon->name);
+    verdict_report(&(struct step_reports){&step->report, 1},
+                   &(struct node_lookup){own_facts, shape}, &step->report.findings, &text);
     fields_put(fields, "text", buf_text(&text));
     speech_note_told(step, "report");
 }
@@ -64,7 +64,7 @@ static void report_alone(struct live_step *step, struct buf *fields)
 /* Answers every question that is open. */
 static void answer(struct live_step *step, bool hub_has_it)
 {
-    bool fail = findings_have(&step->part.findings, "launch.", SEVERITY_FAIL) && may_speak(step);
+    bool fail = findings_have(&step->report.findings, "launch.", SEVERITY_FAIL) && may_speak(step);
     for (; step->verdicts_due; step->verdicts_due--) {
         auto_buf struct buf fields = {0};
         if (step->verdicts_due == 1 && !hub_has_it)
@@ -75,11 +75,11 @@ static void answer(struct live_step *step, bool hub_has_it)
         fields_put_number(&fields, "end", !hub_has_it);
         listener_send(step, MESSAGE_VERDICT, &fields);
     }
-    if (step->part.holding)
+    if (step->report.holding)
         step_changed(step);
     step->reported = true;
     findings_free(&step->handed);
-    step->handed_at = step->handed_number = step->part.holding = 0;
+    step->handed_at = step->handed_number = step->report.holding = 0;
 }
 
 /* A hub may well be slow while all nodes of a vast step report, and they must not all speak. */
@@ -88,7 +88,7 @@ static bool hub_will_tell(const struct live_step *step)
     const struct daemon *daemon = step->daemon;
     return step->handed_number > 0 &&
            (daemon->spool.acknowledged >= step->handed_number ||
-            (!daemon->uplink.down && step->part.step.node_count >= VAST));
+            (!daemon->uplink.down && step->report.step.node_count >= LARGE_NODE_COUNT));
 }
 
 void speech_settle(struct daemon *daemon)
@@ -118,7 +118,7 @@ void speech_open(struct daemon *daemon)
 
 void speech_announce(struct live_step *step, const struct findings *found, bool hold)
 {
-    findings_append(&step->part.findings, found);
+    findings_append(&step->report.findings, found);
     array_each (finding, found)
         if (finding->severity > SEVERITY_INFO && may_speak(step) && !was_told(step, finding))
             findings_copy(&step->handed, finding);
@@ -129,19 +129,20 @@ void speech_announce(struct live_step *step, const struct findings *found, bool 
     }
     step->handed_at = step->handed_at ? step->handed_at : clock_steady();
     step->handed_number = 0;
-    step->part.holding = max64(clock_steady(), step->part.holding + 1);
+    step->report.holding = max64(clock_steady(), step->report.holding + 1);
     speech_settle(step->daemon);
 }
 
 void speech_note_told(struct live_step *step, const char *code)
 {
     struct daemon *daemon = step->daemon;
-    if (names_has(&step->part.told, code))
+    if (names_has(&step->report.told, code))
         return;
-    names_add(&step->part.told, code);
-    const struct finding *own = findings_find(&step->part.findings, code);
+    names_add(&step->report.told, code);
+    const struct finding *own = findings_find(&step->report.findings, code);
     if (own)
-        daemon->told[daemon->told_count++ % COUNT(daemon->told)] = told_hash(&step->part.step, own);
+        daemon->told[daemon->told_count++ % COUNT(daemon->told)] =
+            told_hash(&step->report.step, own);
 }
 
 void speech_obey(struct live_step *step, json_object *order)
@@ -153,6 +154,6 @@ void speech_obey(struct live_step *step, json_object *order)
     fields_put(&fields, "text", json_text(order, "text"));
     fields_put_number(&fields, "end", json_flag(order, "end"));
     listener_send(step, MESSAGE_SAY, &fields);
-    if (step->part.holding && json_number(order, "release", 0) == step->part.holding)
+    if (step->report.holding && json_number(order, "release", 0) == step->report.holding)
         answer(step, true);
 }

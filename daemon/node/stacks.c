@@ -43,7 +43,7 @@ static void on_read(void *context, const struct work_done *done)
         refuse(daemon, order, "the stacks are too large to send");
     else
         uplink_answer(daemon, json_number(order, "request", 0), json_object_get(answer));
-    finish_order(&daemon->stacks, STACKS_REST);
+    finish_order(&daemon->stacks, STACKS_MIN_INTERVAL);
 }
 
 /* The helper's input, or NULL if none of the steps runs here. It is of one user's steps. */
@@ -55,7 +55,7 @@ static json_object *describe_steps(struct daemon *daemon, json_object *order)
     json_set_flag(input, "full", text_equal(json_text(order, "type"), "full-stacks"));
     json_each (name, wanted) {
         const struct live_step *live = steps_find(daemon, name);
-        const struct step *step = live ? &live->part.step : NULL;
+        const struct step *step = live ? &live->report.step : NULL;
         if (!step || json_number(input, "uid", step->uid) != step->uid)
             continue;
         json_object *item = json_append_object(steps), *tasks = json_set_list(item, "tasks");
@@ -63,8 +63,8 @@ static json_object *describe_steps(struct daemon *daemon, json_object *order)
         json_set_text(item, "name", step_name(step).text);
         json_set_number(item, "job", step_job(step));
         json_set_flag(item, "has_ranks", step_has_ranks(step));
-        json_set_flag(item, "proxy", live->part.proxy);
-        array_each (task, &live->part.tasks) {
+        json_set_flag(item, "proxy", live->report.proxy);
+        array_each (task, &live->report.tasks) {
             json_object *entry = task->ended || task->pid <= 0 ? NULL : json_append_object(tasks);
             json_set_number(entry, "pid", task->pid);
             json_set_number(entry, "rank", task->rank);

@@ -6,37 +6,38 @@
  * cannot be spoken to, and its report would only take CPU from its own exit. */
 #define COMPARE_AFTER 100
 
-void step_report(struct live_step *step)
+void step_send_report(struct live_step *step)
 {
     json_object *event = json_object_new_object();
-    part_to_json(&step->part, event);
+    step_report_to_json(&step->report, event);
     /* A few copies of a long list are enough, but the first module may be the one that is missing.
      */
-    if (step->part.step.node_index % 64 > 1 && strlen(text_or(step->part.step.nodelist, "")) > 256)
+    if (step->report.step.node_index % 64 > 1 &&
+        strlen(text_or(step->report.step.nodelist, "")) > 256)
         json_object_object_del(event, "nodelist");
     int64_t number = uplink_queue(step->daemon, "part", event);
     step->unreported = false;
-    step->failure_sent = step->part.launch == LAUNCH_FAILED;
+    step->failure_sent = step->report.launch == LAUNCH_FAILED;
     if (step->handed_at && !step->handed_number)
         step->handed_number = number;
 }
 
-void steps_report(struct daemon *daemon)
+void steps_send_reports(struct daemon *daemon)
 {
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link)
         if (step->unreported)
-            step_report(step);
+            step_send_report(step);
 }
 
 static bool is_urgent(const struct live_step *step)
 {
-    const struct part *part = &step->part;
+    const struct step_report *report = &step->report;
     /* The end of a vast step that could not start must not hold up the other nodes' first word. */
-    if (step->failure_sent && part->step.node_count >= VAST && !part->told.count)
+    if (step->failure_sent && report->step.node_count >= LARGE_NODE_COUNT && !report->told.count)
         return false;
-    return findings_reach(&part->findings, SEVERITY_WARN) || part->told.count || part->lost.count ||
-           part->holding || part_has_failed_task(part);
+    return findings_reach(&report->findings, SEVERITY_WARN) || report->told.count ||
+           report->lost.count || report->holding || step_report_has_failed_task(report);
 }
 
 void step_changed(struct live_step *step)
@@ -49,7 +50,7 @@ struct live_step *steps_find(struct daemon *daemon, json_object *order)
 {
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link) {
-        const struct step *own = &step->part.step;
+        const struct step *own = &step->report.step;
         if (step->opened && own->job == json_number(order, "job", -1) &&
             own->id == json_number(order, "step", -1) &&
             own->restart == json_number(order, "restart", -1) &&
@@ -71,7 +72,7 @@ static void on_compare_timer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct live_step *step = context;
     bool running = false;
-    array_each (task, &step->part.tasks)
+    array_each (task, &step->report.tasks)
         running |= !task->ended;
     if (running)
         uplink_flush_within(step->daemon, 0);
@@ -92,8 +93,8 @@ static void forget_ranks_of_earlier_run(struct daemon *daemon, const struct step
 
 static int hear_open(struct live_step *step, const struct message *message)
 {
-    const struct step *own = &step->part.step;
-    step_read(&step->part.step, message);
+    const struct step *own = &step->report.step;
+    step_read(&step->report.step, message);
     step->roll_timer = evtimer_new(step->daemon->service.base, on_roll_timer, step);
     step->compare_timer = evtimer_new(step->daemon->service.base, on_compare_timer, step);
     step->opened = own->job > 0 && step->roll_timer && step->compare_timer;
@@ -113,7 +114,7 @@ static int hear_open(struct live_step *step, const struct message *message)
 static bool is_unwell(const struct daemon *daemon)
 {
     for (size_t row = 0; row < check_count; row++) {
-        enum check_status status = daemon->monitor.standings[row].result.status;
+        enum check_status status = daemon->monitor.results[row].result.status;
         if (status == CHECK_WARN || status == CHECK_FAIL)
             return true;
     }
@@ -125,13 +126,13 @@ static void hear_launch(struct live_step *step, const struct message *message)
     auto_findings struct findings found = {0};
     launch_judge(step, message, &found);
     speech_announce(step, &found,
-                    step_has_ranks(&step->part.step) ? speech_owes_report(step)
-                                                     : is_unwell(step->daemon));
+                    step_has_ranks(&step->report.step) ? speech_owes_report(step)
+                                                       : is_unwell(step->daemon));
     seats_expect(step);
     ranks_add_step(step);
-    if (step->part.proxy) /* its job can be told after the step has ended */
+    if (step->report.proxy) /* its job can be told after the step has ended */
         uplink_flush_within(step->daemon, COMPARE_AFTER);
-    else if (step->part.builds.count)
+    else if (step->report.builds.count)
         timer_set(step->compare_timer, COMPARE_AFTER);
 }
 
@@ -139,14 +140,14 @@ static void hear_launch(struct live_step *step, const struct message *message)
 static void hear_failed(struct live_step *step, const struct message *message)
 {
     launch_confirm(step, message, &step->fresh);
-    speech_announce(step, &step->fresh, !step_has_ranks(&step->part.step));
+    speech_announce(step, &step->fresh, !step_has_ranks(&step->report.step));
     findings_free(&step->fresh);
 }
 
 static void hear_task_start(struct live_step *step, const struct message *message)
 {
     struct task *task =
-        step->part.tasks.count < MAX_LOCAL_TASKS ? array_push(&step->part.tasks) : NULL;
+        step->report.tasks.count < MAX_LOCAL_TASKS ? array_push(&step->report.tasks) : NULL;
     if (!task)
         return;
     task->rank = message_number(message, "rank", 0);
@@ -157,8 +158,8 @@ static void hear_task_start(struct live_step *step, const struct message *messag
 static void hear_task_end(struct live_step *step, const struct message *message)
 {
     int64_t rank = message_number(message, "rank", -1) + step->rank_offset;
-    bool failed_before = part_has_failed_task(&step->part);
-    array_each (task, &step->part.tasks) {
+    bool failed_before = step_report_has_failed_task(&step->report);
+    array_each (task, &step->report.tasks) {
         if (task->rank == rank) {
             task->status = message_number(message, "status", 0);
             task->ended = message_number(message, "time", 1);
@@ -166,7 +167,7 @@ static void hear_task_end(struct live_step *step, const struct message *message)
         }
     }
     if (failed_before) { /* only the first failure is followed by MESSAGE_FAILED */
-        findings_append(&step->part.findings, &step->fresh);
+        findings_append(&step->report.findings, &step->fresh);
         findings_free(&step->fresh);
     }
 }
@@ -203,8 +204,8 @@ int step_hear(struct live_step *step, const struct message *message)
                 speech_note_told(step, field_value(field, "code"));
         break;
     case MESSAGE_STEP_CLOSE:
-        step->part.ended = message_number(message, "time", 1);
-        if (findings_find(&step->part.findings, "launch.no-check-in"))
+        step->report.ended = message_number(message, "time", 1);
+        if (findings_find(&step->report.findings, "launch.no-check-in"))
             launch_call_roll(step);
         break;
     default:
@@ -221,31 +222,31 @@ static void copy_job_identity_to_ranks(struct live_step *step)
     LIST_FOREACH (rank, &step->daemon->ranks, link) {
         if (rank->step != step)
             continue;
-        rank->uid = step->part.step.uid;
-        rank->submitted = step->part.step.submitted;
+        rank->uid = step->report.step.uid;
+        rank->submitted = step->report.step.submitted;
     }
 }
 
 void step_gone(struct live_step *step)
 {
-    struct part *part = &step->part;
+    struct step_report *report = &step->report;
     copy_job_identity_to_ranks(step);
     ranks_drop_step(step);
     if (step->opened) {
         /* Without a goodbye, its slurmstepd was killed. */
-        part->ended = part->ended ? part->ended : clock_wall();
-        findings_append(&part->findings, &step->fresh);
+        report->ended = report->ended ? report->ended : clock_wall();
+        findings_append(&report->findings, &step->fresh);
         bool urgent = is_urgent(step);
-        step_report(step);
+        step_send_report(step);
         /* The hub learns of the step from its first node, and asks the others if it is asked. */
-        uplink_flush(step->daemon, urgent || !part->step.node_index);
+        uplink_flush(step->daemon, urgent || !report->step.node_index);
         monitor_job_ended(step->daemon);
     }
     if (step->roll_timer)
         event_free(step->roll_timer);
     if (step->compare_timer)
         event_free(step->compare_timer);
-    part_free(part);
+    step_report_free(report);
     findings_free(&step->supply.links);
     findings_free(&step->fresh);
     findings_free(&step->handed);

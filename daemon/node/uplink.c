@@ -17,7 +17,7 @@ static void send_report(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct daemon *daemon = context;
     struct uplink *uplink = &daemon->uplink;
-    steps_report(daemon);
+    steps_send_reports(daemon);
     if (uplink->reports.request.busy || !daemon->spool.count)
         return;
     uplink->hurried = false;
@@ -47,7 +47,7 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
         json_set_text(body, "health", daemon->monitor.edition);
     if (daemon->service.config_error.length)
         json_set_text(body, "config_error", buf_text(&daemon->service.config_error));
-    health_readings_to_json(daemon->monitor.standings, body);
+    health_readings_to_json(daemon->monitor.results, body);
     hub_request_post(&daemon->uplink.orders.request, "/v1/heartbeat", json_write(body),
                      wait + HUB_DEADLINE);
 }

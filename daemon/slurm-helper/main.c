@@ -39,7 +39,7 @@
 
 static node_info_msg_t *nodes;
 
-__attribute__((noreturn)) static void give_up(void)
+__attribute__((noreturn)) static void cli_fail(void)
 {
     fprintf(stderr, "%s\n", slurm_strerror(errno));
     exit(1);
@@ -49,7 +49,7 @@ __attribute__((noreturn)) static void give_up(void)
 static bool is_new(int result)
 {
     if (result != SLURM_SUCCESS && errno != SLURM_NO_CHANGE_IN_DATA)
-        give_up();
+        cli_fail();
     return result == SLURM_SUCCESS;
 }
 
@@ -129,14 +129,14 @@ static bool returns_to_service(void)
 {
     static slurm_conf_t *settings;
     if (!settings && slurm_load_ctl_conf(0, &settings) != SLURM_SUCCESS)
-        give_up();
+        cli_fail();
     return settings->ret2service;
 }
 
 /* With ReturnToService=1, Slurm revives a DOWN node only if its reason is exactly "Not responding",
  * which it is not while ours stands. So this does what Slurm would have done: it revives the node,
  * or leaves it DOWN with the reason that Slurm would have given. */
-static enum course course_for_down(const node_info_t *node)
+static enum course verdict_state_for_down(const node_info_t *node)
 {
     if (node->node_state & NODE_STATE_NO_RESPOND || !is_running(node))
         return COURSE_NOT_RESPONDING;
@@ -145,7 +145,7 @@ static enum course course_for_down(const node_info_t *node)
     return returns_to_service() ? COURSE_REVIVE : COURSE_NOT_RESPONDING;
 }
 
-static enum course course_for(const node_info_t *node, const char *verb, bool by_admin)
+static enum course verdict_state_for(const node_info_t *node, const char *verb, bool by_admin)
 {
     bool out = is_drained(node) || is_down(node), held = out && is_ours(node);
     bool lifts = text_equal(verb, "return") || text_equal(verb, "resume");
@@ -160,7 +160,7 @@ static enum course course_for(const node_info_t *node, const char *verb, bool by
     if (text_equal(verb, "reboot") && (is_busy(node) || is_down(node) || is_absent(node)))
         return COURSE_SKIP;
     if (lifts && is_down(node))
-        return course_for_down(node);
+        return verdict_state_for_down(node);
     if (text_equal(verb, "drain") || held)
         return COURSE_UPDATE;
     return text_equal(verb, "resume") ? COURSE_SETTLED : COURSE_SKIP;
@@ -238,7 +238,7 @@ static bool update_nodes(json_object *errand, bool *updated, json_object *result
             !bsearch(&node->name, wanted.at, wanted.count, sizeof(char *), compare_names))
             continue;
         enum course course =
-            course_for(node, json_text(errand, "verb"), json_flag(errand, "by_admin"));
+            verdict_state_for(node, json_text(errand, "verb"), json_flag(errand, "by_admin"));
         names_add(&by_course[course], node->name);
         current &= !updated[i];
         updated[i] = course >= COURSE_UPDATE;
@@ -264,7 +264,7 @@ static void run_errands(json_object *errands, json_object *results)
             load_nodes(0);
             free(updated);
             if (!(updated = calloc(nodes->record_count + 1, sizeof *updated)))
-                give_up();
+                cli_fail();
         }
     }
 }
@@ -365,7 +365,7 @@ static void describe_job(json_object *list, uint32_t id)
     job_info_msg_t *records;
     if (slurm_load_job(&records, id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
         if (errno != ESLURM_INVALID_JOB_ID)
-            give_up();
+            cli_fail();
         return;
     }
     int64_t submitted = 0;

@@ -78,10 +78,10 @@ static bool has_mpi(int pid)
 }
 
 /* The first process with MPI; failing that, the first that does more than wait for a child. */
-static int see_through_wrappers(const struct family *family, int pid)
+static int see_through_wrappers(const struct process_tree *family, int pid)
 {
-    struct family below = {0};
-    family_descend(family, pid, MAX_RELATIVES, &below);
+    struct process_tree below = {0};
+    process_tree_descend(family, pid, MAX_RELATIVES, &below);
     for (size_t i = 0; below.count > 1 && i < below.count; i++)
         if (has_mpi(below.at[i].pid))
             return below.at[i].pid;
@@ -191,7 +191,7 @@ static void note(struct snapshot *snapshot, const char *text)
 }
 
 /* The note is always what should be shown if the next step never returns. */
-static void capture(struct snapshot *snapshot, const struct family *family, uid_t uid)
+static void capture(struct snapshot *snapshot, const struct process_tree *family, uid_t uid)
 {
     snapshot->pid = see_through_wrappers(family, snapshot->pid);
     auto_close int process = open_process(snapshot->pid);
@@ -225,8 +225,8 @@ static void capture(struct snapshot *snapshot, const struct family *family, uid_
         note(snapshot, "(cannot be traced)");
 }
 
-static void capture_some(struct snapshot *snapshots, size_t count, const struct family *family,
-                         uid_t uid)
+static void capture_some(struct snapshot *snapshots, size_t count,
+                         const struct process_tree *family, uid_t uid)
 {
     int ends[2];
     pid_t tracers[AT_ONCE], parent = getpid();
@@ -249,7 +249,8 @@ static void capture_some(struct snapshot *snapshots, size_t count, const struct 
             kill(tracers[i], SIGKILL);
 }
 
-void capture_all(struct snapshot *snapshots, size_t count, const struct family *family, uid_t uid)
+void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *family,
+                 uid_t uid)
 {
     for (size_t first = 0; first < count; first += AT_ONCE)
         capture_some(snapshots + first, (size_t)min64((int64_t)(count - first), AT_ONCE), family,

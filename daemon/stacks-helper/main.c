@@ -76,12 +76,13 @@ static void enlist(struct targets *targets, json_object *step, const char *run,
     json_set_number(target->line, "rank", rank);
 }
 
-static void enlist_step(struct targets *targets, const struct family *family, json_object *step)
+static void enlist_step(struct targets *targets, const struct process_tree *family,
+                        json_object *step)
 {
     struct mpi_ranks started = {0};
     json_object *tasks = json_list(step, "tasks");
     json_each (task, tasks)
-        family_find_ranks(family, (int)json_number(task, "pid", -1), &started);
+        process_tree_find_ranks(family, (int)json_number(task, "pid", -1), &started);
     array_each (rank, &started) {
         auto_free char *run = name_run(step, rank);
         enlist(targets, step, run, "mpirun", rank->pid, rank->rank);
@@ -203,7 +204,7 @@ static void print_line(json_object *line, size_t index)
 int main(void)
 {
     auto_buf struct buf input = {0};
-    struct family family = {0};
+    struct process_tree family = {0};
     struct targets targets = {0};
     clearenv(); /* without DEBUGINFOD_URLS, libdw asks no server */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -219,7 +220,7 @@ int main(void)
         fputs("rollcalld runs this program; use rollcall stacks\n", stderr);
         return 2;
     }
-    family_read(&family);
+    process_tree_read(&family);
     json_each (step, steps)
         enlist_step(&targets, &family, step);
     if (!targets.count)

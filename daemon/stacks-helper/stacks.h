@@ -42,7 +42,8 @@ struct snapshot {
 };
 
 /* `snapshots` is shared memory, with each `pid` set to a rank or a wrapper around one. */
-void capture_all(struct snapshot *snapshots, size_t count, const struct family *family, uid_t uid);
+void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *family,
+                 uid_t uid);
 
 /* A program or a library, shared by all the ranks that map it. */
 struct object {

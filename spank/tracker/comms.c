@@ -144,11 +144,11 @@ static void add_made(struct call call, unsigned parent, uint32_t turn)
     __atomic_clear(&adding, __ATOMIC_RELEASE);
 }
 
-static struct page_turn describe_turn(struct call call, const struct comm *comm)
+static struct page_collective describe_turn(struct call call, const struct comm *comm)
 {
     const struct call_row *row = &call_rows[call.id];
-    struct page_turn turn = {.root = row->root ? (int)call.at[row->root] : ANYONE,
-                             .call = (uint8_t)call.id};
+    struct page_collective turn = {.root = row->root ? (int)call.at[row->root] : ANYONE,
+                                   .call = (uint8_t)call.id};
     bool as_root = row->root_count && turn.root == comm->rank;
     int64_t count = row->count ? count_at(call, as_root ? row->root_count : row->count) : 0;
     int size = count > 0 ? type_size(call.at[as_root ? row->root_count + 1 : row->type]) : 0;
@@ -172,14 +172,14 @@ int comms_collective(struct call call)
     unsigned comm = row->on == ON_FILE_HANDLE ? comms_search(handle) : comm_find(handle);
     struct page_op op = {.call = (uint8_t)call.id};
     if (comm != NO_COMM) {
-        struct page_turn turn = describe_turn(call, &comms[comm]);
+        struct page_collective turn = describe_turn(call, &comms[comm]);
         op = (struct page_op){row->root ? world_rank(comm, turn.root) : ANYONE,
                               !row->count || turn.bytes,
                               page->comms[comm].turns + 1,
                               (uint16_t)comm,
                               OP_COLLECTIVE,
                               (uint8_t)call.id};
-        page->comms[comm].history[op.turn % PAGE_TURNS] = turn;
+        page->comms[comm].history[op.turn % PAGE_HISTORY] = turn;
         page->comms[comm].turns = op.turn;
         if (row->frees)
             comms[comm].handle = 0;

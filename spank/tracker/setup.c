@@ -17,7 +17,7 @@
 #include "tracker.h"
 
 #define THREAD_MULTIPLE 3
-#define MOST_THREADS_BEFORE 1024
+#define MAX_THREADS_BEFORE 1024
 #define GREETING_WAIT_US 100000 /* for room in the daemon's queue */
 
 static void learn_family(void)
@@ -191,14 +191,14 @@ static size_t list_threads(int32_t *list, size_t room, const int32_t *known, siz
 
 int setup_call(struct call call)
 {
-    static int32_t before[MOST_THREADS_BEFORE];
+    static int32_t before[MAX_THREADS_BEFORE];
     int saved = errno, level = 0;
     bool wanted = !attachment.initialized && getenv(TRACKER_SOCKET);
     attachment.initialized = true;
     if (wanted)
         learn_family();
     struct page *made = wanted && attachment.complete && family.world ? make_page() : NULL;
-    size_t known = made ? list_threads(before, MOST_THREADS_BEFORE, NULL, 0) : 0;
+    size_t known = made ? list_threads(before, MAX_THREADS_BEFORE, NULL, 0) : 0;
     if (wanted && !made)
         setup_report_unwatched(!attachment.complete ? UNWATCHED_PROTECTED
                                : !family.world      ? UNWATCHED_UNKNOWN_MPI
@@ -220,7 +220,7 @@ int setup_call(struct call call)
     page->head.threaded = threaded = level == THREAD_MULTIPLE;
     page->head.rank = comms[0].rank;
     page->head.size = comms[0].size;
-    if (threaded && known < MOST_THREADS_BEFORE)
+    if (threaded && known < MAX_THREADS_BEFORE)
         list_threads(page->helpers, PAGE_HELPERS, before, known);
     page->head.calls[0].progress++;
     return result;

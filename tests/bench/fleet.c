@@ -74,7 +74,7 @@ static void report_run(const struct run *run, bool ended)
         json_each (finding, json_list(event, "findings"))
             json_set_text(finding, "ranks", rank);
         link_queue(&fleet.members[run->first + i], event,
-                   ended && i && (!run->fails || run->count >= VAST) ? LAZY : 0);
+                   ended && i && (!run->fails || run->count >= LARGE_NODE_COUNT) ? LAZY : 0);
     }
 }
 

@@ -12,9 +12,9 @@ static void add_rank(struct world *world, enum hang hang, int rank, int size)
 {
     bool odd = rank == size / 2, sends = hang == RING;
     int next = (rank + 1) % size;
-    struct seen_rank *seen = world_add(
-        world, (struct seen_rank){
-                   .rank = rank, .still = MINUTE, .phase = PHASE_RUN, .flags = SEEN_INSIDE});
+    struct rank_state *seen = world_add(
+        world, (struct rank_state){
+                   .rank = rank, .still = MINUTE, .phase = PHASE_RUN, .flags = RANK_INSIDE});
     struct page_comm *comm = array_push(&world->comms);
     struct page_op *op = array_push(&world->ops);
     struct page_peer *peer = array_push(&world->peers);
@@ -29,13 +29,13 @@ static void add_rank(struct world *world, enum hang hang, int rank, int size)
     } else {
         *op = (struct page_op){
             ANYONE, 1, ++comm->turns, 0, OP_COLLECTIVE, odd ? CALL_Barrier : CALL_Allreduce};
-        comm->history[1] = (struct page_turn){ANYONE, 8, op->call};
+        comm->history[1] = (struct page_collective){ANYONE, 8, op->call};
     }
     seen->call = op->call;
     if (odd && hang == HALO) { /* the costliest case: no proof, so the graph is built twice */
         seen->flags = seen->waits = 0;
-        seen->doing = DOING_SLEEP;
-        seen->doing_for = MINUTE;
+        seen->state = PROCESS_SLEEP;
+        seen->state_for = MINUTE;
     }
 }
 

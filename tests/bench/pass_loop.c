@@ -20,8 +20,8 @@ static void print_memory(void)
 
 int main(int argc, char **argv)
 {
-    static struct standing standings[MAX_CHECKS];
-    static struct check_memory memory;
+    static struct debounced_result results[MAX_CHECKS];
+    static struct check_state memory;
     static struct config config;
     auto_buf struct buf error = {0};
     int64_t passes;
@@ -40,7 +40,7 @@ int main(int argc, char **argv)
             if (checks[row].instant || (checks[row].costly && i % PASSES_BETWEEN_COSTLY))
                 continue;
             check_run(&checks[row], &pass, &result);
-            standing_update(&standings[row], &result);
+            debounce_update(&results[row], &result);
         }
         check_pass_close(&pass);
         /* On this clock a child would be late before it had begun. */
@@ -49,6 +49,6 @@ int main(int argc, char **argv)
         if (i == passes / 10 || i == passes)
             print_memory();
     }
-    check_memory_free(&memory);
+    check_state_free(&memory);
     return 0;
 }

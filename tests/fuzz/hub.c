@@ -55,7 +55,7 @@ struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *buffer,
                                                      enum MHD_ResponseMemoryMode mode)
 {
     (void)mode;
-    require(size < 2 * MAX_PICTURE);
+    require(size < 2 * MAX_RANK_MAP);
     auto_json json_object *reply = json_parse(buffer, size);
     require(reply || !size || *(char *)buffer != '{');
     return NULL;
@@ -195,16 +195,17 @@ void fuzz_judge_world(const struct world *world)
     if (!world->ranks.count)
         return;
     auto_json json_object *picture = json_object_new_object();
-    picture_to_json(world, KB, picture);
+    rank_map_to_json(world, KB, picture);
     hang_is_paused(world);
     for (int with_proof = 0; with_proof < 2; with_proof++) {
         struct hang_verdict verdict;
-        struct course course = {0};
+        struct verdict_state course = {0};
         hang_judge(world, (struct hang_limits){MINUTE, CHECK_IN}, with_proof, &verdict);
         require_clean_findings(&verdict.findings);
-        course_follow(NULL, world, verdict.findings.count ? verdict.findings.at : NULL, &course);
+        verdict_state_follow(NULL, world, verdict.findings.count ? verdict.findings.at : NULL,
+                             &course);
         array_each (note, &course.note)
-            course_conclude(note, with_proof, &verdict.findings);
+            verdict_state_conclude(note, with_proof, &verdict.findings);
         findings_free(&course.note);
         findings_free(&verdict.findings);
     }

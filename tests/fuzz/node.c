@@ -80,11 +80,11 @@ static void read_spool_as_the_hub(void)
     STAILQ_FOREACH (spooled, &node.spool.events, link) {
         auto_json json_object *event = json_parse(spooled->text, spooled->length - 1);
         auto_findings struct findings found = {0};
-        CLEANUP(part_free) struct part part = {.node = "n1"};
+        CLEANUP(step_report_free) struct step_report report = {.node = "n1"};
         require(event);
-        part_from_json(&part, event);
-        verdict_build(&(struct parts){&part, 1}, &(struct findings){0},
-                      &(struct surroundings){no_facts}, &found);
+        step_report_from_json(&report, event);
+        verdict_build(&(struct step_reports){&report, 1}, &(struct findings){0},
+                      &(struct node_lookup){no_facts}, &found);
         require_clean_findings(&found);
     }
 }
@@ -213,9 +213,9 @@ void fuzz_page(char *input, size_t size)
     }
     halt();
     for (struct page *page = pages + 1; page < pages + RANKS; page++)
-        reading_append(&seen, page,
-                       (struct seen_rank){head_tally(&page->head).progress, page->head.rank, HOUR,
-                                          HOUR, page->head.exited % DOING_KINDS});
+        page_append_rank(&seen, page,
+                         (struct rank_state){head_tally(&page->head).progress, page->head.rank,
+                                             HOUR, HOUR, page->head.exited % PROCESS_KINDS});
     auto_free char *text = world_encode(&seen, MAX_REQUEST_BYTES);
     heard.size = seen.size;
     names_add(&heard.nodes, "n1");
@@ -247,10 +247,10 @@ static void run_checks(int64_t now)
         check_run(&checks[row], &pass, &result);
         require_clean_findings(&result.findings);
         require_clean(result.detail);
-        standing_update(&node.monitor.standings[row], &result);
+        debounce_update(&node.monitor.results[row], &result);
     }
     json_drop(&node.monitor.traits);
-    node.monitor.traits = traits_read(&pass);
+    node.monitor.traits = inventory_read(&pass);
     pass.memory = NULL; /* so that it starts no probe */
     check_pass_close(&pass);
 }

@@ -42,7 +42,7 @@ void fake_task(int pid, int job)
 }
 
 static const struct check_result *run(const char *root, const char *name,
-                                      struct check_memory *memory, int64_t now)
+                                      struct check_state *memory, int64_t now)
 {
     static struct check_result result;
     const struct check *check = checks;
@@ -66,7 +66,7 @@ const struct check_result *look_under(const char *root, const char *check)
     return run(root, check, NULL, 0);
 }
 
-const struct check_result *look_again(const char *check, struct check_memory *memory, int64_t now)
+const struct check_result *look_again(const char *check, struct check_state *memory, int64_t now)
 {
     return run(scratch(""), check, memory, now);
 }

@@ -28,7 +28,7 @@ const struct check_result *look(const char *check);
 const struct check_result *look_under(const char *root, const char *check);
 
 /* A daemon's look, which remembers earlier ones. */
-const struct check_result *look_again(const char *check, struct check_memory *memory, int64_t now);
+const struct check_result *look_again(const char *check, struct check_state *memory, int64_t now);
 
 /* "STATUS", followed by " CODE/BLAME" for each finding. */
 const char *verdict(const struct check_result *result);

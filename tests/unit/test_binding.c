@@ -512,16 +512,16 @@ static const char *stat_line(int pid, const char *name, char state, int parent, 
 
 TEST(test_a_stat_file_is_read_whatever_the_process_is_named)
 {
-    struct relative process;
-    assert_true(family_parse_stat(stat_line(9, "a) Z 1 (\n", 'R', 7, 5, 3), &process));
+    struct tree_process process;
+    assert_true(process_tree_parse_stat(stat_line(9, "a) Z 1 (\n", 'R', 7, 5, 3), &process));
     assert_true(process.pid == 9 && process.parent == 7 && process.session == 5 &&
                 process.threads == 3);
     assert_true(process.runnable && process.forked && !process.kernel && !process.launcher);
-    assert_true(family_parse_stat(stat_line(9, "mpirun.openmpi", 'Z', 7, 5, 2), &process));
+    assert_true(process_tree_parse_stat(stat_line(9, "mpirun.openmpi", 'Z', 7, 5, 2), &process));
     assert_true(process.launcher);
-    assert_false(family_parse_stat(stat_line(9, "a", 'Z', 7, 5, 1), &process));
+    assert_false(process_tree_parse_stat(stat_line(9, "a", 'Z', 7, 5, 1), &process));
     for (int round = 0; round < 2000; round++)
-        family_parse_stat(random_damage(stat_line(9, "a", 'R', 7, 5, 1)), &process);
+        process_tree_parse_stat(random_damage(stat_line(9, "a", 'R', 7, 5, 1)), &process);
 }
 
 TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
@@ -543,7 +543,7 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
         {14, 13, 5, "", "/", 1},
         {40, 30, 30, "", "/", 1},
     };
-    struct family family = {0};
+    struct process_tree family = {0};
     for (size_t i = 0; i < COUNT(processes); i++) {
         char *variables = (char *)format("%s", processes[i].variables);
         size_t length = strlen(variables) + 1;
@@ -552,7 +552,7 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
         scratch_write_bytes(format("proc/%d/environ", processes[i].pid), variables, length);
         scratch_write(format("proc/%d/cgroup", processes[i].pid), processes[i].cgroup);
         *array_push(&family) =
-            (struct relative){processes[i].pid, processes[i].parent, processes[i].session};
+            (struct tree_process){processes[i].pid, processes[i].parent, processes[i].session};
     }
     auto_close int proc = open(scratch("proc"), O_RDONLY | O_DIRECTORY);
     place("0", "0 0");
@@ -575,7 +575,8 @@ static const char *merged(const char *old, const char *latest)
 {
     const char *text = format("{\"old\": [%s], \"latest\": [%s]}", old, latest);
     auto_json json_object *lists = json_parse(text, strlen(text));
-    auto_json json_object *seats = seats_merge(json_list(lists, "old"), json_list(lists, "latest"));
+    auto_json json_object *seats =
+        placement_merge(json_list(lists, "old"), json_list(lists, "latest"));
     return format("%s", seats ? json_write(seats) : "");
 }
 
@@ -601,10 +602,10 @@ static const char *approval(const char *seats)
 {
     const char *text = format("{\"seats\": [%s]}", seats);
     auto_json json_object *part = json_parse(text, strlen(text));
-    struct seat_summary summary = {0};
+    struct placement_summary summary = {0};
     findings_free(&found);
-    seats_summarize(json_list(part, "seats"), &summary);
-    seats_approve(&summary, &found);
+    placement_summarize(json_list(part, "seats"), &summary);
+    placement_approve(&summary, &found);
     return found.count ? found.at[0].summary : "";
 }
 
@@ -627,7 +628,7 @@ TEST(test_nodes_with_one_layout_fold_into_one_map)
         auto_json json_object *seats = json_object_new_array();
         place("0-7", node == 1 ? "7" : "0,4");
         placement.at[0].rank = node;
-        seat_append(seats, &placement.at[0]);
+        placement_append(seats, &placement.at[0]);
         layouts_add(layouts, format("n%u", node), "0,4/1,5|2,6/3,7", seats);
     }
     layouts_finish(layouts);

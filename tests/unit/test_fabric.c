@@ -61,7 +61,7 @@ TEST(test_a_port_without_a_subnet_manager_fails)
 
 TEST(test_a_port_that_was_active_is_missed_when_down_or_gone)
 {
-    CLEANUP(check_memory_free) struct check_memory memory = {0};
+    CLEANUP(check_state_free) struct check_state memory = {0};
     infiniband("mlx5_1", "4: ACTIVE\n");
     infiniband("mlx5_10", "4: ACTIVE\n");
     assert_verdict(look_again("fabric", &memory, 0), "ok");
@@ -75,7 +75,7 @@ TEST(test_a_port_that_was_active_is_missed_when_down_or_gone)
 
 TEST(test_unloading_the_drivers_does_not_make_a_node_healthy)
 {
-    CLEANUP(check_memory_free) struct check_memory memory = {0};
+    CLEANUP(check_state_free) struct check_state memory = {0};
     assert_verdict(look_again("fabric", &memory, 0), "skipped");
     infiniband("mlx5_0", "4: ACTIVE\n");
     assert_verdict(look_again("fabric", &memory, 0), "ok");
@@ -94,7 +94,7 @@ TEST(test_a_state_that_is_malformed_or_missing_is_unknown)
     assert_verdict(look("fabric"), UNKNOWN);
 }
 
-#define auto_memory CLEANUP(check_memory_free) struct check_memory
+#define auto_memory CLEANUP(check_state_free) struct check_state
 #define PORT "sys/class/infiniband/mlx5_0/ports/1/"
 
 TEST(test_a_port_that_slows_fails_and_one_that_was_always_slow_does_not)
@@ -113,7 +113,7 @@ TEST(test_a_port_that_slows_fails_and_one_that_was_always_slow_does_not)
     assert_verdict(look("fabric"), "warn fabric.link/node");
 }
 
-static const struct check_result *count(struct check_memory *memory, const char *name,
+static const struct check_result *count(struct check_state *memory, const char *name,
                                         const char *value, int64_t now)
 {
     infiniband("mlx5_0", "4: ACTIVE\n");

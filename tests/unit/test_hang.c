@@ -5,13 +5,13 @@
 #include "node/ranks/transport.h"
 #include "support.h"
 
-#define MOST_RANKS 6
+#define MAX_RANKS 6
 #define LONG (10 * MINUTE)
 
 /* Each rank has a page, as a tracker would have left it. */
-static struct page pages[MOST_RANKS];
-static struct seen_rank known[MOST_RANKS];
-static struct transport transports[MOST_RANKS];
+static struct page pages[MAX_RANKS];
+static struct rank_state known[MAX_RANKS];
+static struct transport transports[MAX_RANKS];
 static int size;
 static struct world world;
 static struct hang_verdict verdict;
@@ -26,7 +26,7 @@ static void begin(int ranks)
         pages[i].comms[0] = (struct page_comm){4, (uint32_t)ranks};
         pages[i].done = 1;
         transports[i] = (struct transport){0};
-        known[i] = (struct seen_rank){.rank = i, .still = LONG, .doing_for = LONG};
+        known[i] = (struct rank_state){.rank = i, .still = LONG, .state_for = LONG};
     }
 }
 
@@ -64,7 +64,7 @@ static void posts(int rank, struct page_op op, enum call_id waited_in)
 static struct page_op enters(int rank, enum call_id call, int root)
 {
     struct page_comm *comm = &pages[rank].comms[0];
-    comm->history[++comm->turns % PAGE_TURNS] = (struct page_turn){root, 4, call};
+    comm->history[++comm->turns % PAGE_HISTORY] = (struct page_collective){root, 4, call};
     return (struct page_op){root, 1, comm->turns, 0, OP_COLLECTIVE, call};
 }
 
@@ -76,7 +76,7 @@ static const char *judged(void)
     for (int first = 0; first < size; first += 2) {
         CLEANUP(world_free) struct world local = {0};
         for (int i = first; i < size && i < first + 2; i++)
-            reading_append(&local, &pages[i], known[i]);
+            page_append_rank(&local, &pages[i], known[i]);
         array_each (rank, &local.ranks)
             transport_apply(&local, rank, transports[first + (rank - local.ranks.at)]);
         names_printf(&world.nodes, "n%d", first / 2 + 1);
@@ -97,7 +97,7 @@ TEST(test_a_slow_send_and_its_receive_are_no_cycle)
     blocks(0, sent(0, 1, 5, OP_SEND));
     blocks(1, receive(0, 5));
     assert_string_equal(judged(), "stalled/");
-    known[0].flags = SEEN_TRAFFIC;
+    known[0].flags = RANK_TRAFFIC;
     assert_string_equal(judged(), "waiting/");
     blocks(1, receive(0, 6));
     assert_string_equal(judged(), "deadlock/0-1");
@@ -139,7 +139,7 @@ TEST(test_a_send_counts_towards_a_proof_only_if_the_network_cannot_be_what_holds
     assert_true(crossed_sends_are_proven(2, OP_LARGE_SEND, rdma));
 
     assert_true(crossed_sends_are_proven(2, OP_SEND, idle));
-    known[0].doing = DOING_SLEEP;
+    known[0].state = PROCESS_SLEEP;
     assert_string_equal(judged(), "waiting/0,2");
 }
 
@@ -268,9 +268,9 @@ TEST(test_any_doubt_about_a_rank_caps_the_verdict)
     assert_string_equal(judged(), "deadlock/0-1");
     pages[1].head.inexact = true;
     assert_string_equal(judged(), "stalled/0-1");
-    known[1].doing = DOING_STOPPED;
+    known[1].state = PROCESS_STOPPED;
     assert_string_equal(judged(), "stopped/1");
-    known[0].doing = DOING_STOPPED;
+    known[0].state = PROCESS_STOPPED;
     assert_string_equal(judged(), "");
 }
 
@@ -279,7 +279,7 @@ TEST(test_a_rank_that_died_inside_a_collective_is_missing_from_it)
     begin(3);
     for (int i = 0; i < 3; i++)
         blocks(i, enters(i, CALL_Allreduce, ANYONE));
-    known[1].doing = DOING_GONE;
+    known[1].state = PROCESS_GONE;
     assert_string_equal(judged(), "dead-rank/1");
 }
 
@@ -292,26 +292,26 @@ TEST(test_waiting_for_a_rank_that_works_is_told_only_after_an_hour)
     known[0].still = known[1].still = HOUR;
     judged();
     assert_int_equal(verdict.findings.at[0].severity, SEVERITY_WARN);
-    known[0].doing = DOING_SLEEP;
+    known[0].state = PROCESS_SLEEP;
     assert_string_equal(judged(), "stalled/0");
-    known[0].doing_for = MINUTE;
+    known[0].state_for = MINUTE;
     assert_string_equal(judged(), "waiting/0");
 }
 
 TEST(test_a_verdict_is_told_once_and_taken_back_only_when_ranks_go_on)
 {
-    struct course first, later;
+    struct verdict_state first, later;
     begin(2);
     blocks(1, receive(0, 0));
-    known[0].doing = DOING_SLEEP;
+    known[0].state = PROCESS_SLEEP;
     judged();
-    course_follow(NULL, &world, verdict.findings.at, &first);
+    verdict_state_follow(NULL, &world, verdict.findings.at, &first);
     assert_true(first.tell);
     for (int round = 0; round < 3; round++) {
-        known[0].doing = round ? DOING_WORK : DOING_SLEEP;
+        known[0].state = round ? PROCESS_WORK : PROCESS_SLEEP;
         pages[0].head.calls[0].progress = round == 2;
         judged();
-        course_follow(first.note.at, &world, verdict.findings.at, &later);
+        verdict_state_follow(first.note.at, &world, verdict.findings.at, &later);
         assert_int_equal(later.tell, round == 2);
         assert_string_equal(later.note.at[0].code, round == 2 ? "hang.recovered" : "hang.stalled");
         findings_free(&later.note);
@@ -323,8 +323,8 @@ TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
 {
     for (int round = 0; round < 300; round++) {
         auto_json json_object *picture = json_object_new_object();
-        begin(MOST_RANKS);
-        for (int i = 0; i < MOST_RANKS; i++) {
+        begin(MAX_RANKS);
+        for (int i = 0; i < MAX_RANKS; i++) {
             blocks(i, i % 3 ? enters(i, CALL_Reduce, 1) : sent(i, 1, 0, OP_SEND));
             posts(i, receive(ANYONE, 1), i == 4 ? CALL_Waitall : CALL_NONE);
             for (int left = 6; left; left--) {
@@ -342,8 +342,8 @@ TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
         world_finish(&world);
         findings_free(&verdict.findings);
         hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
-        picture_to_json(&world, MAX_PICTURE, picture);
-        assert_true(strlen(json_text(picture, "states")) >= MOST_RANKS);
+        rank_map_to_json(&world, MAX_RANK_MAP, picture);
+        assert_true(strlen(json_text(picture, "states")) >= MAX_RANKS);
     }
 }
 

@@ -11,20 +11,20 @@ static struct world {
     uint64_t company;        /* a bad node fails only in a run this large */
     int per_node;
 } world;
-static struct field field;
+static struct node_set field;
 static size_t trials_run;
 
 static void make_field(int nodes, int module_size)
 {
     free(field.at);
-    field = (struct field){0};
+    field = (struct node_set){0};
     for (int i = 0; i < nodes; i++) {
         char name[16], module[16];
         snprintf(name, sizeof name, "n%d", i);
         snprintf(module, sizeof module, "m%d", module_size ? i / module_size : 0);
-        field_add(&field, name, module_size ? module : "");
+        node_set_add(&field, name, module_size ? module : "");
     }
-    field_finish(&field);
+    node_set_finish(&field);
 }
 
 static bool simulate(void *context, struct trial *trials, size_t count)
@@ -200,13 +200,14 @@ TEST(test_a_sweep_tells_its_three_explanations_apart)
 
 TEST(test_only_a_link_that_is_slow_every_time_is_named)
 {
-    struct paces paces = {0};
+    struct bandwidths paces = {0};
     struct findings found = {0};
     for (int run = 0; run < 3; run++)
         for (int i = 0; i < 6; i++)
-            paces_read(&paces, format("noise\nprobe n%d - %d\nprobe n%d n%d %d\n", i,
-                                      i == 1 && run ? 10 : 900, i, (i + 1) % 6, i == 4 ? 10 : 100));
-    paces_judge(&paces, &found);
+            bandwidths_read(&paces,
+                            format("noise\nprobe n%d - %d\nprobe n%d n%d %d\n", i,
+                                   i == 1 && run ? 10 : 900, i, (i + 1) % 6, i == 4 ? 10 : 100));
+    bandwidths_judge(&paces, &found);
     assert_string_equal(written(&found), "node.slow@n[4-5]");
     free(paces.at);
 }

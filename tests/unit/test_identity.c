@@ -51,8 +51,8 @@ static void store_report(struct report report)
     struct node node = {0};
     auto_json json_object *event = json_object_new_object();
     text_set(node.name, report.node);
-    part_to_json(
-        &(struct part){
+    step_report_to_json(
+        &(struct step_report){
             .step = *step, .launch = LAUNCH_CLEAN, .ended = task.ended, .tasks = {&task, 1}},
         event);
     store_begin(&hub.store, false);
@@ -80,9 +80,9 @@ static const char *shown(int64_t job, int64_t viewer)
     auto_buf struct buf text = {0};
     inquiry_load(&hub, &inquiry);
     for (size_t i = 0; i < inquiry.count; i++)
-        array_each (part, &inquiry.steps[i].parts)
-            buf_printf(&text, "%s%s@%s", text.length ? " " : "", step_name(&part->step).text,
-                       part->node);
+        array_each (report, &inquiry.steps[i].reports)
+            buf_printf(&text, "%s%s@%s", text.length ? " " : "", step_name(&report->step).text,
+                       report->node);
     assert_string_equal(buf_text(&hub.store.error), "");
     return format("%s", buf_text(&text));
 }

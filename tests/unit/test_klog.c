@@ -24,11 +24,11 @@ static const char *class_of(const char *message)
 
 TEST(test_one_kill_is_counted_once_with_its_job)
 {
-    struct kills log = {0};
-    kills_take(&log, "a invoked oom-killer: gfp_mask=0xcc0", 1);
-    kills_take(&log, SUMMARY, 1);
-    kills_take(&log, KILL, 1);
-    kills_take(&log, "oom_reaper: reaped process 77 (a), now anon-rss:0kB", 1);
+    struct oom_kills log = {0};
+    oom_kills_take(&log, "a invoked oom-killer: gfp_mask=0xcc0", 1);
+    oom_kills_take(&log, SUMMARY, 1);
+    oom_kills_take(&log, KILL, 1);
+    oom_kills_take(&log, "oom_reaper: reaped process 77 (a), now anon-rss:0kB", 1);
     assert_int_equal(log.kill_count, 1);
     assert_int_equal(log.kills[0].job, 12);
     assert_int_equal(log.kills[0].resident, 2 * MB);
@@ -83,7 +83,7 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
     char *rest = (char *)data_text("kmsg/lines.tsv");
     int seen = 0;
     for (char *line; (line = strsep(&rest, "\n"));) {
-        struct kills log = {0};
+        struct oom_kills log = {0};
         const char *class = strsep(&line, "\t"), *text = strsep(&line, "\t"), *allowed = "-";
         if (!text)
             continue;
@@ -91,7 +91,7 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
             allowed = text_equal(expected[i][0], class) ? expected[i][1] : allowed;
         if (!strstr(format(";%s;", allowed), format(";%s;", text_or(class_of(text), "-"))))
             fail_msg("%s: \"%s\" is \"%s\"", class, text, class_of(text));
-        kills_take(&log, text, 1);
+        oom_kills_take(&log, text, 1);
         assert_int_equal(log.kill_count,
                          text_after(class, "oom-") && strstr(text, "Killed process"));
         seen++;
@@ -101,24 +101,24 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
 
 TEST(test_a_fatal_line_stands_until_cleared_and_a_warning_for_an_hour)
 {
-    struct logbook book = {0}, restored = {0};
+    struct klog_summary book = {0}, restored = {0};
     struct log_class fatal, corrected;
     auto_json json_object *saved = json_object_new_array();
     assert_true(log_classify(&config, &(struct log_reader){.root = -1}, FALLEN, &fatal));
     assert_true(log_classify(&config, &(struct log_reader){.root = -1},
                              "EDAC MC0: 4 CE error on DIMM#0", &corrected));
-    assert_non_null(logbook_take(&book, &fatal, FALLEN, 0));
+    assert_non_null(klog_summary_take(&book, &fatal, FALLEN, 0));
     for (int i = 0; i < 30; i++) /* a few an hour are normal */
-        assert_null(logbook_take(&book, &corrected, "", i * 10 * MINUTE));
+        assert_null(klog_summary_take(&book, &corrected, "", i * 10 * MINUTE));
     for (int i = 1; i <= 10; i++)
-        assert_int_equal(logbook_take(&book, &corrected, "", DAY + i) != NULL, i == 10);
-    logbook_to_json(&book, saved);
-    logbook_from_json(&restored, saved);
+        assert_int_equal(klog_summary_take(&book, &corrected, "", DAY + i) != NULL, i == 10);
+    klog_summary_to_json(&book, saved);
+    klog_summary_from_json(&restored, saved);
     for (size_t left = 3; left-- > 0;) {
         auto_findings struct findings found = {0};
         if (!left)
-            logbook_clear(&restored, "hardware.gpu");
-        logbook_findings(&restored, INT64_MIN, DAY + (left == 2 ? MINUTE : 2 * HOUR), &found);
+            klog_summary_clear(&restored, "hardware.gpu");
+        klog_summary_findings(&restored, INT64_MIN, DAY + (left == 2 ? MINUTE : 2 * HOUR), &found);
         assert_int_equal(found.count, left);
     }
 }
@@ -134,10 +134,10 @@ TEST(test_a_sites_classes_come_first)
 
 TEST(test_damaged_lines_are_survived)
 {
-    struct kills log = {0};
+    struct oom_kills log = {0};
     for (int i = 0; i < 5000; i++) {
         const char *line = random_damage(i % 2 ? KILL : i % 4 ? SUMMARY : FALLEN);
-        kills_take(&log, line, 1);
+        oom_kills_take(&log, line, 1);
         assert_true(i % 4 == 0 || !text_after(class_of(line), "fail"));
     }
     assert_in_range(log.kill_count, 1, 2500);
@@ -145,7 +145,7 @@ TEST(test_damaged_lines_are_survived)
 
 TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
 {
-    struct part part = {.step = {.job = 12, .uid = 5}};
+    struct step_report report = {.step = {.job = 12, .uid = 5}};
     struct memory_group group;
     auto_findings struct findings found = {0};
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/step_0/memory.oom_control",
@@ -156,10 +156,10 @@ TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/memory.max_usage_in_bytes", "4190208\n");
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/memory.failcnt", "31\n");
     auto_close int root = open(scratch(""), O_PATH | O_CLOEXEC);
-    memory_group_read(&group, root, &part.step, 1);
-    oom_judge(&part, &(struct task){.status = SIGSEGV}, &(struct kills){0}, &group, &found);
+    memory_group_read(&group, root, &report.step, 1);
+    oom_judge(&report, &(struct task){.status = SIGSEGV}, &(struct oom_kills){0}, &group, &found);
     assert_int_equal(found.count, 0);
-    oom_judge(&part, &(struct task){.status = SIGKILL}, &(struct kills){0}, &group, &found);
+    oom_judge(&report, &(struct task){.status = SIGKILL}, &(struct oom_kills){0}, &group, &found);
     assert_int_equal(found.count, 1);
     assert_int_equal(found.at[0].blame, BLAME_JOB);
     assert_int_equal(finding_evidence(&found.at[0], "limit_bytes")->number, 4 * MB);
@@ -168,13 +168,13 @@ TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
 
 TEST(test_a_kill_that_is_read_as_its_step_opens_is_known_by_its_pid)
 {
-    struct part part = {.step = {.job = 12, .uid = 5, .started = 1000}};
-    struct kills log = {.kills = {{.time = 1000, .pid = 77}}, .kill_count = 1};
+    struct step_report report = {.step = {.job = 12, .uid = 5, .started = 1000}};
+    struct oom_kills log = {.kills = {{.time = 1000, .pid = 77}}, .kill_count = 1};
     struct task task = {.pid = 78, .status = SIGKILL};
     auto_findings struct findings found = {0};
-    oom_judge(&part, &task, &log, &(struct memory_group){0}, &found);
+    oom_judge(&report, &task, &log, &(struct memory_group){0}, &found);
     assert_int_equal(found.count, 0);
     task.pid = 77;
-    oom_judge(&part, &task, &log, &(struct memory_group){0}, &found);
+    oom_judge(&report, &task, &log, &(struct memory_group){0}, &found);
     assert_int_equal(found.count, 1);
 }

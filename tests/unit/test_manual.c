@@ -61,7 +61,7 @@ static void list_close(struct list *list)
 TEST(test_the_manual_lists_every_code_and_no_other)
 {
     struct list list = list_open("docs/findings.md", "## Codes");
-    for (size_t i = 0; i < code_count; i++)
+    for (size_t i = 0; i < code_table_size; i++)
         list_expect(&list, format("| `%s` |", codes[i].name));
     list_close(&list);
 }
@@ -80,7 +80,7 @@ TEST(test_the_manual_lists_every_check_with_its_codes_and_no_other)
     struct list list = list_open("docs/checks.md", "## The checks");
     for (const struct check *check = checks; check < checks + check_count; check++) {
         auto_buf struct buf made = {0};
-        for (const struct code *code = codes; code < codes + code_count; code++)
+        for (const struct code *code = codes; code < codes + code_table_size; code++)
             if (text_equal(code->check, check->name))
                 buf_printf(&made, "`%s` ", code->name);
         list_expect(&list, format("| `%s` | %s|", check->name, buf_text(&made)));

@@ -1,6 +1,6 @@
 #include "fake_node.h"
 
-#define auto_memory CLEANUP(check_memory_free) struct check_memory
+#define auto_memory CLEANUP(check_state_free) struct check_state
 #define IN_PIECES                                                                                  \
     "Node 0, zone DMA 1 0 1 0 2 1 1 0 9 9 9\nNode 0, zone Normal 9999 999 99 9 9 9 9 9 3 1 0\n"
 #define IN_BLOCKS "Node 0, zone Normal 9999 999 99 9 9 9 9 9 0 1 2\n"
@@ -55,7 +55,7 @@ TEST_UNLESS(data_missing, test_captured_free_lists_of_every_shape_are_counted)
     }
 }
 
-static const struct check_result *capacity_of(struct check_memory *memory, int gigabytes)
+static const struct check_result *capacity_of(struct check_state *memory, int gigabytes)
 {
     scratch_write("proc/meminfo",
                   format("MemTotal: %d kB\nMemFree: 9 kB\nMemAvailable: 9 kB\n", gigabytes << 20));
@@ -203,7 +203,7 @@ TEST(test_the_commit_limit_matters_only_with_strict_overcommit)
     assert_verdict(look("overcommit"), "ok");
 }
 
-static const struct check_result *corrected(struct check_memory *memory, int count, int64_t now)
+static const struct check_result *corrected(struct check_state *memory, int count, int64_t now)
 {
     scratch_write("sys/devices/system/edac/mc/mc0/ue_count", "0\n");
     scratch_write("sys/devices/system/edac/mc/mc0/ce_count", format("%d\n", count));

@@ -95,7 +95,7 @@ TEST(test_a_stuck_probe_is_never_doubled_and_holds_up_no_other)
     int64_t deadline = clock_steady() + 30 * SECOND, now = 0;
     for (; !probes_ask(&probes, &stuck, now)->answers &&
            probes_ask(&probes, &quick, now)->answers < 20;
-         now += PROBE_PATIENCE / 4) {
+         now += PROBE_WAIT / 4) {
         assert_true(clock_steady() < deadline);
         probes_start(&probes, STDIN_FILENO, now, 0);
         usleep(2000);

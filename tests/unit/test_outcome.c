@@ -16,23 +16,23 @@ static struct node_facts facts_of(void *second_is_silent, const char *name)
 /* A step with a task on each of two nodes. `note` is a failure that the hub knows of. */
 static enum ending ending(int64_t first, int64_t second, const char *note, bool silent)
 {
-    struct surroundings around = {facts_of, silent ? &silent : NULL};
-    CLEANUP(parts_free) struct parts parts = {0};
+    struct node_lookup around = {facts_of, silent ? &silent : NULL};
+    CLEANUP(step_reports_free) struct step_reports reports = {0};
     auto_findings struct findings notes = {0}, found = {0};
     for (int64_t i = 0; i < 2; i++) {
-        struct part *part = array_push(&parts);
+        struct step_report *report = array_push(&reports);
         int64_t status = i ? second : first, ended = status == RUNS ? 0 : HOUR;
-        *part = (struct part){.step = {.node_index = i, .node_count = 2, .task_count = 2},
-                              .launch = LAUNCH_CLEAN,
-                              .ended = ended};
-        text_set(part->node, i ? "n2" : "n1");
-        *array_push(&part->tasks) =
+        *report = (struct step_report){.step = {.node_index = i, .node_count = 2, .task_count = 2},
+                                       .launch = LAUNCH_CLEAN,
+                                       .ended = ended};
+        text_set(report->node, i ? "n2" : "n1");
+        *array_push(&report->tasks) =
             (struct task){.rank = i, .status = ended ? status : 0, .ended = ended};
     }
     if (note)
         finding_set_subject(findings_add(&notes, note, SEVERITY_FAIL, BLAME_JOB, "it is so"), "w");
-    verdict_build(&parts, &notes, &around, &found);
-    return ending_of(&parts, &found, &around);
+    verdict_build(&reports, &notes, &around, &found);
+    return ending_of(&reports, &found, &around);
 }
 
 TEST(test_a_crash_or_an_error_is_a_failure)

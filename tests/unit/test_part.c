@@ -2,51 +2,52 @@
 #include "proto/step_report.h"
 #include "support.h"
 
-#define auto_part CLEANUP(part_free)
+#define auto_part CLEANUP(step_report_free)
 
-static void fill_at_random(struct part *part)
+static void fill_at_random(struct step_report *report)
 {
     for (const struct step_field *field = step_fields; field < step_fields + step_field_count;
          field++) {
         if (!field->is_text)
-            *step_number(&part->step, field) = random_below(UINT32_MAX);
+            *step_number(&report->step, field) = random_below(UINT32_MAX);
         else if (random_below(4))
-            *step_text(&part->step, field) = text_format("\"größe\" \\ %u", random_below(100));
+            *step_text(&report->step, field) = text_format("\"größe\" \\ %u", random_below(100));
     }
-    part->launch = random_below(LAUNCH_FAILED + 1);
-    part->libraries = random_below(100);
-    part->ended = random_below(2) * 20000 * DAY;
+    report->launch = random_below(LAUNCH_FAILED + 1);
+    report->libraries = random_below(100);
+    report->ended = random_below(2) * 20000 * DAY;
     for (uint32_t left = random_below(4); left; left--)
-        *array_push(&part->tasks) =
+        *array_push(&report->tasks) =
             (struct task){.rank = random_below(1000), .cpus = left % 2 ? strdup("0-3,8") : NULL};
-    array_each (task, &part->tasks) {
+    array_each (task, &report->tasks) {
         task->ended = random_below(2) * 20000 * DAY;
         task->status = task->ended ? random_below(3) * 256 : 0;
     }
     if (random_below(2))
-        findings_add(&part->findings, "launch.corrupt", SEVERITY_FAIL, BLAME_JOB, "./x is damaged");
+        findings_add(&report->findings, "launch.corrupt", SEVERITY_FAIL, BLAME_JOB,
+                     "./x is damaged");
     if (random_below(2))
-        names_add(&part->told, "launch.corrupt");
+        names_add(&report->told, "launch.corrupt");
 }
 
-static const char *as_json(const struct part *part)
+static const char *as_json(const struct step_report *report)
 {
     auto_json json_object *object = json_object_new_object();
-    part_to_json(part, object);
+    step_report_to_json(report, object);
     return format("%s", json_write(object));
 }
 
-static bool read_part(struct part *part, const char *text)
+static bool read_part(struct step_report *report, const char *text)
 {
     auto_json json_object *object = json_parse(text, strlen(text));
-    part_from_json(part, object);
+    step_report_from_json(report, object);
     return object;
 }
 
 TEST(test_any_part_survives_json)
 {
     for (int i = 0; i < 300; i++) {
-        auto_part struct part sent = {0}, got = {0};
+        auto_part struct step_report sent = {0}, got = {0};
         fill_at_random(&sent);
         assert_true(read_part(&got, as_json(&sent)));
         assert_string_equal(as_json(&got), as_json(&sent));
@@ -55,8 +56,8 @@ TEST(test_any_part_survives_json)
         assert_int_equal(got.tasks.count, sent.tasks.count);
         assert_int_equal(got.findings.count, sent.findings.count);
         assert_int_equal(got.told.count, sent.told.count);
-        assert_int_equal(part_has_failed_task(&got), part_has_failed_task(&sent));
-        assert_int_equal(part_can_speak(&got), part_can_speak(&sent));
+        assert_int_equal(step_report_has_failed_task(&got), step_report_has_failed_task(&sent));
+        assert_int_equal(step_report_can_speak(&got), step_report_can_speak(&sent));
     }
 }
 
@@ -64,12 +65,12 @@ TEST(test_a_damaged_part_reads_as_one_that_can_be_stored_and_read_again)
 {
     int still_json = 0;
     for (int i = 0; i < 2000; i++) {
-        auto_part struct part sent = {0}, got = {0}, again = {0};
+        auto_part struct step_report sent = {0}, got = {0}, again = {0};
         auto_ranges struct ranges ranks = {0};
         fill_at_random(&sent);
         still_json += read_part(&got, random_damage(as_json(&sent)));
         assert_in_range(got.launch, LAUNCH_PENDING, LAUNCH_FAILED);
-        part_ranks(&got, &ranks);
+        step_report_ranks(&got, &ranks);
         assert_in_range(ranges_size(&ranks), 0, got.tasks.count);
         assert_true(read_part(&again, as_json(&got)));
         assert_string_equal(as_json(&again), as_json(&got));
@@ -79,14 +80,14 @@ TEST(test_a_damaged_part_reads_as_one_that_can_be_stored_and_read_again)
 
 TEST(test_a_part_from_another_release_is_read_as_far_as_it_is_understood)
 {
-    auto_part struct part part = {0};
-    assert_true(read_part(&part, "{\"job\":7,\"uid\":\"me\",\"launch\":\"new\",\"gpus\":[0],"
-                                 "\"told\":{},\"tasks\":[null,{\"rank\":3,\"cpus\":5}]}"));
-    assert_int_equal(part.step.job, 7);
-    assert_int_equal(part.launch, LAUNCH_UNCHECKED);
-    assert_int_equal(part.told.count, 0);
-    assert_int_equal(part.tasks.count, 1);
-    array_each (task, &part.tasks) {
+    auto_part struct step_report report = {0};
+    assert_true(read_part(&report, "{\"job\":7,\"uid\":\"me\",\"launch\":\"new\",\"gpus\":[0],"
+                                   "\"told\":{},\"tasks\":[null,{\"rank\":3,\"cpus\":5}]}"));
+    assert_int_equal(report.step.job, 7);
+    assert_int_equal(report.launch, LAUNCH_UNCHECKED);
+    assert_int_equal(report.told.count, 0);
+    assert_int_equal(report.tasks.count, 1);
+    array_each (task, &report.tasks) {
         assert_int_equal(task->rank, 3);
         assert_null(task->cpus);
     }
@@ -94,16 +95,17 @@ TEST(test_a_part_from_another_release_is_read_as_far_as_it_is_understood)
 
 TEST(test_a_world_is_named_after_its_step)
 {
-    assert_string_equal(part_world(&(struct part){.step.id = 2}).text, "step-2");
-    assert_string_equal(part_world(&(struct part){.step.id = STEP_BATCH}).text, "step-batch");
+    assert_string_equal(step_report_world(&(struct step_report){.step.id = 2}).text, "step-2");
+    assert_string_equal(step_report_world(&(struct step_report){.step.id = STEP_BATCH}).text,
+                        "step-batch");
 }
 
 TEST(test_a_node_can_speak_only_while_a_task_runs)
 {
     struct task tasks[] = {{.ended = 1}, {.ended = 0}};
-    assert_true(part_can_speak(&(struct part){.tasks = {tasks, 2}}));
-    assert_false(part_can_speak(&(struct part){.tasks = {tasks, 1}}));
-    assert_false(part_can_speak(&(struct part){.tasks = {tasks, 2}, .ended = 1}));
+    assert_true(step_report_can_speak(&(struct step_report){.tasks = {tasks, 2}}));
+    assert_false(step_report_can_speak(&(struct step_report){.tasks = {tasks, 1}}));
+    assert_false(step_report_can_speak(&(struct step_report){.tasks = {tasks, 2}, .ended = 1}));
 }
 
 static bool share_scope(struct step a, struct step b, enum severity severity)

@@ -96,7 +96,7 @@ static const char *traits_of(const char *tree)
     const char *root = data_path(format("nodes/%s", tree));
     struct check_pass pass = {.config = &config};
     assert_int_equal(check_pass_open(&pass, root, root), 0);
-    auto_json json_object *traits = traits_read(&pass);
+    auto_json json_object *traits = inventory_read(&pass);
     check_pass_close(&pass);
     return format("%s", json_write(traits));
 }

@@ -11,7 +11,7 @@ static void stall(const char *nodes, const char *mount)
     sim_report(nodes, "fs.stale", SEVERITY_FAIL, BLAME_NODE, mount);
     sim_each (node, nodes)
         array_each (finding, &node->findings)
-            finding_note(finding, SHARED_MOUNT, finding->subject);
+            finding_set_text(finding, SHARED_MOUNT, finding->subject);
 }
 
 TEST(test_a_mount_that_stalls_on_half_the_nodes_is_one_finding_and_drains_none)

@@ -66,7 +66,7 @@ TEST(test_a_clock_set_back_keeps_the_rate_limit_no_longer)
 TEST(test_a_drain_that_ended_in_an_outage_is_not_taken_for_an_admins_resume)
 {
     start_with_drained("n1", MEMORY);
-    policy_doubt(sim_node("n1"));
+    policy_mark_unconfirmed(sim_node("n1"));
     sim_scontrol_resume("n1");
     sim_settle();
     assert_drained("n1");
@@ -76,7 +76,7 @@ TEST(test_a_drain_that_ended_in_an_outage_is_not_taken_for_an_admins_resume)
 TEST(test_one_view_of_slurm_ends_the_doubt)
 {
     start_with_drained("n1", MEMORY);
-    policy_doubt(sim_node("n1"));
+    policy_mark_unconfirmed(sim_node("n1"));
     sim_round();
     sim_scontrol_resume("n1");
     sim_run(DAY);

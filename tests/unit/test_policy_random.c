@@ -1,7 +1,7 @@
 /* Days of random faults and admins' doings. sim_round checks that no foreign reason is touched. */
 #include "simulation.h"
 
-enum { NODES = 40, MODULE_SIZE = 4, MOST_HELD = NODES / 5 };
+enum { NODES = 40, MODULE_SIZE = 4, MAX_HELD = NODES / 5 };
 
 static int64_t drained_at[NODES];
 
@@ -37,7 +37,7 @@ static void advance(int64_t time)
         lately += sim.now - drained_at[i] < 10 * MINUTE &&
                   sim.cluster.nodes.at[i].hold.resumed_at <= drained_at[i];
     assert_in_range(lately, 0, MODULE_SIZE);
-    assert_in_range(held_among(ALL), 0, MOST_HELD);
+    assert_in_range(held_among(ALL), 0, MAX_HELD);
     assert_in_range(held_among("n[1-12]"), 0, MODULE_SIZE);
 }
 
@@ -92,7 +92,7 @@ TEST(test_limits_hold_and_all_returns_through_days_of_random_faults)
 }
 
 /* A hash of every action, with its round. */
-static uint64_t course_of(uint64_t seed, bool stepping)
+static uint64_t verdict_state_of(uint64_t seed, bool stepping)
 {
     static const int64_t steps[] = {2 * SECOND, 11 * MINUTE, 3 * HOUR, 400 * DAY};
     uint64_t hash = TEXT_HASH_START;
@@ -122,5 +122,5 @@ TEST(test_a_clock_that_steps_back_and_forth_changes_no_decision)
 {
     config.reboot = true;
     for (uint64_t seed = 1; seed <= 3; seed++)
-        assert_int_equal(course_of(seed, true), course_of(seed, false));
+        assert_int_equal(verdict_state_of(seed, true), verdict_state_of(seed, false));
 }

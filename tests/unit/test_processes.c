@@ -7,7 +7,7 @@
 /* The verdict of a daemon that has watched the same processes for this long. */
 static const struct check_result *after(int64_t time)
 {
-    CLEANUP(check_memory_free) struct check_memory memory = {0};
+    CLEANUP(check_state_free) struct check_state memory = {0};
     assert_verdict(look_again("processes", &memory, DAY), "ok");
     return look_again("processes", &memory, DAY + time);
 }
@@ -63,7 +63,7 @@ TEST(test_a_vfork_wait_is_quiet)
 
 TEST(test_a_process_that_wakes_between_looks_is_not_stuck)
 {
-    CLEANUP(check_memory_free) struct check_memory memory = {0};
+    CLEANUP(check_state_free) struct check_state memory = {0};
     for (int i = 1; i < 5; i++) {
         blocked("io_schedule", true, i);
         assert_verdict(look_again("processes", &memory, i * HOUR), "ok");

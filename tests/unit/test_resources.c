@@ -1,19 +1,19 @@
 #include "fake_node.h"
 #include "node/steps/resources.h"
 
-static const struct supply plenty = {.memory_total = 256 * GB,
-                                     .memory_available = 245 * GB,
-                                     .overcommit = 0,
-                                     .pool = 512 * MB,
-                                     .largest_block = 512 * MB,
-                                     .shm_size = GB,
-                                     .ports_active = 1,
-                                     .contexts_free = -1};
-static const struct demand mpi = {
+static const struct node_resources plenty = {.memory_total = 256 * GB,
+                                             .memory_available = 245 * GB,
+                                             .overcommit = 0,
+                                             .pool = 512 * MB,
+                                             .largest_block = 512 * MB,
+                                             .shm_size = GB,
+                                             .ports_active = 1,
+                                             .contexts_free = -1};
+static const struct step_needs mpi = {
     .memory = 200 * GB, .ranks = 16, .nodes = 2, .memlock = -1, .uses_fabric = true};
 
 /* The subject of the one finding, or its code, or "". */
-static const char *lack(struct supply supply, struct demand demand)
+static const char *lack(struct node_resources supply, struct step_needs demand)
 {
     auto_findings struct findings found = {0};
     resources_judge(&supply, &demand, &config, &found);
@@ -23,8 +23,8 @@ static const char *lack(struct supply supply, struct demand demand)
 
 TEST(test_a_grant_of_the_whole_node_allows_for_the_system)
 {
-    struct supply supply = plenty;
-    struct demand demand = mpi;
+    struct node_resources supply = plenty;
+    struct step_needs demand = mpi;
     demand.memory = 256 * GB;
     assert_string_equal(lack(supply, demand), "");
     supply.memory_available = 200 * GB;
@@ -35,8 +35,8 @@ TEST(test_a_grant_of_the_whole_node_allows_for_the_system)
 
 TEST(test_buffers_that_another_step_holds_are_no_fault)
 {
-    struct supply supply = plenty;
-    struct demand demand = mpi;
+    struct node_resources supply = plenty;
+    struct step_needs demand = mpi;
     supply.largest_block = 96 * MB;
     assert_string_equal(lack(supply, demand), "bigphys");
     demand.others_are_here = true;
@@ -45,8 +45,8 @@ TEST(test_buffers_that_another_step_holds_are_no_fault)
 
 TEST(test_a_low_memlock_limit_matters_only_with_a_port_and_a_program_that_uses_it)
 {
-    struct supply supply = plenty;
-    struct demand demand = mpi;
+    struct node_resources supply = plenty;
+    struct step_needs demand = mpi;
     demand.memlock = 64 * KB;
     assert_string_equal(lack(supply, demand), "memlock");
     supply.ports_active = -1;

@@ -4,7 +4,7 @@
 #include "fake_node.h"
 #include "health/debounce.h"
 
-static struct check_memory memory;
+static struct check_state memory;
 
 static void script(const char *name, const char *body)
 {
@@ -14,7 +14,7 @@ static void script(const char *name, const char *body)
 
 static void plug_in(const char *name, const char *timeout)
 {
-    check_memory_free(&memory);
+    check_state_free(&memory);
     configure(format("script s {\n command = A=1 %s\n interval = 200ms\n timeout = %s\n}",
                      scratch(name), timeout));
 }
@@ -80,13 +80,13 @@ TEST(test_a_single_failure_does_not_count)
     script("a", format("mkdir %s && exit 2; exit 1", scratch("ran")));
     plug_in("a", "10s");
     await("warn script.warning/unknown", "fail");
-    check_memory_free(&memory);
+    check_state_free(&memory);
 }
 
 TEST(test_a_restored_fault_stands_until_its_script_has_run)
 {
-    struct standing standing = {.known = true, .result.status = CHECK_FAIL};
+    struct debounced_result standing = {.known = true, .result.status = CHECK_FAIL};
     for (int i = 0; i < 2 * CONFIRM_SAMPLES; i++)
-        standing_update(&standing, &(struct check_result){.status = CHECK_OK, .incomplete = true});
+        debounce_update(&standing, &(struct check_result){.status = CHECK_OK, .incomplete = true});
     assert_int_equal(standing.result.status, CHECK_FAIL);
 }

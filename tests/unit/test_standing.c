@@ -1,14 +1,14 @@
 #include "fake_node.h"
 #include "health/debounce.h"
 
-static void standings_free(struct standing (*standings)[MAX_CHECKS])
+static void standings_free(struct debounced_result (*results)[MAX_CHECKS])
 {
     for (size_t i = 0; i < MAX_CHECKS; i++)
-        check_result_free(&(*standings)[i].result);
+        check_result_free(&(*results)[i].result);
 }
 
 /* Feeds one sample for each letter (ok, fail, unknown, busy), and gives the verdict after each. */
-static const char *feed(struct standing *standing, const char *samples)
+static const char *feed(struct debounced_result *standing, const char *samples)
 {
     char *verdicts = (char *)format("%s", samples);
     for (char *letter = verdicts; *letter; letter++) {
@@ -18,8 +18,8 @@ static const char *feed(struct standing *standing, const char *samples)
         if (sample.status == CHECK_FAIL)
             findings_add(&sample.findings, "memory.low", SEVERITY_FAIL, BLAME_NODE, "only %u MB",
                          random_below(100));
-        struct standing before = *standing;
-        bool changed = standing_update(standing, &sample);
+        struct debounced_result before = *standing;
+        bool changed = debounce_update(standing, &sample);
         assert_int_equal(changed, before.known != standing->known ||
                                       before.result.status != standing->result.status);
         *letter = *(standing->known ? check_status_names[standing->result.status] : "-");
@@ -29,7 +29,7 @@ static const char *feed(struct standing *standing, const char *samples)
 
 static const char *from_the_start(const char *samples)
 {
-    struct standing standing = {0};
+    struct debounced_result standing = {0};
     const char *verdicts = feed(&standing, samples);
     check_result_free(&standing.result);
     return verdicts;
@@ -64,7 +64,9 @@ TEST(test_a_check_that_goes_blind_is_unknown_and_not_healthy)
 
 TEST(test_a_restart_remembers_a_standing_fault)
 {
-    CLEANUP(standings_free) struct standing before[MAX_CHECKS] = {0}, after[MAX_CHECKS] = {0};
+    CLEANUP(standings_free)
+    struct debounced_result before[MAX_CHECKS] = {0},
+                            after[MAX_CHECKS] = {0};
     assert_string_equal(checks[0].name, "memory");
     feed(&before[0], "fff");
     auto_json json_object *saved = json_object_new_object();

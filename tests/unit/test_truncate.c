@@ -12,7 +12,7 @@ static void add_many(struct findings *findings, size_t count, const char *code,
         text_set(subject, text_size((int64_t)i).text);
         finding_set_subject(finding, subject);
         if (mount)
-            finding_note(finding, SHARED_MOUNT, mount);
+            finding_set_text(finding, SHARED_MOUNT, mount);
     }
 }
 
@@ -48,21 +48,21 @@ TEST(test_one_finding_of_each_kind_is_kept_and_the_rest_are_counted)
 
 TEST(test_the_largest_findings_fit_one_event_and_still_drain)
 {
-    struct standing standings[MAX_CHECKS] = {0};
+    struct debounced_result results[MAX_CHECKS] = {0};
     char quotes[1000] = "";
     memset(quotes, '"', sizeof quotes - 1);
-    add_many(&standings[0].result.findings, 100, MEMORY, SEVERITY_FAIL, NULL);
-    array_each (finding, &standings[0].result.findings) {
+    add_many(&results[0].result.findings, 100, MEMORY, SEVERITY_FAIL, NULL);
+    array_each (finding, &results[0].result.findings) {
         finding_summarize(finding, "%s", quotes);
         finding_set_subject(finding, quotes);
         for (char name[2] = "a"; *name < 'a' + MAX_EVIDENCE; ++*name) {
             finding_advise(finding, "%s", quotes);
-            finding_note(finding, name, quotes);
+            finding_set_text(finding, name, quotes);
         }
     }
     auto_json json_object *event = json_object_new_object();
-    health_to_json(standings, event);
-    check_result_free(&standings[0].result);
+    health_to_json(results, event);
+    check_result_free(&results[0].result);
     assert_in_range(strlen(json_write(event)), 1, MAX_REQUEST_BYTES / 4);
 
     struct findings received = {0};

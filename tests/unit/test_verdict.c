@@ -8,7 +8,7 @@
 #define EXIT(code) ((code) << 8)
 #define BEGAN 1000000
 
-static struct parts parts;
+static struct step_reports reports;
 static struct findings found, notes;
 
 static struct node_facts in_pairs(void *context, const char *name)
@@ -21,26 +21,26 @@ static struct node_facts in_pairs(void *context, const char *name)
 /* One rank a node, all of which end well after a minute. */
 static void begin(int nodes)
 {
-    parts_free(&parts);
+    step_reports_free(&reports);
     findings_free(&notes);
     for (int i = 0; i < nodes; i++) {
-        struct part *part = array_push(&parts);
-        *part = (struct part){.step = {.job = 1,
-                                       .node_index = i,
-                                       .node_count = nodes,
-                                       .task_count = nodes,
-                                       .started = BEGAN},
-                              .launch = LAUNCH_CLEAN,
-                              .ended = BEGAN + MINUTE};
-        snprintf(part->node, sizeof part->node, "n%d", i + 1);
-        *array_push(&part->tasks) = (struct task){.rank = i, .ended = BEGAN + MINUTE};
+        struct step_report *report = array_push(&reports);
+        *report = (struct step_report){.step = {.job = 1,
+                                                .node_index = i,
+                                                .node_count = nodes,
+                                                .task_count = nodes,
+                                                .started = BEGAN},
+                                       .launch = LAUNCH_CLEAN,
+                                       .ended = BEGAN + MINUTE};
+        snprintf(report->node, sizeof report->node, "n%d", i + 1);
+        *array_push(&report->tasks) = (struct task){.rank = i, .ended = BEGAN + MINUTE};
     }
 }
 
 static void ends(int rank, int status, int64_t after)
 {
-    parts.at[rank].tasks.at[0].status = status;
-    parts.at[rank].tasks.at[0].ended = BEGAN + after;
+    reports.at[rank].tasks.at[0].status = status;
+    reports.at[rank].tasks.at[0].ended = BEGAN + after;
 }
 
 /* "CODE/RANKS@NODES" for each finding. */
@@ -48,7 +48,7 @@ static const char *judged(void)
 {
     struct buf text = {0};
     findings_free(&found);
-    verdict_build(&parts, &notes, &(struct surroundings){in_pairs}, &found);
+    verdict_build(&reports, &notes, &(struct node_lookup){in_pairs}, &found);
     buf_puts(&text, "");
     array_each (finding, &found) {
         buf_separate(&text, " ");
@@ -62,7 +62,7 @@ TEST(test_a_step_that_ends_well_has_no_finding)
 {
     begin(4);
     assert_string_equal(judged(), "");
-    assert_string_equal(verdict_state(&parts, &found), "completed");
+    assert_string_equal(verdict_state(&reports, &found), "completed");
 }
 
 TEST(test_the_first_death_is_set_apart_from_those_that_follow)
@@ -94,7 +94,7 @@ TEST(test_a_time_limit_is_no_crash_whatever_its_signal_sets_off)
     ends(2, EXIT(143), 1020);
     ends(3, SIGKILL, 31000);
     assert_string_equal(judged(), "");
-    assert_string_equal(verdict_state(&parts, &found), "killed");
+    assert_string_equal(verdict_state(&reports, &found), "killed");
 }
 
 TEST(test_sigkill_is_a_crash_only_if_others_outlive_it)
@@ -112,7 +112,7 @@ TEST(test_a_failed_launch_is_not_also_a_crash)
     begin(2);
     ends(0, SIGABRT, 990);
     ends(1, EXIT(127), 1000);
-    parts.at[1].launch = LAUNCH_FAILED;
+    reports.at[1].launch = LAUNCH_FAILED;
     assert_string_equal(judged(), "");
 }
 
@@ -120,8 +120,9 @@ TEST(test_only_the_minority_build_is_named)
 {
     begin(5);
     for (int i = 0; i < 5; i++) {
-        names_add(&parts.at[i].builds, "00000001 solver");
-        names_add(&parts.at[i].builds, i == 0 || i == 3 ? "0000000b libm.so" : "0000000a libm.so");
+        names_add(&reports.at[i].builds, "00000001 solver");
+        names_add(&reports.at[i].builds,
+                  i == 0 || i == 3 ? "0000000b libm.so" : "0000000a libm.so");
     }
     assert_string_equal(judged(), "launch.differs/@n[1,4]");
     assert_string_equal(found.at[0].subject, "libm.so");
@@ -131,8 +132,8 @@ TEST(test_nodes_that_run_different_programs_do_not_differ)
 {
     begin(3);
     for (int i = 0; i < 3; i++) {
-        names_add(&parts.at[i].builds, i ? "00000001 worker" : "00000002 master");
-        names_add(&parts.at[i].builds, "0000000a libc.so");
+        names_add(&reports.at[i].builds, i ? "00000001 worker" : "00000002 master");
+        names_add(&reports.at[i].builds, "0000000a libc.so");
     }
     assert_string_equal(judged(), "");
 }
@@ -146,8 +147,8 @@ TEST(test_absent_nodes_are_a_modules_fault_only_if_they_are_all_of_it)
                  {"n[4-5]", "1 of the 2 nodes of module m2", BLAME_NODE}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         begin(3);
-        array_each (part, &parts)
-            part->step.node_count = 5;
+        array_each (report, &reports)
+            report->step.node_count = 5;
         finding_set_nodes(
             findings_add(&notes, "launch.no-check-in", SEVERITY_FAIL, BLAME_NODE, "absent"),
             cases[i].nodes);
@@ -171,24 +172,25 @@ TEST(test_any_mix_of_endings_gives_at_most_one_crash_and_names_a_rank_that_faile
         ranges_parse(&ranks, found.count ? found.at[0].ranks : NULL);
         assert_int_equal(ranks.count > 0, found.count);
         for (uint32_t rank = 0; rank < 6; rank++)
-            assert_true(!ranges_has(&ranks, rank) || parts.at[rank].tasks.at[0].status);
+            assert_true(!ranges_has(&ranks, rank) || reports.at[rank].tasks.at[0].status);
     }
 }
 
 TEST(test_ranks_that_were_not_watched_are_named_with_the_reason)
 {
     begin(3);
-    assert_null(conclusion_unwatched(&parts, false, true));
-    assert_contains(kept(conclusion_unwatched(&parts, true, true)), "has not called MPI");
-    parts.at[0].mpi = true;
-    assert_contains(kept(conclusion_unwatched(&parts, false, true)), "saw no MPI_Init");
-    assert_contains(kept(conclusion_unwatched(&parts, false, false)), "the site has not");
-    parts.at[0].tracked = parts.at[1].tracked = true;
-    parts.at[2].unwatched = UNWATCHED_UNKNOWN_MPI;
-    assert_contains(kept(conclusion_unwatched(&parts, false, true)), "on n3: its MPI has the ABI");
-    parts.at[2].unwatched = 0;
-    parts.at[2].tracked = true;
-    assert_null(conclusion_unwatched(&parts, true, true));
+    assert_null(conclusion_unwatched(&reports, false, true));
+    assert_contains(kept(conclusion_unwatched(&reports, true, true)), "has not called MPI");
+    reports.at[0].mpi = true;
+    assert_contains(kept(conclusion_unwatched(&reports, false, true)), "saw no MPI_Init");
+    assert_contains(kept(conclusion_unwatched(&reports, false, false)), "the site has not");
+    reports.at[0].tracked = reports.at[1].tracked = true;
+    reports.at[2].unwatched = UNWATCHED_UNKNOWN_MPI;
+    assert_contains(kept(conclusion_unwatched(&reports, false, true)),
+                    "on n3: its MPI has the ABI");
+    reports.at[2].unwatched = 0;
+    reports.at[2].tracked = true;
+    assert_null(conclusion_unwatched(&reports, true, true));
 }
 
 TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
@@ -202,7 +204,7 @@ TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
         auto_json json_object *snapshot = json_object_new_object();
         struct observation own = {1,
                                   0,
-                                  DOING_SLEEP,
+                                  PROCESS_SLEEP,
                                   .duration = (40 + rank) * SECOND,
                                   .waits_in = "R waits for a socket",
                                   .ranks = {&(struct range){rank, rank}, 1}};

@@ -13,8 +13,8 @@ static void add_random_findings(struct findings *list)
         finding_advise_lines(finding, random_damage("One.\nfinding=Two."));
         finding_set_ranks(
             finding, &(struct ranges){&(struct range){4, 4 + random_below(3)}, random_below(2)});
-        finding_note(finding, "text", random_damage("12"));
-        finding_count(finding, "number", ((int64_t)random_below(100) - 50) * GB);
+        finding_set_text(finding, "text", random_damage("12"));
+        finding_set_number(finding, "number", ((int64_t)random_below(100) - 50) * GB);
     }
 }
 
@@ -39,7 +39,7 @@ TEST(test_a_finding_has_the_documented_json_form)
     auto_findings struct findings list = {0};
     struct finding *finding = findings_add(&list, "a.b", SEVERITY_FAIL, BLAME_JOB, "./x");
     finding_set_nodes(finding, "n[3,7]");
-    finding_note(finding, "library", "libm.so");
+    finding_set_text(finding, "library", "libm.so");
     assert_string_equal(as_json(&list),
                         "{\"findings\":[{\"code\":\"a.b\",\"severity\":\"fail\",\"blame\":\"job\","
                         "\"summary\":\"./"

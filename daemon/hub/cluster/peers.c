@@ -9,19 +9,21 @@
 
 static const struct {
     const char *subject, *noun, *advice;
-} words[TRAIT_COUNT + 1] = {
-    [TRAIT_MEMORY] = {"memory", "memory", "Look for a DIMM that was switched off at boot."},
-    [TRAIT_CPUS] = {"cpus", "number of CPUs", "Look for offline CPUs, and at the SMT setting."},
-    [TRAIT_GPUS] = {"gpus", "number of GPUs", "See lspci, and the kernel log for their driver."},
-    [TRAIT_PORTS] = {"ports", "number of active fabric ports", "Check the cables and adapters."},
-    [TRAIT_PORT_RATE] = {"port-rate", "mean rate of the fabric ports",
-                         "Find the slow port with ibstat, and reseat or replace its cable."},
-    [TRAIT_ETHERNET_RATE] = {"ethernet-rate", "rate of the fastest Ethernet link",
-                             "Check its cable and its switch port."},
-    [TRAIT_KERNEL] = {"kernel", "kernel"},
-    [TRAIT_MICROCODE] = {"microcode", "microcode"},
-    [TRAIT_FIRMWARE] = {"firmware", "system firmware"},
-    [TRAIT_ADAPTER_FIRMWARE] = {"adapter-firmware", "fabric adapters' firmware"},
+} words[INVENTORY_COUNT + 1] = {
+    [INVENTORY_MEMORY] = {"memory", "memory", "Look for a DIMM that was switched off at boot."},
+    [INVENTORY_CPUS] = {"cpus", "number of CPUs", "Look for offline CPUs, and at the SMT setting."},
+    [INVENTORY_GPUS] = {"gpus", "number of GPUs",
+                        "See lspci, and the kernel log for their driver."},
+    [INVENTORY_PORTS] = {"ports", "number of active fabric ports",
+                         "Check the cables and adapters."},
+    [INVENTORY_PORT_RATE] = {"port-rate", "mean rate of the fabric ports",
+                             "Find the slow port with ibstat, and reseat or replace its cable."},
+    [INVENTORY_ETHERNET_RATE] = {"ethernet-rate", "rate of the fastest Ethernet link",
+                                 "Check its cable and its switch port."},
+    [INVENTORY_KERNEL] = {"kernel", "kernel"},
+    [INVENTORY_MICROCODE] = {"microcode", "microcode"},
+    [INVENTORY_FIRMWARE] = {"firmware", "system firmware"},
+    [INVENTORY_ADAPTER_FIRMWARE] = {"adapter-firmware", "fabric adapters' firmware"},
     [ODD_CLOCK] = {"clock", "clock", "Check its time service: munge refuses clocks minutes apart."},
 };
 
@@ -38,9 +40,9 @@ void peer_read(struct peer *peer, const char *name, uint64_t build, json_object 
     peer->kind =
         hash_text(hash_text(build, json_text(health, "cpu_model")), json_text(traits, "product"));
     for (int trait = 0; trait < FIRST_VERSION; trait++)
-        peer->values[trait] = json_number(traits, trait_names[trait], -1);
-    for (int trait = FIRST_VERSION; trait < TRAIT_COUNT; trait++) {
-        const char *version = peer->versions[trait] = json_text(traits, trait_names[trait]);
+        peer->values[trait] = json_number(traits, inventory_names[trait], -1);
+    for (int trait = FIRST_VERSION; trait < INVENTORY_COUNT; trait++) {
+        const char *version = peer->versions[trait] = json_text(traits, inventory_names[trait]);
         peer->values[trait] = version ? (int64_t)(hash_text(TEXT_HASH_START, version) >> 1) : -1;
     }
 }
@@ -75,7 +77,7 @@ static void compare_amounts(const struct entry *kind, size_t count, int trait)
 {
     const struct entry *usual = &kind[count / 2];
     /* Firmware and kernels reserve a little more or less. One DIMM of 32 is over 3%. */
-    int64_t least = usual->value - (trait == TRAIT_MEMORY ? usual->value / 50 + 256 * MB : 0);
+    int64_t least = usual->value - (trait == INVENTORY_MEMORY ? usual->value / 50 + 256 * MB : 0);
     size_t short_ones = 0;
     while (kind[short_ones].value < least)
         short_ones++;
@@ -148,9 +150,9 @@ void peers_compare(struct peer *peers, size_t count)
 static struct label value_text(const struct peer *peer, int trait)
 {
     struct label label;
-    if (trait == TRAIT_MEMORY)
+    if (trait == INVENTORY_MEMORY)
         return text_size(peer->values[trait]);
-    if (trait == TRAIT_PORT_RATE || trait == TRAIT_ETHERNET_RATE)
+    if (trait == INVENTORY_PORT_RATE || trait == INVENTORY_ETHERNET_RATE)
         return port_rate_text(peer->values[trait]);
     if (trait < FIRST_VERSION)
         snprintf(label.text, sizeof label.text, "%lld", (long long)peer->values[trait]);
@@ -170,13 +172,13 @@ static void describe(const struct peer *peer, int trait, struct findings *out)
         int64_t offset = peer->clock_offset - usual->clock_offset;
         finding_summarize(finding, "the clock is %s %s", text_duration(llabs(offset)).text,
                           offset > 0 ? "ahead" : "behind");
-        finding_count(finding, "offset_ms", offset);
+        finding_set_number(finding, "offset_ms", offset);
     } else {
         struct label own = value_text(peer, trait), theirs = value_text(usual, trait);
         finding_summarize(finding, "the %s is %s on most nodes of the same kind, but %s",
                           words[trait].noun, theirs.text, own.text);
-        finding_note(finding, "value", own.text);
-        finding_note(finding, "usual", theirs.text);
+        finding_set_text(finding, "value", own.text);
+        finding_set_text(finding, "usual", theirs.text);
     }
     finding_advise(
         finding, "%s",

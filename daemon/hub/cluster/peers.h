@@ -10,19 +10,19 @@
 #include "health/inventory.h"
 
 /* The bit, after the traits', of a clock that is off. */
-#define ODD_CLOCK TRAIT_COUNT
+#define ODD_CLOCK INVENTORY_COUNT
 
 /* It borrows its texts. */
 struct peer {
     const char *name;
     uint64_t kind;
-    int64_t values[TRAIT_COUNT]; /* -1 if unknown; for a version, a hash */
-    const char *versions[TRAIT_COUNT];
+    int64_t values[INVENTORY_COUNT]; /* -1 if unknown; for a version, a hash */
+    const char *versions[INVENTORY_COUNT];
     int64_t clock_offset;
 
     /* peers_compare sets these. The masks have a bit for each trait. */
     unsigned odd, differs;
-    const struct peer *usual[TRAIT_COUNT + 1];
+    const struct peer *usual[INVENTORY_COUNT + 1];
 };
 
 /* From a health event. `build` stands for whatever else tells kinds apart. */

@@ -77,7 +77,7 @@ void blames_remember(const struct blames *blames, struct node *node, int64_t now
             node->mount_doubted_at = now;
         if (mount || !finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
             continue;
-        struct excuse *slot = node->excuses; /* this code's, or else the oldest */
+        struct site_fault_grace *slot = node->excuses; /* this code's, or else the oldest */
         for (size_t i = 1; i < COUNT(node->excuses) && !text_equal(slot->code, finding->code); i++)
             if (text_equal(node->excuses[i].code, finding->code) || node->excuses[i].at < slot->at)
                 slot = &node->excuses[i];
@@ -95,7 +95,7 @@ bool blames_excuse(const struct blames *blames, const struct config *config,
                now - max64(finding_since(fault), node->mount_doubted_at) < config->mount_grace;
     int64_t grace = max64(config->hold, 3 * config->check_interval);
     for (size_t i = 0; i < COUNT(node->excuses); i++) {
-        const struct excuse *excuse = &node->excuses[i];
+        const struct site_fault_grace *excuse = &node->excuses[i];
         if (text_equal(excuse->code, fault->code) && finding_since(fault) <= excuse->at &&
             now - excuse->at < grace)
             return true;
@@ -125,11 +125,11 @@ static const struct finding *shared_fault(const struct inquiry *inquiry, const s
     return oldest;
 }
 
-static void convict(struct inquiry *inquiry, size_t module, const struct witnesses *witnesses,
+static void convict(struct inquiry *inquiry, size_t module, const struct failing_nodes *witnesses,
                     int64_t formed)
 {
     const struct group *group = &inquiry->cluster->modules.at[module];
-    const struct witness *first = &witnesses->at[0];
+    const struct failing_node *first = &witnesses->at[0];
     auto_names struct names failing = {0};
     array_each (witness, witnesses)
         names_add(&failing, witness->node->name);
@@ -140,7 +140,7 @@ static void convict(struct inquiry *inquiry, size_t module, const struct witness
         findings_add(&inquiry->blames->findings, "module.failing", SEVERITY_FAIL, BLAME_MODULE,
                      "module %s fails as one: %s on %s, %zu of its %zu nodes", group->name.text,
                      first->fault->code, culprits, witnesses->count, group->members.count);
-    struct conviction *conviction = finding ? array_push(&inquiry->blames->convictions) : NULL;
+    struct module_fault *conviction = finding ? array_push(&inquiry->blames->convictions) : NULL;
     if (!conviction)
         return;
     finding_advise(finding, "On %s, %s.", first->node->name, first->fault->summary);
@@ -148,24 +148,24 @@ static void convict(struct inquiry *inquiry, size_t module, const struct witness
                    "Check what the module's nodes share: its board, switch, cables and power.");
     finding_set_subject(finding, group->name.text);
     finding_set_nodes(finding, members);
-    finding_note(finding, "module", group->name.text);
-    finding_note(finding, "cause", first->fault->code);
-    finding_note(finding, "failing", culprits);
-    *conviction = (struct conviction){module, inquiry->blames->findings.count - 1,
-                                      witnesses->at[witnesses->count - 1].since, formed,
-                                      code_find(first->fault->code)->shared};
+    finding_set_text(finding, "module", group->name.text);
+    finding_set_text(finding, "cause", first->fault->code);
+    finding_set_text(finding, "failing", culprits);
+    *conviction = (struct module_fault){module, inquiry->blames->findings.count - 1,
+                                        witnesses->at[witnesses->count - 1].since, formed,
+                                        code_find(first->fault->code)->shared};
 }
 
 static void assess_module(struct inquiry *inquiry, size_t module)
 {
-    struct witnesses witnesses = {0};
+    struct failing_nodes witnesses = {0};
     size_t counted = 0;
     array_each (member, &inquiry->cluster->modules.at[module].members) {
         const struct node *node = &inquiry->cluster->nodes.at[*member];
         const struct finding *fault = shared_fault(inquiry, node);
-        struct witness *witness = fault ? array_push(&witnesses) : NULL;
+        struct failing_node *witness = fault ? array_push(&witnesses) : NULL;
         if (witness)
-            *witness = (struct witness){node, fault, finding_since(fault)};
+            *witness = (struct failing_node){node, fault, finding_since(fault)};
         counted += node_counts(node);
     }
     int64_t formed =
@@ -188,7 +188,8 @@ static void assess_shared(struct inquiry inquiry)
     const struct groups *modules = &inquiry.cluster->modules;
     for (size_t height = levels_height(inquiry.cluster) + 1; height-- > 0;)
         for (size_t module = 0; module < modules->count; module++)
-            if (modules->at[module].height == height && !blames_conviction(inquiry.blames, module))
+            if (modules->at[module].height == height &&
+                !blames_module_fault(inquiry.blames, module))
                 assess_module(&inquiry, module);
 }
 
@@ -212,7 +213,7 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
         assess_shared((struct inquiry){blames, cluster, config, now, *thing, 0, 0});
 }
 
-const struct conviction *blames_conviction(const struct blames *blames, size_t module)
+const struct module_fault *blames_module_fault(const struct blames *blames, size_t module)
 {
     for (; blames->convictions.count && module != NO_MODULE;
          module = module_above(blames->cluster, module))

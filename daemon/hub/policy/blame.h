@@ -4,7 +4,7 @@
 #include "config/config.h"
 #include "hub/policy/cluster.h"
 
-struct conviction {
+struct module_fault {
     size_t module;
     size_t finding;     /* in blames.findings */
     int64_t since;      /* of the newest fault that it rests on */
@@ -17,7 +17,7 @@ struct blames {
     struct names everywhere;                  /* the codes that are the site's */
     struct names site_mounts, doubted_mounts; /* the site's; and all that no node is blamed for */
     struct {
-        struct conviction *at;
+        struct module_fault *at;
         size_t count;
     } convictions;
     struct findings findings; /* one for each of the above */
@@ -28,7 +28,7 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
 void blames_free(struct blames *blames);
 
 /* Of the module, or of one that holds it. NULL if none is failing, and for NO_MODULE. */
-const struct conviction *blames_conviction(const struct blames *blames, size_t module);
+const struct module_fault *blames_module_fault(const struct blames *blames, size_t module);
 
 /* Whether a node's finding is part of one that is the site's. */
 bool blames_cover(const struct blames *blames, const struct finding *finding);

@@ -81,7 +81,7 @@ void node_set_findings(struct node *node, struct findings *findings, int64_t now
         /* A fault without "since" would never drain, so other evidence makes room for it. */
         if (finding->evidence.count == MAX_EVIDENCE && !finding_evidence(finding, "since"))
             free(finding->evidence.at[--finding->evidence.count].text);
-        finding_count(finding, "since", since);
+        finding_set_number(finding, "since", since);
     }
     findings_free(&node->findings);
     node->findings = *findings;

@@ -41,7 +41,7 @@ struct hold {
 };
 
 /* When a fault of the node with this code was last seen to be the site's. */
-struct excuse {
+struct site_fault_grace {
     char code[CODE_SIZE];
     int64_t at;
 };
@@ -80,7 +80,7 @@ struct node {
     int64_t scripts_asked_at, scripts_passed_at; /* see job_scripts.h */
     bool scripts_asked_busy;
     char *script_failure; /* why the node must wait for an admin, or NULL */
-    struct excuse excuses[4];
+    struct site_fault_grace excuses[4];
     int64_t mount_doubted_at;     /* when a mount that fails here last failed for others too */
     const char *module_failed_in; /* the shared thing of its module's latest conviction */
 };

@@ -78,7 +78,7 @@ static bool make_room(struct round *round, const struct indexes *nodes)
     return !limit;
 }
 
-static void decide_module(struct round *round, const struct conviction *conviction)
+static void decide_module(struct round *round, const struct module_fault *conviction)
 {
     const struct indexes *members = &round->cluster->modules.at[conviction->module].members;
     const struct finding *why = &round->plan->blames.findings.at[conviction->finding];
@@ -166,7 +166,7 @@ static void decide_node(struct round *round, const struct node *node)
             action = act(round, VERB_DRAIN, HOLD_NODE, fault, &alone);
     } else if (node->hold.kind == HOLD_NODE
                    ? !text_equal(fault->code, node->hold.code)
-                   : !blames_conviction(&round->plan->blames, node->module) &&
+                   : !blames_module_fault(&round->plan->blames, node->module) &&
                          !module_due(round, node->module)) {
         action = act(round, VERB_RELABEL, HOLD_NODE, fault, &alone);
     }

@@ -111,7 +111,7 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
     }
 }
 
-void policy_doubt(struct node *node)
+void policy_mark_unconfirmed(struct node *node)
 {
     node->hold.unsure = node->hold_changed = true;
 }
@@ -234,7 +234,7 @@ static bool is_heard(const struct cluster *cluster, size_t module)
 
 static bool passes(const struct node *node, const struct blames *blames, int64_t now)
 {
-    if (node->hold.kind == HOLD_MODULE && blames_conviction(blames, node->module))
+    if (node->hold.kind == HOLD_MODULE && blames_module_fault(blames, node->module))
         return false;
     if (!node->has_reported) /* drained only for its neighbours' sake */
         return node->hold.kind == HOLD_MODULE && is_heard(blames->cluster, node->module);
@@ -265,7 +265,7 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
         job_scripts_observe(node);
         observe_reboot(cluster, node, config, noticed, now);
 
-        const struct conviction *conviction = blames_conviction(&blames, node->module);
+        const struct module_fault *conviction = blames_module_fault(&blames, node->module);
         if (conviction)
             node->module_failed_in = conviction->shared;
         blames_remember(&blames, node, now);

@@ -102,7 +102,7 @@ size_t levels_height(const struct cluster *cluster)
 
 static int compare_witnesses(const void *a, const void *b)
 {
-    const struct witness *left = a, *right = b;
+    const struct failing_node *left = a, *right = b;
     if (left->since != right->since)
         return left->since < right->since ? -1 : 1;
     return left->node < right->node ? -1 : 1;
@@ -123,7 +123,7 @@ static bool is_enough(size_t witnesses, size_t present)
 
 /* `tally` is by module, and is all zero before and after. */
 static bool holds_without_worst_part(const struct cluster *cluster, size_t module, size_t present,
-                                     const struct witnesses *close, size_t *tally)
+                                     const struct failing_nodes *close, size_t *tally)
 {
     size_t worst = NO_MODULE, most = 0;
     array_each (witness, close) {
@@ -136,7 +136,7 @@ static bool holds_without_worst_part(const struct cluster *cluster, size_t modul
            is_enough(close->count - most, present - count_present(cluster, worst));
 }
 
-int64_t levels_quorum(const struct cluster *cluster, size_t module, struct witnesses *witnesses,
+int64_t levels_quorum(const struct cluster *cluster, size_t module, struct failing_nodes *witnesses,
                       int64_t window)
 {
     array_sort(witnesses, compare_witnesses);
@@ -147,7 +147,7 @@ int64_t levels_quorum(const struct cluster *cluster, size_t module, struct witne
     for (size_t first = 0, last = 0; tally && last < witnesses->count; last++) {
         while (witnesses->at[last].since - witnesses->at[first].since > window)
             first++;
-        struct witnesses close = {witnesses->at + first, last + 1 - first};
+        struct failing_nodes close = {witnesses->at + first, last + 1 - first};
         if (is_enough(close.count, present) &&
             holds_without_worst_part(cluster, module, present, &close, tally))
             return max64(witnesses->at[last].since, 1);

@@ -16,21 +16,21 @@ void levels_from_topology(struct cluster *cluster, const char *text, struct name
 size_t levels_height(const struct cluster *cluster);
 
 /* A member of a module that has the trouble in question. */
-struct witness {
+struct failing_node {
     const struct node *node;
     const struct finding *fault;
     int64_t since;
 };
 
-struct witnesses {
-    struct witness *at;
+struct failing_nodes {
+    struct failing_node *at;
     size_t count;
 };
 
 /* When two of the module's nodes, and a quarter, had come to be witnesses within `window` of each
  * other; or 0. A module that holds others must meet that even without its worst part, which would
  * otherwise be the smaller explanation. Sorts the witnesses, the oldest first. */
-int64_t levels_quorum(const struct cluster *cluster, size_t module, struct witnesses *witnesses,
+int64_t levels_quorum(const struct cluster *cluster, size_t module, struct failing_nodes *witnesses,
                       int64_t window);
 
 /* Whether the nodes outside a module are well enough for it to stand out. */

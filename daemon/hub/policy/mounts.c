@@ -48,7 +48,7 @@ static void assess(struct blames *blames, const struct cluster *cluster, const c
     finding_advise(finding, "Look at its servers and their network. No node is drained for it.");
     finding_set_subject(finding, mount);
     finding_set_nodes(finding, nodes);
-    finding_note(finding, SHARED_MOUNT, mount);
+    finding_set_text(finding, SHARED_MOUNT, mount);
     names_add(&blames->site_mounts, mount);
 }
 

@@ -59,7 +59,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
 void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now);
 
 /* For a hold that may end in Slurm, or have ended, with no admin's word: see `unsure`. */
-void policy_doubt(struct node *node);
+void policy_mark_unconfirmed(struct node *node);
 
 /* A drain's reason becomes "rollcall: CODE: summary"; for other verbs it is the summary. */
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,

@@ -101,7 +101,7 @@ static bool is_member(const struct cluster *cluster, const struct node *node, si
     return at == module;
 }
 
-bool quorum_for_module(struct quorum *quorum, const struct conviction *conviction)
+bool quorum_for_module(struct quorum *quorum, const struct module_fault *conviction)
 {
     const struct cluster *cluster = quorum->cluster;
     int64_t reconnected_at = INT64_MAX; /* of the failing member that has been in contact longest */

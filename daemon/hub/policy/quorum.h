@@ -35,7 +35,7 @@ bool quorum_awaits_silent(const struct config *config, int64_t reconnected_at, i
 bool quorum_for_node(struct quorum *quorum, const struct node *node, const struct finding *fault);
 
 /* Whether the nodes not heard from are too few to clear the convicted module. */
-bool quorum_for_module(struct quorum *quorum, const struct conviction *conviction);
+bool quorum_for_module(struct quorum *quorum, const struct module_fault *conviction);
 
 /* Frees the cache. */
 void quorum_free(struct quorum *quorum);

@@ -31,7 +31,7 @@ static int add(struct quotas *quotas, const struct group *partition, bool is_rat
         present++;
         quota->used += is_rate ? drained_lately(node, quotas->now) : held;
         /* A chassis or a switch raises the limits only while it fails as one. */
-        const struct conviction *conviction = blames_conviction(quotas->blames, node->module);
+        const struct module_fault *conviction = blames_module_fault(quotas->blames, node->module);
         size_t module = conviction ? conviction->module : node->module;
         if (module != NO_MODULE && ++in_module[module] > quota->most)
             quota->most = in_module[module];
@@ -99,5 +99,5 @@ void quota_report(const struct quota *quota, const char *waiting, struct finding
         finding, "It goes on when there is room. Use rollcall drain, or raise %s in rollcall.conf.",
         quota->is_rate ? "drain_rate" : "drain_limit");
     finding_set_nodes(finding, waiting);
-    finding_count(finding, "limit", (int64_t)quota->most);
+    finding_set_number(finding, "limit", (int64_t)quota->most);
 }

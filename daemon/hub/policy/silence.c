@@ -40,7 +40,7 @@ static bool blame_hub(const struct hearing *hearing)
 }
 
 static void report_module(const struct hearing *hearing, const struct group *module,
-                          const struct witnesses *witnesses)
+                          const struct failing_nodes *witnesses)
 {
     auto_names struct names lost = {0};
     array_each (witness, witnesses) {
@@ -57,20 +57,20 @@ static void report_module(const struct hearing *hearing, const struct group *mod
                    "Check what they share: power, switch and cables. Silence drains nothing.");
     finding_set_subject(finding, module->name.text);
     finding_set_nodes(finding, nodes);
-    finding_note(finding, "module", module->name.text);
+    finding_set_text(finding, "module", module->name.text);
 }
 
 static void assess_module(const struct hearing *hearing, size_t module)
 {
     const struct group *group = &hearing->cluster->modules.at[module];
-    struct witnesses witnesses = {0};
+    struct failing_nodes witnesses = {0};
     size_t expected = 0;
     array_each (member, &group->members) {
         const struct node *node = &hearing->cluster->nodes.at[*member];
         bool lost = is_expected(node) && node->silent && !node->silence_explained;
-        struct witness *witness = lost ? array_push(&witnesses) : NULL;
+        struct failing_node *witness = lost ? array_push(&witnesses) : NULL;
         if (witness)
-            *witness = (struct witness){node, NULL, node->silent_since};
+            *witness = (struct failing_node){node, NULL, node->silent_since};
         expected += is_expected(node);
     }
     if (levels_rest_is_well(hearing->expected - expected, hearing->lost - witnesses.count) &&

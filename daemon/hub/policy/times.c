@@ -24,7 +24,7 @@ void times_follow(struct node *node, int64_t step)
     array_each (finding, &node->findings) {
         int64_t since = finding_since(finding);
         move(&since, step);
-        finding_count(finding, "since", since);
+        finding_set_number(finding, "since", since);
     }
     node->findings_moved = node->findings.count > 0;
     node->hold_changed |= node->findings_moved || hold->drains[0] || hold->began ||

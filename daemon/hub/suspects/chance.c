@@ -6,7 +6,7 @@
 
 #define ROUNDS 12
 #define LEAST_CHANCE 0.01
-#define MOST_CHANCE 0.999
+#define MAX_CHANCE 0.999
 #define SITTING (6 * HOUR)
 
 enum factor {
@@ -159,7 +159,7 @@ int chance_fit(const struct outcomes *outcomes, struct odds *odds)
             (arrays[array].failed - outcomes->at[i].failed) / fmax(arrays[array].tasks - 1, 1);
         /* Its own outcome is taken out again, or each failure would be half its own excuse. */
         double unseen = logistic(rows[i].logit - rows[i].residual * rows[i].leverage);
-        odds[i].chance = fmin(fmax(fmax(unseen, siblings), LEAST_CHANCE), MOST_CHANCE);
+        odds[i].chance = fmin(fmax(fmax(unseen, siblings), LEAST_CHANCE), MAX_CHANCE);
         odds[i].user = rows[i].class[BY_USER];
         odds[i].array = array;
     }

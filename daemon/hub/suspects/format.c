@@ -7,13 +7,13 @@ static void add_evidence(struct finding *finding, const struct suspect *suspect)
     auto_buf struct buf jobs = {0};
     for (size_t i = 0; i < COUNT(suspect->examples) && suspect->examples[i]; i++)
         buf_printf(&jobs, "%s%lld", i ? "," : "", (long long)suspect->examples[i]);
-    finding_count(finding, "ran", llround(suspect->jobs));
-    finding_count(finding, "failed", llround(suspect->failed));
-    finding_count(finding, "expected", llround(suspect->expected));
-    finding_count(finding, "users", (int64_t)suspect->users);
-    finding_count(finding, "since", suspect->since);
-    finding_count(finding, "strength", llround(suspect->strength / M_LN10));
-    finding_note(finding, "jobs", buf_text(&jobs));
+    finding_set_number(finding, "ran", llround(suspect->jobs));
+    finding_set_number(finding, "failed", llround(suspect->failed));
+    finding_set_number(finding, "expected", llround(suspect->expected));
+    finding_set_number(finding, "users", (int64_t)suspect->users);
+    finding_set_number(finding, "since", suspect->since);
+    finding_set_number(finding, "strength", llround(suspect->strength / M_LN10));
+    finding_set_text(finding, "jobs", buf_text(&jobs));
 }
 
 static void describe(const struct suspect *suspect, const struct cluster *cluster,
@@ -47,7 +47,7 @@ static void describe(const struct suspect *suspect, const struct cluster *cluste
     finding_set_subject(finding, text_or(module, nodes));
     finding_set_nodes(finding, nodes);
     if (module)
-        finding_note(finding, "module", module);
+        finding_set_text(finding, "module", module);
     add_evidence(finding, suspect);
 }
 

@@ -3,15 +3,15 @@
 #include "job/verdict.h"
 
 /* A node that dies never reports its end, and Slurm kills the step's other tasks. */
-static bool lost_a_node(const struct parts *parts, const struct surroundings *around)
+static bool lost_a_node(const struct step_reports *reports, const struct node_lookup *around)
 {
     bool lost = false, harmed = false;
-    array_each (part, parts) {
-        struct node_facts facts = around->node(around->context, part->node);
-        if (!part->ended && !facts.silent && !facts.down)
+    array_each (report, reports) {
+        struct node_facts facts = around->node(around->context, report->node);
+        if (!report->ended && !facts.silent && !facts.down)
             return false;
-        lost |= !part->ended;
-        harmed |= part->ended && part_has_failed_task(part);
+        lost |= !report->ended;
+        harmed |= report->ended && step_report_has_failed_task(report);
     }
     return lost && harmed;
 }
@@ -22,16 +22,16 @@ static bool is_own_doing(const struct finding *finding)
            (text_after(finding->code, "launch.") || text_equal(finding->code, "crash.oom"));
 }
 
-enum ending ending_of(const struct parts *parts, const struct findings *found,
-                      const struct surroundings *around)
+enum ending ending_of(const struct step_reports *reports, const struct findings *found,
+                      const struct node_lookup *around)
 {
-    const struct part *first = parts->at;
-    if (!parts->count || (!step_has_ranks(&first->step) && first->step.id != STEP_BATCH))
+    const struct step_report *first = reports->at;
+    if (!reports->count || (!step_has_ranks(&first->step) && first->step.id != STEP_BATCH))
         return ENDING_MUTE;
     enum ending failed = step_has_ranks(&first->step) ? ENDING_STEP_FAILED : ENDING_SCRIPT_FAILED;
-    const char *state = verdict_state(parts, found);
+    const char *state = verdict_state(reports, found);
     if (text_equal(state, "running"))
-        return lost_a_node(parts, around) ? failed : ENDING_MUTE;
+        return lost_a_node(reports, around) ? failed : ENDING_MUTE;
     if (text_equal(state, "killed"))
         return ENDING_MUTE;
     array_each (finding, found)
@@ -47,11 +47,11 @@ enum ending ending_of(const struct parts *parts, const struct findings *found,
     return first->proxy ? ENDING_MUTE : failed;
 }
 
-void ending_nodes(const struct parts *parts, enum ending ending, struct names *nodes)
+void ending_nodes(const struct step_reports *reports, enum ending ending, struct names *nodes)
 {
     /* A script's list is its allocation, and one that ends well may have used little of it. */
-    if (step_has_ranks(&parts->at[0].step) || ending != ENDING_WELL)
-        hostlist_expand(nodes, text_or(parts_nodelist(parts), ""));
-    array_each (part, parts)
-        names_add(nodes, part->node);
+    if (step_has_ranks(&reports->at[0].step) || ending != ENDING_WELL)
+        hostlist_expand(nodes, text_or(step_reports_nodelist(reports), ""));
+    array_each (report, reports)
+        names_add(nodes, report->node);
 }

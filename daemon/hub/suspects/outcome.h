@@ -14,8 +14,8 @@ enum ending {
 };
 
 /* `found` is the step's verdict. */
-enum ending ending_of(const struct parts *parts, const struct findings *found,
-                      const struct surroundings *around);
+enum ending ending_of(const struct step_reports *reports, const struct findings *found,
+                      const struct node_lookup *around);
 
 /* Appends the nodes that such an ending speaks of. Some may come twice. */
-void ending_nodes(const struct parts *parts, enum ending ending, struct names *nodes);
+void ending_nodes(const struct step_reports *reports, enum ending ending, struct names *nodes);

@@ -21,21 +21,21 @@ struct tally head_tally(const struct page_head *head)
     return tally;
 }
 
-static void add_op(struct world *world, struct seen_rank *rank, const uint16_t *listed,
+static void add_op(struct world *world, struct rank_state *rank, const uint16_t *listed,
                    struct page_op op)
 {
     op.comm = op.comm < PAGE_COMMS ? listed[op.comm] : NOT_LISTED;
     if (op.comm == NOT_LISTED || op.kind >= OP_KINDS || op.peer < ANYONE || op.peer >= world->size)
         op = (struct page_op){.call = op.call};
     if (!array_push(&world->ops)) {
-        rank->flags |= SEEN_INEXACT;
+        rank->flags |= RANK_INEXACT;
         return;
     }
     world->ops.at[world->ops.count - 1] = op;
     rank->ops++;
 }
 
-static void add_waits(struct world *world, struct seen_rank *rank, struct page *page,
+static void add_waits(struct world *world, struct rank_state *rank, struct page *page,
                       const struct page_call *call, const uint16_t *listed)
 {
     const uint64_t *handles = page->handles[call - page->head.calls];
@@ -59,7 +59,7 @@ static int compare_peers(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static void add_counts(struct world *world, struct seen_rank *rank, const struct page *page,
+static void add_counts(struct world *world, struct rank_state *rank, const struct page *page,
                        const uint16_t *listed)
 {
     for (const struct page_request *request = page->requests;
@@ -70,22 +70,22 @@ static void add_counts(struct world *world, struct seen_rank *rank, const struct
         if (peer->key > 0 && array_push(&world->peers))
             world->peers.at[rank->first_peer + rank->peers++] = *peer;
         else if (peer->key)
-            rank->flags |= SEEN_INEXACT;
+            rank->flags |= RANK_INEXACT;
     }
     if (rank->peers)
         qsort(world->peers.at + rank->first_peer, rank->peers, sizeof *page->peers, compare_peers);
 }
 
-void reading_append(struct world *world, struct page *page, struct seen_rank known)
+void page_append_rank(struct world *world, struct page *page, struct rank_state known)
 {
     uint16_t listed[PAGE_COMMS];
     struct tally tally = head_tally(&page->head);
     bool sound = head_is_sound(&page->head) && page->head.rank == known.rank;
-    struct seen_rank *rank = world_add(world, known);
+    struct rank_state *rank = world_add(world, known);
     if (!rank)
         return;
     if (!sound) {
-        rank->flags = SEEN_UNTRACKED | SEEN_INEXACT;
+        rank->flags = RANK_UNTRACKED | RANK_INEXACT;
         return;
     }
     world->size = max64(world->size, page->head.size);
@@ -94,13 +94,13 @@ void reading_append(struct world *world, struct page *page, struct seen_rank kno
     rank->call = tally.call->call;
     rank->phase = page->head.phase;
     rank->flags |=
-        (page->head.inexact ? SEEN_INEXACT : 0) | (tally.call->state == INSIDE ? SEEN_INSIDE : 0);
+        (page->head.inexact ? RANK_INEXACT : 0) | (tally.call->state == INSIDE ? RANK_INSIDE : 0);
     if (tally.call->state != POLLING)
-        rank->flags &= (uint8_t)~SEEN_POLLING;
+        rank->flags &= (uint8_t)~RANK_POLLING;
 
     /* A rank that died inside a collective has not done its part in it. */
     const struct page_op *last = tally.call->ops;
-    if (seen_is_dead(rank) && rank->flags & SEEN_INSIDE && tally.call->op_count &&
+    if (rank_is_dead(rank) && rank->flags & RANK_INSIDE && tally.call->op_count &&
         last->kind == OP_COLLECTIVE && last->comm < PAGE_COMMS)
         page->comms[last->comm].turns--;
     for (unsigned i = 0; i < PAGE_COMMS; i++) {
@@ -110,6 +110,6 @@ void reading_append(struct world *world, struct page *page, struct seen_rank kno
             world->comms.at[world->comms.count - 1] = page->comms[i];
     }
     add_waits(world, rank, page, tally.call, listed);
-    if (!seen_is_moving(rank))
+    if (!rank_is_moving(rank))
         add_counts(world, rank, page, listed);
 }

@@ -13,6 +13,6 @@ struct tally {
 
 struct tally head_tally(const struct page_head *head);
 
-/* Appends the rank. `known` has what the daemon knows of it: rank, still, doing, doing_for and
+/* Appends the rank. `known` has what the daemon knows of it: rank, still, doing, state_for and
  * flags. */
-void reading_append(struct world *world, struct page *page, struct seen_rank known);
+void page_append_rank(struct world *world, struct page *page, struct rank_state known);

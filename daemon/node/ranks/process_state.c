@@ -12,7 +12,7 @@
 #include "health/adapter.h"
 #include "procfs/procfile.h"
 
-#define MOST_LOOKED_AT 64  /* threads and processes under one task */
+#define MAX_LOOKED_AT 64   /* threads and processes under one task */
 #define WORK_SHARE 50      /* it works if it has a CPU for one part in this many */
 #define IO_RATE 4          /* bytes a millisecond */
 #define POLLS_PER_MS 20    /* of CPU time; with fewer, it works between them */
@@ -94,7 +94,7 @@ static bool look_at_process(struct usage *usage, int pid, int depth, int *allowa
 
 bool usage_read(struct usage *usage, int pid)
 {
-    int allowance = MOST_LOOKED_AT;
+    int allowance = MAX_LOOKED_AT;
     *usage = (struct usage){0};
     return look_at_process(usage, pid, 0, &allowance);
 }
@@ -107,21 +107,21 @@ void activity_update(struct activity *activity, const struct usage *usage, uint6
     bool io = usage->io - before->io > IO_RATE * elapsed,
          works = io || cpu * WORK_SHARE > elapsed ||
                  (usage->running && cpu >= 0 && (cpu || before->running));
-    enum doing doing = usage->traced                              ? DOING_TRACED
-                       : usage->stopped && (usage->own || !works) ? DOING_STOPPED
-                       : usage->blocked && (usage->own || !works) ? DOING_BLOCKED
-                       : works                                    ? DOING_WORK
-                                                                  : DOING_SLEEP;
+    enum process_state state = usage->traced                              ? PROCESS_TRACED
+                               : usage->stopped && (usage->own || !works) ? PROCESS_STOPPED
+                               : usage->blocked && (usage->own || !works) ? PROCESS_BLOCKED
+                               : works                                    ? PROCESS_WORK
+                                                                          : PROCESS_SLEEP;
     /* A thread that wakes is served, however slowly. */
-    bool woke = doing == DOING_BLOCKED &&
+    bool woke = state == PROCESS_BLOCKED &&
                 (usage->blocked != before->blocked || usage->wakings != before->wakings);
     uint64_t polled = activity->looked_at ? polls - activity->polls : 0;
     *activity = (struct activity){
-        doing,
-        activity->looked_at && doing == activity->doing && !woke ? activity->since : now,
+        state,
+        activity->looked_at && state == activity->state && !woke ? activity->since : now,
         now,
         io,
-        polled && (doing == DOING_SLEEP || polled >= (uint64_t)max64(cpu, 0) * POLLS_PER_MS),
+        polled && (state == PROCESS_SLEEP || polled >= (uint64_t)max64(cpu, 0) * POLLS_PER_MS),
         polls,
         *usage};
 }

@@ -17,7 +17,7 @@ struct usage {
 
 /* Start it as {0}. */
 struct activity {
-    enum doing doing;
+    enum process_state state;
     int64_t since, looked_at;
     bool reads_or_writes, polls_in_vain;
     uint64_t polls;

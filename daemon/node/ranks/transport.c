@@ -115,9 +115,9 @@ static bool is_local(const struct world *local, int32_t peer)
     return false;
 }
 
-void transport_apply(struct world *local, struct seen_rank *rank, struct transport transport)
+void transport_apply(struct world *local, struct rank_state *rank, struct transport transport)
 {
-    rank->flags |= transport.undelivered ? SEEN_UNDELIVERED : 0;
+    rank->flags |= transport.undelivered ? RANK_UNDELIVERED : 0;
     for (size_t i = rank->first_op; transport.hidden && i < rank->first_op + rank->waits; i++)
         if (local->ops.at[i].kind == OP_SEND && !is_local(local, local->ops.at[i].peer))
             local->ops.at[i].kind = OP_SMALL_SEND;

@@ -33,4 +33,4 @@ void socket_table_free(struct socket_table *table);
 struct transport transport_read(const char *proc, int pid, const struct socket_table *table);
 
 /* Records this on a rank of `local`, which holds the world's ranks on one node. */
-void transport_apply(struct world *local, struct seen_rank *rank, struct transport transport);
+void transport_apply(struct world *local, struct rank_state *rank, struct transport transport);

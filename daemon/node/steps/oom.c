@@ -84,30 +84,30 @@ void memory_group_read(struct memory_group *group, int root, const struct step *
     }
 }
 
-static const struct oom_kill *find_kill(const struct part *part, const struct task *task,
-                                        const struct kills *log)
+static const struct oom_kill *find_kill(const struct step_report *report, const struct task *task,
+                                        const struct oom_kills *log)
 {
     /* The shell says 137 when its child is killed, and the log may not say whose child that was. */
-    bool by_wrapper = death_signal(task->status) == SIGKILL && WIFEXITED(task->status);
+    bool by_wrapper = crash_signal(task->status) == SIGKILL && WIFEXITED(task->status);
     const struct oom_kill *found = NULL;
     for (size_t i = 0; i < COUNT(log->kills) && i < log->kill_count; i++) {
         const struct oom_kill *kill = &log->kills[i];
         /* What is read as a step opens bears its starting time. That is mostly older news, but a
          * daemon that is slow to hear of the step finds the step's own kills there too. */
-        if (kill->pid == task->pid && kill->time >= part->step.started)
+        if (kill->pid == task->pid && kill->time >= report->step.started)
             return kill;
-        if (kill->time <= part->step.started)
+        if (kill->time <= report->step.started)
             continue;
         bool recent = task->ended - kill->time < WRAPPER_DELAY;
-        if (recent && (kill->job ? kill->job == part->step.job && (by_wrapper || part->proxy)
-                                 : by_wrapper && (kill->uid < 0 || kill->uid == part->step.uid)))
+        if (recent && (kill->job ? kill->job == report->step.job && (by_wrapper || report->proxy)
+                                 : by_wrapper && (kill->uid < 0 || kill->uid == report->step.uid)))
             found = kill;
     }
     return found;
 }
 
-static struct finding *report(const char *who, bool by_limit, int64_t limit, int64_t peak,
-                              struct findings *out)
+static struct finding *add_finding(const char *who, bool by_limit, int64_t limit, int64_t peak,
+                                   struct findings *out)
 {
     auto_buf struct buf text = {0};
     buf_printf(&text, "%s was killed for want of memory: ", who);
@@ -131,21 +131,21 @@ static struct finding *report(const char *who, bool by_limit, int64_t limit, int
                                 "needs less than the node has, tell the admins.");
     finding_set_subject(finding, by_limit ? "job" : "node");
     if (limit)
-        finding_count(finding, "limit_bytes", limit);
+        finding_set_number(finding, "limit_bytes", limit);
     if (peak)
-        finding_count(finding, "peak_bytes", peak);
+        finding_set_number(finding, "peak_bytes", peak);
     return finding;
 }
 
-void oom_judge(const struct part *part, const struct task *task, const struct kills *log,
-               const struct memory_group *group, struct findings *out)
+void oom_judge(const struct step_report *report, const struct task *task,
+               const struct oom_kills *log, const struct memory_group *group, struct findings *out)
 {
-    const struct oom_kill *kill = find_kill(part, task, log);
-    bool counted = group->kills && (part->proxy || death_signal(task->status) == SIGKILL);
+    const struct oom_kill *kill = find_kill(report, task, log);
+    bool counted = group->kills && (report->proxy || crash_signal(task->status) == SIGKILL);
     if (!kill && !counted)
         return;
     struct oom_kill logged = kill ? *kill : (struct oom_kill){.by_limit = group->met_limit};
-    bool is_rank = step_has_ranks(&part->step) && !part->proxy;
+    bool is_rank = step_has_ranks(&report->step) && !report->proxy;
     char who[64];
     if (is_rank)
         snprintf(who, sizeof who, "rank %lld", (long long)task->rank);
@@ -153,10 +153,10 @@ void oom_judge(const struct part *part, const struct task *task, const struct ki
         snprintf(who, sizeof who, "%s", text_or(logged.name, "a process"));
     int64_t limit = logged.by_limit && logged.limit ? logged.limit
                     : group->limit                  ? group->limit
-                                                    : part->step.memory;
+                                                    : report->step.memory;
     struct finding *finding =
-        report(who, logged.by_limit, limit,
-               max64(group->peak, logged.usage ? logged.usage : logged.resident), out);
+        add_finding(who, logged.by_limit, limit,
+                    max64(group->peak, logged.usage ? logged.usage : logged.resident), out);
     auto_ranges struct ranges ranks = {0};
     if (is_rank)
         ranges_add(&ranks, (uint32_t)task->rank, (uint32_t)task->rank);

@@ -17,5 +17,5 @@ void memory_group_read(struct memory_group *group, int root, const struct step *
 
 /* Appends crash.oom if the log or the counters show a kill in this part, whose `task` has just
  * ended. */
-void oom_judge(const struct part *part, const struct task *task, const struct kills *log,
-               const struct memory_group *group, struct findings *out);
+void oom_judge(const struct step_report *report, const struct task *task,
+               const struct oom_kills *log, const struct memory_group *group, struct findings *out);

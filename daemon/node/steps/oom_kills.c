@@ -19,7 +19,7 @@ static int64_t number_after(const char *text, const char *mark, int64_t otherwis
                                           : otherwise;
 }
 
-static void take_kill(struct kills *log, const char *rest, bool by_limit, int64_t now)
+static void take_kill(struct oom_kills *log, const char *rest, bool by_limit, int64_t now)
 {
     char *end;
     struct oom_kill kill = {.time = now, .pid = strtoll(rest, &end, 10)};
@@ -45,7 +45,7 @@ static void take_kill(struct kills *log, const char *rest, bool by_limit, int64_
 
 /* "oom-kill:constraint=CONSTRAINT_MEMCG,...,task_memcg=/.../job_12/step_0/...,task=a,pid=1,uid=0"
  */
-static void take_summary(struct kills *log, const char *rest)
+static void take_summary(struct oom_kills *log, const char *rest)
 {
     const char *group = strstr(rest, "task_memcg="), *job = group ? strstr(group, "/job_") : NULL;
     log->coming.by_limit = text_after(rest, "CONSTRAINT_MEMCG");
@@ -54,7 +54,7 @@ static void take_summary(struct kills *log, const char *rest)
         log->coming.job = strtoll(job + strlen("/job_"), NULL, 10);
 }
 
-void kills_take(struct kills *log, const char *message, int64_t now)
+void oom_kills_take(struct oom_kills *log, const char *message, int64_t now)
 {
     const char *rest;
     const char *limited = text_after(message, "Memory cgroup out of memory: ");

@@ -16,11 +16,11 @@ struct oom_kill {
 };
 
 /* Start it as {0}. */
-struct kills {
+struct oom_kills {
     struct oom_kill coming; /* from the lines before the kill's own */
     struct oom_kill kills[64];
     size_t kill_count; /* ever; the oldest are overwritten */
 };
 
 /* One message of the kernel's. */
-void kills_take(struct kills *log, const char *message, int64_t now);
+void oom_kills_take(struct oom_kills *log, const char *message, int64_t now);

@@ -6,7 +6,7 @@
 #define SHM_PER_RANK (8 * MB)
 #define SHM_LEAST (32 * MB)
 
-void supply_read(struct supply *supply, struct check_pass *pass)
+void node_resources_read(struct node_resources *supply, struct check_pass *pass)
 {
     struct check_result memory, ecc, bigphys, shm, fabric;
     char line[16];
@@ -15,7 +15,7 @@ void supply_read(struct supply *supply, struct check_pass *pass)
     check_run(check_find("bigphys"), pass, &bigphys);
     check_run(check_find("shm"), pass, &shm);
     check_run(check_find("fabric"), pass, &fabric);
-    *supply = (struct supply){
+    *supply = (struct node_resources){
         .memory_total = check_reading(&memory, "memory_total_bytes"),
         .memory_available = check_reading(&memory, "memory_available_bytes"),
         .overcommit = -1,
@@ -41,7 +41,7 @@ void supply_read(struct supply *supply, struct check_pass *pass)
 }
 
 /* Sites give jobs nearly all of a node's memory, and the system always has a little of it. */
-static void judge_memory(const struct supply *supply, const struct demand *demand,
+static void judge_memory(const struct node_resources *supply, const struct step_needs *demand,
                          struct findings *out)
 {
     int64_t total = supply->memory_total, granted = demand->memory;
@@ -60,10 +60,10 @@ static void judge_memory(const struct supply *supply, const struct demand *deman
     finding_advise(
         finding,
         "If the job needs it all, use other nodes or fewer ranks a node, and tell the admins.");
-    finding_count(finding, "granted_bytes", granted);
-    finding_count(finding, "available_bytes", supply->memory_available);
+    finding_set_number(finding, "granted_bytes", granted);
+    finding_set_number(finding, "available_bytes", supply->memory_available);
     if (mode)
-        finding_count(finding, "overcommit", supply->overcommit);
+        finding_set_number(finding, "overcommit", supply->overcommit);
 }
 
 PRINTF(6)
@@ -79,15 +79,16 @@ static void lack(struct findings *out, const char *subject, enum severity severi
         findings_add(out, "launch.fabric", severity, blame, "%s", buf_text(&summary));
     finding_advise(finding, "%s", advice);
     finding_set_subject(finding, subject);
-    finding_note(finding, "resource", subject);
+    finding_set_text(finding, "resource", subject);
 }
 
 static const char not_yours[] =
     "This is not your program's fault. Leave the node out with --exclude, and tell the admins.";
 static const char spread_out[] = "Run fewer ranks a node, with --ntasks-per-node.";
 
-static void judge_between_nodes(const struct supply *supply, const struct demand *demand,
-                                const struct config *config, struct findings *out)
+static void judge_between_nodes(const struct node_resources *supply,
+                                const struct step_needs *demand, const struct config *config,
+                                struct findings *out)
 {
     int64_t wanted = bigphys_wanted(supply->pool, config);
     if (supply->pool >= 0 && supply->pool < config->bigphys_need)
@@ -120,7 +121,7 @@ static void judge_between_nodes(const struct supply *supply, const struct demand
              text_plural((uint64_t)supply->contexts_free, "is", "are"));
 }
 
-void resources_judge(const struct supply *supply, const struct demand *demand,
+void resources_judge(const struct node_resources *supply, const struct step_needs *demand,
                      const struct config *config, struct findings *out)
 {
     judge_memory(supply, demand, out);

@@ -8,7 +8,7 @@
 #include "health/check.h"
 
 /* A number is -1 where the node has no such thing, or it cannot be read. */
-struct supply {
+struct node_resources {
     int64_t memory_total, memory_available, overcommit;
     int64_t pool, largest_block;
     int64_t shm_size, shm_used;
@@ -17,7 +17,7 @@ struct supply {
     struct findings links; /* fabric.link */
 };
 
-struct demand {
+struct step_needs {
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     int64_t ranks, nodes;
     int64_t memlock; /* -1 if unlimited */
@@ -26,6 +26,6 @@ struct demand {
 };
 
 /* Set the pass's `job_running`. */
-void supply_read(struct supply *supply, struct check_pass *pass);
-void resources_judge(const struct supply *supply, const struct demand *demand,
+void node_resources_read(struct node_resources *supply, struct check_pass *pass);
+void resources_judge(const struct node_resources *supply, const struct step_needs *demand,
                      const struct config *config, struct findings *out);
