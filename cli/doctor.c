@@ -52,11 +52,11 @@ static void examine_file_mode(struct visit *visit, const char *path)
     if (stat(path, &file) < 0)
         return;
     if (file.st_mode & S_IWOTH)
-        finding_advise(findings_add(&visit->findings, "doctor.config", SEVERITY_FAIL, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_CONFIG, SEVERITY_FAIL, BLAME_SITE,
                                     "anyone can write to %s, which root's daemons obey", path),
                        "Run: chmod 644 %s", path);
     else if (!(file.st_mode & S_IROTH))
-        finding_advise(findings_add(&visit->findings, "doctor.config", SEVERITY_WARN, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_CONFIG, SEVERITY_WARN, BLAME_SITE,
                                     "users cannot read %s, so rollcall fails for them", path),
                        "Run: chmod 644 %s", path);
 }
@@ -75,7 +75,7 @@ static void examine_config(struct visit *visit)
         config_defaults(&visit->config);
     else
         buf_printf(&why, "%s does not name the hub", path);
-    struct finding *finding = findings_add(&visit->findings, "doctor.config", SEVERITY_FAIL,
+    struct finding *finding = findings_add(&visit->findings, CODE_DOCTOR_CONFIG, SEVERITY_FAIL,
                                            BLAME_SITE, "%s", text_or(why.data, strerror(-error)));
     finding_advise(finding, !error             ? "Add the line: hub = HOST"
                             : error == -ENOENT ? "Create it, with the line: hub = HOST"
@@ -98,7 +98,7 @@ static void examine_munge(struct visit *visit)
         return;
     }
     struct finding *finding =
-        findings_add(&visit->findings, "doctor.munge", SEVERITY_FAIL, BLAME_SITE,
+        findings_add(&visit->findings, CODE_DOCTOR_MUNGE, SEVERITY_FAIL, BLAME_SITE,
                      "nothing can be signed on %s: %s", visit->host, result.why);
     finding_advise(finding, "Run: systemctl enable --now munge");
     finding_advise(finding,
@@ -121,15 +121,15 @@ static void examine_daemon(struct visit *visit)
     if (error && !visit_is_node(visit)) {
         visit_skip(visit, "this is not a compute node");
     } else if (error == -EACCES) {
-        finding_advise(findings_add(&visit->findings, "doctor.daemon", SEVERITY_FAIL, BLAME_NODE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL, BLAME_NODE,
                                     "users' ranks cannot reach rollcalld at %s" GUEST_SUFFIX, path),
                        "Give the folders above it the mode 755.");
     } else if (error) {
-        finding_advise(findings_add(&visit->findings, "doctor.daemon", SEVERITY_FAIL, BLAME_NODE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL, BLAME_NODE,
                                     "rollcalld does not listen at %s on %s", path, visit->host),
                        "Run: systemctl enable --now rollcalld");
     } else if (json_flag(visit->hub, "node_silent")) {
-        finding_advise(findings_add(&visit->findings, "doctor.daemon", SEVERITY_FAIL, BLAME_NODE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL, BLAME_NODE,
                                     "rollcalld runs on %s, but the hub does not hear from it",
                                     visit->host),
                        "See journalctl -u rollcalld, then run: systemctl restart rollcalld");

@@ -8,16 +8,16 @@ static void report_refusal(struct visit *visit, const struct call *call, int err
     const char *why = buf_text(&call->error), *hub = visit->config.hub;
     struct finding *finding = NULL;
     if (strstr(why, "Expired credential") || strstr(why, "Rewound credential")) {
-        finding = findings_add(&visit->findings, "doctor.clock", SEVERITY_FAIL, BLAME_SITE,
+        finding = findings_add(&visit->findings, CODE_DOCTOR_CLOCK, SEVERITY_FAIL, BLAME_SITE,
                                "the clocks of %s and the hub at %s are too far apart for munge",
                                visit->host, hub);
         finding_advise(finding, "Run chrony or another time service on both.");
     } else if (strstr(why, "Invalid credential")) {
-        finding = findings_add(&visit->findings, "doctor.munge", SEVERITY_FAIL, BLAME_SITE,
+        finding = findings_add(&visit->findings, CODE_DOCTOR_MUNGE, SEVERITY_FAIL, BLAME_SITE,
                                "%s and the hub at %s have different munge keys", visit->host, hub);
         finding_advise(finding, "Copy the cluster's munge.key here, and restart munge.");
     } else {
-        finding = findings_add(&visit->findings, "doctor.hub", SEVERITY_FAIL, BLAME_SITE, "%s",
+        finding = findings_add(&visit->findings, CODE_DOCTOR_HUB, SEVERITY_FAIL, BLAME_SITE, "%s",
                                text_or(why, ""));
         if (strstr(why, "certificate")) {
             finding_advise(finding, "Also check that it has not expired, and that users can read "
@@ -51,7 +51,7 @@ static void relay(struct visit *visit, const char *family, const char *code, enu
             findings_add(&visit->findings, code, severity, BLAME_SITE, "%s", trouble->summary);
         finding_set_subject(finding, trouble->code);
         finding_advise_lines(finding, text_or(trouble->advice, ""));
-        if (text_equal(trouble->code, "hub.no-slurm"))
+        if (text_equal(trouble->code, CODE_HUB_NO_SLURM))
             finding_advise(finding, "Check that `scontrol ping` works for the hub's user there.");
     }
 }
@@ -75,15 +75,15 @@ void examine_hub(struct visit *visit)
         visit->hub = json_object_get(call.reply);
         buf_printf(&visit->detail, "version %s at %s", json_safe_text(visit->hub, "version"),
                    visit->config.hub);
-        relay(visit, "hub.no-slurm", "doctor.hub", SEVERITY_FAIL);
-        relay(visit, "hub.bad-config", "doctor.hub", SEVERITY_FAIL);
-        relay(visit, "hub.no-notify", "doctor.hub", SEVERITY_WARN);
-        relay(visit, "hub.damaged", "doctor.hub", SEVERITY_FAIL);
-        relay(visit, "hub.database-lost", "doctor.hub", SEVERITY_FAIL);
-        relay(visit, "hub.database-recovered", "doctor.hub", SEVERITY_WARN);
-        relay(visit, "hub.cannot-store", "doctor.hub", SEVERITY_FAIL);
+        relay(visit, CODE_HUB_NO_SLURM, CODE_DOCTOR_HUB, SEVERITY_FAIL);
+        relay(visit, CODE_HUB_BAD_CONFIG, CODE_DOCTOR_HUB, SEVERITY_FAIL);
+        relay(visit, CODE_HUB_NO_NOTIFY, CODE_DOCTOR_HUB, SEVERITY_WARN);
+        relay(visit, CODE_HUB_DAMAGED, CODE_DOCTOR_HUB, SEVERITY_FAIL);
+        relay(visit, CODE_HUB_DATABASE_LOST, CODE_DOCTOR_HUB, SEVERITY_FAIL);
+        relay(visit, CODE_HUB_DATABASE_RECOVERED, CODE_DOCTOR_HUB, SEVERITY_WARN);
+        relay(visit, CODE_HUB_CANNOT_STORE, CODE_DOCTOR_HUB, SEVERITY_FAIL);
         if (json_flag(visit->hub, "webhook_exposed"))
-            finding_advise(findings_add(&visit->findings, "doctor.config", SEVERITY_WARN,
+            finding_advise(findings_add(&visit->findings, CODE_DOCTOR_CONFIG, SEVERITY_WARN,
                                         BLAME_SITE, "any user can read the webhook's URL"),
                            "Keep it in a file of mode 600, and name that as notify_webhook.");
     }
@@ -105,13 +105,13 @@ void examine_draining(struct visit *visit)
     if (right < 0)
         visit_give_up(visit, ", and Slurm does not say whether that is an admin");
     if (right) {
-        relay(visit, "drain.failed", "doctor.drain", SEVERITY_WARN);
+        relay(visit, CODE_DRAIN_FAILED, CODE_DOCTOR_DRAIN, SEVERITY_WARN);
         return;
     }
     enum severity severity = text_equal(mode, "on")    ? SEVERITY_FAIL
                              : text_equal(mode, "off") ? SEVERITY_INFO
                                                        : SEVERITY_WARN;
-    finding_advise(findings_add(&visit->findings, "doctor.drain", severity, BLAME_SITE,
+    finding_advise(findings_add(&visit->findings, CODE_DOCTOR_DRAIN, severity, BLAME_SITE,
                                 "the hub runs as %s, whom Slurm does not let drain nodes", user),
                    "Run it as root or SlurmUser (%s), or give %s Slurm's AdminLevel=Admin.",
                    text_or(slurm_user, "root"), user);
@@ -132,14 +132,14 @@ void examine_clocks(struct visit *visit)
     int64_t ahead = visit->asked - clock, behind = clock - visit->answered;
     const char *nodes = listed(visit, "clocks_off");
     if (max64(ahead, behind) > CLOCK_SLACK)
-        finding_advise(findings_add(&visit->findings, "doctor.clock", SEVERITY_WARN, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_CLOCK, SEVERITY_WARN, BLAME_SITE,
                                     "the clock of %s is %s %s the hub's", visit->host,
                                     text_duration(max64(ahead, behind)).text,
                                     ahead > 0 ? "ahead of" : "behind"),
                        advice);
     if (nodes) {
         struct finding *finding =
-            findings_add(&visit->findings, "doctor.clock", SEVERITY_WARN, BLAME_SITE,
+            findings_add(&visit->findings, CODE_DOCTOR_CLOCK, SEVERITY_WARN, BLAME_SITE,
                          "the clock is up to %s from the hub's on %s",
                          text_duration(json_number(visit->hub, "clocks_off_by", 0)).text, nodes);
         finding_advise(finding, advice);
@@ -158,26 +158,26 @@ void examine_modules(struct visit *visit)
     buf_printf(&visit->detail, "%lld %s", (long long)count,
                text_plural((uint64_t)count, "module", "modules"));
     if (loose) {
-        struct finding *finding =
-            findings_add(&visit->findings, "doctor.modules", count ? SEVERITY_WARN : SEVERITY_INFO,
-                         BLAME_SITE, "no module holds %s, so each is judged alone", loose);
+        struct finding *finding = findings_add(
+            &visit->findings, CODE_DOCTOR_MODULES, count ? SEVERITY_WARN : SEVERITY_INFO,
+            BLAME_SITE, "no module holds %s, so each is judged alone", loose);
         finding_advise(finding, "Name the nodes that fail together in rollcall.conf, with: "
                                 "module NAME { nodes = HOSTLIST }");
         finding_set_nodes(finding, loose);
     }
     if (unknown)
-        finding_advise(findings_add(&visit->findings, "doctor.modules", SEVERITY_WARN, BLAME_SITE,
-                                    "rollcall.conf puts %s in modules, but Slurm has no such node",
-                                    unknown),
-                       "Write each node's NodeName, as sinfo shows it.");
-    relay(visit, "module.left-out", "doctor.modules", SEVERITY_WARN);
+        finding_advise(
+            findings_add(&visit->findings, CODE_DOCTOR_MODULES, SEVERITY_WARN, BLAME_SITE,
+                         "rollcall.conf puts %s in modules, but Slurm has no such node", unknown),
+            "Write each node's NodeName, as sinfo shows it.");
+    relay(visit, CODE_MODULE_LEFT_OUT, CODE_DOCTOR_MODULES, SEVERITY_WARN);
 }
 
 static void report_nodes(struct visit *visit, const char *list, enum severity severity,
                          const char *what, const char *advice)
 {
     const char *nodes = listed(visit, list);
-    struct finding *finding = nodes ? findings_add(&visit->findings, "doctor.nodes", severity,
+    struct finding *finding = nodes ? findings_add(&visit->findings, CODE_DOCTOR_NODES, severity,
                                                    BLAME_SITE, "rollcalld %s on %s", what, nodes)
                                     : NULL;
     finding_advise(finding, "%s", advice);
@@ -190,7 +190,7 @@ static void report_unused_blocks(struct visit *visit)
     auto_names struct names warnings = {0};
     json_names(visit->hub, "unused_blocks", &warnings);
     array_each (warning, &warnings) {
-        struct finding *finding = findings_add(&visit->findings, "doctor.nodes", SEVERITY_WARN,
+        struct finding *finding = findings_add(&visit->findings, CODE_DOCTOR_NODES, SEVERITY_WARN,
                                                BLAME_SITE, "%s", *warning);
         finding_advise(finding,
                        "See what a node is held to with: rollcalld --check-config --node NAME");

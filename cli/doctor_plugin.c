@@ -117,7 +117,7 @@ static void report_unusable(struct visit *visit, const struct entry *entry, unsi
                             enum severity severity)
 {
     struct finding *finding = findings_add(
-        &visit->findings, entry->error ? "doctor.plugin" : "doctor.plugin-release",
+        &visit->findings, entry->error ? CODE_DOCTOR_PLUGIN : CODE_DOCTOR_PLUGIN_RELEASE,
         entry->required ? SEVERITY_FAIL : severity, BLAME_SITE,
         "%s, named at %s, is built for Slurm %s, but %s has Slurm %s", entry->path, entry->place,
         release_name(entry->release).text, visit->host, release_name(release).text);
@@ -143,13 +143,13 @@ static void examine_line(struct visit *visit, const struct entry *entry)
 {
     const char *socket = text_or(entry->socket, LOCAL_SOCKET);
     if (entry->required)
-        finding_advise(findings_add(&visit->findings, "doctor.plugin", SEVERITY_WARN, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_PLUGIN, SEVERITY_WARN, BLAME_SITE,
                                     "%s makes the plugin required: where it cannot be loaded, no "
                                     "job starts",
                                     entry->place),
                        "Begin the line with: optional");
     if (visit->config.path && !text_equal(socket, visit->config.socket))
-        finding_advise(findings_add(&visit->findings, "doctor.plugin", SEVERITY_FAIL, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_PLUGIN, SEVERITY_FAIL, BLAME_SITE,
                                     "the plugin looks for rollcalld at %s, but it listens at %s",
                                     socket, visit->config.socket),
                        "End the line at %s with: socket=%s", entry->place, visit->config.socket);
@@ -167,7 +167,7 @@ static void judge(struct visit *visit, const struct entries *entries, unsigned r
     const struct entry *loaded = NULL;
     array_each (entry, entries) {
         if (loads(entry, release) && loaded)
-            finding_advise(findings_add(&visit->findings, "doctor.plugin", SEVERITY_FAIL,
+            finding_advise(findings_add(&visit->findings, CODE_DOCTOR_PLUGIN, SEVERITY_FAIL,
                                         BLAME_SITE, "the plugin is loaded twice, by %s and %s",
                                         loaded->place, entry->place),
                            "Remove one of the lines.");
@@ -211,11 +211,11 @@ void examine_plugin(struct visit *visit)
     if (entries.count) {
         judge(visit, &entries, slurm_release(is_node), severity);
     } else if (error == -EACCES) {
-        finding_advise(findings_add(&visit->findings, "doctor.plugin", severity, BLAME_SITE,
+        finding_advise(findings_add(&visit->findings, CODE_DOCTOR_PLUGIN, severity, BLAME_SITE,
                                     "users' srun cannot read all of %s", plugstack),
                        "Make it, and the files that it includes, readable by everyone.");
     } else {
-        advise_line(findings_add(&visit->findings, "doctor.plugin", severity, BLAME_SITE,
+        advise_line(findings_add(&visit->findings, CODE_DOCTOR_PLUGIN, severity, BLAME_SITE,
                                  "%s does not %s, so jobs on and from %s are not checked",
                                  plugstack, error == -ENOENT ? "exist" : "name rollcall.so",
                                  visit->host),

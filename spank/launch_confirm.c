@@ -34,7 +34,7 @@ bool doubt_is_borne_out(const struct finding *suspicion, int status, bool indire
     if (text_equal(certainty(suspicion), "guess"))
         return could_not_run;
     /* A loader that misses a library exits with 127. Any other status is the program's own. */
-    return !text_equal(suspicion->code, "launch.missing-library") || could_not_run || indirect ||
+    return !text_equal(suspicion->code, CODE_LAUNCH_MISSING_LIBRARY) || could_not_run || indirect ||
            !WIFEXITED(status);
 }
 

@@ -65,7 +65,7 @@ static void judge_kind(const struct bandwidths *paces, bool pairs, struct findin
             names_add(&names, pace->nodes[i]);
         auto_free char *nodes = hostlist_fold(&names);
         struct finding *finding =
-            findings_add(out, "node.slow", SEVERITY_WARN, BLAME_NODE,
+            findings_add(out, CODE_NODE_SLOW, SEVERITY_WARN, BLAME_NODE,
                          "%s %s moves at most %.0f MB/s, where its peers move %.0f",
                          pairs ? "the link between" : "the memory of", nodes, pace->best, usual);
         finding_set_nodes(finding, nodes);

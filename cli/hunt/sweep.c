@@ -140,7 +140,7 @@ static void blame_nodes(const struct node_set *field, const struct trials *trial
     auto_free char *nodes = node_set_hostlist(field, named);
     struct table table = tabulate(trials, named, 0);
     struct finding *finding =
-        findings_add(out, "sweep.nodes", SEVERITY_FAIL,
+        findings_add(out, CODE_SWEEP_NODES, SEVERITY_FAIL,
                      node_set_is_module(field, named) ? BLAME_MODULE : BLAME_NODE,
                      "particular nodes explain the failures: %.0f of %.0f runs failed with %s, and "
                      "%.0f of %.0f without",
@@ -159,7 +159,7 @@ void sweep_conclude(const struct node_set *field, const struct trials *trials, s
     double runs = all.runs[1], failures = all.failures[1], chance = 0;
     uint64_t size = 0;
     if (failures == 0) {
-        findings_add(out, "sweep.clean", SEVERITY_INFO, BLAME_UNKNOWN,
+        findings_add(out, CODE_SWEEP_CLEAN, SEVERITY_INFO, BLAME_UNKNOWN,
                      "none of %.0f runs failed, so the rate is under %.1f%%", runs,
                      100 * sweep_interval(0, trials->count).high);
         return;
@@ -176,17 +176,17 @@ void sweep_conclude(const struct node_set *field, const struct trials *trials, s
     struct table by_size = tabulate(trials, NULL, size);
     struct finding *finding = NULL;
     if (failures < runs && scores[best] - scores[next] < CLEAR_LEAD)
-        finding_advise(findings_add(out, "sweep.unclear", SEVERITY_FAIL, BLAME_UNKNOWN,
+        finding_advise(findings_add(out, CODE_SWEEP_UNCLEAR, SEVERITY_FAIL, BLAME_UNKNOWN,
                                     "%.0f of %.0f runs failed, which fits %s and %s alike",
                                     failures, runs, explanations[best], explanations[next]),
                        "Run it with a larger --repeat, and more nodes than the largest size.");
     else if (best == ANYWHERE || failures == runs)
-        findings_add(out, "sweep.anywhere", SEVERITY_FAIL, BLAME_JOB,
+        findings_add(out, CODE_SWEEP_ANYWHERE, SEVERITY_FAIL, BLAME_JOB,
                      "%.0f of %.0f runs failed, whatever their size and nodes", failures, runs);
     else if (best == BY_NODES)
         blame_nodes(field, trials, &named, out);
     else if (best == BY_SIZE)
-        finding = findings_add(out, "sweep.size", SEVERITY_FAIL, BLAME_UNKNOWN,
+        finding = findings_add(out, CODE_SWEEP_SIZE, SEVERITY_FAIL, BLAME_UNKNOWN,
                                "it fails by size, on any set of nodes: %.0f of %.0f runs from %llu "
                                "nodes up, and %.0f of %.0f below",
                                by_size.failures[1], by_size.runs[1], (unsigned long long)size,
@@ -194,7 +194,7 @@ void sweep_conclude(const struct node_set *field, const struct trials *trials, s
     else
         finding_set_number(
             findings_add(
-                out, "sweep.chance", SEVERITY_FAIL, BLAME_SITE,
+                out, CODE_SWEEP_CHANCE, SEVERITY_FAIL, BLAME_SITE,
                 "each node adds a chance of about %.2g%% that a run fails, and no node stands out",
                 100 * chance),
             "per_million", (int64_t)(chance * 1e6));

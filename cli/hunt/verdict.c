@@ -21,10 +21,10 @@ static void name_culprit(const struct hunt *hunt, const struct culprit *culprit,
                                  : text_format("%s%s", nodes, culprit->together ? " together" : "");
     struct finding *finding = findings_add(
         out,
-        !sure               ? (module ? "module.suspect" : "node.suspect")
-        : module            ? "module.failing"
-        : culprit->together ? "node.failing-pair"
-                            : "node.failing",
+        !sure               ? (module ? CODE_MODULE_SUSPECT : CODE_NODE_SUSPECT)
+        : module            ? CODE_MODULE_FAILING
+        : culprit->together ? CODE_NODE_FAILING_PAIR
+                            : CODE_NODE_FAILING,
         sure ? SEVERITY_FAIL : SEVERITY_WARN, module ? BLAME_MODULE : BLAME_NODE,
         "the program failed %d of %d runs with %s, and %d of %d without%s", failures[1], runs[1],
         who, failures[0], runs[0], sure ? "" : "; this is not confirmed");
@@ -53,7 +53,7 @@ void hunt_findings(const struct hunt *hunt, struct findings *out)
     if (accused.count && out->count)
         finding_advise(&out->at[out->count - 1], "Run with --exclude=%s", nodes);
     if (hunt->conclusion == HUNT_NOWHERE)
-        finding_advise(findings_add(out, "hunt.nowhere", SEVERITY_INFO, BLAME_UNKNOWN,
+        finding_advise(findings_add(out, CODE_HUNT_NOWHERE, SEVERITY_INFO, BLAME_UNKNOWN,
                                     "the program passed all %zu runs, so no node is to blame",
                                     count),
                        "A fault that shows in under %.0f%% of runs can be missed; `rollcall sweep` "
@@ -62,18 +62,18 @@ void hunt_findings(const struct hunt *hunt, struct findings *out)
     else if (hunt->conclusion == HUNT_EVERYWHERE)
         finding_advise(
             findings_add(
-                out, "hunt.everywhere", SEVERITY_FAIL, BLAME_JOB,
+                out, CODE_HUNT_EVERYWHERE, SEVERITY_FAIL, BLAME_JOB,
                 "the program failed %zu of %zu runs, on nodes all over, so no node is to blame",
                 failed, count),
             "If it cannot run on few nodes, give --min-nodes. If it needs longer, give --timeout.");
     else if (hunt->conclusion == HUNT_NEEDS_MANY)
         finding_advise(
-            findings_add(out, "hunt.needs-many", SEVERITY_FAIL, BLAME_UNKNOWN,
+            findings_add(out, CODE_HUNT_NEEDS_MANY, SEVERITY_FAIL, BLAME_UNKNOWN,
                          "the program failed %zu of %zu runs, but on no one or two nodes, so no "
                          "node is to blame",
                          failed, count),
             "It may fail by size: see `rollcall sweep`, or give that size as --min-nodes.");
     else if (hunt->conclusion == HUNT_UNFINISHED)
-        findings_add(out, "hunt.unfinished", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings_add(out, CODE_HUNT_UNFINISHED, SEVERITY_WARN, BLAME_UNKNOWN,
                      "the hunt was stopped after %zu runs, of which %zu failed", count, failed);
 }

@@ -100,7 +100,7 @@ static void judge_launch(const struct judge *judge, struct complaint *complaint)
     const struct asked *asked = &placement->asked;
     const char *masks = list_in(asked, "mask_cpu:"),
                *list = masks ? masks : list_in(asked, "map_cpu:"), *item = list;
-    const struct finding *unbound = findings_find(judge->out, "binding.unbound");
+    const struct finding *unbound = findings_find(judge->out, CODE_BINDING_UNBOUND);
     enum grain grain = asked_grain(asked);
     /* A step that splits its job's CPUs more finely does not mean the job's --cpus-per-task. */
     bool counts = grain != GRAIN_LIST && !asked->overcommit && asked->cpus_per_task <= MAX_CPUS &&
@@ -155,7 +155,7 @@ void asked_judge(const struct judge *judge)
     if (!complaint.ranks.count)
         return;
     uint64_t more = ranges_size(&complaint.ranks) - 1;
-    struct finding *finding = findings_add(judge->out, "binding.not-as-asked", SEVERITY_WARN,
+    struct finding *finding = findings_add(judge->out, CODE_BINDING_NOT_AS_ASKED, SEVERITY_WARN,
                                            BLAME_JOB, "%s", complaint.first);
     if (more)
         finding_summarize(finding, "%s; so too for %llu more %s", complaint.first,

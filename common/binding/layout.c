@@ -85,7 +85,7 @@ void placement_approve(const struct placement_summary *summary, struct findings 
         buf_printf(&whose, "%zu %s", summary->ranks, text_plural(summary->ranks, "rank", "ranks"));
     else
         buf_puts(&whose, "the job's busy processes");
-    findings_add(found, "binding.ok", SEVERITY_INFO, BLAME_JOB, "the binding of %s is fine%s",
+    findings_add(found, CODE_BINDING_OK, SEVERITY_INFO, BLAME_JOB, "the binding of %s is fine%s",
                  buf_text(&whose),
                  summary->busy ? "; if the job is slow, look elsewhere"
                                : " for one thread each; no busy thread was seen");

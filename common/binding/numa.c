@@ -121,10 +121,10 @@ static void judge_spans(const struct geography *map)
                   rank->busy.count < 2))
             ranges_add(&split, rank->rank, rank->rank);
     }
-    report_span(map, "binding.unbound", grain >= GRAIN_THREADS ? SEVERITY_WARN : SEVERITY_INFO,
+    report_span(map, CODE_BINDING_UNBOUND, grain >= GRAIN_THREADS ? SEVERITY_WARN : SEVERITY_INFO,
                 &floating, verb(&floating, "floats across", "float across"),
                 grain >= GRAIN_THREADS ? ", though binding was asked for" : "");
-    report_span(map, "binding.split-numa", SEVERITY_WARN, &split,
+    report_span(map, CODE_BINDING_SPLIT_NUMA, SEVERITY_WARN, &split,
                 verb(&split, "straddles", "straddle"),
                 verb(&split, ", though it would fit in one", ", though each would fit in one"));
 }
@@ -158,12 +158,12 @@ static void judge_memory(const struct geography *map)
     if (!ranks.count)
         return;
     struct finding *finding =
-        by_policy ? findings_add(map->judge->out, "binding.remote-memory", SEVERITY_WARN, BLAME_JOB,
-                                 "the memory of %s is bound to %s, far from %s CPUs",
+        by_policy ? findings_add(map->judge->out, CODE_BINDING_REMOTE_MEMORY, SEVERITY_WARN,
+                                 BLAME_JOB, "the memory of %s is bound to %s, far from %s CPUs",
                                  counted("rank", &ranks).text, counted("NUMA node", &far).text,
                                  verb(&ranks, "its", "their"))
-                  : findings_add(map->judge->out, "binding.remote-memory", SEVERITY_WARN, BLAME_JOB,
-                                 "%s of the %s of %s is on %s, far from %s CPUs",
+                  : findings_add(map->judge->out, CODE_BINDING_REMOTE_MEMORY, SEVERITY_WARN,
+                                 BLAME_JOB, "%s of the %s of %s is on %s, far from %s CPUs",
                                  text_size(far_bytes).text, text_size(all_bytes).text,
                                  counted("rank", &ranks).text, counted("NUMA node", &far).text,
                                  verb(&ranks, "its", "their"));

@@ -135,7 +135,7 @@ static void judge_cores(const struct judge *judge, struct crowd *crowd)
                    counted("CPU", &crowd->cpus).text);
     else
         buf_puts(&text, counted("CPU", &crowd->cpus).text);
-    struct finding *finding = report(judge, "binding.shared-core", &text, crowd, &idle);
+    struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, crowd, &idle);
     if (!crowd->stranger)
         advise_by_launcher(judge, finding, "Give each rank a core of its own",
                            (const char *[]){"srun --cpu-bind=cores",
@@ -302,7 +302,7 @@ static void judge_threads(const struct judge *judge, const struct crowd *on_core
                    text_plural(crowd.threads, "thread", "threads"));
     buf_printf(&text, "%s %s %s", text_or(judges_script(judge), counted("rank", &crowd.ranks).text),
                text_plural(crowd.threads, "shares", "share"), counted("CPU", &crowd.cpus).text);
-    struct finding *finding = report(judge, "binding.oversubscribed", &text, &crowd, &idle);
+    struct finding *finding = report(judge, CODE_BINDING_OVERSUBSCRIBED, &text, &crowd, &idle);
     finding_set_number(finding, "busy_threads", (int64_t)crowd.threads);
     if (crowd.may_be_burst)
         finding_set_number(finding, "busy_processes", (int64_t)crowd.processes);

@@ -3,6 +3,11 @@
 
 #include "base/base.h"
 
+/* The codes' names, such as CODE_HANG_DEADLOCK. A finding holds its code as text, so that one from
+ * a later release passes through unchanged. */
+#define CODE(constant, ...) extern const char constant[];
+#include "finding/codes.def"
+
 struct code {
     const char *name;
     /* What it means, without any user's details: shown to those who may not see them. */

@@ -7,6 +7,7 @@
 
 #include "base/buf.h"
 #include "base/ranges.h"
+#include "finding/codes.h"
 
 enum severity { SEVERITY_INFO, SEVERITY_WARN, SEVERITY_FAIL };
 enum blame { BLAME_UNKNOWN, BLAME_JOB, BLAME_NODE, BLAME_MODULE, BLAME_SITE };

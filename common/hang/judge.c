@@ -172,7 +172,7 @@ static bool judge_proof(struct court *court)
     if (!(court->verdict->proof = find_stuck(court, &by_death)))
         return false;
     court->verdict->age = longest_wait(court->world);
-    struct finding *finding = pronounce(court, by_death ? "hang.dead-rank" : "hang.deadlock",
+    struct finding *finding = pronounce(court, by_death ? CODE_HANG_DEAD_RANK : CODE_HANG_DEADLOCK,
                                         SEVERITY_FAIL, BLAME_JOB, "");
     if (by_death)
         finding_advise(
@@ -210,7 +210,7 @@ static bool judge_held(struct court *court, enum process_state state)
     auto_free char *more = text_format("%s%s, for %s", file ? ", on " : "", text_or(file, ""),
                                        text_duration(held / SECOND * SECOND).text);
     struct finding *finding =
-        pronounce(court, state == PROCESS_BLOCKED ? "hang.blocked-io" : "hang.stopped",
+        pronounce(court, state == PROCESS_BLOCKED ? CODE_HANG_BLOCKED_IO : CODE_HANG_STOPPED,
                   court->verdict->age >= court->limits.stall_after ? SEVERITY_FAIL : SEVERITY_INFO,
                   state == PROCESS_BLOCKED ? BLAME_UNKNOWN : BLAME_JOB, text_or(more, ""));
     finding_advise(
@@ -250,7 +250,7 @@ static bool judge_start(struct court *court)
     bool late = court->limits.check_in > 0 && longest >= court->limits.check_in,
          one = ranges_size(&court->culprits.ranks) == 1;
     struct finding *finding = findings_add(
-        &court->verdict->findings, late ? "launch.no-check-in" : "hang.waiting",
+        &court->verdict->findings, late ? CODE_LAUNCH_NO_CHECK_IN : CODE_HANG_WAITING,
         late ? SEVERITY_FAIL : SEVERITY_INFO, BLAME_UNKNOWN,
         "%s %s %s not reached MPI_Init after %s; %lld %s there", one ? "rank" : "ranks",
         ranges_label(&court->culprits.ranks).text, one ? "has" : "have",
@@ -316,7 +316,7 @@ static void judge_stall(struct court *court)
     if (stalled < court->limits.stall_after) {
         court->verdict->age = longest_wait(world);
         struct finding *finding =
-            pronounce(court, "hang.waiting",
+            pronounce(court, CODE_HANG_WAITING,
                       court->verdict->age >= LONG_WAIT && !moving ? SEVERITY_WARN : SEVERITY_INFO,
                       BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
         finding_advise(finding,
@@ -325,7 +325,7 @@ static void judge_stall(struct court *court)
     }
     court->verdict->age = stalled;
     struct finding *finding =
-        pronounce(court, "hang.stalled", SEVERITY_FAIL,
+        pronounce(court, CODE_HANG_STALLED, SEVERITY_FAIL,
                   cut_off      ? BLAME_NODE
                   : all_inside ? BLAME_UNKNOWN
                                : BLAME_JOB,

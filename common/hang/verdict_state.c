@@ -24,7 +24,7 @@ static bool is_proven(const struct finding *finding)
 
 static void add_recovery(const struct finding *last, struct findings *out)
 {
-    struct finding *finding = findings_add(out, "hang.recovered", SEVERITY_INFO, BLAME_UNKNOWN,
+    struct finding *finding = findings_add(out, CODE_HANG_RECOVERED, SEVERITY_INFO, BLAME_UNKNOWN,
                                            "the job has gone on; before that, %s", last->summary);
     finding_set_subject(finding, last->subject);
     finding_set_text(finding, "was", last->code);
@@ -46,12 +46,12 @@ void verdict_state_follow(const struct finding *last, const struct world *world,
         return;
     }
     /* A node that falls silent, or a job that is being ended, takes nothing from what was found. */
-    bool stands = was_hung ? !is_hung || (is_proven(last) && !went_on)
-                  : !verdict
-                      ? !last || hang_is_paused(world) || text_equal(last->code, "hang.recovered")
-                      : last && text_equal(last->code, "hang.recovered") &&
-                            verdict->severity == SEVERITY_INFO &&
-                            number_in(verdict, "waited") < MINUTE;
+    bool stands =
+        was_hung ? !is_hung || (is_proven(last) && !went_on)
+        : !verdict
+            ? !last || hang_is_paused(world) || text_equal(last->code, CODE_HANG_RECOVERED)
+            : last && text_equal(last->code, CODE_HANG_RECOVERED) &&
+                  verdict->severity == SEVERITY_INFO && number_in(verdict, "waited") < MINUTE;
     const struct finding *kept = stands ? last : verdict;
     if (kept)
         findings_copy(&course->note, kept);
@@ -67,7 +67,7 @@ void verdict_state_follow(const struct finding *last, const struct world *world,
 void verdict_state_conclude(const struct finding *note, bool ended_well, struct findings *out)
 {
     const struct evidence *ending = finding_evidence(note, "ending");
-    if (text_equal(note->code, "hang.recovered"))
+    if (text_equal(note->code, CODE_HANG_RECOVERED))
         findings_copy(out, note);
     else if (ended_well && note->severity == SEVERITY_FAIL)
         add_recovery(note, out);

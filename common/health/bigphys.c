@@ -45,11 +45,11 @@ static struct finding *judge_idle(const struct pool *pool, int64_t wanted, struc
 {
     struct finding *finding;
     if (pool->total_free < wanted)
-        finding = findings_add(out, "bigphys.low", SEVERITY_FAIL, BLAME_NODE,
+        finding = findings_add(out, CODE_BIGPHYS_LOW, SEVERITY_FAIL, BLAME_NODE,
                                "only %s of the %s bigphys pool is free with no job running",
                                text_size(pool->total_free).text, text_size(pool->size).text);
     else
-        finding = findings_add(out, "bigphys.fragmented", SEVERITY_FAIL, BLAME_NODE,
+        finding = findings_add(out, CODE_BIGPHYS_FRAGMENTED, SEVERITY_FAIL, BLAME_NODE,
                                "the largest free bigphys block is %s of a %s pool",
                                text_size(pool->largest_free).text, text_size(pool->size).text);
     finding_advise(finding, "A full-size job needs a block of %s. Only a reboot mends the pool.",
@@ -85,7 +85,7 @@ void bigphys_check(struct check_pass *pass, struct check_result *result)
     int64_t need = pass->config->bigphys_need, wanted = bigphys_wanted(pool.size, pass->config);
     struct finding *finding = NULL;
     if (pool.size < need) {
-        finding = findings_add(&result->findings, "bigphys.low", SEVERITY_FAIL, BLAME_NODE,
+        finding = findings_add(&result->findings, CODE_BIGPHYS_LOW, SEVERITY_FAIL, BLAME_NODE,
                                "the bigphys pool is %s, less than the %s that a job needs",
                                text_size(pool.size).text, text_size(need).text);
         finding_advise(finding,

@@ -46,7 +46,7 @@ static void judge_total(struct check_pass *pass, int64_t installed, struct findi
     if (!falls_short(installed, promised) || !falls_short(installed, memory->most_memory))
         return;
     struct finding *finding = findings_add(
-        out, "memory.missing", SEVERITY_FAIL, BLAME_NODE,
+        out, CODE_MEMORY_MISSING, SEVERITY_FAIL, BLAME_NODE,
         "there is %s of memory, down from %s, but Slurm's RealMemory is %s",
         text_size(installed).text, text_size(memory->most_memory).text, text_size(promised).text);
     finding_advise(finding, "Look for a DIMM that was switched off at boot, or lower RealMemory.");
@@ -71,7 +71,7 @@ static void judge_numa(const struct numa_nodes *nodes, struct peaks *peaks, stru
         if (!shrunk && !smaller)
             continue;
         struct finding *finding =
-            findings_add(out, "memory.missing", SEVERITY_WARN, BLAME_NODE,
+            findings_add(out, CODE_MEMORY_MISSING, SEVERITY_WARN, BLAME_NODE,
                          "NUMA node %lld has %s of memory, but %s %s", (long long)node->id,
                          text_size(node->bytes).text, shrunk ? "it had" : "another has",
                          text_size(shrunk ? had : largest).text);

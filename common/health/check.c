@@ -111,7 +111,7 @@ void check_run(const struct check *check, struct check_pass *pass, struct check_
         await_probes(check, pass, result);
     if (result->status == CHECK_UNKNOWN) {
         struct finding *finding =
-            findings_add(&result->findings, "check.unknown", SEVERITY_WARN, BLAME_UNKNOWN,
+            findings_add(&result->findings, CODE_CHECK_UNKNOWN, SEVERITY_WARN, BLAME_UNKNOWN,
                          "the %s check cannot be made: %s", check->name, result->detail);
         finding_set_subject(finding, check->name);
         finding_set_text(finding, "check", check->name);

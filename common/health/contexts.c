@@ -33,7 +33,7 @@ void contexts_check(struct check_pass *pass, struct check_result *result)
         return;
     bool users = users_are_here(pass);
     struct finding *finding = findings_add(
-        &result->findings, "fabric.contexts", users || unused ? SEVERITY_WARN : SEVERITY_FAIL,
+        &result->findings, CODE_FABRIC_CONTEXTS, users || unused ? SEVERITY_WARN : SEVERITY_FAIL,
         users ? BLAME_UNKNOWN : BLAME_NODE,
         "only %lld of %lld hfi1 contexts are free with no job running", (long long)unused,
         (long long)total);

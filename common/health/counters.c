@@ -27,7 +27,7 @@ static void report(const struct port *port, const struct counter *counter, int64
                    struct findings *out)
 {
     struct finding *finding =
-        findings_add(out, "fabric.errors", counter->severity, BLAME_NODE,
+        findings_add(out, CODE_FABRIC_ERRORS, counter->severity, BLAME_NODE,
                      "port %s %s: %s rose by %lld within an hour", port->name,
                      counter->severity == SEVERITY_FAIL ? "flaps" : "has errors", counter->name,
                      (long long)growth);

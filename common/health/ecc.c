@@ -14,7 +14,7 @@ static void judge_corrected(struct check_pass *pass, int64_t corrected, struct c
     if (lately <= pass->config->ecc_corrected_max)
         return;
     struct finding *finding =
-        findings_add(&result->findings, "memory.ecc", SEVERITY_WARN, BLAME_NODE,
+        findings_add(&result->findings, CODE_MEMORY_ECC, SEVERITY_WARN, BLAME_NODE,
                      "the memory has had %lld corrected %s within an hour", (long long)lately,
                      text_plural((uint64_t)lately, "error", "errors"));
     finding_advise(finding, "A DIMM may be about to fail. The kernel log names it.");
@@ -58,7 +58,7 @@ void ecc_check(struct check_pass *pass, struct check_result *result)
     if (!total)
         return;
     struct finding *finding =
-        findings_add(&result->findings, "memory.ecc", SEVERITY_FAIL, BLAME_NODE,
+        findings_add(&result->findings, CODE_MEMORY_ECC, SEVERITY_FAIL, BLAME_NODE,
                      "the memory has had %lld uncorrected %s since boot", (long long)total,
                      text_plural((uint64_t)total, "error", "errors"));
     finding_advise(finding, "The kernel log names the DIMM. Replace it.");

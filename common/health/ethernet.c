@@ -49,14 +49,14 @@ static void judge(struct check_pass *pass, int folder, const char *name, bool ca
 
     struct finding *finding = NULL;
     if (!carrier && use != NEVER_UP)
-        finding =
-            findings_add(out, "fabric.carrier", use == WAS_ROUTED ? SEVERITY_FAIL : SEVERITY_WARN,
-                         BLAME_NODE, "%s has lost its carrier", name);
+        finding = findings_add(out, CODE_FABRIC_CARRIER,
+                               use == WAS_ROUTED ? SEVERITY_FAIL : SEVERITY_WARN, BLAME_NODE,
+                               "%s has lost its carrier", name);
     else if (!carrier && routed)
-        finding = findings_add(out, "fabric.carrier", SEVERITY_WARN, BLAME_NODE,
+        finding = findings_add(out, CODE_FABRIC_CARRIER, SEVERITY_WARN, BLAME_NODE,
                                "%s has a route but no carrier", name);
     else if (flaps >= FLAPS_AN_HOUR)
-        finding = findings_add(out, "fabric.carrier", SEVERITY_WARN, BLAME_NODE,
+        finding = findings_add(out, CODE_FABRIC_CARRIER, SEVERITY_WARN, BLAME_NODE,
                                "%s has lost its carrier %lld times within an hour", name,
                                (long long)flaps);
     finding_advise(

@@ -15,7 +15,7 @@
 static void report(struct findings *out, const char *port, const char *what, const char *advice)
 {
     struct finding *finding =
-        findings_add(out, "fabric.link", SEVERITY_FAIL, BLAME_NODE, "port %s %s", port, what);
+        findings_add(out, CODE_FABRIC_LINK, SEVERITY_FAIL, BLAME_NODE, "port %s %s", port, what);
     finding_advise(finding, "%s", advice);
     finding_set_subject(finding, port);
     finding_set_text(finding, "port", port);
@@ -71,11 +71,11 @@ static void judge_rate(const struct port *port, struct peaks *peaks, struct find
     struct label rate = port_rate_text(port->rate);
     struct finding *finding = NULL;
     if (port->rate < best)
-        finding = findings_add(out, "fabric.link", SEVERITY_FAIL, BLAME_NODE,
+        finding = findings_add(out, CODE_FABRIC_LINK, SEVERITY_FAIL, BLAME_NODE,
                                "port %s has slowed from %s to %s (%ldX)", port->name,
                                port_rate_text(best).text, rate.text, port->lanes);
     else if (port->lanes == 1 && port->rate < ONE_LANE_RATE)
-        finding = findings_add(out, "fabric.link", SEVERITY_WARN, BLAME_NODE,
+        finding = findings_add(out, CODE_FABRIC_LINK, SEVERITY_WARN, BLAME_NODE,
                                "port %s runs on one lane, at %s", port->name, rate.text);
     finding_advise(finding, "Reseat or replace its cable, and reset the port.");
     finding_set_subject(finding, port->name);

@@ -99,7 +99,7 @@ static void judge(struct check_pass *pass, struct check_result *result,
     if (!wrong.length)
         return;
     struct finding *finding =
-        site_report(result, missing ? "fs.file-missing" : "fs.file-wrong",
+        site_report(result, missing ? CODE_FS_FILE_MISSING : CODE_FS_FILE_WRONG,
                     exposed ? SEVERITY_WARN : SEVERITY_FAIL, path, "%s %s", path, buf_text(&wrong));
     finding_advise(finding, "Restore it, or correct its file block in rollcall.conf.");
     if (exposed)

@@ -108,8 +108,8 @@ void fragmentation_check(struct check_pass *pass, struct check_result *result)
     bool compacted = pass->config->compact && pass->memory && pass->memory->compacted;
     bool fault = compacted && !users_may_pin(pass, memory, nodes);
     struct finding *finding =
-        findings_add(&result->findings, "memory.fragmented", fault ? SEVERITY_FAIL : SEVERITY_WARN,
-                     fault ? BLAME_NODE : BLAME_UNKNOWN,
+        findings_add(&result->findings, CODE_MEMORY_FRAGMENTED,
+                     fault ? SEVERITY_FAIL : SEVERITY_WARN, fault ? BLAME_NODE : BLAME_UNKNOWN,
                      "NUMA node %lld has only %lld free blocks of order %lld with no job running%s",
                      (long long)poorest.node, (long long)poorest.blocks, (long long)poorest.order,
                      compacted ? ", even after compaction" : "");

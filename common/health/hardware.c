@@ -111,8 +111,8 @@ static void judge_memory(struct check_pass *pass, struct check_result *result,
 {
     const struct meminfo *memory = check_meminfo(pass, NULL);
     const char *text = buf_text(&pass->meminfo_text);
-    judge_size(result, text, "MemTotal", "hardware.memory", wanted->memory, wanted->tolerance);
-    judge_size(result, text, "SwapTotal", "hardware.swap", wanted->swap, wanted->tolerance);
+    judge_size(result, text, "MemTotal", CODE_HARDWARE_MEMORY, wanted->memory, wanted->tolerance);
+    judge_size(result, text, "SwapTotal", CODE_HARDWARE_SWAP, wanted->swap, wanted->tolerance);
 
     int64_t swap = 0;
     if (wanted->free_min < 0 || pass->job_running)
@@ -121,7 +121,7 @@ static void judge_memory(struct check_pass *pass, struct check_result *result,
     if (!memory)
         site_doubt(result, "/proc/meminfo is not in the expected form");
     else if (memory->available + swap < wanted->free_min && !check_processes(pass)->job_running)
-        site_report(result, "hardware.free-memory", SEVERITY_WARN, NULL,
+        site_report(result, CODE_HARDWARE_FREE_MEMORY, SEVERITY_WARN, NULL,
                     "only %s of memory and swap is free with no job running, under %s",
                     text_size(memory->available + swap).text, text_size(wanted->free_min).text);
 }
@@ -134,7 +134,7 @@ static void judge_load(int root, struct check_result *result, int64_t hundredths
         !isdigit((unsigned char)*line))
         site_doubt(result, "/proc/loadavg cannot be read");
     else if (strtod(line, NULL) > most)
-        site_report(result, "hardware.load", SEVERITY_WARN, NULL, "the load is %.2f, over %g",
+        site_report(result, CODE_HARDWARE_LOAD, SEVERITY_WARN, NULL, "the load is %.2f, over %g",
                     strtod(line, NULL), most);
 }
 
@@ -146,11 +146,11 @@ void hardware_check(struct check_pass *pass, struct check_result *result)
         if (max64(wanted->sockets, max64(wanted->cores, wanted->cpus)) >= 0 &&
             !count_cpus(pass->root, counts))
             *counts = (struct cpu_counts){.sockets = -1, .cores = -1, .cpus = -1};
-        judge_count(result, "hardware.cpus", "sockets", counts->sockets, wanted->sockets);
-        judge_count(result, "hardware.cpus", "cores", counts->cores, wanted->cores);
-        judge_count(result, "hardware.cpus", "CPUs", counts->cpus, wanted->cpus);
+        judge_count(result, CODE_HARDWARE_CPUS, "sockets", counts->sockets, wanted->sockets);
+        judge_count(result, CODE_HARDWARE_CPUS, "cores", counts->cores, wanted->cores);
+        judge_count(result, CODE_HARDWARE_CPUS, "CPUs", counts->cpus, wanted->cpus);
         if (wanted->gpus >= 0)
-            judge_count(result, "hardware.gpus", "GPUs", count_gpus(pass->root), wanted->gpus);
+            judge_count(result, CODE_HARDWARE_GPUS, "GPUs", count_gpus(pass->root), wanted->gpus);
         if (max64(wanted->memory, max64(wanted->swap, wanted->free_min)) >= 0)
             judge_memory(pass, result, wanted);
         if (wanted->load_max >= 0)

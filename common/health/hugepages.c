@@ -28,14 +28,15 @@ static void judge(struct check_pass *pass, const struct huge_pool *pool, int64_t
     int64_t unused = max64(pool->unused - pool->reserved, 0);
     struct finding *finding = NULL;
     if (pool->pages < asked) {
-        finding = findings_add(&result->findings, "memory.hugepages", SEVERITY_WARN, BLAME_NODE,
+        finding = findings_add(&result->findings, CODE_MEMORY_HUGEPAGES, SEVERITY_WARN, BLAME_NODE,
                                "there are %lld huge pages of %s, but %lld were asked for at boot",
                                (long long)pool->pages, size.text, (long long)asked);
         finding_advise(finding, "The kernel could not find them, or nr_hugepages was lowered.");
     } else if (unused * 2 < pool->pages - pool->surplus && !check_yields_to_job(pass, result)) {
-        finding = findings_add(&result->findings, "memory.hugepages", SEVERITY_WARN, BLAME_UNKNOWN,
-                               "only %lld of %lld huge pages of %s are free with no job running",
-                               (long long)unused, (long long)pool->pages, size.text);
+        finding =
+            findings_add(&result->findings, CODE_MEMORY_HUGEPAGES, SEVERITY_WARN, BLAME_UNKNOWN,
+                         "only %lld of %lld huge pages of %s are free with no job running",
+                         (long long)unused, (long long)pool->pages, size.text);
         finding_advise(finding, "Look for what was left in /dev/hugepages and in ipcs -m.");
     }
     finding_set_subject(finding, size.text);

@@ -45,7 +45,7 @@ static void report(const struct trend_point *first, const struct trend_point *la
     int64_t growth = last->held - first->held, span = last->at - first->at;
     int64_t daily = max64((int64_t)((double)growth * DAY / (double)span), 1);
     struct finding *finding =
-        findings_add(out, "memory.leak", SEVERITY_WARN, BLAME_NODE,
+        findings_add(out, CODE_MEMORY_LEAK, SEVERITY_WARN, BLAME_NODE,
                      "the memory in use between jobs has grown by %s in %s, or %s a day",
                      text_size(growth).text, text_duration(span).text, text_size(daily).text);
     if (spare > 0)

@@ -81,7 +81,7 @@ static void report_stuck(const struct stuck *stuck, bool nodes_fault, struct fin
     if (stuck->waited)
         snprintf(lasting, sizeof lasting, " for %s", text_duration(stuck->waited).text);
     struct finding *finding =
-        findings_add(out, "process.unkillable", nodes_fault ? SEVERITY_FAIL : SEVERITY_WARN,
+        findings_add(out, CODE_PROCESS_UNKILLABLE, nodes_fault ? SEVERITY_FAIL : SEVERITY_WARN,
                      nodes_fault ? BLAME_NODE : BLAME_UNKNOWN,
                      "%lld %s been stuck in state D%s%s (pid %d, in %s)", (long long)stuck->count,
                      text_plural((uint64_t)stuck->count, "process has", "processes have"), lasting,
@@ -133,7 +133,7 @@ static void report_strays(const struct strays *strays, struct findings *out)
 {
     struct label owner = user_name(strays->first->uid);
     struct finding *finding =
-        findings_add(out, "process.stray", SEVERITY_WARN, BLAME_JOB,
+        findings_add(out, CODE_PROCESS_STRAY, SEVERITY_WARN, BLAME_JOB,
                      "job %lld of %s left %lld %s behind (%s, pid %d), holding %s",
                      (long long)strays->job, owner.text, (long long)strays->count,
                      text_plural((uint64_t)strays->count, "process", "processes"),

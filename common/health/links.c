@@ -75,18 +75,19 @@ static void judge(struct check_pass *pass, struct check_result *result,
     }
     if (error == -ENOENT)
         finding_advise(
-            site_report(result, "hardware.link", SEVERITY_FAIL, name, "link %s is missing", name),
+            site_report(result, CODE_HARDWARE_LINK, SEVERITY_FAIL, name, "link %s is missing",
+                        name),
             "See the kernel log for its adapter, or correct its link block in rollcall.conf.");
     else if (error)
         site_doubt(result, "the state of %s cannot be read (%s)", name, strerror(-error));
     else if (!link.up)
-        finding_advise(site_report(result, "hardware.link", SEVERITY_FAIL, name, "link %s is %s",
+        finding_advise(site_report(result, CODE_HARDWARE_LINK, SEVERITY_FAIL, name, "link %s is %s",
                                    name, link.state),
                        "Check its cable and its switch port.");
     else if (wanted->rate > 0 && !link.rate)
         site_doubt(result, "%s does not tell its rate", name);
     else if (link.rate < wanted->rate)
-        finding_advise(site_report(result, "hardware.link-rate", SEVERITY_FAIL, name,
+        finding_advise(site_report(result, CODE_HARDWARE_LINK_RATE, SEVERITY_FAIL, name,
                                    "link %s runs at %g Gb/s, not %g", name,
                                    (double)link.rate / 1000, (double)wanted->rate / 1000),
                        "Reseat or replace its cable, and check the switch port's settings.");

@@ -41,7 +41,7 @@ void memlock_check(struct check_pass *pass, struct check_result *result)
     if (limit >= pass->config->memlock_min)
         return;
     struct finding *finding =
-        findings_add(&result->findings, "fabric.memlock", SEVERITY_WARN, BLAME_NODE,
+        findings_add(&result->findings, CODE_FABRIC_MEMLOCK, SEVERITY_WARN, BLAME_NODE,
                      "MPI must lock memory for the fabric, but slurmd's memlock limit is %s",
                      text_size(limit).text);
     finding_advise(finding, "Set LimitMEMLOCK=infinity in slurmd's unit, and restart it.");

@@ -43,7 +43,7 @@ void memory_check(struct check_pass *pass, struct check_result *result)
     int64_t in_processes = held_by_users(check_processes(pass), &largest);
     bool users_doing = memory.available + in_processes + memory.shared + memory.page_tables >= need;
     struct finding *finding = findings_add(
-        &result->findings, "memory.low", users_doing ? SEVERITY_WARN : SEVERITY_FAIL,
+        &result->findings, CODE_MEMORY_LOW, users_doing ? SEVERITY_WARN : SEVERITY_FAIL,
         users_doing ? BLAME_JOB : BLAME_NODE,
         "only %s of %s of memory is available with no job running", available.text, total.text);
     finding_set_number(finding, "available_bytes", memory.available);

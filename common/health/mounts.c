@@ -94,7 +94,7 @@ static void fault(struct check_result *result, const struct watched *watched, co
 
 static void report_missing(struct check_result *result, const struct watched *watched)
 {
-    fault(result, watched, "fs.missing", "is not mounted",
+    fault(result, watched, CODE_FS_MISSING, "is not mounted",
           "Mount it, or correct its mount block in rollcall.conf.");
 }
 
@@ -112,14 +112,14 @@ static void judge_listing(struct check_result *result, const struct watched *wat
         auto_free char *what =
             text_format("is %s from %s, not %s from %s", mount->type, mount->source,
                         text_or(wanted->type, mount->type), text_or(wanted->source, mount->source));
-        fault(result, watched, "fs.wrong-mount", text_or(what, "is another filesystem"),
+        fault(result, watched, CODE_FS_WRONG_MOUNT, text_or(what, "is another filesystem"),
               "Mount the right one, or correct its mount block in rollcall.conf.");
     } else if (wanted && wanted->read_only && !mount->read_only) {
-        fault(result, watched, "fs.wrong-mount", "is writable, and should be read-only",
+        fault(result, watched, CODE_FS_WRONG_MOUNT, "is writable, and should be read-only",
               "Mount it again with -o ro.");
     } else if (wanted ? mount->read_only && !wanted->read_only
                       : mount->forced && !watched->network) {
-        fault(result, watched, "fs.read-only", "is read-only",
+        fault(result, watched, CODE_FS_READ_ONLY, "is read-only",
               "See the kernel log: a filesystem turns read-only after an error.");
     }
 }
@@ -136,7 +136,7 @@ static void report_full(struct finding *finding, const struct watched *watched, 
     finding_set_number(finding, "free", left);
     finding_set_number(finding, "need", need);
     finding_advise(finding, "Find what fills it with: du -x%s %s",
-                   finding && text_equal(finding->code, "fs.inodes") ? " --inodes" : "h",
+                   finding && text_equal(finding->code, CODE_FS_INODES) ? " --inodes" : "h",
                    watched->path);
     if (finding && watched->network)
         finding->blame = BLAME_SITE;
@@ -150,7 +150,7 @@ static void judge_space(struct check_result *result, const struct watched *watch
     int64_t left = answer->space.bytes_free, whole = answer->space.bytes;
     int64_t need = floor_of(wanted ? &wanted->free_min : NULL, whole, USUAL_FREE_BYTES);
     if (whole && left < need)
-        report_full(site_report(result, "fs.full", SEVERITY_WARN, path,
+        report_full(site_report(result, CODE_FS_FULL, SEVERITY_WARN, path,
                                 "%s has only %s of %s free, under %s", path, text_size(left).text,
                                 text_size(whole).text, text_size(need).text),
                     watched, left, need);
@@ -158,7 +158,7 @@ static void judge_space(struct check_result *result, const struct watched *watch
     left = answer->space.inodes_free, whole = answer->space.inodes;
     need = floor_of(wanted ? &wanted->inodes_min : NULL, whole, USUAL_FREE_INODES);
     if (whole && left < need) /* some filesystems count none */
-        report_full(site_report(result, "fs.inodes", SEVERITY_WARN, path,
+        report_full(site_report(result, CODE_FS_INODES, SEVERITY_WARN, path,
                                 "%s has only %lld of %lld inodes free, under %lld", path,
                                 (long long)left, (long long)whole, (long long)need),
                     watched, left, need);
@@ -198,7 +198,7 @@ static bool judge_answer(struct check_pass *pass, struct check_result *result,
         snprintf(what, sizeof what, "is mounted, but does not answer (%s%s)",
                  error == -ETIME ? "waited " : "",
                  error == -ETIME ? text_duration(config->probe_timeout).text : strerror(-error));
-        fault(result, watched, "fs.stale", what,
+        fault(result, watched, CODE_FS_STALE, what,
               watched->network ? "Check its server and the way there, then mount it again."
                                : "See the kernel log for its disk.");
         probe->due = min64(probe->due, pass->now + config->check_interval);

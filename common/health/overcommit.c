@@ -23,7 +23,8 @@ void overcommit_check(struct check_pass *pass, struct check_result *result)
     if (room >= wanted || (!too_low && check_yields_to_job(pass, result)))
         return;
     struct finding *finding = findings_add(
-        &result->findings, "memory.overcommit", SEVERITY_WARN, too_low ? BLAME_SITE : BLAME_UNKNOWN,
+        &result->findings, CODE_MEMORY_OVERCOMMIT, SEVERITY_WARN,
+        too_low ? BLAME_SITE : BLAME_UNKNOWN,
         "strict overcommit lets jobs allocate only %s of the %s of memory that is available",
         text_size(room).text, text_size(memory->available).text);
     finding_advise(finding, "%s",

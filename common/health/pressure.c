@@ -71,7 +71,7 @@ void pressure_check(struct check_pass *pass, struct check_result *result)
         return;
     }
     struct finding *finding =
-        findings_add(&result->findings, "memory.pressure", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings_add(&result->findings, CODE_MEMORY_PRESSURE, SEVERITY_WARN, BLAME_UNKNOWN,
                      stalls ? "processes wait for memory %lld%% of the time with no job running"
                             : "%lld pages a second are swapped in and out with no job running",
                      (long long)(stalls ? stalled : swap_rate));

@@ -72,9 +72,10 @@ static void judge(struct check_pass *pass, struct check_result *result,
     if (notes[VERDICT] == NAGIOS_OK)
         return;
     bool failed = notes[VERDICT] == NAGIOS_CRITICAL;
-    struct finding *finding = site_report(
-        result, failed ? "script.failed" : "script.warning", failed ? SEVERITY_FAIL : SEVERITY_WARN,
-        name, "%s %s: %s", name, failed ? "fails" : "warns", text_or(probe->remark, ""));
+    struct finding *finding =
+        site_report(result, failed ? CODE_SCRIPT_FAILED : CODE_SCRIPT_WARNING,
+                    failed ? SEVERITY_FAIL : SEVERITY_WARN, name, "%s %s: %s", name,
+                    failed ? "fails" : "warns", text_or(probe->remark, ""));
     finding_set_text(finding, "script", name);
 }
 

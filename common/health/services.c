@@ -77,7 +77,7 @@ static void judge(struct check_pass *pass, struct check_result *result,
     else if (seen && (pass->now - seen->since < wanted->grace || is_booting(pass->live)))
         result->incomplete = true;
     else
-        finding_advise(site_report(result, "service.down", SEVERITY_FAIL, name,
+        finding_advise(site_report(result, CODE_SERVICE_DOWN, SEVERITY_FAIL, name,
                                    "no process named %s runs as %s", name, wanted->user),
                        "Start it, and see in its log why it stopped.");
 }

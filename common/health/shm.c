@@ -57,7 +57,7 @@ static void report(struct check_pass *pass, int64_t used, int64_t size, bool by_
     free(owners.at);
 
     struct finding *finding =
-        findings_add(out, "fabric.shm-full", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings_add(out, CODE_FABRIC_SHM_FULL, SEVERITY_WARN, BLAME_UNKNOWN,
                      "/dev/shm has %s of %s in use%s with no job running", text_size(used).text,
                      text_size(size).text, by_count ? ", and hardly room for another file," : "");
     if (!finding)

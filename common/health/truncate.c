@@ -29,7 +29,7 @@ static bool is_same_kind(const struct finding *a, const struct finding *b, enum 
 {
     if (!text_equal(a->code, b->code) || a->severity != b->severity || a->blame != b->blame)
         return false;
-    if (text_equal(a->code, "check.unknown")) /* its subject says which drains may not end */
+    if (text_equal(a->code, CODE_CHECK_UNKNOWN)) /* its subject says which drains may not end */
         return finding_alike(a, b);
     return pass == PASS_FAULT_MOUNTS
                ? text_equal(text_or(mount_of(a), ""), text_or(mount_of(b), ""))
@@ -66,7 +66,7 @@ static void limit_count(struct findings *findings)
             findings_remove(findings, i);
         }
     struct finding *note = findings_add(
-        findings, "check.truncated", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings, CODE_CHECK_TRUNCATED, SEVERITY_WARN, BLAME_UNKNOWN,
         "%zu more findings, %zu of them failures, are left out of the report", dropped, failures);
     finding_advise(note, "Run rollcall check on the node.");
     finding_set_number(note, "left_out", (int64_t)dropped);

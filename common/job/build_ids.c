@@ -97,7 +97,7 @@ static void report(struct kinds *kinds, const struct names *files, struct findin
                            : others    ? text_format("on the other %zu nodes", others)
                                        : strdup("on the rest");
     struct finding *finding =
-        findings_add(out, "launch.differs", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings_add(out, CODE_LAUNCH_DIFFERS, SEVERITY_WARN, BLAME_UNKNOWN,
                      "%s %s not the same build on %.400s as %s", buf_text(&list),
                      text_plural(files->count, "is", "are"), text_or(nodes, ""), text_or(rest, ""));
     finding_advise(finding,

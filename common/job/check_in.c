@@ -147,7 +147,7 @@ void missing_nodes_explain(struct missing_nodes *absence, const struct node_look
         buf_printf(&text, "; the other %lld %s started", (long long)others,
                    text_plural((uint64_t)others, "node has", "nodes have"));
 
-    struct finding *finding = findings_add(out, "launch.no-check-in", SEVERITY_FAIL,
+    struct finding *finding = findings_add(out, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_FAIL,
                                            others <= 0 ? BLAME_UNKNOWN
                                            : whole     ? BLAME_MODULE
                                                        : BLAME_NODE,
@@ -179,9 +179,10 @@ void missing_nodes_excuse(struct missing_nodes *absence, struct findings *out)
     auto_free char *nodes = hostlist_fold(&absence->nodes);
     if (!absence->nodes.count)
         return;
-    struct finding *finding = findings_add(out, "launch.no-check-in", SEVERITY_INFO, BLAME_UNKNOWN,
-                                           "the tasks on %.400s took more than %s to start",
-                                           text_or(nodes, ""), text_duration(absence->waited).text);
+    struct finding *finding =
+        findings_add(out, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_INFO, BLAME_UNKNOWN,
+                     "the tasks on %.400s took more than %s to start", text_or(nodes, ""),
+                     text_duration(absence->waited).text);
     finding_set_nodes(finding, nodes);
     finding_set_ranks(finding, &absence->ranks);
 }

@@ -215,7 +215,7 @@ static bool blame_nodes(const struct step_reports *reports, struct death first,
     struct merge merge = {0};
     array_each (report, reports) {
         array_each (fault, &report->faults) {
-            bool is_link = text_equal(fault->code, "fabric.link");
+            bool is_link = text_equal(fault->code, CODE_FABRIC_LINK);
             if ((!is_link || report->step.node_count > 1) &&
                 (report == first.report || (is_link && (manner == BY_EXIT || manner == BY_ABORT))))
                 merge_add(&merge, report->node, fault);
@@ -257,7 +257,7 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *a
                  struct findings *out)
 {
     struct death first = first_death(reports);
-    struct finding *oom = findings_find(out, "crash.oom");
+    struct finding *oom = findings_find(out, CODE_CRASH_OOM);
     if (oom)
         complete_oom(reports, oom);
     if (!first.task || oom || comes_of_launch(reports, first, out) || !is_crash(reports, first))
@@ -271,7 +271,7 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *a
     summarize(&text, first, &toll);
     bool by_node = blame_nodes(reports, first, &faults);
     struct finding *finding =
-        findings_add(out, row->number ? "crash.signal" : "crash.exit", SEVERITY_FAIL,
+        findings_add(out, row->number ? CODE_CRASH_SIGNAL : CODE_CRASH_EXIT, SEVERITY_FAIL,
                      by_node                  ? BLAME_NODE
                      : row->manner == BY_KILL ? BLAME_UNKNOWN
                                               : BLAME_JOB,
@@ -334,7 +334,7 @@ bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lo
     }
     if (view.count && script && script->lost.count && script->lost_world == view.at[0].lost_world)
         add_view(&view, script);
-    if (view.count && !doomed && !findings_find(out, "crash.oom"))
+    if (view.count && !doomed && !findings_find(out, CODE_CRASH_OOM))
         crash_judge(&view, around, out);
     free(view.at);
     return out->count > before;

@@ -69,13 +69,13 @@ const char *verdict_state(const struct step_reports *reports, const struct findi
 bool verdict_is_news(const struct finding *finding)
 {
     return finding->severity > SEVERITY_INFO && !verdict_state_is_note(finding) &&
-           !(text_equal(finding->code, "crash.exit") && finding->blame == BLAME_JOB);
+           !(text_equal(finding->code, CODE_CRASH_EXIT) && finding->blame == BLAME_JOB);
 }
 
 /* A note with a subject is about an MPI world. */
 static bool is_roll_call(const struct finding *note)
 {
-    return text_equal(note->code, "launch.no-check-in") && !note->subject;
+    return text_equal(note->code, CODE_LAUNCH_NO_CHECK_IN) && !note->subject;
 }
 
 /* srun names the nodes that have not answered it, and a daemon the tasks that have not reached
@@ -89,7 +89,7 @@ static void call_roll(const struct step_reports *reports, const struct findings 
         if (is_roll_call(note))
             missing_nodes_add(&absence, note, NULL);
     array_each (report, reports) {
-        const struct finding *own = findings_find(&report->findings, "launch.no-check-in");
+        const struct finding *own = findings_find(&report->findings, CODE_LAUNCH_NO_CHECK_IN);
         if (own)
             missing_nodes_add(&absence, own, report->node);
         came &= (report->tasks.count || report->guest) &&
@@ -130,7 +130,7 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
     array_each (report, reports) {
         examined += report->launch >= LAUNCH_CLEAN;
         array_each (finding, &report->findings)
-            if (!text_equal(finding->code, "launch.no-check-in"))
+            if (!text_equal(finding->code, CODE_LAUNCH_NO_CHECK_IN))
                 merge_add(&merge, report->node, finding);
     }
     merge_finish(&merge, examined, out);
@@ -187,16 +187,17 @@ void verdict_ruled_out(const struct step_reports *reports, const struct findings
     }
     if (started < reports->count)
         return;
-    if (!findings_have(found, "launch.no-check-in", SEVERITY_FAIL))
+    if (!findings_have(found, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_FAIL))
         names_add(out, "tasks started on every node");
     if (clean == reports->count)
         rule_out_files(reports->at[0].libraries, out);
-    if (identified == reports->count && identified > 1 && !findings_find(found, "launch.differs"))
+    if (identified == reports->count && identified > 1 &&
+        !findings_find(found, CODE_LAUNCH_DIFFERS))
         names_printf(out, "%s are the same builds on every node",
                      clean == reports->count ? "its files" : "the files that were found");
-    if (!findings_find(found, "launch.memory"))
+    if (!findings_find(found, CODE_LAUNCH_MEMORY))
         rule_out_memory(reports, out);
-    if (mpi == reports->count && !findings_find(found, "launch.fabric"))
+    if (mpi == reports->count && !findings_find(found, CODE_LAUNCH_FABRIC))
         names_add(out, "no node lacked a fabric resource");
     if (!proxies && !seats.inconclusive && !findings_have(found, "binding.", SEVERITY_WARN))
         names_add(out, seats.busy ? "the ranks' binding is fine"

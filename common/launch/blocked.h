@@ -9,7 +9,7 @@
 #include "finding/finding.h"
 #include "launch/jobview.h"
 
-#define BLOCKED_CODE "launch.step-blocked"
+#define BLOCKED_CODE CODE_LAUNCH_STEP_BLOCKED
 
 /* A step in which an srun runs, directly or through other steps. */
 struct ancestor {

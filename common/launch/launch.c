@@ -109,7 +109,7 @@ static void report_stuck(const char *path, int64_t waited, struct buf *fields)
 {
     auto_findings struct findings findings = {0};
     struct finding *finding =
-        findings_add(&findings, "launch.stuck-filesystem", SEVERITY_WARN, BLAME_UNKNOWN,
+        findings_add(&findings, CODE_LAUNCH_STUCK_FILESYSTEM, SEVERITY_WARN, BLAME_UNKNOWN,
                      "%s could not be read within %s: its filesystem is stuck or very slow", path,
                      text_duration(waited).text);
     finding_advise(finding, "The launch goes on unchecked, and may hang there. Tell the admins.");

@@ -86,7 +86,7 @@ static void report_missing(struct listing *listing, const char *library)
                 needer = text_basename(*path);
 
     struct finding *finding =
-        probe_fail(listing->probe, "launch.missing-library", "%s, needed by %s%s%s, is missing",
+        probe_fail(listing->probe, CODE_LAUNCH_MISSING_LIBRARY, "%s, needed by %s%s%s, is missing",
                    library, listing->name, needer ? " through " : "", text_or(needer, ""));
     lookup_advise_library(listing->probe, finding, library, listing->path);
     finding_advise(finding, "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
@@ -118,7 +118,7 @@ static void read_version_line(struct listing *listing, char *library)
     array_each (known, &listing->probe->findings)
         if (text_equal(known->subject, text_basename(library)))
             return;
-    struct finding *finding = probe_fail(listing->probe, "launch.missing-version",
+    struct finding *finding = probe_fail(listing->probe, CODE_LAUNCH_MISSING_VERSION,
                                          "version %s, needed by %s, is missing from %s", version,
                                          shown(listing, needer), library);
     finding_advise(finding,
@@ -135,10 +135,10 @@ static void report_damaged(struct listing *listing, const char *path, const char
 {
     struct finding *finding =
         text_equal(path, listing->path)
-            ? probe_fail(listing->probe, "launch.corrupt", "%s cannot be loaded: %s", listing->name,
-                         how)
-            : probe_fail(listing->probe, "launch.corrupt", "%s, needed by %s, cannot be loaded: %s",
-                         path, listing->name, how);
+            ? probe_fail(listing->probe, CODE_LAUNCH_CORRUPT, "%s cannot be loaded: %s",
+                         listing->name, how)
+            : probe_fail(listing->probe, CODE_LAUNCH_CORRUPT,
+                         "%s, needed by %s, cannot be loaded: %s", path, listing->name, how);
     finding_advise(finding, "Build or copy it again; check that the disk was not full, and that "
                             "programs may run from its filesystem.");
     finding_set_subject(finding, text_basename(path));
@@ -254,7 +254,7 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
     probe_touch(probe, elf->loader);
     if (access(elf->loader, X_OK) < 0) {
         struct finding *finding =
-            probe_fail(probe, "launch.bad-interpreter", "%s, the loader of %s, %s", elf->loader,
+            probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER, "%s, the loader of %s, %s", elf->loader,
                        name, errno == ENOENT ? "is missing" : "cannot be executed");
         finding_advise(finding, elf->wide ? "It was built for another system: rebuild it here, or "
                                             "run it in a container."

@@ -164,9 +164,9 @@ void lookup_report_absent(struct probe *probe, const char *name, const char *pat
     bool is_link = path && readlink(path, link, sizeof link - 1) > 0;
     const char *list = env_get(probe->env, "PATH");
     struct finding *finding =
-        is_link ? probe_fail(probe, "launch.not-found", "%s is a link to %s, which does not exist",
-                             name, link)
-                : probe_fail(probe, "launch.not-found", "%s %s", name,
+        is_link ? probe_fail(probe, CODE_LAUNCH_NOT_FOUND,
+                             "%s is a link to %s, which does not exist", name, link)
+                : probe_fail(probe, CODE_LAUNCH_NOT_FOUND, "%s %s", name,
                              path ? "does not exist" : "is not found along PATH");
     finding_set_subject(finding, name);
     finding_set_text(finding, "program", name);

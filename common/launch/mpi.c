@@ -99,8 +99,8 @@ static void report_mismatch(struct probe *probe, const char *name, const char *m
                               : "each runs alone as rank 0 of 1";
     const char *option = is_open_mpi || loaded(libraries, "libpmix.") ? "--mpi=pmix" : "--mpi=pmi2";
     struct finding *finding = probe_fail(
-        probe, "launch.mpi-mismatch", "%s uses %s, but its %" PRId64 " ranks are started %s, so %s",
-        name, mpi, probe->rank_count,
+        probe, CODE_LAUNCH_MPI_MISMATCH,
+        "%s uses %s, but its %" PRId64 " ranks are started %s, so %s", name, mpi, probe->rank_count,
         by_slurm      ? how[pmi]
         : is_open_mpi ? "by MPICH's mpiexec"
                       : "by Open MPI's mpirun",

@@ -16,7 +16,7 @@ static void report_absent(struct probe *probe, const struct target *target)
         return;
     }
     struct finding *finding =
-        probe_fail(probe, "launch.bad-interpreter", "%s, the interpreter of %s, is missing",
+        probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER, "%s, the interpreter of %s, is missing",
                    target->name, target->script);
     lookup_advise_interpreter(probe, finding, target->name);
     finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
@@ -30,9 +30,9 @@ static struct finding *report_refused(struct probe *probe, const struct target *
 {
     struct finding *finding =
         target->script
-            ? probe_fail(probe, "launch.bad-interpreter", "%s, the interpreter of %s, %s",
+            ? probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER, "%s, the interpreter of %s, %s",
                          target->name, target->script, why)
-            : probe_fail(probe, "launch.not-executable", "%s %s", target->name, why);
+            : probe_fail(probe, CODE_LAUNCH_NOT_EXECUTABLE, "%s %s", target->name, why);
     finding_set_subject(finding, target->name);
     finding_set_text(finding, "program", text_or(target->script, target->name));
     finding_set_text(finding, "path", target->path);
@@ -67,7 +67,7 @@ bool program_may_execute(struct probe *probe, const struct target *target)
 void program_report_line_ends(struct probe *probe, const struct target *script)
 {
     struct finding *finding =
-        probe_fail(probe, "launch.bad-interpreter",
+        probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER,
                    "%s has Windows line ends (CRLF), which Linux cannot run", script->name);
     finding_advise(finding, "Convert it with: dos2unix %s", script->path);
     finding_set_subject(finding, script->name);
@@ -163,7 +163,7 @@ static void check_binary(struct probe *probe, const struct target *target, int f
     struct finding *finding = NULL;
     if (error == -EBADMSG) {
         finding =
-            probe_fail(probe, "launch.corrupt", "%s is damaged: %s", target->name, elf.damage);
+            probe_fail(probe, CODE_LAUNCH_CORRUPT, "%s is damaged: %s", target->name, elf.damage);
         finding_advise(finding, "Build or copy it again; check that the disk was not full.");
     } else if (foreign ? binfmt_accepts(target->path, (const unsigned char *)head, length)
                        : error) {
@@ -173,7 +173,7 @@ static void check_binary(struct probe *probe, const struct target *target, int f
     } else if (error) {
         report_unknown_format(probe, target, head, length);
     } else if (foreign) {
-        finding = probe_fail(probe, "launch.wrong-arch", "%s is built for %s, but the CPU is %s",
+        finding = probe_fail(probe, CODE_LAUNCH_WRONG_ARCH, "%s is built for %s, but the CPU is %s",
                              target->name, elf_architecture(&elf).text, elf_own_architecture());
         finding_advise(finding, "Rebuild it for these nodes, or use a partition that matches it.");
         finding_set_text(finding, "architecture", elf_architecture(&elf).text);

@@ -179,7 +179,7 @@ static void check_command(struct walk *walk, char *const *words)
         const struct evidence *program = finding_evidence(finding, "program");
         const char *name = program ? text_or(program->text, "") : "";
         bool needs_paths = !strchr(name, '/') || text_after(finding->code, "launch.missing-") ||
-                           text_equal(finding->code, "launch.bad-interpreter");
+                           text_equal(finding->code, CODE_LAUNCH_BAD_INTERPRETER);
         if ((walk->paths_unknown && needs_paths) ||
             (walk->folder_unknown && !finding_evidence(finding, "search_path") && *name != '/'))
             findings_remove(&probe->findings, i);

@@ -61,7 +61,7 @@ static void check_workdir(struct probe *probe)
     if (!lost)
         return;
     struct finding *finding =
-        findings_add(&probe->findings, "launch.no-workdir", SEVERITY_WARN, BLAME_JOB,
+        findings_add(&probe->findings, CODE_LAUNCH_NO_WORKDIR, SEVERITY_WARN, BLAME_JOB,
                      "the working directory %s %s, so the job runs in /tmp", lost,
                      error == ENOENT    ? "does not exist"
                      : error == ENOTDIR ? "is not a folder"

@@ -49,7 +49,7 @@ static void serve_action(struct request *request, enum verb verb)
                : text_format("%s by %s", verb == VERB_DRAIN ? "drained" : "resumed", actor.text);
     struct plan plan = {0};
     struct action *action = summary ? plan_add(&plan, verb, HOLD_ADMIN,
-                                               verb == VERB_DRAIN ? "admin.drain" : "", summary)
+                                               verb == VERB_DRAIN ? CODE_ADMIN_DRAIN : "", summary)
                                     : NULL;
     if (action)
         action->nodes = nodes;

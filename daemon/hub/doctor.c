@@ -115,7 +115,7 @@ void serve_doctor(struct request *request)
         if (findings.at[i].nodes || !text_after(findings.at[i].code, "hub."))
             findings_remove(&findings, i);
     if (!hub->view && !hub->drainer.no_slurm)
-        findings_add(&findings, "hub.no-slurm", SEVERITY_WARN, BLAME_SITE,
+        findings_add(&findings, CODE_HUB_NO_SLURM, SEVERITY_WARN, BLAME_SITE,
                      "the hub has had no answer from slurmctld yet");
     json_set_findings(reply, &findings);
     request_answer(request, reply);

@@ -29,8 +29,8 @@ static void note_failure(struct hub *hub, const struct errand *errand, const cha
     struct findings *failures = &hub->drainer.failures;
     findings_free(failures);
     struct finding *finding =
-        findings_add(failures, "drain.failed", SEVERITY_WARN, BLAME_SITE, "Slurm did not %s %s: %s",
-                     verb_names[errand->verb], errand->nodes, error);
+        findings_add(failures, CODE_DRAIN_FAILED, SEVERITY_WARN, BLAME_SITE,
+                     "Slurm did not %s %s: %s", verb_names[errand->verb], errand->nodes, error);
     finding_advise(finding, "The hub must run as root, SlurmUser or a Slurm admin%s",
                    errand->verb == VERB_REBOOT
                        ? ", and slurm.conf needs a RebootProgram. It tries again in a day."
@@ -247,11 +247,11 @@ void drainer_findings(const struct hub *hub, struct findings *out)
         if (clock_wall() - finding_since(failure) < 2 * RETRY_AFTER)
             findings_copy(out, failure);
     if (drainer->no_slurm)
-        finding_advise(findings_add(out, "hub.no-slurm", SEVERITY_WARN, BLAME_SITE,
+        finding_advise(findings_add(out, CODE_HUB_NO_SLURM, SEVERITY_WARN, BLAME_SITE,
                                     "the hub cannot reach slurmctld: %s", drainer->no_slurm),
                        "Until it can, nothing is drained or returned, and states may be old.");
     if (hub->service.config_error.length)
-        finding_advise(findings_add(out, "hub.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
+        finding_advise(findings_add(out, CODE_HUB_BAD_CONFIG, SEVERITY_WARN, BLAME_SITE, "%s",
                                     buf_text(&hub->service.config_error)),
                        "The hub runs on its last good config until this is mended.");
 }

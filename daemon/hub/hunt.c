@@ -13,7 +13,7 @@ static void find_nodes(const struct hub *hub, const struct finding *finding, str
 {
     auto_names struct names names = {0};
     const struct evidence *name =
-        text_equal(finding->code, "module.failing") ? finding_evidence(finding, "module") : NULL;
+        text_equal(finding->code, CODE_MODULE_FAILING) ? finding_evidence(finding, "module") : NULL;
     const struct group *module =
         name && name->text ? groups_find(&hub->cluster.modules, name->text) : NULL;
     if (module)
@@ -70,7 +70,7 @@ static void take_verdicts(struct request *request, bool draining)
         if (text_in_list("module.failing,node.failing,node.failing-pair", finding->code))
             find_nodes(request->hub, finding, &nodes);
         /* Each of a pair serves well without the other. */
-        if (nodes.count && draining && !text_equal(finding->code, "node.failing-pair")) {
+        if (nodes.count && draining && !text_equal(finding->code, CODE_NODE_FAILING_PAIR)) {
             request->mark = drain(request, finding, &nodes);
             request->asked++;
         } else if (nodes.count) {

@@ -63,8 +63,8 @@ static void drop_echoes(struct inquired *script, const struct inquired *step)
         if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
             findings_drop(&script->findings, finding->code);
         if (finding->severity == SEVERITY_FAIL && (!step_ended || ended - step_ended < KNOCK_ON)) {
-            findings_drop(&script->findings, "crash.signal");
-            findings_drop(&script->findings, "crash.exit");
+            findings_drop(&script->findings, CODE_CRASH_SIGNAL);
+            findings_drop(&script->findings, CODE_CRASH_EXIT);
         }
     }
 }

@@ -29,7 +29,7 @@ static void explain(const struct node *node, bool odd, struct buf *why)
     }
     if (odd) {
         buf_separate(why, ", ");
-        buf_puts(why, "node.odd-one-out");
+        buf_puts(why, CODE_NODE_ODD_ONE_OUT);
     }
 }
 

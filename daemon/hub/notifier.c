@@ -24,7 +24,7 @@ static const char *address_of(const struct hub *hub, enum channel_kind kind)
 static const struct finding *limit_if_news(struct hub *hub)
 {
     struct notifier *notifier = &hub->notifier;
-    const struct finding *limit = findings_find(&hub->drainer.plan.findings, "drain.limit");
+    const struct finding *limit = findings_find(&hub->drainer.plan.findings, CODE_DRAIN_LIMIT);
     bool told = store_number(&hub->store, 0, "SELECT count(*) FROM alarm", {0});
     if (limit || !hub->view || hub->drainer.no_slurm)
         notifier->limit_seen_at = clock_steady();
@@ -204,7 +204,7 @@ void notifier_findings(const struct hub *hub, struct findings *out)
         if (!channel->failures)
             continue;
         struct finding *finding =
-            findings_add(out, "hub.no-notify", SEVERITY_WARN, BLAME_SITE,
+            findings_add(out, CODE_HUB_NO_NOTIFY, SEVERITY_WARN, BLAME_SITE,
                          "notifications by %s fail: %s", channel_names[kind], channel->error);
         finding_set_subject(finding, channel_names[kind]);
         finding_advise(finding, "Check notify_%s in rollcall.conf. The hub keeps trying for a day.",

@@ -24,7 +24,7 @@ struct peer *oddities_find(const struct hub *hub)
     int64_t now = clock_wall();
     array_each (node, &cluster->nodes) {
         struct peer *peer = &peers[node - cluster->nodes.at];
-        if (peer->odd && node_mutes(node, "node.odd-one-out", now)) {
+        if (peer->odd && node_mutes(node, CODE_NODE_ODD_ONE_OUT, now)) {
             peer->differs |= peer->odd;
             peer->odd = 0;
         }

@@ -58,7 +58,7 @@ static void describe(const struct hub *hub, const struct node *node, const struc
     array_each (finding, &node->findings)
         json_append(list, json_object_new_string(finding->code));
     if (odd)
-        json_append(list, json_object_new_string("node.odd-one-out"));
+        json_append(list, json_object_new_string(CODE_NODE_ODD_ONE_OUT));
 }
 
 static void gather_node(const struct request *request, const struct node *node, bool alone,
@@ -73,13 +73,13 @@ static void gather_node(const struct request *request, const struct node *node, 
         if (alone || !blames_cover(&hub->drainer.plan.blames, finding))
             findings_copy(&findings, finding);
     if (node->silent && !node->silence_explained)
-        finding_advise(findings_add(&findings, "node.silent", SEVERITY_WARN, BLAME_UNKNOWN,
+        finding_advise(findings_add(&findings, CODE_NODE_SILENT, SEVERITY_WARN, BLAME_UNKNOWN,
                                     node->has_reported ? "rollcalld has stopped reporting"
                                                        : "rollcalld has never reported"),
                        "Check that it runs there and reaches the hub. Silence drains nothing.");
     else if (!node->silent && contact->config_error)
-        finding_advise(findings_add(&findings, "node.bad-config", SEVERITY_WARN, BLAME_SITE, "%s",
-                                    contact->config_error),
+        finding_advise(findings_add(&findings, CODE_NODE_BAD_CONFIG, SEVERITY_WARN, BLAME_SITE,
+                                    "%s", contact->config_error),
                        "rollcalld runs on its last good config until this is mended.");
     findings_redact(&findings, request->hub, request->uid);
     array_each (finding, &findings) {

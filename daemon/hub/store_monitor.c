@@ -27,7 +27,7 @@ void store_monitor_findings(const struct hub *hub, struct findings *out)
     if (!failed && !moved && clock_wall() - monitor->noticed_at > REPORTED_FOR)
         return;
     struct finding *finding =
-        findings_add(out, failed || moved ? "hub.database-lost" : "hub.database-recovered",
+        findings_add(out, failed || moved ? CODE_HUB_DATABASE_LOST : CODE_HUB_DATABASE_RECOVERED,
                      failed || moved ? SEVERITY_FAIL : SEVERITY_WARN, BLAME_SITE,
                      "the hub's database %s %s at %s; %s%s", text_or(monitor->lost_path, ""),
                      descriptions[monitor->loss].event, text_time(monitor->noticed_at).text,

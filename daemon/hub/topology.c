@@ -30,12 +30,12 @@ void topology_findings(const struct hub *hub, struct findings *out)
         buf_puts(&names, *name);
     }
     if (names.length)
-        finding_advise(findings_add(out, "module.left-out", SEVERITY_WARN, BLAME_SITE,
+        finding_advise(findings_add(out, CODE_MODULE_LEFT_OUT, SEVERITY_WARN, BLAME_SITE,
                                     "the hub does not use %.200s as a module", buf_text(&names)),
                        "A chassis or switch needs a name of its own, and must hold all of each "
                        "smaller module that it touches.");
     if (hub->service.config.topology && hub->topology.error)
-        finding_set_subject(findings_add(out, "module.left-out", SEVERITY_WARN, BLAME_SITE,
+        finding_set_subject(findings_add(out, CODE_MODULE_LEFT_OUT, SEVERITY_WARN, BLAME_SITE,
                                          "the hub cannot read Slurm's topology: %s",
                                          hub->topology.error),
                             "topology");

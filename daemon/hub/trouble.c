@@ -50,13 +50,13 @@ void trouble_findings(const struct hub *hub, struct findings *out)
     const struct store *store = &hub->store;
     store_monitor_findings(hub, out);
     if (store->damage.length)
-        finding_advise(findings_add(out, "hub.damaged", SEVERITY_FAIL, BLAME_SITE,
+        finding_advise(findings_add(out, CODE_HUB_DAMAGED, SEVERITY_FAIL, BLAME_SITE,
                                     "the hub's database %s is damaged, and is left as it is: %s",
                                     store->path, buf_text(&store->damage)),
                        "Nothing is stored, drained or returned. Stop the hub, and run rollcall-hub "
                        "--restore FILE or move the database away.");
     else if (store->failure.length)
-        finding_advise(findings_add(out, "hub.cannot-store", SEVERITY_FAIL, BLAME_SITE,
+        finding_advise(findings_add(out, CODE_HUB_CANNOT_STORE, SEVERITY_FAIL, BLAME_SITE,
                                     "the hub cannot write to %s: %s", store->path,
                                     buf_text(&store->failure)),
                        "Until it can, nothing is drained or returned, and the nodes keep their "

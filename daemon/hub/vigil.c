@@ -157,7 +157,7 @@ static void judge_world(struct vigil *vigil, const struct named_world *named,
         tell(vigil, inquired, &course.note);
     if (course.tell && step->strict && text_after(note->code, "launch."))
         teller_notice(hub, inquired->key, true);
-    if (note && !text_equal(note->code, "hang.recovered"))
+    if (note && !text_equal(note->code, CODE_HANG_RECOVERED))
         vigil->again = min64(vigil->again, vigil->repeat);
     findings_free(&course.note);
     findings_free(&verdict.findings);

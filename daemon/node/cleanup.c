@@ -69,9 +69,9 @@ void clean_up(struct check_pass *pass, const struct check_result *result)
 {
     array_each (finding, &result->findings) {
         const struct evidence *job = finding_evidence(finding, "job");
-        if (text_equal(finding->code, "process.stray") && job)
+        if (text_equal(finding->code, CODE_PROCESS_STRAY) && job)
             end_strays(pass, job->number);
-        else if (text_equal(finding->code, "fabric.shm-full"))
+        else if (text_equal(finding->code, CODE_FABRIC_SHM_FULL))
             empty_shm(pass);
     }
 }

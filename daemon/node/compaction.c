@@ -28,7 +28,7 @@ void compaction_consider(struct daemon *daemon, const struct check_result *resul
 {
     struct monitor *monitor = &daemon->monitor;
     if (!daemon->service.config.compact || monitor->compactor || now < monitor->compact_at ||
-        !findings_find(&result->findings, "memory.fragmented"))
+        !findings_find(&result->findings, CODE_MEMORY_FRAGMENTED))
         return;
     monitor->compact_at = now + COMPACTION_REST;
     monitor->compactor =

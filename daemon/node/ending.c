@@ -14,8 +14,8 @@ static void judge_memory(struct live_step *step, const struct task *task)
     auto_findings struct findings found = {0};
     auto_ranges struct ranges ranks = {0};
     auto_close int root = open(daemon->service.config.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct finding *known = findings_find(&step->fresh, "crash.oom");
-    known = known ? known : findings_find(&step->report.findings, "crash.oom");
+    struct finding *known = findings_find(&step->fresh, CODE_CRASH_OOM);
+    known = known ? known : findings_find(&step->report.findings, CODE_CRASH_OOM);
     memory_group_read(&group, root, &step->report.step, step->stepd);
     /* Slurm kills the rest of a step that has lost a rank, and those kills are not counted. */
     ranges_parse(&ranks, known ? known->ranks : NULL);
@@ -37,7 +37,7 @@ static void judge_node(struct live_step *step)
     if (step->uses_fabric || now.links.count > step->supply.links.count)
         findings_append(&step->report.faults, &now.links);
     if (now.uncorrected > max64(step->supply.uncorrected, 0))
-        findings_add(&step->report.faults, "memory.ecc", SEVERITY_FAIL, BLAME_NODE,
+        findings_add(&step->report.faults, CODE_MEMORY_ECC, SEVERITY_FAIL, BLAME_NODE,
                      "the memory had an uncorrected error while the step ran");
     auto_findings struct findings logged = {0};
     klog_summary_findings(&step->daemon->kernel.book,

@@ -24,7 +24,7 @@ static void tell_steps(struct daemon *daemon, const struct log_class *class, con
     struct live_step *step;
     LIST_FOREACH (step, &daemon->steps, link) {
         if (!step->opened || findings_find(&step->report.findings, class->code) ||
-            text_equal(class->code, "kernel.job-oom") ||
+            text_equal(class->code, CODE_KERNEL_JOB_OOM) ||
             (class->blame == BLAME_JOB && !is_of_step(step, message)))
             continue;
         if (class->names_process)

@@ -35,7 +35,7 @@ void launch_prepare(struct live_step *step)
         step->job_was_here |=
             other->report.step.job == report->step.job &&
             (step_has_ranks(&other->report.step) || !step_has_ranks(&report->step) ||
-             findings_find(&other->report.findings, "launch.memory") ||
+             findings_find(&other->report.findings, CODE_LAUNCH_MEMORY) ||
              report->step.started - other->report.step.started > FRESH);
         step->others_were_here |=
             other->report.step.job != report->step.job || step_has_ranks(&other->report.step);
@@ -159,7 +159,7 @@ static bool is_waiting(const struct task *task)
 void launch_call_roll(struct live_step *step)
 {
     struct step_report *report = &step->report;
-    struct finding *finding = findings_find(&report->findings, "launch.no-check-in");
+    struct finding *finding = findings_find(&report->findings, CODE_LAUNCH_NO_CHECK_IN);
     auto_ranges struct ranges late = {0};
     array_each (task, &report->tasks)
         if (is_waiting(task))
@@ -175,7 +175,7 @@ void launch_call_roll(struct live_step *step)
     timer_set(step->roll_timer, ROLL_AGAIN);
     if (finding)
         return;
-    finding = findings_add(&report->findings, "launch.no-check-in", SEVERITY_FAIL, BLAME_NODE,
+    finding = findings_add(&report->findings, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_FAIL, BLAME_NODE,
                            "tasks have not started");
     finding_set_number(finding, "waited", report->step.check_in);
     if (!report->proxy)

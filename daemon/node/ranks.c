@@ -148,10 +148,10 @@ static void notice_mismatch(struct rank *rank, const struct page_head *head)
 {
     struct step_report *report = &rank->step->report;
     snprintf(rank->world, sizeof rank->world, "alone-%.60s-%d", rank->daemon->name, rank->pid);
-    if (head->launched_size < 2 || findings_find(&report->findings, "launch.mpi-mismatch"))
+    if (head->launched_size < 2 || findings_find(&report->findings, CODE_LAUNCH_MPI_MISMATCH))
         return;
     struct finding *finding = findings_add(
-        &report->findings, "launch.mpi-mismatch", SEVERITY_FAIL, BLAME_JOB,
+        &report->findings, CODE_LAUNCH_MPI_MISMATCH, SEVERITY_FAIL, BLAME_JOB,
         "%d tasks were started, but MPI gives each a world of its own, as rank 0 of 1,",
         head->launched_size);
     finding_advise(finding, "Start it with its own MPI's mpirun, or with srun --mpi=pmi2 (MPICH) "

@@ -205,7 +205,7 @@ int step_hear(struct live_step *step, const struct message *message)
         break;
     case MESSAGE_STEP_CLOSE:
         step->report.ended = message_number(message, "time", 1);
-        if (findings_find(&step->report.findings, "launch.no-check-in"))
+        if (findings_find(&step->report.findings, CODE_LAUNCH_NO_CHECK_IN))
             launch_call_roll(step);
         break;
     default:

@@ -295,7 +295,7 @@ def test_the_index_has_every_page() -> None:
 
 def test_users_are_told_what_to_do_about_every_code() -> None:
     """Those about a job have a row each; the others may go by their family."""
-    codes = re.findall(r'\{"([a-z]+\.[a-z-]+)"', (CHECKOUT / "common/finding/codes.c").read_text())
+    codes = re.findall(r', "([a-z]+\.[a-z-]+)"', (CHECKOUT / "common/finding/codes.def").read_text())
     heads = re.findall(r"^\| (.*?) \|", (CHECKOUT / "docs/messages.md").read_text(), re.MULTILINE)
     rows = set(re.findall(r"`([a-z]+\.[a-z*-]+)`", "".join(heads)))
     families = {code: code.split(".")[0] + ".*" for code in codes

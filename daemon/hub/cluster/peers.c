@@ -166,7 +166,7 @@ static void describe(const struct peer *peer, int trait, struct findings *out)
     const struct peer *usual = peer->usual[trait];
     bool odd = peer->odd & 1U << trait;
     struct finding *finding =
-        findings_add(out, "node.odd-one-out", odd ? SEVERITY_WARN : SEVERITY_INFO,
+        findings_add(out, CODE_NODE_ODD_ONE_OUT, odd ? SEVERITY_WARN : SEVERITY_INFO,
                      odd ? BLAME_NODE : BLAME_SITE, "%s", words[trait].noun);
     if (trait == ODD_CLOCK) {
         int64_t offset = peer->clock_offset - usual->clock_offset;

@@ -137,7 +137,7 @@ static void convict(struct inquiry *inquiry, size_t module, const struct failing
     auto_free char *members = cluster_hostlist(inquiry->cluster, &group->members);
 
     struct finding *finding =
-        findings_add(&inquiry->blames->findings, "module.failing", SEVERITY_FAIL, BLAME_MODULE,
+        findings_add(&inquiry->blames->findings, CODE_MODULE_FAILING, SEVERITY_FAIL, BLAME_MODULE,
                      "module %s fails as one: %s on %s, %zu of its %zu nodes", group->name.text,
                      first->fault->code, culprits, witnesses->count, group->members.count);
     struct module_fault *conviction = finding ? array_push(&inquiry->blames->convictions) : NULL;

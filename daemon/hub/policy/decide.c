@@ -276,8 +276,8 @@ static void decide_script_failure(struct round *round, const struct node *node)
 {
     if (!node->script_failure || !is_available(round, node) || (node->absent && !node->maintenance))
         return;
-    struct action *action = act_together(round, node, VERB_DRAIN, HOLD_ADMIN, "node.script-failed",
-                                         node->script_failure);
+    struct action *action = act_together(round, node, VERB_DRAIN, HOLD_ADMIN,
+                                         CODE_NODE_SCRIPT_FAILED, node->script_failure);
     if (action)
         finding_set_nodes(findings_add(&action->evidence, action->code, SEVERITY_FAIL, BLAME_NODE,
                                        "%s", node->script_failure),
@@ -328,7 +328,7 @@ static void report_waiting(const struct round *round)
     if (!relapsing.count)
         return;
     struct finding *finding =
-        findings_add(&round->plan->findings, "node.relapsing", SEVERITY_WARN, BLAME_NODE,
+        findings_add(&round->plan->findings, CODE_NODE_RELAPSING, SEVERITY_WARN, BLAME_NODE,
                      "%s relapsed %d times in a week, and will not return without a person",
                      relapsing_list, MAX_RELAPSES);
     finding_advise(finding, "See rollcall history. After the repair, use rollcall resume.");

@@ -240,7 +240,7 @@ static bool passes(const struct node *node, const struct blames *blames, int64_t
         return node->hold.kind == HOLD_MODULE && is_heard(blames->cluster, node->module);
     const char *check = code_find(node->hold.code)->check;
     array_each (finding, &node->findings) {
-        bool unknown = text_equal(finding->code, "check.unknown");
+        bool unknown = text_equal(finding->code, CODE_CHECK_UNKNOWN);
         if (keeps_out(node, finding, blames, now))
             return false;
         /* A module's drain does not say which check it rests on, so any shared thing's will do. */

@@ -6,12 +6,12 @@
 
 static bool is_module_silence(const struct finding *finding)
 {
-    return finding->blame == BLAME_MODULE && text_equal(finding->code, "node.silent");
+    return finding->blame == BLAME_MODULE && text_equal(finding->code, CODE_NODE_SILENT);
 }
 
 static bool is_cut_off(const struct finding *finding)
 {
-    return text_equal(finding->code, "hub.cut-off");
+    return text_equal(finding->code, CODE_HUB_CUT_OFF);
 }
 
 static bool is_outage(const struct finding *finding)

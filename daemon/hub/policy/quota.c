@@ -92,7 +92,7 @@ void quota_report(const struct quota *quota, const char *waiting, struct finding
                                          quota->most, nodes, quota->partition->name.text)
                            : text_format("it may hold %zu %s, and holds", quota->most, nodes);
     struct finding *finding =
-        findings_add(out, "drain.limit", SEVERITY_FAIL, BLAME_SITE,
+        findings_add(out, CODE_DRAIN_LIMIT, SEVERITY_FAIL, BLAME_SITE,
                      "Rollcall has stopped draining: %s %zu; still in service: %s",
                      text_or(limit, ""), quota->used, waiting);
     finding_advise(

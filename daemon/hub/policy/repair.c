@@ -79,7 +79,7 @@ static void report_unmended(const struct cluster *cluster, struct findings *out)
     if (!nodes)
         return;
     struct finding *finding =
-        findings_add(out, "node.unmended", SEVERITY_WARN, BLAME_NODE,
+        findings_add(out, CODE_NODE_UNMENDED, SEVERITY_WARN, BLAME_NODE,
                      "a reboot has not mended %s, which will not return without a person", nodes);
     finding_advise(finding, "See rollcall history. After the repair, use rollcall resume.");
     finding_set_nodes(finding, nodes);

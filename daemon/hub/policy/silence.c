@@ -29,7 +29,7 @@ static bool blame_hub(const struct hearing *hearing)
             names_add(&lost, node->name);
     }
     struct finding *finding = findings_add(
-        hearing->out, "hub.cut-off", SEVERITY_WARN, BLAME_SITE,
+        hearing->out, CODE_HUB_CUT_OFF, SEVERITY_WARN, BLAME_SITE,
         "the hub hears from none of its %zu nodes, so the fault is most likely its own",
         hearing->lost);
     auto_free char *nodes = hostlist_fold(&lost);
@@ -50,7 +50,7 @@ static void report_module(const struct hearing *hearing, const struct group *mod
     }
     auto_free char *nodes = hostlist_fold(&lost);
     struct finding *finding = findings_add(
-        hearing->out, "node.silent", SEVERITY_WARN, BLAME_MODULE,
+        hearing->out, CODE_NODE_SILENT, SEVERITY_WARN, BLAME_MODULE,
         "module %s has fallen silent: %s, %zu of its %zu nodes, stopped reporting",
         module->name.text, text_or(nodes, ""), witnesses->count, module->members.count);
     finding_advise(finding,

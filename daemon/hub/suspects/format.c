@@ -30,7 +30,7 @@ static void describe(const struct suspect *suspect, const struct cluster *cluste
     else
         buf_printf(&place, "%.200s", nodes);
     struct finding *finding = findings_add(
-        out, module ? "module.suspect" : "node.suspect", SEVERITY_WARN,
+        out, module ? CODE_MODULE_SUSPECT : CODE_NODE_SUSPECT, SEVERITY_WARN,
         module ? BLAME_MODULE : BLAME_NODE,
         "%lld of the %lld jobs on %s since %s failed, for %zu users; jobs like them would lose "
         "about %lld anywhere",

@@ -19,7 +19,7 @@ static bool lost_a_node(const struct step_reports *reports, const struct node_lo
 static bool is_own_doing(const struct finding *finding)
 {
     return finding->blame == BLAME_JOB &&
-           (text_after(finding->code, "launch.") || text_equal(finding->code, "crash.oom"));
+           (text_after(finding->code, "launch.") || text_equal(finding->code, CODE_CRASH_OOM));
 }
 
 enum ending ending_of(const struct step_reports *reports, const struct findings *found,
@@ -40,7 +40,7 @@ enum ending ending_of(const struct step_reports *reports, const struct findings 
     /* mpirun's agents may end well whatever became of their ranks, and badly on a cancel. */
     if (findings_have(found, "hang.", SEVERITY_FAIL) ||
         findings_have(found, "crash.", SEVERITY_FAIL) ||
-        findings_have(found, "launch.no-check-in", SEVERITY_FAIL))
+        findings_have(found, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_FAIL))
         return failed;
     if (text_equal(state, "completed"))
         return ENDING_WELL;

@@ -121,7 +121,7 @@ static struct finding *add_finding(const char *who, bool by_limit, int64_t limit
         buf_printf(&text, ", with a peak of %s", text_size(peak).text);
     bool overstepped = by_limit || (limit && peak > limit);
     struct finding *finding =
-        findings_add(out, "crash.oom", SEVERITY_FAIL, overstepped ? BLAME_JOB : BLAME_NODE, "%s",
+        findings_add(out, CODE_CRASH_OOM, SEVERITY_FAIL, overstepped ? BLAME_JOB : BLAME_NODE, "%s",
                      buf_text(&text));
     if (overstepped)
         finding_advise(finding, "Ask for more with --mem or --mem-per-cpu, run fewer ranks a node, "

@@ -32,7 +32,8 @@ void node_resources_read(struct node_resources *supply, struct check_pass *pass)
     if (fabric.status == CHECK_FAIL)
         findings_append(&supply->links, &fabric.findings);
     else if (fabric.training)
-        findings_add(&supply->links, "fabric.link", SEVERITY_WARN, BLAME_NODE, "%s", fabric.detail);
+        findings_add(&supply->links, CODE_FABRIC_LINK, SEVERITY_WARN, BLAME_NODE, "%s",
+                     fabric.detail);
     check_result_free(&memory);
     check_result_free(&ecc);
     check_result_free(&bigphys);
@@ -49,7 +50,7 @@ static void judge_memory(const struct node_resources *supply, const struct step_
     if (total <= 0 || demand->job_was_here || supply->memory_available >= expected)
         return;
     struct finding *finding =
-        findings_add(out, "launch.memory", SEVERITY_WARN, BLAME_NODE,
+        findings_add(out, CODE_LAUNCH_MEMORY, SEVERITY_WARN, BLAME_NODE,
                      "the step was granted %s of memory, but only %s is available",
                      text_size(granted).text, text_size(supply->memory_available).text);
     const char *mode = overcommit_name(supply->overcommit);
@@ -76,7 +77,7 @@ static void lack(struct findings *out, const char *subject, enum severity severi
     buf_vprintf(&summary, format, arguments);
     va_end(arguments);
     struct finding *finding =
-        findings_add(out, "launch.fabric", severity, blame, "%s", buf_text(&summary));
+        findings_add(out, CODE_LAUNCH_FABRIC, severity, blame, "%s", buf_text(&summary));
     finding_advise(finding, "%s", advice);
     finding_set_subject(finding, subject);
     finding_set_text(finding, "resource", subject);
