@@ -151,14 +151,21 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* cmocka's own skip() prints "not ok" before version 1.1.6, which meson takes for a failure. */
+static void skipped_test(void **state)
+{
+    (void)state;
+}
+
+/* cmocka's own skip() gives no reason, and before version 1.1.6 prints "not ok", which meson takes
+ * for a failure. So a skipped test runs as an empty one, with TAP's SKIP directive in its name. */
 void test_register(const char *name, CMUnitTestFunction run, test_obstacle *obstacle)
 {
     const char *reason = obstacle ? obstacle() : NULL;
-    if (reason)
-        printf("# skipped %s: %s\n", name, reason);
-    else
-        *array_push(&tests) = (struct CMUnitTest){name, run, set_up, tear_down, NULL};
+    if (reason) {
+        name = xalloc(text_format("%s # SKIP %s", name, reason));
+        run = skipped_test;
+    }
+    *array_push(&tests) = (struct CMUnitTest){name, run, set_up, tear_down, NULL};
 }
 
 int main(void)
