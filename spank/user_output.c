@@ -44,7 +44,7 @@ static void say(struct voice *voice, const struct findings *findings)
  */
 static bool is_ours_to_say(const struct step *step, const struct finding *finding)
 {
-    if (code_find(finding->code)->of_whole_step)
+    if (code_has(finding->code, FLAG_WHOLE_STEP))
         return step->node_index == 0 && !step->het_job;
     return step->leads || !text_after(finding->code, "binding.");
 }

@@ -15,6 +15,30 @@ const struct code codes[] = {
 
 const size_t code_table_size = COUNT(codes);
 
+static const struct {
+    const char *prefix;
+    unsigned flags;
+} families[] = {
+    [FAMILY_LAUNCH] = {"launch.", FLAG_ABOUT_JOB | FLAG_JOB_ERROR},
+    [FAMILY_CRASH] = {"crash.", FLAG_ABOUT_JOB},
+    [FAMILY_BINDING] = {"binding.", FLAG_ABOUT_JOB | FLAG_LEAD_NODE},
+    [FAMILY_HANG] = {"hang.", FLAG_ABOUT_JOB},
+    [FAMILY_CHECK] = {"check.", 0},
+};
+
+enum code_family code_family(const char *name)
+{
+    for (size_t i = FAMILY_OTHER + 1; name && i < COUNT(families); i++)
+        if (text_after(name, families[i].prefix))
+            return (enum code_family)i;
+    return FAMILY_OTHER;
+}
+
+bool code_has(const char *name, enum code_flag flag)
+{
+    return (code_find(name)->flags | families[code_family(name)].flags) & flag;
+}
+
 const struct code *code_find(const char *name)
 {
     static const struct code unknown = {.meaning = "something is wrong"};

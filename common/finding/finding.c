@@ -258,6 +258,15 @@ bool findings_have(const struct findings *list, const char *family, enum severit
     return false;
 }
 
+bool findings_have_family(const struct findings *list, enum code_family family,
+                          enum severity severity)
+{
+    array_each (finding, list)
+        if (code_family(finding->code) == family && finding->severity >= severity)
+            return true;
+    return false;
+}
+
 void findings_drop(struct findings *list, const char *family)
 {
     for (size_t i = list->count; i-- > 0;)

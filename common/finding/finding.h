@@ -64,6 +64,10 @@ struct finding *findings_find(const struct findings *list, const char *code);
 /* Whether any of a family, such as "launch.", is this grave. */
 bool findings_have(const struct findings *list, const char *family, enum severity severity);
 
+/* Whether any finding of the family has at least this severity. */
+bool findings_have_family(const struct findings *list, enum code_family family,
+                          enum severity severity);
+
 /* Removes those whose code starts so. */
 void findings_drop(struct findings *list, const char *family);
 bool findings_reach(const struct findings *list, enum severity severity);
