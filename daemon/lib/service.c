@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/lookup.h"
 #include "base/user.h"
@@ -26,13 +27,13 @@ static uint64_t stamp_of(const char *path)
     return text_hash(TEXT_HASH_START, facts, sizeof facts);
 }
 
-/* These do not stop a daemon, since the rest of the file means what it says. */
+/* Warnings do not stop a daemon, since the rest of the file is still valid. */
 static void log_warnings(const struct config *config)
 {
     auto_names struct names warnings = {0};
     review_replaced_blocks(config, &warnings);
     array_each (warning, &warnings)
-        log_info("warning: %s", *warning);
+        log_warning("warning: %s", *warning);
 }
 
 static int load(struct service *service, struct config *config)
@@ -61,7 +62,7 @@ static void reload(struct service *service)
     struct config fresh;
     systemd_reloading();
     if (load(service, &fresh) < 0) {
-        log_info("%s; keeping the last good config", buf_text(&service->config_error));
+        log_warning("%s; keeping the last good config", buf_text(&service->config_error));
         systemd_ready(buf_text(&service->config_error));
         return;
     }
@@ -69,7 +70,7 @@ static void reload(struct service *service)
         !text_equal(fresh.socket, service->config.socket) ||
         config_hub_port(&fresh) != config_hub_port(&service->config) ||
         !text_equal(fresh.tls_cert, service->config.tls_cert))
-        log_info("a new state_dir, socket, listening port or certificate takes a restart");
+        log_warning("a new state_dir, socket, listening port or certificate takes a restart");
     text_replace(&fresh.state_dir, service->config.state_dir);
     config_free(&service->config);
     service->config = fresh;
@@ -107,47 +108,50 @@ struct options {
 static struct options read_options(struct service *service, int argc, char **argv, const char *help,
                                    const char **node)
 {
-    const struct option options[] = {{"config", 1, NULL, 'c'},
-                                     {"check-config", 0, NULL, 't'},
-                                     {"node", 1, NULL, 'n'},
-                                     {"help", 0, NULL, 'h'},
-                                     {"version", 0, NULL, 'V'},
-                                     {service->subcommands[0].option, 1, NULL, '0'},
-                                     {service->subcommands[1].option, 1, NULL, '1'},
-                                     {0}};
-    struct options wishes = {0};
+    const struct option table[] = {{"config", 1, NULL, 'c'},
+                                   {"check-config", 0, NULL, 't'},
+                                   {"node", 1, NULL, 'n'},
+                                   {"verbose", 0, NULL, 'v'},
+                                   {"help", 0, NULL, 'h'},
+                                   {"version", 0, NULL, 'V'},
+                                   {service->subcommands[0].option, 1, NULL, '0'},
+                                   {service->subcommands[1].option, 1, NULL, '1'},
+                                   {0}};
+    struct options options = {0};
     int option;
-    while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, "h", table, NULL)) != -1) {
         if (option == 'h' || option == 'V') {
             fputs(option == 'h' ? help : "rollcall " VERSION "\n", stdout);
             exit(0);
         }
         if (option == 'c')
             text_replace(&service->path, optarg);
+        else if (option == 'v')
+            log_set_level(LOG_DEBUG);
         else if (option == 't')
-            wishes.only_check = true;
-        else if ((option == '0' || option == '1') && !wishes.subcommand && *optarg)
-            wishes =
-                (struct options){wishes.only_check, &service->subcommands[option - '0'], optarg};
+            options.only_check = true;
+        else if ((option == '0' || option == '1') && !options.subcommand && *optarg)
+            options =
+                (struct options){options.only_check, &service->subcommands[option - '0'], optarg};
         else if (option == 'n' && node && hostlist_is_name(optarg))
             *node = optarg;
         else
             break;
     }
-    if (option != -1 || optind < argc || (wishes.subcommand && wishes.only_check)) {
+    if (option != -1 || optind < argc || (options.subcommand && options.only_check)) {
         fputs(help, stderr);
         exit(EXIT_WRONG_CALL);
     }
-    return wishes;
+    return options;
 }
 
-/* Two daemons on one spool or database would undo each other's work. */
+/* Two daemons on one spool or database would overwrite each other's data. */
 int service_lock(struct service *service)
 {
     const char *folder = service->config.state_dir;
     auto_free char *path = text_format("%s/%s.lock", folder, program_invocation_short_name);
     mkdir(folder, 0755);
-    auto_close int lock = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
+    auto_close int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     struct stat held, found;
     if (lock < 0)
         return -errno;
@@ -183,27 +187,34 @@ struct label service_block_name(const char *node)
     return name;
 }
 
+static void on_out_of_memory(void)
+{
+    log_error("out of memory");
+    abort();
+}
+
 void service_open(struct service *service, int argc, char **argv, const char *help,
                   const char **node)
 {
     static const int signals[] = {SIGHUP, SIGTERM, SIGINT};
-    service->path = config_path();
-    struct options wishes = read_options(service, argc, argv, help, node);
-    if (!service->path || load(service, &service->config) < 0) {
-        log_info("%s", buf_text(&service->config_error));
+    alloc_set_handler(on_out_of_memory);
+    service->path = xalloc(config_path());
+    struct options options = read_options(service, argc, argv, help, node);
+    if (load(service, &service->config) < 0) {
+        log_error("%s", buf_text(&service->config_error));
         exit(EXIT_WRONG_CALL);
     }
-    if (wishes.only_check) {
+    if (options.only_check) {
         auto_buf struct buf blocks = {0};
         if (node)
             review_node(&service->config, service_block_name(*node).text, &blocks);
         printf("%s is valid\n%s", service->path, buf_text(&blocks));
         exit(0);
     }
-    if (!wishes.subcommand || wishes.subcommand->alone)
+    if (!options.subcommand || options.subcommand->alone)
         take_lock(service);
-    if (wishes.subcommand)
-        exit(wishes.subcommand->run(service, wishes.file) < 0 ? EXIT_CANNOT_RUN : 0);
+    if (options.subcommand)
+        exit(options.subcommand->run(service, options.file) < 0 ? EXIT_CANNOT_RUN : 0);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -248,12 +259,7 @@ void service_close(struct service *service)
 
 struct event *timer_new(struct service *service, event_callback_fn callback, void *context)
 {
-    struct event *timer = evtimer_new(service->base, callback, context);
-    if (!timer) {
-        log_info("out of memory");
-        exit(EXIT_CANNOT_RUN);
-    }
-    return timer;
+    return xalloc(evtimer_new(service->base, callback, context));
 }
 
 void timer_set(struct event *timer, int64_t delay)

@@ -1,4 +1,4 @@
-/* What both daemons do alike: logging, signals, timers, and keeping the config current. */
+/* What both daemons share: options, the lock, signals, timers, and reloading the config. */
 #pragma once
 
 #include <event2/event.h>
@@ -6,14 +6,16 @@
 #include "config/config.h"
 #include "lib/log.h"
 
-/* An option that takes a file, and does one thing instead of running the daemon. */
 struct service;
+
+/* An option that takes a file, and does one thing instead of running the daemon. */
 struct subcommand {
     const char *option;
     bool alone;                                            /* the daemon must not be running */
     int (*run)(struct service *service, const char *file); /* logs its own failure */
 };
 
+/* Set `subcommands`, `reloaded` and `context`, and zero the rest. */
 struct service {
     struct subcommand subcommands[2];
     struct event_base *base;
@@ -24,15 +26,16 @@ struct service {
     void (*reloaded)(void *context);
     void *context;
 
+    /* The rest is private. */
     char *path;
     uint64_t loaded_stamp, seen_stamp;
     struct event *signals[3], *children;
     int lock;
 };
 
-/* Reads the options that both daemons take, and the config; takes the lock `name` in state_dir.
- * `node` is NULL for a daemon without --node. Exits on a wrong call, a bad config or --help, and
- * after a chore. */
+/* Reads the options that both daemons take, and the config; takes the lock in state_dir; and
+ * makes running out of memory fatal. `node` is NULL for a daemon without --node. Exits on a usage
+ * error, a bad config or --help, and after a subcommand. */
 void service_open(struct service *service, int argc, char **argv, const char *help,
                   const char **node);
 
@@ -48,13 +51,17 @@ void service_watch_config(struct service *service);
  * may have been deleted. -EWOULDBLOCK if another process has the lock. */
 int service_lock(struct service *service);
 
-/* Until SIGTERM or SIGINT. */
+/* Runs the event loop until SIGTERM or SIGINT. */
 void service_run(struct service *service);
+
+/* Frees the loop and the config, and releases the lock. */
 void service_close(struct service *service);
 
-/* A one-shot timer. Exits if there is no memory for it, so make timers at start-up. */
+/* Makes a one-shot timer. Free it with event_free(). */
 struct event *timer_new(struct service *service, event_callback_fn callback, void *context);
+
+/* Makes the timer fire after `delay`. */
 void timer_set(struct event *timer, int64_t delay);
 
-/* Sets it, unless it is already due sooner. */
+/* The same, unless the timer is already due sooner. */
 void timer_hasten(struct event *timer, int64_t delay);

@@ -7,15 +7,15 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define FEEDS_PER_PERIOD 4
+#define PINGS_PER_PERIOD 4
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static size_t name_length;
 static struct event *watchdog;
 
-static void tell(const char *state)
+static void notify(const char *state)
 {
-    if (!name_length || !state)
+    if (!name_length)
         return;
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     /* At boot systemd's queue can be full for a moment, and a lost READY fails the start. */
@@ -24,10 +24,10 @@ static void tell(const char *state)
            (socklen_t)(offsetof(struct sockaddr_un, sun_path) + name_length));
 }
 
-static void feed(evutil_socket_t fd, short what, void *context)
+static void ping_watchdog(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
-    tell("WATCHDOG=1");
+    notify("WATCHDOG=1");
 }
 
 static int64_t take_number(const char *variable, int64_t otherwise)
@@ -48,30 +48,30 @@ void systemd_open(struct event_base *base)
     }
     unsetenv("NOTIFY_SOCKET");
 
-    int64_t microseconds = take_number("WATCHDOG_USEC", 0) / FEEDS_PER_PERIOD;
+    int64_t microseconds = take_number("WATCHDOG_USEC", 0) / PINGS_PER_PERIOD;
     if (take_number("WATCHDOG_PID", getpid()) != getpid() || microseconds <= 0 || !name_length)
         return;
-    watchdog = event_new(base, -1, EV_PERSIST, feed, NULL);
+    watchdog = event_new(base, -1, EV_PERSIST, ping_watchdog, NULL);
     if (watchdog)
         event_add(watchdog, &(struct timeval){microseconds / 1000000, microseconds % 1000000});
 }
 
-void systemd_ready(const char *trouble)
+void systemd_ready(const char *status)
 {
     char line[512];
-    text_set(line, trouble);
+    text_set(line, status);
     auto_free char *state = text_format("READY=1\nSTATUS=%s", line);
-    tell(state);
+    notify(state);
 }
 
 void systemd_reloading(void)
 {
-    tell("RELOADING=1");
+    notify("RELOADING=1");
 }
 
 void systemd_close(void)
 {
-    tell("STOPPING=1");
+    notify("STOPPING=1");
     if (watchdog)
         event_free(watchdog);
     watchdog = NULL;
