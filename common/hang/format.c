@@ -1,3 +1,4 @@
+/* The sentences of hang findings. */
 #include "hang/format.h"
 
 #include "base/text.h"
@@ -30,10 +31,10 @@ void hang_format_ranks(const struct world *world, const struct ranges *ranks, st
     else
         write_ranks(ranks, out);
     if (nodes->count)
-        buf_printf(out, " on %.200s", text_or(list, ""));
+        buf_printf(out, " on %.200s", list);
 }
 
-static void write_turn(uint8_t call, uint32_t number, uint32_t size, struct buf *out)
+static void write_collective(uint8_t call, uint32_t number, uint32_t size, struct buf *out)
 {
     static const char *const holders[] = {"a communicator of", "a file shared by", "a window of"};
     buf_printf(out, "%s number %u on %s %u", call_row(call)->name, number,
@@ -53,7 +54,8 @@ static void write_call(const struct world *world, const struct rank_state *rank,
         return;
     buf_puts(out, op->call != rank->call ? " for " : "");
     if (op->kind == OP_COLLECTIVE) {
-        write_turn(op->call, op->turn, world->comms.at[rank->first_comm + op->comm].size, out);
+        write_collective(op->call, op->turn, world->comms.at[rank->first_comm + op->comm].size,
+                         out);
         return;
     }
     buf_printf(out, "%s %s ", call_row(op->call)->name, op->kind == OP_RECEIVE ? "from" : "to");
@@ -64,7 +66,7 @@ static void write_call(const struct world *world, const struct rank_state *rank,
 
 void hang_format_place(const struct world *world, const struct rank_state *rank, struct buf *out)
 {
-    static const char *const doings[PROCESS_KINDS] = {
+    static const char *const states[PROCESS_KINDS] = {
         "computing", "asleep", "stopped by a signal", "under a debugger", "blocked in the kernel",
         "gone"};
     if (!rank) {
@@ -80,7 +82,7 @@ void hang_format_place(const struct world *world, const struct rank_state *rank,
         buf_puts(out, "still completing other MPI calls");
     } else {
         buf_puts(out, rank->flags & RANK_IO && rank->state == PROCESS_WORK ? "doing I/O"
-                                                                           : doings[rank->state]);
+                                                                           : states[rank->state]);
         buf_puts(out, rank->flags & RANK_UNTRACKED ? ""
                       : rank->flags & RANK_INSIDE  ? " inside "
                                                    : " outside MPI");
@@ -88,7 +90,7 @@ void hang_format_place(const struct world *world, const struct rank_state *rank,
     }
 }
 
-/* "is in...", "are asleep", or "are not all alike; rank 3 is...". */
+/* Writes "is in...", "are asleep", or "are in several places; rank 3 is...". */
 static void write_places(const struct world *world, const struct ranges *ranks, struct buf *out)
 {
     const struct rank_state *first = world_find(world, ranks->at[0].first);
@@ -105,20 +107,20 @@ static void write_places(const struct world *world, const struct ranges *ranks, 
     hang_format_place(world, first, out);
 }
 
-static void write_word(const struct page_collective *word, const struct page_collective *other,
-                       struct buf *out)
+static void write_arguments(const struct page_collective *arguments,
+                            const struct page_collective *other, struct buf *out)
 {
     static const char *const ops[] = {"MAX", "MIN", "SUM",  "PROD", "LAND",   "BAND",
                                       "LOR", "BOR", "LXOR", "BXOR", "MINLOC", "MAXLOC"};
-    buf_puts(out, call_row(word->call)->name);
-    if (word->call != other->call)
+    buf_puts(out, call_row(arguments->call)->name);
+    if (arguments->call != other->call)
         return;
-    if (word->root != other->root)
-        buf_printf(out, " with root %d", word->root);
-    if (word->op != other->op && word->op && word->op <= COUNT(ops))
-        buf_printf(out, " with MPI_%s", ops[word->op - 1]);
-    if (word->bytes != other->bytes)
-        buf_printf(out, " of %u bytes", word->bytes);
+    if (arguments->root != other->root)
+        buf_printf(out, " with root %d", arguments->root);
+    if (arguments->op != other->op && arguments->op && arguments->op <= COUNT(ops))
+        buf_printf(out, " with MPI_%s", ops[arguments->op - 1]);
+    if (arguments->bytes != other->bytes)
+        buf_printf(out, " of %u bytes", arguments->bytes);
 }
 
 static void explain_mismatch(const struct waits *waits, const struct culprits *culprits,
@@ -132,51 +134,54 @@ static void explain_mismatch(const struct waits *waits, const struct culprits *c
     each_member(member, waits, communicator)
     {
         const struct rank_state *rank = &waits->world->ranks.at[member->rank];
-        const struct page_collective *word = waits_word(waits, *member, culprits->mismatch);
-        if (word)
-            ranges_add(turns_agree(word, culprits->usual) ? &others : &odd, (uint32_t)rank->rank,
-                       (uint32_t)rank->rank);
+        const struct page_collective *arguments =
+            waits_arguments(waits, *member, culprits->mismatch);
+        if (arguments)
+            ranges_add(collective_arguments_match(arguments, culprits->usual) ? &others : &odd,
+                       (uint32_t)rank->rank, (uint32_t)rank->rank);
         waited = rank_is_waiting(rank) && rank->still > waited ? rank->still : waited;
     }
     hang_format_ranks(waits->world, &odd, &nodes, out);
     buf_puts(out, " called ");
-    write_word(culprits->theirs, culprits->usual, out);
+    write_arguments(culprits->theirs, culprits->usual, out);
     buf_puts(out, " where ");
     write_ranks(&others, out);
     buf_puts(out, " called ");
-    write_word(culprits->usual, culprits->theirs, out);
+    write_arguments(culprits->usual, culprits->theirs, out);
     buf_printf(out, ", as collective number %u on a communicator of %u; they have waited %s",
                culprits->mismatch->number, communicator->size,
                text_duration(waited / SECOND * SECOND).text);
 }
 
 /* The collective with most waiters, of those that a culprit belongs to but does not wait in. */
-static const struct collective *find_headline(const struct waits *waits,
-                                              const struct ranges *culprits)
+static const struct collective *find_main_collective(const struct waits *waits,
+                                                     const struct ranges *culprits)
 {
     const struct collective *best = NULL;
-    array_each (turn, &waits->turns) {
-        const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+    array_each (collective, &waits->collectives) {
+        const struct communicator *communicator =
+            &waits->communicators.at[collective->communicator];
         bool concerns = !culprits->count || communicator->count < communicator->size;
-        if (best && best->waiters >= turn->waiters)
+        if (best && best->waiters >= collective->waiters)
             continue;
         each_member(member, waits, communicator)
         {
             const struct rank_state *rank = &waits->world->ranks.at[member->rank];
-            concerns |= (!waits_has_entered(waits, *member, turn) || rank->state > PROCESS_SLEEP) &&
-                        ranges_has(culprits, (uint32_t)rank->rank);
+            concerns |=
+                (!waits_has_entered(waits, *member, collective) || rank->state > PROCESS_SLEEP) &&
+                ranges_has(culprits, (uint32_t)rank->rank);
         }
-        best = concerns ? turn : best;
+        best = concerns ? collective : best;
     }
     return best;
 }
 
 /* True if it has named the culprits as those who have not entered. */
-static bool explain_turn(const struct waits *waits, const struct collective *turn,
-                         const struct ranges *culprits, struct buf *out)
+static bool explain_collective(const struct waits *waits, const struct collective *collective,
+                               const struct ranges *culprits, struct buf *out)
 {
     const struct world *world = waits->world;
-    const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+    const struct communicator *communicator = &waits->communicators.at[collective->communicator];
     auto_ranges struct ranges inside = {0}, absent = {0};
     auto_names struct names nodes = {0};
     uint32_t waited = UINT32_MAX;
@@ -185,15 +190,15 @@ static bool explain_turn(const struct waits *waits, const struct collective *tur
         const struct rank_state *rank = &world->ranks.at[member->rank];
         bool here = false;
         each_wait(op, world, rank) here |=
-            rank_is_waiting(rank) && waits_turn_of(waits, rank, op) == turn;
-        if (here || !waits_has_entered(waits, *member, turn))
+            rank_is_waiting(rank) && waits_collective_of(waits, rank, op) == collective;
+        if (here || !waits_has_entered(waits, *member, collective))
             ranges_add(here ? &inside : &absent, (uint32_t)rank->rank, (uint32_t)rank->rank);
         waited = here && rank->still < waited ? rank->still : waited;
     }
     write_ranks(&inside, out);
     buf_printf(out, " %s waited %s in ", verb(&inside, "has", "have"),
                text_duration(waited / SECOND * SECOND).text);
-    write_turn(turn->call, turn->number, communicator->size, out);
+    write_collective(collective->call, collective->number, communicator->size, out);
     if (!absent.count)
         return false;
     buf_puts(out, "; ");
@@ -241,9 +246,9 @@ void hang_format_explain(const struct waits *waits, const struct culprits *culpr
         explain_messages(waits, culprits, out);
         return;
     }
-    const struct collective *turn = find_headline(waits, ranks);
-    bool named = turn && explain_turn(waits, turn, ranks, out);
-    if (!turn)
+    const struct collective *collective = find_main_collective(waits, ranks);
+    bool named = collective && explain_collective(waits, collective, ranks, out);
+    if (!collective)
         explain_messages(waits, culprits, out);
     if (!ranks->count)
         return;

@@ -1,10 +1,10 @@
-/* A hang in words. */
+/* Writes the summary of a hang. */
 #pragma once
 
 #include "base/ranges.h"
 #include "hang/waits.h"
 
-/* Those whose behaviour explains the rest. */
+/* The ranks whose behaviour explains the hang. */
 struct culprits {
     struct ranges ranks;
     const struct collective *mismatch; /* if they are the minority in one */
@@ -12,13 +12,13 @@ struct culprits {
     bool in_cycle; /* of point-to-point waits */
 };
 
-/* "in MPI_Recv from rank 3", "asleep outside MPI". `rank` may be NULL. */
+/* Writes where a rank is, such as "in MPI_Recv from rank 3". `rank` may be NULL. */
 void hang_format_place(const struct world *world, const struct rank_state *rank, struct buf *out);
 
-/* "rank 2 on n3". Also appends their nodes. */
+/* Writes "rank 2 on n3", and appends the ranks' nodes to `nodes`. */
 void hang_format_ranks(const struct world *world, const struct ranges *ranks, struct names *nodes,
                        struct buf *out);
 
-/* Who waits, for how long and in what; and where the culprits are. */
+/* Writes which ranks wait, for how long and in what, and where the culprits are. */
 void hang_format_explain(const struct waits *waits, const struct culprits *culprits,
                          struct buf *out);

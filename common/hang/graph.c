@@ -1,32 +1,25 @@
+/* Solves a wait-for graph by reduction. */
 #include "hang/graph.h"
 
 uint32_t graph_add_node(struct graph *graph, uint32_t need)
 {
-    uint32_t *node = array_push(&graph->nodes);
-    graph->failed |= !node;
-    if (node)
-        *node = need;
-    return node ? (uint32_t)graph->nodes.count - 1 : 0;
+    *array_push(&graph->nodes) = need;
+    return (uint32_t)graph->nodes.count - 1;
 }
 
 void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to)
 {
-    struct edge *edge = array_push(&graph->edges);
-    graph->failed |= !edge;
-    if (edge)
-        *edge = (struct edge){from, to};
+    *array_push(&graph->edges) = (struct edge){from, to};
 }
 
-/* Each node whose count is 0 takes one off the counts of those that its edges lead to, and so on.
- */
-static bool drain(const struct graph *graph, uint32_t *counts, bool backwards)
+/* Kahn's algorithm: each node whose count is 0 decrements the counts of the nodes that its edges
+ * lead to. The edges are first sorted by their start, into `starts` and `ends`. */
+static void reduce(const struct graph *graph, uint32_t *counts, bool backwards)
 {
     size_t nodes = graph->nodes.count, queued = 0;
-    auto_free uint32_t *starts = calloc(nodes + 2, sizeof *starts),
-                       *queue = calloc(nodes + 1, sizeof *queue);
-    auto_free uint32_t *ends = calloc(graph->edges.count + 1, sizeof *ends);
-    if (!starts || !queue || !ends)
-        return false;
+    auto_free uint32_t *starts = xcalloc(nodes + 2, sizeof *starts);
+    auto_free uint32_t *ends = xcalloc(graph->edges.count, sizeof *ends);
+    auto_free uint32_t *queue = xcalloc(nodes, sizeof *queue);
     array_each (edge, &graph->edges)
         starts[(backwards ? edge->to : edge->from) + 2]++;
     for (size_t i = 2; i < nodes + 2; i++)
@@ -40,27 +33,24 @@ static bool drain(const struct graph *graph, uint32_t *counts, bool backwards)
         for (uint32_t i = starts[queue[next]]; i < starts[queue[next] + 1]; i++)
             if (counts[ends[i]] && counts[ends[i]] != NEVER_FREE && !--counts[ends[i]])
                 queue[queued++] = ends[i];
-    return true;
 }
 
 void graph_solve(struct graph *graph)
 {
-    graph->failed = graph->failed || !drain(graph, graph->nodes.at, false);
+    reduce(graph, graph->nodes.at, false);
 }
 
-/* Peels off, again and again, the nodes that no stuck node needs. */
-bool *graph_find_knots(const struct graph *graph)
+/* Repeatedly removes the nodes that no stuck node needs. */
+bool *graph_find_cycles(const struct graph *graph)
 {
-    bool *knots = calloc(graph->nodes.count + 1, sizeof *knots);
-    auto_free uint32_t *dependents = calloc(graph->nodes.count + 1, sizeof *dependents);
-    if (!knots || !dependents || graph->failed)
-        return knots;
+    bool *in_cycle = xcalloc(graph->nodes.count, sizeof *in_cycle);
+    auto_free uint32_t *dependents = xcalloc(graph->nodes.count, sizeof *dependents);
     array_each (edge, &graph->edges)
         dependents[edge->from] += graph_is_stuck(graph, edge->from);
-    bool drained = drain(graph, dependents, true);
-    for (size_t i = 0; drained && i < graph->nodes.count; i++)
-        knots[i] = dependents[i] > 0;
-    return knots;
+    reduce(graph, dependents, true);
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        in_cycle[i] = dependents[i] > 0;
+    return in_cycle;
 }
 
 void graph_free(struct graph *graph)

@@ -1,11 +1,12 @@
+/* Chooses the verdict on a snapshot, and the ranks to name in it. */
 #include "hang/judge.h"
 
 #include "base/text.h"
 #include "hang/format.h"
 
-#define MAX_KINDS 8 /* of what the members of one collective say */
+#define MAX_KINDS 8 /* of distinct arguments in one collective */
 
-struct court {
+struct analysis {
     const struct world *world;
     struct hang_limits limits;
     struct waits waits;
@@ -13,42 +14,43 @@ struct court {
     struct hang_verdict *verdict;
 };
 
-static void accuse(struct court *court, const struct rank_state *rank)
+static void add_culprit(struct analysis *analysis, const struct rank_state *rank)
 {
-    ranges_add(&court->culprits.ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
+    ranges_add(&analysis->culprits.ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
 }
 
-/* Accuses, in rising order, the ranks that pass `test` and that some waiting node depends on. */
-static bool accuse_needed(struct court *court, bool (*test)(const struct rank_state *),
-                          bool stuck_only)
+/* Blames the ranks that pass `test` and that some waiting node depends on. */
+static bool blame_needed(struct analysis *analysis, bool (*test)(const struct rank_state *),
+                         bool stuck_only)
 {
-    const struct graph *graph = &court->waits.graph;
-    auto_free bool *needed = calloc(graph->nodes.count + 1, sizeof *needed);
+    const struct graph *graph = &analysis->waits.graph;
+    auto_free bool *needed = xcalloc(graph->nodes.count, sizeof *needed);
     array_each (edge, &graph->edges)
-        if (needed && (!stuck_only || graph_is_stuck(graph, edge->to)))
+        if (!stuck_only || graph_is_stuck(graph, edge->to))
             needed[edge->from] = true;
-    for (size_t i = 0; needed && i < court->world->ranks.count; i++)
-        if (needed[i] && test(&court->world->ranks.at[i]))
-            accuse(court, &court->world->ranks.at[i]);
-    return court->culprits.ranks.count;
+    for (size_t i = 0; i < analysis->world->ranks.count; i++)
+        if (needed[i] && test(&analysis->world->ranks.at[i]))
+            add_culprit(analysis, &analysis->world->ranks.at[i]);
+    return analysis->culprits.ranks.count;
 }
 
-/* Those who differ from the most; or all, if no kind is the most. */
-static void accuse_minority(struct court *court, const struct collective *turn)
+/* Blames the members whose arguments differ from the commonest; on a tie, all of them. */
+static void blame_minority(struct analysis *analysis, const struct collective *collective)
 {
-    const struct waits *waits = &court->waits;
-    const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+    const struct waits *waits = &analysis->waits;
+    const struct communicator *communicator = &waits->communicators.at[collective->communicator];
     const struct page_collective *kinds[MAX_KINDS] = {0};
     size_t counts[MAX_KINDS] = {0}, most = 0;
     bool tie = false;
     each_member(member, waits, communicator)
     {
-        const struct page_collective *word = waits_word(waits, *member, turn);
+        const struct page_collective *arguments = waits_arguments(waits, *member, collective);
         size_t kind = 0;
-        while (word && kind < MAX_KINDS && kinds[kind] && !turns_agree(kinds[kind], word))
+        while (arguments && kind < MAX_KINDS && kinds[kind] &&
+               !collective_arguments_match(kinds[kind], arguments))
             kind++;
-        if (word && kind < MAX_KINDS && !counts[kind]++)
-            kinds[kind] = word;
+        if (arguments && kind < MAX_KINDS && !counts[kind]++)
+            kinds[kind] = arguments;
     }
     for (size_t kind = 1; kind < MAX_KINDS; kind++) {
         tie = counts[kind] == counts[most] || (tie && counts[kind] < counts[most]);
@@ -56,104 +58,104 @@ static void accuse_minority(struct court *court, const struct collective *turn)
     }
     if (!kinds[1])
         return;
-    court->culprits =
-        (struct culprits){.mismatch = turn, .usual = kinds[most], .theirs = kinds[!most]};
+    analysis->culprits =
+        (struct culprits){.mismatch = collective, .usual = kinds[most], .theirs = kinds[!most]};
     each_member(member, waits, communicator)
     {
-        const struct page_collective *word = waits_word(waits, *member, turn);
-        if (word && (tie || !turns_agree(word, kinds[most])))
-            accuse(court, &court->world->ranks.at[member->rank]);
+        const struct page_collective *arguments = waits_arguments(waits, *member, collective);
+        if (arguments && (tie || !collective_arguments_match(arguments, kinds[most])))
+            add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
     }
 }
 
-static bool is_stuck(const struct court *court, const struct rank_state *rank)
+static bool is_stuck(const struct analysis *analysis, const struct rank_state *rank)
 {
     return !rank_is_over(rank) &&
-           graph_is_stuck(&court->waits.graph, (size_t)(rank - court->world->ranks.at));
+           graph_is_stuck(&analysis->waits.graph, (size_t)(rank - analysis->world->ranks.at));
 }
 
-static bool accuse_mismatch(struct court *court)
+static bool blame_mismatch(struct analysis *analysis)
 {
-    array_each (rank, &court->world->ranks) {
-        each_wait(op, court->world, rank)
+    array_each (rank, &analysis->world->ranks) {
+        each_wait(op, analysis->world, rank)
         {
-            const struct collective *turn =
-                is_stuck(court, rank) ? waits_turn_of(&court->waits, rank, op) : NULL;
-            if (turn && turn->mismatched) {
-                accuse_minority(court, turn);
-                return court->culprits.ranks.count;
+            const struct collective *collective =
+                is_stuck(analysis, rank) ? waits_collective_of(&analysis->waits, rank, op) : NULL;
+            if (collective && collective->mismatched) {
+                blame_minority(analysis, collective);
+                return analysis->culprits.ranks.count;
             }
         }
     }
     return false;
 }
 
-/* In a cycle through collectives, the fewest who are absent from one of them. Otherwise all of it.
- */
-static void accuse_cycle(struct court *court)
+/* In a cycle through collectives, blames the smallest set of members that is absent from one of
+ * them. Otherwise blames the whole cycle. */
+static void blame_cycle(struct analysis *analysis)
 {
-    const struct waits *waits = &court->waits;
-    auto_free bool *knots = graph_find_knots(&waits->graph);
+    const struct waits *waits = &analysis->waits;
+    auto_free bool *in_cycle = graph_find_cycles(&waits->graph);
     const struct collective *best = NULL;
     size_t fewest = SIZE_MAX;
-    if (!knots)
-        return;
-    array_each (turn, &waits->turns) {
+
+    array_each (collective, &waits->collectives) {
         size_t absent = 0;
-        each_member(member, waits, &waits->communicators.at[turn->communicator]) absent +=
-            turn->node && knots[turn->node] && knots[member->rank] &&
-            !waits_has_entered(waits, *member, turn);
-        best = absent && absent < fewest ? turn : best;
-        fewest = best == turn ? absent : fewest;
+        each_member(member, waits, &waits->communicators.at[collective->communicator]) absent +=
+            collective->node && in_cycle[collective->node] && in_cycle[member->rank] &&
+            !waits_has_entered(waits, *member, collective);
+        best = absent && absent < fewest ? collective : best;
+        fewest = best == collective ? absent : fewest;
     }
     if (best) {
         each_member(member, waits,
-                    &waits->communicators.at[best->communicator]) if (knots[member->rank] &&
+                    &waits->communicators.at[best->communicator]) if (in_cycle[member->rank] &&
                                                                       !waits_has_entered(
                                                                           waits, *member, best))
-            accuse(court, &court->world->ranks.at[member->rank]);
+            add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
         return;
     }
-    for (size_t i = 0; i < court->world->ranks.count; i++)
-        if (knots[i] && is_stuck(court, &court->world->ranks.at[i]))
-            accuse(court, &court->world->ranks.at[i]);
-    court->culprits.in_cycle = court->culprits.ranks.count;
+    for (size_t i = 0; i < analysis->world->ranks.count; i++)
+        if (in_cycle[i] && is_stuck(analysis, &analysis->world->ranks.at[i]))
+            add_culprit(analysis, &analysis->world->ranks.at[i]);
+    analysis->culprits.in_cycle = analysis->culprits.ranks.count;
 }
 
-/* A digest of the ranks that can never go on, or 0 if there are none. Accuses those behind it. */
-static uint64_t find_stuck(struct court *court, bool *by_death)
+/* Returns a digest of the ranks that can never proceed, or 0 if there are none, and blames the
+ * ranks that cause that. */
+static uint64_t find_stuck(struct analysis *analysis, bool *by_death)
 {
     uint64_t digest = 0;
-    array_each (rank, &court->world->ranks)
-        if (is_stuck(court, rank))
+    array_each (rank, &analysis->world->ranks)
+        if (is_stuck(analysis, rank))
             digest = text_hash(text_hash(digest, &rank->rank, sizeof rank->rank), &rank->progress,
                                sizeof rank->progress) |
                      1;
-    *by_death = digest && accuse_needed(court, rank_is_dead, true);
-    if (digest && !*by_death && !accuse_mismatch(court) &&
-        !accuse_needed(court, rank_is_over, true))
-        accuse_cycle(court);
+    *by_death = digest && blame_needed(analysis, rank_is_dead, true);
+    if (digest && !*by_death && !blame_mismatch(analysis) &&
+        !blame_needed(analysis, rank_is_over, true))
+        blame_cycle(analysis);
     return digest;
 }
 
-static struct finding *pronounce(struct court *court, const char *code, enum severity severity,
-                                 enum blame blame, const char *more)
+static struct finding *add_finding(struct analysis *analysis, const char *code,
+                                   enum severity severity, enum blame blame, const char *more)
 {
-    const struct ranges *ranks = &court->culprits.ranks;
+    const struct ranges *ranks = &analysis->culprits.ranks;
     const struct rank_state *first =
-        ranks->count ? world_find(court->world, ranks->at[0].first) : NULL;
+        ranks->count ? world_find(analysis->world, ranks->at[0].first) : NULL;
     auto_buf struct buf text = {0}, unused = {0};
     auto_names struct names nodes = {0};
-    hang_format_explain(&court->waits, &court->culprits, &text);
-    hang_format_ranks(court->world, ranks, &nodes, &unused);
+    hang_format_explain(&analysis->waits, &analysis->culprits, &text);
+    hang_format_ranks(analysis->world, ranks, &nodes, &unused);
     auto_free char *list = hostlist_fold(&nodes);
-    struct finding *finding = findings_add(&court->verdict->findings, code, severity, blame, "%s%s",
-                                           buf_text(&text), more);
+    struct finding *finding = findings_add(&analysis->verdict->findings, code, severity, blame,
+                                           "%s%s", buf_text(&text), more);
     finding_set_nodes(finding, list);
     if (!first || !(first->flags & RANK_NAMELESS))
         finding_set_ranks(finding, ranks);
-    finding_set_number(finding, "world_size", court->world->size);
-    finding_set_number(finding, "waited", court->verdict->age);
+    finding_set_number(finding, "world_size", analysis->world->size);
+    finding_set_number(finding, "waited", analysis->verdict->age);
     return finding;
 }
 
@@ -165,20 +167,21 @@ static int64_t longest_wait(const struct world *world)
     return longest;
 }
 
-static bool judge_proof(struct court *court)
+static bool judge_proof(struct analysis *analysis)
 {
     bool by_death;
-    waits_build(&court->waits, true);
-    if (!(court->verdict->proof = find_stuck(court, &by_death)))
+    waits_build(&analysis->waits, true);
+    if (!(analysis->verdict->proof = find_stuck(analysis, &by_death)))
         return false;
-    court->verdict->age = longest_wait(court->world);
-    struct finding *finding = pronounce(court, by_death ? CODE_HANG_DEAD_RANK : CODE_HANG_DEADLOCK,
-                                        SEVERITY_FAIL, BLAME_JOB, "");
+    analysis->verdict->age = longest_wait(analysis->world);
+    struct finding *finding =
+        add_finding(analysis, by_death ? CODE_HANG_DEAD_RANK : CODE_HANG_DEADLOCK, SEVERITY_FAIL,
+                    BLAME_JOB, "");
     if (by_death)
         finding_advise(
             finding,
             "The job can never go on. srun --kill-on-bad-exit ends a step that loses a rank.");
-    else if (court->culprits.in_cycle)
+    else if (analysis->culprits.in_cycle)
         finding_advise(finding, "The job can never go on. Post receives first, or use "
                                 "MPI_Sendrecv: a send returns early only while it is small.");
     else
@@ -187,32 +190,31 @@ static bool judge_proof(struct court *court)
     return true;
 }
 
-/* A rank that is stopped or blocked is the cause, wherever it is. Without the tracker that is all
- * that can be seen. */
-static bool judge_held(struct court *court, enum process_state state)
+/* A stopped or blocked rank is the cause, whatever call it is in. This needs no tracker. */
+static bool judge_process_state(struct analysis *analysis, enum process_state state)
 {
-    int64_t held = 0, waited = longest_wait(court->world);
+    int64_t held = 0, waited = longest_wait(analysis->world);
     bool needs_waiter = state == PROCESS_STOPPED;
-    array_each (rank, &court->world->ranks) {
+    array_each (rank, &analysis->world->ranks) {
         if (rank->state != state ||
             (state == PROCESS_BLOCKED && rank->state_for < STILL_AFTER / 2) || rank_is_moving(rank))
             continue;
-        accuse(court, rank);
+        add_culprit(analysis, rank);
         held = max64(held, (int64_t)rank->state_for + 1);
         needs_waiter &= !(rank->flags & RANK_UNTRACKED);
     }
     if (!held || (needs_waiter && !waited)) {
-        ranges_free(&court->culprits.ranks);
+        ranges_free(&analysis->culprits.ranks);
         return false;
     }
-    court->verdict->age = waited ? min64(held, waited) : held;
-    const char *file = state == PROCESS_BLOCKED ? court->world->blocked_on : NULL;
+    analysis->verdict->age = waited ? min64(held, waited) : held;
+    const char *file = state == PROCESS_BLOCKED ? analysis->world->blocked_on : NULL;
     auto_free char *more = text_format("%s%s, for %s", file ? ", on " : "", text_or(file, ""),
                                        text_duration(held / SECOND * SECOND).text);
-    struct finding *finding =
-        pronounce(court, state == PROCESS_BLOCKED ? CODE_HANG_BLOCKED_IO : CODE_HANG_STOPPED,
-                  court->verdict->age >= court->limits.stall_after ? SEVERITY_FAIL : SEVERITY_INFO,
-                  state == PROCESS_BLOCKED ? BLAME_UNKNOWN : BLAME_JOB, text_or(more, ""));
+    struct finding *finding = add_finding(
+        analysis, state == PROCESS_BLOCKED ? CODE_HANG_BLOCKED_IO : CODE_HANG_STOPPED,
+        analysis->verdict->age >= analysis->limits.stall_after ? SEVERITY_FAIL : SEVERITY_INFO,
+        state == PROCESS_BLOCKED ? BLAME_UNKNOWN : BLAME_JOB, more);
     finding_advise(
         finding,
         state == PROCESS_BLOCKED
@@ -223,21 +225,21 @@ static bool judge_held(struct court *court, enum process_state state)
     return true;
 }
 
-static void accuse_unseen(struct court *court)
+static void blame_unseen(struct analysis *analysis)
 {
     int64_t next = 0;
-    array_each (rank, &court->world->ranks) {
+    array_each (rank, &analysis->world->ranks) {
         if (rank->rank > next)
-            ranges_add(&court->culprits.ranks, (uint32_t)next, (uint32_t)rank->rank - 1);
+            ranges_add(&analysis->culprits.ranks, (uint32_t)next, (uint32_t)rank->rank - 1);
         next = (int64_t)rank->rank + 1;
     }
-    if (next < court->world->size)
-        ranges_add(&court->culprits.ranks, (uint32_t)next, (uint32_t)court->world->size - 1);
+    if (next < analysis->world->size)
+        ranges_add(&analysis->culprits.ranks, (uint32_t)next, (uint32_t)analysis->world->size - 1);
 }
 
-static bool judge_start(struct court *court)
+static bool judge_start(struct analysis *analysis)
 {
-    const struct world *world = court->world;
+    const struct world *world = analysis->world;
     int64_t waiting = 0, longest = 0;
     array_each (rank, &world->ranks) {
         waiting += rank->phase == PHASE_INIT && rank_is_waiting(rank);
@@ -246,21 +248,21 @@ static bool judge_start(struct court *court)
     }
     if (!waiting || (int64_t)world->ranks.count >= world->size || world->silent.count)
         return false;
-    accuse_unseen(court);
-    bool late = court->limits.check_in > 0 && longest >= court->limits.check_in,
-         one = ranges_size(&court->culprits.ranks) == 1;
+    blame_unseen(analysis);
+    bool late = analysis->limits.check_in > 0 && longest >= analysis->limits.check_in,
+         one = ranges_size(&analysis->culprits.ranks) == 1;
     struct finding *finding = findings_add(
-        &court->verdict->findings, late ? CODE_LAUNCH_NO_CHECK_IN : CODE_HANG_WAITING,
+        &analysis->verdict->findings, late ? CODE_LAUNCH_NO_CHECK_IN : CODE_HANG_WAITING,
         late ? SEVERITY_FAIL : SEVERITY_INFO, BLAME_UNKNOWN,
         "%s %s %s not reached MPI_Init after %s; %lld %s there", one ? "rank" : "ranks",
-        ranges_label(&court->culprits.ranks).text, one ? "has" : "have",
+        ranges_label(&analysis->culprits.ranks).text, one ? "has" : "have",
         text_duration(longest / SECOND * SECOND).text, (long long)waiting,
         text_plural((uint64_t)waiting, "other waits", "others wait"));
     finding_advise(finding, "`rollcall stacks` shows what they do before it: often a wrapper, or "
                             "loading from a slow filesystem.");
-    finding_set_ranks(finding, &court->culprits.ranks);
+    finding_set_ranks(finding, &analysis->culprits.ranks);
     finding_set_number(finding, "world_size", world->size);
-    court->verdict->age = longest;
+    analysis->verdict->age = longest;
     return true;
 }
 
@@ -277,11 +279,11 @@ static bool needs_unseen(const struct waits *waits)
     return false;
 }
 
-/* Nothing is proven. How long has it been since any rank got anywhere? 0 if one still may. */
-static int64_t stalled_for(const struct court *court, bool all_inside)
+/* The time since any rank made progress, or 0 if some rank may still be making it. */
+static int64_t stalled_for(const struct analysis *analysis, bool all_inside)
 {
     int64_t age = INT64_MAX;
-    array_each (rank, &court->world->ranks) {
+    array_each (rank, &analysis->world->ranks) {
         bool waits = rank_is_waiting(rank);
         if (rank->state == PROCESS_GONE)
             continue;
@@ -290,51 +292,52 @@ static int64_t stalled_for(const struct court *court, bool all_inside)
             return 0;
         age = min64(age, waits ? rank->still : min64(rank->still, rank->state_for));
     }
-    return (int64_t)court->world->ranks.count < court->world->size && !court->world->silent.count
+    return (int64_t)analysis->world->ranks.count < analysis->world->size &&
+                   !analysis->world->silent.count
                ? 0
                : age;
 }
 
-static void judge_stall(struct court *court)
+static void judge_stall(struct analysis *analysis)
 {
-    const struct world *world = court->world;
+    const struct world *world = analysis->world;
     bool by_death, finalizing = true, moving = false;
-    if (!find_stuck(court, &by_death) && !accuse_needed(court, is_elsewhere, false) &&
-        (needs_unseen(&court->waits) || world->silent.count))
-        accuse_unseen(court);
+    if (!find_stuck(analysis, &by_death) && !blame_needed(analysis, is_elsewhere, false) &&
+        (needs_unseen(&analysis->waits) || world->silent.count))
+        blame_unseen(analysis);
     array_each (rank, &world->ranks) {
         finalizing &= !rank_is_waiting(rank) || rank->phase == PHASE_FINALIZE;
         moving |= rank_is_moving(rank);
     }
     array_each (rank, &world->ranks)
         if (finalizing && !rank_is_over(rank))
-            accuse(court, rank);
-    const struct ranges *culprits = &court->culprits.ranks;
+            add_culprit(analysis, rank);
+    const struct ranges *culprits = &analysis->culprits.ranks;
     bool all_inside = !culprits->count,
          cut_off = !all_inside && world->silent.count && !world_find(world, culprits->at[0].first);
-    int64_t stalled = stalled_for(court, all_inside);
-    if (stalled < court->limits.stall_after) {
-        court->verdict->age = longest_wait(world);
-        struct finding *finding =
-            pronounce(court, CODE_HANG_WAITING,
-                      court->verdict->age >= LONG_WAIT && !moving ? SEVERITY_WARN : SEVERITY_INFO,
-                      BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
+    int64_t stalled = stalled_for(analysis, all_inside);
+    if (stalled < analysis->limits.stall_after) {
+        analysis->verdict->age = longest_wait(world);
+        struct finding *finding = add_finding(
+            analysis, CODE_HANG_WAITING,
+            analysis->verdict->age >= LONG_WAIT && !moving ? SEVERITY_WARN : SEVERITY_INFO,
+            BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
         finding_advise(finding,
                        "This may be no fault: long work and a loop that never ends look the same.");
         return;
     }
-    court->verdict->age = stalled;
+    analysis->verdict->age = stalled;
     struct finding *finding =
-        pronounce(court, CODE_HANG_STALLED, SEVERITY_FAIL,
-                  cut_off      ? BLAME_NODE
-                  : all_inside ? BLAME_UNKNOWN
-                               : BLAME_JOB,
-                  all_inside ? "; no rank is missing from it, and nothing moves" : "");
+        add_finding(analysis, CODE_HANG_STALLED, SEVERITY_FAIL,
+                    cut_off      ? BLAME_NODE
+                    : all_inside ? BLAME_UNKNOWN
+                                 : BLAME_JOB,
+                    all_inside ? "; no rank is missing from it, and nothing moves" : "");
     if (cut_off) {
         auto_free char *silent =
             hostlist_fold(&(struct names){world->silent.at, world->silent.count});
-        finding_summarize(finding, "%s: %.200s %s not answer", finding ? finding->summary : "",
-                          text_or(silent, ""), text_plural(world->silent.count, "does", "do"));
+        finding_summarize(finding, "%s: %.200s %s not answer", finding->summary, silent,
+                          text_plural(world->silent.count, "does", "do"));
         finding_set_nodes(finding, silent);
     }
     finding_advise(
@@ -343,7 +346,7 @@ static void judge_stall(struct court *court)
                   "the admins."
         : all_inside
             ? "The program has done its part, so suspect the MPI library or the fabric."
-            : "No rank has got anywhere for that long. `rollcall stacks` shows where they are.");
+            : "No rank has made progress for that long. `rollcall stacks` shows where they are.");
 }
 
 bool hang_is_paused(const struct world *world)
@@ -360,15 +363,18 @@ bool hang_is_paused(const struct world *world)
 void hang_judge(const struct world *world, struct hang_limits limits, bool with_proof,
                 struct hang_verdict *verdict)
 {
-    struct court court = {world, limits, {.world = world}, .verdict = verdict};
+    struct analysis analysis = {world, limits, .verdict = verdict};
     *verdict = (struct hang_verdict){0};
-    if (!hang_is_paused(world) && waits_open(&court.waits) &&
-        !(with_proof && judge_proof(&court))) {
-        waits_build(&court.waits, false);
-        if (!judge_held(&court, PROCESS_BLOCKED) && !judge_held(&court, PROCESS_STOPPED) &&
-            !judge_start(&court) && longest_wait(world))
-            judge_stall(&court);
+    if (hang_is_paused(world))
+        return;
+    waits_open(&analysis.waits, world);
+    if (!with_proof || !judge_proof(&analysis)) {
+        waits_build(&analysis.waits, false);
+        if (!judge_process_state(&analysis, PROCESS_BLOCKED) &&
+            !judge_process_state(&analysis, PROCESS_STOPPED) && !judge_start(&analysis) &&
+            longest_wait(world))
+            judge_stall(&analysis);
     }
-    ranges_free(&court.culprits.ranks);
-    waits_free(&court.waits);
+    ranges_free(&analysis.culprits.ranks);
+    waits_free(&analysis.waits);
 }

@@ -1,27 +1,29 @@
-/* Is this world hung, and who holds it up? A pure function of one snapshot. */
+/* Whether an MPI world is hung, and which ranks cause it: a pure function of one snapshot. */
 #pragma once
 
 #include "finding/finding.h"
 #include "proto/snapshot.h"
 
-/* Ranks that wait for one that works are told of it once, after this. */
+/* After this long, a wait for a rank that is busy becomes a warning. */
 #define LONG_WAIT HOUR
 
+/* The timeouts after which a stall, and a late MPI_Init, become failures. */
 struct hang_limits {
     int64_t stall_after, check_in;
 };
 
+/* The result of the analysis. */
 struct hang_verdict {
-    struct findings findings; /* at most one; a `fail` or a `warn` is to be told */
-    /* Nonzero for a deadlock or a dead rank, which holds only if a later snapshot gives the same.
+    struct findings findings; /* at most one */
+    /* Nonzero for a deadlock or a dead rank, which counts only if a later snapshot gives the same.
      */
     uint64_t proof;
-    int64_t age;
+    int64_t age; /* how long the ranks have waited */
 };
 
-/* With `with_proof` false, it says what is seen without calling it a deadlock. */
+/* Fills `verdict`. With `with_proof` false, it describes the waits and never claims a deadlock. */
 void hang_judge(const struct world *world, struct hang_limits limits, bool with_proof,
                 struct hang_verdict *verdict);
 
-/* Suspended, with all its ranks stopped; or under a debugger; or over. */
+/* Whether the world is suspended, under a debugger, or has ended. */
 bool hang_is_paused(const struct world *world);

@@ -1,3 +1,4 @@
+/* Chooses each rank's letter, and groups the ranks that are alike. */
 #include "hang/rank_map.h"
 
 #include "hang/format.h"
@@ -85,9 +86,7 @@ void rank_map_to_json(const struct world *world, int64_t most, json_object *obje
 {
     struct group groups[MAX_GROUPS] = {0};
     size_t size = (size_t)min64(world->size, most);
-    auto_free char *states = calloc(size + 1, 1);
-    if (!states)
-        return;
+    auto_free char *states = xcalloc(size + 1, 1);
     memset(states, '?', size);
     array_each (rank, &world->ranks) {
         char letter = (char)letter_of(rank);

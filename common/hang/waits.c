@@ -1,46 +1,46 @@
+/* The rules for what each kind of operation depends on. */
 #include "hang/waits.h"
 
-#define MAX_TURNS 8 /* followed on one communicator */
+#define MAX_OPEN_COLLECTIVES 8 /* followed on one communicator */
 
-/* MET: the other side has done its part, or may have. SOFT: it has not, but this op may be complete
- * all the same. HARD: this op cannot complete until `node` goes on. */
-struct dependence {
+/* MET: the peer has posted its side, or may have. SOFT: it has not, but this operation may have
+ * completed from a buffer. HARD: it cannot complete until `node` proceeds. */
+struct dependency {
     enum { MET, SOFT, HARD } strength;
     uint32_t node;
 };
 
-static const struct dependence met = {MET, 0};
+static const struct dependency met = {MET, 0};
 
-static uint32_t find_circle(struct waits *waits, uint32_t *table, size_t mask,
-                            const struct page_comm *comm)
+static uint32_t find_communicator(struct waits *waits, uint32_t *table, size_t mask,
+                                  const struct page_comm *comm)
 {
     size_t at = (size_t)((comm->id * UINT64_C(0x9e3779b97f4a7c15)) >> 20);
-    /* Ids that crowd one place were made up, and get circles of their own. */
+    /* The probe is bounded, since a job can forge ids that collide. Those stay separate. */
     for (int tries = 0; tries < 64 && table[at & mask]; tries++, at++)
         if (waits->communicators.at[table[at & mask] - 1].id == comm->id)
             return table[at & mask] - 1;
     struct communicator *communicator = array_push(&waits->communicators);
-    if (!communicator)
-        return NO_INDEX;
+
     *communicator = (struct communicator){.id = comm->id, .size = comm->size};
     table[at & mask] = table[at & mask] ? table[at & mask] : (uint32_t)waits->communicators.count;
     return (uint32_t)waits->communicators.count - 1;
 }
 
-static bool find_circles(struct waits *waits)
+/* The table is open-addressed and built once, since a million ranks pass through it. */
+static void group_by_communicator(struct waits *waits)
 {
     const struct world *world = waits->world;
     size_t room = 2;
     uint32_t first = 0;
     while (room < 2 * world->comms.count)
         room *= 2;
-    auto_free uint32_t *table = calloc(room, sizeof *table);
+    auto_free uint32_t *table = xcalloc(room, sizeof *table);
     array_each (rank, &world->ranks) {
         for (uint32_t comm = rank->first_comm; comm < rank->first_comm + rank->comms; comm++) {
-            if (!table || (waits->communicator_of[comm] = find_circle(
-                               waits, table, room - 1, &world->comms.at[comm])) == NO_INDEX)
-                return false;
-            waits->communicators.at[waits->communicator_of[comm]].count++;
+            uint32_t index = find_communicator(waits, table, room - 1, &world->comms.at[comm]);
+            waits->communicator_of[comm] = index;
+            waits->communicators.at[index].count++;
         }
     }
     array_each (communicator, &waits->communicators) {
@@ -56,11 +56,10 @@ static bool find_circles(struct waits *waits)
             waits->members[communicator->first + communicator->count++] = (struct member){i, comm};
         }
     }
-    return true;
 }
 
-static const struct page_peer *counts_with(const struct world *world, const struct rank_state *rank,
-                                           int32_t peer)
+static const struct page_peer *message_counts(const struct world *world,
+                                              const struct rank_state *rank, int32_t peer)
 {
     static const struct page_peer none;
     size_t low = rank->first_peer, end = low + rank->peers;
@@ -75,33 +74,31 @@ static const struct page_peer *counts_with(const struct world *world, const stru
 }
 
 /* The buckets in which a message has been sent and not yet received. */
-static uint8_t on_the_way(const struct world *world, const struct rank_state *from,
-                          const struct rank_state *to)
+static uint8_t buckets_in_flight(const struct world *world, const struct rank_state *from,
+                                 const struct rank_state *to)
 {
-    const struct page_peer *sent = counts_with(world, from, to->rank),
-                           *got = counts_with(world, to, from->rank);
+    const struct page_peer *sent = message_counts(world, from, to->rank),
+                           *got = message_counts(world, to, from->rank);
     uint8_t buckets = 0;
     for (unsigned i = 0; i < PAGE_BUCKETS; i++)
         buckets |= (uint8_t)((sent->sent[i] != got->got[i]) << i);
     return buckets;
 }
 
-bool waits_open(struct waits *waits)
+void waits_open(struct waits *waits, const struct world *world)
 {
-    const struct world *world = waits->world;
-    waits->members = calloc(world->comms.count + 1, sizeof *waits->members);
-    waits->communicator_of = calloc(world->comms.count + 1, sizeof *waits->communicator_of);
-    waits->mail = calloc(world->ranks.count + 1, 1);
-    if (!waits->members || !waits->communicator_of || !waits->mail)
-        return false;
+    *waits = (struct waits){.world = world};
+    waits->members = xcalloc(world->comms.count, sizeof *waits->members);
+    waits->communicator_of = xcalloc(world->comms.count, sizeof *waits->communicator_of);
+    waits->in_flight = xcalloc(world->ranks.count, 1);
     array_each (rank, &world->ranks) {
         for (size_t i = rank->first_peer; i < rank->first_peer + rank->peers; i++) {
             const struct rank_state *to = world_find(world, (int64_t)world->peers.at[i].key - 1);
             if (to)
-                waits->mail[to - world->ranks.at] |= on_the_way(world, rank, to);
+                waits->in_flight[to - world->ranks.at] |= buckets_in_flight(world, rank, to);
         }
     }
-    return find_circles(waits);
+    group_by_communicator(waits);
 }
 
 static struct communicator *communicator_of(const struct waits *waits,
@@ -115,7 +112,7 @@ static uint32_t node_of(const struct waits *waits, const struct rank_state *rank
     return rank ? (uint32_t)(rank - waits->world->ranks.at) : waits->unseen;
 }
 
-static uint32_t anyone_in(struct waits *waits, struct communicator *communicator)
+static uint32_t any_member_node(struct waits *waits, struct communicator *communicator)
 {
     if (communicator->anyone)
         return communicator->anyone;
@@ -127,7 +124,7 @@ static uint32_t anyone_in(struct waits *waits, struct communicator *communicator
     return communicator->anyone;
 }
 
-static struct dependence on_sender(struct waits *waits, const struct rank_state *rank,
+static struct dependency on_sender(struct waits *waits, const struct rank_state *rank,
                                    const struct page_op *op)
 {
     struct communicator *communicator = communicator_of(waits, rank, op);
@@ -135,12 +132,12 @@ static struct dependence on_sender(struct waits *waits, const struct rank_state 
     unsigned fitting =
         op->tag == ANYONE ? (1U << PAGE_BUCKETS) - 1 : 1U << page_bucket(communicator->id, op->tag);
     if (op->peer == ANYONE)
-        return waits->mail[node_of(waits, rank)] & fitting
+        return waits->in_flight[node_of(waits, rank)] & fitting
                    ? met
-                   : (struct dependence){HARD, anyone_in(waits, communicator)};
+                   : (struct dependency){HARD, any_member_node(waits, communicator)};
     bool sent = peer && !rank_is_dead(peer) && !rank_is_moving(peer) &&
-                on_the_way(waits->world, peer, rank) & fitting;
-    return sent ? met : (struct dependence){HARD, node_of(waits, peer)};
+                buckets_in_flight(waits->world, peer, rank) & fitting;
+    return sent ? met : (struct dependency){HARD, node_of(waits, peer)};
 }
 
 static bool has_posted_receive(const struct waits *waits, const struct rank_state *peer,
@@ -171,133 +168,135 @@ static bool may_be_delayed(const struct rank_state *rank, const struct rank_stat
     return op->kind == OP_SMALL_SEND || rank->state == PROCESS_SLEEP;
 }
 
-static struct dependence on_receiver(const struct waits *waits, const struct rank_state *rank,
+static struct dependency on_receiver(const struct waits *waits, const struct rank_state *rank,
                                      const struct page_op *op)
 {
     const struct rank_state *peer = world_find(waits->world, op->peer);
     bool taken = peer && !rank_is_dead(peer) && !rank_is_moving(peer) &&
-                 (!(on_the_way(waits->world, rank, peer) >>
+                 (!(buckets_in_flight(waits->world, rank, peer) >>
                         page_bucket(communicator_of(waits, rank, op)->id, op->tag) &
                     1) ||
                   has_posted_receive(waits, peer, rank, op));
     if (taken || (waits->for_proof && may_be_delayed(rank, peer, op)))
         return met;
-    return (struct dependence){op->kind == OP_SYNC_SEND ? HARD : SOFT, node_of(waits, peer)};
+    return (struct dependency){op->kind == OP_SYNC_SEND ? HARD : SOFT, node_of(waits, peer)};
 }
 
 bool waits_has_entered(const struct waits *waits, struct member member,
-                       const struct collective *turn)
+                       const struct collective *collective)
 {
-    return (int32_t)(waits->world->comms.at[member.comm].turns - turn->number) >= 0;
+    return (int32_t)(waits->world->comms.at[member.comm].turns - collective->number) >= 0;
 }
 
-const struct page_collective *waits_word(const struct waits *waits, struct member member,
-                                         const struct collective *turn)
+const struct page_collective *waits_arguments(const struct waits *waits, struct member member,
+                                              const struct collective *collective)
 {
     const struct page_comm *comm = &waits->world->comms.at[member.comm];
     const struct rank_state *rank = &waits->world->ranks.at[member.rank];
-    bool known =
-        comm->turns - turn->number < PAGE_HISTORY && !rank_is_dead(rank) && !rank_is_moving(rank);
-    return known ? &comm->history[turn->number % PAGE_HISTORY] : NULL;
+    bool known = comm->turns - collective->number < PAGE_HISTORY && !rank_is_dead(rank) &&
+                 !rank_is_moving(rank);
+    return known ? &comm->history[collective->number % PAGE_HISTORY] : NULL;
 }
 
-bool turns_agree(const struct page_collective *a, const struct page_collective *b)
+bool collective_arguments_match(const struct page_collective *a, const struct page_collective *b)
 {
     return a->call == b->call && a->root == b->root && a->bytes == b->bytes &&
            (a->op == b->op || !a->op || !b->op);
 }
 
-const struct collective *waits_turn_of(const struct waits *waits, const struct rank_state *rank,
-                                       const struct page_op *op)
+const struct collective *waits_collective_of(const struct waits *waits,
+                                             const struct rank_state *rank,
+                                             const struct page_op *op)
 {
-    for (uint32_t i = op->kind == OP_COLLECTIVE ? communicator_of(waits, rank, op)->turns
+    for (uint32_t i = op->kind == OP_COLLECTIVE ? communicator_of(waits, rank, op)->first_collective
                                                 : NO_INDEX;
-         i != NO_INDEX; i = waits->turns.at[i].next)
-        if (waits->turns.at[i].number == op->turn)
-            return &waits->turns.at[i];
+         i != NO_INDEX; i = waits->collectives.at[i].next)
+        if (waits->collectives.at[i].number == op->turn)
+            return &waits->collectives.at[i];
     return NULL;
 }
 
-static struct collective *add_turn(struct waits *waits, struct communicator *communicator,
-                                   const struct page_op *op)
+static struct collective *add_collective(struct waits *waits, struct communicator *communicator,
+                                         const struct page_op *op)
 {
     const struct page_collective *first = NULL;
     int known = 0;
-    for (uint32_t i = communicator->turns; i != NO_INDEX; i = waits->turns.at[i].next)
+    for (uint32_t i = communicator->first_collective; i != NO_INDEX;
+         i = waits->collectives.at[i].next)
         known++;
-    struct collective *turn = known < MAX_TURNS && communicator->count <= communicator->size
-                                  ? array_push(&waits->turns)
-                                  : NULL;
-    if (!turn)
+    if (known >= MAX_OPEN_COLLECTIVES || communicator->count > communicator->size)
         return NULL;
-    *turn = (struct collective){(uint32_t)(communicator - waits->communicators.at), op->turn,
-                                communicator->turns, .call = op->call};
-    communicator->turns = (uint32_t)waits->turns.count - 1;
+    struct collective *collective = array_push(&waits->collectives);
+    *collective = (struct collective){(uint32_t)(communicator - waits->communicators.at), op->turn,
+                                      communicator->first_collective, .call = op->call};
+    communicator->first_collective = (uint32_t)waits->collectives.count - 1;
     each_member(member, waits, communicator)
     {
-        const struct page_collective *word = waits_word(waits, *member, turn);
+        const struct page_collective *arguments = waits_arguments(waits, *member, collective);
         const struct rank_state *rank = &waits->world->ranks.at[member->rank];
-        bool absent = !waits_has_entered(waits, *member, turn);
-        first = first ? first : word;
-        turn->mismatched |= word && !turns_agree(word, first);
-        turn->absent += absent;
-        turn->absent_for_good |= absent && rank_is_over(rank) && !(rank->flags & RANK_INEXACT);
+        bool absent = !waits_has_entered(waits, *member, collective);
+        first = first ? first : arguments;
+        collective->mismatched |= arguments && !collective_arguments_match(arguments, first);
+        collective->absent += absent;
+        collective->member_has_ended |=
+            absent && rank_is_over(rank) && !(rank->flags & RANK_INEXACT);
     }
-    return turn;
+    return collective;
 }
 
-static struct dependence on_absent(struct waits *waits, struct collective *turn)
+static struct dependency on_absent(struct waits *waits, struct collective *collective)
 {
-    const struct communicator *communicator = &waits->communicators.at[turn->communicator];
+    const struct communicator *communicator = &waits->communicators.at[collective->communicator];
     bool some_unseen = communicator->count < communicator->size;
-    if (!turn->node) {
-        turn->node = graph_add_node(&waits->graph, turn->absent + some_unseen);
-        each_member(member, waits, communicator) if (!waits_has_entered(waits, *member, turn))
-            graph_add_edge(&waits->graph, member->rank, turn->node);
+    if (!collective->node) {
+        collective->node = graph_add_node(&waits->graph, collective->absent + some_unseen);
+        each_member(member, waits, communicator) if (!waits_has_entered(waits, *member, collective))
+            graph_add_edge(&waits->graph, member->rank, collective->node);
         if (some_unseen)
-            graph_add_edge(&waits->graph, waits->unseen, turn->node);
+            graph_add_edge(&waits->graph, waits->unseen, collective->node);
     }
-    return (struct dependence){HARD, turn->node};
+    return (struct dependency){HARD, collective->node};
 }
 
 static bool root_has_entered(const struct waits *waits, const struct rank_state *root,
-                             const struct collective *turn)
+                             const struct collective *collective)
 {
     for (uint32_t comm = root->first_comm; comm < root->first_comm + root->comms; comm++)
-        if (waits->communicator_of[comm] == turn->communicator)
-            return waits_has_entered(waits, (struct member){0, comm}, turn);
+        if (waits->communicator_of[comm] == collective->communicator)
+            return waits_has_entered(waits, (struct member){0, comm}, collective);
     return true;
 }
 
-/* A mismatch can complete by luck, so it holds a rank only while every member is held too. Files
- * are slow enough for such luck to take its time, and so is a network that delays its sends. */
-static struct dependence on_members(struct waits *waits, const struct rank_state *rank,
+/* A mismatched collective can complete by chance, so it blocks a rank only while every member is
+ * blocked too. It proves nothing on a file, or while the network delays the rank's sends, since
+ * those can be slow. */
+static struct dependency on_members(struct waits *waits, const struct rank_state *rank,
                                     const struct page_op *op)
 {
     const struct call_row *row = call_row(op->call);
     struct communicator *communicator = communicator_of(waits, rank, op);
-    struct collective *turn = (struct collective *)waits_turn_of(waits, rank, op);
+    struct collective *collective = (struct collective *)waits_collective_of(waits, rank, op);
     const struct rank_state *root = world_find(waits->world, op->peer);
-    if (!turn && !(turn = add_turn(waits, communicator, op)))
+    if (!collective && !(collective = add_collective(waits, communicator, op)))
         return met;
     bool delayed = rank->flags & RANK_UNDELIVERED;
-    turn->waiters++;
-    if (!turn->absent && communicator->count == communicator->size)
-        return turn->mismatched && ((row->on == ON_COMM && !delayed) || !waits->for_proof)
-                   ? (struct dependence){HARD, anyone_in(waits, communicator)}
+    collective->waiters++;
+    if (!collective->absent && communicator->count == communicator->size)
+        return collective->mismatched && ((row->on == ON_COMM && !delayed) || !waits->for_proof)
+                   ? (struct dependency){HARD, any_member_node(waits, communicator)}
                    : met;
     if (row->needs == NEEDS_ROOT && op->tag && root && root != rank &&
-        !root_has_entered(waits, root, turn))
-        return (struct dependence){HARD, node_of(waits, root)};
+        !root_has_entered(waits, root, collective))
+        return (struct dependency){HARD, node_of(waits, root)};
     bool needs_all =
         op->tag && (row->needs == NEEDS_ALL || (row->needs == ROOT_NEEDS_ALL && root == rank));
-    return needs_all || (turn->absent_for_good && !delayed) || !waits->for_proof
-               ? on_absent(waits, turn)
+    return needs_all || (collective->member_has_ended && !delayed) || !waits->for_proof
+               ? on_absent(waits, collective)
                : met;
 }
 
-static struct dependence depend(struct waits *waits, const struct rank_state *rank,
-                                const struct page_op *op)
+static struct dependency dependency_of(struct waits *waits, const struct rank_state *rank,
+                                       const struct page_op *op)
 {
     if (op->kind == OP_OPAQUE)
         return met;
@@ -306,20 +305,21 @@ static struct dependence depend(struct waits *waits, const struct rank_state *ra
                                      : on_receiver(waits, rank, op);
 }
 
-/* A call that waits for all its ops needs each hard one. With none, it is held by some soft one,
- * unless it may be held by one that is merely slow. */
+/* Adds a rank's edges, and returns its need. A call that waits for all of its operations needs each
+ * hard one. With no hard one it needs any soft one, unless an operation that is merely slow may be
+ * what blocks it. */
 static uint32_t add_needs(struct waits *waits, const struct rank_state *rank)
 {
     const struct call_row *row = call_row(rank->call);
     bool any = row->index || row->flag;
     uint32_t counts[HARD + 1] = {0};
-    struct dependence found[PAGE_HANDLES + 4];
+    struct dependency found[PAGE_HANDLES + 4];
     size_t count = 0;
     each_wait(op, waits->world, rank)
     {
         if (count == COUNT(found))
             return 0;
-        found[count] = depend(waits, rank, op);
+        found[count] = dependency_of(waits, rank, op);
         counts[found[count++].strength]++;
     }
     bool by_hard = counts[HARD] && !any;
@@ -335,21 +335,21 @@ void waits_build(struct waits *waits, bool for_proof)
 {
     const struct world *world = waits->world;
     graph_free(&waits->graph);
-    waits->turns.count = 0;
+    waits->collectives.count = 0;
     waits->for_proof = for_proof;
     array_each (communicator, &waits->communicators) {
         communicator->anyone = 0;
-        communicator->turns = NO_INDEX;
+        communicator->first_collective = NO_INDEX;
     }
     for (size_t i = 0; i <= world->ranks.count; i++)
         waits->unseen = graph_add_node(&waits->graph, 0);
-    for (size_t i = 0; i < world->ranks.count && !waits->graph.failed; i++) {
+    for (size_t i = 0; i < world->ranks.count; i++) {
         const struct rank_state *rank = &world->ranks.at[i];
-        bool doubted = for_proof && rank->flags & (RANK_INEXACT | RANK_POLLING);
+        bool uncertain = for_proof && rank->flags & (RANK_INEXACT | RANK_POLLING);
         uint32_t need = 0;
-        if (rank_is_dead(rank) || (rank_is_over(rank) && !doubted && !rank_is_moving(rank)))
+        if (rank_is_dead(rank) || (rank_is_over(rank) && !uncertain && !rank_is_moving(rank)))
             need = NEVER_FREE;
-        else if (rank_is_waiting(rank) && !doubted && !rank_is_over(rank))
+        else if (rank_is_waiting(rank) && !uncertain && !rank_is_over(rank))
             need = add_needs(waits, rank);
         waits->graph.nodes.at[i] = need;
     }
@@ -361,7 +361,7 @@ void waits_free(struct waits *waits)
     graph_free(&waits->graph);
     free(waits->members);
     free(waits->communicator_of);
-    free(waits->mail);
+    free(waits->in_flight);
     free(waits->communicators.at);
-    free(waits->turns.at);
+    free(waits->collectives.at);
 }

@@ -1,44 +1,49 @@
-/* Turns a snapshot into a graph of who waits for whom. Node N is world->ranks.at[N].
+/* Builds the wait-for graph of a snapshot. Graph node N is world->ranks.at[N].
  *
- * For a proof, a rank depends only on what it cannot do without, and a rank in any doubt can go on.
- * Otherwise every wait is taken at its word.
+ * For a proof, a rank depends only on what it cannot do without, and a rank whose state is
+ * uncertain can proceed. Otherwise every wait counts as a dependency.
  */
 #pragma once
 
 #include "hang/graph.h"
 #include "proto/snapshot.h"
 
+/* The end of a list of indexes. */
 #define NO_INDEX UINT32_MAX
 
+/* One rank's membership of one communicator. */
 struct member {
-    uint32_t rank, comm; /* places in the world's arrays */
+    uint32_t rank, comm; /* indexes into world->ranks and world->comms */
 };
 
-/* A communicator. */
+/* All the members that share a communicator's id. */
 struct communicator {
     uint64_t id;
-    uint32_t size, first, count; /* its known members are in `members` */
-    uint32_t anyone;             /* the node for any of them, or 0 */
-    uint32_t turns;              /* the first of its turns */
+    uint32_t size;
+    uint32_t first, count;     /* its known members, in waits->members */
+    uint32_t anyone;           /* the graph node that needs any member, or 0 */
+    uint32_t first_collective; /* the head of its list in waits->collectives */
 };
 
-/* A collective that some rank waits in. */
+/* A collective call that some rank waits in. */
 struct collective {
     uint32_t communicator, number, next;
-    uint32_t node; /* needs all who have not entered it; 0 if nothing depends on that */
+    uint32_t node; /* the graph node that needs all absent members, or 0 */
     uint32_t waiters, absent;
-    bool absent_for_good, mismatched;
+    bool member_has_ended; /* an absent member has finalized or died */
+    bool mismatched;
     uint8_t call;
 };
 
+/* The graph of one snapshot, and the indexes that it was built with. */
 struct waits {
     const struct world *world;
     bool for_proof;
     struct graph graph;
-    uint32_t unseen; /* the node for all ranks that the snapshot lacks */
+    uint32_t unseen; /* the graph node for all ranks that the snapshot lacks */
     struct member *members;
-    uint32_t *communicator_of; /* by place in world->comms */
-    uint8_t *mail;             /* by rank: the buckets in which a message awaits it */
+    uint32_t *communicator_of; /* by index into world->comms */
+    uint8_t *in_flight;        /* by rank: the buckets in which a message is on its way to it */
     struct {
         struct communicator *at;
         size_t count;
@@ -46,30 +51,40 @@ struct waits {
     struct {
         struct collective *at;
         size_t count;
-    } turns;
+    } collectives;
 };
 
-/* Set `world` and zero the rest. The second can be called again, and solves the graph. */
-bool waits_open(struct waits *waits);
+/* Indexes the snapshot, which must outlive `waits`. */
+void waits_open(struct waits *waits, const struct world *world);
+
+/* Builds and solves the graph, replacing any earlier one. */
 void waits_build(struct waits *waits, bool for_proof);
+
+/* Frees the graph and the indexes. */
 void waits_free(struct waits *waits);
 
+/* Whether a member has entered the collective, or gone past it. */
 bool waits_has_entered(const struct waits *waits, struct member member,
-                       const struct collective *turn);
+                       const struct collective *collective);
 
-/* What a member said in that turn, or NULL if that is not known. */
-const struct page_collective *waits_word(const struct waits *waits, struct member member,
-                                         const struct collective *turn);
-bool turns_agree(const struct page_collective *a, const struct page_collective *b);
+/* The call and arguments that a member gave at the collective's number, or NULL if unknown. */
+const struct page_collective *waits_arguments(const struct waits *waits, struct member member,
+                                              const struct collective *collective);
 
-/* The turn that one of a rank's ops waits in, or NULL. */
-const struct collective *waits_turn_of(const struct waits *waits, const struct rank_state *rank,
-                                       const struct page_op *op);
+/* Whether two members made the same call, with the same root, size and operation. */
+bool collective_arguments_match(const struct page_collective *a, const struct page_collective *b);
 
+/* The collective that one of a rank's operations waits in, or NULL. */
+const struct collective *waits_collective_of(const struct waits *waits,
+                                             const struct rank_state *rank,
+                                             const struct page_op *op);
+
+/* Loops over the known members of a communicator. */
 #define each_member(member, waits, of)                                                             \
     for (__auto_type(member) = (waits)->members + (of)->first;                                     \
          (member) < (waits)->members + (of)->first + (of)->count; (member)++)
 
+/* Loops over the operations that a rank's call waits for. */
 #define each_wait(op, world, rank)                                                                 \
     for (const struct page_op *(op) = (rank)->waits ? (world)->ops.at + (rank)->first_op : NULL;   \
          (op) && (op) < (world)->ops.at + (rank)->first_op + (rank)->waits; (op)++)

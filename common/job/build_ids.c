@@ -2,7 +2,7 @@
  */
 #include "job/build_ids.h"
 
-#define MAX_KINDS 64 /* more is no minority, and a job could make the comparison slow */
+#define MAX_KINDS 64 /* bounds the comparison, which a job could otherwise make slow */
 #define MAX_NAMED 3
 
 struct kind {
@@ -38,7 +38,7 @@ static const char *build_in(const struct kind *kind, const char *name)
     return NULL;
 }
 
-static void sort_into_kinds(const struct step_reports *reports, struct kinds *kinds)
+static void group_by_builds(const struct step_reports *reports, struct kinds *kinds)
 {
     array_each (report, reports) {
         int64_t digest = build_ids_digest(report);
@@ -46,8 +46,10 @@ static void sort_into_kinds(const struct step_reports *reports, struct kinds *ki
         array_each (known, kinds)
             if (known->digest == digest)
                 kind = known;
-        if (digest && !kind && kinds->count < MAX_KINDS && (kind = array_push(kinds)))
+        if (digest && !kind && kinds->count < MAX_KINDS) {
+            kind = array_push(kinds);
             *kind = (struct kind){report, digest};
+        }
         if (kind)
             names_add(&kind->nodes, report->node);
     }
@@ -93,13 +95,13 @@ static void report(struct kinds *kinds, const struct names *files, struct findin
     if (files->count > MAX_NAMED)
         buf_printf(&list, " and %zu more", files->count - MAX_NAMED);
     auto_free char *nodes = hostlist_fold(&odd);
-    auto_free char *rest = others == 1 ? strdup("on the other node")
+    auto_free char *rest = others == 1 ? xstrdup("on the other node")
                            : others    ? text_format("on the other %zu nodes", others)
-                                       : strdup("on the rest");
+                                       : xstrdup("on the rest");
     struct finding *finding =
         findings_add(out, CODE_LAUNCH_DIFFERS, SEVERITY_WARN, BLAME_UNKNOWN,
                      "%s %s not the same build on %.400s as %s", buf_text(&list),
-                     text_plural(files->count, "is", "are"), text_or(nodes, ""), text_or(rest, ""));
+                     text_plural(files->count, "is", "are"), nodes, rest);
     finding_advise(finding,
                    "Ranks that run different builds can hang or go wrong. Install the same one "
                    "everywhere, or copy it with: srun --bcast --send-libs");
@@ -112,8 +114,8 @@ void build_ids_judge(const struct step_reports *reports, struct findings *out)
 {
     struct kinds kinds = {0};
     auto_names struct names files = {0};
-    sort_into_kinds(reports, &kinds);
-    /* What a later kind shares with an earlier one has been compared with it. */
+    group_by_builds(reports, &kinds);
+    /* A file that the first kind has was compared in the first pass. */
     for (size_t i = 0; i + 1 < kinds.count; i++) {
         array_each (build, &kinds.at[i].example->builds) {
             const char *name = name_of(*build);

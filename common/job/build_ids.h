@@ -6,5 +6,5 @@
 /* Appends launch.differs, for the nodes in the minority. */
 void build_ids_judge(const struct step_reports *reports, struct findings *out);
 
-/* The same for two parts if their builds are; 0 for a part with none. */
+/* A digest of a report's build ids, or 0 if it has none. */
 int64_t build_ids_digest(const struct step_report *report);

@@ -1,3 +1,4 @@
+/* Words launch.no-check-in, with the modules and the health of the missing nodes. */
 #include "job/check_in.h"
 
 #include "base/text.h"
@@ -5,23 +6,23 @@
 
 #define MAX_MODULES_NAMED 4
 
-struct share {
+struct module_count {
     const char *module;
     size_t absent, size;
 };
 
-struct shares {
-    struct share *at;
+struct module_counts {
+    struct module_count *at;
     size_t count;
 };
 
-void missing_nodes_add(struct missing_nodes *absence, const struct finding *finding,
+void missing_nodes_add(struct missing_nodes *missing, const struct finding *finding,
                        const char *node)
 {
     const struct evidence *waited = finding_evidence(finding, "waited");
-    hostlist_expand(&absence->nodes, text_or(finding->nodes, text_or(node, "")));
-    ranges_parse(&absence->ranks, finding->ranks);
-    absence->waited = max64(absence->waited, waited ? waited->number : 0);
+    hostlist_expand(&missing->nodes, text_or(finding->nodes, text_or(node, "")));
+    ranges_parse(&missing->ranks, finding->ranks);
+    missing->waited = max64(missing->waited, waited ? waited->number : 0);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -29,11 +30,11 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void missing_nodes_from_json(struct missing_nodes *absence, json_object *object,
+void missing_nodes_from_json(struct missing_nodes *missing, json_object *object,
                              const char *nodelist)
 {
     auto_names struct names all = {0}, present = {0};
-    if (ranges_parse(&absence->ranks, json_text(object, "absent")) < 0 || !absence->ranks.count)
+    if (ranges_parse(&missing->ranks, json_text(object, "absent")) < 0 || !missing->ranks.count)
         return;
     hostlist_expand(&all, text_or(nodelist, text_or(json_text(object, "nodes"), "")));
     hostlist_expand(&present, text_or(json_text(object, "present"), ""));
@@ -41,15 +42,15 @@ void missing_nodes_from_json(struct missing_nodes *absence, json_object *object,
     array_each (node, &all)
         if (!present.count ||
             !bsearch(node, present.at, present.count, sizeof *node, compare_names))
-            names_add(&absence->nodes, *node);
-    absence->waited = max64(json_number(object, "waited", 0), 0);
-    absence->node_count = (int64_t)(absence->nodes.count + present.count);
+            names_add(&missing->nodes, *node);
+    missing->waited = max64(json_number(object, "waited", 0), 0);
+    missing->node_count = (int64_t)(missing->nodes.count + present.count);
 }
 
-void missing_nodes_free(struct missing_nodes *absence)
+void missing_nodes_free(struct missing_nodes *missing)
 {
-    names_free(&absence->nodes);
-    ranges_free(&absence->ranks);
+    names_free(&missing->nodes);
+    ranges_free(&missing->ranks);
 }
 
 /* Only what concerns a job: not the state of Rollcall's own checks. */
@@ -61,69 +62,72 @@ static void add_health(struct merge *merge, const char *node, const struct findi
                 merge_add(merge, node, finding);
 }
 
-static void count_in(struct shares *shares, const struct node_facts *facts)
+static void count_module(struct module_counts *module_counts, const struct node_facts *facts)
 {
-    struct share *share = NULL;
-    array_each (known, shares)
+    struct module_count *module_count = NULL;
+    array_each (known, module_counts)
         if (text_equal(known->module, facts->module))
-            share = known;
-    if (!share && (share = array_push(shares)))
-        *share = (struct share){facts->module, 0, facts->module_size};
-    if (share)
-        share->absent++;
+            module_count = known;
+    if (!module_count) {
+        module_count = array_push(module_counts);
+        *module_count = (struct module_count){facts->module, 0, facts->module_size};
+    }
+    module_count->absent++;
 }
 
 /* True if the absent nodes are whole modules, and nothing else. */
-static bool write_modules(struct buf *text, const struct shares *shares)
+static bool write_modules(struct buf *text, const struct module_counts *module_counts)
 {
     auto_names struct names whole = {0}, partly = {0};
-    auto_buf struct buf words = {0};
-    array_each (share, shares)
-        if (share->module)
-            names_add(share->absent == share->size && share->size > 1 ? &whole : &partly,
-                      share->module);
+    auto_buf struct buf phrases = {0};
+    array_each (module_count, module_counts)
+        if (module_count->module)
+            names_add(module_count->absent == module_count->size && module_count->size > 1
+                          ? &whole
+                          : &partly,
+                      module_count->module);
     auto_free char *whole_list = hostlist_fold(&whole);
     if (whole.count)
-        buf_printf(&words, "all of %s %.200s", text_plural(whole.count, "module", "modules"),
-                   text_or(whole_list, ""));
-    array_each (share, shares) {
-        if (partly.count > MAX_MODULES_NAMED || !share->module ||
-            !names_has(&partly, share->module))
+        buf_printf(&phrases, "all of %s %.200s", text_plural(whole.count, "module", "modules"),
+                   whole_list);
+    array_each (module_count, module_counts) {
+        if (partly.count > MAX_MODULES_NAMED || !module_count->module ||
+            !names_has(&partly, module_count->module))
             continue;
-        buf_separate(&words, ", ");
-        buf_printf(&words, "%zu of the %zu nodes of module %s", share->absent, share->size,
-                   share->module);
+        buf_separate(&phrases, ", ");
+        buf_printf(&phrases, "%zu of the %zu nodes of module %s", module_count->absent,
+                   module_count->size, module_count->module);
     }
     if (partly.count > MAX_MODULES_NAMED) {
-        buf_separate(&words, ", ");
-        buf_printf(&words, "parts of %zu modules", partly.count);
+        buf_separate(&phrases, ", ");
+        buf_printf(&phrases, "parts of %zu modules", partly.count);
     }
-    if (words.length)
-        buf_printf(text, " (%s)", buf_text(&words));
-    return whole.count && whole.count == shares->count;
+    if (phrases.length)
+        buf_printf(text, " (%s)", buf_text(&phrases));
+    return whole.count && whole.count == module_counts->count;
 }
 
-static void advise_of(struct finding *finding, struct names *nodes, const char *what)
+static void advise_about(struct finding *finding, struct names *nodes, const char *what)
 {
     auto_free char *list = hostlist_fold(nodes);
     if (nodes->count)
-        finding_advise(finding, "%s %.200s.", what, text_or(list, ""));
+        finding_advise(finding, "%s %.200s.", what, list);
 }
 
-void missing_nodes_explain(struct missing_nodes *absence, const struct node_lookup *around,
+void missing_nodes_explain(struct missing_nodes *missing, const struct node_lookup *lookup,
                            struct findings *out)
 {
-    auto_free char *nodes = hostlist_fold(&absence->nodes), *ranks = ranges_text(&absence->ranks);
+    auto_free char *nodes = hostlist_fold(&missing->nodes), *ranks = ranges_text(&missing->ranks);
     auto_names struct names unique = {0}, silent = {0}, down = {0};
     auto_buf struct buf text = {0};
-    struct shares shares = {0};
+    struct module_counts module_counts = {0};
     struct merge health = {0};
     size_t drained = 0;
-    if (!nodes || !ranks || hostlist_expand(&unique, nodes) < 0 || (!unique.count && !*ranks))
+    if (hostlist_expand(&unique, nodes) < 0 || (!unique.count && !*ranks))
         return;
     array_each (name, &unique) {
-        struct node_facts facts = around->node(around->context, *name);
-        count_in(&shares, &facts);
+        struct node_facts facts = lookup->node(lookup->context, *name);
+        count_module(&module_counts, &facts);
         add_health(&health, *name, facts.findings);
         drained += facts.drained;
         if (facts.silent)
@@ -132,17 +136,17 @@ void missing_nodes_explain(struct missing_nodes *absence, const struct node_look
             names_add(&down, *name);
     }
 
-    bool one = ranges_size(&absence->ranks) == 1;
+    bool one = ranges_size(&missing->ranks) == 1;
     if (*ranks)
         buf_printf(&text, "%s %.200s%s%.400s", one ? "rank" : "ranks", ranks, *nodes ? " on " : "",
                    nodes);
     else
         buf_printf(&text, "the tasks on %.400s", nodes);
-    bool whole = write_modules(&text, &shares);
-    free(shares.at);
-    int64_t others = absence->node_count - (int64_t)unique.count;
+    bool whole = write_modules(&text, &module_counts);
+    free(module_counts.at);
+    int64_t others = missing->node_count - (int64_t)unique.count;
     buf_printf(&text, " %s not checked in after %s", one ? "has" : "have",
-               text_duration(absence->waited).text);
+               text_duration(missing->waited).text);
     if (others > 0)
         buf_printf(&text, "; the other %lld %s started", (long long)others,
                    text_plural((uint64_t)others, "node has", "nodes have"));
@@ -153,10 +157,10 @@ void missing_nodes_explain(struct missing_nodes *absence, const struct node_look
                                                        : BLAME_NODE,
                                            "%s", buf_text(&text));
     finding_set_nodes(finding, nodes);
-    finding_set_ranks(finding, &absence->ranks);
-    finding_set_number(finding, "waited", absence->waited);
-    advise_of(finding, &down, "Slurm has marked as down:");
-    advise_of(finding, &silent, "Rollcall hears nothing from");
+    finding_set_ranks(finding, &missing->ranks);
+    finding_set_number(finding, "waited", missing->waited);
+    advise_about(finding, &down, "Slurm has marked as down:");
+    advise_about(finding, &silent, "Rollcall hears nothing from");
     if (others <= 0)
         finding_advise(finding,
                        "No node has started: a prolog may be slow, or a filesystem stuck.");
@@ -174,20 +178,20 @@ void missing_nodes_explain(struct missing_nodes *absence, const struct node_look
     merge_finish(&health, 0, out);
 }
 
-void missing_nodes_excuse(struct missing_nodes *absence, struct findings *out)
+void missing_nodes_excuse(struct missing_nodes *missing, struct findings *out)
 {
-    auto_free char *nodes = hostlist_fold(&absence->nodes);
-    if (!absence->nodes.count)
+    auto_free char *nodes = hostlist_fold(&missing->nodes);
+    if (!missing->nodes.count)
         return;
     struct finding *finding =
         findings_add(out, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_INFO, BLAME_UNKNOWN,
-                     "the tasks on %.400s took more than %s to start", text_or(nodes, ""),
-                     text_duration(absence->waited).text);
+                     "the tasks on %.400s took more than %s to start", nodes,
+                     text_duration(missing->waited).text);
     finding_set_nodes(finding, nodes);
-    finding_set_ranks(finding, &absence->ranks);
+    finding_set_ranks(finding, &missing->ranks);
 }
 
-void allocation_explain(const char *hostlist, const struct node_lookup *around,
+void allocation_explain(const char *hostlist, const struct node_lookup *lookup,
                         struct findings *out)
 {
     auto_names struct names nodes = {0};
@@ -195,7 +199,7 @@ void allocation_explain(const char *hostlist, const struct node_lookup *around,
     struct merge health = {0};
     hostlist_expand(&nodes, text_or(hostlist, ""));
     array_each (name, &nodes)
-        add_health(&health, *name, around->node(around->context, *name).findings);
+        add_health(&health, *name, lookup->node(lookup->context, *name).findings);
     merge_finish(&health, 0, &found);
     array_each (finding, &found) {
         finding->severity = SEVERITY_WARN;

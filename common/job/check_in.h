@@ -1,9 +1,10 @@
-/* The roll call: the nodes whose tasks have not started, and what is known of them. */
+/* Explains the nodes whose tasks have not started. */
 #pragma once
 
 #include "job/facts.h"
 #include "proto/json.h"
 
+/* The nodes and ranks that have not checked in. Start it as {0}. */
 struct missing_nodes {
     struct names nodes;
     struct ranges ranks;
@@ -13,22 +14,24 @@ struct missing_nodes {
 
 /* Adds the nodes and ranks of a launch.no-check-in. `node` is where it was made, if it names none.
  */
-void missing_nodes_add(struct missing_nodes *absence, const struct finding *finding,
+void missing_nodes_add(struct missing_nodes *missing, const struct finding *finding,
                        const char *node);
 
-/* From what srun saw: the members absent (ranks), present (nodes) and waited. The step's nodes are
- * `nodelist` or else the member nodes, and may be unknown. */
-void missing_nodes_from_json(struct missing_nodes *absence, json_object *object,
+/* Reads srun's report: absent (ranks), present (nodes) and waited. The step's nodes are `nodelist`,
+ * or else the member nodes, and may be unknown. */
+void missing_nodes_from_json(struct missing_nodes *missing, json_object *object,
                              const char *nodelist);
-void missing_nodes_free(struct missing_nodes *absence);
+
+/* Frees the lists. */
+void missing_nodes_free(struct missing_nodes *missing);
 
 /* Appends launch.no-check-in, and the nodes' own findings. */
-void missing_nodes_explain(struct missing_nodes *absence, const struct node_lookup *around,
+void missing_nodes_explain(struct missing_nodes *missing, const struct node_lookup *lookup,
                            struct findings *out);
 
-/* Appends a note that they were late. */
-void missing_nodes_excuse(struct missing_nodes *absence, struct findings *out);
+/* Appends an `info` finding that the nodes started late. */
+void missing_nodes_excuse(struct missing_nodes *missing, struct findings *out);
 
 /* Appends what is wrong with the nodes of an allocation, as warnings. */
-void allocation_explain(const char *hostlist, const struct node_lookup *around,
+void allocation_explain(const char *hostlist, const struct node_lookup *lookup,
                         struct findings *out);

@@ -1,3 +1,4 @@
+/* Words the closing line of `rollcall why`, and why ranks were not watched. */
 #include "job/conclusion.h"
 
 #include "ipc/page.h"
@@ -56,8 +57,8 @@ char *conclusion_unwatched(const struct step_reports *reports, bool running, boo
     array_each (report, reports)
         any_tracked |= report->tracked != 0;
     array_each (report, reports) {
-        /* A guest part's ranks belong to the step that mpirun runs in, and mpirun may start none
-         * on some of its nodes. */
+        /* The ranks that mpirun starts itself belong to the step that it runs in, and mpirun may
+         * start none on some of its nodes. */
         bool expected = !report->guest && step_has_ranks(&report->step) &&
                         report->launch != LAUNCH_FAILED &&
                         (any_tracked ? !report->proxy : running || report->mpi);

@@ -1,3 +1,4 @@
+/* Reads and compares the CPUs' instruction sets. */
 #include "job/cpu.h"
 
 #include <fcntl.h>
@@ -6,7 +7,7 @@
 #define FIRST_BLOCK_BYTES 8192
 #define MAX_NAMED 6
 
-static bool names_instructions(const char *flag)
+static bool is_instruction_set(const char *flag)
 {
     static const char *const starts[] = {
         "avx",   "amx", "sse4",  "ssse3",   "fma",  "bmi",  "f16c",    "popcnt", "abm",
@@ -27,7 +28,7 @@ static char *value_of(const char *cpuinfo, const char *name)
         if (!rest)
             continue;
         rest += strspn(rest, " \t");
-        return strndup(rest, strcspn(rest, "\r\n"));
+        return xalloc(strndup(rest, strcspn(rest, "\r\n")));
     }
     return NULL;
 }
@@ -39,7 +40,7 @@ void cpu_parse(struct cpu *cpu, const char *cpuinfo)
     if (!flags)
         flags = value_of(cpuinfo, "Features");
     for (char *rest = flags, *flag; (flag = strsep(&rest, " \t"));) {
-        if (!names_instructions(flag))
+        if (!is_instruction_set(flag))
             continue;
         buf_separate(&kept, " ");
         buf_puts(&kept, flag);
@@ -58,12 +59,12 @@ void cpu_read(struct cpu *cpu, int root)
 }
 
 bool cpu_explain(const struct step_reports *reports, struct names *failing,
-                 const struct node_lookup *around, struct finding *finding)
+                 const struct node_lookup *lookup, struct finding *finding)
 {
     auto_names struct names lacking = {0}, having = {0}, others = {0};
     const char *model = NULL;
     array_each (report, reports) {
-        struct node_facts facts = around->node(around->context, report->node);
+        struct node_facts facts = lookup->node(lookup->context, report->node);
         bool fails = names_has(failing, report->node);
         if (!text_or(facts.cpu_flags, NULL))
             continue;
@@ -76,25 +77,25 @@ bool cpu_explain(const struct step_reports *reports, struct names *failing,
             names_add(&others, report->node);
     }
     auto_buf struct buf missing = {0};
-    auto_free char *candidates = having.count && lacking.count ? strdup(having.at[0]) : NULL;
+    auto_free char *candidates = having.count && lacking.count ? xstrdup(having.at[0]) : NULL;
     size_t count = 0;
     for (char *rest = candidates, *flag; (flag = strsep(&rest, " "));) {
-        bool tells = true;
+        bool explains = true;
         array_each (flags, &having)
-            tells &= text_in_list(*flags, flag);
+            explains &= text_in_list(*flags, flag);
         array_each (flags, &lacking)
-            tells &= !text_in_list(*flags, flag);
-        if (tells && count++ < MAX_NAMED) {
+            explains &= !text_in_list(*flags, flag);
+        if (explains && count++ < MAX_NAMED) {
             buf_separate(&missing, " ");
             buf_puts(&missing, flag);
         }
     }
-    if (!count || !finding)
+    if (!count)
         return false;
     auto_free char *rest = hostlist_fold(&others);
     finding_summarize(finding, "%s; the CPUs there lack %s%s, which those of %.200s have",
                       finding->summary, buf_text(&missing), count > MAX_NAMED ? " and more" : "",
-                      text_or(rest, ""));
+                      rest);
     finding_advise(
         finding,
         "Rebuild it for the oldest CPU (%s), without -march=native or -xHost, or keep to one "

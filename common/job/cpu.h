@@ -4,16 +4,19 @@
 #include "job/facts.h"
 #include "proto/step_report.h"
 
+/* A node's kind of CPU. */
 struct cpu {
     char model[96];
     char flags[1024]; /* those that name instructions, separated by spaces */
 };
 
-/* From the start of /proc/cpuinfo: all of it can take seconds on a large machine. */
+/* Reads only the start of /proc/cpuinfo, since all of it can take seconds on a large machine. */
 void cpu_read(struct cpu *cpu, int root);
+
+/* Parses the first processor of such a text. */
 void cpu_parse(struct cpu *cpu, const char *cpuinfo);
 
-/* Advises on what the CPUs of `failing` lack and the step's other nodes all have. False if nothing.
- */
+/* Adds to the finding the instruction sets that the `failing` nodes lack and all others have. False
+ * if there are none. */
 bool cpu_explain(const struct step_reports *reports, struct names *failing,
-                 const struct node_lookup *around, struct finding *finding);
+                 const struct node_lookup *lookup, struct finding *finding);

@@ -1,3 +1,4 @@
+/* Finds the first task to fail, and words the crash. */
 #include "job/crash.h"
 
 #include <stdio.h>
@@ -6,11 +7,11 @@
 #include "job/cpu.h"
 
 /* Deaths this close may be seen in either order: a slurmstepd is slow to look, or clocks differ. */
-#define AT_ONCE 250
+#define SIMULTANEOUS 250
 /* A signal from Slurm has reached every node within this. */
 #define SIGNAL_SPREAD (2 * SECOND)
 
-enum manner { BY_EXIT, BY_REQUEST, BY_KILL, BY_ABORT, BY_FAULT };
+enum cause { BY_EXIT, BY_REQUEST, BY_KILL, BY_ABORT, BY_FAULT };
 
 struct death {
     const struct step_report *report;
@@ -19,7 +20,7 @@ struct death {
 
 static const struct signal_row {
     int number;
-    enum manner manner;
+    enum cause cause;
     const char *name, *meaning, *advice;
 } signals[] = {
     {SIGSEGV, BY_FAULT, "SIGSEGV", "a bad memory access",
@@ -63,60 +64,62 @@ static const struct signal_row *row_of(const struct task *task)
     return number ? &other : &plain;
 }
 
-static struct death earliest(const struct step_reports *reports, enum manner least)
+static struct death earliest(const struct step_reports *reports, enum cause least)
 {
     struct death first = {0};
     array_each (report, reports)
         array_each (task, &report->tasks)
-            if (task->status && !report->proxy && row_of(task)->manner >= least &&
+            if (task->status && !report->proxy && row_of(task)->cause >= least &&
                 (!first.task || task->ended < first.task->ended))
                 first = (struct death){report, task};
     return first;
 }
 
-/* No rank's fault comes of another's death at once, while exits and kills do. */
+/* One rank's death can make others exit or be killed at once, but not fault. So among simultaneous
+ * deaths a fault comes first. */
 static struct death first_death(const struct step_reports *reports)
 {
     struct death first = earliest(reports, BY_EXIT), fault = earliest(reports, BY_FAULT);
-    return first.task && fault.task && row_of(first.task)->manner != BY_REQUEST &&
-                   fault.task->ended - first.task->ended <= AT_ONCE
+    return first.task && fault.task && row_of(first.task)->cause != BY_REQUEST &&
+                   fault.task->ended - first.task->ended <= SIMULTANEOUS
                ? fault
                : first;
 }
 
-static bool was_outlived(const struct step_reports *reports, const struct task *first)
+static bool others_kept_running(const struct step_reports *reports, const struct task *first)
 {
-    size_t signalled = 0, spared = 0;
+    size_t signalled = 0, exited = 0;
     array_each (report, reports) {
         if (report->alive_at > first->ended + SIGNAL_SPREAD)
             return true;
         array_each (task, &report->tasks) {
-            enum manner manner = row_of(task)->manner;
+            enum cause cause = row_of(task)->cause;
             if (task->ended < first->ended)
                 continue;
-            if (manner == BY_KILL || manner == BY_REQUEST)
+            if (cause == BY_KILL || cause == BY_REQUEST)
                 signalled++;
             else if (task->ended > first->ended + SIGNAL_SPREAD)
                 return true;
             else
-                spared++;
+                exited++;
         }
     }
-    /* Of Slurm's victims, a few may be quick to end by themselves. One alone is no such case. */
-    return spared && (signalled == 1 || spared >= 3 * signalled);
+    /* When Slurm signals a step, a few tasks may catch the signal and exit. That does not explain a
+     * single signalled task. */
+    return exited && (signalled == 1 || exited >= 3 * signalled);
 }
 
 static bool is_crash(const struct step_reports *reports, struct death first)
 {
-    enum manner manner = first.task ? row_of(first.task)->manner : BY_REQUEST;
-    return manner == BY_KILL ? was_outlived(reports, first.task) : manner != BY_REQUEST;
+    enum cause cause = first.task ? row_of(first.task)->cause : BY_REQUEST;
+    return cause == BY_KILL ? others_kept_running(reports, first.task) : cause != BY_REQUEST;
 }
 
 bool crash_is_undecided(const struct step_reports *reports)
 {
     struct death first = first_death(reports);
-    return first.task && row_of(first.task)->manner == BY_KILL &&
-           !was_outlived(reports, first.task);
+    return first.task && row_of(first.task)->cause == BY_KILL &&
+           !others_kept_running(reports, first.task);
 }
 
 char *crash_by_request(const struct step_reports *reports)
@@ -132,10 +135,10 @@ char *crash_by_request(const struct step_reports *reports)
     return text_format(
         "it was ended by %s%s; Slurm does that on a cancel, a time limit or a preemption%s",
         row->name, text_or(where, ""),
-        row->manner == BY_KILL && first.report->mpi ? ", and when MPI aborts or loses a rank" : "");
+        row->cause == BY_KILL && first.report->mpi ? ", and when MPI aborts or loses a rank" : "");
 }
 
-struct toll {
+struct casualties {
     struct ranges culprits;
     struct names nodes;
     size_t followers;
@@ -146,27 +149,27 @@ static bool all_alike(const struct step_reports *reports, const struct task *fir
     int64_t alike = 0;
     array_each (report, reports)
         array_each (task, &report->tasks)
-            alike += task->status == first->status && task->ended - first->ended <= AT_ONCE;
+            alike += task->status == first->status && task->ended - first->ended <= SIMULTANEOUS;
     return alike >= reports->at[0].step.task_count;
 }
 
-static void count_toll(const struct step_reports *reports, const struct task *first,
-                       struct toll *toll)
+static void count_casualties(const struct step_reports *reports, const struct task *first,
+                             struct casualties *casualties)
 {
     const struct signal_row *row = row_of(first);
-    bool shared = row->manner == BY_FAULT || row->manner == BY_KILL || all_alike(reports, first);
+    bool shared = row->cause == BY_FAULT || row->cause == BY_KILL || all_alike(reports, first);
     array_each (report, reports) {
         bool named = false;
         array_each (task, &report->tasks) {
             bool same = shared && task->status && row_of(task) == row &&
-                        (task->ended - first->ended <= AT_ONCE || row->number == SIGILL);
+                        (task->ended - first->ended <= SIMULTANEOUS || row->number == SIGILL);
             if (task != first && !same) {
-                toll->followers += task->status != 0;
+                casualties->followers += task->status != 0;
                 continue;
             }
-            ranges_add(&toll->culprits, (uint32_t)task->rank, (uint32_t)task->rank);
+            ranges_add(&casualties->culprits, (uint32_t)task->rank, (uint32_t)task->rank);
             if (!named)
-                names_add(&toll->nodes, report->node);
+                names_add(&casualties->nodes, report->node);
             named = true;
         }
     }
@@ -180,15 +183,15 @@ static void write_followers(struct buf *text, size_t followers)
         buf_printf(text, "; %zu other ranks died because of it", followers);
 }
 
-static void summarize(struct buf *text, struct death first, struct toll *toll)
+static void summarize(struct buf *text, struct death first, struct casualties *casualties)
 {
     const struct signal_row *row = row_of(first.task);
     int code = WEXITSTATUS(first.task->status);
-    auto_free char *ranks = ranges_text(&toll->culprits), *nodes = hostlist_fold(&toll->nodes);
-    bool many = ranges_size(&toll->culprits) > 1;
+    auto_free char *ranks = ranges_text(&casualties->culprits),
+                   *nodes = hostlist_fold(&casualties->nodes);
+    bool many = ranges_size(&casualties->culprits) > 1;
     if (step_has_ranks(&first.report->step))
-        buf_printf(text, "%s %.200s on %.200s ", many ? "ranks" : "rank", text_or(ranks, ""),
-                   text_or(nodes, ""));
+        buf_printf(text, "%s %.200s on %.200s ", many ? "ranks" : "rank", ranks, nodes);
     else
         buf_printf(text, "%s on %s ",
                    row->number && code ? "a program of the job's script" : "the job's script",
@@ -204,20 +207,21 @@ static void summarize(struct buf *text, struct death first, struct toll *toll)
     if (many)
         buf_printf(text, ", rank %lld on %s first", (long long)first.task->rank,
                    first.report->node);
-    write_followers(text, toll->followers);
+    write_followers(text, casualties->followers);
 }
 
-/* Bad memory kills where it is. A lost link also makes the ranks at its far end give up. */
+/* A node's fault explains the first death only on that node, except that a lost link also makes its
+ * peers exit or abort. */
 static bool blame_nodes(const struct step_reports *reports, struct death first,
                         struct findings *out)
 {
-    enum manner manner = row_of(first.task)->manner;
+    enum cause cause = row_of(first.task)->cause;
     struct merge merge = {0};
     array_each (report, reports) {
         array_each (fault, &report->faults) {
             bool is_link = text_equal(fault->code, CODE_FABRIC_LINK);
             if ((!is_link || report->step.node_count > 1) &&
-                (report == first.report || (is_link && (manner == BY_EXIT || manner == BY_ABORT))))
+                (report == first.report || (is_link && (cause == BY_EXIT || cause == BY_ABORT))))
                 merge_add(&merge, report->node, fault);
         }
     }
@@ -240,50 +244,50 @@ static void complete_oom(const struct step_reports *reports, struct finding *oom
     finding_summarize(oom, "%s%s", oom->summary, buf_text(&text));
 }
 
-/* Ranks that miss one which never started give up, and may be seen to go first. */
-static bool comes_of_launch(const struct step_reports *reports, struct death first,
-                            const struct findings *found)
+/* Ranks that wait for one that never started give up, and may be reported first. */
+static bool is_caused_by_launch(const struct step_reports *reports, struct death first,
+                                const struct findings *found)
 {
     if (first.report->step.strict && findings_have(found, "launch.", SEVERITY_FAIL))
         return true;
     array_each (report, reports)
         if (report->launch == LAUNCH_FAILED &&
-            (report == first.report || row_of(first.task)->manner < BY_FAULT))
+            (report == first.report || row_of(first.task)->cause < BY_FAULT))
             return true;
     return false;
 }
 
-void crash_judge(const struct step_reports *reports, const struct node_lookup *around,
+void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
                  struct findings *out)
 {
     struct death first = first_death(reports);
     struct finding *oom = findings_find(out, CODE_CRASH_OOM);
     if (oom)
         complete_oom(reports, oom);
-    if (!first.task || oom || comes_of_launch(reports, first, out) || !is_crash(reports, first))
+    if (!first.task || oom || is_caused_by_launch(reports, first, out) || !is_crash(reports, first))
         return;
 
     const struct signal_row *row = row_of(first.task);
     auto_findings struct findings faults = {0};
     auto_buf struct buf text = {0};
-    struct toll toll = {0};
-    count_toll(reports, first.task, &toll);
-    summarize(&text, first, &toll);
+    struct casualties casualties = {0};
+    count_casualties(reports, first.task, &casualties);
+    summarize(&text, first, &casualties);
     bool by_node = blame_nodes(reports, first, &faults);
     struct finding *finding =
         findings_add(out, row->number ? CODE_CRASH_SIGNAL : CODE_CRASH_EXIT, SEVERITY_FAIL,
-                     by_node                  ? BLAME_NODE
-                     : row->manner == BY_KILL ? BLAME_UNKNOWN
-                                              : BLAME_JOB,
+                     by_node                 ? BLAME_NODE
+                     : row->cause == BY_KILL ? BLAME_UNKNOWN
+                                             : BLAME_JOB,
                      "%s", buf_text(&text));
-    auto_free char *nodes = hostlist_fold(&toll.nodes);
+    auto_free char *nodes = hostlist_fold(&casualties.nodes);
     finding_set_nodes(finding, nodes);
     if (step_has_ranks(&first.report->step)) {
-        finding_set_ranks(finding, &toll.culprits);
+        finding_set_ranks(finding, &casualties.culprits);
         finding_set_number(finding, "first_rank", first.task->rank);
     }
     finding_set_text(finding, "first_node", first.report->node);
-    finding_set_number(finding, "followers", (int64_t)toll.followers);
+    finding_set_number(finding, "followers", (int64_t)casualties.followers);
     if (row->number)
         finding_set_text(finding, "signal", row->name);
     if (WIFEXITED(first.task->status))
@@ -296,46 +300,45 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *a
             "time. Run it again with --exclude=%s",
             faults.at[0].nodes, faults.at[0].nodes);
     else if (row->advice &&
-             !(row->number == SIGILL && cpu_explain(reports, &toll.nodes, around, finding)))
+             !(row->number == SIGILL && cpu_explain(reports, &casualties.nodes, lookup, finding)))
         finding_advise(finding, "%s", row->advice);
     else if (WEXITSTATUS(first.task->status) == 127)
         finding_advise(finding, "127 is what a shell or the loader gives for a command or library "
                                 "that is not found: the job's output should name it.");
     array_each (fault, &faults)
-        findings_drop(out, fault->code); /* the same, as a mere note */
+        findings_drop(out, fault->code); /* replaces the same fault as a note */
     findings_append(out, &faults);
-    ranges_free(&toll.culprits);
-    names_free(&toll.nodes);
+    ranges_free(&casualties.culprits);
+    names_free(&casualties.nodes);
 }
 
-/* Seen as a step of its own, whose tasks are those ranks. */
+/* Adds a copy of the report whose tasks are mpirun's lost ranks. */
 static void add_view(struct step_reports *view, const struct step_report *report)
 {
     struct step_report *copy = array_push(view);
-    if (!copy)
-        return;
+
     *copy = *report;
     copy->tasks = report->lost;
     copy->proxy = copy->step.id = 0;
     copy->step.task_count = report->lost_among;
 }
 
-bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *around,
+bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *lookup,
                         struct findings *out)
 {
-    const struct step_report *script = around->script;
+    const struct step_report *script = lookup->script;
     struct step_reports view = {0};
     size_t before = out->count;
-    bool doomed = false;
+    bool launch_failed = false;
     array_each (report, reports) {
-        doomed |= report->launch == LAUNCH_FAILED;
+        launch_failed |= report->launch == LAUNCH_FAILED;
         if (report->lost.count && (step_has_ranks(&report->step) || !report->lost_spread))
             add_view(&view, report);
     }
     if (view.count && script && script->lost.count && script->lost_world == view.at[0].lost_world)
         add_view(&view, script);
-    if (view.count && !doomed && !findings_find(out, CODE_CRASH_OOM))
-        crash_judge(&view, around, out);
+    if (view.count && !launch_failed && !findings_find(out, CODE_CRASH_OOM))
+        crash_judge(&view, lookup, out);
     free(view.at);
     return out->count > before;
 }

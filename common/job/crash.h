@@ -1,7 +1,7 @@
 /* Which rank died first, and of what: a pure function of how and when a step's tasks ended.
  *
- * Slurm ends a step with SIGTERM or SIGKILL to every task, and nothing tells its signals from
- * anyone else's. So those are a crash only when other ranks are seen to outlive them.
+ * Slurm ends a step with SIGTERM or SIGKILL to every task, and its signals look like anyone
+ * else's. So those count as a crash only if other ranks keep running afterwards.
  */
 #pragma once
 
@@ -16,16 +16,16 @@ int crash_signal(int64_t status);
 
 /* Appends the crash, if there was one, and the faults of nodes that explain it. If `out` has
  * crash.oom, that is completed instead. */
-void crash_judge(const struct step_reports *reports, const struct node_lookup *around,
+void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
                  struct findings *out);
 
-/* The same for the ranks that mpirun started under these parts. True if it found a crash. */
-bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *around,
+/* The same for the ranks that mpirun started. True if it found a crash. */
+bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *lookup,
                         struct findings *out);
 
-/* For a step that was ended by a signal that is no proof of a crash: a sentence on it. The caller
- * frees it. Otherwise NULL. */
+/* A sentence on a step that was ended by a signal that does not prove a crash; otherwise NULL. The
+ * caller frees it. */
 char *crash_by_request(const struct step_reports *reports);
 
-/* Whether it would help to know, in a while, which tasks still run. */
+/* Whether the verdict depends on which tasks are still running a little later. */
 bool crash_is_undecided(const struct step_reports *reports);

@@ -1,9 +1,9 @@
-/* What a verdict may ask about a step's nodes, beyond their parts. */
+/* What a verdict can look up about a step's nodes, beyond their step reports. */
 #pragma once
 
 #include "finding/finding.h"
 
-/* Borrowed, and NULL or 0 where unknown. */
+/* Facts about one node. The pointers are borrowed, and members are NULL or 0 where unknown. */
 struct node_facts {
     const char *module;
     size_t module_size;
@@ -12,6 +12,7 @@ struct node_facts {
     bool silent, down, drained;
 };
 
+/* A callback that gives those facts, with its context. */
 struct node_lookup {
     struct node_facts (*node)(void *context, const char *name);
     void *context;

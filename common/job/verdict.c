@@ -1,3 +1,4 @@
+/* Merges the nodes' findings with the launch, check-in and crash analyses. */
 #include "job/verdict.h"
 
 #include "binding/layout.h"
@@ -9,7 +10,7 @@
 #include "procfs/meminfo.h"
 #include "proto/job_name.h"
 
-static bool is_whole(const struct step_reports *reports)
+static bool all_nodes_reported(const struct step_reports *reports)
 {
     int64_t nodes = 0;
     array_each (report, reports)
@@ -22,7 +23,7 @@ bool verdict_launch_is_in(const struct step_reports *reports)
     array_each (report, reports)
         if (report->launch <= LAUNCH_UNCONFIRMED && !report->ended)
             return false;
-    return is_whole(reports);
+    return all_nodes_reported(reports);
 }
 
 bool verdict_starts_nowhere(const struct step_reports *reports)
@@ -30,7 +31,7 @@ bool verdict_starts_nowhere(const struct step_reports *reports)
     array_each (report, reports)
         if (report->launch != LAUNCH_FAILED || report->proxy || !step_has_ranks(&report->step))
             return false;
-    return reports->count >= LARGE_NODE_COUNT && is_whole(reports);
+    return reports->count >= LARGE_NODE_COUNT && all_nodes_reported(reports);
 }
 
 bool verdict_has_ended(const struct step_reports *reports)
@@ -38,7 +39,7 @@ bool verdict_has_ended(const struct step_reports *reports)
     array_each (report, reports)
         if (!report->ended)
             return false;
-    return is_whole(reports);
+    return all_nodes_reported(reports);
 }
 
 bool verdict_is_changing(const struct step_reports *reports)
@@ -46,7 +47,7 @@ bool verdict_is_changing(const struct step_reports *reports)
     array_each (report, reports)
         if (!report->ended != !reports->at[0].ended)
             return true;
-    return !is_whole(reports);
+    return !all_nodes_reported(reports);
 }
 
 const char *verdict_state(const struct step_reports *reports, const struct findings *found)
@@ -73,55 +74,55 @@ bool verdict_is_news(const struct finding *finding)
 }
 
 /* A note with a subject is about an MPI world. */
-static bool is_roll_call(const struct finding *note)
+static bool is_check_in_note(const struct finding *note)
 {
     return text_equal(note->code, CODE_LAUNCH_NO_CHECK_IN) && !note->subject;
 }
 
-/* srun names the nodes that have not answered it, and a daemon the tasks that have not reached
- * exec. If they all came in the end, that is no failure. */
-static void call_roll(const struct step_reports *reports, const struct findings *notes,
-                      const struct node_lookup *around, struct findings *out)
+/* srun reports the nodes that have not answered it, and a daemon the tasks that have not reached
+ * exec. If all of them started later, that is no failure. */
+static void judge_check_in(const struct step_reports *reports, const struct findings *notes,
+                           const struct node_lookup *lookup, struct findings *out)
 {
-    struct missing_nodes absence = {.node_count = reports->at[0].step.node_count};
-    bool came = is_whole(reports);
+    struct missing_nodes missing = {.node_count = reports->at[0].step.node_count};
+    bool all_started = all_nodes_reported(reports);
     array_each (note, notes)
-        if (is_roll_call(note))
-            missing_nodes_add(&absence, note, NULL);
+        if (is_check_in_note(note))
+            missing_nodes_add(&missing, note, NULL);
     array_each (report, reports) {
         const struct finding *own = findings_find(&report->findings, CODE_LAUNCH_NO_CHECK_IN);
         if (own)
-            missing_nodes_add(&absence, own, report->node);
-        came &= (report->tasks.count || report->guest) &&
-                !(own && own->severity == SEVERITY_FAIL) &&
-                (own || !step_report_has_failed_task(report) ||
-                 !names_has(&absence.nodes, report->node));
+            missing_nodes_add(&missing, own, report->node);
+        all_started &= (report->tasks.count || report->guest) &&
+                       !(own && own->severity == SEVERITY_FAIL) &&
+                       (own || !step_report_has_failed_task(report) ||
+                        !names_has(&missing.nodes, report->node));
     }
-    if (came)
-        missing_nodes_excuse(&absence, out);
+    if (all_started)
+        missing_nodes_excuse(&missing, out);
     else
-        missing_nodes_explain(&absence, around, out);
-    missing_nodes_free(&absence);
+        missing_nodes_explain(&missing, lookup, out);
+    missing_nodes_free(&missing);
 }
 
 static void add_notes(const struct step_reports *reports, const struct findings *notes,
                       struct findings *out)
 {
-    bool ended = true, well = true;
+    bool ended = true, passed = true;
     array_each (report, reports) {
         ended &= report->ended != 0;
-        well &= !step_report_has_failed_task(report) && !report->lost.count;
+        passed &= !step_report_has_failed_task(report) && !report->lost.count;
     }
     array_each (note, notes) {
         if (verdict_state_is_note(note) && ended)
-            verdict_state_conclude(note, well, out);
-        else if (!is_roll_call(note))
+            verdict_state_conclude(note, passed, out);
+        else if (!is_check_in_note(note))
             findings_copy(out, note);
     }
 }
 
 void verdict_build(const struct step_reports *reports, const struct findings *notes,
-                   const struct node_lookup *around, struct findings *out)
+                   const struct node_lookup *lookup, struct findings *out)
 {
     struct merge merge = {0};
     size_t examined = 0;
@@ -135,29 +136,29 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
     }
     merge_finish(&merge, examined, out);
     add_notes(reports, notes, out);
-    call_roll(reports, notes, around, out);
+    judge_check_in(reports, notes, lookup, out);
     build_ids_judge(reports, out);
-    if (!crash_judge_mpirun(reports, around, out))
-        crash_judge(reports, around, out);
+    if (!crash_judge_mpirun(reports, lookup, out))
+        crash_judge(reports, lookup, out);
     findings_sort(out);
 }
 
 static void rule_out_memory(const struct step_reports *reports, struct names *out)
 {
-    const struct step_report *tightest = NULL;
+    const struct step_report *lowest = NULL;
     bool same_mode = true;
     array_each (report, reports) {
         if (report->memory_available < 0)
             return;
         same_mode &= report->overcommit == reports->at[0].overcommit;
-        if (!tightest || report->memory_available < tightest->memory_available)
-            tightest = report;
+        if (!lowest || report->memory_available < lowest->memory_available)
+            lowest = report;
     }
-    if (!tightest)
+    if (!lowest)
         return;
-    const char *mode = same_mode ? overcommit_name(tightest->overcommit) : "not the same on all";
+    const char *mode = same_mode ? overcommit_name(lowest->overcommit) : "not the same on all";
     names_printf(out, "every node had at least %s of memory available at launch%s%s",
-                 text_size(tightest->memory_available).text, mode ? "; overcommit: " : "",
+                 text_size(lowest->memory_available).text, mode ? "; overcommit: " : "",
                  text_or(mode, ""));
 }
 
@@ -170,20 +171,20 @@ static void rule_out_files(int64_t libraries, struct names *out)
         names_add(out, "the program is on every node");
 }
 
-void verdict_ruled_out(const struct step_reports *reports, const struct findings *found,
-                       struct names *out)
+static void rule_out(const struct step_reports *reports, const struct findings *found,
+                     bool with_binding, struct names *out)
 {
-    if (!is_whole(reports) || !step_has_ranks(&reports->at[0].step))
+    if (!all_nodes_reported(reports) || !step_has_ranks(&reports->at[0].step))
         return;
     size_t clean = 0, started = 0, identified = 0, mpi = 0, proxies = 0;
-    struct placement_summary seats = {0};
+    struct placement_summary placement = {0};
     array_each (report, reports) {
         clean += report->launch == LAUNCH_CLEAN;
         started += report->tasks.count || report->guest;
         identified += report->builds.count > 0;
         mpi += report->mpi != 0;
         proxies += report->proxy && !report->seats && !report->guest;
-        placement_summarize(report->seats, &seats);
+        placement_summarize(report->seats, &placement);
     }
     if (started < reports->count)
         return;
@@ -199,31 +200,38 @@ void verdict_ruled_out(const struct step_reports *reports, const struct findings
         rule_out_memory(reports, out);
     if (mpi == reports->count && !findings_find(found, CODE_LAUNCH_FABRIC))
         names_add(out, "no node lacked a fabric resource");
-    if (!proxies && !seats.inconclusive && !findings_have(found, "binding.", SEVERITY_WARN))
-        names_add(out, seats.busy ? "the ranks' binding is fine"
-                                  : "the ranks' binding is fine for one thread each");
+    if (with_binding && !proxies && !placement.inconclusive &&
+        !findings_have(found, "binding.", SEVERITY_WARN))
+        names_add(out, placement.busy ? "the ranks' binding is fine"
+                                      : "the ranks' binding is fine for one thread each");
 }
 
-void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *around,
+void verdict_ruled_out(const struct step_reports *reports, const struct findings *found,
+                       struct names *out)
+{
+    rule_out(reports, found, true, out);
+}
+
+void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *lookup,
                          json_object *layouts, struct placement_summary *summary)
 {
     array_each (report, reports) {
-        auto_json json_object *seats = step_report_placement(report);
-        placement_summarize(seats, summary);
-        layouts_add(layouts, report->node, around->node(around->context, report->node).shape,
-                    seats);
+        auto_json json_object *placement = step_report_placement(report);
+        placement_summarize(placement, summary);
+        layouts_add(layouts, report->node, lookup->node(lookup->context, report->node).shape,
+                    placement);
     }
 }
 
-void verdict_report(const struct step_reports *reports, const struct node_lookup *around,
+void verdict_report(const struct step_reports *reports, const struct node_lookup *lookup,
                     const struct findings *found, struct buf *out)
 {
     const struct step *step = &reports->at[0].step;
     auto_json json_object *layouts = json_object_new_array();
-    auto_names struct names well = {0};
+    auto_names struct names passed = {0};
     auto_findings struct findings quiet = {0};
-    struct placement_summary seats = {0};
-    verdict_add_layouts(reports, around, layouts, &seats);
+    struct placement_summary placement = {0};
+    verdict_add_layouts(reports, lookup, layouts, &placement);
     layouts_finish(layouts);
     /* With the hub away each node reports for itself, and the first gives the heading. */
     if (step_has_ranks(step) && !reports->at[0].proxy && (reports->count > 1 || !step->node_index))
@@ -232,14 +240,13 @@ void verdict_report(const struct step_reports *reports, const struct node_lookup
             (long long)step->task_count, text_plural((uint64_t)step->task_count, "task", "tasks"),
             (long long)step->node_count, text_plural((uint64_t)step->node_count, "node", "nodes"));
     layouts_render(layouts, "rollcall: ", MAX_REPORT_ROWS, out);
-    verdict_ruled_out(reports, found, &well);
-    array_each (sentence, &well)
-        if (!strstr(*sentence, "binding"))
-            buf_printf(out, "rollcall: checked: %s\n", *sentence);
+    rule_out(reports, found, false, &passed); /* the binding has a finding of its own below */
+    array_each (sentence, &passed)
+        buf_printf(out, "rollcall: checked: %s\n", *sentence);
     array_each (finding, found)
         if (finding->severity == SEVERITY_INFO)
             findings_copy(&quiet, finding);
     if (!findings_have(found, "binding.", SEVERITY_INFO))
-        placement_approve(&seats, &quiet);
+        placement_approve(&placement, &quiet);
     findings_render(&quiet, out);
 }

@@ -1,4 +1,4 @@
-/* One answer for a whole step, as a pure function of its nodes' parts. */
+/* The verdict on a whole step, as a pure function of its nodes' step reports. */
 #pragma once
 
 #include "binding/layout.h"
@@ -8,35 +8,36 @@
 /* Appends the step's findings, merged across its nodes, the gravest first. `notes` are what was
  * found from outside the nodes: by srun, or by the hub as the job began. */
 void verdict_build(const struct step_reports *reports, const struct findings *notes,
-                   const struct node_lookup *around, struct findings *out);
+                   const struct node_lookup *lookup, struct findings *out);
 
-/* What was checked and found well, a sentence each. */
+/* Appends a sentence for each cause that the checks have ruled out. */
 void verdict_ruled_out(const struct step_reports *reports, const struct findings *found,
                        struct names *out);
 
-/* How the step stands: "running", "completed", "failed", or "killed" by a signal that is no crash.
- */
+/* The step's state: "running", "completed", "failed", or "killed" by a signal that is no crash. */
 const char *verdict_state(const struct step_reports *reports, const struct findings *found);
 
-/* Whether every node has said all that it will about the launch; or has ended. */
+/* Whether every node has reported the result of its launch, or has ended. */
 bool verdict_launch_is_in(const struct step_reports *reports);
+
+/* Whether every node has reported the step's end. */
 bool verdict_has_ended(const struct step_reports *reports);
 
-/* Whether it is vast, and its launch has failed on every node. It then counts as over: its nodes'
- * ends add nothing, and take a while to come in. */
+/* Whether the step is large and its launch has failed on every node. It then counts as ended, since
+ * the final reports add nothing and are slow to arrive. */
 bool verdict_starts_nowhere(const struct step_reports *reports);
 
-/* Whether some of its nodes have begun or ended, and others have not been heard to. */
+/* Whether some nodes have reported a start or an end that others have not yet. */
 bool verdict_is_changing(const struct step_reports *reports);
 
-/* Whether a finding is worth saying to a user who has not asked. Hangs are told as they are found.
+/* Whether a finding is shown to a user who has not asked. Hangs are delivered when they are found.
  */
 bool verdict_is_news(const struct finding *finding);
 
-/* Adds the step's nodes to a list of layouts, and their seats to `summary`. */
-void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *around,
+/* Adds the step's nodes to a list of layouts, and their placements to `summary`. */
+void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *lookup,
                          json_object *layouts, struct placement_summary *summary);
 
-/* The lines that --rollcall-report prints, besides the findings that are news. */
-void verdict_report(const struct step_reports *reports, const struct node_lookup *around,
+/* Writes the lines that --rollcall-report adds to the findings that are shown anyway. */
+void verdict_report(const struct step_reports *reports, const struct node_lookup *lookup,
                     const struct findings *found, struct buf *out);
