@@ -78,7 +78,10 @@ folders = [
   'daemon/node',
   'daemon/slurm-helper',
   'daemon/stacks-helper',
+  'cli/lib',
   'cli/hunt',
+  'cli/doctor',
+  'cli/commands',
   'cli',
 ]
 

@@ -1,4 +1,5 @@
-#include "cli.h"
+/* rollcall, the command: finds the subcommand, runs it and prints its result. */
+#include "cli/commands/commands.h"
 
 static const struct command *const commands[] = {
     &why_command,    &watch_command,  &stacks_command, &binding_command, &preflight_command,
@@ -7,15 +8,13 @@ static const struct command *const commands[] = {
     &web_command,    &doctor_command, &gate_command,   &untold_command,
 };
 
-enum { OPTION_JSON = MAX_OPTIONS, OPTION_HELP };
-
 static const char statuses[] = "Exit status: 0 nothing fails, 1 something fails, 2 wrong call or "
                                "config, 3 could not find out.\n";
 
 static void print_overview(FILE *to)
 {
     fputs("Usage: rollcall COMMAND [--json] [ARGUMENTS]\n"
-          "Says why a Slurm job failed, and which nodes are unwell.\n\n",
+          "Says why a Slurm job failed, and which nodes are unhealthy.\n\n",
           to);
     for (size_t i = 0; i < COUNT(commands); i++)
         fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
@@ -33,31 +32,10 @@ static void print_help(const struct command *command)
            command->summary, command->help, statuses);
 }
 
-const char *option_value(const struct invocation *call, const char *name)
+static void out_of_memory(void)
 {
-    for (size_t i = 0; i < MAX_OPTIONS; i++)
-        if (text_equal(call->command->options[i].name, name))
-            return call->values[i];
-    return NULL;
-}
-
-char *argument_list(const struct invocation *call)
-{
-    auto_buf struct buf list = {0};
-    for (int i = 0; i < call->argument_count; i++)
-        buf_printf(&list, "%s%s", i ? "," : "", call->arguments[i]);
-    return call->argument_count ? buf_take(&list) : NULL;
-}
-
-void cli_fail(struct invocation *call, enum status status, const char *format, ...)
-{
-    char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    text_set_formatted(line, format, arguments);
-    va_end(arguments);
-    json_set_text(call->result, "error", line);
-    call->status = status;
+    fputs("rollcall: out of memory\n", stderr);
+    abort();
 }
 
 static void choose_command(struct invocation *call, const char *name)
@@ -69,43 +47,10 @@ static void choose_command(struct invocation *call, const char *name)
     if (text_equal(name, nearest->name))
         call->command = nearest;
     else if (text_distance(name, nearest->name) <= 2)
-        cli_fail(call, STATUS_WRONG_CALL, "there is no command %s; did you mean %s?", name,
+        cli_fail(call, STATUS_USAGE, "there is no command %s; did you mean %s?", name,
                  nearest->name);
     else
-        cli_fail(call, STATUS_WRONG_CALL, "there is no command %s; see rollcall --help", name);
-}
-
-static void read_options(struct invocation *call, int argc, char **argv)
-{
-    const struct command *command = call->command;
-    struct option options[MAX_OPTIONS + 3] = {{"json", 0, NULL, OPTION_JSON},
-                                              {"help", 0, NULL, OPTION_HELP}};
-    for (int i = 0; i < MAX_OPTIONS; i++)
-        options[i + 2] =
-            (struct option){command->options[i].name, command->options[i].has_arg, NULL, i};
-    const char *letters = text_equal(command->options[0].name, "nodelist") ? "+:hw:"
-                          : command->takes_command                         ? "+:h"
-                                                                           : ":h";
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        if (option == 'h' || option == OPTION_HELP) {
-            print_help(command);
-            exit(STATUS_WELL);
-        }
-        option = option == 'w' ? 0 : option; /* as in srun */
-        if (option < MAX_OPTIONS)
-            call->values[option] = optarg ? optarg : "";
-        else if (option != OPTION_JSON && !call->status)
-            cli_fail(call, STATUS_WRONG_CALL, "%s %s; see rollcall %s --help", argv[optind - 1],
-                     option == ':' ? "needs a value" : "is not an option", command->name);
-    }
-    call->arguments = argv + optind;
-    call->argument_count = argc - optind;
-    if (!call->status &&
-        (call->argument_count < command->least || call->argument_count > command->most))
-        cli_fail(call, STATUS_WRONG_CALL, "too %s arguments; usage: rollcall %s %s",
-                 call->argument_count < command->least ? "few" : "many", command->name,
-                 command->usage);
+        cli_fail(call, STATUS_USAGE, "there is no command %s; see rollcall --help", name);
 }
 
 static enum status finish(struct invocation *call)
@@ -120,6 +65,8 @@ static enum status finish(struct invocation *call)
         puts(json_write(call->result));
     } else if (!error && call->command) {
         call->command->show(call);
+        if (call->command->condense)
+            call->command->condense(&findings);
         findings_render(&findings, &lines);
         fputs(buf_text(&lines), stdout);
     }
@@ -134,6 +81,7 @@ static enum status finish(struct invocation *call)
 
 int main(int argc, char **argv)
 {
+    alloc_set_handler(out_of_memory);
     bool as_json = false;
     for (int i = 1; i < argc && !text_equal(argv[i], "--"); i++)
         as_json |= text_equal(argv[i], "--json");
@@ -141,26 +89,25 @@ int main(int argc, char **argv)
         argc--, argv++;
     if (argc < 2) {
         print_overview(stderr);
-        return STATUS_WRONG_CALL;
+        return STATUS_USAGE;
     }
     if (text_equal(argv[1], "--version") || text_equal(argv[1], "-V")) {
         puts("rollcall " VERSION);
-        return STATUS_WELL;
+        return STATUS_OK;
     }
     bool wants_help = text_in_list("--help,-h,help", argv[1]);
     if (wants_help && argc == 2) {
         print_overview(stdout);
-        return STATUS_WELL;
+        return STATUS_OK;
     }
 
     struct invocation call = {.as_json = as_json, .result = json_object_new_object()};
     choose_command(&call, argv[wants_help ? 2 : 1]);
-    if (call.command && wants_help) {
+    if (call.command && (wants_help || !options_parse(&call, argc - 1, argv + 1))) {
         print_help(call.command);
-        return STATUS_WELL;
+        json_object_put(call.result);
+        return STATUS_OK;
     }
-    if (call.command)
-        read_options(&call, argc - 1, argv + 1);
     if (call.command && !call.status)
         call.command->run(&call);
     enum status status = finish(&call);

@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "cli/commands/commands.h"
 #include "job/check_in.h"
 #include "launch/blocked.h"
 #include "launch/forwarded.h"
@@ -23,7 +23,7 @@ static void explain_alone(struct invocation *call, json_object *body)
                         text_or(json_text(body, "holder"), "?"), true, &findings);
     if (!findings.count)
         return;
-    call->status = STATUS_WELL;
+    call->status = STATUS_OK;
     json_object_object_del(call->result, "error");
     if (!load_config(call, &config, true))
         return;
@@ -55,7 +55,7 @@ static void run(struct invocation *call)
     for (size_t i = 0; i < COUNT(texts); i++)
         json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
     if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0) {
-        cli_fail(call, STATUS_WRONG_CALL, "--waited takes a time such as 30s");
+        cli_fail(call, STATUS_USAGE, "--waited takes a time such as 30s");
         return;
     }
     json_set_number(body, "waited", waited);

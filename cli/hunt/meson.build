@@ -1,4 +1,4 @@
-uses = [common_finding]
+uses = [cli_lib, common_launch]
 needs = [cc.find_library('m')]
 sources = files(
-  'bandwidth.c', 'node_set.c', 'search.c', 'sweep.c', 'verdict.c')
+  'allocation.c', 'bandwidth.c', 'node_set.c', 'runner.c', 'search.c', 'sweep.c', 'verdict.c')

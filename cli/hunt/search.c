@@ -1,3 +1,5 @@
+/* The hunt's search: bisect to a suspect, then confirm it with runs that have it and runs that do
+ * not. */
 #include "cli/hunt/search.h"
 
 #include <math.h>
@@ -31,20 +33,21 @@ static bool is_explained(const struct hunt *hunt, const struct trial *trial)
     return false;
 }
 
-static void find_accused(const struct hunt *hunt, struct ranges *accused)
+static void find_suspects(const struct hunt *hunt, struct ranges *suspects)
 {
     array_each (culprit, &hunt->culprits)
-        ranges_add_all(accused, &culprit->nodes);
+        ranges_add_all(suspects, &culprit->nodes);
 }
 
-/* How many passes in a row leave a chance of `doubt` that a flaky fault was there. */
-static int passes_for(double doubt)
+/* The number of consecutive passes after which a flaky fault is missed with at most this chance. */
+static int passes_for(double risk)
 {
-    return (int)ceil(log(doubt) / log(1 - RAREST_FAULT));
+    return (int)ceil(log(risk) / log(1 - RAREST_FAULT));
 }
 
-/* A search takes several turns, and each may go wrong. */
-static int tries_for_one_turn(const struct hunt *hunt)
+/* The runs for one bisection step. A search has several steps, so each gets a quarter of the risk.
+ */
+static int tries_per_step(const struct hunt *hunt)
 {
     return hunt->flaky ? passes_for((1 - hunt->confidence) / 4) : 1;
 }
@@ -66,33 +69,31 @@ static void run_batch(struct hunt *hunt, size_t count, bool *failed)
     hunt->trials.count -= hunt->stopped ? count : 0;
 }
 
-/* Tries each set once, made up to `size` with nodes that have passed. Those that then share no node
- * run side by side. */
+/* Runs each set once, padded to `size` with nodes that have passed. Disjoint trials run side by
+ * side. */
 static void try_sets(struct hunt *hunt, const struct ranges *sets, size_t count, uint64_t size,
                      bool *failed)
 {
-    auto_ranges struct ranges busy = {0}, accused = {0};
+    auto_ranges struct ranges busy = {0}, suspects = {0};
     size_t waiting = 0;
     memset(failed, 0, count * sizeof *failed);
-    find_accused(hunt, &accused);
+    find_suspects(hunt, &suspects);
     for (size_t i = 0; i < count && !hunt->stopped; i++) {
         auto_ranges struct ranges avoided = {0};
         struct trial trial = {0};
         ranges_add_all(&trial.tested, &sets[i]);
         ranges_add_all(&trial.nodes, &sets[i]);
-        ranges_add_all(&avoided, &accused);
+        ranges_add_all(&avoided, &suspects);
         ranges_add_all(&avoided, &busy);
         ranges_add_except(&trial.nodes, &hunt->good, &avoided, size);
-        ranges_add_except(&trial.nodes, &hunt->good, &accused, size);
+        ranges_add_except(&trial.nodes, &hunt->good, &suspects, size);
         if (ranges_overlap(&trial.nodes, &busy)) {
             run_batch(hunt, waiting, failed + i - waiting);
             ranges_free(&busy);
             waiting = 0;
         }
         ranges_add_all(&busy, &trial.nodes);
-        if (!array_push(&hunt->trials))
-            abort();
-        hunt->trials.at[hunt->trials.count - 1] = trial;
+        *array_push(&hunt->trials) = trial;
         waiting++;
         if (i + 1 == count || hunt->stopped)
             run_batch(hunt, waiting, failed + i + 1 - waiting);
@@ -109,11 +110,11 @@ static bool fails_within(struct hunt *hunt, const struct ranges *set, uint64_t s
 
 static bool fails(struct hunt *hunt, const struct ranges *set)
 {
-    return fails_within(hunt, set, hunt->min_nodes, tries_for_one_turn(hunt));
+    return fails_within(hunt, set, hunt->min_nodes, tries_per_step(hunt));
 }
 
-/* One half has failed. A module is at fault if the other does too, and so do single nodes of it,
- * each with a good one to talk to. */
+/* Given that one half has failed: the module is at fault if the other half fails too, and so do
+ * single nodes of it, each paired with a good node. */
 static bool module_fails(struct hunt *hunt, const struct ranges *module,
                          const struct ranges *other_half)
 {
@@ -129,25 +130,25 @@ static bool module_fails(struct hunt *hunt, const struct ranges *module,
                             first + (2 * i + 1) * size / (2 * singles)};
         all = fails_within(hunt, &(struct ranges){&one, 1},
                            (uint64_t)max64((int64_t)hunt->min_nodes, outside.count ? 2 : 1),
-                           tries_for_one_turn(hunt));
+                           tries_per_step(hunt));
     }
     return all;
 }
 
-/* Which half fails along with `kept`: 0, 1, or -1 for neither. In haste, the second is not tried.
- */
+/* Which half fails along with `kept`: 0, 1, or -1 for neither. If `optimistic`, only half 0 is run,
+ * and half 1 is assumed to fail if it passes. */
 static int choose_half(struct hunt *hunt, const struct ranges halves[2], const struct ranges *kept,
-                       bool hasty)
+                       bool optimistic)
 {
     struct ranges sets[2] = {0};
-    bool failed[2] = {false, hasty};
+    bool failed[2] = {false, optimistic};
     for (int i = 0; i < 2; i++) {
         ranges_add_all(&sets[i], &halves[i]);
         ranges_add_all(&sets[i], kept);
     }
-    if (hasty)
+    if (optimistic)
         try_sets(hunt, sets, 1, hunt->min_nodes, failed);
-    for (int left = tries_for_one_turn(hunt); left && !failed[0] && !failed[1] && !hunt->stopped;
+    for (int left = tries_per_step(hunt); left && !failed[0] && !failed[1] && !hunt->stopped;
          left--)
         try_sets(hunt, sets, 2, hunt->min_nodes, failed);
     ranges_free(&sets[0]);
@@ -158,14 +159,14 @@ static int choose_half(struct hunt *hunt, const struct ranges halves[2], const s
 /* Narrows `nodes` to a module, a node, or two that fail together. False if it takes more than two.
  */
 static bool narrow(struct hunt *hunt, struct culprit *suspect, const struct ranges *kept,
-                   bool hasty)
+                   bool optimistic)
 {
     while (ranges_size(&suspect->nodes) > 1 && !hunt->stopped) {
         struct ranges halves[2] = {0};
-        node_set_split(hunt->field, &suspect->nodes, halves);
-        int half = choose_half(hunt, halves, kept, hasty);
-        bool whole = half >= 0 && !(hasty && half) && !kept->count &&
-                     node_set_is_module(hunt->field, &suspect->nodes) &&
+        node_set_split(hunt->node_set, &suspect->nodes, halves);
+        int half = choose_half(hunt, halves, kept, optimistic);
+        bool whole = half >= 0 && !(optimistic && half) && !kept->count &&
+                     node_set_is_module(hunt->node_set, &suspect->nodes) &&
                      module_fails(hunt, &suspect->nodes, &halves[!half]);
         struct culprit first = {halves[0]}, second = {halves[1]};
         suspect->together = half < 0 && !kept->count &&
@@ -185,14 +186,14 @@ static bool narrow(struct hunt *hunt, struct culprit *suspect, const struct rang
 }
 
 /* A node with a bad link passes alone, and fails with any partner. */
-static void see_if_any_partner_does(struct hunt *hunt, struct culprit *pair)
+static void check_other_partner(struct hunt *hunt, struct culprit *pair)
 {
-    auto_ranges struct ranges stranger = {0};
+    auto_ranges struct ranges partner = {0};
     uint32_t places[2] = {pair->nodes.at[0].first, pair->nodes.at[pair->nodes.count - 1].last};
-    ranges_add_except(&stranger, &hunt->good, &pair->nodes, 1);
-    for (int i = 0; i < 2 && stranger.count && pair->together && hunt->min_nodes == 1; i++) {
+    ranges_add_except(&partner, &hunt->good, &pair->nodes, 1);
+    for (int i = 0; i < 2 && partner.count && pair->together && hunt->min_nodes == 1; i++) {
         auto_ranges struct ranges set = {0};
-        ranges_add_all(&set, &stranger);
+        ranges_add_all(&set, &partner);
         ranges_add(&set, places[i], places[i]);
         if (!fails(hunt, &set))
             continue;
@@ -213,7 +214,7 @@ static const struct trial *smallest_unexplained(const struct hunt *hunt)
     return smallest;
 }
 
-static void see_if_flaky(struct hunt *hunt, const struct ranges *failing)
+static void check_flaky(struct hunt *hunt, const struct ranges *failing)
 {
     for (int run = 0; run < STEADY_RUNS && !hunt->flaky && !hunt->stopped; run++)
         hunt->flaky = !fails_within(hunt, failing, hunt->min_nodes, 1) && !hunt->stopped;
@@ -225,8 +226,8 @@ static bool has_just_failed(const struct hunt *hunt, const struct culprit *suspe
     return last && last->outcome != OUTCOME_OK && is_within(&last->tested, &suspect->nodes);
 }
 
-/* Adds one culprit from among `nodes`, or concludes. It first trusts that one node fails every
- * time. */
+/* Adds one culprit from among `nodes`, or concludes. It starts by assuming that one node fails
+ * every time. */
 static void isolate(struct hunt *hunt, const struct ranges *nodes, bool known_to_fail)
 {
     struct culprit suspect = {0};
@@ -242,7 +243,7 @@ static void isolate(struct hunt *hunt, const struct ranges *nodes, bool known_to
     }
     for (int attempt = 0; !found && !hunt->conclusion && !hunt->stopped; attempt++) {
         bool was_flaky = hunt->flaky;
-        see_if_flaky(hunt, nodes);
+        check_flaky(hunt, nodes);
         if (attempt > 2 || (attempt && !hunt->flaky)) {
             hunt->conclusion = hunt->stopped ? HUNT_UNFINISHED : HUNT_NEEDS_MANY;
             break;
@@ -253,9 +254,9 @@ static void isolate(struct hunt *hunt, const struct ranges *nodes, bool known_to
         attempt -= !was_flaky && hunt->flaky && attempt;
     }
     if (found && suspect.together)
-        see_if_any_partner_does(hunt, &suspect);
-    if (found && array_push(&hunt->culprits))
-        hunt->culprits.at[hunt->culprits.count - 1] = suspect;
+        check_other_partner(hunt, &suspect);
+    if (found)
+        *array_push(&hunt->culprits) = suspect;
     else
         ranges_free(&suspect.nodes);
 }
@@ -273,24 +274,24 @@ static struct tally tally_of(const struct hunt *hunt, const struct ranges *nodes
     return tally;
 }
 
-/* A program that fails anywhere, at whatever rate, must be this unlikely to fail N + 1 times with
- * the culprit and then pass N times without. */
-static int steady_passes(double doubt)
+/* The least N at which a program that fails anywhere, at any rate, has at most this chance of
+ * failing N + 1 times with the culprit and then passing N times without it. */
+static int steady_passes(double risk)
 {
     int passes = 1;
     while (pow((passes + 1.0) / (2 * passes + 1), passes + 1) *
                pow(passes / (2.0 * passes + 1), passes) >
-           doubt)
+           risk)
         passes++;
     return passes;
 }
 
-/* Runs with and without the culprits until it is sure, or a failure is unexplained, or one is
- * cleared. Of a flaky program's failures, each would fall on the culprit's side by chance half of
- * the time. */
+/* Runs with and without the culprits until they are confirmed, a failure is unexplained, or a
+ * culprit is cleared. A flaky program's failure falls on the culprit's side by chance half of the
+ * time. */
 static void confirm(struct hunt *hunt, const struct ranges *rest)
 {
-    double doubt = 1 - hunt->confidence;
+    double risk = 1 - hunt->confidence;
     while (!hunt->stopped && !smallest_unexplained(hunt)) {
         struct ranges sets[MAX_AT_ONCE];
         bool failed[MAX_AT_ONCE];
@@ -299,11 +300,11 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
             hunt->flaky |= trial->outcome == OUTCOME_OK && is_explained(hunt, trial) &&
                            ranges_size(&trial->nodes) >= hunt->min_nodes &&
                            ranges_size(&trial->nodes) > 1;
-        int passes = hunt->flaky ? tries_for_one_turn(hunt) : steady_passes(doubt);
-        int failures = hunt->flaky ? 1 + (int)ceil(-log2(doubt)) : passes + 1;
+        int passes = hunt->flaky ? tries_per_step(hunt) : steady_passes(risk);
+        int failures = hunt->flaky ? 1 + (int)ceil(-log2(risk)) : passes + 1;
         array_each (culprit, &hunt->culprits) {
             struct tally with = tally_of(hunt, &culprit->nodes, culprit->together);
-            if (with.passed > passes_for(doubt / 4) * (with.failed + 1)) {
+            if (with.passed > passes_for(risk / 4) * (with.failed + 1)) {
                 ranges_free(&culprit->nodes);
                 *culprit = hunt->culprits.at[--hunt->culprits.count];
                 if (++hunt->cleared > MAX_CLEARED)
@@ -314,7 +315,7 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
             if (with.failed < failures)
                 sets[count++] = culprit->nodes;
         }
-        size_t withs = count;
+        size_t with_count = count;
         if (tally_of(hunt, rest, true).passed < passes)
             sets[count++] = *rest;
         if (!count) {
@@ -322,27 +323,27 @@ static void confirm(struct hunt *hunt, const struct ranges *rest)
             return;
         }
         try_sets(hunt, sets, count, hunt->min_nodes, failed);
-        for (size_t i = 0; i < withs; i++)
+        for (size_t i = 0; i < with_count; i++)
             hunt->flaky |= !failed[i] && !hunt->stopped;
     }
 }
 
-/* Whole modules from `first` on, round the field, until there are `size` nodes. */
+/* Takes whole modules from index `first` on, wrapping around, until there are `size` nodes. */
 static void make_window(const struct hunt *hunt, size_t first, uint64_t size, struct ranges *window)
 {
-    const struct node_set *field = hunt->field;
-    for (size_t at = field->at[first % field->count].first; ranges_size(window) < size;
-         at = (field->at[at].last + 1) % field->count)
-        ranges_add(window, (uint32_t)at, field->at[at].last);
+    const struct node_set *node_set = hunt->node_set;
+    for (size_t at = node_set->at[first % node_set->count].first; ranges_size(window) < size;
+         at = (node_set->at[at].last + 1) % node_set->count)
+        ranges_add(window, (uint32_t)at, node_set->at[at].last);
 }
 
 /* The Nth set of the least size to try: one node; or whole modules; or, where too little is spare
  * to leave a module out, all but some nodes. False when there are no more. */
 static bool make_candidate(const struct hunt *hunt, size_t number, struct ranges *set)
 {
-    int64_t count = (int64_t)hunt->field->count, least = (int64_t)hunt->min_nodes,
+    int64_t count = (int64_t)hunt->node_set->count, least = (int64_t)hunt->min_nodes,
             spare = count - least;
-    int64_t module = (int64_t)hunt->field->at[0].last + 1;
+    int64_t module = (int64_t)hunt->node_set->at[0].last + 1;
     int64_t stride = least == 1       ? (count + SAMPLES - 1) / SAMPLES
                      : spare < module ? spare
                                       : max64(min64(spare, least) / module, 1) * module;
@@ -368,7 +369,7 @@ static bool find_good(struct hunt *hunt)
             hunt->conclusion = HUNT_EVERYWHERE;
             break;
         }
-        if (fails_within(hunt, &set, 0, tries_for_one_turn(hunt)))
+        if (fails_within(hunt, &set, 0, tries_per_step(hunt)))
             ranges_free(&hunt->good);
     }
     return hunt->good.count;
@@ -377,14 +378,14 @@ static bool find_good(struct hunt *hunt)
 /* Nodes that were found one by one, or in pairs, may make up a module. */
 static void fold_modules(struct hunt *hunt)
 {
-    auto_ranges struct ranges accused = {0};
-    find_accused(hunt, &accused);
+    auto_ranges struct ranges suspects = {0};
+    find_suspects(hunt, &suspects);
     for (size_t i = hunt->culprits.count; i-- > 0;) {
         struct culprit *culprit = &hunt->culprits.at[i];
-        const struct node_set_entry *node = &hunt->field->at[culprit->nodes.at[0].first];
+        const struct node_set_entry *node = &hunt->node_set->at[culprit->nodes.at[0].first];
         struct ranges module = {&(struct range){node->first, node->last}, 1};
         bool first = true;
-        if (!is_within(&module, &accused) || !is_within(&culprit->nodes, &module))
+        if (!is_within(&module, &suspects) || !is_within(&culprit->nodes, &module))
             continue;
         for (size_t j = 0; j < i; j++)
             first &= !is_within(&hunt->culprits.at[j].nodes, &module);
@@ -410,22 +411,22 @@ static void begin_large(struct hunt *hunt)
 
 void hunt_search(struct hunt *hunt)
 {
-    ranges_add(&hunt->all, 0, (uint32_t)hunt->field->count - 1);
+    ranges_add(&hunt->all, 0, (uint32_t)hunt->node_set->count - 1);
     if (hunt->min_nodes > 1)
         begin_large(hunt);
     while (!hunt->conclusion && !hunt->stopped) {
-        auto_ranges struct ranges accused = {0}, rest = {0}, nodes = {0};
+        auto_ranges struct ranges suspects = {0}, rest = {0}, nodes = {0};
         const struct trial *failing = smallest_unexplained(hunt);
-        find_accused(hunt, &accused);
-        ranges_add_except(&rest, &hunt->all, &accused, ALL_NODES);
+        find_suspects(hunt, &suspects);
+        ranges_add_except(&rest, &hunt->all, &suspects, ALL_NODES);
         if (hunt->culprits.count && failing && !hunt->good.count && !find_good(hunt))
             break;
         failing = smallest_unexplained(hunt);
-        if (ranges_size(&rest) < hunt->min_nodes || ranges_size(&rest) < ranges_size(&accused) ||
+        if (ranges_size(&rest) < hunt->min_nodes || ranges_size(&rest) < ranges_size(&suspects) ||
             (failing && hunt->culprits.count == MAX_CULPRITS)) {
             hunt->conclusion = HUNT_EVERYWHERE;
         } else if (failing || !hunt->culprits.count) {
-            /* Those that make up the size have passed, unless only they are left to blame. */
+            /* The padding nodes have passed, so they are searched only if no others are left. */
             if (failing && hunt->min_nodes > 1)
                 ranges_add_except(&nodes, &failing->nodes, &hunt->good, ALL_NODES);
             if (!nodes.count || hunt->flaky)

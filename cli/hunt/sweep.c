@@ -1,5 +1,5 @@
-/* Each explanation is fitted to the runs by likelihood, less a price for all that it was free to
- * choose: which nodes, which size, which rates. */
+/* Each model is fitted to the runs by likelihood, less a penalty for its free parameters: which
+ * nodes, which size, which rates. */
 #include "cli/hunt/sweep.h"
 
 #include <math.h>
@@ -16,21 +16,22 @@ static size_t random_below(uint64_t *state, size_t limit)
     return (size_t)((*state >> 33) % limit);
 }
 
-void sweep_plan(const struct node_set *field, struct sweep_sizes sizes, int64_t repeat,
+void sweep_plan(const struct node_set *node_set, struct sweep_sizes sizes, int64_t repeat,
                 uint64_t seed, struct trials *trials)
 {
-    auto_free uint32_t *deck = calloc(field->count, sizeof *deck);
-    for (int64_t round = 0; deck && round < repeat; round++) {
-        size_t next = random_below(&seed, field->count);
-        for (uint32_t i = 0; i < field->count; i++) {
+    auto_free uint32_t *shuffled = xcalloc(node_set->count, sizeof *shuffled);
+    for (int64_t round = 0; round < repeat; round++) {
+        size_t next = random_below(&seed, node_set->count);
+        for (uint32_t i = 0; i < node_set->count; i++) {
             size_t other = round % 2 ? random_below(&seed, i + 1) : i;
-            deck[i] = deck[other];
-            deck[other] = i;
+            shuffled[i] = shuffled[other];
+            shuffled[other] = i;
         }
-        for (int64_t size = sizes.first; size <= sizes.last && array_push(trials);
-             size += sizes.step)
-            for (int64_t i = 0; i < size; i++, next = (next + 1) % field->count)
-                ranges_add(&trials->at[trials->count - 1].nodes, deck[next], deck[next]);
+        for (int64_t size = sizes.first; size <= sizes.last; size += sizes.step) {
+            struct trial *trial = array_push(trials);
+            for (int64_t i = 0; i < size; i++, next = (next + 1) % node_set->count)
+                ranges_add(&trial->nodes, shuffled[next], shuffled[next]);
+        }
     }
 }
 
@@ -63,7 +64,7 @@ static double fit_table(const struct table *table)
                  : -INFINITY;
 }
 
-/* Inside are the runs that have one of `nodes`; or, without those, at least `size` nodes. */
+/* The class is the runs that have one of `nodes`, or if that is NULL, at least `size` nodes. */
 static struct table tabulate(const struct trials *trials, const struct ranges *nodes, uint64_t size)
 {
     struct table table = {0};
@@ -107,25 +108,27 @@ static double fit_size(const struct trials *trials, uint64_t *size)
     return best - log((double)ranges_size(&sizes));
 }
 
-/* Adds the node or module that explains most, for as long as one pays its price. */
-static double fit_nodes(const struct node_set *field, const struct trials *trials,
+/* Greedily adds the node or module that improves the fit most, while the gain exceeds the penalty.
+ */
+static double fit_nodes(const struct node_set *node_set, const struct trials *trials,
                         struct ranges *named)
 {
-    double best = -INFINITY, price = log(2.0 * (double)field->count);
-    for (int count = 1; count <= MAX_NAMED && field->count; count++) {
+    double best = -INFINITY, penalty = log(2.0 * (double)node_set->count);
+    for (int count = 1; count <= MAX_NAMED && node_set->count; count++) {
         struct range chosen = {1, 0};
-        for (uint32_t i = 0; i < 2 * field->count; i++) {
-            const struct node_set_entry *node = &field->at[i % field->count];
-            struct range candidate =
-                i < field->count ? (struct range){i, i} : (struct range){node->first, node->last};
+        for (uint32_t i = 0; i < 2 * node_set->count; i++) {
+            const struct node_set_entry *node = &node_set->at[i % node_set->count];
+            struct range candidate = i < node_set->count ? (struct range){i, i}
+                                                         : (struct range){node->first, node->last};
             auto_ranges struct ranges nodes = {0};
-            if (i >= field->count && (node->first != i % field->count || node->first == node->last))
+            if (i >= node_set->count &&
+                (node->first != i % node_set->count || node->first == node->last))
                 continue;
             ranges_add_all(&nodes, named);
             ranges_add(&nodes, candidate.first, candidate.last);
             struct table table = tabulate(trials, &nodes, 0);
-            chosen = fit_table(&table) - count * price > best ? candidate : chosen;
-            best = fmax(best, fit_table(&table) - count * price);
+            chosen = fit_table(&table) - count * penalty > best ? candidate : chosen;
+            best = fmax(best, fit_table(&table) - count * penalty);
         }
         if (chosen.first > chosen.last)
             break;
@@ -134,14 +137,14 @@ static double fit_nodes(const struct node_set *field, const struct trials *trial
     return best;
 }
 
-static void blame_nodes(const struct node_set *field, const struct trials *trials,
+static void blame_nodes(const struct node_set *node_set, const struct trials *trials,
                         const struct ranges *named, struct findings *out)
 {
-    auto_free char *nodes = node_set_hostlist(field, named);
+    auto_free char *nodes = node_set_hostlist(node_set, named);
     struct table table = tabulate(trials, named, 0);
     struct finding *finding =
         findings_add(out, CODE_SWEEP_NODES, SEVERITY_FAIL,
-                     node_set_is_module(field, named) ? BLAME_MODULE : BLAME_NODE,
+                     node_set_is_module(node_set, named) ? BLAME_MODULE : BLAME_NODE,
                      "particular nodes explain the failures: %.0f of %.0f runs failed with %s, and "
                      "%.0f of %.0f without",
                      table.failures[1], table.runs[1], nodes, table.failures[0], table.runs[0]);
@@ -149,7 +152,8 @@ static void blame_nodes(const struct node_set *field, const struct trials *trial
     finding_advise(finding, "Run with --exclude=%s, and confirm it with `rollcall hunt`.", nodes);
 }
 
-void sweep_conclude(const struct node_set *field, const struct trials *trials, struct findings *out)
+void sweep_conclude(const struct node_set *node_set, const struct trials *trials,
+                    struct findings *out)
 {
     static const char *const explanations[MODELS] = {
         "a rate that size does not change", "a chance for each node", "a size past which it fails",
@@ -167,7 +171,7 @@ void sweep_conclude(const struct node_set *field, const struct trials *trials, s
     double second_rate = log(runs) / 2;
     double scores[MODELS] = {fit(failures, runs), fit_chance(trials, &chance),
                              fit_size(trials, &size) - second_rate,
-                             fit_nodes(field, trials, &named) - second_rate};
+                             fit_nodes(node_set, trials, &named) - second_rate};
     int best = ANYWHERE, next = BY_CHANCE;
     for (int model = BY_CHANCE; model < MODELS; model++) {
         next = scores[model] > scores[best] ? best : scores[model] > scores[next] ? model : next;
@@ -184,7 +188,7 @@ void sweep_conclude(const struct node_set *field, const struct trials *trials, s
         findings_add(out, CODE_SWEEP_ANYWHERE, SEVERITY_FAIL, BLAME_JOB,
                      "%.0f of %.0f runs failed, whatever their size and nodes", failures, runs);
     else if (best == BY_NODES)
-        blame_nodes(field, trials, &named, out);
+        blame_nodes(node_set, trials, &named, out);
     else if (best == BY_SIZE)
         finding = findings_add(out, CODE_SWEEP_SIZE, SEVERITY_FAIL, BLAME_UNKNOWN,
                                "it fails by size, on any set of nodes: %.0f of %.0f runs from %llu "

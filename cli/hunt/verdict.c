@@ -4,11 +4,11 @@
 static void name_culprit(const struct hunt *hunt, const struct culprit *culprit,
                          struct findings *out)
 {
-    const struct node_set *field = hunt->field;
-    auto_free char *nodes = node_set_hostlist(field, &culprit->nodes);
+    const struct node_set *node_set = hunt->node_set;
+    auto_free char *nodes = node_set_hostlist(node_set, &culprit->nodes);
     bool sure = hunt->conclusion == HUNT_FOUND,
-         module = !culprit->together && node_set_is_module(field, &culprit->nodes);
-    const char *name = field->at[culprit->nodes.at[0].first].module.text;
+         module = !culprit->together && node_set_is_module(node_set, &culprit->nodes);
+    const char *name = node_set->at[culprit->nodes.at[0].first].module.text;
     int runs[2] = {0}, failures[2] = {0};
     array_each (trial, &hunt->trials) {
         bool with = culprit_is_in(culprit, &trial->nodes), other = false;
@@ -39,7 +39,7 @@ static void name_culprit(const struct hunt *hunt, const struct culprit *culprit,
 
 void hunt_findings(const struct hunt *hunt, struct findings *out)
 {
-    auto_ranges struct ranges accused = {0};
+    auto_ranges struct ranges suspects = {0};
     size_t failed = 0, count = hunt->trials.count;
     array_each (trial, &hunt->trials)
         failed += trial->outcome != OUTCOME_OK;
@@ -47,10 +47,10 @@ void hunt_findings(const struct hunt *hunt, struct findings *out)
         if (hunt->conclusion > HUNT_FOUND)
             break;
         name_culprit(hunt, culprit, out);
-        ranges_add_all(&accused, &culprit->nodes);
+        ranges_add_all(&suspects, &culprit->nodes);
     }
-    auto_free char *nodes = node_set_hostlist(hunt->field, &accused);
-    if (accused.count && out->count)
+    auto_free char *nodes = node_set_hostlist(hunt->node_set, &suspects);
+    if (suspects.count && out->count)
         finding_advise(&out->at[out->count - 1], "Run with --exclude=%s", nodes);
     if (hunt->conclusion == HUNT_NOWHERE)
         finding_advise(findings_add(out, CODE_HUNT_NOWHERE, SEVERITY_INFO, BLAME_UNKNOWN,

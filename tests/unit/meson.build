@@ -23,7 +23,7 @@ foreach subject : [
   'launch', 'script', 'stacks', 'child', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'part', 'auth', 'munged_queue', 'manual',
-  'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
+  'cli', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
   'fuzz', 'identity',
 ]

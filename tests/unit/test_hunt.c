@@ -11,20 +11,20 @@ static struct world {
     uint64_t company;        /* a bad node fails only in a run this large */
     int per_node;
 } world;
-static struct node_set field;
+static struct node_set node_set;
 static size_t trials_run;
 
-static void make_field(int nodes, int module_size)
+static void make_node_set(int nodes, int module_size)
 {
-    free(field.at);
-    field = (struct node_set){0};
+    free(node_set.at);
+    node_set = (struct node_set){0};
     for (int i = 0; i < nodes; i++) {
         char name[16], module[16];
         snprintf(name, sizeof name, "n%d", i);
         snprintf(module, sizeof module, "m%d", module_size ? i / module_size : 0);
-        node_set_add(&field, name, module_size ? module : "");
+        node_set_add(&node_set, name, module_size ? module : "");
     }
-    node_set_finish(&field);
+    node_set_finish(&node_set);
 }
 
 static bool simulate(void *context, struct trial *trials, size_t count)
@@ -65,7 +65,7 @@ static const char *written(struct findings *found)
 static const char *hunted(struct world given)
 {
     CLEANUP(hunt_free)
-    struct hunt hunt = {&field, given.least ? given.least : 1, 0.95, 300, simulate};
+    struct hunt hunt = {&node_set, given.least ? given.least : 1, 0.95, 300, simulate};
     struct findings found = {0};
     world = given;
     hunt_search(&hunt);
@@ -76,7 +76,7 @@ static const char *hunted(struct world given)
 
 TEST(test_one_bad_module_among_36_takes_at_most_12_trials)
 {
-    make_field(972, 27);
+    make_node_set(972, 27);
     for (int m = 0; m < 36; m++) {
         assert_string_equal(hunted((struct world){format("%d-%d", 27 * m, 27 * m + 26)}),
                             format("module.failing@n[%d-%d]", 27 * m, 27 * m + 26));
@@ -89,7 +89,7 @@ TEST(test_one_bad_node_among_10000_takes_at_most_20_trials)
     for (int round = 0; round < 24; round++) {
         uint32_t bad = random_below(10000);
         if (round % 12 == 0)
-            make_field(10000, round ? 27 : 0);
+            make_node_set(10000, round ? 27 : 0);
         assert_string_equal(hunted((struct world){format("%u", bad)}),
                             format("node.failing@n%u", bad));
         assert_in_range(trials_run, 1, 20);
@@ -98,7 +98,7 @@ TEST(test_one_bad_node_among_10000_takes_at_most_20_trials)
 
 TEST(test_several_culprits_a_pair_and_a_node_that_needs_company_are_each_told_apart)
 {
-    make_field(32, 4);
+    make_node_set(32, 4);
     assert_string_equal(hunted((struct world){"3,8-11,29"}),
                         "node.failing@n3 module.failing@n[8-11] node.failing@n29");
     assert_string_equal(hunted((struct world){"4,6"}), "node.failing@n4 node.failing@n6");
@@ -114,14 +114,14 @@ TEST(test_several_culprits_a_pair_and_a_node_that_needs_company_are_each_told_ap
 
 TEST(test_the_big_job_finds_its_module_by_leaving_modules_out)
 {
-    make_field(972, 27);
+    make_node_set(972, 27);
     for (int m = 0; m < 36; m += 5) {
         assert_string_equal(
             hunted((struct world){format("%d-%d", 27 * m, 27 * m + 26), .least = 640}),
             format("module.failing@n[%d-%d]", 27 * m, 27 * m + 26));
         assert_in_range(trials_run, 1, 16);
     }
-    make_field(8, 4);
+    make_node_set(8, 4);
     for (int bad = 0; bad < 8; bad++)
         for (uint64_t least = 2; least < 8; least++)
             assert_string_equal(hunted((struct world){format("%d", bad), .least = least}),
@@ -131,7 +131,7 @@ TEST(test_the_big_job_finds_its_module_by_leaving_modules_out)
 TEST(test_a_program_that_fails_everywhere_or_nowhere_blames_no_node)
 {
     int blamed = 0;
-    make_field(32, 4);
+    make_node_set(32, 4);
     for (uint64_t least = 0; least < 30; least += 14) {
         assert_string_equal(hunted((struct world){.least = least}), "hunt.nowhere");
         assert_string_equal(hunted((struct world){.background = 100, .least = least}),
@@ -146,7 +146,7 @@ TEST(test_a_program_that_fails_everywhere_or_nowhere_blames_no_node)
 TEST(test_a_fault_that_shows_in_three_runs_of_ten_is_found)
 {
     int found = 0, wrong = 0;
-    make_field(128, 8);
+    make_node_set(128, 8);
     for (int round = 0; round < 200; round++) {
         uint32_t first = round % 2 ? random_below(128) : 8 * random_below(16),
                  last = first + (round % 2 ? 0 : 7);
@@ -166,9 +166,9 @@ static const char *swept(struct world given)
     CLEANUP(trials_free) struct trials trials = {0};
     struct findings found = {0};
     world = given;
-    sweep_plan(&field, (struct sweep_sizes){2, 26, 4}, 12, random_below(UINT32_MAX), &trials);
+    sweep_plan(&node_set, (struct sweep_sizes){2, 26, 4}, 12, random_below(UINT32_MAX), &trials);
     simulate(&trials, trials.at, trials.count);
-    sweep_conclude(&field, &trials, &found);
+    sweep_conclude(&node_set, &trials, &found);
     return written(&found);
 }
 
@@ -184,7 +184,7 @@ TEST(test_a_sweep_tells_its_three_explanations_apart)
                  {{.per_node = 5}, "sweep.chance", 20},
                  {{0}, "sweep.clean", 30},
                  {{.background = 100}, "sweep.anywhere", 30}};
-    make_field(32, 4);
+    make_node_set(32, 4);
     for (size_t i = 0; i < COUNT(cases); i++) {
         int right = 0, unclear = 0;
         for (int round = 0; round < 30; round++) {
@@ -200,14 +200,14 @@ TEST(test_a_sweep_tells_its_three_explanations_apart)
 
 TEST(test_only_a_link_that_is_slow_every_time_is_named)
 {
-    struct bandwidths paces = {0};
+    struct bandwidths bandwidths = {0};
     struct findings found = {0};
     for (int run = 0; run < 3; run++)
         for (int i = 0; i < 6; i++)
-            bandwidths_read(&paces,
+            bandwidths_read(&bandwidths,
                             format("noise\nprobe n%d - %d\nprobe n%d n%d %d\n", i,
                                    i == 1 && run ? 10 : 900, i, (i + 1) % 6, i == 4 ? 10 : 100));
-    bandwidths_judge(&paces, &found);
+    bandwidths_judge(&bandwidths, &found);
     assert_string_equal(written(&found), "node.slow@n[4-5]");
-    free(paces.at);
+    free(bandwidths.at);
 }

@@ -1,0 +1,105 @@
+/* rollcall watch: draws a letter for each rank's state. */
+#include <sys/ioctl.h>
+
+#include "cli/commands/commands.h"
+#include "hang/rank_map.h"
+
+#define WIDTH 64
+#define LINES_IN_A_PIPE 32
+#define REFRESH_SECONDS 1
+
+/* If more than `lines` lines are needed, a letter stands for several ranks: see rank_map_fold. */
+static void draw_states(const char *states, size_t lines, bool *used)
+{
+    size_t count = strlen(states), each = 1;
+    while (count > each * WIDTH * lines)
+        each *= 2;
+    if (each > 1)
+        printf("  each letter stands for %zu ranks\n", each);
+    for (size_t rank = 0; rank < count; rank += each) {
+        char letter =
+            rank_map_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
+        if (rank / each % WIDTH == 0)
+            printf("%s%8zu ", rank ? "\n" : "", rank);
+        printf("%s%c", rank / each % 8 ? "" : " ", letter);
+        used[(unsigned char)letter] = true;
+    }
+    putchar('\n');
+}
+
+static size_t lines_for_states(size_t worlds)
+{
+    struct winsize window;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) < 0 || !window.ws_row)
+        return LINES_IN_A_PIPE;
+    return (size_t)max64(window.ws_row / 2 / (int64_t)worlds, 1);
+}
+
+static void show(const struct invocation *call)
+{
+    json_object *worlds = json_list(call->result, "worlds");
+    bool used[256] = {false};
+    json_each (world, worlds) {
+        json_object *groups = json_list(world, "groups");
+        printf("Step %s, %lld ranks%s\n", json_safe_text(world, "step"),
+               (long long)json_number(world, "size", 0),
+               json_flag(world, "tracked") ? "" : " (MPI progress is not watched)");
+        draw_states(text_or(json_text(world, "states"), ""), lines_for_states(json_length(worlds)),
+                    used);
+        json_each (group, groups)
+            printf("  %s  %.60s: %s\n", json_safe_text(group, "state"),
+                   json_safe_text(group, "ranks"), json_safe_text(group, "text"));
+    }
+    if (!json_length(worlds)) {
+        printf(json_flag(call->result, "running") ? "Job %s has no ranks just now.\n"
+                                                  : "Job %s has ended.\n",
+               json_safe_text(call->result, "job"));
+        return;
+    }
+    fputs("Legend:", stdout);
+    for (size_t i = 0; i < symbol_count; i++)
+        if (used[(unsigned char)symbols[i].letter])
+            printf("  %c %s", symbols[i].letter, symbols[i].meaning);
+    putchar('\n');
+    if (text_or(json_text(call->result, "silent"), NULL))
+        printf("No answer from %s\n", json_safe_text(call->result, "silent"));
+}
+
+static void run(struct invocation *call)
+{
+    auto_buf struct buf target = {0};
+    bool live = !option_value(call, "once") && !call->as_json && isatty(STDOUT_FILENO);
+    buf_puts(&target, "/v1/watch");
+    call_query(&target, "job", argument_first(call));
+    for (ask_hub(call, buf_text(&target), NULL);
+         live && !call->status && json_flag(call->result, "running");
+         ask_hub(call, buf_text(&target), NULL)) {
+        auto_findings struct findings found = {0};
+        auto_buf struct buf lines = {0};
+        json_findings(call->result, &found);
+        findings_render(&found, &lines);
+        fputs("\033[H\033[J", stdout);
+        show(call);
+        fputs(buf_text(&lines), stdout);
+        fflush(stdout);
+        sleep(REFRESH_SECONDS);
+    }
+}
+
+const struct command watch_command = {
+    "watch",
+    "[--once] [JOB]",
+    "What is each rank of a running job in? One letter for each.",
+    "On a terminal it is drawn anew each second, until the job ends or you press Ctrl-C.\n"
+    "A rank is stuck once it has completed no MPI call for 3 s; otherwise it is looping.\n"
+    "\n"
+    "  --once   draw it once\n"
+    "\n"
+    "Examples:\n"
+    "  rollcall watch 4711\n"
+    "  rollcall watch --once --json 4711.0\n",
+    .options = {{"once", no_argument}},
+    .most = 1,
+    .run = run,
+    .show = show,
+};

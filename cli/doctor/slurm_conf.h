@@ -1,0 +1,29 @@
+/* Slurm's settings and release, as this machine sees them. The caller frees each text, which is
+ * NULL if there is none. */
+#pragma once
+
+#include "base/base.h"
+
+/* The path of a readable slurm.conf. */
+char *slurm_conf_path(void);
+
+/* A setting from slurm.conf and the files that it includes. */
+char *slurm_conf_value(const char *key);
+
+/* A setting from slurm.conf, or else from slurmctld, which also knows the defaults. */
+char *slurm_setting(const char *key);
+
+/* The release, as the top two bytes of Slurm's version number; 0 if Slurm is not installed here. */
+unsigned slurm_release(bool of_slurmd);
+
+/* 1 if the user is a Slurm administrator, 0 if not, -1 if slurmdbd does not say. */
+int slurm_is_admin(const char *user);
+
+/* The callback of slurm_read_lines. */
+typedef void line_reader(void *context, const char *path, int number, char *line);
+
+/* Calls `take` with each line of a Slurm config file, less its comment, following `include`. */
+int slurm_read_lines(const char *path, line_reader *take, void *context);
+
+/* `path` itself if it is absolute, otherwise in the folder of `file`. The caller frees it. */
+char *path_beside(const char *file, const char *path);

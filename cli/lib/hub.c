@@ -1,0 +1,47 @@
+/* Loads the config and sends requests to the hub. */
+#include "cli/lib/hub.h"
+
+bool load_config(struct invocation *call, struct config *config, bool required)
+{
+    auto_buf struct buf why = {0};
+    auto_free char *path = config_path();
+    int error = config_load(config, path, &why);
+    bool named = text_or(getenv("ROLLCALL_CONF"), NULL);
+    if (error == -ENOENT && !required && !named)
+        error = config_defaults(config);
+    if (error == -ENOENT) {
+        cli_fail(call, STATUS_USAGE,
+                 "%s does not exist; it, or $ROLLCALL_CONF, must hold the line: hub = HOST", path);
+    } else if (error) {
+        cli_fail(call, STATUS_USAGE, "%s", text_or(why.data, strerror(-error)));
+    } else if (required && !config->hub) {
+        cli_fail(call, STATUS_USAGE, "%s: the hub's address is missing; add: hub = HOST", path);
+        config_free(config);
+    }
+    return !call->status;
+}
+
+void ask_hub(struct invocation *call, const char *target, json_object *body)
+{
+    /* The hub answers an action only after Slurm has accepted it. */
+    ask_hub_within(call, target, body, HUB_DEADLINE + (body ? 2 * SLURM_DEADLINE : 0));
+}
+
+void ask_hub_within(struct invocation *call, const char *target, json_object *body, int64_t timeout)
+{
+    struct config config;
+    struct call request = {0};
+    if (!load_config(call, &config, true))
+        return;
+    int error = call_run(&request, &config, target, body ? json_write(body) : NULL, timeout);
+    bool bad_request = error == -EREMOTEIO && request.status < 500 && request.status != 404 &&
+                       request.status != 429;
+    if (error) {
+        cli_fail(call, bad_request ? STATUS_USAGE : STATUS_UNKNOWN, "%s", buf_text(&request.error));
+    } else {
+        json_object_put(call->result);
+        call->result = json_object_get(request.reply);
+    }
+    call_free(&request);
+    config_free(&config);
+}
