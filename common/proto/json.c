@@ -1,10 +1,11 @@
+/* Short forms of json-c's calls, and findings and steps as JSON. */
 #include "proto/json.h"
 
 json_object *json_parse(const char *text, size_t length)
 {
-    json_tokener *tokener = length <= INT32_MAX ? json_tokener_new_ex(MAX_JSON_DEPTH) : NULL;
-    if (!tokener)
+    if (length > INT32_MAX)
         return NULL;
+    json_tokener *tokener = xalloc(json_tokener_new_ex(MAX_JSON_DEPTH));
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
     json_object *value = json_tokener_parse_ex(tokener, text, (int)length);
     if (!json_object_is_type(value, json_type_object) ||
@@ -16,7 +17,7 @@ json_object *json_parse(const char *text, size_t length)
 
 const char *json_write(json_object *value)
 {
-    return text_or(json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE), "null");
+    return xalloc((char *)json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 json_object *json_member(json_object *object, const char *name, json_type type)
@@ -59,51 +60,55 @@ const char *json_item_text(json_object *item)
 
 json_object *json_set(json_object *object, const char *name, json_object *value)
 {
-    if (!object || json_object_object_add(object, name, value) < 0)
+    if (!object)
         json_drop(&value);
+    else if (json_object_object_add(object, name, value) < 0)
+        xalloc(NULL);
     return value;
 }
 
 json_object *json_append(json_object *array, json_object *value)
 {
-    if (!array || !value || json_object_array_add(array, value) < 0)
+    if (!array)
         json_drop(&value);
+    else if (value && json_object_array_add(array, value) < 0)
+        xalloc(NULL);
     return value;
 }
 
-/* One stray byte would make a whole message unreadable, so what is not ASCII is cleaned. */
-static json_object *new_text(const char *text)
+json_object *json_new_text(const char *text)
 {
+    if (!text)
+        return NULL;
     const char *at = text;
     while (*at && !(*at & 0x80))
         at++;
     if (!*at)
-        return json_object_new_string(text);
+        return xalloc(json_object_new_string(text));
+    /* One invalid byte would make a whole message unreadable. */
     size_t size = 4 * strlen(text) + 4, used = 0;
-    auto_free char *lines = strdup(text), *clean = malloc(size);
-    if (!lines || !clean)
-        return NULL;
+    auto_free char *lines = xstrdup(text), *clean = xcalloc(size, 1);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
         text_clean(clean + used, size - used, line);
         used += strlen(clean + used);
         clean[used++] = rest ? '\n' : '\0';
     }
-    return json_object_new_string(clean);
+    return xalloc(json_object_new_string(clean));
 }
 
 void json_set_text(json_object *object, const char *name, const char *text)
 {
-    json_set(object, name, text ? new_text(text) : NULL);
+    json_set(object, name, json_new_text(text));
 }
 
 void json_set_number(json_object *object, const char *name, int64_t number)
 {
-    json_set(object, name, json_object_new_int64(number));
+    json_set(object, name, xalloc(json_object_new_int64(number)));
 }
 
 void json_set_flag(json_object *object, const char *name, bool flag)
 {
-    json_set(object, name, json_object_new_boolean(flag));
+    json_set(object, name, xalloc(json_object_new_boolean(flag)));
 }
 
 void json_set_hostlist(json_object *object, const char *name, struct names *nodes)
@@ -114,17 +119,17 @@ void json_set_hostlist(json_object *object, const char *name, struct names *node
 
 json_object *json_set_list(json_object *object, const char *name)
 {
-    return json_set(object, name, json_object_new_array());
+    return json_set(object, name, xalloc(json_object_new_array()));
 }
 
 json_object *json_append_object(json_object *array)
 {
-    return json_append(array, json_object_new_object());
+    return json_append(array, xalloc(json_object_new_object()));
 }
 
 json_object *finding_to_json(const struct finding *finding)
 {
-    json_object *object = json_object_new_object();
+    json_object *object = xalloc(json_object_new_object());
     json_set_text(object, "code", finding->code);
     json_set_text(object, "severity", severity_names[finding->severity]);
     json_set_text(object, "blame", blame_names[finding->blame]);
@@ -134,7 +139,7 @@ json_object *finding_to_json(const struct finding *finding)
     json_set_text(object, "ranks", text_or(finding->ranks, ""));
     if (finding->subject)
         json_set_text(object, "subject", finding->subject);
-    json_object *all = json_set(object, "evidence", json_object_new_object());
+    json_object *all = json_set(object, "evidence", xalloc(json_object_new_object()));
     array_each (evidence, &finding->evidence) {
         if (evidence->text)
             json_set_text(all, evidence->name, evidence->text);
@@ -215,7 +220,7 @@ void json_set_names(json_object *object, const char *name, const struct names *n
 {
     json_object *list = json_set_list(object, name);
     array_each (text, names)
-        json_append(list, new_text(*text));
+        json_append(list, json_new_text(*text));
 }
 
 void json_names(json_object *object, const char *name, struct names *names)

@@ -1,4 +1,5 @@
 uses = [common_ipc]
 needs = [dependency('json-c'), dependency('libcrypto')]
 sources = files(
-  'job_name.c', 'json.c', 'observation.c', 'snapshot.c', 'step_report.c')
+  'codec.c', 'command.c', 'job_name.c', 'json.c', 'observation.c', 'report.c', 'slurm.c',
+  'snapshot.c', 'step_report.c')

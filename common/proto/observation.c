@@ -1,6 +1,17 @@
+/* Merges the observations of processes that make no MPI call, and describes them. */
 #include "proto/observation.h"
 
-#include "base/text.h"
+/* clang-format off */
+#define OBSERVED(key, kind, member) FIELD(key, kind, struct observation, member)
+const struct schema observation_schema = SCHEMA(struct observation,
+    {OBSERVED("job", NUMBER, job)},
+    {OBSERVED("step", NUMBER, step)},
+    {OBSERVED("doing", NUMBER, state), .required = true, AT_LEAST(0), .limit = PROCESS_GONE - 1},
+    {OBSERVED("io", FLAG, does_io)},
+    {OBSERVED("duration", NUMBER, duration), AT_LEAST(0)},
+    {OBSERVED("waits_in", CHARS, waits_in)},
+    {OBSERVED("ranks", RANGES, ranks), .required = true});
+/* clang-format on */
 
 static struct observation *find_or_add(struct observations *list, const struct observation *added)
 {
@@ -14,15 +25,12 @@ static struct observation *find_or_add(struct observations *list, const struct o
             return known;
         kinds++;
     }
-    struct observation *fresh =
-        kinds < MAX_OBSERVATIONS && list->count < (size_t)MAX_OBSERVATIONS * MAX_STEPS_SHOWN
-            ? array_push(list)
-            : NULL;
-    if (fresh) {
-        *fresh = *added;
-        fresh->ranks = (struct ranges){0};
-        fresh->nodes = (struct names){0};
-    }
+    if (kinds >= MAX_OBSERVATIONS || list->count >= MAX_ALL_OBSERVATIONS)
+        return NULL;
+    struct observation *fresh = array_push(list);
+    *fresh = *added;
+    fresh->ranks = (struct ranges){0};
+    fresh->nodes = (struct names){0};
     return fresh;
 }
 

@@ -4,10 +4,11 @@
  */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/codec.h"
 #include "proto/snapshot.h"
 
 #define MAX_OBSERVATIONS 8 /* kinds for one step; the processes of further kinds are left out */
+#define MAX_ALL_OBSERVATIONS ((size_t)MAX_OBSERVATIONS * MAX_STEPS_SHOWN)
 
 /* Processes of one step that are all doing the same. */
 struct observation {
@@ -20,10 +21,14 @@ struct observation {
     struct names nodes;
 };
 
+/* A list in which no two are alike. */
 struct observations {
     struct observation *at;
     size_t count;
 };
+
+/* The table of an observation, without its `nodes`. */
+extern const struct schema observation_schema;
 
 /* Merges a copy of `added` into the list. */
 void observations_add(struct observations *list, const struct observation *added);

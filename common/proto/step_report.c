@@ -1,3 +1,4 @@
+/* The table of a step report, and facts that follow from one. */
 #include "proto/step_report.h"
 
 #include <inttypes.h>
@@ -5,20 +6,34 @@
 
 static const char *const launch_names[] = {"pending", "doubted", "unchecked", "clean", "failed"};
 
-#define NUMBER(name) #name, offsetof(struct step_report, name)
+/* clang-format off */
+static const struct schema task_schema = SCHEMA(struct task,
+    {FIELD("rank", NUMBER, struct task, rank)},
+    {FIELD("cpus", TEXT, struct task, cpus)},
+    {FIELD("status", NUMBER, struct task, status), .omit_default = true},
+    {FIELD("ended", NUMBER, struct task, ended), .omit_default = true});
 
-static const struct {
-    const char *name;
-    size_t offset;
-    int64_t standard; /* left out of the JSON */
-} numbers[] = {
-    {NUMBER(ended)},          {NUMBER(libraries)},  {NUMBER(mpi)},
-    {NUMBER(proxy)},          {NUMBER(guest)},      {NUMBER(memory_available), -1},
-    {NUMBER(overcommit), -1}, {NUMBER(alive_at)},   {NUMBER(holding)},
-    {NUMBER(resumed)},        {NUMBER(surveyed)},   {NUMBER(tracked)},
-    {NUMBER(lost_world)},     {NUMBER(lost_among)}, {NUMBER(lost_spread)},
-    {NUMBER(unwatched)},
-};
+static const struct schema faults_schema = SCHEMA(struct findings,
+    {FIELD("findings", FINDINGS, struct findings, at)});
+
+/* No field has a limit: the size of a request bounds a report, and a stored one is read whole. */
+#define REPORT(key, kind, member) FIELD(key, kind, struct step_report, member)
+#define NUMBER(member) REPORT(#member, NUMBER, member), .omit_default = true
+const struct schema step_report_schema = SCHEMA(struct step_report,
+    {REPORT(NULL, STEP, step)},
+    {REPORT("launch", ENUM, launch), ENUM_NAMES(launch_names), .default_value = LAUNCH_UNCHECKED},
+    {NUMBER(ended)}, {NUMBER(libraries)}, {NUMBER(mpi)}, {NUMBER(proxy)}, {NUMBER(guest)},
+    {NUMBER(memory_available), .default_value = -1}, {NUMBER(overcommit), .default_value = -1},
+    {NUMBER(alive_at)}, {NUMBER(holding)}, {NUMBER(resumed)}, {NUMBER(surveyed)}, {NUMBER(tracked)},
+    {NUMBER(lost_world)}, {NUMBER(lost_among)}, {NUMBER(lost_spread)}, {NUMBER(unwatched)},
+    {REPORT("tasks", LIST, tasks), .schema = &task_schema},
+    {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
+    {REPORT("findings", FINDINGS, findings)},
+    {REPORT("told", NAMES, told)},
+    {REPORT("builds", NAMES, builds)},
+    {REPORT("seats", JSON, seats), .json_type = json_type_array, .omit_default = true},
+    {REPORT("faults", STRUCT, faults), .schema = &faults_schema, .omit_default = true});
+/* clang-format on */
 
 struct label step_report_world(const struct step_report *report)
 {
@@ -27,86 +42,20 @@ struct label step_report_world(const struct step_report *report)
     return world;
 }
 
-static void tasks_to_json(const struct tasks *tasks, json_object *list)
-{
-    array_each (task, tasks) {
-        json_object *item = json_append_object(list);
-        json_set_number(item, "rank", task->rank);
-        json_set_text(item, "cpus", task->cpus);
-        if (task->ended) {
-            json_set_number(item, "status", task->status);
-            json_set_number(item, "ended", task->ended);
-        }
-    }
-}
-
-static void tasks_from_json(struct tasks *tasks, json_object *list)
-{
-    json_each (item, list) {
-        struct task *task = array_push(tasks);
-        if (!task)
-            continue;
-        task->rank = json_number(item, "rank", 0);
-        task->status = json_number(item, "status", 0);
-        task->ended = json_number(item, "ended", 0);
-        text_replace(&task->cpus, json_text(item, "cpus"));
-    }
-}
-
 void step_report_to_json(const struct step_report *report, json_object *object)
 {
-    step_to_json(&report->step, object);
+    codec_encode_into(&step_report_schema, report, object);
     json_set_text(object, "world", step_report_world(report).text);
-    json_set_text(object, "launch", launch_names[report->launch]);
-    for (size_t i = 0; i < COUNT(numbers); i++) {
-        int64_t value = *(const int64_t *)((const char *)report + numbers[i].offset);
-        if (value != numbers[i].standard)
-            json_set_number(object, numbers[i].name, value);
-    }
-    tasks_to_json(&report->tasks, json_set_list(object, "tasks"));
-    if (report->lost.count)
-        tasks_to_json(&report->lost, json_set_list(object, "lost"));
-    json_set_findings(object, &report->findings);
-    json_set_names(object, "told", &report->told);
-    json_set_names(object, "builds", &report->builds);
-    if (report->seats)
-        json_set(object, "seats", json_object_get(report->seats));
-    if (report->faults.count)
-        json_set_findings(json_set(object, "faults", json_object_new_object()), &report->faults);
 }
 
 void step_report_from_json(struct step_report *report, json_object *object)
 {
-    step_from_json(&report->step, object);
-    int launch = text_choose(json_text(object, "launch"), launch_names, COUNT(launch_names));
-    report->launch = launch < 0 ? LAUNCH_UNCHECKED : launch;
-    for (size_t i = 0; i < COUNT(numbers); i++)
-        *(int64_t *)((char *)report + numbers[i].offset) =
-            json_number(object, numbers[i].name, numbers[i].standard);
-    tasks_from_json(&report->tasks, json_list(object, "tasks"));
-    tasks_from_json(&report->lost, json_list(object, "lost"));
-    json_findings(object, &report->findings);
-    json_findings(json_member(object, "faults", json_type_object), &report->faults);
-    report->seats = json_object_get(json_list(object, "seats"));
-    json_names(object, "told", &report->told);
-    json_names(object, "builds", &report->builds);
+    codec_decode(&step_report_schema, report, object, NULL);
 }
 
 void step_report_free(struct step_report *report)
 {
-    step_free(&report->step);
-    array_each (task, &report->tasks)
-        free(task->cpus);
-    free(report->tasks.at);
-    array_each (task, &report->lost)
-        free(task->cpus);
-    free(report->lost.at);
-    findings_free(&report->findings);
-    findings_free(&report->faults);
-    json_drop(&report->seats);
-    names_free(&report->told);
-    names_free(&report->builds);
-    *report = (struct step_report){0};
+    codec_free(&step_report_schema, report);
 }
 
 void step_reports_free(struct step_reports *reports)

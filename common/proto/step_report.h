@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/codec.h"
 
 enum launch_state {
     LAUNCH_PENDING,     /* its tasks have not started */
@@ -70,6 +70,9 @@ struct step_reports {
     size_t count;
     bool lent; /* the array is its own, but what the parts hold is not */
 };
+
+/* The table of a step report, without its world. */
+extern const struct schema step_report_schema;
 
 struct label step_report_world(const struct step_report *report);
 void step_report_to_json(const struct step_report *report, json_object *object);

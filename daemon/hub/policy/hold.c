@@ -7,9 +7,6 @@
 
 #define MAX_REASON 240
 
-const char *const verb_names[] = {"drain",    "relabel",    "return", "resume", "reboot",
-                                  "power-up", "taken-over", "adopt",  "give-up"};
-
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
                         const char *summary)
 {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "hub/policy/blame.h"
+#include "proto/verb.h"
 
 /* A new fault waits this long for its neighbours, so that a module's or the site's is seen whole.
  */
@@ -15,21 +16,6 @@
 #define GATHER_FATAL (SECOND / 4) /* for a line in the kernel's log, which waits for no sample */
 #define RATE_WINDOW (10 * MINUTE)
 #define RELAPSE_WINDOW (7 * DAY)
-
-enum verb {
-    VERB_DRAIN,
-    VERB_RELABEL, /* a new reason on a node that we hold */
-    VERB_RETURN,
-    VERB_RESUME, /* an admin's word */
-    VERB_REBOOT,
-    VERB_POWER_UP, /* of a held node that power saving has suspended, to check it again */
-    /* Observed, not done. */
-    VERB_TAKEN_OVER,
-    VERB_ADOPT,
-    VERB_GIVE_UP, /* a reboot has not helped */
-};
-
-extern const char *const verb_names[VERB_GIVE_UP + 1];
 
 struct action {
     enum verb verb;
