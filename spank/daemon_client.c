@@ -23,10 +23,10 @@ static struct {
     int task_end, first; /* a socket pair: the first task's end, and ours */
     bool strict;
 
-    pthread_mutex_t
-        lock; /* of those up to the blank line; never held across anything that blocks */
+    /* Guards the members up to the blank line. Never held across anything that blocks. */
+    pthread_mutex_t lock;
     struct buf journal;
-    bool any_failed, tasks_over, closed, has_suspects;
+    bool any_failed, tasks_over, closed, launch_suspect;
     int failed_status;
     pid_t first_task;
     struct buf checked_again; /* not changed once any_failed is set */
@@ -34,232 +34,239 @@ static struct {
     /* The thread's own. */
     int daemon;
     size_t sent;
+    bool abandoned; /* the journal ran out of memory, so the step goes on without the daemon */
     struct buf received;
     int64_t connect_at;
     struct voice voice;
-} relay = {.lock = PTHREAD_MUTEX_INITIALIZER, .daemon = -1};
+} client = {.lock = PTHREAD_MUTEX_INITIALIZER, .daemon = -1};
 
-static void note(enum message_type type, const struct buf *fields)
+static void journal_add(enum message_type type, const struct buf *fields)
 {
-    pthread_mutex_lock(&relay.lock);
-    message_write(&relay.journal, type, fields);
-    pthread_mutex_unlock(&relay.lock);
+    pthread_mutex_lock(&client.lock);
+    message_write(&client.journal, type, fields);
+    pthread_mutex_unlock(&client.lock);
 }
 
 static void disconnect(void)
 {
-    close_pointer(&relay.daemon);
-    buf_free(&relay.received);
-    relay.sent = 0;
-    relay.connect_at = clock_steady() + RECONNECT_INTERVAL;
-    voice_lost_daemon(&relay.voice);
+    close_pointer(&client.daemon);
+    buf_free(&client.received);
+    client.sent = 0;
+    client.connect_at = clock_steady() + RECONNECT_INTERVAL;
+    voice_lost_daemon(&client.voice);
 }
 
 static void connect_daemon(void)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    relay.daemon = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (relay.daemon < 0 ||
-        connect(relay.daemon, (struct sockaddr *)&relay.address, sizeof relay.address) < 0 ||
-        getsockopt(relay.daemon, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != 0)
+    client.daemon = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (client.daemon < 0 ||
+        connect(client.daemon, (struct sockaddr *)&client.address, sizeof client.address) < 0 ||
+        getsockopt(client.daemon, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != 0)
         disconnect();
     else
-        voice_found_daemon(&relay.voice);
+        voice_found_daemon(&client.voice);
 }
 
-/* True while some is left. */
+/* Sends more of the journal. True while some is left. */
 static bool send_journal(void)
 {
-    pthread_mutex_lock(&relay.lock);
-    size_t left = relay.daemon < 0 || relay.journal.failed ? 0 : relay.journal.length - relay.sent;
+    pthread_mutex_lock(&client.lock);
+    /* If the journal lacks a message, the daemon would wait for tasks that have started. */
+    client.abandoned = client.journal.failed;
+    size_t left = client.daemon < 0 || client.abandoned ? 0 : client.journal.length - client.sent;
     ssize_t sent =
-        left ? send(relay.daemon, relay.journal.data + relay.sent, left, MSG_NOSIGNAL) : 0;
-    bool broken = sent < 0 && errno != EAGAIN && errno != EINTR;
-    pthread_mutex_unlock(&relay.lock);
+        left ? send(client.daemon, client.journal.data + client.sent, left, MSG_NOSIGNAL) : 0;
+    bool broken =
+        (sent < 0 && errno != EAGAIN && errno != EINTR) || (client.abandoned && client.daemon >= 0);
+    pthread_mutex_unlock(&client.lock);
     if (broken) {
         disconnect();
         return false;
     }
-    relay.sent += (size_t)max64(sent, 0);
+    client.sent += (size_t)max64(sent, 0);
     return sent < (ssize_t)left;
 }
 
 static void read_daemon(void)
 {
     char chunk[16384];
-    ssize_t length = recv(relay.daemon, chunk, sizeof chunk, 0);
+    ssize_t length = recv(client.daemon, chunk, sizeof chunk, 0);
     if (length < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     struct message message;
     int size = -1;
     if (length > 0) {
-        buf_add(&relay.received, chunk, (size_t)length);
-        while ((size = message_parse(relay.received.data, relay.received.length,
+        buf_add(&client.received, chunk, (size_t)length);
+        while ((size = message_parse(client.received.data, client.received.length,
                                      MAX_LOCAL_MESSAGE_BYTES, &message)) > 0) {
-            voice_hear(&relay.voice, &message, clock_steady());
-            buf_consume(&relay.received, (size_t)size);
+            voice_hear(&client.voice, &message, clock_steady());
+            buf_consume(&client.received, (size_t)size);
         }
     }
-    if (size < 0)
+    if (size < 0 || client.received.failed)
         disconnect();
 }
 
 /* These bytes come from a process of the user's. */
 static void read_first_task(void)
 {
-    ssize_t length =
-        relay.voice.launched ? -1 : recv(relay.first, NULL, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
-    auto_free char *packet = length > 0 ? malloc((size_t)length) : NULL;
+    ssize_t length = client.voice.launched
+                         ? -1
+                         : recv(client.first, NULL, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
+    auto_free char *packet = length > 0 ? alloc_checked(malloc((size_t)length)) : NULL;
     struct message message = {MESSAGE_LAUNCH, NULL, 0};
     if (length < 0)
         return;
-    if (packet && recv(relay.first, packet, (size_t)length, MSG_DONTWAIT) == length)
+    if (packet && recv(client.first, packet, (size_t)length, MSG_DONTWAIT) == length)
         message_parse(packet, (size_t)length, MAX_LAUNCH_RESULT_BYTES, &message);
-    voice_launched(&relay.voice, &message, clock_steady());
-    pthread_mutex_lock(&relay.lock);
-    relay.has_suspects = !relay.voice.checked || relay.voice.suspicions.count || relay.voice.doomed;
-    pthread_mutex_unlock(&relay.lock);
+    voice_launched(&client.voice, &message, clock_steady());
+    pthread_mutex_lock(&client.lock);
+    client.launch_suspect =
+        !client.voice.checked || client.voice.suspicions.count || client.voice.doomed;
+    pthread_mutex_unlock(&client.lock);
 }
 
 static void release_first_task(bool may_run)
 {
-    send(relay.first, may_run ? "y" : "n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(client.first, may_run ? "y" : "n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void *run(void *unused)
 {
     (void)unused;
     for (bool silent = false;;) {
-        pthread_mutex_lock(&relay.lock);
-        bool any_failed = relay.any_failed, tasks_over = relay.tasks_over, closed = relay.closed;
-        int status = relay.failed_status;
-        relay.voice.first_task = relay.first_task;
-        pthread_mutex_unlock(&relay.lock);
+        pthread_mutex_lock(&client.lock);
+        bool any_failed = client.any_failed, tasks_over = client.tasks_over, closed = client.closed;
+        int status = client.failed_status;
+        client.voice.first_task = client.first_task;
+        pthread_mutex_unlock(&client.lock);
 
-        /* The daemon goes by who connects, and slurmstepd takes on the user's id now and then. */
-        if (relay.daemon < 0 && geteuid() == 0 && (closed || clock_steady() >= relay.connect_at))
+        /* The daemon checks the peer's uid, and slurmstepd takes on the user's id now and then. */
+        if (client.daemon < 0 && !client.abandoned && geteuid() == 0 &&
+            (closed || clock_steady() >= client.connect_at))
             connect_daemon();
         read_first_task();
         if (any_failed)
-            voice_task_failed(&relay.voice, status,
-                              &(struct message){MESSAGE_LAUNCH, relay.checked_again.data,
-                                                relay.checked_again.length},
+            voice_task_failed(&client.voice, status,
+                              &(struct message){MESSAGE_LAUNCH, client.checked_again.data,
+                                                client.checked_again.length},
                               tasks_over, clock_steady());
-        int64_t due = voice_tick(&relay.voice, clock_steady(), tasks_over);
+        int64_t due = voice_tick(&client.voice, clock_steady(), tasks_over);
         bool unsent = send_journal();
-        if (relay.voice.hushed && !silent) {
+        if (client.voice.hushed && !silent) {
             silent = true;
-            eventfd_write(relay.done, 1);
+            eventfd_write(client.done, 1);
         }
         if (closed)
             return NULL;
 
-        if (relay.daemon < 0)
-            due = min64(due, max64(relay.connect_at, clock_steady() + SLACK));
-        struct pollfd watch[] = {{relay.wake, POLLIN, 0},
-                                 {relay.voice.launched ? -1 : relay.first, POLLIN, 0},
-                                 {relay.daemon, (short)(unsent ? POLLIN | POLLOUT : POLLIN), 0}};
+        if (client.daemon < 0 && !client.abandoned)
+            due = min64(due, max64(client.connect_at, clock_steady() + SLACK));
+        struct pollfd watch[] = {{client.wake, POLLIN, 0},
+                                 {client.voice.launched ? -1 : client.first, POLLIN, 0},
+                                 {client.daemon, (short)(unsent ? POLLIN | POLLOUT : POLLIN), 0}};
         eventfd_t count;
         if (poll(watch, COUNT(watch), due == NEVER ? -1 : (int)max64(due - clock_steady(), 0)) <= 0)
             continue;
         if (watch[0].revents)
-            eventfd_read(relay.wake, &count);
+            eventfd_read(client.wake, &count);
         if (watch[2].revents & ~POLLOUT)
             read_daemon();
     }
 }
 
-int relay_start(const struct step *step, char *const *env, const char *socket_path,
-                const struct buf *fields)
+int daemon_client_start(const struct step *step, char *const *env, const char *socket_path,
+                        const struct buf *fields)
 {
     int pair[2];
-    socket_address(&relay.address, socket_path, "");
-    relay.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    relay.done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (relay.wake < 0 || relay.done < 0 ||
+    socket_address(&client.address, socket_path, "");
+    client.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    client.done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (client.wake < 0 || client.done < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
-    relay.first = pair[0];
-    relay.task_end = pair[1];
-    relay.strict = step->strict && step_has_ranks(step);
-    relay.voice = (struct voice){.step = step,
-                                 .send = note,
-                                 .release = release_first_task,
-                                 .has_task_prolog = doubt_has_task_prolog(env)};
+    client.first = pair[0];
+    client.task_end = pair[1];
+    client.strict = step->strict && step_has_ranks(step);
+    client.voice = (struct voice){.step = step,
+                                  .send = journal_add,
+                                  .release = release_first_task,
+                                  .has_task_prolog = confirm_has_task_prolog(env)};
 
-    note(MESSAGE_STEP_OPEN, fields);
+    journal_add(MESSAGE_STEP_OPEN, fields);
     connect_daemon();
     send_journal();
 
-    int error = thread_start(&relay.thread, run);
+    int error = thread_start(&client.thread, run);
     if (error)
-        close_pointer(&relay.daemon);
+        close_pointer(&client.daemon);
     return error;
 }
 
-void relay_task_started(const struct buf *fields, pid_t pid, bool last)
+void daemon_client_task_started(const struct buf *fields, pid_t pid, bool last)
 {
-    pthread_mutex_lock(&relay.lock);
-    message_write(&relay.journal, MESSAGE_TASK_START, fields);
-    relay.first_task = relay.first_task ? relay.first_task : pid;
-    pthread_mutex_unlock(&relay.lock);
+    pthread_mutex_lock(&client.lock);
+    message_write(&client.journal, MESSAGE_TASK_START, fields);
+    client.first_task = client.first_task ? client.first_task : pid;
+    pthread_mutex_unlock(&client.lock);
     if (last)
-        eventfd_write(relay.wake, 1);
+        eventfd_write(client.wake, 1);
 }
 
-bool relay_lacks_suspects(void)
+bool daemon_client_launch_was_clean(void)
 {
-    pthread_mutex_lock(&relay.lock);
-    bool lacks = !relay.has_suspects;
-    pthread_mutex_unlock(&relay.lock);
-    return lacks;
+    pthread_mutex_lock(&client.lock);
+    bool clean = !client.launch_suspect;
+    pthread_mutex_unlock(&client.lock);
+    return clean;
 }
 
-void relay_task_ended(const struct buf *fields, int status, const struct buf *checked_again,
-                      bool last)
+void daemon_client_task_ended(const struct buf *fields, int status, const struct buf *checked_again,
+                              bool last)
 {
-    pthread_mutex_lock(&relay.lock);
-    message_write(&relay.journal, MESSAGE_TASK_END, fields);
-    if (status && !relay.any_failed) {
-        relay.failed_status = status;
-        buf_add(&relay.checked_again, checked_again->data, checked_again->length);
+    pthread_mutex_lock(&client.lock);
+    message_write(&client.journal, MESSAGE_TASK_END, fields);
+    if (status && !client.any_failed) {
+        client.failed_status = status;
+        if (!checked_again->failed)
+            buf_add(&client.checked_again, checked_again->data, checked_again->length);
     }
-    relay.any_failed |= status != 0;
-    relay.tasks_over = last;
-    pthread_mutex_unlock(&relay.lock);
-    eventfd_write(relay.wake, 1);
+    client.any_failed |= status != 0;
+    client.tasks_over = last;
+    pthread_mutex_unlock(&client.lock);
+    eventfd_write(client.wake, 1);
     if (last)
-        fd_wait(relay.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK);
+        fd_wait(client.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK);
 }
 
-void relay_stop(const struct buf *fields)
+void daemon_client_stop(const struct buf *fields)
 {
-    pthread_mutex_lock(&relay.lock);
-    message_write(&relay.journal, MESSAGE_STEP_CLOSE, fields);
-    relay.closed = relay.tasks_over = true;
-    pthread_mutex_unlock(&relay.lock);
-    eventfd_write(relay.wake, 1);
+    pthread_mutex_lock(&client.lock);
+    message_write(&client.journal, MESSAGE_STEP_CLOSE, fields);
+    client.closed = client.tasks_over = true;
+    pthread_mutex_unlock(&client.lock);
+    eventfd_write(client.wake, 1);
 
-    int64_t until = clock_wall() + SLACK;
-    struct timespec limit = {until / SECOND, until % SECOND * 1000000};
-    if (pthread_timedjoin_np(relay.thread, NULL, &limit) == 0)
-        close_pointer(&relay.daemon);
+    if (thread_join(client.thread, SLACK))
+        close_pointer(&client.daemon);
 }
 
-bool relay_launch(const struct buf *fields)
+bool daemon_client_send_launch(const struct buf *fields)
 {
     auto_buf struct buf packet = {0};
     char answer = 'y';
     message_write(&packet, MESSAGE_LAUNCH, fields);
-    if (send(relay.task_end, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ||
-        !relay.strict)
+    if (send(client.task_end, packet.data, packet.failed ? 0 : packet.length,
+             MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ||
+        !client.strict)
         return true;
     /* proctrack/linuxproc spares whatever bears slurmstepd's own name when it kills a step. */
     prctl(PR_SET_NAME, "slurmstepd-held");
-    if (fd_wait(relay.task_end, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) == 0)
-        recv(relay.task_end, &answer, 1, MSG_DONTWAIT);
-    /* Stay until the step is killed, so that this node can still tell the user why. */
+    if (fd_wait(client.task_end, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) == 0)
+        recv(client.task_end, &answer, 1, MSG_DONTWAIT);
+    /* Stay until the step is killed, so that this node can still show the user why. */
     if (answer == 'n')
         fd_wait(-1, 0, clock_steady() + 2 * STRICT_GRACE);
     return answer != 'n';

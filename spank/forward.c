@@ -16,11 +16,10 @@
 #define MAX_FORWARDED_BYTES (32 * KB)
 #define LOCATE_DEADLINE (SECOND / 4)
 
-static void forward(const char *name, const char *value)
+void forward_variable(const char *name, const char *value)
 {
-    if (text_or(value, NULL) && strlen(value) <= MAX_FORWARDED_BYTES)
-        setenv(name, value, 1);
-    else
+    if (!text_or(value, NULL) || strlen(value) > MAX_FORWARDED_BYTES || alloc_failures() ||
+        !alloc_checked(setenv(name, value, 1) < 0 ? NULL : (void *)value))
         unsetenv(name);
 }
 
@@ -56,12 +55,12 @@ static void forward_mpirun(void)
         array_each (variable, &variables)
             slots = text_or(field_value(*variable, "SLURM_TASKS_PER_NODE"), slots);
     }
-    forward(FORWARDED_MPIRUN, buf_text(&list));
+    forward_variable(FORWARDED_MPIRUN, buf_text(&list));
     char errors[16] = "";
     bool unheard = list.length && readlink("/proc/self/fd/2", errors, sizeof errors - 1) > 0 &&
                    text_equal(errors, "/dev/null");
-    forward(FORWARDED_UNHEARD, unheard ? "1" : NULL);
-    forward(FORWARDED_SLOTS, slots);
+    forward_variable(FORWARDED_UNHEARD, unheard ? "1" : NULL);
+    forward_variable(FORWARDED_SLOTS, slots);
 }
 
 /* srun's getopt has just stopped at the command. The nodes use this only for a command of the same
@@ -80,8 +79,8 @@ static void forward_command(void)
         forwarded_locate(words.at[optind], clock_steady() + LOCATE_DEADLINE, &list);
         buf_puts(&list, FORWARDED_END);
     }
-    forward(FORWARDED_PROGRAM, buf_text(&list));
-    forward(FORWARDED_MULTI_PROG, multi_prog ? "1" : NULL);
+    forward_variable(FORWARDED_PROGRAM, buf_text(&list));
+    forward_variable(FORWARDED_MULTI_PROG, multi_prog ? "1" : NULL);
 }
 
 static bool has_jobid_option(void)
@@ -94,7 +93,7 @@ static bool has_jobid_option(void)
     return false;
 }
 
-/* SPANK gives a node nothing that tells two jobs with one id apart, so the command that creates a
+/* SPANK gives a node nothing that distinguishes two jobs with one id, so the command that creates a
  * job records the time. An srun inside the job inherits it. `srun --jobid` cannot know it. */
 static void forward_submit_time(void)
 {
@@ -102,25 +101,27 @@ static void forward_submit_time(void)
     char now[24];
     snprintf(now, sizeof now, "%lld", (long long)clock_wall());
     if (is_srun && has_jobid_option())
-        forward(FORWARDED_SUBMITTED, NULL);
+        forward_variable(FORWARDED_SUBMITTED, NULL);
     else if (!is_srun || (!getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID")))
-        forward(FORWARDED_SUBMITTED, now);
+        forward_variable(FORWARDED_SUBMITTED, now);
 }
 
-void forward_launch(spank_t spank)
+void forward_launch(void)
 {
     static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
     static bool begun;
-    (void)spank;
     add_workdir(&workdirs);
-    forward(FORWARDED_WORKDIRS, buf_text(&workdirs));
+    forward_variable(FORWARDED_WORKDIRS, buf_text(&workdirs));
     if (begun)
         return;
     begun = true;
-    forward(FORWARDED_HAD_LIBRARY_PATH, text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
+    forward_variable(FORWARDED_HAD_LIBRARY_PATH,
+                     text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
     forward_submit_time();
     forward_mpirun();
     forward_command();
+    if (alloc_failures()) /* the nodes would misplace its ranks without FORWARDED_SLOTS */
+        unsetenv(FORWARDED_MPIRUN);
 }
 
 bool forward_check_own_node(spank_t spank, struct buf *fields)
@@ -136,7 +137,7 @@ bool forward_check_own_node(spank_t spank, struct buf *fields)
     host[strcspn(host, ".")] = '\0';
     const char *node = text_or(getenv("SLURMD_NODENAME"), host);
     hostlist_expand(&nodes, text_or(getenv("SLURM_JOB_NODELIST"), ""));
-    if (!names_has(&nodes, node))
+    if (alloc_failures() || !names_has(&nodes, node))
         return false;
 
     struct launch_request request = {

@@ -16,29 +16,29 @@
 
 #define RECHECK_DEADLINE (1 * SECOND)
 
-static const char *certainty(const struct finding *suspicion)
+static const char *certainty(const struct finding *failure)
 {
-    const struct evidence *evidence = finding_evidence(suspicion, "certainty");
+    const struct evidence *evidence = finding_evidence(failure, "certainty");
     return evidence ? evidence->text : NULL;
 }
 
-bool doubt_is_certain(const struct finding *suspicion)
+bool confirm_is_certain(const struct finding *failure)
 {
-    return text_equal(certainty(suspicion), "certain");
+    return text_equal(certainty(failure), "certain");
 }
 
-bool doubt_is_borne_out(const struct finding *suspicion, int status, bool indirect)
+bool confirm_by_status(const struct finding *failure, int status, bool indirect)
 {
     bool could_not_run =
         WIFEXITED(status) && (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127);
-    if (text_equal(certainty(suspicion), "guess"))
+    if (text_equal(certainty(failure), "guess"))
         return could_not_run;
     /* A loader that misses a library exits with 127. Any other status is the program's own. */
-    return !text_equal(suspicion->code, CODE_LAUNCH_MISSING_LIBRARY) || could_not_run || indirect ||
+    return !text_equal(failure->code, CODE_LAUNCH_MISSING_LIBRARY) || could_not_run || indirect ||
            !WIFEXITED(status);
 }
 
-enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths)
+enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths)
 {
     char path[48], name[32];
     auto_buf struct buf variables = {0};
@@ -51,14 +51,16 @@ enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths)
         return AGENT_UNDECIDED;
     for (const char *at = variables.data; at < variables.data + variables.length;
          at += strlen(at) + 1)
-        names_add(&env, at);
-    return array_push(&env) && (int64_t)(launch_paths_digest(env.at) & MAX_NUMBER) == paths
-               ? AGENT_AS_CHECKED
-               : AGENT_OTHERWISE;
+        if (names_add(&env, at) < 0)
+            return AGENT_UNDECIDED;
+    if (!array_push(&env))
+        return AGENT_UNDECIDED;
+    return (int64_t)(launch_paths_digest(env.at) & MAX_NUMBER) == paths ? AGENT_AS_CHECKED
+                                                                        : AGENT_OTHERWISE;
 }
 
 /* SPANK does not show TaskProlog. slurmstepd has its config in a variable of a public type. */
-bool doubt_has_task_prolog(char *const *env)
+bool confirm_has_task_prolog(char *const *env)
 {
     const slurm_conf_t *config = dlsym(RTLD_DEFAULT, "slurm_conf");
     return !config || config->task_prolog || env_get(env, "SLURM_TASK_PROLOG");
@@ -75,10 +77,11 @@ static void check_as_owner(void *context, int fd)
     struct launch_request request = {
         .argv = recheck->argv, .env = recheck->env, .after_failure = true};
     launch_check(&request, clock_steady() + RECHECK_DEADLINE * 4 / 5, &fields);
-    fd_write_all(fd, fields.data, fields.length);
+    if (!fields.failed)
+        fd_write_all(fd, fields.data, fields.length);
 }
 
-void doubt_check_again(const struct recheck *recheck, struct buf *fields)
+void confirm_recheck(const struct recheck *recheck, struct buf *fields)
 {
     struct child child = {.deadline = clock_steady() + RECHECK_DEADLINE,
                           .limit = MAX_LAUNCH_RESULT_BYTES};

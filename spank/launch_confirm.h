@@ -1,27 +1,28 @@
-/* What the launch check calls a failure is first a suspicion: a TaskProlog or a wrapper may yet
- * change the environment. These say when it holds. */
+/* Confirms the launch check's failures. Each is unconfirmed at first, since a TaskProlog or a
+ * wrapper may still change the environment. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "ipc/message.h"
 
-bool doubt_is_certain(const struct finding *suspicion);
+/* Whether the failure holds even if the tasks succeed. */
+bool confirm_is_certain(const struct finding *failure);
 
-/* `status` is that of the first task to fail. `indirect` if a wrapper gave it. */
-bool doubt_is_borne_out(const struct finding *suspicion, int status, bool indirect);
+/* Whether the status of the first task to fail confirms it. `indirect` if a wrapper gave that. */
+bool confirm_by_status(const struct finding *failure, int status, bool indirect);
 
+/* Whether mpirun's agent runs with the search paths that were checked. */
 enum agent_state { AGENT_UNDECIDED, AGENT_AS_CHECKED, AGENT_OTHERWISE };
 
-/* mpirun's agent exits with 0 whatever becomes of its ranks. A suspicion holds if the agent runs
- * with the paths that were checked. Before its exec and after its end, that is undecided. */
-enum agent_state doubt_look_at_agent(pid_t agent, int64_t paths);
+/* mpirun's agent exits with 0 whatever becomes of its ranks, so its environment confirms a failure
+ * instead. Undecided before its exec, after its exit, and when out of memory. */
+enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths);
 
-/* Without one, an agent that came and went between two looks ran as it was checked. */
-bool doubt_has_task_prolog(char *const *env);
+/* Whether a TaskProlog may run. Without one, an agent that exited between polls ran as checked. */
+bool confirm_has_task_prolog(char *const *env);
 
-/* After a task has exited with 126 or 127: checks its command again, in a child that becomes the
- * job's owner, and this time reads scripts for what they start. Writes the fields of a launch. */
+/* The command and the credentials for confirm_recheck. */
 struct recheck {
     char **argv, **env;
     const char *folder;
@@ -30,4 +31,6 @@ struct recheck {
     int group_count;
 };
 
-void doubt_check_again(const struct recheck *recheck, struct buf *fields);
+/* After a task has exited with 126 or 127: checks its command again as the job's owner, this time
+ * reading scripts for what they start. Appends the fields of a MESSAGE_LAUNCH. */
+void confirm_recheck(const struct recheck *recheck, struct buf *fields);

@@ -42,13 +42,6 @@ static struct {
     atomic_bool reported;
 } nested = {.created = -1};
 
-static int64_t variable(const char *name)
-{
-    int64_t number = -1;
-    text_parse_number(getenv(name), &number);
-    return number;
-}
-
 static char *given_text(const char *name)
 {
     return slurm_options_given(name) ? slurm_options_get(name) : NULL;
@@ -191,11 +184,11 @@ static void report(const char *state, const struct blockage *blockage)
     struct label parent = step_label(nested.ancestors.at[0].id);
     struct label holder = step_label(blockage->holder);
     nested.reported = true;
-    local_tell_untold((const char *[]){parent.text, "--nested", state, "--srun",
-                                       nested.request.srun, "--holder", holder.text, "--resource",
-                                       blockage->resource, "--partition",
-                                       text_or(nested.partition, ""), NULL},
-                      nested.env.at);
+    show_pending_messages((const char *[]){parent.text, "--nested", state, "--srun",
+                                           nested.request.srun, "--holder", holder.text,
+                                           "--resource", blockage->resource, "--partition",
+                                           text_or(nested.partition, ""), NULL},
+                          nested.env.at);
 }
 
 static bool parent_waits(void)
@@ -255,7 +248,7 @@ static bool ignores(int number)
 static void list_ancestors(struct buf *list)
 {
     const char *flags = getenv(FORWARDED_STEP_FLAGS);
-    int64_t parent = variable("SLURM_STEP_ID");
+    int64_t parent = env_number(environ, "SLURM_STEP_ID", -1);
     if (!flags || parent < 0 || parent >= STEP_INTERACTIVE)
         return;
     auto_free char *job = slurm_options_get("jobid");
@@ -269,15 +262,16 @@ static void start_watching(const char *ancestors, bool background)
     ancestors_parse(&nested.ancestors, ancestors);
     if (!nested.ancestors.count)
         return;
-    nested.job = variable("SLURM_JOB_ID");
+    nested.job = env_number(environ, "SLURM_JOB_ID", -1);
     nested.srun = getpid();
-    nested.task = (pid_t)variable("SLURM_TASK_PID");
+    nested.task = (pid_t)env_number(environ, "SLURM_TASK_PID", -1);
     nested.background = background;
     nested.request = read_request();
     text_replace(&nested.partition, getenv("SLURM_JOB_PARTITION"));
     for (char **entry = environ; *entry; entry++)
         names_add(&nested.env, *entry);
-    if (!nested.request.srun || !array_push(&nested.env))
+    /* After a failed allocation, the request may lack an option. */
+    if (!array_push(&nested.env) || alloc_failures())
         return;
     nested.created = eventfd(0, EFD_CLOEXEC);
     if (nested.created >= 0 && thread_start(&nested.thread, watch) < 0)
@@ -292,8 +286,8 @@ void nested_begin(bool enabled)
         return;
     begun = true;
     if (!enabled || !slurm_options_available()) {
-        unsetenv(FORWARDED_STEP_FLAGS);
-        unsetenv(FORWARDED_ANCESTORS);
+        forward_variable(FORWARDED_STEP_FLAGS, NULL);
+        forward_variable(FORWARDED_ANCESTORS, NULL);
         return;
     }
     struct ancestor own = {.overlaps =
@@ -302,11 +296,8 @@ void nested_begin(bool enabled)
                            .background = ignores(SIGINT) && ignores(SIGQUIT)};
     list_ancestors(&ancestors);
     ancestor_write_flags(&own, &flags);
-    setenv(FORWARDED_STEP_FLAGS, buf_text(&flags), 1);
-    if (ancestors.length)
-        setenv(FORWARDED_ANCESTORS, buf_text(&ancestors), 1);
-    else
-        unsetenv(FORWARDED_ANCESTORS);
+    forward_variable(FORWARDED_ANCESTORS, buf_text(&ancestors));
+    forward_variable(FORWARDED_STEP_FLAGS, buf_text(&flags));
     if (ancestors.length && !own.overlaps)
         start_watching(buf_text(&ancestors), own.background);
 }
@@ -314,10 +305,8 @@ void nested_begin(bool enabled)
 /* A short step can end before the thread has withdrawn its report. */
 static void finish_withdrawal(void)
 {
-    int64_t until = clock_wall() + 2 * EXPLAIN_DEADLINE;
     if (nested.reported && getpid() == nested.srun)
-        pthread_timedjoin_np(nested.thread, NULL,
-                             &(struct timespec){until / SECOND, until % SECOND * 1000000});
+        thread_join(nested.thread, 2 * EXPLAIN_DEADLINE);
 }
 
 void nested_step_created(void)

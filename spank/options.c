@@ -1,11 +1,11 @@
-/* The options of srun, salloc and sbatch. An option beats its environment variable. */
+/* The options of srun, salloc and sbatch. An option overrides its environment variable. */
 #include <stdio.h>
 
 #include "launch/launch.h"
 #include "plugin.h"
 
 static const char *const modes[] = {"off", "warn", "strict"};
-static const char *const hang_ways[] = {"report", "cancel", "off"};
+static const char *const hang_actions[] = {"report", "cancel", "off"};
 static const char *const switches[] = {"off", "on", "0", "1", "no", "yes", "false", "true"};
 
 static int on_option(int row, const char *argument, int remote);
@@ -19,7 +19,7 @@ static struct option_row {
     const char *forwarded;
     const char *const *words;
     size_t word_count;
-    int standard, given;
+    int fallback, given;
 } rows[] = {
     {{"rollcall", "off|warn|strict",
       "Explain what goes wrong (warn, the default), also end a step that cannot start (strict), "
@@ -45,14 +45,14 @@ static struct option_row {
       1, OPTION_HANG, on_option},
      "ROLLCALL_HANG",
      "SLURM_ROLLCALL_HANG",
-     hang_ways,
-     COUNT(hang_ways),
+     hang_actions,
+     COUNT(hang_actions),
      HANG_REPORT,
      -1},
 };
 
-static void complain(const char *dashes, const char *name, const struct option_row *row,
-                     const char *value, const char *outcome)
+static void print_invalid(const char *dashes, const char *name, const struct option_row *row,
+                          const char *value, const char *outcome)
 {
     char shown[80];
     text_set(shown, value);
@@ -68,7 +68,7 @@ static int on_option(int row, const char *argument, int remote)
     rows[row].given = text_choose(bare ? "on" : argument, rows[row].words, rows[row].word_count);
     if (rows[row].given >= 0 || remote)
         return 0;
-    complain("--", rows[row].spank.name, &rows[row], argument, "");
+    print_invalid("--", rows[row].spank.name, &rows[row], argument, "");
     return -1;
 }
 
@@ -84,7 +84,7 @@ void options_forward(void)
     for (struct option_row *row = rows; !done && row < rows + COUNT(rows); row++) {
         const char *value = text_or(getenv(row->variable), NULL);
         if (value && text_choose(value, row->words, row->word_count) < 0)
-            complain("$", row->variable, row, value, "; it is ignored");
+            print_invalid("$", row->variable, row, value, "; it is ignored");
         if (value)
             setenv(row->forwarded, value, 1);
         else
@@ -105,7 +105,7 @@ static int choice(const struct option_row *row, char *const *env)
 {
     const char *value = text_or(env_get(env, row->variable), env_get(env, row->forwarded));
     int chosen = row->given >= 0 ? row->given : text_choose(value, row->words, row->word_count);
-    return chosen >= 0 ? chosen : row->standard;
+    return chosen >= 0 ? chosen : row->fallback;
 }
 
 struct options options_in_force(char *const *env)

@@ -24,30 +24,30 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char *argv[])
 {
     spank_context_t context = spank_context();
     if (context == S_CTX_REMOTE)
-        remote_step_opens(spank, socket_path(argc, argv));
+        stepd_step_opens(spank, socket_path(argc, argv));
     if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR)
         return 0;
     options_forward();
     bool enabled = options_in_force(environ).mode != MODE_OFF;
     if (enabled)
-        forward_launch(spank);
+        forward_launch();
     nested_begin(enabled && context == S_CTX_LOCAL);
     if (enabled && context == S_CTX_ALLOCATOR)
-        allocator_starts();
+        salloc_starts();
     return 0;
 }
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char *argv[])
 {
     nested_step_created();
-    local_step_starts(spank, socket_path(argc, argv));
+    srun_step_starts(spank, socket_path(argc, argv));
     return 0;
 }
 
 int slurm_spank_task_post_fork(spank_t spank, int argc, char *argv[])
 {
     (void)argc, (void)argv;
-    remote_task_forked(spank);
+    stepd_task_forked(spank);
     return 0;
 }
 
@@ -61,13 +61,13 @@ int slurm_spank_task_init(spank_t spank, int argc, char *argv[])
 int slurm_spank_task_exit(spank_t spank, int argc, char *argv[])
 {
     (void)argc, (void)argv;
-    remote_task_ended(spank);
+    stepd_task_ended(spank);
     return 0;
 }
 
 int slurm_spank_exit(spank_t spank, int argc, char *argv[])
 {
     (void)spank, (void)argc, (void)argv;
-    remote_step_closes();
+    stepd_step_closes();
     return 0;
 }

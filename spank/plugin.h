@@ -14,11 +14,13 @@
 #include <slurm/spank.h>
 
 #include "ipc/step.h"
+#include "launch/launch.h"
 
 enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
 
 enum on_hang { HANG_REPORT, HANG_CANCEL, HANG_OFF };
 
+/* A job's choices, from its options and its environment. */
 struct options {
     enum mode mode;
     enum on_hang hang;
@@ -26,54 +28,74 @@ struct options {
     int64_t check_in;
 };
 
-/* options.c */
+/* options.c: registers the options with Slurm. */
 void options_register(spank_t spank);
-void options_forward(void); /* on the submit side, once the options are read */
+
+/* On the submit side: validates the variables, and copies them to names that Slurm forwards. */
+void options_forward(void);
+
+/* The choices that apply in this environment. */
 struct options options_in_force(char *const *env);
 
-/* local.c: in srun */
-void local_step_starts(spank_t spank, const char *socket_path);
+/* srun.c: from local_user_init. Arranges for a failed step to be explained when srun exits. */
+void srun_step_starts(spank_t spank, const char *socket_path);
 
 /* Runs `rollcall untold` with these arguments, up to a NULL, and shows the user its answer. */
-void local_tell_untold(const char *const *arguments, char *const *env);
+void show_pending_messages(const char *const *arguments, char *const *env);
 
 /* Starts a thread that takes none of its process's signals. 0 or a negative errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *));
 
-/* roll.c: in srun. `step` is its name, and is kept. */
-void roll_begin(const char *step, size_t node_count, int64_t check_in);
+/* Joins a thread. False if it still runs after `timeout`. */
+bool thread_join(pthread_t thread, int64_t timeout);
 
-/* As srun exits. True if it has failed with nodes that never answered, and has told the user. */
-bool roll_end(bool failed);
+/* launch_timeout.c: in srun, starts watching for nodes that do not answer the launch.
+ * `step` is its name, and is kept. */
+void launch_timeout_start(const char *step, size_t node_count, int64_t check_in);
 
-/* nested.c: from init_post_opt. If `enabled`, tells the tasks which steps they run in, and watches
- * for this srun's step being blocked by those. Otherwise removes what an outer srun passed on. */
+/* As srun exits. True if it has failed with nodes that never answered, and has reported them. */
+bool launch_timeout_finish(bool failed);
+
+/* nested.c: from init_post_opt. If `enabled`, passes to the tasks which steps they run in, and
+ * watches for this srun's step being blocked by those. Otherwise removes what an outer srun passed
+ * on. */
 void nested_begin(bool enabled);
 
 /* From local_user_init: ends the watch, and withdraws what it has reported. */
 void nested_step_created(void);
 
-/* allocator.c: in salloc and sbatch */
-void allocator_starts(void);
+/* salloc.c: in salloc and sbatch. Arranges for known problems of the allocated nodes to be shown.
+ */
+void salloc_starts(void);
 
-/* forward.c: in srun, salloc and sbatch, from init_post_opt */
-void forward_launch(spank_t spank);
+/* forward.c: in srun, salloc and sbatch, from init_post_opt. Sets the variables of forwarded.h. */
+void forward_launch(void);
+
+/* Sets a variable for the nodes, or removes it if `value` is NULL, empty or too long. Once an
+ * allocation has failed, any value may be incomplete, so it only removes. */
+void forward_variable(const char *name, const char *value);
 
 /* In local_user_init. Open MPI's mpirun starts the ranks of its own node without Slurm. True, with
  * that node's launch fields, if this srun is such an mpirun's and runs on a node of the job. */
 bool forward_check_own_node(spank_t spank, struct buf *fields);
 
-/* remote.c: in slurmstepd */
-void remote_step_opens(spank_t spank, const char *socket_path);
-void remote_task_forked(spank_t spank);
-void remote_task_ended(spank_t spank);
-void remote_step_closes(void);
+/* stepd.c: in slurmstepd, from init_post_opt. Starts the daemon client. */
+void stepd_step_opens(spank_t spank, const char *socket_path);
+
+/* Reports a task's start. */
+void stepd_task_forked(spank_t spank);
+
+/* Reports a task's exit. */
+void stepd_task_ended(spank_t spank);
+
+/* Reports the step's end, and stops the daemon client. */
+void stepd_step_closes(void);
 
 /* NULL if Rollcall leaves this step alone. */
-const struct step *remote_step(void);
+const struct step *stepd_step(void);
 
-/* preload.c: `step` is NULL if it is to have no tracker. */
+/* preload.c: adds the tracker to the step's LD_PRELOAD, or removes it if `step` is NULL. */
 void preload_arrange(spank_t spank, const struct step *step, const char *socket_path);
 
-/* task.c: in a task, as the user, just before exec */
+/* task.c: in a task, as the user, just before exec. Runs the launch check. */
 void task_starts(spank_t spank);

@@ -11,7 +11,7 @@
 #include "base/install.h"
 #include "base/io.h"
 #include "base/user.h"
-#include "ipc/page.h"
+#include "ipc/calls.h"
 #include "launch/probe.h"
 #include "plugin.h"
 
@@ -39,7 +39,7 @@ void preload_arrange(spank_t spank, const struct step *step, const char *socket_
                   dladdr(&marker, &plugin);
     auto_free char *tracker =
         wanted ? install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, TRACKER_FILE) : NULL;
-    auto_free char *own = strdup(text_or(inherited, ""));
+    auto_free char *own = text_copy(text_or(inherited, ""));
     wanted = tracker && !strpbrk(tracker, ": ") && access(tracker, R_OK) == 0;
     preload_remove(own, TRACKER_FILE);
     if (!own || (!wanted && text_equal(own, text_or(inherited, ""))))
@@ -48,10 +48,12 @@ void preload_arrange(spank_t spank, const struct step *step, const char *socket_
     auto_free char *list =
         text_format("%s%s%s", own, wanted && *own ? ":" : "", wanted ? tracker : "");
     auto_free char *socket = text_format("%s" GUEST_SUFFIX, socket_path);
-    if (text_or(list, NULL))
+    if (!list || !socket)
+        return;
+    if (*list)
         spank_setenv(spank, "LD_PRELOAD", list, 1);
-    else if (list)
+    else
         spank_unsetenv(spank, "LD_PRELOAD");
-    if (wanted && socket)
+    if (wanted)
         spank_setenv(spank, TRACKER_SOCKET, socket, 1);
 }

@@ -1,4 +1,4 @@
-/* In salloc: tells the user of any node of the new allocation that is known to be unwell.
+/* In salloc: shows the user any known problem of the nodes of the new allocation.
  *
  * SPANK has no hook after an allocation is granted. But salloc then sets the job's variables and
  * forks the user's command, and a fork handler sees that. The command does not wait for the answer.
@@ -11,24 +11,22 @@
 static struct {
     char *outer_job; /* that salloc itself runs in */
     char *job, *nodes, *partition;
-    pid_t asker;
+    pid_t pid;
     pthread_t thread;
 } allocation;
 
 static void *ask(void *unused)
 {
-    local_tell_untold((const char *[]){allocation.job, "--allocation", allocation.nodes,
-                                       "--partition", text_or(allocation.partition, ""), NULL},
-                      environ);
+    show_pending_messages((const char *[]){allocation.job, "--allocation", allocation.nodes,
+                                           "--partition", text_or(allocation.partition, ""), NULL},
+                          environ);
     return unused;
 }
 
-static void let_it_finish(void)
+static void wait_for_answer(void)
 {
-    int64_t until = clock_wall() + EXIT_WAIT;
-    if (getpid() == allocation.asker)
-        pthread_timedjoin_np(allocation.thread, NULL,
-                             &(struct timespec){until / SECOND, until % SECOND * 1000000});
+    if (getpid() == allocation.pid)
+        thread_join(allocation.thread, EXIT_WAIT);
 }
 
 static void after_fork(void)
@@ -39,13 +37,13 @@ static void after_fork(void)
     text_replace(&allocation.job, job);
     text_replace(&allocation.nodes, getenv("SLURM_JOB_NODELIST"));
     text_replace(&allocation.partition, getenv("SLURM_JOB_PARTITION"));
-    if (allocation.job && allocation.nodes && thread_start(&allocation.thread, ask) == 0) {
-        allocation.asker = getpid();
-        atexit(let_it_finish);
+    if (!alloc_failures() && allocation.nodes && thread_start(&allocation.thread, ask) == 0) {
+        allocation.pid = getpid();
+        atexit(wait_for_answer);
     }
 }
 
-void allocator_starts(void)
+void salloc_starts(void)
 {
     static bool done;
     if (done)

@@ -1,7 +1,8 @@
 #include "slurm_options.h"
 
 #include <dlfcn.h>
-#include <string.h>
+
+#include "base/text.h"
 
 static struct {
     void *options;
@@ -26,7 +27,7 @@ char *slurm_options_get(const char *name)
     char *value = slurm_options_available() ? slurm.get(slurm.options, name) : NULL;
     if (!value)
         return NULL;
-    char *copy = strdup(value);
+    char *copy = text_copy(value);
     slurm.release(&value);
     return copy;
 }

@@ -1,4 +1,4 @@
-/* In srun: when a step ends badly, ask the hub what the user has not been told yet.
+/* In srun: when a step ends badly, asks the hub for findings that the user has not seen.
  *
  * SPANK's own exit hook is not given the status, but an on_exit handler is. That is why the plugin
  * is linked so that it is never unloaded.
@@ -32,7 +32,14 @@ int thread_start(pthread_t *thread, void *(*run)(void *))
     return -error;
 }
 
-void local_tell_untold(const char *const *arguments, char *const *env)
+bool thread_join(pthread_t thread, int64_t timeout)
+{
+    int64_t until = clock_wall() + timeout;
+    struct timespec limit = {until / SECOND, until % SECOND * 1000000};
+    return pthread_timedjoin_np(thread, NULL, &limit) == 0;
+}
+
+void show_pending_messages(const char *const *arguments, char *const *env)
 {
     Dl_info plugin;
     const char *argv[MAX_ARGUMENTS] = {"rollcall", "untold"};
@@ -42,8 +49,7 @@ void local_tell_untold(const char *const *arguments, char *const *env)
                                   ? install_path(plugin.dli_fname, PLUGIN_DIR, BIN_DIR, "rollcall")
                                   : NULL;
     struct child child = {.deadline = clock_steady() + EXPLAIN_DEADLINE, .limit = 64 * KB};
-    /* With status 0 or 1 the output is findings. Anything else is Rollcall's trouble, not the
-     * job's. */
+    /* With status 0 or 1 the output is findings. Anything else is an error of Rollcall's. */
     if (command && child_run(&child, command, (char *const *)argv, env) == 0 &&
         WIFEXITED(child.status) && WEXITSTATUS(child.status) <= 1)
         fd_write_all(STDERR_FILENO, child.output.data, child.output.length);
@@ -53,8 +59,9 @@ void local_tell_untold(const char *const *arguments, char *const *env)
 static void explain(int status, void *unused)
 {
     (void)unused;
-    if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) && !roll_end(status != 0) && status)
-        local_tell_untold((const char *[]){launched.step, NULL}, environ);
+    if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) &&
+        !launch_timeout_finish(status != 0) && status)
+        show_pending_messages((const char *[]){launched.step, NULL}, environ);
 }
 
 static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const char *socket_path)
@@ -73,11 +80,12 @@ static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const ch
     message_write(&packet, MESSAGE_GUEST_LAUNCH, &fields);
     socket_address(&address, socket_path, GUEST_SUFFIX);
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    sendto(fd, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL, (struct sockaddr *)&address,
-           sizeof address);
+    if (!packet.failed)
+        sendto(fd, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL,
+               (struct sockaddr *)&address, sizeof address);
 }
 
-void local_step_starts(spank_t spank, const char *socket_path)
+void srun_step_starts(spank_t spank, const char *socket_path)
 {
     uint32_t job, step, nodes = 0;
     struct options options = options_in_force(environ);
@@ -89,6 +97,6 @@ void local_step_starts(spank_t spank, const char *socket_path)
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
     report_own_node(spank, job, step, socket_path);
     spank_get_item(spank, S_JOB_NNODES, &nodes);
-    roll_begin(launched.step, nodes, options.check_in);
+    launch_timeout_start(launched.step, nodes, options.check_in);
     on_exit(explain, NULL);
 }

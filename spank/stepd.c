@@ -1,4 +1,4 @@
-/* In slurmstepd: turns each hook into a message for the relay.
+/* In slurmstepd: turns each hook into a message for the daemon.
  *
  * With contain_spank the task hooks run in clones that share memory and nothing else, so whatever
  * has a descriptor is made when the step opens.
@@ -19,7 +19,7 @@ static bool watched;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
 static char folder[PATH_MAX]; /* that the tasks start in */
 
-const struct step *remote_step(void)
+const struct step *stepd_step(void)
 {
     return watched ? &step : NULL;
 }
@@ -31,17 +31,12 @@ static int64_t number(spank_t spank, spank_item_t item)
     return value;
 }
 
-static int64_t variable(char *const *env, const char *name, int64_t otherwise)
-{
-    text_parse_number(env_get(env, name), &otherwise);
-    return otherwise;
-}
-
 /* What is wrong on one node is most often wrong on all that have as many tasks, and in every task
- * of an array. The first of them speaks. Slurm writes the counts as "2(x3),1". */
+ * of an array. Only the first of them reports. Slurm writes the counts as "2(x3),1". */
 static bool leads(char *const *env)
 {
-    if (step.array_job && variable(env, "SLURM_ARRAY_TASK_MIN", step.array_task) != step.array_task)
+    if (step.array_job &&
+        env_number(env, "SLURM_ARRAY_TASK_MIN", step.array_task) != step.array_task)
         return false;
     int64_t index = 0;
     const char *at = env_get(env, "SLURM_STEP_TASKS_PER_NODE");
@@ -56,12 +51,12 @@ static bool leads(char *const *env)
 /* For a heterogeneous step SPANK describes one component, and the variables describe them all. */
 static void describe_whole(char *const *env)
 {
-    int64_t first = variable(env, "SLURM_JOB_ID", step.job);
-    if (variable(env, "SLURM_STEP_NUM_TASKS", 0) <= step.task_count)
+    int64_t first = env_number(env, "SLURM_JOB_ID", step.job);
+    if (env_number(env, "SLURM_STEP_NUM_TASKS", 0) <= step.task_count)
         return;
     step.het_job = first < step.job ? first : 0;
-    step.node_count = variable(env, "SLURM_STEP_NUM_NODES", step.node_count);
-    step.task_count = variable(env, "SLURM_STEP_NUM_TASKS", step.task_count);
+    step.node_count = env_number(env, "SLURM_STEP_NUM_NODES", step.node_count);
+    step.task_count = env_number(env, "SLURM_STEP_NUM_TASKS", step.task_count);
 }
 
 static void describe(spank_t spank, char *const *env)
@@ -76,15 +71,15 @@ static void describe(spank_t spank, char *const *env)
     step.restart = number(spank, S_SLURM_RESTART_COUNT);
     step.local_tasks = number(spank, S_JOB_LOCAL_TASK_COUNT);
     step.started = clock_wall();
-    step.submitted = variable(env, FORWARDED_SUBMITTED, 0);
+    step.submitted = env_number(env, FORWARDED_SUBMITTED, 0);
     uint64_t megabytes = 0;
     spank_get_item(spank, S_STEP_ALLOC_MEM, &megabytes);
     step.memory = megabytes < UINT32_MAX ? (int64_t)megabytes * MB : 0;
     text_replace(&step.partition, env_get(env, "SLURM_JOB_PARTITION"));
 
     /* 22.05 knows the array only in the batch step. The hub ties an array to its owner. */
-    step.array_job = variable(env, "SLURM_ARRAY_JOB_ID", 0);
-    step.array_task = variable(env, "SLURM_ARRAY_TASK_ID", 0);
+    step.array_job = env_number(env, "SLURM_ARRAY_JOB_ID", 0);
+    step.array_task = env_number(env, "SLURM_ARRAY_TASK_ID", 0);
     if (step_has_ranks(&step)) {
         step.node_index = number(spank, S_JOB_NODEID);
         step.node_count = number(spank, S_JOB_NNODES);
@@ -92,7 +87,7 @@ static void describe(spank_t spank, char *const *env)
         text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
         text_replace(&step.program, argc > 0 ? argv[0] : NULL);
         describe_whole(env);
-        step.unheard = variable(env, FORWARDED_UNHEARD, 0);
+        step.unheard = env_number(env, FORWARDED_UNHEARD, 0);
     } else {
         step.node_count = step.task_count = 1;
         text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));
@@ -116,14 +111,14 @@ static void describe_binding(spank_t spank, char *const *env, struct buf *fields
     fields_put(fields, "bind", env_get(env, "SLURM_CPU_BIND"));
     fields_put_number(
         fields, "cpus_per_task",
-        max64(number(spank, S_STEP_CPUS_PER_TASK), variable(env, "SLURM_CPUS_PER_TASK", 0)));
+        max64(number(spank, S_STEP_CPUS_PER_TASK), env_number(env, "SLURM_CPUS_PER_TASK", 0)));
     fields_put_number(fields, "one_thread_per_core",
-                      variable(env, "SLURM_THREADS_PER_CORE", 0) == 1 ||
+                      env_number(env, "SLURM_THREADS_PER_CORE", 0) == 1 ||
                           text_equal(env_get(env, "SLURM_HINT"), "nomultithread"));
-    fields_put_number(fields, "overcommit", variable(env, "SLURM_OVERCOMMIT", 0));
+    fields_put_number(fields, "overcommit", env_number(env, "SLURM_OVERCOMMIT", 0));
 }
 
-void remote_step_opens(spank_t spank, const char *socket_path)
+void stepd_step_opens(spank_t spank, const char *socket_path)
 {
     char **env = NULL;
     spank_get_item(spank, S_JOB_ENV, &env);
@@ -145,11 +140,11 @@ void remote_step_opens(spank_t spank, const char *socket_path)
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
     describe_binding(spank, env, &fields);
-    watched = relay_start(&step, env, socket_path, &fields) == 0;
-    preload_arrange(spank, step.hang_off ? NULL : &step, socket_path);
+    watched = !alloc_failures() && daemon_client_start(&step, env, socket_path, &fields) == 0;
+    preload_arrange(spank, step.hang_off || alloc_failures() ? NULL : &step, socket_path);
 }
 
-void remote_task_forked(spank_t spank)
+void stepd_task_forked(spank_t spank)
 {
     pid_t pid;
     if (!watched || spank_get_item(spank, S_TASK_PID, &pid) != ESPANK_SUCCESS)
@@ -166,7 +161,7 @@ void remote_task_forked(spank_t spank)
         snprintf(link, sizeof link, "/proc/%d/cwd", pid);
         folder[max64(readlink(link, folder, sizeof folder - 1), 0)] = '\0';
     }
-    relay_task_started(&fields, pid, tasks_forked == step.local_tasks);
+    daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
 static void check_again(spank_t spank, struct buf *fields)
@@ -178,10 +173,10 @@ static void check_again(spank_t spank, struct buf *fields)
         spank_get_item(spank, S_JOB_GID, &recheck.gid) == ESPANK_SUCCESS &&
         spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
             ESPANK_SUCCESS)
-        doubt_check_again(&recheck, fields);
+        confirm_recheck(&recheck, fields);
 }
 
-void remote_task_ended(spank_t spank)
+void stepd_task_ended(spank_t spank)
 {
     int status;
     if (!watched || spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS)
@@ -192,17 +187,18 @@ void remote_task_ended(spank_t spank)
     fields_put_number(&fields, "time", clock_wall());
     auto_buf struct buf again = {0};
     if (status && !tasks_failed++ && WIFEXITED(status) &&
-        (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) && relay_lacks_suspects())
+        (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) &&
+        daemon_client_launch_was_clean())
         check_again(spank, &again);
-    relay_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
+    daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
 }
 
-void remote_step_closes(void)
+void stepd_step_closes(void)
 {
     if (!watched)
         return;
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "time", clock_wall());
-    relay_stop(&fields);
+    daemon_client_stop(&fields);
     watched = false;
 }

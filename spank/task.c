@@ -1,4 +1,4 @@
-/* In a task, just before exec. Only here are the user's rights, the job's mounts and the final
+/* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
  * environment all in place. The node's first task does the check for all of them. */
 #include <stdio.h>
 
@@ -6,12 +6,6 @@
 #include "daemon_client.h"
 #include "launch/launch.h"
 #include "plugin.h"
-
-static int64_t variable(char *const *env, const char *name, int64_t otherwise)
-{
-    text_parse_number(env_get(env, name), &otherwise);
-    return otherwise;
-}
 
 /* SPANK counts within one component of a heterogeneous step; the environment counts across all. */
 static struct launch_step describe(const struct step *step, char *const *env, int64_t rank_offset)
@@ -23,15 +17,15 @@ static struct launch_step describe(const struct step *step, char *const *env, in
                                 .id = step->id,
                                 .rank_offset = rank_offset};
     if (step_has_ranks(step)) {
-        whole.node_count = max64(step->node_count, variable(env, "SLURM_STEP_NUM_NODES", 0));
-        whole.task_count = max64(step->task_count, variable(env, "SLURM_STEP_NUM_TASKS", 0));
+        whole.node_count = max64(step->node_count, env_number(env, "SLURM_STEP_NUM_NODES", 0));
+        whole.task_count = max64(step->task_count, env_number(env, "SLURM_STEP_NUM_TASKS", 0));
     }
     return whole;
 }
 
 void task_starts(spank_t spank)
 {
-    const struct step *step = remote_step();
+    const struct step *step = stepd_step();
     int local_id = -1, argc = 0;
     char **argv = NULL, **env = NULL;
     if (!step || spank_get_item(spank, S_TASK_ID, &local_id) != ESPANK_SUCCESS || local_id != 0)
@@ -41,12 +35,12 @@ void task_starts(spank_t spank)
 
     uint32_t own_rank = 0;
     spank_get_item(spank, S_TASK_GLOBAL_ID, &own_rank);
-    int64_t rank = variable(env, "SLURM_PROCID", own_rank);
+    int64_t rank = env_number(env, "SLURM_PROCID", own_rank);
 
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & MAX_NUMBER));
     fields_put_number(&fields, "rank", rank);
-    fields_put_number(&fields, "node_index", variable(env, "SLURM_NODEID", step->node_index));
+    fields_put_number(&fields, "node_index", env_number(env, "SLURM_NODEID", step->node_index));
     if (getuid() == step->uid && geteuid() == step->uid && argc > 0) {
         struct launch_request request = {.argv = argv,
                                          .env = env,
@@ -55,6 +49,6 @@ void task_starts(spank_t spank)
                                          .step = describe(step, env, rank - own_rank)};
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }
-    if (!relay_launch(&fields))
+    if (!daemon_client_send_launch(&fields))
         _exit(1);
 }

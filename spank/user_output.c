@@ -113,7 +113,7 @@ void voice_launched(struct voice *voice, const struct message *launch, int64_t n
     message_findings(launch, MAX_LAUNCH_FINDINGS, &found);
     array_each (finding, &found)
         findings_copy(finding->severity < SEVERITY_FAIL ? &voice->unanswered
-                      : doubt_is_certain(finding)       ? &certain
+                      : confirm_is_certain(finding)     ? &certain
                                                         : &voice->suspicions,
                       finding);
     voice->launched = true;
@@ -134,7 +134,7 @@ static void conclude_on_agent(struct voice *voice, bool as_checked, int64_t now)
 {
     auto_findings struct findings confirmed = {0};
     array_each (finding, &voice->suspicions)
-        if (as_checked && doubt_is_borne_out(finding, 0, true))
+        if (as_checked && confirm_by_status(finding, 0, true))
             findings_copy(&confirmed, finding);
     voice->look_at = 0;
     findings_free(&voice->suspicions);
@@ -143,7 +143,7 @@ static void conclude_on_agent(struct voice *voice, bool as_checked, int64_t now)
 
 static void look_at_agent(struct voice *voice, int64_t now)
 {
-    enum agent_state state = doubt_look_at_agent(voice->first_task, voice->paths);
+    enum agent_state state = confirm_inspect_agent(voice->first_task, voice->paths);
     voice->look_interval += voice->look_interval / 32 + 1;
     if (state == AGENT_UNDECIDED && voice->look_interval < LAST_LOOK)
         voice->look_at = now + voice->look_interval / 4 + FIRST_LOOK;
@@ -164,7 +164,7 @@ void voice_task_failed(struct voice *voice, int status, const struct message *ch
         message_findings(checked_again, MAX_LAUNCH_FINDINGS, &voice->suspicions);
     array_each (finding, &voice->suspicions)
         if (finding->severity == SEVERITY_FAIL &&
-            doubt_is_borne_out(finding, status, voice->indirect))
+            confirm_by_status(finding, status, voice->indirect))
             findings_copy(&confirmed, finding);
     findings_free(&voice->suspicions);
     ask_of_failure(voice, &confirmed, now);

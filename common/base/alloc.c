@@ -4,6 +4,7 @@
 #include <string.h>
 
 static void (*on_failure)(void);
+static _Atomic unsigned failures; /* not thread-local: in a plugin, that storage is allocated */
 
 void alloc_set_handler(void (*handler)(void))
 {
@@ -14,7 +15,14 @@ void *alloc_checked(void *allocated)
 {
     if (!allocated && on_failure)
         on_failure();
+    if (!allocated)
+        failures++;
     return allocated;
+}
+
+unsigned alloc_failures(void)
+{
+    return failures;
 }
 
 void *xalloc(void *allocated)

@@ -3,7 +3,8 @@
  * The daemons, their helpers and the command install a handler that aborts, so there no allocation
  * in base/, finding/ or proto/ fails, and callers do not check. The plugin installs none: it must
  * not end the process that it is loaded into. Code that the plugin links (base, finding, ipc,
- * procfs, launch) therefore handles NULL, and does not use the x functions below.
+ * procfs, launch) therefore handles NULL, and does not use the x functions below. Code
+ * whose result would be wrong after any failure compares alloc_failures before and after.
  */
 #pragma once
 
@@ -15,7 +16,10 @@ void alloc_set_handler(void (*handler)(void));
 /* Returns `allocated`. If that is NULL, it first calls the handler, if there is one. */
 void *alloc_checked(void *allocated);
 
-/* The same for code that the plugin does not link: it never returns NULL. */
+/* How many allocations have failed in this process. */
+unsigned alloc_failures(void);
+
+/* The same as alloc_checked, for code that the plugin does not link: it never returns NULL. */
 void *xalloc(void *allocated) __attribute__((returns_nonnull));
 
 /* Zeroed memory for `count` items, which may be 0. */

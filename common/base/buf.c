@@ -40,9 +40,7 @@ void buf_vprintf(struct buf *buf, const char *format, va_list arguments)
 {
     char *text;
     int length = vasprintf(&text, format, arguments);
-    if (length < 0)
-        alloc_checked(NULL);
-    if (length < 0) {
+    if (!alloc_checked(length < 0 ? NULL : text)) {
         buf->failed = true;
         return;
     }

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 
+/* The limits and the result of one child process. */
 struct child {
     int64_t deadline;
     size_t limit;      /* of the output */

@@ -1,9 +1,10 @@
-/* The two clocks, in milliseconds. Only a program's shell reads them: decisions are given `now`. */
+/* The two clocks, in milliseconds. Decision logic takes `now` as a parameter instead. */
 #pragma once
 
 #include <stdint.h>
 #include <time.h>
 
+/* Reads a POSIX clock. */
 static inline int64_t clock_read(clockid_t clock)
 {
     struct timespec now;
@@ -17,7 +18,7 @@ static inline int64_t clock_wall(void)
     return clock_read(CLOCK_REALTIME);
 }
 
-/* Never steps: for deadlines. */
+/* Monotonic: for deadlines and timeouts. */
 static inline int64_t clock_steady(void)
 {
     return clock_read(CLOCK_MONOTONIC);

@@ -12,9 +12,16 @@ struct names {
 
 #define auto_names CLEANUP(names_free)
 
+/* Appends a copy of the name. */
 int names_add(struct names *names, const char *name);
+
+/* Appends a formatted name. */
 PRINTF(2) int names_printf(struct names *names, const char *format, ...);
+
+/* Whether the list holds the name. */
 bool names_has(const struct names *names, const char *name);
+
+/* Frees the names and leaves an empty list. */
 void names_free(struct names *names);
 
 /* Appends the hosts in the order written. -EINVAL for bad syntax, -E2BIG past MAX_HOSTS. */

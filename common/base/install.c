@@ -1,12 +1,15 @@
 #include "base/install.h"
 
+#include "base/io.h"
 #include "base/text.h"
 
 char *install_path(const char *own_file, const char *own_dir, const char *dir, const char *name)
 {
     if (dir[0] == '/')
         return text_format("%s/%s", dir, name);
-    auto_free char *own = realpath(own_file, NULL);
+    auto_free char *own = file_real_path(own_file);
+    if (!own && errno == ENOMEM)
+        return NULL;
     if (own) {
         *strrchr(own, '/') = '\0';
         size_t length = strlen(own), tail = strlen(own_dir);

@@ -64,10 +64,16 @@ int file_replace(const char *path, const char *bytes, size_t length)
     return error;
 }
 
+char *file_real_path(const char *path)
+{
+    char *real = realpath(path, NULL);
+    return real || errno == ENOMEM ? alloc_checked(real) : NULL;
+}
+
 DIR *dir_open(int dir, const char *path)
 {
     int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    DIR *stream = fd < 0 ? NULL : alloc_checked(fdopendir(fd));
     if (fd >= 0 && !stream)
         close(fd);
     return stream;

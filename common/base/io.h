@@ -10,14 +10,19 @@ int file_read(int dir, const char *path, size_t limit, struct buf *out);
 /* The first line of a small file, without trailing white space. */
 int file_read_line(int dir, const char *path, char *out, size_t size);
 
-/* Readers see the old content or the new, never a part. */
+/* Replaces a file atomically. */
 int file_replace(const char *path, const char *bytes, size_t length);
 
+/* The absolute path without symbolic links, or NULL. The caller frees it. */
+char *file_real_path(const char *path);
+
+/* Opens a directory, from `dir` as for openat. NULL on failure. */
 DIR *dir_open(int dir, const char *path);
 
 /* The next entry other than "." and "..". */
 struct dirent *dir_next(DIR *dir);
 
+/* Writes all the bytes, retrying after short writes and signals. */
 int fd_write_all(int fd, const void *bytes, size_t length);
 
 /* Waits for poll `events`, through signals. -ETIMEDOUT at the deadline. */

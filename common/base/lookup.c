@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/spawn.h"
 #include "base/text.h"
 
 #define MAX_ENTRIES 4096 /* the least recently used is evicted */
@@ -95,15 +95,12 @@ static int spawn_getent(struct resolver *resolver, const struct entry *entry)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int error = posix_spawn(&resolver->pid, "/usr/bin/getent", &files, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&files);
+    struct spawn setup = {SPAWN_DEFAULTS};
+    setup.output = ends[1];
+    resolver->pid = spawn_program(&setup, "/usr/bin/getent", argv, environ);
     close(ends[1]);
     resolver->output = ends[0];
-    return -error;
+    return resolver->pid < 0 ? resolver->pid : 0;
 }
 
 /* Returns NULL if all slots are busy, and the entry then stays queued, or if getent cannot run. */
@@ -145,8 +142,8 @@ static struct entry *find_or_add(const char *database, const char *key)
             oldest = entry;
     }
     bool full = cache.entries.count == MAX_ENTRIES;
-    char *copy = strdup(key);
-    struct entry *entry = full ? oldest : calloc(1, sizeof *entry);
+    char *copy = text_copy(key);
+    struct entry *entry = full ? oldest : alloc_checked(calloc(1, sizeof *entry));
     if (!copy || !entry || (!full && !array_push(&cache.entries))) {
         free(copy);
         free(full ? NULL : entry);

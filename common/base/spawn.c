@@ -146,6 +146,8 @@ pid_t spawn_program(const struct spawn *setup, const char *path, char *const arg
     posix_spawnattr_setflags(&attributes, (short)(POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
                                                   groups[setup->group]));
     int error = move_aside(setup, sources, copies) ? plan_descriptors(&files, sources) : EMFILE;
+    if (error == ENOMEM)
+        alloc_checked(NULL);
     if (!error)
         error = path ? posix_spawnp(&pid, path, &files, &attributes, argv, env) : ENOENT;
     for (int i = 0; i < PASSED; i++)

@@ -31,15 +31,23 @@ char *text_format(const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
-    if (length < 0)
-        alloc_checked(NULL);
     va_end(arguments);
-    return length < 0 ? NULL : text;
+    return alloc_checked(length < 0 ? NULL : text);
+}
+
+char *text_copy(const char *text)
+{
+    return text ? alloc_checked(strdup(text)) : NULL;
+}
+
+char *text_copy_prefix(const char *text, size_t length)
+{
+    return alloc_checked(strndup(text, length));
 }
 
 void text_replace(char **slot, const char *text)
 {
-    char *copy = text ? alloc_checked(strdup(text)) : NULL;
+    char *copy = text_copy(text);
     free(*slot);
     *slot = copy;
 }

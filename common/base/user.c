@@ -51,7 +51,7 @@ static int64_t cached_uid(const char *name)
  * outage of the name service. */
 static bool cached_list_has(const char *list, uid_t uid)
 {
-    auto_free char *copy = strdup(text_or(list, ""));
+    auto_free char *copy = text_copy(list);
     char *rest = copy;
     for (const char *name; (name = strsep(&rest, ", \t"));)
         if (*name && cached_uid(name) == uid)

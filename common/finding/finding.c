@@ -8,18 +8,28 @@
 const char *const severity_names[] = {"info", "warn", "fail"};
 const char *const blame_names[] = {"unknown", "job", "node", "module", "site"};
 
+/* Takes over `text`. If that is NULL for lack of memory, the slot keeps its value. */
+static void set_owned(char **slot, char *text)
+{
+    if (!text)
+        return;
+    free(*slot);
+    *slot = text;
+}
+
 static void set_line(char **slot, const char *text)
 {
     char line[MAX_LINE];
     text_set(line, text);
-    text_replace(slot, line);
+    set_owned(slot, text_copy(line));
 }
 
 static void format_line(char **slot, const char *format, va_list arguments)
 {
     auto_buf struct buf text = {0};
     buf_vprintf(&text, format, arguments);
-    set_line(slot, buf_text(&text));
+    if (!text.failed)
+        set_line(slot, buf_text(&text));
 }
 
 struct finding *findings_add(struct findings *list, const char *code, enum severity severity,
@@ -43,6 +53,7 @@ struct finding *findings_add(struct findings *list, const char *code, enum sever
 struct finding *findings_copy(struct findings *list, const struct finding *finding)
 {
     struct finding from = *finding;
+    unsigned failures = alloc_failures();
     struct finding *copy =
         findings_add(list, from.code, from.severity, from.blame, "%s", from.summary);
     if (!copy)
@@ -57,7 +68,10 @@ struct finding *findings_copy(struct findings *list, const struct finding *findi
         else
             finding_set_number(copy, evidence->name, evidence->number);
     }
-    return copy;
+    if (alloc_failures() == failures)
+        return copy;
+    findings_remove(list, list->count - 1);
+    return NULL;
 }
 
 void findings_append(struct findings *list, const struct findings *more)
@@ -115,16 +129,11 @@ void findings_free(struct findings *list)
 
 void finding_summarize(struct finding *finding, const char *summary, ...)
 {
-    char *line = NULL;
     va_list arguments;
     va_start(arguments, summary);
     if (finding)
-        format_line(&line, summary, arguments);
+        format_line(&finding->summary, summary, arguments);
     va_end(arguments);
-    if (line) {
-        free(finding->summary);
-        finding->summary = line;
-    }
 }
 
 void finding_advise(struct finding *finding, const char *advice, ...)
@@ -136,10 +145,8 @@ void finding_advise(struct finding *finding, const char *advice, ...)
     va_end(arguments);
     if (!finding || !line || !*line || strlen(text_or(finding->advice, "")) > MAX_ADVICE_BYTES)
         return;
-    char *all =
-        finding->advice ? text_format("%s\n%s", finding->advice, line) : text_format("%s", line);
-    free(finding->advice);
-    finding->advice = all;
+    set_owned(&finding->advice,
+              finding->advice ? text_format("%s\n%s", finding->advice, line) : text_copy(line));
 }
 
 void finding_advise_lines(struct finding *finding, const char *lines)
@@ -166,8 +173,7 @@ void finding_set_nodes(struct finding *finding, const char *hostlist)
     char *nodes = alloc_checked(malloc(size));
     if (nodes)
         text_clean(nodes, size, hostlist);
-    free(finding->nodes);
-    finding->nodes = nodes;
+    set_owned(&finding->nodes, nodes);
 }
 
 void finding_set_ranks(struct finding *finding, const struct ranges *ranks)
@@ -198,9 +204,13 @@ static struct evidence *evidence_slot(struct finding *finding, const char *name)
 
 void finding_set_text(struct finding *finding, const char *name, const char *text)
 {
-    struct evidence *slot = evidence_slot(finding, name);
+    char *line = NULL;
+    set_line(&line, text);
+    struct evidence *slot = line ? evidence_slot(finding, name) : NULL;
     if (slot)
-        set_line(&slot->text, text);
+        set_owned(&slot->text, line);
+    else
+        free(line);
 }
 
 void finding_set_number(struct finding *finding, const char *name, int64_t number)
@@ -250,10 +260,10 @@ void findings_render(const struct findings *list, struct buf *out)
         finding_render(finding, out);
 }
 
-bool findings_have(const struct findings *list, const char *family, enum severity severity)
+bool findings_have(const struct findings *list, const char *prefix, enum severity severity)
 {
     array_each (finding, list)
-        if (text_after(finding->code, family) && finding->severity >= severity)
+        if (text_after(finding->code, prefix) && finding->severity >= severity)
             return true;
     return false;
 }
@@ -267,9 +277,9 @@ bool findings_have_family(const struct findings *list, enum code_family family,
     return false;
 }
 
-void findings_drop(struct findings *list, const char *family)
+void findings_drop(struct findings *list, const char *prefix)
 {
     for (size_t i = list->count; i-- > 0;)
-        if (text_after(list->at[i].code, family))
+        if (text_after(list->at[i].code, prefix))
             findings_remove(list, i);
 }

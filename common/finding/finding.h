@@ -1,7 +1,9 @@
-/* Everything that Rollcall says is a finding. This file, codes.h and merge.h need libc alone.
+/* Findings: the one type for all that Rollcall reports. This file, codes.h and merge.h need libc
+ * alone.
  *
- * All text is cleaned on its way in, so a finding is safe to print whatever a job put in it.
- * The setters accept the NULL that findings_add returns when out of memory.
+ * All text is sanitized when it is set, so a finding is safe to print whatever a job put in it.
+ * The setters accept the NULL that findings_add returns when out of memory. A setter that
+ * runs out of memory leaves the finding as it was.
  */
 #pragma once
 
@@ -12,6 +14,7 @@
 enum severity { SEVERITY_INFO, SEVERITY_WARN, SEVERITY_FAIL };
 enum blame { BLAME_UNKNOWN, BLAME_JOB, BLAME_NODE, BLAME_MODULE, BLAME_SITE };
 
+/* The public names of the severities and the kinds of blame, by value. */
 extern const char *const severity_names[3];
 extern const char *const blame_names[5];
 
@@ -24,6 +27,7 @@ extern const char *const blame_names[5];
 /* Evidence that a fault is about a mount which other nodes may share. It holds the path. */
 #define SHARED_MOUNT "shared_mount"
 
+/* A named text or number that supports a finding. */
 struct evidence {
     char name[32];
     char *text; /* NULL for a number */
@@ -34,11 +38,11 @@ struct finding {
     char code[CODE_SIZE];
     enum severity severity;
     enum blame blame;
-    /* Tells apart findings of one code, such as two missing libraries. */
+    /* Distinguishes findings of one code, such as two missing libraries. */
     char *subject;
-    /* As a node makes it, this names no node: findings_merge appends the place. */
+    /* On a node this names no node: merge.h appends the place. */
     char *summary;
-    char *advice; /* one thought a line */
+    char *advice; /* lines, separated by newlines */
     char *nodes, *ranks;
     struct {
         struct evidence *at;
@@ -54,44 +58,70 @@ struct findings {
 
 #define auto_findings CLEANUP(findings_free)
 
+/* Appends a finding with a formatted summary. NULL when out of memory. */
 PRINTF(5)
 struct finding *findings_add(struct findings *list, const char *code, enum severity severity,
                              enum blame blame, const char *summary, ...);
+
+/* Appends a complete copy. NULL when out of memory. */
 struct finding *findings_copy(struct findings *list, const struct finding *finding);
+
+/* Appends a copy of each finding of `more`. */
 void findings_append(struct findings *list, const struct findings *more);
+
+/* The first finding with this code, or NULL. */
 struct finding *findings_find(const struct findings *list, const char *code);
 
-/* Whether any of a family, such as "launch.", is this grave. */
-bool findings_have(const struct findings *list, const char *family, enum severity severity);
+/* Whether any finding whose code starts with `prefix` has at least this severity. */
+bool findings_have(const struct findings *list, const char *prefix, enum severity severity);
 
 /* Whether any finding of the family has at least this severity. */
 bool findings_have_family(const struct findings *list, enum code_family family,
                           enum severity severity);
 
-/* Removes those whose code starts so. */
-void findings_drop(struct findings *list, const char *family);
+/* Removes the findings whose code starts with `prefix`. */
+void findings_drop(struct findings *list, const char *prefix);
+
+/* Whether any finding has at least this severity. */
 bool findings_reach(const struct findings *list, enum severity severity);
+
+/* Removes and frees one finding, keeping the order of the rest. */
 void findings_remove(struct findings *list, size_t position);
 
-/* The gravest first; otherwise the order is kept. */
+/* Sorts by falling severity. The sort is stable. */
 void findings_sort(struct findings *list);
+
+/* Frees the findings and leaves an empty list. */
 void findings_free(struct findings *list);
 
+/* Replaces the summary. */
 PRINTF(2) void finding_summarize(struct finding *finding, const char *summary, ...);
 
 /* Adds one line of advice. */
 PRINTF(2) void finding_advise(struct finding *finding, const char *advice, ...);
 
-/* Adds each line of a text. */
+/* Adds each line of a text as advice. */
 void finding_advise_lines(struct finding *finding, const char *lines);
+
+/* Sets the subject, unless it is NULL or empty. */
 void finding_set_subject(struct finding *finding, const char *subject);
+
+/* Sets the affected nodes. */
 void finding_set_nodes(struct finding *finding, const char *hostlist);
+
+/* Sets the affected ranks. */
 void finding_set_ranks(struct finding *finding, const struct ranges *ranks);
 
-/* Sets one piece of evidence. */
+/* Sets a piece of text evidence. */
 void finding_set_text(struct finding *finding, const char *name, const char *text);
+
+/* Sets a piece of numeric evidence. */
 void finding_set_number(struct finding *finding, const char *name, int64_t number);
+
+/* The evidence of this name, or NULL. */
 const struct evidence *finding_evidence(const struct finding *finding, const char *name);
+
+/* Removes all evidence. */
 void finding_clear_evidence(struct finding *finding);
 
 /* Whether two findings are of the same code and subject. */
@@ -100,11 +130,14 @@ bool finding_alike(const struct finding *a, const struct finding *b);
 /* Whether it is a `fail` of the hardware: the only kind that can drain. */
 bool finding_is_fault(const struct finding *finding);
 
+/* Whether it is a fault that was found in a log. */
 static inline bool finding_is_logged_fault(const struct finding *finding)
 {
     return finding_is_fault(finding) && finding_evidence(finding, "log_lines");
 }
 
-/* The lines that a person reads. This is the one place that makes them. */
+/* Appends the lines that a person reads. This is the one place that formats them. */
 void finding_render(const struct finding *finding, struct buf *out);
+
+/* Renders each finding of the list. */
 void findings_render(const struct findings *list, struct buf *out);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "finding/codes.h"
 
-/* A job can make every node say something else. Past this many groups, the subject is ignored. */
+/* A job can give every node a different subject. Past this many groups, it is ignored. */
 #define MAX_GROUPS 64
 
 static struct merge_group *group_for(struct merge *merge, const struct finding *finding)
@@ -33,7 +33,7 @@ void merge_add(struct merge *merge, const char *node, const struct finding *find
         return;
     names_add(&group->nodes, node);
     if (text_equal(merge->firsts.at[group - merge->groups.at].summary, finding->summary))
-        names_add(&group->word_for_word, node);
+        names_add(&group->same_summary, node);
 }
 
 /* A list of thousands of scattered nodes would crowd the rest out of the line. */
@@ -50,14 +50,13 @@ static void write_place(struct buf *out, struct names *nodes)
 static void place(struct finding *finding, struct merge_group *group, size_t examined)
 {
     auto_buf struct buf where = {0};
-    write_place(&where, &group->word_for_word);
+    write_place(&where, &group->same_summary);
     auto_free char *nodes = hostlist_fold(&group->nodes);
-    if (group->nodes.count > group->word_for_word.count) {
+    if (group->nodes.count > group->same_summary.count) {
         auto_names struct names rest = {0};
         size_t same = 0; /* both lists are sorted by now */
         array_each (node, &group->nodes) {
-            if (same < group->word_for_word.count &&
-                text_equal(*node, group->word_for_word.at[same]))
+            if (same < group->same_summary.count && text_equal(*node, group->same_summary.at[same]))
                 same++;
             else
                 names_add(&rest, *node);
@@ -80,24 +79,24 @@ static void place(struct finding *finding, struct merge_group *group, size_t exa
 
 void merge_finish(struct merge *merge, size_t examined, struct findings *out)
 {
-    /* With several complaints about one launch, a node that lacks this one may not be fine. */
-    auto_names struct names troubled = {0};
+    /* With several findings about one launch, a node that lacks this one may not be fine. */
+    auto_names struct names affected = {0};
     for (size_t i = 0; examined && i < merge->groups.count; i++) {
         if (!code_find(merge->firsts.at[i].code)->other_one)
             continue;
         array_each (node, &merge->groups.at[i].nodes)
-            names_add(&troubled, *node);
+            names_add(&affected, *node);
     }
-    auto_free char *all_troubled = hostlist_fold(&troubled);
+    auto_free char *all_affected = hostlist_fold(&affected);
 
     for (size_t i = 0; i < merge->groups.count; i++) {
         struct merge_group *group = &merge->groups.at[i];
         auto_free char *nodes = hostlist_fold(&group->nodes);
         struct finding *finding = findings_copy(out, &merge->firsts.at[i]);
         if (finding)
-            place(finding, group, text_equal(nodes, all_troubled) ? examined : 0);
+            place(finding, group, text_equal(nodes, all_affected) ? examined : 0);
         names_free(&group->nodes);
-        names_free(&group->word_for_word);
+        names_free(&group->same_summary);
         ranges_free(&group->ranks);
     }
     free(merge->groups.at);
@@ -108,7 +107,11 @@ void merge_finish(struct merge *merge, size_t examined, struct findings *out)
 void merge_one_node(const struct findings *found, const char *node, struct findings *out)
 {
     struct merge merge = {0};
+    size_t count = out->count;
+    unsigned failures = alloc_failures();
     array_each (finding, found)
         merge_add(&merge, node, finding);
     merge_finish(&merge, 0, out);
+    while (alloc_failures() != failures && out->count > count)
+        findings_remove(out, out->count - 1);
 }

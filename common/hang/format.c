@@ -54,8 +54,7 @@ static void write_call(const struct world *world, const struct rank_state *rank,
         return;
     buf_puts(out, op->call != rank->call ? " for " : "");
     if (op->kind == OP_COLLECTIVE) {
-        write_collective(op->call, op->turn, world->comms.at[rank->first_comm + op->comm].size,
-                         out);
+        write_collective(op->call, op->seq, world->comms.at[rank->first_comm + op->comm].size, out);
         return;
     }
     buf_printf(out, "%s %s ", call_row(op->call)->name, op->kind == OP_RECEIVE ? "from" : "to");

@@ -185,7 +185,7 @@ static struct dependency on_receiver(const struct waits *waits, const struct ran
 bool waits_has_entered(const struct waits *waits, struct member member,
                        const struct collective *collective)
 {
-    return (int32_t)(waits->world->comms.at[member.comm].turns - collective->number) >= 0;
+    return (int32_t)(waits->world->comms.at[member.comm].last_seq - collective->number) >= 0;
 }
 
 const struct page_collective *waits_arguments(const struct waits *waits, struct member member,
@@ -193,7 +193,7 @@ const struct page_collective *waits_arguments(const struct waits *waits, struct 
 {
     const struct page_comm *comm = &waits->world->comms.at[member.comm];
     const struct rank_state *rank = &waits->world->ranks.at[member.rank];
-    bool known = comm->turns - collective->number < PAGE_HISTORY && !rank_is_dead(rank) &&
+    bool known = comm->last_seq - collective->number < PAGE_HISTORY && !rank_is_dead(rank) &&
                  !rank_is_moving(rank);
     return known ? &comm->history[collective->number % PAGE_HISTORY] : NULL;
 }
@@ -211,7 +211,7 @@ const struct collective *waits_collective_of(const struct waits *waits,
     for (uint32_t i = op->kind == OP_COLLECTIVE ? communicator_of(waits, rank, op)->first_collective
                                                 : NO_INDEX;
          i != NO_INDEX; i = waits->collectives.at[i].next)
-        if (waits->collectives.at[i].number == op->turn)
+        if (waits->collectives.at[i].number == op->seq)
             return &waits->collectives.at[i];
     return NULL;
 }
@@ -227,7 +227,7 @@ static struct collective *add_collective(struct waits *waits, struct communicato
     if (known >= MAX_OPEN_COLLECTIVES || communicator->count > communicator->size)
         return NULL;
     struct collective *collective = array_push(&waits->collectives);
-    *collective = (struct collective){(uint32_t)(communicator - waits->communicators.at), op->turn,
+    *collective = (struct collective){(uint32_t)(communicator - waits->communicators.at), op->seq,
                                       communicator->first_collective, .call = op->call};
     communicator->first_collective = (uint32_t)waits->collectives.count - 1;
     each_member(member, waits, communicator)

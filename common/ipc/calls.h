@@ -4,18 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The numbers are part of the page's format. */
-enum op_kind {
-    OP_OPAQUE, /* whom it waits for is not known */
-    OP_SEND,   /* may be buffered, so it may need no receiver */
-    OP_SMALL_SEND,
-    OP_SYNC_SEND,
-    OP_RECEIVE,
-    OP_COLLECTIVE,
-    OP_LARGE_SEND,
-    OP_KINDS
-};
+#include "ipc/page.h"
 
+/* The MPI tracker's library. */
+#define TRACKER_FILE "librollcall-mpi.so"
+
+/* How a call is tracked. */
 enum shape {
     SHAPE_OPAQUE,
     SHAPE_INIT,
@@ -35,8 +29,9 @@ enum needs { NEEDS_SOME, NEEDS_ALL, NEEDS_ROOT, ROOT_NEEDS_ALL };
 /* Files and windows have collective calls too, and are followed as if they were communicators. */
 enum handle_kind { ON_COMM, ON_FILE_HANDLE, ON_WINDOW };
 
+/* One row of calls.def. */
 struct call_row {
-    char name[32]; /* not a pointer, which every program would have to relocate */
+    char name[PAGE_CALL_NAME]; /* not a pointer, which every program would have to relocate */
     uint8_t arguments;
     enum shape shape;
     /* Positions of arguments; 0 for none. A root's type follows its `root_count`. */
@@ -49,6 +44,7 @@ struct call_row {
     bool uncounted; /* it moves messages that the tracker does not count */
 };
 
+/* The numbers of the calls, as written on a page of kind PAGE_MPI. */
 enum call_id {
     CALL_NONE,
 #define CALL(name, ...) CALL_##name,

@@ -72,7 +72,7 @@ int message_parse(const char *bytes, size_t length, size_t limit, struct message
 
 const char *field_value(const char *field, const char *name)
 {
-    /* Called for each variable of an environment, nearly always in vain. */
+    /* Comparing the first letter rejects most of an environment without a call. */
     return field && *field == *name ? text_after(text_after(field, name), "=") : NULL;
 }
 
@@ -119,10 +119,12 @@ void message_findings(const struct message *message, size_t limit, struct findin
 {
     struct finding *finding = NULL;
     const char *evidence = NULL;
+    size_t count = findings->count;
+    unsigned failures = alloc_failures();
     message_each (field, message) {
         const char *code = field_value(field, "finding");
         if (code && limit-- == 0)
-            return;
+            break;
         if (code)
             finding = findings_add(findings, code, SEVERITY_INFO, BLAME_UNKNOWN, "%s", code);
         else if (field_value(field, "f.evidence"))
@@ -130,6 +132,9 @@ void message_findings(const struct message *message, size_t limit, struct findin
         else if (finding)
             read_field(finding, field, evidence);
     }
+    /* A finding that has lost a field, such as its certainty, would be wrong. */
+    while (alloc_failures() != failures && findings->count > count)
+        findings_remove(findings, findings->count - 1);
 }
 
 void socket_address(struct sockaddr_un *address, const char *path, const char *suffix)

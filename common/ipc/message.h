@@ -1,7 +1,7 @@
 /* Messages on the node's local socket. This folder needs libc alone.
  *
  * A message is a header and then fields, each "name=value" and a NUL. A step's plugin may be older
- * or newer than the daemon, so readers pass over the types and fields that they do not know; the
+ * or newer than the daemon, so readers skip the types and fields that they do not know; the
  * version changes only if a known field changes its meaning.
  */
 #pragma once
@@ -11,7 +11,7 @@
 #include "finding/finding.h"
 
 #define LOCAL_SOCKET "/run/rollcall/node.sock"
-#define GUEST_SUFFIX "-guest" /* makes the guest socket's path of the other's */
+#define GUEST_SUFFIX "-guest" /* appended to that path for the socket that users may write to */
 #define MESSAGE_VERSION 1
 
 /* The numbers are part of the format. */
@@ -19,17 +19,15 @@ enum message_type {
     /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
     MESSAGE_STEP_OPEN = 1,  /* see step_write; and what binding was asked for */
     MESSAGE_TASK_START = 2, /* rank, pid, cpus */
-    MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are only suspicions yet */
-    MESSAGE_FAILED =
-        4, /* a task has failed, or will; findings: the suspicions that this bears out */
+    MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are unconfirmed */
+    MESSAGE_FAILED = 4,     /* a task has failed, or will; findings: those that this confirms */
     MESSAGE_TASK_END = 5,   /* rank, status, time */
     MESSAGE_TOLD = 6,       /* code...: the user has been shown findings with these codes */
     MESSAGE_STEP_CLOSE = 7, /* time */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
-    /* From a user's process, as one datagram to the guest socket. */
-    MESSAGE_GUEST_LAUNCH =
-        32, /* the fields of STEP_OPEN and LAUNCH, for ranks that Slurm does not start */
+    /* From a user's process, as one datagram to the user socket. */
+    MESSAGE_GUEST_LAUNCH = 32,    /* as STEP_OPEN and LAUNCH, for ranks not started by Slurm */
     MESSAGE_GUEST_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
     MESSAGE_GUEST_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
     /* From the daemon. `end` asks that a strict step be ended. */
@@ -37,6 +35,7 @@ enum message_type {
     MESSAGE_SAY = 65,     /* from the hub: findings, text, end */
 };
 
+/* What precedes the fields, in host byte order. */
 struct message_header {
     uint16_t version, type;
     uint32_t length; /* of the fields */
@@ -49,11 +48,16 @@ struct message {
     size_t length;
 };
 
-/* The path is cut if it is too long. */
+/* Fills in the address of `path` plus `suffix`, truncated if it is too long. */
 void socket_address(struct sockaddr_un *address, const char *path, const char *suffix);
 
-void fields_put(struct buf *fields, const char *name, const char *value); /* NULL is left out */
+/* Appends a field, unless `value` is NULL. */
+void fields_put(struct buf *fields, const char *name, const char *value);
+
+/* Appends a numeric field. */
 void fields_put_number(struct buf *fields, const char *name, int64_t number);
+
+/* Appends the fields that message_findings reads. */
 void fields_put_findings(struct buf *fields, const struct findings *findings);
 
 /* Appends one whole message to `out`. */
@@ -63,14 +67,19 @@ void message_write(struct buf *out, enum message_type type, const struct buf *fi
  * another version, -EMSGSIZE past `limit`, -EBADMSG for anything else. */
 int message_parse(const char *bytes, size_t length, size_t limit, struct message *message);
 
+/* Loops over the "name=value" fields. */
 #define message_each(field, message)                                                               \
     for (const char *(field) = (message)->fields;                                                  \
          (field) && (field) < (message)->fields + (message)->length; (field) += strlen(field) + 1)
 
 /* The value, if the field has this name. */
 const char *field_value(const char *field, const char *name);
+
+/* The value of the first field of this name, or NULL. */
 const char *message_text(const struct message *message, const char *name);
+
+/* That value as a number of at most MAX_NUMBER, or `otherwise`. */
 int64_t message_number(const struct message *message, const char *name, int64_t otherwise);
 
-/* Appends at most `limit` findings. */
+/* Appends at most `limit` findings. Appends none when out of memory. */
 void message_findings(const struct message *message, size_t limit, struct findings *findings);

@@ -41,7 +41,7 @@ void step_read(struct step *step, const struct message *message)
         }
         const char *value = message_text(message, field->name);
         size_t size = value ? (size_t)min64(4 * (int64_t)strlen(value) + 4, 256 * KB) : 0;
-        char *clean = size ? malloc(size) : NULL;
+        char *clean = size ? alloc_checked(malloc(size)) : NULL;
         if (clean)
             text_clean(clean, size, value);
         free(*step_text(step, field));

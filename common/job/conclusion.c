@@ -34,7 +34,7 @@ char *conclusion_text(enum grounds grounds, const char *job)
 static const char *reason_of(const struct step_report *report, bool tracker_on)
 {
     static const char *const reasons[UNWATCHED_REASONS] = {
-        [UNWATCHED_UNKNOWN_MPI] = "its MPI has the ABI of neither Open MPI nor MPICH",
+        [UNWATCHED_UNKNOWN_ABI] = "its MPI has the ABI of neither Open MPI nor MPICH",
         [UNWATCHED_PROTECTED] = "a security policy keeps the tracker from attaching to its MPI",
         [UNWATCHED_NO_PAGE] = "the job's limits on file size, descriptors or memory are too low",
         [UNWATCHED_NO_INIT] = "it calls MPI without MPI_Init, as with MPI sessions"};

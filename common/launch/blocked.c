@@ -14,7 +14,8 @@ void ancestor_write_flags(const struct ancestor *ancestor, struct buf *out)
 
 void ancestors_parse(struct ancestors *ancestors, const char *list)
 {
-    auto_free char *copy = strdup(text_or(list, ""));
+    unsigned failures = alloc_failures();
+    auto_free char *copy = text_copy(list);
     for (char *rest = copy, *item, *flags; (item = strsep(&rest, ","));) {
         int64_t id = strtoll(item, &flags, 10);
         struct ancestor *ancestor =
@@ -22,10 +23,12 @@ void ancestors_parse(struct ancestors *ancestors, const char *list)
                 ? array_push(ancestors)
                 : NULL;
         if (!ancestor)
-            return;
+            break;
         *ancestor =
             (struct ancestor){id, strchr(flags, 'o'), strchr(flags, 'm'), strchr(flags, 'b')};
     }
+    if (alloc_failures() != failures)
+        ancestors->count = 0;
 }
 
 /* Ancestors above one that runs in the background can end first, so they count as other steps. */
@@ -145,7 +148,8 @@ struct blockage blocked_judge(const struct job_view *job, const struct ancestors
                               const struct step_request *request, enum blocked_state before)
 {
     const struct blockage not_blocked = {BLOCKED_NO};
-    auto_free struct room *nodes = calloc(job->nodes.count + 1, sizeof *nodes);
+    unsigned failures = alloc_failures();
+    auto_free struct room *nodes = alloc_checked(calloc(job->nodes.count + 1, sizeof *nodes));
     struct room total = {0};
     const struct ancestor *holder = NULL;
     bool pending = false, others_run = false;
@@ -170,6 +174,8 @@ struct blockage blocked_judge(const struct job_view *job, const struct ancestors
     if (!holder)
         return not_blocked;
     const char *shortage = find_shortage(job, request, nodes, &total);
+    if (alloc_failures() != failures)
+        return not_blocked;
     if (shortage)
         return (struct blockage){BLOCKED_YES, holder->id, shortage};
     if (!pending || others_run || request->reserves_ports)

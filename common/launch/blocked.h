@@ -28,7 +28,8 @@ struct ancestors {
 /* Appends the letters that stand for an ancestor's flags. There is always at least one. */
 void ancestor_write_flags(const struct ancestor *ancestor, struct buf *out);
 
-/* Appends the ancestors in a list of ID and flags, such as "3sm,0s". */
+/* Appends the ancestors in a list of ID and flags, such as "3sm,0s". Leaves none when out of
+ * memory. */
 void ancestors_parse(struct ancestors *ancestors, const char *list);
 
 /* Lower bounds on what an srun asks for. */

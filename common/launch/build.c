@@ -1,6 +1,6 @@
-/* What tells two builds of a file apart, so that the hub can compare the nodes. The linker's build
- * id does that for nothing. A file without one is sampled, since reading all of it on every node
- * would cost more than the launch. */
+/* Identifies the build of a file, so that the hub can compare the nodes. The linker's build id is
+ * used if there is one. Other files are sampled, since reading all of each on every node would cost
+ * more than the launch. */
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -31,8 +31,7 @@ void build_note(struct probe *probe, struct names *builds, const char *name, int
     uint64_t hash = *id ? text_hash(TEXT_HASH_START, id, strlen(id)) : hash_samples(fd);
     auto_free char *line = text_format("%08" PRIx32 " %.200s", (uint32_t)(hash ^ hash >> 32), name);
     array_each (known, builds)
-        if (line && text_equal(strchr(*known, ' '), strchr(line, ' ')))
+        if (text_equal(strchr(*known, ' '), strchr(line, ' ')))
             return;
-    if (line)
-        names_add(builds, line);
+    names_add(builds, line);
 }

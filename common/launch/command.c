@@ -1,4 +1,5 @@
-/* From a command line to the user's program, which may stand behind wrappers and launchers. */
+/* From a command line to the user's program, which may be started through wrappers and launchers.
+ */
 #include "launch/probe.h"
 
 /* A ./time or ./env of the user's own is no wrapper. */
@@ -46,7 +47,7 @@ void command_check(struct probe *probe, char *const *argv, enum lookup lookup)
     probe->depth++;
     if (!is_launcher && !is_proxy && !(wrapper && wrapper_starts_something(wrapper, argv))) {
         if (!probe->program)
-            probe->program = strdup(argv[0]);
+            probe->program = text_copy(argv[0]);
         if (path)
             program_check(probe, &target);
         else

@@ -29,7 +29,7 @@ struct segments {
 /* The caller frees the bytes, which are followed by a NUL. */
 static char *read_bytes(int fd, uint64_t offset, uint64_t size, uint64_t limit)
 {
-    char *bytes = size <= limit && offset <= INT64_MAX ? calloc(1, size + 1) : NULL;
+    char *bytes = size <= limit && offset <= INT64_MAX ? alloc_checked(calloc(1, size + 1)) : NULL;
     if (bytes && pread(fd, bytes, size, (off_t)offset) != (ssize_t)size) {
         free(bytes);
         return NULL;
@@ -51,7 +51,7 @@ static char *read_part(const struct source *source, uint64_t offset, uint64_t si
 {
     if (offset > source->length || size > source->length - offset || size > limit)
         return read_bytes(source->fd, offset, size, limit);
-    char *bytes = calloc(1, size + 1);
+    char *bytes = alloc_checked(calloc(1, size + 1));
     return bytes ? memcpy(bytes, source->page + offset, size) : NULL;
 }
 

@@ -6,7 +6,7 @@
 
 char *const *forwarded_list(char *const *env, const char *name, struct names *items)
 {
-    auto_free char *text = strdup(text_or(env_get(env, name), ""));
+    auto_free char *text = text_copy(text_or(env_get(env, name), ""));
     for (char *rest = text, *item; (item = strsep(&rest, FORWARDED_END)) && rest;)
         names_add(items, item);
     return names_vector(items);
@@ -20,9 +20,10 @@ bool forwarded_is_mpirun(const char *name)
 static void locate(void *name, int fd)
 {
     char touching[PATH_MAX];
+    probe_exit_when_out_of_memory();
     struct probe probe = {.env = environ, .touching = touching};
     auto_free char *found = lookup_find(&probe, name, LOOKUP_SLURM);
-    auto_free char *real = found ? realpath(found, NULL) : NULL;
+    auto_free char *real = found ? file_real_path(found) : NULL;
     if (real)
         fd_write_all(fd, real, strlen(real));
 }

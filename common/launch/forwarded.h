@@ -1,5 +1,5 @@
-/* What the submit side tells the nodes, in the job's environment. Slurm passes on a variable that
- * starts with SLURM_ even under --export=NONE. Any of them may be absent. */
+/* What the submit side passes to the nodes, in the job's environment. Slurm passes on a variable
+ * that starts with SLURM_ even under --export=NONE. Any of them may be absent. */
 #pragma once
 
 #include "base/hostlist.h"
@@ -14,12 +14,12 @@
 #define FORWARDED_HAD_LIBRARY_PATH "SLURM_ROLLCALL_HAD_LIBRARY_PATH"
 /* A list: the command line of the mpirun that called srun. */
 #define FORWARDED_MPIRUN "SLURM_ROLLCALL_MPIRUN"
-/* Set if that mpirun throws srun's output away, as Open MPI's does. */
+/* Set if that mpirun discards srun's output, as Open MPI's does. */
 #define FORWARDED_UNHEARD "SLURM_ROLLCALL_UNHEARD"
 /* That mpirun's SLURM_TASKS_PER_NODE. */
 #define FORWARDED_SLOTS "SLURM_ROLLCALL_SLOTS"
 
-/* When the job was submitted, in milliseconds. It tells apart jobs that have the same id. */
+/* When the job was submitted, in milliseconds. It distinguishes jobs that have the same id. */
 #define FORWARDED_SUBMITTED "SLURM_ROLLCALL_SUBMITTED"
 /* The flags of the step that srun asks for: see ancestor_write_flags. */
 #define FORWARDED_STEP_FLAGS "SLURM_ROLLCALL_STEP_FLAGS"

@@ -13,7 +13,7 @@ static char *value_of(const char *line, const char *key)
 {
     for (const char *at = line; (at = strstr(at, key)); at++)
         if (at == line || at[-1] == ' ')
-            return strndup(at + strlen(key), strcspn(at + strlen(key), " "));
+            return text_copy_prefix(at + strlen(key), strcspn(at + strlen(key), " "));
     return NULL;
 }
 
@@ -44,7 +44,7 @@ static void read_tres(char *list, int64_t amounts[RESOURCE_COUNT])
 
 int64_t gres_count_gpus(const char *list)
 {
-    auto_free char *copy = strdup(text_or(list, ""));
+    auto_free char *copy = text_copy(list);
     int64_t count = 0;
     for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
         item[strcspn(item, "(")] = '\0';
@@ -72,7 +72,7 @@ static void read_nodes(struct job_view *view, const char *line)
     ranges_parse(&cpus, ids);
     int64_t memory = min64(amount(megabytes, text_parse_number), MAX_AMOUNT / MB) * MB;
     array_each (name, &names) {
-        char *copy = view->nodes.count < MAX_HOSTS ? strdup(*name) : NULL;
+        char *copy = view->nodes.count < MAX_HOSTS ? text_copy(*name) : NULL;
         struct job_node *node = copy ? array_push(&view->nodes) : NULL;
         if (node)
             *node = (struct job_node){copy,
@@ -96,7 +96,8 @@ static char *name_in_steps(const char *first_line, int64_t job)
 
 int job_view_read_job(struct job_view *view, int64_t job, const char *text)
 {
-    auto_free char *copy = strdup(text);
+    unsigned failures = alloc_failures();
+    auto_free char *copy = text_copy(text);
     int64_t total[RESOURCE_COUNT] = {0};
     bool ours = false; /* an array's id shows all its tasks */
     for (char *rest = copy, *line; (line = next_line(&rest));) {
@@ -110,6 +111,10 @@ int job_view_read_job(struct job_view *view, int64_t job, const char *text)
         } else if (ours && text_after(line, "TresPerNode=")) {
             view->gpus_per_node = gres_count_gpus(text_after(line, "TresPerNode="));
         }
+    }
+    if (alloc_failures() != failures) {
+        job_view_free(view);
+        return -ENOMEM;
     }
     array_sort(&view->nodes, compare_nodes);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
@@ -149,7 +154,8 @@ static struct job_step *add_step(struct job_view *view, const char *text)
 
 void job_view_read_steps(struct job_view *view, const char *text)
 {
-    auto_free char *copy = strdup(text);
+    unsigned failures = alloc_failures();
+    auto_free char *copy = text_copy(text);
     struct job_step *step = NULL;
     free_steps(view);
     for (char *rest = copy, *line; (line = next_line(&rest));) {
@@ -162,6 +168,8 @@ void job_view_read_steps(struct job_view *view, const char *text)
         else if (step && text_after(line, "TRES="))
             read_tres(strchr(line, '=') + 1, step->holds);
     }
+    if (alloc_failures() != failures)
+        free_steps(view);
 }
 
 const struct job_node *job_view_find_node(const struct job_view *view, const char *name)

@@ -40,7 +40,8 @@ struct job_view {
 /* Reads the output of `scontrol --details show job`, once. -ENOENT if `job` is not in it. */
 int job_view_read_job(struct job_view *view, int64_t job, const char *text);
 
-/* Replaces the steps with those in the output of `scontrol show step`. */
+/* Replaces the steps with those in the output of `scontrol show step`; with none when out of
+ * memory. */
 void job_view_read_steps(struct job_view *view, const char *text);
 
 /* The job's node of this name, or NULL. */

@@ -17,6 +17,12 @@ const char *env_get(char *const *env, const char *name)
     return NULL;
 }
 
+int64_t env_number(char *const *env, const char *name, int64_t otherwise)
+{
+    text_parse_number(env_get(env, name), &otherwise);
+    return otherwise;
+}
+
 void probe_touch(struct probe *probe, const char *path)
 {
     snprintf(probe->touching, PATH_MAX, "%s", path);
@@ -27,9 +33,7 @@ void probe_set_variable(struct probe *probe, const char *name, size_t length, co
     size_t count = 0, kept = 0;
     while (probe->env && probe->env[count])
         count++;
-    char **env = calloc(count + 2, sizeof *env);
-    if (!env)
-        _exit(1);
+    char **env = xcalloc(count + 2, sizeof *env);
     for (size_t i = 0; i < count; i++)
         if (strncmp(probe->env[i], name, length) != 0 || probe->env[i][length] != '=')
             env[kept++] = probe->env[i];
@@ -91,9 +95,20 @@ static void put_facts(struct probe *probe)
         fields_put(fields, "build", *build);
 }
 
+static void exit_without_result(void)
+{
+    _exit(EXIT_FAILURE);
+}
+
+void probe_exit_when_out_of_memory(void)
+{
+    alloc_set_handler(exit_without_result);
+}
+
 static void examine(void *context, int fd)
 {
     struct probe *probe = context;
+    probe_exit_when_out_of_memory();
     step_check(probe);
     put_facts(probe);
     while (probe->findings.count > MAX_LAUNCH_FINDINGS)
@@ -101,20 +116,21 @@ static void examine(void *context, int fd)
     fields_put_number(&probe->fields, "clean",
                       !probe->unsure && !findings_reach(&probe->findings, SEVERITY_FAIL));
     fields_put_findings(&probe->fields, &probe->findings);
-    if (!probe->fields.failed)
-        fd_write_all(fd, probe->fields.data, probe->fields.length);
+    fd_write_all(fd, probe->fields.data, probe->fields.length);
 }
 
 static void report_stuck(const char *path, int64_t waited, struct buf *fields)
 {
     auto_findings struct findings findings = {0};
+    unsigned failures = alloc_failures();
     struct finding *finding =
         findings_add(&findings, CODE_LAUNCH_STUCK_FILESYSTEM, SEVERITY_WARN, BLAME_UNKNOWN,
                      "%s could not be read within %s: its filesystem is stuck or very slow", path,
                      text_duration(waited).text);
     finding_advise(finding, "The launch goes on unchecked, and may hang there. Tell the admins.");
     finding_set_text(finding, "path", path);
-    fields_put_findings(fields, &findings);
+    if (alloc_failures() == failures)
+        fields_put_findings(fields, &findings);
 }
 
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields)

@@ -1,4 +1,4 @@
-/* Would this command start here? This folder needs libc alone.
+/* The launch check: whether a command would start on this node. This folder needs libc alone.
  *
  * The check runs with the caller's rights, in the caller's working directory: call it as the user,
  * never as root on a user's behalf. It runs the program's loader, and never the program.
@@ -15,6 +15,7 @@ struct launch_step {
     int64_t rank_offset;            /* the tasks of earlier components of a heterogeneous step */
 };
 
+/* The command to check, and how. */
 struct launch_request {
     char *const *argv;
     char *const *env;
@@ -24,19 +25,19 @@ struct launch_request {
     /* The command has exited with 126 or 127. Shell scripts are then read for the commands that
      * they start. */
     bool after_failure;
-    /* Ask the loader only if the libraries are not plainly in order. That is far cheaper, but
-     * misses damage deep inside a file. */
+    /* Ask the loader only if the libraries cannot all be resolved without it. That is far cheaper,
+     * but misses damage deep inside a file. */
     bool quick;
     /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm. */
     struct launch_step step;
 };
 
-/* Does the check in a child, which is given up at `deadline`, and writes the fields of a
- * MESSAGE_LAUNCH:
+/* Runs the check in a child, which is killed at `deadline` and has no result if it runs out of
+ * memory. Appends the fields of a MESSAGE_LAUNCH:
  *
  *   findings     A `fail` may carry the evidence "certainty":
  *                  absent     it holds unless the environment is changed after the check
- *                  "guess"    it lies behind a script, so only status 126 or 127 bears it out
+ *                  "guess"    it lies behind a script, so only status 126 or 127 confirms it
  *                  "certain"  it holds even if the tasks succeed
  *   clean        1 if the program and all its libraries were examined, and it should start
  *   path         the file of the user's program
@@ -66,3 +67,6 @@ uint64_t launch_paths_digest(char *const *env);
 
 /* The value of a variable in an environment, or NULL. */
 const char *env_get(char *const *env, const char *name);
+
+/* The same as a number, or `otherwise` if it is unset or not one. */
+int64_t env_number(char *const *env, const char *name, int64_t otherwise);

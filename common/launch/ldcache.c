@@ -52,14 +52,14 @@ const char *ldcache_find(const struct ldcache *cache, const char *name)
 {
     const char *path = NULL;
     /* Nearly all names start with "lib". The next letter rules out most without a call. */
-    size_t telling = text_after(name, "lib") ? strlen("lib") : 0;
+    size_t distinct = text_after(name, "lib") ? strlen("lib") : 0;
     for (uint32_t i = 0; i < cache->count; i++) {
         struct entry entry;
         memcpy(&entry, cache->table + HEADER_BYTES + i * sizeof entry, sizeof entry);
         if (entry.name >= cache->size || entry.path >= cache->size)
             return NULL;
-        if (entry.kind != OWN_KIND || entry.name + telling >= cache->size ||
-            cache->table[entry.name + telling] != name[telling] ||
+        if (entry.kind != OWN_KIND || entry.name + distinct >= cache->size ||
+            cache->table[entry.name + distinct] != name[distinct] ||
             strncmp(cache->table + entry.name, name, cache->size - entry.name) != 0)
             continue;
         if (entry.capabilities || !memchr(cache->table + entry.path, 0, cache->size - entry.path))

@@ -3,6 +3,7 @@
 
 #include "base/base.h"
 
+/* The mapped file. */
 struct ldcache {
     char *map;
     size_t map_size;
@@ -13,6 +14,8 @@ struct ldcache {
 
 /* False if there is none that can be read. Close it either way. */
 bool ldcache_open(struct ldcache *cache);
+
+/* Unmaps the file. */
 void ldcache_close(struct ldcache *cache);
 
 /* The path of this machine's library. NULL if there is none, or if the choice depends on the CPU.

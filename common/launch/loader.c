@@ -1,4 +1,4 @@
-/* Which libraries a program would load. The surest way to agree with the loader is to ask it: it
+/* Which libraries a program would load. The loader itself
  * is run in its listing mode, which maps the libraries and runs none of their code. ldd itself is
  * of no use: it exits 0 when a library is missing, and it may run the program.
  */
@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "launch/probe.h"
 
 #define MAX_LISTING_BYTES (4 * MB)
@@ -28,7 +29,7 @@ static bool is_glibc_loader(const char *path)
 
 static bool is_system_file(const char *path)
 {
-    auto_free char *real = realpath(path, NULL);
+    auto_free char *real = file_real_path(path);
     return text_after(real, "/lib") || text_after(real, "/usr/lib");
 }
 
@@ -171,7 +172,7 @@ static void read_line(struct listing *listing, char *line)
         read_version_line(listing, rest);
 }
 
-/* The file at which the loader dies or sticks, by its own trace. The caller frees it. */
+/* The file at which the loader crashes or hangs, by its own trace. The caller frees it. */
 static char *last_tried(const struct listing *listing, int64_t deadline)
 {
     struct child child;
@@ -179,7 +180,7 @@ static char *last_tried(const struct listing *listing, int64_t deadline)
     ask_loader(listing, "LD_DEBUG=libs", deadline, &child);
     for (char *rest = child.output.data, *line; (line = strsep(&rest, "\n"));)
         last = text_or(cut(line, "trying file="), last);
-    char *path = strdup(last);
+    char *path = text_copy(last);
     buf_free(&child.output);
     return path;
 }
@@ -188,13 +189,12 @@ static char *last_tried(const struct listing *listing, int64_t deadline)
 static void explain_crash(struct listing *listing, int signal)
 {
     auto_free char *last = last_tried(listing, listing->probe->deadline);
-    report_damaged(listing, text_or(last, listing->path),
-                   signal == SIGBUS ? "it is cut short" : "it crashes the loader");
+    report_damaged(listing, last, signal == SIGBUS ? "it is cut short" : "it crashes the loader");
 }
 
 /* A loader that is slow is asked where it waits, and then gets the rest of the time. The parent's
  * deadline ends that, and the parent names the file. */
-static int ask_patiently(const struct listing *listing, struct child *child)
+static int ask_with_retry(const struct listing *listing, struct child *child)
 {
     int64_t deadline = listing->probe->deadline, fifth = (deadline - clock_steady()) / 5;
     int error = ask_loader(listing, NULL, deadline - 2 * fifth, child);
@@ -202,12 +202,12 @@ static int ask_patiently(const struct listing *listing, struct child *child)
         return error;
     buf_free(&child->output);
     auto_free char *last = last_tried(listing, deadline - 3 * fifth / 2);
-    if (last && !text_equal(last, listing->path))
+    if (!text_equal(last, listing->path))
         probe_touch(listing->probe, last);
     return ask_loader(listing, NULL, deadline + SECOND, child);
 }
 
-/* The loader maps a library whose end is missing without a word, and the program dies later. */
+/* The loader maps a library whose end is missing without an error, and the program dies later. */
 static void examine_library(struct listing *listing, const char *path)
 {
     auto_elf struct elf elf = {0};
@@ -224,10 +224,10 @@ static void list_libraries(struct listing *listing)
 {
     struct probe *probe = listing->probe;
     auto_free char *state = text_format("the libraries of %s", listing->name);
-    probe_touch(probe, text_or(state, listing->path));
+    probe_touch(probe, state);
 
     struct child child;
-    int error = ask_patiently(listing, &child);
+    int error = ask_with_retry(listing, &child);
     int signal = !error && WIFSIGNALED(child.status) ? WTERMSIG(child.status) : 0;
     if (signal == SIGBUS || signal == SIGSEGV) {
         explain_crash(listing, signal);
@@ -266,7 +266,7 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
     }
 
     /* $ORIGIN is the folder of the real file, not of a link to it. */
-    auto_free char *real = realpath(target->path, NULL);
+    auto_free char *real = file_real_path(target->path);
     if (!real || !is_glibc_loader(elf->loader) ||
         !(probe->request->about_to_run || is_system_file(elf->loader))) {
         probe->unsure = true;

@@ -17,7 +17,7 @@
 /* An empty item is the working directory to a shell and the loader, and nothing to Slurm. */
 static void split_path(const char *list, bool empty_is_here, struct names *folders)
 {
-    auto_free char *copy = list ? strdup(list) : NULL;
+    auto_free char *copy = list ? text_copy(list) : NULL;
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
         if (*folder || empty_is_here)
             names_add(folders, text_or(folder, "."));
@@ -57,13 +57,13 @@ static char *search(struct probe *probe, const char *name, enum lookup lookup)
 char *lookup_find(struct probe *probe, const char *name, enum lookup lookup)
 {
     if (lookup == LOOKUP_SLURM ? *name == '/' || *name == '.' : strchr(name, '/') != NULL)
-        return strdup(name);
+        return text_copy(name);
     char *found = search(probe, name, lookup);
     if (found || lookup == LOOKUP_SHELL)
         return found;
     struct stat file;
     probe_touch(probe, name);
-    return strchr(name, '/') || lstat(name, &file) == 0 ? strdup(name) : NULL;
+    return strchr(name, '/') || lstat(name, &file) == 0 ? text_copy(name) : NULL;
 }
 
 struct likeness {
@@ -80,7 +80,7 @@ static void find_similar(struct probe *probe, const char *folder, struct likenes
     auto_closedir DIR *dir = dir_open(AT_FDCWD, folder);
     for (struct dirent *entry; dir && best->entries++ < MAX_ENTRIES && (entry = dir_next(dir));) {
         size_t distance = text_distance(entry->d_name, best->wanted);
-        /* Among equals the first by name wins, so that all nodes say the same. */
+        /* Among equals the first by name wins, so that all nodes report the same. */
         if (distance > best->distance ||
             (distance == best->distance &&
              (!best->path || strcmp(entry->d_name, text_basename(best->path)) >= 0)))
@@ -103,7 +103,8 @@ static bool advise_similar(struct probe *probe, struct finding *finding, const c
                             : strlen(base) < 6 ? 2
                                                : 3};
     auto_names struct names folders = {0};
-    auto_free char *own = base > name ? strndup(name, (size_t)(base - name - 1)) : strdup(".");
+    auto_free char *own =
+        base > name ? text_copy_prefix(name, (size_t)(base - name - 1)) : text_copy(".");
     if (own)
         names_add(&folders, text_or(own, "/"));
     if (searched)
@@ -214,7 +215,7 @@ void lookup_advise_library(struct probe *probe, struct finding *finding, const c
     array_each (folder, &folders) {
         auto_elf struct elf elf = {0};
         auto_free char *path = text_format("%s/%s", *folder, library);
-        auto_free char *real = is_file(probe, path) ? realpath(*folder, NULL) : NULL;
+        auto_free char *real = is_file(probe, path) ? file_real_path(*folder) : NULL;
         if (!real)
             continue;
         auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -1,4 +1,4 @@
-uses = [common_ipc]
+uses = [common_ipc, common_procfs]
 sources = files(
   'binfmt.c', 'blocked.c', 'build.c', 'command.c', 'elf.c', 'forwarded.c', 'jobview.c', 'launch.c',
   'ldcache.c', 'loader.c', 'lookup.c', 'mpi.c', 'mpirun.c', 'multiprog.c', 'program.c', 'resolve.c',

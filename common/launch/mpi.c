@@ -1,6 +1,5 @@
-/* Will an MPI program's ranks find each other? They do so through a PMI, which whoever starts them
- * offers and their MPI library must speak. An MPI that is not known here is given the benefit of
- * the doubt. */
+/* Checks that an MPI program's ranks will find each other: their launcher must offer a PMI that
+ * their MPI library supports. An unknown MPI is assumed to work. */
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -57,7 +56,7 @@ static bool has_component(struct probe *probe, const char *library, const char *
     return false;
 }
 
-static bool open_mpi_speaks(struct probe *probe, const struct names *libraries, enum pmi pmi)
+static bool open_mpi_supports(struct probe *probe, const struct names *libraries, enum pmi pmi)
 {
     const char *library = loaded(libraries, "libmpi.");
     if (pmi == PMI_X || probe->starter != STARTER_SLURM)
@@ -75,8 +74,9 @@ static bool has_pmix_inside(const char *library)
            elf_mentions(fd, &elf, (const char *[]){"PMIx_Init"}, 1);
 }
 
-/* Slurm's libpmi needs no --mpi option, and Intel MPI loads the PMI library that it is told to. */
-static bool mpich_speaks(const struct probe *probe, const struct names *libraries, enum pmi pmi)
+/* Slurm's libpmi needs no --mpi option, and Intel MPI loads the PMI library that a variable names.
+ */
+static bool mpich_supports(const struct probe *probe, const struct names *libraries, enum pmi pmi)
 {
     if (pmi == PMI_2 || loaded(libraries, "libpmi.") || env_get(probe->env, "I_MPI_PMI_LIBRARY"))
         return true;
@@ -113,7 +113,7 @@ static void report_mismatch(struct probe *probe, const char *name, const char *m
     finding_set_text(finding, "program", name);
     finding_set_text(finding, "mpi", mpi);
     finding_set_text(finding, "option", option);
-    /* Ranks that run alone succeed, so no status will ever bear this out. */
+    /* Ranks that run alone succeed, so no exit status can confirm this. */
     if (!aborts || probe->proxy)
         finding_set_text(finding, "certainty", "certain");
 }
@@ -135,7 +135,7 @@ void mpi_check(struct probe *probe, const char *name, int fd, const struct elf *
     if (!starts || probe->request->after_failure || probe->rank_count < 2 || pmi == PMI_OTHER ||
         is_open_mpi == is_mpich)
         return;
-    if (!(is_open_mpi ? open_mpi_speaks(probe, libraries, pmi)
-                      : mpich_speaks(probe, libraries, pmi)))
+    if (!(is_open_mpi ? open_mpi_supports(probe, libraries, pmi)
+                      : mpich_supports(probe, libraries, pmi)))
         report_mismatch(probe, name, mpi, libraries, pmi);
 }

@@ -3,6 +3,7 @@
  *
  * A program need only exist where its ranks run, so this also works out where that is.
  */
+#include "base/io.h"
 #include "launch/forwarded.h"
 #include "launch/probe.h"
 
@@ -26,7 +27,7 @@ static const char placing[] =
     "npersocket H host hosts hostfile machinefile f rankfile rf nolocal tune am";
 
 /* One of the commands that ":" separates. */
-struct step_report {
+struct app {
     struct names command;
     struct names variables;
     const char *folder;
@@ -34,7 +35,7 @@ struct step_report {
 };
 
 struct mpirun {
-    struct step_report reports[MAX_PARTS];
+    struct app apps[MAX_PARTS];
     size_t step_report_count;
     struct names variables;
     int64_t total, per_node; /* 0 if not given */
@@ -77,22 +78,22 @@ static void read_mapping(struct mpirun *run, const char *policy)
                        strcasestr(policy, "pe=");
 }
 
-static void apply(struct mpirun *run, struct step_report *report, const char *name,
-                  const char *value, const char *second)
+static void apply(struct mpirun *run, struct app *app, const char *name, const char *value,
+                  const char *second)
 {
     run->mapped |= text_in_list("map-by bynode byslot bycore N npernode pernode", name);
     run->oversubscribed |= text_equal(name, "oversubscribe");
     if (text_in_list("n np c", name)) {
-        report->first = run->total;
-        report->count = number_or(value, 0);
-        run->total += report->count;
+        app->first = run->total;
+        app->count = number_or(value, 0);
+        run->total += app->count;
     } else if (text_in_list("N npernode ppn perhost pernode", name)) {
         run->per_node = number_or(value, 1);
     } else if (text_in_list("wdir wd", name)) {
-        report->folder = strdup(value);
+        app->folder = text_copy(value);
     } else if (text_in_list("x genv env", name)) {
         auto_free char *joined = second ? text_format("%s=%s", value, second) : NULL;
-        names_add(*name == 'e' ? &report->variables : &run->variables, text_or(joined, value));
+        names_add(*name == 'e' ? &app->variables : &run->variables, text_or(joined, value));
     } else if (text_in_list("map-by bynode", name)) {
         read_mapping(run, text_or(value, "node"));
     } else {
@@ -101,9 +102,9 @@ static void apply(struct mpirun *run, struct step_report *report, const char *na
 }
 
 /* How many words the option takes up, or 0 if it is not understood. */
-static int read_option(struct mpirun *run, struct step_report *report, char *const *at)
+static int read_option(struct mpirun *run, struct app *app, char *const *at)
 {
-    auto_free char *copy = strdup(*at + strspn(*at, "-"));
+    auto_free char *copy = text_copy(*at + strspn(*at, "-"));
     char *value = copy, *name = strsep(&value, "=");
     if (!text_or(name, NULL))
         return 0;
@@ -114,21 +115,21 @@ static int read_option(struct mpirun *run, struct step_report *report, char *con
         return 0;
     if (count == 2 && !value && strstr(at[1], "env_list"))
         return 0; /* sets variables in yet another way */
-    apply(run, report, name, value ? value : count ? at[1] : "", count == 2 ? at[2] : NULL);
+    apply(run, app, name, value ? value : count ? at[1] : "", count == 2 ? at[2] : NULL);
     return value ? 1 : 1 + count;
 }
 
 static bool read_arguments(struct mpirun *run, char *const *argv)
 {
     for (char *const *at = argv + 1; run->step_report_count < MAX_PARTS; at++) {
-        struct step_report *report = &run->reports[run->step_report_count++];
+        struct app *app = &run->apps[run->step_report_count++];
         for (int taken; *at && **at == '-' && !text_equal(*at, "--"); at += taken)
-            if (!(taken = read_option(run, report, at)))
+            if (!(taken = read_option(run, app, at)))
                 return false;
         for (at += text_equal(*at, "--"); *at && !text_equal(*at, ":"); at++)
-            names_add(&report->command, *at);
-        if (!report->command.count || !*at)
-            return report->command.count > 0;
+            names_add(&app->command, *at);
+        if (!app->command.count || !*at)
+            return app->command.count > 0;
     }
     return false;
 }
@@ -179,18 +180,16 @@ static int64_t count_local_ranks(const struct mpirun *run, const struct slots *s
 }
 
 /* Of several commands: 1 if this one has ranks here, 0 if not, -1 if that is unknown. */
-static int runs_here(const struct mpirun *run, const struct step_report *report,
-                     const struct slots *slots)
+static int runs_here(const struct mpirun *run, const struct app *app, const struct slots *slots)
 {
-    if (run->placed || run->round_robin || run->per_node || !report->count || !slots->here ||
+    if (run->placed || run->round_robin || run->per_node || !app->count || !slots->here ||
         run->total > slots->all)
         return -1;
-    return report->first < slots->before + slots->here &&
-           report->first + report->count > slots->before;
+    return app->first < slots->before + slots->here && app->first + app->count > slots->before;
 }
 
 /* Where a program may never be started, what it lacks is no fault. */
-static void forget_suspicions(struct probe *probe, size_t first)
+static void drop_failures(struct probe *probe, size_t first)
 {
     for (size_t i = probe->findings.count; i-- > first;) {
         if (!finding_evidence(&probe->findings.at[i], "certainty")) {
@@ -207,23 +206,22 @@ static void check_parts(struct probe *probe, struct mpirun *run, const struct sl
     array_each (variable, &run->variables)
         probe_assign(probe, *variable);
     char *const *env = probe->env;
-    for (struct step_report *report = run->reports; report < run->reports + run->step_report_count;
-         report++) {
-        int here = probe->proxy && run->step_report_count > 1 ? runs_here(run, report, slots) : 1;
+    for (struct app *app = run->apps; app < run->apps + run->step_report_count; app++) {
+        int here = probe->proxy && run->step_report_count > 1 ? runs_here(run, app, slots) : 1;
         size_t first = probe->findings.count;
         if (!here)
             continue;
-        if (report > run->reports)
+        if (app > run->apps)
             probe_reset(probe, env);
-        array_each (variable, &report->variables)
+        array_each (variable, &app->variables)
             probe_assign(probe, *variable);
-        const char *folder = report->folder ? report->folder : run->reports[0].folder;
+        const char *folder = app->folder ? app->folder : run->apps[0].folder;
         if (!folder || probe_enter(probe, folder))
-            command_check(probe, names_vector(&report->command), LOOKUP_MPIRUN);
+            command_check(probe, names_vector(&app->command), LOOKUP_MPIRUN);
         else
             probe->unsure = true;
         if (here < 0)
-            forget_suspicions(probe, first);
+            drop_failures(probe, first);
     }
 }
 
@@ -250,7 +248,7 @@ static void add_own_libraries(struct probe *probe, const char *launcher)
 void mpirun_follow(struct probe *probe, const char *path, char *const *argv)
 {
     struct mpirun run = {0};
-    auto_free char *real = realpath(path, NULL);
+    auto_free char *real = file_real_path(path);
     const char *name = text_basename(text_or(real, path));
     probe->starter = text_in_list("orterun prterun prte", name) ? STARTER_OPEN_MPI
                      : text_equal(name, "mpiexec.hydra")        ? STARTER_HYDRA
@@ -290,7 +288,7 @@ void mpirun_follow_proxy(struct probe *probe, const char *name)
     if (understood && local_ranks != 0)
         check_parts(probe, &run, &slots);
     if (local_ranks < 0)
-        forget_suspicions(probe, first);
+        drop_failures(probe, first);
     probe->unsure |= !understood || !local_ranks;
     name_mpi(probe);
 }

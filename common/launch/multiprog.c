@@ -20,7 +20,7 @@ struct lines {
     size_t count;
 };
 
-struct share {
+struct group {
     const struct line *line;
     struct names words;
     struct ranges ranks;
@@ -69,32 +69,32 @@ static void read_words(const struct line *line, uint32_t rank, struct names *wor
     }
 }
 
-/* Gives the rank to the share that runs the same program from the same line, or to a new one. */
-static bool place_rank(const struct line *line, uint32_t rank, uint32_t shown, struct share *shares)
+/* Gives the rank to the group that runs the same program from the same line, or to a new one. */
+static bool place_rank(const struct line *line, uint32_t rank, uint32_t shown, struct group *groups)
 {
     auto_names struct names words = {0};
     read_words(line, rank, &words);
-    for (struct share *share = shares; words.count && share < shares + MAX_PROGRAMS; share++) {
-        if (!share->line) {
-            *share = (struct share){line, words, {0}};
+    for (struct group *group = groups; words.count && group < groups + MAX_PROGRAMS; group++) {
+        if (!group->line) {
+            *group = (struct group){line, words, {0}};
             words = (struct names){0};
-        } else if (share->line != line || !text_equal(share->words.at[0], words.at[0])) {
+        } else if (group->line != line || !text_equal(group->words.at[0], words.at[0])) {
             continue;
         }
-        return ranges_add(&share->ranks, shown, shown) == 0;
+        return ranges_add(&group->ranks, shown, shown) == 0;
     }
     return false;
 }
 
-static void check_share(struct probe *probe, struct share *share)
+static void check_share(struct probe *probe, struct group *group)
 {
     char *const *env = probe->env;
     size_t first = probe->findings.count;
     for (char *const *extra = probe->request->argv + 2; *extra; extra++)
-        names_add(&share->words, *extra);
-    command_check(probe, names_vector(&share->words), LOOKUP_SLURM);
+        names_add(&group->words, *extra);
+    command_check(probe, names_vector(&group->words), LOOKUP_SLURM);
     for (size_t i = first; i < probe->findings.count; i++)
-        finding_set_ranks(&probe->findings.at[i], &share->ranks);
+        finding_set_ranks(&probe->findings.at[i], &group->ranks);
     probe_reset(probe, env);
 }
 
@@ -104,12 +104,12 @@ bool multiprog_check(struct probe *probe)
     struct lines lines = {0};
     if (!env_get(probe->env, FORWARDED_MULTI_PROG) || !argv[1])
         return false;
-    auto_free char *text = strdup(argv[1]);
+    auto_free char *text = text_copy(argv[1]);
     if (!text || !read_lines(text, &lines))
         return false;
 
     auto_ranges struct ranges here = {0};
-    struct share shares[MAX_PROGRAMS] = {0};
+    struct group groups[MAX_PROGRAMS] = {0};
     ranges_parse(&here, env_get(probe->env, "SLURM_GTIDS"));
     probe->unsure |= !here.count || ranges_size(&here) > MAX_LOCAL_TASKS;
     for (size_t i = 0; !probe->unsure && i < here.count; i++) {
@@ -118,11 +118,11 @@ bool multiprog_check(struct probe *probe)
             const struct line *line = lines.at;
             while (line < lines.at + lines.count && !ranges_has(&line->ranks, rank))
                 line++;
-            if (line == lines.at + lines.count || !place_rank(line, rank, (uint32_t)shown, shares))
+            if (line == lines.at + lines.count || !place_rank(line, rank, (uint32_t)shown, groups))
                 probe->unsure = true;
         }
     }
-    for (size_t i = 0; i < MAX_PROGRAMS && shares[i].line; i++)
-        check_share(probe, &shares[i]);
+    for (size_t i = 0; i < MAX_PROGRAMS && groups[i].line; i++)
+        check_share(probe, &groups[i]);
     return true;
 }

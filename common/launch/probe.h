@@ -1,7 +1,8 @@
 /* The state of one launch check, shared by the files of this folder.
  *
  * A probe lives in a child that exits when it is done, so it may change its working directory, and
- * what it points to is never freed.
+ * what it points to is never freed. The child exits when an allocation fails, so code that takes a
+ * probe need not check for that.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ enum starter { STARTER_SLURM, STARTER_OPEN_MPI, STARTER_HYDRA, STARTER_UNKNOWN }
 struct probe {
     const struct launch_request *request;
     int64_t deadline;
-    char *touching; /* PATH_MAX bytes that the parent reads if this child sticks */
+    char *touching; /* PATH_MAX bytes that the parent reads if this child hangs */
 
     /* What the wrappers so far have made of the launch. */
     char *const *env;
@@ -39,7 +40,7 @@ struct probe {
     struct names program_builds, library_builds;
 };
 
-/* A file, and how to speak of it. */
+/* A file, and its name in messages. */
 struct target {
     const char *name;
     const char *path;
@@ -53,13 +54,20 @@ struct target {
 /* Whose rules turn a name into a file. */
 enum lookup { LOOKUP_SLURM, LOOKUP_SHELL, LOOKUP_MPIRUN };
 
+/* Call first in the child. A check that lacks some data could report a fault that is not there. */
+void probe_exit_when_out_of_memory(void);
+
 /* Call before any use of a path that may lie on a stuck filesystem. */
 void probe_touch(struct probe *probe, const char *path);
 
 /* Sets the variable named by the first `length` bytes of `name`, or removes it if `value` is NULL.
  * The earlier environment stays valid. */
 void probe_set_variable(struct probe *probe, const char *name, size_t length, const char *value);
-void probe_assign(struct probe *probe, const char *assignment); /* "NAME=VALUE" */
+
+/* Sets a variable from "NAME=VALUE". */
+void probe_assign(struct probe *probe, const char *assignment);
+
+/* Changes the working directory. False on failure. */
 bool probe_enter(struct probe *probe, const char *folder);
 
 /* Goes back to an earlier environment and the first working directory. */
@@ -74,7 +82,11 @@ void probe_mark(struct probe *probe, size_t first, const char *certainty);
 
 /* step.c: what Slurm does to a command before it runs it. */
 void step_check(struct probe *probe);
+
+/* Whether the step runs in a container, where the host's files are irrelevant. */
 bool step_in_container(char *const *env);
+
+/* Appends the "memlock" field. */
 void step_put_memlock(char *const *env, struct buf *fields);
 
 /* multiprog.c: false if the command is no --multi-prog config. */
@@ -85,33 +97,53 @@ void command_check(struct probe *probe, char *const *argv, enum lookup lookup);
 
 /* wrapper.c: programs that start the command or the script that their arguments name. */
 const struct wrapper *wrapper_find(const char *name);
+
+/* Whether the arguments are understood, and name a command or a script. */
 bool wrapper_starts_something(const struct wrapper *wrapper, char *const *argv);
+
+/* Checks what the wrapper starts. */
 void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *const *argv);
 
-/* mpirun.c: the same for MPI's launchers, and for the proxies that they start on each node. */
+/* mpirun.c: whether a program of this name is an MPI's launcher. */
 bool mpirun_is_launcher(const char *name);
+
+/* Whether it is the proxy that such a launcher starts on each node. */
 bool mpirun_is_proxy(const char *name);
+
+/* Checks the programs on a launcher's command line. */
 void mpirun_follow(struct probe *probe, const char *path, char *const *argv);
+
+/* Checks this node's programs on the forwarded command line of the proxy's launcher. */
 void mpirun_follow_proxy(struct probe *probe, const char *name);
 
 /* script.c: after a failure, checks the commands that a shell would have started. `arguments` are
  * $1 and those after it, or NULL if unknown. */
 void script_check_text(struct probe *probe, const char *text, char *const *arguments,
                        bool stops_on_error);
+
+/* The same for a script file. */
 void script_check_file(struct probe *probe, const struct target *script, bool stops_on_error);
 
 /* lookup.c: the file that a name stands for, which the caller frees. NULL if a search fails. */
 char *lookup_find(struct probe *probe, const char *name, enum lookup lookup);
 
-/* Says that a program is not there, and where it or something like it is. */
+/* Reports a missing program, with advice on where it or a similar name exists. */
 void lookup_report_absent(struct probe *probe, const char *name, const char *path);
+
+/* Adds such advice for a missing interpreter. */
 void lookup_advise_interpreter(struct probe *probe, struct finding *finding, const char *name);
+
+/* Adds such advice for a missing library. */
 void lookup_advise_library(struct probe *probe, struct finding *finding, const char *library,
                            const char *program);
 
 /* program.c: follows a file to the program that the kernel runs. */
 void program_check(struct probe *probe, const struct target *target);
+
+/* Whether the file exists and may be executed. Otherwise adds a finding. */
 bool program_may_execute(struct probe *probe, const struct target *target);
+
+/* Reports a script with Windows line endings. */
 void program_report_line_ends(struct probe *probe, const struct target *script);
 
 /* loader.c: asks a program's loader for its libraries. */

@@ -129,7 +129,7 @@ struct shebang {
 static struct shebang read_shebang(const char *line)
 {
     struct shebang shebang = {0};
-    auto_free char *copy = strndup(line, strcspn(line, "\n"));
+    auto_free char *copy = text_copy_prefix(line, strcspn(line, "\n"));
     for (char *rest = copy, *word; (word = strsep(&rest, " \t"));) {
         if (shebang.is_shell && *word == '-' && strchr(word, 'l'))
             return (struct shebang){0};
@@ -195,7 +195,7 @@ void program_check(struct probe *probe, const struct target *target)
     if (!program_may_execute(probe, target))
         return;
     if (!target->script && !probe->path)
-        probe->path = strdup(target->path);
+        probe->path = text_copy(target->path);
 
     char head[HEAD_BYTES + 1] = "";
     auto_close int fd = open(target->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -1,7 +1,6 @@
-/* The loader's search, for the plain case alone. Running the loader is most of a check's cost, and
- * nearly every launch is healthy, so this tries first. It never reports a fault: if anything is
- * missing or unusual it gives up, and the loader is asked.
- */
+/* A fast path that repeats the loader's search for the common case, since running the loader is
+ * most of a check's cost. It never reports a fault: if anything is missing or unusual it returns
+ * false, and the loader is asked. */
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -27,27 +26,27 @@ struct resolver {
     size_t count;
 };
 
-enum outcome { NOT_HERE, FOUND, IN_DOUBT };
+enum outcome { NOT_HERE, FOUND, UNSURE };
 
 static enum outcome open_object(struct resolver *resolver, const struct object *parent,
                                 const char *name, const char *path)
 {
     probe_touch(resolver->probe, path);
     if (resolver->count == MAX_OBJECTS)
-        return IN_DOUBT;
+        return UNSURE;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return errno == ENOENT ? NOT_HERE : IN_DOUBT;
+        return errno == ENOENT ? NOT_HERE : UNSURE;
     struct object *object = &resolver->objects[resolver->count++];
     struct elf *elf = &object->elf;
-    *object = (struct object){parent, strdup(name), strdup(path), .fd = fd};
-    if (!object->name || !object->path || elf_read(object->fd, elf) < 0 || !elf_is_native(elf) ||
-        !elf->wide || !elf->is_dynamic || elf->is_unusual || (parent && !elf->is_library))
-        return IN_DOUBT;
+    *object = (struct object){parent, text_copy(name), text_copy(path), .fd = fd};
+    if (elf_read(object->fd, elf) < 0 || !elf_is_native(elf) || !elf->wide || !elf->is_dynamic ||
+        elf->is_unusual || (parent && !elf->is_library))
+        return UNSURE;
     object->soname = elf_string(object->fd, elf, elf->soname);
     object->runpath = elf_string(object->fd, elf, elf->runpath);
     object->rpath = elf->runpath ? NULL : elf_string(object->fd, elf, elf->rpath);
-    return (elf->runpath ? object->runpath : elf->rpath ? object->rpath : "") ? FOUND : IN_DOUBT;
+    return (elf->runpath ? object->runpath : elf->rpath ? object->rpath : "") ? FOUND : UNSURE;
 }
 
 /* Whether the loader would look in the folder itself, and in none for this CPU below it. */
@@ -60,7 +59,7 @@ static bool is_plain(struct resolver *resolver, const char *folder)
     probe_touch(resolver->probe, folder);
     for (size_t i = 0; i < COUNT(special); i++) {
         auto_free char *path = text_format("%s/%s", folder, special[i]);
-        if (!path || access(path, F_OK) == 0)
+        if (access(path, F_OK) == 0)
             return false;
     }
     return names_add(&resolver->plain_folders, folder) == 0;
@@ -77,20 +76,19 @@ static bool may_map(int fd)
 static enum outcome search(struct resolver *resolver, const struct object *needer, const char *name,
                            const char *list, const struct object *owner)
 {
-    auto_free char *copy = text_or(list, NULL) ? strdup(list) : NULL;
+    auto_free char *copy = text_or(list, NULL) ? text_copy(list) : NULL;
     for (char *rest = copy, *item; (item = strsep(&rest, ":"));) {
         const char *tail = text_after(item, "$ORIGIN");
         tail = tail ? tail : text_after(item, "${ORIGIN}");
         int origin = (int)(text_basename(owner->path) - owner->path) - 1;
         auto_free char *folder =
-            tail ? text_format("%.*s%s", origin, owner->path, tail) : strdup(text_or(item, "."));
-        auto_free char *path = folder ? text_format("%s/%s", folder, name) : NULL;
-        if (!path || strpbrk(folder, "$;") || (tail && *tail && *tail != '/') ||
-            !is_plain(resolver, folder))
-            return IN_DOUBT;
+            tail ? text_format("%.*s%s", origin, owner->path, tail) : text_copy(text_or(item, "."));
+        auto_free char *path = text_format("%s/%s", folder, name);
+        if (strpbrk(folder, "$;") || (tail && *tail && *tail != '/') || !is_plain(resolver, folder))
+            return UNSURE;
         enum outcome outcome = open_object(resolver, needer, name, path);
         if (outcome == FOUND && !may_map(resolver->objects[resolver->count - 1].fd))
-            return IN_DOUBT;
+            return UNSURE;
         if (outcome != NOT_HERE)
             return outcome;
     }
@@ -163,7 +161,7 @@ static bool has_its_versions(struct resolver *resolver, const struct object *obj
 static bool load_all(struct resolver *resolver, const char *program, const char *loader)
 {
     const struct object *first = resolver->objects;
-    auto_free char *preloads = strdup(text_or(env_get(resolver->probe->env, "LD_PRELOAD"), ""));
+    auto_free char *preloads = text_copy(text_or(env_get(resolver->probe->env, "LD_PRELOAD"), ""));
     if (access("/etc/ld.so.preload", F_OK) == 0 || !ldcache_open(&resolver->cache) ||
         open_object(resolver, NULL, "", program) != FOUND ||
         open_object(resolver, first, loader, loader) != FOUND)
@@ -183,9 +181,7 @@ static bool load_all(struct resolver *resolver, const char *program, const char 
 bool resolve_libraries(struct probe *probe, const char *program, const char *loader,
                        struct names *paths)
 {
-    auto_free struct resolver *resolver = calloc(1, sizeof *resolver);
-    if (!resolver)
-        return false;
+    auto_free struct resolver *resolver = xcalloc(1, sizeof *resolver);
     resolver->probe = probe;
     bool complete = load_all(resolver, program, loader);
     for (struct object *at = resolver->objects; at < resolver->objects + resolver->count; at++) {

@@ -62,7 +62,7 @@ static const char *read_variable(struct walk *walk, const char **at)
     bool braced = (*at)[1] == '{';
     const char *start = *at + 1 + braced;
     size_t length = !braced && isdigit((unsigned char)*start) ? 1 : strspn(start, NAME_LETTERS);
-    auto_free char *name = strndup(start, length);
+    auto_free char *name = text_copy_prefix(start, length);
     if (!name || !length || (braced && start[length] != '}'))
         return NULL;
     *at = start + length + braced;
@@ -119,7 +119,7 @@ static void assign(struct walk *walk, const char *word, bool exported, bool sure
 {
     size_t length = strspn(word, NAME_LETTERS);
     auto_buf struct buf value = {0};
-    auto_free char *name = strndup(word, length);
+    auto_free char *name = text_copy_prefix(word, length);
     if (!name || !length)
         return;
     const char *old = value_of(walk, name);

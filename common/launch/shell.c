@@ -46,7 +46,7 @@ static char *read_word(struct reader *reader)
     const char *start = reader->at += strspn(reader->at, " \t");
     while (*reader->at && !strchr(" \t\n;&|<>()", *reader->at))
         reader->at = skip_piece(reader->at, false, 0);
-    return strndup(start, (size_t)(reader->at - start));
+    return text_copy_prefix(start, (size_t)(reader->at - start));
 }
 
 static void read_redirection(struct reader *reader)

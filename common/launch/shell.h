@@ -4,6 +4,7 @@
 
 #include "base/hostlist.h"
 
+/* One simple command. */
 struct shell_command {
     struct names words; /* as written, with their quotes; no keywords or redirections */
     bool nested;        /* in a branch, a function or a subshell, or after "||" */
@@ -12,6 +13,7 @@ struct shell_command {
     bool detached;      /* before "|" or "&", so that its status is lost */
 };
 
+/* A script's commands in order, and the names of the functions that it defines. */
 struct shell_script {
     struct shell_command *at;
     size_t count;
@@ -20,5 +22,8 @@ struct shell_script {
 
 #define auto_shell_script CLEANUP(shell_free)
 
+/* Appends the text's commands and functions to `script`. */
 void shell_read(const char *text, struct shell_script *script);
+
+/* Frees what shell_read has allocated. */
 void shell_free(struct shell_script *script);

@@ -3,10 +3,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "launch/forwarded.h"
 #include "launch/probe.h"
 
-/* In a container the host's files say nothing. */
 bool step_in_container(char *const *env)
 {
     static const char *const signs[] = {
@@ -43,7 +43,7 @@ static void check_workdir(struct probe *probe)
 {
     auto_names struct names asked = {0};
     char here[PATH_MAX];
-    auto_free char *fallback = realpath("/tmp", NULL);
+    auto_free char *fallback = file_real_path("/tmp");
     if (!text_equal(getcwd(here, sizeof here), fallback))
         return;
     const char *lost = NULL;
@@ -52,10 +52,10 @@ static void check_workdir(struct probe *probe)
     array_each (folder, &asked) {
         auto_free char *inside = text_format("%s/.", *folder);
         probe_touch(probe, *folder);
-        auto_free char *real = realpath(*folder, NULL);
+        auto_free char *real = file_real_path(*folder);
         if (text_equal(real, here))
             return;
-        if (!lost && inside && access(inside, X_OK) < 0)
+        if (!lost && access(inside, X_OK) < 0)
             lost = *folder, error = errno;
     }
     if (!lost)
@@ -85,8 +85,8 @@ static bool check_broadcast(struct probe *probe)
     if (*folder != '/' || folder[strlen(folder) - 1] != '/' || !node)
         return false;
     if (!job) {
-        text_parse_number(env_get(probe->env, "SLURM_JOB_ID"), &job);
-        text_parse_number(env_get(probe->env, "SLURM_STEP_ID"), &id);
+        job = env_number(probe->env, "SLURM_JOB_ID", job);
+        id = env_number(probe->env, "SLURM_STEP_ID", id);
     }
     auto_names struct names sent = {0};
     auto_free char *path =
@@ -94,9 +94,9 @@ static bool check_broadcast(struct probe *probe)
     forwarded_list(probe->env, FORWARDED_PROGRAM, &sent);
     if (sent.count && text_equal(sent.at[0], folder))
         return false; /* the user really named a folder */
-    probe->program = strdup(sent.count ? sent.at[0] : "the broadcast program");
+    probe->program = text_copy(sent.count ? sent.at[0] : "the broadcast program");
     probe_touch(probe, folder);
-    if (path && probe->program && access(path, F_OK) == 0)
+    if (access(path, F_OK) == 0)
         program_check(probe, &(struct target){.name = probe->program, .path = path});
     else
         probe->unsure = true; /* another release of Slurm may name the copy otherwise */

@@ -7,9 +7,9 @@
 
 #include "base/io.h"
 #include "launch/probe.h"
+#include "procfs/stat.h"
 
 #define MAX_DEPTH 64
-#define SIGIGNORE_FIELD 33 /* of /proc/PID/stat */
 #define BACKGROUND_SIGNALS (1u << (SIGINT - 1) | 1u << (SIGQUIT - 1))
 
 static const struct waiter *find(const struct waiters *all, pid_t pid)
@@ -23,7 +23,7 @@ static const struct waiter *find(const struct waiters *all, pid_t pid)
 static enum waiting_in read_wchan(pid_t pid)
 {
     static const struct {
-        const char *report;
+        const char *part;
         enum waiting_in meaning;
     } functions[] = {{"do_wait", WAITING_IN_CHILD},    {"kernel_wait", WAITING_IN_CHILD},
                      {"sigsuspend", WAITING_IN_CHILD}, {"sigtimedwait", WAITING_IN_CHILD},
@@ -32,7 +32,7 @@ static enum waiting_in read_wchan(pid_t pid)
     snprintf(path, sizeof path, "/proc/%d/wchan", (int)pid);
     file_read_line(AT_FDCWD, path, function, sizeof function);
     for (size_t i = 0; i < COUNT(functions); i++)
-        if (strstr(function, functions[i].report))
+        if (strstr(function, functions[i].part))
             return functions[i].meaning;
     return WAITING_IN_OTHER;
 }
@@ -54,28 +54,21 @@ static void read_details(struct waiter *process)
 
 static bool read_stat(int proc, const char *pid, struct waiter *process)
 {
-    char path[32], line[1024];
-    snprintf(path, sizeof path, "%.10s/stat", pid);
-    if (*pid < '1' || *pid > '9' || file_read_line(proc, path, line, sizeof line) < 0)
+    struct proc_stat stat;
+    if (*pid < '1' || *pid > '9' || !proc_stat_read(&stat, proc, "%s/stat", pid) ||
+        stat.state == 'Z')
         return false;
-    char *name = strchr(line, '('), *rest = strrchr(line, ')');
-    if (!name || !rest || !rest[1] || rest[2] == 'Z')
-        return false;
-    *process = (struct waiter){.pid = (pid_t)strtol(line, NULL, 10)};
-    snprintf(process->name, sizeof process->name, "%.*s", (int)(rest - name - 1), name + 1);
-    for (int number = 2; rest; number++) {
-        const char *field = strsep(&rest, " ");
-        if (number == 4)
-            process->parent = (pid_t)strtol(field, NULL, 10);
-        if (number == SIGIGNORE_FIELD)
-            process->background =
-                (strtoull(field, NULL, 10) & BACKGROUND_SIGNALS) == BACKGROUND_SIGNALS;
-    }
+    *process = (struct waiter){.pid = stat.pid,
+                               .parent = stat.parent,
+                               .background = (stat.ignored_signals & BACKGROUND_SIGNALS) ==
+                                             BACKGROUND_SIGNALS};
+    snprintf(process->name, sizeof process->name, "%s", stat.name);
     return true;
 }
 
 void waiters_read(struct waiters *all, pid_t task)
 {
+    unsigned failures = alloc_failures();
     auto_closedir DIR *proc = dir_open(AT_FDCWD, "/proc");
     struct waiter process;
     for (struct dirent *entry; proc && (entry = dir_next(proc));)
@@ -91,7 +84,7 @@ void waiters_read(struct waiters *all, pid_t task)
                 all->at[i] = all->at[kept];
                 all->at[kept++] = process;
             }
-    all->count = kept;
+    all->count = alloc_failures() == failures ? kept : 0;
     array_each (member, all)
         read_details(member);
 }

@@ -29,7 +29,7 @@ struct waiters {
     size_t count;
 };
 
-/* Reads `task` and its descendants from /proc. */
+/* Reads `task` and its descendants from /proc. Reads none when out of memory. */
 void waiters_read(struct waiters *all, pid_t task);
 
 /* Whether each process from `task` down to `srun` waits for the next. `background` is whether the

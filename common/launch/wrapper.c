@@ -38,7 +38,7 @@ static const struct wrapper wrappers[] = {
 };
 
 /* What a wrapper's arguments say. */
-struct reading {
+struct wrapper_args {
     char *const *command;
     bool has_text, stops_on_error; /* a shell's -c and -e */
 };
@@ -55,10 +55,10 @@ const struct wrapper *wrapper_find(const char *name)
 
 /* `probe` is NULL when the arguments are only being read. */
 static bool apply(struct probe *probe, const struct wrapper *wrapper, char letter,
-                  const char *value, struct reading *reading)
+                  const char *value, struct wrapper_args *parsed)
 {
-    reading->has_text |= wrapper->kind == KIND_SHELL && letter == 'c';
-    reading->stops_on_error |= wrapper->kind == KIND_SHELL && letter == 'e';
+    parsed->has_text |= wrapper->kind == KIND_SHELL && letter == 'c';
+    parsed->stops_on_error |= wrapper->kind == KIND_SHELL && letter == 'e';
     if (!probe || wrapper->kind != KIND_ENV)
         return true;
     if (letter == 'i')
@@ -70,27 +70,26 @@ static bool apply(struct probe *probe, const struct wrapper *wrapper, char lette
 
 /* These two return how many words the option takes up, or 0 if it is not understood. */
 static int read_word(struct probe *probe, const struct wrapper *wrapper, char *const *at,
-                     struct reading *reading)
+                     struct wrapper_args *parsed)
 {
     const char *name = *at + 2, *value = strchr(name, '=');
     auto_free char *key = text_format("%.*s=", (int)strcspn(name, "="), name);
     /* Only env's long options change anything, and each does what one of its letters does. */
     char letter = (char)(wrapper->kind != KIND_ENV ? 0 : *name == 'c' ? 'C' : *name);
     if (!key || !text_in_list(wrapper->words, key))
-        return text_in_list(wrapper->words, name) && apply(probe, wrapper, letter, NULL, reading);
-    if ((!value && !at[1]) || !apply(probe, wrapper, letter, value ? value + 1 : at[1], reading))
+        return text_in_list(wrapper->words, name) && apply(probe, wrapper, letter, NULL, parsed);
+    if ((!value && !at[1]) || !apply(probe, wrapper, letter, value ? value + 1 : at[1], parsed))
         return 0;
     return value ? 1 : 2;
 }
 
 static int read_letters(struct probe *probe, const struct wrapper *wrapper, char *const *at,
-                        struct reading *reading)
+                        struct wrapper_args *parsed)
 {
     for (const char *letter = *at + 1; *letter; letter++) {
         const char *known = *letter == ':' ? NULL : strchr(wrapper->letters, *letter);
         const char *value = known && known[1] == ':' ? text_or(letter + 1, at[1]) : NULL;
-        if (!known || (known[1] == ':' && !value) ||
-            !apply(probe, wrapper, *letter, value, reading))
+        if (!known || (known[1] == ':' && !value) || !apply(probe, wrapper, *letter, value, parsed))
             return 0;
         if (value)
             return letter[1] ? 1 : 2;
@@ -99,11 +98,11 @@ static int read_letters(struct probe *probe, const struct wrapper *wrapper, char
 }
 
 static bool read_arguments(struct probe *probe, const struct wrapper *wrapper, char *const *argv,
-                           struct reading *reading)
+                           struct wrapper_args *parsed)
 {
     char *const *at = argv + 1;
     while (*at && **at == '-' && !text_equal(*at, "--")) {
-        int taken = ((*at)[1] == '-' ? read_word : read_letters)(probe, wrapper, at, reading);
+        int taken = ((*at)[1] == '-' ? read_word : read_letters)(probe, wrapper, at, parsed);
         if (!taken)
             return false;
         at += taken;
@@ -114,51 +113,51 @@ static bool read_arguments(struct probe *probe, const struct wrapper *wrapper, c
     for (; wrapper->kind == KIND_ENV && *at && strchr(*at, '='); at++)
         if (probe)
             probe_assign(probe, *at);
-    reading->command = at;
+    parsed->command = at;
     return *at && **at != '+' && **at != '-';
 }
 
 bool wrapper_starts_something(const struct wrapper *wrapper, char *const *argv)
 {
-    return read_arguments(NULL, wrapper, argv, &(struct reading){0});
+    return read_arguments(NULL, wrapper, argv, &(struct wrapper_args){0});
 }
 
 /* The script need not be executable. bash also looks for it along PATH. */
 static void check_operand(struct probe *probe, const struct wrapper *wrapper,
-                          const struct reading *reading)
+                          const struct wrapper_args *parsed)
 {
-    const char *name = reading->command[0];
+    const char *name = parsed->command[0];
     probe_touch(probe, name);
     bool absent = access(name, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
     auto_free char *found =
         absent && wrapper->kind == KIND_SHELL ? lookup_find(probe, name, LOOKUP_SLURM) : NULL;
     const char *path = text_or(found, name);
     if (!probe->program)
-        probe->program = strdup(name);
+        probe->program = text_copy(name);
     if (absent && access(path, F_OK) < 0) {
         lookup_report_absent(probe, name, name);
         return;
     }
     if (!probe->path)
-        probe->path = strdup(path);
+        probe->path = text_copy(path);
     if (wrapper->kind == KIND_SHELL)
         script_check_file(probe,
-                          &(struct target){.name = name, .path = path, .argv = reading->command},
-                          reading->stops_on_error);
+                          &(struct target){.name = name, .path = path, .argv = parsed->command},
+                          parsed->stops_on_error);
 }
 
 void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *const *argv)
 {
-    struct reading reading = {0};
-    if (!read_arguments(probe, wrapper, argv, &reading)) {
+    struct wrapper_args parsed = {0};
+    if (!read_arguments(probe, wrapper, argv, &parsed)) {
         probe->unsure = true;
     } else if (wrapper->kind == KIND_PLAIN || wrapper->kind == KIND_ENV) {
         probe->indirect = true;
-        command_check(probe, reading.command, LOOKUP_SHELL);
-    } else if (!reading.has_text) {
-        check_operand(probe, wrapper, &reading);
+        command_check(probe, parsed.command, LOOKUP_SHELL);
+    } else if (!parsed.has_text) {
+        check_operand(probe, wrapper, &parsed);
     } else { /* the word after the text is $0 */
-        script_check_text(probe, reading.command[0], reading.command + (reading.command[1] ? 2 : 1),
-                          reading.stops_on_error);
+        script_check_text(probe, parsed.command[0], parsed.command + (parsed.command[1] ? 2 : 1),
+                          parsed.stops_on_error);
     }
 }

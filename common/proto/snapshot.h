@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/hostlist.h"
-#include "ipc/page.h"
+#include "ipc/calls.h"
 
 #define WORLD_FORMAT 1
 

@@ -3,8 +3,8 @@ uses = [common_ipc]
 # It is loaded into users' programs, so it is never built with a sanitizer. Some bring their own C
 # library: the flags keep out the symbols and relocations that glibc 2.17 or musl lacks.
 shared_library('rollcall-mpi',
-  'attach.c', 'comms.c', 'environment.c', 'objects.c',
-  'setup.c', 'wrappers.c',
+  'core/core.c', 'core/environment.c', 'core/objects.c',
+  'mpi/attach.c', 'mpi/comms.c', 'mpi/setup.c', 'mpi/wrappers.c',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
   c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_TIME_BITS',
     cc.get_supported_arguments('-fno-stack-protector', '-fno-plt', '-mno-outline-atomics',

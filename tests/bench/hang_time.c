@@ -28,7 +28,7 @@ static void add_rank(struct world *world, enum hang hang, int rank, int size)
                                .call = sends ? CALL_Send : CALL_Recv};
     } else {
         *op = (struct page_op){
-            ANYONE, 1, ++comm->turns, 0, OP_COLLECTIVE, odd ? CALL_Barrier : CALL_Allreduce};
+            ANYONE, 1, ++comm->last_seq, 0, OP_COLLECTIVE, odd ? CALL_Barrier : CALL_Allreduce};
         comm->history[1] = (struct page_collective){ANYONE, 8, op->call};
     }
     seen->call = op->call;

@@ -64,8 +64,8 @@ static void posts(int rank, struct page_op op, enum call_id waited_in)
 static struct page_op enters(int rank, enum call_id call, int root)
 {
     struct page_comm *comm = &pages[rank].comms[0];
-    comm->history[++comm->turns % PAGE_HISTORY] = (struct page_collective){root, 4, call};
-    return (struct page_op){root, 1, comm->turns, 0, OP_COLLECTIVE, call};
+    comm->history[++comm->last_seq % PAGE_HISTORY] = (struct page_collective){root, 4, call};
+    return (struct page_op){root, 1, comm->last_seq, 0, OP_COLLECTIVE, call};
 }
 
 /* "CODE/RANKS", by way of the wire. */

@@ -185,7 +185,7 @@ TEST(test_ranks_that_were_not_watched_are_named_with_the_reason)
     assert_contains(kept(conclusion_unwatched(&reports, false, true)), "saw no MPI_Init");
     assert_contains(kept(conclusion_unwatched(&reports, false, false)), "the site has not");
     reports.at[0].tracked = reports.at[1].tracked = true;
-    reports.at[2].unwatched = UNWATCHED_UNKNOWN_MPI;
+    reports.at[2].unwatched = UNWATCHED_UNKNOWN_ABI;
     assert_contains(kept(conclusion_unwatched(&reports, false, true)),
                     "on n3: its MPI has the ABI");
     reports.at[2].unwatched = 0;

@@ -102,7 +102,7 @@ void page_append_rank(struct world *world, struct page *page, struct rank_state 
     const struct page_op *last = tally.call->ops;
     if (rank_is_dead(rank) && rank->flags & RANK_INSIDE && tally.call->op_count &&
         last->kind == OP_COLLECTIVE && last->comm < PAGE_COMMS)
-        page->comms[last->comm].turns--;
+        page->comms[last->comm].last_seq--;
     for (unsigned i = 0; i < PAGE_COMMS; i++) {
         bool used = page->comms[i].id && array_push(&world->comms);
         listed[i] = used ? rank->comms++ : NOT_LISTED;

@@ -18,7 +18,7 @@ static void print_count(void)
     struct page *page = NULL;
     while (maps && fgets(line, sizeof line, maps))
         if (strstr(line, "/memfd:" PAGE_NAME) && sscanf(line, "%p", (void **)&page) == 1)
-            fprintf(stderr, "counted %u\n", page->comms[0].turns);
+            fprintf(stderr, "counted %u\n", page->comms[0].last_seq);
     if (maps)
         fclose(maps);
 }

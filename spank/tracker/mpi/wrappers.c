@@ -1,37 +1,23 @@
-/* The functions that stand in for the MPI's. Both the MPI_ and the PMPI_ name of a call lead here,
- * since Fortran's bindings and profiling tools call the second. */
+/* The replacements of the MPI's functions. Both the MPI_ and the PMPI_ name of a call lead here,
+ * since Fortran's bindings and profiling tools call the PMPI_ one. */
 #include "messages.h"
 
-struct page *page;
-struct family family;
+const char tracker_file[] = TRACKER_FILE;
+struct abi abi;
 bool threaded, eager_tuned;
 int open_wildcards;
 __thread struct thread thread __attribute__((tls_model("initial-exec")));
 
-struct page_peer *peer_search(int peer)
-{
-    unsigned step = ((unsigned)peer / PAGE_PEERS * 2654435761U) >> 16 | 1;
-    for (unsigned i = 0; i < PAGE_PROBES; i++) {
-        struct page_peer *entry = &page->peers[((unsigned)peer + i * step) % PAGE_PEERS];
-        int32_t key = 0;
-        if (entry->key == peer + 1 ||
-            __atomic_compare_exchange_n(&entry->key, &key, peer + 1, false, __ATOMIC_RELAXED,
-                                        __ATOMIC_RELAXED))
-            return entry;
-    }
-    spoil();
-    return NULL;
-}
-
-/* An MPI makes calls of its own for files, windows and communicators, alike on all ranks. Inside
- * any other call it is the program's callback, or it has left the outer one by an exception. */
-static int track_aside(struct call call)
+/* Handles a call made before MPI_Init has returned, or inside another call. An MPI makes calls of
+ * its own for files, windows and communicators, alike on all ranks. Any other nested call comes
+ * from the program's callback, or follows an exception out of the outer call. */
+static int track_nested(struct call call)
 {
     const struct call_row *row = &call_rows[call.id], *outer = &call_rows[thread.outer];
     if (row->shape == SHAPE_INIT && !thread.inside)
         return setup_call(call);
     if (UNLIKELY(!attachment.initialized) && !thread.inside)
-        setup_report_unwatched(UNWATCHED_NO_INIT);
+        page_report_unwatched(UNWATCHED_NO_INIT);
     if (thread.outer_separate && call.id == thread.outer) /* MPI_X has called PMPI_X */
         return call_real(call);
     if (page && row->frees && row->comm && call.at[row->comm])
@@ -40,7 +26,7 @@ static int track_aside(struct call call)
     else if (page && outer->shape != SHAPE_OPAQUE && outer->shape != SHAPE_INIT &&
              outer->shape != SHAPE_ABORT && !outer->made && outer->on == ON_COMM &&
              row->shape != SHAPE_DROP) {
-        spoil();
+        mark_inexact();
         thread.slot->progress++;
     }
     return call_real(call);
@@ -59,22 +45,22 @@ static int track_start(struct call call)
         was.op.comm %= PAGE_COMMS;
         entry->active = true;
         if (was.generation != comms[was.op.comm].generation)
-            spoil();
+            mark_inexact();
         note_posted(was.op);
     }
     return leave(slot, true, call_real(call));
 }
 
-/* A receive that is cancelled or let go may or may not take a message. Left uncounted, that message
- * seems still on its way, which proves nothing. */
+/* A cancelled or freed receive may or may not take a message. It is left uncounted, so the message
+ * appears to be in flight, and no deadlock is proved from it. */
 static int track_drop(struct call call)
 {
     const struct call_row *row = &call_rows[call.id];
     struct page_call *slot = enter(call, INSIDE, 0, 0);
-    word handle = call.at[row->request] ? handle_at(call.at[row->request], 0) : family.no_request;
+    word handle = call.at[row->request] ? handle_at(call.at[row->request], 0) : abi.no_request;
     struct page_request *entry = page_request(page, handle, handle);
     if (entry && entry->active && entry->op.kind == OP_RECEIVE && (row->frees || entry->persistent))
-        spoil();
+        mark_inexact();
     if (entry && entry->active && is_wildcard(entry->op))
         __atomic_sub_fetch(&open_wildcards, 1, __ATOMIC_RELAXED);
     if (entry && row->frees)
@@ -93,7 +79,7 @@ static int track_rare(struct call call)
         return track_drop(call);
     struct page_call *slot = enter(call, INSIDE, 0, 0);
     if (row->uncounted)
-        spoil();
+        mark_inexact();
     if (row->frees && call.at[row->comm])
         comms_retire(handle_at(call.at[row->comm], 0));
     if (row->shape == SHAPE_FINALIZE)
@@ -122,14 +108,14 @@ INLINE int track(struct call call)
 static int track_separate(struct call call)
 {
     if (!page || thread.inside || call_rows[call.id].shape == SHAPE_INIT)
-        return track_aside(call);
+        return track_nested(call);
     thread.outer_separate = true;
     int result = track(call);
     thread.outer_separate = false;
     return result;
 }
 
-/* The rare ways have functions of their own, so that the usual one keeps its arguments in
+/* The slow paths are separate functions, so that the fast path keeps its arguments in
  * registers. */
 /* clang-format off */
 #define LIST_1(type) type a1
@@ -146,10 +132,10 @@ static int track_separate(struct call call)
 #define LIST_0 LIST_1 /* a register that nobody set is passed on, and nobody reads it */
 
 #define WRAP(symbol, id, large, list) \
-    static __attribute__((noinline, cold)) int aside_##symbol(list(word)) \
+    static __attribute__((noinline, cold)) int nested_##symbol(list(word)) \
     { \
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
-        return track_aside((struct call){id, large, at}); \
+        return track_nested((struct call){id, large, at}); \
     } \
     static __attribute__((cold)) int separate_##symbol(list(word)) \
     { \
@@ -161,7 +147,7 @@ static int track_separate(struct call call)
     int rollcall_MPI_##symbol(list(word)) \
     { \
         if (UNLIKELY(!page || thread.inside) || call_rows[id].shape == SHAPE_INIT) \
-            return aside_##symbol(list()); \
+            return nested_##symbol(list()); \
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
         return track((struct call){id, large, at}); \
     }

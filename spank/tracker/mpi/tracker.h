@@ -1,34 +1,26 @@
-/* librollcall-mpi.so: notes on a page which MPI call its rank is in. It sends no MPI message,
+/* librollcall-mpi.so: records on a page which MPI call its rank is in. It sends no MPI message,
  * starts no thread and changes no result.
  *
- * It is built without mpi.h. Every argument is passed on as a word, and the MPI's family says how
+ * It is built without mpi.h. Every argument is passed on as a word, and the MPI's ABI says how
  * to read them. Until MPI_Init has returned, `page` is NULL and calls pass straight through. It
- * takes no lock in a call that moves data. It is loaded into programs that bring their own C
- * library, so it may use only functions that glibc 2.17 and musl both have.
+ * takes no lock in a call that moves data.
  *
- *   attach       notices an MPI library, and redirects its callers to the wrappers
- *   objects      reads and changes the loader's tables
- *   wrappers     the functions that stand in for the MPI's, made from calls.def
- *   environment  keeps LD_PRELOAD from harming containers and sanitized programs
- *   setup        MPI_Init: the family's constants, the page, and telling the daemon
- *   messages     point-to-point calls and requests, inlined into the wrappers
- *   comms        communicators and collectives
+ *   attach    detects an MPI library, and redirects its callers to the wrappers
+ *   wrappers  the replacements of the MPI's functions, generated from calls.def
+ *   setup     MPI_Init: the ABI's constants and the page
+ *   messages  point-to-point calls and requests, inlined into the wrappers
+ *   comms     communicators and collectives
  */
 #pragma once
 
-#include "ipc/page.h"
-
-#define EXPORT __attribute__((visibility("default")))
-#define HIDDEN __attribute__((visibility("hidden")))
-#define INLINE static inline __attribute__((always_inline))
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#include "../core/core.h"
+#include "ipc/calls.h"
 
 #define MAX_ARGUMENTS 12
 #define OP_COUNT 12
 #define NO_COMM PAGE_COMMS
 #define NOBODY (-2) /* as a peer: MPI_PROC_NULL, or one that is not valid */
 
-typedef uintptr_t word;
 typedef int mpi_function();
 
 /* A call's arguments, counted from 1. */
@@ -39,12 +31,8 @@ struct call {
     bool separate; /* it came by the MPI_ name, and that is not an alias of the PMPI_ one */
 };
 
-INLINE void *pointer(word value)
-{
-    return (void *)value; /* NOLINT(performance-no-int-to-ptr): that is what the argument is */
-}
-
-struct family {
+/* The constants and handle format of the attached MPI. */
+struct abi {
     word handle_mask; /* MPICH's handles are ints, in a word whose top is undefined */
     word world, no_comm, no_request, no_status, no_type;
     word done_mask, done; /* as on the page */
@@ -64,6 +52,7 @@ struct comm {
     uint16_t generation;
 };
 
+/* The calling thread's state. */
 struct thread {
     struct page_call *slot;
     uint64_t *handles;
@@ -74,18 +63,17 @@ struct thread {
     int last_size;
 };
 
-extern HIDDEN struct page *page;
-extern HIDDEN struct family family;
+extern HIDDEN struct abi abi;
 extern HIDDEN struct comm comms[PAGE_COMMS];
-extern HIDDEN bool threaded;
+extern HIDDEN bool threaded;    /* MPI_THREAD_MULTIPLE */
 extern HIDDEN bool eager_tuned; /* the job has changed an eager limit of its MPI */
 extern HIDDEN __thread struct thread thread __attribute__((tls_model("initial-exec")));
 
-enum mpi_family { FAMILY_UNKNOWN, FAMILY_OPEN_MPI, FAMILY_MPICH };
+enum abi_kind { ABI_UNKNOWN, ABI_OPEN_MPI, ABI_MPICH };
 
-/* attach.c: the MPI library that the wrappers stand in for. */
+/* attach.c: the MPI library whose calls are wrapped. */
 struct attachment {
-    enum mpi_family family;
+    enum abi_kind abi;
     bool complete;    /* all of its callers have been redirected */
     bool initialized; /* MPI_Init has been called, so no other library will be attached */
 };
@@ -100,23 +88,31 @@ mpi_function *attach_function(const char *name);
 /* setup.c: runs MPI_Init or MPI_Init_thread, and makes the page. */
 int setup_call(struct call call);
 
-/* Gives the calling thread its place on the page. */
+/* Gives the calling thread its slot on the page. */
 void setup_adopt_thread(void);
 
-/* Tells the daemon, once, why this process has no page. */
-void setup_report_unwatched(enum unwatched reason);
-
-/* comms.c */
+/* comms.c: adds MPI_COMM_WORLD as the first entry. */
 void comms_add_world(void);
-void comms_release_groups(void); /* or the MPI would report them as leaked */
+
+/* Frees the groups that the tracker holds, which the MPI would report as leaked. */
+void comms_release_groups(void);
+
+/* A handle's index in `comms`, or NO_COMM. */
 unsigned comms_search(word handle);
+
+/* The world rank of a communicator's member, or NOBODY. The result is cached. */
 int comms_translate(struct comm *comm, int rank);
+
+/* Runs and records a collective call. */
 int comms_collective(struct call call);
+
+/* Forgets the handle of a freed communicator. */
 void comms_retire(word handle);
 
 /* wrappers.c: the wrapper of a call, or NULL if the call has no such form. */
 mpi_function *wrapper_for(enum call_id id, bool large, bool separate);
 
+/* Calls a function with the call's arguments. */
 INLINE int invoke(mpi_function *function, struct call call)
 {
     const word *a = call.at;
@@ -128,6 +124,7 @@ INLINE int invoke(mpi_function *function, struct call call)
     return function(a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
 }
 
+/* Calls the MPI's own function. */
 INLINE int call_real(struct call call)
 {
     return invoke(real[call.id][call.large][call.separate], call);
@@ -137,17 +134,13 @@ INLINE int call_real(struct call call)
 INLINE int type_size(word type)
 {
     int size = 0;
-    type &= family.handle_mask;
-    if (type && type != family.no_type)
-        family.type_size(type, &size);
+    type &= abi.handle_mask;
+    if (type && type != abi.no_type)
+        abi.type_size(type, &size);
     return size;
 }
 
-INLINE void spoil(void)
-{
-    page->head.inexact = true;
-}
-
+/* Records that the thread has entered a call. */
 INLINE struct page_call *enter(struct call call, enum call_state state, unsigned op_count,
                                unsigned handle_count)
 {
@@ -163,6 +156,7 @@ INLINE struct page_call *enter(struct call call, enum call_state state, unsigned
     return slot;
 }
 
+/* Records that the call has returned, and returns `result`. */
 INLINE int leave(struct page_call *slot, bool progressed, int result)
 {
     if (progressed) {
@@ -173,47 +167,49 @@ INLINE int leave(struct page_call *slot, bool progressed, int result)
     }
     thread.inside = false;
     if (UNLIKELY(result))
-        spoil();
+        mark_inexact();
     return result;
 }
 
-/* The handle at this place of an array. */
+/* The handle at this index of an array. */
 INLINE word handle_at(word array, size_t index)
 {
-    return family.handle_mask == UINT32_MAX ? ((const uint32_t *)pointer(array))[index]
-                                            : ((const word *)pointer(array))[index];
+    return abi.handle_mask == UINT32_MAX ? ((const uint32_t *)pointer(array))[index]
+                                         : ((const word *)pointer(array))[index];
 }
 
+/* The value of a count argument. */
 INLINE int64_t count_at(struct call call, unsigned position)
 {
     return call.large ? (int64_t)call.at[position] : (int)call.at[position];
 }
 
-/* Its place in `comms`, or NO_COMM. */
+/* Like comms_search, with a fast path for MPI_COMM_WORLD. */
 INLINE unsigned comm_find(word handle)
 {
-    handle &= family.handle_mask;
-    return handle == family.world ? 0 : comms_search(handle);
+    handle &= abi.handle_mask;
+    return handle == abi.world ? 0 : comms_search(handle);
 }
 
+/* The world rank of a communicator's member; or ANYONE or NOBODY. */
 INLINE int world_rank(unsigned comm, int rank)
 {
     if (UNLIKELY((unsigned)rank >= (unsigned)comms[comm].size))
-        return rank == family.any_source ? ANYONE : NOBODY;
+        return rank == abi.any_source ? ANYONE : NOBODY;
     if (!comms[comm].world_ranks)
         return rank;
     return comms[comm].world_ranks[rank] ? comms[comm].world_ranks[rank] - 1
                                          : comms_translate(&comms[comm], rank);
 }
 
-/* Notes a request that the real call has just made. */
-INLINE void request_note(word handle, struct page_op op, bool persistent)
+/* Records a request that the real call has just made. */
+INLINE void request_record(word handle, struct page_op op, bool persistent)
 {
     struct page_request *entry =
-        (handle & family.done_mask) == family.done ? NULL : page_request(page, handle, 0);
+        (handle & abi.done_mask) == abi.done ? NULL : page_request(page, handle, 0);
     if (!entry) { /* a send without an entry only makes its wait opaque */
         if (UNLIKELY(op.kind == OP_RECEIVE || persistent))
-            spoil();
+            mark_inexact();
         return;
     }
     *entry = (struct page_request){handle, op, !persistent, persistent, comms[op.comm].generation};

@@ -5,7 +5,7 @@
 #include <sys/auxv.h>
 
 #include "base/preload.h"
-#include "tracker.h"
+#include "core.h"
 
 #pragma weak _r_debug /* musl has none */
 
@@ -43,7 +43,7 @@ static void stay_out_of_containers(void)
     const char *path = pointer(getauxval(AT_EXECFN)), *slash = path ? strrchr(path, '/') : NULL;
     for (size_t i = 0; path && i < sizeof runtimes / sizeof *runtimes; i++)
         if (strcmp(slash ? slash + 1 : path, runtimes[i]) == 0)
-            preload_remove(getenv("LD_PRELOAD"), TRACKER_FILE);
+            preload_remove(getenv("LD_PRELOAD"), tracker_file);
 }
 
 __attribute__((constructor)) static void start(void)

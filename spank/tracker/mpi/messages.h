@@ -15,12 +15,11 @@
 /* Receives posted from anyone or with any tag, which need their status to be counted. */
 extern HIDDEN int open_wildcards;
 
-struct page_peer *peer_search(int peer);
-
+/* Counts a message to or from a peer. */
 INLINE void count_message(struct page_op op, bool sent)
 {
     struct page_peer *entry = &page->peers[(unsigned)op.peer % PAGE_PEERS];
-    if (UNLIKELY(entry->key != op.peer + 1) && !(entry = peer_search(op.peer)))
+    if (UNLIKELY(entry->key != op.peer + 1) && !(entry = page_find_peer(op.peer)))
         return;
     uint32_t *counter = &(sent ? entry->sent : entry->got)[page_bucket(comms[op.comm].id, op.tag)];
     if (UNLIKELY(threaded))
@@ -29,21 +28,23 @@ INLINE void count_message(struct page_op op, bool sent)
         ++*counter;
 }
 
+/* Whether it is a receive from any source or with any tag. */
 INLINE bool is_wildcard(struct page_op op)
 {
     return op.kind == OP_RECEIVE && (op.peer == ANYONE || op.tag == ANYONE);
 }
 
+/* Counts a completed receive. `status` may be NULL. */
 INLINE void count_receive(struct page_op op, const int *status)
 {
     if (is_wildcard(op) && status) {
-        op.peer = world_rank(op.comm, status[family.source_at]);
-        op.tag = status[family.source_at + 1];
+        op.peer = world_rank(op.comm, status[abi.source_at]);
+        op.tag = status[abi.source_at + 1];
     }
     if (op.peer >= 0 && op.tag >= 0)
         count_message(op, false);
     else
-        spoil();
+        mark_inexact();
 }
 
 /* The kind of a standard-mode send, by its size. A type's size is cached by its handle, which the
@@ -52,7 +53,7 @@ INLINE enum op_kind classify_send(struct call call)
 {
     const struct call_row *row = &call_rows[call.id];
     int64_t count = count_at(call, row->count);
-    word type = call.at[row->type] & family.handle_mask;
+    word type = call.at[row->type] & abi.handle_mask;
     count = count < 0 ? 0 : count < LARGE_SEND ? count : LARGE_SEND;
     if (UNLIKELY(type != thread.last_type || count * thread.last_size >= LARGE_SEND)) {
         thread.last_type = type;
@@ -79,6 +80,7 @@ INLINE struct page_op describe(struct call call, unsigned comm, bool sending)
     return op;
 }
 
+/* Runs and records a blocking send, receive or probe. */
 INLINE int track_message(struct call call)
 {
     const struct call_row *row = &call_rows[call.id];
@@ -95,7 +97,7 @@ INLINE int track_message(struct call call)
     if (row->source)
         receive = slot->ops[row->peer != 0] = describe(call, comm, false);
     bool counts = receive.kind == OP_RECEIVE && !row->peeks;
-    if (counts && is_wildcard(receive) && call.at[row->status] == family.no_status)
+    if (counts && is_wildcard(receive) && call.at[row->status] == abi.no_status)
         call.at[row->status] = (word)own_status;
     int result = call_real(call);
     bool found = !row->flag || result || *(int *)pointer(call.at[row->flag]);
@@ -104,6 +106,7 @@ INLINE int track_message(struct call call)
     return leave(slot, found, result);
 }
 
+/* Counts a posted send, or an open wildcard receive. */
 INLINE void note_posted(struct page_op op)
 {
     if (op.kind != OP_RECEIVE && op.peer >= 0)
@@ -112,6 +115,7 @@ INLINE void note_posted(struct page_op op)
         __atomic_add_fetch(&open_wildcards, 1, __ATOMIC_RELAXED);
 }
 
+/* Runs and records a call that creates a request. */
 INLINE int track_post(struct call call)
 {
     const struct call_row *row = &call_rows[call.id];
@@ -121,17 +125,17 @@ INLINE int track_post(struct call call)
         note_posted(op);
     int result = call_real(call);
     if (!result && op.peer != NOBODY)
-        request_note(handle_at(call.at[row->request], 0), op, row->persistent);
+        request_record(handle_at(call.at[row->request], 0), op, row->persistent);
     return leave(slot, true, result);
 }
 
-/* False if the handle stood for nothing that was going on. */
+/* False if the handle was null or inactive. */
 INLINE bool request_complete(word handle, const int *status)
 {
-    if (handle == family.no_request)
+    if (handle == abi.no_request)
         return false;
     struct page_request *entry =
-        (handle & family.done_mask) == family.done ? NULL : page_request(page, handle, handle);
+        (handle & abi.done_mask) == abi.done ? NULL : page_request(page, handle, handle);
     if (!entry)
         return true;
     struct page_request was = *entry;
@@ -143,17 +147,18 @@ INLINE bool request_complete(word handle, const int *status)
     if (is_wildcard(was.op))
         __atomic_sub_fetch(&open_wildcards, 1, __ATOMIC_RELAXED);
     if (UNLIKELY(was.generation != comms[was.op.comm].generation))
-        spoil();
+        mark_inexact();
     else
         count_receive(was.op, status);
     return true;
 }
 
+/* Counts the requests that a wait or a test has completed. False if there were none. */
 INLINE bool requests_complete(struct call call, const uint64_t *handles, int count)
 {
     const struct call_row *row = &call_rows[call.id];
     const int *statuses =
-        call.at[row->status] == family.no_status ? NULL : pointer(call.at[row->status]);
+        call.at[row->status] == abi.no_status ? NULL : pointer(call.at[row->status]);
     const int *indexes = row->index ? pointer(call.at[row->index]) : NULL;
     int done = row->done ? *(int *)pointer(call.at[row->done]) : row->index ? 1 : count;
     bool any = false;
@@ -161,7 +166,7 @@ INLINE bool requests_complete(struct call call, const uint64_t *handles, int cou
         int index = indexes ? indexes[i] : i;
         if (index >= 0 && index < count)
             any |= request_complete(handles[index],
-                                    statuses ? statuses + (size_t)i * family.status_ints : NULL);
+                                    statuses ? statuses + (size_t)i * abi.status_ints : NULL);
     }
     return any;
 }
@@ -174,9 +179,9 @@ INLINE int track_wait(struct call call)
     int count = !row->count ? 1 : (int)call.at[row->count] > 0 ? (int)call.at[row->count] : 0;
     count = call.at[row->request] ? count : 0;
     struct page_call *slot = enter(call, row->flag ? POLLING : INSIDE, 0, (unsigned)count);
-    int statuses_needed = !open_wildcards || call.at[row->status] != family.no_status ? 0
-                          : row->index && !row->done                                  ? 1
-                                                                                      : count;
+    int statuses_needed = !open_wildcards || call.at[row->status] != abi.no_status ? 0
+                          : row->index && !row->done                               ? 1
+                                                                                   : count;
     int few_statuses[8 * MAX_STATUS_INTS], *many_statuses = NULL;
     uint64_t *handles = thread.handles, *many_handles = NULL;
     if (UNLIKELY(count > PAGE_HANDLES || (threaded && handles == page->handles[PAGE_THREADS - 1])))
@@ -194,7 +199,7 @@ INLINE int track_wait(struct call call)
     bool any = !result && handles && (!row->flag || *(int *)pointer(call.at[row->flag])) &&
                requests_complete(call, handles, count);
     if (UNLIKELY(!handles))
-        spoil();
+        mark_inexact();
     if (UNLIKELY(many_handles || many_statuses)) {
         free(many_handles);
         free(many_statuses);

@@ -1,4 +1,4 @@
-/* Notices when a known MPI library is loaded, and sends its callers through the wrappers.
+/* Detects when a known MPI library is loaded, and sends its callers through the wrappers.
  *
  * The tracker defines no MPI symbol. The loader therefore decides, as it would without the tracker,
  * which functions exist and which library serves each caller. Only references that it binds to the
@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "objects.h"
+#include "../core/objects.h"
 #include "tracker.h"
 
 /* Each call's two sizes under their MPI_ and PMPI_ names, and dladdr's two forms. */
@@ -84,7 +84,7 @@ static void add_call(enum call_id id, bool large)
     add_redirect(name, profiling, (word)wrapper_for(id, large, false));
 }
 
-static void attach(const struct object *object, enum mpi_family kind)
+static void attach(const struct object *object, enum abi_kind kind)
 {
     static word dladdr_address, dladdr1_address; /* kept, since the symbols change below */
     library = *object;
@@ -99,7 +99,7 @@ static void attach(const struct object *object, enum mpi_family kind)
     }
     add_redirect("dladdr", dladdr_address, (word)wrap_dladdr);
     add_redirect("dladdr1", dladdr1_address, (word)wrap_dladdr1);
-    attachment.family = kind;
+    attachment.abi = kind;
     attachment.complete = objects_redirect(redirects, redirect_count);
 }
 
@@ -118,13 +118,13 @@ static bool is_mpi_library(const struct object *object)
 
 /* From version 6, Open MPI keeps its predefined handles in libopen_mpi. Either MPI can also be
  * built for the MPI 5 standard ABI, as libmpi_abi, whose handles differ. */
-static enum mpi_family family_of(const struct object *object)
+static enum abi_kind abi_of(const struct object *object)
 {
     if (strstr(object->path, "libmpi_abi"))
-        return FAMILY_UNKNOWN;
+        return ABI_UNKNOWN;
     if (object_symbol(object, "ompi_mpi_comm_world") || object_needs(object, "libopen_mpi"))
-        return FAMILY_OPEN_MPI;
-    return object_symbol(object, "MPIR_Dup_fn") ? FAMILY_MPICH : FAMILY_UNKNOWN;
+        return ABI_OPEN_MPI;
+    return object_symbol(object, "MPIR_Dup_fn") ? ABI_MPICH : ABI_UNKNOWN;
 }
 
 /* One pass over the loader's list. Objects are appended to it, so earlier ones need no second look
@@ -134,7 +134,7 @@ struct scan {
     size_t seen, skip;
     unsigned long long loads, unloads;
     bool caller_is_new, attached_is_loaded, found_unknown;
-    enum mpi_family family;
+    enum abi_kind abi;
     struct object found;
 };
 
@@ -154,7 +154,7 @@ static int scan_object(struct dl_phdr_info *info, size_t size, void *context)
         scan->loads = info->dlpi_adds;
         scan->unloads = info->dlpi_subs;
         scan->skip = scan->unloads == scanned.unloads ? scanned.count : 0;
-        scan->attached_is_loaded = scan->skip && attachment.family;
+        scan->attached_is_loaded = scan->skip && attachment.abi;
     }
     if (scan->seen++ < scan->skip)
         return 0;
@@ -163,11 +163,11 @@ static int scan_object(struct dl_phdr_info *info, size_t size, void *context)
     /* The first object is the program. It calls an MPI that is linked into it directly. */
     if (scan->seen == 1 || !is_mpi_library(&object))
         return 0;
-    enum mpi_family kind = family_of(&object);
+    enum abi_kind kind = abi_of(&object);
     if (object_symbol(&object, "PMPI_Init") == (word)wrapper_for(CALL_Init, false, false)) {
         scan->attached_is_loaded = true;
-    } else if (kind && !scan->family) {
-        scan->family = kind;
+    } else if (kind && !scan->abi) {
+        scan->abi = kind;
         scan->found = object;
     }
     scan->found_unknown |= !kind;
@@ -189,11 +189,11 @@ static void scan_objects(word caller)
     scanned.loads = scan.loads;
     scanned.unloads = scan.unloads;
     if (!scan.attached_is_loaded)
-        attachment.family = FAMILY_UNKNOWN;
-    if (scan.family && !attachment.family)
-        attach(&scan.found, scan.family);
-    else if (scan.found_unknown && !attachment.family)
-        setup_report_unwatched(UNWATCHED_UNKNOWN_MPI);
+        attachment.abi = ABI_UNKNOWN;
+    if (scan.abi && !attachment.abi)
+        attach(&scan.found, scan.abi);
+    else if (scan.found_unknown && !attachment.abi)
+        page_report_unwatched(UNWATCHED_UNKNOWN_ABI);
     errno = saved;
 }
 

@@ -36,7 +36,7 @@ int comms_translate(struct comm *comm, int rank)
     int found = NOBODY;
     if (!comm->group || translate_ranks(comm->group, 1, &rank, comms[0].group, &found) != 0 ||
         found < 0 || found >= comms[0].size) {
-        spoil();
+        mark_inexact();
         return NOBODY;
     }
     comm->world_ranks[rank] = found + 1;
@@ -57,7 +57,7 @@ static void release_group(struct comm *comm)
     comm->group = 0;
 }
 
-/* A freed entry is kept as long as can be: it shows that this rank was a member. */
+/* A freed entry is reused as late as possible, since it shows that this rank was a member. */
 static struct comm *take_entry(void)
 {
     struct comm *comm = used < PAGE_COMMS / 8 ? &comms[used++] : NULL;
@@ -96,9 +96,9 @@ void comms_add_world(void)
     translate_ranks = attach_function("PMPI_Group_translate_ranks");
     group_free = attach_function("PMPI_Group_free");
     struct comm *world = take_entry();
-    comm_rank(family.world, &world->rank);
-    comm_size(family.world, &world->size);
-    publish(world, family.world, 0);
+    comm_rank(abi.world, &world->rank);
+    comm_size(abi.world, &world->size);
+    publish(world, abi.world, 0);
 }
 
 void comms_release_groups(void)
@@ -112,12 +112,11 @@ static bool describe_members(struct comm *comm, word handle)
     comm_rank(handle, &comm->rank);
     comm_size(handle, &comm->size);
     comm->world_ranks = calloc((size_t)comm->size, sizeof(int));
-    return comm->world_ranks &&
-           (comms[0].group || comm_group(family.world, &comms[0].group) == 0) &&
+    return comm->world_ranks && (comms[0].group || comm_group(abi.world, &comms[0].group) == 0) &&
            comm_group(handle, &comm->group) == 0;
 }
 
-static void add_made(struct call call, unsigned parent, uint32_t turn)
+static void add_made(struct call call, unsigned parent, uint32_t seq)
 {
     const struct call_row *row = &call_rows[call.id];
     word handle = row->makes == ON_FILE_HANDLE ? *(word *)pointer(call.at[row->made])
@@ -125,7 +124,7 @@ static void add_made(struct call call, unsigned parent, uint32_t turn)
     bool same_members = row->makes != ON_COMM ||
                         ((call.id == CALL_Comm_dup || call.id == CALL_Comm_dup_with_info) &&
                          !comms[parent].world_ranks);
-    if (handle == family.no_comm)
+    if (handle == abi.no_comm)
         return;
     while (__atomic_test_and_set(&adding, __ATOMIC_ACQUIRE))
         sched_yield();
@@ -136,30 +135,29 @@ static void add_made(struct call call, unsigned parent, uint32_t turn)
         comm->rank = comms[parent].rank;
     }
     if (comm && (same_members || describe_members(comm, handle)))
-        publish(
-            comm, handle,
-            mix(mix(comms[parent].id, turn), (uint64_t)world_rank((unsigned)(comm - comms), 0)));
+        publish(comm, handle,
+                mix(mix(comms[parent].id, seq), (uint64_t)world_rank((unsigned)(comm - comms), 0)));
     else
-        spoil();
+        mark_inexact();
     __atomic_clear(&adding, __ATOMIC_RELEASE);
 }
 
-static struct page_collective describe_turn(struct call call, const struct comm *comm)
+static struct page_collective describe_collective(struct call call, const struct comm *comm)
 {
     const struct call_row *row = &call_rows[call.id];
-    struct page_collective turn = {.root = row->root ? (int)call.at[row->root] : ANYONE,
-                                   .call = (uint8_t)call.id};
-    bool as_root = row->root_count && turn.root == comm->rank;
+    struct page_collective collective = {.root = row->root ? (int)call.at[row->root] : ANYONE,
+                                         .call = (uint8_t)call.id};
+    bool as_root = row->root_count && collective.root == comm->rank;
     int64_t count = row->count ? count_at(call, as_root ? row->root_count : row->count) : 0;
     int size = count > 0 ? type_size(call.at[as_root ? row->root_count + 1 : row->type]) : 0;
     /* A type too large to have a size makes the most that can be noted. */
-    turn.bytes = count <= 0 ? 0
-                 : size < 0 || (size && count > UINT32_MAX / (uint32_t)size)
-                     ? UINT32_MAX
-                     : (uint32_t)(count * size);
-    for (uint8_t i = 0; row->op && !turn.op && i < OP_COUNT; i++)
-        turn.op = family.ops[i] == (call.at[row->op] & family.handle_mask) ? i + 1 : 0;
-    return turn;
+    collective.bytes = count <= 0 ? 0
+                       : size < 0 || (size && count > UINT32_MAX / (uint32_t)size)
+                           ? UINT32_MAX
+                           : (uint32_t)(count * size);
+    for (uint8_t i = 0; row->op && !collective.op && i < OP_COUNT; i++)
+        collective.op = abi.ops[i] == (call.at[row->op] & abi.handle_mask) ? i + 1 : 0;
+    return collective;
 }
 
 int comms_collective(struct call call)
@@ -172,23 +170,23 @@ int comms_collective(struct call call)
     unsigned comm = row->on == ON_FILE_HANDLE ? comms_search(handle) : comm_find(handle);
     struct page_op op = {.call = (uint8_t)call.id};
     if (comm != NO_COMM) {
-        struct page_collective turn = describe_turn(call, &comms[comm]);
-        op = (struct page_op){row->root ? world_rank(comm, turn.root) : ANYONE,
-                              !row->count || turn.bytes,
-                              page->comms[comm].turns + 1,
+        struct page_collective collective = describe_collective(call, &comms[comm]);
+        op = (struct page_op){row->root ? world_rank(comm, collective.root) : ANYONE,
+                              !row->count || collective.bytes,
+                              page->comms[comm].last_seq + 1,
                               (uint16_t)comm,
                               OP_COLLECTIVE,
                               (uint8_t)call.id};
-        page->comms[comm].history[op.turn % PAGE_HISTORY] = turn;
-        page->comms[comm].turns = op.turn;
+        page->comms[comm].history[op.seq % PAGE_HISTORY] = collective;
+        page->comms[comm].last_seq = op.seq;
         if (row->frees)
             comms[comm].handle = 0;
     }
     slot->ops[0] = op;
     int result = call_real(call);
     if (!result && comm != NO_COMM && row->request)
-        request_note(handle_at(call.at[row->request], 0), op, false);
+        request_record(handle_at(call.at[row->request], 0), op, false);
     if (!result && comm != NO_COMM && row->made)
-        add_made(call, comm, op.turn);
+        add_made(call, comm, op.seq);
     return leave(slot, true, result);
 }
