@@ -130,8 +130,8 @@ void sim_restart(int64_t step)
 {
     sim.now += step;
     array_each (node, &sim.cluster.nodes) {
-        node->passing_since = node->retry_at = node->mount_doubted_at = 0;
-        memset(node->excuses, 0, sizeof node->excuses);
+        node->passing_since = node->retry_at = node->mount_unblamed_at = 0;
+        memset(node->grace_entries, 0, sizeof node->grace_entries);
         times_catch_up(node, sim.now);
     }
 }

@@ -195,7 +195,7 @@ TEST(test_a_node_that_never_recovers_from_a_site_fault_is_drained_in_the_end)
     assert_drained("n8");
 }
 
-TEST(test_a_site_fault_does_not_excuse_other_faults)
+TEST(test_a_site_fault_does_not_cover_other_faults)
 {
     sim_start(32, 4);
     config.drain_rate = WHOLE_SHARE;

@@ -29,7 +29,7 @@ static const char *blamed(const char *failing)
     return kept(buf_take(&text));
 }
 
-TEST(test_a_whole_board_and_a_stray_node_do_not_convict_their_chassis)
+TEST(test_a_whole_board_and_a_stray_node_do_not_blame_their_chassis)
 {
     start();
     config.drain_rate = WHOLE_SHARE;
@@ -37,7 +37,7 @@ TEST(test_a_whole_board_and_a_stray_node_do_not_convict_their_chassis)
     assert_drained("n[1-4,9]");
 }
 
-TEST(test_faults_across_its_boards_convict_a_chassis_which_drains_and_returns_whole)
+TEST(test_faults_across_its_boards_blame_a_chassis_which_drains_and_returns_whole)
 {
     start();
     assert_string_equal(blamed("n[1,5,9,13]"), "c1");
@@ -49,14 +49,14 @@ TEST(test_faults_across_its_boards_convict_a_chassis_which_drains_and_returns_wh
     assert_drained("");
 }
 
-TEST(test_a_chassis_is_one_finding_and_does_not_convict_its_switch)
+TEST(test_a_chassis_is_one_finding_and_does_not_blame_its_switch)
 {
     start();
     assert_string_equal(blamed("n[1-16]"), "c1");
     assert_drained("n[1-16]");
 }
 
-TEST(test_faults_across_its_chassis_convict_a_switch)
+TEST(test_faults_across_its_chassis_blame_a_switch)
 {
     start();
     assert_string_equal(blamed("n[33-64]"), "s2");

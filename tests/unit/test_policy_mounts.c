@@ -26,7 +26,7 @@ TEST(test_a_mount_that_stalls_on_half_the_nodes_is_one_finding_and_drains_none)
     assert_string_equal(sim.plan.blames.findings.at[0].nodes, "n[1-8]");
 }
 
-TEST(test_one_client_is_drained_after_minutes_in_which_the_others_are_well)
+TEST(test_one_client_is_drained_after_minutes_in_which_the_others_are_healthy)
 {
     sim_start(16, 4);
     mount_on(ALL, "/home");
@@ -60,7 +60,7 @@ TEST(test_the_last_client_to_recover_gets_the_whole_grace)
     assert_drained("n1");
 }
 
-TEST(test_one_servers_outage_does_not_excuse_a_local_disk)
+TEST(test_one_servers_outage_does_not_cover_a_local_disk)
 {
     sim_start(16, 4);
     mount_on(ALL, "/home");

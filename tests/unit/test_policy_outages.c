@@ -73,7 +73,7 @@ TEST(test_a_drain_that_ended_in_an_outage_is_not_taken_for_an_admins_resume)
     assert_int_equal(sim.done[VERB_RESUME], 0);
 }
 
-TEST(test_one_view_of_slurm_ends_the_doubt)
+TEST(test_one_view_of_slurm_confirms_the_hold)
 {
     start_with_drained("n1", MEMORY);
     policy_mark_unconfirmed(sim_node("n1"));

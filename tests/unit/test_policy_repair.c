@@ -99,9 +99,9 @@ TEST(test_a_node_that_is_not_rebooted_or_never_comes_back_is_left_to_a_person)
         start("n1");
         sim_run(6 * MINUTE);
         sim_node("n1")->absent = absent;
-        sim_run(REBOOT_PATIENCE / 2);
+        sim_run(REBOOT_TIMEOUT / 2);
         assert_false(waits_for_a_person());
-        sim_run(REBOOT_PATIENCE);
+        sim_run(REBOOT_TIMEOUT);
         assert_true(waits_for_a_person());
     }
 }

@@ -1,7 +1,8 @@
-/* The site's: the same fault on more than half of the nodes, not all in one module.
- * A module's: at least two of its nodes, and a quarter of them, fail close together in something
- * that they share, while under a quarter of the other nodes do.
- */
+/* Decides whether a fault belongs to a node, a module or the site.
+ *
+ * It is the site's if more than half of the nodes have it, and they are not all in one module. It
+ * is a module's if at least two of its nodes, and a quarter of them, fail close together in
+ * something that they share, while under a quarter of the other nodes do. */
 #include "hub/policy/blame.h"
 
 #include "finding/codes.h"
@@ -73,37 +74,39 @@ void blames_remember(const struct blames *blames, struct node *node, int64_t now
 {
     array_each (finding, &node->findings) {
         const char *mount = fault_shared_mount(finding);
-        if (mount && names_has(&blames->doubted_mounts, mount))
-            node->mount_doubted_at = now;
+        if (mount && names_has(&blames->unblamed_mounts, mount))
+            node->mount_unblamed_at = now;
         if (mount || !finding_is_fault(finding) || !names_has(&blames->everywhere, finding->code))
             continue;
-        struct site_fault_grace *slot = node->excuses; /* this code's, or else the oldest */
-        for (size_t i = 1; i < COUNT(node->excuses) && !text_equal(slot->code, finding->code); i++)
-            if (text_equal(node->excuses[i].code, finding->code) || node->excuses[i].at < slot->at)
-                slot = &node->excuses[i];
+        struct site_fault_grace *slot = node->grace_entries; /* this code's, or else the oldest */
+        for (size_t i = 1; i < COUNT(node->grace_entries) && !text_equal(slot->code, finding->code);
+             i++)
+            if (text_equal(node->grace_entries[i].code, finding->code) ||
+                node->grace_entries[i].at < slot->at)
+                slot = &node->grace_entries[i];
         text_set(slot->code, finding->code);
         slot->at = now;
     }
 }
 
-bool blames_excuse(const struct blames *blames, const struct config *config,
-                   const struct node *node, const struct finding *fault, int64_t now)
+bool blames_in_grace(const struct blames *blames, const struct config *config,
+                     const struct node *node, const struct finding *fault, int64_t now)
 {
     const char *mount = fault_shared_mount(fault);
     if (mount)
-        return names_has(&blames->doubted_mounts, mount) ||
-               now - max64(finding_since(fault), node->mount_doubted_at) < config->mount_grace;
+        return names_has(&blames->unblamed_mounts, mount) ||
+               now - max64(finding_since(fault), node->mount_unblamed_at) < config->mount_grace;
     int64_t grace = max64(config->hold, 3 * config->check_interval);
-    for (size_t i = 0; i < COUNT(node->excuses); i++) {
-        const struct site_fault_grace *excuse = &node->excuses[i];
-        if (text_equal(excuse->code, fault->code) && finding_since(fault) <= excuse->at &&
-            now - excuse->at < grace)
+    for (size_t i = 0; i < COUNT(node->grace_entries); i++) {
+        const struct site_fault_grace *grace_entry = &node->grace_entries[i];
+        if (text_equal(grace_entry->code, fault->code) && finding_since(fault) <= grace_entry->at &&
+            now - grace_entry->at < grace)
             return true;
     }
     return names_has(&blames->everywhere, fault->code);
 }
 
-struct inquiry {
+struct assessment {
     struct blames *blames;
     const struct cluster *cluster;
     const struct config *config;
@@ -112,85 +115,85 @@ struct inquiry {
     size_t counted, failing; /* in the whole cluster */
 };
 
-/* The node's oldest fault in the shared thing. */
-static const struct finding *shared_fault(const struct inquiry *inquiry, const struct node *node)
+/* The node's oldest fault in the shared component that is being assessed. */
+static const struct finding *shared_fault(const struct assessment *assessment,
+                                          const struct node *node)
 {
     const struct finding *oldest = NULL;
     array_each (finding, &node->findings)
-        if (node_counts(node) && node_suffers(node, finding, inquiry->now) &&
-            text_equal(code_find(finding->code)->shared, inquiry->shared) &&
-            !blames_excuse(inquiry->blames, inquiry->config, node, finding, inquiry->now) &&
+        if (node_counts(node) && node_suffers(node, finding, assessment->now) &&
+            text_equal(code_find(finding->code)->shared, assessment->shared) &&
+            !blames_in_grace(assessment->blames, assessment->config, node, finding,
+                             assessment->now) &&
             (!oldest || finding_since(finding) < finding_since(oldest)))
             oldest = finding;
     return oldest;
 }
 
-static void convict(struct inquiry *inquiry, size_t module, const struct failing_nodes *witnesses,
-                    int64_t formed)
+static void add_module_fault(struct assessment *assessment, size_t module,
+                             const struct failing_nodes *members, int64_t formed)
 {
-    const struct group *group = &inquiry->cluster->modules.at[module];
-    const struct failing_node *first = &witnesses->at[0];
+    const struct group *group = &assessment->cluster->modules.at[module];
+    const struct failing_node *first = &members->at[0];
     auto_names struct names failing = {0};
-    array_each (witness, witnesses)
-        names_add(&failing, witness->node->name);
+    array_each (member, members)
+        names_add(&failing, member->node->name);
     auto_free char *culprits = hostlist_fold(&failing);
-    auto_free char *members = cluster_hostlist(inquiry->cluster, &group->members);
+    auto_free char *all_nodes = cluster_hostlist(assessment->cluster, &group->members);
 
-    struct finding *finding =
-        findings_add(&inquiry->blames->findings, CODE_MODULE_FAILING, SEVERITY_FAIL, BLAME_MODULE,
-                     "module %s fails as one: %s on %s, %zu of its %zu nodes", group->name.text,
-                     first->fault->code, culprits, witnesses->count, group->members.count);
-    struct module_fault *conviction = finding ? array_push(&inquiry->blames->convictions) : NULL;
-    if (!conviction)
-        return;
+    struct finding *finding = findings_add(
+        &assessment->blames->findings, CODE_MODULE_FAILING, SEVERITY_FAIL, BLAME_MODULE,
+        "module %s fails as one: %s on %s, %zu of its %zu nodes", group->name.text,
+        first->fault->code, culprits, members->count, group->members.count);
+
     finding_advise(finding, "On %s, %s.", first->node->name, first->fault->summary);
     finding_advise(finding,
                    "Check what the module's nodes share: its board, switch, cables and power.");
     finding_set_subject(finding, group->name.text);
-    finding_set_nodes(finding, members);
+    finding_set_nodes(finding, all_nodes);
     finding_set_text(finding, "module", group->name.text);
     finding_set_text(finding, "cause", first->fault->code);
     finding_set_text(finding, "failing", culprits);
-    *conviction = (struct module_fault){module, inquiry->blames->findings.count - 1,
-                                        witnesses->at[witnesses->count - 1].since, formed,
-                                        code_find(first->fault->code)->shared};
+    *array_push(&assessment->blames->module_faults) = (struct module_fault){
+        module, assessment->blames->findings.count - 1, members->at[members->count - 1].since,
+        formed, code_find(first->fault->code)->shared};
 }
 
-static void assess_module(struct inquiry *inquiry, size_t module)
+static void assess_module(struct assessment *assessment, size_t module)
 {
-    struct failing_nodes witnesses = {0};
+    struct failing_nodes members = {0};
     size_t counted = 0;
-    array_each (member, &inquiry->cluster->modules.at[module].members) {
-        const struct node *node = &inquiry->cluster->nodes.at[*member];
-        const struct finding *fault = shared_fault(inquiry, node);
-        struct failing_node *witness = fault ? array_push(&witnesses) : NULL;
-        if (witness)
-            *witness = (struct failing_node){node, fault, finding_since(fault)};
+    array_each (index, &assessment->cluster->modules.at[module].members) {
+        const struct node *node = &assessment->cluster->nodes.at[*index];
+        const struct finding *fault = shared_fault(assessment, node);
+        if (fault)
+            *array_push(&members) = (struct failing_node){node, fault, finding_since(fault)};
         counted += node_counts(node);
     }
     int64_t formed =
-        levels_quorum(inquiry->cluster, module, &witnesses, inquiry->config->module_window);
+        levels_quorum(assessment->cluster, module, &members, assessment->config->module_window);
     if (formed &&
-        levels_rest_is_well(inquiry->counted - counted, inquiry->failing - witnesses.count))
-        convict(inquiry, module, &witnesses, formed);
-    free(witnesses.at);
+        levels_rest_is_healthy(assessment->counted - counted, assessment->failing - members.count))
+        add_module_fault(assessment, module, &members, formed);
+    free(members.at);
 }
 
-static void assess_shared(struct inquiry inquiry)
+static void assess_shared(struct assessment assessment)
 {
-    array_each (node, &inquiry.cluster->nodes) {
-        inquiry.counted += node_counts(node);
-        inquiry.failing += shared_fault(&inquiry, node) != NULL;
+    array_each (node, &assessment.cluster->nodes) {
+        assessment.counted += node_counts(node);
+        assessment.failing += shared_fault(&assessment, node) != NULL;
     }
-    if (inquiry.failing < 2)
+    if (assessment.failing < 2)
         return;
-    /* From the top: a chassis that fails is one finding, and not one for each of its boards. */
-    const struct groups *modules = &inquiry.cluster->modules;
-    for (size_t height = levels_height(inquiry.cluster) + 1; height-- > 0;)
+    /* Largest first, so that a failing chassis is one finding and not one for each of its boards.
+     */
+    const struct groups *modules = &assessment.cluster->modules;
+    for (size_t height = levels_height(assessment.cluster) + 1; height-- > 0;)
         for (size_t module = 0; module < modules->count; module++)
             if (modules->at[module].height == height &&
-                !blames_module_fault(inquiry.blames, module))
-                assess_module(&inquiry, module);
+                !blames_module_fault(assessment.blames, module))
+                assess_module(&assessment, module);
 }
 
 void blames_assess(struct blames *blames, const struct cluster *cluster,
@@ -210,16 +213,16 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
     }
     mounts_assess(blames, cluster, now);
     array_each (thing, &shared)
-        assess_shared((struct inquiry){blames, cluster, config, now, *thing, 0, 0});
+        assess_shared((struct assessment){blames, cluster, config, now, *thing, 0, 0});
 }
 
 const struct module_fault *blames_module_fault(const struct blames *blames, size_t module)
 {
-    for (; blames->convictions.count && module != NO_MODULE;
+    for (; blames->module_faults.count && module != NO_MODULE;
          module = module_above(blames->cluster, module))
-        array_each (conviction, &blames->convictions)
-            if (conviction->module == module)
-                return conviction;
+        array_each (module_fault, &blames->module_faults)
+            if (module_fault->module == module)
+                return module_fault;
     return NULL;
 }
 
@@ -227,7 +230,7 @@ void blames_free(struct blames *blames)
 {
     names_free(&blames->everywhere);
     names_free(&blames->site_mounts);
-    names_free(&blames->doubted_mounts);
-    free(blames->convictions.at);
+    names_free(&blames->unblamed_mounts);
+    free(blames->module_faults.at);
     findings_free(&blames->findings);
 }

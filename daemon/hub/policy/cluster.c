@@ -1,11 +1,10 @@
+/* Lookups in the cluster, and a node's findings and mute. */
 #include "hub/policy/cluster.h"
 
 int indexes_add(struct indexes *indexes, size_t index)
 {
-    size_t *slot = array_push(indexes);
-    if (slot)
-        *slot = index;
-    return slot ? 0 : -ENOMEM;
+    *array_push(indexes) = index;
+    return 0;
 }
 
 void groups_free(struct groups *groups)
@@ -42,8 +41,7 @@ char *cluster_hostlist(const struct cluster *cluster, const struct indexes *node
 {
     auto_names struct names names = {0};
     array_each (index, nodes)
-        if (names_add(&names, cluster->nodes.at[*index].name) < 0)
-            return NULL;
+        names_add(&names, cluster->nodes.at[*index].name);
     return hostlist_fold(&names);
 }
 

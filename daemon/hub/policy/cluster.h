@@ -1,5 +1,5 @@
-/* All that the draining policy knows: facts from Slurm, facts from the nodes, and its own memory.
- * The hub keeps one of these current. Times are on the wall clock; 0 is never. */
+/* The drain policy's input: facts from Slurm and from the nodes, and its own stored state. The hub
+ * keeps one of these current. Times are on the wall clock; 0 is never. */
 #pragma once
 
 #include "base/hostlist.h"
@@ -12,12 +12,13 @@
 /* Whose reason keeps a node out of service. */
 enum owner { OWNER_NONE, OWNER_US, OWNER_OTHER };
 
+/* Why Rollcall keeps a node drained: its own fault, its module's, or until an admin resumes it. */
 enum hold_kind { HOLD_NONE, HOLD_NODE, HOLD_MODULE, HOLD_ADMIN };
 
-/* Of the present hold. The hub stores these numbers. */
+/* The state of the reboot during the present hold. The hub stores these numbers. */
 enum reboot { REBOOT_NONE, REBOOT_ASKED, REBOOT_FAILED };
 
-/* The policy's memory of one node. The hub stores it. */
+/* The policy's state for one node. The hub stores it. */
 struct hold {
     enum hold_kind kind;
     char code[CODE_SIZE];
@@ -27,10 +28,10 @@ struct hold {
     bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
     bool pretend;                     /* made in a dry run */
-    bool unsure;      /* it may have ended in Slurm without anyone's resume; the next view tells */
-    int64_t began;    /* when the present hold did */
-    bool provisional; /* made in maintenance: it is not announced, limited or a relapse yet */
-    bool ran_jobs;    /* jobs were seen on the node during this hold */
+    bool unsure;         /* it may have ended in Slurm without a resume; the next poll decides */
+    int64_t began;       /* when the present hold began */
+    bool provisional;    /* made in maintenance: it is not announced, limited or a relapse yet */
+    bool ran_jobs;       /* jobs were seen on the node during this hold */
     bool scripts_passed; /* no Prolog or Epilog failed during this hold, and its jobs have ended */
     int power_ups;       /* how often Slurm was asked to power the node up during this hold */
     int64_t powered_up_at; /* when it was last asked */
@@ -46,6 +47,7 @@ struct site_fault_grace {
     int64_t at;
 };
 
+/* One node of the cluster. */
 struct node {
     char name[MAX_HOST_NAME + 1];
     size_t module; /* the smallest that holds it */
@@ -68,23 +70,24 @@ struct node {
     struct names mounts;            /* the shared ones that answer there */
     bool has_reported;              /* ever */
     bool current;                   /* heard lately, and with no backlog */
-    bool silent, silence_explained; /* the second: by a finding on its module or the hub */
+    bool silent, silence_explained; /* explained by a finding on its module or the hub */
     int64_t silent_since;
     int64_t confirmed_at;   /* when a heartbeat last showed that `findings` are its latest */
     int64_t reconnected_at; /* when it was first heard after the hub's start or a silence */
 
     struct hold hold;
-    bool hold_changed, findings_moved; /* since the hub last stored them; the second in time */
+    bool hold_changed, findings_moved; /* since the hub stored them; moved by a clock step */
     /* Not stored: forgetting these only makes the policy wait longer, or ask Slurm again. */
     int64_t passing_since, retry_at;
     int64_t scripts_asked_at, scripts_passed_at; /* see job_scripts.h */
     bool scripts_asked_busy;
     char *script_failure; /* why the node must wait for an admin, or NULL */
-    struct site_fault_grace excuses[4];
-    int64_t mount_doubted_at;     /* when a mount that fails here last failed for others too */
-    const char *module_failed_in; /* the shared thing of its module's latest conviction */
+    struct site_fault_grace grace_entries[4];
+    int64_t mount_unblamed_at;    /* when a mount that fails here last failed for others too */
+    const char *module_failed_in; /* the shared component in its module's latest fault */
 };
 
+/* Positions in cluster.nodes. The owner frees `at`. */
 struct indexes {
     size_t *at;
     size_t count;
@@ -99,11 +102,13 @@ struct group {
     size_t parent, height;
 };
 
+/* A list that owns its groups. */
 struct groups {
     struct group *at;
     size_t count;
 };
 
+/* All the nodes, modules and partitions. */
 struct cluster {
     struct {
         struct node *at; /* in hostlist order */
@@ -112,29 +117,41 @@ struct cluster {
     struct groups modules, partitions;
 };
 
+/* Appends an index. */
 int indexes_add(struct indexes *indexes, size_t index);
+
+/* Frees the list and leaves it empty. */
 void groups_free(struct groups *groups);
+
+/* The group with this name, or NULL. */
 struct group *groups_find(const struct groups *groups, const char *name);
 
-/* NO_MODULE at the top. */
+/* The next larger module, or NO_MODULE. */
 static inline size_t module_above(const struct cluster *cluster, size_t module)
 {
     const struct group *group = &cluster->modules.at[module];
     return group->has_parent ? group->parent : NO_MODULE;
 }
 
+/* The node with this name, or NULL. */
 struct node *cluster_find(const struct cluster *cluster, const char *name);
 
-/* The caller frees it. */
+/* The nodes as a hostlist, which the caller frees. */
 char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes);
+
+/* Frees everything and leaves the cluster empty. */
 void cluster_free(struct cluster *cluster);
 
+/* Frees what a node holds, but not its context. */
 void node_free(struct node *node);
 
 /* Replaces a node's findings, taking them over. Those that it already had keep their "since". */
 void node_set_findings(struct node *node, struct findings *findings, int64_t now);
+
+/* When the hub first heard of a node's finding. */
 int64_t finding_since(const struct finding *finding);
 
+/* Whether the node's mute covers this code now. */
 bool node_mutes(const struct node *node, const char *code, int64_t now);
 
 /* Whether this finding of the node could drain it: a fault that is not muted. */

@@ -1,4 +1,4 @@
-/* What to drain and what to return. The rules are in docs/draining.md. */
+/* Decides what to drain and what to return. The manual states the rules. */
 #include "finding/codes.h"
 #include "hub/policy/job_scripts.h"
 #include "hub/policy/mounts.h"
@@ -47,7 +47,7 @@ static bool has_gathered(const struct round *round, int64_t since, int64_t time)
     return round->now - since >= time || since > round->now;
 }
 
-static void give_evidence(struct action *action, const struct node *node)
+static void add_evidence(struct action *action, const struct node *node)
 {
     array_each (finding, &node->findings)
         if (finding_is_fault(finding))
@@ -57,10 +57,9 @@ static void give_evidence(struct action *action, const struct node *node)
 static struct action *act(struct round *round, enum verb verb, enum hold_kind kind,
                           const struct finding *why, const struct indexes *nodes)
 {
-    struct action *action =
-        nodes->count ? plan_add(round->plan, verb, kind, why->code, why->summary) : NULL;
-    if (!action)
+    if (!nodes->count)
         return NULL;
+    struct action *action = plan_add(round->plan, verb, kind, why->code, why->summary);
     array_each (index, nodes) {
         indexes_add(&action->nodes, *index);
         round->decided[*index] = true;
@@ -78,23 +77,23 @@ static bool make_room(struct round *round, const struct indexes *nodes)
     return !limit;
 }
 
-static void decide_module(struct round *round, const struct module_fault *conviction)
+static void decide_module(struct round *round, const struct module_fault *module_fault)
 {
-    const struct indexes *members = &round->cluster->modules.at[conviction->module].members;
-    const struct finding *why = &round->plan->blames.findings.at[conviction->finding];
+    const struct indexes *members = &round->cluster->modules.at[module_fault->module].members;
+    const struct finding *why = &round->plan->blames.findings.at[module_fault->finding];
     struct indexes fresh = {0}, held = {0};
     array_each (index, members) {
         const struct node *node = &round->cluster->nodes.at[*index];
         if (!may_touch(round, node) || !node->in_scope || node_mutes(node, why->code, round->now) ||
-            conviction->since <= node->hold.resumed_at || node->hold.kind == HOLD_MODULE)
+            module_fault->since <= node->hold.resumed_at || node->hold.kind == HOLD_MODULE)
             continue;
         indexes_add(node->hold.kind == HOLD_NONE || node->hold.provisional ? &fresh : &held,
                     *index);
     }
-    bool confirmed = (fresh.count || held.count) && quorum_for_module(&round->quorum, conviction);
+    bool confirmed = (fresh.count || held.count) && quorum_for_module(&round->quorum, module_fault);
     array_each (index, &fresh)
         round->unconfirmed[*index] = !confirmed;
-    if (confirmed && has_gathered(round, conviction->formed, GATHER_TIME) &&
+    if (confirmed && has_gathered(round, module_fault->formed, GATHER_TIME) &&
         make_room(round, &fresh)) {
         for (enum verb verb = VERB_DRAIN; verb <= VERB_RELABEL; verb++) {
             struct action *action =
@@ -103,7 +102,7 @@ static void decide_module(struct round *round, const struct module_fault *convic
                 continue;
             findings_copy(&action->evidence, why);
             array_each (index, members)
-                give_evidence(action, &round->cluster->nodes.at[*index]);
+                add_evidence(action, &round->cluster->nodes.at[*index]);
         }
     }
     free(fresh.at);
@@ -120,7 +119,7 @@ static bool is_ready(struct round *round, const struct node *node, const struct 
                         finding_is_logged_fault(fault) ? GATHER_FATAL : GATHER_TIME);
 }
 
-/* The fault that the node should be held for: the one that it is held for, if that still stands. */
+/* The fault to hold the node for, preferring the one that it is already held for. */
 static const struct finding *cause(struct round *round, const struct node *node)
 {
     const struct finding *found = NULL;
@@ -129,7 +128,7 @@ static const struct finding *cause(struct round *round, const struct node *node)
             return finding;
         if (!found && node_suffers(node, finding, round->now) &&
             finding_since(finding) > node->hold.resumed_at &&
-            !blames_excuse(&round->plan->blames, round->config, node, finding, round->now) &&
+            !blames_in_grace(&round->plan->blames, round->config, node, finding, round->now) &&
             is_ready(round, node, finding))
             found = finding;
     }
@@ -171,7 +170,7 @@ static void decide_node(struct round *round, const struct node *node)
         action = act(round, VERB_RELABEL, HOLD_NODE, fault, &alone);
     }
     if (action)
-        give_evidence(action, node);
+        add_evidence(action, node);
 }
 
 /* Adds the node to the action with this verb, code and summary, which it makes if there is none. */
@@ -179,9 +178,7 @@ static struct action *act_together(struct round *round, const struct node *node,
                                    enum hold_kind kind, const char *code, const char *summary)
 {
     struct plan *plan = round->plan;
-    struct action *action = summary ? plan_add(plan, verb, kind, code, summary) : NULL;
-    if (!action)
-        return NULL;
+    struct action *action = plan_add(plan, verb, kind, code, summary);
     action->provisional = kind != HOLD_ADMIN && (node->hold.provisional || verb == VERB_DRAIN);
     for (struct action *known = plan->actions.at; known < action; known++) {
         if (known->verb == verb && known->provisional == action->provisional &&
@@ -211,7 +208,7 @@ static const struct finding *own_fault(const struct round *round, const struct n
         const char *mount = fault_shared_mount(finding);
         if (node_suffers(node, finding, round->now) &&
             finding_since(finding) > node->hold.resumed_at && !blames_cover(blames, finding) &&
-            !(mount && names_has(&blames->doubted_mounts, mount)) &&
+            !(mount && names_has(&blames->unblamed_mounts, mount)) &&
             (!found || text_equal(finding->code, node->hold.code)))
             found = finding;
     }
@@ -231,8 +228,8 @@ static void decide_in_maintenance(struct round *round, const struct node *node)
         return;
     struct action *action = act_together(round, node, held ? VERB_RELABEL : VERB_DRAIN, HOLD_NODE,
                                          fault->code, fault->summary);
-    if (action && !action->evidence.count)
-        give_evidence(action, node);
+    if (!action->evidence.count)
+        add_evidence(action, node);
 }
 
 /* A provisional hold becomes an ordinary one, or ends if the rules allow none. */
@@ -247,12 +244,10 @@ static void decide_after_maintenance(struct round *round, const struct node *nod
         if (findings_reach(&node->findings, SEVERITY_FAIL))
             return_node(round, node,
                         "its maintenance is over, and its fault is the site's or muted");
-    } else if (blames_excuse(&round->plan->blames, round->config, node, fault, round->now)) {
+    } else if (blames_in_grace(&round->plan->blames, round->config, node, fault, round->now)) {
         return; /* it stays drained until it is known whose fault this is */
     } else if (make_room(round, &alone)) {
-        struct action *action = act(round, VERB_DRAIN, HOLD_NODE, fault, &alone);
-        if (action)
-            give_evidence(action, node);
+        add_evidence(act(round, VERB_DRAIN, HOLD_NODE, fault, &alone), node);
     } else {
         return_node(round, node, "its maintenance is over, and the drain limit is reached");
     }
@@ -267,8 +262,7 @@ static void decide_lost_reason(struct round *round, const struct node *node)
     struct action *action =
         act_together(round, node, VERB_RELABEL, node->hold.kind, node->hold.code,
                      fault ? fault->summary : "still drained after it was powered up");
-    if (action)
-        give_evidence(action, node);
+    add_evidence(action, node);
 }
 
 /* Slurm would have drained the node until an admin resumed it, so Rollcall does the same. */
@@ -278,10 +272,9 @@ static void decide_script_failure(struct round *round, const struct node *node)
         return;
     struct action *action = act_together(round, node, VERB_DRAIN, HOLD_ADMIN,
                                          CODE_NODE_SCRIPT_FAILED, node->script_failure);
-    if (action)
-        finding_set_nodes(findings_add(&action->evidence, action->code, SEVERITY_FAIL, BLAME_NODE,
-                                       "%s", node->script_failure),
-                          node->name);
+    finding_set_nodes(findings_add(&action->evidence, action->code, SEVERITY_FAIL, BLAME_NODE, "%s",
+                                   node->script_failure),
+                      node->name);
 }
 
 /* No job wakes a drained node, so one that was suspended before it passed is powered up to be
@@ -323,7 +316,7 @@ static void report_waiting(const struct round *round)
             names_add(&relapsing, node->name);
     }
     auto_free char *kept_list = hostlist_fold(&kept), *relapsing_list = hostlist_fold(&relapsing);
-    if (kept.count && kept_list)
+    if (kept.count)
         quota_report(round->limit, kept_list, &round->plan->findings);
     if (!relapsing.count)
         return;
@@ -338,17 +331,17 @@ static void report_waiting(const struct round *round)
 void policy_decide(const struct cluster *cluster, const struct config *config, int64_t now,
                    struct plan *plan)
 {
-    auto_free bool *flags = calloc(3 * cluster->nodes.count + 1, sizeof *flags);
+    auto_free bool *flags = xcalloc(3 * cluster->nodes.count, sizeof *flags);
     struct round round = {.cluster = cluster, .config = config, .now = now, .plan = plan};
     blames_assess(&plan->blames, cluster, config, now);
-    if (flags && config->drain != DRAIN_OFF &&
-        quotas_open(&round.quotas, &plan->blames, config, now) == 0) {
+    if (config->drain != DRAIN_OFF) {
+        quotas_open(&round.quotas, &plan->blames, config, now);
         round.decided = flags;
         round.waiting = flags + cluster->nodes.count;
         round.unconfirmed = flags + 2 * cluster->nodes.count;
         round.quorum = (struct quorum){.cluster = cluster, .config = config, .now = now};
-        array_each (conviction, &plan->blames.convictions)
-            decide_module(&round, conviction);
+        array_each (module_fault, &plan->blames.module_faults)
+            decide_module(&round, module_fault);
         array_each (node, &cluster->nodes) {
             decide_lost_reason(&round, node);
             decide_script_failure(&round, node);

@@ -1,4 +1,4 @@
-/* The policy's memory: what we hold, and what admins have done about it. */
+/* Tracks which nodes Rollcall holds, and what admins and Slurm have done to them since. */
 #include <stdio.h>
 
 #include "finding/codes.h"
@@ -11,16 +11,11 @@ struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, 
                         const char *summary)
 {
     char reason[MAX_REASON];
-    auto_free char *text =
-        verb <= VERB_RELABEL ? text_format(REASON_PREFIX "%s: %s", code, summary) : strdup(summary);
+    auto_free char *text = verb <= VERB_RELABEL ? text_format(REASON_PREFIX "%s: %s", code, summary)
+                                                : xstrdup(summary);
     text_set(reason, text);
-    char *copy = text ? strdup(reason) : NULL;
-    struct action *action = copy ? array_push(&plan->actions) : NULL;
-    if (!action) {
-        free(copy);
-        return NULL;
-    }
-    *action = (struct action){.verb = verb, .kind = kind, .reason = copy};
+    struct action *action = array_push(&plan->actions);
+    *action = (struct action){.verb = verb, .kind = kind, .reason = xstrdup(reason)};
     text_set(action->code, code);
     return action;
 }
@@ -114,18 +109,16 @@ void policy_mark_unconfirmed(struct node *node)
 }
 
 /* Records one observed change; neighbours with the same change share an action. */
-static void notice(struct cluster *cluster, struct node *node, struct plan *noticed,
-                   struct action change, int64_t now)
+static void record_change(struct cluster *cluster, struct node *node, struct plan *noticed,
+                          struct action change, int64_t now)
 {
     struct action *action =
         noticed->actions.count ? &noticed->actions.at[noticed->actions.count - 1] : NULL;
     if (!action || action->verb != change.verb || action->provisional != change.provisional ||
         !text_equal(action->reason, change.reason))
         action = plan_add(noticed, change.verb, change.kind, change.code, change.reason);
-    if (action) {
-        action->provisional = change.provisional;
-        indexes_add(&action->nodes, (size_t)(node - cluster->nodes.at));
-    }
+    action->provisional = change.provisional;
+    indexes_add(&action->nodes, (size_t)(node - cluster->nodes.at));
     policy_record(node, &change, false, now);
 }
 
@@ -139,7 +132,7 @@ static struct action adoption(const struct node *node)
     if (text_after(change.code, "module."))
         change.kind = HOLD_MODULE;
     else if (!code_find(change.code)->check)
-        change.kind = HOLD_ADMIN; /* no check of ours could tell that it is over */
+        change.kind = HOLD_ADMIN; /* no check can show that the fault is over */
     change.provisional = change.kind == HOLD_NODE && node->maintenance &&
                          (node->hold.kind == HOLD_NONE || node->hold.provisional);
     return change;
@@ -177,7 +170,7 @@ static void observe_slurm(struct cluster *cluster, struct node *node, struct pla
     } else {
         return;
     }
-    notice(cluster, node, noticed, change, now);
+    record_change(cluster, node, noticed, change, now);
 }
 
 static void observe_reboot(struct cluster *cluster, struct node *node, const struct config *config,
@@ -188,10 +181,10 @@ static void observe_reboot(struct cluster *cluster, struct node *node, const str
     if (!change.reason)
         return;
     text_set(change.code, node->hold.code);
-    notice(cluster, node, noticed, change, now);
+    record_change(cluster, node, noticed, change, now);
 }
 
-/* A node that Slurm only marks as down comes back by itself, with nothing mended. */
+/* A node that Slurm only marks as down comes back by itself, without a repair. */
 static void observe_repair(struct node *node, int64_t now)
 {
     struct hold *hold = &node->hold;
@@ -217,7 +210,8 @@ static bool keeps_out(const struct node *node, const struct finding *finding,
            (!node->module_failed_in || text_equal(shared, node->module_failed_in));
 }
 
-/* A hub that hears none of a module, being new, cut off or replaced, knows nothing of it. */
+/* Whether any node of the module, or of a larger one, reports. A new or cut-off hub knows nothing
+ * of it. */
 static bool is_heard(const struct cluster *cluster, size_t module)
 {
     if (module == NO_MODULE)
@@ -233,19 +227,19 @@ static bool passes(const struct node *node, const struct blames *blames, int64_t
 {
     if (node->hold.kind == HOLD_MODULE && blames_module_fault(blames, node->module))
         return false;
-    if (!node->has_reported) /* drained only for its neighbours' sake */
+    if (!node->has_reported) /* drained only as a member of its module */
         return node->hold.kind == HOLD_MODULE && is_heard(blames->cluster, node->module);
     const char *check = code_find(node->hold.code)->check;
     array_each (finding, &node->findings) {
         bool unknown = text_equal(finding->code, CODE_CHECK_UNKNOWN);
         if (keeps_out(node, finding, blames, now))
             return false;
-        /* A module's drain does not say which check it rests on, so any shared thing's will do. */
+        /* A module's drain does not record its check, so any check of a shared component counts. */
         if (unknown &&
             (check ? text_equal(finding->subject, check) : code_check_is_shared(finding->subject)))
             return false;
     }
-    /* A suspended node cannot report, so its last report stands. */
+    /* A suspended node cannot report, so its last report applies. */
     return node->suspended || (node->current && (!node->absent || node->maintenance));
 }
 
@@ -262,9 +256,9 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
         job_scripts_observe(node);
         observe_reboot(cluster, node, config, noticed, now);
 
-        const struct module_fault *conviction = blames_module_fault(&blames, node->module);
-        if (conviction)
-            node->module_failed_in = conviction->shared;
+        const struct module_fault *module_fault = blames_module_fault(&blames, node->module);
+        if (module_fault)
+            node->module_failed_in = module_fault->shared;
         blames_remember(&blames, node, now);
         if (node->hold.kind == HOLD_NONE || !passes(node, &blames, now))
             node->passing_since = 0;

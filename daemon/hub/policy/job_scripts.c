@@ -1,3 +1,4 @@
+/* Decides when to search slurmd's log for a failed Prolog or Epilog, and records the result. */
 #include "hub/policy/job_scripts.h"
 
 #include "hub/policy/policy.h"

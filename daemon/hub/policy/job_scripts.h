@@ -7,6 +7,7 @@
 #include "config/config.h"
 #include "hub/policy/cluster.h"
 
+/* The result of searching slurmd's log. */
 enum script_result {
     SCRIPTS_PASSED,     /* the log has no failure since the hold began */
     SCRIPTS_FAILED,     /* it has one */

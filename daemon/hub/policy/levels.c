@@ -1,10 +1,11 @@
+/* Builds the hierarchy of modules, and tests whether enough of one fails. */
 #include "hub/policy/levels.h"
 
-/* The largest module that holds the node and lies below `roof`, or NO_MODULE. */
-static size_t top_of(const struct cluster *cluster, const struct node *node, size_t roof)
+/* The largest module that holds the node and lies below `ceiling`, or NO_MODULE. */
+static size_t top_of(const struct cluster *cluster, const struct node *node, size_t ceiling)
 {
     size_t top = NO_MODULE;
-    for (size_t at = node->module; at != NO_MODULE && at != roof; at = module_above(cluster, at))
+    for (size_t at = node->module; at != NO_MODULE && at != ceiling; at = module_above(cluster, at))
         top = at;
     return top;
 }
@@ -21,7 +22,7 @@ static int find_members(const struct cluster *cluster, const char *hostlist, str
     array_each (name, &names) {
         const struct node *node = cluster_find(cluster, *name);
         if (node && !error)
-            error = indexes_add(out, (size_t)(node - cluster->nodes.at));
+            indexes_add(out, (size_t)(node - cluster->nodes.at));
     }
     array_sort(out, compare_indexes);
     size_t kept = 0;
@@ -32,7 +33,8 @@ static int find_members(const struct cluster *cluster, const char *hostlist, str
     return error;
 }
 
-/* Each member looks for the first node of its module, and that one for all the others. */
+/* Whether the members include all of each module that they touch. Each member is tested for its
+ * module's first node, and that node for all the others. */
 static bool splits_none(const struct cluster *cluster, const struct indexes *members)
 {
     array_each (index, members) {
@@ -53,11 +55,11 @@ int levels_enclose(struct cluster *cluster, const char *name, const char *hostli
         groups_find(&cluster->modules, name) ? -EEXIST : find_members(cluster, hostlist, &members);
     if (!error && !splits_none(cluster, &members))
         error = -EINVAL;
-    struct group *group = !error && members.count ? array_push(&cluster->modules) : NULL;
-    if (!group) {
+    if (error || !members.count) {
         free(members.at);
-        return error || !members.count ? error : -ENOMEM;
+        return error;
     }
+    struct group *group = array_push(&cluster->modules);
     size_t module = cluster->modules.count - 1;
     text_set(group->name.text, name);
     group->members = members;
@@ -78,7 +80,7 @@ int levels_enclose(struct cluster *cluster, const char *name, const char *hostli
 
 void levels_from_topology(struct cluster *cluster, const char *text, struct names *left_out)
 {
-    auto_free char *copy = strdup(text);
+    auto_free char *copy = xstrdup(text);
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         const char *name = NULL, *nodes = NULL;
         bool leaf = false;
@@ -100,7 +102,7 @@ size_t levels_height(const struct cluster *cluster)
     return height;
 }
 
-static int compare_witnesses(const void *a, const void *b)
+static int compare_by_since(const void *a, const void *b)
 {
     const struct failing_node *left = a, *right = b;
     if (left->since != right->since)
@@ -116,9 +118,9 @@ static size_t count_present(const struct cluster *cluster, size_t module)
     return present;
 }
 
-static bool is_enough(size_t witnesses, size_t present)
+static bool is_enough(size_t failing, size_t present)
 {
-    return witnesses >= 2 && witnesses * 4 >= present;
+    return failing >= 2 && failing * 4 >= present;
 }
 
 /* `tally` is by module, and is all zero before and after. */
@@ -126,8 +128,8 @@ static bool holds_without_worst_part(const struct cluster *cluster, size_t modul
                                      const struct failing_nodes *close, size_t *tally)
 {
     size_t worst = NO_MODULE, most = 0;
-    array_each (witness, close) {
-        size_t part = top_of(cluster, witness->node, module);
+    array_each (member, close) {
+        size_t part = top_of(cluster, member->node, module);
         if (part != NO_MODULE && ++tally[part] > most)
             most = tally[worst = part];
     }
@@ -136,21 +138,21 @@ static bool holds_without_worst_part(const struct cluster *cluster, size_t modul
            is_enough(close->count - most, present - count_present(cluster, worst));
 }
 
-int64_t levels_quorum(const struct cluster *cluster, size_t module, struct failing_nodes *witnesses,
+int64_t levels_quorum(const struct cluster *cluster, size_t module, struct failing_nodes *members,
                       int64_t window)
 {
-    array_sort(witnesses, compare_witnesses);
-    if (witnesses->count < 2)
+    array_sort(members, compare_by_since);
+    if (members->count < 2)
         return 0;
     size_t present = count_present(cluster, module);
-    auto_free size_t *tally = calloc(cluster->modules.count, sizeof *tally);
-    for (size_t first = 0, last = 0; tally && last < witnesses->count; last++) {
-        while (witnesses->at[last].since - witnesses->at[first].since > window)
+    auto_free size_t *tally = xcalloc(cluster->modules.count, sizeof *tally);
+    for (size_t first = 0, last = 0; last < members->count; last++) {
+        while (members->at[last].since - members->at[first].since > window)
             first++;
-        struct failing_nodes close = {witnesses->at + first, last + 1 - first};
+        struct failing_nodes close = {members->at + first, last + 1 - first};
         if (is_enough(close.count, present) &&
             holds_without_worst_part(cluster, module, present, &close, tally))
-            return max64(witnesses->at[last].since, 1);
+            return max64(members->at[last].since, 1);
     }
     return 0;
 }

@@ -1,5 +1,5 @@
 /* A mount is the site's fault when at least two of its clients, and over a quarter, fail. It can be
- * a node's only while that is not so, and more clients are well than fail. */
+ * a node's only while that is not so, and more clients are healthy than fail. */
 #include "hub/policy/mounts.h"
 
 const char *fault_shared_mount(const struct finding *finding)
@@ -22,7 +22,7 @@ static void assess(struct blames *blames, const struct cluster *cluster, const c
 {
     auto_names struct names failing = {0};
     const struct finding *example = NULL;
-    size_t well = 0;
+    size_t healthy = 0;
     array_each (node, &cluster->nodes) {
         const struct finding *fault = fault_on(node, mount, now);
         if (!node_counts(node))
@@ -30,13 +30,13 @@ static void assess(struct blames *blames, const struct cluster *cluster, const c
         if (fault)
             names_add(&failing, node->name);
         else
-            well += node->current && names_has(&node->mounts, mount);
+            healthy += node->current && names_has(&node->mounts, mount);
         example = example ? example : fault;
     }
-    size_t clients = well + failing.count;
+    size_t clients = healthy + failing.count;
     bool widespread = example && failing.count >= 2 && failing.count * 4 > clients;
-    if (widespread || well <= failing.count)
-        names_add(&blames->doubted_mounts, mount);
+    if (widespread || healthy <= failing.count)
+        names_add(&blames->unblamed_mounts, mount);
     if (!widespread)
         return;
 
@@ -54,13 +54,13 @@ static void assess(struct blames *blames, const struct cluster *cluster, const c
 
 void mounts_assess(struct blames *blames, const struct cluster *cluster, int64_t now)
 {
-    auto_names struct names troubled = {0};
+    auto_names struct names failing_mounts = {0};
     array_each (node, &cluster->nodes)
         array_each (finding, &node->findings) {
             const char *mount = fault_shared_mount(finding);
-            if (mount && !names_has(&troubled, mount))
-                names_add(&troubled, mount);
+            if (mount && !names_has(&failing_mounts, mount))
+                names_add(&failing_mounts, mount);
         }
-    array_each (mount, &troubled)
+    array_each (mount, &failing_mounts)
         assess(blames, cluster, *mount, now);
 }

@@ -6,5 +6,5 @@
 /* The mount that a fault is about, if other nodes may share it; otherwise NULL. */
 const char *fault_shared_mount(const struct finding *finding);
 
-/* Fills in blames.site_mounts and blames.doubted_mounts, with a finding for each of the first. */
+/* Fills in blames.site_mounts and blames.unblamed_mounts, with a finding for each site mount. */
 void mounts_assess(struct blames *blames, const struct cluster *cluster, int64_t now);

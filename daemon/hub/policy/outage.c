@@ -1,3 +1,4 @@
+/* Debounces outages, so that each is recorded once at its start and once at its end. */
 #include "hub/policy/outage.h"
 
 #define BEGIN_AFTER (2 * SECOND)
@@ -34,10 +35,8 @@ static struct outage *find_or_add(struct outages *outages, const struct finding 
     if (outage && outage->recorded)
         return outage;
     struct findings evidence = {0};
-    if (!findings_copy(&evidence, finding) || (!outage && !(outage = array_push(outages)))) {
-        findings_free(&evidence);
-        return outage;
-    }
+    findings_copy(&evidence, finding); /* first, since `finding` may be the outage's own */
+    outage = outage ? outage : array_push(outages);
     findings_free(&outage->evidence);
     outage->evidence = evidence;
     return outage;

@@ -1,7 +1,7 @@
 /* Outages: the site-wide faults, silent modules and `hub.cut-off` that drain nothing, and that
- * admins are told of once when they begin and once when they end.
+ * admins are notified of once when they begin and once when they end.
  *
- * An outage begins when its finding has stood for a moment, and ends when it has been gone for the
+ * An outage begins when its finding has lasted for a moment, and ends when it has been gone for the
  * hold time while its nodes are heard. A finding that flaps is therefore one outage.
  */
 #pragma once
@@ -13,14 +13,15 @@
 #define OUTAGE_BEGAN "outage"
 #define OUTAGE_ENDED "recovery"
 
+/* One outage, or a finding that may become one. */
 struct outage {
     struct findings evidence; /* one finding: the latest until it is recorded, and then that one */
     bool recorded;            /* its beginning is in the history */
-    int64_t present_for;      /* how long the finding has stood without a break */
+    int64_t present_for;      /* how long the finding has lasted without a break */
     int64_t absent_for;       /* how long it has been known to be gone without a break */
 };
 
-/* Start it as {0}. */
+/* The current outages. Start it as {0}. */
 struct outages {
     struct outage *at;
     size_t count;

@@ -1,7 +1,7 @@
 /* The draining policy. It reads no clock and touches nothing but the cluster that it is given.
  *
  * Each round, with a fresh view of Slurm in the cluster:
- *   policy_observe   brings the memory in line with what others did in Slurm
+ *   policy_observe   updates the holds from what others did in Slurm
  *   policy_decide    says what to do
  *   policy_record    notes, for each node of an action, that it was done
  */
@@ -17,6 +17,7 @@
 #define RATE_WINDOW (10 * MINUTE)
 #define RELAPSE_WINDOW (7 * DAY)
 
+/* One change to some nodes. */
 struct action {
     enum verb verb;
     enum hold_kind kind;
@@ -27,6 +28,7 @@ struct action {
     struct findings evidence;
 };
 
+/* The output of one round. */
 struct plan {
     struct {
         struct action *at;
@@ -40,16 +42,22 @@ struct plan {
 /* Appends what it noticed to the plan's actions, for the history. Start the plan as {0}. */
 void policy_observe(struct cluster *cluster, const struct config *config, int64_t now,
                     struct plan *noticed);
+
+/* Fills in the plan, which starts as {0}. It changes nothing in the cluster. */
 void policy_decide(const struct cluster *cluster, const struct config *config, int64_t now,
                    struct plan *plan);
+
+/* Updates a node's hold for an action that was done, or was decided in a dry run. */
 void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now);
 
-/* For a hold that may end in Slurm, or have ended, with no admin's word: see `unsure`. */
+/* Marks a hold that may end in Slurm, or have ended, without an admin's resume. */
 void policy_mark_unconfirmed(struct node *node);
 
-/* A drain's reason becomes "rollcall: CODE: summary"; for other verbs it is the summary. */
+/* Appends an action. A drain's reason is "rollcall: CODE: summary"; any other is the summary. */
 struct action *plan_add(struct plan *plan, enum verb verb, enum hold_kind kind, const char *code,
                         const char *summary);
+
+/* Frees the plan and leaves it empty. */
 void plan_free(struct plan *plan);
 
 /* How long the node must pass before it returns; -1 if it waits for a person. */

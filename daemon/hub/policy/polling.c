@@ -1,3 +1,4 @@
+/* The interval, backoff and scope of the hub's polls of slurmctld. */
 #include "hub/policy/polling.h"
 
 #define CHANGES_INTERVAL MINUTE

@@ -8,6 +8,7 @@
  * `interval`. */
 int64_t polling_delay(int64_t interval, int failures);
 
+/* What one poll asks for. */
 enum poll_scope {
     POLL_NODES,   /* the nodes if they changed, and only then the partitions and the config */
     POLL_CHANGES, /* each of the three that changed */

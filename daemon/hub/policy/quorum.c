@@ -1,3 +1,4 @@
+/* Counts the nodes that have confirmed their health since a fault was reported. */
 #include "hub/policy/quorum.h"
 
 #include "finding/codes.h"
@@ -45,19 +46,17 @@ static int compare_latest_first(const void *a, const void *b)
 static int64_t majority_confirmed_at(const struct quorum *quorum, const char *code,
                                      bool with_silent)
 {
-    auto_free int64_t *times = calloc(quorum->cluster->nodes.count + 1, sizeof *times);
-    size_t voters = 0, well = 0;
-    if (!times)
-        return 0;
+    auto_free int64_t *times = xcalloc(quorum->cluster->nodes.count, sizeof *times);
+    size_t voters = 0, healthy = 0;
     array_each (node, &quorum->cluster->nodes) {
         if (!has_vote(node, with_silent))
             continue;
         voters++;
         if (!node_counts(node) || !has_fault(node, code, quorum->now))
-            times[well++] = node_counts(node) ? node->confirmed_at : 0;
+            times[healthy++] = node_counts(node) ? node->confirmed_at : 0;
     }
-    qsort(times, well, sizeof *times, compare_latest_first);
-    size_t half = (voters + 1) / 2, needed = well < half ? well : half;
+    qsort(times, healthy, sizeof *times, compare_latest_first);
+    size_t half = (voters + 1) / 2, needed = healthy < half ? healthy : half;
     return needed ? times[needed - 1] : INT64_MAX;
 }
 
@@ -67,9 +66,7 @@ static int64_t cached_confirmed_at(struct quorum *quorum, const char *code, bool
         if (tally->with_silent == with_silent && text_equal(tally->code, code))
             return tally->confirmed_at;
     int64_t confirmed_at = majority_confirmed_at(quorum, code, with_silent);
-    struct quorum_tally *tally = array_push(&quorum->tallies);
-    if (tally)
-        *tally = (struct quorum_tally){code, with_silent, confirmed_at};
+    *array_push(&quorum->tallies) = (struct quorum_tally){code, with_silent, confirmed_at};
     return confirmed_at;
 }
 
@@ -101,32 +98,33 @@ static bool is_member(const struct cluster *cluster, const struct node *node, si
     return at == module;
 }
 
-bool quorum_for_module(struct quorum *quorum, const struct module_fault *conviction)
+bool quorum_for_module(struct quorum *quorum, const struct module_fault *module_fault)
 {
     const struct cluster *cluster = quorum->cluster;
     int64_t reconnected_at = INT64_MAX; /* of the failing member that has been in contact longest */
-    array_each (index, &cluster->modules.at[conviction->module].members) {
+    array_each (index, &cluster->modules.at[module_fault->module].members) {
         const struct node *node = &cluster->nodes.at[*index];
-        if (node->current && fails_in(node, conviction->shared, quorum->now))
+        if (node->current && fails_in(node, module_fault->shared, quorum->now))
             reconnected_at = min64(reconnected_at, node->reconnected_at);
     }
     /* Findings from the database, or from the start of a backlog, may be long out of date. */
     if (reconnected_at == INT64_MAX)
         return false;
 
-    int64_t since = max64(conviction->formed, reconnected_at);
+    int64_t since = max64(module_fault->formed, reconnected_at);
     bool with_silent = quorum_awaits_silent(quorum->config, reconnected_at, quorum->now);
     size_t others = 0, failing = 0, unheard = 0;
     array_each (node, &cluster->nodes) {
-        if (!has_vote(node, with_silent) || is_member(cluster, node, conviction->module))
+        if (!has_vote(node, with_silent) || is_member(cluster, node, module_fault->module))
             continue;
         others++;
-        if (node_counts(node) && fails_in(node, conviction->shared, quorum->now))
+        if (node_counts(node) && fails_in(node, module_fault->shared, quorum->now))
             failing++;
         else
             unheard += !node_counts(node) || node->confirmed_at < since;
     }
-    if (!unheard || levels_rest_is_well(others, failing + unheard) || has_timed_out(quorum, since))
+    if (!unheard || levels_rest_is_healthy(others, failing + unheard) ||
+        has_timed_out(quorum, since))
         return true;
     quorum->confirm_since = max64(quorum->confirm_since, since);
     return false;

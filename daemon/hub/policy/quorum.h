@@ -1,7 +1,7 @@
 /* Whether the hub has heard from enough of the cluster to blame a node or a module for a fault.
  *
  * After a restart, a freeze, a partition or a backlog, reports arrive in any order, and the first
- * reports of a site-wide fault look like a few bad nodes. The hub cannot always tell that it was
+ * reports of a site-wide fault look like a few bad nodes. The hub cannot always detect that it was
  * away, so every drain waits until the nodes that have not confirmed their health since the fault
  * was reported are too few to change the verdict. Every wait has a timeout.
  */
@@ -34,8 +34,8 @@ bool quorum_awaits_silent(const struct config *config, int64_t reconnected_at, i
 /* Whether the nodes not heard from are too few to make this fault of the node the site's. */
 bool quorum_for_node(struct quorum *quorum, const struct node *node, const struct finding *fault);
 
-/* Whether the nodes not heard from are too few to clear the convicted module. */
-bool quorum_for_module(struct quorum *quorum, const struct module_fault *conviction);
+/* Whether the nodes not heard from are too few to clear the failing module. */
+bool quorum_for_module(struct quorum *quorum, const struct module_fault *module_fault);
 
 /* Frees the cache. */
 void quorum_free(struct quorum *quorum);

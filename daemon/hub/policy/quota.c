@@ -1,3 +1,4 @@
+/* Computes the drain limits for a round, and charges drains against them. */
 #include "hub/policy/quota.h"
 
 #include "hub/policy/policy.h"
@@ -12,13 +13,11 @@ static int compare_indexes(const void *a, const void *b)
     return *(const size_t *)a < *(const size_t *)b ? -1 : *(const size_t *)a > *(const size_t *)b;
 }
 
-static int add(struct quotas *quotas, const struct group *partition, bool is_rate, int64_t share)
+static void add(struct quotas *quotas, const struct group *partition, bool is_rate, int64_t share)
 {
     const struct cluster *cluster = quotas->cluster;
-    auto_free size_t *in_module = calloc(cluster->modules.count + 1, sizeof *in_module);
-    struct quota *quota = in_module ? array_push(quotas) : NULL;
-    if (!quota)
-        return -ENOMEM;
+    auto_free size_t *in_module = xcalloc(cluster->modules.count, sizeof *in_module);
+    struct quota *quota = array_push(quotas);
     *quota = (struct quota){partition, is_rate, 0, 1};
 
     int64_t present = 0;
@@ -31,24 +30,23 @@ static int add(struct quotas *quotas, const struct group *partition, bool is_rat
         present++;
         quota->used += is_rate ? drained_lately(node, quotas->now) : held;
         /* A chassis or a switch raises the limits only while it fails as one. */
-        const struct module_fault *conviction = blames_module_fault(quotas->blames, node->module);
-        size_t module = conviction ? conviction->module : node->module;
+        const struct module_fault *module_fault = blames_module_fault(quotas->blames, node->module);
+        size_t module = module_fault ? module_fault->module : node->module;
         if (module != NO_MODULE && ++in_module[module] > quota->most)
             quota->most = in_module[module];
     }
     quota->most = (size_t)max64((int64_t)quota->most, share_of(present, share));
-    return 0;
 }
 
-int quotas_open(struct quotas *quotas, const struct blames *blames, const struct config *config,
-                int64_t now)
+void quotas_open(struct quotas *quotas, const struct blames *blames, const struct config *config,
+                 int64_t now)
 {
     const struct cluster *cluster = blames->cluster;
     *quotas = (struct quotas){.cluster = cluster, .blames = blames, .now = now};
-    int error = add(quotas, NULL, false, config->drain_limit);
+    add(quotas, NULL, false, config->drain_limit);
     array_each (partition, &cluster->partitions)
-        error = error ? error : add(quotas, partition, false, config->drain_limit);
-    return error ? error : add(quotas, NULL, true, config->drain_rate);
+        add(quotas, partition, false, config->drain_limit);
+    add(quotas, NULL, true, config->drain_rate);
 }
 
 /* A node that relapses within the window is not counted against the rate twice. Nor is one
@@ -91,10 +89,9 @@ void quota_report(const struct quota *quota, const char *waiting, struct finding
         : quota->partition ? text_format("it may hold %zu %s of partition %s, and holds",
                                          quota->most, nodes, quota->partition->name.text)
                            : text_format("it may hold %zu %s, and holds", quota->most, nodes);
-    struct finding *finding =
-        findings_add(out, CODE_DRAIN_LIMIT, SEVERITY_FAIL, BLAME_SITE,
-                     "Rollcall has stopped draining: %s %zu; still in service: %s",
-                     text_or(limit, ""), quota->used, waiting);
+    struct finding *finding = findings_add(
+        out, CODE_DRAIN_LIMIT, SEVERITY_FAIL, BLAME_SITE,
+        "Rollcall has stopped draining: %s %zu; still in service: %s", limit, quota->used, waiting);
     finding_advise(
         finding, "It goes on when there is room. Use rollcall drain, or raise %s in rollcall.conf.",
         quota->is_rate ? "drain_rate" : "drain_limit");

@@ -1,8 +1,9 @@
+/* Decides which drained nodes to reboot, and when a reboot has failed. */
 #include "hub/policy/repair.h"
 
 #include "hub/policy/job_scripts.h"
 
-static bool is_mendable(const struct finding *finding, const struct config *config)
+static bool is_fixed_by_reboot(const struct finding *finding, const struct config *config)
 {
     return finding_is_fault(finding) && text_in_list(config->reboot_for, finding->code);
 }
@@ -18,21 +19,21 @@ const char *repair_failure(const struct node *node, const struct config *config,
     const struct hold *hold = &node->hold;
     if (hold->reboot != REBOOT_ASKED || hold->pretend || !is_held_for_fault(node))
         return NULL;
-    bool late = now - hold->rebooted_at >= REBOOT_PATIENCE;
+    bool late = now - hold->rebooted_at >= REBOOT_TIMEOUT;
     if (node->absent || node->silent || node->down)
         return late ? "has not come back from its reboot" : NULL;
     array_each (finding, &node->findings) {
         /* The hub takes whatever a node reports after a boot as new. */
-        if (node->current && is_mendable(finding, config) &&
+        if (node->current && is_fixed_by_reboot(finding, config) &&
             finding_since(finding) > hold->rebooted_at)
             return "has the fault again after its reboot";
-        if (node->current && is_mendable(finding, config) && late)
+        if (node->current && is_fixed_by_reboot(finding, config) && late)
             return "was not rebooted by Slurm within an hour";
     }
     return NULL;
 }
 
-/* A reboot would wipe the record of another fault, such as a machine check, without mending it. */
+/* A reboot would wipe the record of another fault, such as a machine check, without fixing it. */
 static const struct finding *cause(const struct node *node, const struct config *config,
                                    const struct blames *blames, int64_t now)
 {
@@ -40,8 +41,8 @@ static const struct finding *cause(const struct node *node, const struct config 
     array_each (finding, &node->findings) {
         if (!finding_is_fault(finding))
             continue;
-        if (!is_mendable(finding, config) || !node_suffers(node, finding, now) ||
-            blames_excuse(blames, config, node, finding, now))
+        if (!is_fixed_by_reboot(finding, config) || !node_suffers(node, finding, now) ||
+            blames_in_grace(blames, config, node, finding, now))
             return NULL;
         found = found ? found : finding;
     }
@@ -69,7 +70,7 @@ static int64_t room_left(const struct cluster *cluster, const struct config *con
     return max64(share_of(present, config->reboot_rate), 1) - lately;
 }
 
-static void report_unmended(const struct cluster *cluster, struct findings *out)
+static void report_failed_reboots(const struct cluster *cluster, struct findings *out)
 {
     auto_names struct names names = {0};
     array_each (node, &cluster->nodes)
@@ -80,7 +81,7 @@ static void report_unmended(const struct cluster *cluster, struct findings *out)
         return;
     struct finding *finding =
         findings_add(out, CODE_NODE_UNMENDED, SEVERITY_WARN, BLAME_NODE,
-                     "a reboot has not mended %s, which will not return without a person", nodes);
+                     "a reboot has not fixed %s, which will not return without a person", nodes);
     finding_advise(finding, "See rollcall history. After the repair, use rollcall resume.");
     finding_set_nodes(finding, nodes);
 }
@@ -94,14 +95,13 @@ void repair_decide(const struct cluster *cluster, const struct config *config, i
         const struct finding *fault = !decided[i] && may_reboot(node, config, now)
                                           ? cause(node, config, &plan->blames, now)
                                           : NULL;
-        struct action *action =
-            fault ? plan_add(plan, VERB_REBOOT, node->hold.kind, fault->code, fault->summary)
-                  : NULL;
-        if (!action)
+        if (!fault)
             continue;
+        struct action *action =
+            plan_add(plan, VERB_REBOOT, node->hold.kind, fault->code, fault->summary);
         indexes_add(&action->nodes, i);
         finding_set_nodes(findings_copy(&action->evidence, fault), node->name);
         room--;
     }
-    report_unmended(cluster, &plan->findings);
+    report_failed_reboots(cluster, &plan->findings);
 }

@@ -1,5 +1,4 @@
-/* Nodes that fall silent together have one cause. It is only ever reported: silence drains nothing.
- */
+/* Nodes that stop reporting together get one finding. Silence never drains a node. */
 #pragma once
 
 #include "config/config.h"

@@ -1,3 +1,4 @@
+/* Shifts a node's stored times when the wall clock steps. */
 #include "hub/policy/times.h"
 
 static void move(int64_t *time, int64_t step)
@@ -9,18 +10,18 @@ static void move(int64_t *time, int64_t step)
 void times_follow(struct node *node, int64_t step)
 {
     struct hold *hold = &node->hold;
-    int64_t *times[] = {&hold->resumed_at,    &hold->repaired_at,      &hold->rebooted_at,
-                        &hold->muted_until,   &node->silent_since,     &node->passing_since,
-                        &node->retry_at,      &node->mount_doubted_at, &hold->began,
-                        &hold->powered_up_at, &node->scripts_asked_at, &node->scripts_passed_at};
+    int64_t *times[] = {&hold->resumed_at,    &hold->repaired_at,       &hold->rebooted_at,
+                        &hold->muted_until,   &node->silent_since,      &node->passing_since,
+                        &node->retry_at,      &node->mount_unblamed_at, &hold->began,
+                        &hold->powered_up_at, &node->scripts_asked_at,  &node->scripts_passed_at};
     for (size_t i = 0; i < COUNT(times); i++)
         move(times[i], step);
     move(&node->confirmed_at, step);
     move(&node->reconnected_at, step);
     for (size_t i = 0; i < COUNT(hold->drains); i++)
         move(&hold->drains[i], step);
-    for (size_t i = 0; i < COUNT(node->excuses); i++)
-        move(&node->excuses[i].at, step);
+    for (size_t i = 0; i < COUNT(node->grace_entries); i++)
+        move(&node->grace_entries[i].at, step);
     array_each (finding, &node->findings) {
         int64_t since = finding_since(finding);
         move(&since, step);
