@@ -65,7 +65,7 @@ void add_odd_stacks(struct invocation *call)
     json_object *steps = json_list(call->result, "steps");
     auto_names struct names unwatched = {0};
     json_each (finding, json_list(call->result, "findings"))
-        if (text_after(json_text(finding, "code"), "launch.") &&
+        if (code_family(json_text(finding, "code")) == FAMILY_LAUNCH &&
             text_equal(json_text(finding, "severity"), "fail"))
             return; /* the failed launch explains the job, and stacks are slow to collect */
     json_each (step, steps)

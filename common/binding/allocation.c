@@ -55,8 +55,9 @@ static void block_map_make(struct block_map *map, const struct machine *machine,
         cores += threads >= least;
         count += threads >= least ? threads : 0;
     }
-    if (!cores || !count || !(map->cpus = calloc(count, sizeof *map->cpus)))
+    if (!cores || !count)
         return;
+    map->cpus = xcalloc(count, sizeof *map->cpus);
     map->count = count;
     map->threads = count / cores;
     for (uint32_t i = 0; i < count; i++)

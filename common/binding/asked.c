@@ -23,7 +23,7 @@ enum grain asked_grain(const struct asked *asked)
     return GRAIN_ANY;
 }
 
-/* Reads the list's next item, and moves on: to the start again after the last. */
+/* Parses the list's next item and advances, wrapping to the start after the last. */
 static void take_item(const char *list, const char **at, bool is_mask, struct ranges *cpus)
 {
     const char *digits = text_or(text_after(*at, "0x"), *at);
@@ -40,7 +40,7 @@ static void take_item(const char *list, const char **at, bool is_mask, struct ra
     *at = text_or(text_after(strchr(*at, ','), ","), list);
 }
 
-/* How many packages or domains the cores are in. Cores are in their order. */
+/* The number of packages or NUMA domains that the cores span. Cores are sorted by both. */
 static int64_t groups_under(const struct judge *judge, const uint64_t *cores, enum grain grain)
 {
     int64_t count = 0;
@@ -57,7 +57,7 @@ static int64_t groups_under(const struct judge *judge, const uint64_t *cores, en
     return count;
 }
 
-/* Binding to a grain gives a task no more of them than it has CPUs. */
+/* A task that is bound to cores, sockets or domains gets no more of them than it has CPUs. */
 static bool is_too_wide(const struct judge *judge, const struct placed_rank *rank, enum grain grain)
 {
     const uint64_t *cores = cores_of(judge, rank);
@@ -67,17 +67,17 @@ static bool is_too_wide(const struct judge *judge, const struct placed_rank *ran
     return grain > GRAIN_CORES && groups_under(judge, cores, grain) > most;
 }
 
-struct complaint {
+struct mismatch {
     struct ranges ranks;
     char first[320]; /* what is wrong with the first of them */
     const char *advice;
 };
 
 PRINTF(4)
-static void complain(struct complaint *complaint, const struct placed_rank *rank,
-                     const char *advice, const char *format, ...)
+static void add_mismatch(struct mismatch *mismatch, const struct placed_rank *rank,
+                         const char *advice, const char *format, ...)
 {
-    if (!complaint->ranks.count) {
+    if (!mismatch->ranks.count) {
         auto_buf struct buf text = {0};
         va_list arguments;
         buf_printf(&text, "rank %u is on %.100s, but ", rank->rank,
@@ -85,16 +85,16 @@ static void complain(struct complaint *complaint, const struct placed_rank *rank
         va_start(arguments, format);
         buf_vprintf(&text, format, arguments);
         va_end(arguments);
-        text_set(complaint->first, buf_text(&text));
-        complaint->advice = advice;
+        text_set(mismatch->first, buf_text(&text));
+        mismatch->advice = advice;
     }
-    ranges_add(&complaint->ranks, rank->rank, rank->rank);
+    ranges_add(&mismatch->ranks, rank->rank, rank->rank);
 }
 
-static void judge_launch(const struct judge *judge, struct complaint *complaint)
+static void judge_launch(const struct judge *judge, struct mismatch *mismatch)
 {
-    static const char unheeded[] =
-        "Slurm heeds --cpu-bind only with the task/affinity plugin, and for CPUs of the "
+    static const char ignored_advice[] =
+        "Slurm honours --cpu-bind only with the task/affinity plugin, and for CPUs of the "
         "allocation: try srun --exclusive, or tell the admins.";
     const struct placement *placement = judge->placement;
     const struct asked *asked = &placement->asked;
@@ -116,51 +116,53 @@ static void judge_launch(const struct judge *judge, struct complaint *complaint)
         if (list)
             take_item(list, &item, masks, &listed);
         if (listed.count && !ranges_equal(&listed, &rank->cpus))
-            complain(complaint, rank, unheeded, "--cpu-bind asked for %.100s",
-                     counted("CPU", &listed).text);
+            add_mismatch(mismatch, rank, ignored_advice, "--cpu-bind asked for %.100s",
+                         counted("CPU", &listed).text);
         else if (too_wide)
-            complain(complaint, rank, unheeded, "--cpu-bind=%s was asked for",
-                     text_or(text_after(strchr(asked->bind, ','), ","), asked->bind));
+            add_mismatch(mismatch, rank, ignored_advice, "--cpu-bind=%s was asked for",
+                         text_or(text_after(strchr(asked->bind, ','), ","), asked->bind));
         else if (counts && (int64_t)ranges_size(&rank->cpus) < asked->cpus_per_task)
-            complain(complaint, rank,
-                     "srun may not take --cpus-per-task from the allocation: repeat it there, or "
-                     "set SRUN_CPUS_PER_TASK.",
-                     "--cpus-per-task asked for %lld", (long long)asked->cpus_per_task);
+            add_mismatch(
+                mismatch, rank,
+                "srun may not take --cpus-per-task from the allocation: repeat it there, or "
+                "set SRUN_CPUS_PER_TASK.",
+                "--cpus-per-task asked for %lld", (long long)asked->cpus_per_task);
         else if (counts && asked->one_thread_per_core &&
                  (int64_t)bits_common(cores, cores, judge->words) < asked->cpus_per_task)
-            complain(
-                complaint, rank, "Give --hint=nomultithread to the allocation as well as to srun.",
+            add_mismatch(
+                mismatch, rank, "Give --hint=nomultithread to the allocation as well as to srun.",
                 "--hint=nomultithread asked for %lld whole cores", (long long)asked->cpus_per_task);
     }
 }
 
 /* A program may spread its threads within its mask as it likes. */
-static void judge_later(const struct judge *judge, struct complaint *complaint)
+static void judge_later(const struct judge *judge, struct mismatch *mismatch)
 {
     if (asked_grain(&judge->placement->asked) < GRAIN_LIST)
         return;
     array_each (rank, judge->placement)
         if (!rank->stranger && rank->launched.count &&
             ranges_overlap(&rank->cpus, &rank->launched) < ranges_size(&rank->cpus))
-            complain(complaint, rank,
-                     "It was moved after the launch: look for taskset, numactl, GOMP_CPU_AFFINITY, "
-                     "KMP_AFFINITY or I_MPI_PIN.",
-                     "--cpu-bind put it on %.100s", counted("CPU", &rank->launched).text);
+            add_mismatch(
+                mismatch, rank,
+                "It was moved after the launch: look for taskset, numactl, GOMP_CPU_AFFINITY, "
+                "KMP_AFFINITY or I_MPI_PIN.",
+                "--cpu-bind put it on %.100s", counted("CPU", &rank->launched).text);
 }
 
 void asked_judge(const struct judge *judge)
 {
-    struct complaint complaint = {0};
-    (judge->placement->observed ? judge_later : judge_launch)(judge, &complaint);
-    if (!complaint.ranks.count)
+    struct mismatch mismatch = {0};
+    (judge->placement->observed ? judge_later : judge_launch)(judge, &mismatch);
+    if (!mismatch.ranks.count)
         return;
-    uint64_t more = ranges_size(&complaint.ranks) - 1;
+    uint64_t more = ranges_size(&mismatch.ranks) - 1;
     struct finding *finding = findings_add(judge->out, CODE_BINDING_NOT_AS_ASKED, SEVERITY_WARN,
-                                           BLAME_JOB, "%s", complaint.first);
+                                           BLAME_JOB, "%s", mismatch.first);
     if (more)
-        finding_summarize(finding, "%s; so too for %llu more %s", complaint.first,
+        finding_summarize(finding, "%s; so too for %llu more %s", mismatch.first,
                           (unsigned long long)more, text_plural(more, "rank", "ranks"));
-    finding_advise(finding, "%s", complaint.advice);
-    finding_set_ranks(finding, &complaint.ranks);
-    ranges_free(&complaint.ranks);
+    finding_advise(finding, "%s", mismatch.advice);
+    finding_set_ranks(finding, &mismatch.ranks);
+    ranges_free(&mismatch.ranks);
 }

@@ -1,3 +1,4 @@
+/* Runs the binding checks in turn: sharing, NUMA, and what was asked for. */
 #include "binding/judge.h"
 
 /* A burst, such as a short compile, gets longer to pass when it leaves no allocated CPU idle. */
@@ -30,8 +31,8 @@ void binding_judge(const struct machine *machine, const struct placement *placem
                    struct findings *out)
 {
     size_t words = bits_words(machine->cores.count);
-    auto_free uint64_t *sets = calloc(placement->count + 1, words * sizeof *sets);
-    if (!sets || !machine->cores.count)
+    auto_free uint64_t *sets = xcalloc(placement->count + 1, words * sizeof *sets);
+    if (!machine->cores.count)
         return;
     struct judge judge = {machine, placement, words, sets + words, sets, out};
     put_cores(machine, &placement->allocated, judge.allocated);
@@ -44,7 +45,8 @@ void binding_judge(const struct machine *machine, const struct placement *placem
     }
     if (!placement->asked.overcommit)
         sharing_judge(&judge);
-    if (judges_script(&judge)) /* it did not choose its mask, and is not expected to bind itself */
+    if (judges_script(
+            &judge)) /* a script does not choose its mask, and is not expected to bind itself */
         return;
     numa_judge(&judge);
     asked_judge(&judge);

@@ -1,10 +1,11 @@
-/* Are the ranks of one node well placed? A pure function of the machine, the allocation, what was
- * asked for, and what was seen. */
+/* Checks the CPU and memory binding of one node's ranks. It is a pure function of the topology, the
+ * allocation, srun's options and what a survey saw. */
 #pragma once
 
 #include "binding/machine.h"
 #include "finding/finding.h"
 
+/* A thread that wanted a CPU for nearly all of a survey. */
 struct busy_thread {
     struct ranges cpus;
     int64_t waited;   /* for a CPU, in thousandths of the time; -1 if unknown */
@@ -12,14 +13,14 @@ struct busy_thread {
     uint64_t program; /* a hash of that process's name */
 };
 
+/* One rank's CPUs and memory. */
 struct placed_rank {
     uint32_t rank;
     struct ranges cpus;     /* once observed, those of its busy threads, if it has any */
-    struct ranges launched; /* its mask at launch, if that is known and this is a later look */
-    /* Set if it is not one of the ranks that are judged: whose it is, as in "another job". */
+    struct ranges launched; /* its mask at launch, if that is known and this is a survey */
+    /* Set for another step's rank, which only counts as load: its owner, as in "another job". */
     const char *stranger;
-    /* Set if it is no rank, but a step's processes outside any: its name, as in "the batch script".
-     */
+    /* Set for a step's processes outside any rank: their name, as in "the batch script". */
     const char *script;
 
     /* Observed. */
@@ -41,6 +42,7 @@ struct placed_rank {
     } memory;
 };
 
+/* What started the ranks, which decides the syntax of the advice. */
 enum launcher { BY_SRUN, BY_OPEN_MPI, BY_MPICH };
 
 /* What srun was given. All zero if nothing. */
@@ -50,7 +52,7 @@ struct asked {
     bool one_thread_per_core, overcommit;
 };
 
-/* Ranks are in the order of their local ids. Owns all but its texts. */
+/* A step's ranks on one node, by local id. It owns all but its texts. */
 struct placement {
     struct ranges allocated, job_cpus; /* the step's CPUs, and its job's */
     bool threads_as_cores;             /* Slurm may be treating each hardware thread as a core */
@@ -67,13 +69,13 @@ void placed_rank_free(struct placed_rank *rank);
 /* Frees the ranks and the CPU lists. */
 void placement_free(struct placement *placement);
 
-/* Appends what is wrong. */
+/* Appends a finding for each binding problem. */
 void binding_judge(const struct machine *machine, const struct placement *placement,
                    struct findings *out);
 
 /* Whether a finding is about a number of busy processes, which may be only a burst. */
 bool binding_may_be_burst(const struct finding *finding);
 
-/* Whether such a finding has lasted long enough to be told: every survey in the `elapsed`
- * milliseconds since the first has made it too. */
+/* Whether such a finding has lasted long enough to be reported, given that every survey in the last
+ * `elapsed` milliseconds has made it. */
 bool binding_is_sustained(const struct finding *finding, int64_t elapsed);

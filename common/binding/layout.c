@@ -1,52 +1,53 @@
+/* Encodes placements as JSON, groups nodes with the same layout, and draws them. */
 #include "binding/layout.h"
 
 #include <stdio.h>
 
 #define MAX_FOLDED 256 /* layouts that a node is compared with */
 
-void placement_append(json_object *seats, const struct placed_rank *rank)
+void placement_append(json_object *entries, const struct placed_rank *rank)
 {
-    json_object *seat = json_append_object(seats);
+    json_object *entry = json_append_object(entries);
     auto_free char *cpus = ranges_text(&rank->cpus);
     int64_t waited = 0, timed = 0;
-    json_set_number(seat, "rank", rank->rank);
-    json_set_text(seat, "cpus", cpus);
+    json_set_number(entry, "rank", rank->rank);
+    json_set_text(entry, "cpus", cpus);
     if (rank->script)
-        json_set_flag(seat, "script", true);
+        json_set_flag(entry, "script", true);
     if (rank->incomplete)
-        json_set_flag(seat, "incomplete", true);
+        json_set_flag(entry, "incomplete", true);
     if (!rank->thread_count)
         return;
     array_each (thread, &rank->busy) {
         waited += max64(thread->waited, 0);
         timed += thread->waited >= 0;
     }
-    json_set_number(seat, "threads", rank->thread_count);
-    json_set_number(seat, "busy", (int64_t)rank->busy.count);
+    json_set_number(entry, "threads", rank->thread_count);
+    json_set_number(entry, "busy", (int64_t)rank->busy.count);
     if (timed || !rank->busy.count)
-        json_set_number(seat, "waited_percent", (waited / max64(timed, 1) + 5) / 10);
+        json_set_number(entry, "waited_percent", (waited / max64(timed, 1) + 5) / 10);
 }
 
-void placement_summarize(json_object *seats, struct placement_summary *summary)
+void placement_summarize(json_object *entries, struct placement_summary *summary)
 {
-    json_each (seat, seats) {
-        summary->scripts += json_flag(seat, "script");
-        summary->ranks += !json_flag(seat, "script");
-        summary->busy |= json_number(seat, "busy", 0) > 0;
-        summary->inconclusive |= json_flag(seat, "incomplete") || json_list(seat, "findings");
+    json_each (entry, entries) {
+        summary->scripts += json_flag(entry, "script");
+        summary->ranks += !json_flag(entry, "script");
+        summary->busy |= json_number(entry, "busy", 0) > 0;
+        summary->inconclusive |= json_flag(entry, "incomplete") || json_list(entry, "findings");
     }
 }
 
 /* The fault that an earlier survey suspected can no longer be confirmed or ruled out. */
-static void keep_seat(json_object *merged, json_object *seat)
+static void keep_entry(json_object *merged, json_object *entry)
 {
-    if (json_list(seat, "findings")) {
-        if (json_flag(seat, "script"))
+    if (json_list(entry, "findings")) {
+        if (json_flag(entry, "script"))
             return;
-        json_object_object_del(seat, "findings");
-        json_set_flag(seat, "incomplete", true);
+        json_object_object_del(entry, "findings");
+        json_set_flag(entry, "incomplete", true);
     }
-    json_append(merged, json_object_get(seat));
+    json_append(merged, json_object_get(entry));
 }
 
 json_object *placement_merge(json_object *old, json_object *latest)
@@ -54,24 +55,24 @@ json_object *placement_merge(json_object *old, json_object *latest)
     json_object *merged = json_object_new_array();
     for (int scripts = 0; scripts <= 1; scripts++) {
         size_t before = json_length(merged);
-        json_each (seat, latest)
-            if (json_flag(seat, "script") == scripts)
-                json_append(merged, json_object_get(seat));
+        json_each (entry, latest)
+            if (json_flag(entry, "script") == scripts)
+                json_append(merged, json_object_get(entry));
         if (json_length(merged) > before)
             continue;
-        json_each (seat, old)
-            if (json_flag(seat, "script") == scripts)
-                keep_seat(merged, seat);
+        json_each (entry, old)
+            if (json_flag(entry, "script") == scripts)
+                keep_entry(merged, entry);
     }
     if (!json_length(merged))
         json_drop(&merged);
     return merged;
 }
 
-bool placement_has_ranks(json_object *seats)
+bool placement_has_ranks(json_object *entries)
 {
     struct placement_summary summary = {0};
-    placement_summarize(seats, &summary);
+    placement_summarize(entries, &summary);
     return summary.ranks > 0;
 }
 
@@ -79,7 +80,7 @@ void placement_approve(const struct placement_summary *summary, struct findings 
 {
     auto_buf struct buf whose = {0};
     if (summary->inconclusive || !(summary->ranks + summary->scripts) ||
-        findings_have(found, "binding.", SEVERITY_INFO))
+        findings_have_family(found, FAMILY_BINDING, SEVERITY_INFO))
         return;
     if (summary->ranks)
         buf_printf(&whose, "%zu %s", summary->ranks, text_plural(summary->ranks, "rank", "ranks"));
@@ -99,7 +100,7 @@ static char *draw(const char *shape, const char *list)
     buf_puts(&map, "[");
     for (const char *at = shape; *at; at += *at != '\0') {
         auto_ranges struct ranges core = {0};
-        auto_free char *own = strndup(at, strcspn(at, "/|"));
+        auto_free char *own = xalloc(strndup(at, strcspn(at, "/|")));
         ranges_parse(&core, own);
         array_each (range, &core)
             for (uint32_t cpu = range->first; cpu <= range->last && cpu < MAX_CPUS; cpu++)
@@ -110,19 +111,19 @@ static char *draw(const char *shape, const char *list)
     return *shape ? buf_take(&map) : NULL;
 }
 
-static int64_t digest_of(const char *shape, json_object *seats)
+static int64_t digest_of(const char *shape, json_object *entries)
 {
     uint64_t hash = text_hash(TEXT_HASH_START, shape, strlen(shape) + 1);
-    json_each (seat, seats) {
-        const char *cpus = text_or(json_text(seat, "cpus"), "");
-        hash = text_hash(hash + json_flag(seat, "script"), cpus, strlen(cpus) + 1);
+    json_each (entry, entries) {
+        const char *cpus = text_or(json_text(entry, "cpus"), "");
+        hash = text_hash(hash + json_flag(entry, "script"), cpus, strlen(cpus) + 1);
     }
     return (int64_t)(hash & MAX_NUMBER);
 }
 
-static json_object *find_layout(json_object *layouts, const char *shape, json_object *seats)
+static json_object *find_layout(json_object *layouts, const char *shape, json_object *entries)
 {
-    int64_t digest = digest_of(shape, seats);
+    int64_t digest = digest_of(shape, entries);
     for (size_t i = 0; i < json_length(layouts) && i < MAX_FOLDED; i++)
         if (json_number(json_object_array_get_idx(layouts, i), "digest", -1) == digest)
             return json_object_array_get_idx(layouts, i);
@@ -130,34 +131,34 @@ static json_object *find_layout(json_object *layouts, const char *shape, json_ob
     json_set_number(layout, "digest", digest);
     json_set_list(layout, "nodes");
     json_object *rows = json_set_list(layout, "rows");
-    json_each (seat, seats) {
+    json_each (entry, entries) {
         json_object *row = json_append_object(rows);
-        auto_free char *map = draw(shape, json_text(seat, "cpus"));
+        auto_free char *map = draw(shape, json_text(entry, "cpus"));
         json_set_list(row, "ranks");
-        json_set_text(row, "cpus", json_text(seat, "cpus"));
+        json_set_text(row, "cpus", json_text(entry, "cpus"));
         json_set_text(row, "map", map);
-        if (json_flag(seat, "script"))
+        if (json_flag(entry, "script"))
             json_set_flag(row, "script", true);
     }
     return layout;
 }
 
-void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *seats)
+void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *entries)
 {
     static const char *const measures[] = {"threads", "busy", "waited_percent"};
     json_object *layout =
-        json_length(seats) ? find_layout(layouts, text_or(shape, ""), seats) : NULL;
+        json_length(entries) ? find_layout(layouts, text_or(shape, ""), entries) : NULL;
     json_object *rows = json_list(layout, "rows");
     json_append(json_list(layout, "nodes"), json_object_new_string(node));
-    for (size_t i = 0; i < json_length(rows) && i < json_length(seats); i++) {
+    for (size_t i = 0; i < json_length(rows) && i < json_length(entries); i++) {
         json_object *row = json_object_array_get_idx(rows, i),
-                    *seat = json_object_array_get_idx(seats, i);
-        json_append(json_list(row, "ranks"), json_object_new_int64(json_number(seat, "rank", 0)));
+                    *entry = json_object_array_get_idx(entries, i);
+        json_append(json_list(row, "ranks"), json_object_new_int64(json_number(entry, "rank", 0)));
         for (size_t j = 0; j < COUNT(measures); j++)
-            if (json_number(seat, measures[j], -1) >= 0)
+            if (json_number(entry, measures[j], -1) >= 0)
                 json_set_number(
                     row, measures[j],
-                    max64(json_number(row, measures[j], 0), json_number(seat, measures[j], 0)));
+                    max64(json_number(row, measures[j], 0), json_number(entry, measures[j], 0)));
     }
 }
 

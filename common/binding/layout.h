@@ -1,39 +1,41 @@
-/* Where ranks sit, as JSON and as the map that Open MPI's users know: [BB/../..][../../..]. */
+/* The ranks' placement as JSON, and as the map that Open MPI's users know: [BB/../..][../../..]. */
 #pragma once
 
 #include "binding/binding.h"
 #include "proto/json.h"
 
-/* Appends a rank's `rank` and `cpus` to a list of seats; once observed, also `threads`, `busy` and
- * `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
- * `findings` to a seat while they are not yet confirmed. */
-void placement_append(json_object *seats, const struct placed_rank *rank);
+/* Appends a rank's `rank` and `cpus` to a list of entries; once observed, also `threads`, `busy`
+ * and `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
+ * `findings` to a entry while they are not yet confirmed. */
+void placement_append(json_object *entries, const struct placed_rank *rank);
 
-/* What lists of seats show, added up. Start it as {0}. */
+/* What lists of entries show, added up. Start it as {0}. */
 struct placement_summary {
-    size_t ranks;      /* seats of ranks */
-    size_t scripts;    /* seats that stand for a step's processes outside any rank */
+    size_t ranks;      /* entries of ranks */
+    size_t scripts;    /* entries that stand for a step's processes outside any rank */
     bool busy;         /* a survey saw some busy thread */
     bool inconclusive; /* a survey was cut short, or found a fault that is not yet confirmed */
 };
 
-/* Adds a list of seats, which may be NULL, to the summary. */
-void placement_summarize(json_object *seats, struct placement_summary *summary);
+/* Adds a list of entries, which may be NULL, to the summary. */
+void placement_summarize(json_object *entries, struct placement_summary *summary);
 
-/* Returns the seats to keep after a survey, or NULL if there are none: the latest, and the old ones
- * of ranks or of a script that it no longer saw. The caller drops the list. */
+/* Returns the entries to keep after a survey, or NULL if there are none: the latest, and the old
+ * ones of ranks or of a script that it no longer saw. The caller drops the list. */
 json_object *placement_merge(json_object *old, json_object *latest);
 
-/* Whether a list of seats, which may be NULL, holds a rank. */
-bool placement_has_ranks(json_object *seats);
+/* Whether a list of entries, which may be NULL, holds a rank. */
+bool placement_has_ranks(json_object *entries);
 
-/* Appends binding.ok, unless `found` has another verdict or the seats give no grounds for it. */
+/* Appends binding.ok, unless `found` has another verdict or the entries give no grounds for it. */
 void placement_approve(const struct placement_summary *summary, struct findings *found);
 
 /* Adds a node to a list of layouts: to an earlier one if it has the same shape and masks. `shape`
- * is from machine_shape. Finish the list once all are in. */
-void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *seats);
+ * is from machine_shape. */
+void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *entries);
+
+/* Folds the nodes and ranks of each layout. Call it after the last layouts_add. */
 void layouts_finish(json_object *layouts);
 
-/* Each line starts with `prefix`. Past `most` rows, it says how many are left out. */
+/* Draws the layouts, each line after `prefix`. Past `most` rows, it says how many are left out. */
 void layouts_render(json_object *layouts, const char *prefix, size_t most, struct buf *out);

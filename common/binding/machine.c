@@ -1,10 +1,12 @@
+/* Copies a topology out of hwloc. */
 #include "binding/machine.h"
 
 #include <hwloc.h>
 
 #include "base/text.h"
 
-/* hwloc hangs NUMA nodes on the object whose CPUs they are near. Those further up are near too. */
+/* hwloc attaches a NUMA node to the object whose CPUs it is local to. Those attached to that
+ * object's ancestors are local too. */
 static int domain_of(struct machine *machine, hwloc_topology_t topology, hwloc_obj_t cpu,
                      const void **holders)
 {
@@ -17,8 +19,6 @@ static int domain_of(struct machine *machine, hwloc_topology_t topology, hwloc_o
         if (holders[i] == holder)
             return (int)i;
     struct domain *domain = array_push(&machine->domains);
-    if (!domain)
-        return -1;
     for (hwloc_obj_t node = NULL;
          (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));) {
         if (hwloc_bitmap_isset(node->cpuset, cpu->os_index)) {
@@ -36,10 +36,8 @@ static int copy_layout(struct machine *machine, hwloc_topology_t topology)
     if (last < 0 || last >= MAX_CPUS)
         return -ERANGE;
     machine->cpu_limit = (size_t)last + 1;
-    machine->core_of = malloc(machine->cpu_limit * sizeof *machine->core_of);
-    auto_free const void **holders = calloc(machine->cpu_limit, sizeof *holders);
-    if (!machine->core_of || !holders)
-        return -ENOMEM;
+    machine->core_of = xcalloc(machine->cpu_limit, sizeof *machine->core_of);
+    auto_free const void **holders = xcalloc(machine->cpu_limit, sizeof *holders);
     memset(machine->core_of, -1, machine->cpu_limit * sizeof *machine->core_of);
 
     hwloc_obj_t previous = NULL;
@@ -50,8 +48,7 @@ static int copy_layout(struct machine *machine, hwloc_topology_t topology)
             return -EINVAL;
         if (!core || !holder || holder != previous)
             core = array_push(&machine->cores);
-        if (!core || ranges_add(&core->cpus, cpu->os_index, cpu->os_index) < 0)
-            return -ENOMEM;
+        ranges_add(&core->cpus, cpu->os_index, cpu->os_index);
         machine->core_of[cpu->os_index] = (int)machine->cores.count - 1;
         hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, cpu);
         core->package = package ? (int)package->logical_index : 0;
@@ -117,7 +114,7 @@ char *machine_shape(const struct machine *machine)
         auto_free char *cpus = ranges_text(&core->cpus);
         if (core > machine->cores.at)
             buf_puts(&shape, core->package == core[-1].package ? "/" : "|");
-        buf_puts(&shape, text_or(cpus, ""));
+        buf_puts(&shape, cpus);
     }
     return buf_take(&shape);
 }

@@ -4,6 +4,7 @@
 
 #include "base/ranges.h"
 
+/* A physical core and its hardware threads. */
 struct core {
     struct ranges cpus;
     int package; /* counted from 0 */
@@ -17,6 +18,7 @@ struct domain {
     int64_t bytes;       /* 0 if unknown */
 };
 
+/* The cores and NUMA domains of a node. */
 struct machine {
     struct {
         struct core *at;
@@ -30,8 +32,10 @@ struct machine {
     size_t cpu_limit;
 };
 
-/* This machine, or the one in an hwloc XML file. */
+/* Loads this machine's topology, or the one in an hwloc XML file. */
 int machine_load(struct machine *machine, const char *xml_path);
+
+/* Frees the arrays and leaves the machine empty. */
 void machine_free(struct machine *machine);
 
 /* Removes from `cpus` those that are not in `allowed`. */

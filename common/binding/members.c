@@ -1,3 +1,4 @@
+/* Assigns processes to ranks by descent, and orphans by their environment, session or cgroup. */
 #include "binding/members.h"
 
 #include <stdio.h>
@@ -26,8 +27,8 @@ struct root {
 
 struct search {
     int proc;
-    const struct process_tree *family;
-    bool *taken; /* by index in the family */
+    const struct process_tree *tree;
+    bool *taken; /* by index in the tree */
     struct {
         struct root *at;
         size_t count;
@@ -76,19 +77,18 @@ static void read_ancestry(int proc, int pid, struct ancestry *ancestry)
 
 static void take(struct search *search, size_t index, size_t rank)
 {
-    struct member *member = search->taken[index] ? NULL : array_push(search->out);
+    if (!search->taken[index])
+        *array_push(search->out) = (struct member){search->tree->at[index], rank};
     search->taken[index] = true;
-    if (member)
-        *member = (struct member){search->family->at[index], rank};
 }
 
 static void take_descendants(struct search *search, size_t first)
 {
-    const struct process_tree *family = search->family;
+    const struct process_tree *tree = search->tree;
     for (size_t next = first; next < search->out->count; next++) {
         struct member parent = search->out->at[next];
-        for (size_t i = process_tree_first_child(family, parent.process.pid);
-             i < family->count && family->at[i].parent == parent.process.pid; i++)
+        for (size_t i = process_tree_first_child(tree, parent.process.pid);
+             i < tree->count && tree->at[i].parent == parent.process.pid; i++)
             take(search, i, parent.rank);
     }
 }
@@ -135,8 +135,8 @@ static const struct root *find_origin(struct search *search, const struct tree_p
 
 static void take_orphans(struct search *search)
 {
-    for (size_t i = 0; i < search->family->count; i++) {
-        const struct tree_process *process = &search->family->at[i];
+    for (size_t i = 0; i < search->tree->count; i++) {
+        const struct tree_process *process = &search->tree->at[i];
         if (search->taken[i] || process->kernel)
             continue;
         uid_t uid = user_of(search->proc, process->pid);
@@ -149,22 +149,23 @@ static void take_orphans(struct search *search)
     }
 }
 
-void members_find(int proc, const struct process_tree *family, const struct placement *placement,
+void members_find(int proc, const struct process_tree *tree, const struct placement *placement,
                   bool orphans, struct members *out)
 {
-    auto_free bool *taken = calloc(family->count + 1, sizeof *taken);
-    struct search search = {proc, family, taken, .out = out};
-    for (size_t i = 0; taken && i < placement->count && array_push(&search.roots); i++)
-        search.roots.at[i] = (struct root){.pid = placement->at[i].pid, .rank = i, .uid = NO_USER};
+    auto_free bool *taken = xcalloc(tree->count, sizeof *taken);
+    struct search search = {proc, tree, taken, .out = out};
+    for (size_t i = 0; i < placement->count; i++)
+        *array_push(&search.roots) =
+            (struct root){.pid = placement->at[i].pid, .rank = i, .uid = NO_USER};
     array_sort(&search.roots, compare_roots);
-    for (size_t i = 0; search.roots.count && i < family->count; i++) {
-        struct root *root = bsearch(&(struct root){.pid = family->at[i].pid}, search.roots.at,
+    for (size_t i = 0; search.roots.count && i < tree->count; i++) {
+        struct root *root = bsearch(&(struct root){.pid = tree->at[i].pid}, search.roots.at,
                                     search.roots.count, sizeof *root, compare_roots);
         if (!root)
             continue;
-        root->parent = family->at[i].parent;
+        root->parent = tree->at[i].parent;
         root->uid = user_of(proc, root->pid);
-        root->ancestry.session = family->at[i].session;
+        root->ancestry.session = tree->at[i].session;
         take(&search, i, root->rank);
     }
     if (search.roots.count)

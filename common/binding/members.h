@@ -19,5 +19,5 @@ struct members {
  * takes its own descendants with it. With `orphans`, reparented processes are matched to ranks by
  * their environment, session or cgroup; that can block, so do it in a child. `proc` is an open
  * /proc. */
-void members_find(int proc, const struct process_tree *family, const struct placement *placement,
+void members_find(int proc, const struct process_tree *tree, const struct placement *placement,
                   bool orphans, struct members *out);

@@ -2,21 +2,21 @@
 #include "binding/judge.h"
 
 #define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
-#define LEAST_MEMORY (64 * MB) /* less lives in the caches */
+#define MIN_MEMORY (64 * MB) /* less than this fits in the caches */
 
-struct geography {
+struct numa_map {
     const struct judge *judge;
     uint64_t *domains;          /* a set of cores for each */
     uint64_t shared[MAX_WORDS]; /* cores that several ranks may use */
 };
 
-static const uint64_t *cores_in(const struct geography *map, size_t domain)
+static const uint64_t *cores_in(const struct numa_map *map, size_t domain)
 {
     return map->domains + domain * map->judge->words;
 }
 
-static size_t domains_under(const struct geography *map, const uint64_t *cores,
-                            struct ranges *nodes, int64_t *bytes)
+static size_t domains_under(const struct numa_map *map, const uint64_t *cores, struct ranges *nodes,
+                            int64_t *bytes)
 {
     size_t count = 0;
     for (size_t i = 0; i < map->judge->machine->domains.count; i++) {
@@ -31,8 +31,9 @@ static size_t domains_under(const struct geography *map, const uint64_t *cores,
     return count;
 }
 
-/* Threads that are each pinned stay by their memory, wherever the others are. */
-static bool can_wander(const struct geography *map, const struct placed_rank *rank)
+/* Whether the scheduler can move a busy thread to another domain. Pinned threads stay with their
+ * memory. */
+static bool can_migrate(const struct numa_map *map, const struct placed_rank *rank)
 {
     array_each (thread, &rank->busy) {
         if (ranges_equal(&thread->cpus, &rank->cpus))
@@ -46,7 +47,7 @@ static bool can_wander(const struct geography *map, const struct placed_rank *ra
 }
 
 /* Whether every rank this wide could have had a domain's cores. */
-static bool would_fit(const struct geography *map, size_t width, const size_t *at_least)
+static bool would_fit(const struct numa_map *map, size_t width, const size_t *at_least)
 {
     size_t room = 0;
     for (size_t i = 0; width && i < map->judge->machine->domains.count; i++)
@@ -66,7 +67,7 @@ static bool in_one_package(const struct judge *judge, const uint64_t *cores)
     return true;
 }
 
-static void report_span(const struct geography *map, const char *code, enum severity severity,
+static void report_span(const struct numa_map *map, const char *code, enum severity severity,
                         const struct ranges *ranks, const char *does, const char *more)
 {
     const struct judge *judge = map->judge;
@@ -89,16 +90,14 @@ static void report_span(const struct geography *map, const char *code, enum seve
                          "mpirun --map-by numa --bind-to numa", "mpiexec -bind-to numa"});
 }
 
-static void judge_spans(const struct geography *map)
+static void judge_spans(const struct numa_map *map)
 {
     const struct judge *judge = map->judge;
     const struct asked *asked = &judge->placement->asked;
     enum grain grain = asked_grain(asked);
     auto_ranges struct ranges floating = {0}, split = {0};
     auto_free size_t *at_least =
-        calloc(judge->machine->cores.count + 2, sizeof *at_least); /* ranks, by width */
-    if (!at_least)
-        return;
+        xcalloc(judge->machine->cores.count + 2, sizeof *at_least); /* ranks, by width */
     array_each (rank, judge->placement)
         at_least[bits_common(cores_of(judge, rank), cores_of(judge, rank), judge->words)] +=
             !rank->stranger;
@@ -114,7 +113,7 @@ static void judge_spans(const struct geography *map)
                        asked->cpus_per_task <
                            (int64_t)(asked->one_thread_per_core ? width : ranges_size(&rank->cpus));
         bool overlaps = bits_meet(cores, map->shared, judge->words);
-        if ((has_all || overlaps) && can_wander(map, rank))
+        if ((has_all || overlaps) && can_migrate(map, rank))
             ranges_add(&floating, rank->rank, rank->rank);
         else if (!overlaps && would_fit(map, width, at_least) &&
                  (!rank->launched.count || ranges_equal(&rank->launched, &rank->cpus) ||
@@ -129,7 +128,7 @@ static void judge_spans(const struct geography *map)
                 verb(&split, ", though it would fit in one", ", though each would fit in one"));
 }
 
-static void judge_memory(const struct geography *map)
+static void judge_memory(const struct numa_map *map)
 {
     auto_ranges struct ranges ranks = {0}, far = {0};
     int64_t all_bytes = 0, far_bytes = 0;
@@ -147,7 +146,7 @@ static void judge_memory(const struct geography *map)
                 ranges_add(&away, place->node, place->node);
         }
         bool bound_away = rank->policy.count && !ranges_overlap(&rank->policy, &near);
-        if (!bound_away && (total < LEAST_MEMORY || remote <= total / 2 || (room && total > room)))
+        if (!bound_away && (total < MIN_MEMORY || remote <= total / 2 || (room && total > room)))
             continue;
         ranges_add(&ranks, rank->rank, rank->rank);
         ranges_add_all(&far, bound_away ? &rank->policy : &away);
@@ -179,10 +178,10 @@ void numa_judge(const struct judge *judge)
 {
     const struct machine *machine = judge->machine;
     auto_free uint64_t *domains =
-        calloc(machine->domains.count + 1, judge->words * sizeof *domains);
-    struct geography map = {judge, domains};
+        xcalloc(machine->domains.count + 1, judge->words * sizeof *domains);
+    struct numa_map map = {judge, domains};
     uint64_t used[MAX_WORDS] = {0};
-    if (!domains || machine->domains.count < 2)
+    if (machine->domains.count < 2)
         return;
     for (size_t core = 0; core < machine->cores.count; core++)
         if (machine->cores.at[core].domain >= 0)

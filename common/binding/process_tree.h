@@ -1,7 +1,8 @@
-/* Who started whom among a node's processes, and which of them are mpirun's ranks. */
+/* A node's process tree, and the ranks in it that mpirun started. */
 #pragma once
 
 #include "binding/binding.h"
+#include "procfs/stat.h"
 
 /* A process, as its stat file describes it. */
 struct tree_process {
@@ -13,28 +14,29 @@ struct tree_process {
     bool launcher;    /* it is srun, mpirun or one of their daemons */
 };
 
-/* Parses a stat file. False if it is malformed, or the process has exited. */
-bool process_tree_parse_stat(const char *stat, struct tree_process *process);
+/* Fills in a process. False if it has exited. */
+bool process_tree_from_stat(const struct proc_stat *stat, struct tree_process *process);
 
 /* The same for the file `pid`/stat in `folder`: /proc, or a process's task folder. */
 bool process_tree_read_process(int folder, int pid, struct tree_process *process);
 
-/* Sorted by parent. */
+/* A list of processes, sorted by parent. */
 struct process_tree {
     struct tree_process *at;
     size_t count;
 };
 
 /* Lists the node's processes. The caller frees `at`. */
-void process_tree_read(struct process_tree *family);
+void process_tree_read(struct process_tree *tree);
 
 /* The index of the first child of `pid`, or of where it would be. */
-size_t process_tree_first_child(const struct process_tree *family, int pid);
+size_t process_tree_first_child(const struct process_tree *tree, int pid);
 
 /* Appends `pid` and all its descendants, parents first, until there are `most`. */
-void process_tree_descend(const struct process_tree *family, int pid, size_t most,
+void process_tree_descend(const struct process_tree *tree, int pid, size_t most,
                           struct process_tree *out);
 
+/* A rank that mpirun started. */
 struct mpi_rank {
     int pid, parent; /* a parent's ranks are of one mpirun */
     uint32_t rank;
@@ -42,6 +44,7 @@ struct mpi_rank {
     bool overcommit; /* mpirun has oversubscribed the node, as it was allowed to */
 };
 
+/* A list of them. The caller frees `at`. */
 struct mpi_ranks {
     struct mpi_rank *at;
     size_t count;
@@ -49,4 +52,4 @@ struct mpi_ranks {
 
 /* Appends the descendants of `pid` that an mpirun started as ranks, known by their variables.
  * Reading those can block, so do it in a child. */
-void process_tree_find_ranks(const struct process_tree *family, int pid, struct mpi_ranks *out);
+void process_tree_find_ranks(const struct process_tree *tree, int pid, struct mpi_ranks *out);

@@ -5,55 +5,57 @@
 
 #define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
 
-/* Those of the judged ranks that are in trouble. */
-struct crowd {
+/* The checked ranks that compete for the same cores or CPUs. */
+struct contention {
     struct ranges ranks, cpus;
-    const char *stranger; /* who else is */
+    const char *stranger; /* another step that competes with them */
     size_t threads, most_threads;
     int64_t waited, timed;
     bool narrowed; /* a rank's threads have fewer CPUs than it was launched with */
     size_t processes, stranger_threads;
     int last_pid;
     bool has_workers;  /* it includes a script, or a rank with worker processes */
-    bool may_be_burst; /* so does it, or one of its strangers */
+    bool may_be_burst; /* the same, counting other steps' ranks too */
     struct {
         uint64_t *at;
         size_t count;
     } programs; /* of each of its threads */
 };
 
-static void crowd_free(struct crowd *crowd)
+static void contention_free(struct contention *contention)
 {
-    ranges_free(&crowd->ranks);
-    ranges_free(&crowd->cpus);
-    free(crowd->programs.at);
+    ranges_free(&contention->ranks);
+    ranges_free(&contention->cpus);
+    free(contention->programs.at);
 }
 
-static void join(struct crowd *crowd, const struct placed_rank *rank, const struct ranges *cpus,
-                 const struct busy_thread *thread)
+static void contention_add(struct contention *contention, const struct placed_rank *rank,
+                           const struct ranges *cpus, const struct busy_thread *thread)
 {
-    if (rank->stranger) { /* they come last */
-        if (ranges_overlap(cpus, &crowd->cpus) || !thread) {
-            crowd->stranger = rank->stranger;
-            crowd->stranger_threads++;
-            crowd->may_be_burst |= rank->has_workers || rank->script;
+    if (rank->stranger) { /* other steps' ranks come last in the placement */
+        if (ranges_overlap(cpus, &contention->cpus) || !thread) {
+            contention->stranger = rank->stranger;
+            contention->stranger_threads++;
+            contention->may_be_burst |= rank->has_workers || rank->script;
         }
         return;
     }
-    crowd->has_workers |= rank->has_workers || rank->script;
-    crowd->may_be_burst |= crowd->has_workers;
-    crowd->processes += !thread || thread == rank->busy.at || thread->pid != crowd->last_pid;
-    crowd->last_pid = thread ? thread->pid : 0;
-    if (thread && array_push(&crowd->programs))
-        crowd->programs.at[crowd->programs.count - 1] = thread->program;
-    ranges_add(&crowd->ranks, rank->rank, rank->rank);
-    ranges_add_all(&crowd->cpus, cpus);
-    crowd->threads++;
-    crowd->most_threads = (size_t)max64((int64_t)crowd->most_threads, (int64_t)rank->busy.count);
-    crowd->narrowed |= ranges_size(&rank->cpus) < ranges_size(&rank->launched);
+    contention->has_workers |= rank->has_workers || rank->script;
+    contention->may_be_burst |= contention->has_workers;
+    contention->processes +=
+        !thread || thread == rank->busy.at || thread->pid != contention->last_pid;
+    contention->last_pid = thread ? thread->pid : 0;
+    if (thread)
+        *array_push(&contention->programs) = thread->program;
+    ranges_add(&contention->ranks, rank->rank, rank->rank);
+    ranges_add_all(&contention->cpus, cpus);
+    contention->threads++;
+    contention->most_threads =
+        (size_t)max64((int64_t)contention->most_threads, (int64_t)rank->busy.count);
+    contention->narrowed |= ranges_size(&rank->cpus) < ranges_size(&rank->launched);
     if (thread && thread->waited >= 0) {
-        crowd->waited += thread->waited;
-        crowd->timed++;
+        contention->waited += thread->waited;
+        contention->timed++;
     }
 }
 
@@ -76,29 +78,29 @@ static void find_idle(const struct judge *judge, bool of_job, struct ranges *idl
 }
 
 static struct finding *report(const struct judge *judge, const char *code, struct buf *text,
-                              const struct crowd *crowd, const struct ranges *idle)
+                              const struct contention *contention, const struct ranges *idle)
 {
-    if (crowd->stranger)
-        buf_printf(text, " with %s", crowd->stranger);
+    if (contention->stranger)
+        buf_printf(text, " with %s", contention->stranger);
     if (idle->count)
         buf_printf(text, " while allocated %s %s", counted("CPU", idle).text,
                    verb(idle, "idles", "idle"));
-    int64_t percent = crowd->timed ? (crowd->waited / crowd->timed + 5) / 10 : 0;
+    int64_t percent = contention->timed ? (contention->waited / contention->timed + 5) / 10 : 0;
     if (percent)
         buf_printf(text, ", waiting for a CPU %lld%% of the time", (long long)percent);
     struct finding *finding =
         findings_add(judge->out, code, SEVERITY_WARN, BLAME_JOB, "%s", buf_text(text));
     if (!judges_script(judge))
-        finding_set_ranks(finding, &crowd->ranks);
-    finding_set_text(finding, "cpus", ranges_label(&crowd->cpus).text);
+        finding_set_ranks(finding, &contention->ranks);
+    finding_set_text(finding, "cpus", ranges_label(&contention->cpus).text);
     if (idle->count)
         finding_set_text(finding, "idle_cpus", ranges_label(idle).text);
-    if (crowd->timed)
+    if (contention->timed)
         finding_set_number(finding, "waited_percent", percent);
-    if (crowd->stranger && judges_script(judge))
+    if (contention->stranger && judges_script(judge))
         finding_advise(finding, "Give the script's own programs CPUs that nothing else uses: ask "
                                 "for more, or start them with srun --exact.");
-    else if (crowd->stranger)
+    else if (contention->stranger)
         advise_by_launcher(
             judge, finding, "Keep runs that go side by side apart",
             (const char *[]){"srun --exact --cpu-bind=cores, without --overlap",
@@ -107,7 +109,7 @@ static struct finding *report(const struct judge *judge, const char *code, struc
     return finding;
 }
 
-static void judge_cores(const struct judge *judge, struct crowd *crowd)
+static void judge_cores(const struct judge *judge, struct contention *contention)
 {
     uint64_t crowded[MAX_WORDS], own[MAX_WORDS] = {0};
     auto_ranges struct ranges idle = {0};
@@ -118,47 +120,47 @@ static void judge_cores(const struct judge *judge, struct crowd *crowd)
         if (!bits_within(cores_of(judge, rank), crowded, judge->words) ||
             (rank->stranger && !bits_meet(cores_of(judge, rank), own, judge->words)))
             continue;
-        join(crowd, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
+        contention_add(contention, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
         for (size_t i = 0; !rank->stranger && i < judge->words; i++)
             own[i] |= cores_of(judge, rank)[i];
     }
-    find_idle(judge, crowd->stranger, &idle);
-    if (!idle.count || !crowd->ranks.count) {
-        ranges_free(&crowd->ranks);
+    find_idle(judge, contention->stranger, &idle);
+    if (!idle.count || !contention->ranks.count) {
+        ranges_free(&contention->ranks);
         return;
     }
     size_t cores = bits_common(own, own, judge->words);
-    buf_printf(&text, "%s %s ", counted("rank", &crowd->ranks).text,
-               verb(&crowd->ranks, "shares", "share"));
-    if (ranges_size(&crowd->cpus) > cores)
+    buf_printf(&text, "%s %s ", counted("rank", &contention->ranks).text,
+               verb(&contention->ranks, "shares", "share"));
+    if (ranges_size(&contention->cpus) > cores)
         buf_printf(&text, "%zu %s (%s)", cores, text_plural(cores, "core", "cores"),
-                   counted("CPU", &crowd->cpus).text);
+                   counted("CPU", &contention->cpus).text);
     else
-        buf_puts(&text, counted("CPU", &crowd->cpus).text);
-    struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, crowd, &idle);
-    if (!crowd->stranger)
+        buf_puts(&text, counted("CPU", &contention->cpus).text);
+    struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, contention, &idle);
+    if (!contention->stranger)
         advise_by_launcher(judge, finding, "Give each rank a core of its own",
                            (const char *[]){"srun --cpu-bind=cores",
                                             "mpirun --map-by core --bind-to core",
                                             "mpiexec -bind-to core"});
-    if (!crowd->stranger && judge->placement->threads_as_cores &&
+    if (!contention->stranger && judge->placement->threads_as_cores &&
         judge->placement->launcher == BY_SRUN)
         finding_advise(finding,
                        "If Slurm counts each hardware thread of this node as a core, add: "
                        "--cpus-per-task=%llu",
                        (unsigned long long)ranges_size(&judge->machine->cores.at[0].cpus));
-    if (crowd->narrowed)
+    if (contention->narrowed)
         finding_advise(finding, "They pinned themselves after the launch: see OMP_PROC_BIND, "
                                 "OMP_PLACES and any taskset.");
 }
 
-static size_t claims_of(const struct placement *placement, const struct placed_rank *rank)
+static size_t thread_count_of(const struct placement *placement, const struct placed_rank *rank)
 {
     return placement->observed ? rank->busy.count : 1;
 }
 
-static const struct ranges *claim(const struct placement *placement, const struct placed_rank *rank,
-                                  size_t i)
+static const struct ranges *thread_cpus(const struct placement *placement,
+                                        const struct placed_rank *rank, size_t i)
 {
     return placement->observed ? &rank->busy.at[i].cpus : &rank->cpus;
 }
@@ -174,39 +176,38 @@ static void put_cpus(const struct ranges *cpus, size_t limit, uint64_t *set)
         }
 }
 
-static void find_crowded_threads(const struct judge *judge, struct crowd *crowd)
+static void find_crowded_threads(const struct judge *judge, struct contention *contention)
 {
     const struct placement *placement = judge->placement;
-    size_t claims = 0, words = bits_words(judge->machine->cpu_limit);
+    size_t threads = 0, words = bits_words(judge->machine->cpu_limit);
     uint64_t crowded[MAX_WORDS];
     array_each (rank, placement)
-        claims += claims_of(placement, rank);
-    auto_free uint64_t *usable = calloc(claims + 1, words * sizeof *usable);
+        threads += thread_count_of(placement, rank);
+    auto_free uint64_t *usable = xcalloc(threads, words * sizeof *usable);
     uint64_t *set = usable;
-    if (!usable)
-        return;
     array_each (rank, placement)
-        for (size_t i = 0; i < claims_of(placement, rank); i++, set += words)
-            put_cpus(claim(placement, rank, i), judge->machine->cpu_limit, set);
-    if (!cpu_matching_crowded(usable, claims, words, crowded))
+        for (size_t i = 0; i < thread_count_of(placement, rank); i++, set += words)
+            put_cpus(thread_cpus(placement, rank, i), judge->machine->cpu_limit, set);
+    if (!cpu_matching_crowded(usable, threads, words, crowded))
         return;
     set = usable;
     array_each (rank, placement)
-        for (size_t i = 0; i < claims_of(placement, rank); i++, set += words)
+        for (size_t i = 0; i < thread_count_of(placement, rank); i++, set += words)
             if (bits_within(set, crowded, words))
-                join(crowd, rank, claim(placement, rank, i),
-                     placement->observed ? &rank->busy.at[i] : NULL);
+                contention_add(contention, rank, thread_cpus(placement, rank, i),
+                               placement->observed ? &rank->busy.at[i] : NULL);
 }
 
 static void advise_on_threads(const struct judge *judge, struct finding *finding,
-                              const struct crowd *crowd)
+                              const struct contention *contention)
 {
     char ways[3][64];
     snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
-             judges_script(judge) ? "" : "srun ", crowd->most_threads);
-    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu", crowd->most_threads);
-    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", crowd->most_threads);
-    if (crowd->narrowed)
+             judges_script(judge) ? "" : "srun ", contention->most_threads);
+    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu",
+             contention->most_threads);
+    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", contention->most_threads);
+    if (contention->narrowed)
         finding_advise(finding,
                        "The threads were pinned after the launch, or inherit one thread's CPU: set "
                        "OMP_PROC_BIND=spread OMP_PLACES=cores, or unset those, GOMP_CPU_AFFINITY "
@@ -216,22 +217,23 @@ static void advise_on_threads(const struct judge *judge, struct finding *finding
                            (const char *[]){ways[0], ways[1], ways[2]});
     finding_advise(
         finding, "Or start fewer threads: OMP_NUM_THREADS=%lld",
-        (long long)max64((int64_t)(ranges_size(&crowd->cpus) / ranges_size(&crowd->ranks)), 1));
+        (long long)max64(
+            (int64_t)(ranges_size(&contention->cpus) / ranges_size(&contention->ranks)), 1));
 }
 
 static void advise_on_workers(const struct judge *judge, struct finding *finding,
-                              const struct crowd *crowd)
+                              const struct contention *contention)
 {
     char ways[3][80];
-    size_t wanted = crowd->most_threads;
-    uint64_t each =
-        (uint64_t)max64((int64_t)(ranges_size(&crowd->cpus) / ranges_size(&crowd->ranks)), 1);
+    size_t wanted = contention->most_threads;
+    uint64_t each = (uint64_t)max64(
+        (int64_t)(ranges_size(&contention->cpus) / ranges_size(&contention->ranks)), 1);
     snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
              judges_script(judge) ? "" : "srun ", wanted);
     snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --bind-to none, or --map-by slot:PE=%zu",
              wanted);
     snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to none, or -bind-to core:%zu", wanted);
-    if (crowd->narrowed)
+    if (contention->narrowed)
         finding_advise(finding,
                        "They were pinned after the launch, or inherit a pinned parent's CPUs: "
                        "look for taskset, numactl, sched_setaffinity and OMP_PROC_BIND.");
@@ -239,7 +241,7 @@ static void advise_on_workers(const struct judge *judge, struct finding *finding
         advise_by_launcher(judge, finding,
                            "Workers inherit their parent's CPUs. Give it enough for all",
                            (const char *[]){ways[0], ways[1], ways[2]});
-    if (crowd->threads > crowd->processes)
+    if (contention->threads > contention->processes)
         finding_advise(finding, "Or give each worker one thread: OMP_NUM_THREADS=1");
     else
         finding_advise(
@@ -254,12 +256,12 @@ static int compare_programs(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-/* The most threads that any one program has in the crowd. */
-static size_t largest_program(struct crowd *crowd)
+/* The most threads that any one program has in the contention. */
+static size_t largest_program(struct contention *contention)
 {
     size_t most = 0, run = 0;
-    array_sort(&crowd->programs, compare_programs);
-    array_each (program, &crowd->programs) {
+    array_sort(&contention->programs, compare_programs);
+    array_each (program, &contention->programs) {
         run = run && *program == program[-1] ? run + 1 : 1;
         most = run > most ? run : most;
     }
@@ -268,49 +270,54 @@ static size_t largest_program(struct crowd *crowd)
 
 /* Where no allocated CPU idles, a few processes too many are normal and waste nothing: a pool with
  * its parent, make -j with one extra, or the different programs of a pipeline. */
-static bool is_tolerable(const struct judge *judge, struct crowd *crowd)
+static bool is_tolerable(const struct judge *judge, struct contention *contention)
 {
     enum { EXTRA_PROGRAMS = 2 }; /* for each rank */
-    size_t cpus = ranges_size(&crowd->cpus), threads = crowd->threads + crowd->stranger_threads;
-    if (!crowd->has_workers || (crowd->stranger && !judges_script(judge)) ||
-        (crowd->processes == 1 && crowd->threads > cpus))
+    size_t cpus = ranges_size(&contention->cpus),
+           threads = contention->threads + contention->stranger_threads;
+    if (!contention->has_workers || (contention->stranger && !judges_script(judge)) ||
+        (contention->processes == 1 && contention->threads > cpus))
         return false;
     return 2 * threads < 3 * cpus ||
-           (largest_program(crowd) <= cpus &&
-            threads <= cpus + EXTRA_PROGRAMS * ranges_size(&crowd->ranks));
+           (largest_program(contention) <= cpus &&
+            threads <= cpus + EXTRA_PROGRAMS * ranges_size(&contention->ranks));
 }
 
-static void judge_threads(const struct judge *judge, const struct crowd *on_cores)
+static void judge_threads(const struct judge *judge, const struct contention *on_cores)
 {
-    CLEANUP(crowd_free) struct crowd crowd = {0};
+    CLEANUP(contention_free) struct contention contention = {0};
     auto_ranges struct ranges idle = {0};
     auto_buf struct buf text = {0};
-    find_crowded_threads(judge, &crowd);
-    bool threaded = crowd.most_threads > 1, forked = crowd.processes > ranges_size(&crowd.ranks);
-    if (!crowd.ranks.count ||
-        (!threaded && ranges_overlap(&crowd.ranks, &on_cores->ranks) == ranges_size(&crowd.ranks)))
+    find_crowded_threads(judge, &contention);
+    bool threaded = contention.most_threads > 1,
+         forked = contention.processes > ranges_size(&contention.ranks);
+    if (!contention.ranks.count ||
+        (!threaded &&
+         ranges_overlap(&contention.ranks, &on_cores->ranks) == ranges_size(&contention.ranks)))
         return;
-    find_idle(judge, crowd.stranger, &idle);
-    if (!idle.count && is_tolerable(judge, &crowd))
+    find_idle(judge, contention.stranger, &idle);
+    if (!idle.count && is_tolerable(judge, &contention))
         return;
-    if (forked && crowd.threads > crowd.processes)
-        buf_printf(&text, "%zu busy threads in %zu processes of ", crowd.threads, crowd.processes);
+    if (forked && contention.threads > contention.processes)
+        buf_printf(&text, "%zu busy threads in %zu processes of ", contention.threads,
+                   contention.processes);
     else if (forked)
-        buf_printf(&text, "%zu busy processes of ", crowd.processes);
+        buf_printf(&text, "%zu busy processes of ", contention.processes);
     else if (threaded)
-        buf_printf(&text, "%zu busy %s of ", crowd.threads,
-                   text_plural(crowd.threads, "thread", "threads"));
-    buf_printf(&text, "%s %s %s", text_or(judges_script(judge), counted("rank", &crowd.ranks).text),
-               text_plural(crowd.threads, "shares", "share"), counted("CPU", &crowd.cpus).text);
-    struct finding *finding = report(judge, CODE_BINDING_OVERSUBSCRIBED, &text, &crowd, &idle);
-    finding_set_number(finding, "busy_threads", (int64_t)crowd.threads);
-    if (crowd.may_be_burst)
-        finding_set_number(finding, "busy_processes", (int64_t)crowd.processes);
+        buf_printf(&text, "%zu busy %s of ", contention.threads,
+                   text_plural(contention.threads, "thread", "threads"));
+    buf_printf(
+        &text, "%s %s %s", text_or(judges_script(judge), counted("rank", &contention.ranks).text),
+        text_plural(contention.threads, "shares", "share"), counted("CPU", &contention.cpus).text);
+    struct finding *finding = report(judge, CODE_BINDING_OVERSUBSCRIBED, &text, &contention, &idle);
+    finding_set_number(finding, "busy_threads", (int64_t)contention.threads);
+    if (contention.may_be_burst)
+        finding_set_number(finding, "busy_processes", (int64_t)contention.processes);
     if (forked)
-        advise_on_workers(judge, finding, &crowd);
+        advise_on_workers(judge, finding, &contention);
     else if (threaded)
-        advise_on_threads(judge, finding, &crowd);
-    else if (!crowd.stranger)
+        advise_on_threads(judge, finding, &contention);
+    else if (!contention.stranger)
         advise_by_launcher(
             judge, finding, "Start no more ranks than there are CPUs, and give each its own,",
             (const char *[]){"srun --ntasks-per-node=N --cpu-bind=threads",
@@ -319,7 +326,7 @@ static void judge_threads(const struct judge *judge, const struct crowd *on_core
 
 void sharing_judge(const struct judge *judge)
 {
-    CLEANUP(crowd_free) struct crowd on_cores = {0};
+    CLEANUP(contention_free) struct contention on_cores = {0};
     if (!judges_script(judge))
         judge_cores(judge, &on_cores);
     judge_threads(judge, &on_cores);

@@ -1,3 +1,4 @@
+/* Samples the ranks' threads through /proc. */
 #include "binding/survey.h"
 
 #include <fcntl.h>
@@ -37,7 +38,7 @@ bool survey_is_busy(struct cpu_time spent, int64_t elapsed)
            (spent.ran >= elapsed / 25 || wanted >= elapsed / 100 * 97);
 }
 
-/* A kernel that keeps no schedstat still says whether a thread can run. */
+/* Without schedstat, a thread counts as running whenever its state is R. */
 static bool read_time(struct watched *thread, int64_t now, struct cpu_time *time)
 {
     char path[64], line[1024], *rest;
@@ -47,11 +48,10 @@ static bool read_time(struct watched *thread, int64_t now, struct cpu_time *time
         time->waited = strtoll(rest, NULL, 10);
         return thread->timed = true;
     }
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", thread->pid, thread->tid);
-    if (file_read_line(AT_FDCWD, path, line, sizeof line) < 0)
-        return false;
+    struct proc_stat stat;
     *time = (struct cpu_time){now * MILLION, 0};
-    return text_after(strrchr(line, ')'), ") R");
+    return proc_stat_read(&stat, AT_FDCWD, "/proc/%d/task/%d/stat", thread->pid, thread->tid) &&
+           stat.state == 'R';
 }
 
 static void sample(struct watch *watch)
@@ -77,17 +77,16 @@ static void sample(struct watch *watch)
 static void watch_thread(struct watch *watch, struct placed_rank *rank, const struct member *member,
                          int tid)
 {
-    if (watch->count >= MAX_THREADS || rank->thread_count >= MAX_RANK_THREADS ||
-        !array_push(watch)) {
+    if (watch->count >= MAX_THREADS || rank->thread_count >= MAX_RANK_THREADS) {
         rank->incomplete = true;
         return;
     }
     rank->thread_count++;
-    watch->at[watch->count - 1] = (struct watched){member->rank, member->process.pid, tid,
-                                                   member->process.program, .busy = true};
+    *array_push(watch) = (struct watched){member->rank, member->process.pid, tid,
+                                          member->process.program, .busy = true};
 }
 
-/* A launcher's load, such as forwarding output, is not the job's to place. */
+/* Launchers are skipped: their load, such as forwarding output, is not the job's. */
 static void list_threads(int proc, const struct members *members, struct placement *placement,
                          struct watch *watch)
 {
@@ -115,26 +114,26 @@ static void add_busy(struct placed_rank *rank, const struct watched *thread)
                                        : -1,
                                .pid = thread->pid,
                                .program = thread->program};
-    if (ranges_of_affinity(&busy.cpus, thread->tid) == 0 && array_push(&rank->busy))
-        rank->busy.at[rank->busy.count - 1] = busy;
+    if (ranges_of_affinity(&busy.cpus, thread->tid) == 0)
+        *array_push(&rank->busy) = busy;
     else
         ranges_free(&busy.cpus);
 }
 
 /* Follows a chain of only children to its end. */
-static int pass_wrappers(const struct process_tree *family, int pid)
+static int skip_wrappers(const struct process_tree *tree, int pid)
 {
     for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
-        size_t child = process_tree_first_child(family, pid);
-        if (process_tree_first_child(family, pid + 1) != child + 1)
+        size_t child = process_tree_first_child(tree, pid);
+        if (process_tree_first_child(tree, pid + 1) != child + 1)
             break;
-        pid = family->at[child].pid;
+        pid = tree->at[child].pid;
     }
     return pid;
 }
 
 /* Sets the rank's CPUs, and its pid to the process with the most busy threads. */
-static void describe(const struct process_tree *family, struct placed_rank *rank)
+static void describe(const struct process_tree *tree, struct placed_rank *rank)
 {
     int root = rank->pid;
     size_t most = 0, run = 0;
@@ -151,7 +150,7 @@ static void describe(const struct process_tree *family, struct placed_rank *rank
     rank->thread_count = max64(rank->thread_count, (int64_t)rank->busy.count);
     if (most)
         return;
-    rank->pid = pass_wrappers(family, root);
+    rank->pid = skip_wrappers(tree, root);
     if (ranges_of_affinity(&rank->cpus, rank->pid) < 0)
         rank->pid = ranges_of_affinity(&rank->cpus, root) == 0 ? root : 0;
 }
@@ -197,7 +196,7 @@ void survey_parse_memory(char *numa_maps, struct placed_rank *rank)
         const char *nodes = text_after(policy, " bind") || text_after(policy, " prefer")
                                 ? strchr(policy, ':')
                                 : NULL;
-        auto_free char *list = nodes ? strndup(nodes + 1, strcspn(nodes + 1, " ")) : NULL;
+        auto_free char *list = nodes ? xalloc(strndup(nodes + 1, strcspn(nodes + 1, " "))) : NULL;
         largest = bytes;
         ranges_free(&rank->policy);
         ranges_parse(&rank->policy, list);
@@ -219,18 +218,18 @@ static void read_memory(struct placement *placement)
     }
 }
 
-void survey_ranks(const struct machine *machine, const struct process_tree *family, int64_t window,
+void survey_ranks(const struct machine *machine, const struct process_tree *tree, int64_t window,
                   bool orphans, struct placement *placement)
 {
     enum { TICKS_PER_WINDOW = TURNOVER_TICKS / 2 };
     auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct members members = {0};
     struct watch watch = {0};
-    members_find(proc, family, placement, orphans, &members);
+    members_find(proc, tree, placement, orphans, &members);
     list_threads(proc, &members, placement, &watch);
-    struct turnover *turnover = turnover_new(proc, family, &members);
+    struct turnover *turnover = turnover_new(proc, tree, &members);
     /* A thread must be busy in both windows: a burst at start-up is no fault. */
-    for (int tick = 0; members.count && turnover && tick < TURNOVER_TICKS; tick++) {
+    for (int tick = 0; members.count && tick < TURNOVER_TICKS; tick++) {
         if (tick)
             fd_wait(-1, 0, clock_steady() + window / TICKS_PER_WINDOW);
         if (tick % TICKS_PER_WINDOW == 0)
@@ -238,14 +237,11 @@ void survey_ranks(const struct machine *machine, const struct process_tree *fami
         turnover_tick(turnover);
     }
     array_each (thread, &watch)
-        if (turnover && thread->busy && !turnover_saw_exit(turnover, thread->pid))
+        if (thread->busy && !turnover_saw_exit(turnover, thread->pid))
             add_busy(&placement->at[thread->rank], thread);
-    if (turnover)
-        turnover_add_busy(turnover, placement);
-    array_each (rank, placement) {
-        rank->incomplete |= !turnover;
-        describe(family, rank);
-    }
+    turnover_add_busy(turnover, placement);
+    array_each (rank, placement)
+        describe(tree, rank);
     placement->observed = true;
     turnover_free(turnover);
     free(members.at);

@@ -12,7 +12,7 @@
 struct known {
     int pid;
     size_t rank;
-    bool followed, born, exited; /* the last two: during the survey */
+    bool followed, born, exited; /* born or exited during the survey */
 };
 
 /* A thread that was runnable at a tick. */
@@ -51,15 +51,13 @@ static struct known *find(const struct turnover *turnover, int pid)
     return find_among(turnover->known.at, turnover->known.count, pid);
 }
 
-struct turnover *turnover_new(int proc, const struct process_tree *family,
+struct turnover *turnover_new(int proc, const struct process_tree *tree,
                               const struct members *members)
 {
-    struct turnover *turnover = calloc(1, sizeof *turnover);
-    if (!turnover)
-        return NULL;
+    struct turnover *turnover = xcalloc(1, sizeof *turnover);
     turnover->proc = proc;
-    for (size_t i = 0; i < family->count && array_push(&turnover->known); i++)
-        turnover->known.at[i] = (struct known){family->at[i].pid, NO_RANK};
+    for (size_t i = 0; i < tree->count; i++)
+        *array_push(&turnover->known) = (struct known){tree->at[i].pid, NO_RANK};
     array_sort(&turnover->known, compare_known);
     array_each (member, members) {
         struct known *known = find(turnover, member->process.pid);
@@ -87,8 +85,7 @@ static void find_new(struct turnover *turnover)
                 find_among(turnover->known.at + old, turnover->known.count - old, process.parent);
         struct known known = {pid, parent ? parent->rank : NO_RANK, .born = true};
         known.followed = known.rank != NO_RANK;
-        if (array_push(&turnover->known))
-            turnover->known.at[turnover->known.count - 1] = known;
+        *array_push(&turnover->known) = known;
     }
     if (turnover->known.count > old)
         array_sort(&turnover->known, compare_known);
@@ -106,8 +103,8 @@ static void add_sample(struct turnover *turnover, size_t rank, const struct tree
         rank, turnover->tick, {.waited = -1, .pid = process->pid, .program = process->program}};
     if (ranges_of_affinity(&sample.thread.cpus, tid) < 0) {
         ranges_free(&sample.thread.cpus);
-    } else if (turnover->samples.count < MAX_SAMPLES && array_push(&turnover->samples)) {
-        turnover->samples.at[turnover->samples.count - 1] = sample;
+    } else if (turnover->samples.count < MAX_SAMPLES) {
+        *array_push(&turnover->samples) = sample;
     } else {
         ranges_free(&sample.thread.cpus);
         cut_short(turnover, rank);
@@ -182,21 +179,18 @@ static bool is_short_lived(const struct turnover *turnover, const struct sample 
 
 void turnover_add_busy(struct turnover *turnover, struct placement *placement)
 {
-    auto_free size_t *counts = calloc(placement->count + 1, TURNOVER_TICKS * sizeof *counts);
+    auto_free size_t *counts = xcalloc(placement->count, TURNOVER_TICKS * sizeof *counts);
     for (size_t i = 0; i < placement->count; i++)
-        placement->at[i].incomplete |= !counts || ranges_has(&turnover->cut_short, (uint32_t)i);
-    if (!counts)
-        return;
+        placement->at[i].incomplete |= ranges_has(&turnover->cut_short, (uint32_t)i);
     array_each (sample, &turnover->samples)
         if (is_short_lived(turnover, sample))
             counts[sample->rank * TURNOVER_TICKS + sample->tick]++;
     array_each (sample, &turnover->samples) {
         struct placed_rank *rank = &placement->at[sample->rank];
         if (!is_short_lived(turnover, sample) ||
-            sample->tick != turnover_typical_tick(counts + sample->rank * TURNOVER_TICKS) ||
-            !array_push(&rank->busy))
+            sample->tick != turnover_typical_tick(counts + sample->rank * TURNOVER_TICKS))
             continue;
-        rank->busy.at[rank->busy.count - 1] = sample->thread;
+        *array_push(&rank->busy) = sample->thread;
         sample->thread.cpus = (struct ranges){0};
         rank->has_workers = true;
     }
@@ -204,8 +198,6 @@ void turnover_add_busy(struct turnover *turnover, struct placement *placement)
 
 void turnover_free(struct turnover *turnover)
 {
-    if (!turnover)
-        return;
     array_each (sample, &turnover->samples)
         ranges_free(&sample->thread.cpus);
     ranges_free(&turnover->cut_short);

@@ -11,8 +11,8 @@
 struct turnover;
 
 /* Starts from the node's processes, and those of them that belong to ranks. `proc` is an open /proc
- * that stays open. NULL if there is no memory. */
-struct turnover *turnover_new(int proc, const struct process_tree *family,
+ * that stays open. */
+struct turnover *turnover_new(int proc, const struct process_tree *tree,
                               const struct members *members);
 
 /* Finds the ranks' new processes, and notes which are runnable. Call it TURNOVER_TICKS times. */
@@ -28,5 +28,5 @@ void turnover_add_busy(struct turnover *turnover, struct placement *placement);
  * three quarters of them. */
 size_t turnover_typical_tick(const size_t counts[TURNOVER_TICKS]);
 
-/* Accepts NULL. */
+/* Frees it. */
 void turnover_free(struct turnover *turnover);

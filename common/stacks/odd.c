@@ -4,14 +4,14 @@
 #define MAX_ODD_GROUPS 16
 #define FIRST_NAMED 3 /* of a long chain of calls; the last is named too */
 
-struct parting {
-    const struct frame *own, *usual;
+struct divergence {
+    const struct frame *own, *majority;
 };
 
-static int compare_partings(const void *a, const void *b)
+static int compare_divergences(const void *a, const void *b)
 {
-    const struct frame *first = ((const struct parting *)a)->own,
-                       *second = ((const struct parting *)b)->own;
+    const struct frame *first = ((const struct divergence *)a)->own,
+                       *second = ((const struct divergence *)b)->own;
     if (first->count != second->count)
         return first->count < second->count ? -1 : 1;
     return (first->ranks.at->first > second->ranks.at->first) -
@@ -43,22 +43,22 @@ static void set_chain(json_object *object, const char *name, const struct frame 
 void stack_tree_find_odd(const struct stack_tree *tree, json_object *out)
 {
     struct {
-        struct parting *at;
+        struct divergence *at;
         size_t count;
-    } partings = {0};
-    for (const struct frame *frame = &tree->root, *usual;
-         (usual = callee_of_most(frame, tree->root.count)); frame = usual)
+    } divergences = {0};
+    for (const struct frame *frame = &tree->root, *majority;
+         (majority = callee_of_most(frame, tree->root.count)); frame = majority)
         array_each (callee, &frame->callees)
-            if (*callee != usual && (*callee)->count && array_push(&partings))
-                partings.at[partings.count - 1] = (struct parting){*callee, usual};
-    array_sort(&partings, compare_partings);
-    for (size_t i = 0; i < partings.count && i < MAX_ODD_GROUPS; i++) {
-        auto_free char *ranks = ranges_text(&partings.at[i].own->ranks);
+            if (*callee != majority && (*callee)->count)
+                *array_push(&divergences) = (struct divergence){*callee, majority};
+    array_sort(&divergences, compare_divergences);
+    for (size_t i = 0; i < divergences.count && i < MAX_ODD_GROUPS; i++) {
+        auto_free char *ranks = ranges_text(&divergences.at[i].own->ranks);
         json_object *group = json_append_object(out);
         json_set_text(group, "ranks", ranks);
-        json_set_number(group, "count", (int64_t)partings.at[i].own->count);
-        set_chain(group, "in", partings.at[i].own);
-        set_chain(group, "others_in", partings.at[i].usual);
+        json_set_number(group, "count", (int64_t)divergences.at[i].own->count);
+        set_chain(group, "in", divergences.at[i].own);
+        set_chain(group, "others_in", divergences.at[i].majority);
     }
-    free(partings.at);
+    free(divergences.at);
 }

@@ -1,5 +1,5 @@
-/* A tree of stacks for people. Calls that the same ranks share stand under each other, and the text
- * moves right only where ranks part, so that a deep stack still fits a terminal. */
+/* Draws a stack tree. Calls that the same ranks share are not indented, only the points where ranks
+ * diverge, so that a deep stack still fits a terminal. */
 #include "stacks/tree.h"
 
 #define RANKS_SHOWN 60 /* characters */

@@ -1,25 +1,26 @@
+/* Groups stacks by the srun or mpirun that started their ranks, on a node and then on the hub. */
 #include "stacks/runs.h"
 
 #define MAX_RUNS 64
 
-struct share {
+struct node_ranks {
     const char *node;
     struct ranges ranks;
 };
 
 struct run {
-    json_object *first; /* what it was first heard of in */
+    json_object *first; /* the first item that named it */
     struct stack_tree tree, outline;
     struct names steps;
     struct {
-        struct share *at;
+        struct node_ranks *at;
         size_t count;
-    } shares;
+    } nodes;
 };
 
 struct runs {
     struct run at[MAX_RUNS];
-    size_t count, room; /* the trees take turns to use the room */
+    size_t count, room; /* `room` is the frame budget that all the trees share */
 };
 
 static void runs_free(struct runs *runs)
@@ -28,9 +29,9 @@ static void runs_free(struct runs *runs)
         stack_tree_free(&run->tree);
         stack_tree_free(&run->outline);
         names_free(&run->steps);
-        array_each (share, &run->shares)
-            ranges_free(&share->ranks);
-        free(run->shares.at);
+        array_each (node_ranks, &run->nodes)
+            ranges_free(&node_ranks->ranks);
+        free(run->nodes.at);
     }
 }
 
@@ -86,9 +87,9 @@ void stack_runs_from_lines(const char *lines, json_object *answer)
 {
     CLEANUP(runs_free) struct runs runs = {.room = MAX_NODE_FRAMES};
     auto_json json_object *ranks = json_object_new_array();
-    for (const char *end; ranks && (end = strchr(lines, '\n')); lines = end + 1) {
-        auto_free char *text = strndup(lines, (size_t)(end - lines));
-        auto_json json_object *line = text ? json_parse(text, strlen(text)) : NULL;
+    for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
+        auto_free char *text = xalloc(strndup(lines, (size_t)(end - lines)));
+        auto_json json_object *line = json_parse(text, strlen(text));
         int64_t index = json_number(line, "index", -1), count = (int64_t)json_length(ranks);
         if (index == count && count < MAX_STACK_RANKS)
             json_append(ranks, json_object_get(line));
@@ -118,27 +119,27 @@ static void set_nodes(json_object *item, const struct run *run)
     auto_ranges struct ranges ranks = {0};
     auto_names struct names nodes = {0};
     ranges_parse(&ranks, text_or(json_text(item, "ranks"), ""));
-    array_each (share, &run->shares) {
+    array_each (node_ranks, &run->nodes) {
         bool has = false;
-        array_each (range, &share->ranks)
+        array_each (range, &node_ranks->ranks)
             has =
                 has || ranges_has(&ranks, range->first) ||
                 (range->first != range->last && ranges_overlap(&ranks, &(struct ranges){range, 1}));
         if (has)
-            names_add(&nodes, share->node);
+            names_add(&nodes, node_ranks->node);
     }
     json_set_hostlist(item, "nodes", &nodes);
 }
 
-static void take_share(struct runs *runs, const char *node, json_object *item)
+static void add_node_run(struct runs *runs, const char *node, json_object *item)
 {
     struct run *run = find_run(runs, item);
-    struct share *share = run ? array_push(&run->shares) : NULL;
     json_object *steps = json_list(item, "steps");
-    if (!share)
+    if (!run)
         return;
-    share->node = node;
-    ranges_parse(&share->ranks, text_or(json_text(item, "ranks"), ""));
+    struct node_ranks *node_ranks = array_push(&run->nodes);
+    node_ranks->node = node;
+    ranges_parse(&node_ranks->ranks, text_or(json_text(item, "ranks"), ""));
     json_each (step, steps)
         add_step(run, json_item_text(step));
     stack_tree_merge(&run->tree, json_list(item, "frames"));
@@ -153,7 +154,7 @@ void stack_runs_join(json_object *answers, json_object *reply)
     json_each (answer, answers) {
         json_object *items = json_list(answer, "runs");
         json_each (item, items)
-            take_share(&runs, text_or(json_text(answer, "node"), "?"), item);
+            add_node_run(&runs, text_or(json_text(answer, "node"), "?"), item);
     }
     json_object *list = json_set_list(reply, "runs"), *odd = json_set_list(reply, "odd_stacks");
     for (struct run *run = runs.at; run < runs.at + runs.count; run++) {

@@ -1,68 +1,51 @@
+/* Builds and sorts the tree of stacks. */
 #include "stacks/tree.h"
 
-#include <search.h>
-
-static int compare_frames(const void *a, const void *b)
+static int compare_frames(const struct frame *first, const struct frame *second)
 {
-    const struct frame *first = a, *second = b;
-    if (first->caller != second->caller)
-        return (uintptr_t)first->caller < (uintptr_t)second->caller ? -1 : 1;
     int order = strcmp(first->function, second->function);
     order = order ? order : strcmp(first->object, second->object);
     order = order ? order : strcmp(first->file, second->file);
     return order ? order : (first->line > second->line) - (first->line < second->line);
 }
 
-static void frame_free(void *item)
-{
-    struct frame *frame = item;
-    free(frame->function);
-    free(frame->object);
-    free(frame->file);
-    free(frame->callees.at);
-    ranges_free(&frame->ranks);
-    free(frame);
-}
-
-static struct frame *frame_new(struct stack_tree *tree, const struct frame *like)
-{
-    struct frame *frame = tree->room ? malloc(sizeof *frame) : NULL;
-    if (!frame)
-        return NULL;
-    *frame = (struct frame){strdup(like->function), strdup(like->object), strdup(like->file),
-                            like->line, .caller = like->caller};
-    if (frame->function && frame->object && frame->file && array_push(&frame->caller->callees)) {
-        frame->caller->callees.at[frame->caller->callees.count - 1] = frame;
-        if (tsearch(frame, &tree->index, compare_frames)) {
-            tree->room--;
-            return frame;
-        }
-        frame->caller->callees.count--;
-    }
-    frame_free(frame);
-    return NULL;
-}
-
+/* Finds or adds the caller's callee for this row. NULL if the tree is full. */
 static struct frame *enter(struct stack_tree *tree, struct frame *caller, json_object *row)
 {
     char function[MAX_FRAME_NAME], object[MAX_FRAME_NAME], file[MAX_FRAME_NAME];
     text_set(function, text_or(json_text(row, "function"), "?"));
     text_set(object, text_or(json_text(row, "object"), ""));
     text_set(file, tree->without_lines ? "" : text_or(json_text(row, "file"), ""));
-    struct frame wanted = {function, object, file,
-                           *file ? max64(json_number(row, "line", 0), 0) : 0, .caller = caller};
-    struct frame **known = tfind(&wanted, &tree->index, compare_frames);
-    struct frame *frame = known ? *known : frame_new(tree, &wanted);
-    tree->cut |= !frame;
+    int64_t line = *file ? max64(json_number(row, "line", 0), 0) : 0;
+    auto_buf struct buf key = {0};
+    struct frame *frame;
+    buf_printf(&key, "%p %lld ", (void *)caller, (long long)line);
+    size_t names_at = key.length;
+    buf_add(&key, function, strlen(function) + 1);
+    buf_add(&key, object, strlen(object) + 1);
+    buf_add(&key, file, strlen(file) + 1);
+    HASH_FIND(hh, tree->index, key.data, key.length, frame);
+    tree->cut |= !frame && !tree->room;
+    if (frame || !tree->room)
+        return frame;
+
+    tree->room--;
+    frame = xcalloc(1, sizeof *frame);
+    frame->key = memcpy(xcalloc(1, key.length), key.data, key.length);
+    frame->function = frame->key + names_at;
+    frame->object = frame->function + strlen(function) + 1;
+    frame->file = frame->object + strlen(object) + 1;
+    frame->line = line;
+    HASH_ADD_KEYPTR(hh, tree->index, frame->key, key.length, frame);
+    *array_push(&caller->callees) = frame;
     return frame;
 }
 
-/* Keeping the set sorted as it grows would take quadratic time when ranks go round the nodes. */
-static void pile(struct frame *frame, const struct ranges *ranks)
+/* Appends without sorting, which would take quadratic time with a cyclic distribution of ranks. */
+static void append_ranks(struct frame *frame, const struct ranges *ranks)
 {
     array_each (range, ranks)
-        if (array_push(&frame->ranks))
-            frame->ranks.at[frame->ranks.count - 1] = *range;
+        *array_push(&frame->ranks) = *range;
 }
 
 void stack_tree_add(struct stack_tree *tree, json_object *frames, uint32_t rank)
@@ -71,7 +54,7 @@ void stack_tree_add(struct stack_tree *tree, json_object *frames, uint32_t rank)
     struct frame *frame = &tree->root;
     size_t depth = (size_t)min64((int64_t)json_length(frames), MAX_STACK_DEPTH);
     for (size_t i = 0; frame; i++) {
-        pile(frame, &one);
+        append_ranks(frame, &one);
         frame = i < depth ? enter(tree, frame, json_object_array_get_idx(frames, i)) : NULL;
     }
 }
@@ -89,9 +72,9 @@ void stack_tree_merge(struct stack_tree *tree, json_object *rows)
         if (ranges_parse(&ranks, text_or(json_text(row, "ranks"), "")) < 0 || !ranks.count)
             continue;
         if (depth == 0)
-            pile(&tree->root, &ranks);
+            append_ranks(&tree->root, &ranks);
         if ((path[depth + 1] = enter(tree, path[depth], row)))
-            pile(path[++deepest], &ranks);
+            append_ranks(path[++deepest], &ranks);
     }
 }
 
@@ -162,10 +145,20 @@ json_object *stack_tree_rows(const struct stack_tree *tree)
     return rows;
 }
 
+static void free_contents(struct frame *frame)
+{
+    array_each (callee, &frame->callees) {
+        free_contents(*callee);
+        free(*callee);
+    }
+    free(frame->callees.at);
+    free(frame->key);
+    ranges_free(&frame->ranks);
+}
+
 void stack_tree_free(struct stack_tree *tree)
 {
-    tdestroy(tree->index, frame_free);
-    free(tree->root.callees.at);
-    ranges_free(&tree->root.ranks);
+    HASH_CLEAR(hh, tree->index);
+    free_contents(&tree->root);
     *tree = (struct stack_tree){0};
 }

@@ -1,7 +1,7 @@
 /* Copies what is needed to unwind a rank, and disturbs it as little as can be.
  *
  * - A blocked rank is read through /proc, untouched, unless it waits in a call that the kernel
- *   restarts unseen. ptrace would make epoll_wait fail, cut a write short, or never return.
+ *   restarts transparently. ptrace would make epoll_wait fail, cut a write short, or never return.
  * - Any other is held by PTRACE_SEIZE, which sends no signal, just while its stack is copied.
  * - Each rank has its own tracer. When that exits or is killed, the kernel leaves the rank as it
  *   was: running, or stopped if it was stopped.
@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -21,11 +20,19 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/spawn.h"
 #include "stacks.h"
 
 #define AT_ONCE 64
-#define MAX_RELATIVES 64
+#define MAX_DESCENDANTS 64
 #define MAX_WHOLE_MAPS (64 * MB)
+
+/* What a tracer process is given. */
+struct tracer {
+    struct snapshot *snapshot;
+    const struct process_tree *tree;
+    uid_t uid;
+};
 
 struct blocked {
     long call; /* -1 in a page fault */
@@ -58,7 +65,7 @@ static bool waits_for_child(long call)
     return call == SYS_wait4 || call == SYS_waitid || call == SYS_rt_sigsuspend;
 }
 
-static bool restarts_unseen(long call)
+static bool restarts_transparently(long call)
 {
 #ifdef SYS_poll
     if (call == SYS_poll || call == SYS_select || call == SYS_pause)
@@ -78,10 +85,10 @@ static bool has_mpi(int pid)
 }
 
 /* The first process with MPI; failing that, the first that does more than wait for a child. */
-static int see_through_wrappers(const struct process_tree *family, int pid)
+static int skip_wrappers(const struct process_tree *tree, int pid)
 {
     struct process_tree below = {0};
-    process_tree_descend(family, pid, MAX_RELATIVES, &below);
+    process_tree_descend(tree, pid, MAX_DESCENDANTS, &below);
     for (size_t i = 0; below.count > 1 && i < below.count; i++)
         if (has_mpi(below.at[i].pid))
             return below.at[i].pid;
@@ -103,10 +110,9 @@ static bool belongs_to(int process, uid_t uid)
 
 static char read_state(int process)
 {
-    char line[1024];
-    const char *end =
-        file_read_line(process, "stat", line, sizeof line) < 0 ? NULL : strrchr(line, ')');
-    return (char)(end && end[1] ? end[2] : 'X');
+    struct proc_stat stat;
+    proc_stat_read(&stat, process, "stat");
+    return stat.state;
 }
 
 static void copy_maps(int process, struct snapshot *snapshot)
@@ -160,7 +166,7 @@ static bool read_registers(int pid, struct registers *out)
     return true;
 }
 
-static bool copy_held(int process, int memory, uid_t uid, struct snapshot *snapshot)
+static bool copy_traced(int process, int memory, uid_t uid, struct snapshot *snapshot)
 {
     int pid = snapshot->pid;
     siginfo_t stop = {0};
@@ -190,10 +196,13 @@ static void note(struct snapshot *snapshot, const char *text)
     text_set(snapshot->note, text);
 }
 
-/* The note is always what should be shown if the next step never returns. */
-static void capture(struct snapshot *snapshot, const struct process_tree *family, uid_t uid)
+/* Runs in a tracer. Before each step, the note is set to what to show if that step blocks. */
+static void capture(void *context)
 {
-    snapshot->pid = see_through_wrappers(family, snapshot->pid);
+    const struct tracer *tracer = context;
+    struct snapshot *snapshot = tracer->snapshot;
+    uid_t uid = tracer->uid;
+    snapshot->pid = skip_wrappers(tracer->tree, snapshot->pid);
     auto_close int process = open_process(snapshot->pid);
     char state = read_state(process);
     if (state == 'D')
@@ -209,13 +218,14 @@ static void capture(struct snapshot *snapshot, const struct process_tree *family
         struct blocked blocked;
         bool is_blocked = read_blocked(process, &blocked);
         state = read_state(process);
-        bool waits = state == 'D' || (state == 'S' && is_blocked && !restarts_unseen(blocked.call));
+        bool waits =
+            state == 'D' || (state == 'S' && is_blocked && !restarts_transparently(blocked.call));
         if (waits)
             note_wait(process, state, snapshot);
         else
             note(snapshot, state == 'T' ? "(stopped)" : state == 't' ? "(under a debugger)" : "");
         if (!waits && state != 't' && (is_blocked || state == 'R'))
-            snapshot->taken = copy_held(process, memory, uid, snapshot);
+            snapshot->taken = copy_traced(process, memory, uid, snapshot);
         if (!snapshot->taken && is_blocked)
             snapshot->taken = copy_blocked(process, memory, blocked, snapshot);
     }
@@ -225,21 +235,18 @@ static void capture(struct snapshot *snapshot, const struct process_tree *family
         note(snapshot, "(cannot be traced)");
 }
 
-static void capture_some(struct snapshot *snapshots, size_t count,
-                         const struct process_tree *family, uid_t uid)
+static void capture_some(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
+                         uid_t uid)
 {
     int ends[2];
-    pid_t tracers[AT_ONCE], parent = getpid();
+    pid_t tracers[AT_ONCE];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
-    for (size_t i = 0; i < count; i++) {
-        if ((tracers[i] = fork()) != 0)
-            continue;
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-            capture(&snapshots[i], family, uid);
-        _exit(0);
-    }
-    /* The pipe ends when the last tracer has. */
+    struct spawn setup = {
+        .input = -1, .output = -1, .errors = -1, .extra = ends[1], .crash_signal = SIGKILL};
+    for (size_t i = 0; i < count; i++)
+        tracers[i] = spawn_call(&setup, capture, &(struct tracer){&snapshots[i], tree, uid});
+    /* The pipe reaches end of file when the last tracer has exited. */
     auto_buf struct buf nothing = {0};
     close(ends[1]);
     fd_read_all(ends[0], 1, clock_steady() + CAPTURE_DEADLINE, &nothing);
@@ -249,11 +256,11 @@ static void capture_some(struct snapshot *snapshots, size_t count,
             kill(tracers[i], SIGKILL);
 }
 
-void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *family,
+void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
                  uid_t uid)
 {
     for (size_t first = 0; first < count; first += AT_ONCE)
-        capture_some(snapshots + first, (size_t)min64((int64_t)(count - first), AT_ONCE), family,
+        capture_some(snapshots + first, (size_t)min64((int64_t)(count - first), AT_ONCE), tree,
                      uid);
     while (waitpid(-1, NULL, WNOHANG) > 0)
         continue;

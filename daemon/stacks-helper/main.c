@@ -38,6 +38,12 @@ static void fail(const char *what)
     exit(1);
 }
 
+static void out_of_memory(void)
+{
+    fputs("out of memory\n", stderr);
+    abort();
+}
+
 static void read_process_file(int pid, const char *name, struct buf *out)
 {
     char path[48];
@@ -61,14 +67,14 @@ static char *name_run(json_object *step, const struct mpi_rank *rank)
                        json_flag(step, "proxy") ? 0 : rank->parent);
 }
 
-static void enlist(struct targets *targets, json_object *step, const char *run,
-                   const char *launcher, int64_t pid, int64_t rank)
+static void add_target(struct targets *targets, json_object *step, const char *run,
+                       const char *launcher, int64_t pid, int64_t rank)
 {
-    struct target *target = targets->count < MAX_STACK_RANKS ? array_push(targets) : NULL;
-    if (!target) {
+    if (targets->count >= MAX_STACK_RANKS) {
         fprintf(stderr, "only the first %d ranks were read\n", MAX_STACK_RANKS);
         return;
     }
+    struct target *target = array_push(targets);
     *target = (struct target){(int)pid, json_object_new_object()};
     json_set_text(target->line, "run", run);
     json_set_text(target->line, "launcher", launcher);
@@ -76,21 +82,21 @@ static void enlist(struct targets *targets, json_object *step, const char *run,
     json_set_number(target->line, "rank", rank);
 }
 
-static void enlist_step(struct targets *targets, const struct process_tree *family,
-                        json_object *step)
+static void add_step_targets(struct targets *targets, const struct process_tree *tree,
+                             json_object *step)
 {
     struct mpi_ranks started = {0};
     json_object *tasks = json_list(step, "tasks");
     json_each (task, tasks)
-        process_tree_find_ranks(family, (int)json_number(task, "pid", -1), &started);
+        process_tree_find_ranks(tree, (int)json_number(task, "pid", -1), &started);
     array_each (rank, &started) {
         auto_free char *run = name_run(step, rank);
-        enlist(targets, step, run, "mpirun", rank->pid, rank->rank);
+        add_target(targets, step, run, "mpirun", rank->pid, rank->rank);
     }
     if (!started.count && json_flag(step, "has_ranks") && !json_flag(step, "proxy"))
         json_each (task, tasks)
-            enlist(targets, step, json_text(step, "name"), "srun", json_number(task, "pid", -1),
-                   json_number(task, "rank", 0));
+            add_target(targets, step, json_text(step, "name"), "srun", json_number(task, "pid", -1),
+                       json_number(task, "rank", 0));
     free(started.at);
 }
 
@@ -107,9 +113,9 @@ static size_t read_ids(const char *status, const char *name, gid_t *ids, size_t 
     return count;
 }
 
-/* The groups are a rank's own, since a directory service may be what hangs. False if this process
- * has gone, or is not the user's. */
-static bool become(uid_t uid, int pid)
+/* Takes the groups from a rank, since a name service lookup may hang. False if that process has
+ * gone, or is not the user's. */
+static bool drop_privileges(uid_t uid, int pid)
 {
     auto_buf struct buf status = {0};
     gid_t owner, gid, groups[MAX_GROUPS];
@@ -125,7 +131,7 @@ static bool become(uid_t uid, int pid)
         setresuid(uid, uid, uid) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
         prctl(PR_SET_DUMPABLE, 0L) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         getppid() != parent)
-        fail("cannot give up root's rights");
+        fail("cannot drop root privileges");
     return true;
 }
 
@@ -147,8 +153,8 @@ static const char *function_at(struct place place)
     return json_length(rows) ? json_text(json_object_array_get_idx(rows, 0), "function") : "?";
 }
 
-/* Where the program enters MPI, or `count`. Ranks that spin inside it are all over the place, which
- * says nothing. But if MPI has called the program back, all is shown. */
+/* The frame where the program enters MPI, or `count`. Frames inside MPI are hidden, since polling
+ * ranks all differ there, unless MPI has called back into the program. */
 static size_t find_mpi_call(const struct place *places, size_t count)
 {
     size_t call = count;
@@ -204,25 +210,26 @@ static void print_line(json_object *line, size_t index)
 int main(void)
 {
     auto_buf struct buf input = {0};
-    struct process_tree family = {0};
+    struct process_tree tree = {0};
     struct targets targets = {0};
+    alloc_set_handler(out_of_memory);
     clearenv(); /* without DEBUGINFOD_URLS, libdw asks no server */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* The daemon is spared when memory runs out, and this program should not be. */
+    /* Do not inherit the daemon's protection from the OOM killer. */
     auto_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     fd_write_all(score, "1000", 4);
     close_pointer(&score);
     fd_read_all(STDIN_FILENO, MAX_LOCAL_MESSAGE_BYTES, clock_steady() + SECOND, &input);
-    json_object *order = json_parse(buf_text(&input), input.length);
-    json_object *steps = json_list(order, "steps");
-    int64_t uid = json_number(order, "uid", -1);
+    json_object *request = json_parse(buf_text(&input), input.length);
+    json_object *steps = json_list(request, "steps");
+    int64_t uid = json_number(request, "uid", -1);
     if (uid < 0 || uid >= UINT32_MAX) {
         fputs("rollcalld runs this program; use rollcall stacks\n", stderr);
         return 2;
     }
-    process_tree_read(&family);
+    process_tree_read(&tree);
     json_each (step, steps)
-        enlist_step(&targets, &family, step);
+        add_step_targets(&targets, &tree, step);
     if (!targets.count)
         return 0;
 
@@ -233,7 +240,7 @@ int main(void)
         fail("no room for the stacks");
     for (size_t i = 0; i < targets.count; i++)
         snapshots[i].pid = targets.at[i].pid;
-    capture_all(snapshots, targets.count, &family, (uid_t)uid);
+    capture_all(snapshots, targets.count, &tree, (uid_t)uid);
     bool is_user = false;
     for (size_t i = 0; i < targets.count; i++) {
         json_object *line = targets.at[i].line;
@@ -242,13 +249,13 @@ int main(void)
         json_set_text(line, "program", program);
         add_note(json_set_list(line, "frames"), text_or(snapshots[i].note, "(not read in time)"));
         print_line(line, i);
-        is_user = is_user || (snapshots[i].taken && become((uid_t)uid, snapshots[i].pid));
+        is_user = is_user || (snapshots[i].taken && drop_privileges((uid_t)uid, snapshots[i].pid));
     }
     for (size_t i = 0; is_user && i < targets.count; i++) {
         if (!snapshots[i].taken)
             continue;
         json_object *line = json_object_new_object();
-        add_stack(&snapshots[i], json_flag(order, "full"), json_set_list(line, "frames"));
+        add_stack(&snapshots[i], json_flag(request, "full"), json_set_list(line, "frames"));
         print_line(line, i);
     }
     return 0;

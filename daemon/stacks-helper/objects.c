@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <fcntl.h>
-#include <search.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -14,12 +13,14 @@
 
 #define DELETED " (deleted)"
 
+/* The cached rows of one address. */
 struct named {
     uint64_t address;
     json_object *rows;
+    UT_hash_handle hh;
 };
 
-/* Every process has the same one, so this program's own will do. */
+/* The vDSO is the same in every process, so this program's own is used. */
 static int open_vdso(void)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -35,8 +36,7 @@ static int open_vdso(void)
 static int open_regular(const char *path, uint64_t inode)
 {
     struct stat status;
-    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (inode && status.st_ino != inode))
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || (inode && status.st_ino != inode))
         return -1;
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
@@ -52,37 +52,33 @@ static int open_mapped(int pid, const char *path, uint64_t inode, bool deleted)
     return fd >= 0 ? fd : open_regular(path, inode);
 }
 
-static int compare_objects(const void *a, const void *b)
-{
-    return strcmp(((const struct object *)a)->identity, ((const struct object *)b)->identity);
-}
-
 /* `identity` is the end of a line of the map: device, inode and path. */
 static struct object *find_object(int pid, char *identity)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo};
-    static void *objects;
-    struct object **known = tfind(&(struct object){identity}, &objects, compare_objects);
-    if (known)
-        return *known;
+    static struct object *objects;
+    struct object *object;
+    HASH_FIND_STR(objects, identity, object);
+    if (object)
+        return object;
     char *path = identity + strcspn(identity, " ");
     uint64_t inode = strtoull(path, &path, 10);
     path += strspn(path, " ");
-    struct object *object =
-        *path == '/' || text_equal(path, "[vdso]") ? calloc(1, sizeof *object) : NULL;
-    if (!object || !(object->identity = strdup(identity)))
+    if (*path != '/' && !text_equal(path, "[vdso]"))
         return NULL;
+    object = xcalloc(1, sizeof *object);
+    object->identity = xstrdup(identity);
     char *deleted = strstr(path, DELETED);
     if (deleted)
         *deleted = '\0';
-    object->name = strdup(text_basename(path));
+    object->name = xstrdup(text_basename(path));
     int fd = open_mapped(pid, path, inode, deleted);
     Dwfl *session = fd >= 0 ? dwfl_begin(&callbacks) : NULL;
     if (session) {
         object->module = dwfl_report_elf(session, path, path, fd, 0, true);
         dwfl_report_end(session, NULL, NULL);
     }
-    tsearch(object, &objects, compare_objects);
+    HASH_ADD_KEYPTR(hh, objects, object->identity, strlen(object->identity), object);
     return object;
 }
 
@@ -108,7 +104,8 @@ bool objects_locate(const struct snapshot *snapshot, uint64_t pc, struct place *
         if (pc >= strtoull(at + 1, &at, 16))
             continue;
         uint64_t offset = strtoull(at + strlen(" r-xp "), &at, 16);
-        auto_free char *identity = at < next ? strndup(at + 1, (size_t)(next - at - 1)) : NULL;
+        auto_free char *identity =
+            at < next ? xalloc(strndup(at + 1, (size_t)(next - at - 1))) : NULL;
         place->object = identity ? find_object(snapshot->pid, identity) : NULL;
         if (place->object)
             place->address = address_of_offset(place->object->module, pc - start + offset);
@@ -130,7 +127,7 @@ Dwarf_Frame *place_frame(struct place place)
     return table && dwarf_cfi_addrframe(table, place.address - bias, &frame) == 0 ? frame : NULL;
 }
 
-/* C++'s library is loaded only if a C++ name turns up. */
+/* libstdc++ is loaded only when a mangled name is seen. */
 static char *demangle(const char *name)
 {
     static char *(*demangler)(const char *, char *, size_t *, int *);
@@ -151,8 +148,8 @@ static json_object *add_row(json_object *rows, const char *symbol, const struct 
 {
     char name[MAX_FRAME_NAME];
     symbol = text_or(symbol, "?");
-    auto_free char *plain = strndup(symbol, strcspn(symbol, "@"));
-    auto_free char *readable = plain ? demangle(plain) : NULL;
+    auto_free char *plain = xalloc(strndup(symbol, strcspn(symbol, "@")));
+    auto_free char *readable = demangle(plain);
     text_set(name, text_or(readable, text_or(plain, "?")));
     json_object *row = json_append_object(rows);
     json_set_text(row, "function",
@@ -234,27 +231,19 @@ static void name_place(struct place place, json_object *rows)
     free(scopes);
 }
 
-static int compare_named(const void *a, const void *b)
-{
-    const struct named *first = a, *second = b;
-    return (first->address > second->address) - (first->address < second->address);
-}
-
 json_object *place_names(struct place place)
 {
-    static void *nowhere;
-    void **names = place.object ? &place.object->names : &nowhere;
-    struct named **known = tfind(&(struct named){place.address}, names, compare_named);
-    if (known)
-        return (*known)->rows;
-    struct named *named = malloc(sizeof *named);
-    if (!named)
-        return NULL;
+    static struct named *unmapped;
+    struct named **names = place.object ? &place.object->names : &unmapped, *named;
+    HASH_FIND(hh, *names, &place.address, sizeof place.address, named);
+    if (named)
+        return named->rows;
+    named = xcalloc(1, sizeof *named);
     *named = (struct named){place.address, json_object_new_array()};
     if (place.object && place.address)
         name_place(place, named->rows);
     else
         add_row(named->rows, NULL, place.object);
-    tsearch(named, names, compare_named);
+    HASH_ADD(hh, *names, address, sizeof named->address, named);
     return named->rows;
 }

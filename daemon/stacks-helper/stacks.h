@@ -1,6 +1,6 @@
 /* rollcall-stacks: reads the stacks of one user's ranks on this node, once, as rollcalld's child.
  *
- *   main     finds the ranks, and gives up root's rights between the two halves
+ *   main     finds the ranks, and drops root privileges once they are captured
  *   capture  as root, in a child for each rank: copies its registers, stack and memory map
  *   objects  as the user: opens each program and library once, and names addresses in it
  *   unwind   as the user: walks a copied stack by the call frame information
@@ -12,6 +12,7 @@
 
 #include <elfutils/libdwfl.h>
 
+#include "base/map.h"
 #include "binding/process_tree.h"
 #include "proto/json.h"
 
@@ -24,6 +25,7 @@ enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTERS = 32 };
 #error "only x86-64 and aarch64 are supported"
 #endif
 
+/* A thread's general registers. */
 struct registers {
     uint64_t pc, values[REGISTERS];
     uint64_t known; /* a bit for each */
@@ -41,15 +43,17 @@ struct snapshot {
     char stack[MAX_STACK_COPY];
 };
 
-/* `snapshots` is shared memory, with each `pid` set to a rank or a wrapper around one. */
-void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *family,
+/* Fills in the snapshots, which are in shared memory. Each `pid` is a rank or a wrapper around one.
+ */
+void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
                  uid_t uid);
 
 /* A program or a library, shared by all the ranks that map it. */
 struct object {
     char *identity, *name;
     Dwfl_Module *module; /* NULL if the file cannot be read */
-    void *names;         /* addresses that have been named */
+    struct named *names; /* a cache of place_names, by address */
+    UT_hash_handle hh;   /* by identity */
 };
 
 /* An address as libdw knows it, whichever rank it came from. `object` is NULL outside any. */
@@ -58,13 +62,13 @@ struct place {
     uint64_t address;
 };
 
-/* False if the rank has no code at `pc`. */
+/* Finds the object and address for a rank's `pc`. False if the rank has no code there. */
 bool objects_locate(const struct snapshot *snapshot, uint64_t pc, struct place *place);
 
-/* The caller frees it. NULL if there is no call frame information. */
+/* The call frame information at a place, or NULL. The caller frees it. */
 Dwarf_Frame *place_frame(struct place place);
 
-/* Rows for a stack tree: the function, then those inlined there. They stay the object's. */
+/* Rows for a stack tree: the function, then those inlined there. The object owns them. */
 json_object *place_names(struct place place);
 
 /* Fills `places`, the innermost first. `whole` if it reached the outermost frame. */

@@ -71,7 +71,7 @@ static bool evaluate(const struct walk *walk, const Dwarf_Op *ops, size_t count,
     size_t depth = 0;
     for (const Dwarf_Op *op = ops; op < ops + count; op++) {
         uint8_t atom = op->atom;
-        bool well = true;
+        bool ok = true;
         if (depth == MAX_OPERANDS)
             return false;
         if (atom == DW_OP_call_frame_cfa) {
@@ -81,20 +81,20 @@ static bool evaluate(const struct walk *walk, const Dwarf_Op *ops, size_t count,
         } else if (atom >= DW_OP_const1u && atom <= DW_OP_consts) {
             stack[depth++] = op->number;
         } else if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31) {
-            well = read_register(&walk->now, atom - DW_OP_breg0, &stack[depth]);
+            ok = read_register(&walk->now, atom - DW_OP_breg0, &stack[depth]);
             stack[depth++] += op->number;
         } else if (atom == DW_OP_bregx || atom == DW_OP_regx) {
-            well = read_register(&walk->now, op->number, &stack[depth]);
+            ok = read_register(&walk->now, op->number, &stack[depth]);
             stack[depth++] += atom == DW_OP_bregx ? op->number2 : 0;
         } else if (atom == DW_OP_plus_uconst && depth) {
             stack[depth - 1] += op->number;
         } else if (atom == DW_OP_deref && depth) {
-            well = read_word(walk, stack[depth - 1], &stack[depth - 1]);
+            ok = read_word(walk, stack[depth - 1], &stack[depth - 1]);
         } else if (atom != DW_OP_stack_value) {
-            well = depth >= 2 && combine(atom, &stack[depth - 2], stack[depth - 1]);
+            ok = depth >= 2 && combine(atom, &stack[depth - 2], stack[depth - 1]);
             depth--;
         }
-        if (!well)
+        if (!ok)
             return false;
     }
     *result = depth ? stack[depth - 1] : 0;

@@ -510,18 +510,24 @@ static const char *stat_line(int pid, const char *name, char state, int parent, 
                   parent, session, threads);
 }
 
+static bool parse_process(const char *text, struct tree_process *process)
+{
+    struct proc_stat stat;
+    return proc_stat_parse(text, &stat) && process_tree_from_stat(&stat, process);
+}
+
 TEST(test_a_stat_file_is_read_whatever_the_process_is_named)
 {
     struct tree_process process;
-    assert_true(process_tree_parse_stat(stat_line(9, "a) Z 1 (\n", 'R', 7, 5, 3), &process));
+    assert_true(parse_process(stat_line(9, "a) Z 1 (\n", 'R', 7, 5, 3), &process));
     assert_true(process.pid == 9 && process.parent == 7 && process.session == 5 &&
                 process.threads == 3);
     assert_true(process.runnable && process.forked && !process.kernel && !process.launcher);
-    assert_true(process_tree_parse_stat(stat_line(9, "mpirun.openmpi", 'Z', 7, 5, 2), &process));
+    assert_true(parse_process(stat_line(9, "mpirun.openmpi", 'Z', 7, 5, 2), &process));
     assert_true(process.launcher);
-    assert_false(process_tree_parse_stat(stat_line(9, "a", 'Z', 7, 5, 1), &process));
+    assert_false(parse_process(stat_line(9, "a", 'Z', 7, 5, 1), &process));
     for (int round = 0; round < 2000; round++)
-        process_tree_parse_stat(random_damage(stat_line(9, "a", 'R', 7, 5, 1)), &process);
+        parse_process(random_damage(stat_line(9, "a", 'R', 7, 5, 1)), &process);
 }
 
 TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
@@ -543,7 +549,7 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
         {14, 13, 5, "", "/", 1},
         {40, 30, 30, "", "/", 1},
     };
-    struct process_tree family = {0};
+    struct process_tree tree = {0};
     for (size_t i = 0; i < COUNT(processes); i++) {
         char *variables = (char *)format("%s", processes[i].variables);
         size_t length = strlen(variables) + 1;
@@ -551,7 +557,7 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
             continue;
         scratch_write_bytes(format("proc/%d/environ", processes[i].pid), variables, length);
         scratch_write(format("proc/%d/cgroup", processes[i].pid), processes[i].cgroup);
-        *array_push(&family) =
+        *array_push(&tree) =
             (struct tree_process){processes[i].pid, processes[i].parent, processes[i].session};
     }
     auto_close int proc = open(scratch("proc"), O_RDONLY | O_DIRECTORY);
@@ -560,7 +566,7 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
     placement.at[1].pid = 12;
     for (int orphans = 0; orphans <= 1; orphans++) {
         struct members members = {0};
-        members_find(proc, &family, &placement, orphans, &members);
+        members_find(proc, &tree, &placement, orphans, &members);
         assert_int_equal(members.count, orphans ? 9 : 5);
         array_each (member, &members)
             for (size_t i = 0; i < COUNT(processes); i++)
@@ -568,19 +574,19 @@ TEST(test_each_process_belongs_to_one_rank_even_after_it_is_reparented)
                     assert_int_equal(member->rank, processes[i].rank);
         free(members.at);
     }
-    free(family.at);
+    free(tree.at);
 }
 
 static const char *merged(const char *old, const char *latest)
 {
     const char *text = format("{\"old\": [%s], \"latest\": [%s]}", old, latest);
     auto_json json_object *lists = json_parse(text, strlen(text));
-    auto_json json_object *seats =
+    auto_json json_object *entries =
         placement_merge(json_list(lists, "old"), json_list(lists, "latest"));
-    return format("%s", seats ? json_write(seats) : "");
+    return format("%s", entries ? json_write(entries) : "");
 }
 
-TEST(test_a_scripts_seat_does_not_replace_the_ranks_and_a_burst_leaves_none)
+TEST(test_a_scripts_entry_does_not_replace_the_ranks_and_a_burst_leaves_none)
 {
     assert_string_equal(merged("{\"rank\":1}", "{\"script\":true}"),
                         "[{\"rank\":1},{\"script\":true}]");
@@ -597,10 +603,10 @@ TEST(test_a_helper_that_is_kept_waiting_is_not_busy)
     assert_false(survey_is_busy((struct cpu_time){300, 100}, 1000));
 }
 
-/* The summary of binding.ok for these seats, or "". */
-static const char *approval(const char *seats)
+/* The summary of binding.ok for these entries, or "". */
+static const char *approval(const char *entries)
 {
-    const char *text = format("{\"seats\": [%s]}", seats);
+    const char *text = format("{\"seats\": [%s]}", entries);
     auto_json json_object *part = json_parse(text, strlen(text));
     struct placement_summary summary = {0};
     findings_free(&found);
@@ -625,11 +631,11 @@ TEST(test_nodes_with_one_layout_fold_into_one_map)
     auto_json json_object *layouts = json_object_new_array();
     auto_buf struct buf text = {0};
     for (uint32_t node = 0; node < 3; node++) {
-        auto_json json_object *seats = json_object_new_array();
+        auto_json json_object *entries = json_object_new_array();
         place("0-7", node == 1 ? "7" : "0,4");
         placement.at[0].rank = node;
-        placement_append(seats, &placement.at[0]);
-        layouts_add(layouts, format("n%u", node), "0,4/1,5|2,6/3,7", seats);
+        placement_append(entries, &placement.at[0]);
+        layouts_add(layouts, format("n%u", node), "0,4/1,5|2,6/3,7", entries);
     }
     layouts_finish(layouts);
     layouts_render(layouts, "", 9, &text);

@@ -96,7 +96,7 @@ TEST(test_one_bad_node_among_10000_takes_at_most_20_trials)
     }
 }
 
-TEST(test_several_culprits_a_pair_and_a_node_that_needs_company_are_each_told_apart)
+TEST(test_several_culprits_a_pair_and_a_node_that_needs_a_partner_are_each_identified)
 {
     make_node_set(32, 4);
     assert_string_equal(hunted((struct world){"3,8-11,29"}),
@@ -172,7 +172,7 @@ static const char *swept(struct world given)
     return written(&found);
 }
 
-TEST(test_a_sweep_tells_its_three_explanations_apart)
+TEST(test_a_sweep_distinguishes_its_three_explanations)
 {
     static const struct {
         struct world world;
