@@ -63,6 +63,7 @@ folders = [
   'common/hang',
   'common/health',
   'common/job',
+  'common/delivery',
   'common/launch',
   'common/stacks',
   'spank',

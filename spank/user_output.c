@@ -40,6 +40,20 @@ static void say(struct voice *voice, const struct findings *findings)
         voice->send(MESSAGE_TOLD, &told);
 }
 
+/* A text with an id is printed once, and acknowledged. An older hub sends texts without one. */
+static void show_text(struct voice *voice, const char *id, const char *text)
+{
+    auto_buf struct buf shown = {0};
+    if (voice->hushed || (id && names_has(&voice->told, id)))
+        return;
+    print(text);
+    if (!id)
+        return;
+    names_add(&voice->told, id);
+    fields_put(&shown, "code", id);
+    voice->send(MESSAGE_TOLD, &shown);
+}
+
 /* What the job itself got wrong on one node it most often got wrong on all, so one speaks for them.
  */
 static bool is_ours_to_say(const struct step *step, const struct finding *finding)
@@ -90,6 +104,7 @@ static void ask(struct voice *voice, enum message_type type, const struct buf *f
 static void settle(struct voice *voice, bool failed, bool end_now, int64_t now)
 {
     voice->deadline = 0;
+    voice->settled = voice->asked;
     findings_free(&voice->unanswered);
     if (!voice->released)
         voice->release(!failed);
@@ -174,11 +189,13 @@ void voice_hear(struct voice *voice, const struct message *message, int64_t now)
 {
     if (message->type != MESSAGE_VERDICT && message->type != MESSAGE_SAY)
         return;
+    /* A restarted daemon answers the old questions again, and another node may have shown those. */
+    bool repeated = message->type == MESSAGE_VERDICT && voice->answered < voice->settled;
     auto_findings struct findings findings = {0};
-    message_findings(message, 64, &findings);
-    const char *text = message_text(message, "text");
-    if (!voice->hushed)
-        print(text);
+    if (!repeated) {
+        message_findings(message, 64, &findings);
+        show_text(voice, message_text(message, "id"), message_text(message, "text"));
+    }
 
     bool end = message_number(message, "end", 0);
     if (message->type == MESSAGE_SAY) {

@@ -26,7 +26,7 @@ struct voice {
     bool doomed; /* a suspicion has held */
     bool hushed; /* the job's standard error is about to close */
     bool connected, indirect, ended;
-    int asked, answered;
+    int asked, answered, settled;
     int64_t deadline, end_at;
     int64_t look_at, look_interval, paths; /* while mpirun's agent is watched */
     struct findings suspicions, unanswered;

@@ -183,7 +183,9 @@ static void write_followers(struct buf *text, size_t followers)
         buf_printf(text, "; %zu other ranks died because of it", followers);
 }
 
-static void summarize(struct buf *text, struct death first, struct casualties *casualties)
+/* Only a view of the whole step knows which rank died first, and which died because of it. */
+static void summarize(struct buf *text, struct death first, struct casualties *casualties,
+                      bool whole_step)
 {
     const struct signal_row *row = row_of(first.task);
     int code = WEXITSTATUS(first.task->status);
@@ -204,6 +206,8 @@ static void summarize(struct buf *text, struct death first, struct casualties *c
         buf_printf(text, ", seen as status %d,", code);
     buf_printf(text, " after %s",
                text_duration(max64(first.task->ended - first.report->step.started, 0)).text);
+    if (!whole_step)
+        return;
     if (many)
         buf_printf(text, ", rank %lld on %s first", (long long)first.task->rank,
                    first.report->node);
@@ -257,8 +261,8 @@ static bool is_caused_by_launch(const struct step_reports *reports, struct death
     return false;
 }
 
-void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
-                 struct findings *out)
+static void judge(const struct step_reports *reports, const struct node_lookup *lookup,
+                  bool whole_step, struct findings *out)
 {
     struct death first = first_death(reports);
     struct finding *oom = findings_find(out, CODE_CRASH_OOM);
@@ -272,7 +276,7 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *l
     auto_buf struct buf text = {0};
     struct casualties casualties = {0};
     count_casualties(reports, first.task, &casualties);
-    summarize(&text, first, &casualties);
+    summarize(&text, first, &casualties, whole_step);
     bool by_node = blame_nodes(reports, first, &faults);
     struct finding *finding =
         findings_add(out, row->number ? CODE_CRASH_SIGNAL : CODE_CRASH_EXIT, SEVERITY_FAIL,
@@ -310,6 +314,33 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *l
     findings_append(out, &faults);
     ranges_free(&casualties.culprits);
     names_free(&casualties.nodes);
+}
+
+void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
+                 struct findings *out)
+{
+    judge(reports, lookup, true, out);
+}
+
+void crash_judge_node(struct step_report *report, const struct node_lookup *lookup,
+                      struct findings *known, struct findings *out)
+{
+    struct step_reports own = {report, 1};
+    struct death first = first_death(&own);
+    bool alone = report->step.node_count <= 1 && !report->step.het_job;
+    if (!first.task || row_of(first.task)->cause < BY_ABORT)
+        return;
+    judge(&own, lookup, alone, known);
+    struct finding *crash = findings_find(known, CODE_CRASH_SIGNAL);
+    if (!crash)
+        return;
+    if (!alone && step_has_ranks(&report->step))
+        finding_advise(crash,
+                       "The hub does not answer, so this is only what %s saw: a rank on another "
+                       "node may have failed earlier. `rollcall why` will say once it is back.",
+                       report->node);
+    for (const struct finding *next = crash; next < known->at + known->count; next++)
+        findings_copy(out, next);
 }
 
 /* Adds a copy of the report whose tasks are mpirun's lost ranks. */

@@ -22,6 +22,7 @@ static const struct schema script_log_schema = SCHEMA(struct script_log_query,
 
 static const struct schema message_schema = SCHEMA(struct command_message,
     {FIELD("findings", FINDINGS, struct command_message, findings)},
+    {FIELD("id", TEXT, struct command_message, id), .omit_default = true},
     {FIELD("text", TEXT, struct command_message, text)},
     {FIELD("end", FLAG, struct command_message, end)},
     {FIELD("release", NUMBER, struct command_message, release)});

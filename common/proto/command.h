@@ -38,9 +38,10 @@ struct script_log_query {
 
 /* What a node is to show to a user. */
 struct command_message {
+    char *id; /* of `text` and `findings` together; if NULL, each finding's code is its id */
     struct findings findings;
     char *text;
-    bool end;
+    bool end; /* the step is strict and has failed: end it */
     int64_t release; /* the report's `holding` whose wait this ends, or 0 */
 };
 

@@ -62,7 +62,8 @@ struct step_report {
     int64_t lost_spread; /* it had ranks on other nodes too */
 
     struct findings findings;
-    struct names told; /* the codes that this node has shown the user */
+    struct names told; /* the ids of the messages that this node has shown the user */
+    bool acknowledges; /* `told` has every id; an older daemon lists only codes */
 };
 
 struct step_reports {

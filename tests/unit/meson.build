@@ -1,12 +1,13 @@
 # Captures from real machines are kept outside the project; tests that need them skip without them.
 data_dir = meson.project_source_root() / '..' / 'shared' / 'data'
 
-unit_needs = [libraries, dependency('cmocka')]
+unit_needs = [libraries, slurm_headers, dependency('cmocka')]
 unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simulation.c',
   c_args: '-DDATA_DIR="@0@"'.format(data_dir), dependencies: unit_needs)
 
 # What a test needs from a program's folder.
 unit_extras = {
+  'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
   'suspects': files('../bench/month.c'),
   'spool': files('../../daemon/node/spool.c')}
 
@@ -23,7 +24,7 @@ foreach subject : [
   'launch', 'script', 'stacks', 'child', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'codec', 'part', 'auth', 'munged_queue', 'manual',
-  'cli', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
+  'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
   'fuzz', 'identity',
 ]

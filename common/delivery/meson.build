@@ -1,0 +1,2 @@
+uses = [common_job]
+sources = files('receiver.c', 'sender.c')
