@@ -1,10 +1,11 @@
+/* Hashes and HMACs with OpenSSL, and the texts that munge signs. */
 #include "client/auth.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-#define KEY_CLAIM "rollcall key "
+#define KEY_PREFIX "rollcall key "
 
 static struct label hex_of(const unsigned char *sum)
 {
@@ -17,7 +18,8 @@ static struct label hex_of(const unsigned char *sum)
     return hex;
 }
 
-/* OpenSSL's one-call functions look their algorithm up each time, which costs more than the sum. */
+/* OpenSSL's one-call functions look their algorithm up each time, which costs more than the hash.
+ */
 struct label auth_digest(const char *bytes, size_t length)
 {
     static _Thread_local EVP_MD *sha256;
@@ -76,13 +78,13 @@ bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional)
 
 char *auth_key_claim(const struct pin *pin)
 {
-    return text_format(KEY_CLAIM "%s", pin->text);
+    return text_format(KEY_PREFIX "%s", pin->text);
 }
 
 bool auth_parse_key_claim(const char *claim, struct pin *pin)
 {
     static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const char *text = text_after(claim, KEY_CLAIM);
+    const char *text = text_after(claim, KEY_PREFIX);
     if (!text || strspn(text, base64) != AUTH_PIN_LENGTH - 1 ||
         !text_equal(text + AUTH_PIN_LENGTH - 1, "="))
         return false;

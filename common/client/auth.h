@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 
+/* The header that carries a credential, and its two schemes. */
 #define AUTH_REQUEST_HEADER "Authorization"
 #define AUTH_MUNGE_SCHEME "Munge "
 #define AUTH_TOKEN_SCHEME "Bearer "
@@ -15,9 +16,10 @@
 #define AUTH_TOKEN_HEADER "Rollcall-Token"
 #define AUTH_TOKEN_LIFETIME HOUR
 
-/* By this the hub tells a daemon's request for its key from a user's. */
+/* The header by which the hub recognises a daemon's request for its key. */
 #define AUTH_DAEMON_AGENT "User-Agent: rollcalld"
 
+/* The sizes of an HMAC key, of a hash in hex, and of a pin. */
 #define AUTH_KEY_BYTES 32
 #define AUTH_HEX_LENGTH 64
 #define AUTH_PIN_LENGTH 44

@@ -1,3 +1,4 @@
+/* Prepares requests to the hub for libcurl, and interprets their results. */
 #include "client/call.h"
 
 #include <strings.h>
@@ -8,7 +9,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
 {
     struct call *call = context;
     buf_add(&call->received, bytes, size * count);
-    return call->received.failed || call->received.length > MAX_REPLY_BYTES ? 0 : size * count;
+    return call->received.length > MAX_REPLY_BYTES ? 0 : size * count;
 }
 
 static size_t on_header(char *line, size_t size, size_t count, void *context)
@@ -16,9 +17,10 @@ static size_t on_header(char *line, size_t size, size_t count, void *context)
     static const char name[] = AUTH_TOKEN_HEADER ": ";
     struct call *call = context;
     size_t length = size * count, skip = sizeof name - 1;
-    if (length > skip && !call->token && strncasecmp(line, name, skip) == 0 &&
-        (call->token = strndup(line + skip, length - skip)))
+    if (length > skip && !call->token && strncasecmp(line, name, skip) == 0) {
+        call->token = xalloc(strndup(line + skip, length - skip));
         call->token[strcspn(call->token, "\r\n")] = '\0';
+    }
     return length;
 }
 
@@ -33,28 +35,19 @@ void call_reset(struct call *call)
     call->status = 0;
 }
 
-static bool add_header(struct call *call, const char *header)
+static void add_header(struct call *call, const char *header)
 {
-    struct curl_slist *headers = header ? curl_slist_append(call->headers, header) : NULL;
-    if (headers)
-        call->headers = headers;
-    return headers;
+    call->headers = xalloc(curl_slist_append(call->headers, header));
 }
 
-static int out_of_memory(struct call *call)
-{
-    buf_puts(&call->error, "out of memory");
-    return -ENOMEM;
-}
-
-/* The options that both kinds of request have. */
-static bool prepare_transfer(struct call *call, const char *url, int64_t timeout)
+/* Sets the options that both kinds of request have. */
+static void prepare_transfer(struct call *call, const char *url, int64_t timeout)
 {
     if (!call->curl)
-        call->curl = curl_easy_init();
+        call->curl = xalloc(curl_easy_init());
+    if (call->from_daemon)
+        add_header(call, AUTH_DAEMON_AGENT);
     CURL *curl = call->curl;
-    if (!curl || !url || (call->from_daemon && !add_header(call, AUTH_DAEMON_AGENT)))
-        return false;
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* a user's http_proxy is for the outside world */
@@ -67,7 +60,6 @@ static bool prepare_transfer(struct call *call, const char *url, int64_t timeout
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
-    return true;
 }
 
 static int finish_transfer(struct call *call, const struct config *config, CURLcode result)
@@ -91,15 +83,15 @@ static int finish_transfer(struct call *call, const struct config *config, CURLc
     return -EHOSTUNREACH;
 }
 
-/* The key is public and munge signs it, so plain HTTP will do, and saves the hub a handshake. */
+/* The key is public and munge signs it, so plain HTTP is safe, and saves the hub a handshake. */
 int call_prepare_key(struct call *call, const struct config *config)
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
-    auto_free char *url = hub ? text_format("http%s/v1/key", strchr(hub, ':')) : NULL;
-    return add_header(call, "Connection: close") && prepare_transfer(call, url, HUB_DEADLINE)
-               ? 0
-               : out_of_memory(call);
+    auto_free char *url = text_format("http%s/v1/key", strchr(hub, ':'));
+    add_header(call, "Connection: close");
+    prepare_transfer(call, url, HUB_DEADLINE);
+    return 0;
 }
 
 int call_finish_key(struct call *call, const struct config *config, CURLcode result)
@@ -107,13 +99,13 @@ int call_finish_key(struct call *call, const struct config *config, CURLcode res
     int error = finish_transfer(call, config, result);
     if (error || call->status == 200)
         return error;
-    char words[200];
-    text_set(words, json_text(call->reply, "error"));
+    char reason[200];
+    text_set(reason, json_text(call->reply, "error"));
     buf_printf(&call->error, "the hub at %s does not give its key: ", config->hub);
     if (call->status == 401)
         buf_puts(&call->error, "it is too old to encrypt, and must be upgraded");
     else
-        buf_printf(&call->error, "status %ld%s%s", call->status, *words ? ", " : "", words);
+        buf_printf(&call->error, "status %ld%s%s", call->status, *reason ? ", " : "", reason);
     return -EPERM;
 }
 
@@ -158,7 +150,7 @@ static bool require_key(CURL *curl, const struct config *config, const struct pi
         curl_easy_setopt(curl, CURLOPT_CAINFO, config->tls_cert ? config->tls_ca : NULL);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }
-    return pinned && curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pinned) == CURLE_OK;
+    return curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pinned) == CURLE_OK;
 }
 
 int call_prepare(struct call *call, const struct config *config, const struct call_request *request,
@@ -166,15 +158,19 @@ int call_prepare(struct call *call, const struct config *config, const struct ca
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
-    auto_free char *url = hub ? text_format("%s%s", hub, request->target) : NULL;
+    auto_free char *url = text_format("%s%s", hub, request->target);
     auto_free char *header = text_format(AUTH_REQUEST_HEADER ": %s%s", scheme, credential);
-    if (!add_header(call, header) || !add_header(call, "Expect:") ||
-        !add_header(call, "Content-Type: application/json") ||
-        !prepare_transfer(call, url, request->timeout) || !require_key(call->curl, config, pin) ||
+    add_header(call, header);
+    add_header(call, "Expect:");
+    add_header(call, "Content-Type: application/json");
+    prepare_transfer(call, url, request->timeout);
+    if (!require_key(call->curl, config, pin) ||
         (request->body &&
-         curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS, request->body) != CURLE_OK))
-        return out_of_memory(call);
-    /* By the missing ALPN, the hub knows a daemon before it spends a handshake on it. */
+         curl_easy_setopt(call->curl, CURLOPT_COPYPOSTFIELDS, request->body) != CURLE_OK)) {
+        buf_puts(&call->error, "libcurl cannot pin the hub's key, or cannot take the request");
+        return -ENOTSUP;
+    }
+    /* A daemon sends no ALPN, so the hub can recognise it before the handshake. */
     curl_easy_setopt(call->curl, CURLOPT_SSL_ENABLE_ALPN, (long)!call->from_daemon);
     return 0;
 }
@@ -185,7 +181,7 @@ int call_finish(struct call *call, const struct config *config, CURLcode result)
     if (error || (call->status == 200 && call->reply))
         return error;
     const char *refusal = json_text(call->reply, "error");
-    buf_puts(&call->error, text_or(refusal, "the hub's reply makes no sense"));
+    buf_puts(&call->error, text_or(refusal, "the hub's reply is not valid"));
     return refusal ? -EREMOTEIO : -EPROTO;
 }
 
@@ -231,9 +227,7 @@ void call_query(struct buf *target, const char *name, const char *value)
 {
     if (!value)
         return;
-    char *escaped = curl_easy_escape(NULL, value, 0);
-    target->failed |= !escaped;
-    buf_printf(target, "%c%s=%s", strchr(buf_text(target), '?') ? '&' : '?', name,
-               text_or(escaped, ""));
+    char *escaped = xalloc(curl_easy_escape(NULL, value, 0));
+    buf_printf(target, "%c%s=%s", strchr(buf_text(target), '?') ? '&' : '?', name, escaped);
     curl_free(escaped);
 }

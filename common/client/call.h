@@ -1,7 +1,7 @@
 /* One request to the hub, with libcurl.
  *
  * A client first fetches the hub's key, which comes in a munge credential. Everything else goes
- * over TLS to that key alone. Commands use call_run(); daemon/hub_client.h takes the same steps on
+ * over TLS to that key alone. Commands use call_run(); lib/hub_client.h takes the same steps on
  * an event loop.
  */
 #pragma once
@@ -15,7 +15,7 @@
 
 /* Start it as {0}. It can be used again, and then keeps its connection. */
 struct call {
-    bool from_daemon; /* the hub lets other callers go first */
+    bool from_daemon; /* the hub gives other callers priority */
 
     CURL *curl;
     struct curl_slist *headers;
@@ -41,6 +41,7 @@ int call_finish_key(struct call *call, const struct config *config, CURLcode res
 int call_accept_key(struct call *call, const struct config *config,
                     const struct munged_result *decoded, struct pin *pin);
 
+/* What to send. */
 struct call_request {
     const char *target; /* the path and the query */
     const char *body;   /* NULL for a GET */
@@ -55,7 +56,7 @@ int call_prepare(struct call *call, const struct config *config, const struct ca
                  const struct pin *pin, const char *scheme, const char *credential);
 
 /* Takes libcurl's result for that. 0 for a 200. -EREMOTEIO for the hub's refusal, with its
- * `status`. Anything else means that the hub was not heard. `error` says why. */
+ * `status`. Anything else means that the hub did not answer. `error` says why. */
 int call_finish(struct call *call, const struct config *config, CURLcode result);
 
 /* Takes all the steps, and returns as call_finish() does. */

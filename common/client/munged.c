@@ -1,3 +1,4 @@
+/* Runs each call to libmunge in a thread of its own. */
 #include "client/munged.h"
 
 #include <munge.h>
@@ -29,17 +30,15 @@ static munge_err_t decode(munge_ctx_t context, const char *credential, struct mu
     munge_err_t error = munge_decode(credential, context, &payload, &length, &result->uid, NULL);
     if (error)
         return error;
-    result->text = strndup(payload ? payload : "", (size_t)length);
-    return result->text ? EMUNGE_SUCCESS : EMUNGE_NO_MEMORY;
+    result->text = xalloc(strndup(payload ? payload : "", (size_t)length));
+    return EMUNGE_SUCCESS;
 }
 
 static struct munged_result call_libmunge(const char *socket, enum munged_task task,
                                           const char *text)
 {
     struct munged_result result = {0};
-    munge_ctx_t context = munge_ctx_create();
-    if (!context)
-        return MUNGED_NO_RESOURCES;
+    munge_ctx_t context = xalloc(munge_ctx_create());
     munge_err_t error = socket ? munge_ctx_set(context, MUNGE_OPT_SOCKET, socket) : EMUNGE_SUCCESS;
     if (!error && task == MUNGED_ENCODE)
         error = munge_encode(&result.text, context, text, (int)strlen(text));
@@ -89,14 +88,12 @@ static void free_call(struct munged_thread *call)
 
 struct munged_thread *munged_start(const char *socket, enum munged_task task, const char *text)
 {
-    struct munged_thread *call = text ? malloc(sizeof *call) : NULL;
-    if (!call)
-        return NULL;
+    struct munged_thread *call = xcalloc(1, sizeof *call);
     *call = (struct munged_thread){.ended = eventfd(0, EFD_CLOEXEC),
                                    .task = task,
-                                   .socket = socket ? strdup(socket) : NULL,
-                                   .text = strdup(text)};
-    if (call->ended >= 0 && (!socket || call->socket) && call->text && start_thread(call))
+                                   .socket = socket ? xstrdup(socket) : NULL,
+                                   .text = xstrdup(text)};
+    if (call->ended >= 0 && start_thread(call))
         return call;
     free_call(call);
     return NULL;
@@ -118,8 +115,8 @@ struct munged_result munged_join(struct munged_thread *call)
 struct munged_result munged_call(const char *socket, enum munged_task task, const char *text)
 {
     struct munged_thread *call = munged_start(socket, task, text);
-    if (!call) /* a user may have no process to spare */
-        return text ? call_libmunge(socket, task, text) : MUNGED_NO_RESOURCES;
+    if (!call) /* the user's limit of processes may allow no thread */
+        return call_libmunge(socket, task, text);
     fd_wait(call->ended, POLLIN, clock_steady() + MUNGE_DEADLINE);
     if (poll(&(struct pollfd){call->ended, POLLIN, 0}, 1, 0) > 0)
         return munged_join(call);

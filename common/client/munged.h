@@ -1,13 +1,15 @@
 /* Calls to munged. libmunge blocks for some ten seconds on a munged that is frozen, so each call
- * runs in a thread. Commands use munged_call(); daemons use daemon/munged_queue.h. */
+ * runs in a thread. Commands use munged_call(); daemons use lib/munged_queue.h. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/buf.h"
 
+/* Whether to make a credential or to check one. */
 enum munged_task { MUNGED_ENCODE, MUNGED_DECODE };
 
+/* The outcome of a call. */
 struct munged_result {
     int error;  /* -EACCES for a bad credential, -EAGAIN if munged cannot be asked */
     char *text; /* the credential or the payload; NULL after an error. The receiver frees it. */
@@ -21,8 +23,9 @@ struct munged_result {
 
 /* The result of a call that could not be started. */
 #define MUNGED_NO_RESOURCES                                                                        \
-    ((struct munged_result){.error = -EAGAIN, .why = "munge: out of memory, files or threads"})
+    ((struct munged_result){.error = -EAGAIN, .why = "munge: out of files or threads"})
 
+/* A call in progress. */
 struct munged_thread;
 
 /* Starts a call. `socket` is NULL for the usual one. NULL if it cannot be started. */

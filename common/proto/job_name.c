@@ -1,3 +1,4 @@
+/* Parses and prints the names of jobs and steps. */
 #include "proto/job_name.h"
 
 #include <stdio.h>
