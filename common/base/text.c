@@ -210,7 +210,7 @@ struct unit {
     int64_t worth;
 };
 
-/* A bare number is refused, zero aside: nobody can tell whether "5" means seconds or minutes. */
+/* A bare number is refused, except zero: "5" could mean seconds or minutes. */
 static int parse_quantity(const char *text, const struct unit *units, size_t count, int64_t *out)
 {
     size_t digits = strspn(text, "0123456789.");

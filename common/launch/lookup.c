@@ -17,7 +17,7 @@
 /* An empty item is the working directory to a shell and the loader, and nothing to Slurm. */
 static void split_path(const char *list, bool empty_is_here, struct names *folders)
 {
-    auto_free char *copy = list ? text_copy(list) : NULL;
+    auto_free char *copy = text_copy(list);
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
         if (*folder || empty_is_here)
             names_add(folders, text_or(folder, "."));
@@ -105,8 +105,7 @@ static bool advise_similar(struct probe *probe, struct finding *finding, const c
     auto_names struct names folders = {0};
     auto_free char *own =
         base > name ? text_copy_prefix(name, (size_t)(base - name - 1)) : text_copy(".");
-    if (own)
-        names_add(&folders, text_or(own, "/"));
+    names_add(&folders, text_or(own, "/"));
     if (searched)
         split_path(env_get(probe->env, "PATH"), false, &folders);
     array_each (folder, &folders)

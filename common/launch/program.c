@@ -45,11 +45,12 @@ bool program_may_execute(struct probe *probe, const struct target *target)
     struct statvfs mount;
     probe_touch(probe, target->path);
     if (stat(target->path, &file) < 0) {
-        auto_free char *why = text_format("cannot be reached (%s)", strerror(errno));
-        if (errno == ENOENT || errno == ENOTDIR)
+        int error = errno;
+        auto_free char *why = text_format("cannot be reached (%s)", strerror(error));
+        if (error == ENOENT || error == ENOTDIR)
             report_absent(probe, target);
         else
-            report_refused(probe, target, text_or(why, "cannot be reached"));
+            report_refused(probe, target, why);
     } else if (!S_ISREG(file.st_mode)) {
         report_refused(probe, target, S_ISDIR(file.st_mode) ? "is a folder" : "is not a file");
     } else if (access(target->path, X_OK) == 0) {
@@ -59,7 +60,7 @@ bool program_may_execute(struct probe *probe, const struct target *target)
                        "Move it to a filesystem where programs may run.");
     } else {
         finding_advise(report_refused(probe, target, "lacks execute permission"),
-                       "Its owner can mend that with: chmod +x %s", target->path);
+                       "Its owner can fix that with: chmod +x %s", target->path);
     }
     return false;
 }

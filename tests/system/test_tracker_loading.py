@@ -1,5 +1,6 @@
 """A program cannot tell that the tracker is there. These tests need no cluster: each runs a program
 with and without the preloaded library, and compares."""
+import itertools
 import os
 import re
 import shutil
@@ -59,6 +60,20 @@ def test_every_call_to_a_real_mpi_is_seen_and_serial_stubs_keep_theirs(programs,
                            serial, f"unload:{real}", real, serial, real)
     assert run.out == "serial barrier on 7\nreal MPI of 1, type error 1\nserial barrier on 7\n"
     assert run.err == "counted 4\n"
+
+
+@pytest.mark.parametrize("mpi", LIBRARIES)
+def test_a_failed_allocation_changes_no_result_and_leaves_no_wrong_count(programs, mpi):
+    failer = programs.build("fail.so", "fail_allocation.c", *SHARED)
+    program = programs.build("allocating", "allocating.c", compiler=f"mpicc.{mpi}")
+    page, exact = "kind 0, last MPI_Waitall, main is helper 0\n", "sent 300, received 300\n"
+    for number in itertools.count(1):
+        run = programs.compare(f"FAIL_ALLOCATION={number}", program, preload=[failer])
+        assert run.out == "result 0, in order 300\n"
+        if not run.err.startswith("failed\n"):
+            break
+        assert run.err in (f"failed\n{page}{exact}", f"failed\n{page}inexact\n"), number
+    assert number > 5 and run.err == page + exact
 
 
 @pytest.mark.parametrize("preloaded", [False, True])

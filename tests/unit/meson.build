@@ -21,7 +21,7 @@ foreach subject : [
   'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
-  'launch', 'script', 'stacks', 'child', 'blocked',
+  'launch', 'script', 'stacks', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'codec', 'part', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
@@ -37,3 +37,12 @@ foreach subject : [
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
           'HUNG_LOOKUPS=' + hung_lookups.full_path()])
 endforeach
+
+# It replaces malloc, and the plugin's files find symbols in it with dlsym.
+test('out_of_memory',
+  executable('test_out_of_memory', 'test_out_of_memory.c',
+    '../../spank/forward.c', '../../spank/launch_confirm.c', '../../spank/launch_timeout.c',
+    '../../spank/preload.c', '../../spank/slurm_options.c',
+    link_with: unit_support, export_dynamic: true,
+    dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
+  suite: 'unit', timeout: 180, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -47,7 +47,7 @@ TEST(test_an_unknown_option_of_a_wrapper_is_not_taken_for_the_program)
     assert_null(strstr(check(WORDS("taskset", "-p", "1"), WORDS(SEARCH)), "finding"));
 }
 
-TEST(test_a_file_without_a_build_id_is_told_apart_by_its_content)
+TEST(test_a_file_without_a_build_id_is_identified_by_its_content)
 {
     const char *one = check(WORDS(script("job", "#!/bin/sh\none\n")), WORDS(SEARCH));
     assert_string_equal(one, check(WORDS(script("job", "#!/bin/sh\none\n")), WORDS(SEARCH)));
