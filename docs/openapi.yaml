@@ -3,8 +3,9 @@ info:
   title: Rollcall hub
   version: "1"
   description: >-
-    A released route keeps its meaning; pass over members that you do not know. Times and durations are
-    milliseconds. `x-access` says who may call a route. api.md has the signing, the events and the orders.
+    A released route keeps its meaning; ignore unknown members. Times and durations are
+    milliseconds. `x-access` says who may call a route. api.md describes signing, and
+    architecture.md the nodes' events and commands.
 servers:
   - url: "https://{hub}:7411"
     variables: {hub: {default: head}}
@@ -13,18 +14,18 @@ security: [munge: []]
 paths:
   /v1/status:
     get:
-      summary: How the cluster is
+      summary: The health and state of each node
       x-access: users
       security: [munge: [], pass: []]
       parameters:
         - $ref: "#/components/parameters/of"
-        - {name: fold, in: query, schema: {type: integer, enum: [1]}, description: Nodes that are alike share an item.}
+        - {name: fold, in: query, schema: {type: integer, enum: [1]}, description: Merge identical nodes into one item.}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/node:
     get:
-      summary: One node's checks, readings and past
+      summary: One node's checks, readings and history
       x-access: users
       security: [munge: [], pass: []]
       parameters:
@@ -46,7 +47,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/suspects:
     get:
-      summary: The nodes and modules that keep turning up in failed jobs
+      summary: The nodes and modules where more jobs fail than chance allows
       x-access: users
       security: [munge: [], pass: []]
       parameters:
@@ -56,7 +57,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/doctor:
     get:
-      summary: The hub's facts for rollcall doctor
+      summary: The hub's data for rollcall doctor
       x-access: users
       security: [munge: [], pass: []]
       parameters:
@@ -86,7 +87,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/watch:
     get:
-      summary: What each rank of a running job is in
+      summary: The state of each rank of a running job
       x-access: users
       security: [munge: [], pass: []]
       parameters:
@@ -107,7 +108,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/untold:
     post:
-      summary: What a job's output has not shown yet. It then counts as told.
+      summary: The findings that a job's output has not shown yet. They then count as shown.
       x-access: users
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UntoldRequest"}}}}
       responses:
@@ -115,7 +116,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/hunt:
     post:
-      summary: Keeps a hunt's verdict as a lead, or drains its culprits
+      summary: Records a hunt's result, or drains the nodes that it found
       x-access: users
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HuntRequest"}}}}
       responses:
@@ -147,7 +148,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/report:
     post:
-      summary: A node's events. It is answered once they are stored.
+      summary: A node's events. The reply acknowledges that they are stored.
       x-access: nodes
       security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
@@ -156,7 +157,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/heartbeat:
     post:
-      summary: A sign of life, held open until there are orders
+      summary: A node's heartbeat, held open until the hub has commands for it
       x-access: nodes
       security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Heartbeat"}}}}
@@ -165,7 +166,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/answer:
     post:
-      summary: What an order asked for. Nothing is stored.
+      summary: A node's reply to a command. Nothing is stored.
       x-access: nodes
       security: [munge: [], token: []]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
@@ -182,7 +183,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /metrics:
     get:
-      summary: Metrics for Prometheus, listed in monitoring.md
+      summary: Metrics for Prometheus, listed in api.md
       x-access: anyone
       security: []
       responses:
@@ -208,7 +209,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/pass:
     post:
-      summary: A pass that reads with the caller's rights
+      summary: Issues a read-only token with the caller's rights
       x-access: users
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PassRequest"}}}}
       responses:
@@ -216,7 +217,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/caller:
     get:
-      summary: Who is asking
+      summary: The caller's identity
       x-access: users
       security: [munge: [], pass: []]
       responses:
@@ -224,7 +225,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/map:
     get:
-      summary: The status by module, in few bytes
+      summary: A compact status, by module
       x-access: users
       security: [munge: [], pass: []]
       parameters:
@@ -248,16 +249,16 @@ paths:
       x-access: users
       security: [munge: [], pass: []]
       parameters:
-        - {name: troubled, in: query, schema: {type: integer, enum: [1]}, description: Only those that went wrong.}
+        - {name: troubled, in: query, schema: {type: integer, enum: [1]}, description: Only jobs with a problem.}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
         default: {$ref: "#/components/responses/Refusal"}
 
 components:
   securitySchemes:
-    munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL`, good for one request."}
-    token: {type: http, scheme: bearer, description: "A node daemon's, from the `Rollcall-Token` header of a reply."}
-    pass: {type: http, scheme: bearer, description: The web page's. It is good for reading alone.}
+    munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL`, valid for one request."}
+    token: {type: http, scheme: bearer, description: "A node's token, from the `Rollcall-Token` header of a reply."}
+    pass: {type: http, scheme: bearer, description: The web page's read-only token.}
   parameters:
     of: {name: of, in: query, schema: {type: string}, description: A hostlist of nodes and modules; all by default.}
     name: {name: name, in: query, required: true, schema: {type: string}, description: One node.}
@@ -293,23 +294,23 @@ components:
           severity: {type: string, enum: [info, warn, fail]}
           blame: {type: string, enum: [job, node, module, site, unknown]}
           summary: {type: string}
-          advice: {type: string, description: One thought a line.}
+          advice: {type: string, description: Lines separated by newlines.}
           nodes: {$ref: "#/components/schemas/Hostlist"}
           ranks: {$ref: "#/components/schemas/Ranks"}
-          subject: {type: string, description: Tells apart findings of one code.}
+          subject: {type: string, description: Distinguishes findings with the same code.}
           evidence: {type: object, additionalProperties: {oneOf: [{type: string}, {type: integer}]}}
     NodeState:
       type: object
       required: [name, module, health, codes, drained, down, absent, reason, would_drain, muted]
       properties:
         name: {type: string, description: "With `fold`, a hostlist."}
-        module: {type: string, nullable: true}
+        module: {type: string, nullable: true, description: Null for a node in no module.}
         health: {$ref: "#/components/schemas/Health"}
         codes: {type: array, items: {type: string}}
         drained: {type: boolean}
         down: {type: boolean}
-        absent: {type: boolean, description: "Powered down, booting or in maintenance."}
-        reason: {type: string, nullable: true, description: "Slurm's, whoever set it."}
+        absent: {type: boolean, description: "Powered down, booting or in maintenance. Its health is then `ok`, unless Rollcall holds it or it reports from maintenance."}
+        reason: {type: string, nullable: true, description: "The reason in Slurm, whoever set it."}
         would_drain: {type: boolean, description: A dry run has drained it.}
         muted: {type: boolean}
         count: {type: integer, description: "With `fold`: how many nodes the item stands for."}
@@ -326,9 +327,9 @@ components:
         - type: object
           required: [version, checks, readings, past, drain, findings]
           properties:
-            version: {type: string, nullable: true, description: Its daemon's.}
-            heard: {$ref: "#/components/schemas/Time"}
-            returns: {$ref: "#/components/schemas/Time"}
+            version: {type: string, nullable: true, description: The version of rollcalld.}
+            heard: {type: integer, format: int64, description: The time of its last report.}
+            returns: {type: integer, format: int64, description: The time at which it returns if it keeps passing.}
             muted_until: {$ref: "#/components/schemas/Time"}
             checks:
               type: array
@@ -367,7 +368,7 @@ components:
           by: {type: string, description: "`rollcall`, `slurm` or an admin's name."}
           dry_run: {type: boolean}
           outcome: {type: string, enum: [pending, done, skipped, failed]}
-          error: {type: string, nullable: true, description: What was left undone.}
+          error: {type: string, nullable: true, description: Why the action did not complete.}
           evidence: {$ref: "#/components/schemas/Findings"}
     History:
       type: object
@@ -390,7 +391,7 @@ components:
         version: {type: string}
         host: {type: string}
         uid: {type: integer}
-        user: {type: string, description: The hub's own.}
+        user: {type: string, description: The user that the hub runs as.}
         clock: {$ref: "#/components/schemas/Time"}
         drain: {$ref: "#/components/schemas/DrainMode"}
         webhook_exposed: {type: boolean, description: Any user can read its URL.}
@@ -415,11 +416,11 @@ components:
       type: object
       required: [job, user, step_count, steps, all_clear, conclusion, findings]
       properties:
-        all_clear: {type: boolean}
-        conclusion: {type: string, nullable: true}
+        all_clear: {type: boolean, description: "There is no finding, and every step has completed or has all its ranks making MPI calls."}
+        conclusion: {type: string, nullable: true, description: "With no finding, a sentence on what is known."}
         job: {type: string}
         user: {type: string}
-        step_count: {type: integer}
+        step_count: {type: integer, description: All of the job's steps. `steps` holds at most 32.}
         steps:
           type: array
           items:
@@ -430,16 +431,17 @@ components:
               id: {type: string}
               restart: {type: integer}
               program: {type: string, nullable: true}
-              kind: {type: string, enum: [srun, script, mpirun]}
+              kind: {type: string, enum: [srun, script, mpirun], description: "The tasks of an mpirun step are its agents, not its ranks."}
               state: {type: string, enum: [running, completed, failed, killed]}
-              ending: {type: string, nullable: true}
+              ending: {type: string, nullable: true, description: How a `killed` step ended.}
               nodes: {type: string, nullable: true}
               tasks: {type: integer}
               started: {$ref: "#/components/schemas/Time"}
-              progress_watched: {type: boolean}
-              not_watched: {type: string}
+              progress_watched: {type: boolean, description: Its ranks have the tracker.}
+              not_watched: {type: string, description: Why they do not.}
               activity:
                 type: array
+                description: A running step's processes that make no MPI call.
                 items:
                   type: object
                   required: [state, duration, ranks, nodes, waits_in, summary]
@@ -450,8 +452,8 @@ components:
                     nodes: {type: string}
                     waits_in: {type: string, nullable: true}
                     summary: {type: string}
-              node_events: {type: array, items: {type: string}}
-              ruled_out: {type: array, items: {type: string}}
+              node_events: {type: array, items: {type: string}, description: Problems on the nodes of a running step without the tracker.}
+              ruled_out: {type: array, items: {type: string}, description: What was checked and found healthy.}
         findings: {$ref: "#/components/schemas/Findings"}
     Binding:
       type: object
@@ -482,10 +484,10 @@ components:
                           ranks: {$ref: "#/components/schemas/Ranks"}
                           cpus: {type: string}
                           map: {type: string}
-                          threads: {type: integer}
-                          busy: {type: integer}
-                          waited_percent: {type: integer}
-                          script: {type: boolean}
+                          threads: {type: integer, description: The most threads of any of these ranks.}
+                          busy: {type: integer, description: The most busy threads.}
+                          waited_percent: {type: integer, description: The largest share of time spent waiting for a CPU.}
+                          script: {type: boolean, description: The row stands for processes outside any rank.}
         findings: {$ref: "#/components/schemas/Findings"}
     Watch:
       type: object
@@ -549,6 +551,7 @@ components:
                     count: {type: integer}
         odd_stacks:
           type: array
+          description: Up to 16 groups of ranks per run whose stacks differ from the majority, smallest first.
           items:
             type: object
             required: [step, ranks, count, nodes, in, others_in]
@@ -562,6 +565,7 @@ components:
         silent: {$ref: "#/components/schemas/Hostlist"}
         troubles:
           type: array
+          description: Nodes that could not read all their ranks.
           items:
             type: object
             required: [nodes, error]
@@ -577,14 +581,14 @@ components:
         submitted: {type: integer, description: "The job's SLURM_ROLLCALL_SUBMITTED; an earlier job with its id is then ignored."}
         partition: {type: string, nullable: true}
         allocation: {type: string, nullable: true, description: Asks what is wrong with these nodes.}
-        absent: {type: string, nullable: true, description: The ranks that have not checked in.}
-        present: {type: string, nullable: true, description: The nodes that have.}
+        absent: {type: string, nullable: true, description: The ranks that have not started.}
+        present: {type: string, nullable: true, description: The nodes whose tasks have started.}
         nodes: {type: string, nullable: true, description: All the step's nodes.}
         waited: {type: integer}
         nested: {type: string, nullable: true, description: "An srun inside this step is `blocked`, `waiting` or `started`."}
         srun: {type: string, nullable: true, description: "That srun, as HOST:PID."}
         holder: {type: string, nullable: true, description: The step that holds what it needs.}
-        resource: {type: string, nullable: true, description: "What that is: CPUs, memory or GPUs."}
+        resource: {type: string, nullable: true, description: "The resource: CPUs, memory or GPUs."}
     Untold:
       type: object
       required: [findings]
@@ -651,7 +655,7 @@ components:
       required: [node, request]
       properties:
         node: {type: string}
-        request: {type: integer, description: From the order.}
+        request: {type: integer, description: The command's request number.}
       additionalProperties: true
     PassRequest:
       type: object
@@ -663,7 +667,7 @@ components:
       required: [pass, user, expires]
       properties:
         fingerprint: {type: string, description: The SHA-256 of the hub's certificate.}
-        site_certificate: {type: boolean, description: False if the hub made it.}
+        site_certificate: {type: boolean, description: False if the hub generated the certificate.}
         pass: {type: string}
         user: {type: string}
         expires: {$ref: "#/components/schemas/Time"}
@@ -673,7 +677,7 @@ components:
       properties:
         user: {type: string}
         admin: {type: boolean}
-        version: {type: string, description: The hub's.}
+        version: {type: string, description: The hub's version.}
     Map:
       type: object
       required: [modules, again, drain, findings]
@@ -684,11 +688,11 @@ components:
             type: object
             required: [name, above, runs]
             properties:
-              name: {type: string, nullable: true, description: Null for the nodes in none.}
+              name: {type: string, nullable: true, description: Null for the nodes in no module.}
               above: {type: string, nullable: true, description: The chassis or switch that holds it.}
               runs:
                 type: array
-                description: Neighbours that are alike.
+                description: Adjacent nodes in the same state.
                 items:
                   type: object
                   required: [nodes, health, state, why]
@@ -697,7 +701,7 @@ components:
                     health: {$ref: "#/components/schemas/Health"}
                     state: {type: string, enum: [serving, drained, down, absent, would-drain]}
                     why: {type: string}
-        again: {type: integer, description: How long to wait before asking anew.}
+        again: {type: integer, description: How long to wait before the next request.}
         drain: {$ref: "#/components/schemas/DrainMode"}
         findings: {$ref: "#/components/schemas/Findings"}
     Trends:

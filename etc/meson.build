@@ -28,7 +28,7 @@ if scdoc.found()
   foreach page : ['rollcall.1', 'rollcall.conf.5', 'rollcalld.8', 'rollcall-hub.8']
     custom_target(page, output: page, capture: true,
       command: [manpage, scdoc, page, meson.project_version(), paths['DOC_DIR']],
-      depend_files: files('../docs/commands.md', '../docs/configuration.md', '../docs/hunt.md'),
+      depend_files: files('../docs/commands.md', '../docs/configuration.md'),
       install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[-1])
   endforeach
 endif

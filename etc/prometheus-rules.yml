@@ -1,5 +1,5 @@
 # Alerts for Rollcall. List this file under rule_files in prometheus.yml, and name the scrape job
-# "rollcall". See monitoring.md in the manual.
+# "rollcall". See admin-guide.md in the manual.
 groups:
   - name: rollcall
     rules:
@@ -8,7 +8,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Rollcall's hub does not answer. Jobs run, but no bad node is drained.
+          summary: Rollcall's hub is unreachable. Jobs run, but failing nodes are not drained.
 
       - alert: RollcallCannotDrain
         expr: >-
@@ -27,7 +27,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Rollcall has reached its limit, and failing nodes still take jobs.
+          summary: Rollcall has reached a drain limit, and failing nodes still take jobs.
 
       - alert: RollcallModuleFailing
         expr: rollcall_cluster_findings{code="module.failing"}
@@ -41,7 +41,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.code }} is all over the cluster, so no node is drained for it."
+          summary: "{{ $labels.code }} is a site-wide fault, so no node is drained for it."
 
       - alert: RollcallFailingNodesInService
         expr: sum without (state) (rollcall_nodes{health="fail", state=~"serving|would-drain"}) > 0
@@ -62,14 +62,14 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Drained nodes will not return by themselves: {{ $labels.code }}."
+          summary: "Drained nodes need an admin to resume them: {{ $labels.code }}."
 
       - alert: RollcallBadConfig
         expr: rollcall_cluster_findings{code="hub.bad-config"}
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: rollcall.conf is wrong, and the hub will not start again with it.
+          summary: rollcall.conf has an error, and the hub would fail to restart.
 
       - alert: RollcallNotificationsFail
         expr: >-
@@ -78,4 +78,4 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Rollcall's notifications by {{ $labels.channel }} are not delivered."
+          summary: "Rollcall's notifications by {{ $labels.channel }} are not being delivered."

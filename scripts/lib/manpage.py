@@ -14,14 +14,13 @@ from typing import Iterator, List
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
-# What each page is, and its sources: a file, or one section of it.
+# Each page's summary and source: a file, or one section of it.
 PAGES = {
-    "rollcall.1": ("say why a Slurm job failed, and which nodes are unwell",
-                   ["commands.md", "hunt.md"]),
-    "rollcall.conf.5": ("the configuration of Rollcall", ["configuration.md"]),
-    "rollcalld.8": ("watch a compute node and its job steps", ["commands.md#The daemons"]),
+    "rollcall.1": ("explain failed Slurm jobs and unhealthy nodes", "commands.md"),
+    "rollcall.conf.5": ("the configuration of Rollcall", "configuration.md"),
+    "rollcalld.8": ("watch a compute node and its job steps", "commands.md#The daemons"),
     "rollcall-hub.8": ("collect what the nodes find, and drain bad ones",
-                       ["commands.md#The daemons"]),
+                       "commands.md#The daemons"),
 }
 
 
@@ -81,13 +80,11 @@ def convert(markdown: str) -> Iterator[str]:
             yield "\n".join(block(lines.strip().splitlines())).rstrip("\n") + "\n"
 
 
-def read(source: str, is_first: bool) -> str:
+def read(source: str) -> str:
     name, _, section = source.partition("#")
     text = (DOCS / name).read_text(encoding="utf-8")
     if section:
         text = "# \n" + text.split(f"\n## {section}\n")[1].split("\n## ")[0]
-    if not is_first:
-        return re.sub(r"(?m)^## ", "### ", text)
     body = text.split("\n", 1)[1].lstrip()
     if not body.startswith("```"):
         return "# Description\n\n" + body
@@ -97,11 +94,10 @@ def read(source: str, is_first: bool) -> str:
 
 def main(scdoc: str, page: str, version: str, doc_dir: str) -> int:
     name, number = page.rsplit(".", 1)
-    summary, sources = PAGES[page]
+    summary, source = PAGES[page]
     others = ["*{}*({})".format(*other.rsplit(".", 1)) for other in PAGES if other != page]
     blocks = [f'{name}({number}) "Rollcall {version}"\n', "# NAME\n", f"{name} - {summary}\n"]
-    for index, source in enumerate(sources):
-        blocks += convert(read(source, index == 0))
+    blocks += convert(read(source))
     blocks += ["# SEE ALSO\n", ", ".join(others) + "\n",
                f"The pages whose names end in .md are in {escape(doc_dir)}.\n"]
     made = subprocess.run([scdoc], input="\n".join(blocks).encode(), stdout=subprocess.PIPE)

@@ -1,5 +1,5 @@
 /* A made-up month of jobs on 1,000 nodes, and how well its bad places are found.
- * docs/suspects.md describes it. */
+ * tests/bench/README.md describes it. */
 #pragma once
 
 #include "hub/suspects/suspects.h"

@@ -22,5 +22,5 @@ def test_an_unknown_benchmark_is_refused_with_the_choices():
 
 def test_the_manual_describes_every_benchmark():
     names = [line.split()[0] for line in call(BENCH, "--list").ok().out.splitlines()]
-    manual = (CHECKOUT / "docs/figures.md").read_text()
+    manual = (CHECKOUT / "tests/bench/README.md").read_text()
     assert names and [name for name in names if f"### {name}\n" not in manual] == []

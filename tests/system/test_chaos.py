@@ -1,4 +1,4 @@
-"""Short here, and long by hand: docs/recovery.md says how."""
+"""Short here, and long by hand: tests/bench/README.md says how."""
 import os
 
 import chaos

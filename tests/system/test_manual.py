@@ -12,7 +12,8 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Set, Tuple
 from harness import CHECKOUT, HOME, USER, Cluster, Result, call, sandbox, wait_for
 
 README = CHECKOUT / "README.md"
-PAGES = [README, *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = sorted(page for folder in (".", "docs", "tests", "tests/bench")
+               for page in (CHECKOUT / folder).glob("*.md"))
 PREFIX = HOME / "prefix"
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
@@ -293,10 +294,12 @@ def test_the_index_has_every_page() -> None:
     assert set(PAGES) - {file for file, _ in links(index)} == {README, index}
 
 
-def test_users_are_told_what_to_do_about_every_code() -> None:
-    """Those about a job have a row each; the others may go by their family."""
+def test_the_manual_says_what_to_do_about_every_code() -> None:
+    """Codes about a job have advice in the table of codes. The guide may group the others."""
     codes = re.findall(r', "([a-z]+\.[a-z-]+)"', (CHECKOUT / "common/finding/codes.def").read_text())
-    heads = re.findall(r"^\| (.*?) \|", (CHECKOUT / "docs/messages.md").read_text(), re.MULTILINE)
+    tables = re.findall(r"^\| Code \|.* What to do \|\n((?:\|.*\n)+)",
+                        "".join(map(prose, PAGES)), re.MULTILINE)
+    heads = re.findall(r"^\| (.*?) \|.*[^|] \|$", "".join(tables), re.MULTILINE)
     rows = set(re.findall(r"`([a-z]+\.[a-z*-]+)`", "".join(heads)))
     families = {code: code.split(".")[0] + ".*" for code in codes
                 if not re.match(r"(launch|binding|crash|hang|hunt|sweep)\.", code)}

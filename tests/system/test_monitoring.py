@@ -97,7 +97,7 @@ def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve
     assert not re.search(f"{USER}|private|solver|\\b(user|uid|job)=", page)
     served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
     assert set(re.findall(r"rollcall_\w+", RULES.read_text() + json.dumps(DASHBOARD))) <= served
-    manual = (CHECKOUT / "docs/monitoring.md").read_text()
+    manual = (CHECKOUT / "docs/api.md").read_text()
     assert set(re.findall(r"^\| `((?:rollcall|process)_\w+)`", manual, re.MULTILINE)) == served
 
     configure(cluster, metrics="off")

@@ -1,4 +1,4 @@
-"""The procedures of docs/recovery.md."""
+"""The recovery procedures in docs/admin-guide.md."""
 import sqlite3
 from contextlib import closing
 
