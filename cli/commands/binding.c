@@ -57,8 +57,7 @@ static void survey_pids(const struct machine *machine, struct placement *placeme
     size_t kept = 0;
     process_tree_read(&tree);
     array_each (rank, placement)
-        for (size_t i = process_tree_first_child(&tree, rank->pid);
-             i < tree.count && tree.at[i].parent == rank->pid; i++)
+        process_tree_each_child (i, &tree, rank->pid)
             if (is_listed(placement, tree.at[i].pid))
                 ranges_add(&parents, rank->rank, rank->rank);
     survey_ranks(machine, &tree, WINDOW, false, placement);

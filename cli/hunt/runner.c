@@ -109,11 +109,22 @@ static bool contains_any(const char *output, const char *const *phrases)
     return false;
 }
 
+/* Whether Rollcall's plugin has said in the run's output that the run is stuck. */
+static bool reports_hang(const char *output)
+{
+    static const char *const stuck[] = {CODE_HANG_DEADLOCK, CODE_HANG_STALLED, CODE_HANG_BLOCKED_IO,
+                                        CODE_HANG_STOPPED, CODE_LAUNCH_NO_CHECK_IN};
+    for (size_t i = 0; i < COUNT(stuck); i++) {
+        auto_free char *tag = text_format("[%s]", stuck[i]);
+        if (strstr(output, tag))
+            return true;
+    }
+    return false;
+}
+
 static void detect_hang(const struct runner *runner, struct run *run, int64_t now)
 {
-    static const char *const verdicts[] = {"[hang.deadlock]",      "[hang.stalled]",
-                                           "[hang.blocked-io]",    "[hang.stopped]",
-                                           "[launch.no-check-in]", NULL};
+
     struct stat file;
     int64_t timeout = runner->timeout ? runner->timeout
                       : runner->longest_pass
@@ -122,7 +133,7 @@ static void detect_hang(const struct runner *runner, struct run *run, int64_t no
     if (fstat(run->output, &file) == 0 && file.st_size != run->size) {
         run->size = file.st_size;
         auto_free char *output = read_output(run);
-        run->hung |= contains_any(output, verdicts);
+        run->hung |= reports_hang(output);
     }
     run->hung |= now - run->began > timeout;
 }

@@ -31,9 +31,9 @@ static void verify(const volatile uint64_t *words, size_t count, uint64_t seed, 
 static double time_link(uint64_t *out, uint64_t *in, int rank, int size)
 {
     double took = 0;
-    for (int turn = 0; turn < 2; turn++) {
+    for (int phase = 0; phase < 2; phase++) {
         int next = (rank + 1) % size, previous = (rank + size - 1) % size;
-        if (rank % 2 != turn) {
+        if (rank % 2 != phase) {
             MPI_Send(NULL, 0, MPI_BYTE, previous, 1, MPI_COMM_WORLD);
             MPI_Recv(in, MESSAGE_WORDS, MPI_UINT64_T, previous, 0, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);

@@ -87,8 +87,7 @@ static void take_descendants(struct search *search, size_t first)
     const struct process_tree *tree = search->tree;
     for (size_t next = first; next < search->out->count; next++) {
         struct member parent = search->out->at[next];
-        for (size_t i = process_tree_first_child(tree, parent.process.pid);
-             i < tree->count && tree->at[i].parent == parent.process.pid; i++)
+        process_tree_each_child (i, tree, parent.process.pid)
             take(search, i, parent.rank);
     }
 }

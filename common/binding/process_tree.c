@@ -76,18 +76,15 @@ size_t process_tree_first_child(const struct process_tree *tree, int pid)
     return low;
 }
 
-#define each_child(i, tree, of)                                                                    \
-    for (size_t(i) = process_tree_first_child(tree, of);                                           \
-         (i) < (tree)->count && (tree)->at[i].parent == (of); (i)++)
-
 void process_tree_descend(const struct process_tree *tree, int pid, size_t most,
                           struct process_tree *out)
 {
     size_t next = out->count;
     array_push(out)->pid = pid;
     for (; next < out->count; next++)
-        each_child(i, tree, out->at[next].pid) if (out->count < most) * array_push(out) =
-            tree->at[i];
+        process_tree_each_child (i, tree, out->at[next].pid)
+            if (out->count < most)
+                *array_push(out) = tree->at[i];
 }
 
 static bool read_rank(struct tree_process process, struct mpi_rank *rank)
@@ -112,8 +109,7 @@ static bool read_rank(struct tree_process process, struct mpi_rank *rank)
 
 static void find_ranks(const struct process_tree *tree, int pid, int depth, struct mpi_ranks *out)
 {
-    each_child(i, tree, pid)
-    {
+    process_tree_each_child (i, tree, pid) {
         struct mpi_rank rank;
         if (tree->at[i].forked || !read_rank(tree->at[i], &rank)) {
             if (depth < MAX_DEPTH)

@@ -32,6 +32,11 @@ void process_tree_read(struct process_tree *tree);
 /* The index of the first child of `pid`, or of where it would be. */
 size_t process_tree_first_child(const struct process_tree *tree, int pid);
 
+/* Loops `i` over the indexes of the children of the process `of`. */
+#define process_tree_each_child(i, tree, of)                                                       \
+    for (size_t(i) = process_tree_first_child(tree, of);                                           \
+         (i) < (tree)->count && (tree)->at[i].parent == (of); (i)++)
+
 /* Appends `pid` and all its descendants, parents first, until there are `most`. */
 void process_tree_descend(const struct process_tree *tree, int pid, size_t most,
                           struct process_tree *out);

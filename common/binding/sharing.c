@@ -22,40 +22,38 @@ struct contention {
     } programs; /* of each of its threads */
 };
 
-static void contention_free(struct contention *contention)
+static void contention_free(struct contention *group)
 {
-    ranges_free(&contention->ranks);
-    ranges_free(&contention->cpus);
-    free(contention->programs.at);
+    ranges_free(&group->ranks);
+    ranges_free(&group->cpus);
+    free(group->programs.at);
 }
 
-static void contention_add(struct contention *contention, const struct placed_rank *rank,
+static void contention_add(struct contention *group, const struct placed_rank *rank,
                            const struct ranges *cpus, const struct busy_thread *thread)
 {
     if (rank->stranger) { /* other steps' ranks come last in the placement */
-        if (ranges_overlap(cpus, &contention->cpus) || !thread) {
-            contention->stranger = rank->stranger;
-            contention->stranger_threads++;
-            contention->may_be_burst |= rank->has_workers || rank->script;
+        if (ranges_overlap(cpus, &group->cpus) || !thread) {
+            group->stranger = rank->stranger;
+            group->stranger_threads++;
+            group->may_be_burst |= rank->has_workers || rank->script;
         }
         return;
     }
-    contention->has_workers |= rank->has_workers || rank->script;
-    contention->may_be_burst |= contention->has_workers;
-    contention->processes +=
-        !thread || thread == rank->busy.at || thread->pid != contention->last_pid;
-    contention->last_pid = thread ? thread->pid : 0;
+    group->has_workers |= rank->has_workers || rank->script;
+    group->may_be_burst |= group->has_workers;
+    group->processes += !thread || thread == rank->busy.at || thread->pid != group->last_pid;
+    group->last_pid = thread ? thread->pid : 0;
     if (thread)
-        *array_push(&contention->programs) = thread->program;
-    ranges_add(&contention->ranks, rank->rank, rank->rank);
-    ranges_add_all(&contention->cpus, cpus);
-    contention->threads++;
-    contention->most_threads =
-        (size_t)max64((int64_t)contention->most_threads, (int64_t)rank->busy.count);
-    contention->narrowed |= ranges_size(&rank->cpus) < ranges_size(&rank->launched);
+        *array_push(&group->programs) = thread->program;
+    ranges_add(&group->ranks, rank->rank, rank->rank);
+    ranges_add_all(&group->cpus, cpus);
+    group->threads++;
+    group->most_threads = (size_t)max64((int64_t)group->most_threads, (int64_t)rank->busy.count);
+    group->narrowed |= ranges_size(&rank->cpus) < ranges_size(&rank->launched);
     if (thread && thread->waited >= 0) {
-        contention->waited += thread->waited;
-        contention->timed++;
+        group->waited += thread->waited;
+        group->timed++;
     }
 }
 
@@ -78,29 +76,29 @@ static void find_idle(const struct judge *judge, bool of_job, struct ranges *idl
 }
 
 static struct finding *report(const struct judge *judge, const char *code, struct buf *text,
-                              const struct contention *contention, const struct ranges *idle)
+                              const struct contention *group, const struct ranges *idle)
 {
-    if (contention->stranger)
-        buf_printf(text, " with %s", contention->stranger);
+    if (group->stranger)
+        buf_printf(text, " with %s", group->stranger);
     if (idle->count)
         buf_printf(text, " while allocated %s %s", counted("CPU", idle).text,
                    verb(idle, "idles", "idle"));
-    int64_t percent = contention->timed ? (contention->waited / contention->timed + 5) / 10 : 0;
+    int64_t percent = group->timed ? (group->waited / group->timed + 5) / 10 : 0;
     if (percent)
         buf_printf(text, ", waiting for a CPU %lld%% of the time", (long long)percent);
     struct finding *finding =
         findings_add(judge->out, code, SEVERITY_WARN, BLAME_JOB, "%s", buf_text(text));
     if (!judges_script(judge))
-        finding_set_ranks(finding, &contention->ranks);
-    finding_set_text(finding, "cpus", ranges_label(&contention->cpus).text);
+        finding_set_ranks(finding, &group->ranks);
+    finding_set_text(finding, "cpus", ranges_label(&group->cpus).text);
     if (idle->count)
         finding_set_text(finding, "idle_cpus", ranges_label(idle).text);
-    if (contention->timed)
+    if (group->timed)
         finding_set_number(finding, "waited_percent", percent);
-    if (contention->stranger && judges_script(judge))
+    if (group->stranger && judges_script(judge))
         finding_advise(finding, "Give the script's own programs CPUs that nothing else uses: ask "
                                 "for more, or start them with srun --exact.");
-    else if (contention->stranger)
+    else if (group->stranger)
         advise_by_launcher(
             judge, finding, "Keep runs that go side by side apart",
             (const char *[]){"srun --exact --cpu-bind=cores, without --overlap",
@@ -109,7 +107,7 @@ static struct finding *report(const struct judge *judge, const char *code, struc
     return finding;
 }
 
-static void judge_cores(const struct judge *judge, struct contention *contention)
+static void judge_cores(const struct judge *judge, struct contention *group)
 {
     uint64_t crowded[MAX_WORDS], own[MAX_WORDS] = {0};
     auto_ranges struct ranges idle = {0};
@@ -120,36 +118,36 @@ static void judge_cores(const struct judge *judge, struct contention *contention
         if (!bits_within(cores_of(judge, rank), crowded, judge->words) ||
             (rank->stranger && !bits_meet(cores_of(judge, rank), own, judge->words)))
             continue;
-        contention_add(contention, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
+        contention_add(group, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
         for (size_t i = 0; !rank->stranger && i < judge->words; i++)
             own[i] |= cores_of(judge, rank)[i];
     }
-    find_idle(judge, contention->stranger, &idle);
-    if (!idle.count || !contention->ranks.count) {
-        ranges_free(&contention->ranks);
+    find_idle(judge, group->stranger, &idle);
+    if (!idle.count || !group->ranks.count) {
+        ranges_free(&group->ranks);
         return;
     }
     size_t cores = bits_common(own, own, judge->words);
-    buf_printf(&text, "%s %s ", counted("rank", &contention->ranks).text,
-               verb(&contention->ranks, "shares", "share"));
-    if (ranges_size(&contention->cpus) > cores)
+    buf_printf(&text, "%s %s ", counted("rank", &group->ranks).text,
+               verb(&group->ranks, "shares", "share"));
+    if (ranges_size(&group->cpus) > cores)
         buf_printf(&text, "%zu %s (%s)", cores, text_plural(cores, "core", "cores"),
-                   counted("CPU", &contention->cpus).text);
+                   counted("CPU", &group->cpus).text);
     else
-        buf_puts(&text, counted("CPU", &contention->cpus).text);
-    struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, contention, &idle);
-    if (!contention->stranger)
+        buf_puts(&text, counted("CPU", &group->cpus).text);
+    struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, group, &idle);
+    if (!group->stranger)
         advise_by_launcher(judge, finding, "Give each rank a core of its own",
                            (const char *[]){"srun --cpu-bind=cores",
                                             "mpirun --map-by core --bind-to core",
                                             "mpiexec -bind-to core"});
-    if (!contention->stranger && judge->placement->threads_as_cores &&
+    if (!group->stranger && judge->placement->threads_as_cores &&
         judge->placement->launcher == BY_SRUN)
         finding_advise(finding,
                        "If Slurm counts each hardware thread of this node as a core, add: "
                        "--cpus-per-task=%llu",
                        (unsigned long long)ranges_size(&judge->machine->cores.at[0].cpus));
-    if (contention->narrowed)
+    if (group->narrowed)
         finding_advise(finding, "They pinned themselves after the launch: see OMP_PROC_BIND, "
                                 "OMP_PLACES and any taskset.");
 }
@@ -176,7 +174,7 @@ static void put_cpus(const struct ranges *cpus, size_t limit, uint64_t *set)
         }
 }
 
-static void find_crowded_threads(const struct judge *judge, struct contention *contention)
+static void find_crowded_threads(const struct judge *judge, struct contention *group)
 {
     const struct placement *placement = judge->placement;
     size_t threads = 0, words = bits_words(judge->machine->cpu_limit);
@@ -194,20 +192,19 @@ static void find_crowded_threads(const struct judge *judge, struct contention *c
     array_each (rank, placement)
         for (size_t i = 0; i < thread_count_of(placement, rank); i++, set += words)
             if (bits_within(set, crowded, words))
-                contention_add(contention, rank, thread_cpus(placement, rank, i),
+                contention_add(group, rank, thread_cpus(placement, rank, i),
                                placement->observed ? &rank->busy.at[i] : NULL);
 }
 
 static void advise_on_threads(const struct judge *judge, struct finding *finding,
-                              const struct contention *contention)
+                              const struct contention *group)
 {
     char ways[3][64];
     snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
-             judges_script(judge) ? "" : "srun ", contention->most_threads);
-    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu",
-             contention->most_threads);
-    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", contention->most_threads);
-    if (contention->narrowed)
+             judges_script(judge) ? "" : "srun ", group->most_threads);
+    snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --map-by slot:PE=%zu", group->most_threads);
+    snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to core:%zu", group->most_threads);
+    if (group->narrowed)
         finding_advise(finding,
                        "The threads were pinned after the launch, or inherit one thread's CPU: set "
                        "OMP_PROC_BIND=spread OMP_PLACES=cores, or unset those, GOMP_CPU_AFFINITY "
@@ -217,23 +214,22 @@ static void advise_on_threads(const struct judge *judge, struct finding *finding
                            (const char *[]){ways[0], ways[1], ways[2]});
     finding_advise(
         finding, "Or start fewer threads: OMP_NUM_THREADS=%lld",
-        (long long)max64(
-            (int64_t)(ranges_size(&contention->cpus) / ranges_size(&contention->ranks)), 1));
+        (long long)max64((int64_t)(ranges_size(&group->cpus) / ranges_size(&group->ranks)), 1));
 }
 
 static void advise_on_workers(const struct judge *judge, struct finding *finding,
-                              const struct contention *contention)
+                              const struct contention *group)
 {
     char ways[3][80];
-    size_t wanted = contention->most_threads;
-    uint64_t each = (uint64_t)max64(
-        (int64_t)(ranges_size(&contention->cpus) / ranges_size(&contention->ranks)), 1);
+    size_t wanted = group->most_threads;
+    uint64_t each =
+        (uint64_t)max64((int64_t)(ranges_size(&group->cpus) / ranges_size(&group->ranks)), 1);
     snprintf(ways[BY_SRUN], sizeof *ways, "%s--cpus-per-task=%zu",
              judges_script(judge) ? "" : "srun ", wanted);
     snprintf(ways[BY_OPEN_MPI], sizeof *ways, "mpirun --bind-to none, or --map-by slot:PE=%zu",
              wanted);
     snprintf(ways[BY_MPICH], sizeof *ways, "mpiexec -bind-to none, or -bind-to core:%zu", wanted);
-    if (contention->narrowed)
+    if (group->narrowed)
         finding_advise(finding,
                        "They were pinned after the launch, or inherit a pinned parent's CPUs: "
                        "look for taskset, numactl, sched_setaffinity and OMP_PROC_BIND.");
@@ -241,7 +237,7 @@ static void advise_on_workers(const struct judge *judge, struct finding *finding
         advise_by_launcher(judge, finding,
                            "Workers inherit their parent's CPUs. Give it enough for all",
                            (const char *[]){ways[0], ways[1], ways[2]});
-    if (contention->threads > contention->processes)
+    if (group->threads > group->processes)
         finding_advise(finding, "Or give each worker one thread: OMP_NUM_THREADS=1");
     else
         finding_advise(
@@ -256,12 +252,12 @@ static int compare_programs(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-/* The most threads that any one program has in the contention. */
-static size_t largest_program(struct contention *contention)
+/* The most threads that any one program has in the contending group. */
+static size_t largest_program(struct contention *group)
 {
     size_t most = 0, run = 0;
-    array_sort(&contention->programs, compare_programs);
-    array_each (program, &contention->programs) {
+    array_sort(&group->programs, compare_programs);
+    array_each (program, &group->programs) {
         run = run && *program == program[-1] ? run + 1 : 1;
         most = run > most ? run : most;
     }
@@ -270,54 +266,49 @@ static size_t largest_program(struct contention *contention)
 
 /* Where no allocated CPU idles, a few processes too many are normal and waste nothing: a pool with
  * its parent, make -j with one extra, or the different programs of a pipeline. */
-static bool is_tolerable(const struct judge *judge, struct contention *contention)
+static bool is_tolerable(const struct judge *judge, struct contention *group)
 {
     enum { EXTRA_PROGRAMS = 2 }; /* for each rank */
-    size_t cpus = ranges_size(&contention->cpus),
-           threads = contention->threads + contention->stranger_threads;
-    if (!contention->has_workers || (contention->stranger && !judges_script(judge)) ||
-        (contention->processes == 1 && contention->threads > cpus))
+    size_t cpus = ranges_size(&group->cpus), threads = group->threads + group->stranger_threads;
+    if (!group->has_workers || (group->stranger && !judges_script(judge)) ||
+        (group->processes == 1 && group->threads > cpus))
         return false;
     return 2 * threads < 3 * cpus ||
-           (largest_program(contention) <= cpus &&
-            threads <= cpus + EXTRA_PROGRAMS * ranges_size(&contention->ranks));
+           (largest_program(group) <= cpus &&
+            threads <= cpus + EXTRA_PROGRAMS * ranges_size(&group->ranks));
 }
 
 static void judge_threads(const struct judge *judge, const struct contention *on_cores)
 {
-    CLEANUP(contention_free) struct contention contention = {0};
+    CLEANUP(contention_free) struct contention group = {0};
     auto_ranges struct ranges idle = {0};
     auto_buf struct buf text = {0};
-    find_crowded_threads(judge, &contention);
-    bool threaded = contention.most_threads > 1,
-         forked = contention.processes > ranges_size(&contention.ranks);
-    if (!contention.ranks.count ||
-        (!threaded &&
-         ranges_overlap(&contention.ranks, &on_cores->ranks) == ranges_size(&contention.ranks)))
+    find_crowded_threads(judge, &group);
+    bool threaded = group.most_threads > 1, forked = group.processes > ranges_size(&group.ranks);
+    if (!group.ranks.count ||
+        (!threaded && ranges_overlap(&group.ranks, &on_cores->ranks) == ranges_size(&group.ranks)))
         return;
-    find_idle(judge, contention.stranger, &idle);
-    if (!idle.count && is_tolerable(judge, &contention))
+    find_idle(judge, group.stranger, &idle);
+    if (!idle.count && is_tolerable(judge, &group))
         return;
-    if (forked && contention.threads > contention.processes)
-        buf_printf(&text, "%zu busy threads in %zu processes of ", contention.threads,
-                   contention.processes);
+    if (forked && group.threads > group.processes)
+        buf_printf(&text, "%zu busy threads in %zu processes of ", group.threads, group.processes);
     else if (forked)
-        buf_printf(&text, "%zu busy processes of ", contention.processes);
+        buf_printf(&text, "%zu busy processes of ", group.processes);
     else if (threaded)
-        buf_printf(&text, "%zu busy %s of ", contention.threads,
-                   text_plural(contention.threads, "thread", "threads"));
-    buf_printf(
-        &text, "%s %s %s", text_or(judges_script(judge), counted("rank", &contention.ranks).text),
-        text_plural(contention.threads, "shares", "share"), counted("CPU", &contention.cpus).text);
-    struct finding *finding = report(judge, CODE_BINDING_OVERSUBSCRIBED, &text, &contention, &idle);
-    finding_set_number(finding, "busy_threads", (int64_t)contention.threads);
-    if (contention.may_be_burst)
-        finding_set_number(finding, "busy_processes", (int64_t)contention.processes);
+        buf_printf(&text, "%zu busy %s of ", group.threads,
+                   text_plural(group.threads, "thread", "threads"));
+    buf_printf(&text, "%s %s %s", text_or(judges_script(judge), counted("rank", &group.ranks).text),
+               text_plural(group.threads, "shares", "share"), counted("CPU", &group.cpus).text);
+    struct finding *finding = report(judge, CODE_BINDING_OVERSUBSCRIBED, &text, &group, &idle);
+    finding_set_number(finding, "busy_threads", (int64_t)group.threads);
+    if (group.may_be_burst)
+        finding_set_number(finding, "busy_processes", (int64_t)group.processes);
     if (forked)
-        advise_on_workers(judge, finding, &contention);
+        advise_on_workers(judge, finding, &group);
     else if (threaded)
-        advise_on_threads(judge, finding, &contention);
-    else if (!contention.stranger)
+        advise_on_threads(judge, finding, &group);
+    else if (!group.stranger)
         advise_by_launcher(
             judge, finding, "Start no more ranks than there are CPUs, and give each its own,",
             (const char *[]){"srun --ntasks-per-node=N --cpu-bind=threads",

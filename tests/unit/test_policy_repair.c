@@ -12,13 +12,13 @@ static void start(const char *failing)
     sim_fail(failing, BIGPHYS);
 }
 
-static void boot(const char *name, bool mended)
+static void boot(const char *name, bool fixed)
 {
     sim_node(name)->absent = true;
     sim_run(3 * MINUTE);
     sim_node(name)->absent = false;
     sim_mend(name, BIGPHYS);
-    if (!mended)
+    if (!fixed)
         sim_fail(name, BIGPHYS);
     sim_settle();
 }

@@ -42,7 +42,7 @@ static void assess(struct blames *blames, const struct cluster *cluster, const c
 
     struct finding *finding =
         findings_add(&blames->findings, example->code, SEVERITY_FAIL, BLAME_SITE,
-                     "%zu of %zu clients have trouble with %s, such as %s: %s", failing.count,
+                     "%zu of %zu clients have a fault with %s, such as %s: %s", failing.count,
                      clients, mount, failing.at[0], example->summary);
     auto_free char *nodes = hostlist_fold(&failing);
     finding_advise(finding, "Look at its servers and their network. No node is drained for it.");
