@@ -23,7 +23,7 @@
 /* The id of the lines that --rollcall-report asks for. */
 #define LAYOUT_REPORT_ID "report"
 
-/* The time between two commands for one message. A command that is still queued by then expires. */
+/* The time between two commands for one message. */
 #define RETRY_INTERVAL SECOND
 
 /* The commands that a node may leave unanswered before another node is tried. */

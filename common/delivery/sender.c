@@ -375,6 +375,19 @@ static int64_t send_batch(struct sender *sender, const struct sender_input *inpu
     return recipient || input->end_step ? now + RETRY_INTERVAL : 0;
 }
 
+/* A node that waits for the hub may print its own findings at any moment, so only it can print them
+ * without risk of a repeat. They stay back while another node has a message in flight. */
+static bool is_other_node_holding(const struct sender_input *input)
+{
+    const struct step_report *holder = choose_node(input->reports, &(struct names){0});
+    array_each (message, input->messages)
+        if (holder && holder->holding && message->record.state == MESSAGE_SENT &&
+            !was_sent_to(message, holder->node) &&
+            running_node(input->reports, message->record.recipient))
+            return true;
+    return false;
+}
+
 static int64_t earlier(int64_t a, int64_t b)
 {
     return a && b ? min64(a, b) : max64(a, b);
@@ -396,7 +409,8 @@ int64_t sender_run(struct sender *sender, const struct sender_input *input, int6
         due && have_unsent(input->messages, "crash.") && !have_unsent(input->messages, "launch.");
     bool has_work = input->end_step || (!waiting && have_unsent(input->messages, ""));
     int64_t gathered_at = has_work ? wait_for_reports(sender, reports, now, actions) : 0;
-    struct batch batch = select_batch(input->messages, gathered_at || (waiting && !has_work));
+    waiting = has_work ? gathered_at || is_other_node_holding(input) : waiting;
+    struct batch batch = select_batch(input->messages, waiting);
     bool given_up = sender->tries >= MAX_TRIES;
     if (given_up || (!has_work && !batch.count))
         release_all(reports, NULL, actions);
