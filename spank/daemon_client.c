@@ -37,7 +37,7 @@ static struct {
     bool abandoned; /* the journal ran out of memory, so the step goes on without the daemon */
     struct buf received;
     int64_t connect_at;
-    struct voice voice;
+    struct user_output output;
 } client = {.lock = PTHREAD_MUTEX_INITIALIZER, .daemon = -1};
 
 static void journal_add(enum message_type type, const struct buf *fields)
@@ -53,7 +53,7 @@ static void disconnect(void)
     buf_free(&client.received);
     client.sent = 0;
     client.connect_at = clock_steady() + RECONNECT_INTERVAL;
-    voice_lost_daemon(&client.voice);
+    output_set_connected(&client.output, false);
 }
 
 static void connect_daemon(void)
@@ -66,7 +66,7 @@ static void connect_daemon(void)
         getsockopt(client.daemon, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != 0)
         disconnect();
     else
-        voice_found_daemon(&client.voice);
+        output_set_connected(&client.output, true);
 }
 
 /* Sends more of the journal. True while some is left. */
@@ -101,7 +101,7 @@ static void read_daemon(void)
         buf_add(&client.received, chunk, (size_t)length);
         while ((size = message_parse(client.received.data, client.received.length,
                                      MAX_LOCAL_MESSAGE_BYTES, &message)) > 0) {
-            voice_hear(&client.voice, &message, clock_steady());
+            output_receive(&client.output, &message, clock_steady());
             buf_consume(&client.received, (size_t)size);
         }
     }
@@ -112,7 +112,7 @@ static void read_daemon(void)
 /* These bytes come from a process of the user's. */
 static void read_first_task(void)
 {
-    ssize_t length = client.voice.launched
+    ssize_t length = client.output.launched
                          ? -1
                          : recv(client.first, NULL, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
     auto_free char *packet = length > 0 ? alloc_checked(malloc((size_t)length)) : NULL;
@@ -121,10 +121,10 @@ static void read_first_task(void)
         return;
     if (packet && recv(client.first, packet, (size_t)length, MSG_DONTWAIT) == length)
         message_parse(packet, (size_t)length, MAX_LAUNCH_RESULT_BYTES, &message);
-    voice_launched(&client.voice, &message, clock_steady());
+    output_launched(&client.output, &message, clock_steady());
     pthread_mutex_lock(&client.lock);
-    client.launch_suspect =
-        !client.voice.checked || client.voice.suspicions.count || client.voice.doomed;
+    client.launch_suspect = !client.output.checked || client.output.unconfirmed.count ||
+                            client.output.confirmed_failure;
     pthread_mutex_unlock(&client.lock);
 }
 
@@ -140,7 +140,7 @@ static void *run(void *unused)
         pthread_mutex_lock(&client.lock);
         bool any_failed = client.any_failed, tasks_over = client.tasks_over, closed = client.closed;
         int status = client.failed_status;
-        client.voice.first_task = client.first_task;
+        client.output.first_task = client.first_task;
         pthread_mutex_unlock(&client.lock);
 
         /* The daemon checks the peer's uid, and slurmstepd takes on the user's id now and then. */
@@ -149,13 +149,13 @@ static void *run(void *unused)
             connect_daemon();
         read_first_task();
         if (any_failed)
-            voice_task_failed(&client.voice, status,
-                              &(struct message){MESSAGE_LAUNCH, client.checked_again.data,
-                                                client.checked_again.length},
-                              tasks_over, clock_steady());
-        int64_t due = voice_tick(&client.voice, clock_steady(), tasks_over);
+            output_task_failed(&client.output, status,
+                               &(struct message){MESSAGE_LAUNCH, client.checked_again.data,
+                                                 client.checked_again.length},
+                               tasks_over, clock_steady());
+        int64_t due = output_tick(&client.output, clock_steady(), tasks_over);
         bool unsent = send_journal();
-        if (client.voice.hushed && !silent) {
+        if (client.output.stderr_closed && !silent) {
             silent = true;
             eventfd_write(client.done, 1);
         }
@@ -165,7 +165,7 @@ static void *run(void *unused)
         if (client.daemon < 0 && !client.abandoned)
             due = min64(due, max64(client.connect_at, clock_steady() + SLACK));
         struct pollfd watch[] = {{client.wake, POLLIN, 0},
-                                 {client.voice.launched ? -1 : client.first, POLLIN, 0},
+                                 {client.output.launched ? -1 : client.first, POLLIN, 0},
                                  {client.daemon, (short)(unsent ? POLLIN | POLLOUT : POLLIN), 0}};
         eventfd_t count;
         if (poll(watch, COUNT(watch), due == NEVER ? -1 : (int)max64(due - clock_steady(), 0)) <= 0)
@@ -190,10 +190,10 @@ int daemon_client_start(const struct step *step, char *const *env, const char *s
     client.first = pair[0];
     client.task_end = pair[1];
     client.strict = step->strict && step_has_ranks(step);
-    client.voice = (struct voice){.step = step,
-                                  .send = journal_add,
-                                  .release = release_first_task,
-                                  .has_task_prolog = confirm_has_task_prolog(env)};
+    client.output = (struct user_output){.step = step,
+                                         .send = journal_add,
+                                         .release = release_first_task,
+                                         .has_task_prolog = confirm_has_task_prolog(env)};
 
     journal_add(MESSAGE_STEP_OPEN, fields);
     connect_daemon();

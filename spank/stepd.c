@@ -139,6 +139,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
 
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
+    fields_put_number(&fields, "acknowledges", 1); /* it acknowledges texts by their ids */
     describe_binding(spank, env, &fields);
     watched = !alloc_failures() && daemon_client_start(&step, env, socket_path, &fields) == 0;
     preload_arrange(spank, step.hang_off || alloc_failures() ? NULL : &step, socket_path);

@@ -1,21 +1,23 @@
-/* What one slurmstepd says to the user, and when. Only the relay's thread calls these.
+/* slurmstepd's end of delivery/protocol.h: what it prints to the user, and when. Only the daemon
+ * client's thread calls these.
  *
- * A suspicion of the launch check is spoken once it holds (doubt.h). The daemon then either passes
- * it to the hub, which says it once for all nodes, or hands it back; with no answer by the deadline
- * it is said here. Each code is said once.
+ * A failure that the launch check found goes to the daemon once it is confirmed (launch_confirm.h).
+ * The daemon either leaves it to the hub or returns it. With no answer by the deadline it is
+ * printed here. Each message id is printed once, and acknowledged.
  */
 #pragma once
 
 #include "base/hostlist.h"
 #include "ipc/step.h"
 
+/* A time that never comes. */
 #define NEVER INT64_MAX
 
-/* How long a strict step's failure is left to the hub, which waits to hear from the other nodes. */
+/* How long a strict step's failure is left to the hub, which waits for the other nodes' reports. */
 #define STRICT_GRACE (3 * SECOND)
 
-/* Set the first four and zero the rest. */
-struct voice {
+/* Set the members above the blank line, and zero the rest. */
+struct user_output {
     const struct step *step;
     void (*send)(enum message_type type, const struct buf *fields);
     void (*release)(bool may_run); /* the first task of a strict step */
@@ -23,22 +25,30 @@ struct voice {
 
     pid_t first_task; /* 0 until it is known */
     bool launched, checked, released, failed;
-    bool doomed; /* a suspicion has held */
-    bool hushed; /* the job's standard error is about to close */
+    bool confirmed_failure;
+    bool stderr_closed; /* or about to close */
     bool connected, indirect, ended;
-    int asked, answered, settled;
+    int asked;    /* questions sent to the daemon */
+    int answered; /* by the daemon that runs now */
+    int settled;  /* by any daemon, or by the deadline */
     int64_t deadline, end_at;
-    int64_t look_at, look_interval, paths; /* while mpirun's agent is watched */
-    struct findings suspicions, unanswered;
-    struct names told;
+    int64_t poll_at, poll_interval, paths; /* while mpirun's agent is polled */
+    struct findings unconfirmed, unanswered;
+    struct names shown; /* message ids */
 };
 
-void voice_launched(struct voice *voice, const struct message *launch, int64_t now);
-void voice_task_failed(struct voice *voice, int status, const struct message *checked_again,
-                       bool tasks_over, int64_t now);
-void voice_hear(struct voice *voice, const struct message *message, int64_t now);
-void voice_found_daemon(struct voice *voice);
-void voice_lost_daemon(struct voice *voice);
+/* Takes the first task's launch check, and asks the daemon for a verdict. */
+void output_launched(struct user_output *output, const struct message *launch, int64_t now);
+
+/* Takes the status of the first task to fail, and the launch check that was repeated for it. */
+void output_task_failed(struct user_output *output, int status, const struct message *checked_again,
+                        bool tasks_over, int64_t now);
+
+/* Handles a message from the daemon. */
+void output_receive(struct user_output *output, const struct message *message, int64_t now);
+
+/* Notes that the daemon has connected or gone. A new connection is asked everything again. */
+void output_set_connected(struct user_output *output, bool connected);
 
 /* Does what is due, and returns when it must be called again. */
-int64_t voice_tick(struct voice *voice, int64_t now, bool tasks_over);
+int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over);

@@ -17,12 +17,12 @@
 /* The numbers are part of the format. */
 enum message_type {
     /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
-    MESSAGE_STEP_OPEN = 1,  /* see step_write; and what binding was asked for */
+    MESSAGE_STEP_OPEN = 1,  /* see step_write; the binding asked for; acknowledges */
     MESSAGE_TASK_START = 2, /* rank, pid, cpus */
     MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are unconfirmed */
     MESSAGE_FAILED = 4,     /* a task has failed, or will; findings: those that this confirms */
     MESSAGE_TASK_END = 5,   /* rank, status, time */
-    MESSAGE_TOLD = 6,       /* code...: the user has been shown findings with these codes */
+    MESSAGE_TOLD = 6,       /* code...: the ids of the messages that the user has been shown */
     MESSAGE_STEP_CLOSE = 7, /* time */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
@@ -31,8 +31,8 @@ enum message_type {
     MESSAGE_GUEST_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
     MESSAGE_GUEST_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
     /* From the daemon. `end` asks that a strict step be ended. */
-    MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, fail, end */
-    MESSAGE_SAY = 65,     /* from the hub: findings, text, end */
+    MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, id, fail, end */
+    MESSAGE_SAY = 65,     /* findings, text, the text's id, end */
 };
 
 /* What precedes the fields, in host byte order. */

@@ -23,7 +23,7 @@ struct journal_entry {
 
 static struct node {
     struct step step;
-    struct voice plugin;
+    struct user_output plugin;
     struct {
         struct journal_entry *at;
         size_t count;
@@ -134,17 +134,17 @@ static void send_to_plugin(void *node, enum message_type type, const struct buf 
     message_each (field, &message)
         if (!current->old_plugin || !field_value(field, "id"))
             buf_add(&known, field, strlen(field) + 1);
-    voice_hear(&current->plugin, &(struct message){type, known.data, known.length}, now);
+    output_receive(&current->plugin, &(struct message){type, known.data, known.length}, now);
 }
 
 static void run_plugin(struct node *node)
 {
     current = node;
     if (!node->plugin.launched)
-        voice_launched(&node->plugin, &(struct message){MESSAGE_LAUNCH}, now);
+        output_launched(&node->plugin, &(struct message){MESSAGE_LAUNCH}, now);
     if (node->failed_at && now >= node->failed_at)
-        voice_task_failed(&node->plugin, (int)node->status, &(struct message){0}, false, now);
-    voice_tick(&node->plugin, now, node->ended_at && now >= node->ended_at);
+        output_task_failed(&node->plugin, (int)node->status, &(struct message){0}, false, now);
+    output_tick(&node->plugin, now, node->ended_at && now >= node->ended_at);
 }
 
 /* The node daemon */
@@ -164,7 +164,7 @@ static void stop_daemon(struct node *node, int64_t duration)
 {
     step_report_free(&node->report);
     receiver_free(&node->receiver);
-    voice_lost_daemon(&node->plugin);
+    output_set_connected(&node->plugin, false);
     node->daemon_running = false;
     node->daemon_down_until = now + duration;
 }
@@ -185,7 +185,7 @@ static void start_daemon(struct node *node)
                                        !node->old_plugin, send_to_plugin, note_change, node};
     node->journal_read = 0;
     node->daemon_running = true;
-    voice_found_daemon(&node->plugin);
+    output_set_connected(&node->plugin, true);
 }
 
 static void read_journal(struct node *node)
@@ -206,7 +206,7 @@ static void read_journal(struct node *node)
             if (entry.type == MESSAGE_TOLD)
                 receiver_shown(&node->receiver, field_value(field, "code"));
     }
-    if (node->plugin.hushed && !node->report.ended) {
+    if (node->plugin.stderr_closed && !node->report.ended) {
         node->report.ended = now;
         node->changed = true;
     }
@@ -440,7 +440,7 @@ static void begin(void)
         array_each (entry, &node->journal)
             buf_free(&entry->fields);
         free(node->journal.at);
-        names_free(&node->plugin.told);
+        names_free(&node->plugin.shown);
         findings_free(&node->plugin.unanswered);
         findings_free(&node->found);
         names_free(&node->spool);

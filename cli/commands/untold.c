@@ -1,23 +1,24 @@
+/* `rollcall untold`: srun and salloc fetch the messages that the job's output has not shown. */
 #include "cli/commands/commands.h"
 #include "job/check_in.h"
 #include "launch/blocked.h"
 #include "launch/forwarded.h"
 #include "proto/job_name.h"
 
-static struct node_facts know_nothing(void *context, const char *name)
+static struct node_facts no_facts(void *context, const char *name)
 {
     (void)context, (void)name;
     return (struct node_facts){0};
 }
 
-/* srun's own knowledge is worth telling when the hub is away. */
-static void explain_alone(struct invocation *call, json_object *body)
+/* Without the hub, explains what srun itself has seen. */
+static void explain_without_hub(struct invocation *call, json_object *body)
 {
-    CLEANUP(missing_nodes_free) struct missing_nodes absence = {0};
+    CLEANUP(missing_nodes_free) struct missing_nodes missing = {0};
     auto_findings struct findings findings = {0};
     struct config config;
-    missing_nodes_from_json(&absence, body, NULL);
-    missing_nodes_explain(&absence, &(struct node_lookup){know_nothing}, &findings);
+    missing_nodes_from_json(&missing, body, NULL);
+    missing_nodes_explain(&missing, &(struct node_lookup){no_facts}, &findings);
     if (text_equal(json_text(body, "nested"), "blocked"))
         blocked_explain(text_or(json_text(body, "srun"), "?"), json_text(body, "resource"),
                         text_or(json_text(body, "holder"), "?"), true, &findings);
@@ -61,7 +62,7 @@ static void run(struct invocation *call)
     json_set_number(body, "waited", waited);
     ask_hub_within(call, "/v1/untold", body, EXPLAIN_DEADLINE * 4 / 5);
     if (call->status == STATUS_UNKNOWN)
-        explain_alone(call, body);
+        explain_without_hub(call, body);
 }
 
 static void show(const struct invocation *call)
@@ -73,10 +74,10 @@ const struct command untold_command = {
     "untold",
     "JOB",
     "What has a job's output not shown yet? srun and salloc ask this by themselves.",
-    "What it prints counts as told, and is not printed again. `rollcall why` shows everything.\n"
+    "What it prints counts as shown, and is not printed again. `rollcall why` shows everything.\n"
     "\n"
-    "  --allocation NODES   say instead which of these nodes are unwell\n"
-    "  --partition NAME     the job's, for the site's choice of who is told\n"
+    "  --allocation NODES   say instead which of these nodes are unhealthy\n"
+    "  --partition NAME     the job's, for the site's choice of who sees messages\n"
     "  --absent RANKS       these ranks of the step have not started; with it:\n"
     "  --present NODES      the nodes that have answered srun\n"
     "  --nodes NODES        all the step's nodes, if srun knows them\n"
