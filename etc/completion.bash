@@ -5,13 +5,13 @@ _rollcall_commands() {
     "$1" --help | sed -n '/^Examples/q; s/^  \([a-z][a-z-]*\)  *[^ ].*/\1/p'
 }
 
-# Those in the usage line, and those that a line of the help starts with.
+# Options come from the usage line, and from help lines that start with one.
 _rollcall_options() {
     echo --help
     sed -n '1p; s/^  \(\(-[a-z], \)\?--[a-z-]*\).*/\1/p' <<<"$1" | grep -oE -- '--[a-z][a-z-]*'
 }
 
-# A prompt must not hang while slurmctld is away.
+# A prompt must not hang while slurmctld is unreachable.
 _rollcall_nodes() {
     timeout 2 sinfo --noheader --Node --format=%N 2>/dev/null
 }

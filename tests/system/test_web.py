@@ -107,7 +107,7 @@ def test_a_job_is_shown_to_its_owner_and_its_hostile_text_stays_text(page: Brows
     page.open(job, user=OTHER_USER)
     page.see(f"Only its owner, {USER}, and admins may ask about job {job}.")
     page.click("Jobs")
-    page.see("There is none.")
+    page.see("No jobs.")
 
 
 def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser) -> None:
@@ -117,7 +117,7 @@ def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser
         page.open(job.id, user=USER)
         page.see("hang.deadlock", ".finding")
         wait_for(lambda: page.each(".ranks .culprit", "ariaLabel"),
-                 ["rank 2: stuck in a collective; named in the verdict"])
+                 ["rank 2: stuck in a collective; named in a finding"])
         assert page.each(".ranks .rank") == list("CCCC")
         assert not [url for url in page.requests() if "/v1/stacks" in url]
         page.click("Read stacks")
@@ -139,8 +139,8 @@ def test_a_suspect_is_shown_with_its_evidence(page: Browser) -> None:
     keep_picture(page, "suspects")
     page.click("Jobs")
     page.see("nothing found")
-    page.click("Only jobs with trouble")
-    wait_for(lambda: set(page.each("td .badge")), {"trouble"})
+    page.click("Only jobs with problems")
+    wait_for(lambda: set(page.each("td .badge")), {"problem"})
     assert {USER, OTHER_USER} <= set(page.each("td"))
 
 
@@ -181,7 +181,7 @@ def test_readings_are_charted_and_outlast_a_restart_that_the_page_notices(page: 
     page.see("15 GB", ".chart figcaption")
 
     cluster.kill("hub", "TERM")
-    page.see("the hub does not answer", "#pulse")
+    page.see("the hub does not answer", "#connection")
     cluster.revive("hub")
     page.open("n1")
     assert "Memory available, 100 MB to 15 GB" in wait_for(

@@ -36,7 +36,7 @@ function ceiling(name, value) {
 }
 
 /** @typedef {{from: number, to: number, cursor: number | null,
- *   point: (cursor: number | null) => void}} Frame The cursor is a share of the width. */
+ *   point: (cursor: number | null) => void}} Frame The cursor is a fraction of the width. */
 
 /** @param {string} name @param {Stretch[]} parts @param {Frame} frame */
 function chart(name, parts, { from, to, cursor, point }) {
@@ -54,7 +54,7 @@ function chart(name, parts, { from, to, cursor, point }) {
   const time = from + (cursor ?? 1) * (to - from);
   const at = cursor === null ? parts.at(-1)
     : parts.findLast((part) => part.from <= time && time <= part.to);
-  const value = at ? written(name, at.low, at.high) : "not heard";
+  const value = at ? written(name, at.low, at.high) : "no data";
   const moveTo = (share) => point(Math.min(Math.max(share, 0), 1));
   const clock = (moment) => stamp(moment).slice(to - from > 43200e3 ? 5 : 11, to - from > 600e3 ? 16 : 19);
   return h("figure.chart", { "data-key": name },
@@ -88,7 +88,7 @@ function chart(name, parts, { from, to, cursor, point }) {
       [from, (from + to) / 2, to].map((moment) => h("span", {}, clock(moment)))));
 }
 
-/** Readings that moved get a chart, and the others a line each.
+/** Readings that changed get a chart, and the others a line each.
  * @param {{readings: Reading[], now: number}} answer
  * @param {number} span
  * @param {Pick<Frame, "cursor" | "point">} pointer */

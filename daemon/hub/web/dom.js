@@ -1,5 +1,5 @@
-// The one place that makes elements. Text is only ever put in text nodes and attribute values, so
-// nothing that a job controls is parsed as markup.
+// Creates and updates DOM elements; no other module does. Text goes only into text nodes and
+// attribute values, so nothing that a job controls is parsed as markup.
 
 /** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
 
@@ -7,7 +7,7 @@ const SVG_TAGS = new Set(["svg", "path", "rect", "line"]);
 const HANDLERS = ["onclick", "onkeydown", "onpointermove", "onpointerleave", "onblur"];
 const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 
-/** Shows control characters and direction overrides as a terminal of Rollcall's does.
+/** Escapes control characters and direction overrides as \xNN, like the command does.
  * @param {unknown} text */
 function printable(text) {
   return String(text).replace(UNPRINTABLE, (character) =>
@@ -35,8 +35,8 @@ export function h(selector, attributes = {}, ...children) {
   return element;
 }
 
-/** What the reader has opened, and where the arrow keys have led, are the reader's. */
-const isReaders = (/** @type {string} */ name) => name === "open" || name === "tabindex";
+/** Attributes that hold the user's state (expanded details, keyboard position) survive a redraw. */
+const isUserState = (/** @type {string} */ name) => name === "open" || name === "tabindex";
 const keyOf = (/** @type {Node} */ node) => node.dataset?.key;
 
 /** @param {Node} old @param {Node} fresh */
@@ -48,14 +48,14 @@ function update(old, fresh) {
   for (const name of old.getAttributeNames())
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of fresh.attributes)
-    if (!isReaders(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (!isUserState(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
   if (old.tabIndex < 0 && fresh.hasAttribute("tabindex")) old.tabIndex = fresh.tabIndex;
   for (const name of HANDLERS) old[name] = fresh[name];
   patch(old, fresh);
 }
 
-/** Makes the children of `old` like those of `fresh`, in place: news moves neither the focus, nor
- * a selection, nor the scroll.
+/** Updates the children of `old` in place to match `fresh`, preserving focus, selection and
+ * scroll position.
  * @param {Element} old @param {Element} fresh */
 export function patch(old, fresh) {
   const kind = (/** @type {Node} */ node) => `${node.nodeName} ${keyOf(node) ?? ""}`;

@@ -1,16 +1,16 @@
-// Asking the hub: the pass, and feeds that keep a view's answers fresh.
+// The hub's HTTP client: stores the token, and polls routes for the views.
 
-const PASS = "rollcall-pass";
-// However slow an answer is, a feed spends at most this share of its time waiting for one.
+const TOKEN_KEY = "rollcall-pass";
+// A feed backs off so that it spends at most this fraction of its time in requests.
 const DUTY = 1 / 10;
-const DEADLINE = 45000;
+const TIMEOUT = 45000;
 const RETRY = 3000;
-const MOST_REST = 60000;
+const MAX_INTERVAL = 60000;
 
 /** @type {string | null} */
-let pass = null;
+let token = null;
 
-/** Storage lets a link be opened in a new tab. A browser may forbid it.
+/** Calls `use` with localStorage, which shares the token between tabs. Null if storage is blocked.
  * @param {(storage: Storage) => unknown} use */
 function stored(use) {
   try {
@@ -20,24 +20,24 @@ function stored(use) {
   }
 }
 
-export function hasPass() {
-  pass ??= stored((storage) => storage.getItem(PASS));
-  return Boolean(pass);
+export function hasToken() {
+  token ??= stored((storage) => storage.getItem(TOKEN_KEY));
+  return Boolean(token);
 }
 
 /** @param {string} text */
-export function keepPass(text) {
-  pass = /^[!-~]+$/.test(text) ? text : "";
-  stored((storage) => storage.setItem(PASS, pass));
+export function storeToken(text) {
+  token = /^[!-~]+$/.test(text) ? text : "";
+  stored((storage) => storage.setItem(TOKEN_KEY, token));
 }
 
-export function forgetPass() {
-  stored((storage) => storage.getItem(PASS) === pass && storage.removeItem(PASS));
-  pass = "";
+export function forgetToken() {
+  stored((storage) => storage.getItem(TOKEN_KEY) === token && storage.removeItem(TOKEN_KEY));
+  token = "";
 }
 
 /** @typedef {Record<string, string | number | undefined>} Query */
-/** @typedef {{status: number, body: any}} Reply The status is 0 if the hub was not heard. */
+/** @typedef {{status: number, body: any}} Reply The status is 0 if the hub is unreachable. */
 
 /** @param {string} route @param {Query} query @returns {Promise<Reply>} */
 export async function ask(route, query = {}) {
@@ -45,9 +45,9 @@ export async function ask(route, query = {}) {
     .map(([name, value]) => `${name}=${encodeURIComponent(value)}`);
   try {
     const response = await fetch(`v1/${route}${pairs.length ? "?" : ""}${pairs.join("&")}`, {
-      headers: { Authorization: `Bearer ${pass}` },
+      headers: { Authorization: `Bearer ${token}` },
       cache: "no-store",
-      signal: AbortSignal.timeout(DEADLINE),
+      signal: AbortSignal.timeout(TIMEOUT),
     });
     return { status: response.status, body: await response.json() };
   } catch {
@@ -55,9 +55,9 @@ export async function ask(route, query = {}) {
   }
 }
 
-/** One question, asked again for as long as its view is shown and the tab can be seen. */
+/** Polls one route while its view is shown and the tab is visible. */
 export class Feed {
-  /** @type {any} The latest answer. It outlasts an outage, but not a refusal. */
+  /** @type {any} The latest reply. It is kept during an outage, and cleared by a refusal. */
   data = null;
   error = "";
   status = 200;
@@ -69,14 +69,14 @@ export class Feed {
 
   /** @param {string} route
    * @param {Query} query
-   * @param {(data: any) => number} rest Milliseconds until the next question.
-   * @param {(feed: Feed, changed: boolean) => void} tell */
-  constructor(route, query, rest, tell) {
-    Object.assign(this, { route, query, rest, tell });
+   * @param {(data: any) => number} interval Milliseconds until the next request.
+   * @param {(feed: Feed, changed: boolean) => void} onReply */
+  constructor(route, query, interval, onReply) {
+    Object.assign(this, { route, query, interval, onReply });
     this.resume();
   }
 
-  get cutOff() {
+  get unreachable() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 
@@ -88,19 +88,19 @@ export class Feed {
     if (this.#ended) return;
     this.status = status;
     this.error = status === 200 ? "" : String(body.error);
-    if (!this.cutOff) {
+    if (!this.unreachable) {
       this.data = status === 200 ? body : null;
       this.heard = Date.now();
     }
-    const rest = this.cutOff ? RETRY : this.data ? this.rest(this.data) : 3 * RETRY;
+    const interval = this.unreachable ? RETRY : this.data ? this.interval(this.data) : 3 * RETRY;
     this.#timer = setTimeout(() => {
       this.#due = true;
       this.resume();
-    }, Math.max(rest, Math.min((performance.now() - began) / DUTY, MOST_REST)));
+    }, Math.max(interval, Math.min((performance.now() - began) / DUTY, MAX_INTERVAL)));
     const text = JSON.stringify({ ...body, again: 0 });
     const changed = text !== this.#text;
     this.#text = text;
-    this.tell(this, changed);
+    this.onReply(this, changed);
   }
 
   end() {

@@ -1,4 +1,4 @@
-// One job: its verdict, steps, ranks and, only when the reader asks, its stacks.
+// The job view: findings, steps, ranks and, on request, stacks.
 import { h } from "./dom.js";
 import { ask } from "./hub.js";
 import { answered, badge, count, findings, headline, nodesLink, note, panel, when } from "./parts.js";
@@ -7,9 +7,9 @@ import { stackTrees } from "./stacks.js";
 
 const TONES = { completed: "ok", failed: "fail", killed: "warn" };
 
-/** Each look at a running job is a question to each of its nodes, so large jobs are asked less.
+/** Polling a running job queries all of its nodes, so large jobs are polled less often.
  * @param {boolean} running @param {number} ranks */
-const restFor = (running, ranks) => (running ? Math.min(3000 + 3 * ranks, 60000) : 10000);
+const pollInterval = (running, ranks) => (running ? Math.min(3000 + 3 * ranks, 60000) : 10000);
 
 const isRunning = (/** @type {any} */ job) => job.steps.some((step) => step.state === "running");
 const sum = (/** @type {number[]} */ values) => values.reduce((a, b) => a + b, 0);
@@ -27,7 +27,7 @@ function stepItem(step) {
     step.not_watched && h("p", {}, step.not_watched),
     step.activity?.map((seen) => h("p", {}, seen.summary)),
     step.node_events?.map((event) => h("p", {}, `On its nodes: ${event}`)),
-    step.ruled_out.length > 0 && h("details", {}, h("summary", {}, "Checked and found well"),
+    step.ruled_out.length > 0 && h("details", {}, h("summary", {}, "Ruled out"),
       h("ul.ruled-out", {}, step.ruled_out.map((text) => h("li", {}, text)))));
 }
 
@@ -35,14 +35,14 @@ function stepItem(step) {
 const worlds = (watch) => [
   watch.worlds.length ? watch.worlds.map((world) => rankMap(world, watch.findings.filter(
     (finding) => finding.subject === world.name || (!finding.subject && watch.worlds.length === 1))))
-    : note("The job has no ranks just now."),
+    : note("The job has no ranks at the moment."),
   watch.silent && note("No answer from ", nodesLink(watch.silent)),
 ];
 
 /** @param {import("./main.js").Page} page @param {string} [job] */
 export function jobView(page, job) {
   const why = page.follow("why", { job },
-    (data) => restFor(isRunning(data), sum(data.steps.map((step) => step.tasks))));
+    (data) => pollInterval(isRunning(data), sum(data.steps.map((step) => step.tasks))));
   /** @type {import("./hub.js").Feed | undefined} */
   let watch;
   let stacks = null, reading = false;
@@ -61,13 +61,13 @@ export function jobView(page, job) {
     running && h("button", { type: "button", onclick: readStacks, "aria-disabled": String(reading) },
       reading ? "Reading…" : stacks ? "Read again" : "Read stacks"),
     stacks ? [answered(stacks, stackTrees), note("Read at ", when(stacks.time))]
-      : note("Reading them holds each running rank for a moment, so it is done only when you ask."));
+      : note("Reading stacks briefly pauses each running rank, so it is done only on request."));
 
   return () => answered(why, (data) => {
     const running = isRunning(data);
     if (running)
       watch ??= page.follow("watch", { job },
-        (seen) => restFor(seen.running, sum(seen.worlds.map((world) => world.size))));
+        (seen) => pollInterval(seen.running, sum(seen.worlds.map((world) => world.size))));
     const found = [...data.findings, ...(running ? watch.data?.findings ?? [] : [])
       .filter((fresh) => !data.findings.some((known) => known.code === fresh.code))];
     const failed = data.steps.some((step) => step.state === "failed");
@@ -77,11 +77,11 @@ export function jobView(page, job) {
         h("span.note", {}, `${data.user}, ${count(data.step_count, "step")}`)),
       h("div.columns", {},
         h("div.stack", {},
-          panel("Verdict", null, findings(found, data.conclusion)),
+          panel("Findings", null, findings(found, data.conclusion)),
           running && panel("Ranks", null, answered(watch, worlds)),
           (running || stacks) && stacksPanel(running)),
         panel("Steps", null,
-          data.step_count > data.steps.length && note("These went wrong, or are the latest."),
+          data.step_count > data.steps.length && note("Only failed and recent steps are shown."),
           h("ul.steps", {}, data.steps.map(stepItem)))),
     ];
   });

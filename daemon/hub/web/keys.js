@@ -1,4 +1,4 @@
-// The keyboard and the pointer. A grid (`data-grid`) of any size is one stop for Tab, and the arrow
+// Keyboard and pointer handling. A grid (`data-grid`) of any size is one tab stop, and the arrow
 // keys move among its cells (`data-cell`). A cell's label is shown when it is pointed at or focused.
 
 const cellsOf = (/** @type {Element} */ grid) => [...grid.querySelectorAll("[data-cell]")];
@@ -7,7 +7,7 @@ const tip = document.getElementById("tip");
 /** @type {Element | null} */
 let tipped = null;
 
-/** After a drawing: gives each grid its one stop, and keeps the label that is shown true.
+/** Call after a redraw: gives each grid one tab stop, and refreshes the tooltip.
  * @param {Element} root */
 export function settleGrids(root) {
   showTip(tipped?.isConnected ? tipped : null);
@@ -16,7 +16,7 @@ export function settleGrids(root) {
       grid.querySelector("[data-cell]")?.setAttribute("tabindex", "0");
 }
 
-/** The nearest cell above (-1) or below (1), by where they are on the screen.
+/** The nearest cell above (-1) or below (1), by screen position.
  * @param {Element[]} cells @param {Element} from @param {number} direction */
 function nearest(cells, from, direction) {
   const origin = from.getBoundingClientRect();

@@ -1,44 +1,44 @@
-// The latest jobs, the suspects and the history.
+// The list views: recent jobs, suspects and history.
 import { h } from "./dom.js";
 import { answered, badge, count, findings, headline, jobLink, nodesLink, note, number, panel,
   shorten, table, toggle, when } from "./parts.js";
 
 /** @typedef {import("./main.js").Page} Page */
 
-const REST = 5000;
-const SUSPECTS_REST = 60000;
+const POLL_INTERVAL = 5000;
+const SUSPECTS_INTERVAL = 60000;
 const HISTORY_ROWS = [50, 250, 1000];
 const VERB_TONES = { drain: "fail", relabel: "fail", "give-up": "fail", reboot: "warn",
   outage: "fail", return: "ok", resume: "ok", recovery: "ok" };
 
 /** @param {Page} page */
 export function jobsView(page) {
-  let troubled = false, feed = page.follow("jobs", {}, () => REST);
+  let troubled = false, feed = page.follow("jobs", {}, () => POLL_INTERVAL);
   const filter = () => {
     troubled = !troubled;
-    feed = page.follow("jobs", troubled ? { troubled: 1 } : {}, () => REST, feed);
+    feed = page.follow("jobs", troubled ? { troubled: 1 } : {}, () => POLL_INTERVAL, feed);
     page.draw();
   };
   const row = (job) => ({ key: job.job, cells: [
-    jobLink(job.job), job.troubled ? badge("warn", "trouble") : badge("ok", "nothing found"),
+    jobLink(job.job), job.troubled ? badge("warn", "problem") : badge("ok", "nothing found"),
     job.user, h("code", {}, shorten(job.program ?? "", 120)),
     h("span.name", {}, shorten(job.nodes ?? "", 60)), when(job.started)] });
   return () => [
     headline("Jobs"),
-    panel("The latest", toggle("Only jobs with trouble", troubled, filter),
+    panel("Recent jobs", toggle("Only jobs with problems", troubled, filter),
       answered(feed, ({ jobs }) => (jobs.length
-        ? table(["Job", "Seen", "User", "Program", "Nodes", "Started"], jobs.map(row))
-        : note("There is none.")))),
+        ? table(["Job", "Result", "User", "Program", "Nodes", "Started"], jobs.map(row))
+        : note("No jobs.")))),
   ];
 }
 
 /** @param {Page} page */
 export function suspectsView(page) {
-  const feed = page.follow("suspects", {}, () => SUSPECTS_REST);
+  const feed = page.follow("suspects", {}, () => SUSPECTS_INTERVAL);
   return () => [
     headline("Suspects", feed.data && h("span.note", {},
       `Of ${count(feed.data.jobs, "job")} on record, ${number(feed.data.failed)} failed.`)),
-    panel("Nodes and modules that keep turning up in failed jobs", null, answered(feed, (data) =>
+    panel("Nodes and modules with unusually many failed jobs", null, answered(feed, (data) =>
       findings(data.findings, "No node or module fails more than chance allows.", true))),
   ];
 }
@@ -54,7 +54,7 @@ const actionItem = (action) =>
       h("p", {}, (action.reason ?? "").replace(/^rollcall: /, "")),
       action.error && h("p.refusal", {}, action.error),
       action.evidence.length > 0 && h("details", {},
-        h("summary", {}, `Rested on ${count(action.evidence.length, "finding")}`),
+        h("summary", {}, `Evidence: ${count(action.evidence.length, "finding")}`),
         findings(action.evidence, "", true))));
 
 /** @param {any[]} actions The oldest first, as the hub gives them. */
@@ -65,7 +65,7 @@ export const actionList = (actions) => (actions.length
 export function historyView(page, of) {
   let limit = HISTORY_ROWS[0];
   const follow = (replaced) =>
-    page.follow("history", { of, limit }, () => REST * limit / HISTORY_ROWS[0], replaced);
+    page.follow("history", { of, limit }, () => POLL_INTERVAL * limit / HISTORY_ROWS[0], replaced);
   let feed = follow();
   const more = () => {
     limit = HISTORY_ROWS.find((rows) => rows > limit) ?? limit;
@@ -73,7 +73,7 @@ export function historyView(page, of) {
   };
   return () => [
     headline(of ? `History of ${shorten(of, 60)}` : "History"),
-    panel("Actions, the latest first", null, answered(feed, ({ actions }) => [
+    panel("Actions, newest first", null, answered(feed, ({ actions }) => [
       actionList(actions),
       actions.length === limit && (limit < HISTORY_ROWS.at(-1)
         ? h("button", { type: "button", onclick: more }, "Show older actions")

@@ -1,6 +1,6 @@
-// Chooses the view from the address, and owns the frame around it.
+// Selects the view from the URL, and manages the header and sign-in state.
 import { h, patch } from "./dom.js";
-import { Feed, ask, forgetPass, hasPass, keepPass } from "./hub.js";
+import { Feed, ask, forgetToken, hasToken, storeToken } from "./hub.js";
 import { jobView } from "./job.js";
 import { enableKeys, settleGrids } from "./keys.js";
 import { historyView, jobsView, suspectsView } from "./lists.js";
@@ -14,24 +14,24 @@ const VIEWS = new Map([["nodes", mapView], ["node", nodeView], ["jobs", jobsView
 const main = document.querySelector("main");
 const byId = (/** @type {string} */ id) => document.getElementById(id);
 
-/** One showing of a view. A view starts its feeds, and returns a function that draws them. */
+/** The active view's state. A view starts its feeds, and returns a function that draws them. */
 export class Page {
   /** @type {Set<Feed>} */
   feeds = new Set();
   /** @type {() => import("./dom.js").Child} */
   content = () => null;
-  /** What the tab says before the heading. */
+  /** A prefix for the browser tab's title. */
   alarm = "";
 
   /** @param {string} route
    * @param {import("./hub.js").Query} query
-   * @param {(data: any) => number} rest
-   * @param {Feed} [replaced] Its answer is shown until there is a new one. */
-  follow(route, query, rest, replaced) {
-    const feed = new Feed(route, query, rest, (_, changed) => {
+   * @param {(data: any) => number} interval
+   * @param {Feed} [replaced] Its data is shown until the new feed has a reply. */
+  follow(route, query, interval, replaced) {
+    const feed = new Feed(route, query, interval, (_, changed) => {
       if (feed.status === 401) return signOut("This link has expired, or the hub was restarted");
       if (changed) this.draw();
-      showPulse();
+      showConnection();
     });
     feed.data = replaced?.data ?? null;
     replaced?.end();
@@ -50,12 +50,12 @@ export class Page {
 
 let page = new Page();
 
-function showPulse() {
-  const lost = [...page.feeds].find((feed) => feed.cutOff);
-  const pulse = byId("pulse");
+function showConnection() {
+  const lost = [...page.feeds].find((feed) => feed.unreachable);
+  const connection = byId("connection");
   const text = !page.feeds.size ? "" : !lost ? "Live"
-    : lost.heard ? `No news since ${stamp(lost.heard).slice(11)}: ${lost.error}` : "Not live";
-  if (pulse.textContent !== text) pulse.textContent = text;
+    : lost.heard ? `No update since ${stamp(lost.heard).slice(11)}: ${lost.error}` : "Not live";
+  if (connection.textContent !== text) connection.textContent = text;
   document.body.classList.toggle("stale", Boolean(lost));
 }
 
@@ -66,22 +66,22 @@ function show(view) {
   page.content = view(page);
   main.replaceChildren();
   page.draw();
-  showPulse();
+  showConnection();
 }
 
 /** @param {string} title */
 function signOut(title) {
-  forgetPass();
+  forgetToken();
   byId("caller").textContent = "";
   byId("leave").hidden = true;
-  show(() => () => h("section.panel.door", {}, h("h1", {}, title),
-    h("p", {}, "For a link that shows what you may see, run this on a login node:"),
+  show(() => () => h("section.panel.sign-in", {}, h("h1", {}, title),
+    h("p", {}, "To get a link, run this on a login node:"),
     h("pre", {}, "rollcall web")));
 }
 
 async function showCaller() {
   const { status, body } = await ask("caller");
-  if (status !== 200 || !hasPass()) return;
+  if (status !== 200 || !hasToken()) return;
   byId("caller").textContent = body.user + (body.admin ? " (admin)" : "");
   byId("caller").title = `Rollcall ${body.version}`;
 }
@@ -101,12 +101,12 @@ function decoded(text) {
 function route() {
   const link = new URLSearchParams(location.hash.slice(1));
   if (link.has("pass")) {
-    keepPass(link.get("pass"));
+    storeToken(link.get("pass"));
     byId("caller").textContent = "";
-    // An address that is copied from here must not carry the pass.
+    // Remove the token from the address bar, so that a copied URL does not leak it.
     history.replaceState(null, "", link.get("at") ? placeLink(link.get("at")) : "#/");
   }
-  if (!hasPass()) return signOut("This page needs a link");
+  if (!hasToken()) return signOut("This page needs a link");
   if (!byId("caller").textContent) showCaller();
   byId("leave").hidden = false;
 

@@ -1,5 +1,5 @@
-// The cluster, or some of its nodes. The more there are, the less is drawn of each: named nodes,
-// then a small cell for each node, then a tile for each module.
+// The map of the cluster, or of some nodes. Detail decreases with size: named nodes, then a small
+// cell for each node, then a tile for each module.
 import { h } from "./dom.js";
 import { actionList } from "./lists.js";
 import { answered, badge, count, findings, headline, linkTo, note, number, panel, toggle }
@@ -8,13 +8,13 @@ import { answered, badge, count, findings, headline, linkTo, note, number, panel
 /** @typedef {{name: string, health: string, state: string, why: string}} MapNode */
 /** @typedef {{name: string, of: string, above: string | null, nodes: MapNode[]}} Module */
 
-const MOST_NAMED_NODES = 128;
-const MOST_DRAWN_NODES = 1500;
-const MOST_DRAWN_MODULES = 100;
-const MOST_NAMED_MODULES = 700;
+const MAX_NAMED_NODES = 128;
+const MAX_DRAWN_NODES = 1500;
+const MAX_DRAWN_MODULES = 100;
+const MAX_NAMED_MODULES = 700;
 const LOOSE_NODES = 64; // nodes in no module are drawn in groups of this many
 const LATEST_ACTIONS = 5;
-const ACTIONS_REST = 5000;
+const ACTIONS_INTERVAL = 5000;
 
 const WORDS = { fail: "failing", warn: "warning", silent: "silent", ok: "healthy", absent: "absent" };
 const TONES = Object.keys(WORDS); // the worst first
@@ -26,7 +26,7 @@ const wouldDrain = (/** @type {MapNode} */ node) => node.state === "would-drain"
 const needsLook = (/** @type {MapNode} */ node) =>
   node.health !== "ok" || isOut(node) || wouldDrain(node);
 
-/** @param {any} map The hub's answer. @returns {Module[]} */
+/** @param {any} map The hub's reply. @returns {Module[]} */
 function modulesOf(map) {
   return map.modules.flatMap(({ name, above, runs }) => {
     const nodes = runs.flatMap((run) => run.nodes.map((node) => ({ ...run, name: node })));
@@ -105,27 +105,27 @@ function asTile(module) {
 function picture(modules) {
   const nodes = modules.reduce((sum, module) => sum + module.nodes.length, 0);
   const [scale, draw] =
-    nodes <= MOST_NAMED_NODES || modules.length === 1 ? ["named", withNamedNodes]
-      : nodes <= MOST_DRAWN_NODES && modules.length <= MOST_DRAWN_MODULES
+    nodes <= MAX_NAMED_NODES || modules.length === 1 ? ["named", withNamedNodes]
+      : nodes <= MAX_DRAWN_NODES && modules.length <= MAX_DRAWN_MODULES
         ? ["small", withSmallNodes]
-        : [modules.length <= MOST_NAMED_MODULES ? "modules" : "dense", asTile];
+        : [modules.length <= MAX_NAMED_MODULES ? "modules" : "dense", asTile];
   const longest = modules.reduce((most, module) => Math.max(most, shortName(module).length), 0);
   const width = longest > 11 ? ".widest" : longest > 5 ? ".wide" : "";
-  const shelves = new Map();
+  const groups = new Map();
   for (const module of modules) {
-    if (!shelves.has(module.above)) shelves.set(module.above, []);
-    shelves.get(module.above).push(draw(module));
+    if (!groups.has(module.above)) groups.set(module.above, []);
+    groups.get(module.above).push(draw(module));
   }
   return [
     h(`div.map.${scale}${width}`,
       { "data-grid": "", role: "group", "aria-label": "Map; use the arrow keys" },
-      [...shelves].map(([above, drawn]) => h("div.shelf", { "data-key": above ?? "" },
+      [...groups].map(([above, drawn]) => h("div.group", { "data-key": above ?? "" },
         above && h("h3", {}, above), h("div.row", {}, drawn)))),
     draw === asTile && note("A tile is a module, marked as its worst node. Open one for its nodes."),
   ];
 }
 
-/** It is also the legend.
+/** Node counts by state, which double as the legend.
  * @param {MapNode[]} nodes */
 function totals(nodes) {
   const { tones, out, would } = tally(nodes);
@@ -140,17 +140,17 @@ function totals(nodes) {
 /** @param {import("./main.js").Page} page @param {string} [of] */
 export function mapView(page, of) {
   const feed = page.follow("map", { of }, (map) => map.again);
-  // For some nodes, the hub would have to search the whole history.
+  // Omit recent actions for a subset of nodes: the hub would have to scan the whole history.
   const latest = of ? null
-    : page.follow("history", { limit: LATEST_ACTIONS }, () => ACTIONS_REST);
-  let onlyUnwell = false;
+    : page.follow("history", { limit: LATEST_ACTIONS }, () => ACTIONS_INTERVAL);
+  let onlyUnhealthy = false;
   const filter = () => {
-    onlyUnwell = !onlyUnwell;
+    onlyUnhealthy = !onlyUnhealthy;
     page.draw();
   };
   return () => answered(feed, (map) => {
     const modules = modulesOf(map), nodes = modules.flatMap((module) => module.nodes);
-    const shown = modules.filter((module) => !onlyUnwell || module.nodes.some(needsLook));
+    const shown = modules.filter((module) => !onlyUnhealthy || module.nodes.some(needsLook));
     const named = map.modules.filter((module) => module.name).length;
     const failing = nodes.filter((node) => node.health === "fail").length;
     if (nodes.length === 1 && nodes[0].name === of) location.replace(linkTo("node", of));
@@ -165,10 +165,10 @@ export function mapView(page, of) {
       totals(nodes),
       h("div.columns", {},
         h("div.stack", {},
-          panel("Map", toggle("Only modules with trouble", onlyUnwell, filter),
-            shown.length ? picture(shown) : note("No module has trouble.")),
+          panel("Map", toggle("Only modules with problems", onlyUnhealthy, filter),
+            shown.length ? picture(shown) : note("No module has a problem.")),
           latest?.data && panel("Latest actions", null, actionList(latest.data.actions))),
-        panel("Findings", null, findings(map.findings, "There is no finding."))),
+        panel("Findings", null, findings(map.findings, "No findings."))),
     ];
   });
 }

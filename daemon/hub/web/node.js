@@ -1,4 +1,4 @@
-// One node: its findings, readings, checks and past.
+// The node view: findings, readings, checks and health history.
 import { charts } from "./chart.js";
 import { h } from "./dom.js";
 import { answered, badge, facts, findings, headline, linkTo, nodesLink, note, panel, table, toggle,
@@ -6,7 +6,7 @@ import { answered, badge, facts, findings, headline, linkTo, nodesLink, note, pa
 
 const HOUR = 3600e3;
 const SPANS = { "1 h": HOUR, "6 h": 6 * HOUR, "1 day": 24 * HOUR, "7 days": 168 * HOUR };
-const REST = 5000;
+const POLL_INTERVAL = 5000;
 
 /** @param {any} node */
 const stateOf = (node) => (node.drained ? "drained" : node.down ? "down" : node.absent ? "absent"
@@ -29,20 +29,20 @@ function checkTable(checks) {
 const pastList = (past) => (past.length
   ? h("ol.past", {}, [...past].reverse().map(({ time, text }) =>
     h("li", { "data-key": time }, when(time), h("p", {}, text))))
-  : note("Nothing has happened."));
+  : note("No changes recorded."));
 
 /** @param {import("./main.js").Page} page @param {string} name */
 export function nodeView(page, name = "") {
-  const feed = page.follow("node", { name }, () => REST);
-  const readings = page.follow("readings", { name }, () => REST);
+  const feed = page.follow("node", { name }, () => POLL_INTERVAL);
+  const readings = page.follow("readings", { name }, () => POLL_INTERVAL);
   let span = SPANS["1 day"], cursor = null;
   const point = (share) => {
     if (share === cursor) return;
     cursor = share;
-    // A redraw can take the focus from a chart, which comes back here.
+    // Defer the redraw: it can blur a chart, whose handler would re-enter this function.
     queueMicrotask(() => page.draw());
   };
-  const spans = () => h("div.choices", { role: "group", "aria-label": "How far back" },
+  const spans = () => h("div.choices", { role: "group", "aria-label": "Time range" },
     Object.entries(SPANS).map(([label, length]) => toggle(label, span === length, () => {
       span = length;
       page.draw();
@@ -53,7 +53,7 @@ export function nodeView(page, name = "") {
       h("a.end", { href: linkTo("history", node.name) }, "History of this node")),
     h("div.about", {}, facts([
       ["Module", node.module && nodesLink(node.module)],
-      ["Last heard", node.heard && when(node.heard)],
+      ["Last report", node.heard && when(node.heard)],
       ["Daemon", node.version],
       ["Returns, if it keeps passing", node.returns && when(node.returns)],
       ["Muted until", node.muted_until && when(node.muted_until)],
@@ -64,7 +64,7 @@ export function nodeView(page, name = "") {
         panel("Readings", spans(), answered(readings, (data) => charts(data, span, { cursor, point }))),
         panel("Checks", null, checkTable(node.checks))),
       h("div.stack", {},
-        panel("Findings", null, findings(node.findings, "There is no finding.")),
-        panel("Past", null, pastList(node.past)))),
+        panel("Findings", null, findings(node.findings, "No findings.")),
+        panel("Health history", null, pastList(node.past)))),
   ]);
 }

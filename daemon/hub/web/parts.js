@@ -1,4 +1,4 @@
-// What several views show: links, marks, numbers and findings.
+// Components that several views use: links, badges, numbers and findings.
 import { h } from "./dom.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 /** @typedef {{code: string, severity: string, blame: string, summary: string, advice: string,
  *   nodes: string, ranks: string, subject?: string, evidence: Record<string, any>}} Finding */
 
-const MOST_FINDINGS = 100;
+const MAX_FINDINGS = 100;
 const TONES = new Set(["ok", "warn", "fail", "silent", "info", "absent"]);
 
 /** @param {string} view @param {string | number} [name] */
@@ -31,7 +31,7 @@ export function size(bytes) {
   return `${Number(bytes.toFixed(bytes < 100 ? 1 : 0))} ${units[unit]}`;
 }
 
-/** The reader's local time, as 2026-01-31 14:05:09.
+/** The browser's local time, as 2026-01-31 14:05:09.
  * @param {number} time */
 export function stamp(time) {
   const local = new Date(time - new Date(time).getTimezoneOffset() * 60000);
@@ -40,7 +40,7 @@ export function stamp(time) {
 
 export const when = (/** @type {number} */ time) => h("time", {}, stamp(time));
 
-/** A sign and a word, so that the colour is never alone.
+/** A status badge. It has a symbol and a word, so that it does not rely on colour.
  * @param {string} tone @param {string} word */
 export const badge = (tone, word = tone) =>
   h(`span.badge.${TONES.has(tone) ? tone : "info"}`, {}, word);
@@ -72,12 +72,12 @@ export const table = (heads, rows) =>
 export const toggle = (label, pressed, onclick) =>
   h("button", { type: "button", "aria-pressed": String(pressed), onclick }, label);
 
-/** What `show` makes of a feed's answer, or why there is none.
+/** Renders a feed's data with `show`, or else its error or a loading note.
  * @param {Feed} feed @param {(data: any) => Child} show */
 export function answered(feed, show) {
   if (feed.data) return show(feed.data);
   return feed.error ? h("p.refusal", { role: "alert" }, sentence(feed.error) + ".")
-    : h("p.note", { "aria-busy": "true" }, "Asking the hub…");
+    : h("p.note", { "aria-busy": "true" }, "Loading…");
 }
 
 /** @param {[string, Child][]} pairs Those without a value are left out. */
@@ -93,7 +93,7 @@ function evidenceValue(name, value) {
   return name === "since" ? when(value) : name.endsWith("bytes") ? size(value) : String(value);
 }
 
-/** @param {Finding} finding @param {boolean} open Whether its evidence starts unfolded. */
+/** @param {Finding} finding @param {boolean} open Whether its evidence starts expanded. */
 function findingCard(finding, open) {
   const evidence = Object.entries(finding.evidence ?? {})
     .map(([name, value]) =>
@@ -112,6 +112,6 @@ function findingCard(finding, open) {
 /** @param {Finding[]} list @param {string} otherwise @param {boolean} open */
 export function findings(list, otherwise, open = false) {
   if (!list.length) return note(otherwise);
-  return [h("ul.findings", {}, list.slice(0, MOST_FINDINGS).map((one) => findingCard(one, open))),
-    list.length > MOST_FINDINGS && note(`And ${number(list.length - MOST_FINDINGS)} more.`)];
+  return [h("ul.findings", {}, list.slice(0, MAX_FINDINGS).map((one) => findingCard(one, open))),
+    list.length > MAX_FINDINGS && note(`And ${number(list.length - MAX_FINDINGS)} more.`)];
 }

@@ -2,10 +2,10 @@
 import { h } from "./dom.js";
 import { count, note, shorten } from "./parts.js";
 
-const MOST_CELLS = 1024;
+const MAX_CELLS = 1024;
 const ROW = 32;
 
-// As in common/hang/picture.c: the most telling last.
+// The letters of `rollcall watch`, in rising order of significance.
 const SYMBOLS = new Map([
   ["o", ["ok", "looping through MPI calls"]],
   [".", ["ok", "computing"]],
@@ -40,14 +40,14 @@ export function rankMap(world, findings) {
   const { states } = world;
   const culprits = findings.flatMap((finding) => rangesOf(finding.ranks));
   let each = 1;
-  while (states.length > each * MOST_CELLS) each *= 2;
+  while (states.length > each * MAX_CELLS) each *= 2;
   const rows = [], used = new Set();
   for (let first = 0; first < states.length; first += each) {
     const some = states.slice(first, first + each), last = first + some.length - 1;
     const letter = LETTERS.findLast((known) => some.includes(known)) ?? "?";
     const named = culprits.some(([low, high]) => low <= last && first <= high);
     const label = `${last > first ? `ranks ${first}-${last}` : `rank ${first}`}: ` +
-      SYMBOLS.get(letter)[1] + (named ? "; named in the verdict" : "");
+      SYMBOLS.get(letter)[1] + (named ? "; named in a finding" : "");
     if (first / each % ROW === 0) rows.push([h("span.first", { "aria-hidden": "true" }, first)]);
     rows.at(-1).push(symbol(letter, named ? ".culprit" : "",
       { role: "img", "aria-label": label, "data-cell": "", tabindex: -1 }));
@@ -55,13 +55,13 @@ export function rankMap(world, findings) {
   }
   return h("div.world", { "data-key": world.name },
     h("h3", {}, `Step ${world.step}, ${count(world.size, "rank")}`),
-    !world.tracked && note("MPI progress is not watched."),
-    each > 1 && note(`Each letter stands for ${each} ranks, and shows the most telling.`),
+    !world.tracked && note("MPI progress is not tracked."),
+    each > 1 && note(`Each letter stands for ${each} ranks, and shows the most significant state.`),
     h("div.ranks", { "data-grid": "", role: "group", "aria-label": "Ranks; use the arrow keys" },
       rows.map((row) => h("div", {}, row))),
     h("ul.legend", {}, LETTERS.filter((letter) => used.has(letter))
       .map((letter) => h("li", {}, symbol(letter), SYMBOLS.get(letter)[1])),
-    culprits.length > 0 && h("li", {}, h("span.rank.culprit"), "named in the verdict")),
+    culprits.length > 0 && h("li", {}, h("span.rank.culprit"), "named in a finding")),
     h("ul.groups", {}, world.groups.map((group) => h("li", {}, symbol(group.state),
       h("span", {}, h("b.name", {}, shorten(group.ranks, 60)), " ", group.text)))));
 }

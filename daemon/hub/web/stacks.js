@@ -1,12 +1,12 @@
-// A job's merged stacks. Calls that the same ranks share stand under each other, and the tree moves
-// right only where ranks part.
+// A job's merged stacks. Frames that the same ranks share are listed at one level, and the tree
+// indents only where ranks diverge.
 import { h } from "./dom.js";
 import { count, nodesLink, note, shorten } from "./parts.js";
 
 /** @typedef {{depth: number, function: string, ranks: string, count: number, object?: string,
  *   file?: string, line?: number, callees: Frame[]}} Frame */
 
-const OPEN_BRANCHES = 8; // of one frame; the others start folded
+const OPEN_BRANCHES = 8; // of one frame; the others start collapsed
 
 /** @param {Frame[]} rows Each caller before its callees. @returns {Frame[]} */
 function treeOf(rows) {
@@ -53,7 +53,7 @@ export function stackTrees(answer) {
       h("h3", {}, `Step ${run.steps.join(", ")} (${run.program}), ` +
         `${count(run.count, "rank")} of ${run.launcher} on `, nodesLink(run.nodes)),
       branches(treeOf(run.frames), run.count),
-      run.cut && note("The tree is too large: some stacks end early."))),
+      run.cut && note("The tree is too large: some stacks are truncated."))),
     answer.troubles.map((trouble) => note("On ", nodesLink(trouble.nodes), `: ${trouble.error}`)),
     answer.silent && note("No answer from ", nodesLink(answer.silent)),
   ];
