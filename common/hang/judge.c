@@ -246,7 +246,8 @@ static bool judge_start(struct analysis *analysis)
         longest =
             max64(longest, rank->phase == PHASE_INIT && rank_is_waiting(rank) ? rank->still : 0);
     }
-    if (!waiting || (int64_t)world->ranks.count >= world->size || world->silent.count)
+    if (!waiting || (int64_t)world->ranks.count >= world->size || world->silent.count ||
+        world->unusable.count)
         return false;
     blame_unseen(analysis);
     bool late = analysis->limits.check_in > 0 && longest >= analysis->limits.check_in,
@@ -283,6 +284,8 @@ static bool needs_unseen(const struct waits *waits)
 static int64_t stalled_for(const struct analysis *analysis, bool all_inside)
 {
     int64_t age = INT64_MAX;
+    if (analysis->world->unusable.count)
+        return 0;
     array_each (rank, &analysis->world->ranks) {
         bool waits = rank_is_waiting(rank);
         if (rank->state == PROCESS_GONE)
@@ -374,6 +377,12 @@ void hang_judge(const struct world *world, struct hang_limits limits, bool with_
             !judge_process_state(&analysis, PROCESS_STOPPED) && !judge_start(&analysis) &&
             longest_wait(world))
             judge_stall(&analysis);
+    }
+    if (world->unusable.count) {
+        auto_free char *nodes =
+            hostlist_fold(&(struct names){world->unusable.at, world->unusable.count});
+        finding_advise(verdict->findings.at, "%.200s gave no usable answer: %s.", nodes,
+                       world->unusable_reason);
     }
     ranges_free(&analysis.culprits.ranks);
     waits_free(&analysis.waits);

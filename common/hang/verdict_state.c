@@ -37,7 +37,7 @@ void verdict_state_follow(const struct finding *last, const struct world *world,
     bool was_hung = last && last->severity == SEVERITY_FAIL,
          is_hung = verdict && verdict->severity == SEVERITY_FAIL;
     bool went_on =
-        !hang_is_paused(world) && !world->silent.count &&
+        !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
         (progress_of(world) ? last && progress_of(world) != number_in(last, "progress") : !verdict);
     *course = (struct verdict_state){0};
     if (was_hung && !is_hung && went_on) {

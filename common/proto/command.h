@@ -85,7 +85,7 @@ struct node_answer {
     char *health_seq;  /* COMMAND_CHECK: the health event that has the results */
     char *failure;     /* COMMAND_SCRIPT_LOG: what slurmd logged */
     json_object *runs; /* COMMAND_STACKS: see stacks/runs.h */
-    int64_t format;    /* COMMAND_SNAPSHOT: the node's SNAPSHOT_FORMAT */
+    int64_t format;    /* COMMAND_SNAPSHOT: the node's WORLD_FORMAT */
     struct {
         struct world_share *at;
         size_t count;

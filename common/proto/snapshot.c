@@ -1,8 +1,113 @@
+/* Builds, packs and unpacks snapshots.
+ *
+ * Format 2. Integers are little-endian, and there is no padding.
+ *
+ *   header  u16 header_size, rank_size, comm_size, op_size, peer_size
+ *   then a record for each rank:
+ *     u32   the length of the rest of the record
+ *     rank  u64 progress; i32 rank; u32 still, state_for; u8 state, call, flags, phase;
+ *           u16 waits, ops, comms, peers
+ *     comm  (`comms` times) u64 id; u32 size, last_seq; 4 of {i32 root; u32 bytes; u8 call, op}
+ *     op    (`ops` times) i32 peer, tag; u32 seq; u16 comm; u8 kind, call
+ *     peer  (`peers` times) i32 key; 4 of u32 sent; 4 of u32 got
+ *
+ * A later release may append fields to any of the five parts, append more to a record, and add
+ * states, calls and kinds of op. A reader goes by the sizes and skips what it does not know. Any
+ * other change needs a new WORLD_FORMAT.
+ */
 #include "proto/snapshot.h"
 
+#include <endian.h>
 #include <openssl/evp.h>
 
-#define SENT_BYTES offsetof(struct rank_state, first_op)
+_Static_assert(PAGE_HISTORY == 4 && PAGE_BUCKETS == 4, "the snapshot format has four of each");
+
+/* The size in bytes of each part. */
+struct sizes {
+    uint16_t header, rank, comm, op, peer;
+};
+
+static const struct sizes own_sizes = {10, 32, 56, 16, 36};
+
+/* A place to write to or read from. One function for each part serves both directions. */
+struct cursor {
+    char *write;
+    const char *read;
+};
+
+static inline uint64_t transfer(struct cursor *cursor, uint64_t value, size_t size)
+{
+    uint64_t little = cursor->write ? htole64(value) : 0;
+    if (cursor->write)
+        cursor->write = mempcpy(cursor->write, &little, size);
+    else
+        memcpy(&little, (cursor->read += size) - size, size);
+    return le64toh(little);
+}
+
+#define TRANSFER(member)                                                                           \
+    ((member) = (__typeof__(member))transfer(&cursor, (uint64_t)(member), sizeof(member)))
+
+static struct sizes transfer_sizes(struct cursor cursor, struct sizes sizes)
+{
+    TRANSFER(sizes.header), TRANSFER(sizes.rank), TRANSFER(sizes.comm), TRANSFER(sizes.op);
+    TRANSFER(sizes.peer);
+    return sizes;
+}
+
+static struct rank_state transfer_rank(struct cursor cursor, struct rank_state rank)
+{
+    TRANSFER(rank.progress), TRANSFER(rank.rank), TRANSFER(rank.still), TRANSFER(rank.state_for);
+    TRANSFER(rank.state), TRANSFER(rank.call), TRANSFER(rank.flags), TRANSFER(rank.phase);
+    TRANSFER(rank.waits), TRANSFER(rank.ops), TRANSFER(rank.comms), TRANSFER(rank.peers);
+    return rank;
+}
+
+static struct page_comm transfer_comm(struct cursor cursor, struct page_comm comm)
+{
+    TRANSFER(comm.id), TRANSFER(comm.size), TRANSFER(comm.last_seq);
+    for (struct page_collective *past = comm.history; past < comm.history + PAGE_HISTORY; past++)
+        TRANSFER(past->root), TRANSFER(past->bytes), TRANSFER(past->call), TRANSFER(past->op);
+    return comm;
+}
+
+static struct page_op transfer_op(struct cursor cursor, struct page_op op)
+{
+    TRANSFER(op.peer), TRANSFER(op.tag), TRANSFER(op.seq), TRANSFER(op.comm), TRANSFER(op.kind);
+    TRANSFER(op.call);
+    return op;
+}
+
+static struct page_peer transfer_peer(struct cursor cursor, struct page_peer peer)
+{
+    TRANSFER(peer.key);
+    for (int i = 0; i < PAGE_BUCKETS; i++)
+        TRANSFER(peer.sent[i]);
+    for (int i = 0; i < PAGE_BUCKETS; i++)
+        TRANSFER(peer.got[i]);
+    return peer;
+}
+
+static size_t record_length(const struct sizes *sizes, const struct rank_state *rank)
+{
+    return sizes->rank + (size_t)rank->comms * sizes->comm + (size_t)rank->ops * sizes->op +
+           (size_t)rank->peers * sizes->peer;
+}
+
+/* Lengthens the buffer, and returns a cursor that writes the new bytes. */
+static struct cursor append(struct buf *out, size_t size)
+{
+    static const char zeros[64];
+    buf_add(out, zeros, size);
+    return (struct cursor){.write =
+                               (char *)xalloc(out->failed ? NULL : out->data) + out->length - size};
+}
+
+/* Returns a cursor that reads at `*bytes`, and moves that on. */
+static struct cursor consume(const char **bytes, size_t size)
+{
+    return (struct cursor){.read = (*bytes += size) - size};
+}
 
 struct rank_state *world_add(struct world *world, struct rank_state rank)
 {
@@ -12,13 +117,13 @@ struct rank_state *world_add(struct world *world, struct rank_state rank)
     rank.first_comm = (uint32_t)world->comms.count;
     rank.first_peer = (uint32_t)world->peers.count;
     rank.node = (uint32_t)world->nodes.count - 1;
-    if (added)
-        *added = rank;
+    *added = rank;
     return added;
 }
 
 void world_pack(const struct world *world, bool with_peers, struct buf *out)
 {
+    transfer_sizes(append(out, own_sizes.header), own_sizes);
     array_each (whole, &world->ranks) {
         struct rank_state rank = *whole;
         if (!with_peers) {
@@ -26,49 +131,65 @@ void world_pack(const struct world *world, bool with_peers, struct buf *out)
             rank.ops = rank.waits;
             rank.peers = 0;
         }
-        buf_add(out, &rank, SENT_BYTES);
-        if (rank.comms)
-            buf_add(out, world->comms.at + rank.first_comm, rank.comms * sizeof *world->comms.at);
-        if (rank.ops)
-            buf_add(out, world->ops.at + rank.first_op, rank.ops * sizeof *world->ops.at);
-        if (rank.peers)
-            buf_add(out, world->peers.at + rank.first_peer, rank.peers * sizeof *world->peers.at);
+        struct cursor length = append(out, sizeof(uint32_t));
+        transfer(&length, record_length(&own_sizes, &rank), sizeof(uint32_t));
+        transfer_rank(append(out, own_sizes.rank), rank);
+        for (unsigned i = 0; i < rank.comms; i++)
+            transfer_comm(append(out, own_sizes.comm), world->comms.at[rank.first_comm + i]);
+        for (unsigned i = 0; i < rank.ops; i++)
+            transfer_op(append(out, own_sizes.op), world->ops.at[rank.first_op + i]);
+        for (unsigned i = 0; i < rank.peers; i++)
+            transfer_peer(append(out, own_sizes.peer), world->peers.at[rank.first_peer + i]);
     }
 }
 
-static bool take(void *to, size_t size, const char **bytes)
+static bool unpack_record(struct world *world, const struct sizes *sizes, const char *bytes,
+                          size_t length)
 {
-    if (to)
-        memcpy(to, *bytes, size);
-    *bytes += size;
-    return to;
+    if (length < sizes->rank)
+        return false;
+    struct rank_state sent = transfer_rank(consume(&bytes, sizes->rank), (struct rank_state){0});
+    if (record_length(sizes, &sent) > length || sent.rank < 0 || sent.waits > sent.ops)
+        return false;
+    /* A rank in an unknown state counts as working outside MPI, from which no hang follows. */
+    if (sent.state >= PROCESS_KINDS) {
+        sent.state = PROCESS_WORK;
+        sent.flags = RANK_INEXACT | (sent.flags & (RANK_UNTRACKED | RANK_NAMELESS));
+    }
+    struct rank_state *rank = world_add(world, sent);
+    for (; rank->comms < sent.comms; rank->comms++)
+        *array_push(&world->comms) =
+            transfer_comm(consume(&bytes, sizes->comm), (struct page_comm){0});
+    for (; rank->ops < sent.ops; rank->ops++) {
+        struct page_op op = transfer_op(consume(&bytes, sizes->op), (struct page_op){0});
+        if (op.comm >= sent.comms || op.kind >= OP_KINDS)
+            op.kind = OP_OPAQUE;
+        *array_push(&world->ops) = op;
+    }
+    for (; rank->peers < sent.peers; rank->peers++)
+        *array_push(&world->peers) =
+            transfer_peer(consume(&bytes, sizes->peer), (struct page_peer){0});
+    rank->waits = sent.waits;
+    return true;
 }
 
-void world_unpack(struct world *world, const char *bytes, size_t length)
+bool world_unpack(struct world *world, const char *bytes, size_t length)
 {
-    struct rank_state sent = {0};
-    for (const char *end = bytes + length; (size_t)(end - bytes) >= SENT_BYTES;) {
-        take(&sent, SENT_BYTES, &bytes);
-        size_t listed = sent.comms * sizeof(struct page_comm) + sent.ops * sizeof(struct page_op) +
-                        sent.peers * sizeof(struct page_peer);
-        bool fit = listed <= (size_t)(end - bytes) && sent.rank >= 0 &&
-                   sent.state < PROCESS_KINDS && sent.waits <= sent.ops;
-        struct rank_state *rank = fit ? world_add(world, sent) : NULL;
-        if (!rank)
-            return;
-        for (unsigned i = 0; i < sent.comms; i++)
-            rank->comms += take(array_push(&world->comms), sizeof(struct page_comm), &bytes);
-        for (unsigned i = 0; i < sent.ops; i++)
-            rank->ops += take(array_push(&world->ops), sizeof(struct page_op), &bytes);
-        for (unsigned i = 0; i < sent.peers; i++)
-            rank->peers += take(array_push(&world->peers), sizeof(struct page_peer), &bytes);
-        rank->waits = (uint16_t)min64(sent.waits, rank->ops);
-        if (rank->comms != sent.comms || rank->ops != sent.ops || rank->peers != sent.peers)
-            rank->flags |= RANK_INEXACT;
-        for (size_t i = rank->first_op; i < world->ops.count; i++)
-            if (world->ops.at[i].comm >= rank->comms || world->ops.at[i].kind >= OP_KINDS)
-                world->ops.at[i].kind = OP_OPAQUE;
+    if (length < own_sizes.header)
+        return false;
+    const char *end = bytes + length;
+    struct sizes sizes = transfer_sizes((struct cursor){.read = bytes}, (struct sizes){0});
+    if (sizes.header > length || sizes.header < own_sizes.header || sizes.rank < own_sizes.rank ||
+        sizes.comm < own_sizes.comm || sizes.op < own_sizes.op || sizes.peer < own_sizes.peer)
+        return false;
+    for (bytes += sizes.header; (size_t)(end - bytes) >= sizeof(uint32_t);) {
+        struct cursor cursor = consume(&bytes, sizeof(uint32_t));
+        size_t record = transfer(&cursor, 0, sizeof(uint32_t));
+        if (record > (size_t)(end - bytes) || !unpack_record(world, &sizes, bytes, record))
+            return false;
+        bytes += record;
     }
+    return bytes == end;
 }
 
 char *world_encode(const struct world *world, size_t limit)
@@ -80,22 +201,21 @@ char *world_encode(const struct world *world, size_t limit)
         world_pack(world, false, &bytes);
     }
     size_t length = (size_t)min64((int64_t)bytes.length, (int64_t)limit / 4 * 3);
-    char *text = malloc(length / 3 * 4 + 8);
-    if (text)
-        EVP_EncodeBlock((unsigned char *)text, (const unsigned char *)buf_text(&bytes),
-                        (int)length);
+    char *text = xcalloc(length / 3 * 4 + 8, 1);
+    EVP_EncodeBlock((unsigned char *)text, (const unsigned char *)buf_text(&bytes), (int)length);
     return text;
 }
 
-void world_decode(struct world *world, const char *text)
+bool world_decode(struct world *world, const char *text)
 {
     size_t length = strlen(text);
-    auto_free char *bytes = length < INT32_MAX ? malloc(length + 4) : NULL;
-    int decoded =
-        bytes ? EVP_DecodeBlock((unsigned char *)bytes, (const unsigned char *)text, (int)length)
-              : 0;
-    if (decoded > 0)
-        world_unpack(world, bytes, (size_t)decoded);
+    if (length < 4 || length >= INT32_MAX)
+        return false;
+    auto_free char *bytes = xalloc(malloc(length));
+    int decoded = EVP_DecodeBlock((unsigned char *)bytes, (const unsigned char *)text, (int)length);
+    /* OpenSSL counts the padding as bytes. */
+    decoded -= (text[length - 1] == '=') + (text[length - 2] == '=');
+    return decoded > 0 && world_unpack(world, bytes, (size_t)decoded);
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -147,7 +267,9 @@ void world_free(struct world *world)
     free(world->comms.at);
     free(world->peers.at);
     free(world->blocked_on);
+    free(world->unusable_reason);
     names_free(&world->nodes);
     names_free(&world->silent);
+    names_free(&world->unusable);
     *world = (struct world){0};
 }

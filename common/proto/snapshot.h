@@ -1,18 +1,20 @@
 /* A snapshot of an MPI world: what each rank is in, and what it has sent and received.
  *
- * A node makes one of its own ranks, and the hub joins them. On the wire it is these structs as
- * they are, in base64, so a change to them is a new WORLD_FORMAT.
+ * A node makes one of its own ranks, and the hub joins them. snapshot.c documents the wire format.
  */
 #pragma once
 
 #include "base/hostlist.h"
 #include "ipc/calls.h"
 
-#define WORLD_FORMAT 1
+/* The version of the format. The hub reports a node that has another, and uses none of its ranks.
+ */
+#define WORLD_FORMAT 2
 
 /* A rank that has completed no MPI call for this long is still; others are moving. */
 #define STILL_AFTER (3 * SECOND)
 
+/* What a process does, seen from outside. The numbers are sent. */
 enum process_state {
     PROCESS_WORK,
     PROCESS_SLEEP,
@@ -23,10 +25,11 @@ enum process_state {
     PROCESS_KINDS
 };
 
+/* The flags of a rank. */
 enum {
-    RANK_INSIDE = 1,
+    RANK_INSIDE = 1,        /* it is in an MPI call */
     RANK_POLLING = 2,       /* it does little but poll, and finds nothing */
-    RANK_INEXACT = 4,       /* its counts or its other threads leave room for doubt */
+    RANK_INEXACT = 4,       /* its counts or its other threads make it useless as proof */
     RANK_IO = 8,            /* it reads or writes */
     RANK_UNTRACKED = 16,    /* it has no page */
     RANK_NAMELESS = 32,     /* it is a script or mpirun's agent, and its number is no rank */
@@ -34,18 +37,19 @@ enum {
     RANK_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
 };
 
+/* One rank in a snapshot. */
 struct rank_state {
     uint64_t progress;
     int32_t rank;
     uint32_t still, state_for; /* milliseconds */
     uint8_t state, call, flags, phase;
-    /* The first `waits` of its ops are what its call waits for. The rest are its posted receives.
-     */
+    /* Its call waits for its first `waits` ops. The rest are its posted receives. */
     uint16_t waits, ops, comms, peers;
     /* Not sent. An op's `comm` counts from first_comm. Peers are in rising order. */
     uint32_t first_op, first_comm, first_peer, node;
 };
 
+/* The ranks of one MPI_COMM_WORLD, with their lists. Start it as {0}. */
 struct world {
     int64_t size;
     struct {
@@ -65,48 +69,59 @@ struct world {
         size_t count;
     } peers;
     struct names nodes;
-    struct names silent; /* nodes that were asked, and did not answer */
-    char *blocked_on;    /* of a blocked rank: its file, or where it waits */
+    struct names silent;   /* nodes that were asked, and did not answer */
+    struct names unusable; /* nodes that answered with a snapshot that cannot be read */
+    char *unusable_reason; /* for the first of them */
+    char *blocked_on;      /* of a blocked rank: its file, or where it waits */
 };
 
 /* Appends a rank with nothing listed yet. */
 struct rank_state *world_add(struct world *world, struct rank_state rank);
 
-/* Appends the bytes of its ranks. Without `with_peers` they are smaller, and prove nothing. */
+/* Appends a header and its ranks. Without `with_peers` they are smaller, and prove nothing. */
 void world_pack(const struct world *world, bool with_peers, struct buf *out);
 
-/* Appends ranks from such bytes, as being on the last of `nodes`. It stops at any that make no
- * sense. */
-void world_unpack(struct world *world, const char *bytes, size_t length);
+/* Appends packed ranks, as being on the last of `nodes`. False if it has stopped at damage. */
+bool world_unpack(struct world *world, const char *bytes, size_t length);
 
-/* The same in base64. The caller frees the text. */
+/* Packs in base64, without peers if they exceed `limit` bytes, and cut short if the rest does too.
+ * The caller frees the text. */
 char *world_encode(const struct world *world, size_t limit);
-void world_decode(struct world *world, const char *text);
+
+/* Unpacks such a text. */
+bool world_decode(struct world *world, const char *text);
 
 /* Sorts the ranks. Two that have one number both become inexact. */
 void world_finish(struct world *world);
+
+/* A rank of a finished world by its number, or NULL. */
 const struct rank_state *world_find(const struct world *world, int64_t rank);
+
+/* Frees a world, and empties it. */
 void world_free(struct world *world);
 
+/* Whether it has ended, or has reached MPI_Finalize. */
 static inline bool rank_is_over(const struct rank_state *rank)
 {
     return rank->state == PROCESS_GONE || rank->phase == PHASE_FINALIZE ||
            rank->phase == PHASE_DONE;
 }
 
+/* Whether it has ended without reaching MPI_Finalize. */
 static inline bool rank_is_dead(const struct rank_state *rank)
 {
     return rank->state == PROCESS_GONE && rank->phase != PHASE_FINALIZE &&
            rank->phase != PHASE_DONE;
 }
 
+/* Whether it has completed an MPI call lately. */
 static inline bool rank_is_moving(const struct rank_state *rank)
 {
     return rank->still < STILL_AFTER && rank->state != PROCESS_GONE &&
            !(rank->flags & RANK_UNTRACKED);
 }
 
-/* Whether it is held in a call, or polls in vain, and could go on if the others did their part. */
+/* Whether it waits for other ranks, in a call or by polling. */
 static inline bool rank_is_waiting(const struct rank_state *rank)
 {
     return rank->flags & (RANK_INSIDE | RANK_POLLING) && !rank_is_moving(rank) &&
