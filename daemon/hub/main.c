@@ -1,4 +1,27 @@
-#include "hub.h"
+/* rollcall-hub: opens the modules, lowest first, and runs the event loop. */
+#include "hub/api/routes.h"
+#include "hub/cluster/liveness.h"
+#include "hub/cluster/node_table.h"
+#include "hub/cluster/timeseries.h"
+#include "hub/cluster/topology.h"
+#include "hub/core/service.h"
+#include "hub/db/backup.h"
+#include "hub/db/db.h"
+#include "hub/db/retention.h"
+#include "hub/db/store_monitor.h"
+#include "hub/drain/controller.h"
+#include "hub/http/request.h"
+#include "hub/http/server.h"
+#include "hub/jobs/hang_monitor.h"
+#include "hub/jobs/outcomes.h"
+#include "hub/jobs/step_cache.h"
+#include "hub/jobs/user_messages.h"
+#include "hub/notify/notifier.h"
+#include "hub/slurm/helper.h"
+#include "hub/slurm/job_lookup.h"
+#include "hub/slurm/view.h"
+#include "hub/suspects/auto_hunt.h"
+#include "hub/suspects/suspect_search.h"
 
 static const char help[] =
     "Usage: rollcall-hub [--config FILE] [--check-config | --backup FILE | --restore FILE]\n"
@@ -10,67 +33,81 @@ static const char help[] =
     "  --backup FILE   write a checked copy of the database, and exit; the hub may be running\n"
     "  --restore FILE  put such a copy in the database's place, and exit; stop the hub first\n";
 
-static void on_reload(void *hub)
+static void on_reload(void *context)
 {
-    roster_update(hub);
-    topology_look(hub);
-    prober_schedule(hub);
-    notifier_schedule(hub);
+    (void)context;
+    node_table_update();
+    topology_refresh();
+    auto_hunt_schedule();
+    notifier_schedule();
+}
+
+static void on_job_looked_up(void)
+{
+    requests_wake(TOPIC_JOBS);
+}
+
+static void on_suspects_found(void)
+{
+    requests_wake(TOPIC_JOBS);
+    auto_hunt_notice_suspects();
+}
+
+static void open_modules(void)
+{
+    retention_open();
+    store_monitor_open(node_table());
+    job_lookup_open(on_job_looked_up);
+    topology_open(node_table_update);
+    timeseries_open();
+    drain_open(notifier_findings);
+    step_cache_open();
+    outcomes_open();
+    notifier_schedule();
+    suspect_search_open(on_suspects_found);
+    auto_hunt_schedule();
+    ingest_open();
+}
+
+static void close_modules(void)
+{
+    store_monitor_close();
+    timeseries_save();
+    http_close();
+    metrics_close();
+    ingest_close();
+    auto_hunt_close();
+    suspect_search_close();
+    notifier_close();
+    hang_monitor_close();
+    user_messages_close();
+    outcomes_close();
+    step_cache_close();
+    drain_close();
+    liveness_close();
+    timeseries_close();
+    topology_close();
+    node_table_close();
+    job_lookup_close();
+    slurm_close();
+    slurm_view_close();
+    retention_close();
+    db_close();
 }
 
 int main(int argc, char **argv)
 {
-    static struct hub hub = {.service = {.reloaded = on_reload,
-                                         .context = &hub,
-                                         .subcommands = {{"backup", false, backup_make},
-                                                         {"restore", true, backup_restore}}}};
-    TAILQ_INIT(&hub.watches);
-    service_open(&hub.service, argc, argv, help, NULL);
-    auto_free char *path = store_path(hub.service.config.state_dir);
-    if (!path)
+    hub_service = (struct service){
+        .reloaded = on_reload,
+        .subcommands = {{"backup", false, backup_make}, {"restore", true, backup_restore}}};
+    service_open(&hub_service, argc, argv, help, NULL);
+    if (db_open() < 0 || http_open(routes, db_is_corrupt) < 0)
         return 3;
-    if (store_open(&hub.store, path) < 0) {
-        log_error("cannot use %s, and have left it as it is: %s", path, buf_text(&hub.store.error));
-        return 3;
-    }
-    if (http_open(&hub) < 0)
-        return 3;
-    intake_open(&hub);
-    shelf_open(&hub);
-    job_lookup_open(&hub);
-    drainer_open(&hub);
-    outcomes_open(&hub);
-    trends_open(&hub);
-    topology_look(&hub);
-    prober_schedule(&hub);
-    notifier_schedule(&hub);
-    retention_open(&hub);
-    store_monitor_open(&hub);
+    open_modules();
     log_info("version " VERSION " listens on port %d, with drain = %s",
-             config_hub_port(&hub.service.config), drain_mode_names[hub.service.config.drain]);
-
-    service_run(&hub.service);
-
-    store_monitor_close(&hub);
-    trends_save(&hub);
-    http_close(&hub);
-    retention_close(&hub);
-    intake_close(&hub);
-    vigil_close(&hub);
-    teller_close(&hub);
-    prober_close(&hub);
-    notifier_close(&hub);
-    metrics_close(&hub);
-    suspects_close(&hub);
-    outcomes_close(&hub);
-    trends_close(&hub);
-    topology_close(&hub);
-    drainer_close(&hub);
-    job_lookup_close(&hub);
-    slurm_close(&hub);
-    roster_close(&hub);
-    shelf_close(&hub);
-    store_close(&hub.store);
-    service_close(&hub.service);
+             config_hub_port(hub_config()), drain_mode_names[hub_config()->drain]);
+    service_run(&hub_service);
+    close_modules();
+    service_close(&hub_service);
     return 0;
 }

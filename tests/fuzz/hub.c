@@ -1,13 +1,29 @@
 /* The hub's handlers, with no server: requests come whole, and timers
  * fire at once. */
-#include <microhttpd.h>
-
 #include "base/clock.h"
 #include "fuzz.h"
 #include "hang/judge.h"
 #include "hang/rank_map.h"
 #include "hang/verdict_state.h"
-#include "hub/hub.h"
+#include "hub/api/routes.h"
+#include "hub/cluster/liveness.h"
+#include "hub/cluster/node_query.h"
+#include "hub/cluster/node_table.h"
+#include "hub/cluster/timeseries.h"
+#include "hub/core/service.h"
+#include "hub/db/db.h"
+#include "hub/db/store.h"
+#include "hub/drain/controller.h"
+#include "hub/http/private.h"
+#include "hub/http/request.h"
+#include "hub/jobs/hang_monitor.h"
+#include "hub/jobs/outcomes.h"
+#include "hub/jobs/step_cache.h"
+#include "hub/jobs/user_messages.h"
+#include "hub/notify/notifier.h"
+#include "hub/slurm/job_lookup.h"
+#include "hub/slurm/view.h"
+#include "hub/suspects/suspect_search.h"
 #include "stacks/runs.h"
 #include "stacks/tree.h"
 
@@ -18,7 +34,6 @@ static const char settings[] = "hub = head\n"
 static const char view[] = "{\"nodes\": [{\"names\": \"n[1-4]\", \"cpus\": 2}],"
                            " \"partitions\": [{\"name\": \"all\", \"nodes\": \"n[1-4]\"}]}";
 
-static struct hub hub;
 static json_object *query;
 
 const char *MHD_lookup_connection_value(struct MHD_Connection *connection, enum MHD_ValueKind kind,
@@ -46,9 +61,8 @@ void MHD_resume_connection(struct MHD_Connection *connection)
     (void)connection;
 }
 
-static void run_no_server(evutil_socket_t fd, short what, void *context)
+static void do_nothing(void)
 {
-    (void)fd, (void)what, (void)context;
 }
 
 struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *buffer,
@@ -65,53 +79,54 @@ struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *buffer,
 static void empty_store(void)
 {
     static struct buf sql;
-    if (!hub.store.db) {
-        require(store_open(&hub.store, "hub.db") == 0);
-        store_each (row, &hub.store, "SELECT name FROM sqlite_schema WHERE type = 'table'", {0})
+    if (!database.db) {
+        require(store_open(&database, "hub.db") == 0);
+        store_each (row, &database, "SELECT name FROM sqlite_schema WHERE type = 'table'", {0})
             buf_printf(&sql, "DELETE FROM %s;", row_text(row, 0));
     }
-    require(sqlite3_exec(hub.store.db, sql.data, NULL, NULL, NULL) == SQLITE_OK);
+    require(sqlite3_exec(database.db, sql.data, NULL, NULL, NULL) == SQLITE_OK);
 }
 
 static void boot(void)
 {
-    static struct service service = {.path = "none"};
+
     auto_buf struct buf error = {0};
-    if (!service.base) {
-        require(config_parse(&service.config, "", settings, strlen(settings), &error) == 0);
-        service.base = event_base_new();
+    if (!hub_service.base) {
+        hub_service.path = "none";
+        require(config_parse(&hub_service.config, "", settings, strlen(settings), &error) == 0);
+        hub_service.base = event_base_new();
     }
-    hub = (struct hub){
-        .service = service, .store = hub.store, .view = json_parse(view, strlen(view))};
-    TAILQ_INIT(&hub.watches);
+    auto_json json_object *parts = json_parse(view, strlen(view));
+    slurm_view_update(parts);
     empty_store();
-    hub.server_timer = timer_new(&hub.service, run_no_server, NULL);
-    hub.bunch_timer = timer_new(&hub.service, run_no_server, NULL);
-    intake_open(&hub);
-    shelf_open(&hub);
-    job_lookup_open(&hub);
-    trends_open(&hub);
-    drainer_open(&hub);
-    outcomes_open(&hub);
-    roster_update(&hub);
+    http_prepare();
+    ingest_open();
+    step_cache_open();
+    job_lookup_open(do_nothing);
+    suspect_search_open(do_nothing);
+    timeseries_open();
+    drain_open(notifier_findings);
+    outcomes_open();
+    node_table_update();
 }
 
 static void halt(void)
 {
-    require(!hub.store.damage.length && !hub.store.failure.length);
-    event_free(hub.server_timer);
-    event_free(hub.bunch_timer);
-    intake_close(&hub);
-    metrics_close(&hub);
-    trends_close(&hub);
-    vigil_close(&hub);
-    teller_close(&hub);
-    suspects_close(&hub);
-    outcomes_close(&hub);
-    drainer_close(&hub);
-    job_lookup_close(&hub);
-    roster_close(&hub);
-    shelf_close(&hub);
+    require(db_is_writable());
+    http_unprepare();
+    ingest_close();
+    metrics_close();
+    timeseries_close();
+    hang_monitor_close();
+    user_messages_close();
+    suspect_search_close();
+    outcomes_close();
+    drain_close();
+    job_lookup_close();
+    node_table_close();
+    liveness_close();
+    slurm_view_close();
+    step_cache_close();
 }
 
 struct timers {
@@ -130,10 +145,10 @@ static int list_timer(const struct event_base *base, const struct event *event, 
 static void fire_timers(void)
 {
     struct timers timers = {0};
-    event_base_foreach_event(hub.service.base, list_timer, &timers);
+    event_base_foreach_event(hub_service.base, list_timer, &timers);
     array_each (timer, &timers)
         event_active(*timer, EV_TIMEOUT, 0);
-    event_base_loop(hub.service.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    event_base_loop(hub_service.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 }
 
 /* The nodes give these answers to the latest question. */
@@ -141,16 +156,16 @@ static void answer(json_object *answers)
 {
     bool known;
     json_each (body, answers) {
-        json_set_number(body, "request", hub.canvass_id);
-        serve_answer(&(struct request){
-            .hub = &hub, .route = route_find("POST", "/v1/answer", &known), .body = body});
+        json_set_number(body, "request", node_query_last_id());
+        serve_answer(&(struct request){.route = route_find(routes, "POST", "/v1/answer", &known),
+                                       .body = body});
     }
 }
 
 /* Every request is answered in the end. */
 static void serve(struct request *request, json_object *answers)
 {
-    request->hub = &hub;
+
     request->arrived = clock_steady();
     request->route->serve(request);
     for (int round = 0; round == 0 || !request->status; round++) {
@@ -159,10 +174,11 @@ static void serve(struct request *request, json_object *answers)
         answer(answers);
         fire_timers();
     }
-    http_send_bunch(&hub);
+    reply_batch_send();
     if (request->timer)
         event_free(request->timer);
-    canvass_free(request->canvass);
+    if (request->free_context)
+        request->free_context(request->context);
     json_drop(&request->body);
 }
 
@@ -177,7 +193,7 @@ void fuzz_api(char *input, size_t size)
         const char *method = strsep(&line, " "), *path = strsep(&line, " ");
         bool known;
         auto_json json_object *body = query = line ? json_parse(line, strlen(line)) : NULL;
-        struct request request = {.route = body ? route_find(method, path, &known) : NULL,
+        struct request request = {.route = body ? route_find(routes, method, path, &known) : NULL,
                                   .uid = json_number(body, "as", 0) ? 65534 : 0,
                                   .target = (char *)path};
         if (!request.route || request.route->serve == serve_key) /* it only calls munged */

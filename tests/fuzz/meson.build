@@ -1,7 +1,6 @@
 # The daemons' own objects. From an archive, the linker leaves out their main().
 fuzz_daemons = [
-  static_library('fuzz_node', objects: node_daemon.extract_all_objects(recursive: false)),
-  static_library('fuzz_hub', objects: hub_daemon.extract_all_objects(recursive: false))]
+  static_library('fuzz_node', objects: node_daemon.extract_all_objects(recursive: false))]
 
 fuzz_targets = declare_dependency(
   sources: files('fuzz.c', 'hub.c', 'node.c', 'programs.c', 'texts.c'),

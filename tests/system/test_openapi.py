@@ -74,7 +74,7 @@ def test_the_file_is_valid_openapi():
 
 def test_the_file_has_the_hubs_routes_and_says_who_may_call_each():
     rows = re.findall(r'\{"([A-Z]+)", "([^"]+)", FOR_(\w+)',
-                      (CHECKOUT / "daemon/hub/routes.c").read_text())
+                      (CHECKOUT / "daemon/hub/api/routes.c").read_text())
     assert {route: operation["x-access"] for route, operation in OPERATIONS.items()} == \
         {(method, path): access.lower() for method, path, access in rows}
 

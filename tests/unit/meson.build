@@ -32,7 +32,7 @@ foreach subject : [
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support,
-      dependencies: [unit_needs, subject in ['store_files', 'fuzz', 'identity'] ? fuzz_targets : []]),
+      dependencies: [unit_needs, subject == 'fuzz' ? fuzz_targets : []]),
     suite: 'unit', timeout: 180, protocol: 'tap', depends: hung_lookups,
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
           'HUNG_LOOKUPS=' + hung_lookups.full_path()])

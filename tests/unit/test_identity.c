@@ -1,32 +1,36 @@
 /* Jobs that share an id, from the nodes' reports to the steps that an inquiry loads. */
 #include <signal.h>
 
-#include "hub/hub.h"
+#include "hub/core/service.h"
+#include "hub/db/db.h"
+#include "hub/db/identity.h"
+#include "hub/db/store.h"
+#include "hub/jobs/job_query.h"
+#include "hub/jobs/outcomes.h"
+#include "hub/jobs/step_ingest.h"
+#include "hub/jobs/user_messages.h"
 #include "support.h"
 
 #define T0 (20000 * DAY)
 #define ANN 1000
 #define BOB 1001
 
-static struct hub hub;
-
 static void shut_down(void)
 {
-    if (!hub.store.db)
+    if (!database.db)
         return;
-    teller_close(&hub);
-    outcomes_close(&hub);
-    store_close(&hub.store);
-    event_base_free(hub.service.base);
+    user_messages_close();
+    outcomes_close();
+    db_close();
+    event_base_free(hub_service.base);
 }
 
 static void boot(void)
 {
     shut_down();
-    hub = (struct hub){.service.base = event_base_new()};
-    TAILQ_INIT(&hub.watches);
-    assert_int_equal(store_open(&hub.store, scratch("hub.db")), 0);
-    outcomes_open(&hub);
+    hub_service.base = event_base_new();
+    assert_int_equal(store_open(&database, scratch("hub.db")), 0);
+    outcomes_open();
 }
 
 /* Stores the report of a node whose one task has ended, 100 ms after `step.started`, or after
@@ -55,35 +59,35 @@ static void store_report(struct report report)
         &(struct step_report){
             .step = *step, .launch = LAUNCH_CLEAN, .ended = task.ended, .tasks = {&task, 1}},
         event);
-    store_begin(&hub.store, false);
-    jobs_store_part(&hub, &node, event);
-    assert_int_equal(store_commit(&hub.store), 0);
+    db_begin(false);
+    step_ingest(&node, event);
+    assert_int_equal(store_commit(&database), 0);
 }
 
 #define report(...) store_report((struct report){__VA_ARGS__})
 
 static struct job_identity find(int64_t job, int64_t viewer, int64_t submitted)
 {
-    return identity_find(&hub.store, &(struct job_name){job, -1, -1}, viewer, submitted);
+    return identity_find(&(struct job_name){job, -1, -1}, viewer, submitted);
 }
 
 /* Each part that `why JOB` would show this user, as STEP@NODE. */
 static const char *shown(int64_t job, int64_t viewer)
 {
     struct job_identity found = find(job, viewer, 0);
-    CLEANUP(inquiry_free)
-    struct inquiry inquiry = {.name = {found.job, -1, -1},
-                              .uid = found.uid,
-                              .generation = found.generation,
-                              .submitted = found.submitted,
-                              .array_job = found.array_job};
+    CLEANUP(job_query_free)
+    struct job_query job_query = {.name = {found.job, -1, -1},
+                                  .uid = found.uid,
+                                  .generation = found.generation,
+                                  .submitted = found.submitted,
+                                  .array_job = found.array_job};
     auto_buf struct buf text = {0};
-    inquiry_load(&hub, &inquiry);
-    for (size_t i = 0; i < inquiry.count; i++)
-        array_each (report, &inquiry.steps[i].reports)
+    job_query_load(&job_query);
+    for (size_t i = 0; i < job_query.count; i++)
+        array_each (report, &job_query.steps[i].reports)
             buf_printf(&text, "%s%s@%s", text.length ? " " : "", step_name(&report->step).text,
                        report->node);
-    assert_string_equal(buf_text(&hub.store.error), "");
+    assert_string_equal(db_error(), "");
     return format("%s", buf_text(&text));
 }
 
@@ -91,8 +95,8 @@ static const char *shown(int64_t job, int64_t viewer)
 static const char *outcomes(void)
 {
     auto_buf struct buf text = {0};
-    outcomes_catch_up(&hub);
-    store_each (row, &hub.store, "SELECT nodes, ending > 1 FROM outcome ORDER BY started", {0})
+    outcomes_catch_up();
+    store_each (row, &database, "SELECT nodes, ending > 1 FROM outcome ORDER BY started", {0})
         buf_printf(&text, "%s%s:%s", text.length ? " " : "", row_text(row, 0),
                    row_number(row, 1) ? "failed" : "well");
     return format("%s", buf_text(&text));
@@ -108,8 +112,8 @@ TEST(test_a_job_that_reuses_an_id_within_a_second_is_another_job_in_any_order_of
         store_report(reports[!first]);
         assert_string_equal(shown(1, ANN), "1.0@n2");
         assert_string_equal(outcomes(), "n1:failed n2:well");
-        store_run(&hub.store, "DELETE FROM step", {0});
-        store_run(&hub.store, "DELETE FROM outcome", {0});
+        store_run(&database, "DELETE FROM step", {0});
+        store_run(&database, "DELETE FROM outcome", {0});
     }
 }
 
@@ -120,7 +124,7 @@ TEST(test_another_users_job_with_the_id_leaves_the_old_record_whole)
     report("n2", {.uid = BOB, .submitted = 5000, .started = 5010});
     assert_int_equal(find(1, BOB, 0).uid, BOB);
     assert_int_equal(find(1, ANN, 0).uid, BOB);
-    assert_int_equal(identity_latest_of_user(&hub.store, ANN).submitted, T0 + 1);
+    assert_int_equal(identity_latest_of_user(ANN).submitted, T0 + 1);
     assert_string_equal(outcomes(), "n1:failed n2:well");
 }
 
@@ -180,7 +184,7 @@ TEST(test_a_requeued_job_is_one_job_with_an_outcome_for_each_run)
     assert_string_equal(shown(1, ANN), "1.batch@n1 1.0@n1 1.batch@n2 1.0@n2");
     assert_string_equal(outcomes(), "n1:failed n2:well");
     struct step step = {.job = 1, .uid = ANN, .generation = find(1, ANN, 0).generation};
-    assert_int_equal(identity_count_requeues(&hub.store, &step), 1);
+    assert_int_equal(identity_count_requeues(&step), 1);
 }
 
 TEST(test_an_array_that_reuses_an_id_has_only_its_own_tasks)

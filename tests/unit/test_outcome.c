@@ -1,7 +1,7 @@
 /* Which ends of a step count for its nodes, against them, or not at all. */
 #include <signal.h>
 
-#include "hub/suspects/outcome.h"
+#include "hub/jobs/ending.h"
 #include "job/verdict.h"
 #include "support.h"
 

@@ -2,15 +2,21 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "hub/hub.h"
+#include "hub/core/service.h"
+#include "hub/db/actions.h"
+#include "hub/db/db.h"
+#include "hub/db/nodes.h"
+#include "hub/db/store.h"
+#include "hub/db/store_files.h"
+#include "hub/db/store_monitor.h"
 #include "support.h"
 
 #define MUTED_UNTIL 4000000000000
 
-static struct hub hub;
 static struct node node;
+static struct cluster cluster;
 
-static const char *database(void)
+static const char *db_path(void)
 {
     return scratch("state/hub.db");
 }
@@ -24,33 +30,35 @@ static void shell(const char *command)
 
 static void add_action(const char *reason)
 {
-    store_begin(&hub.store, false);
-    record_action(&hub,
-                  &(struct deed){.verb = "mute", .nodes = "n1", .reason = reason, .actor = "root"});
-    assert_int_equal(record_commit_holds(&hub), 0);
+    db_begin(false);
+    db_action_add(
+        &(struct action_record){.verb = "mute", .nodes = "n1", .reason = reason, .actor = "root"});
+    assert_int_equal(db_commit_holds(&cluster), 0);
 }
 
 /* One action is in the database proper. Another, and a mute, are only in its log. */
 static void boot(void)
 {
-    hub = (struct hub){.service = {.base = event_base_new()}};
-    hub.service.config.state_dir = (char *)scratch("state");
-    assert_int_equal(service_lock(&hub.service), 0);
-    assert_int_equal(store_open(&hub.store, database()), 0);
-    store_monitor_open(&hub);
+    hub_service = (struct service){.base = event_base_new()};
+    cluster = (struct cluster){0};
+    hub_service.config.state_dir = (char *)scratch("state");
+    assert_int_equal(service_lock(&hub_service), 0);
+    assert_int_equal(store_open(&database, db_path()), 0);
+    store_monitor_open(&cluster);
     add_action("old");
-    sqlite3_wal_checkpoint_v2(hub.store.db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(database.db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     node = (struct node){.name = "n1", .hold.muted_until = MUTED_UNTIL, .hold_changed = true};
-    hub.cluster.nodes.at = &node;
-    hub.cluster.nodes.count = 1;
+    cluster.nodes.at = &node;
+    cluster.nodes.count = 1;
     add_action("new");
 }
 
 static void assert_reported(enum severity severity, const char *words)
 {
     auto_findings struct findings findings = {0};
-    store_monitor_check(&hub);
-    trouble_findings(&hub, &findings);
+    store_monitor_check();
+    store_monitor_findings(&findings);
+    db_findings(&findings);
     assert_int_equal(findings.count, 1);
     assert_string_equal(findings.at[0].code,
                         severity == SEVERITY_FAIL ? "hub.database-lost" : "hub.database-recovered");
@@ -62,11 +70,11 @@ static void assert_reported(enum severity severity, const char *words)
 static void assert_kept(int actions)
 {
     struct store store = {0};
-    store_monitor_close(&hub);
-    const char *path = format("%s", hub.store.path);
-    store_close(&hub.store);
-    event_base_free(hub.service.base);
-    close(hub.service.lock);
+    store_monitor_close();
+    const char *path = format("%s", database.path);
+    db_close();
+    event_base_free(hub_service.base);
+    close(hub_service.lock);
     assert_int_equal(store_open(&store, path), 0);
     assert_int_equal(
         store_number(&store, 0, "SELECT count(*) FROM action WHERE verb = 'mute'", {0}), actions);
@@ -87,8 +95,8 @@ TEST(whatever_is_deleted_is_written_again_whole)
         shell(commands[i]);
         add_action("before it is noticed");
         assert_reported(SEVERITY_WARN, "saved all of it");
-        assert_string_equal(hub.store.path, database());
-        assert_int_equal(store_files_check(&hub.store), STORE_INTACT);
+        assert_string_equal(database.path, db_path());
+        assert_int_equal(store_files_check(&database), STORE_INTACT);
         shell("! flock -n *.lock true");
         add_action("after");
         assert_kept(4);
@@ -111,7 +119,7 @@ TEST(a_file_that_someone_put_there_is_left_alone)
         boot();
         shell(format("cp /bin/sh theirs; %s", commands[i]));
         assert_reported(SEVERITY_FAIL, i ? "truncated or overwritten" : "replaced");
-        assert_contains(hub.store.path, "hub.db.rescued-");
+        assert_contains(database.path, "hub.db.rescued-");
         add_action("after");
         shell("cmp hub.db theirs && test ! -e hub.db-wal");
         assert_kept(i ? 1 : 3);
@@ -130,9 +138,9 @@ TEST(nothing_is_written_between_a_truncation_and_its_recovery)
 {
     boot();
     shell(": >hub.db-wal");
-    store_begin(&hub.store, false);
-    store_run(&hub.store, "DELETE FROM action", {0});
-    assert_int_equal(store_commit(&hub.store), -EIO);
+    db_begin(false);
+    store_run(&database, "DELETE FROM action", {0});
+    assert_int_equal(store_commit(&database), -EIO);
     assert_reported(SEVERITY_WARN, "-wal file truncated");
     assert_kept(1);
 }
@@ -151,14 +159,14 @@ TEST(an_admins_vacuum_checkpoint_or_touch_is_no_loss)
 {
     sqlite3 *other = NULL;
     boot();
-    sqlite3_open(database(), &other);
+    sqlite3_open(db_path(), &other);
     static const char *const statements[] = {
         "UPDATE action SET evidence = zeroblob(1e6)", "PRAGMA wal_checkpoint(TRUNCATE)",
         "UPDATE action SET evidence = NULL; VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"};
     for (size_t i = 0; i < COUNT(statements); i++) {
         assert_int_equal(sqlite3_exec(other, statements[i], NULL, NULL, NULL), SQLITE_OK);
         shell("touch hub.db*; cp hub.db copy");
-        assert_int_equal(store_files_check(&hub.store), STORE_INTACT);
+        assert_int_equal(store_files_check(&database), STORE_INTACT);
     }
     sqlite3_close(other);
     assert_kept(2);

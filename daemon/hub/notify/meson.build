@@ -1,3 +1,3 @@
-uses = [common_proto, daemon_hub_policy]
+uses = [daemon_hub_drain]
 sources = files(
-  'notice.c')
+  'delivery.c', 'notice.c', 'notifier.c', 'outage_log.c')

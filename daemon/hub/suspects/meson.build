@@ -1,4 +1,4 @@
-uses = [common_job, daemon_hub_policy]
+uses = [daemon_hub_jobs]
 needs = [cc.find_library('m')]
 sources = files(
-  'chance.c', 'format.c', 'outcome.c', 'probing.c', 'search.c')
+  'auto_hunt.c', 'chance.c', 'format.c', 'probing.c', 'search.c', 'suspect_search.c')

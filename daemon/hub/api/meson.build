@@ -1,0 +1,12 @@
+uses = [common_stacks, daemon_hub_notify, daemon_hub_suspects]
+sources = files(
+  'admin.c', 'binding.c', 'doctor.c', 'history.c', 'hunt.c', 'ingest.c', 'jobs.c', 'key.c',
+  'map.c', 'metrics.c', 'node_select.c', 'pending_messages.c', 'readings.c', 'routes.c',
+  'stacks.c', 'status.c', 'suspects.c', 'watch.c', 'web.c', 'why.c')
+
+sources += custom_target('web_files', output: 'web_files.inc', capture: true,
+  input: ['../web/index.html', '../web/icon.svg', '../web/page.css', '../web/pictures.css',
+          '../web/chart.js', '../web/dom.js', '../web/hub.js', '../web/job.js',
+          '../web/keys.js', '../web/lists.js', '../web/main.js', '../web/map.js',
+          '../web/node.js', '../web/parts.js', '../web/ranks.js', '../web/stacks.js'],
+  command: ['sh', files('embed.sh'), '@INPUT@'])

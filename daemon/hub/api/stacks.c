@@ -1,0 +1,53 @@
+/* Where a job's ranks are now. Only its owner and admins may ask, and nothing is stored. */
+#include "hub/api/routes.h"
+#include "hub/http/request.h"
+#include "hub/jobs/job_query.h"
+#include "stacks/runs.h"
+
+#define MAX_TROUBLES 8
+
+/* Nodes with the same trouble share an entry. */
+static void add_troubles(json_object *answers, json_object *out)
+{
+    auto_names struct names errors = {0};
+    json_each (answer, answers) {
+        const char *error = json_text(answer, "error");
+        if (error && errors.count < MAX_TROUBLES && !names_has(&errors, error))
+            names_add(&errors, error);
+    }
+    array_each (error, &errors) {
+        auto_names struct names nodes = {0};
+        char text[256];
+        json_each (answer, answers)
+            if (text_equal(json_text(answer, "error"), *error))
+                names_add(&nodes, json_text(answer, "node"));
+        json_object *trouble = json_append_object(out);
+        text_set(text, *error);
+        json_set_hostlist(trouble, "nodes", &nodes);
+        json_set_text(trouble, "error", text);
+    }
+}
+
+void serve_stacks(struct request *request)
+{
+    CLEANUP(job_query_free) struct job_query job_query = {0};
+    const char *job = request_argument(request, "job");
+    const char *type = request_argument(request, "full") ? "full-stacks" : "stacks";
+    if (!(request->context ? job_query_begin : job_query_open)(request, job, &job_query) ||
+        !job_query_ask_nodes(request, &job_query, type, STACKS_WAIT))
+        return;
+    struct node_query *node_query = request->context;
+    auto_json json_object *reply = json_object_new_object();
+    json_set_text(reply, "job", job_name_text(&job_query.name).text);
+    stack_runs_join(node_query->answers, reply);
+    json_set_hostlist(reply, "silent", &node_query->silent);
+    add_troubles(node_query->answers, json_set_list(reply, "troubles"));
+    json_set_list(reply, "findings");
+    if (json_length(json_list(reply, "runs")) || json_length(json_list(reply, "troubles")) ||
+        node_query->silent.count)
+        request_answer(request, json_object_get(reply));
+    else
+        request_refuse(request, MHD_HTTP_NOT_FOUND,
+                       "job %s has no rank now: it has ended, or runs neither srun nor mpirun",
+                       job_name_text(&job_query.name).text);
+}

@@ -1,0 +1,12 @@
+/* The parts of `status` that other routes show too. */
+#pragma once
+
+#include "hub/cluster/outliers.h"
+#include "hub/http/request.h"
+
+/* "ok", "warn", "fail" or "silent". `odd` if the node is an outlier. */
+const char *status_health(const struct node *node, bool odd);
+
+/* Sets "findings" and "drain". `alone` repeats for a node what is already said of its module. */
+void status_findings(const struct request *request, const struct indexes *nodes,
+                     const struct peer *peers, bool alone, json_object *reply);

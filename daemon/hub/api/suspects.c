@@ -1,0 +1,47 @@
+/* GET /v1/suspects */
+#include "hub/api/node_select.h"
+#include "hub/api/routes.h"
+#include "hub/cluster/node_table.h"
+#include "hub/core/privacy.h"
+#include "hub/http/request.h"
+#include "hub/slurm/view.h"
+#include "hub/suspects/suspect_search.h"
+
+static json_object *reply_for(const struct request *request, const struct indexes *nodes)
+{
+    auto_findings struct findings findings = {0};
+    json_object *reply = json_object_new_object();
+    json_findings(suspect_search_result()->answer, &findings);
+    for (size_t i = findings.count; i-- > 0;)
+        if (!node_table_names_any(findings.at[i].nodes, nodes))
+            findings_remove(&findings, i);
+    json_set_number(reply, "jobs", json_number(suspect_search_result()->answer, "jobs", 0));
+    json_set_number(reply, "failed", json_number(suspect_search_result()->answer, "failed", 0));
+    json_set_findings(reply, &findings);
+    json_object *private = slurm_hides(request->uid, "jobs") ? json_list(reply, "findings") : NULL;
+    json_each (finding, private) {
+        json_object *evidence = json_member(finding, "evidence", json_type_object);
+        if (evidence)
+            json_object_object_del(evidence, "jobs");
+    }
+    return reply;
+}
+
+void serve_suspects(struct request *request)
+{
+    const struct suspect_result *result = suspect_search_result();
+    struct indexes nodes = {0};
+    if (!node_select(request, request_argument(request, "of"), &nodes))
+        return;
+    bool patient = request->via_web_token || !is_admin(request->uid);
+    bool fresh =
+        result->as_of >= request->arrived || (patient && request->arrived < result->cached_until);
+
+    if (fresh && result->answer)
+        request_answer(request, reply_for(request, &nodes));
+    else if (fresh || !suspect_search_begin() ||
+             !request_wait(request, TOPIC_JOBS, SUSPECTS_DEADLINE))
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "the hub ran out of time or memory while it weighed the jobs");
+    free(nodes.at);
+}

@@ -1,0 +1,133 @@
+/* Why a job failed. Only its owner and admins may ask. */
+#include "base/user.h"
+#include "hub/api/routes.h"
+#include "hub/cluster/node_table.h"
+#include "hub/core/privacy.h"
+#include "hub/core/service.h"
+#include "hub/db/identity.h"
+#include "hub/http/request.h"
+#include "hub/jobs/hang_monitor.h"
+#include "hub/jobs/job_query.h"
+#include "job/check_in.h"
+#include "job/conclusion.h"
+#include "job/crash.h"
+
+#define LEAST_WAIT 150 /* for the news of a job that has only just ended */
+
+/* For a running step that nothing else can be said of. */
+static void describe_nodes(const struct step_reports *reports, json_object *object)
+{
+    struct node_lookup around = node_table_lookup();
+    auto_findings struct findings unwell = {0};
+    allocation_explain(step_reports_nodelist(reports), &around, &unwell);
+    findings_redact(&unwell, (uid_t)reports->at[0].step.uid);
+    json_object *events = json_set_list(object, "node_events");
+    array_each (finding, &unwell)
+        json_append(events, json_object_new_string(finding->summary));
+}
+
+static bool has_tracker(const struct config *config, const struct step *step)
+{
+    return config->tracker &&
+           (!text_or(config->tracker_users, NULL) ||
+            user_in_list(config->tracker_users, (uid_t)step->uid)) &&
+           (!text_or(config->tracker_partitions, NULL) ||
+            text_in_list(config->tracker_partitions, text_or(step->partition, "")));
+}
+
+/* Whether this is a batch script, and some step of its job runs. */
+static bool waits_for_a_step(const struct job_query *job_query, const struct step *script)
+{
+    for (size_t i = 0; i < job_query->count && !step_has_ranks(script); i++) {
+        const struct step_reports *reports = &job_query->steps[i].reports;
+        if (step_job(&reports->at[0].step) == step_job(script) &&
+            step_has_ranks(&reports->at[0].step) && !verdict_has_ended(reports))
+            return true;
+    }
+    return false;
+}
+
+/* Sets the step's "activity". Returns it, or NULL if some of the step's nodes have not answered. */
+static json_object *describe_activity(struct request *request, const struct job_query *job_query,
+                                      const struct step *step, json_object *object)
+{
+    bool whole;
+    const struct observations *seen =
+        hang_monitor_observations(step_job(step), request->arrived, &whole);
+    json_object *activity = json_set_list(object, "activity");
+    if (seen && !waits_for_a_step(job_query, step))
+        observations_describe(seen, step_job(step), step->id, activity);
+    return whole ? activity : NULL;
+}
+
+/* Returns the grounds that the step gives for an all-clear. */
+static enum grounds describe(struct request *request, const struct job_query *job_query,
+                             const struct queried_step *queried_step, json_object *object)
+{
+    const struct step_reports *reports = &queried_step->reports;
+    const struct findings *found = &queried_step->findings;
+    const struct step *step = &reports->at[0].step;
+    const char *state = verdict_state(reports, found);
+    auto_names struct names ruled_out = {0};
+    auto_free char *ending = text_equal(state, "killed") ? crash_by_request(reports) : NULL;
+    json_set_text(object, "id", step_name(step).text);
+    json_set_number(object, "restart", step->restart + identity_count_requeues(step));
+    json_set_text(object, "program", step->program);
+    json_set_text(object, "kind",
+                  !step_has_ranks(step)  ? "script"
+                  : reports->at[0].proxy ? "mpirun"
+                                         : "srun");
+    json_set_text(object, "state", state);
+    json_set_text(object, "ending", ending);
+    json_set_text(object, "nodes", step_reports_nodelist(reports));
+    json_set_number(object, "tasks", step->task_count);
+    json_set_number(object, "started", step->started);
+    bool watched = false;
+    array_each (report, reports)
+        watched |= report->tracked != 0;
+    json_set_flag(object, "progress_watched", watched);
+    bool running = text_equal(state, "running");
+    auto_free char *unwatched =
+        conclusion_unwatched(reports, running, has_tracker(hub_config(), step));
+    if (unwatched)
+        json_set_text(object, "not_watched", unwatched);
+    if (!watched && running && step_has_ranks(step))
+        describe_nodes(reports, object);
+    verdict_ruled_out(reports, found, &ruled_out);
+    json_set_names(object, "ruled_out", &ruled_out);
+    return conclusion_grounds(state,
+                              running ? describe_activity(request, job_query, step, object) : NULL);
+}
+
+static void answer(struct request *request, struct job_query *job_query)
+{
+    auto_findings struct findings all = {0};
+    json_object *reply = json_object_new_object();
+    json_set_text(reply, "job", job_name_text(&job_query->name).text);
+    json_set_text(reply, "user", user_name((uid_t)job_query->uid).text);
+    json_set_number(reply, "step_count", job_query->total);
+    json_object *steps = json_set_list(reply, "steps");
+    job_query_judge(job_query);
+    enum grounds weakest = GROUNDS_WELL;
+    for (size_t i = 0; i < job_query->count; i++) {
+        enum grounds grounds =
+            describe(request, job_query, &job_query->steps[i], json_append_object(steps));
+        weakest = grounds > weakest ? grounds : weakest;
+    }
+    job_query_collect(job_query, &all);
+    auto_free char *conclusion =
+        all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
+    json_set_text(reply, "conclusion", conclusion);
+    json_set_flag(reply, "all_clear", !all.count && weakest == GROUNDS_WELL);
+    json_set_findings(reply, &all);
+    request_answer(request, reply);
+}
+
+void serve_why(struct request *request)
+{
+    CLEANUP(job_query_free) struct job_query job_query = {0};
+    if (!request_wait(request, TOPIC_OWN, LEAST_WAIT) &&
+        job_query_open(request, request_argument(request, "job"), &job_query) &&
+        !hang_monitor_refresh(request, &job_query))
+        answer(request, &job_query);
+}

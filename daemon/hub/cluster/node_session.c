@@ -1,0 +1,84 @@
+#include "hub/cluster/node_session.h"
+
+#include "base/clock.h"
+#include "hub/db/nodes.h"
+#include "hub/http/request.h"
+#include "hub/policy/times.h"
+
+#define MAX_COMMANDS 256
+
+static void inventory_free(struct node_inventory *inventory)
+{
+    free(inventory->boot_id);
+    free(inventory->shape);
+    free(inventory->cpu_model);
+    free(inventory->cpu_flags);
+    for (size_t i = 0; i < COUNT(inventory->versions); i++)
+        free(inventory->versions[i]);
+}
+
+void node_session_read_health(struct node *node, json_object *event)
+{
+    struct node_inventory *inventory = &session_of(node)->inventory;
+    text_replace(&inventory->boot_id, json_text(event, "boot_id"));
+    text_replace(&inventory->shape, json_text(event, "shape"));
+    text_replace(&inventory->cpu_model, json_text(event, "cpu_model"));
+    text_replace(&inventory->cpu_flags, json_text(event, "cpu_flags"));
+    peer_read(&inventory->peer, NULL, 0, event);
+    for (size_t i = 0; i < COUNT(inventory->versions); i++) {
+        text_replace(&inventory->versions[i], inventory->peer.versions[i]);
+        inventory->peer.versions[i] = inventory->versions[i];
+    }
+    names_free(&node->mounts);
+    json_names(event, "mounts", &node->mounts);
+    node->has_reported = event != NULL;
+}
+
+void node_session_open(struct node *node)
+{
+    struct node_session *session = node->context = xcalloc(1, sizeof *session);
+    session->expected = clock_steady();
+    auto_json json_object *health = db_node_load(node, &session->health_seq);
+    node_session_read_health(node, health);
+    times_catch_up(node, clock_wall());
+}
+
+void node_session_free(struct node_session *session)
+{
+    if (!session)
+        return;
+    free(session->health_seq);
+    free(session->version);
+    free(session->config_error);
+    inventory_free(&session->inventory);
+    if (session->heartbeat)
+        request_answer(session->heartbeat, json_object_new_object());
+    json_object_put(session->readings);
+    json_object_put(session->commands);
+    series_free(&session->series);
+    free(session);
+}
+
+void node_send_command(struct node *node, json_object *command)
+{
+    struct node_session *session = session_of(node);
+    if (!session->commands)
+        session->commands = json_object_new_array();
+    json_each (waiting, session->commands)
+        if (command && json_object_equal(waiting, command))
+            json_drop(&command);
+    if (!command)
+        return;
+    if (json_length(session->commands) >= MAX_COMMANDS)
+        json_object_array_del_idx(session->commands, 0, 1);
+    json_append(session->commands, command);
+    if (session->heartbeat)
+        request_wake(session->heartbeat);
+}
+
+void node_send_command_type(struct node *node, const char *type)
+{
+    json_object *command = json_object_new_object();
+    json_set_text(command, "type", type);
+    node_send_command(node, command);
+}

@@ -1,0 +1,222 @@
+/* The nodes are those that Slurm lists. What the hub knows of one outlives every new list. */
+#include "hub/cluster/node_table.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "config/modules.h"
+#include "hub/cluster/node_session.h"
+#include "hub/cluster/topology.h"
+#include "hub/core/service.h"
+#include "hub/http/server.h"
+#include "hub/policy/times.h"
+#include "hub/slurm/view.h"
+
+#define LEAST_STEP SECOND
+
+static struct cluster table;
+
+struct cluster *node_table(void)
+{
+    return &table;
+}
+
+static void release(struct cluster *cluster)
+{
+    array_each (node, &cluster->nodes)
+        node_session_free(node->context);
+    cluster_free(cluster);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    return hostlist_compare(((const struct node *)a)->name, ((const struct node *)b)->name);
+}
+
+static int compare_indexes(const void *a, const void *b)
+{
+    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
+}
+
+static void add_node(struct cluster *fresh, const char *name, json_object *run)
+{
+    struct node *known = cluster_find(&table, name);
+    struct node *node = xalloc(array_push(&fresh->nodes));
+    if (known && known->context) {
+        *node = *known;
+        known->context = known->reason = known->script_failure = NULL;
+        known->findings = (struct findings){0};
+        known->mounts = (struct names){0};
+    } else {
+        text_set(node->name, name);
+        node_session_open(node);
+    }
+    struct node_session *session = session_of(node);
+    node->drained = json_flag(run, "drained");
+    node->absent = json_flag(run, "absent");
+    node->maintenance = json_flag(run, "maintenance");
+    node->suspended = json_flag(run, "suspended");
+    node->powered_down = json_flag(run, "powered_down");
+    node->has_job_scripts = json_flag(slurm_view(), "job_scripts");
+    node->busy = json_flag(run, "busy");
+    node->down = json_flag(run, "down");
+    session->real_memory = json_number(run, "real_memory", 0);
+    /* What follows a bracket is the sockets that the devices were found on. */
+    const char *gres = text_or(json_text(run, "gres"), "");
+    int64_t sizes[] = {session->real_memory, json_number(run, "cpus", 0)};
+    session->build =
+        text_hash(text_hash(TEXT_HASH_START, sizes, sizeof sizes), gres, strcspn(gres, "("));
+    text_replace(&node->reason, json_text(run, "reason"));
+    node->owner = !node->drained && !node->down                      ? OWNER_NONE
+                  : json_flag(run, "ours") || node_lost_reason(node) ? OWNER_US
+                                                                     : OWNER_OTHER;
+}
+
+static struct group *group_named(struct groups *groups, const char *name)
+{
+    struct group *group = groups_find(groups, name);
+    if (!group && (group = array_push(groups)))
+        text_set(group->name.text, name);
+    return group;
+}
+
+static void find_modules(struct cluster *cluster, const struct config *config)
+{
+    struct module_finder finder;
+    module_finder_open(&finder, config);
+    array_each (node, &cluster->nodes) {
+        struct label name = module_find(&finder, node->name);
+        struct group *module = *name.text ? group_named(&cluster->modules, name.text) : NULL;
+        bool joined =
+            module && indexes_add(&module->members, (size_t)(node - cluster->nodes.at)) == 0;
+        node->module = joined ? (size_t)(module - cluster->modules.at) : NO_MODULE;
+        node->in_scope = !text_or(config->drain_partitions, NULL);
+    }
+    module_finder_close(&finder);
+}
+
+static void add_partition(struct cluster *cluster, const struct config *config, json_object *item)
+{
+    auto_names struct names names = {0};
+    const char *name = text_or(json_text(item, "name"), "");
+    struct group *partition = group_named(&cluster->partitions, name);
+    if (!partition)
+        return;
+    hostlist_expand(&names, text_or(json_text(item, "nodes"), ""));
+    bool in_scope = text_in_list(config->drain_partitions, name);
+    array_each (member, &names) {
+        struct node *node = cluster_find(cluster, *member);
+        if (!node)
+            continue;
+        indexes_add(&partition->members, (size_t)(node - cluster->nodes.at));
+        node->in_scope |= in_scope;
+    }
+    array_sort(&partition->members, compare_indexes);
+}
+
+void node_table_update(void)
+{
+    struct cluster fresh = {0};
+    json_object *runs = json_list(slurm_view(), "nodes");
+    json_each (run, runs) {
+        auto_names struct names names = {0};
+        hostlist_expand(&names, text_or(json_text(run, "names"), ""));
+        array_each (name, &names)
+            add_node(&fresh, *name, run);
+    }
+    array_sort(&fresh.nodes, compare_nodes);
+    find_modules(&fresh, hub_config());
+    topology_apply(&fresh);
+    json_object *partitions = json_list(slurm_view(), "partitions");
+    json_each (partition, partitions)
+        add_partition(&fresh, hub_config(), partition);
+    release(&table);
+    table = fresh;
+    http_set_client_count((int64_t)table.nodes.count);
+}
+
+void node_table_close(void)
+{
+    release(&table);
+}
+
+static struct node *find_by_either_name(const char *name)
+{
+    struct node *node = cluster_find(&table, name);
+    return node
+               ? node
+               : cluster_find(
+                     &table, json_text(json_member(slurm_view(), "hosts", json_type_object), name));
+}
+
+struct node *node_table_find(const char *name)
+{
+    char short_name[MAX_HOST_NAME + 1];
+    struct node *node = find_by_either_name(name);
+    if (node)
+        return node;
+    snprintf(short_name, sizeof short_name, "%.*s", (int)strcspn(name, "."), name);
+    return find_by_either_name(short_name);
+}
+
+bool node_table_names_any(const char *hostlist, const struct indexes *nodes)
+{
+    auto_names struct names names = {0};
+    hostlist_expand(&names, hostlist);
+    array_each (name, &names) {
+        const struct node *node = cluster_find(&table, *name);
+        size_t index = node ? (size_t)(node - table.nodes.at) : SIZE_MAX;
+        if (nodes->count && bsearch(&index, nodes->at, nodes->count, sizeof index, compare_indexes))
+            return true;
+    }
+    return false;
+}
+
+const char *node_table_module(const struct node *node)
+{
+    return node->module == NO_MODULE ? NULL : table.modules.at[node->module].name.text;
+}
+
+static struct node_facts facts_of(void *context, const char *name)
+{
+    (void)context;
+    const struct node *node = node_table_find(name);
+    if (!node)
+        return (struct node_facts){0};
+    const struct node_session *session = session_of(node);
+    return (struct node_facts){
+        .module = node_table_module(node),
+        .module_size = node->module == NO_MODULE ? 0 : table.modules.at[node->module].members.count,
+        .cpu_model = session->inventory.cpu_model,
+        .cpu_flags = session->inventory.cpu_flags,
+        .shape = session->inventory.shape,
+        .findings = &node->findings,
+        .silent = node->silent,
+        .down = node->down,
+        .drained = node->drained,
+    };
+}
+
+struct node_lookup node_table_lookup(void)
+{
+    return (struct node_lookup){facts_of};
+}
+
+int64_t policy_time(void)
+{
+    static int64_t clock_gap; /* from the steady clock to the wall clock, as last seen */
+    int64_t steady, now;
+    do { /* the hub may be stopped between two readings */
+        steady = clock_steady();
+        now = clock_wall();
+    } while (clock_steady() - steady > LEAST_STEP / 10);
+    int64_t step = clock_gap ? now - steady - clock_gap : 0;
+    clock_gap = now - steady;
+    if (llabs(step) < LEAST_STEP)
+        return now;
+    log_info("the clock was set %s by %s; holds and mutes keep their lengths",
+             step < 0 ? "back" : "forward", text_duration(llabs(step)).text);
+    array_each (node, &table.nodes)
+        times_follow(node, step);
+    return now;
+}

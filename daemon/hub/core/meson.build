@@ -1,0 +1,3 @@
+uses = [daemon_lib]
+sources = files(
+  'privacy.c', 'service.c')

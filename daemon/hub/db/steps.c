@@ -1,0 +1,149 @@
+#include "hub/db/steps.h"
+
+#include "base/clock.h"
+#include "hub/db/identity.h"
+#include "hub/db/store.h"
+
+#define MAX_NOTES 64
+
+int64_t db_step_update(const struct step *step, int64_t builds, bool *troubled)
+{
+    int64_t key = 0, now = clock_wall();
+    bool same = false;
+    store_each (row, &database,
+                "SELECT key, troubled, builds, time FROM step"
+                " WHERE job = ? AND restart = ? AND id = ? AND uid = ? AND generation = ?",
+                NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
+                NUMBER(step->generation)) {
+        int64_t first_builds = row_number(row, 2) ? row_number(row, 2) : builds;
+        key = row_number(row, 0);
+        *troubled |= row_number(row, 1) || (builds && builds != first_builds);
+        builds = first_builds;
+        /* The time is for retention, so the reports of one second need not each write it. */
+        same = *troubled == row_number(row, 1) && builds == row_number(row, 2) &&
+               llabs(now - row_number(row, 3)) < SECOND;
+    }
+    if (key && !same)
+        store_run(&database, "UPDATE step SET time = ?, troubled = ?, builds = ? WHERE key = ?",
+                  NUMBER(now), NUMBER(*troubled), NUMBER(builds), NUMBER(key));
+    return key;
+}
+
+int64_t db_step_insert(const struct step *step, int64_t builds, bool troubled)
+{
+    return store_number(
+        &database, 0,
+        "INSERT INTO step VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?) RETURNING key",
+        NUMBER(step->job), NUMBER(step->restart), NUMBER(step->id), NUMBER(step->uid),
+        NUMBER(step->array_job), NUMBER(step->array_task), NUMBER(step->started),
+        NUMBER(clock_wall()), NUMBER(troubled), NUMBER(builds), NUMBER(step->generation),
+        NUMBER(step->submitted));
+}
+
+void db_step_set_notes(int64_t key, const char *subject, const struct findings *findings)
+{
+    auto_json json_object *body = json_object_new_object();
+    auto_findings struct findings notes = {0};
+    db_step_load_notes(key, &notes);
+    for (size_t i = notes.count; i-- > 0;)
+        if (text_equal(notes.at[i].subject, subject) || i + MAX_NOTES < notes.count)
+            findings_remove(&notes, i);
+    findings_append(&notes, findings);
+    json_set_findings(body, &notes);
+    store_run(&database, "UPDATE step SET notes = ?, troubled = troubled OR ? WHERE key = ?",
+              TEXT(json_write(body)), NUMBER(findings_reach(findings, SEVERITY_WARN)), NUMBER(key));
+}
+
+int64_t db_step_batch_key(const struct step *step)
+{
+    return store_number(&database, 0,
+                        "SELECT key FROM step WHERE job = ? AND restart = ? AND id = ? AND uid = ? "
+                        "AND generation = ?",
+                        NUMBER(step_job(step)), NUMBER(step->restart), NUMBER(STEP_BATCH),
+                        NUMBER(step->uid), NUMBER(step->generation));
+}
+
+void db_reports_load(int64_t key, struct step_reports *reports)
+{
+    int64_t generation =
+        store_number(&database, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
+    store_each (row, &database, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
+        auto_json json_object *body = row_json(row, 1);
+        struct step_report *report = body ? array_push(reports) : NULL;
+        if (!report)
+            continue;
+        text_set(report->node, row_text(row, 0));
+        step_report_from_json(report, body);
+        report->step.generation = generation;
+    }
+}
+
+void db_step_add_component(int64_t key, int64_t job)
+{
+    store_run(&database, "INSERT OR IGNORE INTO component VALUES (?, ?)", NUMBER(key), NUMBER(job));
+}
+
+char *db_step_any_node(int64_t key)
+{
+    store_each (row, &database, "SELECT node FROM part WHERE step = ? LIMIT 1", NUMBER(key))
+        return xstrdup(text_or(row_text(row, 0), ""));
+    return NULL;
+}
+
+/* The plus sign keeps SQLite from searching all of the owner's steps. */
+size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN],
+                       int64_t *total)
+{
+    const struct job_name *name = &filter->name;
+    size_t count = 0;
+    store_each (
+        row, &database,
+        "SELECT key, total FROM (SELECT key, started, count(*) OVER () AS total FROM step"
+        "  WHERE +uid = ?1 AND (?4 < 0 OR id = ?4) AND (?3 < 0 OR array_task = ?3) AND"
+        "  (generation = ?6 OR (submitted = ?7 AND ?7 != 0) OR"
+        "   (array_job = ?8 AND ?8 != 0 AND submitted = 0 AND started >= ?7 - ?9))"
+        "  AND key IN"
+        "   (SELECT key FROM step WHERE job = ?2 UNION"
+        "    SELECT key FROM step WHERE array_job = ?2 AND array_job != 0 AND (?3 >= 0 OR ?4 < 0))"
+        "  ORDER BY troubled DESC, started DESC LIMIT ?5) ORDER BY started",
+        NUMBER(filter->uid), NUMBER(name->job), NUMBER(name->task), NUMBER(name->step),
+        NUMBER(MAX_STEPS_SHOWN), NUMBER(filter->generation), NUMBER(filter->submitted),
+        NUMBER(filter->array_job), NUMBER(SUBMIT_SKEW)) {
+        keys[count++] = row_number(row, 0);
+        *total = row_number(row, 1);
+    }
+    return count;
+}
+
+void db_step_load_notes(int64_t key, struct findings *notes)
+{
+    store_each (row, &database, "SELECT notes FROM step WHERE key = ?", NUMBER(key))
+        row_findings(row, 0, notes);
+}
+
+void db_report_store(int64_t key, const char *node, json_object *event)
+{
+    store_run(&database,
+              "INSERT INTO part VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
+              NUMBER(key), TEXT(json_text(event, "world")), TEXT(node), TEXT(json_write(event)));
+}
+
+void db_report_load_findings(int64_t key, const char *world, const char *node, struct findings *out)
+{
+    store_each (row, &database, "SELECT body FROM part WHERE step = ? AND world = ? AND node = ?",
+                NUMBER(key), TEXT(world), TEXT(node))
+        row_findings(row, 0, out);
+}
+
+bool db_was_shown(const char *scope, const char *code)
+{
+    return store_number(&database, 0, "SELECT 1 FROM told WHERE scope = ? AND code = ?",
+                        TEXT(scope), TEXT(code));
+}
+
+bool db_mark_shown(int64_t key, const char *scope, const char *code)
+{
+    store_run(&database, "INSERT OR IGNORE INTO told VALUES (?, ?, ?)", TEXT(scope), TEXT(code),
+              NUMBER(key));
+    return sqlite3_changes(database.db);
+}

@@ -1,0 +1,58 @@
+/* Steps, their nodes' reports, their notes, and what their users have been shown. A step's key is
+ * its row. Notes are findings about a step that come from none of its reports. */
+#pragma once
+
+#include "proto/job_name.h"
+#include "proto/step_report.h"
+
+/* Selects the steps of one user's job. */
+struct step_filter {
+    struct job_name name;
+    int64_t uid;
+    int64_t generation; /* the steps of this run, */
+    int64_t submitted;  /* those with this submit time unless it is 0, */
+    int64_t array_job;  /* and this array's later steps that have no submit time */
+};
+
+/* Updates the step's row, and returns its key, or 0 if it has none. `troubled` is also set if an
+ * earlier report was, or if `builds`, a digest of build ids, differs from an earlier report's. */
+int64_t db_step_update(const struct step *step, int64_t builds, bool *troubled);
+
+/* Adds a row for the step, and returns its key. */
+int64_t db_step_insert(const struct step *step, int64_t builds, bool troubled);
+
+/* Records the job id of a later component of a heterogeneous step. */
+void db_step_add_component(int64_t key, int64_t job);
+
+/* The key of the batch step of this step's job, or 0. */
+int64_t db_step_batch_key(const struct step *step);
+
+/* The name of one node that has reported the step, which the caller frees, or NULL. */
+char *db_step_any_node(int64_t key);
+
+/* Fills `keys` in order of start, and returns their number. `total` gets the number that match: if
+ * they are too many, the troubled steps are taken, and then the latest. */
+size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN],
+                       int64_t *total);
+
+/* Appends the step's notes. */
+void db_step_load_notes(int64_t key, struct findings *notes);
+
+/* Replaces the step's notes with this subject, which may be NULL. */
+void db_step_set_notes(int64_t key, const char *subject, const struct findings *findings);
+
+/* Stores a node's report of the step, in place of its last one. */
+void db_report_store(int64_t key, const char *node, json_object *event);
+
+/* Appends the findings of a node's stored report. */
+void db_report_load_findings(int64_t key, const char *world, const char *node,
+                             struct findings *out);
+
+/* Appends all of the step's reports, in no order. */
+void db_reports_load(int64_t key, struct step_reports *reports);
+
+/* Whether a finding with this code has been shown within the scope. */
+bool db_was_shown(const char *scope, const char *code);
+
+/* Records that, for as long as the step is kept. False if it was recorded already. */
+bool db_mark_shown(int64_t key, const char *scope, const char *code);

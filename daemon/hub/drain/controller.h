@@ -1,0 +1,28 @@
+/* Polls Slurm, runs the policy, and carries out its actions. */
+#pragma once
+
+#include "hub/http/request.h"
+#include "hub/policy/policy.h"
+
+/* Starts the rounds. `more_findings` adds those of higher layers to drain_findings(). */
+void drain_open(void (*more_findings)(struct findings *out));
+
+/* Stops them. */
+void drain_close(void);
+
+/* Runs the next round within `delay`. */
+void drain_schedule(int64_t delay);
+
+/* The latest round's plan. */
+const struct plan *drain_plan(void);
+
+/* Makes the request wait for a poll of Slurm that began after it arrived. False once there is one,
+ * or it has waited enough. On a large cluster only actions wait: a question gets the latest poll.
+ */
+bool drain_refresh(struct request *request);
+
+/* Stores the action and queues it for Slurm. Returns its id in the history, or a negative errno. */
+int64_t drain_submit(const struct action *action, const char *actor);
+
+/* Adds what is wrong with the cluster as a whole, and with the hub. */
+void drain_findings(struct findings *out);

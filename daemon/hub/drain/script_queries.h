@@ -1,0 +1,11 @@
+/* Asks held nodes whether the site's Prolog or Epilog has failed there, and gives the answers to
+ * the policy: see policy/job_scripts.h. */
+#pragma once
+
+#include "base/base.h"
+
+/* Sends the queries that are due at the policy's time `now`. Calls `answered` after each answer. */
+void script_queries_send(int64_t now, void (*answered)(void));
+
+/* Drops the queries that have no answer yet. */
+void script_queries_close(void);

@@ -1,0 +1,4 @@
+uses = [daemon_hub_core]
+needs = [dependency('libmicrohttpd', version: '>= 0.9.74')]
+sources = files(
+  'accept_queue.c', 'auth.c', 'certificate.c', 'rate_limit.c', 'server.c')

@@ -1,0 +1,21 @@
+/* Takes snapshots of jobs that may hang, and judges them. */
+#pragma once
+
+#include "hub/jobs/job_query.h"
+#include "proto/observation.h"
+
+/* Starts watching a job, after a node has reported stalled ranks. */
+void hang_monitor_begin(int64_t job);
+
+/* Notes that one of the job's steps has ended. */
+void hang_monitor_notice_end(int64_t job);
+
+/* What a job's nodes saw of its processes, in a round that began at `since` or later; or NULL.
+ * Sets `whole` if every node answered. */
+const struct observations *hang_monitor_observations(int64_t job, int64_t since, bool *whole);
+
+/* Makes the request wait for a verdict on a running job. False once there is one. */
+bool hang_monitor_refresh(struct request *request, const struct job_query *job_query);
+
+/* Stops watching all jobs. */
+void hang_monitor_close(void);

@@ -1,0 +1,286 @@
+/* All the steps of a job, and their findings together. */
+#include "hub/jobs/job_query.h"
+
+#include "base/user.h"
+#include "hub/cluster/node_query.h"
+#include "hub/cluster/node_session.h"
+#include "hub/cluster/node_table.h"
+#include "hub/core/privacy.h"
+#include "hub/core/service.h"
+#include "hub/db/identity.h"
+#include "hub/db/steps.h"
+#include "hub/http/request.h"
+#include "hub/jobs/steps.h"
+#include "hub/slurm/job_lookup.h"
+#include "hub/slurm/view.h"
+
+/* A script that ends this soon after a failed step has most likely ended because of it. */
+#define KNOCK_ON (5 * SECOND)
+/* Nodes put off a healthy step's news, and a failed one's is a moment behind srun. */
+#define NEWS_WAIT (6 * SECOND / 5)
+#define UNKNOWN_WAIT (3 * SECOND / 2)
+/* For slurmctld to say which job has an id. Without its answer the latest stored job is taken. */
+#define SLURM_WAIT (3 * SECOND / 2)
+/* `watch` and the web page ask again and again, and make do with an answer of this age. */
+#define POLLED_MAX_AGE (10 * SECOND)
+
+void job_query_free(struct job_query *job_query)
+{
+    for (size_t i = 0; i < job_query->count; i++) {
+        step_reports_free(&job_query->steps[i].reports);
+        findings_free(&job_query->steps[i].findings);
+    }
+}
+
+void job_query_load(struct job_query *job_query)
+{
+    int64_t keys[MAX_STEPS_SHOWN];
+    struct step_filter filter = {job_query->name, job_query->uid, job_query->generation,
+                                 job_query->submitted, job_query->array_job};
+    size_t count = db_steps_select(&filter, keys, &job_query->total);
+    for (size_t i = 0; i < count; i++) {
+        struct queried_step *step = &job_query->steps[job_query->count];
+        step->key = keys[i];
+        steps_load(step->key, &step->reports);
+        job_query->count += step->reports.count > 0;
+    }
+}
+
+/* A script passes on the status of its last command, and its check finds again what a step's did.
+ */
+static void drop_echoes(struct queried_step *script, const struct queried_step *step)
+{
+    const struct step_report *own = &script->reports.at[0];
+    int64_t ended = own->tasks.count ? own->tasks.at[0].ended : 0,
+            step_ended = step_reports_ended(&step->reports);
+    if (step_job(&step->reports.at[0].step) != own->step.job ||
+        step->reports.at[0].step.restart != own->step.restart ||
+        step->reports.at[0].step.generation != own->step.generation)
+        return;
+    array_each (finding, &step->findings) {
+        if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
+            findings_drop(&script->findings, finding->code);
+        if (finding->severity == SEVERITY_FAIL && (!step_ended || ended - step_ended < KNOCK_ON)) {
+            findings_drop(&script->findings, CODE_CRASH_SIGNAL);
+            findings_drop(&script->findings, CODE_CRASH_EXIT);
+        }
+    }
+}
+
+void job_query_judge(struct job_query *job_query)
+{
+    struct queried_step *end = job_query->steps + job_query->count;
+    for (struct queried_step *step = job_query->steps; step < end; step++)
+        steps_verdict(step->key, &step->reports, &step->findings);
+    for (struct queried_step *script = job_query->steps; script < end; script++)
+        for (struct queried_step *step = job_query->steps; step < end; step++)
+            if (!step_has_ranks(&script->reports.at[0].step) &&
+                step_has_ranks(&step->reports.at[0].step))
+                drop_echoes(script, step);
+}
+
+static bool is_known(const struct findings *known, const struct finding *finding)
+{
+    array_each (other, known)
+        if (finding_alike(other, finding) && text_equal(other->summary, finding->summary))
+            return true;
+    return false;
+}
+
+void job_query_collect(const struct job_query *job_query, struct findings *out)
+{
+    for (const struct queried_step *step = job_query->steps;
+         step < job_query->steps + job_query->count; step++)
+        array_each (finding, &step->findings)
+            if (!is_known(out, finding))
+                finding_set_text(findings_copy(out, finding), "step",
+                                 step_name(&step->reports.at[0].step).text);
+    findings_sort(out);
+}
+
+bool job_query_wait(struct request *request, const struct job_query *job_query, bool over)
+{
+    bool stale = false;
+    int64_t nodes = 0;
+    for (size_t i = 0; i < job_query->count; i++) {
+        const struct step_reports *reports = &job_query->steps[i].reports;
+        if (verdict_has_ended(reports) || verdict_starts_nowhere(reports) ||
+            (!over && !verdict_is_changing(reports)))
+            continue;
+        stale = true;
+        nodes += reports->at[0].step.node_count;
+        if (!request->mark)
+            steps_flush(reports);
+    }
+    request->mark |= stale;
+    /* Thousands of reports take a while, which srun does not have. */
+    int64_t more = over ? 0 : min64(nodes / 4, HUB_DEADLINE / 2);
+    return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT + more);
+}
+
+static void select_run(struct job_query *job_query, const struct job_identity *run)
+{
+    job_query->name.job = run->uid < 0 ? job_query->name.job : run->job;
+    job_query->uid = run->uid;
+    job_query->generation = run->generation;
+}
+
+void job_query_begin_latest(int64_t job, struct job_query *job_query)
+{
+    job_query->name = (struct job_name){job, -1, -1};
+    struct job_identity run = identity_latest_with_id(job);
+    select_run(job_query, &run);
+}
+
+static bool is_superseded(const struct job_identity *stored, const struct slurm_job *current)
+{
+
+    if (stored->uid < 0 || current->uid < 0)
+        return false;
+    if (current->never_ran)
+        return true;
+    auto_free char *name = db_step_any_node(stored->step_key);
+    const struct node *node = cluster_find(node_table(), name);
+    int64_t offset = node ? session_of(node)->clock_offsets[0] : 0;
+    return identity_is_superseded(stored, current->uid, current->submitted, offset);
+}
+
+/* Replaces `found` if Slurm has given the id to another job. False while Slurm has yet to answer.
+ */
+static bool check_with_slurm(const struct request *request, const struct job_name *name,
+                             struct job_identity *found)
+{
+    bool polls = request->via_web_token || request->route->polled;
+    if (found->uid < 0)
+        return true;
+    const struct slurm_job *current =
+        job_lookup_get(name->job, request->arrived - (polls ? POLLED_MAX_AGE : 0));
+    if (polls && current && is_superseded(found, current))
+        current = job_lookup_get(name->job, request->arrived);
+    if (!current)
+        return slurm_error(); /* then nobody waits for it */
+    if (is_superseded(found, current))
+        *found = identity_find(name, current->uid, 0);
+    if (is_superseded(found, current))
+        *found = (struct job_identity){.uid = -1};
+    return true;
+}
+
+/* False if it has refused the request. */
+static bool find_job(struct request *request, const char *job, struct job_name *name,
+                     struct job_identity *found)
+{
+
+    *name = (struct job_name){0, -1, -1};
+    if (job && job_name_parse(name, job) < 0) {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "\"%.80s\" is not a job, such as 123, 123.0, 123.batch, 123_4 or 123+1",
+                       job);
+        return false;
+    }
+    *found = job ? identity_find(name, request->uid, json_number(request->body, "submitted", 0))
+                 : identity_latest_of_user(request->uid);
+    return true;
+}
+
+static bool may_see(const struct request *request, int64_t owner)
+{
+    return owner < 0 || owner == request->uid || is_admin(request->uid);
+}
+
+/* False if it has refused the request. */
+static bool check_access(struct request *request, struct job_query *job_query)
+{
+    if (may_see(request, job_query->uid))
+        return true;
+    if (slurm_hides(request->uid, "jobs")) { /* even that there is such a job */
+        job_query->uid = -1;
+        return true;
+    }
+    request_refuse(request, MHD_HTTP_FORBIDDEN,
+                   "only its owner, %s, and admins may ask about job %s",
+                   user_name((uid_t)job_query->uid).text, job_name_text(&job_query->name).text);
+    return false;
+}
+
+bool job_query_begin(struct request *request, const char *job, struct job_query *job_query)
+{
+    struct job_identity found;
+    if (!find_job(request, job, &job_query->name, &found))
+        return false;
+    /* srun asks after each failed step, so Slurm is asked only before a refusal. */
+    if (!may_see(request, found.uid) && !check_with_slurm(request, &job_query->name, &found) &&
+        request_wait(request, TOPIC_JOBS, SLURM_WAIT))
+        return false;
+    select_run(job_query, &found);
+    return check_access(request, job_query);
+}
+
+static void refuse_unknown(struct request *request, const char *job)
+{
+    if (job)
+        request_refuse(request, MHD_HTTP_NOT_FOUND,
+                       "nothing is known of job %s: it has not started, ran with Rollcall off, or "
+                       "is older than %s%s",
+                       job, text_duration(hub_config()->keep).text,
+                       slurm_hides(request->uid, "jobs") ? "; or it is another user's" : "");
+    else
+        request_refuse(request, MHD_HTTP_NOT_FOUND, "no job of %s is known",
+                       user_name(request->uid).text);
+}
+
+bool job_query_open(struct request *request, const char *job, struct job_query *job_query)
+{
+    struct job_identity found;
+    if (!find_job(request, job, &job_query->name, &found))
+        return false;
+    bool checked = !job || check_with_slurm(request, &job_query->name, &found);
+    select_run(job_query, &found);
+    job_query->submitted = found.submitted;
+    job_query->array_job = found.array_job;
+    job_query->id_reused = !job && identity_latest_with_id(found.job).uid != found.uid;
+    if (may_see(request, job_query->uid))
+        job_query_load(job_query);
+    /* The nodes and Slurm are asked at the same time. */
+    if (job_query_wait(request, job_query, false) ||
+        (!checked && request_wait(request, TOPIC_JOBS, SLURM_WAIT)) ||
+        !check_access(request, job_query))
+        return false;
+    if (!job_query->count && !request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT))
+        refuse_unknown(request, job);
+    return job_query->count;
+}
+
+json_object *job_query_command(const struct job_query *job_query, const char *type,
+                               struct names *nodes)
+{
+    auto_names struct names all = {0};
+    json_object *command = json_object_new_object(), *steps = json_set_list(command, "steps");
+    json_set_text(command, "type", type);
+    for (const struct queried_step *step = job_query->steps;
+         step < job_query->steps + job_query->count; step++) {
+        int64_t job = 0;
+        if (job_query->id_reused || verdict_has_ended(&step->reports))
+            continue;
+        if (step_has_ranks(&step->reports.at[0].step))
+            hostlist_expand(&all, text_or(step_reports_nodelist(&step->reports), ""));
+        array_each (report, &step->reports) {
+            names_add(&all, report->node);
+            json_object *item = report->step.job == job ? NULL : json_append_object(steps);
+            job = report->step.job; /* it differs between the components of a heterogeneous step */
+            steps_address(item, &report->step);
+        }
+    }
+    auto_free char *each_once = hostlist_fold(&all);
+    hostlist_expand(nodes, text_or(each_once, ""));
+    return command;
+}
+
+struct node_query *job_query_ask_nodes(struct request *request, const struct job_query *job_query,
+                                       const char *type, int64_t limit)
+{
+    auto_names struct names nodes = {0};
+    auto_json json_object *command =
+        request->context ? NULL : job_query_command(job_query, type, &nodes);
+    return node_query_for_request(request, &nodes, command, limit);
+}

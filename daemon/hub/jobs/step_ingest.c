@@ -1,0 +1,79 @@
+#include "hub/jobs/step_ingest.h"
+
+#include "hub/cluster/node_table.h"
+#include "hub/db/identity.h"
+#include "hub/db/steps.h"
+#include "hub/jobs/hang_monitor.h"
+#include "hub/jobs/outcomes.h"
+#include "hub/jobs/step_cache.h"
+#include "hub/jobs/steps.h"
+#include "hub/jobs/user_messages.h"
+#include "job/build_ids.h"
+#include "job/check_in.h"
+
+#define MAX_COMPONENTS 128
+
+/* A heterogeneous job is kept under its first component's id. */
+static int64_t filing_id(const struct step *step)
+{
+    return step->het_job > 0 && step->het_job < step->job &&
+                   step->job - step->het_job < MAX_COMPONENTS
+               ? step->het_job
+               : step->job;
+}
+
+static bool note_unwell_nodes(int64_t key, const struct step *script)
+{
+    auto_findings struct findings unwell = {0};
+    struct node_lookup around = node_table_lookup();
+    allocation_explain(script->nodelist, &around, &unwell);
+    if (unwell.count)
+        db_step_set_notes(key, NULL, &unwell);
+    return unwell.count;
+}
+
+/* A restarted daemon cannot find again all that the last one found. */
+static void keep_earlier_findings(int64_t key, const struct node *node, struct step_report *report,
+                                  json_object *event)
+{
+    auto_findings struct findings earlier = {0};
+    db_report_load_findings(key, json_text(event, "world"), node->name, &earlier);
+    array_each (finding, &earlier)
+        if (!findings_find(&report->findings, finding->code))
+            findings_copy(&report->findings, finding);
+    json_set_findings(event, &report->findings);
+}
+
+void step_ingest(const struct node *node, json_object *event)
+{
+    struct step_report report = {0};
+    step_report_from_json(&report, event);
+    text_set(report.node, node->name);
+    struct job_identity run = identity_of_report(filing_id(&report.step), &report);
+    report.step.generation = run.generation;
+    struct step filed = report.step;
+    filed.job = run.job;
+    filed.submitted = run.submitted;
+    int64_t builds = build_ids_digest(&report);
+    bool troubled = findings_reach(&report.findings, SEVERITY_WARN) ||
+                    step_report_has_failed_task(&report) || report.lost.count;
+    int64_t key = db_step_update(&filed, builds, &troubled);
+    if (!key) {
+        key = db_step_insert(&filed, builds, troubled);
+        troubled |= !step_has_ranks(&filed) && note_unwell_nodes(key, &filed);
+    }
+    if (filed.job != report.step.job)
+        db_step_add_component(key, report.step.job);
+    if (report.resumed)
+        keep_earlier_findings(key, node, &report, event);
+    db_report_store(key, node->name, event);
+    array_each (code, &report.told)
+        steps_mark_shown(key, &report.step, *code);
+    user_messages_notice(key, troubled || report.holding || (report.step.report && report.seats));
+    if (report.ended) {
+        hang_monitor_notice_end(filed.job);
+        outcomes_notice_end(key);
+    }
+    step_cache_put(key, &report);
+    step_report_free(&report);
+}

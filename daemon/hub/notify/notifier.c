@@ -1,0 +1,242 @@
+/* Tells admins of drains, returns, outages and the limit.
+ *
+ * One transaction marks entries of the history as announced and puts their message in the outbox of
+ * each channel, so a restart loses nothing. A message leaves the outbox only once it is delivered:
+ * it may come twice, and comes in order. All that can block is a child's work.
+ */
+#include "hub/notify/notifier.h"
+
+#include "base/clock.h"
+#include "hub/cluster/node_table.h"
+#include "hub/core/service.h"
+#include "hub/db/actions.h"
+#include "hub/db/db.h"
+#include "hub/db/outbox.h"
+#include "hub/drain/controller.h"
+#include "hub/notify/delivery.h"
+#include "hub/notify/notice.h"
+#include "hub/notify/outage_log.h"
+#include "hub/slurm/view.h"
+#include "lib/worker.h"
+
+#define TICK (SECOND / 2)
+#define MAX_AT_ONCE 1000
+
+const char *const channel_names[] = {"webhook", "command"};
+
+/* Times are on the steady clock. */
+static struct {
+    struct event *timer;
+    int64_t gathering_since, limit_seen_at;
+    struct channel {
+        enum channel_kind kind;
+        struct worker *worker; /* NULL when there is none */
+        int64_t id;            /* its message's, in the outbox */
+        json_object *message;  /* for the child, while it is forked */
+        int64_t failures;      /* in a row */
+        int64_t retry_at;
+        char error[256];
+        struct channel_counts counts;
+    } channels[CHANNEL_COUNT];
+} notifier;
+
+static const char *address_of(enum channel_kind kind)
+{
+    const struct config *config = hub_config();
+    return text_or(kind == CHANNEL_WEBHOOK ? config->notify_webhook : config->notify_command, NULL);
+}
+
+/* The limit is news once, until it has been away for a while. After a start, that while lets the
+ * nodes report that they still fail. */
+static const struct finding *limit_if_news(void)
+{
+    const struct finding *limit = findings_find(&drain_plan()->findings, CODE_DRAIN_LIMIT);
+    bool told = db_alarm_is_set();
+    if (limit || !slurm_view() || slurm_error())
+        notifier.limit_seen_at = clock_steady();
+    if (told && !limit &&
+        clock_steady() - notifier.limit_seen_at > config_silent_after(hub_config())) {
+        db_begin(false);
+        db_alarm_set(NULL);
+        db_commit();
+    }
+    return told ? NULL : limit;
+}
+
+/* The hub retries a refused action each minute, and only the first failure is announced. */
+static bool add_action(const struct action_record *action, void *notice)
+{
+    bool failed = text_equal(action->outcome, "failed");
+    if (action->pending && !text_equal(action->verb, "hunt"))
+        return false;
+    if (!text_equal(action->outcome, "skipped") &&
+        !(failed && db_action_failed_before(action, HOUR)))
+        notice_add(notice, &(struct news){action->verb, action->nodes, action->code, action->reason,
+                                          action->actor, action->error, action->time,
+                                          action->dry_run, failed});
+    return true;
+}
+
+static void compose(const struct finding *limit)
+{
+    struct notice notice = {0};
+    char host[MAX_HOST_NAME + 1] = "";
+    gethostname(host, sizeof host - 1);
+    db_begin(false);
+    db_actions_announce(MAX_AT_ONCE, add_action, &notice);
+    if (limit) {
+        auto_free char *words = text_format("%s. %s", limit->summary, text_or(limit->advice, ""));
+        notice_add(&notice,
+                   &(struct news){NOTICE_LIMIT, limit->nodes, limit->code, words, "rollcall", NULL,
+                                  clock_wall(), hub_config()->drain == DRAIN_DRY_RUN});
+        db_alarm_set(limit->code);
+    }
+    bool any = notice.count;
+    auto_json json_object *message = notice_finish(&notice, node_table(), host);
+    for (enum channel_kind kind = 0; any && kind < CHANNEL_COUNT; kind++)
+        if (address_of(kind))
+            db_outbox_add(channel_names[kind], message);
+    db_commit();
+}
+
+static void gather(void)
+{
+    const struct finding *limit = limit_if_news();
+    /* A message names modules, which are known only with Slurm's list of nodes. */
+    if ((!slurm_view() && !slurm_error()) || (!limit && !db_actions_any_unannounced())) {
+        notifier.gathering_since = 0;
+        return;
+    }
+    if (!notifier.gathering_since)
+        notifier.gathering_since = clock_steady();
+    if (clock_steady() - notifier.gathering_since < hub_config()->notify_gather)
+        return;
+    notifier.gathering_since = 0;
+    compose(limit);
+}
+
+/* Should this fail, the message would be sent again and again; so the channel then rests. */
+static void strike_out(struct channel *channel)
+{
+    db_begin(false);
+    db_outbox_remove(channel->id);
+    channel->retry_at = db_commit() < 0 ? clock_steady() + LONGEST_NOTICE_RETRY : 0;
+}
+
+static void on_delivered(void *context, const struct work_done *done)
+{
+    struct channel *channel = context;
+    const char *name = channel_names[channel->kind], *said = buf_text(&done->output);
+    const char *refusal = text_after(said, DELIVERY_REFUSED);
+    channel->worker = NULL;
+    timer_hasten(notifier.timer, 0);
+    if (text_equal(said, DELIVERY_DONE)) {
+        if (channel->failures)
+            log_info("the %s takes notifications again", name);
+        channel->counts.delivered++;
+        channel->failures = 0;
+        strike_out(channel);
+        return;
+    }
+    /* A command's own words may hold a secret, so they go to the log alone. */
+    text_set(channel->error,
+             text_or(refusal, text_or(said, text_or(done->failure, "its sender has died"))));
+    channel->counts.failed++;
+    channel->retry_at = clock_steady() + notice_backoff(++channel->failures);
+    if (channel->failures == 1 || refusal)
+        log_info("a notification by %s failed: %s%s%s; %s", name, channel->error,
+                 *done->errors ? ": " : "", done->errors,
+                 refusal ? "it is dropped" : "it will be tried again");
+    if (refusal) {
+        channel->counts.dropped++;
+        strike_out(channel);
+    }
+}
+
+static void deliver(void *context)
+{
+    const struct channel *channel = context;
+    const char *address = address_of(channel->kind);
+    if (channel->kind == CHANNEL_WEBHOOK)
+        deliver_to_webhook(address, channel->message);
+    else
+        deliver_to_command(address, channel->message);
+}
+
+static void send_next(struct channel *channel)
+{
+    const char *name = channel_names[channel->kind];
+    bool wanted = address_of(channel->kind);
+
+    channel->failures = wanted ? channel->failures : 0;
+    if (channel->worker || clock_steady() < channel->retry_at)
+        return;
+    struct outbox_entry entry = db_outbox_first(name);
+    auto_json json_object *message = entry.message;
+    int64_t time = entry.time;
+    channel->id = entry.id;
+    if (!channel->id)
+        return;
+    if (!wanted || !message || clock_wall() - time > NOTICE_LIFETIME) {
+        log_info("dropped the notification of %s, which the %s never took", text_time(time).text,
+                 name);
+        channel->counts.dropped++;
+        strike_out(channel);
+        return;
+    }
+    channel->message = message;
+    channel->worker =
+        worker_call(&hub_service, deliver, NOTICE_DEADLINE + 5 * SECOND, on_delivered, channel);
+    channel->message = NULL;
+}
+
+static void on_tick(void)
+{
+    outage_log_update();
+    gather();
+    for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
+        send_next(&notifier.channels[kind]);
+    timer_set(notifier.timer, TICK);
+}
+
+void notifier_findings(struct findings *out)
+{
+    for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+        const struct channel *channel = &notifier.channels[kind];
+        if (!channel->failures)
+            continue;
+        struct finding *finding =
+            findings_add(out, CODE_HUB_NO_NOTIFY, SEVERITY_WARN, BLAME_SITE,
+                         "notifications by %s fail: %s", channel_names[kind], channel->error);
+        finding_set_subject(finding, channel_names[kind]);
+        finding_advise(finding, "Check notify_%s in rollcall.conf. The hub keeps trying for a day.",
+                       channel_names[kind]);
+    }
+}
+
+void notifier_schedule(void)
+{
+    if (!notifier.timer) {
+        notifier.timer = hub_timer(on_tick);
+        notifier.limit_seen_at = clock_steady();
+    }
+    for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+
+        notifier.channels[kind].kind = kind;
+        notifier.channels[kind].retry_at = 0;
+    }
+    timer_set(notifier.timer, 0);
+}
+
+void notifier_close(void)
+{
+    event_free(notifier.timer);
+    outage_log_close();
+    for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
+        worker_cancel(notifier.channels[kind].worker);
+}
+
+struct channel_counts notifier_counts(enum channel_kind kind)
+{
+    return notifier.channels[kind].counts;
+}

@@ -1,0 +1,19 @@
+/* Runs Slurm's commands, for what libslurm changes between releases. */
+#pragma once
+
+#include "lib/worker.h"
+
+/* Shows lines in the job's salloc. False if too many are in flight. */
+bool slurm_notify(int64_t job, const char *lines);
+
+/* Runs `scontrol show topology`. */
+struct worker *slurm_show_topology(work_callback *done);
+
+/* Gets the idle nodes, as a hostlist on each line. */
+struct worker *slurm_idle_nodes(work_callback *done);
+
+/* Gets the job's reason and state, as "REASON STATE". */
+struct worker *slurm_job_state(int64_t job, work_callback *done, void *context);
+
+/* Runs `rollcall hunt --json --drain` on these nodes, which allocates them with salloc. */
+struct worker *slurm_run_hunt(const char *partition, char *nodes, work_callback *done);

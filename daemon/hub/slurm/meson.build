@@ -1,0 +1,3 @@
+uses = [daemon_hub_core]
+sources = files(
+  'commands.c', 'helper.c', 'job_lookup.c', 'view.c')

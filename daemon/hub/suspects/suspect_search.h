@@ -1,0 +1,23 @@
+/* Runs the search for suspects in a child, and caches its result. */
+#pragma once
+
+#include "proto/json.h"
+
+/* The latest search. Times are on the steady clock. */
+struct suspect_result {
+    json_object *answer;  /* "jobs", "failed" and "findings"; NULL if the search failed */
+    int64_t as_of;        /* when it began */
+    int64_t cached_until; /* users' requests start no new search before this */
+};
+
+/* Sets the function that is called after each search. */
+void suspect_search_open(void (*finished)(void));
+
+/* Begins a search, unless one is running. False if none could be started. */
+bool suspect_search_begin(void);
+
+/* The latest result. */
+const struct suspect_result *suspect_search_result(void);
+
+/* Cancels the search, and frees the result. */
+void suspect_search_close(void);
