@@ -1,4 +1,4 @@
 uses = [common_client]
 needs = [dependency('libevent_core'), dependency('threads'), cc.find_library('rt', required: false)]
 sources = files(
-  'hub_address.c', 'hub_client.c', 'log.c', 'munged_queue.c', 'service.c', 'systemd.c', 'worker.c')
+  'log.c', 'munged_queue.c', 'service.c', 'systemd.c', 'worker.c')

@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -25,10 +26,8 @@ static int running_count, overdue_count;
 
 static void free_job(struct munged_job *job)
 {
-    if (job->deadline)
-        event_free(job->deadline);
-    if (job->ended)
-        event_free(job->ended);
+    event_free(job->deadline);
+    event_free(job->ended);
     free(job->socket);
     free(job->text);
     free(job);
@@ -91,20 +90,14 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
 struct munged_job *munged_submit(struct event_base *base, const char *socket, enum munged_task task,
                                  const char *text, munged_callback *done, void *context)
 {
-    struct munged_job *job = text ? malloc(sizeof *job) : NULL;
-    if (!job)
-        return NULL;
+    struct munged_job *job = xcalloc(1, sizeof *job);
     *job = (struct munged_job){.task = task,
-                               .socket = socket ? strdup(socket) : NULL,
-                               .text = strdup(text),
+                               .socket = socket ? xstrdup(socket) : NULL,
+                               .text = xstrdup(text_or(text, "")),
                                .done = done,
                                .context = context,
-                               .deadline = evtimer_new(base, on_deadline, job),
-                               .ended = event_new(base, -1, 0, on_ended, job)};
-    if ((socket && !job->socket) || !job->text || !job->deadline || !job->ended) {
-        free_job(job);
-        return NULL;
-    }
+                               .deadline = xalloc(evtimer_new(base, on_deadline, job)),
+                               .ended = xalloc(event_new(base, -1, 0, on_ended, job))};
     event_base_update_cache_time(base);
     evtimer_add(job->deadline,
                 &(struct timeval){.tv_sec = overdue_count ? 0 : MUNGE_DEADLINE / SECOND});

@@ -11,7 +11,7 @@ struct munged_job;
 /* The result is freed when the callback returns, unless it has set `text` to NULL. */
 typedef void munged_callback(struct munged_result *result, void *context);
 
-/* Calls `done` once, from the loop, within MUNGE_DEADLINE. NULL if there is no memory. */
+/* Calls `done` once, from the loop, within MUNGE_DEADLINE. */
 struct munged_job *munged_submit(struct event_base *base, const char *socket, enum munged_task task,
                                  const char *text, munged_callback *done, void *context);
 

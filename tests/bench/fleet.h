@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/hub_client.h"
+#include "node/hub_client/hub_request.h"
 
 struct lane {
     struct member *member;

@@ -10,11 +10,18 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "fuzz.h"
+#include "health/debounce.h"
 #include "health/inventory.h"
 #include "job/verdict.h"
-#include "node/node.h"
+#include "node/context/context.h"
+#include "node/health/kernel_log.h"
+#include "node/health/monitor.h"
+#include "node/modules.h"
 #include "node/ranks/page_reader.h"
-#include "node/steps/oom.h"
+#include "node/ranks/rank_poll.h"
+#include "node/sockets/step_events.h"
+#include "node/sockets/user_socket.h"
+#include "node/steps/task_exit.h"
 
 static const char settings[] = "hub = head\n"
                                "mount /home { type = nfs* }\n"
@@ -23,40 +30,38 @@ static const char settings[] = "hub = head\n"
                                "link mlx5_0:1 { rate = 100G }\n"
                                "hardware all { cpus = 4 }\n";
 
-static struct daemon node;
-static struct live_step step;
+static struct bufferevent *connection;
+static struct live_step *step;
 
-static void hear(enum message_type type, const struct buf *fields)
+static void deliver(enum message_type type, const struct buf *fields)
 {
-    step_hear(&step, &(struct message){type, fields->data, fields->length});
+    struct message message = {type, fields->data, fields->length};
+    if (step)
+        step_handle_message(step, &message);
+    else if (type == MESSAGE_STEP_OPEN)
+        step = step_open(connection, getppid(), &message);
 }
 
 static void boot(void)
 {
-    static struct daemon blank = {.name = "n1", .kernel = {.log = {.fd = -1}}};
-    static struct bufferevent *connection;
-    struct config *config = &blank.service.config;
-    if (!blank.service.base) {
+    static struct service service;
+    struct config *config = &service.config;
+    if (!service.base) {
         auto_buf struct buf error = {0};
         setenv("HWLOC_SYNTHETIC", "package:2 numa:1 core:2 pu:2", 1);
-        require(machine_load(&blank.machine, NULL) == 0);
         require(config_parse(config, "", settings, strlen(settings), &error) == 0);
         text_replace(&config->root, ".");
         text_replace(&config->state_dir, ".");
         text_replace(&config->socket, "socket");
-        blank.service.base = event_base_new();
-        connection = bufferevent_socket_new(blank.service.base, -1, 0);
+        service.base = event_base_new();
+        context_open(&service, "n1");
+        require(node_machine()->cores.count);
+        connection = bufferevent_socket_new(service.base, -1, 0);
         evbuffer_unfreeze(bufferevent_get_output(connection), true);
     }
-    node = blank;
-    step = (struct live_step){.daemon = &node, .connection = connection, .stepd = getppid()};
-    LIST_INSERT_HEAD(&node.steps, &step, link);
-    speech_open(&node);
-    seats_open(&node);
-    pulse_open(&node);
-    require(fuzz_write("socket", "", 0) && uplink_open(&node) == 0);
-    spool_open(&node.spool, "spool", (size_t)config->spool_max);
-    monitor_open(&node);
+    step = NULL;
+    require(fuzz_write("socket", "", 0));
+    require(modules_open());
 }
 
 static void open_step(void)
@@ -64,7 +69,7 @@ static void open_step(void)
     auto_buf struct buf fields = {0};
     step_write(&(struct step){.job = 7, .id = STEP_BATCH, .uid = getuid(), .started = clock_wall()},
                &fields);
-    hear(MESSAGE_STEP_OPEN, &fields);
+    deliver(MESSAGE_STEP_OPEN, &fields);
 }
 
 static struct node_facts no_facts(void *context, const char *name)
@@ -73,35 +78,38 @@ static struct node_facts no_facts(void *context, const char *name)
     return (struct node_facts){0};
 }
 
-/* The hub refuses a whole report for one event that it cannot read. */
-static void read_spool_as_the_hub(void)
+/* Calls `check` for each event in the spool's file. */
+static void check_spool(void (*check)(json_object *event))
 {
-    struct spooled *spooled;
-    STAILQ_FOREACH (spooled, &node.spool.events, link) {
-        auto_json json_object *event = json_parse(spooled->text, spooled->length - 1);
-        auto_findings struct findings found = {0};
-        CLEANUP(step_report_free) struct step_report report = {.node = "n1"};
+    auto_buf struct buf text = {0};
+    require(file_read(AT_FDCWD, "spool", GB, &text) == 0);
+    char *rest = text.data;
+    strsep(&rest, "\n"); /* the header */
+    for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
+        auto_json json_object *event = json_parse(line, strlen(line));
         require(event);
-        step_report_from_json(&report, event);
-        verdict_build(&(struct step_reports){&report, 1}, &(struct findings){0},
-                      &(struct node_lookup){no_facts}, &found);
-        require_clean_findings(&found);
+        check(event);
     }
+}
+
+/* The hub refuses a whole report for one event that it cannot read. */
+static void read_as_the_hub(json_object *event)
+{
+    auto_findings struct findings found = {0};
+    CLEANUP(step_report_free) struct step_report report = {.node = "n1"};
+    step_report_from_json(&report, event);
+    verdict_build(&(struct step_reports){&report, 1}, &(struct findings){0},
+                  &(struct node_lookup){no_facts}, &found);
+    require_clean_findings(&found);
 }
 
 static void halt(void)
 {
-    LIST_REMOVE(&step, link);
-    step_gone(&step);
-    read_spool_as_the_hub();
-    evbuffer_drain(bufferevent_get_output(step.connection), SIZE_MAX);
-    seats_close(&node);
-    pulse_close(&node);
-    monitor_close(&node);
-    uplink_close(&node);
-    event_free(node.handed_timer);
-    kernel_close(&node);
-    spool_close(&node.spool);
+    if (step)
+        step_close(step, true);
+    check_spool(read_as_the_hub);
+    evbuffer_drain(bufferevent_get_output(connection), SIZE_MAX);
+    modules_close();
 }
 
 /* Messages are written as text: a line with the type, a line for each field, and then a form feed.
@@ -129,42 +137,41 @@ void fuzz_socket(char *input, size_t size)
     boot();
     while (input) {
         auto_buf struct buf fields = {0};
-        hear(take_message(&input, &fields), &fields);
+        deliver(take_message(&input, &fields), &fields);
     }
     halt();
 }
 
-static void send_as_guest(int fd, const void *bytes, size_t size)
+static void send_as_user(int fd, const void *bytes, size_t size)
 {
     struct sockaddr_un address;
     socket_address(&address, "socket", GUEST_SUFFIX);
     sendto(fd, bytes, size, MSG_DONTWAIT, (struct sockaddr *)&address, sizeof address);
-    event_get_callback(node.guests)(event_get_fd(node.guests), EV_READ, &node);
+    user_socket_read();
 }
 
 /* Whatever the owner of job 7 sends, no event blames the node, or is about another job. */
+static void check_user_event(json_object *event)
+{
+    auto_findings struct findings found = {0};
+    require(json_number(event, "job", 0) == 7 && json_number(event, "uid", -1) == getuid());
+    json_findings(event, &found);
+    array_each (finding, &found)
+        require(!finding_is_fault(finding));
+}
+
 void fuzz_guest(char *input, size_t size)
 {
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct spooled *spooled;
     boot();
     open_step();
-    require(guests_open(&node) == 0);
-    send_as_guest(fd, input, size);
+    send_as_user(fd, input, size);
     while (input) {
         auto_buf struct buf fields = {0}, message = {0};
         message_write(&message, take_message(&input, &fields), &fields);
-        send_as_guest(fd, message.data, message.length);
+        send_as_user(fd, message.data, message.length);
     }
-    STAILQ_FOREACH (spooled, &node.spool.events, link) {
-        auto_json json_object *event = json_parse(spooled->text, spooled->length - 1);
-        auto_findings struct findings found = {0};
-        require(json_number(event, "job", 0) == 7 && json_number(event, "uid", -1) == getuid());
-        json_findings(event, &found);
-        array_each (finding, &found)
-            require(!finding_is_fault(finding));
-    }
-    guests_close(&node);
+    check_spool(check_user_event);
     halt();
 }
 
@@ -205,16 +212,16 @@ void fuzz_page(char *input, size_t size)
     boot();
     open_step();
     require(fd_write_all(fd, pages, sizeof *pages) == 0);
-    ranks_greet(&node, getpid(), fd);
-    if (!LIST_EMPTY(&node.ranks)) {
+    rank_poll_add_page(getpid(), fd);
+    ranks_each (rank) {
         if (pages->head.exited)
-            rank_end(LIST_FIRST(&node.ranks));
-        rank_append(LIST_FIRST(&node.ranks), clock_steady() + HOUR, &seen);
+            rank_exited(rank, clock_steady());
+        rank_append(rank, clock_steady() + HOUR, 0, &seen);
     }
     halt();
     for (struct page *page = pages + 1; page < pages + RANKS; page++)
         page_append_rank(&seen, page,
-                         (struct rank_state){head_tally(&page->head).progress, page->head.rank,
+                         (struct rank_state){head_totals(&page->head).progress, page->head.rank,
                                              HOUR, HOUR, page->head.exited % PROCESS_KINDS});
     auto_free char *text = world_encode(&seen, MAX_REQUEST_BYTES);
     heard.size = seen.size;
@@ -232,25 +239,27 @@ static void write_file(const char *path, const char *text)
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
     auto_free char *whole =
         mark ? text_format("%.*s%s%s", (int)(mark - text), text, boot_id, mark + 4) : strdup(text);
-    if (*path != '/' && !strstr(path, "..") && !text_after(path, "socket") && strlen(path) < 100 &&
-        *path != '.')
+    if (text_equal(path, "spool") && text_after(text, "rollcall-spool ") &&
+        !text_after(text, "rollcall-spool 1\n"))
+        return; /* the daemon refuses to start on a later format */
+    if (*path != '/' && !text_after(path, "spool/") && !strstr(path, "..") &&
+        !text_after(path, "socket") && strlen(path) < 100 && *path != '.')
         fuzz_write(path, whole, strlen(whole));
 }
 
-static void run_checks(int64_t now)
+static void run_checks(struct debounced_result *results, int64_t now)
 {
-    struct check_pass pass = {
-        .config = &node.service.config, .memory = &node.monitor.memory, .now = now};
+    struct check_pass pass = monitor_new_pass(false);
+    pass.now = now;
     require(check_pass_open(&pass, ".", ".") == 0);
     for (size_t row = 0; row < check_count; row++) {
         struct check_result result;
         check_run(&checks[row], &pass, &result);
         require_clean_findings(&result.findings);
         require_clean(result.detail);
-        debounce_update(&node.monitor.results[row], &result);
+        debounce_update(&results[row], &result);
     }
-    json_drop(&node.monitor.traits);
-    node.monitor.traits = inventory_read(&pass);
+    json_object_put(inventory_read(&pass));
     pass.memory = NULL; /* so that it starts no probe */
     check_pass_close(&pass);
 }
@@ -260,17 +269,24 @@ static void run_checks(int64_t now)
 void fuzz_files(char *input, size_t size)
 {
     (void)size;
+    struct debounced_result results[MAX_CHECKS] = {0};
+    auto_json json_object *event = json_object_new_object();
     for (char *text; (text = strsep(&input, "\f"));) {
         const char *path = strsep(&text, "\n");
         write_file(path, text_or(text, ""));
     }
     boot();
     open_step();
-    step.stepd = 9;
-    kernel_read(&node);
+    step->stepd = 9;
+    kernel_log_read();
     for (int look = 0; look < CONFIRM_SAMPLES; look++)
-        run_checks(clock_steady() + look * HOUR);
-    monitor_report(&node);
-    ending_judge(&step, &(struct task){.pid = 10, .status = 9, .ended = clock_wall()});
+        run_checks(results, clock_steady() + look * HOUR);
+    health_to_json(results, event);
+    health_readings_to_json(results, event);
+    read_as_the_hub(event);
+    for (size_t row = 0; row < check_count; row++)
+        check_result_free(&results[row].result);
+    monitor_report();
+    task_exit_judge(step, &(struct task){.pid = 10, .status = 9, .ended = clock_wall()});
     halt();
 }

@@ -8,8 +8,7 @@ unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simul
 # What a test needs from a program's folder.
 unit_extras = {
   'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
-  'suspects': files('../bench/month.c'),
-  'spool': files('../../daemon/node/spool.c')}
+  'suspects': files('../bench/month.c')}
 
 hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
   dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
@@ -23,7 +22,7 @@ foreach subject : [
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
-  'spool', 'codec', 'part', 'auth', 'munged_queue', 'manual',
+  'spool', 'stall', 'codec', 'part', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
   'fuzz', 'identity',

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/io.h"
-#include "node/spool.h"
+#include "node/hub_client/spool.h"
 #include "support.h"
 
 #define ROOM (64 * KB)

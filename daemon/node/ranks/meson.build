@@ -1,3 +1,4 @@
-uses = [common_health]
+uses = [common_stacks, daemon_node_placement]
 sources = files(
-  'page_reader.c', 'process_state.c', 'transport.c')
+  'page_finder.c', 'page_kinds.c', 'page_reader.c', 'process_state.c', 'rank_poll.c',
+  'rank_table.c', 'snapshot.c', 'stacks.c', 'stall.c', 'transport.c')

@@ -2,23 +2,23 @@
 
 #define NOT_LISTED UINT16_MAX
 
-bool head_is_sound(const struct page_head *head)
+bool head_is_valid(const struct page_head *head)
 {
     return head->magic == PAGE_MAGIC && head->version == PAGE_VERSION && head->rank >= 0 &&
            head->rank < head->size && head->phase <= PHASE_ABORT;
 }
 
-struct tally head_tally(const struct page_head *head)
+struct head_totals head_totals(const struct page_head *head)
 {
-    struct tally tally = {.call = head->calls};
+    struct head_totals totals = {.call = head->calls};
     for (const struct page_call *call = head->calls; call < head->calls + PAGE_THREADS; call++) {
-        tally.progress += call->progress;
-        tally.polls += call->polls;
-        if (tally.call->state != INSIDE &&
-            (call->state == INSIDE || (call->state == POLLING && tally.call->state != POLLING)))
-            tally.call = call;
+        totals.progress += call->progress;
+        totals.polls += call->polls;
+        if (totals.call->state != INSIDE &&
+            (call->state == INSIDE || (call->state == POLLING && totals.call->state != POLLING)))
+            totals.call = call;
     }
-    return tally;
+    return totals;
 }
 
 static void add_op(struct world *world, struct rank_state *rank, const uint16_t *listed,
@@ -27,11 +27,7 @@ static void add_op(struct world *world, struct rank_state *rank, const uint16_t 
     op.comm = op.comm < PAGE_COMMS ? listed[op.comm] : NOT_LISTED;
     if (op.comm == NOT_LISTED || op.kind >= OP_KINDS || op.peer < ANYONE || op.peer >= world->size)
         op = (struct page_op){.call = op.call};
-    if (!array_push(&world->ops)) {
-        rank->flags |= RANK_INEXACT;
-        return;
-    }
-    world->ops.at[world->ops.count - 1] = op;
+    *array_push(&world->ops) = op;
     rank->ops++;
 }
 
@@ -67,10 +63,12 @@ static void add_counts(struct world *world, struct rank_state *rank, const struc
         if (request->handle && request->active && request->op.kind == OP_RECEIVE)
             add_op(world, rank, listed, request->op);
     for (const struct page_peer *peer = page->peers; peer < page->peers + PAGE_PEERS; peer++) {
-        if (peer->key > 0 && array_push(&world->peers))
-            world->peers.at[rank->first_peer + rank->peers++] = *peer;
-        else if (peer->key)
+        if (peer->key > 0) {
+            *array_push(&world->peers) = *peer;
+            rank->peers++;
+        } else if (peer->key) {
             rank->flags |= RANK_INEXACT;
+        }
     }
     if (rank->peers)
         qsort(world->peers.at + rank->first_peer, rank->peers, sizeof *page->peers, compare_peers);
@@ -79,37 +77,36 @@ static void add_counts(struct world *world, struct rank_state *rank, const struc
 void page_append_rank(struct world *world, struct page *page, struct rank_state known)
 {
     uint16_t listed[PAGE_COMMS];
-    struct tally tally = head_tally(&page->head);
-    bool sound = head_is_sound(&page->head) && page->head.rank == known.rank;
+    struct head_totals totals = head_totals(&page->head);
+    bool valid = head_is_valid(&page->head) && page->head.rank == known.rank;
     struct rank_state *rank = world_add(world, known);
     if (!rank)
         return;
-    if (!sound) {
+    if (!valid) {
         rank->flags = RANK_UNTRACKED | RANK_INEXACT;
         return;
     }
     world->size = max64(world->size, page->head.size);
-    rank->still = tally.progress == known.progress ? known.still : 0;
-    rank->progress = tally.progress;
-    rank->call = tally.call->call;
+    rank->still = totals.progress == known.progress ? known.still : 0;
+    rank->progress = totals.progress;
+    rank->call = totals.call->call;
     rank->phase = page->head.phase;
     rank->flags |=
-        (page->head.inexact ? RANK_INEXACT : 0) | (tally.call->state == INSIDE ? RANK_INSIDE : 0);
-    if (tally.call->state != POLLING)
+        (page->head.inexact ? RANK_INEXACT : 0) | (totals.call->state == INSIDE ? RANK_INSIDE : 0);
+    if (totals.call->state != POLLING)
         rank->flags &= (uint8_t)~RANK_POLLING;
 
-    /* A rank that died inside a collective has not done its part in it. */
-    const struct page_op *last = tally.call->ops;
-    if (rank_is_dead(rank) && rank->flags & RANK_INSIDE && tally.call->op_count &&
+    /* A rank that died inside a collective has not completed it. */
+    const struct page_op *last = totals.call->ops;
+    if (rank_is_dead(rank) && rank->flags & RANK_INSIDE && totals.call->op_count &&
         last->kind == OP_COLLECTIVE && last->comm < PAGE_COMMS)
         page->comms[last->comm].last_seq--;
     for (unsigned i = 0; i < PAGE_COMMS; i++) {
-        bool used = page->comms[i].id && array_push(&world->comms);
-        listed[i] = used ? rank->comms++ : NOT_LISTED;
-        if (used)
-            world->comms.at[world->comms.count - 1] = page->comms[i];
+        listed[i] = page->comms[i].id ? rank->comms++ : NOT_LISTED;
+        if (page->comms[i].id)
+            *array_push(&world->comms) = page->comms[i];
     }
-    add_waits(world, rank, page, tally.call, listed);
+    add_waits(world, rank, page, totals.call, listed);
     if (!rank_is_moving(rank))
         add_counts(world, rank, page, listed);
 }

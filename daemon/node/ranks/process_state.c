@@ -11,12 +11,12 @@
 #include "base/text.h"
 #include "health/adapter.h"
 #include "procfs/procfile.h"
+#include "procfs/stat.h"
 
-#define MAX_LOOKED_AT 64   /* threads and processes under one task */
-#define WORK_SHARE 50      /* it works if it has a CPU for one part in this many */
-#define IO_RATE 4          /* bytes a millisecond */
-#define POLLS_PER_MS 20    /* of CPU time; with fewer, it works between them */
-#define USER_TIME_FIELD 12 /* of stat, counted from the state */
+#define MAX_INSPECTED 64 /* threads and processes under one task */
+#define WORK_SHARE 50    /* a process computes if it uses more than 1/N of a CPU */
+#define IO_RATE 4        /* bytes a millisecond */
+#define POLLS_PER_MS 20  /* of CPU time; with fewer, it computes between polls */
 
 PRINTF(2) static const char *read_proc(struct buf *text, const char *format, ...)
 {
@@ -28,13 +28,8 @@ PRINTF(2) static const char *read_proc(struct buf *text, const char *format, ...
     return file_read(AT_FDCWD, path, MAX_KERNEL_FILE_BYTES, text) < 0 ? "" : buf_text(text);
 }
 
-static char state_in(const char *stat)
-{
-    return *text_or(text_after(strrchr(stat, ')'), ") "), "X");
-}
-
-/* FUSE sleeps interruptibly at first. */
-static void look_at_thread(struct usage *usage, int pid, int tid, char state, bool own)
+/* A thread that waits for FUSE counts as blocked, although it is in state S at first. */
+static void inspect_thread(struct usage *usage, int pid, int tid, char state, bool own)
 {
     auto_buf struct buf text = {0};
     usage->running |= state == 'R';
@@ -46,22 +41,19 @@ static void look_at_thread(struct usage *usage, int pid, int tid, char state, bo
     usage->blocked = tid;
     usage->own = own;
     procfile_number(read_proc(&text, "/proc/%d/task/%d/status", pid, tid),
-                    "voluntary_ctxt_switches", &usage->wakings);
+                    "voluntary_ctxt_switches", &usage->wakeups);
 }
 
-static bool look_at_process(struct usage *usage, int pid, int depth, int *allowance)
+static bool inspect_process(struct usage *usage, int pid, int depth, int *budget)
 {
     auto_buf struct buf text = {0};
-    const char *stat = read_proc(&text, "/proc/%d/stat", pid);
-    char state = state_in(stat), *at = strrchr(stat, ')'), path[32];
+    struct proc_stat stat;
+    proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", pid);
+    char state = stat.state, path[32];
     int64_t bytes = 0;
     if (state == 'X' || state == 'Z')
         return false;
-    for (int field = 0; at && field < USER_TIME_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    for (int field = 0; at && field < 4;
-         field++) /* its own and its ended children's, user and system */
-        usage->cpu += strtoll(at, &at, 10) * SECOND / sysconf(_SC_CLK_TCK);
+    usage->cpu += stat.cpu;
     read_proc(&text, "/proc/%d/io", pid);
     for (int i = 0; i < 2; i++)
         usage->io +=
@@ -71,7 +63,7 @@ static bool look_at_process(struct usage *usage, int pid, int depth, int *allowa
         usage->stopped = pid;
         usage->own = !depth;
     }
-    look_at_thread(usage, pid, pid, state, !depth);
+    inspect_thread(usage, pid, pid, state, !depth);
     if (!usage->innermost || depth > usage->innermost_depth) {
         usage->innermost = pid;
         usage->innermost_depth = depth;
@@ -80,30 +72,29 @@ static bool look_at_process(struct usage *usage, int pid, int depth, int *allowa
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     auto_closedir DIR *threads = state == 'S' ? dir_open(AT_FDCWD, path) : NULL;
     for (struct dirent *entry;
-         threads && !usage->running && --*allowance > 0 && (entry = dir_next(threads));) {
+         threads && !usage->running && --*budget > 0 && (entry = dir_next(threads));) {
         int tid = (int)strtol(entry->d_name, NULL, 10);
-        if (tid != pid)
-            look_at_thread(usage, pid, tid,
-                           state_in(read_proc(&text, "/proc/%d/task/%d/stat", pid, tid)), false);
+        if (tid != pid && proc_stat_read(&stat, AT_FDCWD, "/proc/%d/task/%d/stat", pid, tid))
+            inspect_thread(usage, pid, tid, stat.state, false);
         char *children = (char *)read_proc(&text, "/proc/%d/task/%d/children", pid, tid);
-        for (long child; --*allowance > 0 && (child = strtol(children, &children, 10)) > 0;)
-            look_at_process(usage, (int)child, depth + 1, allowance);
+        for (long child; --*budget > 0 && (child = strtol(children, &children, 10)) > 0;)
+            inspect_process(usage, (int)child, depth + 1, budget);
     }
     return true;
 }
 
 bool usage_read(struct usage *usage, int pid)
 {
-    int allowance = MAX_LOOKED_AT;
+    int budget = MAX_INSPECTED;
     *usage = (struct usage){0};
-    return look_at_process(usage, pid, 0, &allowance);
+    return inspect_process(usage, pid, 0, &budget);
 }
 
 void activity_update(struct activity *activity, const struct usage *usage, uint64_t polls,
                      int64_t now)
 {
-    const struct usage *before = activity->looked_at ? &activity->usage : usage;
-    int64_t elapsed = max64(now - activity->looked_at, 1), cpu = usage->cpu - before->cpu;
+    const struct usage *before = activity->sampled_at ? &activity->usage : usage;
+    int64_t elapsed = max64(now - activity->sampled_at, 1), cpu = usage->cpu - before->cpu;
     bool io = usage->io - before->io > IO_RATE * elapsed,
          works = io || cpu * WORK_SHARE > elapsed ||
                  (usage->running && cpu >= 0 && (cpu || before->running));
@@ -112,13 +103,13 @@ void activity_update(struct activity *activity, const struct usage *usage, uint6
                                : usage->blocked && (usage->own || !works) ? PROCESS_BLOCKED
                                : works                                    ? PROCESS_WORK
                                                                           : PROCESS_SLEEP;
-    /* A thread that wakes is served, however slowly. */
+    /* A thread that has woken meanwhile is making progress, however slowly. */
     bool woke = state == PROCESS_BLOCKED &&
-                (usage->blocked != before->blocked || usage->wakings != before->wakings);
-    uint64_t polled = activity->looked_at ? polls - activity->polls : 0;
+                (usage->blocked != before->blocked || usage->wakeups != before->wakeups);
+    uint64_t polled = activity->sampled_at ? polls - activity->polls : 0;
     *activity = (struct activity){
         state,
-        activity->looked_at && state == activity->state && !woke ? activity->since : now,
+        activity->sampled_at && state == activity->state && !woke ? activity->since : now,
         now,
         io,
         polled && (state == PROCESS_SLEEP || polled >= (uint64_t)max64(cpu, 0) * POLLS_PER_MS),
@@ -141,11 +132,12 @@ static void find_file(int tid, char *file, size_t size)
     bool known = false;
     for (size_t i = 0; i < COUNT(by_descriptor); i++)
         known |= number == by_descriptor[i] && rest != text.data;
-    for (size_t i = 0; i < COUNT(by_name);
-         i++) { /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in that process */
-        struct iovec there = {(void *)strtoull(rest, NULL, 16), sizeof name - 1};
-        known |= number == by_name[i] &&
-                 process_vm_readv(tid, &(struct iovec){name, sizeof name - 1}, 1, &there, 1, 0) > 0;
+    for (size_t i = 0; i < COUNT(by_name); i++) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in that process */
+        struct iovec remote = {(void *)strtoull(rest, NULL, 16), sizeof name - 1};
+        known |=
+            number == by_name[i] &&
+            process_vm_readv(tid, &(struct iovec){name, sizeof name - 1}, 1, &remote, 1, 0) > 0;
     }
     snprintf(link, sizeof link, fd == AT_FDCWD ? "/proc/%d/cwd" : "/proc/%d/fd/%d", tid, fd);
     size_t length = known && *name != '/' ? (size_t)max64(readlink(link, file, size - 1), 0) : 0;
@@ -195,17 +187,17 @@ struct label usage_waits_in(int pid)
                                            {"sig", "for a signal"},
                                            {"pause", "for a signal"}};
     auto_buf struct buf text = {0};
-    struct label said = {""};
+    struct label label = {""};
     char name[20], function[32];
     snprintf(name, sizeof name, "%s", read_proc(&text, "/proc/%d/comm", pid));
     name[strcspn(name, "\n")] = '\0';
     snprintf(function, sizeof function, "%s", read_proc(&text, "/proc/%d/wchan", pid));
-    for (size_t i = 0; i < COUNT(waits) && !*said.text; i++)
+    for (size_t i = 0; i < COUNT(waits) && !*label.text; i++)
         if (strstr(function, waits[i][0]))
-            snprintf(said.text, sizeof said.text, "%s waits %s", name, waits[i][1]);
-    if (!*said.text && *function && *function != '0')
-        snprintf(said.text, sizeof said.text, "%s waits in the kernel's %s", name, function);
-    return said;
+            snprintf(label.text, sizeof label.text, "%s waits %s", name, waits[i][1]);
+    if (!*label.text && *function && *function != '0')
+        snprintf(label.text, sizeof label.text, "%s waits in the kernel's %s", name, function);
+    return label;
 }
 
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count)

@@ -1,33 +1,33 @@
-/* What a process and those that it has started are doing, from looks at /proc some seconds apart.
- */
+/* What a process and its descendants are doing, from samples of /proc some seconds apart. */
 #pragma once
 
 #include "proto/snapshot.h"
 
+/* One sample. */
 struct usage {
     int64_t cpu;     /* milliseconds */
     int64_t io;      /* bytes */
-    int64_t wakings; /* of the blocked thread */
+    int64_t wakeups; /* of the blocked thread */
     bool running, traced;
     int stopped, blocked; /* a process or a thread, or 0 */
     int innermost;        /* the sleeping process that is furthest down the tree, or 0 */
     int innermost_depth;
-    bool own; /* that is the process's main thread */
+    bool own; /* the stopped or blocked one is the process's main thread */
 };
 
-/* Start it as {0}. */
+/* What the samples show. Start it as {0}. */
 struct activity {
     enum process_state state;
-    int64_t since, looked_at;
-    bool reads_or_writes, polls_in_vain;
+    int64_t since, sampled_at;
+    bool reads_or_writes, only_polls;
     uint64_t polls;
     struct usage usage;
 };
 
-/* None of the files that this reads can block. False if the process has gone. */
+/* Takes a sample, from files that cannot block. False if the process has gone. */
 bool usage_read(struct usage *usage, int pid);
 
-/* Takes in one look. `polls` is how many the tracker has counted. */
+/* Updates the activity from a sample. `polls` is how many the tracker has counted. */
 void activity_update(struct activity *activity, const struct usage *usage, uint64_t polls,
                      int64_t now);
 
@@ -39,9 +39,10 @@ char *usage_blocked_on(int tid);
  * cannot block, so it has the kernel's name for the wait, where that is shown. */
 struct label usage_waits_in(int pid);
 
-/* The threads of a process, but for those listed. */
+/* Counts the threads of a process, except those listed. */
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count);
 
-/* The bytes that this node's network and fabric have carried. Open the pass on "/". */
 struct check_pass;
+
+/* The bytes that this node's network and fabric have received. Open the pass on "/". */
 int64_t usage_traffic(struct check_pass *pass);

@@ -20,10 +20,8 @@ static void add_socket(struct socket_table *table, char *line, bool datagram)
             return;
     uint64_t inode = strtoull(columns[9], NULL, 10), state = strtoull(columns[3], NULL, 16),
              queued = strtoull(columns[4], NULL, 16);
-    struct inet_socket *socket = inode ? array_push(table) : NULL;
-    table->failed |= inode && !socket;
-    if (socket)
-        *socket = (struct inet_socket){
+    if (inode)
+        *array_push(table) = (struct inet_socket){
             inode, datagram, !datagram && state != TCP_LISTEN && (queued || state == TCP_SYN_SENT)};
 }
 
@@ -80,20 +78,20 @@ static struct label network_namespace(const char *proc, const char *process)
 
 struct transport transport_read(const char *proc, int pid, const struct socket_table *table)
 {
-    const struct transport in_doubt = {true, true};
+    const struct transport unknown = {true, true};
     char path[PATH_MAX], process[16];
     snprintf(process, sizeof process, "%d", pid);
     snprintf(path, sizeof path, "%s/%d/fd", proc, pid);
     auto_closedir DIR *folder = dir_open(AT_FDCWD, path);
     if (!folder || table->failed)
-        return in_doubt;
+        return unknown;
     struct transport transport = {.hidden = !text_equal(network_namespace(proc, process).text,
                                                         network_namespace(proc, "self").text)};
     int left = MAX_DESCRIPTORS;
     for (struct dirent *entry; (entry = dir_next(folder));) {
         char target[64] = "";
         if (!left--)
-            return in_doubt;
+            return unknown;
         if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0)
             continue;
         const char *inode = text_after(target, "socket:[");

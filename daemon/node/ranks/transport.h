@@ -14,7 +14,7 @@ struct socket_table {
         bool datagram, undelivered;
     } * at; /* sorted by inode */
     size_t count;
-    bool failed; /* the table is not whole */
+    bool failed; /* the table is incomplete */
 };
 
 /* What a process's descriptors show of its use of the network. */
@@ -29,7 +29,8 @@ void socket_table_read(struct socket_table *table, const char *proc);
 /* Frees the table's memory. */
 void socket_table_free(struct socket_table *table);
 
-/* Looks at a process's descriptors, without opening any. If in doubt it sets both members. */
+/* Looks at a process's descriptors, without opening any. If it cannot read them all, it sets both
+ * members. */
 struct transport transport_read(const char *proc, int pid, const struct socket_table *table);
 
 /* Records this on a rank of `local`, which holds the world's ranks on one node. */

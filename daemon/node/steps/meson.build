@@ -1,3 +1,3 @@
-uses = [common_health, common_job]
+uses = [daemon_node_health]
 sources = files(
-  'oom.c', 'oom_kills.c', 'resources.c')
+  'launch.c', 'message_routing.c', 'oom.c', 'resources.c', 'step_table.c', 'task_exit.c')

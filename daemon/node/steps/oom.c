@@ -16,7 +16,7 @@ static int64_t counter(int root, const char *folder, const char *file, const cha
 {
     auto_buf struct buf text = {0};
     auto_free char *path = text_format("%s/%s", folder, file);
-    if (!path || file_read(root, path, 64 * KB, &text) < 0)
+    if (file_read(root, path, 64 * KB, &text) < 0)
         return 0;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
         if (text_after(line, name))
@@ -92,8 +92,8 @@ static const struct oom_kill *find_kill(const struct step_report *report, const 
     const struct oom_kill *found = NULL;
     for (size_t i = 0; i < COUNT(log->kills) && i < log->kill_count; i++) {
         const struct oom_kill *kill = &log->kills[i];
-        /* What is read as a step opens bears its starting time. That is mostly older news, but a
-         * daemon that is slow to hear of the step finds the step's own kills there too. */
+        /* A kill with the step's start time is usually from before the step, so only its pid
+         * can tie it to the step. */
         if (kill->pid == task->pid && kill->time >= report->step.started)
             return kill;
         if (kill->time <= report->step.started)
@@ -119,11 +119,11 @@ static struct finding *add_finding(const char *who, bool by_limit, int64_t limit
                    limit ? text_size(limit).text : "", limit ? ")" : "");
     if (peak)
         buf_printf(&text, ", with a peak of %s", text_size(peak).text);
-    bool overstepped = by_limit || (limit && peak > limit);
+    bool over_limit = by_limit || (limit && peak > limit);
     struct finding *finding =
-        findings_add(out, CODE_CRASH_OOM, SEVERITY_FAIL, overstepped ? BLAME_JOB : BLAME_NODE, "%s",
+        findings_add(out, CODE_CRASH_OOM, SEVERITY_FAIL, over_limit ? BLAME_JOB : BLAME_NODE, "%s",
                      buf_text(&text));
-    if (overstepped)
+    if (over_limit)
         finding_advise(finding, "Ask for more with --mem or --mem-per-cpu, run fewer ranks a node, "
                                 "or make the problem smaller.");
     else

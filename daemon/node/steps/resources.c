@@ -4,7 +4,7 @@
 
 #define RANKS_PER_CONTEXT 8 /* the most that PSM2 lets share one */
 #define SHM_PER_RANK (8 * MB)
-#define SHM_LEAST (32 * MB)
+#define MIN_SHM (32 * MB)
 
 void node_resources_read(struct node_resources *supply, struct check_pass *pass)
 {
@@ -68,8 +68,8 @@ static void judge_memory(const struct node_resources *supply, const struct step_
 }
 
 PRINTF(6)
-static void lack(struct findings *out, const char *subject, enum severity severity,
-                 enum blame blame, const char *advice, const char *format, ...)
+static void add_shortage(struct findings *out, const char *subject, enum severity severity,
+                         enum blame blame, const char *advice, const char *format, ...)
 {
     auto_buf struct buf summary = {0};
     va_list arguments;
@@ -83,9 +83,9 @@ static void lack(struct findings *out, const char *subject, enum severity severi
     finding_set_text(finding, "resource", subject);
 }
 
-static const char not_yours[] =
+static const char advice_exclude[] =
     "This is not your program's fault. Leave the node out with --exclude, and tell the admins.";
-static const char spread_out[] = "Run fewer ranks a node, with --ntasks-per-node.";
+static const char advice_fewer_ranks[] = "Run fewer ranks a node, with --ntasks-per-node.";
 
 static void judge_between_nodes(const struct node_resources *supply,
                                 const struct step_needs *demand, const struct config *config,
@@ -93,33 +93,32 @@ static void judge_between_nodes(const struct node_resources *supply,
 {
     int64_t wanted = bigphys_wanted(supply->pool, config);
     if (supply->pool >= 0 && supply->pool < config->bigphys_need)
-        lack(out, "bigphys", SEVERITY_FAIL, BLAME_NODE, not_yours,
-             "MPI may need %s of fabric buffers, but the bigphys pool is %s",
-             text_size(config->bigphys_need).text, text_size(supply->pool).text);
+        add_shortage(out, "bigphys", SEVERITY_FAIL, BLAME_NODE, advice_exclude,
+                     "MPI may need %s of fabric buffers, but the bigphys pool is %s",
+                     text_size(config->bigphys_need).text, text_size(supply->pool).text);
     else if (supply->pool >= 0 && supply->largest_block < wanted && !demand->others_are_here)
-        lack(out, "bigphys", SEVERITY_FAIL, BLAME_NODE, not_yours,
-             "MPI may need %s of fabric buffers, but the largest free bigphys block is %s",
-             text_size(wanted).text, text_size(supply->largest_block).text);
+        add_shortage(out, "bigphys", SEVERITY_FAIL, BLAME_NODE, advice_exclude,
+                     "MPI may need %s of fabric buffers, but the largest free bigphys block is %s",
+                     text_size(wanted).text, text_size(supply->largest_block).text);
     if (supply->links.count)
-        lack(out, "link", supply->ports_active > 0 ? SEVERITY_WARN : SEVERITY_FAIL, BLAME_NODE,
-             not_yours, "fabric %s", supply->links.at[0].summary);
+        add_shortage(out, "link", supply->ports_active > 0 ? SEVERITY_WARN : SEVERITY_FAIL,
+                     BLAME_NODE, advice_exclude, "fabric %s", supply->links.at[0].summary);
     if (supply->ports_active > 0 && demand->memlock >= 0 && demand->memlock < config->memlock_min)
-        lack(out, "memlock", SEVERITY_WARN, BLAME_UNKNOWN,
-             "Run ulimit -l unlimited before srun, or add --propagate=NONE. If that fails, "
-             "slurmd's own "
-             "limit is low: tell the admins.",
-             "MPI must lock memory for the fabric, but the memlock limit is %s",
-             text_size(demand->memlock).text);
+        add_shortage(out, "memlock", SEVERITY_WARN, BLAME_UNKNOWN,
+                     "Run ulimit -l unlimited before srun, or add --propagate=NONE. If that fails, "
+                     "slurmd's own limit is low: tell the admins.",
+                     "MPI must lock memory for the fabric, but the memlock limit is %s",
+                     text_size(demand->memlock).text);
     if (supply->contexts_free >= 0 && demand->ranks > supply->contexts_free)
-        lack(out, "contexts",
-             demand->ranks > supply->contexts_free * RANKS_PER_CONTEXT ? SEVERITY_FAIL
-                                                                       : SEVERITY_WARN,
-             supply->contexts_free ? BLAME_UNKNOWN : BLAME_NODE,
-             supply->contexts_free ? spread_out : not_yours,
-             "%lld %s an hfi1 context, but %lld %s free", (long long)demand->ranks,
-             text_plural((uint64_t)demand->ranks, "rank needs", "ranks each need"),
-             (long long)supply->contexts_free,
-             text_plural((uint64_t)supply->contexts_free, "is", "are"));
+        add_shortage(out, "contexts",
+                     demand->ranks > supply->contexts_free * RANKS_PER_CONTEXT ? SEVERITY_FAIL
+                                                                               : SEVERITY_WARN,
+                     supply->contexts_free ? BLAME_UNKNOWN : BLAME_NODE,
+                     supply->contexts_free ? advice_fewer_ranks : advice_exclude,
+                     "%lld %s an hfi1 context, but %lld %s free", (long long)demand->ranks,
+                     text_plural((uint64_t)demand->ranks, "rank needs", "ranks each need"),
+                     (long long)supply->contexts_free,
+                     text_plural((uint64_t)supply->contexts_free, "is", "are"));
 }
 
 void resources_judge(const struct node_resources *supply, const struct step_needs *demand,
@@ -132,17 +131,17 @@ void resources_judge(const struct node_resources *supply, const struct step_need
     if (demand->nodes > 1)
         judge_between_nodes(supply, demand, config, out);
     if (config->fabric_max_ranks && demand->ranks > config->fabric_max_ranks)
-        lack(out, "ranks", SEVERITY_FAIL, BLAME_JOB, spread_out,
-             "the fabric here serves %lld %s a node, but the step has %lld",
-             (long long)config->fabric_max_ranks,
-             text_plural((uint64_t)config->fabric_max_ranks, "rank", "ranks"),
-             (long long)demand->ranks);
+        add_shortage(out, "ranks", SEVERITY_FAIL, BLAME_JOB, advice_fewer_ranks,
+                     "the fabric here serves %lld %s a node, but the step has %lld",
+                     (long long)config->fabric_max_ranks,
+                     text_plural((uint64_t)config->fabric_max_ranks, "rank", "ranks"),
+                     (long long)demand->ranks);
     int64_t shm_free = supply->shm_size - supply->shm_used;
     if (supply->shm_size > 0 && (demand->nodes > 1 || demand->ranks > 1) &&
         supply->shm_used >= share_of(supply->shm_size, config->shm_full) &&
-        shm_free < max64(SHM_LEAST, SHM_PER_RANK * demand->ranks))
-        lack(out, "shm", SEVERITY_WARN, BLAME_UNKNOWN,
-             "If the files there are not yours, tell the admins.",
-             "MPI needs shared memory, but /dev/shm has only %s of %s free",
-             text_size(shm_free).text, text_size(supply->shm_size).text);
+        shm_free < max64(MIN_SHM, SHM_PER_RANK * demand->ranks))
+        add_shortage(out, "shm", SEVERITY_WARN, BLAME_UNKNOWN,
+                     "If the files there are not yours, tell the admins.",
+                     "MPI needs shared memory, but /dev/shm has only %s of %s free",
+                     text_size(shm_free).text, text_size(supply->shm_size).text);
 }

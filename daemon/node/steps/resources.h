@@ -1,4 +1,4 @@
-/* Does the node have the memory and the fabric that a step needs?
+/* Checks that the node has the memory and the fabric that a step needs.
  *
  * The supply is read as the step opens, before its own tasks take any. It is judged once the launch
  * check has said what kind of program this is.
@@ -17,6 +17,7 @@ struct node_resources {
     struct findings links; /* fabric.link */
 };
 
+/* What a step needs of this node. */
 struct step_needs {
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     int64_t ranks, nodes;
@@ -25,7 +26,9 @@ struct step_needs {
     bool job_was_here, others_are_here; /* steps that may hold what is missing */
 };
 
-/* Set the pass's `job_running`. */
+/* Runs the checks that measure the resources. Set the pass's `job_running`. */
 void node_resources_read(struct node_resources *supply, struct check_pass *pass);
+
+/* Appends a finding for each resource that the step lacks. */
 void resources_judge(const struct node_resources *supply, const struct step_needs *demand,
                      const struct config *config, struct findings *out);

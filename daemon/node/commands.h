@@ -1,0 +1,7 @@
+/* The commands that the hub can send to a node. */
+#pragma once
+
+#include "proto/json.h"
+
+/* Passes a command to the module that handles it. One of an unknown type is ignored. */
+void command_dispatch(json_object *command);

@@ -1,0 +1,2 @@
+uses = [common_binding, daemon_lib]
+sources = files('context.c')

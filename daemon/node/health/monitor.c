@@ -1,0 +1,319 @@
+/* Every node samples at the same wall-clock times. So a parallel job is disturbed once and not once
+ * for each node, and a cluster-wide fault reaches the hub from all nodes together.
+ *
+ * The results are saved in health.json, so that a restart during a job does not forget a fault.
+ */
+#include "node/health/monitor.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "health/debounce.h"
+#include "health/inventory.h"
+#include "job/cpu.h"
+#include "node/context/context.h"
+#include "node/health/cleanup.h"
+#include "node/health/compaction.h"
+#include "node/health/kernel_log.h"
+#include "node/hub_client/uplink.h"
+
+#define COSTLY_INTERVAL (30 * SECOND)
+/* Reading a process takes some 20 microseconds, so this keeps the scan to 0.02% of a core. */
+#define COSTLY_INTERVAL_PER_PROCESS 100
+#define MAX_COSTLY_INTERVAL (5 * MINUTE)
+#define AFTER_JOB_GAP (4 * SECOND)
+#define AFTER_JOB_DELAY (1 * SECOND)
+#define SAVED_FORMAT 1
+
+static struct monitor {
+    struct monitor_callbacks callbacks;
+    struct debounced_result results[MAX_CHECKS];
+    struct check_state state;
+    struct event *timer;
+    int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
+    int64_t request;                          /* the hub's, that waits for the results */
+    size_t ports_saved;
+    json_object *inventory;
+    char boot_id[40];
+    struct cpu cpu;
+    int64_t cpu_stamp; /* of the file that `cpu` was read from */
+    char event_id[40]; /* of the latest health event; empty before the first */
+} monitor;
+
+static char *saved_path(void)
+{
+    return text_format("%s/health.json", node_config()->state_dir);
+}
+
+static void save(void)
+{
+    auto_free char *path = saved_path();
+    auto_json json_object *saved = json_object_new_object();
+    json_set_number(saved, "format", SAVED_FORMAT);
+    json_set_text(saved, "boot_id", monitor.boot_id);
+    json_set_names(saved, "ports_seen_up", &monitor.state.ports_seen_up);
+    json_object *stuck = json_set_list(saved, "stuck");
+    array_each (seen, &monitor.state.stuck) {
+        json_object *item = json_append_object(stuck);
+        json_set_number(item, "pid", seen->pid);
+        json_set_number(item, "mark", seen->mark);
+        json_set_number(item, "since", seen->since);
+    }
+    json_set_number(saved, "real_memory", monitor.state.real_memory);
+    json_set_number(saved, "most_memory", monitor.state.most_memory);
+    json_set_number(saved, "machine", monitor.state.machine);
+    gauges_to_json(&monitor.state.peaks, &monitor.state.meters, saved);
+    monitor.ports_saved = monitor.state.ports_seen_up.count;
+    kernel_log_save(saved);
+    health_to_json(monitor.results, saved);
+    const char *text = json_write(saved);
+    int error = file_replace(path, text, strlen(text));
+    if (error)
+        log_error("cannot save %s: %s", path, strerror(-error));
+}
+
+static void restore(void)
+{
+    auto_free char *path = saved_path();
+    auto_buf struct buf text = {0};
+    if (file_read(AT_FDCWD, path, MAX_REQUEST_BYTES, &text) < 0)
+        return;
+    auto_json json_object *saved = json_parse(buf_text(&text), text.length);
+    if (json_number(saved, "format", 0) != SAVED_FORMAT)
+        return;
+    /* Firmware switches a bad DIMM off at boot, so these two outlast a reboot. */
+    monitor.state.most_memory = max64(json_number(saved, "most_memory", 0), 0);
+    monitor.state.machine = json_number(saved, "machine", 0);
+    if (!text_equal(json_text(saved, "boot_id"), monitor.boot_id))
+        return;
+    json_names(saved, "ports_seen_up", &monitor.state.ports_seen_up);
+    monitor.state.real_memory = json_number(saved, "real_memory", 0);
+    gauges_from_json(&monitor.state.peaks, &monitor.state.meters, saved);
+    /* The steady clock runs on until a reboot, so these times still hold. */
+    json_object *stuck = json_list(saved, "stuck");
+    json_each (item, stuck)
+        *array_push(&monitor.state.stuck) =
+            (struct tracked_pid){json_number(item, "pid", 0), json_number(item, "mark", 0),
+                                 json_number(item, "since", 0)};
+    kernel_log_restore(saved);
+    health_from_json(monitor.results, saved);
+}
+
+static json_object *encode_health_event(void)
+{
+    json_object *event = json_object_new_object();
+    auto_free char *shape = machine_shape(node_machine());
+    json_set_text(event, "boot_id", monitor.boot_id);
+    json_set_text(event, "shape", shape);
+    json_set_text(event, "cpu_model", monitor.cpu.model);
+    json_set_text(event, "cpu_flags", monitor.cpu.flags);
+    json_set(event, "traits", json_object_get(monitor.inventory));
+    health_to_json(monitor.results, event);
+    health_readings_to_json(monitor.results, event);
+    return event;
+}
+
+void monitor_report(void)
+{
+    for (size_t row = 0; row < check_count; row++)
+        if (!monitor.results[row].known || (!*monitor.event_id && monitor.results[row].repeats))
+            return;
+    int64_t number = uplink_queue("health", encode_health_event());
+    snprintf(monitor.event_id, sizeof monitor.event_id, "%s-%lld", uplink_status().stream,
+             (long long)number);
+    uplink_flush(true);
+}
+
+void monitor_fill_heartbeat(json_object *body)
+{
+    json_set_number(body, "real_memory", monitor.state.real_memory);
+    if (!uplink_status().unsent && *monitor.event_id)
+        json_set_text(body, "health", monitor.event_id);
+    health_readings_to_json(monitor.results, body);
+}
+
+static void answer_request(void)
+{
+    json_object *answer = json_object_new_object();
+    monitor_report();
+    json_set_text(answer, "health", monitor.event_id);
+    uplink_answer(monitor.request, answer);
+    monitor.request = 0;
+}
+
+void monitor_set_real_memory(int64_t real_memory)
+{
+    monitor.state.real_memory = real_memory;
+}
+
+void monitor_refresh_cpu(void)
+{
+    struct stat file;
+    auto_close int root = node_open_root();
+    int64_t stamp = fstatat(root, "proc/cpuinfo", &file, 0) < 0
+                        ? 0
+                        : file.st_mtim.tv_sec + file.st_mtim.tv_nsec + 1;
+    if (stamp == monitor.cpu_stamp)
+        return;
+    struct cpu before = monitor.cpu;
+    monitor.cpu_stamp = stamp;
+    cpu_read(&monitor.cpu, root);
+    if (*monitor.event_id && !text_equal(before.flags, monitor.cpu.flags))
+        monitor_report();
+}
+
+struct health_summary monitor_summary(void)
+{
+    struct health_summary health = {0};
+    for (size_t row = 0; row < check_count; row++) {
+        const struct check_result *result = &monitor.results[row].result;
+        health.degraded |= result->status == CHECK_WARN || result->status == CHECK_FAIL;
+        health.training |= result->training;
+        array_each (finding, &result->findings)
+            health.faulty |= finding_is_fault(finding);
+    }
+    return health;
+}
+
+struct check_pass monitor_new_pass(bool job_running)
+{
+    return (struct check_pass){.config = node_config(),
+                               .memory = &monitor.state,
+                               .now = clock_steady(),
+                               .job_running = job_running,
+                               .root = -1,
+                               .live = -1};
+}
+
+static void log_result(const struct check *check, const struct check_result *result)
+{
+    array_each (finding, &result->findings)
+        log_write(finding->severity > SEVERITY_INFO ? LOG_WARNING : LOG_INFO, "%s: %s [%s]",
+                  severity_names[finding->severity], finding->summary, finding->code);
+    if (!result->findings.count)
+        log_info("the %s check is %s", check->name, check_status_names[result->status]);
+}
+
+static void on_compacted(bool ok)
+{
+    monitor.state.compacted = ok && !monitor.callbacks.job_running();
+}
+
+/* Runs one check. True if its debounced result changed. */
+static bool sample(size_t row, struct check_pass *pass)
+{
+    struct debounced_result *current = &monitor.results[row];
+    struct check_result result;
+    check_run(&checks[row], pass, &result);
+    if (pass->config->clean_up && current->result.status == CHECK_WARN)
+        cleanup_run(pass, &result);
+    compaction_consider(&result, pass->now, on_compacted);
+    bool was_known = current->known, changed = debounce_update(current, &result);
+    if (changed && (was_known || current->result.findings.count))
+        log_result(&checks[row], &current->result);
+    return changed;
+}
+
+void monitor_take_events(void)
+{
+    struct check_pass pass = monitor_new_pass(false);
+    bool changed = false;
+    for (size_t row = 0; row < check_count; row++)
+        changed |= checks[row].instant && sample(row, &pass);
+    if (changed)
+        monitor_report();
+    save();
+}
+
+/* True if the inventory has changed. */
+static bool read_inventory(struct check_pass *pass)
+{
+    auto_json json_object *before = monitor.inventory;
+    monitor.inventory = inventory_read(pass);
+    return !json_object_equal(before, monitor.inventory);
+}
+
+static void run_due_checks(void)
+{
+    const struct config *config = node_config();
+    int64_t now = clock_steady(), slack = min64(config->check_interval / 4, 50);
+    bool full = now + slack >= monitor.full_at, costly = full && now + slack >= monitor.costly_at;
+    if (full)
+        service_watch_config(node_service());
+    kernel_log_read();
+
+    struct check_pass pass = monitor_new_pass(monitor.callbacks.job_running());
+    /* If the root cannot be opened, every file is unreadable, and so every check is unknown. */
+    check_pass_open(&pass, config->root, "/");
+    bool changed = false, confirming = false;
+    for (size_t row = 0; row < check_count; row++) {
+        if (monitor.results[row].repeats || (checks[row].costly ? costly : full))
+            changed |= sample(row, &pass);
+        confirming |= monitor.results[row].repeats > 0;
+    }
+    bool new_inventory = costly && read_inventory(&pass);
+    int64_t scan_interval =
+        min64((int64_t)pass.processes.visited * COSTLY_INTERVAL_PER_PROCESS, MAX_COSTLY_INTERVAL);
+    check_pass_close(&pass);
+
+    if (changed || new_inventory || !*monitor.event_id)
+        monitor_report();
+    if (changed || monitor.state.peaks.unsaved || monitor.state.meters.unsaved ||
+        monitor.ports_saved != monitor.state.ports_seen_up.count)
+        save();
+    if (!confirming)
+        monitor.callbacks.on_settled(monitor_summary());
+    if (!confirming && monitor.request)
+        answer_request();
+
+    if (full)
+        monitor.full_at = clock_steady() + slack + config->check_interval -
+                          (clock_wall() + slack) % config->check_interval;
+    if (costly) /* a process that may turn out stuck or stray is checked again in the next pass */
+        monitor.costly_at = monitor.state.stuck.count || monitor.state.strays.count
+                                ? now
+                                : now + max64(scan_interval, COSTLY_INTERVAL);
+    timer_set(monitor.timer,
+              min64(monitor.full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
+}
+
+void monitor_check_now(int64_t request)
+{
+    monitor.request = max64(monitor.request, request);
+    monitor.full_at = monitor.costly_at = 0;
+    timer_hasten(monitor.timer, 0);
+}
+
+void monitor_job_ended(void)
+{
+    int64_t now = clock_steady(), gap = min64(node_config()->check_interval, AFTER_JOB_GAP);
+    if (monitor.after_job_at <= now)
+        monitor.after_job_at = max64(now + AFTER_JOB_DELAY, monitor.after_job_at + gap);
+    monitor.full_at = min64(monitor.full_at, monitor.after_job_at);
+    monitor.costly_at = min64(monitor.costly_at, monitor.after_job_at);
+    timer_hasten(monitor.timer, monitor.after_job_at - now);
+}
+
+void monitor_open(const struct monitor_callbacks *callbacks)
+{
+    monitor = (struct monitor){.callbacks = *callbacks, .timer = node_timer(run_due_checks)};
+    file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor.boot_id,
+                   sizeof monitor.boot_id);
+    monitor.state.logbook = kernel_log_summary();
+    restore();
+    monitor_refresh_cpu();
+    timer_set(monitor.timer, 0);
+}
+
+void monitor_close(void)
+{
+    for (size_t row = 0; row < check_count; row++)
+        check_result_free(&monitor.results[row].result);
+    compaction_close();
+    json_drop(&monitor.inventory);
+    check_state_free(&monitor.state);
+    event_free(monitor.timer);
+}

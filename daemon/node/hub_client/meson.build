@@ -1,0 +1,2 @@
+uses = [daemon_node_context]
+sources = files('hub_address.c', 'hub_request.c', 'spool.c', 'uplink.c')

@@ -1,0 +1,2 @@
+uses = [daemon_node_steps]
+sources = files('placement.c', 'survey_worker.c')

@@ -1,0 +1,145 @@
+#include "node/placement/survey_worker.h"
+
+#include <stdio.h>
+
+#include "binding/layout.h"
+#include "binding/survey.h"
+#include "node/context/context.h"
+#include "proto/job_name.h"
+
+/* Whose a surveyed rank is. The ranks of one step and one world are judged together. */
+struct owner {
+    const struct live_step *step;
+    struct mpi_rank started; /* all zero for a task */
+    bool script;             /* it is a task that is no rank */
+};
+
+/* The node's ranks, and the owner of each at the same index. */
+struct node_ranks {
+    struct placement ranks;
+    struct {
+        struct owner *at;
+        size_t count;
+    } owners;
+};
+
+static const char *script_name(const struct step *step)
+{
+    return step->id == STEP_BATCH         ? "the batch script"
+           : step->id == STEP_INTERACTIVE ? "the interactive shell"
+                                          : "the script around mpirun";
+}
+
+static void add_rank(struct node_ranks *all, struct owner owner, int64_t rank, int64_t pid,
+                     const char *launched)
+{
+    struct placed_rank *placed = array_push(&all->ranks);
+    *array_push(&all->owners) = owner;
+    *placed =
+        (struct placed_rank){.rank = (uint32_t)rank,
+                             .pid = (int)pid,
+                             .script = owner.script ? script_name(&owner.step->report.step) : NULL};
+    ranges_parse(&placed->launched, launched);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    const struct mpi_rank *first = a, *second = b;
+    return first->parent != second->parent
+               ? first->parent - second->parent
+               : (first->rank > second->rank) - (first->rank < second->rank);
+}
+
+/* A task that is no rank represents the step's processes other than mpirun's ranks. */
+static void add_step(struct node_ranks *all, const struct process_tree *tree,
+                     const struct live_step *step)
+{
+    struct mpi_ranks started = {0};
+    array_each (task, &step->report.tasks)
+        if (!task->ended)
+            process_tree_find_ranks(tree, (int)task->pid, &started);
+    array_sort(&started, compare_ranks);
+    array_each (rank, &started)
+        add_rank(all, (struct owner){step, *rank}, rank->rank, rank->pid, NULL);
+    struct owner owner = {step, .script = started.count || !step_tasks_are_ranks(step)};
+    array_each (task, &step->report.tasks)
+        if (!task->ended)
+            add_rank(all, owner, task->rank, task->pid, task->cpus);
+    free(started.at);
+}
+
+/* How `other` is described to the user of `own`. Another user's job is not named. */
+static const char *describe_other(const struct owner *own, const struct owner *other)
+{
+    const struct step *step = &other->step->report.step;
+    if (step->uid != own->step->report.step.uid)
+        return "another user's job";
+    if (step->job != own->step->report.step.job)
+        return text_format("your job %lld", (long long)step->job);
+    if (other->started.pid && own->script)
+        return "mpirun's ranks";
+    return other->started.pid ? "another mpirun's ranks"
+                              : text_format("step %s", step_name(step).text);
+}
+
+/* Judges the ranks from `first` to `end`, and appends where they run to `layout`. */
+static void judge_world(const struct node_ranks *all, size_t first, size_t end, json_object *layout,
+                        struct findings *out)
+{
+    const struct owner *own = &all->owners.at[first];
+    const struct step_placement *state = own->step->placement;
+    struct asked by_mpirun = {.overcommit = state->asked.overcommit || own->started.overcommit};
+    struct placement world = {.allocated = own->started.pid ? state->job_cpus : state->cpus,
+                              .job_cpus = state->job_cpus,
+                              .threads_as_cores = state->threads_as_cores,
+                              .asked = own->started.pid ? by_mpirun : state->asked,
+                              .launcher = own->started.launcher,
+                              .observed = true};
+    bool busy = false;
+    for (size_t i = first; i < end; i++) {
+        const struct placed_rank *rank = &all->ranks.at[i];
+        if (!rank->pid || (rank->script && !rank->busy.count && !rank->incomplete))
+            continue;
+        *array_push(&world) = *rank;
+        busy |= rank->busy.count > 0;
+        placement_append(layout, rank);
+    }
+    /* A script that competes with its own job's ranks is reported once, as the script's fault. */
+    for (size_t i = 0; busy && i < all->ranks.count; i++) {
+        const struct owner *other = &all->owners.at[i];
+        if ((i >= first && i < end) || !all->ranks.at[i].busy.count ||
+            (other->script && !own->script &&
+             other->step->report.step.job == own->step->report.step.job))
+            continue;
+        struct placed_rank *added = array_push(&world);
+        *added = all->ranks.at[i];
+        added->stranger = describe_other(own, other);
+    }
+    binding_judge(node_machine(), &world, out);
+    free(world.at);
+}
+
+void survey_worker_run(void *window)
+{
+    struct node_ranks all = {0};
+    struct process_tree tree = {0};
+    process_tree_read(&tree);
+    steps_each (step)
+        add_step(&all, &tree, step);
+    survey_ranks(node_machine(), &tree, *(const int64_t *)window, true, &all.ranks);
+    json_object *result = json_object_new_object(), *worlds = json_set_list(result, "worlds");
+    for (size_t first = 0, end = 0; first < all.owners.count; first = end) {
+        const struct owner *own = &all.owners.at[first];
+        auto_findings struct findings found = {0};
+        while (end < all.owners.count && all.owners.at[end].step == own->step &&
+               all.owners.at[end].started.parent == own->started.parent)
+            end++;
+        json_object *world = json_append_object(worlds);
+        json_set_number(world, "job", own->step->report.step.job);
+        json_set_number(world, "restart", own->step->report.step.restart);
+        json_set_number(world, "step", own->step->report.step.id);
+        judge_world(&all, first, end, json_set_list(world, "seats"), &found);
+        json_set_findings(world, &found);
+    }
+    fputs(json_write(result), stdout);
+}

@@ -1,0 +1,288 @@
+#include "node/ranks/rank_table.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/pidfd.h"
+#include "node/context/context.h"
+#include "node/ranks/page_reader.h"
+#include "procfs/stat.h"
+
+#define MAX_KEPT_BYTES (8 * MB) /* of the last states of exited ranks */
+
+struct rank_table rank_table;
+static size_t rank_count;
+
+static void close_descriptors(struct rank *rank)
+{
+    close_pointer(&rank->page);
+    if (rank->exit_event) {
+        close(event_get_fd(rank->exit_event));
+        event_free(rank->exit_event);
+    }
+    rank->exit_event = NULL;
+}
+
+void rank_free(struct rank *rank)
+{
+    LIST_REMOVE(rank, link);
+    rank_count--;
+    close_descriptors(rank);
+    buf_free(&rank->last_state);
+    free(rank);
+}
+
+static void evict_oldest_exited(void)
+{
+    struct rank *oldest = NULL;
+    ranks_each (rank)
+        oldest = rank->progress.exited_at ? rank : oldest;
+    if (oldest)
+        rank_free(oldest);
+}
+
+/* NULL if the table is full of live ranks. */
+static struct rank *rank_new(struct live_step *step, int pid)
+{
+    const struct step *own = &step->report.step;
+    if (rank_count >= MAX_RANKS)
+        evict_oldest_exited();
+    if (rank_count >= MAX_RANKS)
+        return NULL;
+    struct rank *rank = xcalloc(1, sizeof *rank);
+    *rank = (struct rank){.step = step,
+                          .job = step_job(own),
+                          .restart = own->restart,
+                          .step_id = own->id,
+                          .uid = own->uid,
+                          .submitted = own->submitted,
+                          .pid = pid,
+                          .page = -1,
+                          .progress = {.moved_at = clock_steady()}};
+    text_set(rank->world, step_report_world(&step->report).text);
+    LIST_INSERT_HEAD(&rank_table, rank, link);
+    rank_count++;
+    return rank;
+}
+
+void ranks_add_task(struct live_step *step, const struct task *task)
+{
+    struct rank *rank = rank_new(step, (int)task->pid);
+    if (rank) {
+        rank->number = (int)task->rank;
+        rank->size = (int)step->report.step.task_count;
+    }
+}
+
+bool rank_read_head(struct rank *rank, int64_t now)
+{
+    struct rank_progress *progress = &rank->progress;
+    struct page_head head;
+    if (pread(rank->page, &head, sizeof head, 0) != sizeof head || !head_is_valid(&head)) {
+        progress->waiting = false;
+        return false;
+    }
+    struct head_totals totals = head_totals(&head);
+    stall_take_counters(progress, totals.progress, totals.polls, totals.call->state == INSIDE, now);
+    if (progress->in_init) {
+        rank->number = head.rank;
+        rank->size = head.size;
+        progress->in_init = head.phase == PHASE_INIT;
+        if (!progress->in_init && rank->step)
+            rank->kind->on_started(rank, &head);
+    }
+    progress->finished = head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE;
+    return true;
+}
+
+void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct world *world)
+{
+    static struct page page;
+    const struct rank_progress *progress = &rank->progress;
+    const struct activity *activity = &progress->activity;
+    struct rank_state known = {
+        .progress = progress->calls,
+        .rank = rank->number,
+        .still = (uint32_t)min64(now - progress->moved_at, UINT32_MAX),
+        .state_for = activity->sampled_at ? (uint32_t)min64(now - activity->since, UINT32_MAX) : 0,
+        .state = progress->exited_at ? PROCESS_GONE : activity->state,
+        .flags = flags | (activity->only_polls ? RANK_POLLING : 0) |
+                 (activity->reads_or_writes ? RANK_IO : 0)};
+    world->size = max64(world->size, rank->size);
+    if (rank->last_state.length) {
+        world_unpack(world, rank->last_state.data, rank->last_state.length);
+    } else if (pread(rank->page, &page, sizeof page, 0) == sizeof page) {
+        if (page.head.threaded && !progress->exited_at &&
+            usage_count_threads(rank->pid, page.helpers, PAGE_HELPERS) != 1)
+            known.flags |= RANK_INEXACT;
+        page_append_rank(world, &page, known);
+    } else {
+        bool numbered = rank->kind || (rank->step && step_tasks_are_ranks(rank->step));
+        known.flags |= RANK_UNTRACKED | (numbered ? 0 : RANK_NAMELESS);
+        world_add(world, known);
+    }
+}
+
+/* A zombie still shows its status, and Linux 6.15 keeps it for whoever holds a pidfd. Otherwise the
+ * page distinguishes an exit from a signal, but does not show which signal. */
+static int64_t find_exit_status(const struct rank *rank)
+{
+    struct exit_info {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t status;
+    } info = {.mask = 1 << 3}; /* PIDFD_INFO_EXIT, for PIDFD_GET_INFO */
+    struct page_head head = {0};
+    struct proc_stat stat;
+    proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", rank->pid);
+    if (stat.state == 'Z')
+        return stat.exit_status;
+    if (rank->exit_event &&
+        ioctl(event_get_fd(rank->exit_event), _IOWR(0xff, 11, struct exit_info), &info) == 0 &&
+        info.mask & 1 << 3)
+        return info.status;
+    if (pread(rank->page, &head, sizeof head, 0) < 0 || rank->progress.finished)
+        return 0;
+    return head.phase == PHASE_ABORT ? (head.abort_status & 0xff) << 8
+           : head.exited             ? 1 << 8
+                                     : SIGKILL;
+}
+
+/* Reports the failure of a rank that a launcher started. slurmstepd reports its own tasks. */
+static void report_failure(const struct rank *rank)
+{
+    struct step_report *report = &rank->step->report;
+    int64_t status = step_tasks_are_ranks(rank->step) ? 0 : find_exit_status(rank);
+    int64_t world =
+        (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) & MAX_NUMBER);
+    if (!status)
+        return;
+    if (world != report->lost_world) {
+        int64_t here = 0;
+        ranks_each (other)
+            here += other->step == rank->step && other->kind == rank->kind &&
+                    text_equal(other->world, rank->world);
+        report->lost.count = 0;
+        report->lost_world = world;
+        report->lost_among = rank->size;
+        report->lost_spread = here < rank->size;
+    }
+    if (report->lost.count < MAX_LOCAL_TASKS)
+        *array_push(&report->lost) =
+            (struct task){.rank = rank->number, .status = status, .ended = clock_wall()};
+    step_changed(rank->step);
+}
+
+/* A job can lose any number of ranks with full pages. Beyond the newest, only how each ended is
+ * kept. */
+static void trim_last_states(void)
+{
+    size_t kept = 0;
+    ranks_each (rank) {
+        if ((kept += rank->last_state.room) <= MAX_KEPT_BYTES || rank->last_state.length <= KB)
+            continue;
+        CLEANUP(world_free) struct world last = {0};
+        world_unpack(&last, rank->last_state.data, rank->last_state.length);
+        array_each (seen, &last.ranks)
+            seen->waits = seen->comms = 0;
+        buf_free(&rank->last_state);
+        world_pack(&last, false, &rank->last_state);
+    }
+}
+
+void rank_exited(struct rank *rank, int64_t now)
+{
+    CLEANUP(world_free) struct world last = {0};
+    rank->progress.exited_at = now;
+    if (!rank->kind)
+        return;
+    rank_read_head(rank, now);
+    rank->progress.moved_at = now;
+    rank->progress.report_at = 0;
+    if (rank->step)
+        report_failure(rank);
+    rank_append(rank, now, 0, &last);
+    world_pack(&last, true, &rank->last_state);
+    trim_last_states();
+    close_descriptors(rank);
+}
+
+static void on_exit_event(evutil_socket_t fd, short what, void *rank)
+{
+    (void)fd, (void)what;
+    rank_exited(rank, clock_steady());
+}
+
+static bool replaces(const struct rank *rank, const struct rank *old)
+{
+    if (!old->kind)
+        return old->step == rank->step;
+    if (old == rank || old->kind != rank->kind)
+        return false;
+    if (!old->progress.exited_at)
+        return old->pid == rank->pid;
+    return old->number == rank->number && old->job == rank->job &&
+           text_equal(old->world, rank->world);
+}
+
+bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, int pid,
+                    int64_t start_time, int page)
+{
+    char world[sizeof((struct page *)0)->world + 1] = "";
+    struct rank *rank = rank_new(step, pid);
+    if (!rank)
+        return false;
+    rank->kind = kind;
+    rank->start_time = start_time;
+    rank->page = fcntl(page, F_DUPFD_CLOEXEC, 0);
+    rank->progress.tracked = rank->progress.in_init = true;
+    if (pread(page, world, sizeof world - 1, offsetof(struct page, world)) > 0 && *world)
+        kind->name_world(rank, world);
+    if (!rank_read_head(rank, clock_steady())) {
+        rank_free(rank);
+        return false;
+    }
+    ranks_each (old)
+        if (replaces(rank, old))
+            rank_free(old);
+    int pidfd = process_open(pid, start_time);
+    if (pidfd >= 0) { /* without one, polling notices the exit */
+        rank->exit_event =
+            xalloc(event_new(node_service()->base, pidfd, EV_READ, on_exit_event, rank));
+        event_add(rank->exit_event, NULL);
+    }
+    return true;
+}
+
+void ranks_forget_earlier_run(const struct step *step)
+{
+    ranks_each (rank)
+        if (!rank->step && rank->job == step_job(step) &&
+            (!step_matches_submission(step, rank->uid, rank->submitted) ||
+             rank->step_id == step->id || step->id == STEP_BATCH))
+            rank_free(rank);
+}
+
+void ranks_end_step(struct live_step *step)
+{
+    ranks_each (rank) {
+        if (rank->step != step)
+            continue;
+        if (!rank->progress.exited_at)
+            rank_exited(rank, clock_steady());
+        rank->step = NULL;
+        if (!rank->kind || rank->progress.finished)
+            rank_free(rank);
+    }
+}
+
+void ranks_kill_world(int64_t job, int64_t uid, const char *world)
+{
+    ranks_each (rank)
+        if (rank->kind && !rank->progress.exited_at && rank->step && rank->job == job &&
+            rank->uid == uid && text_equal(rank->world, world))
+            process_signal(rank->pid, rank->start_time, SIGKILL);
+}

@@ -1,0 +1,74 @@
+/* The ranks on this node, and what is kept of them after they exit.
+ *
+ * An entry is one tracker page of one process, or a task that has no page. A process may have a
+ * page of each kind, so entries are keyed by pid and kind.
+ */
+#pragma once
+
+#include "node/ranks/stall.h"
+#include "node/steps/step_table.h"
+
+/* The size of the table. */
+#define MAX_RANKS 16384
+
+struct rank;
+
+/* The handling that differs between kinds of page. page_kinds.c has a row for each. */
+struct tracked_library {
+    /* Sets the rank's `world` from the name on its page, which is not empty. */
+    void (*name_world)(struct rank *rank, const char *name);
+    /* Called once, when the library has started up, if the rank's step is still here. */
+    void (*on_started)(struct rank *rank, const struct page_head *head);
+};
+
+/* One entry. A rank that died is kept after its step has ended. */
+struct rank {
+    LIST_ENTRY(rank) link;
+    struct live_step *step;                        /* NULL once that has ended */
+    int64_t job, restart, step_id, uid, submitted; /* copied from the step */
+    const struct tracked_library *kind;            /* NULL for a task without a page */
+    char world[96];                                /* the ranks that it can communicate with */
+    int pid, number, size;
+    int64_t start_time;       /* of a tracked rank's process; see base/pidfd.h */
+    int page;                 /* -1 for a task, or once it has exited */
+    struct event *exit_event; /* on its pidfd */
+    struct rank_progress progress;
+    struct buf last_state; /* its packed state, once it has exited */
+};
+
+/* The table, newest first. */
+extern LIST_HEAD(rank_table, rank) rank_table;
+
+/* Loops over the table. The body may free the current rank, and no other. */
+#define ranks_each(each)                                                                           \
+    for (struct rank * (each) = LIST_FIRST(&rank_table), *each##_next;                             \
+         (each) && (each##_next = LIST_NEXT(each, link), true); (each) = each##_next)
+
+/* Adds a task that has no page, unless the table is full. */
+void ranks_add_task(struct live_step *step, const struct task *task);
+
+/* Adds a rank, with a duplicate of the descriptor `page`. It replaces the step's untracked tasks
+ * and any earlier entry for the same rank. False if the page is invalid or the table is full. */
+bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, int pid,
+                    int64_t start_time, int page);
+
+/* Drops the dead ranks of an earlier job with this step's id, or of its job before a requeue. */
+void ranks_forget_earlier_run(const struct step *step);
+
+/* Detaches the ranks of a step that has ended, and keeps only those that died. */
+void ranks_end_step(struct live_step *step);
+
+/* Kills the ranks of one world of a user's job. */
+void ranks_kill_world(int64_t job, int64_t uid, const char *world);
+
+/* Updates the rank from the head of its page. False if that is invalid. */
+bool rank_read_head(struct rank *rank, int64_t now);
+
+/* Appends the rank's state to a snapshot. `flags` are added to those of a live rank. */
+void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct world *world);
+
+/* Records that the rank's process has exited, with its last state if it has a page. */
+void rank_exited(struct rank *rank, int64_t now);
+
+/* Removes the rank from the table. */
+void rank_free(struct rank *rank);

@@ -1,0 +1,138 @@
+#include "node/sockets/step_events.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "node/health/monitor.h"
+#include "node/hub_client/uplink.h"
+#include "node/placement/placement.h"
+#include "node/ranks/rank_poll.h"
+#include "node/steps/launch.h"
+#include "node/steps/message_routing.h"
+#include "node/steps/task_exit.h"
+
+struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
+                            const struct message *open)
+{
+    struct live_step *step = xcalloc(1, sizeof *step);
+    step_read(&step->report.step, open);
+    if (step->report.step.job <= 0) {
+        step_report_free(&step->report);
+        free(step);
+        return NULL;
+    }
+    step->connection = connection;
+    step->stepd = stepd;
+    launch_open_step(step);
+    routing_open_step(step);
+    placement_open_step(step, open);
+    rank_poll_open_step(step);
+    LIST_INSERT_HEAD(&live_steps, step, link);
+    if (!step_has_ranks(&step->report.step)) /* the hub warns of the allocation's unhealthy nodes */
+        uplink_flush(true);
+    step_changed(step);
+    return step;
+}
+
+static void on_launch(struct live_step *step, const struct message *message)
+{
+    auto_findings struct findings found = {0};
+    launch_judge(step, message, &found);
+    placement_judge_launch(step, &found);
+    routing_announce(step, &found,
+                     step_has_ranks(&step->report.step) ? routing_owes_report(step)
+                                                        : monitor_summary().degraded);
+    placement_expect_ranks(step);
+    rank_poll_add_tasks(step);
+}
+
+/* srun asks the hub about a failed step. Nothing asks about a failed script, so it is held. */
+static void on_failed(struct live_step *step, const struct message *message)
+{
+    launch_confirm(step, message, &step->unannounced);
+    routing_announce(step, &step->unannounced, !step_has_ranks(&step->report.step));
+    findings_free(&step->unannounced);
+}
+
+static void on_task_start(struct live_step *step, const struct message *message)
+{
+    if (step->report.tasks.count >= MAX_LOCAL_TASKS)
+        return;
+    struct task *task = array_push(&step->report.tasks);
+    task->rank = message_number(message, "rank", 0);
+    task->pid = message_number(message, "pid", 0);
+    text_replace(&task->cpus, message_text(message, "cpus"));
+}
+
+static void on_task_end(struct live_step *step, const struct message *message)
+{
+    int64_t rank = message_number(message, "rank", -1) + launch_rank_offset(step);
+    bool failed_before = step_report_has_failed_task(&step->report);
+    array_each (task, &step->report.tasks) {
+        if (task->rank == rank) {
+            task->status = message_number(message, "status", 0);
+            task->ended = message_number(message, "time", 1);
+            task_exit_judge(step, task);
+        }
+    }
+    if (failed_before) { /* only the first failure is followed by MESSAGE_FAILED */
+        findings_append(&step->report.findings, &step->unannounced);
+        findings_free(&step->unannounced);
+    }
+}
+
+void step_handle_message(struct live_step *step, const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_TASK_START:
+        on_task_start(step, message);
+        break;
+    case MESSAGE_LAUNCH:
+        on_launch(step, message);
+        break;
+    case MESSAGE_FAILED:
+        on_failed(step, message);
+        break;
+    case MESSAGE_TASK_END:
+        on_task_end(step, message);
+        break;
+    case MESSAGE_TOLD:
+        message_each (field, message)
+            if (field_value(field, "code"))
+                routing_note_shown(step, field_value(field, "code"));
+        break;
+    case MESSAGE_STEP_CLOSE:
+        step->report.ended = message_number(message, "time", 1);
+        if (findings_find(&step->report.findings, CODE_LAUNCH_NO_CHECK_IN))
+            launch_check_in(step);
+        break;
+    default:
+        return;
+    }
+    step_changed(step);
+}
+
+static void report_end(struct live_step *step)
+{
+    struct step_report *report = &step->report;
+    if (!report->ended) /* its slurmstepd was killed, and sent no MESSAGE_STEP_CLOSE */
+        report->ended = clock_wall();
+    findings_append(&report->findings, &step->unannounced);
+    /* The hub learns of the step from its first node, and queries the others when it needs to. */
+    uplink_flush(step_is_urgent(step) || !report->step.node_index);
+    step_send_report(step);
+    monitor_job_ended();
+}
+
+void step_close(struct live_step *step, bool ended)
+{
+    LIST_REMOVE(step, link);
+    rank_poll_close_step(step);
+    if (ended)
+        report_end(step);
+    placement_close_step(step);
+    routing_close_step(step);
+    launch_close_step(step);
+    step_report_free(&step->report);
+    findings_free(&step->unannounced);
+    free(step);
+}

@@ -1,0 +1,29 @@
+/* Judges a step's launch on this node, from what the plugin's launch check claims and from what
+ * only the daemon can know. */
+#pragma once
+
+#include "node/steps/step_table.h"
+
+/* Reads the node's resources before the step's tasks take any, and starts the check-in timeout. */
+void launch_open_step(struct live_step *step);
+
+/* Frees the step's launch state. */
+void launch_close_step(struct live_step *step);
+
+/* Takes the result of the launch check, and appends the findings to be announced. */
+void launch_judge(struct live_step *step, const struct message *launch, struct findings *out);
+
+/* Appends the suspected launch faults that a task's failure has confirmed. */
+void launch_confirm(struct live_step *step, const struct message *failed, struct findings *out);
+
+/* Counts a launch that the step's job reports on the user socket. False if it must be dropped. */
+bool launch_rate_limit_allows(struct live_step *step, size_t bytes);
+
+/* Reports the tasks that have not reached exec, or downgrades that finding once all have. */
+void launch_check_in(struct live_step *step);
+
+/* What to add to Slurm's rank numbers in a later component of a heterogeneous step. */
+int64_t launch_rank_offset(const struct live_step *step);
+
+/* Appends the link and memory faults that are new since the launch, or that affect the step. */
+void launch_find_new_faults(const struct live_step *step, struct findings *out);

@@ -1,0 +1,101 @@
+#include "node/steps/step_table.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <fcntl.h>
+
+#include "node/hub_client/uplink.h"
+#include "procfs/stat.h"
+
+#define MAX_ANCESTORS 64
+
+struct live_steps live_steps;
+
+bool steps_running(void)
+{
+    return !LIST_EMPTY(&live_steps);
+}
+
+struct live_step *steps_find(json_object *name)
+{
+    steps_each (step) {
+        const struct step *own = &step->report.step;
+        if (own->job == json_number(name, "job", -1) && own->id == json_number(name, "step", -1) &&
+            own->restart == json_number(name, "restart", -1) &&
+            step_matches_submission(own, json_number(name, "uid", own->uid),
+                                    json_number(name, "submitted", 0)))
+            return step;
+    }
+    return NULL;
+}
+
+struct live_step *steps_find_by_process(int pid)
+{
+    struct proc_stat stat;
+    for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++) {
+        if (!proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", pid))
+            break;
+        pid = stat.parent;
+        steps_each (step)
+            if (step->stepd == pid)
+                return step;
+    }
+    return NULL;
+}
+
+static json_object *encode_report(const struct step_report *report)
+{
+    json_object *event = json_object_new_object();
+    step_report_to_json(report, event);
+    /* Only two nodes in 64 send a long node list. The first two alone would not do, since their
+     * module may be the one that is down. */
+    if (report->step.node_index % 64 > 1 && strlen(text_or(report->step.nodelist, "")) > 256)
+        json_object_object_del(event, "nodelist");
+    return event;
+}
+
+void step_send_report(struct live_step *step)
+{
+    int64_t number = uplink_queue("part", encode_report(&step->report));
+    step->unreported = false;
+    step->failure_sent = step->report.launch == LAUNCH_FAILED;
+    if (!step->first_event)
+        step->first_event = number;
+}
+
+void steps_send_reports(void)
+{
+    steps_each (step)
+        if (step->unreported)
+            step_send_report(step);
+}
+
+bool step_is_urgent(const struct live_step *step)
+{
+    const struct step_report *report = &step->report;
+    /* After a large step fails to launch, later reports must not delay other nodes' first ones. */
+    if (step->failure_sent && report->step.node_count >= LARGE_NODE_COUNT && !report->told.count)
+        return false;
+    return findings_reach(&report->findings, SEVERITY_WARN) || report->told.count ||
+           report->lost.count || report->holding || step_report_has_failed_task(report);
+}
+
+void step_changed(struct live_step *step)
+{
+    step->unreported = true;
+    uplink_flush(step_is_urgent(step));
+}
+
+bool step_tasks_are_ranks(const struct live_step *step)
+{
+    return step_has_ranks(&step->report.step) && !step->report.proxy;
+}
+
+void connection_send(struct bufferevent *connection, enum message_type type,
+                     const struct buf *fields)
+{
+    auto_buf struct buf message = {0};
+    message_write(&message, type, fields);
+    if (evbuffer_get_length(bufferevent_get_output(connection)) < MAX_LOCAL_MESSAGE_BYTES)
+        bufferevent_write(connection, message.data, message.length);
+}

@@ -1,0 +1,62 @@
+/* The job steps that run on this node, and their reports to the hub. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "proto/step_report.h"
+
+struct bufferevent;
+
+/* A step, for as long as its slurmstepd is connected. */
+struct live_step {
+    LIST_ENTRY(live_step) link;
+    struct step_report report;
+    struct bufferevent *connection; /* to its slurmstepd; borrowed */
+    int64_t stepd;                  /* the pid of its slurmstepd */
+    bool unreported;                /* the report has changed since it was last spooled */
+    bool failure_sent;              /* the report that was last spooled has a failed launch */
+    int64_t first_event; /* the number of the first report spooled since this was set to 0 */
+    struct findings unannounced; /* found as a task ended, and not yet in the report */
+
+    /* Each of these is private to one module, which makes and frees it. */
+    struct step_launch *launch;
+    struct step_routing *routing;
+    struct step_placement *placement;
+    struct stall_limiter *stalls;
+};
+
+/* The steps, newest first. sockets/step_events.c adds and removes them. */
+extern LIST_HEAD(live_steps, live_step) live_steps;
+
+/* Loops over the steps. */
+#define steps_each(step)                                                                           \
+    for (struct live_step * (step) = LIST_FIRST(&live_steps); (step);                              \
+         (step) = LIST_NEXT(step, link))
+
+/* Whether any step is here. */
+bool steps_running(void);
+
+/* The step that a command of the hub's names, or NULL. */
+struct live_step *steps_find(json_object *name);
+
+/* The step whose slurmstepd is an ancestor of this process, or NULL. */
+struct live_step *steps_find_by_process(int pid);
+
+/* Spools the reports that have changed. */
+void steps_send_reports(void);
+
+/* Spools one step's report. */
+void step_send_report(struct live_step *step);
+
+/* Whether the report has something that the hub must learn at once. */
+bool step_is_urgent(const struct live_step *step);
+
+/* Marks the report as changed, and schedules a flush: at once if it is urgent. */
+void step_changed(struct live_step *step);
+
+/* Whether the step's tasks are the job's ranks, and not a script or mpirun's agents. */
+bool step_tasks_are_ranks(const struct live_step *step);
+
+/* Sends a message on a connection of the local socket. It is dropped if the peer is not reading. */
+void connection_send(struct bufferevent *connection, enum message_type type,
+                     const struct buf *fields);
