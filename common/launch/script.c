@@ -178,7 +178,9 @@ static void check_command(struct walk *walk, char *const *words)
         const struct finding *finding = &probe->findings.at[i];
         const struct evidence *program = finding_evidence(finding, "program");
         const char *name = program ? text_or(program->text, "") : "";
-        bool needs_paths = !strchr(name, '/') || text_after(finding->code, "launch.missing-") ||
+        bool needs_paths = !strchr(name, '/') ||
+                           text_equal(finding->code, CODE_LAUNCH_MISSING_LIBRARY) ||
+                           text_equal(finding->code, CODE_LAUNCH_MISSING_VERSION) ||
                            text_equal(finding->code, CODE_LAUNCH_BAD_INTERPRETER);
         if ((walk->paths_unknown && needs_paths) ||
             (walk->folder_unknown && !finding_evidence(finding, "search_path") && *name != '/'))

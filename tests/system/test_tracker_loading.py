@@ -12,7 +12,8 @@ from harness import CHECKOUT, call
 from mpis import ENVIRONMENTS
 
 SOURCES = CHECKOUT / "tests/programs/loader"
-TRACKER = Path(os.environ.get("ROLLCALL_BUILD", CHECKOUT / "build")) / "spank/tracker/librollcall-mpi.so"
+BUILD = Path(os.environ.get("ROLLCALL_BUILD", CHECKOUT / "build"))
+TRACKER = BUILD / "spank/tracker/librollcall-mpi.so"
 LIBRARIES = {"openmpi": "libmpi.so.40", "mpich": "libmpich.so.12"}
 SINGLETON = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1",
              "UCX_TLS": "self"}
