@@ -40,8 +40,8 @@ static int64_t find_step(const struct job_identity *run, int64_t restart, int64_
                         NUMBER(restart), NUMBER(id));
 }
 
-/* Whether a stored step with the part's step id is the same launch. A node gives the same start in
- * each of its reports, and all nodes give the same node list. */
+/* Whether a stored step with the report's step id is the same launch. A node gives the same start
+ * in each of its reports, and all nodes give the same node list. */
 static bool is_same_launch(int64_t key, const struct step_report *report)
 {
     const struct step *step = &report->step;

@@ -1,4 +1,4 @@
-/* Tells apart jobs that have the same id. Slurm reuses ids when they wrap at MaxJobId, and when
+/* Distinguishes jobs that have the same id. Slurm reuses ids when they wrap at MaxJobId, and when
  * slurmctld loses its state.
  *
  * A job is identified by its id, its owner and its submit time. Each run of it, the first and one
@@ -28,8 +28,8 @@ struct job_identity {
     int64_t started;    /* that step's start, on its node's clock */
 };
 
-/* The run that a reported part belongs to, which may be a new one. `job` is the id to store it
- * under, and part->node must be set. Call it inside a transaction. */
+/* The run that a step report belongs to, which may be a new one. `job` is the id to store it
+ * under, and report->node must be set. Call it inside a transaction. */
 struct job_identity identity_of_report(int64_t job, const struct step_report *report);
 
 /* The latest run of the latest job with this name. A job's claim to be part of an array or of a

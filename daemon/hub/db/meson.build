@@ -2,4 +2,5 @@ uses = [daemon_hub_core, daemon_hub_policy]
 needs = [dependency('sqlite3', version: '>= 3.35')]
 sources = files(
   'actions.c', 'backup.c', 'db.c', 'identity.c', 'nodes.c', 'outbox.c', 'outcomes.c',
-  'recent_jobs.c', 'retention.c', 'steps.c', 'store.c', 'store_files.c', 'store_monitor.c')
+  'recent_jobs.c', 'retention.c', 'schema.c', 'steps.c', 'store.c', 'store_files.c',
+  'store_monitor.c')

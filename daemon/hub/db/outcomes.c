@@ -21,11 +21,10 @@ void db_outcome_merge(int64_t job, const struct step *step, int64_t ending, stru
         started = min64(started, row_number(row, 3));
     }
     auto_free char *list = hostlist_fold(nodes);
-    if (list)
-        store_run(&database, "REPLACE INTO outcome VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                  NUMBER(job), NUMBER(step->restart), NUMBER(step->uid), NUMBER(step->array_job),
-                  NUMBER(program), NUMBER(started), NUMBER(ending), TEXT(list),
-                  NUMBER(step->generation), NUMBER(step->submitted));
+    store_run(&database, "REPLACE INTO outcome VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", NUMBER(job),
+              NUMBER(step->restart), NUMBER(step->uid), NUMBER(step->array_job), NUMBER(program),
+              NUMBER(started), NUMBER(ending), TEXT(list), NUMBER(step->generation),
+              NUMBER(step->submitted));
 }
 
 void db_ended_step_add(int64_t key)

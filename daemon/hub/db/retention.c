@@ -1,7 +1,5 @@
-/* Keeps the database within `keep` and `database_max`, a few milliseconds at a time.
- *
- * Actions are few, and are kept for ever. So is a node's latest stream, which it may still send.
- */
+/* Deletes old rows, a few milliseconds at a time. Actions are few, and are kept for ever. So is
+ * each node's latest stream, whose events it may still send again. */
 #include "hub/db/retention.h"
 
 #include "base/clock.h"
@@ -10,10 +8,10 @@
 
 #define INTERVAL (10 * SECOND)
 #define STREAMS_INTERVAL HOUR
-#define TURN 10 /* of work; a pause of three times as long follows */
-#define ROWS 200
-/* For lack of room, steps that went wrong go when they are this many times as old as the others. */
-#define TROUBLE_OUTLIVES 8
+#define TIME_SLICE 10 /* ms of work; a pause three times as long follows */
+#define ROWS_PER_DELETE 200
+/* When the database is full, troubled steps are kept this many times as long as the others. */
+#define TROUBLED_AGE_FACTOR 8
 
 static struct {
     struct event *timer;
@@ -35,13 +33,13 @@ static bool prune_old(struct store *store, int64_t before)
     if (deleted_some(store))
         return true;
     store_run(store, "DELETE FROM past WHERE id IN (SELECT id FROM past WHERE time < ? LIMIT ?)",
-              NUMBER(before), NUMBER(ROWS));
+              NUMBER(before), NUMBER(ROWS_PER_DELETE));
     if (deleted_some(store))
         return true;
     store_run(store,
               "DELETE FROM outcome WHERE rowid IN"
               " (SELECT rowid FROM outcome WHERE started < ? LIMIT ?)",
-              NUMBER(before), NUMBER(ROWS));
+              NUMBER(before), NUMBER(ROWS_PER_DELETE));
     return deleted_some(store);
 }
 
@@ -52,10 +50,10 @@ static int64_t bytes_used(struct store *store)
            store_number(store, 0, "PRAGMA page_size", {0});
 }
 
-static bool make_room(struct store *store, int64_t now)
+static bool evict_oldest_step(struct store *store, int64_t now)
 {
     int64_t oldest = store_number(store, 0, "SELECT min(time) FROM step WHERE troubled = 0", {0});
-    int64_t before = oldest ? now - max64(now - oldest, 0) * TROUBLE_OUTLIVES : INT64_MAX;
+    int64_t before = oldest ? now - max64(now - oldest, 0) * TROUBLED_AGE_FACTOR : INT64_MAX;
     store_run(store,
               "DELETE FROM step WHERE key = (SELECT key FROM step WHERE troubled = 1 AND time < ?)",
               NUMBER(before));
@@ -73,7 +71,7 @@ static bool prune_outcomes(struct store *store)
     store_run(store,
               "DELETE FROM outcome WHERE rowid IN (SELECT rowid FROM outcome"
               " WHERE rowid < (SELECT max(rowid) FROM outcome) - ? LIMIT ?)",
-              NUMBER(4 * MAX_OUTCOMES), NUMBER(ROWS));
+              NUMBER(4 * MAX_OUTCOMES), NUMBER(ROWS_PER_DELETE));
     return deleted_some(store);
 }
 
@@ -81,13 +79,13 @@ static void on_timer(void)
 {
     struct store *store = &database;
     const struct config *config = hub_config();
-    /* A clock that leaps ahead must not make everything old. */
+    /* A clock that jumps forward must not expire everything. */
     int64_t began = clock_steady(), now = min64(clock_wall(), began + retention.clock_gap);
     bool more = true;
     store_begin(store, false);
-    while (more && clock_steady() < began + TURN)
+    while (more && clock_steady() < began + TIME_SLICE)
         more = prune_old(store, now - config->keep) || prune_outcomes(store) ||
-               (bytes_used(store) > config->database_max && make_room(store, now));
+               (bytes_used(store) > config->database_max && evict_oldest_step(store, now));
     if (!more && began >= retention.streams_due) {
         retention.streams_due = began + min64(config->keep, STREAMS_INTERVAL);
         store_run(store,
@@ -101,6 +99,7 @@ static void on_timer(void)
 
 void retention_open(void)
 {
+    retention.streams_due = 0;
     retention.clock_gap = clock_wall() - clock_steady();
     retention.timer = hub_timer(on_timer);
     timer_set(retention.timer, 0);

@@ -69,9 +69,9 @@ void db_reports_load(int64_t key, struct step_reports *reports)
         store_number(&database, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
     store_each (row, &database, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
         auto_json json_object *body = row_json(row, 1);
-        struct step_report *report = body ? array_push(reports) : NULL;
-        if (!report)
+        if (!body)
             continue;
+        struct step_report *report = array_push(reports);
         text_set(report->node, row_text(row, 0));
         step_report_from_json(report, body);
         report->step.generation = generation;

@@ -5,94 +5,26 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/map.h"
+#include "hub/db/schema.h"
 #include "hub/db/store_files.h"
 
 #define APPLICATION_ID 0x526f6c6c /* "Roll" */
 #define SMALLEST_PAGE 512
-#define CHECKED_AT_START (32 * MB) /* of a larger file, only what the policy rests on */
-#define NOTE_SUFFIX ".damaged"
+#define CHECKED_AT_START (32 * MB) /* in a larger file, only the tables that the policy needs */
+#define MARKER_SUFFIX ".damaged"
 
-/* Item N takes a database from version N to N + 1. A released item is never changed. Times are
- * milliseconds since 1970. */
-static const char *const migrations[] = {
-    "CREATE TABLE node (name TEXT PRIMARY KEY, health TEXT, edition TEXT, hold TEXT) WITHOUT ROWID;"
-    /* The last event stored of each run of each daemon. */
-    "CREATE TABLE stream (node TEXT, name TEXT, number INTEGER NOT NULL, time INTEGER NOT NULL,"
-    "  PRIMARY KEY (node, name)) WITHOUT ROWID;"
-    /* Either a change of health, with its codes and findings, or a note. */
-    "CREATE TABLE past (id INTEGER PRIMARY KEY, node TEXT NOT NULL, time INTEGER NOT NULL,"
-    "  codes TEXT, findings TEXT, note TEXT);"
-    "CREATE INDEX past_by_node ON past (node, id);"
-    "CREATE INDEX past_by_time ON past (time);"
-    /* A node's readings over time, as series_encode writes them. */
-    "CREATE TABLE trend (node TEXT PRIMARY KEY, time INTEGER NOT NULL, series BLOB NOT NULL);"
-    "CREATE INDEX trend_by_time ON trend (time);"
-    "CREATE TABLE action (id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL,"
-    "  verb TEXT NOT NULL, nodes TEXT NOT NULL, code TEXT, reason TEXT, actor TEXT NOT NULL,"
-    "  dry_run INTEGER NOT NULL, outcome TEXT NOT NULL, error TEXT, evidence TEXT,"
-    "  announced INTEGER NOT NULL DEFAULT 0);"
-    "CREATE INDEX action_by_kind ON action (verb, outcome, dry_run);"
-    "CREATE INDEX action_unannounced ON action (id) WHERE announced = 0;"
-    /* Notifications that are not delivered yet; standing findings that admins have been told of. */
-    "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL,"
-    "  time INTEGER NOT NULL, body TEXT NOT NULL);"
-    "CREATE TABLE alarm (code TEXT PRIMARY KEY) WITHOUT ROWID;"
-    "CREATE TABLE step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
-    "  restart INTEGER NOT NULL,"
-    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
-    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
-    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT, UNIQUE (job, restart, id));"
-    "CREATE INDEX step_by_user ON step (uid, started);"
-    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
-    "CREATE INDEX step_by_time ON step (troubled, time);"
-    "CREATE TABLE part (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
-    "  world TEXT NOT NULL, node TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (step, world, node));"
-    /* Steps whose end is not in their job's outcome yet. `ending` is an enum ending. */
-    "CREATE TABLE unjudged (step INTEGER PRIMARY KEY REFERENCES step ON DELETE CASCADE,"
-    "  time INTEGER NOT NULL);"
-    "CREATE TABLE outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL, uid INTEGER NOT NULL,"
-    "  array_job INTEGER NOT NULL, program INTEGER NOT NULL, started INTEGER NOT NULL,"
-    "  ending INTEGER NOT NULL, nodes TEXT NOT NULL, UNIQUE (job, restart, uid));"
-    "CREATE INDEX outcome_by_time ON outcome (started);"
-    /* The own ids of a heterogeneous step's later components. */
-    "CREATE TABLE component (step INTEGER REFERENCES step ON DELETE CASCADE, job INTEGER,"
-    "  PRIMARY KEY (step, job)) WITHOUT ROWID;"
-    "CREATE INDEX component_by_job ON component (job);"
-    "CREATE TABLE told (scope TEXT, code TEXT,"
-    "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
-    "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"
-    "CREATE INDEX told_by_step ON told (step);",
-
-    /* Jobs that share an id are kept apart: see identity.h. SQLite cannot change a UNIQUE
-     * constraint, so two tables are copied. Their keys stay, and so do the rows that refer to them.
-     */
-    "CREATE TABLE new_step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
-    "  restart INTEGER NOT NULL,"
-    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
-    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
-    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT,"
-    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
-    "  UNIQUE (job, uid, generation, restart, id));"
-    "INSERT INTO new_step SELECT *, 0, 0 FROM step;"
-    "DROP TABLE step;"
-    "ALTER TABLE new_step RENAME TO step;"
-    "CREATE INDEX step_by_job ON step (job, started);"
-    "CREATE INDEX step_by_user ON step (uid, started);"
-    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
-    "CREATE INDEX step_by_time ON step (troubled, time);"
-    "CREATE TABLE new_outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL,"
-    "  uid INTEGER NOT NULL, array_job INTEGER NOT NULL, program INTEGER NOT NULL,"
-    "  started INTEGER NOT NULL, ending INTEGER NOT NULL, nodes TEXT NOT NULL,"
-    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
-    "  UNIQUE (job, uid, generation, restart));"
-    "INSERT INTO new_outcome SELECT *, 0, 0 FROM outcome ORDER BY rowid;"
-    "DROP TABLE outcome;"
-    "ALTER TABLE new_outcome RENAME TO outcome;"
-    "CREATE INDEX outcome_by_time ON outcome (started);"
-    "UPDATE told SET scope = scope || ' #0';",
+/* The prepared statements for one SQL text: several if a query is nested in itself. */
+struct prepared {
+    const char *sql;
+    struct {
+        sqlite3_stmt *statement;
+    } * at;
+    size_t count;
+    UT_hash_handle hh;
 };
 
-/* Names the file's present content. The caller frees it. */
+/* Identifies the file's present content. The caller frees it. */
 static char *stamp_of(const char *path)
 {
     struct stat file;
@@ -103,8 +35,8 @@ static char *stamp_of(const char *path)
                              file.st_mtim.tv_nsec);
 }
 
-/* The note is for the next start, which may not look where the damage is. */
-static void condemn(struct store *store, const char *how)
+/* Also writes a marker file for the next start, whose quick check may miss the corruption. */
+static void mark_corrupt(struct store *store, const char *how)
 {
     char line[200];
     if (store->damage.length)
@@ -118,13 +50,13 @@ static void condemn(struct store *store, const char *how)
     if (store->db) /* closing would copy the log into the file */
         sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     auto_free char *stamp = stamp_of(store->path);
-    auto_free char *path = text_format("%s" NOTE_SUFFIX, store->path);
-    auto_free char *note = stamp ? text_format("%s%s\n", stamp, line) : NULL;
-    if (path && note)
-        file_replace(path, note, strlen(note));
+    auto_free char *path = text_format("%s" MARKER_SUFFIX, store->path);
+    auto_free char *marker = stamp ? text_format("%s%s\n", stamp, line) : NULL;
+    if (marker)
+        file_replace(path, marker, strlen(marker));
 }
 
-/* The hub recovers from this by itself, so it does not count as damage. */
+/* The hub recovers from truncation by itself, so that does not count as corruption. */
 static bool is_truncated(struct store *store)
 {
     enum store_loss loss = store_files_check(store);
@@ -135,7 +67,7 @@ static void fail(struct store *store)
 {
     int code = sqlite3_errcode(store->db);
     if ((code == SQLITE_CORRUPT || code == SQLITE_NOTADB) && !is_truncated(store))
-        condemn(store, sqlite3_errmsg(store->db));
+        mark_corrupt(store, sqlite3_errmsg(store->db));
     if (!store->error.length)
         buf_puts(&store->error, sqlite3_errmsg(store->db));
 }
@@ -148,18 +80,21 @@ static void execute(struct store *store, const char *sql)
 
 static sqlite3_stmt *prepare(struct store *store, const char *sql)
 {
-    array_each (known, &store->prepared)
-        if (known->sql == sql && !sqlite3_stmt_busy(known->statement))
+    struct prepared *entry;
+    HASH_FIND_PTR(store->prepared, &sql, entry);
+    if (!entry) {
+        entry = xcalloc(1, sizeof *entry);
+        entry->sql = sql;
+        HASH_ADD_PTR(store->prepared, sql, entry);
+    }
+    array_each (known, entry)
+        if (!sqlite3_stmt_busy(known->statement))
             return known->statement;
     sqlite3_stmt *statement = NULL;
-    sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);
-    struct prepared *slot = statement ? array_push(&store->prepared) : NULL;
-    if (!slot) {
+    if (sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL))
         fail(store);
-        sqlite3_finalize(statement);
-        return NULL;
-    }
-    *slot = (struct prepared){sql, statement};
+    else
+        array_push(entry)->statement = statement;
     return statement;
 }
 
@@ -167,20 +102,22 @@ sqlite3_stmt *store_bind(struct store *store, const char *sql, const struct sql_
 {
     sqlite3_stmt *statement = prepare(store, sql);
     for (int i = 0; statement && values[i].type != SQL_END; i++) {
+        /* NOLINTBEGIN(performance-no-int-to-ptr): SQLITE_TRANSIENT */
         if (values[i].type == SQL_NUMBER)
             sqlite3_bind_int64(statement, i + 1, values[i].number);
-        else if (values[i].type == SQL_BLOB) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        else if (values[i].type == SQL_BLOB)
             sqlite3_bind_blob(statement, i + 1, values[i].text, (int)values[i].number,
                               SQLITE_TRANSIENT);
-        else /* NOLINTNEXTLINE(performance-no-int-to-ptr): SQLite's own constant */
+        else
             sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_TRANSIENT);
+        /* NOLINTEND(performance-no-int-to-ptr) */
     }
     return statement;
 }
 
 bool store_step(struct store *store, sqlite3_stmt *row)
 {
-    /* SQLite may have rolled back by itself, and a later write would then stand alone. */
+    /* After an error SQLite may have rolled back, and a write would then be committed alone. */
     if (!row || (store->error.length && !sqlite3_stmt_readonly(row)))
         return false;
     int result = sqlite3_step(row);
@@ -209,7 +146,7 @@ void row_findings(sqlite3_stmt *row, int column, struct findings *out)
     json_findings(body, out);
 }
 
-void store_begin(struct store *store, bool lasting)
+void store_begin(struct store *store, bool durable)
 {
     buf_clear(&store->error);
     store->changes = sqlite3_total_changes(store->db);
@@ -218,7 +155,7 @@ void store_begin(struct store *store, bool lasting)
     else if (is_truncated(store))
         buf_puts(&store->error, "the database was truncated or overwritten");
     else
-        execute(store, lasting ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
+        execute(store, durable ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
                                : "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
 }
 
@@ -238,11 +175,9 @@ int store_commit(struct store *store)
 static int migrate(struct store *store, int64_t version)
 {
     auto_free char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %zu",
-                                        APPLICATION_ID, COUNT(migrations));
-    if (!stamp)
-        return -ENOMEM;
+                                        APPLICATION_ID, schema_version);
     store_begin(store, true);
-    for (size_t i = (size_t)version; i < COUNT(migrations); i++)
+    for (size_t i = (size_t)version; i < schema_version; i++)
         execute(store, migrations[i]);
     execute(store, stamp);
     return store_commit(store);
@@ -256,11 +191,10 @@ char *store_path(const char *state_dir)
 static void remove_beside(const char *path, const char *suffix)
 {
     auto_free char *name = text_format("%s%s", path, suffix);
-    if (name)
-        unlink(name);
+    unlink(name);
 }
 
-/* Those of a database that has gone would damage the next. */
+/* The logs of a deleted database would corrupt the next one with its name. */
 static void remove_logs(const char *path)
 {
     remove_beside(path, "-wal");
@@ -268,8 +202,8 @@ static void remove_logs(const char *path)
     remove_beside(path, "-journal");
 }
 
-/* It holds every user's jobs. SQLite gives its other files the same mode. */
-int store_make_draft(const char *path)
+/* The file is private, as it holds every user's jobs. SQLite gives its logs the same mode. */
+static int create_empty_file(const char *path)
 {
     unlink(path);
     remove_logs(path);
@@ -277,60 +211,86 @@ int store_make_draft(const char *path)
     return file < 0 ? -errno : 0;
 }
 
-static void attach(struct store *store, const char *path)
+int store_copy_pages(sqlite3 *source, const char *path, struct buf *why)
+{
+    sqlite3 *copy = NULL;
+    int error = create_empty_file(path);
+    if (error) {
+        buf_printf(why, "%s: %s", path, strerror(-error));
+        return error;
+    }
+    int result = sqlite3_open_v2(path, &copy, SQLITE_OPEN_READWRITE, NULL);
+    sqlite3_backup *backup = result ? NULL : sqlite3_backup_init(copy, "main", source, "main");
+    result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    sqlite3_close(copy);
+    if (result == SQLITE_DONE)
+        return 0;
+    unlink(path);
+    buf_printf(why, "%s: %s", path, sqlite3_errstr(result));
+    return -EIO;
+}
+
+static void connect_to(struct store *store, const char *path)
 {
     if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         fail(store);
     sqlite3_busy_timeout(store->db, (int)SECOND);
 }
 
-static void detach(struct store *store)
+static void disconnect(struct store *store)
 {
-    array_each (known, &store->prepared)
-        sqlite3_finalize(known->statement);
-    store->prepared.count = 0;
+    struct prepared *entry = store->prepared;
+    HASH_CLEAR(hh, store->prepared);
+    for (struct prepared *next; entry; entry = next) {
+        next = entry->hh.next;
+        array_each (known, entry)
+            sqlite3_finalize(known->statement);
+        free(entry->at);
+        free(entry);
+    }
     sqlite3_close(store->db);
     store->db = NULL;
 }
 
-/* Under another name, so that an empty hub.db is always one that has lost its content. */
+/* Builds the file under another name, so that an empty hub.db always means lost content. */
 static void create(struct store *store)
 {
-    auto_free char *draft = text_format("%s.new", store->path);
-    int error = draft ? store_make_draft(draft) : -ENOMEM;
+    auto_free char *temporary = text_format("%s.new", store->path);
+    int error = create_empty_file(temporary);
     if (!error) {
-        attach(store, draft);
+        connect_to(store, temporary);
         migrate(store, 0);
-        detach(store);
+        disconnect(store);
         remove_logs(store->path);
     }
-    if (error || (!store->error.length && rename(draft, store->path) < 0))
+    if (error || (!store->error.length && rename(temporary, store->path) < 0))
         buf_puts(&store->error, strerror(error ? -error : errno));
 }
 
-static void recall_damage(struct store *store)
+static void read_corruption_marker(struct store *store)
 {
     auto_free char *stamp = stamp_of(store->path);
-    auto_free char *path = text_format("%s" NOTE_SUFFIX, store->path);
-    char note[400];
-    if (!stamp || !path || file_read_line(AT_FDCWD, path, note, sizeof note) < 0)
+    auto_free char *path = text_format("%s" MARKER_SUFFIX, store->path);
+    char marker[400];
+    if (!stamp || file_read_line(AT_FDCWD, path, marker, sizeof marker) < 0)
         return;
-    if (text_after(note, stamp))
-        condemn(store, text_after(note, stamp));
+    if (text_after(marker, stamp))
+        mark_corrupt(store, text_after(marker, stamp));
     else
         unlink(path);
 }
 
-/* The schema's version. */
-static int64_t identify(struct store *store)
+/* Checks that this release can read the file, and returns its schema version. */
+static int64_t check_version(struct store *store)
 {
     int64_t version = store_number(store, 0, "PRAGMA user_version", {0});
     bool ours = store_number(store, 0, "PRAGMA application_id", {0}) == APPLICATION_ID;
     if (!store->error.length && (!ours || version < 1))
         buf_puts(&store->error, "it is not Rollcall's database");
-    else if (version > (int64_t)COUNT(migrations))
+    else if (version > (int64_t)schema_version)
         buf_printf(&store->error, "it has version %lld, from a later release; this one reads %zu",
-                   (long long)version, COUNT(migrations));
+                   (long long)version, schema_version);
     return version;
 }
 
@@ -339,19 +299,19 @@ static void check(struct store *store, const char *pragma)
     if (store->error.length)
         return;
     store_each (row, store, pragma, {0}) {
-        const char *verdict = text_or(row_text(row, 0), "ok"), *last = strrchr(verdict, '\n');
-        if (!text_equal(verdict, "ok"))
-            condemn(store, last ? last + 1 : verdict);
+        const char *result = text_or(row_text(row, 0), "ok"), *last = strrchr(result, '\n');
+        if (!text_equal(result, "ok"))
+            mark_corrupt(store, last ? last + 1 : result);
     }
 }
 
-/* The hub goes on without the file, so that it can say what is wrong. */
-static int stand_in(struct store *store)
+/* The hub keeps running on an empty database, so that it can report the corruption. */
+static int fall_back_to_memory(struct store *store)
 {
-    detach(store);
+    disconnect(store);
     buf_clear(&store->error);
-    attach(store, ":memory:");
-    for (size_t i = 0; i < COUNT(migrations); i++)
+    connect_to(store, ":memory:");
+    for (size_t i = 0; i < schema_version; i++)
         execute(store, migrations[i]);
     return store->error.length ? -EIO : 0;
 }
@@ -359,8 +319,7 @@ static int stand_in(struct store *store)
 int store_open(struct store *store, const char *path)
 {
     struct stat file = {0};
-    if (!(store->path = strdup(path)))
-        return -ENOMEM;
+    store->path = xstrdup(path);
     if (!store_check_filesystem(path, &store->error))
         return -EIO;
     if (lstat(path, &file) < 0 && errno == ENOENT)
@@ -369,34 +328,34 @@ int store_open(struct store *store, const char *path)
         buf_puts(&store->error, strerror(errno));
     if (store->error.length)
         return -EIO;
-    recall_damage(store);
+    read_corruption_marker(store);
     if (file.st_size < SMALLEST_PAGE) /* SQLite would start afresh, and delete the log */
-        condemn(store, "it is empty or cut short");
+        mark_corrupt(store, "it is empty or cut short");
     if (store->damage.length)
-        return stand_in(store);
+        return fall_back_to_memory(store);
 
-    attach(store, path);
-    int64_t version = identify(store);
+    connect_to(store, path);
+    int64_t version = check_version(store);
     if (file.st_size <= CHECKED_AT_START) {
         check(store, "PRAGMA quick_check(1)");
     } else {
         check(store, "PRAGMA quick_check(node)");
         check(store, "PRAGMA quick_check(stream)");
     }
-    /* The log's index keeps its room on the disk, so that the hub can start when that is full. With
-     * a size limit the log itself is left empty, and cannot damage a database copied into place. */
+    /* Keeping the WAL index lets the hub start on a full disk. With a size limit the WAL is left
+     * empty on close, so it cannot corrupt a database that is copied into place. */
     sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     if (!store->error.length)
         execute(store, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864;"
                        " PRAGMA foreign_keys = OFF; PRAGMA cell_size_check = ON");
     /* With foreign keys on, replacing a table would delete the rows that refer to it. */
-    if (!store->error.length && version < (int64_t)COUNT(migrations))
+    if (!store->error.length && version < (int64_t)schema_version)
         migrate(store, version);
     if (!store->error.length)
         execute(store, "PRAGMA foreign_keys = ON");
     if (!store->error.length)
         store_files_record(store);
-    return store->damage.length ? stand_in(store) : store->error.length ? -EIO : 0;
+    return store->damage.length ? fall_back_to_memory(store) : store->error.length ? -EIO : 0;
 }
 
 void store_reopen(struct store *store, const char *path)
@@ -406,22 +365,21 @@ void store_reopen(struct store *store, const char *path)
     if (store_open(store, path) == 0)
         return;
     buf_puts(&store->damage, text_or(store->error.data, "it cannot be opened again"));
-    stand_in(store);
+    fall_back_to_memory(store);
 }
 
 int store_open_copy(struct store *store, const char *path)
 {
-    attach(store, path);
+    connect_to(store, path);
     execute(store, "PRAGMA journal_mode = DELETE"); /* so that it is one file */
-    identify(store);
+    check_version(store);
     check(store, "PRAGMA integrity_check(1)");
     return store->error.length ? -EIO : 0;
 }
 
 void store_close(struct store *store)
 {
-    detach(store);
-    free(store->prepared.at);
+    disconnect(store);
     free(store->path);
     free(store->real_path);
     buf_free(&store->error);

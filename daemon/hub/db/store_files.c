@@ -41,9 +41,8 @@ const char *store_unsafe_filesystem(uint32_t type)
 bool store_check_filesystem(const char *path, struct buf *why)
 {
     struct statfs filesystem;
-    auto_free char *copy = strdup(path);
-    bool known =
-        statfs(path, &filesystem) == 0 || (copy && statfs(dirname(copy), &filesystem) == 0);
+    auto_free char *copy = xstrdup(path);
+    bool known = statfs(path, &filesystem) == 0 || statfs(dirname(copy), &filesystem) == 0;
     const char *name = known ? store_unsafe_filesystem((uint32_t)filesystem.f_type) : NULL;
     if (name)
         buf_printf(
@@ -65,8 +64,8 @@ static char *file_name(const struct store *store, int which)
 static int find_file(const struct store *store, int which, struct stat *file)
 {
     auto_free char *name = file_name(store, which);
-    if (!name || stat(name, file) < 0)
-        return name ? -errno : -ENOMEM;
+    if (stat(name, file) < 0)
+        return -errno;
     return file->st_dev == store->files[which].device && file->st_ino == store->files[which].inode
                ? 0
                : -EEXIST;
@@ -164,7 +163,7 @@ enum store_loss store_files_check(struct store *store)
                : STORE_INTACT;
 }
 
-/* The connection's logs would damage another database of that name. Logs that came with such a
+/* The connection's logs would corrupt another database of that name. Logs that came with such a
  * database stay with it. If the name is to be the store's again, they are renamed. */
 static void clear_logs(const struct store *store, bool keeps_name, const char *spare_path)
 {
@@ -173,38 +172,17 @@ static void clear_logs(const struct store *store, bool keeps_name, const char *s
         auto_free char *name = file_name(store, which);
         auto_free char *aside = text_format("%s.found%s", spare_path, suffixes[which]);
         int found = find_file(store, which, &file);
-        if (name && found == 0)
+        if (found == 0)
             unlink(name);
-        else if (name && aside && found == -EEXIST && keeps_name)
+        else if (found == -EEXIST && keeps_name)
             rename(name, aside);
     }
 }
 
-static int copy_database(struct store *store, const char *path, struct buf *why)
+static bool rename_no_replace(const char *from, const char *to)
 {
-    sqlite3 *copy = NULL;
-    int error = store_make_draft(path);
-    if (error) {
-        buf_printf(why, "%s: %s", path, strerror(-error));
-        return error;
-    }
-    int result = sqlite3_open_v2(path, &copy, SQLITE_OPEN_READWRITE, NULL);
-    sqlite3_backup *backup = result ? NULL : sqlite3_backup_init(copy, "main", store->db, "main");
-    result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
-    sqlite3_backup_finish(backup);
-    sqlite3_close(copy);
-    if (result == SQLITE_DONE)
-        return 0;
-    unlink(path);
-    buf_printf(why, "%s: %s", path, sqlite3_errstr(result));
-    return -EIO;
-}
-
-/* Unlike rename, this never replaces a file. */
-static bool take_name(const char *from, const char *to)
-{
-    auto_free char *copy = strdup(to);
-    auto_close int folder = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    auto_free char *copy = xstrdup(to);
+    auto_close int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (link(from, to) < 0)
         return false;
     unlink(from);
@@ -215,11 +193,9 @@ static bool take_name(const char *from, const char *to)
 int store_files_recover(struct store *store, enum store_loss loss, const char *spare_path,
                         struct buf *why)
 {
-    auto_free char *path = strdup(store->path);
-    if (!path)
-        return -ENOMEM;
+    auto_free char *path = xstrdup(store->path);
     if ((loss == STORE_DELETED || loss == STORE_REPLACED) &&
-        copy_database(store, spare_path, why) < 0)
+        store_copy_pages(store->db, spare_path, why) < 0)
         return -EIO;
     if (loss == STORE_LOG_DELETED &&
         sqlite3_wal_checkpoint_v2(store->db, NULL, SQLITE_CHECKPOINT_FULL, NULL, NULL)) {
@@ -231,7 +207,7 @@ int store_files_recover(struct store *store, enum store_loss loss, const char *s
     bool keeps_name = loss != STORE_REPLACED && loss != STORE_OVERWRITTEN;
     clear_logs(store, keeps_name, spare_path);
     if (loss == STORE_DELETED)
-        keeps_name = take_name(spare_path, path);
+        keeps_name = rename_no_replace(spare_path, path);
     store_reopen(store, keeps_name ? path : spare_path);
     return 0;
 }

@@ -45,7 +45,7 @@ void store_monitor_findings(struct findings *out)
     struct finding *finding =
         findings_add(out, failed || moved ? CODE_HUB_DATABASE_LOST : CODE_HUB_DATABASE_RECOVERED,
                      failed || moved ? SEVERITY_FAIL : SEVERITY_WARN, BLAME_SITE,
-                     "the hub's database %s %s at %s; %s%s", text_or(monitor.lost_path, ""),
+                     "the hub's database %s %s at %s; %s%s", monitor.lost_path,
                      descriptions[monitor.loss].event, text_time(monitor.noticed_at).text,
                      failed ? "it cannot be saved: " : descriptions[monitor.loss].outcome,
                      buf_text(&monitor.error));
@@ -103,14 +103,14 @@ static void recover(enum store_loss loss)
     monitor.loss = loss;
     text_replace(&monitor.lost_path, database.path);
     buf_clear(&monitor.error);
-    int error = spare_path ? service_lock(&hub_service) : -ENOMEM;
+    int error = service_lock(&hub_service);
     if (error)
         buf_printf(&monitor.error, "%s: %s", hub_config()->state_dir, strerror(-error));
     else
         error = store_files_recover(&database, loss, spare_path, &monitor.error);
-    log_info("%s %s; %s%s", text_or(monitor.lost_path, ""), descriptions[loss].event,
-             error ? "it cannot be saved: " : "the database is now ",
-             error ? buf_text(&monitor.error) : database.path);
+    log_write(error ? LOG_ERR : LOG_WARNING, "%s %s; %s%s", monitor.lost_path,
+              descriptions[loss].event, error ? "it cannot be saved: " : "the database is now ",
+              error ? buf_text(&monitor.error) : database.path);
     if (error)
         return;
     database_invalidate_caches();

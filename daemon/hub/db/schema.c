@@ -1,0 +1,84 @@
+#include "hub/db/schema.h"
+
+#include "base/base.h"
+
+/* Times are milliseconds since 1970. A row of `part` is a step report. */
+const char *const migrations[] = {
+    "CREATE TABLE node (name TEXT PRIMARY KEY, health TEXT, edition TEXT, hold TEXT) WITHOUT ROWID;"
+    /* The last event stored of each run of each daemon. */
+    "CREATE TABLE stream (node TEXT, name TEXT, number INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  PRIMARY KEY (node, name)) WITHOUT ROWID;"
+    /* Either a change of health, with its codes and findings, or a note. */
+    "CREATE TABLE past (id INTEGER PRIMARY KEY, node TEXT NOT NULL, time INTEGER NOT NULL,"
+    "  codes TEXT, findings TEXT, note TEXT);"
+    "CREATE INDEX past_by_node ON past (node, id);"
+    "CREATE INDEX past_by_time ON past (time);"
+    /* A node's readings over time, as series_encode writes them. */
+    "CREATE TABLE trend (node TEXT PRIMARY KEY, time INTEGER NOT NULL, series BLOB NOT NULL);"
+    "CREATE INDEX trend_by_time ON trend (time);"
+    "CREATE TABLE action (id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL,"
+    "  verb TEXT NOT NULL, nodes TEXT NOT NULL, code TEXT, reason TEXT, actor TEXT NOT NULL,"
+    "  dry_run INTEGER NOT NULL, outcome TEXT NOT NULL, error TEXT, evidence TEXT,"
+    "  announced INTEGER NOT NULL DEFAULT 0);"
+    "CREATE INDEX action_by_kind ON action (verb, outcome, dry_run);"
+    "CREATE INDEX action_unannounced ON action (id) WHERE announced = 0;"
+    /* Notifications that are not delivered yet; alarms that have been announced. */
+    "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, channel TEXT NOT NULL,"
+    "  time INTEGER NOT NULL, body TEXT NOT NULL);"
+    "CREATE TABLE alarm (code TEXT PRIMARY KEY) WITHOUT ROWID;"
+    "CREATE TABLE step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
+    "  restart INTEGER NOT NULL,"
+    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
+    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT, UNIQUE (job, restart, id));"
+    "CREATE INDEX step_by_user ON step (uid, started);"
+    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
+    "CREATE INDEX step_by_time ON step (troubled, time);"
+    "CREATE TABLE part (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
+    "  world TEXT NOT NULL, node TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (step, world, node));"
+    /* Steps whose end is not in their job's outcome yet. `ending` is an enum ending. */
+    "CREATE TABLE unjudged (step INTEGER PRIMARY KEY REFERENCES step ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL);"
+    "CREATE TABLE outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL, uid INTEGER NOT NULL,"
+    "  array_job INTEGER NOT NULL, program INTEGER NOT NULL, started INTEGER NOT NULL,"
+    "  ending INTEGER NOT NULL, nodes TEXT NOT NULL, UNIQUE (job, restart, uid));"
+    "CREATE INDEX outcome_by_time ON outcome (started);"
+    /* The own ids of a heterogeneous step's later components. */
+    "CREATE TABLE component (step INTEGER REFERENCES step ON DELETE CASCADE, job INTEGER,"
+    "  PRIMARY KEY (step, job)) WITHOUT ROWID;"
+    "CREATE INDEX component_by_job ON component (job);"
+    "CREATE TABLE told (scope TEXT, code TEXT,"
+    "  step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
+    "  PRIMARY KEY (scope, code)) WITHOUT ROWID;"
+    "CREATE INDEX told_by_step ON told (step);",
+
+    /* Jobs that share an id are kept apart: see identity.h. SQLite cannot change a UNIQUE
+     * constraint, so two tables are copied. Their keys stay, and so do the rows that refer to them.
+     */
+    "CREATE TABLE new_step (key INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL,"
+    "  restart INTEGER NOT NULL,"
+    "  id INTEGER NOT NULL, uid INTEGER NOT NULL, array_job INTEGER NOT NULL,"
+    "  array_task INTEGER NOT NULL, started INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  troubled INTEGER NOT NULL, builds INTEGER NOT NULL, notes TEXT,"
+    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (job, uid, generation, restart, id));"
+    "INSERT INTO new_step SELECT *, 0, 0 FROM step;"
+    "DROP TABLE step;"
+    "ALTER TABLE new_step RENAME TO step;"
+    "CREATE INDEX step_by_job ON step (job, started);"
+    "CREATE INDEX step_by_user ON step (uid, started);"
+    "CREATE INDEX step_by_array ON step (array_job) WHERE array_job != 0;"
+    "CREATE INDEX step_by_time ON step (troubled, time);"
+    "CREATE TABLE new_outcome (job INTEGER NOT NULL, restart INTEGER NOT NULL,"
+    "  uid INTEGER NOT NULL, array_job INTEGER NOT NULL, program INTEGER NOT NULL,"
+    "  started INTEGER NOT NULL, ending INTEGER NOT NULL, nodes TEXT NOT NULL,"
+    "  generation INTEGER NOT NULL DEFAULT 0, submitted INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (job, uid, generation, restart));"
+    "INSERT INTO new_outcome SELECT *, 0, 0 FROM outcome ORDER BY rowid;"
+    "DROP TABLE outcome;"
+    "ALTER TABLE new_outcome RENAME TO outcome;"
+    "CREATE INDEX outcome_by_time ON outcome (started);"
+    "UPDATE told SET scope = scope || ' #0';",
+};
+
+const size_t schema_version = COUNT(migrations);
