@@ -24,11 +24,13 @@
 #include "hub/suspects/suspect_search.h"
 
 static const char help[] =
-    "Usage: rollcall-hub [--config FILE] [--check-config | --backup FILE | --restore FILE]\n"
+    "Usage: rollcall-hub [--config FILE] [--verbose] [--check-config | --backup FILE | --restore "
+    "FILE]\n"
     "Collects what the nodes find, answers users and admins, and drains bad nodes. One runs for\n"
     "each cluster, as root or SlurmUser.\n"
     "\n"
     "  --config FILE   instead of $ROLLCALL_CONF, or rollcall.conf beside slurm.conf\n"
+    "  --verbose       also log the reasons for its decisions\n"
     "  --check-config  read the config, say what is wrong with it, and exit\n"
     "  --backup FILE   write a checked copy of the database, and exit; the hub may be running\n"
     "  --restore FILE  put such a copy in the database's place, and exit; stop the hub first\n";
