@@ -14,7 +14,8 @@
 #include "hub/db/db.h"
 #include "hub/db/store.h"
 #include "hub/drain/controller.h"
-#include "hub/http/private.h"
+#include "hub/http/auth.h"
+#include "hub/http/dispatch.h"
 #include "hub/http/request.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
@@ -43,14 +44,6 @@ const char *MHD_lookup_connection_value(struct MHD_Connection *connection, enum 
     return kind == MHD_GET_ARGUMENT_KIND ? json_text(query, key) : NULL;
 }
 
-const union MHD_ConnectionInfo *MHD_get_connection_info(struct MHD_Connection *connection,
-                                                        enum MHD_ConnectionInfoType type, ...)
-{
-    static const union MHD_ConnectionInfo no_socket = {.connect_fd = -1};
-    (void)connection, (void)type;
-    return &no_socket;
-}
-
 void MHD_suspend_connection(struct MHD_Connection *connection)
 {
     (void)connection;
@@ -72,7 +65,7 @@ struct MHD_Response *MHD_create_response_from_buffer(size_t size, void *buffer,
     require(size < 2 * MAX_RANK_MAP);
     auto_json json_object *reply = json_parse(buffer, size);
     require(reply || !size || *(char *)buffer != '{');
-    return NULL;
+    return MHD_create_response_from_buffer_with_free_callback(0, NULL, NULL);
 }
 
 /* Making the tables anew would take most of the time. */
@@ -99,7 +92,7 @@ static void boot(void)
     auto_json json_object *parts = json_parse(view, strlen(view));
     slurm_view_update(parts);
     empty_store();
-    http_prepare();
+    requests_open(do_nothing, db_is_corrupt);
     ingest_open();
     step_cache_open();
     job_lookup_open(do_nothing);
@@ -113,7 +106,7 @@ static void boot(void)
 static void halt(void)
 {
     require(db_is_writable());
-    http_unprepare();
+    requests_close();
     ingest_close();
     metrics_close();
     timeseries_close();
@@ -154,11 +147,9 @@ static void fire_timers(void)
 /* The nodes give these answers to the latest question. */
 static void answer(json_object *answers)
 {
-    bool known;
     json_each (body, answers) {
         json_set_number(body, "request", node_query_last_id());
-        serve_answer(&(struct request){.route = route_find(routes, "POST", "/v1/answer", &known),
-                                       .body = body});
+        node_query_take_answer(body);
     }
 }
 
@@ -175,11 +166,7 @@ static void serve(struct request *request, json_object *answers)
         fire_timers();
     }
     reply_batch_send();
-    if (request->timer)
-        event_free(request->timer);
-    if (request->free_context)
-        request->free_context(request->context);
-    json_drop(&request->body);
+    request_free(request);
 }
 
 /* Lines of "METHOD PATH JSON". The object is the body or the query; its member "as" is the caller's
@@ -193,15 +180,16 @@ void fuzz_api(char *input, size_t size)
         const char *method = strsep(&line, " "), *path = strsep(&line, " ");
         bool known;
         auto_json json_object *body = query = line ? json_parse(line, strlen(line)) : NULL;
-        struct request request = {.route = body ? route_find(routes, method, path, &known) : NULL,
-                                  .uid = json_number(body, "as", 0) ? 65534 : 0,
-                                  .target = (char *)path};
-        if (!request.route || request.route->serve == serve_key) /* it only calls munged */
+        const struct route *route = body ? route_find(routes, method, path, &known) : NULL;
+        if (!route || route->serve == serve_key) /* it only calls munged */
             continue;
-        request.body = json_object_get(body);
-        if (request.route->serve == serve_answer)
+        struct request *request = request_new(NULL, path);
+        request->route = route;
+        request->uid = json_number(body, "as", 0) ? 65534 : 0;
+        request->body = json_object_get(body);
+        if (route->serve == serve_answer)
             json_append(answers, json_object_get(body));
-        serve(&request, answers);
+        serve(request, answers);
     }
     halt();
 }

@@ -1,4 +1,4 @@
-/* The web page's own files, which are built in and hold nothing of the cluster, and the passes with
+/* The web page's files, which are built in and hold nothing about the cluster, and the tokens with
  * which it asks for the rest. */
 #include "base/clock.h"
 #include "base/user.h"
@@ -6,8 +6,9 @@
 #include "hub/core/privacy.h"
 #include "hub/http/request.h"
 #include "hub/http/server.h"
+#include "hub/http/token.h"
 
-#define MAX_PASS_LIFETIME (12 * HOUR)
+#define MAX_TOKEN_LIFETIME (12 * HOUR)
 
 static const struct file {
     const char *name, *bytes;
@@ -30,7 +31,7 @@ static const char *type_of(const char *name)
 
 void serve_page(struct request *request)
 {
-    auto_free char *path = strndup(request->target, strcspn(request->target, "?"));
+    auto_free char *path = xalloc(strndup(request->target, strcspn(request->target, "?")));
     const char *name = text_equal(path, "/") ? "index.html" : text_after(path, "/web/");
     for (const struct file *file = files; file < files + COUNT(files); file++) {
         if (text_equal(file->name, name)) {
@@ -53,18 +54,14 @@ void serve_caller(struct request *request)
 void serve_web_token(struct request *request)
 {
     int64_t lifetime = json_number(request->body, "for", 0);
-    if (lifetime < SECOND || lifetime > MAX_PASS_LIFETIME) {
+    if (lifetime < SECOND || lifetime > MAX_TOKEN_LIFETIME) {
         request_refuse(request, MHD_HTTP_BAD_REQUEST, "a link can last from 1 s to %s",
-                       text_duration(MAX_PASS_LIFETIME).text);
+                       text_duration(MAX_TOKEN_LIFETIME).text);
         return;
     }
-    auto_free char *pass = auth_issue_web_token(request->uid, lifetime);
-    if (!pass) {
-        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot make a pass");
-        return;
-    }
+    auto_free char *token = token_for_user(request->uid, lifetime);
     json_object *reply = json_object_new_object();
-    json_set_text(reply, "pass", pass);
+    json_set_text(reply, "pass", token);
     json_set_text(reply, "user", user_name(request->uid).text);
     json_set_text(reply, "fingerprint", http_certificate()->fingerprint);
     json_set_flag(reply, "site_certificate", http_certificate()->from_site);

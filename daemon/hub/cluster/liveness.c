@@ -6,7 +6,7 @@
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/nodes.h"
-#include "hub/http/server.h"
+#include "hub/http/accept_queue.h"
 #include "hub/policy/silence.h"
 
 #define MIN_CONFIRMATIONS_PER_TICK 256
@@ -49,7 +49,7 @@ void liveness_update(int64_t confirm_since)
 {
     int64_t now = clock_steady(), limit = config_silent_after(hub_config());
     /* A hub that was frozen, or keeps nodes waiting, cannot tell who has called. */
-    bool deaf = now - ticked_at > FROZEN_AFTER || http_accept_delay() > SECOND;
+    bool deaf = now - ticked_at > FROZEN_AFTER || accept_queue_delay() > SECOND;
     bool writing = false;
     ticked_at = now;
     array_each (node, &node_table()->nodes) {

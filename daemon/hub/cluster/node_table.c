@@ -8,7 +8,7 @@
 #include "hub/cluster/node_session.h"
 #include "hub/cluster/topology.h"
 #include "hub/core/service.h"
-#include "hub/http/server.h"
+#include "hub/http/connections.h"
 #include "hub/policy/times.h"
 #include "hub/slurm/view.h"
 
@@ -132,7 +132,7 @@ void node_table_update(void)
         add_partition(&fresh, hub_config(), partition);
     release(&table);
     table = fresh;
-    http_set_client_count((int64_t)table.nodes.count);
+    connections_set_clients((int64_t)table.nodes.count);
 }
 
 void node_table_close(void)

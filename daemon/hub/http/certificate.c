@@ -88,21 +88,18 @@ static bool inspect_own(struct certificate *certificate)
     return inspect(certificate);
 }
 
-/* Clients learn a new key by themselves, so any doubt about the old one is settled by replacing it.
- */
+/* Clients fetch a new key by themselves, so an unusable or exposed one is just replaced. */
 static int open_own(struct certificate *certificate, const char *state_dir)
 {
     auto_free char *path = text_format("%s/" KEY_FILE, state_dir);
-    struct stat facts;
-    if (!path)
-        return -ENOMEM;
-    if (stat(path, &facts) == 0) {
-        bool private = !(facts.st_mode & (S_IRWXG | S_IRWXO)) && facts.st_uid == geteuid();
+    struct stat file;
+    if (stat(path, &file) == 0) {
+        bool private = !(file.st_mode & (S_IRWXG | S_IRWXO)) && file.st_uid == geteuid();
         if (private && file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, &certificate->key) >= 0 &&
             inspect_own(certificate))
             return 0;
-        log_info("%s %s, and is replaced", path,
-                 private ? "is damaged" : "can be read by another user");
+        log_warning("%s %s, and is replaced", path,
+                    private ? "is damaged" : "can be read by another user");
         certificate_close(certificate);
     }
     generate(&certificate->key);
@@ -112,8 +109,8 @@ static int open_own(struct certificate *certificate, const char *state_dir)
     }
     int error = save(path, &certificate->key);
     if (error)
-        log_error("cannot write %s, so the next start makes another key: %s", path,
-                  strerror(-error));
+        log_warning("cannot write %s, so the next start makes another key: %s", path,
+                    strerror(-error));
     return 0;
 }
 
@@ -136,8 +133,8 @@ int certificate_open(struct certificate *certificate, const struct config *confi
         return -EIO;
     if (inspect(certificate))
         return 0;
-    log_info("tls_cert and tls_key must be a certificate and its key, in PEM, with no "
-             "passphrase");
+    log_error("tls_cert and tls_key must be a certificate and its key, in PEM, with no "
+              "passphrase");
     return -EINVAL;
 }
 

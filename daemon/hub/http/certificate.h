@@ -5,6 +5,7 @@
 #include "client/auth.h"
 #include "config/config.h"
 
+/* A loaded certificate and its key. */
 struct certificate {
     struct buf chain, key; /* in PEM */
     bool from_site;

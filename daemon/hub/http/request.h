@@ -5,12 +5,14 @@
 #include <microhttpd.h>
 #include <sys/queue.h>
 
+#include "hub/http/rate_limit.h"
 #include "lib/munged_queue.h"
 #include "proto/json.h"
 
 /* What a request can wait for. */
 enum topic { TOPIC_OWN, TOPIC_MUNGED, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS, TOPIC_COUNT };
 
+/* A request and its reply. The server owns it. */
 struct request {
     const struct route *route;
     uid_t uid;          /* -1 on a route for anyone */
@@ -33,13 +35,12 @@ struct request {
     char *claim;               /* the payload of its munge credential, once that is decoded */
     struct munged_job *munged; /* while it waits for one */
     munged_callback *munged_done;
-    bool encrypted, by_node_token;
+    bool encrypted, via_node_token;
     struct buf upload;
     struct event *timer;
-    bool opened, suspended;
-    int64_t rested;      /* when others' news may wake it again */
-    struct share *share; /* NULL for an admin's */
-    int64_t bytes;       /* that it counts for in there */
+    bool admitted, suspended;
+    int64_t wake_after; /* the earliest that a topic may wake it again */
+    struct quota_use quota;
 };
 
 /* A row of the route table. A name in braces at the end of the path matches any text. */

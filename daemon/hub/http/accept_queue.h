@@ -1,0 +1,25 @@
+/* Accepts connections at once, and passes them to the server a few at a time.
+ *
+ * A large step makes thousands of nodes connect in one instant. They would overflow the kernel's
+ * backlog, which costs each a second, and a user's request would wait behind them all. So its first
+ * bytes put each connection in one of two queues that take turns: one for users, and one for the
+ * rest. A queued connection costs a descriptor and no buffer.
+ */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/base.h"
+
+/* Takes ownership of a connection. `encrypted` if it starts with a TLS handshake. */
+typedef void accept_callback(int fd, bool encrypted, const struct sockaddr *address,
+                             socklen_t length);
+
+/* Listens on the port. Calls `accepted` for each connection of a turn, and then `serve`. */
+int accept_queue_open(uint16_t port, accept_callback *accepted, void (*serve)(void));
+
+/* How long the first connection that is not a user's has been queued. */
+int64_t accept_queue_delay(void);
+
+/* Stops listening, and closes the queued connections. */
+void accept_queue_close(void);
