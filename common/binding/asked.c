@@ -141,7 +141,7 @@ static void judge_later(const struct judge *judge, struct mismatch *mismatch)
     if (asked_grain(&judge->placement->asked) < GRAIN_LIST)
         return;
     array_each (rank, judge->placement)
-        if (!rank->stranger && rank->launched.count &&
+        if (!rank->other_step && rank->launched.count &&
             ranges_overlap(&rank->cpus, &rank->launched) < ranges_size(&rank->cpus))
             add_mismatch(
                 mismatch, rank,

@@ -19,7 +19,7 @@ struct placed_rank {
     struct ranges cpus;     /* once observed, those of its busy threads, if it has any */
     struct ranges launched; /* its mask at launch, if that is known and this is a survey */
     /* Set for another step's rank, which only counts as load: its owner, as in "another job". */
-    const char *stranger;
+    const char *other_step;
     /* Set for a step's processes outside any rank: their name, as in "the batch script". */
     const char *script;
 

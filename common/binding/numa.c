@@ -76,7 +76,7 @@ static void report_span(const struct numa_map *map, const char *code, enum sever
     if (!ranks->count)
         return;
     array_each (rank, judge->placement)
-        for (size_t i = 0; !rank->stranger && i < judge->words; i++)
+        for (size_t i = 0; !rank->other_step && i < judge->words; i++)
             cores[i] |= ranges_has(ranks, rank->rank) ? cores_of(judge, rank)[i] : 0;
     domains_under(map, cores, &nodes, NULL);
     struct finding *finding =
@@ -100,12 +100,12 @@ static void judge_spans(const struct numa_map *map)
         xcalloc(judge->machine->cores.count + 2, sizeof *at_least); /* ranks, by width */
     array_each (rank, judge->placement)
         at_least[bits_common(cores_of(judge, rank), cores_of(judge, rank), judge->words)] +=
-            !rank->stranger;
+            !rank->other_step;
     for (size_t width = judge->machine->cores.count; width > 0; width--)
         at_least[width] += at_least[width + 1];
     array_each (rank, judge->placement) {
         const uint64_t *cores = cores_of(judge, rank);
-        if (rank->stranger || domains_under(map, cores, NULL, NULL) < 2 ||
+        if (rank->other_step || domains_under(map, cores, NULL, NULL) < 2 ||
             (grain == GRAIN_SOCKETS && in_one_package(judge, cores)))
             continue;
         size_t width = bits_common(cores, cores, judge->words);
@@ -136,7 +136,7 @@ static void judge_memory(const struct numa_map *map)
     array_each (rank, map->judge->placement) {
         auto_ranges struct ranges near = {0}, away = {0};
         int64_t room = 0, total = 0, remote = 0;
-        if (rank->stranger || (!rank->policy.count && !rank->memory.count) ||
+        if (rank->other_step || (!rank->policy.count && !rank->memory.count) ||
             !domains_under(map, cores_of(map->judge, rank), &near, &room))
             continue;
         array_each (place, &rank->memory) {
@@ -187,7 +187,7 @@ void numa_judge(const struct judge *judge)
         if (machine->cores.at[core].domain >= 0)
             bits_put(domains + (size_t)machine->cores.at[core].domain * judge->words, core);
     array_each (rank, judge->placement) {
-        for (size_t i = 0; !rank->stranger && i < judge->words; i++) {
+        for (size_t i = 0; !rank->other_step && i < judge->words; i++) {
             map.shared[i] |= used[i] & cores_of(judge, rank)[i];
             used[i] |= cores_of(judge, rank)[i];
         }

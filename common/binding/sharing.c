@@ -8,11 +8,11 @@
 /* The checked ranks that compete for the same cores or CPUs. */
 struct contention {
     struct ranges ranks, cpus;
-    const char *stranger; /* another step that competes with them */
+    const char *other_step; /* another step that competes with them */
     size_t threads, most_threads;
     int64_t waited, timed;
     bool narrowed; /* a rank's threads have fewer CPUs than it was launched with */
-    size_t processes, stranger_threads;
+    size_t processes, other_threads;
     int last_pid;
     bool has_workers;  /* it includes a script, or a rank with worker processes */
     bool may_be_burst; /* the same, counting other steps' ranks too */
@@ -32,10 +32,10 @@ static void contention_free(struct contention *group)
 static void contention_add(struct contention *group, const struct placed_rank *rank,
                            const struct ranges *cpus, const struct busy_thread *thread)
 {
-    if (rank->stranger) { /* other steps' ranks come last in the placement */
+    if (rank->other_step) { /* other steps' ranks come last in the placement */
         if (ranges_overlap(cpus, &group->cpus) || !thread) {
-            group->stranger = rank->stranger;
-            group->stranger_threads++;
+            group->other_step = rank->other_step;
+            group->other_threads++;
             group->may_be_burst |= rank->has_workers || rank->script;
         }
         return;
@@ -78,8 +78,8 @@ static void find_idle(const struct judge *judge, bool of_job, struct ranges *idl
 static struct finding *report(const struct judge *judge, const char *code, struct buf *text,
                               const struct contention *group, const struct ranges *idle)
 {
-    if (group->stranger)
-        buf_printf(text, " with %s", group->stranger);
+    if (group->other_step)
+        buf_printf(text, " with %s", group->other_step);
     if (idle->count)
         buf_printf(text, " while allocated %s %s", counted("CPU", idle).text,
                    verb(idle, "idles", "idle"));
@@ -95,10 +95,10 @@ static struct finding *report(const struct judge *judge, const char *code, struc
         finding_set_text(finding, "idle_cpus", ranges_label(idle).text);
     if (group->timed)
         finding_set_number(finding, "waited_percent", percent);
-    if (group->stranger && judges_script(judge))
+    if (group->other_step && judges_script(judge))
         finding_advise(finding, "Give the script's own programs CPUs that nothing else uses: ask "
                                 "for more, or start them with srun --exact.");
-    else if (group->stranger)
+    else if (group->other_step)
         advise_by_launcher(
             judge, finding, "Keep runs that go side by side apart",
             (const char *[]){"srun --exact --cpu-bind=cores, without --overlap",
@@ -116,13 +116,13 @@ static void judge_cores(const struct judge *judge, struct contention *group)
         return;
     array_each (rank, judge->placement) {
         if (!bits_within(cores_of(judge, rank), crowded, judge->words) ||
-            (rank->stranger && !bits_meet(cores_of(judge, rank), own, judge->words)))
+            (rank->other_step && !bits_meet(cores_of(judge, rank), own, judge->words)))
             continue;
-        contention_add(group, rank, &rank->cpus, rank->stranger ? NULL : rank->busy.at);
-        for (size_t i = 0; !rank->stranger && i < judge->words; i++)
+        contention_add(group, rank, &rank->cpus, rank->other_step ? NULL : rank->busy.at);
+        for (size_t i = 0; !rank->other_step && i < judge->words; i++)
             own[i] |= cores_of(judge, rank)[i];
     }
-    find_idle(judge, group->stranger, &idle);
+    find_idle(judge, group->other_step, &idle);
     if (!idle.count || !group->ranks.count) {
         ranges_free(&group->ranks);
         return;
@@ -136,12 +136,12 @@ static void judge_cores(const struct judge *judge, struct contention *group)
     else
         buf_puts(&text, counted("CPU", &group->cpus).text);
     struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, group, &idle);
-    if (!group->stranger)
+    if (!group->other_step)
         advise_by_launcher(judge, finding, "Give each rank a core of its own",
                            (const char *[]){"srun --cpu-bind=cores",
                                             "mpirun --map-by core --bind-to core",
                                             "mpiexec -bind-to core"});
-    if (!group->stranger && judge->placement->threads_as_cores &&
+    if (!group->other_step && judge->placement->threads_as_cores &&
         judge->placement->launcher == BY_SRUN)
         finding_advise(finding,
                        "If Slurm counts each hardware thread of this node as a core, add: "
@@ -269,8 +269,8 @@ static size_t largest_program(struct contention *group)
 static bool is_tolerable(const struct judge *judge, struct contention *group)
 {
     enum { EXTRA_PROGRAMS = 2 }; /* for each rank */
-    size_t cpus = ranges_size(&group->cpus), threads = group->threads + group->stranger_threads;
-    if (!group->has_workers || (group->stranger && !judges_script(judge)) ||
+    size_t cpus = ranges_size(&group->cpus), threads = group->threads + group->other_threads;
+    if (!group->has_workers || (group->other_step && !judges_script(judge)) ||
         (group->processes == 1 && group->threads > cpus))
         return false;
     return 2 * threads < 3 * cpus ||
@@ -288,7 +288,7 @@ static void judge_threads(const struct judge *judge, const struct contention *on
     if (!group.ranks.count ||
         (!threaded && ranges_overlap(&group.ranks, &on_cores->ranks) == ranges_size(&group.ranks)))
         return;
-    find_idle(judge, group.stranger, &idle);
+    find_idle(judge, group.other_step, &idle);
     if (!idle.count && is_tolerable(judge, &group))
         return;
     if (forked && group.threads > group.processes)
@@ -308,7 +308,7 @@ static void judge_threads(const struct judge *judge, const struct contention *on
         advise_on_workers(judge, finding, &group);
     else if (threaded)
         advise_on_threads(judge, finding, &group);
-    else if (!group.stranger)
+    else if (!group.other_step)
         advise_by_launcher(
             judge, finding, "Start no more ranks than there are CPUs, and give each its own,",
             (const char *[]){"srun --ntasks-per-node=N --cpu-bind=threads",

@@ -3,21 +3,41 @@
 
 #include "proto/json.h"
 
-/* The name of the first of these states that applies, or "serving". */
-static inline const char *node_state_name(bool drained, bool down, bool absent, bool would_drain)
+/* A node is in the first of these states that applies. */
+enum node_state {
+    NODE_DRAINED,
+    NODE_DOWN,
+    NODE_ABSENT,
+    NODE_WOULD_DRAIN,
+    NODE_SERVING,
+    NODE_STATES
+};
+
+/* The state's public name. */
+static inline const char *node_state_name(enum node_state state)
 {
-    return drained       ? "drained"
-           : down        ? "down"
-           : absent      ? "absent"
-           : would_drain ? "would-drain"
-                         : "serving";
+    static const char *const names[NODE_STATES] = {"drained", "down", "absent", "would-drain",
+                                                   "serving"};
+    return names[state];
 }
 
-/* The same for a node in a reply from /v1/status or /v1/node. */
+/* The state of a node with these flags. */
+static inline enum node_state node_state_choose(bool drained, bool down, bool absent,
+                                                bool would_drain)
+{
+    return drained       ? NODE_DRAINED
+           : down        ? NODE_DOWN
+           : absent      ? NODE_ABSENT
+           : would_drain ? NODE_WOULD_DRAIN
+                         : NODE_SERVING;
+}
+
+/* The name of the state of a node in a reply from /v1/status or /v1/node. */
 static inline const char *node_state_from_json(json_object *node)
 {
-    return node_state_name(json_flag(node, "drained"), json_flag(node, "down"),
-                           json_flag(node, "absent"), json_flag(node, "would_drain"));
+    return node_state_name(node_state_choose(json_flag(node, "drained"), json_flag(node, "down"),
+                                             json_flag(node, "absent"),
+                                             json_flag(node, "would_drain")));
 }
 
 /* Writes Slurm's reason, or if that is NULL or empty, the codes of the node's findings. */

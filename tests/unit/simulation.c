@@ -100,12 +100,12 @@ void sim_scontrol_resume(const char *nodes)
     sim_scontrol_drain(nodes, "");
 }
 
-static void apply(struct node *node, const struct action *action, bool pretend)
+static void apply(struct node *node, const struct action *action, bool dry_run)
 {
-    if (!pretend && action->verb < VERB_REBOOT)
+    if (!dry_run && action->verb < VERB_REBOOT)
         text_clean(reason_of(node), sizeof sim.reasons[0],
                    action->verb <= VERB_RELABEL ? action->reason : "");
-    policy_record(node, action, pretend, sim.now);
+    policy_record(node, action, dry_run, sim.now);
     sim.done[action->verb]++;
 }
 

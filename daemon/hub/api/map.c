@@ -15,29 +15,14 @@
 
 static int64_t rests_until;
 
-static const char *state_of(const struct node *node)
-{
-    return node->drained                                        ? "drained"
-           : node->down                                         ? "down"
-           : node->absent                                       ? "absent"
-           : node->hold.kind != HOLD_NONE && node->hold.pretend ? "would-drain"
-                                                                : "serving";
-}
-
 static void explain(const struct node *node, bool odd, struct buf *why)
 {
-    if (node->owner != OWNER_NONE && text_or(node->reason, NULL)) {
-        buf_puts(why, node->reason);
-        return;
-    }
-    array_each (finding, &node->findings) {
-        buf_separate(why, ", ");
-        buf_puts(why, finding->code);
-    }
-    if (odd) {
-        buf_separate(why, ", ");
-        buf_puts(why, CODE_NODE_ODD_ONE_OUT);
-    }
+    auto_names struct names node_codes = {0};
+    array_each (finding, &node->findings)
+        names_add(&node_codes, finding->code);
+    if (odd)
+        names_add(&node_codes, CODE_NODE_ODD_ONE_OUT);
+    node_reason_write(node->owner == OWNER_NONE ? NULL : node->reason, &node_codes, why);
 }
 
 /* Neighbours that are alike share a run. */
@@ -46,7 +31,8 @@ static void add_node(json_object *runs, const struct node *node, bool odd)
     auto_buf struct buf why = {0};
     explain(node, odd, &why);
     const char *const names[] = {"health", "state", "why"};
-    const char *texts[] = {status_health(node, odd), state_of(node), buf_text(&why)};
+    const char *texts[] = {status_health(node, odd), node_state_name(node_state_of(node)),
+                           buf_text(&why)};
     size_t count = json_length(runs), same = 0;
     json_object *run = count ? json_object_array_get_idx(runs, count - 1) : NULL;
     while (same < COUNT(names) && text_equal(json_text(run, names[same]), texts[same]))

@@ -104,13 +104,6 @@ static void write_tallies(struct sheet *sheet, struct tallies *tallies)
 }
 
 static const char *const healths[] = {"fail", "silent", "warn", "ok"}; /* the gravest first */
-static const char *const states[] = {"drained", "down", "absent", "would-drain", "serving"};
-
-static size_t state_of(const struct node *node)
-{
-    bool pretend = node->hold.kind != HOLD_NONE && node->hold.pretend;
-    return node->drained ? 0 : node->down ? 1 : node->absent ? 2 : pretend ? 3 : 4;
-}
 
 static void write_unwell(struct sheet *sheet, const char *const *health)
 {
@@ -126,7 +119,7 @@ static void write_unwell(struct sheet *sheet, const char *const *health)
                 in_module[node->module]++;
             if (named++ < sheet->most_named)
                 sample(sheet, 1, "node", node->name, "module", node_table_module(node), "health",
-                       healths[grade], "state", states[state_of(node)]);
+                       healths[grade], "state", node_state_name(node_state_of(node)));
         }
     }
     begin(sheet, "rollcall_module_unwell_nodes", "Nodes that are not ok, in each module with any.");
@@ -141,7 +134,7 @@ static void write_unwell(struct sheet *sheet, const char *const *health)
 static void write_nodes(struct sheet *sheet)
 {
     const struct cluster *cluster = node_table();
-    size_t counts[COUNT(healths)][COUNT(states)] = {{0}};
+    size_t counts[COUNT(healths)][NODE_STATES] = {{0}};
     auto_free struct peer *peers = outliers_find();
     auto_free const char **health = calloc(cluster->nodes.count + 1, sizeof *health);
     sheet->text->failed |= !health;
@@ -150,12 +143,13 @@ static void write_nodes(struct sheet *sheet)
     array_each (node, &cluster->nodes) {
         size_t i = (size_t)(node - cluster->nodes.at);
         health[i] = status_health(node, peers && peers[i].odd);
-        counts[max64(text_choose(health[i], healths, COUNT(healths)), 0)][state_of(node)]++;
+        counts[max64(text_choose(health[i], healths, COUNT(healths)), 0)][node_state_of(node)]++;
     }
     begin(sheet, "rollcall_nodes", "Nodes by health and state, as in rollcall status.");
     for (size_t i = 0; i < COUNT(healths); i++)
-        for (size_t j = 0; j < COUNT(states); j++)
-            sample(sheet, counts[i][j], "health", healths[i], "state", states[j]);
+        for (size_t j = 0; j < NODE_STATES; j++)
+            sample(sheet, counts[i][j], "health", healths[i], "state",
+                   node_state_name((enum node_state)j));
     write_unwell(sheet, health);
 }
 

@@ -46,7 +46,7 @@ static void describe(const struct node *node, const struct peer *peers, json_obj
     json_set_flag(object, "down", node->down);
     json_set_flag(object, "absent", node->absent);
     json_set_text(object, "reason", node->owner == OWNER_NONE ? NULL : node->reason);
-    json_set_flag(object, "would_drain", node->hold.kind != HOLD_NONE && node->hold.pretend);
+    json_set_flag(object, "would_drain", node_would_drain(node));
     json_set_flag(object, "muted", clock_wall() < node->hold.muted_until);
     json_object *list = json_set_list(object, "codes");
     array_each (finding, &node->findings)

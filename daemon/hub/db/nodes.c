@@ -27,7 +27,7 @@ static json_object *hold_to_json(const struct hold *hold)
     json_set_flag(object, "scripts_passed", hold->scripts_passed);
     json_set_number(object, "power_ups", hold->power_ups);
     json_set_number(object, "powered_up_at", hold->powered_up_at);
-    json_set_flag(object, "pretend", hold->pretend);
+    json_set_flag(object, "pretend", hold->dry_run);
     json_set_number(object, "muted_until", hold->muted_until);
     json_set_text(object, "muted_code", hold->muted_code);
     return object;
@@ -53,7 +53,7 @@ static void hold_from_json(struct hold *hold, json_object *object)
     hold->scripts_passed = json_flag(object, "scripts_passed");
     hold->power_ups = (int)max64(json_number(object, "power_ups", 0), 0);
     hold->powered_up_at = json_number(object, "powered_up_at", 0);
-    hold->pretend = json_flag(object, "pretend");
+    hold->dry_run = json_flag(object, "pretend");
     hold->muted_until = json_number(object, "muted_until", 0);
     text_set(hold->muted_code, json_text(object, "muted_code"));
 }

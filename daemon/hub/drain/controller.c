@@ -141,7 +141,7 @@ static void update_view(json_object *reply)
 static bool is_unsaved(const struct node *node, int64_t seen)
 {
     const struct hold *hold = &node->hold;
-    return hold->kind != HOLD_NONE && !hold->pretend && seen < hold->began + SLURM_SAVES_WITHIN;
+    return hold->kind != HOLD_NONE && !hold->dry_run && seen < hold->began + SLURM_SAVES_WITHIN;
 }
 
 /* A drain that Slurm has lost must not pass for an admin's resume. `started` is in whole seconds.

@@ -5,6 +5,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "finding/finding.h"
+#include "proto/node_status.h"
 
 #define NO_MODULE SIZE_MAX
 #define MAX_RELAPSES 3
@@ -27,7 +28,7 @@ struct hold {
     int64_t repaired_at;              /* when an admin last resumed it, whoever had drained it */
     bool in_repair;                   /* someone else has drained it */
     bool taken_over;                  /* someone put their reason in place of ours */
-    bool pretend;                     /* made in a dry run */
+    bool dry_run;                     /* made in a dry run */
     bool unsure;         /* it may have ended in Slurm without a resume; the next poll decides */
     int64_t began;       /* when the present hold began */
     bool provisional;    /* made in maintenance: it is not announced, limited or a relapse yet */
@@ -162,7 +163,19 @@ bool node_suffers(const struct node *node, const struct finding *finding, int64_
 static inline bool node_lost_reason(const struct node *node)
 {
     return node->drained && !text_or(node->reason, NULL) && node->hold.kind != HOLD_NONE &&
-           !node->hold.pretend;
+           !node->hold.dry_run;
+}
+
+/* Whether a dry run has decided to drain the node. */
+static inline bool node_would_drain(const struct node *node)
+{
+    return node->hold.kind != HOLD_NONE && node->hold.dry_run;
+}
+
+/* The state that is shown for the node. */
+static inline enum node_state node_state_of(const struct node *node)
+{
+    return node_state_choose(node->drained, node->down, node->absent, node_would_drain(node));
 }
 
 /* Whether it takes part in judging how widespread a fault is. */

@@ -30,7 +30,7 @@ static size_t index_of(const struct round *round, const struct node *node)
 /* Whether the node is Rollcall's to act on in this round, be it present or absent. */
 static bool is_available(const struct round *round, const struct node *node)
 {
-    bool real_hold = node->hold.kind != HOLD_NONE && !node->hold.pretend;
+    bool real_hold = node->hold.kind != HOLD_NONE && !node->hold.dry_run;
     return node->owner != OWNER_OTHER && node->hold.kind != HOLD_ADMIN &&
            round->now >= node->retry_at && !round->decided[index_of(round, node)] &&
            !(real_hold && round->config->drain == DRAIN_DRY_RUN);
@@ -282,7 +282,7 @@ static void decide_script_failure(struct round *round, const struct node *node)
 static void decide_power_up(struct round *round, const struct node *node)
 {
     const struct hold *hold = &node->hold;
-    if (!node->powered_down || hold->kind == HOLD_NONE || hold->pretend ||
+    if (!node->powered_down || hold->kind == HOLD_NONE || hold->dry_run ||
         !is_available(round, node) || hold_time(hold, round->config) < 0 ||
         (node->passing_since && job_scripts_passed(node, round->now)))
         return;

@@ -61,15 +61,15 @@ static void forget_drains(struct node *node)
 {
     release(node);
     memset(node->hold.drains, 0, sizeof node->hold.drains);
-    if (node->hold.pretend)
+    if (node->hold.dry_run)
         node->hold.rebooted_at = 0;
-    node->hold.taken_over = node->hold.pretend = false;
+    node->hold.taken_over = node->hold.dry_run = false;
 }
 
-void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now)
+void policy_record(struct node *node, const struct action *action, bool dry_run, int64_t now)
 {
     struct hold *hold = &node->hold;
-    if (pretend && hold->kind != HOLD_NONE && !hold->pretend)
+    if (dry_run && hold->kind != HOLD_NONE && !hold->dry_run)
         return; /* a dry run leaves real drains as they are */
     node->hold_changed = true;
     node->passing_since = 0;
@@ -97,7 +97,7 @@ void policy_record(struct node *node, const struct action *action, bool pretend,
         }
         hold->kind = action->kind;
         hold->provisional = action->provisional;
-        hold->pretend = pretend;
+        hold->dry_run = dry_run;
         hold->taken_over = false;
         text_set(hold->code, action->code);
     }
@@ -141,7 +141,7 @@ static struct action adoption(const struct node *node)
 static void observe_slurm(struct cluster *cluster, struct node *node, struct plan *noticed,
                           int64_t now)
 {
-    bool held = node->hold.kind != HOLD_NONE && !node->hold.pretend;
+    bool held = node->hold.kind != HOLD_NONE && !node->hold.dry_run;
     bool ours = node->owner == OWNER_US && node->drained;
     struct action change = {0};
     bool unsure = node->hold.unsure;
@@ -249,7 +249,7 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
     struct blames blames;
     blames_assess(&blames, cluster, config, now);
     array_each (node, &cluster->nodes) {
-        if (node->hold.pretend && config->drain != DRAIN_DRY_RUN)
+        if (node->hold.dry_run && config->drain != DRAIN_DRY_RUN)
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);
         observe_repair(node, now);

@@ -10,7 +10,7 @@
 
 static bool applies(const struct node *node)
 {
-    return node->has_job_scripts && !node->hold.pretend &&
+    return node->has_job_scripts && !node->hold.dry_run &&
            (node->hold.kind == HOLD_NODE || node->hold.kind == HOLD_MODULE);
 }
 

@@ -48,7 +48,7 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
                    struct plan *plan);
 
 /* Updates a node's hold for an action that was done, or was decided in a dry run. */
-void policy_record(struct node *node, const struct action *action, bool pretend, int64_t now);
+void policy_record(struct node *node, const struct action *action, bool dry_run, int64_t now);
 
 /* Marks a hold that may end in Slurm, or have ended, without an admin's resume. */
 void policy_mark_unconfirmed(struct node *node);

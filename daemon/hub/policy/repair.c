@@ -17,7 +17,7 @@ static bool is_held_for_fault(const struct node *node)
 const char *repair_failure(const struct node *node, const struct config *config, int64_t now)
 {
     const struct hold *hold = &node->hold;
-    if (hold->reboot != REBOOT_ASKED || hold->pretend || !is_held_for_fault(node))
+    if (hold->reboot != REBOOT_ASKED || hold->dry_run || !is_held_for_fault(node))
         return NULL;
     bool late = now - hold->rebooted_at >= REBOOT_TIMEOUT;
     if (node->absent || node->silent || node->down)
@@ -53,7 +53,7 @@ static bool may_reboot(const struct node *node, const struct config *config, int
 {
     const struct hold *hold = &node->hold;
     return is_held_for_fault(node) && hold->reboot == REBOOT_NONE &&
-           hold->pretend == (config->drain == DRAIN_DRY_RUN) && node->owner != OWNER_OTHER &&
+           hold->dry_run == (config->drain == DRAIN_DRY_RUN) && node->owner != OWNER_OTHER &&
            node->in_scope && node->current && !node->absent && !node->down && !node->busy &&
            now >= node->retry_at && job_scripts_passed(node, now) && hold_time(hold, config) >= 0 &&
            now - hold->drains[0] >= config->hold &&

@@ -113,7 +113,7 @@ static void judge_world(const struct node_ranks *all, size_t first, size_t end, 
             continue;
         struct placed_rank *added = array_push(&world);
         *added = all->ranks.at[i];
-        added->stranger = describe_other(own, other);
+        added->other_step = describe_other(own, other);
     }
     binding_judge(node_machine(), &world, out);
     free(world.at);
