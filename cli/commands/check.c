@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "config/blocks.h"
 #include "finding/merge.h"
+#include "health/checks/list.h"
 #include "health/debounce.h"
 
 static void run_checks(struct invocation *call, struct check_pass *pass, const char *host)
@@ -10,14 +11,14 @@ static void run_checks(struct invocation *call, struct check_pass *pass, const c
     struct debounced_result results[MAX_CHECKS] = {0};
     auto_findings struct findings found = {0}, placed = {0};
     for (size_t i = 0; i < check_count; i++) {
-        check_run(&checks[i], pass, &results[i].result);
+        check_run(checks[i], pass, &results[i].result);
         findings_append(&found, &results[i].result.findings);
         if (results[i].result.status == CHECK_UNKNOWN)
             call->status = STATUS_UNKNOWN;
     }
     json_set_text(call->result, "node", host);
-    health_to_json(results, call->result);
-    health_readings_to_json(results, call->result);
+    health_to_json(checks, results, call->result);
+    health_readings_to_json(checks, results, call->result);
     if (option_value(call, "root"))
         findings_append(&placed, &found);
     else

@@ -1,3 +1,4 @@
+/* The kinds of block, and the choice of those that apply to a node. */
 #include "config/blocks.h"
 
 #include <fnmatch.h>
@@ -7,35 +8,27 @@
 #include "config/modules.h"
 
 const struct block_kind *const block_kinds[] = {
-    &mount_kind,     /* expected.c */
-    &service_kind,   /* expected.c */
-    &file_kind,      /* expected.c */
-    &link_kind,      /* expected.c */
-    &hardware_kind,  /* expected.c */
-    &script_kind,    /* expected.c */
-    &log_class_kind, /* expected.c */
-    &chassis_kind,   /* modules.c */
-    &switch_kind,    /* modules.c */
-    NULL,
+    &mount_kind,  &service_kind,   &file_kind,    &link_kind,   &hardware_kind,
+    &script_kind, &log_class_kind, &chassis_kind, &switch_kind, NULL,
 };
 
 _Static_assert(COUNT(block_kinds) <= MAX_BLOCK_KINDS, "raise MAX_BLOCK_KINDS");
 
-/* A hostlist holds no wildcards, so they cross its expansion as letters that no name has. */
+/* A hostlist cannot hold wildcards, so placeholders replace them during its expansion. */
 int block_expand_nodes(struct names *patterns, const char *nodes)
 {
-    static const char *const stand_ins[] = {"_AnyText_", "_AnyLetter_"}, wildcards[] = "*?";
+    static const char *const placeholders[] = {"_AnyText_", "_AnyLetter_"}, wildcards[] = "*?";
     auto_buf struct buf text = {0};
     for (const char *at = nodes; *at; at++)
         if (strchr(wildcards, *at))
-            buf_puts(&text, stand_ins[*at == '?']);
+            buf_puts(&text, placeholders[*at == '?']);
         else
             buf_add(&text, at, 1);
     int error = hostlist_expand(patterns, buf_text(&text));
     array_each (pattern, patterns)
-        for (size_t i = 0; i < COUNT(stand_ins); i++)
-            for (char *at; (at = strstr(*pattern, stand_ins[i]));) {
-                const char *rest = at + strlen(stand_ins[i]);
+        for (size_t i = 0; i < COUNT(placeholders); i++)
+            for (char *at; (at = strstr(*pattern, placeholders[i]));) {
+                const char *rest = at + strlen(placeholders[i]);
                 *at = wildcards[i];
                 memmove(at + 1, rest, strlen(rest) + 1);
             }
@@ -63,13 +56,8 @@ const struct block_kind *block_kind_find(const char *name)
 
 struct block *blocks_add(struct config *config, const struct block_kind *kind, const char *title)
 {
-    struct block *block = calloc(1, kind->size), **slot = NULL;
-    char *copy = strdup(title);
-    if (!block || !copy || !(slot = array_push(&config->blocks))) {
-        free(block);
-        free(copy);
-        return NULL;
-    }
+    struct block *block = xcalloc(1, kind->size);
+    char *copy = xstrdup(title);
     for (size_t end = strlen(copy); end > 1 && copy[end - 1] == '/';)
         copy[--end] = '\0';
     *block = (struct block){.kind = kind, .title = copy};
@@ -79,7 +67,7 @@ struct block *blocks_add(struct config *config, const struct block_kind *kind, c
             config_set(block, key, key->standard, &why);
         else if (key->type > KEY_PATTERN)
             *(int64_t *)((char *)block + key->offset) = -1;
-    return *slot = block;
+    return *array_push(&config->blocks) = block;
 }
 
 void blocks_free(struct config *config)

@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 
+/* What all kinds of block start with. */
 struct block {
     const struct block_kind *kind;
     char *title;
@@ -22,24 +23,30 @@ struct block {
 #define BLOCK_KEY(holder, key, kind)                                                               \
     .name = #key, .offset = offsetof(struct holder, key), .type = (kind)
 
+/* Describes one kind of block. */
 struct block_kind {
     const char *name;
     size_t size;
     /* Ends with an empty row. A key with no default starts as NULL or -1. */
     const struct config_key *keys;
-    /* NULL, or what is wrong with the whole: "needs a command". May be left out. */
-    const char *(*fault)(const struct block *block);
+    /* Optional. Returns NULL for a valid block, or an error such as "has no command". */
+    const char *(*validate)(const struct block *block);
     bool titled_by_path; /* otherwise by a name */
 };
 
-/* Ends with NULL. */
+/* All kinds. Ends with NULL. */
 extern const struct block_kind *const block_kinds[];
+
+/* The `nodes` key, which every kind has. */
 extern const struct config_key block_nodes_key;
 
+/* The kind with this name, ignoring case, or NULL. */
 const struct block_kind *block_kind_find(const char *name);
 
-/* Adds a block with its defaults. NULL if there is no memory. */
+/* Adds a block with its defaults. */
 struct block *blocks_add(struct config *config, const struct block_kind *kind, const char *title);
+
+/* Frees the config's blocks. */
 void blocks_free(struct config *config);
 
 /* A key's value as the file has it, or NULL if the file does not set it. */

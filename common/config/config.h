@@ -8,17 +8,19 @@ enum drain_mode { DRAIN_DRY_RUN, DRAIN_ON, DRAIN_OFF };
 
 extern const char *const drain_mode_names[3];
 
-/* A size, or a share of some whole. */
+/* A size, or a fraction of a total in parts per million. */
 struct amount {
     int64_t value;
     bool is_share;
 };
 
+/* A node that a module block lists. */
 struct config_member {
     char *node;
     size_t module; /* in config.module_names */
 };
 
+/* The parsed file. Each key is the member of the same name. */
 struct config {
     char *path; /* NULL if no file was read */
 
@@ -60,7 +62,7 @@ struct config {
     } blocks;
 };
 
-/* Those up to KEY_PATTERN are kept as text. */
+/* Types up to KEY_PATTERN are stored as text; the others as int64_t or struct amount. */
 enum key_type {
     KEY_TEXT,
     KEY_LINE, /* any text */
@@ -76,28 +78,36 @@ enum key_type {
     KEY_AMOUNT
 };
 
+/* A row of the table of keys. */
 struct config_key {
     const char *name;
     size_t offset;
     enum key_type type;
     const char *standard; /* the default, as it would be written */
     int64_t least, most;  /* for durations and sizes; 0 is no bound */
-    /* If set, it stores the value in the type's stead. NULL, or what the value should have been. */
+    /* Optional parser, in place of the type's. Returns NULL, or the expected form of the value. */
     const char *(*read)(const char *value, void *slot);
 };
 
+/* The keys outside blocks. */
 extern const struct config_key config_keys[];
 extern const size_t config_key_count;
 
 /* $ROLLCALL_CONF, or rollcall.conf beside slurm.conf. The caller frees it. */
 char *config_path(void);
 
-/* These fill `config` with the defaults and what the file says. On failure they leave it empty, and
- * put "FILE:LINE: cause" in `error`. A missing file is -ENOENT. */
+/* Fills `config` with the defaults and what the file says. On failure it leaves that empty, and
+ * puts "FILE:LINE: cause" in `error`. A missing file is -ENOENT. */
 int config_load(struct config *config, const char *path, struct buf *error);
+
+/* config_load for text in memory. `name` is the file name in errors. */
 int config_parse(struct config *config, const char *name, const char *text, size_t length,
                  struct buf *error);
+
+/* Fills `config` with the defaults. Returns 0. */
 int config_defaults(struct config *config);
+
+/* Frees what the config owns, and leaves it empty. */
 void config_free(struct config *config);
 
 /* Sets one key of a config or a block from its written value, or says why not. */
@@ -107,19 +117,29 @@ int config_set(void *holder, const struct config_key *key, const char *value, st
 
 /* "https://head:7411", whether or not the file gave a port. The caller frees it. */
 char *config_hub_url(const struct config *config);
+
+/* The hub's port. */
 int config_hub_port(const struct config *config);
 
 /* Whether it is an http or https URL. */
 bool config_is_url(const char *text);
 
-/* Whether the site wants this user told of findings, in this partition. */
+/* Whether the site wants findings shown to this user, in this partition. */
 bool config_speaks_to(const struct config *config, uid_t uid, const char *partition);
 
+/* The free block that a job needs from a bigphys pool of this size. */
+static inline int64_t config_bigphys_block(const struct config *config, int64_t pool)
+{
+    return min64(config->bigphys_need, pool / 10 * 9);
+}
+
+/* How long after its last heartbeat a node counts as silent. */
 static inline int64_t config_silent_after(const struct config *config)
 {
     return 3 * config->heartbeat + 2 * SECOND;
 }
 
+/* The amount, with a fraction taken of `whole`. */
 static inline int64_t amount_of(struct amount amount, int64_t whole)
 {
     return amount.is_share ? share_of(whole, amount.value) : amount.value;

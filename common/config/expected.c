@@ -1,3 +1,4 @@
+/* The keys and value parsers of the site's blocks. */
 #include "config/expected.h"
 
 #include <ctype.h>
@@ -155,7 +156,7 @@ static const struct config_key script_keys[] = {
     {0},
 };
 
-static const char *script_fault(const struct block *block)
+static const char *validate_script(const struct block *block)
 {
     return ((const struct script_block *)block)->command ? NULL
                                                          : "has no command; add: command = PATH";
@@ -171,7 +172,7 @@ const struct block_kind link_kind = {"link", sizeof(struct link_block), .keys = 
 const struct block_kind hardware_kind = {"hardware", sizeof(struct hardware_block),
                                          .keys = hardware_keys};
 const struct block_kind script_kind = {"script", sizeof(struct script_block), script_keys,
-                                       .fault = script_fault};
+                                       .validate = validate_script};
 
 static const struct config_key log_class_keys[] = {
     {BLOCK_KEY(log_class_block, match, KEY_LINE)},
@@ -181,7 +182,7 @@ static const struct config_key log_class_keys[] = {
     {0},
 };
 
-static const char *log_class_fault(const struct block *block)
+static const char *validate_log_class(const struct block *block)
 {
     return ((const struct log_class_block *)block)->match
                ? NULL
@@ -189,4 +190,4 @@ static const char *log_class_fault(const struct block *block)
 }
 
 const struct block_kind log_class_kind = {"log_class", sizeof(struct log_class_block),
-                                          log_class_keys, .fault = log_class_fault};
+                                          log_class_keys, .validate = validate_log_class};

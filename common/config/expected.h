@@ -3,6 +3,7 @@
 
 #include "config/blocks.h"
 
+/* mount PATH */
 struct mount_block {
     struct block block;
     char *type, *source; /* shell patterns */
@@ -10,12 +11,14 @@ struct mount_block {
     struct amount free_min, inodes_min;
 };
 
+/* service PROCESS-NAME */
 struct service_block {
     struct block block;
     char *user;
     int64_t grace;
 };
 
+/* file PATH */
 struct file_block {
     struct block block;
     int64_t type; /* S_IFREG and its like */
@@ -23,11 +26,13 @@ struct file_block {
     int64_t mode, size_min;
 };
 
+/* link INTERFACE, or link DEVICE:PORT */
 struct link_block {
     struct block block;
     int64_t rate; /* Mb/s */
 };
 
+/* hardware NAME */
 struct hardware_block {
     struct block block;
     int64_t sockets, cores, cpus, gpus, memory, swap, tolerance;
@@ -35,15 +40,14 @@ struct hardware_block {
     int64_t load_max; /* in hundredths */
 };
 
-/* A class of kernel log lines that the site adds. */
+/* log_class NAME: a class of kernel log lines that the site adds. */
 struct log_class_block {
     struct block block;
     char *match;
     int64_t fatal, ignore, after;
 };
 
-extern const struct block_kind log_class_kind;
-
+/* script NAME */
 struct script_block {
     struct block block;
     char *command;
@@ -51,10 +55,11 @@ struct script_block {
     int64_t strict; /* exit code 1 is a failure too */
 };
 
-extern const struct block_kind mount_kind, service_kind, file_kind, link_kind, hardware_kind,
-    script_kind;
+/* The kinds of the blocks above. */
+extern const struct block_kind log_class_kind, mount_kind, service_kind, file_kind, link_kind,
+    hardware_kind, script_kind;
 
-/* "folder" for S_IFDIR. */
+/* The name of a file type, such as "folder" for S_IFDIR. */
 const char *file_type_name(int64_t type);
 
 /* The program of a command that may start with NAME=VALUE words. */

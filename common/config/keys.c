@@ -226,10 +226,7 @@ int config_defaults(struct config *config)
     for (const struct config_key *key = config_keys; key < config_keys + config_key_count; key++)
         if (key->standard)
             store((char *)config + key->offset, key->type, key->standard);
-    if (config->hub_user && config->state_dir && config->socket && config->root)
-        return 0;
-    config_free(config);
-    return -ENOMEM;
+    return 0;
 }
 
 void config_free(struct config *config)
@@ -271,12 +268,12 @@ char *config_path(void)
 {
     const char *own = text_or(getenv("ROLLCALL_CONF"), NULL), *slurm = getenv("SLURM_CONF");
     if (own)
-        return strdup(own);
+        return xstrdup(own);
     /* A configless node's SLURM_CONF points into a cache that holds Slurm's own files alone. */
     char *beside =
         slurm ? text_format("%.*srollcall.conf", (int)(text_basename(slurm) - slurm), slurm) : NULL;
     if (beside && (access(beside, F_OK) == 0 || access(SLURM_CONF_DIR "/rollcall.conf", F_OK) < 0))
         return beside;
     free(beside);
-    return strdup(SLURM_CONF_DIR "/rollcall.conf");
+    return xstrdup(SLURM_CONF_DIR "/rollcall.conf");
 }

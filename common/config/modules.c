@@ -1,8 +1,9 @@
+/* Maps nodes to modules, and defines the chassis and switch blocks. */
 #include "config/modules.h"
 
 #include <stdio.h>
 
-static const char *level_fault(const struct block *block)
+static const char *validate_level(const struct block *block)
 {
     return !block->nodes                     ? "has no nodes; add: nodes = HOSTLIST"
            : strpbrk(block->nodes, "*?")     ? "must list its nodes without * or ?"
@@ -13,21 +14,16 @@ static const char *level_fault(const struct block *block)
 static const struct config_key no_keys[] = {{0}};
 
 const struct block_kind chassis_kind = {"chassis", sizeof(struct block), no_keys,
-                                        .fault = level_fault};
+                                        .validate = validate_level};
 const struct block_kind switch_kind = {"switch", sizeof(struct block), no_keys,
-                                       .fault = level_fault};
+                                       .validate = validate_level};
 
-int modules_add(struct config *config, const char *name, const struct names *nodes)
+void modules_add(struct config *config, const char *name, const struct names *nodes)
 {
-    if (names_add(&config->module_names, name) < 0)
-        return -ENOMEM;
-    array_each (node, nodes) {
-        struct config_member *member = array_push(&config->members);
-        if (!member || !(member->node = strdup(*node)))
-            return -ENOMEM;
-        member->module = config->module_names.count - 1;
-    }
-    return 0;
+    array_each (node, nodes)
+        *array_push(&config->members) =
+            (struct config_member){xstrdup(*node), config->module_names.count};
+    names_add(&config->module_names, name);
 }
 
 static int compare_members(const void *a, const void *b)

@@ -8,7 +8,7 @@
 #include "config/modules.h"
 
 /* libconfuse's callbacks take no context. */
-static _Thread_local struct reading {
+static _Thread_local struct parser {
     struct config *config;
     const char *name;
     struct buf *error;
@@ -23,19 +23,19 @@ static _Thread_local struct reading {
     size_t closed;            /* how many modules and blocks have been read */
     struct block *block;      /* the one being read, once it has a key */
     int block_set_at[MAX_BLOCK_KEYS + 1];
-} * reading;
+} * parser;
 
-PRINTF(2) static int refuse(int line, const char *format, ...)
+PRINTF(2) static int reject(int line, const char *format, ...)
 {
-    if (reading->failed)
+    if (parser->failed)
         return -1;
     char clean[400];
     va_list arguments;
     va_start(arguments, format);
     text_set_formatted(clean, format, arguments);
     va_end(arguments);
-    buf_printf(reading->error, "%s:%d: %s", reading->name, line, clean);
-    reading->failed = true;
+    buf_printf(parser->error, "%s:%d: %s", parser->name, line, clean);
+    parser->failed = true;
     return -1;
 }
 
@@ -66,18 +66,18 @@ static void on_error(cfg_t *section, const char *format, va_list arguments)
     buf_vprintf(&text, format, arguments);
     char *key = (char *)text_after(buf_text(&text), "no such option '");
     if (!key || !*key) {
-        refuse(section->line, "%s", buf_text(&text));
+        reject(section->line, "%s", buf_text(&text));
         return;
     }
     key[strlen(key) - 1] = '\0';
     const struct block_kind *kind = block_kind_find(cfg_name(section));
     if (kind)
-        refuse(section->line, "unknown key \"%s\" in %s %s; did you mean \"%s\"?", key, kind->name,
+        reject(section->line, "unknown key \"%s\" in %s %s; did you mean \"%s\"?", key, kind->name,
                cfg_title(section), nearest_block_key(kind, key)->name);
     else if (cfg_title(section))
-        refuse(section->line, "unknown key \"%s\" in a module; did you mean \"nodes\"?", key);
+        reject(section->line, "unknown key \"%s\" in a module; did you mean \"nodes\"?", key);
     else
-        refuse(section->line, "unknown key \"%s\"; did you mean \"%s\"?", key, nearest_key(key));
+        reject(section->line, "unknown key \"%s\"; did you mean \"%s\"?", key, nearest_key(key));
 }
 
 static int set_key(cfg_t *section, void *holder, const struct config_key *key, const char *value,
@@ -85,7 +85,7 @@ static int set_key(cfg_t *section, void *holder, const struct config_key *key, c
 {
     auto_buf struct buf why = {0};
     if (config_set(holder, key, value, &why) < 0)
-        return refuse(section->line, "%s%s", buf_text(&why),
+        return reject(section->line, "%s%s", buf_text(&why),
                       strstr(value, "\xc2\xa0") ? "; it holds a no-break space" : "");
     *(const char **)result = value;
     return 0;
@@ -97,37 +97,37 @@ static int on_value(cfg_t *section, cfg_opt_t *option, const char *value, void *
     while (strcasecmp(config_keys[row].name, cfg_opt_name(option)) != 0)
         row++;
     uint64_t hash = text_hash(TEXT_HASH_START, value, strlen(value));
-    if (reading->set_at[row] && reading->set_to[row] != hash)
-        return refuse(section->line, "%s was already set on line %d; keep one of the two",
-                      config_keys[row].name, reading->set_at[row]);
-    reading->set_at[row] = section->line;
-    reading->set_to[row] = hash;
-    return set_key(section, reading->config, &config_keys[row], value, result);
+    if (parser->set_at[row] && parser->set_to[row] != hash)
+        return reject(section->line, "%s was already set on line %d; keep one of the two",
+                      config_keys[row].name, parser->set_at[row]);
+    parser->set_at[row] = section->line;
+    parser->set_to[row] = hash;
+    return set_key(section, parser->config, &config_keys[row], value, result);
 }
 
 static struct block *current_block(cfg_t *section)
 {
-    if (reading->block)
-        return reading->block;
+    if (parser->block)
+        return parser->block;
     const struct block_kind *kind = block_kind_find(cfg_name(section));
     const char *title = cfg_title(section);
-    int line = reading->closed < reading->openings.count ? reading->openings.at[reading->closed]
-                                                         : section->line;
-    auto_free char *plain = strdup(title); /* a port's name holds a colon */
-    for (char *colon; plain && (colon = strchr(plain, ':'));)
+    int line = parser->closed < parser->openings.count ? parser->openings.at[parser->closed]
+                                                       : section->line;
+    auto_free char *plain = xstrdup(title); /* a port's name holds a colon */
+    for (char *colon; (colon = strchr(plain, ':'));)
         *colon = '-';
     if (kind->titled_by_path && (*title != '/' || strstr(title, "\xc2\xa0")))
-        refuse(line, "%s \"%s\" must be a path that starts with /", kind->name, title);
-    else if (!kind->titled_by_path && plain && !hostlist_is_name(plain))
-        refuse(line, "a %s's name, \"%s\", may hold only letters, digits and -_.:", kind->name,
+        reject(line, "%s \"%s\" must be a path that starts with /", kind->name, title);
+    else if (!kind->titled_by_path && !hostlist_is_name(plain))
+        reject(line, "a %s's name, \"%s\", may hold only letters, digits and -_.:", kind->name,
                title);
-    else if (reading->config->blocks.count == MAX_CONFIG_BLOCKS)
-        refuse(line, "there are more than %d blocks", MAX_CONFIG_BLOCKS);
-    else if (!(reading->block = blocks_add(reading->config, kind, title)))
-        refuse(line, "out of memory");
-    else
-        reading->block->line = line;
-    return reading->block;
+    else if (parser->config->blocks.count == MAX_CONFIG_BLOCKS)
+        reject(line, "there are more than %d blocks", MAX_CONFIG_BLOCKS);
+    if (parser->failed)
+        return NULL;
+    parser->block = blocks_add(parser->config, kind, title);
+    parser->block->line = line;
+    return parser->block;
 }
 
 static int on_block_value(cfg_t *section, cfg_opt_t *option, const char *value, void *result)
@@ -136,13 +136,12 @@ static int on_block_value(cfg_t *section, cfg_opt_t *option, const char *value, 
     if (!block)
         return -1;
     const struct config_key *key = nearest_block_key(block->kind, cfg_opt_name(option));
-    int *set_at = &reading->block_set_at[key == &block_nodes_key ? 0 : 1 + key - block->kind->keys];
+    int *set_at = &parser->block_set_at[key == &block_nodes_key ? 0 : 1 + key - block->kind->keys];
     if (*set_at)
-        return refuse(section->line, "%s was already set on line %d; keep one of the two",
+        return reject(section->line, "%s was already set on line %d; keep one of the two",
                       key->name, *set_at);
     *set_at = section->line;
-    if (names_printf(&block->written, "%s=%s", key->name, value) < 0)
-        return refuse(section->line, "out of memory");
+    names_printf(&block->written, "%s=%s", key->name, value);
     return set_key(section, block, key, value, result);
 }
 
@@ -152,22 +151,22 @@ static int on_block(cfg_t *file, cfg_opt_t *option)
     const struct block *block = current_block(cfg_opt_getnsec(option, cfg_opt_size(option) - 1));
     if (!block)
         return -1;
-    const char *fault = block->kind->fault ? block->kind->fault(block) : NULL;
-    if (fault)
-        return refuse(block->line, "%s %s %s", block->kind->name, block->title, fault);
-    reading->block = NULL;
-    reading->closed++;
-    memset(reading->block_set_at, 0, sizeof reading->block_set_at);
+    const char *error = block->kind->validate ? block->kind->validate(block) : NULL;
+    if (error)
+        return reject(block->line, "%s %s %s", block->kind->name, block->title, error);
+    parser->block = NULL;
+    parser->closed++;
+    memset(parser->block_set_at, 0, sizeof parser->block_set_at);
     return cfg_opt_rmnsec(option, cfg_opt_size(option) - 1);
 }
 
 static int on_nodes(cfg_t *section, cfg_opt_t *option, const char *value, void *result)
 {
-    int error = hostlist_expand(&reading->nodes, value);
-    if (error == -E2BIG || reading->nodes.count + reading->config->members.count > MAX_HOSTS)
-        return refuse(section->line, "the modules name more than %d nodes", MAX_HOSTS);
+    int error = hostlist_expand(&parser->nodes, value);
+    if (error == -E2BIG || parser->nodes.count + parser->config->members.count > MAX_HOSTS)
+        return reject(section->line, "the modules name more than %d nodes", MAX_HOSTS);
     if (error)
-        return refuse(section->line, "%s is \"%s\", but must be a hostlist, such as n[1-4,7]",
+        return reject(section->line, "%s is \"%s\", but must be a hostlist, such as n[1-4,7]",
                       cfg_opt_name(option), value);
     *(const char **)result = value;
     return 0;
@@ -177,16 +176,14 @@ static int on_module(cfg_t *file, cfg_opt_t *option)
 {
     const char *name = cfg_title(cfg_opt_getnsec(option, cfg_opt_size(option) - 1));
     if (!hostlist_is_name(name))
-        return refuse(file->line, "a module's name, \"%s\", may hold only letters, digits and -_.",
+        return reject(file->line, "a module's name, \"%s\", may hold only letters, digits and -_.",
                       name);
-    if (!reading->nodes.count)
-        return refuse(file->line, "module %s has no nodes; add: nodes = HOSTLIST", name);
-    int *line = array_push(&reading->module_lines);
-    if (!line || modules_add(reading->config, name, &reading->nodes) < 0)
-        return refuse(file->line, "out of memory");
-    *line = file->line;
-    reading->closed++;
-    names_free(&reading->nodes);
+    if (!parser->nodes.count)
+        return reject(file->line, "module %s has no nodes; add: nodes = HOSTLIST", name);
+    modules_add(parser->config, name, &parser->nodes);
+    *array_push(&parser->module_lines) = file->line;
+    parser->closed++;
+    names_free(&parser->nodes);
     /* libconfuse would compare each new title with all that it has kept. */
     return cfg_opt_rmnsec(option, cfg_opt_size(option) - 1);
 }
@@ -227,7 +224,7 @@ static size_t kind_length(const char *at)
         return 0;
     memcpy(word, at, length);
     word[length] = '\0';
-    /* A misspelt kind is passed on, to be told as such. */
+    /* A misspelt kind is passed on to libconfuse, which reports it. */
     return block_kind_find(word) || title[strcspn(title, "\n#={")] == '{' ? length : 0;
 }
 
@@ -241,8 +238,8 @@ static bool is_incomplete(const char *line)
            (length && strcspn(line, "\n#={}") == length && !opens_module && !kind_length(line));
 }
 
-/* libconfuse counts a comment as three lines, takes a missing "}" in silence, and wants quotes
- * around "450 MB" or "n[1,3]". So comments go, and a value is the rest of its line. */
+/* libconfuse counts a comment as three lines, accepts a missing "}", and wants quotes
+ * around "450 MB" or "n[1,3]". So this removes comments, checks braces and quotes each value. */
 static int prepare(const char *text, size_t length, struct buf *out)
 {
     int line = 1, opened_at = 0;
@@ -256,33 +253,32 @@ static int prepare(const char *text, size_t length, struct buf *out)
         }
         size_t kind = at == start || strchr(" \t\n}", at[-1]) ? kind_length(at) : 0;
         if (kind && opened_at)
-            return refuse(opened_at, "this \"{\" is never closed");
+            return reject(opened_at, "this \"{\" is never closed");
         if (kind) {
             buf_printf(out, "%.*s ", (int)kind, at);
             if (!(at = quote_value(at + kind, "\n#{", out)))
-                return refuse(line, "a quote is opened and not closed");
+                return reject(line, "a quote is opened and not closed");
             if (!strchr("{#", at[strspn(at, " \t\n")]) || !at[strspn(at, " \t\n")])
-                return refuse(line, "a block needs its { }, even with nothing between them");
+                return reject(line, "a block needs its { }, even with nothing between them");
             continue;
         }
-        int *opening = *at == '{' ? array_push(&reading->openings) : NULL;
-        if (opening)
-            *opening = line;
+        if (*at == '{')
+            *array_push(&parser->openings) = line;
         if (*at == '/' || *at == '$' || *at == '+' || *at == ';')
-            return refuse(
+            return reject(
                 line, "unexpected \"%c\"; a line is KEY = VALUE, and a comment starts with #", *at);
         if (!nul && (at == start || at[-1] == '\n') && is_incomplete(at))
-            return refuse(line, "this line is not KEY = VALUE, and a comment starts with #");
+            return reject(line, "this line is not KEY = VALUE, and a comment starts with #");
         if (*at == '{' || *at == '}')
             opened_at = *at == '{' ? line : 0;
         line += *at == '\n';
         buf_add(out, at, 1);
         if (*at++ == '=' && !(at = quote_value(at, opened_at ? "\n#}" : "\n#", out)))
-            return refuse(line, "a quote is opened and not closed");
+            return reject(line, "a quote is opened and not closed");
     }
     if (nul)
-        return refuse(line, "this is not plain text; save the file as UTF-8");
-    return opened_at ? refuse(opened_at, "this \"{\" is never closed") : 0;
+        return reject(line, "this is not plain text; save the file as UTF-8");
+    return opened_at ? reject(opened_at, "this \"{\" is never closed") : 0;
 }
 
 /* A line may end in LF, CR LF or CR. */
@@ -298,7 +294,7 @@ static void unify_line_ends(const char *text, size_t length, struct buf *out)
 static void parse(const char *text)
 {
     cfg_opt_t module[] = {CFG_STR_CB("nodes", NULL, CFGF_NODEFAULT, on_nodes), CFG_END()};
-    cfg_opt_t options[COUNT(reading->set_at) + MAX_BLOCK_KINDS + 2] = {
+    cfg_opt_t options[COUNT(parser->set_at) + MAX_BLOCK_KINDS + 2] = {
         CFG_SEC("module", module, CFGF_MULTI | CFGF_TITLE)};
     for (size_t i = 0; i < config_key_count; i++)
         options[i + 1] = (cfg_opt_t)CFG_STR_CB(config_keys[i].name, NULL, CFGF_NODEFAULT, on_value);
@@ -313,38 +309,32 @@ static void parse(const char *text)
             (cfg_opt_t)CFG_SEC(kind->name, keys[i], CFGF_MULTI | CFGF_TITLE);
     }
 
-    cfg_t *file = cfg_init(options, CFGF_NOCASE);
-    if (!file) {
-        refuse(1, "out of memory");
-        return;
-    }
+    cfg_t *file = xalloc(cfg_init(options, CFGF_NOCASE));
     cfg_set_error_function(file, on_error);
     cfg_set_validate_func(file, "module", on_module);
     for (size_t i = 0; block_kinds[i]; i++)
         cfg_set_validate_func(file, block_kinds[i]->name, on_block);
     if (cfg_parse_buf(file, text) != CFG_SUCCESS)
-        refuse(file->line, "this line is not KEY = VALUE");
+        reject(file->line, "this line is not KEY = VALUE");
     cfg_free(file);
 }
 
 int config_parse(struct config *config, const char *name, const char *text, size_t length,
                  struct buf *error)
 {
-    struct reading state = {.config = config, .name = name, .error = error};
+    struct parser state = {.config = config, .name = name, .error = error};
     auto_buf struct buf lines = {0};
     auto_buf struct buf prepared = {0};
     auto_buf struct buf why = {0};
     size_t module;
-    reading = &state;
+    parser = &state;
     unify_line_ends(text, length, &lines);
-    if (config_defaults(config) < 0 || lines.failed ||
-        prepare(buf_text(&lines), lines.length, &prepared) < 0 || prepared.failed)
-        refuse(1, "out of memory");
-    else
+    config_defaults(config);
+    if (prepare(buf_text(&lines), lines.length, &prepared) == 0)
         parse(buf_text(&prepared));
     if (!state.failed && modules_finish(config, &module, &why) < 0)
-        refuse(state.module_lines.at[module], "%s", buf_text(&why));
-    reading = NULL;
+        reject(state.module_lines.at[module], "%s", buf_text(&why));
+    parser = NULL;
 
     names_free(&state.nodes);
     free(state.module_lines.at);
@@ -354,7 +344,7 @@ int config_parse(struct config *config, const char *name, const char *text, size
         return -EINVAL;
     }
     blocks_select(config, NULL);
-    config->path = strdup(name);
+    config->path = xstrdup(name);
     return 0;
 }
 

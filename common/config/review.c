@@ -1,3 +1,4 @@
+/* Finds blocks that have no effect, and lists the blocks of one node. */
 #include "config/review.h"
 
 #include <fnmatch.h>
@@ -60,7 +61,7 @@ static bool are_replaced(const struct config *config, const struct scope *scopes
         if (later == config->blocks.count)
             return false;
         auto_free char *line = text_format("%d", blocks[later]->line);
-        if (line && !names_has(lines, line))
+        if (!names_has(lines, line))
             names_add(lines, line);
     }
     return true;
@@ -69,9 +70,7 @@ static bool are_replaced(const struct config *config, const struct scope *scopes
 void review_replaced_blocks(const struct config *config, struct names *warnings)
 {
     size_t count = config->blocks.count;
-    auto_free struct scope *scopes = calloc(count + 1, sizeof *scopes);
-    if (!scopes)
-        return;
+    auto_free struct scope *scopes = xcalloc(count, sizeof *scopes);
     for (size_t i = 0; i < count; i++)
         scope_read(&scopes[i], config->blocks.at[i]);
     for (size_t i = 0; i < count; i++) {

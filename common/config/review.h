@@ -1,4 +1,4 @@
-/* What a valid config's blocks come to: those that can have no effect, and those of one node. */
+/* Reports on a valid config's blocks, for --check-config and doctor. */
 #pragma once
 
 #include "config/blocks.h"

@@ -47,11 +47,3 @@ const struct code *code_find(const char *name)
             return &codes[i];
     return &unknown;
 }
-
-bool code_check_is_shared(const char *check)
-{
-    for (size_t i = 0; i < code_table_size; i++)
-        if (codes[i].shared && text_equal(codes[i].check, check))
-            return true;
-    return false;
-}

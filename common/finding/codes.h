@@ -31,8 +31,6 @@ struct code {
     const char *name;
     /* What it means, without any user's details: shown to those who may not see them. */
     const char *meaning;
-    /* The name of the health check that reports it, if any. */
-    const char *check;
     /* The resource shared by a module's nodes that can fail this way, if any. */
     const char *shared;
     /* How to say that the remaining nodes are fine: "the other 6 nodes have it". */
@@ -55,6 +53,3 @@ enum code_family code_family(const char *name);
 
 /* Whether a code has the flag. A code from a later release has its family's flags. */
 bool code_has(const char *name, enum code_flag flag);
-
-/* Whether this check looks at something that a module's nodes share. */
-bool code_check_is_shared(const char *check);

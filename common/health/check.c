@@ -1,3 +1,4 @@
+/* Runs checks, holds their private state, and caches what they share within a pass. */
 #include "health/check.h"
 
 #include <fcntl.h>
@@ -5,52 +6,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 
-const struct check checks[] = {
-    {"memory", memory_check, false},
-    {"capacity", capacity_check, false},
-    {"fragmentation", fragmentation_check, false},
-    {"hugepages", hugepages_check, true},
-    {"pressure", pressure_check, false},
-    {"overcommit", overcommit_check, true},
-    {"leak", leak_check, true},
-    {"ecc", ecc_check, false},
-    {"bigphys", bigphys_check, false},
-    {"shm", shm_check, false},
-    {"fabric", fabric_check, false},
-    {"counters", counters_check, true},
-    {"ethernet", ethernet_check, false},
-    {"contexts", contexts_check, true},
-    {"memlock", memlock_check, true},
-    {"processes", leftovers_check, true},
-    {"kernel-log", kernel_log_check, .instant = true},
-    {"mounts", mounts_check, false},
-    {"files", files_check, false},
-    {"services", services_check, false},
-    {"links", links_check, false},
-    {"hardware", hardware_check, false},
-    {"scripts", scripts_check, false},
+struct check_slot {
+    const struct check *check;
+    void *data;
 };
 
-const size_t check_count = COUNT(checks);
-_Static_assert(COUNT(checks) <= MAX_CHECKS, "raise MAX_CHECKS");
-
 const char *const check_status_names[] = {"skipped", "ok", "unknown", "warn", "fail", "busy"};
-
-const struct check *check_find(const char *name)
-{
-    for (size_t i = 0; i < check_count; i++)
-        if (text_equal(checks[i].name, name))
-            return &checks[i];
-    return NULL;
-}
-
-int64_t check_reading(const struct check_result *result, const char *name)
-{
-    for (size_t i = 0; i < result->reading_count; i++)
-        if (text_equal(result->readings[i].name, name))
-            return result->readings[i].value;
-    return -1;
-}
 
 int check_pass_open(struct check_pass *pass, const char *root, const char *live)
 {
@@ -63,32 +24,23 @@ int check_pass_open(struct check_pass *pass, const char *root, const char *live)
 
 void check_pass_close(struct check_pass *pass)
 {
-    if (pass->memory)
-        probes_start(&pass->memory->probes, pass->live, pass->now,
+    if (pass->state)
+        probes_start(pass->state->probes, pass->live, pass->now,
                      pass->now - 3 * pass->config->check_interval - MINUTE);
-    probes_free(&pass->probes);
-    probes_free(&pass->adapter_probes);
+    check_state_free(&pass->temporary);
     close_pointer(&pass->root);
     close_pointer(&pass->live);
     processes_free(&pass->processes);
-    pass->scanned = false;
-    pass->has_meminfo = false;
-    buf_free(&pass->meminfo_text);
+    pass->scanned = pass->meminfo_read = false;
 }
 
-struct probes *check_probes(struct check_pass *pass)
-{
-    return pass->memory ? &pass->memory->probes : &pass->probes;
-}
-
-/* A single look has no later pass in which to hear from its probes. Each has a deadline. */
-static void await_probes(const struct check *check, struct check_pass *pass,
-                         struct check_result *result)
+/* A one-shot run has no later pass, so it repeats the check until its probes answer or time out. */
+static void await_probes(struct check_pass *pass, struct check_result *result)
 {
     int64_t offset = pass->now - clock_steady(), had_child = pass->now;
     for (int64_t pause = 1; result->incomplete; pause = min64(2 * pause, PROBE_WAIT)) {
-        probes_start(&pass->probes, pass->live, pass->now, INT64_MIN);
-        if (pass->probes.children.count)
+        probes_start(pass->temporary.probes, pass->live, pass->now, INT64_MIN);
+        if (probes_have_children(pass->temporary.probes))
             had_child = pass->now;
         if (pass->now - had_child > pass->config->probe_timeout + SECOND) {
             result->status = CHECK_UNKNOWN;
@@ -99,16 +51,18 @@ static void await_probes(const struct check *check, struct check_pass *pass,
         pass->now = clock_steady() + offset;
         check_result_free(result);
         *result = (struct check_result){.status = CHECK_OK};
-        check->run(pass, result);
+        pass->running->run(pass, result);
     }
 }
 
 void check_run(const struct check *check, struct check_pass *pass, struct check_result *result)
 {
-    *result = (struct check_result){.status = CHECK_OK, .instant = check->instant};
+    *result =
+        (struct check_result){.status = CHECK_OK, .instant = check->schedule == CHECK_ON_EVENT};
+    pass->running = check;
     check->run(pass, result);
-    if (!pass->memory)
-        await_probes(check, pass, result);
+    if (!pass->state)
+        await_probes(pass, result);
     if (result->status == CHECK_UNKNOWN) {
         struct finding *finding =
             findings_add(&result->findings, CODE_CHECK_UNKNOWN, SEVERITY_WARN, BLAME_UNKNOWN,
@@ -126,19 +80,82 @@ void check_result_free(struct check_result *result)
 {
     findings_free(&result->findings);
     names_free(&result->mounts);
+    free(result->readings.at);
+    result->readings = (struct readings){0};
 }
 
-void check_state_free(struct check_state *memory)
+int64_t check_reading(const struct check_result *result, const char *name)
 {
-    names_free(&memory->ports_seen_up);
-    free(memory->peaks.at);
-    free(memory->meters.at);
-    free(memory->stuck.at);
-    free(memory->strays.at);
-    free(memory->services.at);
-    probes_free(&memory->probes);
-    probes_free(&memory->adapter_probes);
-    *memory = (struct check_state){0};
+    array_each (reading, &result->readings)
+        if (text_equal(reading->name, name) && !*reading->device)
+            return reading->value;
+    return -1;
+}
+
+bool check_makes(const struct check *check, const char *code)
+{
+    for (const char *const *own = check->codes; *own; own++)
+        if (text_equal(*own, code))
+            return true;
+    return false;
+}
+
+/* Finds or creates a check's private state. */
+static void *data_of(struct check_state *state, const struct check *check)
+{
+    array_each (slot, &state->slots)
+        if (slot->check == check)
+            return slot->data;
+    void *data = xcalloc(1, check->data_size);
+    if (check->init)
+        check->init(data);
+    *array_push(&state->slots) = (struct check_slot){check, data};
+    return data;
+}
+
+void *check_data(struct check_pass *pass)
+{
+    return data_of(check_state_of(pass), pass->running);
+}
+
+void check_data_changed(struct check_pass *pass)
+{
+    check_gauges(pass)->unsaved = true;
+}
+
+void check_state_save(struct check_state *state, json_object *saved)
+{
+    json_set_number(saved, "real_memory", state->real_memory);
+    gauges_to_json(&state->gauges, saved);
+    array_each (slot, &state->slots)
+        if (slot->check->save)
+            slot->check->save(slot->data, saved);
+}
+
+void check_state_restore(struct check_state *state, const struct check *const *list,
+                         json_object *saved, bool same_boot)
+{
+    if (same_boot) {
+        state->real_memory = json_number(saved, "real_memory", 0);
+        gauges_from_json(&state->gauges, saved);
+    }
+    for (; *list; list++)
+        if ((*list)->restore)
+            (*list)->restore(data_of(state, *list), saved, same_boot);
+}
+
+void check_state_free(struct check_state *state)
+{
+    array_each (slot, &state->slots) {
+        if (slot->check->free)
+            slot->check->free(slot->data);
+        free(slot->data);
+    }
+    free(state->slots.at);
+    gauges_free(&state->gauges);
+    probes_free(state->probes);
+    probes_free(state->adapter_probes);
+    *state = (struct check_state){0};
 }
 
 void check_describe(struct check_result *result, const char *format, ...)
@@ -149,21 +166,23 @@ void check_describe(struct check_result *result, const char *format, ...)
     va_end(arguments);
 }
 
+void check_skip(struct check_result *result, const char *reason)
+{
+    result->status = CHECK_SKIPPED;
+    text_set(result->detail, reason);
+}
+
 void check_set_unknown(struct check_result *result, const char *path, int error)
 {
     result->status = error == -ENOENT ? CHECK_SKIPPED : CHECK_UNKNOWN;
     if (error == -ENOENT)
         check_describe(result, "no /%s", path);
+    else if (error == -EBADMSG)
+        check_describe(result, "/%s is not in the expected form", path);
     else if (error == -ETIME)
         check_describe(result, "/%s does not answer", path);
     else
         check_describe(result, "/%s cannot be read (%s)", path, strerror(-error));
-}
-
-void check_malformed(struct check_result *result, const char *path)
-{
-    result->status = CHECK_UNKNOWN;
-    check_describe(result, "/%s is not in the expected form", path);
 }
 
 bool check_read(struct check_pass *pass, const char *path, struct buf *text,
@@ -175,32 +194,30 @@ bool check_read(struct check_pass *pass, const char *path, struct buf *text,
     return !error;
 }
 
-void check_measure(struct check_result *result, const char *name, int64_t value)
+void check_measure(struct check_result *result, const char *name, const char *device, int64_t value)
 {
-    if (result->reading_count < COUNT(result->readings))
-        result->readings[result->reading_count++] = (struct reading){name, value};
+    struct reading *reading = array_push(&result->readings);
+    *reading = (struct reading){.name = name, .value = value};
+    text_set(reading->device, text_or(device, ""));
 }
 
 const struct processes *check_processes(struct check_pass *pass)
 {
+    /* A stuck probe is left out, because the mounts check reports its cause. */
     if (!pass->scanned)
-        pass->scan_result = processes_scan(pass->live, &pass->processes);
+        pass->scan_error = processes_scan(pass->live, PROBE_NAME, &pass->processes);
     pass->scanned = true;
     return &pass->processes;
 }
 
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result)
 {
-    struct buf *text = &pass->meminfo_text;
-    if (!pass->has_meminfo)
-        pass->has_meminfo =
-            file_read(pass->root, "proc/meminfo", MAX_KERNEL_FILE_BYTES, text) == 0 &&
-            meminfo_parse(buf_text(text), &pass->meminfo) == 0;
-    if (!pass->has_meminfo && result) {
-        result->status = CHECK_SKIPPED;
-        check_describe(result, "no usable /proc/meminfo");
-    }
-    return pass->has_meminfo ? &pass->meminfo : NULL;
+    if (!pass->meminfo_read)
+        pass->meminfo_error = meminfo_read(pass->root, &pass->meminfo);
+    pass->meminfo_read = true;
+    if (pass->meminfo_error && result)
+        check_skip(result, "no usable /proc/meminfo");
+    return pass->meminfo_error ? NULL : &pass->meminfo;
 }
 
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result)

@@ -1,9 +1,9 @@
+/* Debounces the checks' samples, and encodes the verdicts. */
 #include "health/debounce.h"
 
-#include "finding/codes.h"
 #include "health/truncate.h"
 
-/* What was found, leaving out the numbers, which change all the time. */
+/* A hash of what was found, without the numbers, which change all the time. */
 static uint64_t signature(const struct check_result *result)
 {
     uint64_t hash = text_hash(TEXT_HASH_START, &result->status, sizeof result->status);
@@ -18,60 +18,63 @@ static uint64_t signature(const struct check_result *result)
     return hash;
 }
 
-static void take_readings(struct check_result *result, const struct check_result *sample)
+/* Updates the result's readings, and frees the rest of the sample. */
+static void take_readings(struct check_result *result, struct check_result *sample)
 {
-    memcpy(result->readings, sample->readings, sizeof result->readings);
-    result->reading_count = sample->reading_count;
+    struct readings old = result->readings;
+    result->readings = sample->readings;
+    sample->readings = old;
+    check_result_free(sample);
 }
 
-bool debounce_update(struct debounced_result *standing, struct check_result *sample)
+bool debounce_update(struct debounced_result *verdict, struct check_result *sample)
 {
-    struct check_result *result = &standing->result;
-    if (sample->status == CHECK_BUSY && standing->known && result->status >= CHECK_WARN) {
+    struct check_result *result = &verdict->result;
+    if (sample->status == CHECK_BUSY && verdict->known && result->status >= CHECK_WARN) {
         take_readings(result, sample);
-        standing->repeats = 0;
+        verdict->repeats = 0;
         return false;
     }
     if (sample->status == CHECK_BUSY)
         sample->status = CHECK_OK;
 
-    /* What has yet to answer may be what was wrong. */
-    if (sample->incomplete && standing->known && result->status >= CHECK_WARN &&
+    /* A probe that has not answered yet may be the one that found the fault. */
+    if (sample->incomplete && verdict->known && result->status >= CHECK_WARN &&
         sample->status < result->status) {
         check_result_free(sample);
-        standing->repeats = 0;
+        verdict->repeats = 0;
         return false;
     }
 
     uint64_t seen = signature(sample);
-    bool changed = !standing->known || seen != signature(result);
-    /* A clean first sample needs no repeat. Nor does a second warning after a first: a user who
-     * keeps changing what is left behind must not keep the daemon sampling. */
-    bool trusted = standing->known ? sample->status == CHECK_WARN && result->status == CHECK_WARN
-                                   : sample->status <= CHECK_OK && !sample->incomplete;
+    bool changed = !verdict->known || seen != signature(result);
+    /* A clean first sample needs no confirmation. Nor does a change from one warning to another,
+     * or a user could keep the daemon sampling by changing what a job left behind. */
+    bool trusted = verdict->known ? sample->status == CHECK_WARN && result->status == CHECK_WARN
+                                  : sample->status <= CHECK_OK && !sample->incomplete;
     if (changed && !trusted && !sample->instant) {
-        standing->repeats = standing->candidate == sample->status ? standing->repeats + 1 : 1;
-        standing->candidate = sample->status;
-        if (standing->repeats < CONFIRM_SAMPLES) {
+        verdict->repeats = verdict->candidate == sample->status ? verdict->repeats + 1 : 1;
+        verdict->candidate = sample->status;
+        if (verdict->repeats < CONFIRM_SAMPLES) {
             take_readings(result, sample);
-            check_result_free(sample);
             return false;
         }
     }
     check_result_free(result);
-    *standing = (struct debounced_result){.result = *sample, .known = true};
+    *verdict = (struct debounced_result){.result = *sample, .known = true};
     *sample = (struct check_result){0};
     return changed;
 }
 
-void health_to_json(const struct debounced_result *results, json_object *object)
+void health_to_json(const struct check *const *list, const struct debounced_result *results,
+                    json_object *object)
 {
     auto_findings struct findings findings = {0};
-    json_object *list = json_set_list(object, "checks");
-    for (size_t i = 0; i < check_count; i++) {
+    json_object *items = json_set_list(object, "checks");
+    for (size_t i = 0; list[i]; i++) {
         const struct check_result *result = &results[i].result;
-        json_object *check = json_append_object(list);
-        json_set_text(check, "name", checks[i].name);
+        json_object *check = json_append_object(items);
+        json_set_text(check, "name", list[i]->name);
         json_set_text(check, "status", check_status_names[result->status]);
         json_set_text(check, "detail", result->detail);
         findings_append(&findings, &result->findings);
@@ -82,23 +85,27 @@ void health_to_json(const struct debounced_result *results, json_object *object)
     json_set_findings(object, &findings);
 }
 
-void health_readings_to_json(const struct debounced_result *results, json_object *object)
+void health_readings_to_json(const struct check *const *list,
+                             const struct debounced_result *results, json_object *object)
 {
     json_object *readings = json_set(object, "readings", json_object_new_object());
-    for (size_t i = 0; i < check_count; i++)
-        for (size_t j = 0; j < results[i].result.reading_count; j++)
-            json_set_number(readings, results[i].result.readings[j].name,
-                            results[i].result.readings[j].value);
+    for (size_t i = 0; list[i]; i++)
+        array_each (reading, &results[i].result.readings) {
+            auto_free char *name =
+                text_format("%s%s%s", reading->device, *reading->device ? "/" : "", reading->name);
+            json_set_number(readings, name, reading->value);
+        }
 }
 
-void health_from_json(struct debounced_result *results, json_object *object)
+void health_from_json(const struct check *const *list, struct debounced_result *results,
+                      json_object *object)
 {
     auto_findings struct findings findings = {0};
     json_findings(object, &findings);
-    for (size_t i = 0; i < check_count; i++) {
+    for (size_t i = 0; list[i]; i++) {
         struct check_result *result = &results[i].result;
         array_each (finding, &findings)
-            if (text_equal(code_find(finding->code)->check, checks[i].name))
+            if (check_makes(list[i], finding->code))
                 findings_copy(&result->findings, finding);
         if (!result->findings.count)
             continue;

@@ -1,16 +1,16 @@
-/* From samples to a standing verdict for each check.
+/* Turns each check's samples into a stable verdict, and the verdicts into JSON.
  *
- * A change counts once it has been seen CONFIRM_SAMPLES times running. While a job may hold what
- * is missing, the verdict of the last idle sample stands.
+ * A change counts after CONFIRM_SAMPLES samples in a row. While a check is busy because of a job,
+ * the verdict of its last idle sample is kept.
  */
 #pragma once
 
 #include "health/check.h"
-#include "proto/json.h"
 
 #define CONFIRM_SAMPLES 3
 #define CONFIRM_INTERVAL 400
 
+/* One check's verdict. Start it as {0}. */
 struct debounced_result {
     struct check_result result;
     bool known; /* a verdict has been reached or restored */
@@ -18,14 +18,17 @@ struct debounced_result {
     int repeats; /* of the candidate: while above 0, sample again soon */
 };
 
-/* Takes over the sample. True if the verdict has changed. */
-bool debounce_update(struct debounced_result *standing, struct check_result *sample);
+/* Takes ownership of the sample. True if the verdict has changed. */
+bool debounce_update(struct debounced_result *verdict, struct check_result *sample);
 
-/* `standings` has one item for each row of the table. Sets "checks" and "findings". */
-void health_to_json(const struct debounced_result *results, json_object *object);
+/* Sets "checks", "mounts" and "findings". `results` has one item for each check of the list. */
+void health_to_json(const struct check *const *list, const struct debounced_result *results,
+                    json_object *object);
 
-/* Sets "readings". */
-void health_readings_to_json(const struct debounced_result *results, json_object *object);
+/* Sets "readings". A device's reading is named DEVICE/NAME. */
+void health_readings_to_json(const struct check *const *list,
+                             const struct debounced_result *results, json_object *object);
 
 /* Restores the verdicts from what health_to_json wrote. */
-void health_from_json(struct debounced_result *results, json_object *object);
+void health_from_json(const struct check *const *list, struct debounced_result *results,
+                      json_object *object);

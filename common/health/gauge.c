@@ -1,77 +1,99 @@
+/* Peaks and meters. A meter sums its growth over a ring of ten-minute slots. */
 #include "health/gauge.h"
 
 #include <stdio.h>
 
-#include "base/io.h"
+#include "base/map.h"
 #include "base/text.h"
+#include "procfs/sysfs.h"
 
+#define MAX_GAUGES 1024
+#define METER_SLOTS 6
 #define SLOT_TIME (HOUR / METER_SLOTS)
-/* Keeps sums and products of readings far from overflow. */
-#define MAX_READING (INT64_C(1) << 40)
 
-int64_t peak_raise(struct peaks *peaks, int64_t value, const char *name, ...)
+struct peak {
+    char name[GAUGE_NAME_SIZE];
+    int64_t value;
+    UT_hash_handle hh;
+};
+
+struct meter {
+    char name[GAUGE_NAME_SIZE];
+    int64_t last, slot;
+    int64_t growth[METER_SLOTS];
+    UT_hash_handle hh;
+};
+
+static struct peak *peak_find(const struct gauges *gauges, const char *name)
 {
-    if (!peaks)
-        return value;
-    struct peak fresh = {.value = value};
-    auto_buf struct buf text = {0};
+    struct peak *peak;
+    HASH_FIND_STR(gauges->peaks, name, peak);
+    return peak;
+}
+
+void peak_set(struct gauges *gauges, const char *name, int64_t value)
+{
+    struct peak *peak = peak_find(gauges, name);
+    if (!peak && value > 0 && HASH_COUNT(gauges->peaks) < MAX_GAUGES) {
+        peak = xcalloc(1, sizeof *peak);
+        snprintf(peak->name, sizeof peak->name, "%s", name);
+        HASH_ADD_STR(gauges->peaks, name, peak);
+    }
+    if (peak) {
+        gauges->unsaved |= peak->value != value;
+        peak->value = value;
+    }
+}
+
+int64_t peak_get(struct gauges *gauges, const char *name, ...)
+{
+    char key[GAUGE_NAME_SIZE];
     va_list arguments;
     va_start(arguments, name);
-    buf_vprintf(&text, name, arguments);
+    vsnprintf(key, sizeof key, name, arguments);
     va_end(arguments);
-    snprintf(fresh.name, sizeof fresh.name, "%s", buf_text(&text));
-    array_each (peak, peaks) {
-        if (!text_equal(peak->name, fresh.name))
-            continue;
-        peaks->unsaved |= value > peak->value;
-        return peak->value = max64(peak->value, value);
-    }
-    struct peak *peak = value > 0 && peaks->count < MAX_GAUGES ? array_push(peaks) : NULL;
-    if (peak) {
-        *peak = fresh;
-        peaks->unsaved = true;
-    }
+    const struct peak *peak = peak_find(gauges, key);
+    return peak ? peak->value : 0;
+}
+
+int64_t peak_raise(struct gauges *gauges, int64_t value, const char *name, ...)
+{
+    char key[GAUGE_NAME_SIZE];
+    va_list arguments;
+    va_start(arguments, name);
+    vsnprintf(key, sizeof key, name, arguments);
+    va_end(arguments);
+    value = max64(value, peak_get(gauges, "%s", key));
+    peak_set(gauges, key, value);
     return value;
 }
 
-void peak_set(struct peaks *peaks, const char *name, int64_t value)
+/* Finds a meter, or adds one that starts at this value. NULL if there are too many. */
+static struct meter *meter_find(struct gauges *gauges, const char *name, int64_t value,
+                                int64_t slot)
 {
-    array_each (peak, peaks)
-        if (text_equal(peak->name, name) && peak->value > value) {
-            peak->value = value;
-            peaks->unsaved = true;
-        }
-    peak_raise(peaks, value, "%s", name);
-}
-
-int64_t peak_get(struct peaks *peaks, const char *name)
-{
-    return peak_raise(peaks, 0, "%s", name);
-}
-
-static struct meter *meter_find(struct meters *meters, const char *name, int64_t value, int64_t now)
-{
-    array_each (meter, meters)
-        if (text_equal(meter->name, name))
-            return meter;
-    struct meter *meter = meters->count < MAX_GAUGES ? array_push(meters) : NULL;
-    if (meter) {
-        *meter = (struct meter){.last = value, .slot = now / SLOT_TIME};
+    struct meter *meter;
+    HASH_FIND_STR(gauges->meters, name, meter);
+    if (!meter && HASH_COUNT(gauges->meters) < MAX_GAUGES) {
+        meter = xcalloc(1, sizeof *meter);
+        *meter = (struct meter){.last = value, .slot = slot};
         snprintf(meter->name, sizeof meter->name, "%s", name);
+        HASH_ADD_STR(gauges->meters, name, meter);
     }
     return meter;
 }
 
-int64_t meter_read(struct meters *meters, const char *name, int64_t value, int64_t now)
+int64_t meter_read(struct gauges *gauges, const char *name, int64_t value, int64_t now)
 {
-    struct meter *meter = meters && value >= 0 ? meter_find(meters, name, value, now) : NULL;
+    int64_t slot = now / SLOT_TIME, sum = 0;
+    struct meter *meter = value >= 0 ? meter_find(gauges, name, value, slot) : NULL;
     if (!meter)
         return 0;
-    int64_t slot = now / SLOT_TIME, passed = slot - meter->slot, sum = 0;
+    int64_t passed = slot - meter->slot;
     for (int64_t i = 0; i < min64(passed, METER_SLOTS); i++)
         meter->growth[(slot - i) % METER_SLOTS] = 0;
-    meters->unsaved |= value > meter->last && !meter->growth[slot % METER_SLOTS];
-    /* After a longer gap there is no telling when it grew. */
+    gauges->unsaved |= value > meter->last && !meter->growth[slot % METER_SLOTS];
+    /* After a gap of an hour or more, the growth may be older than the window. */
     if (passed < METER_SLOTS)
         meter->growth[slot % METER_SLOTS] += max64(value - meter->last, 0);
     meter->slot = slot;
@@ -81,16 +103,16 @@ int64_t meter_read(struct meters *meters, const char *name, int64_t value, int64
     return sum;
 }
 
-void gauges_to_json(struct peaks *peaks, struct meters *meters, json_object *object)
+void gauges_to_json(struct gauges *gauges, json_object *object)
 {
     json_object *list = json_set_list(object, "peaks");
-    array_each (peak, peaks) {
+    for (const struct peak *peak = gauges->peaks; peak; peak = peak->hh.next) {
         json_object *item = json_append_object(list);
         json_set_text(item, "name", peak->name);
         json_set_number(item, "value", peak->value);
     }
     list = json_set_list(object, "meters");
-    array_each (meter, meters) {
+    for (const struct meter *meter = gauges->meters; meter; meter = meter->hh.next) {
         json_object *item = json_append_object(list), *growth = json_set_list(item, "growth");
         json_set_text(item, "name", meter->name);
         json_set_number(item, "last", meter->last);
@@ -98,44 +120,43 @@ void gauges_to_json(struct peaks *peaks, struct meters *meters, json_object *obj
         for (size_t i = 0; i < METER_SLOTS; i++)
             json_append(growth, json_object_new_int64(meter->growth[i]));
     }
-    peaks->unsaved = meters->unsaved = false;
+    gauges->unsaved = false;
 }
 
-static int64_t bounded(int64_t reading)
+static int64_t bounded(int64_t number)
 {
-    return min64(max64(reading, 0), MAX_READING);
+    return min64(max64(number, 0), MAX_SYSFS_NUMBER);
 }
 
-void gauges_from_json(struct peaks *peaks, struct meters *meters, json_object *object)
+void gauges_from_json(struct gauges *gauges, json_object *object)
 {
     json_object *list = json_list(object, "peaks");
     json_each (item, list)
-        peak_raise(peaks, json_number(item, "value", 0), "%s",
+        peak_raise(gauges, json_number(item, "value", 0), "%s",
                    text_or(json_text(item, "name"), ""));
     list = json_list(object, "meters");
     json_each (item, list) {
         json_object *growth = json_list(item, "growth");
-        struct meter *meter = meter_find(meters, text_or(json_text(item, "name"), ""),
+        struct meter *meter = meter_find(gauges, text_or(json_text(item, "name"), ""),
                                          bounded(json_number(item, "last", 0)),
-                                         bounded(json_number(item, "slot", 0)) * SLOT_TIME);
+                                         bounded(json_number(item, "slot", 0)));
         for (size_t i = 0; meter && i < METER_SLOTS && i < json_length(growth); i++)
             meter->growth[i] = bounded(json_object_get_int64(json_object_array_get_idx(growth, i)));
     }
 }
 
-int64_t gauge_parse(const char *line)
+void gauges_free(struct gauges *gauges)
 {
-    int64_t number;
-    return text_parse_number(line, &number) == 0 && number < MAX_READING ? number : -1;
-}
-
-int64_t gauge_file(int dir, const char *path, ...)
-{
-    auto_buf struct buf name = {0};
-    char line[32];
-    va_list arguments;
-    va_start(arguments, path);
-    buf_vprintf(&name, path, arguments);
-    va_end(arguments);
-    return file_read_line(dir, buf_text(&name), line, sizeof line) < 0 ? -1 : gauge_parse(line);
+    struct peak *peak = gauges->peaks;
+    struct meter *meter = gauges->meters;
+    HASH_CLEAR(hh, gauges->peaks);
+    HASH_CLEAR(hh, gauges->meters);
+    for (void *next; peak; peak = next) {
+        next = peak->hh.next;
+        free(peak);
+    }
+    for (void *next; meter; meter = next) {
+        next = meter->hh.next;
+        free(meter);
+    }
 }

@@ -1,11 +1,11 @@
-/* What a node is made of and runs, in the terms by which it is compared with its peers. */
+/* A node's hardware and versions, which the hub compares with those of its peers. */
 #pragma once
 
 #include "proto/json.h"
 
 struct check_pass;
 
-/* Amounts come first, of which less is worse. The rest are versions. */
+/* Amounts, where less is worse, come before FIRST_VERSION. The rest are versions. */
 enum inventory_item {
     INVENTORY_MEMORY,
     INVENTORY_CPUS,
@@ -22,7 +22,8 @@ enum inventory_item {
 
 #define FIRST_VERSION INVENTORY_KERNEL
 
+/* The items' names in JSON. */
 extern const char *const inventory_names[INVENTORY_COUNT];
 
-/* An object with a member for each trait that can be read, and "product". The caller drops it. */
+/* An object with a member for each item that can be read, and "product". The caller owns it. */
 json_object *inventory_read(struct check_pass *pass);

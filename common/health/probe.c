@@ -1,268 +1,297 @@
+/* The pool of probes, and the protocol on the memory that it shares with its children. */
 #include "health/probe.h"
 
-#include <fcntl.h>
+#include <assert.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/spawn.h"
 #include "base/text.h"
 
-/* A slot's state is one of these, or the pid of the child that has taken it. */
+#define SERVER_IDLE_SECONDS 7
+
+/* A slot's state is one of these, or the pid of the child that runs it. */
 enum { IDLE = 0, QUEUED = -1, ANSWERED = -2 };
 
-struct probe_slot {
+/* The shared side of a probe. */
+struct slot {
     _Atomic pid_t state;
     bool long_running;
     probe_work *work;
     int64_t timeout;
-    struct probe_answer answer;
+    int error;
+    _Alignas(max_align_t) char answer[MAX_PROBE_ANSWER];
     char subject[MAX_PROBE_SUBJECT];
 };
 
-struct probe_page {
-    sem_t bell;
+struct shared {
+    sem_t wake_server;
     _Atomic size_t count;
-    struct probe_slot slots[MAX_PROBES]; /* one for each probe */
+    struct slot slots[MAX_PROBES];
 };
 
-#define SERVER_LINGERS_SECONDS 7
-#define ROOT_FD (STDERR_FILENO + 1)
+/* The parent's side of a probe. Its key is 0 while it is unused. */
+struct entry {
+    struct probe probe; /* must be first */
+    struct slot *slot;
+    void *answer;
+    size_t answer_size;
+    uint64_t key;
+    int64_t asked_at, started_at;
+    bool dispatched, timed_out;
+};
 
-/* The daemon may have reaped it already, which waitpid tells as an error. */
+struct probes {
+    struct shared *shared;
+    pid_t server;
+    struct entry *at;
+    size_t count;
+    struct {
+        pid_t *at;
+        size_t count;
+    } children;
+};
+
+/* The daemon may have reaped the child already, which waitpid reports as an error. */
 static bool is_alive(pid_t child)
 {
     return waitpid(child, NULL, WNOHANG) == 0;
 }
 
-/* A stuck child must hold nothing open: not a lock, a socket, or a caller's pipe. */
-static void detach(int root)
+static void run_slot(void *context)
 {
-    static const int handled[] = {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGPIPE};
-    prctl(PR_SET_NAME, PROBE_NAME);
-    for (size_t i = 0; i < COUNT(handled); i++)
-        signal(handled[i], SIG_DFL);
-    dup3(root, ROOT_FD, O_CLOEXEC);
-    int null = open("/dev/null", O_RDWR);
-    for (int fd = 0; fd < ROOT_FD; fd++)
-        dup2(null, fd);
-    if (syscall(SYS_close_range, ROOT_FD + 1, ~0U, 0) < 0)
-        for (int fd = ROOT_FD + 1; fd < getdtablesize() && fd < MAX_LOCAL_TASKS; fd++)
-            close(fd);
-}
-
-static void serve(struct probe_slot *slot)
-{
+    struct slot *slot = context;
     pid_t queued = QUEUED;
     if (!atomic_compare_exchange_strong(&slot->state, &queued, getpid()))
         return;
-    memset(&slot->answer, 0, sizeof slot->answer);
-    slot->work(ROOT_FD, slot->subject, slot->timeout, &slot->answer);
+    memset(slot->answer, 0, sizeof slot->answer);
+    slot->error = slot->work(SPAWN_EXTRA_FD, slot->subject, slot->timeout, slot->answer);
     slot->state = ANSWERED;
 }
 
-static void serve_quick_ones(struct probe_page *page)
+static void run_server(void *context)
 {
+    struct shared *shared = context;
     struct timespec until;
     do {
-        for (size_t i = 0; i < page->count; i++)
-            if (page->slots[i].state == QUEUED && !page->slots[i].long_running)
-                serve(&page->slots[i]);
+        for (size_t i = 0; i < shared->count; i++)
+            if (shared->slots[i].state == QUEUED && !shared->slots[i].long_running)
+                run_slot(&shared->slots[i]);
         clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += SERVER_LINGERS_SECONDS;
-    } while (sem_timedwait(&page->bell, &until) == 0 || errno == EINTR);
+        until.tv_sec += SERVER_IDLE_SECONDS;
+    } while (sem_timedwait(&shared->wake_server, &until) == 0 || errno == EINTR);
 }
 
-/* For one slot, or with NULL the server. */
-static void start_child(struct probes *probes, int root, struct probe_slot *only)
+/* Starts a child for one slot, or with NULL the server. */
+static void start_child(struct probes *pool, int root, struct slot *slot)
 {
-    pid_t *child = probes->children.count < MAX_PROBES ? array_push(&probes->children) : NULL;
-    if (!child)
+    if (pool->children.count == MAX_PROBES)
         return;
-    *child = fork();
-    if (!only)
-        probes->server = *child;
-    if (*child < 0)
-        probes->children.count--;
-    if (*child)
+    struct spawn setup = {SPAWN_DEFAULTS, .name = PROBE_NAME};
+    setup.extra = root;
+    /* A child that supervises a script must outlive the daemon, to end the script. */
+    setup.crash_signal = slot && slot->long_running ? 0 : SIGKILL;
+    pid_t child =
+        slot ? spawn_call(&setup, run_slot, slot) : spawn_call(&setup, run_server, pool->shared);
+    if (child < 0)
         return;
-    /* Whoever watches a script must stay to end it. */
-    if (!only || !only->long_running)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-    detach(root);
-    if (only)
-        serve(only);
+    *array_push(&pool->children) = child;
+    if (!slot)
+        pool->server = child;
+}
+
+/* Without `data`, the answer is zeroed. */
+static void set_answer(struct entry *entry, int error, const void *data)
+{
+    if (entry->timed_out)
+        return;
+    if (data)
+        memcpy(entry->answer, data, entry->answer_size);
     else
-        serve_quick_ones(probes->page);
-    _exit(0);
+        memset(entry->answer, 0, entry->answer_size);
+    entry->probe.error = error;
+    entry->probe.answers++;
 }
 
-static void take_answer(struct probe *probe, struct probe_answer answer)
+/* Takes the slot's answer, or notices that its child has died or timed out. */
+static void collect(struct probes *pool, struct entry *entry, int64_t now)
 {
-    probe->answer = answer;
-    probe->answers++;
-}
-
-static void collect(struct probes *probes, struct probe *probe, int64_t now)
-{
-    struct probe_slot *slot = &probes->page->slots[probe - probes->at];
+    struct slot *slot = entry->slot;
     pid_t state = slot->state;
     bool died = state > 0 && !is_alive(state);
     if (slot->state == ANSWERED) {
-        if (!probe->late)
-            take_answer(probe, slot->answer);
+        set_answer(entry, slot->error, slot->answer);
         slot->state = IDLE;
     } else if (died) {
-        if (!probe->late)
-            take_answer(probe, (struct probe_answer){.error = -ECANCELED});
+        set_answer(entry, -ECANCELED, NULL);
         slot->state = IDLE;
-    } else if (state > 0 && !probe->late &&
-               now - probe->started_at >= slot->timeout + (slot->long_running ? SECOND : 0)) {
+    } else if (state > 0 && !entry->timed_out &&
+               now - entry->started_at >= slot->timeout + (slot->long_running ? SECOND : 0)) {
         if (!slot->long_running)
             kill(state, SIGKILL);
-        if (state == probes->server)
-            probes->server = 0;
-        take_answer(probe, (struct probe_answer){.error = -ETIME});
-        probe->late = true;
+        if (state == pool->server)
+            pool->server = 0;
+        set_answer(entry, -ETIME, NULL);
+        entry->timed_out = true;
     }
 }
 
-static struct probe *find(struct probes *probes, uint64_t key)
+static struct probes *pool_new(void)
 {
-    struct probe *vacant = NULL;
-    array_each (probe, probes) {
-        if (probe->key == key)
-            return probe;
-        if (!probe->key)
-            vacant = probe;
-    }
-    if (!probes->page) {
-        struct probe_page *page = mmap(NULL, sizeof *probes->page, PROT_READ | PROT_WRITE,
-                                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        if (page == MAP_FAILED)
-            return NULL;
-        sem_init(&page->bell, true, 0);
-        probes->page = page;
-    }
-    if (!vacant && probes->count < MAX_PROBES)
-        vacant = array_push(probes);
-    if (vacant)
-        *vacant = (struct probe){.key = key, .due = INT64_MIN};
-    probes->page->count = probes->count;
-    return vacant;
-}
-
-struct probe *probes_ask(struct probes *probes, const struct question *question, int64_t now)
-{
-    size_t length = strlen(question->subject);
-    uint64_t key = text_hash(TEXT_HASH_START, question->subject, length);
-    key = text_hash(key, &question->work, sizeof question->work);
-    key = text_hash(key, &question->variant, sizeof question->variant);
-    struct probe *probe = length < MAX_PROBE_SUBJECT ? find(probes, key | 1) : NULL;
-    if (!probe)
+    struct shared *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
         return NULL;
-    struct probe_slot *slot = &probes->page->slots[probe - probes->at];
-    probe->asked_at = now;
-    collect(probes, probe, now);
-    /* Passes do not come on the dot, and an interval may have been shortened. */
-    int64_t slack = question->long_running ? question->interval / 20
-                                           : min64(question->interval / 2, 2 * SECOND);
+    sem_init(&shared->wake_server, true, 0);
+    struct probes *pool = xcalloc(1, sizeof *pool);
+    pool->shared = shared;
+    return pool;
+}
+
+static struct entry *find_or_add(struct probes *pool, const struct probe_request *request)
+{
+    uint64_t key = text_hash(TEXT_HASH_START, request->subject, strlen(request->subject));
+    key = text_hash(key, &request->work, sizeof request->work);
+    key = text_hash(key, &request->variant, sizeof request->variant) | 1;
+    struct entry *unused = NULL;
+    array_each (entry, pool) {
+        if (entry->key == key)
+            return entry;
+        if (!entry->key)
+            unused = entry;
+    }
+    if (!unused && pool->count == MAX_PROBES)
+        return NULL;
+    if (!unused)
+        unused = array_push(pool);
+    void *answer = xcalloc(1, request->answer_size);
+    *unused = (struct entry){.probe = {.answer = answer, .due = INT64_MIN},
+                             .slot = &pool->shared->slots[unused - pool->at],
+                             .answer = answer,
+                             .answer_size = request->answer_size,
+                             .key = key};
+    pool->shared->count = pool->count;
+    return unused;
+}
+
+struct probe *probes_ask(struct probes **pool, const struct probe_request *request, int64_t now)
+{
+    assert(request->answer_size <= MAX_PROBE_ANSWER);
+    size_t length = strlen(request->subject);
+    if (!*pool)
+        *pool = pool_new();
+    struct entry *entry = *pool && length < MAX_PROBE_SUBJECT ? find_or_add(*pool, request) : NULL;
+    if (!entry)
+        return NULL;
+    struct probe *probe = &entry->probe;
+    struct slot *slot = entry->slot;
+    entry->asked_at = now;
+    collect(*pool, entry, now);
+    /* Passes may come slightly early, and a new config may have shortened the interval. */
+    int64_t slack =
+        request->long_running ? request->interval / 20 : min64(request->interval / 2, 2 * SECOND);
     if (slot->state == IDLE &&
-        (now + slack >= probe->due || probe->due > now + question->interval)) {
-        memcpy(slot->subject, question->subject, length + 1);
-        slot->work = question->work;
-        slot->timeout = question->timeout;
-        slot->long_running = question->long_running;
-        probe->due = now + question->interval;
-        probe->started_at = now;
-        probe->offered = probe->late = false;
+        (now + slack >= probe->due || probe->due > now + request->interval)) {
+        memcpy(slot->subject, request->subject, length + 1);
+        slot->work = request->work;
+        slot->timeout = request->timeout;
+        slot->long_running = request->long_running;
+        probe->due = now + request->interval;
+        entry->started_at = now;
+        entry->dispatched = entry->timed_out = false;
         slot->state = QUEUED;
     }
     return probe;
 }
 
-void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_since)
+void probes_start(struct probes *pool, int root, int64_t now, int64_t unused_since)
 {
-    for (size_t i = probes->children.count; i-- > 0;)
-        if (!is_alive(probes->children.at[i]))
-            probes->children.at[i] = probes->children.at[--probes->children.count];
+    if (!pool)
+        return;
+    for (size_t i = pool->children.count; i-- > 0;)
+        if (!is_alive(pool->children.at[i]))
+            pool->children.at[i] = pool->children.at[--pool->children.count];
 
-    bool any_fresh = false;
-    for (size_t i = 0; i < probes->count; i++) {
-        struct probe *probe = &probes->at[i];
-        struct probe_slot *slot = &probes->page->slots[i];
-        if (slot->state == QUEUED) {
-            if (probe->offered && now - probe->started_at < PROBE_WAIT)
+    bool needs_server = false;
+    array_each (entry, pool) {
+        if (entry->key && entry->slot->state == QUEUED) {
+            if (entry->dispatched && now - entry->started_at < PROBE_WAIT)
                 continue;
-            if (probe->offered || slot->long_running)
-                start_child(probes, root, slot);
+            if (entry->dispatched || entry->slot->long_running)
+                start_child(pool, root, entry->slot);
             else
-                any_fresh = true;
-            probe->offered = true;
-            probe->started_at = now;
-        } else if (probe->key && probe->asked_at < unused_since) {
-            collect(probes, probe, now);
-            if (slot->state == IDLE) {
-                free(probe->remark);
-                *probe = (struct probe){0};
+                needs_server = true;
+            entry->dispatched = true;
+            entry->started_at = now;
+        } else if (entry->key && entry->asked_at < unused_since) {
+            collect(pool, entry, now);
+            if (entry->slot->state == IDLE) {
+                free(entry->answer);
+                *entry = (struct entry){.slot = entry->slot};
             }
         }
     }
-    if (probes->server > 0 && !is_alive(probes->server))
-        probes->server = 0;
-    if (any_fresh && probes->server > 0)
-        sem_post(&probes->page->bell);
-    else if (any_fresh)
-        start_child(probes, root, NULL);
+    if (pool->server && !is_alive(pool->server))
+        pool->server = 0;
+    if (needs_server && pool->server)
+        sem_post(&pool->shared->wake_server);
+    else if (needs_server)
+        start_child(pool, root, NULL);
 }
 
-void probes_await(struct probes *probes, struct probe *probe, int root, int64_t now,
-                  int64_t patience)
+void probes_await(struct probes *pool, struct probe *probe, int root, int64_t now, int64_t timeout)
 {
+    struct entry *entry = (struct entry *)probe;
     uint64_t answers = probe->answers;
     int64_t start = clock_steady(), waited = 0;
-    if (probe->offered)
-        patience = 0;
-    probes_start(probes, root, now, now - HOUR);
-    for (int64_t pause = 100; probe->answers == answers && waited < patience;
+    if (entry->dispatched)
+        timeout = 0;
+    probes_start(pool, root, now, now - HOUR);
+    for (int64_t pause = 100; probe->answers == answers && waited < timeout;
          pause = min64(2 * pause, 10000)) {
         usleep((useconds_t)pause);
         waited = clock_steady() - start;
-        collect(probes, probe, now + waited);
-        probes_start(probes, root, now + waited, now - HOUR);
+        collect(pool, entry, now + waited);
+        probes_start(pool, root, now + waited, now - HOUR);
     }
 }
 
-bool probes_are_open(const struct probes *probes)
+bool probes_are_open(const struct probes *pool)
 {
-    for (size_t i = 0; i < probes->count; i++) {
-        pid_t state = probes->page->slots[i].state;
+    for (size_t i = 0; pool && i < pool->count; i++) {
+        pid_t state = pool->at[i].slot->state;
         if (state != IDLE && state != ANSWERED)
             return true;
     }
     return false;
 }
 
-void probes_free(struct probes *probes)
+bool probes_have_children(const struct probes *pool)
 {
-    for (size_t i = 0; i < probes->count; i++) {
-        pid_t state = probes->page->slots[i].state;
+    return pool && pool->children.count;
+}
+
+void probes_free(struct probes *pool)
+{
+    if (!pool)
+        return;
+    array_each (entry, pool) {
+        pid_t state = entry->slot->state;
         if (state > 0 && is_alive(state))
-            kill(state, probes->page->slots[i].long_running ? SIGTERM : SIGKILL);
-        free(probes->at[i].remark);
+            kill(state, entry->slot->long_running ? SIGTERM : SIGKILL);
+        free(entry->answer);
     }
-    if (probes->server > 0 && is_alive(probes->server))
-        kill(probes->server, SIGKILL);
-    array_each (child, &probes->children)
+    if (pool->server && is_alive(pool->server))
+        kill(pool->server, SIGKILL);
+    array_each (child, &pool->children)
         is_alive(*child);
-    if (probes->page)
-        munmap(probes->page, sizeof *probes->page);
-    free(probes->at);
-    free(probes->children.at);
-    *probes = (struct probes){0};
+    munmap(pool->shared, sizeof *pool->shared);
+    free(pool->at);
+    free(pool->children.at);
+    free(pool);
 }

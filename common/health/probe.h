@@ -1,10 +1,9 @@
-/* Questions that can block for ever: a mount, a file, a user's name, a site's script.
+/* Runs calls that can block for ever in child processes: a mount, a file, a user's name, a script.
  *
- * A child answers them, on a shared page, and the asker never waits: it gets the latest answer, and
- * a new one is fetched when that is old. A question is never put again while a child is still on
- * it, even one that SIGKILL cannot end. A fork costs more than all the checks together, so one
- * child serves all that are due, and stays while they keep coming. Those that it leaves waiting get
- * a child each.
+ * The caller never waits. It gets the latest answer from shared memory, and a new one is requested
+ * when that is old. A request is not repeated while a child still runs it, even a child that
+ * SIGKILL cannot end. A fork costs more than all the checks together, so one server child runs all
+ * quick requests, and stays while they keep coming. Those that it leaves waiting get a child each.
  */
 #pragma once
 
@@ -12,74 +11,51 @@
 
 #include "base/base.h"
 
+/* The children's process name. */
 #define PROBE_NAME "rollcall-probe"
+#define MAX_PROBE_ANSWER 512
 
-struct probe_answer {
-    int error; /* a negative errno; -ETIME if none came by the deadline */
-    union {
-        struct {
-            int64_t bytes, bytes_free, inodes, inodes_free;
-        } space;
-        struct {
-            int64_t mode, uid, gid, size;
-            bool exposed; /* an ordinary user could change or remove it */
-        } file;
-        int64_t id;
-        char line[64]; /* of a file */
-        struct {
-            int status; /* as from waitpid */
-            char line[240];
-        } script;
-    };
-};
+/* Runs in the child, and returns 0 or a negative errno. `root` is the folder that paths start from.
+ * `answer` is `answer_size` zeroed bytes, for any type that holds no pointer. */
+typedef int probe_work(int root, const char *subject, int64_t timeout, void *answer);
 
-/* Runs in the child. `root` is the folder that paths start from. */
-typedef void probe_work(int root, const char *subject, int64_t timeout,
-                        struct probe_answer *answer);
-
-struct question {
+/* Requests with the same work, subject and variant share one probe. */
+struct probe_request {
     probe_work *work;
     const char *subject;
-    uint64_t variant; /* tells apart questions with one subject */
+    uint64_t variant;
     int64_t interval, timeout;
-    bool long_running; /* it has a child to itself, and ends its own work at the timeout */
+    size_t answer_size; /* at most MAX_PROBE_ANSWER */
+    bool long_running;  /* it has a child to itself, and `work` enforces the timeout */
 };
 
+/* The latest outcome of a request. The struct is valid until the next probes_ask or probes_start,
+ * and `answer` until the next probes_start. */
 struct probe {
-    struct probe_answer answer; /* the latest */
-    uint64_t answers;           /* how many there have been */
-    int64_t due;                /* the asker may bring it forward */
-    int64_t notes[3];           /* the asker's own, zero at first */
-    char *remark;               /* likewise; freed with the probe */
-
-    uint64_t key;
-    int64_t asked_at, started_at;
-    bool offered, late;
+    int error; /* from the work; -ETIME after the timeout; -ECANCELED if the child died */
+    const void *answer;
+    uint64_t answers; /* how many there have been */
+    int64_t due;      /* when it runs next; the caller may bring this forward */
 };
 
-/* Start it as {0}. */
-struct probes {
-    struct probe_page *page; /* shared with the children */
-    pid_t server;            /* the child that stays */
-    struct probe *at;
-    size_t count;
-    struct {
-        pid_t *at;
-        size_t count;
-    } children;
-};
+/* A pool of probes and their children. A NULL pointer is an empty pool. */
+struct probes;
 
-/* NULL if there is no room for it. The probe lasts until the next call. */
-struct probe *probes_ask(struct probes *probes, const struct question *question, int64_t now);
+/* Finds or adds the request's probe, and queues it if it is due. NULL if there is no room. */
+struct probe *probes_ask(struct probes **pool, const struct probe_request *request, int64_t now);
 
-/* Starts children for what has been asked, and forgets what has not been since `unused_since`. */
-void probes_start(struct probes *probes, int root, int64_t now, int64_t unused_since);
+/* Starts children for queued probes, and drops probes not requested since `unused_since`. */
+void probes_start(struct probes *pool, int root, int64_t now, int64_t unused_since);
 
-/* Starts children, and waits up to `patience` for a probe that the last probes_ask has queued.
- * Never waits for one that was already with a child. */
-void probes_await(struct probes *probes, struct probe *probe, int root, int64_t now,
-                  int64_t patience);
+/* Starts children, and waits up to `timeout` for a probe that the last probes_ask queued. It does
+ * not wait for one that a child already had. That probe stays valid. */
+void probes_await(struct probes *pool, struct probe *probe, int root, int64_t now, int64_t timeout);
 
-/* Whether any question is still with a child, or waits for one. */
-bool probes_are_open(const struct probes *probes);
-void probes_free(struct probes *probes);
+/* Whether any probe is queued or running. */
+bool probes_are_open(const struct probes *pool);
+
+/* Whether any child was alive at the last probes_start. */
+bool probes_have_children(const struct probes *pool);
+
+/* Ends the children, and frees the pool. */
+void probes_free(struct probes *pool);

@@ -3,6 +3,11 @@
 
 #include "health/probe.h"
 
-/* The answer has its status and its first line of output. The error is -ETIME at the timeout, when
- * all that it started is killed, and -EPERM for a program that other users could rewrite. */
-void script_run(int root, const char *command, int64_t timeout, struct probe_answer *answer);
+struct script_answer {
+    int status;     /* as from waitpid */
+    char line[240]; /* its first line of output */
+};
+
+/* A probe_work that fills a script_answer. At the timeout it kills all that the command started,
+ * and returns -ETIME. It returns -EPERM for a program that other users could rewrite. */
+int script_run(int root, const char *command, int64_t timeout, void *answer);

@@ -1,3 +1,4 @@
+/* Probes, name look-ups and findings for checks that cover several items. */
 #include "health/site.h"
 
 #include <grp.h>
@@ -5,29 +6,31 @@
 
 #define NAME_INTERVAL HOUR
 
-struct probe *site_ask(struct check_pass *pass, struct check_result *result,
-                       const struct question *question)
+struct probe *site_probe(struct check_pass *pass, struct check_result *result,
+                         const struct probe_request *request)
 {
-    struct probe *probe = probes_ask(check_probes(pass), question, pass->now);
+    struct probe *probe = probes_ask(&check_state_of(pass)->probes, request, pass->now);
     if (!probe)
-        site_doubt(result, "there is no room to ask about %s", question->subject);
+        site_unknown(result, "there is no room for a probe of %s", request->subject);
     else if (!probe->answers)
         result->incomplete = true;
     return probe && probe->answers ? probe : NULL;
 }
 
-static void find_user(int root, const char *name, int64_t timeout, struct probe_answer *answer)
+static int find_user(int root, const char *name, int64_t timeout, void *id)
 {
     (void)root, (void)timeout;
     const struct passwd *user = getpwnam(name);
-    *answer = (struct probe_answer){.error = user ? 0 : -ENOENT, .id = user ? user->pw_uid : 0};
+    *(int64_t *)id = user ? user->pw_uid : 0;
+    return user ? 0 : -ENOENT;
 }
 
-static void find_group(int root, const char *name, int64_t timeout, struct probe_answer *answer)
+static int find_group(int root, const char *name, int64_t timeout, void *id)
 {
     (void)root, (void)timeout;
     const struct group *group = getgrnam(name);
-    *answer = (struct probe_answer){.error = group ? 0 : -ENOENT, .id = group ? group->gr_gid : 0};
+    *(int64_t *)id = group ? group->gr_gid : 0;
+    return group ? 0 : -ENOENT;
 }
 
 static bool find_name(struct check_pass *pass, struct check_result *result, probe_work *work,
@@ -36,17 +39,18 @@ static bool find_name(struct check_pass *pass, struct check_result *result, prob
     *id = 0;
     if (text_equal(name, "root") || text_parse_number(name, id) == 0)
         return true;
-    struct question question = {work, name, 0, NAME_INTERVAL, pass->config->probe_timeout};
-    struct probe *probe = site_ask(pass, result, &question);
+    struct probe_request request = {work,      name, 0, NAME_INTERVAL, pass->config->probe_timeout,
+                                    sizeof *id};
+    struct probe *probe = site_probe(pass, result, &request);
     if (!probe)
         return false;
-    if (probe->answer.error) {
+    if (probe->error) {
         probe->due = min64(probe->due, pass->now + MINUTE);
-        site_doubt(result, "the %s \"%s\" is not known", work == find_user ? "user" : "group",
-                   name);
+        site_unknown(result, "the %s \"%s\" is not known", work == find_user ? "user" : "group",
+                     name);
     }
-    *id = probe->answer.id;
-    return !probe->answer.error;
+    *id = *(const int64_t *)probe->answer;
+    return !probe->error;
 }
 
 bool site_user(struct check_pass *pass, struct check_result *result, const char *name, int64_t *id)
@@ -59,7 +63,7 @@ bool site_group(struct check_pass *pass, struct check_result *result, const char
     return find_name(pass, result, find_group, name, id);
 }
 
-void site_doubt(struct check_result *result, const char *format, ...)
+void site_unknown(struct check_result *result, const char *format, ...)
 {
     auto_buf struct buf text = {0};
     if (result->status == CHECK_UNKNOWN)
@@ -87,7 +91,7 @@ struct finding *site_report(struct check_result *result, const char *code, enum 
     return finding;
 }
 
-void site_conclude(struct check_result *result, size_t count, const char *one, const char *many)
+void site_summarize(struct check_result *result, size_t count, const char *one, const char *many)
 {
     if (result->status == CHECK_UNKNOWN)
         return;

@@ -1,3 +1,4 @@
+/* A bounded walk over a folder that users can write to. */
 #include "health/tree.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Chooses which findings fit in a health report. */
 #include "health/truncate.h"
 
 #include "base/text.h"
@@ -48,10 +49,8 @@ static bool is_wanted(const struct selection *chosen, const struct finding *find
 
 static void limit_count(struct findings *findings)
 {
-    auto_free bool *keep = calloc(findings->count, sizeof *keep);
+    auto_free bool *keep = xcalloc(findings->count, sizeof *keep);
     struct selection chosen = {0};
-    if (!keep)
-        return;
     for (enum pass pass = PASS_FAULT_CODES; pass <= PASS_REST; pass++)
         for (size_t i = 0; i < findings->count && chosen.count < COUNT(chosen.at); i++)
             if (!keep[i] && is_wanted(&chosen, &findings->at[i], pass)) {

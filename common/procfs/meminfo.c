@@ -1,5 +1,7 @@
+/* Parses /proc/meminfo. */
 #include "procfs/meminfo.h"
 
+#include "base/io.h"
 #include "procfs/procfile.h"
 
 static int64_t optional(const char *text, const char *name)
@@ -21,12 +23,16 @@ static int required(const char *text, const char *name, int64_t *bytes)
 
 int meminfo_parse(const char *text, struct meminfo *meminfo)
 {
-    *meminfo = (struct meminfo){.shared = optional(text, "Shmem"),
+    *meminfo = (struct meminfo){.installed = -1,
+                                .swap_total = -1,
+                                .swap_free = optional(text, "SwapFree"),
+                                .shared = optional(text, "Shmem"),
                                 .page_tables = optional(text, "PageTables")};
+    procfile_number(text, "MemTotal", &meminfo->installed);
+    procfile_number(text, "SwapTotal", &meminfo->swap_total);
     if (required(text, "MemTotal", &meminfo->total) < 0 || !meminfo->total)
         return -EINVAL;
 
-    meminfo->installed = meminfo->total;
     meminfo->reclaimable = optional(text, "Buffers") + optional(text, "SReclaimable") +
                            max64(optional(text, "Cached") - meminfo->shared, 0);
     meminfo->commit_limit = optional(text, "CommitLimit");
@@ -56,6 +62,14 @@ int meminfo_parse(const char *text, struct meminfo *meminfo)
         return -EINVAL;
     meminfo->total = max64(meminfo->total - huge, meminfo->available);
     return 0;
+}
+
+int meminfo_read(int root, struct meminfo *meminfo)
+{
+    auto_buf struct buf text = {0};
+    int error = file_read(root, MEMINFO, MAX_KERNEL_FILE_BYTES, &text);
+    bool valid = meminfo_parse(error ? "" : buf_text(&text), meminfo) == 0;
+    return error ? error : valid ? 0 : -EBADMSG;
 }
 
 const char *overcommit_name(int64_t mode)

@@ -1,3 +1,4 @@
+/* Parses /proc/self/mountinfo. */
 #include "procfs/mountinfo.h"
 
 #include "base/io.h"

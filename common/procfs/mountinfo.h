@@ -22,20 +22,26 @@ struct mount_table {
 
 #define auto_mount_table CLEANUP(mount_table_free)
 
+/* Reads MOUNTINFO under `live`. -ENODATA if it lists no mount. */
 int mount_table_read(struct mount_table *table, int live);
+
+/* Frees the table and the strings of its mounts. */
 void mount_table_free(struct mount_table *table);
 
-/* The topmost mount at this very path, or NULL. */
+/* The topmost mount at exactly this path, or NULL. */
 const struct mounted *mount_table_at(const struct mount_table *table, const char *path);
 
 /* The mount that holds this path, or NULL. */
 const struct mounted *mount_table_holder(const struct mount_table *table, const char *path);
 
-/* Whether an automounter looks after this path, or a folder above it. */
+/* Whether an automounter manages this path, or a folder above it. */
 bool mount_table_automounts(const struct mount_table *table, const char *path);
 
+/* Whether `path` is `folder` or lies below it. */
 bool path_is_under(const char *path, const char *folder);
 
-/* Served by another machine, or by a FUSE daemon. */
+/* Whether another machine or a FUSE daemon serves this type of filesystem. */
 bool mount_type_is_network(const char *type);
+
+/* Whether this type of filesystem is on a local disk. */
 bool mount_type_is_disk(const char *type);

@@ -1,3 +1,4 @@
+/* Reads sys/devices/system/node. */
 #include "procfs/numa.h"
 
 #include <stdio.h>

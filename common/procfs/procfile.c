@@ -1,6 +1,9 @@
+/* Parses the "Name:   value" files of /proc. */
 #include "procfs/procfile.h"
 
 #include <strings.h>
+
+#include "base/io.h"
 
 const char *procfile_field(const char *text, const char *name)
 {
@@ -40,4 +43,11 @@ int procfile_number(const char *text, const char *name, int64_t *number)
         return -EINVAL;
     *number = value;
     return 0;
+}
+
+bool procfile_booted_within(int root, int64_t duration)
+{
+    char line[64];
+    return file_read_line(root, "proc/uptime", line, sizeof line) == 0 && *line &&
+           strtod(line, NULL) * SECOND < (double)duration;
 }

@@ -1,3 +1,4 @@
+/* The one parser of /proc/PID/stat. */
 #include "procfs/stat.h"
 
 #include <fcntl.h>

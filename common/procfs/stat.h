@@ -1,4 +1,4 @@
-/* The stat file of a process or a thread. This folder needs libc alone. */
+/* The stat file of a process or a thread. This folder needs only libc. */
 #pragma once
 
 #include "base/base.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "health/checks/list.h"
 #include "health/debounce.h"
 #include "procfs/procfile.h"
 
@@ -21,7 +22,7 @@ static void print_memory(void)
 int main(int argc, char **argv)
 {
     static struct debounced_result results[MAX_CHECKS];
-    static struct check_state memory;
+    static struct check_state history;
     static struct config config;
     auto_buf struct buf error = {0};
     int64_t passes;
@@ -32,23 +33,24 @@ int main(int argc, char **argv)
     }
     for (int64_t i = 1; i <= passes; i++) {
         struct check_pass pass = {
-            .config = &config, .memory = &memory, .now = i * config.check_interval};
+            .config = &config, .state = &history, .now = i * config.check_interval};
         check_pass_open(&pass, "/", "/");
         for (size_t row = 0; row < check_count; row++) {
             struct check_result result;
             /* The kernel log is a stream, and no part of a pass. */
-            if (checks[row].instant || (checks[row].costly && i % PASSES_BETWEEN_COSTLY))
+            if (checks[row]->schedule == CHECK_ON_EVENT ||
+                (checks[row]->schedule == CHECK_COSTLY && i % PASSES_BETWEEN_COSTLY))
                 continue;
-            check_run(&checks[row], &pass, &result);
+            check_run(checks[row], &pass, &result);
             debounce_update(&results[row], &result);
         }
         check_pass_close(&pass);
         /* On this clock a child would be late before it had begun. */
-        for (int waits = 0; waits < 1000 && probes_are_open(&memory.probes); waits++)
+        for (int waits = 0; waits < 1000 && probes_are_open(history.probes); waits++)
             usleep(20);
         if (i == passes / 10 || i == passes)
             print_memory();
     }
-    check_state_free(&memory);
+    check_state_free(&history);
     return 0;
 }

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "fuzz.h"
+#include "health/checks/list.h"
 #include "health/debounce.h"
 #include "health/inventory.h"
 #include "job/verdict.h"
@@ -254,13 +255,13 @@ static void run_checks(struct debounced_result *results, int64_t now)
     require(check_pass_open(&pass, ".", ".") == 0);
     for (size_t row = 0; row < check_count; row++) {
         struct check_result result;
-        check_run(&checks[row], &pass, &result);
+        check_run(checks[row], &pass, &result);
         require_clean_findings(&result.findings);
         require_clean(result.detail);
         debounce_update(&results[row], &result);
     }
     json_object_put(inventory_read(&pass));
-    pass.memory = NULL; /* so that it starts no probe */
+    pass.state = NULL; /* so that it starts no probe */
     check_pass_close(&pass);
 }
 
@@ -281,8 +282,8 @@ void fuzz_files(char *input, size_t size)
     kernel_log_read();
     for (int look = 0; look < CONFIRM_SAMPLES; look++)
         run_checks(results, clock_steady() + look * HOUR);
-    health_to_json(results, event);
-    health_readings_to_json(results, event);
+    health_to_json(checks, results, event);
+    health_readings_to_json(checks, results, event);
     read_as_the_hub(event);
     for (size_t row = 0; row < check_count; row++)
         check_result_free(&results[row].result);

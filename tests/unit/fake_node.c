@@ -42,17 +42,21 @@ void fake_task(int pid, int job)
 }
 
 static const struct check_result *run(const char *root, const char *name,
-                                      struct check_state *memory, int64_t now)
+                                      struct check_state *history, int64_t now)
 {
     static struct check_result result;
-    const struct check *check = checks;
-    while (!text_equal(check->name, name))
-        assert_true(++check < checks + check_count);
-    struct check_pass pass = {.config = &config, .memory = memory, .now = now};
+    const struct check *check = check_find(name);
+    assert_non_null(check);
+    struct check_pass pass = {.config = &config, .state = history, .now = now};
     assert_int_equal(check_pass_open(&pass, root, root), 0);
     check_result_free(&result);
     check_run(check, &pass, &result);
     check_pass_close(&pass);
+    /* A code that the descriptor lacks would be lost at a restart. Sites add their own log codes.
+     */
+    array_each (finding, &result.findings)
+        assert_true(check_makes(check, finding->code) || !code_find(finding->code)->name ||
+                    text_equal(finding->code, CODE_CHECK_UNKNOWN));
     return &result;
 }
 
@@ -66,9 +70,9 @@ const struct check_result *look_under(const char *root, const char *check)
     return run(root, check, NULL, 0);
 }
 
-const struct check_result *look_again(const char *check, struct check_state *memory, int64_t now)
+const struct check_result *look_again(const char *check, struct check_state *history, int64_t now)
 {
-    return run(scratch(""), check, memory, now);
+    return run(scratch(""), check, history, now);
 }
 
 const char *verdict(const struct check_result *result)

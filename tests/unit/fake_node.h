@@ -1,7 +1,7 @@
 /* A node's /proc and /sys in the scratch folder, and checks run on them. */
 #pragma once
 
-#include "health/check.h"
+#include "health/checks/list.h"
 #include "support.h"
 
 #define USER_ID 54321
@@ -23,12 +23,12 @@ void fake_process(struct fake_process process);
 void fake_step(int job);
 void fake_task(int pid, int job);
 
-/* A single look at the scratch folder, or at another root. The result lasts until the next. */
+/* A one-shot run on the scratch folder, or on another root. The result lasts until the next. */
 const struct check_result *look(const char *check);
 const struct check_result *look_under(const char *root, const char *check);
 
-/* A daemon's look, which remembers earlier ones. */
-const struct check_result *look_again(const char *check, struct check_state *memory, int64_t now);
+/* A run as the daemon makes it, with state from earlier runs. */
+const struct check_result *look_again(const char *check, struct check_state *history, int64_t now);
 
 /* "STATUS", followed by " CODE/BLAME" for each finding. */
 const char *verdict(const struct check_result *result);

@@ -16,7 +16,7 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
-  'bigphys', 'memory', 'fabric', 'shm', 'processes', 'standing',
+  'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
   'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',

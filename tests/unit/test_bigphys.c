@@ -103,6 +103,6 @@ TEST(test_a_damaged_pool_file_is_unknown_or_has_numbers_that_agree)
     for (int i = 0; i < 400; i++) {
         const struct check_result *result = look_at(random_damage(pool(512, 512, 512)));
         if (result->status != CHECK_UNKNOWN)
-            assert_in_range(result->readings[1].value, 0, result->readings[0].value);
+            assert_in_range(result->readings.at[1].value, 0, result->readings.at[0].value);
     }
 }

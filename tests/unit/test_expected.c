@@ -50,19 +50,19 @@ TEST(test_a_service_needs_its_very_name_and_user)
 
 TEST(test_a_service_has_time_to_start_and_to_restart)
 {
-    struct check_state memory = {0};
+    struct check_state history = {0};
     configure("service sshd { }");
     fake_process((struct fake_process){.pid = 1, .name = "init"});
     scratch_write("proc/uptime", "30.5 1\n");
-    assert_verdict(look_again("services", &memory, 0), "ok");
-    assert_verdict(look_again("services", &memory, MINUTE), "ok");
+    assert_verdict(look_again("services", &history, 0), "ok");
+    assert_verdict(look_again("services", &history, MINUTE), "ok");
     scratch_write("proc/uptime", "300.5 1\n");
     fake_process((struct fake_process){.pid = 4, .name = "sshd"});
-    assert_verdict(look_again("services", &memory, 5 * MINUTE), "ok");
+    assert_verdict(look_again("services", &history, 5 * MINUTE), "ok");
     fake_process((struct fake_process){.pid = 4, .name = "other"});
-    assert_verdict(look_again("services", &memory, 6 * MINUTE), "ok");
-    assert_verdict(look_again("services", &memory, 7 * MINUTE), "fail service.down/node");
-    check_state_free(&memory);
+    assert_verdict(look_again("services", &history, 6 * MINUTE), "ok");
+    assert_verdict(look_again("services", &history, 7 * MINUTE), "fail service.down/node");
+    check_state_free(&history);
 }
 
 TEST(test_a_link_that_exists_must_also_be_up_and_at_its_rate)
@@ -94,7 +94,7 @@ TEST(test_a_port_is_not_taken_for_one_with_a_longer_name)
 
 TEST(test_cpus_are_counted_again_when_one_goes_offline)
 {
-    struct check_state memory = {0};
+    struct check_state history = {0};
     configure("hardware a {\n sockets = 2\n cores = 4\n cpus = 8\n}");
     assert_verdict(look("hardware"), UNKNOWN);
     for (int cpu = 0; cpu < 8; cpu++) {
@@ -104,10 +104,10 @@ TEST(test_cpus_are_counted_again_when_one_goes_offline)
                       format("%d,%d\n", cpu % 4, cpu % 4 + 4));
     }
     scratch_write("sys/devices/system/cpu/online", "0-7\n");
-    assert_verdict(look_again("hardware", &memory, 0), "ok");
+    assert_verdict(look_again("hardware", &history, 0), "ok");
     scratch_write("sys/devices/system/cpu/online", "0-6\n");
-    assert_verdict(look_again("hardware", &memory, 1), "fail hardware.cpus/node");
-    check_state_free(&memory);
+    assert_verdict(look_again("hardware", &history, 1), "fail hardware.cpus/node");
+    check_state_free(&history);
 }
 
 TEST(test_a_management_display_is_no_gpu)

@@ -42,7 +42,7 @@ TEST(test_a_spare_port_is_no_fault)
     assert_verdict(look("fabric"), "ok");
 }
 
-TEST(test_an_unplugged_ethernet_card_is_no_fault_and_a_live_one_no_excuse)
+TEST(test_an_unplugged_ethernet_card_is_no_fault_and_a_live_one_hides_no_fault)
 {
     port("irdma0", "Ethernet\n", "1: DOWN\n");
     assert_verdict(look("fabric"), "ok");
@@ -61,26 +61,26 @@ TEST(test_a_port_without_a_subnet_manager_fails)
 
 TEST(test_a_port_that_was_active_is_missed_when_down_or_gone)
 {
-    CLEANUP(check_state_free) struct check_state memory = {0};
+    CLEANUP(check_state_free) struct check_state history = {0};
     infiniband("mlx5_1", "4: ACTIVE\n");
     infiniband("mlx5_10", "4: ACTIVE\n");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
     infiniband("mlx5_1", "1: DOWN\n");
-    assert_verdict(look_again("fabric", &memory, 0), AT_FAULT);
+    assert_verdict(look_again("fabric", &history, 0), AT_FAULT);
     scratch_remove("sys/class/infiniband/mlx5_1");
-    assert_contains(look_again("fabric", &memory, 0)->findings.at[0].summary, "vanished");
+    assert_contains(look_again("fabric", &history, 0)->findings.at[0].summary, "vanished");
     infiniband("mlx5_1", "4: ACTIVE\n");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
 }
 
 TEST(test_unloading_the_drivers_does_not_make_a_node_healthy)
 {
-    CLEANUP(check_state_free) struct check_state memory = {0};
-    assert_verdict(look_again("fabric", &memory, 0), "skipped");
+    CLEANUP(check_state_free) struct check_state history = {0};
+    assert_verdict(look_again("fabric", &history, 0), "skipped");
     infiniband("mlx5_0", "4: ACTIVE\n");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
     scratch_remove("sys/class/infiniband");
-    assert_verdict(look_again("fabric", &memory, 0), AT_FAULT);
+    assert_verdict(look_again("fabric", &history, 0), AT_FAULT);
 }
 
 TEST(test_a_state_that_is_malformed_or_missing_is_unknown)
@@ -94,83 +94,83 @@ TEST(test_a_state_that_is_malformed_or_missing_is_unknown)
     assert_verdict(look("fabric"), UNKNOWN);
 }
 
-#define auto_memory CLEANUP(check_state_free) struct check_state
+#define auto_state CLEANUP(check_state_free) struct check_state
 #define PORT "sys/class/infiniband/mlx5_0/ports/1/"
 
 TEST(test_a_port_that_slows_fails_and_one_that_was_always_slow_does_not)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     infiniband("mlx5_0", "4: ACTIVE\n");
     scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
     scratch_write(PORT "rate", "200 Gb/sec (4X HDR)\n");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
     scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
-    assert_verdict(look_again("fabric", &memory, 0), AT_FAULT);
+    assert_verdict(look_again("fabric", &history, 0), AT_FAULT);
     scratch_write(PORT "rate", "");
-    assert_verdict(look_again("fabric", &memory, 0), "ok");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
     scratch_write(PORT "rate", "2.5 Gb/sec (1X SDR)\n");
     assert_verdict(look("fabric"), "warn fabric.link/node");
 }
 
-static const struct check_result *count(struct check_state *memory, const char *name,
+static const struct check_result *count(struct check_state *history, const char *name,
                                         const char *value, int64_t now)
 {
     infiniband("mlx5_0", "4: ACTIVE\n");
     scratch_write(format(PORT "counters/%s", name), value);
-    return look_again("counters", memory, now);
+    return look_again("counters", history, now);
 }
 
 TEST(test_errors_warn_by_growth_whatever_a_counter_held_or_becomes)
 {
-    auto_memory memory = {0};
-    assert_verdict(count(&memory, "symbol_error", "N/A (no PMA)\n", 0), "skipped");
-    assert_verdict(count(&memory, "symbol_error", "65535\n", MINUTE), "ok");
-    assert_verdict(count(&memory, "symbol_error", "N/A (no PMA)\n", 2 * MINUTE), "skipped");
-    assert_verdict(count(&memory, "symbol_error", "65535\n", 3 * MINUTE), "ok");
-    assert_verdict(count(&memory, "symbol_error", "0\n", 4 * MINUTE), "ok");
-    assert_verdict(count(&memory, "port_xmit_discards", "9999\n", 5 * MINUTE), "ok");
-    assert_verdict(count(&memory, "symbol_error", "500\n", 6 * MINUTE), "warn fabric.errors/node");
-    assert_verdict(count(&memory, "symbol_error", "500\n", 2 * HOUR), "ok");
+    auto_state history = {0};
+    assert_verdict(count(&history, "symbol_error", "N/A (no PMA)\n", 0), "skipped");
+    assert_verdict(count(&history, "symbol_error", "65535\n", MINUTE), "ok");
+    assert_verdict(count(&history, "symbol_error", "N/A (no PMA)\n", 2 * MINUTE), "skipped");
+    assert_verdict(count(&history, "symbol_error", "65535\n", 3 * MINUTE), "ok");
+    assert_verdict(count(&history, "symbol_error", "0\n", 4 * MINUTE), "ok");
+    assert_verdict(count(&history, "port_xmit_discards", "9999\n", 5 * MINUTE), "ok");
+    assert_verdict(count(&history, "symbol_error", "500\n", 6 * MINUTE), "warn fabric.errors/node");
+    assert_verdict(count(&history, "symbol_error", "500\n", 2 * HOUR), "ok");
 }
 
 TEST(test_a_link_that_flaps_fails_and_one_switch_reboot_does_not)
 {
-    auto_memory memory = {0};
-    assert_verdict(count(&memory, "link_downed", "40", 0), "ok");
-    assert_verdict(count(&memory, "link_downed", "42", MINUTE), "ok");
-    assert_verdict(count(&memory, "link_downed", "43", 20 * MINUTE), "fail fabric.errors/node");
+    auto_state history = {0};
+    assert_verdict(count(&history, "link_downed", "40", 0), "ok");
+    assert_verdict(count(&history, "link_downed", "42", MINUTE), "ok");
+    assert_verdict(count(&history, "link_downed", "43", 20 * MINUTE), "fail fabric.errors/node");
 }
 
 TEST(test_a_lost_carrier_fails_only_where_it_carried_a_route)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     scratch_write("proc/net/route", "Iface\tDestination\neth10\t00000000\n");
     scratch_write("sys/class/net/eth10/carrier", "1\n");
     scratch_write("sys/class/net/eth1/carrier", "1\n");
     scratch_write("sys/class/net/spare/carrier", "0\n");
-    assert_verdict(look_again("ethernet", &memory, 0), "ok");
+    assert_verdict(look_again("ethernet", &history, 0), "ok");
     scratch_write("sys/class/net/eth1/carrier", "0\n");
-    assert_verdict(look_again("ethernet", &memory, 0), "warn fabric.carrier/node");
+    assert_verdict(look_again("ethernet", &history, 0), "warn fabric.carrier/node");
     scratch_remove("sys/class/net/eth1/carrier");
     scratch_write("sys/class/net/eth10/carrier", "0\n");
     assert_verdict(look("ethernet"), "warn fabric.carrier/node");
     scratch_write("proc/net/route", "Iface\tDestination\n");
-    assert_verdict(look_again("ethernet", &memory, 0), "fail fabric.carrier/node");
+    assert_verdict(look_again("ethernet", &history, 0), "fail fabric.carrier/node");
 }
 
 TEST(test_an_ethernet_link_that_flaps_warns_and_a_virtual_one_is_ignored)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     scratch_write("proc/net/route", "Iface\tDestination\neth0\t00000000\ndocker0\t000011AC\n");
     scratch_write("sys/devices/virtual/net/docker0/carrier", "0\n");
     scratch_write("sys/class/net/eth0/carrier", "1\n");
     scratch_write("sys/class/net/eth0/carrier_changes", "20\n");
     assert_int_equal(symlink("../../devices/virtual/net/docker0", scratch("sys/class/net/docker0")),
                      0);
-    assert_verdict(look_again("ethernet", &memory, 0), "ok");
+    assert_verdict(look_again("ethernet", &history, 0), "ok");
     scratch_write("sys/class/net/eth0/carrier_changes", "26\n");
-    assert_verdict(look_again("ethernet", &memory, MINUTE), "warn fabric.carrier/node");
+    assert_verdict(look_again("ethernet", &history, MINUTE), "warn fabric.carrier/node");
 }
 
 TEST(test_held_contexts_fail_only_when_no_user_can_be_holding_them)
@@ -200,15 +200,15 @@ TEST(test_slurmds_memlock_limit_matters_only_with_a_fabric)
 
 TEST(test_a_restart_forgets_neither_a_flapping_link_nor_a_slowed_one)
 {
-    auto_memory before = {0};
-    auto_memory after = {0};
+    auto_state before = {0};
+    auto_state after = {0};
     auto_json json_object *saved = json_object_new_object();
     count(&before, "link_downed", "0", HOUR);
     count(&before, "link_downed", "5", HOUR + MINUTE);
     scratch_write(PORT "rate", "200 Gb/sec (4X HDR)\n");
     look_again("fabric", &before, 0);
-    gauges_to_json(&before.peaks, &before.meters, saved);
-    gauges_from_json(&after.peaks, &after.meters, saved);
+    check_state_save(&before, saved);
+    check_state_restore(&after, checks, saved, true);
     assert_verdict(count(&after, "link_downed", "5", HOUR + 20 * MINUTE),
                    "fail fabric.errors/node");
     scratch_write(PORT "rate", "100 Gb/sec (2X HDR)\n");
@@ -224,39 +224,39 @@ TEST(test_an_ethernet_port_without_an_address_is_no_fault)
 
 TEST(test_a_training_link_is_unknown_and_loses_its_grace_once_it_has_been_up)
 {
-    auto_memory memory = {0};
-    assert_verdict(look_again("fabric", &memory, 0), "skipped");
+    auto_state history = {0};
+    assert_verdict(look_again("fabric", &history, 0), "skipped");
     infiniband("mlx5_0", "1: DOWN\n");
-    assert_verdict(look_again("fabric", &memory, HOUR), UNKNOWN);
+    assert_verdict(look_again("fabric", &history, HOUR), UNKNOWN);
     infiniband("mlx5_0", "2: INIT\n");
-    assert_true(look_again("fabric", &memory, HOUR + MINUTE)->training);
+    assert_true(look_again("fabric", &history, HOUR + MINUTE)->training);
     infiniband("mlx5_0", "4: ACTIVE\n");
-    assert_verdict(look_again("fabric", &memory, HOUR + MINUTE), "ok");
+    assert_verdict(look_again("fabric", &history, HOUR + MINUTE), "ok");
     infiniband("mlx5_0", "2: INIT\n");
-    assert_verdict(look_again("fabric", &memory, HOUR + MINUTE), AT_FAULT);
+    assert_verdict(look_again("fabric", &history, HOUR + MINUTE), AT_FAULT);
 
     assert_int_equal(rename(scratch("sys/class/infiniband/mlx5_0"), scratch("unloaded")), 0);
     infiniband("mlx5_0", "1: DOWN\n");
-    assert_verdict(look_again("fabric", &memory, 2 * HOUR), UNKNOWN);
-    assert_verdict(look_again("fabric", &memory, 2 * HOUR + 3 * MINUTE), AT_FAULT);
+    assert_verdict(look_again("fabric", &history, 2 * HOUR), UNKNOWN);
+    assert_verdict(look_again("fabric", &history, 2 * HOUR + 3 * MINUTE), AT_FAULT);
 }
 
 TEST(test_a_link_that_never_comes_up_fails_despite_a_restart_of_the_daemon)
 {
-    auto_memory before = {0};
-    auto_memory after = {0};
+    auto_state before = {0};
+    auto_state after = {0};
     auto_json json_object *saved = json_object_new_object();
     configure("link mlx5_0 { }");
     infiniband("mlx5_0", "2: INIT\n");
     assert_verdict(look_again("fabric", &before, MINUTE), UNKNOWN);
     assert_verdict(look_again("links", &before, MINUTE), UNKNOWN);
-    gauges_to_json(&before.peaks, &before.meters, saved);
-    gauges_from_json(&after.peaks, &after.meters, saved);
+    check_state_save(&before, saved);
+    check_state_restore(&after, checks, saved, true);
     assert_verdict(look_again("fabric", &after, 4 * MINUTE), AT_FAULT);
     assert_verdict(look_again("links", &after, 4 * MINUTE), "fail hardware.link/node");
 }
 
-TEST(test_a_single_look_takes_the_grace_from_the_uptime)
+TEST(test_a_one_shot_run_takes_the_grace_from_the_uptime)
 {
     infiniband("mlx5_0", "2: INIT\n");
     scratch_write("proc/uptime", "41.50 80.00\n");
@@ -278,14 +278,14 @@ ssize_t read_or_hang(int fd, void *bytes, size_t size)
 
 TEST(test_hung_firmware_blocks_no_check_and_makes_the_fabric_unknown)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     configure("link mlx5_0 { }");
     infiniband("mlx5_0", "4: ACTIVE\n");
     scratch_write(PORT "counters/link_downed", "hang");
-    assert_verdict(look_again("counters", &memory, 0), "skipped");
+    assert_verdict(look_again("counters", &history, 0), "skipped");
     infiniband("mlx5_0", "hang");
-    assert_verdict(look_again("fabric", &memory, SECOND), "ok");
-    assert_verdict(look_again("fabric", &memory, MINUTE), UNKNOWN);
-    assert_contains(look_again("fabric", &memory, MINUTE)->detail, "state does not answer");
-    assert_verdict(look_again("links", &memory, MINUTE), UNKNOWN);
+    assert_verdict(look_again("fabric", &history, SECOND), "ok");
+    assert_verdict(look_again("fabric", &history, MINUTE), UNKNOWN);
+    assert_contains(look_again("fabric", &history, MINUTE)->detail, "state does not answer");
+    assert_verdict(look_again("links", &history, MINUTE), UNKNOWN);
 }

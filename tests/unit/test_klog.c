@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "fake_node.h"
-#include "health/klog_summary.h"
+#include "klog/summary.h"
 #include "node/steps/oom.h"
 
 #define SUMMARY                                                                                    \
@@ -99,20 +99,20 @@ TEST_UNLESS(data_missing, test_real_lines_are_read_as_their_class_says)
     assert_true(seen >= 79);
 }
 
-TEST(test_a_fatal_line_stands_until_cleared_and_a_warning_for_an_hour)
+TEST(test_a_fatal_line_lasts_until_cleared_and_a_warning_for_an_hour)
 {
-    struct klog_summary book = {0}, restored = {0};
+    struct klog_summary summary = {0}, restored = {0};
     struct log_class fatal, corrected;
     auto_json json_object *saved = json_object_new_array();
     assert_true(log_classify(&config, &(struct log_reader){.root = -1}, FALLEN, &fatal));
     assert_true(log_classify(&config, &(struct log_reader){.root = -1},
                              "EDAC MC0: 4 CE error on DIMM#0", &corrected));
-    assert_non_null(klog_summary_take(&book, &fatal, FALLEN, 0));
+    assert_non_null(klog_summary_take(&summary, &fatal, FALLEN, 0));
     for (int i = 0; i < 30; i++) /* a few an hour are normal */
-        assert_null(klog_summary_take(&book, &corrected, "", i * 10 * MINUTE));
+        assert_null(klog_summary_take(&summary, &corrected, "", i * 10 * MINUTE));
     for (int i = 1; i <= 10; i++)
-        assert_int_equal(klog_summary_take(&book, &corrected, "", DAY + i) != NULL, i == 10);
-    klog_summary_to_json(&book, saved);
+        assert_int_equal(klog_summary_take(&summary, &corrected, "", DAY + i) != NULL, i == 10);
+    klog_summary_to_json(&summary, saved);
     klog_summary_from_json(&restored, saved);
     for (size_t left = 3; left-- > 0;) {
         auto_findings struct findings found = {0};

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "fake_node.h"
-#include "health/logclass.h"
+#include "klog/classify.h"
 
 #define QUIET ""
 #define CORRECTED "warn hardware.corrected"

@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 #include "finding/codes.h"
-#include "health/check.h"
+#include "health/checks/list.h"
 #include "support.h"
 
 #define EXAMPLE "etc/rollcall.conf.example"
@@ -78,10 +78,11 @@ TEST(test_the_manual_lists_every_key_with_its_default_and_no_other)
 TEST(test_the_manual_lists_every_check_with_its_codes_and_no_other)
 {
     struct list list = list_open("docs/checks.md", "## The checks");
-    for (const struct check *check = checks; check < checks + check_count; check++) {
+    for (size_t i = 0; i < check_count; i++) {
+        const struct check *check = checks[i];
         auto_buf struct buf made = {0};
         for (const struct code *code = codes; code < codes + code_table_size; code++)
-            if (text_equal(code->check, check->name))
+            if (check_makes(check, code->name))
                 buf_printf(&made, "`%s` ", code->name);
         list_expect(&list, format("| `%s` | %s|", check->name, buf_text(&made)));
     }

@@ -1,6 +1,6 @@
 #include "fake_node.h"
 
-#define auto_memory CLEANUP(check_state_free) struct check_state
+#define auto_state CLEANUP(check_state_free) struct check_state
 #define IN_PIECES                                                                                  \
     "Node 0, zone DMA 1 0 1 0 2 1 1 0 9 9 9\nNode 0, zone Normal 9999 999 99 9 9 9 9 9 3 1 0\n"
 #define IN_BLOCKS "Node 0, zone Normal 9999 999 99 9 9 9 9 9 0 1 2\n"
@@ -55,40 +55,40 @@ TEST_UNLESS(data_missing, test_captured_free_lists_of_every_shape_are_counted)
     }
 }
 
-static const struct check_result *capacity_of(struct check_state *memory, int gigabytes)
+static const struct check_result *capacity_of(struct check_state *history, int gigabytes)
 {
     scratch_write("proc/meminfo",
                   format("MemTotal: %d kB\nMemFree: 9 kB\nMemAvailable: 9 kB\n", gigabytes << 20));
-    return look_again("capacity", memory, 0);
+    return look_again("capacity", history, 0);
 }
 
 TEST(test_a_node_that_was_always_under_real_memory_passes_until_it_loses_some)
 {
-    auto_memory memory = {.real_memory = 256 * GB};
-    assert_verdict(capacity_of(&memory, 240), "ok");
-    assert_verdict(capacity_of(&memory, 238), "ok");
-    assert_verdict(capacity_of(&memory, 232), "fail memory.missing/node");
-    memory.real_memory = 232 * GB;
-    assert_verdict(capacity_of(&memory, 232), "ok");
+    auto_state history = {.real_memory = 256 * GB};
+    assert_verdict(capacity_of(&history, 240), "ok");
+    assert_verdict(capacity_of(&history, 238), "ok");
+    assert_verdict(capacity_of(&history, 232), "fail memory.missing/node");
+    history.real_memory = 232 * GB;
+    assert_verdict(capacity_of(&history, 232), "ok");
 }
 
 TEST(test_a_smaller_cloud_instance_on_the_same_disk_has_lost_no_memory)
 {
-    auto_memory memory = {.real_memory = 256 * GB};
+    auto_state history = {.real_memory = 256 * GB};
     scratch_write("sys/class/dmi/id/product_uuid", "a\n");
-    assert_verdict(capacity_of(&memory, 256), "ok");
-    assert_verdict(capacity_of(&memory, 240), "fail memory.missing/node");
+    assert_verdict(capacity_of(&history, 256), "ok");
+    assert_verdict(capacity_of(&history, 240), "fail memory.missing/node");
     scratch_write("sys/class/dmi/id/product_uuid", "b\n");
-    assert_verdict(capacity_of(&memory, 240), "ok");
+    assert_verdict(capacity_of(&history, 240), "ok");
 }
 
 TEST(test_reserved_huge_pages_are_not_missing_memory)
 {
-    auto_memory memory = {.real_memory = 65 * GB};
+    auto_state history = {.real_memory = 65 * GB};
     meminfo(40 * GB, "");
-    assert_verdict(look_again("capacity", &memory, 0), "ok");
+    assert_verdict(look_again("capacity", &history, 0), "ok");
     meminfo(40 * GB, "Hugetlb: 16777216 kB\n");
-    assert_verdict(look_again("capacity", &memory, 0), "ok");
+    assert_verdict(look_again("capacity", &history, 0), "ok");
 }
 
 TEST(test_a_small_numa_node_warns_unless_it_has_no_cpus_or_never_had_memory)
@@ -105,12 +105,12 @@ TEST(test_a_small_numa_node_warns_unless_it_has_no_cpus_or_never_had_memory)
 
 TEST(test_a_numa_node_that_shrinks_warns)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     meminfo(60 * GB, "");
     numa(0, 64, "0-7\n");
-    assert_verdict(look_again("capacity", &memory, 0), "ok");
+    assert_verdict(look_again("capacity", &history, 0), "ok");
     numa(0, 0, "0-7\n");
-    assert_verdict(look_again("capacity", &memory, 0), "warn memory.missing/node");
+    assert_verdict(look_again("capacity", &history, 0), "warn memory.missing/node");
 }
 
 TEST(test_fragmentation_warns_unless_page_cache_or_a_job_explains_it)
@@ -129,18 +129,18 @@ TEST(test_fragmentation_warns_unless_page_cache_or_a_job_explains_it)
 
 TEST(test_fragmentation_fails_only_after_compaction_and_with_nothing_of_users_there)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     configure("compact = on");
     meminfo(60 * GB, "");
     scratch_write("proc/buddyinfo", IN_PIECES);
-    assert_verdict(look_again("fragmentation", &memory, 0), "warn memory.fragmented/unknown");
-    memory.compacted = true;
-    assert_verdict(look_again("fragmentation", &memory, 0), "fail memory.fragmented/node");
+    assert_verdict(look_again("fragmentation", &history, 0), "warn memory.fragmented/unknown");
+    history.compacted = true;
+    assert_verdict(look_again("fragmentation", &history, 0), "fail memory.fragmented/node");
     meminfo(50 * GB, "Shmem: 9000000 kB\n");
-    assert_verdict(look_again("fragmentation", &memory, 0), "warn memory.fragmented/unknown");
+    assert_verdict(look_again("fragmentation", &history, 0), "warn memory.fragmented/unknown");
     scratch_write("proc/buddyinfo", IN_BLOCKS);
-    assert_verdict(look_again("fragmentation", &memory, 0), "ok");
-    assert_false(memory.compacted);
+    assert_verdict(look_again("fragmentation", &history, 0), "ok");
+    assert_false(history.compacted);
 }
 
 TEST(test_damaged_free_lists_are_never_a_fault)
@@ -171,25 +171,29 @@ TEST(test_huge_pages_that_are_held_or_were_never_found_warn)
 
 TEST(test_pressure_warns_unless_it_is_over_or_a_job_has_just_ended)
 {
-    auto_memory memory = {.settled_at = MINUTE};
+    auto_state history = {0};
+    struct check_pass with_job = {
+        .config = &config, .state = &history, .now = 30 * SECOND, .job_running = true, .root = -1};
+    struct check_result result;
+    check_run(check_find("pressure"), &with_job, &result);
     scratch_write("proc/pressure/memory",
                   "some avg10=50.00 avg60=50.00\nfull avg10=0.10 avg60=40.00\n");
     assert_verdict(look("pressure"), "ok");
     scratch_write("proc/pressure/memory", "full avg10=45.10 avg60=40.00\n");
-    assert_verdict(look_again("pressure", &memory, 0), "busy");
-    assert_verdict(look_again("pressure", &memory, MINUTE), "warn memory.pressure/unknown");
+    assert_verdict(look_again("pressure", &history, 40 * SECOND), "busy");
+    assert_verdict(look_again("pressure", &history, MINUTE), "warn memory.pressure/unknown");
 }
 
 TEST(test_swapping_warns_only_when_it_goes_both_ways)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     scratch_write("proc/vmstat", "pswpin 900000\npswpout 900000\n");
-    assert_verdict(look_again("pressure", &memory, 0), "ok");
+    assert_verdict(look_again("pressure", &history, 0), "ok");
     scratch_write("proc/vmstat", "pswpin 990000\npswpout 900000\n");
-    assert_verdict(look_again("pressure", &memory, MINUTE), "ok");
+    assert_verdict(look_again("pressure", &history, MINUTE), "ok");
     scratch_write("proc/vmstat", "pswpin 1090000\npswpout 990000\n");
-    assert_verdict(look_again("pressure", &memory, 2 * MINUTE), "warn memory.pressure/unknown");
-    assert_verdict(look_again("pressure", &memory, 3 * MINUTE), "ok");
+    assert_verdict(look_again("pressure", &history, 2 * MINUTE), "warn memory.pressure/unknown");
+    assert_verdict(look_again("pressure", &history, 3 * MINUTE), "ok");
 }
 
 TEST(test_the_commit_limit_matters_only_with_strict_overcommit)
@@ -203,45 +207,45 @@ TEST(test_the_commit_limit_matters_only_with_strict_overcommit)
     assert_verdict(look("overcommit"), "ok");
 }
 
-static const struct check_result *corrected(struct check_state *memory, int count, int64_t now)
+static const struct check_result *corrected(struct check_state *history, int count, int64_t now)
 {
     scratch_write("sys/devices/system/edac/mc/mc0/ue_count", "0\n");
     scratch_write("sys/devices/system/edac/mc/mc0/ce_count", format("%d\n", count));
-    return look_again("ecc", memory, now);
+    return look_again("ecc", history, now);
 }
 
 TEST(test_corrected_errors_warn_by_their_rate_and_not_their_number)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     for (int i = 0; i < 30; i++)
-        assert_verdict(corrected(&memory, 5000 + 10 * i, 10 * MINUTE * i), "ok");
-    assert_verdict(corrected(&memory, 6000, 5 * HOUR), "warn memory.ecc/node");
-    assert_verdict(corrected(&memory, 6000, 5 * HOUR + 30 * MINUTE), "warn memory.ecc/node");
-    assert_verdict(corrected(&memory, 6000, 6 * HOUR), "ok");
+        assert_verdict(corrected(&history, 5000 + 10 * i, 10 * MINUTE * i), "ok");
+    assert_verdict(corrected(&history, 6000, 5 * HOUR), "warn memory.ecc/node");
+    assert_verdict(corrected(&history, 6000, 5 * HOUR + 30 * MINUTE), "warn memory.ecc/node");
+    assert_verdict(corrected(&history, 6000, 6 * HOUR), "ok");
 }
 
-TEST(test_a_slow_leak_is_reported_with_its_pace)
+TEST(test_a_slow_leak_is_reported_with_its_rate)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     const struct check_result *result = NULL;
     for (int64_t hour = 0; hour < 240; hour += 2) {
         meminfo(60 * GB - hour * 10 * MB, "");
-        result = look_again("leak", &memory, hour * HOUR);
+        result = look_again("leak", &history, hour * HOUR);
     }
     assert_verdict(result, "warn memory.leak/node");
     assert_in_range(finding_evidence(result->findings.at, "bytes_per_day")->number, 220 * MB,
                     260 * MB);
     meminfo(60 * GB, "");
-    assert_verdict(look_again("leak", &memory, 241 * HOUR), "ok");
+    assert_verdict(look_again("leak", &history, 241 * HOUR), "ok");
 }
 
 TEST(test_one_step_up_noise_and_users_files_are_no_leak)
 {
-    auto_memory memory = {0};
+    auto_state history = {0};
     for (int64_t hour = 0; hour < 200; hour++) {
         int64_t files = hour * 100 * MB, service = hour > 50 ? 8 * GB : 0;
         meminfo(60 * GB - files - service - random_below(300) * MB,
                 format("Shmem: %lld kB\n", (long long)(files / KB)));
-        assert_verdict(look_again("leak", &memory, hour * HOUR), "ok");
+        assert_verdict(look_again("leak", &history, hour * HOUR), "ok");
     }
 }

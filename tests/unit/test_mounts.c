@@ -78,31 +78,32 @@ TEST_UNLESS(data_missing, test_real_mount_tables_are_clean)
 
 static _Atomic int *runs;
 
-static void work(int root, const char *subject, int64_t timeout, struct probe_answer *answer)
+static int work(int root, const char *subject, int64_t timeout, void *answer)
 {
     (void)root, (void)timeout, (void)answer;
     if (text_equal(subject, "stuck")) {
         ++*runs;
         pause();
     }
+    return 0;
 }
 
 TEST(test_a_stuck_probe_is_never_doubled_and_holds_up_no_other)
 {
-    struct probes probes = {0};
-    struct question stuck = {work, "stuck", 0, 1, HOUR}, quick = {work, "quick", 0, 1, HOUR};
+    struct probes *probes = NULL;
+    struct probe_request stuck = {work, "stuck", 0, 1, HOUR}, quick = {work, "quick", 0, 1, HOUR};
     runs = mmap(NULL, sizeof *runs, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int64_t deadline = clock_steady() + 30 * SECOND, now = 0;
     for (; !probes_ask(&probes, &stuck, now)->answers &&
            probes_ask(&probes, &quick, now)->answers < 20;
          now += PROBE_WAIT / 4) {
         assert_true(clock_steady() < deadline);
-        probes_start(&probes, STDIN_FILENO, now, 0);
+        probes_start(probes, STDIN_FILENO, now, 0);
         usleep(2000);
     }
     assert_int_equal(*runs, 1);
-    assert_int_equal(probes_ask(&probes, &stuck, now + HOUR)->answer.error, -ETIME);
-    probes_free(&probes);
+    assert_int_equal(probes_ask(&probes, &stuck, now + HOUR)->error, -ETIME);
+    probes_free(probes);
 }
 
 TEST(test_a_block_with_only_floors_is_about_the_filesystem_that_holds_its_path)

@@ -7,9 +7,9 @@
 /* The verdict of a daemon that has watched the same processes for this long. */
 static const struct check_result *after(int64_t time)
 {
-    CLEANUP(check_state_free) struct check_state memory = {0};
-    assert_verdict(look_again("processes", &memory, DAY), "ok");
-    return look_again("processes", &memory, DAY + time);
+    CLEANUP(check_state_free) struct check_state history = {0};
+    assert_verdict(look_again("processes", &history, DAY), "ok");
+    return look_again("processes", &history, DAY + time);
 }
 
 static void blocked(const char *wait, bool killed, int switches)
@@ -25,7 +25,7 @@ TEST(test_a_killed_process_stuck_in_a_driver_fails_after_two_minutes)
     assert_verdict(after(2 * MINUTE), AT_FAULT);
 }
 
-TEST(test_a_single_look_never_fails_a_node_for_a_process)
+TEST(test_a_one_shot_run_never_fails_a_node_for_a_process)
 {
     blocked("mlx5_cmd_exec", true, 1);
     assert_verdict(look("processes"), WAITING);
@@ -63,10 +63,10 @@ TEST(test_a_vfork_wait_is_quiet)
 
 TEST(test_a_process_that_wakes_between_looks_is_not_stuck)
 {
-    CLEANUP(check_state_free) struct check_state memory = {0};
+    CLEANUP(check_state_free) struct check_state history = {0};
     for (int i = 1; i < 5; i++) {
         blocked("io_schedule", true, i);
-        assert_verdict(look_again("processes", &memory, i * HOUR), "ok");
+        assert_verdict(look_again("processes", &history, i * HOUR), "ok");
     }
 }
 

@@ -4,7 +4,7 @@
 #include "fake_node.h"
 #include "health/debounce.h"
 
-static struct check_state memory;
+static struct check_state history;
 
 static void script(const char *name, const char *body)
 {
@@ -14,7 +14,7 @@ static void script(const char *name, const char *body)
 
 static void plug_in(const char *name, const char *timeout)
 {
-    check_state_free(&memory);
+    check_state_free(&history);
     configure(format("script s {\n command = A=1 %s\n interval = 200ms\n timeout = %s\n}",
                      scratch(name), timeout));
 }
@@ -23,7 +23,7 @@ static void plug_in(const char *name, const char *timeout)
 static const struct check_result *await(const char *wanted, const char *never)
 {
     for (int64_t deadline = clock_steady() + 20 * SECOND;; usleep(5000)) {
-        const struct check_result *result = look_again("scripts", &memory, clock_steady());
+        const struct check_result *result = look_again("scripts", &history, clock_steady());
         assert_true(!never || !text_after(verdict(result), never));
         if (!result->incomplete && text_equal(verdict(result), wanted))
             return result;
@@ -45,7 +45,7 @@ TEST(test_exit_codes_are_those_of_nagios)
     }
 }
 
-TEST(test_nhc_fails_with_1_and_is_told_not_to_drain)
+TEST(test_nhc_fails_with_1_and_is_set_not_to_drain)
 {
     script("nhc", "[ $MARK_OFFLINE = 0 ] && exit 1");
     plug_in("nhc", "10s");
@@ -80,13 +80,13 @@ TEST(test_a_single_failure_does_not_count)
     script("a", format("mkdir %s && exit 2; exit 1", scratch("ran")));
     plug_in("a", "10s");
     await("warn script.warning/unknown", "fail");
-    check_state_free(&memory);
+    check_state_free(&history);
 }
 
-TEST(test_a_restored_fault_stands_until_its_script_has_run)
+TEST(test_a_restored_fault_lasts_until_its_script_has_run)
 {
-    struct debounced_result standing = {.known = true, .result.status = CHECK_FAIL};
+    struct debounced_result debounced = {.known = true, .result.status = CHECK_FAIL};
     for (int i = 0; i < 2 * CONFIRM_SAMPLES; i++)
-        debounce_update(&standing, &(struct check_result){.status = CHECK_OK, .incomplete = true});
-    assert_int_equal(standing.result.status, CHECK_FAIL);
+        debounce_update(&debounced, &(struct check_result){.status = CHECK_OK, .incomplete = true});
+    assert_int_equal(debounced.result.status, CHECK_FAIL);
 }

@@ -1,7 +1,7 @@
 /* Failures of the Prolog and Epilog in slurmd's log. */
 #include <time.h>
 
-#include "health/slurmd_log.h"
+#include "node/health/slurmd_log.h"
 #include "support.h"
 
 #define NOON (INT64_C(1767268800) * SECOND) /* 2026-01-01 12:00 UTC, and 13:00 here */

@@ -1,4 +1,5 @@
 /* No limit on a node's report hides a fault. */
+#include "health/checks/list.h"
 #include "health/debounce.h"
 #include "health/truncate.h"
 #include "simulation.h"
@@ -61,7 +62,7 @@ TEST(test_the_largest_findings_fit_one_event_and_still_drain)
         }
     }
     auto_json json_object *event = json_object_new_object();
-    health_to_json(results, event);
+    health_to_json(checks, results, event);
     check_result_free(&results[0].result);
     assert_in_range(strlen(json_write(event)), 1, MAX_REQUEST_BYTES / 4);
 

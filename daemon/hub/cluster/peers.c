@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "finding/merge.h"
-#include "health/ports.h"
+#include "procfs/ports.h"
 
 #define LEAST_PEERS 3
 

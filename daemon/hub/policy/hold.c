@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "finding/codes.h"
+#include "health/checks/list.h"
 #include "hub/policy/job_scripts.h"
 #include "hub/policy/repair.h"
 
@@ -131,7 +132,7 @@ static struct action adoption(const struct node *node)
     snprintf(change.code, sizeof change.code, "%.*s", (int)strcspn(code, ": "), code);
     if (text_after(change.code, "module."))
         change.kind = HOLD_MODULE;
-    else if (!code_find(change.code)->check)
+    else if (!check_for_code(change.code))
         change.kind = HOLD_ADMIN; /* no check can show that the fault is over */
     change.provisional = change.kind == HOLD_NODE && node->maintenance &&
                          (node->hold.kind == HOLD_NONE || node->hold.provisional);
@@ -229,14 +230,14 @@ static bool passes(const struct node *node, const struct blames *blames, int64_t
         return false;
     if (!node->has_reported) /* drained only as a member of its module */
         return node->hold.kind == HOLD_MODULE && is_heard(blames->cluster, node->module);
-    const char *check = code_find(node->hold.code)->check;
+    const struct check *check = check_for_code(node->hold.code);
     array_each (finding, &node->findings) {
         bool unknown = text_equal(finding->code, CODE_CHECK_UNKNOWN);
         if (keeps_out(node, finding, blames, now))
             return false;
         /* A module's drain does not record its check, so any check of a shared component counts. */
         if (unknown &&
-            (check ? text_equal(finding->subject, check) : code_check_is_shared(finding->subject)))
+            (check ? text_equal(finding->subject, check->name) : check_is_shared(finding->subject)))
             return false;
     }
     /* A suspended node cannot report, so its last report applies. */

@@ -1,4 +1,4 @@
-uses = [common_config, common_proto]
+uses = [common_health_checks, common_config, common_proto]
 sources = files(
   'blame.c', 'cluster.c', 'decide.c', 'hold.c', 'job_scripts.c', 'levels.c', 'mounts.c', 'outage.c',
   'polling.c', 'quorum.c', 'quota.c', 'repair.c', 'silence.c', 'times.c')

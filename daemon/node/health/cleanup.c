@@ -55,7 +55,7 @@ static void empty_shm(struct check_pass *pass)
 {
     struct sweep sweep = {0};
     const struct processes *processes = check_processes(pass);
-    if (pass->scan_result < 0)
+    if (pass->scan_error)
         return;
     ranges_add(&sweep.present, 0, 0);
     array_each (process, processes)

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "health/kmsg.h"
+#include "klog/kmsg.h"
 #include "node/context/context.h"
 
 static struct kernel_log {

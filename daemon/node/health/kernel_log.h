@@ -1,7 +1,7 @@
 /* Follows the kernel's log, and keeps a summary of its faults and its latest OOM kills. */
 #pragma once
 
-#include "health/klog_summary.h"
+#include "klog/summary.h"
 #include "node/health/oom_kills.h"
 
 /* Called for each recent line that may concern a running step. */

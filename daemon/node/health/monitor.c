@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "health/checks/list.h"
 #include "health/debounce.h"
 #include "health/inventory.h"
 #include "job/cpu.h"
@@ -35,7 +36,6 @@ static struct monitor {
     struct event *timer;
     int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
     int64_t request;                          /* the hub's, that waits for the results */
-    size_t ports_saved;
     json_object *inventory;
     char boot_id[40];
     struct cpu cpu;
@@ -54,21 +54,9 @@ static void save(void)
     auto_json json_object *saved = json_object_new_object();
     json_set_number(saved, "format", SAVED_FORMAT);
     json_set_text(saved, "boot_id", monitor.boot_id);
-    json_set_names(saved, "ports_seen_up", &monitor.state.ports_seen_up);
-    json_object *stuck = json_set_list(saved, "stuck");
-    array_each (seen, &monitor.state.stuck) {
-        json_object *item = json_append_object(stuck);
-        json_set_number(item, "pid", seen->pid);
-        json_set_number(item, "mark", seen->mark);
-        json_set_number(item, "since", seen->since);
-    }
-    json_set_number(saved, "real_memory", monitor.state.real_memory);
-    json_set_number(saved, "most_memory", monitor.state.most_memory);
-    json_set_number(saved, "machine", monitor.state.machine);
-    gauges_to_json(&monitor.state.peaks, &monitor.state.meters, saved);
-    monitor.ports_saved = monitor.state.ports_seen_up.count;
+    check_state_save(&monitor.state, saved);
     kernel_log_save(saved);
-    health_to_json(monitor.results, saved);
+    health_to_json(checks, monitor.results, saved);
     const char *text = json_write(saved);
     int error = file_replace(path, text, strlen(text));
     if (error)
@@ -84,22 +72,12 @@ static void restore(void)
     auto_json json_object *saved = json_parse(buf_text(&text), text.length);
     if (json_number(saved, "format", 0) != SAVED_FORMAT)
         return;
-    /* Firmware switches a bad DIMM off at boot, so these two outlast a reboot. */
-    monitor.state.most_memory = max64(json_number(saved, "most_memory", 0), 0);
-    monitor.state.machine = json_number(saved, "machine", 0);
-    if (!text_equal(json_text(saved, "boot_id"), monitor.boot_id))
+    bool same_boot = text_equal(json_text(saved, "boot_id"), monitor.boot_id);
+    check_state_restore(&monitor.state, checks, saved, same_boot);
+    if (!same_boot)
         return;
-    json_names(saved, "ports_seen_up", &monitor.state.ports_seen_up);
-    monitor.state.real_memory = json_number(saved, "real_memory", 0);
-    gauges_from_json(&monitor.state.peaks, &monitor.state.meters, saved);
-    /* The steady clock runs on until a reboot, so these times still hold. */
-    json_object *stuck = json_list(saved, "stuck");
-    json_each (item, stuck)
-        *array_push(&monitor.state.stuck) =
-            (struct tracked_pid){json_number(item, "pid", 0), json_number(item, "mark", 0),
-                                 json_number(item, "since", 0)};
     kernel_log_restore(saved);
-    health_from_json(monitor.results, saved);
+    health_from_json(checks, monitor.results, saved);
 }
 
 static json_object *encode_health_event(void)
@@ -111,8 +89,8 @@ static json_object *encode_health_event(void)
     json_set_text(event, "cpu_model", monitor.cpu.model);
     json_set_text(event, "cpu_flags", monitor.cpu.flags);
     json_set(event, "traits", json_object_get(monitor.inventory));
-    health_to_json(monitor.results, event);
-    health_readings_to_json(monitor.results, event);
+    health_to_json(checks, monitor.results, event);
+    health_readings_to_json(checks, monitor.results, event);
     return event;
 }
 
@@ -132,7 +110,7 @@ void monitor_fill_heartbeat(json_object *body)
     json_set_number(body, "real_memory", monitor.state.real_memory);
     if (!uplink_status().unsent && *monitor.event_id)
         json_set_text(body, "health", monitor.event_id);
-    health_readings_to_json(monitor.results, body);
+    health_readings_to_json(checks, monitor.results, body);
 }
 
 static void answer_request(void)
@@ -181,7 +159,7 @@ struct health_summary monitor_summary(void)
 struct check_pass monitor_new_pass(bool job_running)
 {
     return (struct check_pass){.config = node_config(),
-                               .memory = &monitor.state,
+                               .state = &monitor.state,
                                .now = clock_steady(),
                                .job_running = job_running,
                                .root = -1,
@@ -207,13 +185,13 @@ static bool sample(size_t row, struct check_pass *pass)
 {
     struct debounced_result *current = &monitor.results[row];
     struct check_result result;
-    check_run(&checks[row], pass, &result);
+    check_run(checks[row], pass, &result);
     if (pass->config->clean_up && current->result.status == CHECK_WARN)
         cleanup_run(pass, &result);
     compaction_consider(&result, pass->now, on_compacted);
     bool was_known = current->known, changed = debounce_update(current, &result);
     if (changed && (was_known || current->result.findings.count))
-        log_result(&checks[row], &current->result);
+        log_result(checks[row], &current->result);
     return changed;
 }
 
@@ -222,7 +200,7 @@ void monitor_take_events(void)
     struct check_pass pass = monitor_new_pass(false);
     bool changed = false;
     for (size_t row = 0; row < check_count; row++)
-        changed |= checks[row].instant && sample(row, &pass);
+        changed |= checks[row]->schedule == CHECK_ON_EVENT && sample(row, &pass);
     if (changed)
         monitor_report();
     save();
@@ -250,7 +228,7 @@ static void run_due_checks(void)
     check_pass_open(&pass, config->root, "/");
     bool changed = false, confirming = false;
     for (size_t row = 0; row < check_count; row++) {
-        if (monitor.results[row].repeats || (checks[row].costly ? costly : full))
+        if (monitor.results[row].repeats || (checks[row]->schedule == CHECK_COSTLY ? costly : full))
             changed |= sample(row, &pass);
         confirming |= monitor.results[row].repeats > 0;
     }
@@ -261,8 +239,7 @@ static void run_due_checks(void)
 
     if (changed || new_inventory || !*monitor.event_id)
         monitor_report();
-    if (changed || monitor.state.peaks.unsaved || monitor.state.meters.unsaved ||
-        monitor.ports_saved != monitor.state.ports_seen_up.count)
+    if (changed || monitor.state.gauges.unsaved)
         save();
     if (!confirming)
         monitor.callbacks.on_settled(monitor_summary());
@@ -273,9 +250,7 @@ static void run_due_checks(void)
         monitor.full_at = clock_steady() + slack + config->check_interval -
                           (clock_wall() + slack) % config->check_interval;
     if (costly) /* a process that may turn out stuck or stray is checked again in the next pass */
-        monitor.costly_at = monitor.state.stuck.count || monitor.state.strays.count
-                                ? now
-                                : now + max64(scan_interval, COSTLY_INTERVAL);
+        monitor.costly_at = pass.rerun ? now : now + max64(scan_interval, COSTLY_INTERVAL);
     timer_set(monitor.timer,
               min64(monitor.full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
 }
@@ -302,7 +277,7 @@ void monitor_open(const struct monitor_callbacks *callbacks)
     monitor = (struct monitor){.callbacks = *callbacks, .timer = node_timer(run_due_checks)};
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor.boot_id,
                    sizeof monitor.boot_id);
-    monitor.state.logbook = kernel_log_summary();
+    monitor.state.klog = kernel_log_summary();
     restore();
     monitor_refresh_cpu();
     timer_set(monitor.timer, 0);

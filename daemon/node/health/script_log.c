@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/clock.h"
-#include "health/slurmd_log.h"
 #include "lib/worker.h"
 #include "node/context/context.h"
+#include "node/health/slurmd_log.h"
 #include "node/hub_client/uplink.h"
 
 #define SEARCH_DEADLINE (8 * SECOND)

@@ -1,6 +1,7 @@
 #include "node/steps/resources.h"
 
 #include "base/io.h"
+#include "health/checks/list.h"
 
 #define RANKS_PER_CONTEXT 8 /* the most that PSM2 lets share one */
 #define SHM_PER_RANK (8 * MB)
@@ -91,7 +92,7 @@ static void judge_between_nodes(const struct node_resources *supply,
                                 const struct step_needs *demand, const struct config *config,
                                 struct findings *out)
 {
-    int64_t wanted = bigphys_wanted(supply->pool, config);
+    int64_t wanted = config_bigphys_block(config, supply->pool);
     if (supply->pool >= 0 && supply->pool < config->bigphys_need)
         add_shortage(out, "bigphys", SEVERITY_FAIL, BLAME_NODE, advice_exclude,
                      "MPI may need %s of fabric buffers, but the bigphys pool is %s",

@@ -2,7 +2,7 @@
  * faults, and lines of the kernel's log. The hub decides which failure of a step came first. */
 #pragma once
 
-#include "health/logclass.h"
+#include "klog/classify.h"
 #include "node/steps/step_table.h"
 
 /* Adds the evidence on a task that has just ended. */

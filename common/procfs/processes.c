@@ -1,0 +1,144 @@
+/* Scans /proc for processes, their states and the Slurm jobs that they belong to. */
+#include "procfs/processes.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "procfs/procfile.h"
+#include "procfs/stat.h"
+
+static int read_file(int live, const char *folder, const char *name, struct buf *text)
+{
+    char path[96];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return file_read(live, path, MAX_KERNEL_FILE_BYTES, text);
+}
+
+static const char *field_of(const struct buf *status, const char *name)
+{
+    return text_or(procfile_field(buf_text(status), name), "");
+}
+
+static bool has_kill_pending(const struct buf *status, const char *name)
+{
+    return strtoull(field_of(status, name), NULL, 16) & (1ULL << (SIGKILL - 1));
+}
+
+static void read_blocked(int live, const char *folder, const struct buf *status,
+                         struct process *process)
+{
+    auto_buf struct buf wait = {0};
+    struct proc_stat stat;
+    proc_stat_read(&stat, live, "%s/stat", folder);
+    process->blocked = !(stat.flags & PF_KTHREAD);
+    process->killed = (stat.flags & PF_EXITING) || has_kill_pending(status, "SigPnd") ||
+                      has_kill_pending(status, "ShdPnd");
+    procfile_number(buf_text(status), "voluntary_ctxt_switches", &process->switches);
+    if (read_file(live, folder, "wchan", &wait) == 0 && wait.length &&
+        !text_equal(wait.data, "0")) {
+        wait.data[strcspn(wait.data, "\n")] = '\0';
+        text_set(process->wait, wait.data);
+    }
+}
+
+/* A killed process with one stuck thread shows as a zombie. */
+static void read_threads(int live, const char *folder, struct process *process)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%s/task", folder);
+    auto_closedir DIR *threads = dir_open(live, path);
+    auto_buf struct buf status = {0};
+    for (struct dirent *entry; threads && !process->blocked && (entry = dir_next(threads));) {
+        snprintf(path, sizeof path, "%s/task/%.10s", folder, entry->d_name);
+        if (read_file(live, path, "status", &status) == 0 && *field_of(&status, "State") == 'D')
+            read_blocked(live, path, &status, process);
+    }
+}
+
+/* Its title is "slurmstepd: [JOB.STEP]". */
+static void read_stepd(int live, const char *folder, struct processes *processes)
+{
+    auto_buf struct buf title = {0};
+    read_file(live, folder, "cmdline", &title);
+    const char *step = text_after(buf_text(&title), "slurmstepd: [");
+    if (!step)
+        return;
+    uint32_t job = (uint32_t)strtoul(step, NULL, 10);
+    processes->job_running = true;
+    processes->jobs_unreadable |= !job;
+    processes->jobs_unreadable |= ranges_add(&processes->jobs, job, job) < 0;
+}
+
+int processes_scan(int live, const char *ignored, struct processes *processes)
+{
+    auto_closedir DIR *all = dir_open(live, "proc");
+    auto_buf struct buf status = {0};
+    if (!all)
+        return -errno;
+    for (struct dirent *entry; (entry = dir_next(all));) {
+        char folder[24], name[64];
+        snprintf(folder, sizeof folder, "proc/%.10s", entry->d_name);
+        if (!isdigit((unsigned char)entry->d_name[0]) ||
+            read_file(live, folder, "status", &status) < 0)
+            continue;
+        processes->visited++;
+        struct process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10),
+                                  .uid = (uid_t)strtoul(field_of(&status, "Uid"), NULL, 10)};
+        const char *named = field_of(&status, "Name"), state = *field_of(&status, "State");
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(named, "\n"), named);
+        text_set(process.name, name);
+        bool has_memory = procfile_number(buf_text(&status), "VmRSS", &process.resident) == 0;
+
+        if (state == 'D')
+            read_blocked(live, folder, &status, &process);
+        else if (state == 'Z' && strtol(field_of(&status, "Threads"), NULL, 10) > 1)
+            read_threads(live, folder, &process);
+        if (process.uid == 0 && text_equal(name, "slurmstepd"))
+            read_stepd(live, folder, processes);
+        if ((!has_memory && !process.blocked) || (process.uid == 0 && text_equal(name, ignored)))
+            continue;
+        struct process *slot = array_push(processes);
+        if (!slot)
+            return -ENOMEM;
+        *slot = process;
+    }
+    return 0;
+}
+
+void processes_free(struct processes *processes)
+{
+    free(processes->at);
+    ranges_free(&processes->jobs);
+    *processes = (struct processes){0};
+}
+
+int64_t process_stray_of(int live, const struct processes *processes, const struct process *process)
+{
+    /* Reading the environment takes the process's memory lock, which a blocked one may hold. Root's
+     * processes are often services that an admin restarted through srun. */
+    if (process->uid == 0 || process->blocked || processes->jobs_unreadable)
+        return 0;
+    char folder[24];
+    snprintf(folder, sizeof folder, "proc/%d", process->pid);
+    auto_buf struct buf env = {0};
+    read_file(live, folder, "environ", &env);
+
+    int64_t job = 0, component = 0;
+    bool from_step = false;
+    for (const char *at = env.data; at && at < env.data + env.length; at += strlen(at) + 1) {
+        text_parse_number(text_after(at, "SLURM_JOB_ID="), &job);
+        text_parse_number(text_after(at, "SLURM_HET_SIZE="), &component);
+        from_step |= text_after(at, "SLURMD_NODENAME=") != NULL;
+    }
+    if (!from_step || job > UINT32_MAX)
+        return 0;
+    /* All components of a heterogeneous job see its first id; their own ids follow that. */
+    for (int64_t offset = 0; offset < min64(max64(component, 1), 128); offset++)
+        if (ranges_has(&processes->jobs, (uint32_t)(job + offset)))
+            return 0;
+    return job;
+}
