@@ -103,6 +103,27 @@ TEST(test_a_slow_send_and_its_receive_are_no_cycle)
     assert_string_equal(judged(), "deadlock/0-1");
 }
 
+TEST(test_a_node_with_an_unusable_snapshot_is_named_and_not_blamed)
+{
+    for (enum phase phase = PHASE_INIT; phase <= PHASE_RUN; phase++) {
+        begin(4);
+        size = 2; /* ranks 2-3 are on n2 */
+        for (int i = 0; i < size; i++) {
+            pages[i].head.phase = phase;
+            blocks(i, receive(2, 0));
+        }
+        judged();
+        world.size = 4;
+        names_add(&world.unusable, "n2");
+        text_replace(&world.unusable_reason, "it has format 1");
+        findings_free(&verdict.findings);
+        hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
+        assert_string_equal(verdict.findings.at->code, CODE_HANG_WAITING);
+        assert_int_equal(verdict.findings.at->blame, BLAME_UNKNOWN);
+        assert_contains(verdict.findings.at->advice, "n2 gave no usable answer: it has format 1");
+    }
+}
+
 TEST(test_a_ring_of_small_sends_is_the_networks_doing_and_no_proof)
 {
     for (int small = 0; small < 2; small++) {
