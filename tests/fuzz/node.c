@@ -180,7 +180,7 @@ void fuzz_guest(char *input, size_t size)
 
 /* Each change is a byte for the rank, one for the table, two for the place in it, one for the
  * length, and then the new bytes. */
-static void scribble(struct page *pages, const uint8_t *at, const uint8_t *end)
+static void overwrite(struct page *pages, const uint8_t *at, const uint8_t *end)
 {
     static const size_t tables[] = {0,
                                     offsetof(struct page, head.calls),
@@ -197,19 +197,19 @@ static void scribble(struct page *pages, const uint8_t *at, const uint8_t *end)
     }
 }
 
-/* Changes to the pages of a small world. The daemon adopts the first, whose rank then dies. */
+/* Changes to the pages of a small world. The daemon tracks the first, whose rank then dies. */
 void fuzz_page(char *input, size_t size)
 {
     auto_free struct page *pages = calloc(RANKS, sizeof *pages);
     auto_close int fd = memfd_create(PAGE_NAME, MFD_CLOEXEC);
-    CLEANUP(world_free) struct world seen = {0}, heard = {0};
+    CLEANUP(world_free) struct world seen = {0}, decoded = {0};
     for (int i = 0; i < RANKS; i++) {
         pages[i].head = (struct page_head){PAGE_MAGIC, PAGE_VERSION, .rank = i, .size = RANKS,
                                            .phase = PHASE_RUN};
         pages[i].comms[0] = (struct page_comm){.id = 1, .size = RANKS};
         pages[i].done = 1;
     }
-    scribble(pages, (uint8_t *)input, (uint8_t *)input + size);
+    overwrite(pages, (uint8_t *)input, (uint8_t *)input + size);
     boot();
     open_step();
     require(fd_write_all(fd, pages, sizeof *pages) == 0);
@@ -225,14 +225,14 @@ void fuzz_page(char *input, size_t size)
                          (struct rank_state){head_totals(&page->head).progress, page->head.rank,
                                              HOUR, HOUR, page->head.exited % PROCESS_KINDS});
     auto_free char *text = world_encode(&seen, MAX_REQUEST_BYTES);
-    heard.size = seen.size;
-    names_add(&heard.nodes, "n1");
-    world_decode(&heard, text);
-    world_finish(&heard);
-    fuzz_judge_world(&heard);
+    decoded.size = seen.size;
+    names_add(&decoded.nodes, "n1");
+    world_decode(&decoded, text);
+    world_finish(&decoded);
+    fuzz_judge_world(&decoded);
 }
 
-/* "BOOT" stands for this boot's id, without which health.json is passed over. */
+/* "BOOT" stands for this boot's id, without which health.json is ignored. */
 static void write_file(const char *path, const char *text)
 {
     char boot_id[40];
@@ -280,8 +280,8 @@ void fuzz_files(char *input, size_t size)
     open_step();
     step->stepd = 9;
     kernel_log_read();
-    for (int look = 0; look < CONFIRM_SAMPLES; look++)
-        run_checks(results, clock_steady() + look * HOUR);
+    for (int sample = 0; sample < CONFIRM_SAMPLES; sample++)
+        run_checks(results, clock_steady() + sample * HOUR);
     health_to_json(checks, results, event);
     health_readings_to_json(checks, results, event);
     read_as_the_hub(event);
