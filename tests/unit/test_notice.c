@@ -8,7 +8,7 @@ static json_object *message;
 
 static void add(const char *verb, const char *nodes, const char *code, const char *reason)
 {
-    notice_add(&notice, &(struct news){verb, nodes, code, reason, "rollcall"});
+    notice_add(&notice, &(struct notice_item){verb, nodes, code, reason, "rollcall"});
 }
 
 /* For n[1-8] in the modules m1 and m2, and n9 in none. Gives the lines after the heading. */
@@ -64,9 +64,10 @@ TEST(test_a_nodes_last_line_is_its_latest_news)
 
 TEST(test_a_dry_run_and_a_failure_are_never_told_as_done)
 {
-    notice_add(&notice, &(struct news){"drain", "n9", NULL, "low", "rollcall", .dry_run = true});
-    notice_add(&notice, &(struct news){"drain", "n9", NULL, "low", "rollcall", "Invalid user id",
-                                       .failed = true});
+    notice_add(&notice,
+               &(struct notice_item){"drain", "n9", NULL, "low", "rollcall", .dry_run = true});
+    notice_add(&notice, &(struct notice_item){"drain", "n9", NULL, "low", "rollcall",
+                                              "Invalid user id", .failed = true});
     add("mute", "n9", NULL, "muted");
     assert_string_equal(finish(), "[dry run] Would drain n9: low\n"
                                   "Failed to drain n9: low; Invalid user id\n");

@@ -1,4 +1,4 @@
-/* GET /v1/suspects */
+/* GET /v1/suspects: the nodes that are in more failed jobs than chance allows. */
 #include "hub/api/node_select.h"
 #include "hub/api/routes.h"
 #include "hub/cluster/node_table.h"
@@ -33,15 +33,16 @@ void serve_suspects(struct request *request)
     struct indexes nodes = {0};
     if (!node_select(request, request_argument(request, "of"), &nodes))
         return;
-    bool patient = request->via_web_token || !is_admin(request->uid);
-    bool fresh =
-        result->as_of >= request->arrived || (patient && request->arrived < result->cached_until);
+    bool accepts_cached = request->via_web_token || !is_admin(request->uid);
+    bool fresh = result->as_of >= request->arrived ||
+                 (accepts_cached && request->arrived < result->cached_until);
 
+    if (!fresh)
+        suspect_search_begin();
     if (fresh && result->answer)
         request_answer(request, reply_for(request, &nodes));
-    else if (fresh || !suspect_search_begin() ||
-             !request_wait(request, TOPIC_JOBS, SUSPECTS_DEADLINE))
+    else if (fresh || !request_wait(request, TOPIC_JOBS, SUSPECTS_DEADLINE))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
-                       "the hub ran out of time or memory while it weighed the jobs");
+                       "the hub ran out of time or memory while it searched for suspects");
     free(nodes.at);
 }

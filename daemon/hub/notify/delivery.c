@@ -1,5 +1,4 @@
-/* One attempt to deliver one message. These run in a child, and print how it went. What they print
- * is shown to every user, so it never holds the URL. */
+/* What these print is shown to every user, so it never holds the URL. */
 #include "hub/notify/delivery.h"
 
 #include <curl/curl.h>
@@ -9,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "base/io.h"
+#include "base/spawn.h"
 #include "config/config.h"
 #include "hub/notify/notice.h"
 
@@ -35,14 +34,14 @@ static void post(const char *url, json_object *message)
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, discard);
     CURLcode result = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    /* These three are about this one message, which must not hold up those behind it. */
-    bool hopeless = status == 400 || status == 413 || status == 422;
+    /* These statuses reject this one message, which must not block the queue. */
+    bool permanent = status == 400 || status == 413 || status == 422;
     if (status / 100 == 2)
         fputs(DELIVERY_DONE, stdout);
     else if (result != CURLE_OK)
         fputs(curl_easy_strerror(result), stdout);
     else
-        printf("%sit answers with status %ld", hopeless ? DELIVERY_REFUSED : "", status);
+        printf("%sit answers with status %ld", permanent ? DELIVERY_REFUSED : "", status);
     curl_easy_cleanup(curl);
     curl_slist_free_all(headers);
 }
@@ -63,39 +62,28 @@ void deliver_to_webhook(const char *address, json_object *message)
 
 static int file_of(const char *text)
 {
-    int fd = memfd_create("notice", 0);
+    int fd = memfd_create("notice", MFD_CLOEXEC);
     if (fd >= 0 && (fd_write_all(fd, text, strlen(text)) < 0 || lseek(fd, 0, SEEK_SET) < 0))
         close_pointer(&fd);
     return fd;
 }
 
-__attribute__((noreturn)) static void become_command(const char *command, json_object *message)
-{
-    char path[32];
-    int text = file_of(text_or(json_text(message, "text"), ""));
-    int json = file_of(json_write(message));
-    snprintf(path, sizeof path, "/dev/fd/%d", json);
-    setpgid(0, 0);
-    signal(SIGPIPE, SIG_DFL);
-    if (json >= 0 && dup2(text, STDIN_FILENO) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 &&
-        setenv("ROLLCALL_JSON", path, 1) == 0)
-        execl("/bin/sh", "sh", "-c", command, NULL);
-    _exit(127);
-}
 
 /* Waits for the command and not for its output, which a mailer's daemon may keep open. */
 void deliver_to_command(const char *command, json_object *message)
 {
-    int64_t deadline = clock_steady() + NOTICE_DEADLINE;
+    auto_close int text = file_of(text_or(json_text(message, "text"), ""));
+    auto_close int json = file_of(json_write(message));
+    auto_free char *path = text_format("/dev/fd/%d", SPAWN_EXTRA_FD);
+    struct spawn setup = {text, STDERR_FILENO, STDERR_FILENO, json, SPAWN_NEW_GROUP};
+    char *argv[] = {"sh", "-c", (char *)command, NULL};
     int status = 0;
-    pid_t pid = fork(), ended = 0;
-    if (pid == 0)
-        become_command(command, message);
-    while (pid > 0 && !(ended = waitpid(pid, &status, WNOHANG)) && clock_steady() < deadline)
-        fd_wait(-1, 0, clock_steady() + SECOND / 50);
-    if (pid < 0 || ended < 0) {
-        printf("it cannot be run: %s", strerror(errno));
-    } else if (!ended) {
+    pid_t pid = text < 0 || json < 0 || setenv("ROLLCALL_JSON", path, 1) < 0
+                    ? -errno
+                    : spawn_program(&setup, "/bin/sh", argv, environ);
+    if (pid < 0) {
+        printf("it cannot be run: %s", strerror(-pid));
+    } else if (!spawn_wait(pid, &status, NOTICE_DEADLINE)) {
         kill(-pid, SIGKILL);
         printf("it did not end within %s", text_duration(NOTICE_DEADLINE).text);
     } else if (WIFSIGNALED(status)) {

@@ -30,76 +30,77 @@ static const struct wording *wording_of(const char *verb)
 }
 
 /* A drain's reason without "rollcall: CODE: ". */
-static const char *gist_of(const struct news *news)
+static const char *short_reason(const struct notice_item *item)
 {
-    const char *code = text_after(news->reason, REASON_PREFIX);
-    const char *gist = text_after(text_after(code, text_or(news->code, "")), ": ");
-    return text_or(gist, text_or(news->reason, ""));
+    const char *code = text_after(item->reason, REASON_PREFIX);
+    const char *rest = text_after(text_after(code, text_or(item->code, "")), ": ");
+    return text_or(rest, text_or(item->reason, ""));
 }
 
-static bool joins(json_object *first, const struct news *news)
+static bool can_merge(json_object *first, const struct notice_item *item)
 {
-    /* People's reasons, and those of modules and outages, each say something of their own. */
-    bool own_words = !text_equal(news->actor, "rollcall") || text_after(news->code, "module.") ||
-                     text_equal(news->verb, OUTAGE_BEGAN) || text_equal(news->verb, OUTAGE_ENDED);
-    return text_equal(json_text(first, "verb"), news->verb) &&
-           text_equal(json_text(first, "code"), news->code) &&
-           text_equal(json_text(first, "by"), news->actor) &&
-           text_equal(json_text(first, "error"), news->error) &&
-           json_flag(first, "dry_run") == news->dry_run &&
-           json_flag(first, "failed") == news->failed &&
-           (!own_words || text_equal(json_text(first, "reason"), gist_of(news)));
+    /* The reasons that people, modules and outages give all differ, so they are not merged. */
+    bool reason_matters =
+        !text_equal(item->actor, "rollcall") || text_after(item->code, "module.") ||
+        text_equal(item->verb, OUTAGE_BEGAN) || text_equal(item->verb, OUTAGE_ENDED);
+    return text_equal(json_text(first, "verb"), item->verb) &&
+           text_equal(json_text(first, "code"), item->code) &&
+           text_equal(json_text(first, "by"), item->actor) &&
+           text_equal(json_text(first, "error"), item->error) &&
+           json_flag(first, "dry_run") == item->dry_run &&
+           json_flag(first, "failed") == item->failed &&
+           (!reason_matters || text_equal(json_text(first, "reason"), short_reason(item)));
 }
 
-static json_object *news_to_json(const struct news *news)
+static json_object *item_to_json(const struct notice_item *item)
 {
     json_object *object = json_object_new_object();
-    json_set_number(object, "time", news->time);
-    json_set_text(object, "verb", news->verb);
-    json_set_text(object, "nodes", news->nodes);
-    json_set_text(object, "code", news->code);
-    json_set_text(object, "reason", gist_of(news));
-    json_set_text(object, "by", news->actor);
-    json_set_flag(object, "dry_run", news->dry_run);
-    json_set_flag(object, "failed", news->failed);
-    json_set_text(object, "error", news->error);
+    json_set_number(object, "time", item->time);
+    json_set_text(object, "verb", item->verb);
+    json_set_text(object, "nodes", item->nodes);
+    json_set_text(object, "code", item->code);
+    json_set_text(object, "reason", short_reason(item));
+    json_set_text(object, "by", item->actor);
+    json_set_flag(object, "dry_run", item->dry_run);
+    json_set_flag(object, "failed", item->failed);
+    json_set_text(object, "error", item->error);
     return object;
 }
 
-void notice_add(struct notice *notice, const struct news *news)
+void notice_add(struct notice *notice, const struct notice_item *item)
 {
     struct notice_event *event = NULL;
-    if (!wording_of(news->verb))
+    if (!wording_of(item->verb))
         return;
-    /* Only the latest event of a node may grow, or "drained, returned, drained" would lose its end.
-     */
+    /* Merge only into a node's latest event, or "drained, returned, drained" would lose its end. */
     auto_names struct names nodes = {0};
-    hostlist_expand(&nodes, text_or(news->nodes, ""));
+    hostlist_expand(&nodes, text_or(item->nodes, ""));
     array_each (known, notice) {
-        bool alike = joins(known->first, news);
+        bool alike = can_merge(known->first, item);
         event = alike ? known : event;
         for (size_t i = 0; event && !alike && i < nodes.count; i++)
             event = names_has(&known->nodes, nodes.at[i]) ? NULL : event;
     }
-    if (!event && (event = array_push(notice)))
-        event->first = news_to_json(news);
-    if (!event)
-        return;
-    event->varies |= !text_equal(json_text(event->first, "reason"), gist_of(news));
+    if (!event) {
+        event = array_push(notice);
+        event->first = item_to_json(item);
+    }
+    event->varies |= !text_equal(json_text(event->first, "reason"), short_reason(item));
     array_each (name, &nodes)
         names_add(&event->nodes, *name);
 }
 
 /* Sets "modules", and writes "(all of module m2)" or "(in modules m[1-2])". */
-static void place(struct notice_event *event, const struct cluster *cluster, struct buf *line)
+static void describe_modules(struct notice_event *event, const struct cluster *cluster,
+                             struct buf *line)
 {
     auto_names struct names modules = {0};
-    auto_free bool *seen = calloc(cluster->nodes.count + cluster->modules.count + 1, sizeof *seen);
+    auto_free bool *seen = xcalloc(cluster->nodes.count + cluster->modules.count + 1, sizeof *seen);
     size_t members = 0, named = 0;
-    bool loose = false;
+    bool outside_modules = false;
     array_each (name, &event->nodes) {
-        const struct node *node = seen ? cluster_find(cluster, *name) : NULL;
-        loose |= !node || node->module == NO_MODULE;
+        const struct node *node = cluster_find(cluster, *name);
+        outside_modules |= !node || node->module == NO_MODULE;
         if (!node || node->module == NO_MODULE)
             continue;
         bool *node_seen = &seen[node - cluster->nodes.at];
@@ -114,7 +115,7 @@ static void place(struct notice_event *event, const struct cluster *cluster, str
     char list[100];
     json_set_hostlist(event->first, "modules", &modules);
     text_set(list, json_text(event->first, "modules"));
-    if (modules.count && !loose)
+    if (modules.count && !outside_modules)
         buf_printf(line, " (%s %s %s)", named == members ? "all of" : "in",
                    text_plural(modules.count, "module", "modules"), list);
 }
@@ -136,7 +137,7 @@ static void describe(struct notice_event *event, const struct cluster *cluster, 
         buf_printf(line, "Failed to %s %s", wording->to_do, nodes);
     else
         buf_printf(line, "%s%s%s", wording->done, *nodes ? " " : "", nodes);
-    place(event, cluster, line);
+    describe_modules(event, cluster, line);
     if (event->varies)
         buf_printf(line, "; on %s, for one", example);
     buf_printf(line, ": %s", text_or(json_text(first, "reason"), "no reason given"));
@@ -173,9 +174,9 @@ json_object *notice_finish(struct notice *notice, const struct cluster *cluster,
     return message;
 }
 
-/* Slack pings and links only within < >, apart from bare addresses. Chats that take its format also
- * act on @name, #channel, ~channel and [text](address). A space of no width breaks them all. */
-static void defuse(const char *text, struct buf *out)
+/* Slack mentions and links only within < >, apart from bare addresses. Compatible chats also act on
+ * @name, #channel, ~channel and [text](address). A zero-width space disables them all. */
+static void escape_for_chat(const char *text, struct buf *out)
 {
     for (const char *at = text; *at; at++) {
         const char *entity = *at == '&'   ? "&amp;"
@@ -194,7 +195,7 @@ json_object *notice_for_chat(json_object *message)
 {
     auto_buf struct buf text = {0};
     json_object *chat = json_object_new_object();
-    defuse(text_or(json_text(message, "text"), ""), &text);
+    escape_for_chat(text_or(json_text(message, "text"), ""), &text);
     json_set_text(chat, "text", buf_text(&text));
     json_set_flag(chat, "mrkdwn", false);
     json_set_flag(chat, "unfurl_links", false);

@@ -1,7 +1,7 @@
-/* What admins are told of unasked: one message for all that happened at about the same time.
+/* Builds a notification for admins: one message for all that happened at about the same time.
  *
- * A reason may hold a user's words, such as a program's name. Each event is one cleaned line that
- * starts with words of ours, and the form for a chat can neither ping nor link.
+ * A reason may hold a user's text, such as a program's name. So each event is one sanitized line
+ * that starts with Rollcall's own text, and the form for a chat cannot mention anyone or link.
  */
 #pragma once
 
@@ -15,27 +15,27 @@
 #define LONGEST_NOTICE_RETRY (5 * MINUTE)
 
 /* An entry of the history, or the limit. It borrows its texts. */
-struct news {
+struct notice_item {
     const char *verb, *nodes, *code, *reason, *actor;
     const char *error; /* why it failed, or what was left undone */
     int64_t time;
     bool dry_run, failed;
 };
 
-/* Start it as {0}. */
+/* A notification that is being built. Start it as {0}. */
 struct notice {
     struct notice_event {
-        json_object *first; /* the first news of its kind */
+        json_object *first; /* the first item that it holds */
         struct names nodes;
         bool varies; /* the reasons differ */
     } * at;
     size_t count;
 };
 
-/* News of the same verb, code and outcome joins one event. */
-void notice_add(struct notice *notice, const struct news *news);
+/* Adds an item. Items with the same verb, code and outcome are merged into one event. */
+void notice_add(struct notice *notice, const struct notice_item *item);
 
-/* {hub, text, events}; the caller drops it. It also frees the notice. */
+/* Returns {hub, text, events}, which the caller drops, and frees the notice. */
 json_object *notice_finish(struct notice *notice, const struct cluster *cluster, const char *hub);
 
 /* The same message as a Slack-compatible webhook takes it. The caller drops it. */

@@ -1,9 +1,6 @@
-/* Tells admins of drains, returns, outages and the limit.
- *
- * One transaction marks entries of the history as announced and puts their message in the outbox of
- * each channel, so a restart loses nothing. A message leaves the outbox only once it is delivered:
- * it may come twice, and comes in order. All that can block is a child's work.
- */
+/* One transaction marks entries of the history as announced and puts their message in each
+ * channel's outbox, so a restart loses nothing. A message leaves the outbox only once it has been
+ * delivered, so delivery is in order and at least once. Each attempt runs in a child. */
 #include "hub/notify/notifier.h"
 
 #include "base/clock.h"
@@ -20,14 +17,14 @@
 #include "lib/worker.h"
 
 #define TICK (SECOND / 2)
-#define MAX_AT_ONCE 1000
+#define MAX_ACTIONS_PER_NOTICE 1000
 
 const char *const channel_names[] = {"webhook", "command"};
 
 /* Times are on the steady clock. */
 static struct {
     struct event *timer;
-    int64_t gathering_since, limit_seen_at;
+    int64_t collecting_since, limit_seen_at;
     struct channel {
         enum channel_kind kind;
         struct worker *worker; /* NULL when there is none */
@@ -46,21 +43,21 @@ static const char *address_of(enum channel_kind kind)
     return text_or(kind == CHANNEL_WEBHOOK ? config->notify_webhook : config->notify_command, NULL);
 }
 
-/* The limit is news once, until it has been away for a while. After a start, that while lets the
- * nodes report that they still fail. */
-static const struct finding *limit_if_news(void)
+/* The drain limit is announced once, and again only after it has been absent for a while. After a
+ * restart, that delay lets the nodes report that they still fail. */
+static const struct finding *unannounced_limit(void)
 {
     const struct finding *limit = findings_find(&drain_plan()->findings, CODE_DRAIN_LIMIT);
-    bool told = db_alarm_is_set();
+    bool announced = db_alarm_is_set();
     if (limit || !slurm_view() || slurm_error())
         notifier.limit_seen_at = clock_steady();
-    if (told && !limit &&
+    if (announced && !limit &&
         clock_steady() - notifier.limit_seen_at > config_silent_after(hub_config())) {
         db_begin(false);
         db_alarm_set(NULL);
         db_commit();
     }
-    return told ? NULL : limit;
+    return announced ? NULL : limit;
 }
 
 /* The hub retries a refused action each minute, and only the first failure is announced. */
@@ -71,24 +68,24 @@ static bool add_action(const struct action_record *action, void *notice)
         return false;
     if (!text_equal(action->outcome, "skipped") &&
         !(failed && db_action_failed_before(action, HOUR)))
-        notice_add(notice, &(struct news){action->verb, action->nodes, action->code, action->reason,
-                                          action->actor, action->error, action->time,
-                                          action->dry_run, failed});
+        notice_add(notice, &(struct notice_item){action->verb, action->nodes, action->code,
+                                                 action->reason, action->actor, action->error,
+                                                 action->time, action->dry_run, failed});
     return true;
 }
 
-static void compose(const struct finding *limit)
+static void enqueue_notice(const struct finding *limit)
 {
     struct notice notice = {0};
     char host[MAX_HOST_NAME + 1] = "";
     gethostname(host, sizeof host - 1);
     db_begin(false);
-    db_actions_announce(MAX_AT_ONCE, add_action, &notice);
+    db_actions_announce(MAX_ACTIONS_PER_NOTICE, add_action, &notice);
     if (limit) {
-        auto_free char *words = text_format("%s. %s", limit->summary, text_or(limit->advice, ""));
-        notice_add(&notice,
-                   &(struct news){NOTICE_LIMIT, limit->nodes, limit->code, words, "rollcall", NULL,
-                                  clock_wall(), hub_config()->drain == DRAIN_DRY_RUN});
+        auto_free char *reason = text_format("%s. %s", limit->summary, text_or(limit->advice, ""));
+        notice_add(&notice, &(struct notice_item){NOTICE_LIMIT, limit->nodes, limit->code, reason,
+                                                  "rollcall", NULL, clock_wall(),
+                                                  hub_config()->drain == DRAIN_DRY_RUN});
         db_alarm_set(limit->code);
     }
     bool any = notice.count;
@@ -99,24 +96,24 @@ static void compose(const struct finding *limit)
     db_commit();
 }
 
-static void gather(void)
+static void collect(void)
 {
-    const struct finding *limit = limit_if_news();
+    const struct finding *limit = unannounced_limit();
     /* A message names modules, which are known only with Slurm's list of nodes. */
     if ((!slurm_view() && !slurm_error()) || (!limit && !db_actions_any_unannounced())) {
-        notifier.gathering_since = 0;
+        notifier.collecting_since = 0;
         return;
     }
-    if (!notifier.gathering_since)
-        notifier.gathering_since = clock_steady();
-    if (clock_steady() - notifier.gathering_since < hub_config()->notify_gather)
+    if (!notifier.collecting_since)
+        notifier.collecting_since = clock_steady();
+    if (clock_steady() - notifier.collecting_since < hub_config()->notify_gather)
         return;
-    notifier.gathering_since = 0;
-    compose(limit);
+    notifier.collecting_since = 0;
+    enqueue_notice(limit);
 }
 
-/* Should this fail, the message would be sent again and again; so the channel then rests. */
-static void strike_out(struct channel *channel)
+/* If the row cannot be deleted, the channel backs off, or it would resend the message in a loop. */
+static void remove_message(struct channel *channel)
 {
     db_begin(false);
     db_outbox_remove(channel->id);
@@ -126,30 +123,31 @@ static void strike_out(struct channel *channel)
 static void on_delivered(void *context, const struct work_done *done)
 {
     struct channel *channel = context;
-    const char *name = channel_names[channel->kind], *said = buf_text(&done->output);
-    const char *refusal = text_after(said, DELIVERY_REFUSED);
+    const char *name = channel_names[channel->kind], *output = buf_text(&done->output);
+    const char *refusal = text_after(output, DELIVERY_REFUSED);
     channel->worker = NULL;
     timer_hasten(notifier.timer, 0);
-    if (text_equal(said, DELIVERY_DONE)) {
+    if (text_equal(output, DELIVERY_DONE)) {
         if (channel->failures)
-            log_info("the %s takes notifications again", name);
+            log_info("notifications by %s work again", name);
         channel->counts.delivered++;
         channel->failures = 0;
-        strike_out(channel);
+        remove_message(channel);
         return;
     }
-    /* A command's own words may hold a secret, so they go to the log alone. */
-    text_set(channel->error,
-             text_or(refusal, text_or(said, text_or(done->failure, "its sender has died"))));
+    /* A command's error output may hold a secret, so it goes only to the log. */
+    text_set(
+        channel->error,
+        text_or(refusal, text_or(output, text_or(done->failure, "the delivery process died"))));
     channel->counts.failed++;
     channel->retry_at = clock_steady() + notice_backoff(++channel->failures);
     if (channel->failures == 1 || refusal)
-        log_info("a notification by %s failed: %s%s%s; %s", name, channel->error,
-                 *done->errors ? ": " : "", done->errors,
-                 refusal ? "it is dropped" : "it will be tried again");
+        log_write(refusal ? LOG_ERR : LOG_WARNING, "a notification by %s failed: %s%s%s; %s", name,
+                  channel->error, *done->errors ? ": " : "", done->errors,
+                  refusal ? "it is dropped" : "it will be tried again");
     if (refusal) {
         channel->counts.dropped++;
-        strike_out(channel);
+        remove_message(channel);
     }
 }
 
@@ -166,22 +164,21 @@ static void deliver(void *context)
 static void send_next(struct channel *channel)
 {
     const char *name = channel_names[channel->kind];
-    bool wanted = address_of(channel->kind);
+    bool configured = address_of(channel->kind);
 
-    channel->failures = wanted ? channel->failures : 0;
+    channel->failures = configured ? channel->failures : 0;
     if (channel->worker || clock_steady() < channel->retry_at)
         return;
     struct outbox_entry entry = db_outbox_first(name);
     auto_json json_object *message = entry.message;
-    int64_t time = entry.time;
     channel->id = entry.id;
     if (!channel->id)
         return;
-    if (!wanted || !message || clock_wall() - time > NOTICE_LIFETIME) {
-        log_info("dropped the notification of %s, which the %s never took", text_time(time).text,
-                 name);
+    if (!configured || !message || clock_wall() - entry.time > NOTICE_LIFETIME) {
+        log_error("dropped the notification of %s, which was never delivered by %s",
+                  text_time(entry.time).text, name);
         channel->counts.dropped++;
-        strike_out(channel);
+        remove_message(channel);
         return;
     }
     channel->message = message;
@@ -193,7 +190,7 @@ static void send_next(struct channel *channel)
 static void on_tick(void)
 {
     outage_log_update();
-    gather();
+    collect();
     for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
         send_next(&notifier.channels[kind]);
     timer_set(notifier.timer, TICK);
@@ -234,6 +231,7 @@ void notifier_close(void)
     outage_log_close();
     for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
         worker_cancel(notifier.channels[kind].worker);
+    memset(&notifier, 0, sizeof notifier);
 }
 
 struct channel_counts notifier_counts(enum channel_kind kind)

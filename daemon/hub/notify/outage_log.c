@@ -21,7 +21,7 @@ static bool load_entry(const struct action_record *action, void *context)
     return true;
 }
 
-/* An outage is real in a dry run too, so its entries are never marked as pretended. */
+/* An outage is real in a dry run too, so its entries are never marked as one. */
 static int write_entry(const struct outage *outage, const char *verb)
 {
     const struct finding *finding = outage->evidence.at;
@@ -29,7 +29,7 @@ static int write_entry(const struct outage *outage, const char *verb)
         outage->recorded ? text_format("not seen for %s; it began as: %s",
                                        text_duration(outage->absent_for / SECOND * SECOND).text,
                                        finding->summary)
-                         : strdup(finding->summary);
+                         : xstrdup(finding->summary);
     db_begin(true);
     db_action_add(&(struct action_record){.verb = verb,
                                           .nodes = text_or(finding->nodes, ""),

@@ -5,27 +5,27 @@
 #include <math.h>
 
 #define ROUNDS 12
-#define LEAST_CHANCE 0.01
+#define MIN_CHANCE 0.01
 #define MAX_CHANCE 0.999
-#define SITTING (6 * HOUR)
+#define SESSION (6 * HOUR)
 
 enum factor {
     BY_SIZE,
     BY_USER,
     BY_PROGRAM,
     BY_WORK,    /* one user's program */
-    BY_SCALE,   /* that, at one size */
-    BY_SITTING, /* that, within a few hours: a bug is there until it is mended */
-    BY_RETRY,   /* whether that failed the time before */
+    BY_SCALE,   /* one user's program at one size */
+    BY_SESSION, /* one user's program within a few hours: a bug stays until it is fixed */
+    BY_RETRY,   /* whether the user's program failed the time before */
     BY_HOUR,    /* an outage fails jobs everywhere */
     BY_ARRAY,   /* no effect: it only numbers the arrays */
     FACTORS,
 };
 
 /* One over the prior's variance. */
-static const double stiffness[BY_ARRAY] = {
+static const double prior_precision[BY_ARRAY] = {
     [BY_SIZE] = 0.1, [BY_USER] = 2,    [BY_PROGRAM] = 2, [BY_WORK] = 1,
-    [BY_SCALE] = 3,  [BY_SITTING] = 1, [BY_RETRY] = 0.5, [BY_HOUR] = 4,
+    [BY_SCALE] = 3,  [BY_SESSION] = 1, [BY_RETRY] = 0.5, [BY_HOUR] = 4,
 };
 
 struct row {
@@ -34,9 +34,9 @@ struct row {
     double residual, variance, leverage;
 };
 
-/* One for each class of the factor in hand. */
+/* One for each class of the factor being fitted. */
 struct sum {
-    double slope, curve;
+    double slope, curvature;
 };
 
 struct keyed {
@@ -62,8 +62,8 @@ static uint64_t key_of(const struct outcome *job, size_t position, enum factor f
         return job->program;
     case BY_SCALE:
         return mix(work, size);
-    case BY_SITTING:
-        return mix(work, job->started / SITTING);
+    case BY_SESSION:
+        return mix(work, job->started / SESSION);
     case BY_HOUR:
         return (uint64_t)(job->started / HOUR);
     case BY_ARRAY:
@@ -102,44 +102,42 @@ static double logistic(double logit)
 }
 
 /* One bounded Newton step for each class of one factor. */
-static void improve(const struct outcomes *outcomes, const struct odds *odds, enum factor factor,
-                    struct row *rows, double *effects, struct sum *sums)
+static void newton_step(const struct outcomes *outcomes, const struct odds *odds,
+                        enum factor factor, struct row *rows, double *effects, struct sum *sums)
 {
     for (size_t i = 0; i <= outcomes->count; i++)
-        sums[i] = (struct sum){-stiffness[factor] * effects[i], stiffness[factor]};
+        sums[i] = (struct sum){-prior_precision[factor] * effects[i], prior_precision[factor]};
     for (size_t i = 0; i < outcomes->count; i++) {
         struct sum *sum = &sums[rows[i].class[factor]];
         double chance = logistic(rows[i].logit);
-        /* How likely it is that the job would have failed on sound nodes too. */
-        double own = outcomes->at[i].failed ? chance / (1 - (1 - chance) * odds[i].spared) : 0;
+        /* How likely it is that the job would have failed on healthy nodes too. */
+        double own = outcomes->at[i].failed ? chance / (1 - (1 - chance) * odds[i].survival) : 0;
         rows[i].residual = rows[i].weight * (own - chance);
         rows[i].variance = rows[i].weight * chance * (1 - chance);
         sum->slope += rows[i].residual;
-        sum->curve += rows[i].variance;
+        sum->curvature += rows[i].variance;
     }
     for (size_t i = 0; i <= outcomes->count; i++) {
-        sums[i].slope = fmax(-1, fmin(1, sums[i].slope / sums[i].curve));
+        sums[i].slope = fmax(-1, fmin(1, sums[i].slope / sums[i].curvature));
         effects[i] += sums[i].slope;
     }
     for (struct row *row = rows; row < rows + outcomes->count; row++) {
         const struct sum *sum = &sums[row->class[factor]];
         row->logit += sum->slope;
-        row->leverage = (factor ? row->leverage : 0) + 1 / (sum->curve - row->variance);
+        row->leverage = (factor ? row->leverage : 0) + 1 / (sum->curvature - row->variance);
     }
 }
 
-int chance_fit(const struct outcomes *outcomes, struct odds *odds)
+void chance_fit(const struct outcomes *outcomes, struct odds *odds)
 {
-    size_t room = outcomes->count + 1;
-    auto_free struct row *rows = calloc(room, sizeof *rows);
-    auto_free struct keyed *keyed = calloc(room, sizeof *keyed);
-    auto_free struct sum *sums = calloc(room, sizeof *sums);
-    auto_free double *effects = calloc(room * BY_ARRAY, sizeof *effects);
+    size_t size = outcomes->count + 1;
+    auto_free struct row *rows = xcalloc(size, sizeof *rows);
+    auto_free struct keyed *keyed = xcalloc(size, sizeof *keyed);
+    auto_free struct sum *sums = xcalloc(size, sizeof *sums);
+    auto_free double *effects = xcalloc(size * BY_ARRAY, sizeof *effects);
     auto_free struct {
         double tasks, failed;
-    } *arrays = calloc(room, sizeof *arrays);
-    if (!rows || !keyed || !sums || !effects || !arrays)
-        return -ENOMEM;
+    } *arrays = xcalloc(size, sizeof *arrays);
     for (enum factor factor = 0; factor < FACTORS; factor++)
         classify(outcomes, factor, keyed, rows);
     for (size_t i = 0; i < outcomes->count; i++) {
@@ -150,18 +148,17 @@ int chance_fit(const struct outcomes *outcomes, struct odds *odds)
         rows[i].weight = 1 / arrays[rows[i].class[BY_ARRAY]].tasks;
     for (int round = 0; round < ROUNDS; round++)
         for (enum factor factor = 0; factor < BY_ARRAY; factor++)
-            improve(outcomes, odds, factor, rows, effects + factor * room, sums);
+            newton_step(outcomes, odds, factor, rows, effects + factor * size, sums);
 
     for (size_t i = 0; i < outcomes->count; i++) {
         size_t array = rows[i].class[BY_ARRAY];
         /* A task is no less likely to fail than the rest of its array. */
         double siblings =
             (arrays[array].failed - outcomes->at[i].failed) / fmax(arrays[array].tasks - 1, 1);
-        /* Its own outcome is taken out again, or each failure would be half its own excuse. */
-        double unseen = logistic(rows[i].logit - rows[i].residual * rows[i].leverage);
-        odds[i].chance = fmin(fmax(fmax(unseen, siblings), LEAST_CHANCE), MAX_CHANCE);
+        /* Leave the job's own outcome out, or each failure would partly explain itself. */
+        double held_out = logistic(rows[i].logit - rows[i].residual * rows[i].leverage);
+        odds[i].chance = fmin(fmax(fmax(held_out, siblings), MIN_CHANCE), MAX_CHANCE);
         odds[i].user = rows[i].class[BY_USER];
         odds[i].array = array;
     }
-    return 0;
 }

@@ -1,3 +1,4 @@
+/* Turns suspects into findings. */
 #include <math.h>
 
 #include "hub/suspects/suspects.h"
@@ -23,8 +24,6 @@ static void describe(const struct suspect *suspect, const struct cluster *cluste
     auto_buf struct buf place = {0};
     const char *module =
         suspect->module == NO_MODULE ? NULL : cluster->modules.at[suspect->module].name.text;
-    if (!nodes)
-        return;
     if (module)
         buf_printf(&place, "module %s (%.200s)", module, nodes);
     else

@@ -1,6 +1,6 @@
 #include "hub/suspects/probing.h"
 
-#define LEAST_CONTROLS 3
+#define MIN_CONTROLS 3
 
 static bool is_free(const struct cluster *cluster, const bool *idle, size_t index)
 {
@@ -31,21 +31,20 @@ static bool has_room(const struct cluster *cluster, const struct config *config,
 
 const struct group *probing_choose(const struct cluster *cluster, const struct config *config,
                                    const struct indexes *suspect, const bool *idle,
-                                   struct indexes *field)
+                                   struct indexes *node_set)
 {
     /* A hunt blames no node if more than half would be to blame. */
-    size_t wanted = (size_t)max64(LEAST_CONTROLS, (int64_t)suspect->count + 1);
+    size_t wanted = (size_t)max64(MIN_CONTROLS, (int64_t)suspect->count + 1);
     if (config->drain != DRAIN_ON || !suspect->count)
         return NULL;
     array_each (partition, &cluster->partitions) {
         size_t found = 0, controls = 0;
-        field->count = 0;
+        node_set->count = 0;
         array_each (index, &partition->members) {
             bool suspected = has(suspect, *index);
             if (!is_free(cluster, idle, *index) || (!suspected && controls == wanted))
                 continue;
-            if (indexes_add(field, *index) < 0)
-                return NULL;
+            indexes_add(node_set, *index);
             found += suspected;
             controls += !suspected;
         }

@@ -13,10 +13,10 @@
 #include "hub/suspects/suspects.h"
 #include "lib/worker.h"
 
-/* Users' questions keep the search to a twentieth of the time. */
-#define REST_FACTOR 20
+/* The result is cached for this many times as long as the search took. */
+#define CACHE_FACTOR 20
 
-struct ledger {
+struct search_input {
     const struct cluster *cluster;
     struct outcomes outcomes;
     struct names hostlists; /* one for each outcome */
@@ -27,9 +27,9 @@ static struct {
     int64_t began;
     struct suspect_result result;
     void (*finished)(void);
-} sleuth;
+} searcher;
 
-/* Tells apart arrays that have the same id. 0 outside an array. */
+/* Distinguishes arrays that have the same id. 0 outside an array. */
 static int64_t array_key(int64_t array_job, int64_t submitted)
 {
     return array_job ? (int64_t)text_hash((uint64_t)array_job, &submitted, sizeof submitted) : 0;
@@ -37,9 +37,9 @@ static int64_t array_key(int64_t array_job, int64_t submitted)
 
 static void add_outcome(const struct outcome_record *record, void *context)
 {
-    struct ledger *ledger = context;
-    names_add(&ledger->hostlists, record->nodes);
-    *array_push(&ledger->outcomes) =
+    struct search_input *input = context;
+    names_add(&input->hostlists, record->nodes);
+    *array_push(&input->outcomes) =
         (struct outcome){.job = record->job,
                          .uid = record->uid,
                          .started = record->started,
@@ -50,25 +50,24 @@ static void add_outcome(const struct outcome_record *record, void *context)
 
 static void search(void *context)
 {
-    struct ledger *ledger = context;
+    struct search_input *input = context;
     CLEANUP(suspects_free) struct suspects suspects = {0};
     auto_findings struct findings findings = {0};
     auto_json json_object *answer = json_object_new_object();
     int64_t failed = 0;
-    array_each (outcome, &ledger->outcomes) {
+    array_each (outcome, &input->outcomes) {
         auto_names struct names names = {0};
-        hostlist_expand(&names, ledger->hostlists.at[outcome - ledger->outcomes.at]);
+        hostlist_expand(&names, input->hostlists.at[outcome - input->outcomes.at]);
         array_each (name, &names) {
-            const struct node *node = cluster_find(ledger->cluster, *name);
+            const struct node *node = cluster_find(input->cluster, *name);
             if (node)
-                indexes_add(&outcome->nodes, (size_t)(node - ledger->cluster->nodes.at));
+                indexes_add(&outcome->nodes, (size_t)(node - input->cluster->nodes.at));
         }
         failed += outcome->failed;
     }
-    if (suspects_find(&ledger->outcomes, ledger->cluster, clock_wall(), &suspects) < 0)
-        return;
-    suspects_describe(&suspects, ledger->cluster, &findings);
-    json_set_number(answer, "jobs", (int64_t)ledger->outcomes.count);
+    suspects_find(&input->outcomes, input->cluster, clock_wall(), &suspects);
+    suspects_describe(&suspects, input->cluster, &findings);
+    json_set_number(answer, "jobs", (int64_t)input->outcomes.count);
     json_set_number(answer, "failed", failed);
     json_set_findings(answer, &findings);
     fputs(json_write(answer), stdout);
@@ -77,41 +76,41 @@ static void search(void *context)
 static void on_searched(void *context, const struct work_done *done)
 {
     (void)context;
-    sleuth.worker = NULL;
-    json_drop(&sleuth.result.answer);
-    sleuth.result.answer = json_parse(buf_text(&done->output), done->output.length);
-    sleuth.result.as_of = sleuth.began;
-    sleuth.result.cached_until = sleuth.began + REST_FACTOR * (clock_steady() - sleuth.began);
-    sleuth.finished();
+    searcher.worker = NULL;
+    json_drop(&searcher.result.answer);
+    searcher.result.answer = json_parse(buf_text(&done->output), done->output.length);
+    searcher.result.as_of = searcher.began;
+    searcher.result.cached_until =
+        searcher.began + CACHE_FACTOR * (clock_steady() - searcher.began);
+    searcher.finished();
 }
 
-bool suspect_search_begin(void)
+void suspect_search_begin(void)
 {
-    struct ledger ledger = {.cluster = node_table()};
-    if (sleuth.worker)
-        return true;
-    sleuth.began = clock_steady();
+    struct search_input input = {.cluster = node_table()};
+    if (searcher.worker)
+        return;
+    searcher.began = clock_steady();
     outcomes_catch_up();
-    db_outcomes_each(add_outcome, &ledger);
-    sleuth.worker = worker_call(&hub_service, search, SUSPECTS_DEADLINE, on_searched, &ledger);
-    outcomes_free(&ledger.outcomes);
-    names_free(&ledger.hostlists);
-    return sleuth.worker;
+    db_outcomes_each(add_outcome, &input);
+    searcher.worker = worker_call(&hub_service, search, SUSPECTS_DEADLINE, on_searched, &input);
+    outcomes_free(&input.outcomes);
+    names_free(&input.hostlists);
 }
 
 void suspect_search_close(void)
 {
-    worker_cancel(sleuth.worker);
-    json_drop(&sleuth.result.answer);
-    memset(&sleuth, 0, sizeof sleuth);
+    worker_cancel(searcher.worker);
+    json_drop(&searcher.result.answer);
+    memset(&searcher, 0, sizeof searcher);
 }
 
 void suspect_search_open(void (*finished)(void))
 {
-    sleuth.finished = finished;
+    searcher.finished = finished;
 }
 
 const struct suspect_result *suspect_search_result(void)
 {
-    return &sleuth.result;
+    return &searcher.result;
 }

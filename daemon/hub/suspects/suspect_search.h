@@ -13,8 +13,8 @@ struct suspect_result {
 /* Sets the function that is called after each search. */
 void suspect_search_open(void (*finished)(void));
 
-/* Begins a search, unless one is running. False if none could be started. */
-bool suspect_search_begin(void);
+/* Begins a search, unless one is running.  */
+void suspect_search_begin(void);
 
 /* The latest result. */
 const struct suspect_result *suspect_search_result(void);

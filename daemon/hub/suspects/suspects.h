@@ -1,18 +1,14 @@
-/* Which nodes and modules are in more failed jobs than chance allows: a pure function of the jobs'
- * outcomes. docs/suspects.md has the model.
- *
- *   chance   how likely each job was to fail wherever it ran
- *   search   which places explain the failures beyond that
- *   words    the findings
- */
+/* Finds the nodes and modules that are in more failed jobs than chance allows. It is a pure
+ * function of the jobs' outcomes. */
 #pragma once
 
 #include "hub/policy/cluster.h"
 
-/* A job counts in full while it is fresh, and then fades. */
+/* A job has full weight up to this age, and then its weight decays. */
 #define EVIDENCE_FRESH (14 * DAY)
 #define EVIDENCE_HALF_LIFE (7 * DAY)
 
+/* How one run of a job ended. */
 struct outcome {
     int64_t job, uid, started;
     int64_t array;    /* 0 outside an array */
@@ -27,9 +23,11 @@ struct outcomes {
     size_t count;
 };
 
+/* A node or module that is named, and the evidence. */
 struct suspect {
-    size_t module;        /* NO_MODULE for nodes */
-    struct indexes nodes; /* the module's; or one node, and those that cannot be told from it */
+    size_t module; /* NO_MODULE for nodes */
+    struct indexes
+        nodes; /* the module's; or one node, and those that are indistinguishable from it */
     /* Of its jobs from `since` on, with an array as one. */
     double jobs, failed, expected;
     size_t users; /* whose jobs failed */
@@ -44,12 +42,16 @@ struct suspects {
     size_t count;
 };
 
-/* Jobs that began before a repair of one of their nodes are passed over. */
-int suspects_find(const struct outcomes *outcomes, const struct cluster *cluster, int64_t now,
-                  struct suspects *out);
+/* Appends the suspects. Jobs that began before a repair of one of their nodes are ignored. */
+void suspects_find(const struct outcomes *outcomes, const struct cluster *cluster, int64_t now,
+                   struct suspects *out);
 
-/* A finding names no user or program. Only its evidence "jobs" is not for everyone. */
+/* Appends a finding for each. It names no user or program; only its evidence "jobs" is private. */
 void suspects_describe(const struct suspects *suspects, const struct cluster *cluster,
                        struct findings *out);
+
+/* Frees the suspects. */
 void suspects_free(struct suspects *suspects);
+
+/* Frees the outcomes. */
 void outcomes_free(struct outcomes *outcomes);
