@@ -8,6 +8,8 @@ unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simul
 # What a test needs from a program's folder.
 unit_extras = {
   'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
+  'notifier': files('fake_hub.c'),
+  'retention': files('fake_hub.c'),
   'suspects': files('../bench/month.c')}
 
 hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
@@ -25,7 +27,7 @@ foreach subject : [
   'spool', 'stall', 'worker', 'codec', 'part', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
-  'fuzz', 'identity',
+  'fuzz', 'identity', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

@@ -1,4 +1,4 @@
-/* What an admin can ask for. Each answers with its entry in the history. */
+/* POST /v1/drain, /v1/resume and /v1/mute. Each answers with its entry in the history. */
 #include "base/clock.h"
 #include "base/user.h"
 #include "finding/codes.h"
@@ -51,16 +51,11 @@ static void serve_action(struct request *request, enum verb verb)
     auto_free char *summary =
         reason ? text_format("%s (%s)", reason, actor.text)
                : text_format("%s by %s", verb == VERB_DRAIN ? "drained" : "resumed", actor.text);
-    struct plan plan = {0};
-    struct action *action = summary ? plan_add(&plan, verb, HOLD_ADMIN,
-                                               verb == VERB_DRAIN ? CODE_ADMIN_DRAIN : "", summary)
-                                    : NULL;
-    if (action)
-        action->nodes = nodes;
-    else
-        free(nodes.at);
-    answer_with_action(request, action ? drain_submit(action, actor.text) : -ENOMEM);
-    plan_free(&plan);
+    CLEANUP(plan_free) struct plan plan = {0};
+    struct action *action =
+        plan_add(&plan, verb, HOLD_ADMIN, verb == VERB_DRAIN ? CODE_ADMIN_DRAIN : "", summary);
+    action->nodes = nodes;
+    answer_with_action(request, drain_submit(action, actor.text));
 }
 
 void serve_drain(struct request *request)
@@ -91,7 +86,7 @@ static int64_t mute(struct request *request, const struct indexes *nodes, const 
     auto_free char *reason =
         length
             ? text_format("%s muted until %s", text_or(code, "all findings"), text_time(until).text)
-            : strdup("no longer muted");
+            : xstrdup("no longer muted");
     struct label actor = user_name(request->uid);
     db_begin(true);
     int64_t id = db_action_add(

@@ -1,4 +1,5 @@
-/* Where a job's ranks and threads run. Nodes that still run them are asked to look again. */
+/* GET /v1/binding: where a job's ranks and threads run. Nodes that still run them survey them
+ * again first. */
 #include "base/clock.h"
 #include "binding/layout.h"
 #include "finding/merge.h"
@@ -8,7 +9,7 @@
 #include "hub/jobs/job_query.h"
 #include "hub/jobs/steps.h"
 
-#define LEAST_WAIT 150
+#define MIN_WAIT 150
 #define SURVEY_WAIT (4 * SECOND)
 
 static bool wait_for_surveys(struct request *request, const struct job_query *job_query)
@@ -31,7 +32,7 @@ static bool wait_for_surveys(struct request *request, const struct job_query *jo
     return pending && request_wait(request, TOPIC_JOBS, SURVEY_WAIT);
 }
 
-/* Collects what the step's nodes see now, but have not seen for long enough to tell the job. */
+/* Collects what the step's nodes see now, but have not seen for long enough to warn the job. */
 static void add_unconfirmed(const struct request *request, const struct step_reports *reports,
                             struct placement_summary *summary, struct merge *unconfirmed)
 {
@@ -40,12 +41,13 @@ static void add_unconfirmed(const struct request *request, const struct step_rep
         if (report->ended)
             continue;
         summary->inconclusive |= report->surveyed < request->asked;
-        json_each (seat, report->seats)
-            json_findings(seat, &found);
+        json_each (placement, report->seats)
+            json_findings(placement, &found);
         array_each (finding, &found) {
             finding->severity = SEVERITY_INFO;
             finding_advise(
-                finding, "This has been seen for only a few seconds; the job is told if it lasts.");
+                finding,
+                "This has been seen for only a few seconds; the job is warned if it lasts.");
             merge_add(unconfirmed, report->node, finding);
         }
     }
@@ -55,11 +57,11 @@ void serve_binding(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
     auto_findings struct findings found = {0};
-    struct node_lookup around = node_table_lookup();
-    struct placement_summary seats = {0};
+    struct node_lookup lookup = node_table_lookup();
+    struct placement_summary placements = {0};
     struct merge unconfirmed = {0};
     auto_findings struct findings recent = {0};
-    if (request_wait(request, TOPIC_OWN, LEAST_WAIT) ||
+    if (request_wait(request, TOPIC_OWN, MIN_WAIT) ||
         !job_query_open(request, request_argument(request, "job"), &job_query) ||
         wait_for_surveys(request, &job_query))
         return;
@@ -70,8 +72,8 @@ void serve_binding(struct request *request)
     for (struct queried_step *step = job_query.steps; step < job_query.steps + job_query.count;
          step++) {
         auto_json json_object *layouts = json_object_new_array();
-        verdict_add_layouts(&step->reports, &around, layouts, &seats);
-        add_unconfirmed(request, &step->reports, &seats, &unconfirmed);
+        verdict_add_layouts(&step->reports, &lookup, layouts, &placements);
+        add_unconfirmed(request, &step->reports, &placements, &unconfirmed);
         layouts_finish(layouts);
         json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
         json_set_text(item, "id", step_name(&step->reports.at[0].step).text);
@@ -80,15 +82,15 @@ void serve_binding(struct request *request)
     }
     job_query_collect(&job_query, &found);
     for (size_t i = found.count; i-- > 0;)
-        if (!text_after(found.at[i].code, "binding."))
+        if (code_family(found.at[i].code) != FAMILY_BINDING)
             findings_remove(&found, i);
     merge_finish(&unconfirmed, 0, &recent);
     array_each (finding, &recent)
         if (!findings_find(&found, finding->code))
             findings_copy(&found, finding);
-    placement_approve(&seats, &found);
+    placement_approve(&placements, &found);
     json_set_findings(reply, &found);
-    if (seats.ranks || seats.scripts || found.count)
+    if (placements.ranks || placements.scripts || found.count)
         request_answer(request, json_object_get(reply));
     else
         request_refuse(

@@ -1,4 +1,4 @@
-/* The facts that only the hub has, for rollcall doctor to judge. */
+/* GET /v1/doctor: the facts that only the hub has, for `rollcall doctor` to judge. */
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -18,7 +18,7 @@ static const char *const list_names[] = {"never_reported", "silent",     "bad_co
                                          "other_version",  "clocks_off", "in_no_module",
                                          "not_in_slurm"};
 
-static bool is_unheard(const struct node *node)
+static bool is_silent(const struct node *node)
 {
     return !node->absent && (node->silent || !node->has_reported);
 }
@@ -31,11 +31,11 @@ static void describe_nodes(json_object *reply)
         const struct node_session *session = session_of(node);
         if (node->module == NO_MODULE)
             names_add(&lists[IN_NO_MODULE], node->name);
-        if (node->absent || (node->down && is_unheard(node))) {
+        if (node->absent || (node->down && is_silent(node))) {
             away++;
             continue;
         }
-        if (is_unheard(node)) {
+        if (is_silent(node)) {
             names_add(&lists[node->has_reported ? SILENT : NEVER], node->name);
             continue;
         }
@@ -44,7 +44,7 @@ static void describe_nodes(json_object *reply)
             names_add(&lists[BAD_CONFIG], node->name);
         if (session->version && !text_equal(session->version, VERSION))
             names_add(&lists[OTHER_VERSION], node->name);
-        /* One heartbeat that was held up on its way looks like a clock that is behind. */
+        /* One delayed heartbeat looks like a slow clock, so take the smaller of two offsets. */
         int64_t offset = min64(llabs(session->clock_offsets[0]), llabs(session->clock_offsets[1]));
         if (offset > CLOCK_SLACK)
             names_add(&lists[CLOCKS_OFF], node->name);
@@ -108,7 +108,7 @@ void serve_doctor(struct request *request)
     json_set_text(reply, "drain", drain_mode_names[hub_config()->drain]);
     json_set_flag(reply, "webhook_exposed", webhook_is_exposed(hub_config()));
     json_set_text(reply, "node", node ? node->name : NULL);
-    json_set_flag(reply, "node_silent", node && !private && is_unheard(node));
+    json_set_flag(reply, "node_silent", node && !private && is_silent(node));
     json_set_flag(reply, "private", private);
     json_set_number(reply, "node_count", (int64_t)node_table()->nodes.count);
     if (!private) {

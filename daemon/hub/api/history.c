@@ -1,4 +1,4 @@
-/* Every action taken, with its evidence. */
+/* GET /v1/history: every action taken, with its evidence. */
 #include "hub/api/history.h"
 
 #include "hub/api/node_select.h"
@@ -9,7 +9,7 @@
 #include "hub/drain/controller.h"
 #include "hub/http/request.h"
 
-#define STANDARD_ROWS 50
+#define DEFAULT_ROWS 50
 
 /* The entries that a reply is to have, and those that it has so far. */
 struct listing {
@@ -57,7 +57,7 @@ json_object *history_reply(struct request *request, int64_t latest, const struct
 void serve_history(struct request *request)
 {
     const char *of = request_argument(request, "of"), *limit = request_argument(request, "limit");
-    int64_t most = STANDARD_ROWS;
+    int64_t most = DEFAULT_ROWS;
     struct indexes nodes = {0};
     if (limit && (text_parse_number(limit, &most) < 0 || most < 1 || most > MAX_HISTORY_ROWS)) {
         request_refuse(request, MHD_HTTP_BAD_REQUEST,

@@ -1,5 +1,5 @@
-/* A hunt's verdict. An admin's drains, and holds until a person resumes. Anyone else's is kept with
- * the nodes as a lead, and drains nothing. */
+/* POST /v1/hunt: a hunt's result. An admin's may drain the nodes until someone resumes them. Anyone
+ * else's is only noted in the nodes' past. */
 #include "base/clock.h"
 #include "base/user.h"
 #include "hub/api/history.h"
@@ -14,7 +14,7 @@
 #include "hub/http/request.h"
 
 #define MAX_CULPRITS 16
-#define MAX_LEAD_NODES 256
+#define MAX_NODES 256
 
 static void find_nodes(const struct finding *finding, struct indexes *nodes)
 {
@@ -26,21 +26,20 @@ static void find_nodes(const struct finding *finding, struct indexes *nodes)
     if (module)
         array_each (index, &module->members)
             indexes_add(nodes, *index);
-    else if (hostlist_expand(&names, text_or(finding->nodes, "")) == 0 &&
-             names.count <= MAX_LEAD_NODES)
+    else if (hostlist_expand(&names, text_or(finding->nodes, "")) == 0 && names.count <= MAX_NODES)
         array_each (each, &names)
             if (cluster_find(node_table(), *each))
                 indexes_add(nodes,
                             (size_t)(cluster_find(node_table(), *each) - node_table()->nodes.at));
 }
 
-/* In the hub's own words, and once an hour for each user and node. */
-static void keep_lead(struct request *request, const struct finding *finding,
+/* Stores none of the user's text, and at most one note an hour for each user and node. */
+static void add_notes(struct request *request, const struct finding *finding,
                       const struct indexes *nodes)
 {
-    auto_free char *note =
-        text_format("hunt: a user's program failed with this %s (uid %u)",
-                    text_after(finding->code, "module.") ? "module" : "node", request->uid);
+    auto_free char *note = text_format(
+        "hunt: a user's program failed with this %s (uid %u)",
+        text_equal(finding->code, CODE_MODULE_FAILING) ? "module" : "node", request->uid);
     db_begin(false);
     array_each (index, nodes) {
         const struct node *node = &node_table()->nodes.at[*index];
@@ -50,35 +49,36 @@ static void keep_lead(struct request *request, const struct finding *finding,
     db_commit();
 }
 
-/* Its id in the history, or a negative errno. Takes over the nodes. */
+/* Takes ownership of the nodes. Returns the id in the history, or a negative errno. */
 static int64_t drain(struct request *request, const struct finding *finding, struct indexes *nodes)
 {
     CLEANUP(plan_free) struct plan plan = {0};
     struct action *action =
         plan_add(&plan, VERB_DRAIN, HOLD_ADMIN, finding->code, finding->summary);
-    if (!action)
-        return -ENOMEM;
     action->nodes = *nodes;
     *nodes = (struct indexes){0};
     findings_copy(&action->evidence, finding);
     return drain_submit(action, user_name(request->uid).text);
 }
 
-static void take_verdicts(struct request *request, bool draining)
+/* Leaves the last action's id in `mark`, and the number of actions in `asked`. */
+static void apply_results(struct request *request, bool draining)
 {
     auto_findings struct findings found = {0};
     json_findings(request->body, &found);
     for (size_t i = 0; i < found.count && i < MAX_CULPRITS && request->mark >= 0; i++) {
         const struct finding *finding = &found.at[i];
         struct indexes nodes = {0};
-        if (text_in_list("module.failing,node.failing,node.failing-pair", finding->code))
+        bool pair = text_equal(finding->code, CODE_NODE_FAILING_PAIR);
+        if (pair || text_equal(finding->code, CODE_NODE_FAILING) ||
+            text_equal(finding->code, CODE_MODULE_FAILING))
             find_nodes(finding, &nodes);
-        /* Each of a pair serves well without the other. */
-        if (nodes.count && draining && !text_equal(finding->code, CODE_NODE_FAILING_PAIR)) {
+        /* Each node of a pair works without the other, so neither is drained. */
+        if (nodes.count && draining && !pair) {
             request->mark = drain(request, finding, &nodes);
             request->asked++;
         } else if (nodes.count) {
-            keep_lead(request, finding, &nodes);
+            add_notes(request, finding, &nodes);
         }
         free(nodes.at);
     }
@@ -98,7 +98,7 @@ void serve_hunt(struct request *request)
         return;
     }
     if (!request->mark)
-        take_verdicts(request, draining);
+        apply_results(request, draining);
     bool pending = db_action_is_pending(request->mark);
     if (request->mark < 0)
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,

@@ -1,4 +1,4 @@
-/* The cluster for the web page: what `status` says, in a small part of the bytes. */
+/* GET /v1/map: what `status` says, compacted for the web page. */
 #include "base/clock.h"
 #include "hub/api/node_select.h"
 #include "hub/api/routes.h"
@@ -9,11 +9,11 @@
 
 /* Each answer says when to ask again, so that all open pages together take a fiftieth of the hub's
  * time. */
-#define REST_FACTOR 50
-#define LEAST_REST (2 * SECOND)
-#define MAX_REST MINUTE
+#define POLL_FACTOR 50
+#define MIN_POLL_DELAY (2 * SECOND)
+#define MAX_POLL_DELAY MINUTE
 
-static int64_t rests_until;
+static int64_t busy_until;
 
 static void explain(const struct node *node, bool odd, struct buf *why)
 {
@@ -55,11 +55,11 @@ static json_object *add_module(const struct cluster *cluster, size_t module, jso
     return json_set_list(item, "runs");
 }
 
-static int64_t take_turn(int64_t began)
+static int64_t next_poll_delay(int64_t began)
 {
-    int64_t now = clock_steady(), rest = REST_FACTOR * (now - began);
-    rests_until = min64(max64(rests_until, now) + rest, now + MAX_REST);
-    return max64(rests_until - now, LEAST_REST);
+    int64_t now = clock_steady(), pause = POLL_FACTOR * (now - began);
+    busy_until = min64(max64(busy_until, now) + pause, now + MAX_POLL_DELAY);
+    return max64(busy_until - now, MIN_POLL_DELAY);
 }
 
 void serve_map(struct request *request)
@@ -72,16 +72,16 @@ void serve_map(struct request *request)
     json_object *reply = json_object_new_object(), *list = json_set_list(reply, "modules");
     auto_free struct peer *peers = outliers_find();
     /* By module, and last for the nodes in none. */
-    auto_free json_object **runs = calloc(cluster->modules.count + 1, sizeof(json_object *));
-    for (size_t i = 0; runs && i < nodes.count; i++) {
+    auto_free json_object **runs = xcalloc(cluster->modules.count + 1, sizeof(json_object *));
+    for (size_t i = 0; i < nodes.count; i++) {
         const struct node *node = &cluster->nodes.at[nodes.at[i]];
         size_t slot = node->module == NO_MODULE ? cluster->modules.count : node->module;
         if (!runs[slot])
             runs[slot] = add_module(cluster, node->module, list);
-        add_node(runs[slot], node, peers && peers[nodes.at[i]].odd);
+        add_node(runs[slot], node, peers[nodes.at[i]].odd);
     }
     status_findings(request, &nodes, peers, false, reply);
     free(nodes.at);
-    json_set_number(reply, "again", take_turn(began));
+    json_set_number(reply, "again", next_poll_delay(began));
     request_answer(request, reply);
 }

@@ -51,8 +51,8 @@ bool node_select(struct request *request, const char *text, struct indexes *node
 {
     if (drain_refresh(request))
         return false;
-    auto_free bool *chosen = calloc(node_table()->nodes.count + 1, sizeof *chosen);
-    if (!slurm_view() || !chosen) {
+    auto_free bool *chosen = xcalloc(node_table()->nodes.count + 1, sizeof *chosen);
+    if (!slurm_view()) {
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
                        "the hub has not reached slurmctld yet: %s",
                        text_or(slurm_error(), "it is still asking"));

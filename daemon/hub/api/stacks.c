@@ -1,18 +1,18 @@
-/* Where a job's ranks are now. Only its owner and admins may ask, and nothing is stored. */
+/* GET /v1/stacks: where a job's ranks are now. Nothing of it is stored. */
 #include "hub/api/routes.h"
 #include "hub/http/request.h"
 #include "hub/jobs/job_query.h"
 #include "stacks/runs.h"
 
-#define MAX_TROUBLES 8
+#define MAX_ERRORS 8
 
-/* Nodes with the same trouble share an entry. */
-static void add_troubles(json_object *answers, json_object *out)
+/* Nodes with the same error share an entry. */
+static void add_errors(json_object *answers, json_object *out)
 {
     auto_names struct names errors = {0};
     json_each (answer, answers) {
         const char *error = json_text(answer, "error");
-        if (error && errors.count < MAX_TROUBLES && !names_has(&errors, error))
+        if (error && errors.count < MAX_ERRORS && !names_has(&errors, error))
             names_add(&errors, error);
     }
     array_each (error, &errors) {
@@ -21,10 +21,10 @@ static void add_troubles(json_object *answers, json_object *out)
         json_each (answer, answers)
             if (text_equal(json_text(answer, "error"), *error))
                 names_add(&nodes, json_text(answer, "node"));
-        json_object *trouble = json_append_object(out);
+        json_object *item = json_append_object(out);
         text_set(text, *error);
-        json_set_hostlist(trouble, "nodes", &nodes);
-        json_set_text(trouble, "error", text);
+        json_set_hostlist(item, "nodes", &nodes);
+        json_set_text(item, "error", text);
     }
 }
 
@@ -41,7 +41,7 @@ void serve_stacks(struct request *request)
     json_set_text(reply, "job", job_name_text(&job_query.name).text);
     stack_runs_join(node_query->answers, reply);
     json_set_hostlist(reply, "silent", &node_query->silent);
-    add_troubles(node_query->answers, json_set_list(reply, "troubles"));
+    add_errors(node_query->answers, json_set_list(reply, "troubles"));
     json_set_list(reply, "findings");
     if (json_length(json_list(reply, "runs")) || json_length(json_list(reply, "troubles")) ||
         node_query->silent.count)

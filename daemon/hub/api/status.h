@@ -7,6 +7,9 @@
 /* "ok", "warn", "fail" or "silent". `odd` if the node is an outlier. */
 const char *status_health(const struct node *node, bool odd);
 
+/* Sets the node's members in `object`. `peers` is from outliers_find(). */
+void status_describe(const struct node *node, const struct peer *peers, json_object *object);
+
 /* Sets "findings" and "drain". `alone` repeats for a node what is already said of its module. */
 void status_findings(const struct request *request, const struct indexes *nodes,
                      const struct peer *peers, bool alone, json_object *reply);

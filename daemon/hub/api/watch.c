@@ -1,4 +1,4 @@
-/* Joins the nodes' snapshots of a job into worlds, and shows them. */
+/* GET /v1/watch: what each rank of a running job is doing. */
 #include "hang/rank_map.h"
 #include "hang/verdict_state.h"
 #include "hub/api/routes.h"
@@ -19,15 +19,16 @@ static void describe(const struct named_world *named, int64_t most, json_object 
                      struct findings *found)
 {
     struct hang_verdict verdict;
-    bool told = false;
+    bool has_verdict = false;
     json_set_text(object, "name", named->name);
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
     json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
     rank_map_to_json(&named->world, most, object);
     array_each (finding, found)
-        told |= text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
-    if (told)
+        has_verdict |=
+            text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
+    if (has_verdict)
         return;
     hang_judge(&named->world, (struct hang_limits){hub_config()->stall_after, CHECK_IN}, false,
                &verdict);

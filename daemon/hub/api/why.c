@@ -1,4 +1,4 @@
-/* Why a job failed. Only its owner and admins may ask. */
+/* GET /v1/why: why a job failed, or what it is doing. */
 #include "base/user.h"
 #include "hub/api/routes.h"
 #include "hub/cluster/node_table.h"
@@ -12,17 +12,17 @@
 #include "job/conclusion.h"
 #include "job/crash.h"
 
-#define LEAST_WAIT 150 /* for the news of a job that has only just ended */
+#define MIN_WAIT 150 /* for the reports of a job that has only just ended */
 
-/* For a running step that nothing else can be said of. */
+/* For a running step whose progress is not tracked. */
 static void describe_nodes(const struct step_reports *reports, json_object *object)
 {
-    struct node_lookup around = node_table_lookup();
-    auto_findings struct findings unwell = {0};
-    allocation_explain(step_reports_nodelist(reports), &around, &unwell);
-    findings_redact(&unwell, (uid_t)reports->at[0].step.uid);
+    struct node_lookup lookup = node_table_lookup();
+    auto_findings struct findings faults = {0};
+    allocation_explain(step_reports_nodelist(reports), &lookup, &faults);
+    findings_redact(&faults, (uid_t)reports->at[0].step.uid);
     json_object *events = json_set_list(object, "node_events");
-    array_each (finding, &unwell)
+    array_each (finding, &faults)
         json_append(events, json_object_new_string(finding->summary));
 }
 
@@ -126,7 +126,7 @@ static void answer(struct request *request, struct job_query *job_query)
 void serve_why(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
-    if (!request_wait(request, TOPIC_OWN, LEAST_WAIT) &&
+    if (!request_wait(request, TOPIC_OWN, MIN_WAIT) &&
         job_query_open(request, request_argument(request, "job"), &job_query) &&
         !hang_monitor_refresh(request, &job_query))
         answer(request, &job_query);

@@ -68,7 +68,6 @@ static int file_of(const char *text)
     return fd;
 }
 
-
 /* Waits for the command and not for its output, which a mailer's daemon may keep open. */
 void deliver_to_command(const char *command, json_object *message)
 {

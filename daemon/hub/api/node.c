@@ -1,0 +1,112 @@
+/* GET /v1/node: one node's checks, readings and past. */
+#include "base/clock.h"
+#include "hub/api/node_select.h"
+#include "hub/api/routes.h"
+#include "hub/api/status.h"
+#include "hub/cluster/node_query.h"
+#include "hub/cluster/node_session.h"
+#include "hub/cluster/node_table.h"
+#include "hub/core/privacy.h"
+#include "hub/core/service.h"
+#include "hub/db/nodes.h"
+#include "hub/policy/policy.h"
+
+#define CHECK_WAIT (4 * SECOND)
+#define MAX_PAST 100
+
+struct past {
+    uid_t reader;
+    json_object *list;
+};
+
+static void add_event(struct node_event *event, void *context)
+{
+    const struct past *past = context;
+    auto_buf struct buf text = {0};
+    findings_redact(&event->findings, past->reader);
+    array_each (finding, &event->findings) {
+        buf_separate(&text, "; ");
+        buf_printf(&text, "%s [%s]", finding->summary, finding->code);
+    }
+    json_object *item = json_append_object(past->list);
+    json_set_number(item, "time", event->time);
+    json_set_text(item, "text", text_or(event->note, text_or(text.data, "healthy")));
+    json_set_findings(item, &event->findings);
+}
+
+static void set_checks(const struct request *request, const struct node *node, json_object *reply)
+{
+    const struct node_session *session = session_of(node);
+    json_object *list = json_set_list(reply, "checks");
+    auto_json json_object *health = db_node_health(node);
+    json_object *checks = json_list(health, "checks");
+    json_each (check, checks) {
+        /* The detail of a check that found something repeats the finding, which may name a user. */
+        bool open = text_equal(json_text(check, "status"), "ok") || is_admin(request->uid);
+        json_object *item = json_append_object(list);
+        json_set_text(item, "name", json_text(check, "name"));
+        json_set_text(item, "status", json_text(check, "status"));
+        json_set_text(item, "detail", open ? json_text(check, "detail") : "");
+    }
+    json_set(reply, "readings",
+             session->readings ? json_object_get(session->readings) : json_object_new_object());
+}
+
+/* False if it has refused the request, or made it wait. */
+static bool has_checked(struct request *request, const struct node *node)
+{
+    if (request->via_web_token || !is_admin(request->uid)) {
+        request_refuse(request, MHD_HTTP_FORBIDDEN, "only admins may have a node checked");
+        return false;
+    }
+    auto_json json_object *command = json_object_new_object();
+    json_set_text(command, "type", "check");
+    struct node_query *query = node_query_for_request(
+        request, &(struct names){(char *[]){(char *)node->name}, 1}, command, CHECK_WAIT);
+    if (!query)
+        return false;
+    json_object *answers = query->answers;
+    if (json_length(answers))
+        return text_equal(json_text(json_object_array_get_idx(answers, 0), "health"),
+                          session_of(node)->health_seq) ||
+               !request_wait(request, TOPIC_JOBS, CHECK_WAIT);
+    request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon on %s does not answer",
+                   node->name);
+    return false;
+}
+
+void serve_node(struct request *request)
+{
+    struct indexes nodes = {0};
+    const char *name = text_or(request_argument(request, "name"), "");
+    if (!node_select(request, name, &nodes))
+        return;
+    const struct node *node = cluster_find(node_table(), name);
+    if (node && request_argument(request, "check") && !has_checked(request, node)) {
+        free(nodes.at);
+        return;
+    }
+    if (node) {
+        const struct node_session *session = session_of(node);
+        json_object *reply = json_object_new_object();
+        auto_free struct peer *peers = outliers_find();
+        status_describe(node, peers, reply);
+        json_set_text(reply, "version", session->version);
+        if (session->heard)
+            json_set_number(reply, "heard", clock_wall() - (clock_steady() - session->heard));
+        int64_t wait = hold_time(&node->hold, hub_config());
+        if (node->passing_since && wait >= 0)
+            json_set_number(reply, "returns", node->passing_since + wait);
+        if (clock_wall() < node->hold.muted_until)
+            json_set_number(reply, "muted_until", node->hold.muted_until);
+        set_checks(request, node, reply);
+        db_node_each_event(node, MAX_PAST, add_event,
+                           &(struct past){request->uid, json_set_list(reply, "past")});
+        status_findings(request, &nodes, peers, true, reply);
+        request_answer(request, reply);
+    } else {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "%.200s is not one node; for several, use: rollcall status", name);
+    }
+    free(nodes.at);
+}
