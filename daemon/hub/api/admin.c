@@ -1,5 +1,4 @@
 /* POST /v1/drain, /v1/resume and /v1/mute. Each answers with its entry in the history. */
-#include "base/clock.h"
 #include "base/user.h"
 #include "finding/codes.h"
 #include "hub/api/history.h"

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/user.h"
-#include "hub/core/service.h"
 #include "hub/db/store.h"
 #include "hub/db/store_files.h"
 

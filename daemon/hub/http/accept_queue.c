@@ -6,7 +6,6 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "client/auth.h"
 #include "hub/core/service.h"
 #include "hub/http/connections.h"

@@ -7,8 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "hub/core/service.h"
-#include "lib/service.h"
+#include "lib/log.h"
 
 #define KEY_FILE "hub.key"
 #define VALID_DAYS 3650 /* only browsers look at it */

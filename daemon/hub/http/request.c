@@ -100,7 +100,8 @@ static void add_headers(const struct request *request, const char *type)
     MHD_add_response_header(response, "Content-Type", type);
     if (!request->long_poll && connections_are_many())
         MHD_add_response_header(response, "Connection", "close");
-    if (request->status == MHD_HTTP_OK && request->claim && request->route->access == FOR_NODES) {
+    bool from_node = request->route && request->route->access == FOR_NODES;
+    if (from_node && request->claim && request->status == MHD_HTTP_OK) {
         auto_free char *token = token_for_node();
         MHD_add_response_header(response, AUTH_TOKEN_HEADER, token);
     }
