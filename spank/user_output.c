@@ -41,7 +41,7 @@ static void show_findings(struct user_output *output, const struct findings *fin
         output->send(MESSAGE_TOLD, &shown);
 }
 
-/* A text with an id is printed once, and acknowledged. An older hub sends texts without one. */
+/* A text with an id is printed once, and acknowledged. An older daemon sends texts without one. */
 static void show_text(struct user_output *output, const char *id, const char *text)
 {
     auto_buf struct buf shown = {0};

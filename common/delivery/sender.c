@@ -81,10 +81,11 @@ void sender_notified(struct sender *sender, bool succeeded)
     sender->notify_failures += !succeeded;
 }
 
-void sender_avoid(struct sender *sender, const char *node)
+void sender_avoid(struct sender *sender, const struct names *nodes)
 {
-    if (!names_has(&sender->avoided, node))
-        names_add(&sender->avoided, node);
+    names_free(&sender->avoided);
+    array_each (node, nodes)
+        names_add(&sender->avoided, *node);
 }
 
 static struct command_message *add_action(struct sender_actions *actions,
@@ -268,7 +269,7 @@ static const struct step_report *keep_or_choose_node(struct sender *sender,
     if (assigned && !timed_out)
         return assigned;
     if (assigned)
-        sender_avoid(sender, assigned->node);
+        names_add(&sender->avoided, assigned->node);
     const struct step_report *node = choose_node(reports, &sender->avoided);
     if (node || batch->has_hang || reports->at[0].proxy)
         return node;
@@ -315,11 +316,8 @@ static struct command_message *send_to_node(const struct batch *batch, const cha
     array_each (message, batch->messages) {
         if (!is_ready(batch, message))
             continue;
-        bool has_own_id = message->is_hang || message->text;
-        /* An older daemon acknowledges codes only, and would print a text at each retry. */
-        set_record(message, has_own_id && !report->acknowledges ? MESSAGE_SHOWN : MESSAGE_SENT,
-                   recipient);
-        if (!has_own_id) {
+        set_record(message, MESSAGE_SENT, recipient);
+        if (!message->is_hang && !message->text) {
             findings_append(&by_code, &message->findings);
             continue;
         }
@@ -371,7 +369,7 @@ static int64_t send_batch(struct sender *sender, const struct sender_input *inpu
     sender->released = node ? node->holding : 0;
     /* The step's end is the only acknowledgement of `end`, and any node can bring it about. */
     if (node && !batch->count && sender->unanswered >= FAILOVER_TRIES / 3)
-        sender_avoid(sender, node->node);
+        names_add(&sender->avoided, node->node);
     return recipient || input->end_step ? now + RETRY_INTERVAL : 0;
 }
 

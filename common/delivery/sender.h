@@ -94,8 +94,8 @@ int64_t sender_run(struct sender *sender, const struct sender_input *input, int6
 /* Takes the result of SENDER_NOTIFY. Call sender_run next. */
 void sender_notified(struct sender *sender, bool succeeded);
 
-/* Notes that a node does not answer, so that others are tried first. */
-void sender_avoid(struct sender *sender, const char *node);
+/* Sets the nodes that do not answer, so that others are tried first. */
+void sender_avoid(struct sender *sender, const struct names *nodes);
 
 /* Whether srun, which asks as it exits, is to print a message. `sender` may be NULL. */
 bool sender_leaves_to_srun(const struct sender *sender, const struct step_reports *reports,

@@ -1,3 +1,4 @@
+/* Decides when a hang verdict is replaced, kept or withdrawn. */
 #include "hang/verdict_state.h"
 
 #include "base/text.h"
@@ -8,7 +9,7 @@ static int64_t number_in(const struct finding *finding, const char *name)
     return evidence ? evidence->number : 0;
 }
 
-/* It grows with each call that any rank completes, and with each rank that comes. */
+/* Grows with each call that any rank completes, and with each rank that starts. */
 static int64_t progress_of(const struct world *world)
 {
     uint64_t sum = 0;
@@ -17,9 +18,14 @@ static int64_t progress_of(const struct world *world)
     return (int64_t)(sum & MAX_NUMBER);
 }
 
-static bool is_proven(const struct finding *finding)
+static bool is_hang(const struct finding *finding)
 {
-    return text_in_list("hang.deadlock,hang.dead-rank", finding->code);
+    return finding && finding->severity == SEVERITY_FAIL;
+}
+
+static bool has_code(const struct finding *finding, const char *code)
+{
+    return finding && text_equal(finding->code, code);
 }
 
 static void add_recovery(const struct finding *last, struct findings *out)
@@ -31,50 +37,82 @@ static void add_recovery(const struct finding *last, struct findings *out)
     finding_set_number(finding, "world_size", number_in(last, "world_size"));
 }
 
-void verdict_state_follow(const struct finding *last, const struct world *world,
-                          const struct finding *verdict, struct verdict_state *course)
+/* A node that stops answering, or a job that is being ended, does not withdraw a hang. A recovery
+ * stays until there is more to report than a short wait. */
+static bool keeps_last(const struct finding *last, const struct finding *verdict,
+                       const struct world *world, bool progressed)
 {
-    bool was_hung = last && last->severity == SEVERITY_FAIL,
-         is_hung = verdict && verdict->severity == SEVERITY_FAIL;
-    bool went_on =
-        !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
-        (progress_of(world) ? last && progress_of(world) != number_in(last, "progress") : !verdict);
-    *course = (struct verdict_state){0};
-    if (was_hung && !is_hung && went_on) {
-        add_recovery(last, &course->note);
-        course->changed = course->tell = true;
-        return;
-    }
-    /* A node that falls silent, or a job that is being ended, takes nothing from what was found. */
-    bool stands =
-        was_hung ? !is_hung || (is_proven(last) && !went_on)
-        : !verdict
-            ? !last || hang_is_paused(world) || text_equal(last->code, CODE_HANG_RECOVERED)
-            : last && text_equal(last->code, CODE_HANG_RECOVERED) &&
-                  verdict->severity == SEVERITY_INFO && number_in(verdict, "waited") < MINUTE;
-    const struct finding *kept = stands ? last : verdict;
-    if (kept)
-        findings_copy(&course->note, kept);
-    if (stands)
-        return;
-    finding_set_number(course->note.at, "progress", progress_of(world));
-    course->changed = true;
-    course->tell =
-        verdict && verdict->severity > SEVERITY_INFO &&
-        !(last && last->severity == verdict->severity && text_equal(last->code, verdict->code));
+    bool proven = has_code(last, CODE_HANG_DEADLOCK) || has_code(last, CODE_HANG_DEAD_RANK);
+    if (is_hang(last))
+        return !is_hang(verdict) || (proven && !progressed);
+    if (!verdict)
+        return !last || hang_is_paused(world) || has_code(last, CODE_HANG_RECOVERED);
+    return has_code(last, CODE_HANG_RECOVERED) && verdict->severity == SEVERITY_INFO &&
+           number_in(verdict, "waited") < MINUTE;
 }
 
-void verdict_state_conclude(const struct finding *note, bool ended_well, struct findings *out)
+enum verdict_change verdict_state_update(struct verdict_state *state, const struct world *world,
+                                         const struct finding *verdict, bool cancels)
 {
-    const struct evidence *ending = finding_evidence(note, "ending");
-    if (text_equal(note->code, CODE_HANG_RECOVERED))
-        findings_copy(out, note);
-    else if (ended_well && note->severity == SEVERITY_FAIL)
-        add_recovery(note, out);
-    else if (!ended_well)
-        finding_summarize(findings_copy(out, note), "%s; %s", note->summary,
-                          finding_evidence(note, "cancelled") ? "Rollcall ended the run"
-                          : ending && text_equal(ending->text, "time-limit")
-                              ? "so it stayed until the job hit its time limit"
-                              : "so it was when last seen, before the step was ended");
+    const struct finding *last = state->verdict.count ? state->verdict.at : NULL;
+    int64_t progress = progress_of(world);
+    bool progressed = !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
+                      (progress ? last && progress != state->progress : !verdict);
+    bool recovered = is_hang(last) && !is_hang(verdict) && progressed;
+    if (!recovered && keeps_last(last, verdict, world, progressed))
+        return VERDICT_KEPT;
+
+    bool same = verdict && has_code(last, verdict->code) && last->severity == verdict->severity;
+    bool is_new = recovered || (verdict && verdict->severity > SEVERITY_INFO && !same);
+    struct findings next = {0};
+    if (recovered)
+        add_recovery(last, &next);
+    else if (verdict)
+        findings_copy(&next, verdict);
+    findings_free(&state->verdict);
+    state->verdict = next;
+    state->progress = progress;
+    state->cancelled = cancels;
+    state->hit_time_limit = false;
+    if (!same)
+        text_replace(&state->message_id, NULL);
+    return is_new ? VERDICT_NEW : VERDICT_UPDATED;
+}
+
+void verdict_state_conclude(const struct verdict_state *state, bool succeeded, struct findings *out)
+{
+    const char *ending = state->cancelled ? "Rollcall ended the run"
+                         : state->hit_time_limit
+                             ? "so it stayed until the job hit its time limit"
+                             : "so it was when last seen, before the step was ended";
+    array_each (last, &state->verdict) {
+        if (has_code(last, CODE_HANG_RECOVERED))
+            findings_copy(out, last);
+        else if (!succeeded)
+            finding_summarize(findings_copy(out, last), "%s; %s", last->summary, ending);
+        else if (is_hang(last))
+            add_recovery(last, out);
+    }
+}
+
+struct verdict_state *verdict_states_find(const struct verdict_states *states, const char *world)
+{
+    array_each (state, states)
+        if (text_equal(state->world, world))
+            return state;
+    return NULL;
+}
+
+void verdict_state_free(struct verdict_state *state)
+{
+    free(state->world);
+    free(state->message_id);
+    findings_free(&state->verdict);
+}
+
+void verdict_states_free(struct verdict_states *states)
+{
+    array_each (state, states)
+        verdict_state_free(state);
+    free(states->at);
 }

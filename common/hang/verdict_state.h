@@ -1,22 +1,51 @@
-/* How the verdict on one world goes on from snapshot to snapshot: a pure function of the last
- * verdict, which is kept as a note of the world's step, and the new one. */
+/* How the verdict on one world changes from snapshot to snapshot. It is a pure function of the
+ * stored state and the new verdict. */
 #pragma once
 
 #include "hang/judge.h"
 
+/* What the hub stores of one world of a step. Start it as {0}. */
 struct verdict_state {
-    struct findings note; /* what is kept now: none or one */
-    bool changed, tell;
+    char *world;             /* its name */
+    struct findings verdict; /* none or one */
+    int64_t progress;        /* a sum over its ranks when the verdict was made */
+    bool cancelled;          /* Rollcall is ending the run */
+    bool hit_time_limit;     /* Slurm ended the job for that */
+    char *message_id;        /* under which the verdict is shown; NULL if only on request */
 };
 
-/* `last` may be NULL. `verdict` is taken as confirmed. */
-void verdict_state_follow(const struct finding *last, const struct world *world,
-                          const struct finding *verdict, struct verdict_state *course);
+/* Owns its states. Start it as {0}. */
+struct verdict_states {
+    struct verdict_state *at;
+    size_t count;
+};
 
-/* Appends a note as it reads once its step has ended, well or not. */
-void verdict_state_conclude(const struct finding *note, bool ended_well, struct findings *out);
+/* What an update did. */
+enum verdict_change {
+    VERDICT_KEPT,
+    VERDICT_UPDATED, /* store it */
+    VERDICT_NEW,     /* store it, and show it under a new message id */
+};
 
-static inline bool verdict_state_is_note(const struct finding *finding)
+/* Takes a confirmed verdict, or NULL for none. `cancels` if the run is ended for it. */
+enum verdict_change verdict_state_update(struct verdict_state *state, const struct world *world,
+                                         const struct finding *verdict, bool cancels);
+
+/* Appends the verdict as it reads once its step has ended, with or without success. */
+void verdict_state_conclude(const struct verdict_state *state, bool succeeded,
+                            struct findings *out);
+
+/* The state of this world, or NULL. */
+struct verdict_state *verdict_states_find(const struct verdict_states *states, const char *world);
+
+/* Frees what one state holds. */
+void verdict_state_free(struct verdict_state *state);
+
+/* Frees the states. */
+void verdict_states_free(struct verdict_states *states);
+
+/* Whether a finding is a verdict on a world. Its subject is then the world's name. */
+static inline bool finding_is_about_world(const struct finding *finding)
 {
     return finding_evidence(finding, "world_size");
 }

@@ -3,7 +3,6 @@
 
 #include "binding/layout.h"
 #include "finding/merge.h"
-#include "hang/verdict_state.h"
 #include "job/build_ids.h"
 #include "job/check_in.h"
 #include "job/crash.h"
@@ -69,7 +68,7 @@ const char *verdict_state(const struct step_reports *reports, const struct findi
 
 bool verdict_is_news(const struct finding *finding)
 {
-    return finding->severity > SEVERITY_INFO && !verdict_state_is_note(finding) &&
+    return finding->severity > SEVERITY_INFO && !finding_is_about_world(finding) &&
            !(text_equal(finding->code, CODE_CRASH_EXIT) && finding->blame == BLAME_JOB);
 }
 
@@ -105,19 +104,19 @@ static void judge_check_in(const struct step_reports *reports, const struct find
     missing_nodes_free(&missing);
 }
 
-static void add_notes(const struct step_reports *reports, const struct findings *notes,
-                      struct findings *out)
+void verdict_note_hangs(const struct step_reports *reports, const struct verdict_states *hangs,
+                        struct findings *notes)
 {
     bool ended = true, passed = true;
     array_each (report, reports) {
         ended &= report->ended != 0;
         passed &= !step_report_has_failed_task(report) && !report->lost.count;
     }
-    array_each (note, notes) {
-        if (verdict_state_is_note(note) && ended)
-            verdict_state_conclude(note, passed, out);
-        else if (!is_check_in_note(note))
-            findings_copy(out, note);
+    array_each (hang, hangs) {
+        if (ended)
+            verdict_state_conclude(hang, passed, notes);
+        else
+            findings_append(notes, &hang->verdict);
     }
 }
 
@@ -135,7 +134,9 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
                 merge_add(&merge, report->node, finding);
     }
     merge_finish(&merge, examined, out);
-    add_notes(reports, notes, out);
+    array_each (note, notes)
+        if (!is_check_in_note(note))
+            findings_copy(out, note);
     judge_check_in(reports, notes, lookup, out);
     build_ids_judge(reports, out);
     if (!crash_judge_mpirun(reports, lookup, out))

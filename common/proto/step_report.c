@@ -30,7 +30,6 @@ const struct schema step_report_schema = SCHEMA(struct step_report,
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
     {REPORT("findings", FINDINGS, findings)},
     {REPORT("told", NAMES, told)},
-    {REPORT("acknowledges", FLAG, acknowledges), .omit_default = true},
     {REPORT("builds", NAMES, builds)},
     {REPORT("seats", JSON, seats), .json_type = json_type_array, .omit_default = true},
     {REPORT("faults", STRUCT, faults), .schema = &faults_schema, .omit_default = true});

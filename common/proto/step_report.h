@@ -63,7 +63,6 @@ struct step_report {
 
     struct findings findings;
     struct names told; /* the ids of the messages that this node has shown the user */
-    bool acknowledges; /* `told` has every id; an older daemon lists only codes */
 };
 
 struct step_reports {

@@ -65,6 +65,7 @@ static void open_modules(void)
     drain_open(notifier_findings);
     step_cache_open();
     outcomes_open();
+    user_messages_open();
     notifier_schedule();
     suspect_search_open(on_suspects_found);
     auto_hunt_schedule();

@@ -203,14 +203,12 @@ void fuzz_judge_world(const struct world *world)
     hang_is_paused(world);
     for (int with_proof = 0; with_proof < 2; with_proof++) {
         struct hang_verdict verdict;
-        struct verdict_state course = {0};
+        struct verdict_state state = {0};
         hang_judge(world, (struct hang_limits){MINUTE, CHECK_IN}, with_proof, &verdict);
         require_clean_findings(&verdict.findings);
-        verdict_state_follow(NULL, world, verdict.findings.count ? verdict.findings.at : NULL,
-                             &course);
-        array_each (note, &course.note)
-            verdict_state_conclude(note, with_proof, &verdict.findings);
-        findings_free(&course.note);
+        verdict_state_update(&state, world, verdict.findings.at, false);
+        verdict_state_conclude(&state, with_proof, &verdict.findings);
+        verdict_state_free(&state);
         findings_free(&verdict.findings);
     }
 }

@@ -1,7 +1,7 @@
 """Which rank died first, of what, and whose fault it was."""
 import pytest
 
-from harness import on_rank
+from harness import on_rank, wait_for
 
 ROOT = "/var/tmp/root"
 KILLED = ("Killed process $$ (solver) total-vm:3149468kB, anon-rss:1048576kB, file-rss:0kB, "
@@ -130,3 +130,16 @@ def test_a_heterogeneous_step_counts_its_ranks_as_one(boot):
     assert job.told == ["crash.signal"] and "rank 3 on n4" in job.said[0], job
     for name in ("1", "1+1", "2.0"):
         assert cluster.rollcall("why", name).finding("crash.signal")["ranks"] == "3"
+
+
+def test_without_the_hub_a_node_shows_the_crash_that_it_saw(boot):
+    cluster = boot(nodes=2)
+    cluster.kill("hub")
+    job = cluster.srun("-N2", "-K", *on_rank(1, "kill -SEGV $$"))
+    assert job.told == ["crash.signal"] and "rank 1 on n2 died of SIGSEGV" in job.said[0], job
+    assert "only what n2 saw" in job.err and "because of it" not in job.err, job
+    cluster.revive("hub")
+    name = cluster.last_job()
+    wait_for(lambda: cluster.steps(name), {f"{name}.0": "failed"})
+    assert cluster.why().finding("crash.signal")["evidence"]["first_rank"] == 1
+    assert cluster.rollcall("untold", f"{name}.0").codes == []

@@ -74,7 +74,7 @@ def test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restore
 
     # Too large to be read at the start.
     with closing(sqlite3.connect(cluster.folder / "good.db")) as database, database:
-        database.execute("INSERT INTO told VALUES ('padding', zeroblob(17e6), 0)")
+        database.execute("INSERT INTO told VALUES ('padding', zeroblob(17e6), 0, NULL)")
         database.execute("UPDATE action SET evidence = zeroblob(17e6)")
     damage = overwrite(cluster, "past_by_node")
     with stopped(cluster, "hub"):

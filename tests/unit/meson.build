@@ -27,7 +27,7 @@ foreach subject : [
   'spool', 'stall', 'worker', 'codec', 'part', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
-  'fuzz', 'identity', 'rate_limit', 'notifier', 'retention',
+  'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

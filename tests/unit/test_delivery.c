@@ -175,8 +175,7 @@ static void start_daemon(struct node *node)
                                         .launch = LAUNCH_CLEAN,
                                         .proxy = node->step.unheard,
                                         .resumed = node->journal_read > 0,
-                                        .memory_available = -1,
-                                        .acknowledges = true};
+                                        .memory_available = -1};
     snprintf(node->report.node, sizeof node->report.node, "n%d", (int)(node - nodes) % SCRIPT + 1);
     struct task *task = xalloc(array_push(&node->report.tasks));
     task->rank = node->step.node_index;
@@ -547,7 +546,7 @@ TEST(test_another_node_takes_over_from_one_that_is_cut_off)
     run_for((FAILOVER_TRIES + 1) * RETRY_INTERVAL);
     assert_int_equal(times_shown("[hang.stalled]"), 1);
     find_hang(CODE_HANG_RECOVERED);
-    sender_avoid(sender, "n1");
+    sender_avoid(sender, &(struct names){(char *[]){"n1"}, 1});
     run_for(10 * TICK);
     assert_int_equal(times_shown("[hang.recovered]"), 1);
 }

@@ -321,23 +321,23 @@ TEST(test_waiting_for_a_rank_that_works_is_told_only_after_an_hour)
 
 TEST(test_a_verdict_is_told_once_and_taken_back_only_when_ranks_go_on)
 {
-    struct verdict_state first, later;
+    CLEANUP(verdict_state_free) struct verdict_state stored = {0};
     begin(2);
     blocks(1, receive(0, 0));
     known[0].state = PROCESS_SLEEP;
     judged();
-    verdict_state_follow(NULL, &world, verdict.findings.at, &first);
-    assert_true(first.tell);
+    assert_int_equal(verdict_state_update(&stored, &world, verdict.findings.at, false),
+                     VERDICT_NEW);
     for (int round = 0; round < 3; round++) {
         known[0].state = round ? PROCESS_WORK : PROCESS_SLEEP;
         pages[0].head.calls[0].progress = round == 2;
         judged();
-        verdict_state_follow(first.note.at, &world, verdict.findings.at, &later);
-        assert_int_equal(later.tell, round == 2);
-        assert_string_equal(later.note.at[0].code, round == 2 ? "hang.recovered" : "hang.stalled");
-        findings_free(&later.note);
+        enum verdict_change change =
+            verdict_state_update(&stored, &world, verdict.findings.at, false);
+        assert_int_equal(change == VERDICT_NEW, round == 2);
+        assert_string_equal(stored.verdict.at[0].code,
+                            round == 2 ? "hang.recovered" : "hang.stalled");
     }
-    findings_free(&first.note);
 }
 
 TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)

@@ -37,27 +37,27 @@ static enum ending ending(int64_t first, int64_t second, const char *note, bool 
 
 TEST(test_a_crash_or_an_error_is_a_failure)
 {
-    assert_int_equal(ending(0, 0, NULL, false), ENDING_WELL);
+    assert_int_equal(ending(0, 0, NULL, false), ENDING_PASSED);
     assert_int_equal(ending(0, EXIT(1), NULL, false), ENDING_STEP_FAILED);
     assert_int_equal(ending(SIGSEGV, SIGKILL, NULL, false), ENDING_STEP_FAILED);
 }
 
 TEST(test_a_cancel_or_a_time_limit_is_a_failure_only_after_a_hang)
 {
-    assert_int_equal(ending(SIGTERM, SIGTERM, NULL, false), ENDING_MUTE);
-    assert_int_equal(ending(SIGKILL, SIGKILL, NULL, false), ENDING_MUTE);
+    assert_int_equal(ending(SIGTERM, SIGTERM, NULL, false), ENDING_UNKNOWN);
+    assert_int_equal(ending(SIGKILL, SIGKILL, NULL, false), ENDING_UNKNOWN);
     assert_int_equal(ending(SIGTERM, SIGTERM, "hang.stalled", false), ENDING_STEP_FAILED);
 }
 
 TEST(test_what_is_plainly_the_jobs_own_doing_says_nothing_of_its_nodes)
 {
-    assert_int_equal(ending(EXIT(2), EXIT(2), "launch.not-found", false), ENDING_MUTE);
-    assert_int_equal(ending(SIGKILL, SIGKILL, "crash.oom", false), ENDING_MUTE);
+    assert_int_equal(ending(EXIT(2), EXIT(2), "launch.not-found", false), ENDING_UNKNOWN);
+    assert_int_equal(ending(SIGKILL, SIGKILL, "crash.oom", false), ENDING_UNKNOWN);
 }
 
 TEST(test_a_node_that_dies_under_a_step_is_a_failure_and_a_dead_daemon_is_not)
 {
     assert_int_equal(ending(SIGKILL, RUNS, NULL, true), ENDING_STEP_FAILED);
-    assert_int_equal(ending(SIGKILL, RUNS, NULL, false), ENDING_MUTE);
-    assert_int_equal(ending(0, RUNS, NULL, true), ENDING_MUTE);
+    assert_int_equal(ending(SIGKILL, RUNS, NULL, false), ENDING_UNKNOWN);
+    assert_int_equal(ending(0, RUNS, NULL, true), ENDING_UNKNOWN);
 }

@@ -22,11 +22,8 @@ static bool wait_for_surveys(struct request *request, const struct job_query *jo
             if (report->ended || report->surveyed >= request->asked)
                 continue;
             pending = true;
-            if (first) {
-                json_object *command = json_object_new_object();
-                json_set_number(command, "request", request->asked);
-                steps_send_command(report, "survey", command);
-            }
+            if (first)
+                steps_send_command(report, &(struct node_command){COMMAND_SURVEY, request->asked});
         }
     }
     return pending && request_wait(request, TOPIC_JOBS, SURVEY_WAIT);

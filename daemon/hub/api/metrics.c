@@ -19,7 +19,7 @@
 #include "hub/db/outbox.h"
 #include "hub/drain/controller.h"
 #include "hub/http/request.h"
-#include "hub/jobs/steps.h"
+#include "hub/jobs/user_messages.h"
 #include "hub/notify/notifier.h"
 #include "hub/policy/quota.h"
 #include "hub/slurm/view.h"
@@ -190,7 +190,7 @@ static void write_findings(struct writer *writer, int64_t now)
     begin(writer, "rollcall_job_findings_total", "Findings that have been shown to jobs.");
     for (size_t i = 0; i < code_table_size; i++) {
         const char *code = codes[i].name;
-        int64_t count = steps_shown_count(i);
+        int64_t count = user_messages_shown_count(i);
         if (count || code_has(code, FLAG_ABOUT_JOB))
             sample(writer, count, "code", code);
     }

@@ -1,6 +1,5 @@
-/* What srun and salloc ask on their user's behalf: what the job's output has not shown yet. The
- * answer counts as told. What the caller claims is stored with the caller's own step, and is never
- * a reason to drain. */
+/* POST /v1/untold: srun and salloc fetch what the job's output has not shown. The answer counts as
+ * shown. What the caller reports is stored with its own step, and is never a reason to drain. */
 #include "hub/api/routes.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/privacy.h"
@@ -10,64 +9,56 @@
 #include "hub/http/request.h"
 #include "hub/jobs/blocked_steps.h"
 #include "hub/jobs/job_query.h"
-#include "hub/jobs/steps.h"
 #include "hub/jobs/user_messages.h"
 #include "job/check_in.h"
 
 #define UNKNOWN_WAIT (SECOND / 2)
 
-static void take_untold(struct job_query *job_query, const struct findings *absent,
-                        struct findings *out)
+static void take_pending(struct job_query *query, const struct findings *absent,
+                         struct findings *out)
 {
     db_begin(false);
-    if (absent->count && job_query->count == 1) {
-        db_step_set_notes(job_query->steps[0].key, NULL, &(struct findings){absent->at, 1});
-        user_messages_notice(job_query->steps[0].key, true);
+    if (absent->count && query->count == 1) {
+        db_step_set_notes(query->steps[0].key, NULL, &(struct findings){absent->at, 1});
+        user_messages_notice(query->steps[0].key, true);
     }
-    job_query_judge(job_query);
-    for (struct queried_step *step = job_query->steps; step < job_query->steps + job_query->count;
-         step++) {
-        steps_keep_unshown(&step->reports.at[0].step, &step->findings);
-        if (step->reports.at[0].step.unheard) /* the teller finds another way */
-            findings_free(&step->findings);
-        array_each (finding, &step->findings)
-            steps_mark_shown(step->key, &step->reports.at[0].step, finding->code);
-    }
+    job_query_judge(query);
+    job_query_each (step, query)
+        user_messages_take(step);
     db_commit();
-    job_query_collect(job_query, out);
+    job_query_collect(query, out);
 }
 
 void serve_pending_messages(struct request *request)
 {
     const char *allocation = json_text(request->body, "allocation");
-    struct node_lookup around = node_table_lookup();
-    CLEANUP(job_query_free) struct job_query job_query = {0};
-    CLEANUP(missing_nodes_free) struct missing_nodes absence = {0};
+    struct node_lookup lookup = node_table_lookup();
+    CLEANUP(job_query_free) struct job_query query = {0};
+    CLEANUP(missing_nodes_free) struct missing_nodes missing = {0};
     auto_findings struct findings found = {0}, absent = {0};
-    if (!job_query_begin(request, text_or(json_text(request->body, "job"), "?"), &job_query))
+    if (!job_query_begin(request, text_or(json_text(request->body, "job"), "?"), &query))
         return;
     if (!allocation)
-        job_query_load(&job_query);
+        job_query_load(&query);
     if (json_text(request->body, "nested")) {
-        blocked_steps_serve(request, &job_query);
+        blocked_steps_serve(request, &query);
         return;
     }
-    missing_nodes_from_json(
-        &absence, request->body,
-        job_query.count == 1 ? step_reports_nodelist(&job_query.steps[0].reports) : NULL);
+    missing_nodes_from_json(&missing, request->body,
+                            query.count == 1 ? step_reports_nodelist(&query.steps[0].reports)
+                                             : NULL);
     /* Nodes that have not answered srun are not waited for. */
-    if (!allocation &&
-        (job_query.count ? !absence.ranks.count && job_query_wait(request, &job_query, true)
-                         : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
+    if (!allocation && (query.count ? !missing.ranks.count && job_query_wait(request, &query, true)
+                                    : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
         return;
 
-    missing_nodes_explain(&absence, &around, job_query.count ? &absent : &found);
-    allocation_explain(allocation, &around, &found);
+    missing_nodes_explain(&missing, &lookup, query.count ? &absent : &found);
+    allocation_explain(allocation, &lookup, &found);
     findings_redact(&found, request->uid);
     if (!config_speaks_to(hub_config(), request->uid, json_text(request->body, "partition")))
         findings_free(&found);
-    if (job_query.count)
-        take_untold(&job_query, &absent, &found);
+    if (query.count)
+        take_pending(&query, &absent, &found);
     json_object *reply = json_object_new_object();
     json_set_findings(reply, &found);
     request_answer(request, reply);

@@ -32,7 +32,8 @@ void serve_stacks(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
     const char *job = request_argument(request, "job");
-    const char *type = request_argument(request, "full") ? "full-stacks" : "stacks";
+    enum command_type type =
+        request_argument(request, "full") ? COMMAND_FULL_STACKS : COMMAND_STACKS;
     if (!(request->context ? job_query_begin : job_query_open)(request, job, &job_query) ||
         !job_query_ask_nodes(request, &job_query, type, STACKS_WAIT))
         return;

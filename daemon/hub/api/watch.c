@@ -44,13 +44,13 @@ void serve_watch(struct request *request)
     bool running = false;
     struct node_query *node_query;
     if (!job_query_open(request, request_argument(request, "job"), &job_query) ||
-        !(node_query = job_query_ask_nodes(request, &job_query, "snapshot", SNAPSHOT_WAIT)))
+        !(node_query = job_query_ask_nodes(request, &job_query, COMMAND_SNAPSHOT, SNAPSHOT_WAIT)))
         return;
     worlds_read(&worlds, node_query);
     job_query_judge(&job_query);
     job_query_collect(&job_query, &found);
     for (size_t i = found.count; i-- > 0;)
-        if (!verdict_state_is_note(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
+        if (!finding_is_about_world(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
             findings_remove(&found, i);
     for (size_t i = 0; i < job_query.count; i++)
         running |= !verdict_has_ended(&job_query.steps[i].reports);

@@ -76,6 +76,18 @@ void node_send_command(struct node *node, json_object *command)
         request_wake(session->heartbeat);
 }
 
+void node_withdraw_messages(struct node *node, const struct step_address *step)
+{
+    json_object *queue = session_of(node)->commands;
+    for (size_t i = json_length(queue); i-- > 0;) {
+        CLEANUP(node_command_free) struct node_command command = {0};
+        codec_decode(&node_command_schema, &command, json_object_array_get_idx(queue, i), NULL);
+        if ((command.message.findings.count || command.message.text) &&
+            memcmp(&command.step, step, sizeof *step) == 0)
+            json_object_array_del_idx(queue, i, 1);
+    }
+}
+
 void node_send_command_type(struct node *node, const char *type)
 {
     json_object *command = json_object_new_object();

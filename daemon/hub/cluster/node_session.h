@@ -4,7 +4,7 @@
 #include "hub/cluster/peers.h"
 #include "hub/cluster/series.h"
 #include "hub/policy/cluster.h"
-#include "proto/json.h"
+#include "proto/command.h"
 
 /* What others ask of a node's latest health event. The whole of that is in the store. */
 struct node_inventory {
@@ -50,6 +50,9 @@ void node_session_read_health(struct node *node, json_object *event);
 
 /* Queues a command for the node's heartbeat, and takes ownership of it. */
 void node_send_command(struct node *node, json_object *command);
+
+/* Removes the queued commands that would show a message to this step's user. */
+void node_withdraw_messages(struct node *node, const struct step_address *step);
 
 /* Queues a command that has only a type. */
 void node_send_command_type(struct node *node, const char *type);

@@ -78,7 +78,31 @@ const char *const migrations[] = {
     "DROP TABLE outcome;"
     "ALTER TABLE new_outcome RENAME TO outcome;"
     "CREATE INDEX outcome_by_time ON outcome (started);"
-    "UPDATE told SET scope = scope || ' #0';",
+    "UPDATE told SET scope = scope || ' #0';"
+    /* The layout report of one of mpirun's steps now has the step in its id. */
+    "INSERT OR IGNORE INTO told SELECT scope, 'report#' || id, key FROM told"
+    "  JOIN step ON key = told.step WHERE code = 'report';"
+    /* A message that is in flight has a recipient; one that has been shown has none. */
+    "ALTER TABLE told ADD COLUMN recipient TEXT;"
+    "CREATE INDEX told_in_flight ON told (step) WHERE recipient IS NOT NULL;"
+    /* The verdict on each world leaves the step's notes, and its state leaves the evidence. It gets
+     * no message id, since it has been sent already. */
+    "CREATE TABLE hang (step INTEGER NOT NULL REFERENCES step ON DELETE CASCADE,"
+    "  world TEXT NOT NULL, verdict TEXT NOT NULL, progress INTEGER NOT NULL,"
+    "  cancelled INTEGER NOT NULL, time_limit INTEGER NOT NULL, message TEXT,"
+    "  UNIQUE (step, world));"
+    "REPLACE INTO hang SELECT step.key, coalesce(json_extract(note.value, '$.subject'), ''),"
+    "  json_object('findings', json_array(json_remove(note.value,"
+    "    '$.evidence.progress', '$.evidence.cancelled', '$.evidence.ending'))),"
+    "  coalesce(json_extract(note.value, '$.evidence.progress'), 0),"
+    "  json_extract(note.value, '$.evidence.cancelled') IS NOT NULL,"
+    "  json_extract(note.value, '$.evidence.ending') IS 'time-limit', NULL"
+    "  FROM step, json_each(iif(json_valid(notes), notes, NULL), '$.findings') AS note"
+    "  WHERE json_extract(note.value, '$.evidence.world_size') IS NOT NULL;"
+    "UPDATE step SET notes = (SELECT json_object('findings', json_group_array(json(value)))"
+    "  FROM json_each(notes, '$.findings')"
+    "  WHERE json_extract(value, '$.evidence.world_size') IS NULL)"
+    "  WHERE key IN (SELECT step FROM hang);",
 };
 
 const size_t schema_version = COUNT(migrations);

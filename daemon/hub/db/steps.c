@@ -134,16 +134,3 @@ void db_report_load_findings(int64_t key, const char *world, const char *node, s
                 NUMBER(key), TEXT(world), TEXT(node))
         row_findings(row, 0, out);
 }
-
-bool db_was_shown(const char *scope, const char *code)
-{
-    return store_number(&database, 0, "SELECT 1 FROM told WHERE scope = ? AND code = ?",
-                        TEXT(scope), TEXT(code));
-}
-
-bool db_mark_shown(int64_t key, const char *scope, const char *code)
-{
-    store_run(&database, "INSERT OR IGNORE INTO told VALUES (?, ?, ?)", TEXT(scope), TEXT(code),
-              NUMBER(key));
-    return sqlite3_changes(database.db);
-}

@@ -1,4 +1,4 @@
-/* Steps, their nodes' reports, their notes, and what their users have been shown. A step's key is
+/* Steps, their nodes' reports, and their notes. A step's key is
  * its row. Notes are findings about a step that come from none of its reports. */
 #pragma once
 
@@ -50,9 +50,3 @@ void db_report_load_findings(int64_t key, const char *world, const char *node,
 
 /* Appends all of the step's reports, in no order. */
 void db_reports_load(int64_t key, struct step_reports *reports);
-
-/* Whether a finding with this code has been shown within the scope. */
-bool db_was_shown(const char *scope, const char *code);
-
-/* Records that, for as long as the step is kept. False if it was recorded already. */
-bool db_mark_shown(int64_t key, const char *scope, const char *code);

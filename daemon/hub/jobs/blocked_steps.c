@@ -1,3 +1,4 @@
+/* Keeps a nested srun's report as a note of its parent step. */
 #include "hub/jobs/blocked_steps.h"
 
 #include "hub/core/service.h"
@@ -7,16 +8,16 @@
 #include "hub/jobs/user_messages.h"
 #include "launch/blocked.h"
 
-/* An empty `news` withdraws what this srun has reported. */
-static void store(int64_t key, const char *srun, const struct findings *news)
+/* An empty `found` withdraws what this srun has reported. */
+static void store(int64_t key, const char *srun, const struct findings *found)
 {
     auto_findings struct findings notes = {0};
     db_step_load_notes(key, &notes);
-    if (!blocked_is_replaced(findings_find(&notes, BLOCKED_CODE), srun, news->at))
+    if (!blocked_is_replaced(findings_find(&notes, BLOCKED_CODE), srun, found->at))
         return;
     db_begin(false);
-    db_step_set_notes(key, BLOCKED_CODE, news);
-    user_messages_notice(key, findings_reach(news, SEVERITY_FAIL));
+    db_step_set_notes(key, BLOCKED_CODE, found);
+    user_messages_notice(key, findings_reach(found, SEVERITY_FAIL));
     db_commit();
 }
 
@@ -25,17 +26,17 @@ void blocked_steps_serve(struct request *request, const struct job_query *parent
     json_object *body = request->body;
     const char *state = json_text(body, "nested"), *srun = text_or(json_text(body, "srun"), "?");
     bool deadlock = text_equal(state, "blocked");
-    auto_findings struct findings news = {0};
+    auto_findings struct findings found = {0};
     if (deadlock || text_equal(state, "waiting"))
         blocked_explain(srun, json_text(body, "resource"), text_or(json_text(body, "holder"), "?"),
-                        deadlock, &news);
+                        deadlock, &found);
     if (parent->count == 1)
-        store(parent->steps[0].key, srun, &news);
+        store(parent->steps[0].key, srun, &found);
     /* srun prints the finding itself only if no node has reported its parent. */
     if (parent->count == 1 || !deadlock ||
         !config_speaks_to(hub_config(), request->uid, json_text(body, "partition")))
-        findings_free(&news);
+        findings_free(&found);
     json_object *reply = json_object_new_object();
-    json_set_findings(reply, &news);
+    json_set_findings(reply, &found);
     request_answer(request, reply);
 }

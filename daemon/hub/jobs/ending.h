@@ -7,15 +7,16 @@
 /* A job's outcome is the greatest of its steps', on the nodes of the steps that have it.
  * The hub stores these numbers. */
 enum ending {
-    ENDING_MUTE, /* it still runs, was cancelled, or failed in a way that is plainly its own */
-    ENDING_WELL,
+    ENDING_UNKNOWN, /* it still runs, was cancelled, or failed in a way that is clearly its own
+                       fault */
+    ENDING_PASSED,
     ENDING_SCRIPT_FAILED, /* somewhere in its allocation */
     ENDING_STEP_FAILED,
 };
 
-/* `found` is the step's verdict. */
+/* How the step ended. `found` is its verdict. */
 enum ending ending_of(const struct step_reports *reports, const struct findings *found,
-                      const struct node_lookup *around);
+                      const struct node_lookup *lookup);
 
-/* Appends the nodes that such an ending speaks of. Some may come twice. */
+/* Appends the nodes that the ending is evidence about, possibly with duplicates. */
 void ending_nodes(const struct step_reports *reports, enum ending ending, struct names *nodes);

@@ -15,7 +15,7 @@ void hang_monitor_notice_end(int64_t job);
 const struct observations *hang_monitor_observations(int64_t job, int64_t since, bool *whole);
 
 /* Makes the request wait for a verdict on a running job. False once there is one. */
-bool hang_monitor_refresh(struct request *request, const struct job_query *job_query);
+bool hang_monitor_refresh(struct request *request, const struct job_query *query);
 
 /* Stops watching all jobs. */
 void hang_monitor_close(void);

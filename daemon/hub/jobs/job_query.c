@@ -1,6 +1,7 @@
 /* All the steps of a job, and their findings together. */
 #include "hub/jobs/job_query.h"
 
+#include "base/alloc.h"
 #include "base/user.h"
 #include "hub/cluster/node_query.h"
 #include "hub/cluster/node_session.h"
@@ -15,40 +16,39 @@
 #include "hub/slurm/view.h"
 
 /* A script that ends this soon after a failed step has most likely ended because of it. */
-#define KNOCK_ON (5 * SECOND)
-/* Nodes put off a healthy step's news, and a failed one's is a moment behind srun. */
-#define NEWS_WAIT (6 * SECOND / 5)
+#define CAUSED_WITHIN (5 * SECOND)
+/* Nodes delay a healthy step's report, and a failed one's arrives just after srun asks. */
+#define REPORT_WAIT (6 * SECOND / 5)
 #define UNKNOWN_WAIT (3 * SECOND / 2)
 /* For slurmctld to say which job has an id. Without its answer the latest stored job is taken. */
 #define SLURM_WAIT (3 * SECOND / 2)
-/* `watch` and the web page ask again and again, and make do with an answer of this age. */
+/* `watch` and the web page poll, and accept an answer of this age. */
 #define POLLED_MAX_AGE (10 * SECOND)
 
-void job_query_free(struct job_query *job_query)
+void job_query_free(struct job_query *query)
 {
-    for (size_t i = 0; i < job_query->count; i++) {
-        step_reports_free(&job_query->steps[i].reports);
-        findings_free(&job_query->steps[i].findings);
+    job_query_each (step, query) {
+        step_reports_free(&step->reports);
+        findings_free(&step->findings);
     }
 }
 
-void job_query_load(struct job_query *job_query)
+void job_query_load(struct job_query *query)
 {
     int64_t keys[MAX_STEPS_SHOWN];
-    struct step_filter filter = {job_query->name, job_query->uid, job_query->generation,
-                                 job_query->submitted, job_query->array_job};
-    size_t count = db_steps_select(&filter, keys, &job_query->total);
+    struct step_filter filter = {query->name, query->uid, query->generation, query->submitted,
+                                 query->array_job};
+    size_t count = db_steps_select(&filter, keys, &query->total);
     for (size_t i = 0; i < count; i++) {
-        struct queried_step *step = &job_query->steps[job_query->count];
+        struct queried_step *step = &query->steps[query->count];
         step->key = keys[i];
         steps_load(step->key, &step->reports);
-        job_query->count += step->reports.count > 0;
+        query->count += step->reports.count > 0;
     }
 }
 
-/* A script passes on the status of its last command, and its check finds again what a step's did.
- */
-static void drop_echoes(struct queried_step *script, const struct queried_step *step)
+/* A script exits with its last command's status, and its launch check repeats a step's findings. */
+static void drop_repeats(struct queried_step *script, const struct queried_step *step)
 {
     const struct step_report *own = &script->reports.at[0];
     int64_t ended = own->tasks.count ? own->tasks.at[0].ended : 0,
@@ -58,25 +58,25 @@ static void drop_echoes(struct queried_step *script, const struct queried_step *
         step->reports.at[0].step.generation != own->step.generation)
         return;
     array_each (finding, &step->findings) {
-        if (text_after(finding->code, "launch.") && finding->severity == SEVERITY_FAIL)
+        if (code_family(finding->code) == FAMILY_LAUNCH && finding->severity == SEVERITY_FAIL)
             findings_drop(&script->findings, finding->code);
-        if (finding->severity == SEVERITY_FAIL && (!step_ended || ended - step_ended < KNOCK_ON)) {
+        if (finding->severity == SEVERITY_FAIL &&
+            (!step_ended || ended - step_ended < CAUSED_WITHIN)) {
             findings_drop(&script->findings, CODE_CRASH_SIGNAL);
             findings_drop(&script->findings, CODE_CRASH_EXIT);
         }
     }
 }
 
-void job_query_judge(struct job_query *job_query)
+void job_query_judge(struct job_query *query)
 {
-    struct queried_step *end = job_query->steps + job_query->count;
-    for (struct queried_step *step = job_query->steps; step < end; step++)
+    job_query_each (step, query)
         steps_verdict(step->key, &step->reports, &step->findings);
-    for (struct queried_step *script = job_query->steps; script < end; script++)
-        for (struct queried_step *step = job_query->steps; step < end; step++)
+    job_query_each (script, query)
+        job_query_each (step, query)
             if (!step_has_ranks(&script->reports.at[0].step) &&
                 step_has_ranks(&step->reports.at[0].step))
-                drop_echoes(script, step);
+                drop_repeats(script, step);
 }
 
 static bool is_known(const struct findings *known, const struct finding *finding)
@@ -87,10 +87,9 @@ static bool is_known(const struct findings *known, const struct finding *finding
     return false;
 }
 
-void job_query_collect(const struct job_query *job_query, struct findings *out)
+void job_query_collect(const struct job_query *query, struct findings *out)
 {
-    for (const struct queried_step *step = job_query->steps;
-         step < job_query->steps + job_query->count; step++)
+    job_query_each (step, query)
         array_each (finding, &step->findings)
             if (!is_known(out, finding))
                 finding_set_text(findings_copy(out, finding), "step",
@@ -98,12 +97,12 @@ void job_query_collect(const struct job_query *job_query, struct findings *out)
     findings_sort(out);
 }
 
-bool job_query_wait(struct request *request, const struct job_query *job_query, bool over)
+bool job_query_wait(struct request *request, const struct job_query *query, bool over)
 {
     bool stale = false;
     int64_t nodes = 0;
-    for (size_t i = 0; i < job_query->count; i++) {
-        const struct step_reports *reports = &job_query->steps[i].reports;
+    job_query_each (step, query) {
+        const struct step_reports *reports = &step->reports;
         if (verdict_has_ended(reports) || verdict_starts_nowhere(reports) ||
             (!over && !verdict_is_changing(reports)))
             continue;
@@ -113,28 +112,27 @@ bool job_query_wait(struct request *request, const struct job_query *job_query, 
             steps_flush(reports);
     }
     request->mark |= stale;
-    /* Thousands of reports take a while, which srun does not have. */
+    /* Thousands of reports take longer, but srun has a deadline. */
     int64_t more = over ? 0 : min64(nodes / 4, HUB_DEADLINE / 2);
-    return stale && request_wait(request, TOPIC_JOBS, NEWS_WAIT + more);
+    return stale && request_wait(request, TOPIC_JOBS, REPORT_WAIT + more);
 }
 
-static void select_run(struct job_query *job_query, const struct job_identity *run)
+static void select_run(struct job_query *query, const struct job_identity *run)
 {
-    job_query->name.job = run->uid < 0 ? job_query->name.job : run->job;
-    job_query->uid = run->uid;
-    job_query->generation = run->generation;
+    query->name.job = run->uid < 0 ? query->name.job : run->job;
+    query->uid = run->uid;
+    query->generation = run->generation;
 }
 
-void job_query_begin_latest(int64_t job, struct job_query *job_query)
+void job_query_begin_latest(int64_t job, struct job_query *query)
 {
-    job_query->name = (struct job_name){job, -1, -1};
+    query->name = (struct job_name){job, -1, -1};
     struct job_identity run = identity_latest_with_id(job);
-    select_run(job_query, &run);
+    select_run(query, &run);
 }
 
 static bool is_superseded(const struct job_identity *stored, const struct slurm_job *current)
 {
-
     if (stored->uid < 0 || current->uid < 0)
         return false;
     if (current->never_ran)
@@ -158,7 +156,7 @@ static bool check_with_slurm(const struct request *request, const struct job_nam
     if (polls && current && is_superseded(found, current))
         current = job_lookup_get(name->job, request->arrived);
     if (!current)
-        return slurm_error(); /* then nobody waits for it */
+        return false;
     if (is_superseded(found, current))
         *found = identity_find(name, current->uid, 0);
     if (is_superseded(found, current))
@@ -170,7 +168,6 @@ static bool check_with_slurm(const struct request *request, const struct job_nam
 static bool find_job(struct request *request, const char *job, struct job_name *name,
                      struct job_identity *found)
 {
-
     *name = (struct job_name){0, -1, -1};
     if (job && job_name_parse(name, job) < 0) {
         request_refuse(request, MHD_HTTP_BAD_REQUEST,
@@ -189,31 +186,31 @@ static bool may_see(const struct request *request, int64_t owner)
 }
 
 /* False if it has refused the request. */
-static bool check_access(struct request *request, struct job_query *job_query)
+static bool check_access(struct request *request, struct job_query *query)
 {
-    if (may_see(request, job_query->uid))
+    if (may_see(request, query->uid))
         return true;
     if (slurm_hides(request->uid, "jobs")) { /* even that there is such a job */
-        job_query->uid = -1;
+        query->uid = -1;
         return true;
     }
     request_refuse(request, MHD_HTTP_FORBIDDEN,
                    "only its owner, %s, and admins may ask about job %s",
-                   user_name((uid_t)job_query->uid).text, job_name_text(&job_query->name).text);
+                   user_name((uid_t)query->uid).text, job_name_text(&query->name).text);
     return false;
 }
 
-bool job_query_begin(struct request *request, const char *job, struct job_query *job_query)
+bool job_query_begin(struct request *request, const char *job, struct job_query *query)
 {
     struct job_identity found;
-    if (!find_job(request, job, &job_query->name, &found))
+    if (!find_job(request, job, &query->name, &found))
         return false;
     /* srun asks after each failed step, so Slurm is asked only before a refusal. */
-    if (!may_see(request, found.uid) && !check_with_slurm(request, &job_query->name, &found) &&
+    if (!may_see(request, found.uid) && !check_with_slurm(request, &query->name, &found) &&
         request_wait(request, TOPIC_JOBS, SLURM_WAIT))
         return false;
-    select_run(job_query, &found);
-    return check_access(request, job_query);
+    select_run(query, &found);
+    return check_access(request, query);
 }
 
 static void refuse_unknown(struct request *request, const char *job)
@@ -229,58 +226,58 @@ static void refuse_unknown(struct request *request, const char *job)
                        user_name(request->uid).text);
 }
 
-bool job_query_open(struct request *request, const char *job, struct job_query *job_query)
+bool job_query_open(struct request *request, const char *job, struct job_query *query)
 {
     struct job_identity found;
-    if (!find_job(request, job, &job_query->name, &found))
+    if (!find_job(request, job, &query->name, &found))
         return false;
-    bool checked = !job || check_with_slurm(request, &job_query->name, &found);
-    select_run(job_query, &found);
-    job_query->submitted = found.submitted;
-    job_query->array_job = found.array_job;
-    job_query->id_reused = !job && identity_latest_with_id(found.job).uid != found.uid;
-    if (may_see(request, job_query->uid))
-        job_query_load(job_query);
+    bool checked = !job || check_with_slurm(request, &query->name, &found);
+    select_run(query, &found);
+    query->submitted = found.submitted;
+    query->array_job = found.array_job;
+    query->id_reused = !job && identity_latest_with_id(found.job).uid != found.uid;
+    if (may_see(request, query->uid))
+        job_query_load(query);
     /* The nodes and Slurm are asked at the same time. */
-    if (job_query_wait(request, job_query, false) ||
+    if (job_query_wait(request, query, false) ||
         (!checked && request_wait(request, TOPIC_JOBS, SLURM_WAIT)) ||
-        !check_access(request, job_query))
+        !check_access(request, query))
         return false;
-    if (!job_query->count && !request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT))
+    if (!query->count && !request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT))
         refuse_unknown(request, job);
-    return job_query->count;
+    return query->count;
 }
 
-json_object *job_query_command(const struct job_query *job_query, const char *type,
-                               struct names *nodes)
+void job_query_address(const struct job_query *query, struct node_command *command,
+                       struct names *nodes)
 {
     auto_names struct names all = {0};
-    json_object *command = json_object_new_object(), *steps = json_set_list(command, "steps");
-    json_set_text(command, "type", type);
-    for (const struct queried_step *step = job_query->steps;
-         step < job_query->steps + job_query->count; step++) {
+    job_query_each (step, query) {
         int64_t job = 0;
-        if (job_query->id_reused || verdict_has_ended(&step->reports))
+        if (query->id_reused || verdict_has_ended(&step->reports))
             continue;
         if (step_has_ranks(&step->reports.at[0].step))
             hostlist_expand(&all, text_or(step_reports_nodelist(&step->reports), ""));
         array_each (report, &step->reports) {
             names_add(&all, report->node);
-            json_object *item = report->step.job == job ? NULL : json_append_object(steps);
+            if (report->step.job == job)
+                continue;
             job = report->step.job; /* it differs between the components of a heterogeneous step */
-            steps_address(item, &report->step);
+            struct step_address *address = xalloc(array_push(&command->steps));
+            *address = step_address_of(&report->step);
         }
     }
     auto_free char *each_once = hostlist_fold(&all);
     hostlist_expand(nodes, text_or(each_once, ""));
-    return command;
 }
 
-struct node_query *job_query_ask_nodes(struct request *request, const struct job_query *job_query,
-                                       const char *type, int64_t limit)
+struct node_query *job_query_ask_nodes(struct request *request, const struct job_query *query,
+                                       enum command_type type, int64_t limit)
 {
     auto_names struct names nodes = {0};
-    auto_json json_object *command =
-        request->context ? NULL : job_query_command(job_query, type, &nodes);
-    return node_query_for_request(request, &nodes, command, limit);
+    CLEANUP(node_command_free) struct node_command command = {type};
+    if (!request->context)
+        job_query_address(query, &command, &nodes);
+    auto_json json_object *encoded = codec_encode(&node_command_schema, &command);
+    return node_query_for_request(request, &nodes, encoded, limit);
 }

@@ -3,9 +3,10 @@
 
 #include "hub/cluster/node_query.h"
 #include "job/verdict.h"
+#include "proto/command.h"
 #include "proto/job_name.h"
 
-/* Start it as {0}. */
+/* A job, and those of its steps that are loaded. Start it as {0}. */
 struct job_query {
     struct job_name name;
     int64_t uid, total;
@@ -21,36 +22,43 @@ struct job_query {
     } steps[MAX_STEPS_SHOWN];
 };
 
+/* Loops over the loaded steps. */
+#define job_query_each(step, query)                                                                \
+    for (__typeof__((query)->steps[0]) *(step) = (query)->steps;                                   \
+         (step) < (query)->steps + (query)->count; (step)++)
+
 /* Names the latest run of the job, or of the caller's last for NULL, if the caller may see it.
  * Otherwise it has refused the request, or made it wait. `uid` is -1 for a job that is not known.
  * The request's body may give the time at which the caller `submitted` the job. */
-bool job_query_begin(struct request *request, const char *job, struct job_query *job_query);
+bool job_query_begin(struct request *request, const char *job, struct job_query *query);
 
 /* Names the latest run of the latest job with this id, whoever owns it. */
-void job_query_begin_latest(int64_t job, struct job_query *job_query);
+void job_query_begin_latest(int64_t job, struct job_query *query);
 
 /* As job_query_begin, but takes all runs of the job and loads their steps. A job whose id Slurm has
  * since given to another is not known. False if it has refused the request, or made it wait. */
-bool job_query_open(struct request *request, const char *job, struct job_query *job_query);
-void job_query_load(struct job_query *job_query);
+bool job_query_open(struct request *request, const char *job, struct job_query *query);
+
+/* Loads the steps of the job that has been named. */
+void job_query_load(struct job_query *query);
 
 /* Fills each step's findings. */
-void job_query_judge(struct job_query *job_query);
+void job_query_judge(struct job_query *query);
 
 /* Appends the steps' findings, each once and with the name of its step. */
-void job_query_collect(const struct job_query *job_query, struct findings *out);
-void job_query_free(struct job_query *job_query);
+void job_query_collect(const struct job_query *query, struct findings *out);
 
-/* Has the request wait for parts that are on their way. `over` if the steps are known to have
- * ended. */
-bool job_query_wait(struct request *request, const struct job_query *job_query, bool over);
+/* Frees the steps' reports and findings. */
+void job_query_free(struct job_query *query);
 
-/* An order of this type about the steps that still run, and their nodes. It has `steps`, a list of
- * what steps_address sets. The caller drops it. */
-json_object *job_query_command(const struct job_query *job_query, const char *type,
-                               struct names *nodes);
+/* Makes the request wait for outstanding reports. `over` if the steps are known to have ended. */
+bool job_query_wait(struct request *request, const struct job_query *query, bool over);
+
+/* Adds the steps that still run to the command's `steps`, and appends their nodes. */
+void job_query_address(const struct job_query *query, struct node_command *command,
+                       struct names *nodes);
 
 /* Returns the answers of the nodes that still run the job's steps, to a command of this type. Until
  * they are in, it makes the request wait, or refuses it, and returns NULL. */
-struct node_query *job_query_ask_nodes(struct request *request, const struct job_query *job_query,
-                                       const char *type, int64_t limit);
+struct node_query *job_query_ask_nodes(struct request *request, const struct job_query *query,
+                                       enum command_type type, int64_t limit);

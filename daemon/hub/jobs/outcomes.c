@@ -1,7 +1,7 @@
 /* One row for each run of a job: how it ended, and where.
  *
  * A step's nodes report its end one by one. So each report only marks the step, and it is judged
- * once they have paused. Judging a step again does no harm.
+ * once the reports have stopped. Judging is idempotent.
  */
 #include "hub/jobs/outcomes.h"
 
@@ -30,14 +30,14 @@ static void judge(int64_t key, int64_t job, bool troubled)
     CLEANUP(step_reports_free) struct step_reports reports = {0}, script = {0};
     auto_findings struct findings found = {0};
     auto_names struct names nodes = {0};
-    struct node_lookup around = node_table_lookup();
+    struct node_lookup lookup = node_table_lookup();
     steps_load(key, &reports);
     if (!reports.count)
         return;
     if (troubled)
         steps_verdict(key, &reports, &found);
-    enum ending ending = ending_of(&reports, &found, &around);
-    if (ending == ENDING_MUTE)
+    enum ending ending = ending_of(&reports, &found, &lookup);
+    if (ending == ENDING_UNKNOWN)
         return;
     ending_nodes(&reports, ending, &nodes);
     /* Open MPI's mpirun runs its own node's ranks in the batch step. */
@@ -48,7 +48,7 @@ static void judge(int64_t key, int64_t job, bool troubled)
     db_outcome_merge(job, &reports.at[0].step, ending, &nodes);
 }
 
-/* True if there may be more.  */
+/* True if there may be more. */
 static bool judge_some(int64_t settle)
 {
     struct ended_step steps[BATCH];

@@ -1,23 +1,27 @@
 /* A large step is judged many times while its nodes report, and parsing its rows is most of the
- * cost. So its parts stay parsed, and in step with the store, until nobody has asked for a while.
- */
+ * cost. So its reports stay parsed, and consistent with the database, until they go unused. */
 #include "hub/jobs/step_cache.h"
 
 #include <sys/queue.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 
-#define LEAST_NODES 128
-#define MAX_PARTS 65536 /* unless they are one step's */
+#define MIN_NODES 128
+#define MAX_REPORTS 65536 /* one step alone may have more */
 #define KEEP (5 * SECOND)
+
+struct cached_report {
+    struct step_report report;
+    UT_hash_handle hh;
+};
 
 struct cached_step {
     LIST_ENTRY(cached_step) link;
     int64_t key, used_at;
-    struct step_reports reports;
-    json_object *places; /* of each node in there */
+    struct cached_report *reports; /* by node */
 };
 
 static struct {
@@ -29,64 +33,83 @@ static struct cached_step *find(int64_t key)
 {
     struct cached_step *step;
     LIST_FOREACH (step, &cache.steps, link)
-        if (step->key == key)
+        if (key && step->key == key)
             return step;
     return NULL;
 }
 
-static void drop_unused(int64_t since)
+static void cached_step_free(struct cached_step *step)
+{
+    struct cached_report *cached = step->reports;
+    HASH_CLEAR(hh, step->reports);
+    for (struct cached_report *next; cached; cached = next) {
+        next = cached->hh.next;
+        step_report_free(&cached->report);
+        free(cached);
+    }
+    LIST_REMOVE(step, link);
+    free(step);
+}
+
+static void evict_unused(int64_t since)
 {
     for (struct cached_step *step = LIST_FIRST(&cache.steps), *next; step; step = next) {
         next = LIST_NEXT(step, link);
-        if (step->used_at >= since)
-            continue;
-        LIST_REMOVE(step, link);
-        step_reports_free(&step->reports);
-        json_object_put(step->places);
-        free(step);
+        if (step->used_at < since)
+            cached_step_free(step);
     }
 }
 
 static void on_timer(void)
 {
-    drop_unused(clock_steady() - KEEP);
+    evict_unused(clock_steady() - KEEP);
     if (!LIST_EMPTY(&cache.steps))
         timer_set(cache.timer, SECOND);
 }
 
-/* Its parts may still be on loan, so they go with the next sweep. */
-static void disown(struct cached_step *step)
+static void take_report(struct cached_step *step, struct step_report *report)
 {
-    step->key = 0;
+    struct cached_report *cached;
+    HASH_FIND_STR(step->reports, report->node, cached);
+    if (cached) {
+        step_report_free(&cached->report);
+        cached->report = *report;
+    } else {
+        cached = xcalloc(1, sizeof *cached);
+        cached->report = *report;
+        HASH_ADD_STR(step->reports, report.node, cached);
+    }
+    *report = (struct step_report){0};
 }
 
 bool step_cache_lend(int64_t key, struct step_reports *reports)
 {
-    struct cached_step *step = key ? find(key) : NULL;
+    struct cached_step *step = find(key);
     if (!step)
         return false;
     step->used_at = clock_steady();
-    *reports = (struct step_reports){.lent = true};
-    array_each (report, &step->reports)
-        if (array_push(reports))
-            reports->at[reports->count - 1] = *report;
+    *reports = (struct step_reports){xcalloc(HASH_COUNT(step->reports), sizeof *reports->at),
+                                     .lent = true};
+    for (const struct cached_report *cached = step->reports; cached; cached = cached->hh.next)
+        reports->at[reports->count++] = cached->report;
     return true;
 }
 
 void step_cache_offer(int64_t key, struct step_reports *reports)
 {
-    if (!reports->count || reports->at[0].step.node_count < LEAST_NODES)
+    if (!reports->count || reports->at[0].step.node_count < MIN_NODES)
         return;
     struct cached_step *step;
     size_t held = 0;
     LIST_FOREACH (step, &cache.steps, link)
-        held += step->reports.count;
-    if (held >= MAX_PARTS || !(step = malloc(sizeof *step)))
+        held += HASH_COUNT(step->reports);
+    if (held >= MAX_REPORTS)
         return;
-    *step =
-        (struct cached_step){.key = key, .reports = *reports, .places = json_object_new_object()};
+    step = xcalloc(1, sizeof *step);
+    step->key = key;
     array_each (report, reports)
-        json_set_number(step->places, report->node, report - reports->at);
+        take_report(step, report);
+    step_reports_free(reports);
     LIST_INSERT_HEAD(&cache.steps, step, link);
     timer_hasten(cache.timer, KEEP);
     step_cache_lend(key, reports);
@@ -94,35 +117,27 @@ void step_cache_offer(int64_t key, struct step_reports *reports)
 
 void step_cache_put(int64_t key, struct step_report *report)
 {
-    struct cached_step *step = key ? find(key) : NULL;
-    if (!step)
-        return;
-    int64_t place = json_number(step->places, report->node, (int64_t)step->reports.count);
-    if ((size_t)place == step->reports.count && !array_push(&step->reports)) {
-        disown(step);
-        return;
-    }
-    json_set_number(step->places, report->node, place);
-    step_report_free(&step->reports.at[place]);
-    step->reports.at[place] = *report;
-    *report = (struct step_report){0};
+    struct cached_step *step = find(key);
+    if (step)
+        take_report(step, report);
 }
 
-static void step_cache_clear(void)
+/* The reports may still be lent, so the timer frees them later. */
+static void invalidate(void)
 {
     struct cached_step *step;
     LIST_FOREACH (step, &cache.steps, link)
-        disown(step);
+        step->key = 0;
 }
 
 void step_cache_open(void)
 {
     cache.timer = hub_timer(on_timer);
-    db_on_rollback(step_cache_clear);
+    db_on_rollback(invalidate);
 }
 
 void step_cache_close(void)
 {
-    drop_unused(INT64_MAX);
+    evict_unused(INT64_MAX);
     event_free(cache.timer);
 }

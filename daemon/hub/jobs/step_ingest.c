@@ -1,3 +1,4 @@
+/* Stores a step report, and passes it on to the modules that follow steps. */
 #include "hub/jobs/step_ingest.h"
 
 #include "hub/cluster/node_table.h"
@@ -6,7 +7,6 @@
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
 #include "hub/jobs/step_cache.h"
-#include "hub/jobs/steps.h"
 #include "hub/jobs/user_messages.h"
 #include "job/build_ids.h"
 #include "job/check_in.h"
@@ -22,17 +22,17 @@ static int64_t filing_id(const struct step *step)
                : step->job;
 }
 
-static bool note_unwell_nodes(int64_t key, const struct step *script)
+static bool note_unhealthy_nodes(int64_t key, const struct step *script)
 {
-    auto_findings struct findings unwell = {0};
-    struct node_lookup around = node_table_lookup();
-    allocation_explain(script->nodelist, &around, &unwell);
-    if (unwell.count)
-        db_step_set_notes(key, NULL, &unwell);
-    return unwell.count;
+    auto_findings struct findings faults = {0};
+    struct node_lookup lookup = node_table_lookup();
+    allocation_explain(script->nodelist, &lookup, &faults);
+    if (faults.count)
+        db_step_set_notes(key, NULL, &faults);
+    return faults.count;
 }
 
-/* A restarted daemon cannot find again all that the last one found. */
+/* A restarted daemon cannot repeat all the findings of the previous one. */
 static void keep_earlier_findings(int64_t key, const struct node *node, struct step_report *report,
                                   json_object *event)
 {
@@ -60,15 +60,15 @@ void step_ingest(const struct node *node, json_object *event)
     int64_t key = db_step_update(&filed, builds, &troubled);
     if (!key) {
         key = db_step_insert(&filed, builds, troubled);
-        troubled |= !step_has_ranks(&filed) && note_unwell_nodes(key, &filed);
+        troubled |= !step_has_ranks(&filed) && note_unhealthy_nodes(key, &filed);
     }
     if (filed.job != report.step.job)
         db_step_add_component(key, report.step.job);
     if (report.resumed)
         keep_earlier_findings(key, node, &report, event);
     db_report_store(key, node->name, event);
-    array_each (code, &report.told)
-        steps_mark_shown(key, &report.step, *code);
+    array_each (id, &report.told)
+        user_messages_shown(key, &report.step, *id);
     user_messages_notice(key, troubled || report.holding || (report.step.report && report.seats));
     if (report.ended) {
         hang_monitor_notice_end(filed.job);

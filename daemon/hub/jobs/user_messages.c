@@ -1,358 +1,360 @@
-/* Gets a running step's verdict to its user, once.
- *
- * The hub gathers the step's nodes for a moment, so that it can speak for all of them, and then has
- * one slurmstepd print. That node reports what it printed. If it ends first, the next is asked;
- * when none is left, srun asks for the rest as it exits. mpirun's srun does not fail, and Open
- * MPI's is not even heard, so there the batch step or salloc speaks. A script that fails has the
- * last word for all of its job's steps.
- */
+/* Connects delivery/sender.h to the hub: loads a step's messages and their records, runs the sender
+ * on a timer, stores what it changed, and performs its actions. */
 #include "hub/jobs/user_messages.h"
 
-#include <search.h>
-
 #include "base/clock.h"
+#include "base/map.h"
+#include "hub/cluster/node_session.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
 #include "hub/db/db.h"
+#include "hub/db/hangs.h"
 #include "hub/db/identity.h"
+#include "hub/db/messages.h"
 #include "hub/db/steps.h"
-#include "hub/jobs/job_query.h"
 #include "hub/jobs/steps.h"
 #include "hub/slurm/commands.h"
-#include "job/crash.h"
 
-#define SETTLE 20 /* lets the reports of one moment be judged together */
-#define GATHER (3 * SECOND / 2)
-#define GATHER_HELD 500 /* while nodes wait for it, and are few enough to be heard by then */
-#define GATHER_SURVEYS 300
-#define FEW_NODES 64
-#define LOOK_AFTER (5 * SECOND / 2)
-#define REPEAT SECOND
-#define PATIENCE 3 /* orders to one node before the next is asked */
-#define MAX_TRIES 12
+#define SETTLE 20                   /* lets reports that arrive together be judged together */
+#define RESUME_WITHIN (10 * MINUTE) /* at a start, older steps wait for their next report */
+#define MAX_NOTIFYING 8
 
-struct watch {
-    int64_t key; /* first, for the tree */
-    TAILQ_ENTRY(watch) link;
+struct delivery {
+    int64_t key;
+    UT_hash_handle hh;
+    struct sender *sender;
     struct event *timer;
-    int64_t began, gathering_since, crashed_at, ordered_at, cost;
-    int64_t released; /* the speaker's hold */
-    bool looked;
-    int tries;
-    char speaker[MAX_HOST_NAME + 1];
+    int64_t cost;             /* how long the latest run took */
+    bool has_sent;            /* it may have records of messages in flight */
+    struct worker *notifying; /* scontrol */
+    /* Where its latest message was queued. */
+    char queued_node[MAX_HOST_NAME + 1];
+    struct step_address queued_step;
 };
 
-/* What is to be said. */
-struct message_to_user {
-    struct findings findings;
-    struct buf report;
-    bool end; /* the step is strict, and must be ended */
-};
+static struct delivery *deliveries;
+static int notifying_count;
+static int64_t *shown_counts; /* by row of `codes` */
 
-static TAILQ_HEAD(, watch) watches = TAILQ_HEAD_INITIALIZER(watches);
-static void *watches_by_step;
-
-static void message_free(struct message_to_user *message)
+/* A node acknowledges an id without its severity, so it counts in both scopes. */
+void user_messages_shown(int64_t key, const struct step *step, const char *id)
 {
-    findings_free(&message->findings);
-    buf_free(&message->report);
-}
-
-static int compare_watches(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-static void watch_end(struct watch *watch)
-{
-    tdelete(watch, &watches_by_step, compare_watches);
-    TAILQ_REMOVE(&watches, watch, link);
-    if (watch->timer)
-        event_free(watch->timer);
-    free(watch);
-}
-
-/* A node that is held cannot end before it has spoken. */
-static const struct step_report *choose_speaker(const struct watch *watch,
-                                                const struct step_reports *reports)
-{
-    const struct step_report *speaker = NULL;
-    int passed_over = watch->tries / PATIENCE;
-    array_each (report, reports)
-        if (report->holding && !report->ended && !passed_over)
-            return report;
-    array_each (report, reports)
-        if (step_report_can_speak(report) && (!speaker || passed_over-- > 0))
-            speaker = report;
-    return speaker;
-}
-
-static void order_say(const struct step_report *speaker, const struct message_to_user *message,
-                      bool releases)
-{
-    json_object *command = json_object_new_object();
-    json_set_flag(command, "end", message->end);
-    json_set_number(command, "release", releases ? speaker->holding : 0);
-    json_set_text(command, "text", text_or(message->report.data, NULL));
-    json_set_findings(command, &message->findings);
-    steps_send_command(speaker, "say", command);
-}
-
-/* A vast step's nodes give up waiting sooner than they could all be told. */
-static void release(const struct step_report *report)
-{
-    if (report->holding && !report->ended && report->step.node_count < LARGE_NODE_COUNT)
-        order_say(report, &(struct message_to_user){0}, true);
-}
-
-static void release_holders(const struct step_reports *reports, const struct step_report *except)
-{
-    array_each (report, reports)
-        if (report != except)
-            release(report);
-}
-
-/* A speaker reports the findings that it printed, so most are not marked here. */
-static void mark_told(const struct watch *watch, const struct step *step,
-                      const struct message_to_user *message, bool findings_too)
-{
-    if (!findings_too && !message->report.length)
+    auto_free char *code = xalloc(strndup(id, strcspn(id, "#")));
+    const struct code *known = code_find(code);
+    db_message_shown(key, told_scope(step, SEVERITY_WARN).text, id);
+    if (!db_message_shown(key, told_scope(step, SEVERITY_FAIL).text, id) || !known->name)
         return;
-    db_begin(false);
-    if (message->report.length)
-        steps_mark_shown(watch->key, step, "report");
-    for (size_t i = 0; findings_too && i < message->findings.count; i++)
-        steps_mark_shown(watch->key, step, message->findings.at[i].code);
-    db_commit();
+    if (!shown_counts)
+        shown_counts = xcalloc(code_table_size, sizeof *shown_counts);
+    shown_counts[known - codes]++;
 }
 
-static void find_last_word(const struct step *script, struct findings *out)
+int64_t user_messages_shown_count(size_t row)
+{
+    return shown_counts ? shown_counts[row] : 0;
+}
+
+static bool is_enabled(const struct step *step)
+{
+    return config_speaks_to(hub_config(), (uid_t)step->uid, step->partition);
+}
+
+/* NULL if the finding is shown only on request. */
+static const char *message_id(const struct finding *finding, const struct verdict_states *hangs)
+{
+    if (!finding_is_about_world(finding))
+        return verdict_is_news(finding) ? finding->code : NULL;
+    const struct verdict_state *hang = verdict_states_find(hangs, finding->subject);
+    return hang ? hang->message_id : NULL;
+}
+
+static struct message_record record_of(int64_t key, const struct step *step, const char *id,
+                                       enum severity severity)
+{
+    return id && is_enabled(step) ? db_message_record(key, told_scope(step, severity).text, id)
+                                  : (struct message_record){MESSAGE_SHOWN};
+}
+
+/* A failed script shows what is left of all its job's steps. */
+static void judge_whole_job(const struct step *script, struct verdict_states *hangs,
+                            struct findings *out)
 {
     CLEANUP(job_query_free)
-    struct job_query job_query = {
+    struct job_query query = {
         .name = {script->job, -1, -1}, .uid = script->uid, .generation = script->generation};
-    job_query_load(&job_query);
-    job_query_judge(&job_query);
-    for (struct queried_step *step = job_query.steps; step < job_query.steps + job_query.count;
-         step++) {
+    job_query_load(&query);
+    job_query_judge(&query);
+    job_query_each (step, &query) {
         const struct step *own = &step->reports.at[0].step;
-        if (step_job(own) == script->job && own->restart == script->restart)
-            steps_keep_unshown(own, &step->findings);
-        else
+        CLEANUP(verdict_states_free) struct verdict_states own_hangs = {0};
+        if (step_job(own) != script->job || own->restart != script->restart)
             findings_free(&step->findings);
+        db_hangs_load(step->key, &own_hangs);
+        for (size_t i = step->findings.count; i-- > 0;) {
+            const struct finding *finding = &step->findings.at[i];
+            const char *id = message_id(finding, &own_hangs);
+            if (record_of(step->key, own, id, finding->severity).state == MESSAGE_SHOWN)
+                findings_remove(&step->findings, i);
+        }
+        if (step->findings.count)
+            db_hangs_load(step->key, hangs);
     }
-    job_query_collect(&job_query, out);
+    job_query_collect(&query, out);
 }
 
-/* mpirun's ranks can be shown once they have been surveyed. */
-static bool owes_report(const struct step_reports *reports)
+/* mpirun's ranks can be listed once they have been surveyed. The batch step may print the lists of
+ * many mpiruns, so each has its own id. */
+static void add_layout_report(int64_t key, const struct step_reports *reports,
+                              const struct findings *verdict, struct user_messages *messages)
 {
     const struct step_report *first = &reports->at[0];
-    return first->step.report &&
-           (placement_has_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)) &&
-           !steps_was_shown(&first->step, "report", SEVERITY_FAIL);
+    if (!first->step.report ||
+        !(placement_has_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)))
+        return;
+    auto_free char *id = first->proxy
+                             ? text_format(LAYOUT_REPORT_ID "#%lld", (long long)first->step.id)
+                             : xstrdup(LAYOUT_REPORT_ID);
+    struct message_record record =
+        db_message_record(key, told_scope(&first->step, SEVERITY_FAIL).text, id);
+    if (record.state == MESSAGE_SHOWN)
+        return;
+    struct node_lookup nodes = node_table_lookup();
+    struct buf text = {0};
+    verdict_report(reports, &nodes, verdict, &text);
+    struct user_message *message = user_messages_add(messages, id, NULL);
+    message->text = buf_take(&text);
+    message->record = record;
 }
 
-static void compose(const struct watch *watch, const struct step_reports *reports,
-                    struct message_to_user *message)
+/* Fills in the input's messages and `end_step`. */
+static void load_messages(int64_t key, struct sender_input *input)
 {
+    const struct step_reports *reports = input->reports;
     const struct step *step = &reports->at[0].step;
-    struct node_lookup around = node_table_lookup();
-    if (!step_has_ranks(step) && step_report_has_failed_task(&reports->at[0]))
-        find_last_word(step, &message->findings);
-    else
-        steps_verdict(watch->key, reports, &message->findings);
-    if (owes_report(reports))
-        verdict_report(reports, &around, &message->findings, &message->report);
-    message->end = findings_have(&message->findings, "launch.", SEVERITY_FAIL) && step->strict &&
-                   step_has_ranks(step) && !verdict_has_ended(reports) &&
-                   config_speaks_to(hub_config(), (uid_t)step->uid, step->partition);
-    steps_keep_unshown(step, &message->findings);
+    auto_findings struct findings verdict = {0};
+    CLEANUP(verdict_states_free) struct verdict_states hangs = {0};
+    if (!step_has_ranks(step) && step_report_has_failed_task(&reports->at[0])) {
+        judge_whole_job(step, &hangs, &verdict);
+    } else {
+        steps_verdict(key, reports, &verdict);
+        db_hangs_load(key, &hangs);
+    }
+    add_layout_report(key, reports, &verdict, input->messages);
+    array_each (finding, &verdict) {
+        const char *id = message_id(finding, &hangs);
+        struct message_record record = record_of(key, step, id, finding->severity);
+        if (record.state == MESSAGE_SHOWN)
+            continue;
+        struct user_message *message = user_messages_add(input->messages, id, finding);
+        message->is_hang = finding_is_about_world(finding);
+        message->record = record;
+    }
+    input->end_step = step->strict && step_has_ranks(step) && is_enabled(step) &&
+                      findings_have(&verdict, "launch.", SEVERITY_FAIL);
 }
 
-/* A step that dies soon is left to srun, which can count the ranks that followed. Of a rank that
- * was killed, the nodes are asked whether the others live on. Returns when to look again, or 0. */
-static int64_t put_off_crash(struct watch *watch, const struct step_reports *reports,
-                             struct findings *untold, int64_t now)
+static void store_records(struct delivery *delivery, const struct step *step,
+                          const struct user_messages *messages)
 {
-    bool undecided = !watch->looked && crash_is_undecided(reports);
-    bool of_mpirun = reports->at[0].proxy || !step_has_ranks(&reports->at[0].step);
-    if ((!step_has_ranks(&reports->at[0].step) && step_report_has_failed_task(&reports->at[0])) ||
-        (!(undecided && !of_mpirun) && !findings_have(untold, "crash.", SEVERITY_WARN)))
-        return 0;
-    if (!watch->crashed_at) {
-        watch->crashed_at = now;
-        steps_flush(reports);
+    bool changed = false;
+    array_each (message, messages)
+        changed |= message->record_changed;
+    if (!changed)
+        return;
+    db_begin(false);
+    array_each (message, messages) {
+        if (message->record.state == MESSAGE_SHOWN)
+            user_messages_shown(delivery->key, step, message->id);
+        else if (message->record_changed)
+            db_message_sent(delivery->key, told_scope(step, message->severity).text, message->id,
+                            message->record.recipient);
     }
-    int64_t due = watch->crashed_at + (of_mpirun ? GATHER_HELD : undecided ? LOOK_AFTER : GATHER);
-    if (now < due && findings_have(untold, "crash.", SEVERITY_WARN) &&
-        !findings_have(untold, "launch.", SEVERITY_WARN))
-        findings_free(untold); /* the nodes' faults go with the crash */
-    if (now < due)
-        return due;
-    watch->looked |= undecided;
-    array_each (report, reports)
-        if (undecided && !report->ended)
-            steps_send_command(report, "look", json_object_new_object());
-    return 0;
+    db_commit();
+    delivery->has_sent = true;
 }
 
-static int64_t gather(struct watch *watch, const struct step_reports *reports, int64_t now)
+/* A node that comes back must not print what has since gone to another recipient. */
+static void withdraw(struct delivery *delivery)
 {
-    bool held = false;
-    if (!watch->gathering_since) {
-        watch->gathering_since = now;
-        steps_flush(reports);
-    }
-    /* A failed task makes srun ask, so its node need not wait, and the hub need not hurry. */
-    bool all_in = verdict_launch_is_in(reports);
-    array_each (report, reports) {
-        bool srun_asks =
-            step_has_ranks(&report->step) && !report->proxy && step_report_has_failed_task(report);
-        if (srun_asks && !report->step.strict && !all_in)
-            release(report);
-        held |= report->holding && !srun_asks;
-    }
-    int64_t due = watch->gathering_since +
-                  (held && reports->at[0].step.node_count <= FEW_NODES ? GATHER_HELD : GATHER);
-    if (!all_in && now < due)
-        return due;
-    /* What one node's survey has found, the others' are about to. */
-    if (!held && reports->count > 1 && now < watch->gathering_since + GATHER_SURVEYS)
-        return watch->gathering_since + GATHER_SURVEYS;
-    /* Until the last speaker has ended, it may yet report that it printed. */
-    array_each (report, reports)
-        if (text_equal(report->node, watch->speaker) && !report->ended &&
-            now < watch->ordered_at + REPEAT)
-            return report->holding > watch->released ? 0 : watch->ordered_at + REPEAT;
-    return 0;
+    struct node *node = cluster_find(node_table(), delivery->queued_node);
+    if (node)
+        node_withdraw_messages(node, &delivery->queued_step);
+    delivery->queued_node[0] = '\0';
 }
 
-/* Slurm delivers a notice by job id, and a report can arrive after the id has been reused. */
-static bool is_latest_run(const struct step *step)
+static void run(struct delivery *delivery);
+
+static void on_notified(void *context, const struct work_done *done)
+{
+    struct delivery *delivery = context;
+    if (!work_succeeded(done))
+        log_debug("scontrol notify failed: %s", text_or(done->errors, text_or(done->failure, "")));
+    delivery->notifying = NULL;
+    notifying_count--;
+    sender_notified(delivery->sender, work_succeeded(done));
+    run(delivery);
+}
+
+/* Slurm delivers by job id, and a report can arrive after the id has been reused. */
+static void notify(struct delivery *delivery, const struct step *step, const char *lines)
 {
     struct job_identity latest = identity_latest_with_id(step_job(step));
-    return latest.uid == step->uid && latest.generation == step->generation;
+    withdraw(delivery);
+    if (latest.uid != step->uid || latest.generation != step->generation ||
+        notifying_count >= MAX_NOTIFYING) {
+        sender_notified(delivery->sender, false);
+        return;
+    }
+    notifying_count++;
+    delivery->notifying = slurm_notify(step_job(step), lines, on_notified, delivery);
 }
 
-static bool tell_through_job(const struct step *step, const struct message_to_user *message)
+static void show(struct delivery *delivery, const struct step_report *report,
+                 const struct command_message *message)
 {
-    struct step_reports script = {0};
-    auto_buf struct buf lines = {0};
-    bool told;
-    buf_puts(&lines, buf_text(&message->report));
-    findings_render(&message->findings, &lines);
-    steps_load(db_step_batch_key(step), &script);
-    if (!script.count)
-        told =
-            lines.length && is_latest_run(step) && slurm_notify(step_job(step), buf_text(&lines));
-    else if ((told = step_report_can_speak(&script.at[0])))
-        order_say(&script.at[0], &(struct message_to_user){message->findings, message->report},
-                  false);
-    step_reports_free(&script);
-    return told;
+    if (message->findings.count || message->text) {
+        log_debug("step %s: %s is to show %s", step_name(&report->step).text, report->node,
+                  message->id ? message->id : message->findings.at[0].code);
+        if (!text_equal(delivery->queued_node, report->node) ||
+            delivery->queued_step.id != report->step.id)
+            withdraw(delivery);
+        text_set(delivery->queued_node, report->node);
+        delivery->queued_step = step_address_of(&report->step);
+    }
+    steps_send_command(report, &(struct node_command){COMMAND_SAY, .message = *message});
 }
 
-/* Returns when to look again, or 0 if only another report can bring news. */
-static int64_t tell(struct watch *watch, const struct step_reports *reports, int64_t now)
+/* Returns when to run again, or 0 if the delivery is over. */
+static int64_t run_sender(struct delivery *delivery, const struct step_reports *reports,
+                          int64_t now)
 {
     const struct step *step = &reports->at[0].step;
-    CLEANUP(message_free) struct message_to_user message = {0};
-    if (verdict_has_ended(reports) && !reports->at[0].proxy)
-        return 0;
-    /* Judging a vast step would only hold up the reports that it lacks. */
-    if (step->node_count >= LARGE_NODE_COUNT && !verdict_launch_is_in(reports) &&
-        now < watch->began + GATHER)
-        return watch->began + GATHER;
-    compose(watch, reports, &message);
-    int64_t due = put_off_crash(watch, reports, &message.findings, now);
-    if ((!message.findings.count && !message.report.length && !message.end) ||
-        watch->tries >= MAX_TRIES) {
-        release_holders(reports, NULL);
+    CLEANUP(step_reports_free) struct step_reports script = {0};
+    CLEANUP(user_messages_free) struct user_messages messages = {0};
+    CLEANUP(sender_actions_free) struct sender_actions actions = {0};
+    struct sender_input input = {reports, .messages = &messages};
+    bool is_over = verdict_has_ended(reports) && !reports->at[0].proxy;
+    int64_t due = is_over ? 0 : sender_ready_at(delivery->sender, reports, now);
+    if (due)
         return due;
+    if (!is_over || delivery->has_sent)
+        load_messages(delivery->key, &input);
+    if (messages.count)
+        steps_load(db_step_batch_key(step), &script);
+    input.script = script.at;
+    due = sender_run(delivery->sender, &input, now, &actions);
+    store_records(delivery, step, &messages);
+    array_each (action, &actions) {
+        if (action->type == SENDER_SHOW)
+            show(delivery, action->report, &action->command);
+        else if (action->type == SENDER_LOOK)
+            steps_send_command(action->report, &(struct node_command){COMMAND_LOOK});
+        else if (action->type == SENDER_FLUSH)
+            steps_flush(reports);
+        else
+            notify(delivery, step, action->command.text);
     }
-    if ((due = gather(watch, reports, now)))
-        return due;
-    const struct step_report *speaker = choose_speaker(watch, reports);
-    if (step->unheard || (!speaker && reports->at[0].proxy)) {
-        if (tell_through_job(step, &message))
-            mark_told(watch, step, &message, true);
-        message_free(&message);
-    }
-    if (!speaker)
-        return 0;
-    order_say(speaker, &message, true);
-    release_holders(reports, speaker);
-    /* An array's other tasks would speak before this one has reported. */
-    mark_told(watch, step, &message, step->array_job);
-    text_set(watch->speaker, speaker->node);
-    watch->tries++;
-    watch->released = speaker->holding;
-    watch->ordered_at = now;
-    return now + REPEAT;
+    return due;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void delivery_free(struct delivery *delivery)
+{
+    HASH_DEL(deliveries, delivery);
+    notifying_count -= delivery->notifying != NULL;
+    worker_cancel(delivery->notifying);
+    sender_free(delivery->sender);
+    event_free(delivery->timer);
+    free(delivery);
+}
+
+static void run(struct delivery *delivery)
+{
+    CLEANUP(step_reports_free) struct step_reports reports = {0};
+    int64_t now = clock_steady();
+    steps_load(delivery->key, &reports);
+    int64_t due = reports.count ? run_sender(delivery, &reports, now) : 0;
+    delivery->cost = clock_steady() - now;
+    if (due) {
+        timer_set(delivery->timer, due - now);
+        return;
+    }
+    if (delivery->has_sent) {
+        withdraw(delivery);
+        db_begin(false);
+        db_messages_abandon(delivery->key);
+        db_commit();
+    }
+    delivery_free(delivery);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *delivery)
 {
     (void)fd, (void)what;
-    struct watch *watch = context;
-    struct step_reports reports = {0};
-    int64_t now = clock_steady();
-    steps_load(watch->key, &reports);
-    int64_t due = reports.count ? tell(watch, &reports, now) : 0;
-    step_reports_free(&reports);
-    watch->cost = clock_steady() - now;
-    if (due)
-        timer_set(watch->timer, due - now);
-    else
-        watch_end(watch);
+    run(delivery);
 }
 
-static struct watch *watch_begin(int64_t key)
+static struct delivery *find(int64_t key)
 {
-    struct watch *watch = calloc(1, sizeof *watch);
-    if (!watch)
-        return NULL;
-    *watch = (struct watch){.key = key, .began = clock_steady()};
-    TAILQ_INSERT_TAIL(&watches, watch, link);
-    watch->timer = evtimer_new(hub_service.base, on_timer, watch);
-    if (watch->timer && tsearch(watch, &watches_by_step, compare_watches))
-        return watch;
-    watch_end(watch);
-    return NULL;
+    struct delivery *delivery;
+    HASH_FIND(hh, deliveries, &key, sizeof key, delivery);
+    return delivery;
 }
 
 void user_messages_notice(int64_t key, bool troubled)
 {
-    struct watch **known = tfind(&key, &watches_by_step, compare_watches);
-    struct watch *watch = known ? *known : troubled ? watch_begin(key) : NULL;
-    /* A step of thousands of nodes is not judged again for each of them. */
-    if (watch)
-        timer_hasten(watch->timer, max64(SETTLE, 4 * watch->cost));
+    struct delivery *delivery = find(key);
+    if (!delivery && troubled) {
+        delivery = xcalloc(1, sizeof *delivery);
+        delivery->key = key;
+        delivery->sender = sender_new(clock_steady());
+        delivery->timer = xalloc(evtimer_new(hub_service.base, on_timer, delivery));
+        HASH_ADD(hh, deliveries, key, sizeof key, delivery);
+    }
+    /* A step of thousands of nodes is not judged again for each report. */
+    if (delivery)
+        timer_hasten(delivery->timer, max64(SETTLE, 4 * delivery->cost));
 }
 
-void user_messages_print(const struct step_reports *reports, const struct names *silent,
-                         const struct buf *lines)
+void user_messages_notice_hang(int64_t key, const struct names *silent)
 {
-    const struct step *step = &reports->at[0].step;
-    struct message_to_user message = {.report = *lines};
-    const struct step_report *speaker = NULL;
-    if (!config_speaks_to(hub_config(), (uid_t)step->uid, step->partition))
-        return;
-    array_each (report, reports)
-        speaker = !speaker && !step->unheard && step_report_can_speak(report) &&
-                          !names_has(silent, report->node)
-                      ? report
-                      : speaker;
-    if (speaker)
-        order_say(speaker, &message, false);
-    else
-        tell_through_job(step, &message);
+    user_messages_notice(key, true);
+    sender_avoid(find(key)->sender, silent);
+}
+
+void user_messages_take(struct queried_step *step)
+{
+    const struct step *own = &step->reports.at[0].step;
+    const struct delivery *delivery = find(step->key);
+    CLEANUP(verdict_states_free) struct verdict_states hangs = {0};
+    db_hangs_load(step->key, &hangs);
+    for (size_t i = step->findings.count; i-- > 0;) {
+        const struct finding *finding = &step->findings.at[i];
+        struct message_record record =
+            record_of(step->key, own, message_id(finding, &hangs), finding->severity);
+        if (!sender_leaves_to_srun(delivery ? delivery->sender : NULL, &step->reports, &record,
+                                   clock_steady()))
+            findings_remove(&step->findings, i);
+    }
+    array_each (finding, &step->findings)
+        user_messages_shown(step->key, own, message_id(finding, &hangs));
+}
+
+static void resume(int64_t key)
+{
+    user_messages_notice(key, true);
+    find(key)->has_sent = true;
+}
+
+void user_messages_open(void)
+{
+    db_messages_unfinished(clock_wall() - RESUME_WITHIN, resume);
 }
 
 void user_messages_close(void)
 {
-    while (!TAILQ_EMPTY(&watches))
-        watch_end(TAILQ_FIRST(&watches));
+    struct delivery *delivery, *next;
+    HASH_ITER(hh, deliveries, delivery, next)
+    delivery_free(delivery);
+    free(shown_counts);
+    shown_counts = NULL;
 }

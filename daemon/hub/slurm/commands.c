@@ -5,19 +5,10 @@
 #include "base/install.h"
 #include "hub/core/service.h"
 
-#define MAX_NOTICES 8 /* in flight at once */
 #define HUNT_DEADLINE (30 * MINUTE)
 
-static int notices;
-
-static void on_notified(void *context, const struct work_done *done)
-{
-    (void)context, (void)done;
-    notices--;
-}
-
 /* The library's call for this changes between releases, and the command does not. */
-bool slurm_notify(int64_t job, const char *lines)
+struct worker *slurm_notify(int64_t job, const char *lines, work_callback *done, void *context)
 {
     char id[24];
     snprintf(id, sizeof id, "%lld", (long long)job);
@@ -26,11 +17,7 @@ bool slurm_notify(int64_t job, const char *lines)
                                        (int)min64((int64_t)strlen(lines) - 1, 64 * KB), lines);
     char scontrol[] = SLURM_BIN_DIR "/scontrol";
     char *argv[] = {scontrol, "notify", id, text, NULL};
-    if (!text || notices >= MAX_NOTICES ||
-        !worker_run(&hub_service, argv, "", SLURM_DEADLINE, on_notified, NULL))
-        return false;
-    notices++;
-    return true;
+    return worker_run(&hub_service, argv, "", SLURM_DEADLINE, done, context);
 }
 
 struct worker *slurm_show_topology(work_callback *done)

@@ -3,8 +3,8 @@
 
 #include "lib/worker.h"
 
-/* Shows lines in the job's salloc. False if too many are in flight. */
-bool slurm_notify(int64_t job, const char *lines);
+/* Shows lines in the job's salloc. */
+struct worker *slurm_notify(int64_t job, const char *lines, work_callback *done, void *context);
 
 /* Runs `scontrol show topology`. */
 struct worker *slurm_show_topology(work_callback *done);

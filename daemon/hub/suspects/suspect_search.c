@@ -45,7 +45,7 @@ static void add_outcome(const struct outcome_record *record, void *context)
                          .started = record->started,
                          .array = array_key(record->array_job, record->submitted),
                          .program = record->program,
-                         .failed = record->ending > ENDING_WELL};
+                         .failed = record->ending > ENDING_PASSED};
 }
 
 static void search(void *context)

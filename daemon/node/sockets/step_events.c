@@ -23,7 +23,7 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     step->connection = connection;
     step->stepd = stepd;
     launch_open_step(step);
-    routing_open_step(step);
+    routing_open_step(step, open);
     placement_open_step(step, open);
     rank_poll_open_step(step);
     LIST_INSERT_HEAD(&live_steps, step, link);
@@ -38,18 +38,17 @@ static void on_launch(struct live_step *step, const struct message *message)
     auto_findings struct findings found = {0};
     launch_judge(step, message, &found);
     placement_judge_launch(step, &found);
-    routing_announce(step, &found,
-                     step_has_ranks(&step->report.step) ? routing_owes_report(step)
+    routing_launched(step, &found,
+                     step_has_ranks(&step->report.step) ? receiver_owes_layout(&step->receiver)
                                                         : monitor_summary().degraded);
     placement_expect_ranks(step);
     rank_poll_add_tasks(step);
 }
 
-/* srun asks the hub about a failed step. Nothing asks about a failed script, so it is held. */
 static void on_failed(struct live_step *step, const struct message *message)
 {
     launch_confirm(step, message, &step->unannounced);
-    routing_announce(step, &step->unannounced, !step_has_ranks(&step->report.step));
+    routing_failed(step, &step->unannounced);
     findings_free(&step->unannounced);
 }
 
@@ -98,7 +97,7 @@ void step_handle_message(struct live_step *step, const struct message *message)
     case MESSAGE_TOLD:
         message_each (field, message)
             if (field_value(field, "code"))
-                routing_note_shown(step, field_value(field, "code"));
+                receiver_shown(&step->receiver, field_value(field, "code"));
         break;
     case MESSAGE_STEP_CLOSE:
         step->report.ended = message_number(message, "time", 1);
@@ -130,7 +129,7 @@ void step_close(struct live_step *step, bool ended)
     if (ended)
         report_end(step);
     placement_close_step(step);
-    routing_close_step(step);
+    receiver_free(&step->receiver);
     launch_close_step(step);
     step_report_free(&step->report);
     findings_free(&step->unannounced);

@@ -1,3 +1,3 @@
-uses = [common_health_checks, daemon_node_health]
+uses = [common_delivery, common_health_checks, daemon_node_health]
 sources = files(
   'launch.c', 'message_routing.c', 'oom.c', 'resources.c', 'step_table.c', 'task_exit.c')

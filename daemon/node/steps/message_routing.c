@@ -1,178 +1,91 @@
+/* Gives the steps' receivers their clock, config and connections. */
 #include "node/steps/message_routing.h"
 
-#include "base/alloc.h"
 #include "base/clock.h"
-#include "job/verdict.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
 
-/* Within the plugin's deadline, with time for the answer to get there. */
-#define HAND_OVER_DEADLINE (DAEMON_DEADLINE * 7 / 10)
-
-struct step_routing {
-    int verdicts_due;
-    bool reported;          /* --rollcall-report has been dealt with */
-    struct findings handed; /* to the hub; shown here unless it acknowledges them in time */
-    int64_t handed_at;
-};
-
-static struct routing {
+static struct {
     struct event *timer;
-    uint64_t shown[256]; /* hashes of a scope and a code, the oldest overwritten */
-    size_t shown_count;
+    struct shown_cache shown;
+    char *shape; /* of this node's CPUs; NULL until it is needed */
 } routing;
 
-/* The submit time tells apart jobs with one id. A requeued job keeps it and repeats its step ids,
- * so a failure also goes by the start of its step. */
-static uint64_t shown_hash(const struct step *step, const struct finding *finding)
+static void send_to_stepd(void *context, enum message_type type, const struct buf *fields)
 {
-    struct label scope = told_scope(step, finding->severity);
-    bool per_step = finding->severity == SEVERITY_FAIL && !step->array_job;
-    int64_t since = per_step ? step->started : step->submitted;
-    uint64_t hash = text_hash(TEXT_HASH_START, scope.text, strlen(scope.text));
-    hash = text_hash(hash, &since, sizeof since);
-    return text_hash(hash, finding->code, strlen(finding->code));
+    struct live_step *step = context;
+    connection_send(step->connection, type, fields);
 }
 
-static bool was_shown(const struct live_step *step, const struct finding *finding)
+static void on_report_changed(void *step)
 {
-    uint64_t hash = shown_hash(&step->report.step, finding);
-    for (size_t i = 0; i < COUNT(routing.shown); i++)
-        if (routing.shown[i] == hash)
-            return true;
-    return false;
+    step_changed(step);
 }
 
-static bool may_speak(const struct live_step *step)
+static struct node_facts own_facts(void *context, const char *name)
 {
-    return config_speaks_to(node_config(), (uid_t)step->report.step.uid,
-                            step->report.step.partition);
-}
-
-bool routing_owes_report(const struct live_step *step)
-{
-    return step->report.step.report && step_has_ranks(&step->report.step) && !step->report.proxy &&
-           !step->report.resumed;
-}
-
-static struct node_facts own_facts(void *shape, const char *name)
-{
-    (void)name;
-    return (struct node_facts){.shape = shape};
-}
-
-static void report_alone(struct live_step *step, struct buf *fields)
-{
-    auto_free char *shape = machine_shape(node_machine());
-    auto_buf struct buf text = {0};
-    text_set(step->report.node, node_name());
-    verdict_report(&(struct step_reports){&step->report, 1},
-                   &(struct node_lookup){own_facts, shape}, &step->report.findings, &text);
-    fields_put(fields, "text", buf_text(&text));
-    routing_note_shown(step, "report");
-}
-
-/* Answers every question that is open. */
-static void answer(struct live_step *step, bool hub_has_it)
-{
-    bool fail = findings_have(&step->report.findings, "launch.", SEVERITY_FAIL) && may_speak(step);
-    for (; step->routing->verdicts_due; step->routing->verdicts_due--) {
-        auto_buf struct buf fields = {0};
-        if (step->routing->verdicts_due == 1 && !hub_has_it)
-            fields_put_findings(&fields, &step->routing->handed);
-        if (!hub_has_it && routing_owes_report(step) && !step->routing->reported &&
-            step->routing->verdicts_due == 1)
-            report_alone(step, &fields);
-        fields_put_number(&fields, "fail", fail);
-        fields_put_number(&fields, "end", !hub_has_it);
-        connection_send(step->connection, MESSAGE_VERDICT, &fields);
-    }
-    if (step->report.holding)
-        step_changed(step);
-    step->routing->reported = true;
-    findings_free(&step->routing->handed);
-    step->routing->handed_at = step->report.holding = 0;
-}
-
-/* A hub may well be slow while all nodes of a large step report, and they must not all speak. */
-static bool hub_will_show(const struct live_step *step)
-{
-    return step->first_event > 0 &&
-           (uplink_status().acknowledged >= step->first_event ||
-            (!uplink_status().down && step->report.step.node_count >= LARGE_NODE_COUNT));
+    (void)context, (void)name;
+    if (!routing.shape)
+        routing.shape = machine_shape(node_machine());
+    return (struct node_facts){.shape = routing.shape};
 }
 
 void routing_settle(void)
 {
+    struct uplink_status uplink = uplink_status();
     int64_t now = clock_steady();
     steps_each (step) {
-        if (!step->routing->handed_at)
-            continue;
-        if (!uplink_status().down && now < step->routing->handed_at + HAND_OVER_DEADLINE)
-            timer_hasten(routing.timer, step->routing->handed_at + HAND_OVER_DEADLINE - now);
-        else
-            answer(step, hub_will_show(step));
+        int64_t due =
+            receiver_run(&step->receiver, (struct hub_link){uplink.down, uplink.acknowledged}, now);
+        if (due)
+            timer_hasten(routing.timer, due - now);
     }
 }
 
 void routing_open(void)
 {
-    routing = (struct routing){.timer = node_timer(routing_settle)};
+    routing.timer = node_timer(routing_settle);
 }
 
 void routing_close(void)
 {
     event_free(routing.timer);
+    text_replace(&routing.shape, NULL);
 }
 
-void routing_open_step(struct live_step *step)
+void routing_open_step(struct live_step *step, const struct message *open)
 {
-    step->routing = xcalloc(1, sizeof *step->routing);
+    const struct step *own = &step->report.step;
+    text_set(step->report.node, node_name());
+    step->receiver = (struct receiver){
+        .report = &step->report,
+        .cache = &routing.shown,
+        .own_node = {own_facts},
+        .enabled = config_speaks_to(node_config(), (uid_t)own->uid, own->partition),
+        .plugin_acknowledges = message_number(open, "acknowledges", 0),
+        .send = send_to_stepd,
+        .report_changed = on_report_changed,
+        .context = step};
 }
 
-void routing_close_step(struct live_step *step)
+void routing_launched(struct live_step *step, const struct findings *found, bool hold)
 {
-    findings_free(&step->routing->handed);
-    free(step->routing);
-}
-
-void routing_announce(struct live_step *step, const struct findings *found, bool hold)
-{
-    findings_append(&step->report.findings, found);
-    array_each (finding, found)
-        if (finding->severity > SEVERITY_INFO && may_speak(step) && !was_shown(step, finding))
-            findings_copy(&step->routing->handed, finding);
-    step->routing->verdicts_due++;
-    if (!step->routing->handed_at && !step->routing->handed.count && !(hold && may_speak(step))) {
-        answer(step, false);
-        return;
-    }
-    step->routing->handed_at = step->routing->handed_at ? step->routing->handed_at : clock_steady();
-    step->first_event = 0;
-    step->report.holding = max64(clock_steady(), step->report.holding + 1);
+    receiver_ask(&step->receiver, found, hold, clock_steady());
     routing_settle();
 }
 
-void routing_note_shown(struct live_step *step, const char *code)
+void routing_failed(struct live_step *step, const struct findings *found)
 {
-    if (names_has(&step->report.told, code))
-        return;
-    names_add(&step->report.told, code);
-    const struct finding *own = findings_find(&step->report.findings, code);
-    if (own)
-        routing.shown[routing.shown_count++ % COUNT(routing.shown)] =
-            shown_hash(&step->report.step, own);
+    int64_t failed_at = 0;
+    array_each (task, &step->report.tasks)
+        failed_at = max64(failed_at, task->status ? task->ended : 0);
+    receiver_ask_after_failure(&step->receiver, found, clock_wall() - failed_at, clock_steady());
+    routing_settle();
 }
 
 void routing_handle_say(struct live_step *step, json_object *command)
 {
-    auto_findings struct findings findings = {0};
-    auto_buf struct buf fields = {0};
-    json_findings(command, &findings);
-    fields_put_findings(&fields, &findings);
-    fields_put(&fields, "text", json_text(command, "text"));
-    fields_put_number(&fields, "end", json_flag(command, "end"));
-    connection_send(step->connection, MESSAGE_SAY, &fields);
-    if (step->report.holding && json_number(command, "release", 0) == step->report.holding)
-        answer(step, true);
+    CLEANUP(node_command_free) struct node_command say = {0};
+    codec_decode(&node_command_schema, &say, command, NULL);
+    receiver_show(&step->receiver, &say.message);
 }

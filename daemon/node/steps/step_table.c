@@ -59,8 +59,7 @@ void step_send_report(struct live_step *step)
     int64_t number = uplink_queue("part", encode_report(&step->report));
     step->unreported = false;
     step->failure_sent = step->report.launch == LAUNCH_FAILED;
-    if (!step->first_event)
-        step->first_event = number;
+    receiver_report_queued(&step->receiver, number);
 }
 
 void steps_send_reports(void)

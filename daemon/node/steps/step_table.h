@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "proto/step_report.h"
+#include "delivery/receiver.h"
 
 struct bufferevent;
 
@@ -15,12 +15,11 @@ struct live_step {
     int64_t stepd;                  /* the pid of its slurmstepd */
     bool unreported;                /* the report has changed since it was last spooled */
     bool failure_sent;              /* the report that was last spooled has a failed launch */
-    int64_t first_event; /* the number of the first report spooled since this was set to 0 */
-    struct findings unannounced; /* found as a task ended, and not yet in the report */
+    struct receiver receiver;       /* of messages for its user */
+    struct findings unannounced;    /* found as a task ended, and not yet in the report */
 
     /* Each of these is private to one module, which makes and frees it. */
     struct step_launch *launch;
-    struct step_routing *routing;
     struct step_placement *placement;
     struct stall_limiter *stalls;
 };
