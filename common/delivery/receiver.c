@@ -4,6 +4,8 @@
 #include "job/crash.h"
 #include "job/verdict.h"
 
+#define MAX_SHOWN_IDS 128
+
 /* The submit time tells apart jobs with one id. A requeued job keeps it and repeats its step ids,
  * so a failure is also keyed by the start of its step. */
 static uint64_t cache_key(const struct step *step, const char *code, enum severity severity)
@@ -31,11 +33,25 @@ static void cache_add(struct receiver *receiver, const char *code, enum severity
         cache_key(&receiver->report->step, code, severity);
 }
 
+/* A step can hang and recover without end, and each report repeats the whole list. */
+static void drop_oldest_hang_id(struct names *ids)
+{
+    array_each (id, ids) {
+        if (code_family(*id) != FAMILY_HANG)
+            continue;
+        free(*id);
+        memmove(id, id + 1, (size_t)(ids->at + --ids->count - id) * sizeof *id);
+        return;
+    }
+}
+
 void receiver_shown(struct receiver *receiver, const char *id)
 {
     struct step_report *report = receiver->report;
     if (names_has(&report->told, id))
         return;
+    if (report->told.count >= MAX_SHOWN_IDS)
+        drop_oldest_hang_id(&report->told);
     names_add(&report->told, id);
     const struct finding *own = findings_find(&report->findings, id);
     if (own)

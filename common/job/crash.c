@@ -322,36 +322,20 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *l
     judge(reports, lookup, true, out);
 }
 
-void crash_judge_node(struct step_report *report, const struct node_lookup *lookup,
-                      struct findings *known, struct findings *out)
+/* A shallow copy of the report whose tasks are mpirun's lost ranks. */
+static struct step_report view_of_mpirun(const struct step_report *report)
 {
-    struct step_reports own = {report, 1};
-    struct death first = first_death(&own);
-    bool alone = report->step.node_count <= 1 && !report->step.het_job;
-    if (!first.task || row_of(first.task)->cause < BY_ABORT)
-        return;
-    judge(&own, lookup, alone, known);
-    struct finding *crash = findings_find(known, CODE_CRASH_SIGNAL);
-    if (!crash)
-        return;
-    if (!alone && step_has_ranks(&report->step))
-        finding_advise(crash,
-                       "The hub does not answer, so this is only what %s saw: a rank on another "
-                       "node may have failed earlier. `rollcall why` will say once it is back.",
-                       report->node);
-    for (const struct finding *next = crash; next < known->at + known->count; next++)
-        findings_copy(out, next);
+    struct step_report view = *report;
+    view.tasks = report->lost;
+    view.proxy = view.step.id = 0;
+    view.step.task_count = report->lost_among;
+    return view;
 }
 
-/* Adds a copy of the report whose tasks are mpirun's lost ranks. */
-static void add_view(struct step_reports *view, const struct step_report *report)
+static void add_view(struct step_reports *views, const struct step_report *report)
 {
-    struct step_report *copy = array_push(view);
-
-    *copy = *report;
-    copy->tasks = report->lost;
-    copy->proxy = copy->step.id = 0;
-    copy->step.task_count = report->lost_among;
+    struct step_report *added = array_push(views);
+    *added = view_of_mpirun(report);
 }
 
 bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *lookup,
@@ -372,4 +356,27 @@ bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lo
         crash_judge(&view, lookup, out);
     free(view.at);
     return out->count > before;
+}
+
+void crash_judge_node(struct step_report *report, const struct node_lookup *lookup,
+                      struct findings *known, struct findings *out)
+{
+    bool by_mpirun = report->lost.count;
+    struct step_report ranks = by_mpirun ? view_of_mpirun(report) : *report;
+    struct step_reports own = {&ranks, 1};
+    struct death first = first_death(&own);
+    if (!first.task || row_of(first.task)->cause < BY_ABORT)
+        return;
+    judge(&own, lookup, false, known);
+    struct finding *crash = findings_find(known, CODE_CRASH_SIGNAL);
+    if (!crash)
+        return;
+    if (by_mpirun ? report->lost_spread
+                  : step_has_ranks(&report->step) && report->step.node_count > 1)
+        finding_advise(crash,
+                       "The hub does not answer, so this is only what %s saw: a rank on another "
+                       "node may have failed earlier. `rollcall why` will say once it is back.",
+                       report->node);
+    for (const struct finding *next = crash; next < known->at + known->count; next++)
+        findings_copy(out, next);
 }

@@ -19,7 +19,7 @@ int crash_signal(int64_t status);
 void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
                  struct findings *out);
 
-/* Appends what one node can say of a crash by itself: a fault or an abort of its own tasks, but not
+/* Appends what one node can say of a crash by itself: a fault or an abort of its own ranks, but not
  * which rank of the step died first. `known` has the node's other findings, and is changed. */
 void crash_judge_node(struct step_report *report, const struct node_lookup *lookup,
                       struct findings *known, struct findings *out);

@@ -29,12 +29,11 @@ static struct node {
         size_t count;
     } journal;
     size_t journal_read;
-    bool old_plugin;
     struct findings found; /* by the daemon at launch */
     int64_t status, failed_at, ended_at;
 
     int64_t daemon_down_until;
-    bool daemon_running, changed;
+    bool daemon_running, changed, old_plugin;
     struct step_report report;
     struct receiver receiver;
     struct shown_cache cache;
@@ -274,8 +273,9 @@ static void store_report(struct node *node, int64_t number)
     if (index == SCRIPT)
         return;
     load_reports(index, index + 1, &reports);
-    array_each (id, &reports.at[0].told)
-        record_of(*id)->state = MESSAGE_SHOWN;
+    array_each (report, &reports)
+        array_each (id, &report->told)
+            record_of(*id)->state = MESSAGE_SHOWN;
     wake_sender();
 }
 
@@ -537,6 +537,19 @@ TEST(test_a_step_that_hangs_twice_is_shown_both_even_by_an_older_plugin)
     }
 }
 
+TEST(test_a_step_that_hangs_again_and_again_keeps_a_bounded_report)
+{
+    begin();
+    lack_memory(&nodes[0]);
+    for (int i = 0; i < 150; i++) {
+        find_hang(CODE_HANG_STOPPED);
+        run_for(10 * TICK);
+    }
+    assert_int_equal(times_shown("[hang.stopped]"), 150);
+    assert_true(nodes[0].report.told.count < 150);
+    assert_true(names_has(&nodes[0].report.told, CODE_LAUNCH_MEMORY));
+}
+
 TEST(test_another_node_takes_over_from_one_that_is_cut_off)
 {
     begin();
@@ -630,6 +643,19 @@ TEST(test_without_the_hub_a_node_shows_its_own_findings_and_the_hub_does_not_rep
         assert_int_equal(times_shown("[launch.memory]"), 1);
         assert_int_equal(times_shown("[crash.signal]"), 1);
     }
+}
+
+TEST(test_without_the_hub_a_failed_script_shows_the_crash_of_its_own_mpirun_rank)
+{
+    begin();
+    has_script = true;
+    restart_hub(HOUR);
+    run_for(SECOND);
+    struct task *rank = xalloc(array_push(&nodes[SCRIPT].report.lost));
+    *rank = (struct task){.rank = 5, .status = SIGBUS, .ended = now};
+    crash(&nodes[SCRIPT], 1 << 8);
+    run_for(TICK);
+    assert_contains(buf_text(&output), "rank 5 on n1 died of SIGBUS");
 }
 
 TEST(test_without_the_hub_an_exit_or_a_cancel_is_no_crash)
