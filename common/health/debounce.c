@@ -66,35 +66,47 @@ bool debounce_update(struct debounced_result *verdict, struct check_result *samp
     return changed;
 }
 
+void health_add_results(const struct check *const *list, const struct debounced_result *results,
+                        struct health_report *health)
+{
+    for (size_t i = 0; list[i]; i++) {
+        const struct check_result *result = &results[i].result;
+        *array_push(&health->checks) = (struct check_summary){
+            xstrdup(list[i]->name), xstrdup(check_status_names[result->status]),
+            xstrdup(result->detail)};
+        findings_append(&health->findings, &result->findings);
+        array_each (mount, &result->mounts)
+            names_add(&health->mounts, *mount);
+    }
+    health_truncate(&health->findings);
+}
+
+void health_add_readings(const struct check *const *list, const struct debounced_result *results,
+                         struct node_readings *readings)
+{
+    readings->present = true;
+    for (size_t i = 0; list[i]; i++)
+        array_each (reading, &results[i].result.readings)
+            *array_push(readings) = (struct node_reading){
+                text_format("%s%s%s", reading->device, *reading->device ? "/" : "", reading->name),
+                reading->value};
+}
+
 void health_to_json(const struct check *const *list, const struct debounced_result *results,
                     json_object *object)
 {
-    auto_findings struct findings findings = {0};
-    json_object *items = json_set_list(object, "checks");
-    for (size_t i = 0; list[i]; i++) {
-        const struct check_result *result = &results[i].result;
-        json_object *check = json_append_object(items);
-        json_set_text(check, "name", list[i]->name);
-        json_set_text(check, "status", check_status_names[result->status]);
-        json_set_text(check, "detail", result->detail);
-        findings_append(&findings, &result->findings);
-        if (result->mounts.count)
-            json_set_names(object, "mounts", &result->mounts);
-    }
-    health_truncate(&findings);
-    json_set_findings(object, &findings);
+    CLEANUP(health_report_free) struct health_report health = {0};
+    health_add_results(list, results, &health);
+    codec_encode_into(&health_results_schema, &health, object);
 }
 
 void health_readings_to_json(const struct check *const *list,
                              const struct debounced_result *results, json_object *object)
 {
-    json_object *readings = json_set(object, "readings", json_object_new_object());
-    for (size_t i = 0; list[i]; i++)
-        array_each (reading, &results[i].result.readings) {
-            auto_free char *name =
-                text_format("%s%s%s", reading->device, *reading->device ? "/" : "", reading->name);
-            json_set_number(readings, name, reading->value);
-        }
+    struct node_readings readings = {0};
+    health_add_readings(list, results, &readings);
+    codec_encode_into(&node_readings_schema, &readings, object);
+    codec_free(&node_readings_schema, &readings);
 }
 
 void health_from_json(const struct check *const *list, struct debounced_result *results,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "health/check.h"
+#include "proto/report.h"
 
 #define CONFIRM_SAMPLES 3
 #define CONFIRM_INTERVAL 400
@@ -20,6 +21,14 @@ struct debounced_result {
 
 /* Takes ownership of the sample. True if the verdict has changed. */
 bool debounce_update(struct debounced_result *verdict, struct check_result *sample);
+
+/* Adds the checks, mounts and findings of `results`, which has an item for each of `list`. */
+void health_add_results(const struct check *const *list, const struct debounced_result *results,
+                        struct health_report *health);
+
+/* Adds their readings. */
+void health_add_readings(const struct check *const *list, const struct debounced_result *results,
+                         struct node_readings *readings);
 
 /* Sets "checks", "mounts" and "findings". `results` has one item for each check of the list. */
 void health_to_json(const struct check *const *list, const struct debounced_result *results,

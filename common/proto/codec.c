@@ -397,7 +397,8 @@ static void free_member(const struct field *field, void *member)
         findings_free(member);
         break;
     case FIELD_STRUCT:
-        codec_free(field->schema, member);
+        array_each (inner, field->schema)
+            free_member(inner, member_of(inner, member));
         break;
     case FIELD_STEP:
         step_free(member);

@@ -7,7 +7,7 @@ static const char *const command_names[] = {
 
 /* clang-format off */
 #define ADDRESS(key, member) FIELD(key, NUMBER, struct step_address, member)
-static const struct schema address_schema = SCHEMA(struct step_address,
+const struct schema step_address_schema = SCHEMA(struct step_address,
     {ADDRESS("job", job), .default_value = -1},
     {ADDRESS("restart", restart), .default_value = -1},
     {ADDRESS("step", id), .default_value = -1},
@@ -32,9 +32,9 @@ static const struct schema message_schema = SCHEMA(struct command_message,
 const struct schema node_command_schema = SCHEMA(struct node_command,
     {COMMAND("type", ENUM, type), ENUM_NAMES(command_names), .required = true},
     {COMMAND("request", NUMBER, request), .omit_default = true},
-    {COMMAND(NULL, STRUCT, step), .schema = &address_schema,
+    {COMMAND(NULL, STRUCT, step), .schema = &step_address_schema,
      .variants = IN(SAY) | IN(CANCEL) | IN(LOOK) | IN(SURVEY)},
-    {COMMAND("steps", LIST, steps), .schema = &address_schema,
+    {COMMAND("steps", LIST, steps), .schema = &step_address_schema,
      .variants = IN(STACKS) | IN(FULL_STACKS) | IN(SNAPSHOT)},
     {COMMAND("code", TEXT, code), .variants = IN(CLEAR)},
     {COMMAND("world", TEXT, world), .variants = IN(CANCEL)},

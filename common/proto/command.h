@@ -41,7 +41,7 @@ struct command_message {
     char *id; /* of `text` and `findings` together; if NULL, each finding's code is its id */
     struct findings findings;
     char *text;
-    bool end; /* the step is strict and has failed: end it */
+    bool end;        /* the step is strict and has failed: end it */
     int64_t release; /* the report's `holding` whose wait this ends, or 0 */
 };
 
@@ -100,7 +100,8 @@ struct node_answers {
 };
 
 /* The tables of the structs above. */
-extern const struct schema node_command_schema, heartbeat_reply_schema, node_answer_schema;
+extern const struct schema step_address_schema, node_command_schema, heartbeat_reply_schema,
+    node_answer_schema;
 
 /* The address of a step. */
 struct step_address step_address_of(const struct step *step);

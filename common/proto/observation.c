@@ -45,39 +45,12 @@ void observations_add(struct observations *list, const struct observation *added
         names_add(&merged->nodes, *node);
 }
 
-void observations_write(const struct observations *list, json_object *snapshot)
+void observations_merge(struct observations *list, const struct observations *added, char *node)
 {
-    json_object *items = json_set_list(snapshot, "observations");
-    array_each (observation, list) {
-        json_object *item = json_append_object(items);
-        auto_free char *ranks = ranges_text(&observation->ranks);
-        json_set_number(item, "job", observation->job);
-        json_set_number(item, "step", observation->step);
-        json_set_number(item, "doing", observation->state);
-        json_set_flag(item, "io", observation->does_io);
-        json_set_number(item, "duration", observation->duration);
-        json_set_text(item, "waits_in", observation->waits_in);
-        json_set_text(item, "ranks", ranks);
-    }
-}
-
-void observations_read(struct observations *list, json_object *snapshot)
-{
-    json_object *items = json_list(snapshot, "observations");
-    char *node = (char *)json_text(snapshot, "node");
-    json_each (item, items) {
-        int64_t state = json_number(item, "doing", -1);
-        struct observation read = {.job = json_number(item, "job", 0),
-                                   .step = json_number(item, "step", 0),
-                                   .state = (enum process_state)state,
-                                   .does_io = json_flag(item, "io"),
-                                   .duration = max64(json_number(item, "duration", 0), 0),
-                                   .nodes = {&node, 1}};
-        text_set(read.waits_in, json_text(item, "waits_in"));
-        if (node && state >= 0 && state < PROCESS_GONE &&
-            ranges_parse(&read.ranks, text_or(json_text(item, "ranks"), "")) == 0)
-            observations_add(list, &read);
-        ranges_free(&read.ranks);
+    array_each (observation, added) {
+        struct observation on_node = *observation;
+        on_node.nodes = (struct names){&node, 1};
+        observations_add(list, &on_node);
     }
 }
 

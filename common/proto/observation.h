@@ -33,11 +33,8 @@ extern const struct schema observation_schema;
 /* Merges a copy of `added` into the list. */
 void observations_add(struct observations *list, const struct observation *added);
 
-/* Appends the list to a node's snapshot, as its member "observations". */
-void observations_write(const struct observations *list, json_object *snapshot);
-
 /* Merges in those of a node's snapshot. */
-void observations_read(struct observations *list, json_object *snapshot);
+void observations_merge(struct observations *list, const struct observations *added, char *node);
 
 /* Appends those of one step to a list in the hub's reply, each with its summary. */
 void observations_describe(const struct observations *list, int64_t job, int64_t step,

@@ -18,15 +18,18 @@ static const struct schema check_schema = SCHEMA(struct check_summary,
     {FIELD("detail", TEXT, struct check_summary, detail)});
 
 #define HEALTH(key, kind, member) FIELD(key, kind, struct health_report, member)
+const struct schema health_results_schema = SCHEMA(struct health_report,
+    {HEALTH("checks", LIST, checks), .schema = &check_schema},
+    {HEALTH("mounts", NAMES, mounts), .omit_default = true},
+    {HEALTH("findings", FINDINGS, findings), .required = true});
+
 const struct schema health_report_schema = SCHEMA(struct health_report,
+    {.type = FIELD_STRUCT, .schema = &health_results_schema},
     {HEALTH("boot_id", TEXT, boot_id)},
     {HEALTH("shape", TEXT, shape)},
     {HEALTH("cpu_model", TEXT, cpu_model)},
     {HEALTH("cpu_flags", TEXT, cpu_flags)},
     {HEALTH("traits", JSON, traits), .json_type = json_type_object},
-    {HEALTH("checks", LIST, checks), .schema = &check_schema},
-    {HEALTH("mounts", NAMES, mounts), .omit_default = true},
-    {HEALTH("findings", FINDINGS, findings), .required = true},
     {HEALTH(NULL, STRUCT, readings), .schema = &node_readings_schema});
 
 #define EVENT(key, kind, member) FIELD(key, kind, struct node_event, member)

@@ -83,6 +83,9 @@ struct heartbeat {
 extern const struct schema node_readings_schema, health_report_schema, node_event_schema,
     node_report_schema, heartbeat_schema;
 
+/* The table of only the checks, mounts and findings of a health report. */
+extern const struct schema health_results_schema;
+
 /* Encodes an event for the spool. It takes a step report's job, uid and world from the report. */
 json_object *node_event_encode(const struct node_event *event);
 

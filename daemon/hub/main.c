@@ -17,7 +17,6 @@
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/notify/notifier.h"
-#include "hub/slurm/helper.h"
 #include "hub/slurm/job_lookup.h"
 #include "hub/slurm/view.h"
 #include "hub/suspects/auto_hunt.h"
@@ -92,7 +91,6 @@ static void close_modules(void)
     topology_close();
     node_table_close();
     job_lookup_close();
-    slurm_close();
     slurm_view_close();
     retention_close();
     db_close();

@@ -12,36 +12,34 @@
 #include "node/steps/message_routing.h"
 #include "node/steps/task_exit.h"
 
-void command_dispatch(json_object *command)
+void command_dispatch(const struct node_command *command)
 {
-    const char *type = json_text(command, "type");
-    int64_t request = json_number(command, "request", 0);
-    struct live_step *step = steps_find(command);
-    if (text_equal(type, "health"))
+    enum command_type type = command->type;
+    struct live_step *step = steps_find(&command->step);
+    if (type == COMMAND_HEALTH)
         monitor_report();
-    else if (text_equal(type, "check"))
-        monitor_check_now(request);
-    else if (text_equal(type, "clear"))
-        kernel_log_clear(json_text(command, "code"));
-    else if (text_equal(type, "expect"))
-        monitor_set_real_memory(json_number(command, "real_memory", 0));
-    else if (text_equal(type, "script-log"))
+    else if (type == COMMAND_CHECK)
+        monitor_check_now(command->request);
+    else if (type == COMMAND_CLEAR)
+        kernel_log_clear(command->code);
+    else if (type == COMMAND_EXPECT)
+        monitor_set_real_memory(command->real_memory);
+    else if (type == COMMAND_SCRIPT_LOG)
         script_log_handle_command(command);
-    else if (text_equal(type, "flush"))
+    else if (type == COMMAND_FLUSH)
         uplink_flush(true);
-    else if (text_equal(type, "stacks") || text_equal(type, "full-stacks"))
+    else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
         stacks_handle_command(command);
-    else if (text_equal(type, "snapshot"))
+    else if (type == COMMAND_SNAPSHOT)
         snapshot_handle_command(command);
-    else if (text_equal(type, "cancel"))
-        ranks_kill_world(json_number(command, "job", 0), json_number(command, "uid", -1),
-                         json_text(command, "world"));
-    else if (text_equal(type, "say") && step)
+    else if (type == COMMAND_CANCEL)
+        ranks_kill_world(command->step.job, command->step.uid, command->world);
+    else if (type == COMMAND_SAY && step)
         routing_handle_say(step, command);
-    else if (text_equal(type, "look") && step)
+    else if (type == COMMAND_LOOK && step)
         task_exit_report_alive(step);
-    else if (text_equal(type, "survey") && step)
-        placement_survey_now(step, request);
+    else if (type == COMMAND_SURVEY && step)
+        placement_survey_now(step, command->request);
     else
-        log_debug("ignored a %s command: it is unknown, or its step has ended", text_or(type, "?"));
+        log_debug("ignored a command of type %d: it is unknown, or its step has ended", type);
 }

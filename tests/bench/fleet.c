@@ -1,5 +1,5 @@
 /* fleet SAMPLES COUNT: the nodes f1 to fCOUNT. SAMPLES is a JSON object with a real
- * `health` event, and the last `well` and `failed` parts of two real steps. It takes these lines:
+ * `health` event, and the last `well` and `failed` reports of two real steps. It takes these lines:
  *
  *   steps RATE  starts that many steps a second from now on
  *   fail JOB    starts a step on every node, which fails on each
@@ -35,44 +35,40 @@ static int64_t rate, rate_since, started, next_job = 1000000;
 
 static void report_health(struct member *member)
 {
-    link_queue(member, fleet.health, 0);
+    link_queue(member, &fleet.health, 0);
     member->health_number = member->number;
 }
 
-void member_obey(struct member *member, json_object *order)
+void member_handle_command(struct member *member, const struct node_command *command)
 {
-    const char *type = json_text(order, "type");
-    if (text_equal(type, "health"))
+    if (command->type == COMMAND_HEALTH)
         report_health(member);
-    else if (text_equal(type, "flush"))
+    else if (command->type == COMMAND_FLUSH)
         timer_within(member->reports.timer, 0);
-    else if (text_equal(type, "expect"))
-        member->real_memory = json_number(order, "real_memory", 0);
+    else if (command->type == COMMAND_EXPECT)
+        member->real_memory = command->real_memory;
 }
 
 /* As rollcalld does it: a step is reported as it starts and as it ends, and healthy ends can wait.
  */
 static void report_run(const struct run *run, bool ended)
 {
-    json_object *event = run->fails ? fleet.failed : fleet.well;
-    json_object *task = json_object_array_get_idx(json_list(event, "tasks"), 0);
-    auto_free char *nodelist = text_format("f[%zu-%zu]", run->first + 1, run->first + run->count);
-    int64_t end = ended ? clock_wall() : 0;
-    json_set_number(event, "job", run->job);
-    json_set_number(event, "started", run->started);
-    json_set_number(event, "node_count", (int64_t)run->count);
-    json_set_number(event, "task_count", (int64_t)run->count);
-    json_set_text(event, "nodelist", nodelist);
-    json_set_number(event, "ended", end);
-    json_set_number(event, "holding", run->fails && !ended);
-    json_set_number(task, "ended", end);
-    json_set_number(task, "status", run->fails && ended ? 127 << 8 : 0);
+    struct node_event *event = run->fails ? &fleet.failed : &fleet.healthy;
+    struct step_report *report = &event->step;
+    struct task *task = report->tasks.at;
+    report->step.job = run->job;
+    report->step.started = run->started;
+    report->step.node_count = report->step.task_count = (int64_t)run->count;
+    free(report->step.nodelist);
+    report->step.nodelist = text_format("f[%zu-%zu]", run->first + 1, run->first + run->count);
+    report->ended = task->ended = ended ? clock_wall() : 0;
+    report->holding = run->fails && !ended;
+    task->status = run->fails && ended ? 127 << 8 : 0;
     for (size_t i = 0; i < run->count; i++) {
-        json_set_number(event, "node_index", (int64_t)i);
-        json_set_number(task, "rank", (int64_t)i);
-        auto_free char *rank = run->fails ? text_format("%zu", i) : NULL;
-        json_each (finding, json_list(event, "findings"))
-            json_set_text(finding, "ranks", rank);
+        report->step.node_index = task->rank = (int64_t)i;
+        struct range rank = {(uint32_t)i, (uint32_t)i};
+        array_each (finding, &report->findings)
+            finding_set_ranks(finding, &(struct ranges){&rank, run->fails});
         link_queue(&fleet.members[run->first + i], event,
                    ended && i && (!run->fails || run->count >= LARGE_NODE_COUNT) ? LAZY : 0);
     }
@@ -87,10 +83,8 @@ static void on_run_end(evutil_socket_t fd, short what, void *run)
 
 static void start_run(int64_t job, size_t count, bool fails)
 {
-    struct run *run = malloc(sizeof *run);
+    struct run *run = xcalloc(1, sizeof *run);
     int64_t length = fails ? HOLD : 2 * SECOND + random() % (8 * SECOND);
-    if (!run)
-        abort();
     *run =
         (struct run){job, clock_wall(), (size_t)random() % (fleet.count - count + 1), count, fails};
     event_base_once(fleet.base, -1, EV_TIMEOUT, on_run_end, run,
@@ -132,6 +126,16 @@ static void on_command(evutil_socket_t fd, short what, void *context)
     fflush(stdout);
 }
 
+static void read_sample(json_object *samples, const char *name, struct node_event *event)
+{
+    struct codec_error error;
+    if (codec_decode(&node_event_schema, event, json_member(samples, name, json_type_object),
+                     &error) == 0)
+        return;
+    fprintf(stderr, "the sample %s: %s\n", name, error.text);
+    exit(2);
+}
+
 int main(int argc, char **argv)
 {
     auto_buf struct buf text = {0}, why = {0};
@@ -149,13 +153,13 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
 
     auto_json json_object *samples = json_parse(buf_text(&text), text.length);
-    fleet.health = json_member(samples, "health", json_type_object);
-    fleet.well = json_member(samples, "well", json_type_object);
-    fleet.failed = json_member(samples, "failed", json_type_object);
+    read_sample(samples, "health", &fleet.health);
+    read_sample(samples, "well", &fleet.healthy);
+    read_sample(samples, "failed", &fleet.failed);
     fleet.count = (size_t)count;
     fleet.base = event_base_new();
-    fleet.members = calloc(fleet.count, sizeof *fleet.members);
-    if (!fleet.base || !fleet.members || hub_transport_open(&fleet.transport, fleet.base) < 0)
+    fleet.members = xcalloc(fleet.count, sizeof *fleet.members);
+    if (!fleet.base || hub_transport_open(&fleet.transport, fleet.base) < 0)
         abort();
     snprintf(fleet.stream, sizeof fleet.stream, "fleet%llx", (long long)clock_wall());
     for (size_t i = 0; i < fleet.count; i++) {

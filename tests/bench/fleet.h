@@ -6,6 +6,8 @@
 #pragma once
 
 #include "node/hub_client/hub_request.h"
+#include "proto/command.h"
+#include "proto/report.h"
 
 struct lane {
     struct member *member;
@@ -18,7 +20,7 @@ struct member {
     char name[16];
     struct config config; /* the fleet's, with an address of its own for the hub */
     struct hub_client client;
-    struct lane reports, orders;
+    struct lane reports, heartbeat;
     struct names events; /* unacknowledged */
     size_t batch;
     int64_t number, health_number, real_memory;
@@ -32,15 +34,20 @@ struct fleet {
     struct member *members;
     size_t count;
     char stream[24];
-    json_object *health, *well, *failed; /* real events, to make others from */
+    struct node_event health, healthy, failed; /* real events, to make others from */
     int64_t answered, unacknowledged, acknowledged, heartbeats, failures;
 };
 
 extern struct fleet fleet;
 
+/* Starts a node's heartbeats. */
 void link_open(struct member *member);
 
 /* Copies the event, and sends it within `delay`. */
-void link_queue(struct member *member, json_object *event, int64_t delay);
-void member_obey(struct member *member, json_object *order);
+void link_queue(struct member *member, struct node_event *event, int64_t delay);
+
+/* Does what one of the hub's commands asks. */
+void member_handle_command(struct member *member, const struct node_command *command);
+
+/* Makes the timer fire within `delay`. */
 void timer_within(struct event *timer, int64_t delay);

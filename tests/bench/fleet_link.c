@@ -40,7 +40,7 @@ static void on_reply(struct hub_request *request, int error)
         fleet.failures++;
         lane->backoff =
             min64(max64(lane->backoff * 3 / 2, FIRST_BACKOFF), fleet.config.heartbeat / 3);
-        timer_within(member->orders.request.busy ? lane->timer : member->orders.timer,
+        timer_within(member->heartbeat.request.busy ? lane->timer : member->heartbeat.timer,
                      lane->backoff / 2 + random() % lane->backoff);
         return;
     }
@@ -53,9 +53,11 @@ static void on_reply(struct hub_request *request, int error)
     }
     if (member->events.count)
         timer_within(member->reports.timer, lane == &member->reports ? 0 : SECOND);
-    json_object *orders = json_list(body, "orders");
-    json_each (order, orders)
-        member_obey(member, order);
+    struct heartbeat_reply reply = {0};
+    codec_decode(&heartbeat_reply_schema, &reply, body, NULL);
+    array_each (command, &reply.commands)
+        member_handle_command(member, command);
+    codec_free(&heartbeat_reply_schema, &reply);
 }
 
 static void send_report(evutil_socket_t fd, short what, void *context)
@@ -77,29 +79,29 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct member *member = context;
-    auto_buf struct buf body = {0};
-    if (member->orders.request.busy)
+    if (member->heartbeat.request.busy)
         return;
-    buf_printf(&body,
-               "{\"node\":\"%s\",\"version\":\"" VERSION
-               "\",\"wait\":%lld,\"clock\":%lld,\"real_memory\":%lld,",
-               member->name, (long long)(member->down ? 0 : fleet.config.heartbeat),
-               (long long)clock_wall(), (long long)member->real_memory);
-    if (!member->events.count)
-        buf_printf(&body, "\"health\":\"%s-%lld\",", fleet.stream,
-                   (long long)member->health_number);
-    buf_printf(&body, "\"readings\":%s}",
-               json_write(json_member(fleet.health, "readings", json_type_object)));
-    hub_request_post(&member->orders.request, "/v1/heartbeat", buf_text(&body),
+    auto_free char *health_seq =
+        text_format("%s-%lld", fleet.stream, (long long)member->health_number);
+    struct heartbeat beat = {.node = member->name,
+                             .version = VERSION,
+                             .wait = member->down ? 0 : fleet.config.heartbeat,
+                             .clock = clock_wall(),
+                             .real_memory = member->real_memory,
+                             .health_seq = member->events.count ? NULL : health_seq,
+                             .readings = fleet.health.health.readings};
+    auto_free char *body = codec_print(&heartbeat_schema, &beat);
+    hub_request_post(&member->heartbeat.request, "/v1/heartbeat", body,
                      fleet.config.heartbeat + HUB_DEADLINE);
 }
 
-void link_queue(struct member *member, json_object *event, int64_t delay)
+void link_queue(struct member *member, struct node_event *event, int64_t delay)
 {
-    json_set_text(event, "stream", fleet.stream);
-    json_set_number(event, "number", ++member->number);
-    json_set_number(event, "time", clock_wall());
-    names_add(&member->events, json_write(event));
+    text_replace(&event->stream, fleet.stream);
+    event->number = ++member->number;
+    event->time = clock_wall();
+    auto_json json_object *encoded = node_event_encode(event);
+    names_add(&member->events, json_write(encoded));
     fleet.unacknowledged++;
     if (!member->down)
         timer_within(member->reports.timer, delay);
@@ -123,7 +125,7 @@ void link_open(struct member *member)
         text_format("127.1.%d.%d:%d", index / 250, 1 + index % 250, config_hub_port(&fleet.config));
     member->client = (struct hub_client){&fleet.transport, &member->config};
     lane_open(&member->reports, member, send_report);
-    lane_open(&member->orders, member, send_heartbeat);
+    lane_open(&member->heartbeat, member, send_heartbeat);
     member->down = true;
-    timer_within(member->orders.timer, random() % fleet.config.heartbeat);
+    timer_within(member->heartbeat.timer, random() % fleet.config.heartbeat);
 }

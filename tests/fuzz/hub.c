@@ -89,8 +89,10 @@ static void boot(void)
         require(config_parse(&hub_service.config, "", settings, strlen(settings), &error) == 0);
         hub_service.base = event_base_new();
     }
-    auto_json json_object *parts = json_parse(view, strlen(view));
-    slurm_view_update(parts);
+    struct slurm_view parts = {0};
+    codec_parse(&slurm_view_schema, &parts, &(struct buf){(char *)view, strlen(view)}, NULL);
+    slurm_view_update(&parts);
+    codec_free(&slurm_view_schema, &parts);
     empty_store();
     requests_open(do_nothing, db_is_corrupt);
     ingest_open();
@@ -148,8 +150,10 @@ static void fire_timers(void)
 static void answer(json_object *answers)
 {
     json_each (body, answers) {
-        json_set_number(body, "request", node_query_last_id());
-        node_query_take_answer(body);
+        CLEANUP(node_answer_free) struct node_answer decoded = {0};
+        codec_decode(&node_answer_schema, &decoded, body, NULL);
+        decoded.request = node_query_last_id();
+        node_query_take_answer(&decoded);
     }
 }
 

@@ -53,14 +53,15 @@ static void store_report(struct report report)
     struct task task = {.status = report.status,
                         .ended = step->started + (report.lasts ? report.lasts : 100)};
     struct node node = {0};
-    auto_json json_object *event = json_object_new_object();
     text_set(node.name, report.node);
-    step_report_to_json(
-        &(struct step_report){
-            .step = *step, .launch = LAUNCH_CLEAN, .ended = task.ended, .tasks = {&task, 1}},
-        event);
+    auto_json json_object *event = node_event_encode(&(struct node_event){
+        EVENT_STEP_REPORT,
+        .step = {.step = *step, .launch = LAUNCH_CLEAN, .ended = task.ended, .tasks = {&task, 1}}});
+    struct node_event received = {0};
+    codec_decode(&node_event_schema, &received, event, NULL);
     db_begin(false);
-    step_ingest(&node, event);
+    step_ingest(&node, &received);
+    codec_free(&node_event_schema, &received);
     assert_int_equal(store_commit(&database), 0);
 }
 

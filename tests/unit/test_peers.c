@@ -13,13 +13,14 @@ static void add(size_t more, uint64_t build, const char *traits)
     static json_object *events[32];
     static char names[MOST][8];
     static size_t made;
-    const char *text = format("{\"cpu_model\": \"EPYC\", \"traits\": {%s}}", traits);
+    const char *text = format("{%s}", traits);
     json_object **event = &events[made++ % COUNT(events)];
     json_drop(event);
     *event = json_parse(text, strlen(text));
     for (; more--; count++) {
         snprintf(names[count], sizeof names[count], "n%zu", count + 1);
-        peer_read(&peers[count], names[count], build, *event);
+        peer_read(&peers[count], names[count], build,
+                  &(struct health_report){.cpu_model = "EPYC", .traits = *event});
     }
 }
 

@@ -1,5 +1,5 @@
 /* The snapshot's wire format. */
-#include "proto/snapshot.h"
+#include "hub/jobs/worlds.h"
 #include "support.h"
 
 #define auto_world CLEANUP(world_free)
@@ -81,5 +81,31 @@ TEST(test_any_number_of_ranks_survives_base64_unless_it_is_too_large)
         assert_false(world_decode(&got, kept(world_encode(&sent, 40))));
         assert_true(world_decode(&got, kept(world_encode(&sent, MB))));
         assert_int_equal(got.ranks.count, count);
+    }
+}
+
+TEST(test_a_node_with_another_format_or_a_damaged_snapshot_is_reported_and_not_called_silent)
+{
+    auto_world struct world sent = {0};
+    world_unpack(&sent, current, sizeof current - 1);
+    struct world_share good = {"w", 7, 0, 8, (char *)kept(world_encode(&sent, MB))},
+                       cut = {"w", 7, 0, 8, (char *)kept(world_encode(&sent, 40))};
+    struct node_answer answers[] = {{"n1", .format = WORLD_FORMAT, .worlds = {&good, 1}},
+                                    {"n2", .format = WORLD_FORMAT - 1, .worlds = {&good, 1}},
+                                    {"n3", .format = WORLD_FORMAT + 1},
+                                    {"n4", .format = WORLD_FORMAT, .worlds = {&cut, 1}}};
+    for (size_t count = 1; count <= COUNT(answers); count += 3) {
+        CLEANUP(worlds_free) struct worlds worlds = {0};
+        worlds_read(&worlds, &(struct node_query){.answers = {answers, count}});
+        assert_int_equal(worlds.at[0].world.ranks.count, 1);
+        assert_int_equal(worlds.at[0].world.silent.count, 0);
+        assert_int_equal(worlds.at[0].world.unusable.count, count - 1);
+        assert_int_equal(worlds.unusable.count, count > 1 ? 2 : 0);
+        array_each (finding, &worlds.unusable) {
+            bool first = finding == worlds.unusable.at;
+            assert_string_equal(finding->nodes, first ? "n[2-3]" : "n4");
+            assert_contains(finding->summary, first ? "different snapshot formats" : "damaged");
+            assert_false(finding_is_fault(finding));
+        }
     }
 }

@@ -47,11 +47,14 @@ static void report(int64_t node_index, int64_t status, char *shown)
                               .ended = task.ended,
                               .tasks = {&task, 1},
                               .told = {&shown, shown != NULL}};
-    auto_json json_object *event = json_object_new_object();
+    auto_json json_object *event =
+        node_event_encode(&(struct node_event){EVENT_STEP_REPORT, .step = own});
     snprintf(node.name, sizeof node.name, "n%d", (int)node_index + 1);
-    step_report_to_json(&own, event);
+    struct node_event received = {0};
+    codec_decode(&node_event_schema, &received, event, NULL);
     db_begin(false);
-    step_ingest(&node, event);
+    step_ingest(&node, &received);
+    codec_free(&node_event_schema, &received);
     assert_int_equal(db_commit(), 0);
 }
 

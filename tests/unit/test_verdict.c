@@ -201,16 +201,13 @@ TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
     assert_int_equal(conclusion_grounds("running", NULL), GROUNDS_NOT_SEEN);
     assert_int_equal(conclusion_grounds("failed", NULL), GROUNDS_UNEXPLAINED);
     for (uint32_t rank = 0; rank < 2; rank++) {
-        auto_json json_object *snapshot = json_object_new_object();
         struct observation own = {1,
                                   0,
                                   PROCESS_SLEEP,
                                   .duration = (40 + rank) * SECOND,
                                   .waits_in = "R waits for a socket",
                                   .ranks = {&(struct range){rank, rank}, 1}};
-        observations_write(&(struct observations){&own, 1}, snapshot);
-        json_set_text(snapshot, "node", format("n%u", rank + 1));
-        observations_read(&merged, snapshot);
+        observations_merge(&merged, &(struct observations){&own, 1}, rank ? "n2" : "n1");
     }
     observations_describe(&merged, 1, 0, activity);
     assert_int_equal(json_length(activity), 1);

@@ -69,13 +69,9 @@ static void describe_unused_blocks(json_object *reply)
     auto_names struct names known = {0}, warnings = {0};
     array_each (node, &node_table()->nodes)
         names_add(&known, node->name);
-    json_object *hosts = json_member(slurm_view(), "hosts", json_type_object);
-    if (hosts) {
-        json_object_object_foreach (hosts, host, name) {
-            (void)name;
-            names_printf(&known, "%.*s", (int)strcspn(host, "."), host);
-        }
-    }
+    if (slurm_view())
+        array_each (alias, &slurm_view()->nodes.hosts)
+            names_printf(&known, "%.*s", (int)strcspn(alias->host, "."), alias->host);
     review_replaced_blocks(hub_config(), &warnings);
     if (slurm_view())
         review_unmatched_blocks(hub_config(), &known, &warnings);
@@ -97,7 +93,7 @@ void serve_doctor(struct request *request)
     auto_findings struct findings findings = {0};
     char host[MAX_HOST_NAME + 1] = "";
     const struct node *node = node_table_find(text_or(request_argument(request, "host"), ""));
-    bool private = slurm_hides(request->uid, "nodes");
+    bool private = slurm_hides(request->uid, PRIVATE_NODES);
     json_object *reply = json_object_new_object();
     gethostname(host, sizeof host - 1);
     json_set_text(reply, "version", VERSION);

@@ -67,7 +67,7 @@ void serve_history(struct request *request)
     }
     if (of ? !node_select(request, of, &nodes) : drain_refresh(request))
         return;
-    if (!refuse_if_private(request, "nodes") && !refuse_if_private(request, "events"))
+    if (!refuse_if_private(request, PRIVATE_NODES) && !refuse_if_private(request, PRIVATE_EVENTS))
         request_answer(request, history_reply(request, INT64_MAX, of ? &nodes : NULL, most));
     free(nodes.at);
 }

@@ -1,7 +1,7 @@
-/* What the nodes send. A report is checked whole before any of it is used, and is acknowledged only
- * once it is stored. An event that was stored before is passed over.
+/* Decodes what the nodes send. A report is decoded whole before any of it is used, and is
+ * acknowledged only once it is stored. An event that was stored before is skipped.
  *
- * Reports that come close together share a transaction.
+ * Reports that arrive close together share a transaction.
  */
 #include "base/clock.h"
 #include "health/truncate.h"
@@ -21,20 +21,26 @@
 #include "hub/slurm/view.h"
 
 #define MAX_HEARTBEAT_JITTER (SECOND / 2)
-#define MAX_BATCH 64 /* reports; each is held parsed */
-#define MAX_HEARTBEAT_WAIT (10 * MINUTE)
+#define MAX_BATCH 64 /* reports; each is kept decoded until it is stored */
 
 static struct event *timer;
 static int unstored; /* reports that wait for it */
 
-/* NULL if the request has been refused, or waits for Slurm's list of nodes. */
-static struct node *sender(struct request *request)
+/* Decodes the request's body, or refuses the request and returns false. */
+static bool decode_body(struct request *request, const struct schema *schema, void *value)
 {
-    const char *name = json_text(request->body, "node");
-    struct node *node = name ? node_table_find(name) : NULL;
-    if (!name)
-        request_refuse(request, MHD_HTTP_BAD_REQUEST, "\"node\" is missing");
-    else if (!node && slurm_view())
+    struct codec_error error;
+    if (codec_decode(schema, value, request->body, &error) == 0)
+        return true;
+    request_refuse(request, MHD_HTTP_BAD_REQUEST, "%s", error.text);
+    return false;
+}
+
+/* NULL if the request has been refused, or waits for Slurm's list of nodes. */
+static struct node *sender(struct request *request, const char *name)
+{
+    struct node *node = node_table_find(name);
+    if (!node && slurm_view())
         request_refuse(request, MHD_HTTP_NOT_FOUND,
                        "Slurm has no node %.80s; give its NodeName with: rollcalld --node", name);
     else if (!node && !request_wait(request, TOPIC_SLURM, SECOND))
@@ -42,73 +48,57 @@ static struct node *sender(struct request *request)
     return node;
 }
 
-static bool is_well_formed(json_object *event)
+/* Moves a message's readings, if it has any, into the session. */
+static void keep_readings(struct node_session *session, struct node_readings *readings)
 {
-    const char *type = json_text(event, "type"), *stream = json_text(event, "stream");
-    if (!type || !text_or(stream, NULL) || strlen(stream) > 64 ||
-        json_number(event, "number", 0) < 1)
-        return false;
-    if (text_equal(type, "health"))
-        return json_list(event, "findings");
-    if (text_equal(type, "part"))
-        return json_number(event, "job", 0) > 0 && json_number(event, "uid", -1) >= 0 &&
-               json_text(event, "world");
-    return true;
-}
-
-static void keep_readings(struct node_session *session, json_object *message)
-{
-    json_object *readings = json_member(message, "readings", json_type_object);
-    if (!readings)
+    if (!readings->present)
         return;
-    json_drop(&session->readings);
-    session->readings = json_object_get(readings);
+    codec_free(&node_readings_schema, &session->readings);
+    session->readings = *readings;
+    *readings = (struct node_readings){0};
 }
 
-static void take_health(struct node *node, json_object *event)
+static void take_health(struct node *node, struct node_event *event)
 {
     struct node_session *session = session_of(node);
-    auto_findings struct findings findings = {0};
-    int64_t now = policy_time(), time = min64(json_number(event, "time", now), now);
+    struct health_report *health = &event->health;
+    int64_t now = policy_time(), time = event->time ? min64(event->time, now) : now;
     const char *boot = session->inventory.boot_id;
-    if (boot && !text_equal(boot, json_text(event, "boot_id"))) {
+    if (boot && !text_equal(boot, health->boot_id)) {
         db_node_add_note(node, time, "has rebooted");
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
-    json_findings(event, &findings);
-    health_truncate(&findings);
-    node_set_findings(node, &findings, now);
-    node_session_read_health(node, event);
-
-    keep_readings(session, event);
+    health_truncate(&health->findings);
+    node_set_findings(node, &health->findings, now);
+    node_session_read_health(node, health);
+    node->has_reported = true;
+    keep_readings(session, &health->readings);
     if (now - time < hub_config()->heartbeat) /* not one that has waited in the spool */
         timeseries_add(node);
     free(session->health_seq);
-    session->health_seq = text_format("%s-%lld", json_text(event, "stream"),
-                                      (long long)json_number(event, "number", 0));
-    db_node_store_health(node, event, session->health_seq, time);
+    session->health_seq = text_format("%s-%lld", event->stream, (long long)event->number);
+    db_node_store_health(node, event->source, session->health_seq, time);
 }
 
-static void take_event(struct node *node, json_object *event)
+static void take_event(struct node *node, struct node_event *event)
 {
-    const char *type = json_text(event, "type"), *stream = json_text(event, "stream");
-    int64_t number = json_number(event, "number", 0);
-    int64_t last = db_stream_advance(node, stream, number);
-    if (number <= last)
+    int64_t last = db_stream_advance(node, event->stream, event->number);
+    if (event->number <= last)
         return;
-
-    if (number > last + 1) {
+    if (event->number > last + 1) {
         auto_free char *note = text_format(
             "%lld of its events are missing: its spool was full, or the database is a copy or new",
-            (long long)(number - last - 1));
+            (long long)(event->number - last - 1));
         db_node_add_note(node, clock_wall(), note);
     }
-    if (text_equal(type, "health"))
+    if (event->type == EVENT_HEALTH)
         take_health(node, event);
-    else if (text_equal(type, "part"))
+    else if (event->type == EVENT_STEP_REPORT)
         step_ingest(node, event);
-    else if (text_equal(type, "stall"))
-        hang_monitor_begin(json_number(event, "job", 0));
+    else if (event->type == EVENT_STALL)
+        hang_monitor_begin(event->job);
+    else
+        log_debug("%s sent an event of an unknown type, which is ignored", node->name);
 }
 
 static void store_reports(void)
@@ -116,19 +106,20 @@ static void store_reports(void)
     struct request *request;
     db_begin(false);
     for (request = requests_waiting(TOPIC_STORE); request; request = LIST_NEXT(request, link)) {
-        struct node *node = node_table_find(json_text(request->body, "node"));
-        json_object *events = json_list(request->body, "events");
-        json_each (event, events)
+        struct node_report *report = request->context;
+        struct node *node = node_table_find(report->node);
+        array_each (event, &report->events)
             if (node)
                 take_event(node, event);
     }
     int error = db_commit();
     while ((request = requests_waiting(TOPIC_STORE))) {
-        struct node *node = sender(request);
+        struct node_report *report = request->context;
+        struct node *node = sender(request, report->node);
         if (!node)
             continue;
-        session_of(node)->behind = error || json_number(request->body, "backlog", 0) > 0;
-        json_drop(&request->body);
+        session_of(node)->behind = error || report->backlog > 0;
+        codec_free(&node_report_schema, report);
         if (error)
             request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot store it: %s",
                            db_error());
@@ -152,18 +143,23 @@ static void mark_heard(struct node *node)
         drain_schedule(SECOND / 20);
 }
 
+static void free_report(void *report)
+{
+    codec_free(&node_report_schema, report);
+    free(report);
+}
+
 void serve_report(struct request *request)
 {
-    json_object *events = json_list(request->body, "events");
-    bool fit = events && json_length(events) <= MAX_REPORT_EVENTS;
-    for (size_t i = 0; fit && i < json_length(events); i++)
-        fit = is_well_formed(json_object_array_get_idx(events, i));
-    if (!fit) {
-        request_refuse(request, MHD_HTTP_BAD_REQUEST,
-                       "\"events\" must be a list of at most %d whole events", MAX_REPORT_EVENTS);
-        return;
+    if (!request->context) {
+        request->context = xcalloc(1, sizeof(struct node_report));
+        request->free_context = free_report;
+        if (!decode_body(request, &node_report_schema, request->context))
+            return;
+        json_drop(&request->body);
     }
-    struct node *node = sender(request);
+    const struct node_report *report = request->context;
+    struct node *node = sender(request, report->node);
     if (!node)
         return;
     mark_heard(node);
@@ -172,47 +168,40 @@ void serve_report(struct request *request)
     if (request_wait(request, TOPIC_STORE, MINUTE))
         timer_hasten(timer, reply_batch_delay());
     else
-        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub has not got to it");
+        request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is too busy to store it");
 }
 
-static void compare_notes(const struct request *request, struct node *node)
+/* Sets the request's `mark` to how long to hold it open. */
+static void take_heartbeat(struct request *request, struct node *node, struct heartbeat *beat)
 {
     struct node_session *session = session_of(node);
-    int64_t arrived = clock_wall() - (clock_steady() - request->arrived);
-    session->clock_offsets[1] = session->clock_offsets[0];
-    session->clock_offsets[0] = max64(json_number(request->body, "clock", arrived), 0) - arrived;
-    if (json_number(request->body, "real_memory", session->real_memory) == session->real_memory)
-        return;
-    json_object *command = json_object_new_object();
-    json_set_text(command, "type", "expect");
-    json_set_number(command, "real_memory", session->real_memory);
-    node_send_command(node, command);
-}
-
-/* Leaves in `mark` how long to hold it. */
-static void take_heartbeat(struct request *request, struct node *node)
-{
-    struct node_session *session = session_of(node);
-    const char *health_seq = json_text(request->body, "health");
+    const char *health_seq = beat->health_seq;
     mark_heard(node);
-    keep_readings(session, request->body);
+    keep_readings(session, &beat->readings);
     timeseries_add(node);
-    text_replace(&session->version, json_text(request->body, "version"));
-    text_replace(&session->config_error, json_text(request->body, "config_error"));
-    /* Without an edition it has events to send, and they may yet bring a change of health. */
+    text_replace(&session->version, beat->version);
+    text_replace(&session->config_error, beat->config_error);
+    /* Without a health_seq the node has events to send, and they may yet bring a change of health.
+     */
     if (health_seq || !node->current)
         session->behind = !health_seq || !text_equal(health_seq, session->health_seq);
     if (health_seq && session->behind)
-        node_send_command_type(node, "health");
+        node_send_command(node, &(struct node_command){COMMAND_HEALTH});
     if (session->heartbeat) /* of a daemon that has gone */
         request_answer(session->heartbeat, json_object_new_object());
-    compare_notes(request, node);
-    /* A heartbeat that a frozen hub or a partition has held up says nothing about the present. It
+    if (beat->real_memory >= 0 && beat->real_memory != session->real_memory)
+        node_send_command(
+            node, &(struct node_command){COMMAND_EXPECT, .real_memory = session->real_memory});
+
+    int64_t arrived = clock_wall() - (clock_steady() - request->arrived);
+    session->clock_offsets[1] = session->clock_offsets[0];
+    session->clock_offsets[0] = beat->clock < 0 ? 0 : beat->clock - arrived;
+    /* A heartbeat that a frozen hub or a partition has delayed says nothing about the present. It
      * shows as a jump in the node's clock offset. */
     if (health_seq && !session->behind &&
         llabs(session->clock_offsets[0] - session->clock_offsets[1]) <= MAX_HEARTBEAT_JITTER)
         node->confirmed_at = policy_time();
-    request->mark = max64(min64(json_number(request->body, "wait", 0), MAX_HEARTBEAT_WAIT), 0);
+    request->mark = beat->wait;
     request->context = session;
     request->long_poll = &session->heartbeat;
     json_drop(&request->body);
@@ -220,9 +209,12 @@ static void take_heartbeat(struct request *request, struct node *node)
 
 void serve_heartbeat(struct request *request)
 {
-    struct node *node = request->context ? NULL : sender(request);
-    if (node)
-        take_heartbeat(request, node);
+    CLEANUP(heartbeat_free) struct heartbeat beat = {0};
+    if (!request->context && decode_body(request, &heartbeat_schema, &beat)) {
+        struct node *node = sender(request, beat.node);
+        if (node)
+            take_heartbeat(request, node, &beat);
+    }
     struct node_session *session = request->context;
     if (!session)
         return;
@@ -238,7 +230,10 @@ void serve_heartbeat(struct request *request)
 
 void serve_answer(struct request *request)
 {
-    node_query_take_answer(request->body);
+    CLEANUP(node_answer_free) struct node_answer answer = {0};
+    if (!decode_body(request, &node_answer_schema, &answer))
+        return;
+    node_query_take_answer(&answer);
     request_answer(request, json_object_new_object());
 }
 

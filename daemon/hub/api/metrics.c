@@ -202,7 +202,8 @@ static void write_lowest(struct writer *writer, const char *reading, const char 
     int64_t lowest = INT64_MAX;
     array_each (node, &node_table()->nodes)
         if (node_counts(node))
-            lowest = min64(lowest, json_number(session_of(node)->readings, reading, INT64_MAX));
+            lowest =
+                min64(lowest, node_readings_get(&session_of(node)->readings, reading, INT64_MAX));
     begin(writer, name, help);
     if (lowest != INT64_MAX)
         sample(writer, lowest, NULL);
@@ -309,7 +310,7 @@ void serve_metrics(struct request *request)
     }
     if (began >= metrics.good_until) {
         buf_free(&metrics.page);
-        write_page(&metrics.page, slurm_hides(request->uid, "nodes"));
+        write_page(&metrics.page, slurm_hides(request->uid, PRIVATE_NODES));
         /* However many ask, they get at most a fiftieth of the hub's time. */
         metrics.good_until = began + max64(SECOND, 50 * (clock_steady() - began));
     }

@@ -19,7 +19,7 @@ struct past {
     json_object *list;
 };
 
-static void add_event(struct node_event *event, void *context)
+static void add_event(struct past_entry *event, void *context)
 {
     const struct past *past = context;
     auto_buf struct buf text = {0};
@@ -38,18 +38,19 @@ static void set_checks(const struct request *request, const struct node *node, j
 {
     const struct node_session *session = session_of(node);
     json_object *list = json_set_list(reply, "checks");
-    auto_json json_object *health = db_node_health(node);
-    json_object *checks = json_list(health, "checks");
-    json_each (check, checks) {
+    auto_json json_object *stored = db_node_health(node);
+    CLEANUP(health_report_free) struct health_report health = {0};
+    codec_decode(&health_report_schema, &health, stored, NULL);
+    array_each (check, &health.checks) {
         /* The detail of a check that found something repeats the finding, which may name a user. */
-        bool open = text_equal(json_text(check, "status"), "ok") || is_admin(request->uid);
+        bool open = text_equal(check->status, "ok") || is_admin(request->uid);
         json_object *item = json_append_object(list);
-        json_set_text(item, "name", json_text(check, "name"));
-        json_set_text(item, "status", json_text(check, "status"));
-        json_set_text(item, "detail", open ? json_text(check, "detail") : "");
+        json_set_text(item, "name", check->name);
+        json_set_text(item, "status", check->status);
+        json_set_text(item, "detail", open ? check->detail : "");
     }
-    json_set(reply, "readings",
-             session->readings ? json_object_get(session->readings) : json_object_new_object());
+    struct node_readings readings = {session->readings.at, session->readings.count, true};
+    codec_encode_into(&node_readings_schema, &readings, reply);
 }
 
 /* False if it has refused the request, or made it wait. */
@@ -59,16 +60,13 @@ static bool has_checked(struct request *request, const struct node *node)
         request_refuse(request, MHD_HTTP_FORBIDDEN, "only admins may have a node checked");
         return false;
     }
-    auto_json json_object *command = json_object_new_object();
-    json_set_text(command, "type", "check");
-    struct node_query *query = node_query_for_request(
-        request, &(struct names){(char *[]){(char *)node->name}, 1}, command, CHECK_WAIT);
+    struct node_query *query =
+        node_query_for_request(request, &(struct names){(char *[]){(char *)node->name}, 1},
+                               &(struct node_command){COMMAND_CHECK}, CHECK_WAIT);
     if (!query)
         return false;
-    json_object *answers = query->answers;
-    if (json_length(answers))
-        return text_equal(json_text(json_object_array_get_idx(answers, 0), "health"),
-                          session_of(node)->health_seq) ||
+    if (query->answers.count)
+        return text_equal(query->answers.at[0].health_seq, session_of(node)->health_seq) ||
                !request_wait(request, TOPIC_JOBS, CHECK_WAIT);
     request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon on %s does not answer",
                    node->name);

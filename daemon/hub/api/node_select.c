@@ -5,14 +5,15 @@
 #include "hub/http/request.h"
 #include "hub/slurm/view.h"
 
-bool refuse_if_private(struct request *request, const char *subject)
+bool refuse_if_private(struct request *request, enum private_data subject)
 {
+    static const char *const names[] = {"jobs", "nodes", "events"};
     if (!slurm_hides(request->uid, subject))
         return false;
     if (slurm_view())
         request_refuse(request, MHD_HTTP_FORBIDDEN,
                        "Slurm's PrivateData keeps %s from users here, and so does Rollcall",
-                       subject);
+                       names[subject]);
     else
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
                        "the hub has not reached slurmctld yet");
@@ -58,7 +59,7 @@ bool node_select(struct request *request, const char *text, struct indexes *node
                        text_or(slurm_error(), "it is still asking"));
         return false;
     }
-    if (refuse_if_private(request, "nodes") || (text && !choose(request, text, chosen)))
+    if (refuse_if_private(request, PRIVATE_NODES) || (text && !choose(request, text, chosen)))
         return false;
     for (size_t i = 0; i < node_table()->nodes.count; i++)
         if (!text || chosen[i])

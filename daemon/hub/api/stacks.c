@@ -7,20 +7,20 @@
 #define MAX_ERRORS 8
 
 /* Nodes with the same error share an entry. */
-static void add_errors(json_object *answers, json_object *out)
+static void add_errors(const struct node_answers *answers, json_object *out)
 {
     auto_names struct names errors = {0};
-    json_each (answer, answers) {
-        const char *error = json_text(answer, "error");
+    array_each (answer, answers) {
+        const char *error = answer->error;
         if (error && errors.count < MAX_ERRORS && !names_has(&errors, error))
             names_add(&errors, error);
     }
     array_each (error, &errors) {
         auto_names struct names nodes = {0};
         char text[256];
-        json_each (answer, answers)
-            if (text_equal(json_text(answer, "error"), *error))
-                names_add(&nodes, json_text(answer, "node"));
+        array_each (answer, answers)
+            if (text_equal(answer->error, *error))
+                names_add(&nodes, answer->node);
         json_object *item = json_append_object(out);
         text_set(text, *error);
         json_set_hostlist(item, "nodes", &nodes);
@@ -40,9 +40,12 @@ void serve_stacks(struct request *request)
     struct node_query *node_query = request->context;
     auto_json json_object *reply = json_object_new_object();
     json_set_text(reply, "job", job_name_text(&job_query.name).text);
-    stack_runs_join(node_query->answers, reply);
+    auto_json json_object *answers = xalloc(json_object_new_array());
+    array_each (answer, &node_query->answers)
+        json_append(answers, codec_encode(&node_answer_schema, answer));
+    stack_runs_join(answers, reply);
     json_set_hostlist(reply, "silent", &node_query->silent);
-    add_errors(node_query->answers, json_set_list(reply, "troubles"));
+    add_errors(&node_query->answers, json_set_list(reply, "troubles"));
     json_set_list(reply, "findings");
     if (json_length(json_list(reply, "runs")) || json_length(json_list(reply, "troubles")) ||
         node_query->silent.count)

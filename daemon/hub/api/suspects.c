@@ -18,7 +18,8 @@ static json_object *reply_for(const struct request *request, const struct indexe
     json_set_number(reply, "jobs", json_number(suspect_search_result()->answer, "jobs", 0));
     json_set_number(reply, "failed", json_number(suspect_search_result()->answer, "failed", 0));
     json_set_findings(reply, &findings);
-    json_object *private = slurm_hides(request->uid, "jobs") ? json_list(reply, "findings") : NULL;
+    json_object *private =
+        slurm_hides(request->uid, PRIVATE_JOBS) ? json_list(reply, "findings") : NULL;
     json_each (finding, private) {
         json_object *evidence = json_member(finding, "evidence", json_type_object);
         if (evidence)

@@ -63,6 +63,7 @@ void serve_watch(struct request *request)
         if (has_ranks(&named->world) &&
             (job_query.name.step < 0 || job_query.name.step == named->step))
             describe(named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list), &found);
+    findings_append(&found, &worlds.unusable);
     json_set_findings(reply, &found);
     request_answer(request, reply);
 }

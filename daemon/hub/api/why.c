@@ -115,6 +115,8 @@ static void answer(struct request *request, struct job_query *job_query)
         weakest = grounds > weakest ? grounds : weakest;
     }
     job_query_collect(job_query, &all);
+    hang_monitor_add_unusable(step_job(&job_query->steps[0].reports.at[0].step), request->arrived,
+                              &all);
     auto_free char *conclusion =
         all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
     json_set_text(reply, "conclusion", conclusion);

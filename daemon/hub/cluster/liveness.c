@@ -1,3 +1,4 @@
+/* Times out nodes that stop calling, and asks nodes to confirm their findings before a drain. */
 #include "hub/cluster/liveness.h"
 
 #include "base/clock.h"
@@ -40,7 +41,7 @@ static void request_confirmations(int64_t confirm_since)
     size_t left = node_table()->nodes.count / 4 + MIN_CONFIRMATIONS_PER_TICK;
     array_each (node, &node_table()->nodes)
         if (left && node->confirmed_at < confirm_since && session_of(node)->heartbeat) {
-            node_send_command_type(node, "flush");
+            node_send_command(node, &(struct node_command){COMMAND_FLUSH});
             left--;
         }
 }
@@ -48,13 +49,13 @@ static void request_confirmations(int64_t confirm_since)
 void liveness_update(int64_t confirm_since)
 {
     int64_t now = clock_steady(), limit = config_silent_after(hub_config());
-    /* A hub that was frozen, or keeps nodes waiting, cannot tell who has called. */
-    bool deaf = now - ticked_at > FROZEN_AFTER || accept_queue_delay() > SECOND;
+    /* A hub that was frozen, or keeps nodes waiting, cannot know which of them are silent. */
+    bool not_listening = now - ticked_at > FROZEN_AFTER || accept_queue_delay() > SECOND;
     bool writing = false;
     ticked_at = now;
     array_each (node, &node_table()->nodes) {
         struct node_session *session = session_of(node);
-        if (node->absent || (deaf && !node->silent))
+        if (node->absent || (not_listening && !node->silent))
             session->expected = now;
         bool silent = now - session->expected > limit;
         if (silent != node->silent) {

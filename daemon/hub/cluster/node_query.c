@@ -1,13 +1,24 @@
-/* Asks some nodes one question, and gathers their answers. Nothing of it is stored. */
+/* Sends one command to some nodes, and gathers their answers. Nothing of it is stored. */
 #include "hub/cluster/node_query.h"
 
 #include "base/clock.h"
 #include "hub/cluster/node_session.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
-#include "hub/http/request.h"
 
-static LIST_HEAD(, node_query) queries;
+/* A query in progress. It begins with the part that callers see. */
+struct pending_query {
+    struct node_query query;
+    LIST_ENTRY(pending_query) link;
+    int64_t id;
+    bool over;
+    bool *answered; /* for each of query.nodes */
+    struct event *timer;
+    void (*done)(void *context);
+    void *context;
+};
+
+static LIST_HEAD(, pending_query) all_pending;
 static int64_t last_id;
 
 static int compare_names(const void *a, const void *b)
@@ -18,76 +29,78 @@ static int compare_names(const void *a, const void *b)
 static void on_over(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct node_query *query = context;
+    struct pending_query *pending = context;
+    struct node_query *query = &pending->query;
     for (size_t i = 0; i < query->nodes.count; i++)
-        if (!query->answered[i])
+        if (!pending->answered[i])
             names_add(&query->silent, query->nodes.at[i]);
-    query->over = true;
-    query->done(query->context);
+    pending->over = true;
+    pending->done(pending->context);
 }
 
-struct node_query *node_query_begin(const struct names *nodes, json_object *command, int64_t limit,
-                                    void (*done)(void *context), void *context)
+struct node_query *node_query_begin(const struct names *nodes, const struct node_command *command,
+                                    int64_t limit, void (*done)(void *context), void *context)
 {
-    struct node_query *query = calloc(1, sizeof *query);
-    if (!query)
-        return NULL;
-    last_id = max64(last_id + 1, clock_wall());
-    *query = (struct node_query){.id = last_id,
-                                 .done = done,
-                                 .context = context,
-                                 .answers = json_object_new_array(),
-                                 .answered = calloc(nodes->count + 1, sizeof(bool)),
-                                 .timer = evtimer_new(hub_service.base, on_over, query)};
-    LIST_INSERT_HEAD(&queries, query, link);
-    if (!query->answered || !query->timer) {
-        node_query_free(query);
-        return NULL;
-    }
-    json_set_number(command, "request", query->id);
+    struct pending_query *pending = xcalloc(1, sizeof *pending);
+    struct node_command numbered = *command;
+    numbered.request = last_id = max64(last_id + 1, clock_wall());
+    *pending =
+        (struct pending_query){.id = last_id,
+                               .done = done,
+                               .context = context,
+                               .answered = xcalloc(nodes->count, sizeof(bool)),
+                               .timer = xalloc(evtimer_new(hub_service.base, on_over, pending))};
+    LIST_INSERT_HEAD(&all_pending, pending, link);
+    struct names *asked = &pending->query.nodes;
+    auto_json json_object *encoded = codec_encode(&node_command_schema, &numbered);
     array_each (name, nodes) {
         struct node *node = cluster_find(node_table(), *name);
-        if (node && names_add(&query->nodes, *name) == 0)
-            node_send_command(node, json_object_get(command));
+        if (!node)
+            continue;
+        names_add(asked, *name);
+        node_send_encoded(node, encoded);
     }
-    array_sort(&query->nodes, compare_names);
-    timer_set(query->timer, query->nodes.count ? limit + (int64_t)query->nodes.count / 2 : 0);
-    return query;
+    array_sort(asked, compare_names);
+    timer_set(pending->timer, asked->count ? limit + (int64_t)asked->count / 2 : 0);
+    return &pending->query;
 }
 
 void node_query_free(struct node_query *query)
 {
+    struct pending_query *pending = (struct pending_query *)query;
     if (!query)
         return;
-    LIST_REMOVE(query, link);
-    if (query->timer)
-        event_free(query->timer);
+    LIST_REMOVE(pending, link);
+    event_free(pending->timer);
     names_free(&query->nodes);
     names_free(&query->silent);
-    json_drop(&query->answers);
-    free(query->answered);
-    free(query);
+    array_each (answer, &query->answers)
+        node_answer_free(answer);
+    free(query->answers.at);
+    free(pending->answered);
+    free(pending);
 }
 
-void node_query_take_answer(json_object *answer)
+void node_query_take_answer(struct node_answer *answer)
 {
-    const struct node *node = node_table_find(text_or(json_text(answer, "node"), ""));
-    const char *name = node ? node->name : "";
-    struct node_query *query;
-    LIST_FOREACH (query, &queries, link) {
-        bool wanted =
-            query->id == json_number(answer, "request", 0) && !query->over && query->nodes.count;
-        char **found =
-            wanted ? bsearch(&name, query->nodes.at, query->nodes.count, sizeof name, compare_names)
-                   : NULL;
-        if (!found || query->answered[found - query->nodes.at])
-            continue;
-        query->answered[found - query->nodes.at] = true;
-        json_set_text(answer, "node", name);
-        json_append(query->answers, json_object_get(answer));
-        if (json_length(query->answers) == query->nodes.count)
-            timer_set(query->timer, 0);
-    }
+    const struct node *node = node_table_find(text_or(answer->node, ""));
+    struct pending_query *pending;
+    LIST_FOREACH (pending, &all_pending, link)
+        if (pending->id == answer->request)
+            break;
+    if (!node || !pending || pending->over || !pending->query.nodes.count)
+        return;
+    struct node_query *query = &pending->query;
+    const char *name = node->name;
+    char **found = bsearch(&name, query->nodes.at, query->nodes.count, sizeof name, compare_names);
+    if (!found || pending->answered[found - query->nodes.at])
+        return;
+    pending->answered[found - query->nodes.at] = true;
+    text_replace(&answer->node, name);
+    *array_push(&query->answers) = *answer;
+    *answer = (struct node_answer){0};
+    if (query->answers.count == query->nodes.count)
+        timer_set(pending->timer, 0);
 }
 
 static void wake_request(void *request)
@@ -101,16 +114,16 @@ static void free_query(void *query)
 }
 
 struct node_query *node_query_for_request(struct request *request, const struct names *nodes,
-                                          json_object *command, int64_t limit)
+                                          const struct node_command *command, int64_t limit)
 {
     if (!request->context) {
         request->context = node_query_begin(nodes, command, limit, wake_request, request);
         request->free_context = free_query;
     }
-    struct node_query *query = request->context;
-    if (query && query->over)
-        return query;
-    if (!query || !request_wait(request, TOPIC_OWN, MINUTE))
+    struct pending_query *pending = request->context;
+    if (pending->over)
+        return &pending->query;
+    if (!request_wait(request, TOPIC_OWN, MINUTE))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
                        "the hub could not ask the job's nodes");
     return NULL;

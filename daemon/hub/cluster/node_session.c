@@ -1,11 +1,10 @@
+/* Keeps what each node last reported, and queues the commands for its next heartbeat. */
 #include "hub/cluster/node_session.h"
 
 #include "base/clock.h"
 #include "hub/db/nodes.h"
 #include "hub/http/request.h"
 #include "hub/policy/times.h"
-
-#define MAX_COMMANDS 256
 
 static void inventory_free(struct node_inventory *inventory)
 {
@@ -17,29 +16,32 @@ static void inventory_free(struct node_inventory *inventory)
         free(inventory->versions[i]);
 }
 
-void node_session_read_health(struct node *node, json_object *event)
+void node_session_read_health(struct node *node, const struct health_report *health)
 {
     struct node_inventory *inventory = &session_of(node)->inventory;
-    text_replace(&inventory->boot_id, json_text(event, "boot_id"));
-    text_replace(&inventory->shape, json_text(event, "shape"));
-    text_replace(&inventory->cpu_model, json_text(event, "cpu_model"));
-    text_replace(&inventory->cpu_flags, json_text(event, "cpu_flags"));
-    peer_read(&inventory->peer, NULL, 0, event);
+    text_replace(&inventory->boot_id, health->boot_id);
+    text_replace(&inventory->shape, health->shape);
+    text_replace(&inventory->cpu_model, health->cpu_model);
+    text_replace(&inventory->cpu_flags, health->cpu_flags);
+    peer_read(&inventory->peer, NULL, 0, health);
     for (size_t i = 0; i < COUNT(inventory->versions); i++) {
         text_replace(&inventory->versions[i], inventory->peer.versions[i]);
         inventory->peer.versions[i] = inventory->versions[i];
     }
     names_free(&node->mounts);
-    json_names(event, "mounts", &node->mounts);
-    node->has_reported = event != NULL;
+    array_each (mount, &health->mounts)
+        names_add(&node->mounts, *mount);
 }
 
 void node_session_open(struct node *node)
 {
     struct node_session *session = node->context = xcalloc(1, sizeof *session);
+    CLEANUP(health_report_free) struct health_report health = {0};
+    auto_json json_object *stored = db_node_load(node, &session->health_seq);
+    codec_decode(&health_report_schema, &health, stored, NULL);
     session->expected = clock_steady();
-    auto_json json_object *health = db_node_load(node, &session->health_seq);
-    node_session_read_health(node, health);
+    node->has_reported = stored != NULL;
+    node_session_read_health(node, &health);
     times_catch_up(node, clock_wall());
 }
 
@@ -53,27 +55,31 @@ void node_session_free(struct node_session *session)
     inventory_free(&session->inventory);
     if (session->heartbeat)
         request_answer(session->heartbeat, json_object_new_object());
-    json_object_put(session->readings);
+    codec_free(&node_readings_schema, &session->readings);
     json_object_put(session->commands);
     series_free(&session->series);
     free(session);
 }
 
-void node_send_command(struct node *node, json_object *command)
+void node_send_encoded(struct node *node, json_object *command)
 {
     struct node_session *session = session_of(node);
     if (!session->commands)
-        session->commands = json_object_new_array();
+        session->commands = xalloc(json_object_new_array());
     json_each (waiting, session->commands)
-        if (command && json_object_equal(waiting, command))
-            json_drop(&command);
-    if (!command)
-        return;
+        if (json_object_equal(waiting, command))
+            return;
     if (json_length(session->commands) >= MAX_COMMANDS)
         json_object_array_del_idx(session->commands, 0, 1);
-    json_append(session->commands, command);
+    json_append(session->commands, json_object_get(command));
     if (session->heartbeat)
         request_wake(session->heartbeat);
+}
+
+void node_send_command(struct node *node, const struct node_command *command)
+{
+    auto_json json_object *encoded = codec_encode(&node_command_schema, command);
+    node_send_encoded(node, encoded);
 }
 
 void node_withdraw_messages(struct node *node, const struct step_address *step)
@@ -86,11 +92,4 @@ void node_withdraw_messages(struct node *node, const struct step_address *step)
             memcmp(&command.step, step, sizeof *step) == 0)
             json_object_array_del_idx(queue, i, 1);
     }
-}
-
-void node_send_command_type(struct node *node, const char *type)
-{
-    json_object *command = json_object_new_object();
-    json_set_text(command, "type", type);
-    node_send_command(node, command);
 }

@@ -5,8 +5,9 @@
 #include "hub/cluster/series.h"
 #include "hub/policy/cluster.h"
 #include "proto/command.h"
+#include "proto/report.h"
 
-/* What others ask of a node's latest health event. The whole of that is in the store. */
+/* The parts of a node's latest health event that are kept in memory. The database has all. */
 struct node_inventory {
     char *boot_id, *shape, *cpu_model, *cpu_flags;
     char *versions[INVENTORY_COUNT];
@@ -23,11 +24,11 @@ struct node_session {
     int64_t clock_offsets[2]; /* of its latest heartbeats, from the hub's wall clock */
     char *health_seq, *version, *config_error;
     struct node_inventory inventory;
-    json_object *readings;
-    json_object *commands;
+    struct node_readings readings;
+    json_object *commands;     /* a list, already encoded for the heartbeat's reply */
     struct request *heartbeat; /* its open heartbeat */
 
-    /* trends.c's own. */
+    /* Private to timeseries.c. */
     struct series series;
     bool series_loaded;
     int64_t series_unsaved; /* since when, or 0 */
@@ -45,11 +46,15 @@ void node_session_open(struct node *node);
 /* Answers its open heartbeat, and frees it. Accepts NULL. */
 void node_session_free(struct node_session *session);
 
-/* Takes the inventory and mounts from a health event, which may be NULL. */
-void node_session_read_health(struct node *node, json_object *event);
+/* Takes the inventory and mounts from a health report. */
+void node_session_read_health(struct node *node, const struct health_report *health);
 
-/* Queues a command for the node's heartbeat, and takes ownership of it. */
-void node_send_command(struct node *node, json_object *command);
+/* Queues a copy of a command for the node's heartbeat, unless an equal one waits. A full queue
+ * drops its oldest. */
+void node_send_command(struct node *node, const struct node_command *command);
+
+/* The same for a command that has been encoded once for many nodes. */
+void node_send_encoded(struct node *node, json_object *command);
 
 /* Removes the queued commands that would show a message to this step's user. */
 void node_withdraw_messages(struct node *node, const struct step_address *step);

@@ -1,4 +1,4 @@
-/* The nodes are those that Slurm lists. What the hub knows of one outlives every new list. */
+/* Rebuilds the table from Slurm's view. A node keeps its session and its hold across rebuilds. */
 #include "hub/cluster/node_table.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@
 #include "hub/policy/times.h"
 #include "hub/slurm/view.h"
 
-#define LEAST_STEP SECOND
+#define MIN_CLOCK_STEP SECOND
 
 static struct cluster table;
 
@@ -38,10 +38,10 @@ static int compare_indexes(const void *a, const void *b)
     return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
 
-static void add_node(struct cluster *fresh, const char *name, json_object *run)
+static void add_node(struct cluster *fresh, const char *name, const struct slurm_nodes *run)
 {
     struct node *known = cluster_find(&table, name);
-    struct node *node = xalloc(array_push(&fresh->nodes));
+    struct node *node = array_push(&fresh->nodes);
     if (known && known->context) {
         *node = *known;
         known->context = known->reason = known->script_failure = NULL;
@@ -52,31 +52,33 @@ static void add_node(struct cluster *fresh, const char *name, json_object *run)
         node_session_open(node);
     }
     struct node_session *session = session_of(node);
-    node->drained = json_flag(run, "drained");
-    node->absent = json_flag(run, "absent");
-    node->maintenance = json_flag(run, "maintenance");
-    node->suspended = json_flag(run, "suspended");
-    node->powered_down = json_flag(run, "powered_down");
-    node->has_job_scripts = json_flag(slurm_view(), "job_scripts");
-    node->busy = json_flag(run, "busy");
-    node->down = json_flag(run, "down");
-    session->real_memory = json_number(run, "real_memory", 0);
-    /* What follows a bracket is the sockets that the devices were found on. */
-    const char *gres = text_or(json_text(run, "gres"), "");
-    int64_t sizes[] = {session->real_memory, json_number(run, "cpus", 0)};
+    node->drained = run->drained;
+    node->absent = run->absent;
+    node->maintenance = run->maintenance;
+    node->suspended = run->suspended;
+    node->powered_down = run->powered_down;
+    node->has_job_scripts = slurm_view()->settings.job_scripts;
+    node->busy = run->busy;
+    node->down = run->down;
+    session->real_memory = run->real_memory;
+    /* The part of Gres in brackets names sockets, which may differ between equal nodes. */
+    const char *gres = text_or(run->gres, "");
+    int64_t sizes[] = {session->real_memory, run->cpus};
     session->build =
         text_hash(text_hash(TEXT_HASH_START, sizes, sizeof sizes), gres, strcspn(gres, "("));
-    text_replace(&node->reason, json_text(run, "reason"));
-    node->owner = !node->drained && !node->down                      ? OWNER_NONE
-                  : json_flag(run, "ours") || node_lost_reason(node) ? OWNER_US
-                                                                     : OWNER_OTHER;
+    text_replace(&node->reason, run->reason);
+    node->owner = !node->drained && !node->down         ? OWNER_NONE
+                  : run->ours || node_lost_reason(node) ? OWNER_US
+                                                        : OWNER_OTHER;
 }
 
 static struct group *group_named(struct groups *groups, const char *name)
 {
     struct group *group = groups_find(groups, name);
-    if (!group && (group = array_push(groups)))
+    if (!group) {
+        group = array_push(groups);
         text_set(group->name.text, name);
+    }
     return group;
 }
 
@@ -87,23 +89,21 @@ static void find_modules(struct cluster *cluster, const struct config *config)
     array_each (node, &cluster->nodes) {
         struct label name = module_find(&finder, node->name);
         struct group *module = *name.text ? group_named(&cluster->modules, name.text) : NULL;
-        bool joined =
-            module && indexes_add(&module->members, (size_t)(node - cluster->nodes.at)) == 0;
-        node->module = joined ? (size_t)(module - cluster->modules.at) : NO_MODULE;
+        if (module)
+            indexes_add(&module->members, (size_t)(node - cluster->nodes.at));
+        node->module = module ? (size_t)(module - cluster->modules.at) : NO_MODULE;
         node->in_scope = !text_or(config->drain_partitions, NULL);
     }
     module_finder_close(&finder);
 }
 
-static void add_partition(struct cluster *cluster, const struct config *config, json_object *item)
+static void add_partition(struct cluster *cluster, const struct config *config,
+                          const struct slurm_partition *item)
 {
     auto_names struct names names = {0};
-    const char *name = text_or(json_text(item, "name"), "");
-    struct group *partition = group_named(&cluster->partitions, name);
-    if (!partition)
-        return;
-    hostlist_expand(&names, text_or(json_text(item, "nodes"), ""));
-    bool in_scope = text_in_list(config->drain_partitions, name);
+    struct group *partition = group_named(&cluster->partitions, item->name);
+    hostlist_expand(&names, text_or(item->nodes, ""));
+    bool in_scope = text_in_list(config->drain_partitions, item->name);
     array_each (member, &names) {
         struct node *node = cluster_find(cluster, *member);
         if (!node)
@@ -117,18 +117,17 @@ static void add_partition(struct cluster *cluster, const struct config *config, 
 void node_table_update(void)
 {
     struct cluster fresh = {0};
-    json_object *runs = json_list(slurm_view(), "nodes");
-    json_each (run, runs) {
+    const struct slurm_view none = {0}, *view = slurm_view() ? slurm_view() : &none;
+    array_each (run, &view->nodes.runs) {
         auto_names struct names names = {0};
-        hostlist_expand(&names, text_or(json_text(run, "names"), ""));
+        hostlist_expand(&names, run->names);
         array_each (name, &names)
             add_node(&fresh, *name, run);
     }
     array_sort(&fresh.nodes, compare_nodes);
     find_modules(&fresh, hub_config());
     topology_apply(&fresh);
-    json_object *partitions = json_list(slurm_view(), "partitions");
-    json_each (partition, partitions)
+    array_each (partition, &view->partitions)
         add_partition(&fresh, hub_config(), partition);
     release(&table);
     table = fresh;
@@ -143,10 +142,8 @@ void node_table_close(void)
 static struct node *find_by_either_name(const char *name)
 {
     struct node *node = cluster_find(&table, name);
-    return node
-               ? node
-               : cluster_find(
-                     &table, json_text(json_member(slurm_view(), "hosts", json_type_object), name));
+    return node || !slurm_view() ? node
+                                 : cluster_find(&table, slurm_view_node_of(slurm_view(), name));
 }
 
 struct node *node_table_find(const char *name)
@@ -209,10 +206,10 @@ int64_t policy_time(void)
     do { /* the hub may be stopped between two readings */
         steady = clock_steady();
         now = clock_wall();
-    } while (clock_steady() - steady > LEAST_STEP / 10);
+    } while (clock_steady() - steady > MIN_CLOCK_STEP / 10);
     int64_t step = clock_gap ? now - steady - clock_gap : 0;
     clock_gap = now - steady;
-    if (llabs(step) < LEAST_STEP)
+    if (llabs(step) < MIN_CLOCK_STEP)
         return now;
     log_info("the clock was set %s by %s; holds and mutes keep their lengths",
              step < 0 ? "back" : "forward", text_duration(llabs(step)).text);

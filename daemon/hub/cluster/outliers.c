@@ -8,9 +8,7 @@
 struct peer *outliers_find(void)
 {
     const struct cluster *cluster = node_table();
-    struct peer *peers = calloc(cluster->nodes.count + 1, sizeof *peers);
-    if (!peers)
-        return NULL;
+    struct peer *peers = xcalloc(cluster->nodes.count, sizeof *peers);
     array_each (node, &cluster->nodes) {
         const struct node_session *session = session_of(node);
         struct peer *peer = &peers[node - cluster->nodes.at];
@@ -19,7 +17,7 @@ struct peer *outliers_find(void)
         *peer = session->inventory.peer;
         peer->name = node->name;
         peer->kind ^= session->build;
-        /* One heartbeat that was held up on its way looks like a clock that is behind. */
+        /* One heartbeat that was delayed looks like a clock that is behind. */
         const int64_t *offsets = session->clock_offsets;
         peer->clock_offset = llabs(offsets[0]) < llabs(offsets[1]) ? offsets[0] : offsets[1];
     }
@@ -37,9 +35,7 @@ struct peer *outliers_find(void)
 
 void outliers_describe(const struct peer *peers, const struct indexes *nodes, struct findings *out)
 {
-    auto_free const struct peer **chosen = calloc(nodes->count + 1, sizeof(const struct peer *));
-    if (!peers || !chosen)
-        return;
+    auto_free const struct peer **chosen = xcalloc(nodes->count, sizeof(const struct peer *));
     for (size_t i = 0; i < nodes->count; i++)
         chosen[i] = &peers[nodes->at[i]];
     peers_describe(chosen, nodes->count, out);

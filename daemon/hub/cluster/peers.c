@@ -1,3 +1,4 @@
+/* Compares each trait across the nodes of one kind, and describes the outliers. */
 #include "hub/cluster/peers.h"
 
 #include <stdio.h>
@@ -5,11 +6,11 @@
 #include "finding/merge.h"
 #include "procfs/ports.h"
 
-#define LEAST_PEERS 3
+#define MIN_PEERS 3
 
 static const struct {
     const char *subject, *noun, *advice;
-} words[INVENTORY_COUNT + 1] = {
+} trait_texts[INVENTORY_COUNT + 1] = {
     [INVENTORY_MEMORY] = {"memory", "memory", "Look for a DIMM that was switched off at boot."},
     [INVENTORY_CPUS] = {"cpus", "number of CPUs", "Look for offline CPUs, and at the SMT setting."},
     [INVENTORY_GPUS] = {"gpus", "number of GPUs",
@@ -33,12 +34,12 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return text_hash(hash, text, strlen(text) + 1);
 }
 
-void peer_read(struct peer *peer, const char *name, uint64_t build, json_object *health)
+void peer_read(struct peer *peer, const char *name, uint64_t build,
+               const struct health_report *health)
 {
-    json_object *traits = json_member(health, "traits", json_type_object);
+    json_object *traits = health->traits;
     *peer = (struct peer){.name = name};
-    peer->kind =
-        hash_text(hash_text(build, json_text(health, "cpu_model")), json_text(traits, "product"));
+    peer->kind = hash_text(hash_text(build, health->cpu_model), json_text(traits, "product"));
     for (int trait = 0; trait < FIRST_VERSION; trait++)
         peer->values[trait] = json_number(traits, inventory_names[trait], -1);
     for (int trait = FIRST_VERSION; trait < INVENTORY_COUNT; trait++) {
@@ -72,7 +73,7 @@ static void mark(struct peer *peer, int trait, const struct peer *usual, bool od
     *(odd ? &peer->odd : &peer->differs) |= 1U << trait;
 }
 
-/* These take the nodes of one kind, by rising value. */
+/* `kind` has the nodes of one kind, by rising value, here and in compare_versions. */
 static void compare_amounts(const struct entry *kind, size_t count, int trait)
 {
     const struct entry *usual = &kind[count / 2];
@@ -111,7 +112,7 @@ static void compare_clocks(const struct entry *all, size_t count)
 }
 
 /* Sorts the peers that have this trait. 0 if they are all alike in it, as they mostly are. */
-static size_t line_up(struct peer *peers, size_t count, int trait, struct entry *entries)
+static size_t sort_by_trait(struct peer *peers, size_t count, int trait, struct entry *entries)
 {
     size_t known = 0;
     bool varies = false;
@@ -129,13 +130,13 @@ static size_t line_up(struct peer *peers, size_t count, int trait, struct entry 
 
 void peers_compare(struct peer *peers, size_t count)
 {
-    auto_free struct entry *entries = calloc(count + 1, sizeof *entries);
-    for (int trait = 0; entries && trait <= ODD_CLOCK; trait++) {
-        size_t known = line_up(peers, count, trait, entries);
+    auto_free struct entry *entries = xcalloc(count, sizeof *entries);
+    for (int trait = 0; trait <= ODD_CLOCK; trait++) {
+        size_t known = sort_by_trait(peers, count, trait, entries);
         for (size_t first = 0, end = 0; first < known; first = end) {
             while (end < known && entries[end].kind == entries[first].kind)
                 end++;
-            if (end - first < LEAST_PEERS)
+            if (end - first < MIN_PEERS)
                 continue;
             if (trait == ODD_CLOCK)
                 compare_clocks(entries, known);
@@ -167,7 +168,7 @@ static void describe(const struct peer *peer, int trait, struct findings *out)
     bool odd = peer->odd & 1U << trait;
     struct finding *finding =
         findings_add(out, CODE_NODE_ODD_ONE_OUT, odd ? SEVERITY_WARN : SEVERITY_INFO,
-                     odd ? BLAME_NODE : BLAME_SITE, "%s", words[trait].noun);
+                     odd ? BLAME_NODE : BLAME_SITE, "%s", trait_texts[trait].noun);
     if (trait == ODD_CLOCK) {
         int64_t offset = peer->clock_offset - usual->clock_offset;
         finding_summarize(finding, "the clock is %s %s", text_duration(llabs(offset)).text,
@@ -176,14 +177,14 @@ static void describe(const struct peer *peer, int trait, struct findings *out)
     } else {
         struct label own = value_text(peer, trait), theirs = value_text(usual, trait);
         finding_summarize(finding, "the %s is %s on most nodes of the same kind, but %s",
-                          words[trait].noun, theirs.text, own.text);
+                          trait_texts[trait].noun, theirs.text, own.text);
         finding_set_text(finding, "value", own.text);
         finding_set_text(finding, "usual", theirs.text);
     }
-    finding_advise(
-        finding, "%s",
-        text_or(words[trait].advice, "Bring them into line, unless an upgrade is under way."));
-    finding_set_subject(finding, words[trait].subject);
+    finding_advise(finding, "%s",
+                   text_or(trait_texts[trait].advice,
+                           "Bring them into line, unless an upgrade is under way."));
+    finding_set_subject(finding, trait_texts[trait].subject);
 }
 
 void peers_describe(const struct peer *const *peers, size_t count, struct findings *out)

@@ -1,4 +1,4 @@
-/* The odd one out: compares nodes of one kind, and every node's clock.
+/* Finds outliers: compares nodes of one kind, and every node's clock.
  *
  * A few nodes with less than the rest of their kind are odd; many are another kind that nobody has
  * named. A few with another version are odd; many are an upgrade under way, which is only noted.
@@ -8,11 +8,12 @@
 
 #include "finding/finding.h"
 #include "health/inventory.h"
+#include "proto/report.h"
 
 /* The bit, after the traits', of a clock that is off. */
 #define ODD_CLOCK INVENTORY_COUNT
 
-/* It borrows its texts. */
+/* One node's traits. It borrows its texts. */
 struct peer {
     const char *name;
     uint64_t kind;
@@ -25,8 +26,9 @@ struct peer {
     const struct peer *usual[INVENTORY_COUNT + 1];
 };
 
-/* From a health event. `build` stands for whatever else tells kinds apart. */
-void peer_read(struct peer *peer, const char *name, uint64_t build, json_object *health);
+/* Reads a health report. `build` is a hash of whatever else distinguishes kinds. */
+void peer_read(struct peer *peer, const char *name, uint64_t build,
+               const struct health_report *health);
 
 /* Takes O(n log n). It passes over peers without a name. */
 void peers_compare(struct peer *peers, size_t count);

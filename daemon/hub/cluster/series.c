@@ -1,10 +1,11 @@
+/* Adds to, thins and stores one node's time series. */
 #include "hub/cluster/series.h"
 
 #include <math.h>
 
 #include "base/text.h"
 
-/* A hub holds a million points, so their room grows in steps and not by doubling. */
+/* A hub holds a million points, so a trace grows by this many and not by doubling. */
 #define ROOM_STEP 4
 
 static const char *name_shared(struct names *names, const char *name)
@@ -12,9 +13,10 @@ static const char *name_shared(struct names *names, const char *name)
     array_each (known, names)
         if (text_equal(*known, name))
             return *known;
-    bool added =
-        names->count < MAX_TRACES && strlen(name) < MAX_TRACE_NAME && names_add(names, name) == 0;
-    return added ? names->at[names->count - 1] : NULL;
+    if (names->count >= MAX_TRACES || strlen(name) >= MAX_TRACE_NAME)
+        return NULL;
+    names_add(names, name);
+    return names->at[names->count - 1];
 }
 
 static struct trace *trace_named(struct series *series, struct names *names, const char *name)
@@ -29,14 +31,15 @@ static struct trace *trace_named(struct series *series, struct names *names, con
     return trace;
 }
 
+static void trace_resize(struct trace *trace)
+{
+    trace->at = xalloc(reallocarray(trace->at, trace->count + ROOM_STEP, sizeof *trace->at));
+}
+
 static void trace_push(struct trace *trace, struct point point)
 {
-    if (trace->count % ROOM_STEP == 0) {
-        struct point *moved = reallocarray(trace->at, trace->count + ROOM_STEP, sizeof point);
-        if (!moved)
-            return;
-        trace->at = moved;
-    }
+    if (trace->count % ROOM_STEP == 0)
+        trace_resize(trace);
     trace->at[trace->count++] = point;
 }
 
@@ -44,11 +47,8 @@ static void trace_remove(struct trace *trace, uint32_t index)
 {
     trace->count--;
     memmove(trace->at + index, trace->at + index + 1, (trace->count - index) * sizeof *trace->at);
-    if (trace->count % ROOM_STEP)
-        return;
-    struct point *moved = reallocarray(trace->at, trace->count + ROOM_STEP, sizeof *moved);
-    if (moved)
-        trace->at = moved;
+    if (trace->count % ROOM_STEP == 0)
+        trace_resize(trace);
 }
 
 static struct point joined(struct point first, struct point second)

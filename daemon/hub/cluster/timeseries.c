@@ -12,7 +12,7 @@
 
 #define CLUSTER_POINTS 1500000 /* of 12 bytes */
 #define MAX_NODE_POINTS 2000
-#define TRENDS_KEEP (7 * DAY)
+#define MAX_KEEP (7 * DAY)
 #define SAVE_AFTER HOUR
 #define SAVE_INTERVAL (10 * SECOND)
 #define NODES_SAVED_AT_ONCE 100
@@ -29,7 +29,7 @@ static struct series_rules rules_of(void)
     return (struct series_rules){.names = &timeseries.names,
                                  .points = (size_t)min64(share, MAX_NODE_POINTS),
                                  .gap = config_silent_after(config) / SECOND + 1,
-                                 .keep = min64(config->keep, TRENDS_KEEP) / SECOND + 1};
+                                 .keep = min64(config->keep, MAX_KEEP) / SECOND + 1};
 }
 
 static struct series *series_of(const struct node *node)
@@ -49,14 +49,13 @@ static struct series *series_of(const struct node *node)
 void timeseries_add(const struct node *node)
 {
     struct node_session *session = session_of(node);
-    if (!session->readings)
+    if (!session->readings.present)
         return;
     struct series *series = series_of(node);
     struct series_rules rules = rules_of();
     int64_t now = clock_wall() / SECOND;
-    json_object_object_foreach (session->readings, name, value)
-        if (json_object_is_type(value, json_type_int))
-            series_add(series, &rules, name, json_object_get_int64(value), now);
+    array_each (reading, &session->readings)
+        series_add(series, &rules, reading->name, reading->value, now);
     series_trim(series, &rules, now);
     if (!session->series_unsaved)
         session->series_unsaved = clock_steady();

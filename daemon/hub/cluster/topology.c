@@ -1,5 +1,4 @@
-/* The levels above the config's modules: its chassis and switches, then Slurm's leaf switches.
- * The library's call for those changes between releases, and the command does not. */
+/* The levels above the config's modules: its chassis and switches, then Slurm's leaf switches. */
 #include "hub/cluster/topology.h"
 
 #include "config/modules.h"
@@ -7,14 +6,14 @@
 #include "hub/policy/levels.h"
 #include "hub/slurm/commands.h"
 
-#define LOOK_AGAIN (10 * MINUTE)
+#define POLL_INTERVAL (10 * MINUTE)
 #define RETRY (5 * SECOND)
 
 static struct {
     void (*changed)(void);
     struct event *timer;
     struct worker *worker;
-    char *text, *error; /* Slurm's last good answer; why the latest look failed */
+    char *text, *error; /* Slurm's last good answer; why the latest poll failed */
     struct names left_out;
 } topology;
 
@@ -52,7 +51,7 @@ void topology_findings(struct findings *out)
                             "topology");
 }
 
-/* After a failure the last good answer stands. */
+/* After a failure the last good answer is kept. */
 static void on_answer(void *context, const struct work_done *done)
 {
     (void)context;
@@ -60,7 +59,7 @@ static void on_answer(void *context, const struct work_done *done)
     const char *error = text_or(done->failure, *text ? NULL : text_or(done->errors, NULL));
     topology.worker = NULL;
     text_replace(&topology.error, error);
-    timer_hasten(topology.timer, error ? RETRY : LOOK_AGAIN);
+    timer_hasten(topology.timer, error ? RETRY : POLL_INTERVAL);
     if (error || text_equal(text, topology.text))
         return;
     text_replace(&topology.text, text);
@@ -69,7 +68,6 @@ static void on_answer(void *context, const struct work_done *done)
 
 static void on_timer(void)
 {
-
     if (hub_config()->topology && !topology.worker)
         topology.worker = slurm_show_topology(on_answer);
 }

@@ -3,59 +3,41 @@
 #include "base/clock.h"
 #include "hub/db/db.h"
 #include "hub/db/store.h"
+#include "proto/codec.h"
 
 static const char *const hold_names[] = {"none", "node", "module", "admin"};
 
+/* clang-format off */
+#define HOLD(kind, member) FIELD(#member, kind, struct hold, member)
+static const struct schema hold_schema = SCHEMA(struct hold,
+    {HOLD(ENUM, kind), ENUM_NAMES(hold_names)}, {HOLD(CHARS, code)},
+    {HOLD(NUMBER, began), .default_value = -1}, {HOLD(FLAG, provisional)}, {HOLD(FLAG, unsure)},
+    {HOLD(NUMBER, resumed_at)}, {HOLD(NUMBER, repaired_at)}, {HOLD(FLAG, in_repair)},
+    {HOLD(FLAG, taken_over)}, {HOLD(FLAG, ran_jobs)}, {HOLD(FLAG, scripts_passed)},
+    {HOLD(NUMBER, reboot), .default_value = REBOOT_NONE}, {HOLD(NUMBER, rebooted_at)},
+    {HOLD(NUMBER, power_ups), AT_LEAST(0)}, {HOLD(NUMBER, powered_up_at)},
+    {HOLD(NUMBER, muted_until)}, {HOLD(CHARS, muted_code)},
+    {FIELD("pretend", FLAG, struct hold, dry_run)});
+/* clang-format on */
+
 static json_object *hold_to_json(const struct hold *hold)
 {
-    json_object *object = json_object_new_object();
-    json_set_text(object, "kind", hold_names[hold->kind]);
-    json_set_text(object, "code", hold->code);
+    json_object *object = codec_encode(&hold_schema, hold);
     json_object *drains = json_set_list(object, "drains");
     for (size_t i = 0; i < COUNT(hold->drains) && hold->drains[i]; i++)
         json_append(drains, json_object_new_int64(hold->drains[i]));
-    json_set_number(object, "resumed_at", hold->resumed_at);
-    json_set_number(object, "repaired_at", hold->repaired_at);
-    json_set_flag(object, "in_repair", hold->in_repair);
-    json_set_number(object, "reboot", hold->reboot);
-    json_set_number(object, "rebooted_at", hold->rebooted_at);
-    json_set_flag(object, "taken_over", hold->taken_over);
-    json_set_flag(object, "unsure", hold->unsure);
-    json_set_number(object, "began", hold->began);
-    json_set_flag(object, "provisional", hold->provisional);
-    json_set_flag(object, "ran_jobs", hold->ran_jobs);
-    json_set_flag(object, "scripts_passed", hold->scripts_passed);
-    json_set_number(object, "power_ups", hold->power_ups);
-    json_set_number(object, "powered_up_at", hold->powered_up_at);
-    json_set_flag(object, "pretend", hold->dry_run);
-    json_set_number(object, "muted_until", hold->muted_until);
-    json_set_text(object, "muted_code", hold->muted_code);
     return object;
 }
 
+/* `hold` must be zeroed. */
 static void hold_from_json(struct hold *hold, json_object *object)
 {
-    hold->kind = max64(text_choose(json_text(object, "kind"), hold_names, COUNT(hold_names)), 0);
-    text_set(hold->code, json_text(object, "code"));
+    codec_decode(&hold_schema, hold, object, NULL);
     json_object *drains = json_list(object, "drains");
     for (size_t i = 0; i < COUNT(hold->drains) && i < json_length(drains); i++)
         hold->drains[i] = json_object_get_int64(json_object_array_get_idx(drains, i));
-    hold->resumed_at = json_number(object, "resumed_at", 0);
-    hold->repaired_at = json_number(object, "repaired_at", 0);
-    hold->in_repair = json_flag(object, "in_repair");
-    hold->reboot = json_number(object, "reboot", REBOOT_NONE);
-    hold->rebooted_at = json_number(object, "rebooted_at", 0);
-    hold->taken_over = json_flag(object, "taken_over");
-    hold->unsure = json_flag(object, "unsure");
-    hold->began = json_number(object, "began", hold->kind == HOLD_NONE ? 0 : hold->drains[0]);
-    hold->provisional = json_flag(object, "provisional");
-    hold->ran_jobs = json_flag(object, "ran_jobs");
-    hold->scripts_passed = json_flag(object, "scripts_passed");
-    hold->power_ups = (int)max64(json_number(object, "power_ups", 0), 0);
-    hold->powered_up_at = json_number(object, "powered_up_at", 0);
-    hold->dry_run = json_flag(object, "pretend");
-    hold->muted_until = json_number(object, "muted_until", 0);
-    text_set(hold->muted_code, json_text(object, "muted_code"));
+    if (hold->began < 0) /* version 0.1.0 did not store it */
+        hold->began = hold->kind == HOLD_NONE ? 0 : hold->drains[0];
 }
 
 static void rewrite_findings(const struct node *node)
@@ -144,13 +126,13 @@ bool db_node_has_note(const struct node *node, const char *note, int64_t since)
 }
 
 void db_node_each_event(const struct node *node, int64_t most,
-                        void (*visit)(struct node_event *event, void *context), void *context)
+                        void (*visit)(struct past_entry *event, void *context), void *context)
 {
     store_each (row, &database,
                 "SELECT time, note, findings FROM"
                 " (SELECT * FROM past WHERE node = ? ORDER BY id DESC LIMIT ?) ORDER BY id",
                 TEXT(node->name), NUMBER(most)) {
-        struct node_event event = {row_number(row, 0), row_text(row, 1)};
+        struct past_entry event = {row_number(row, 0), row_text(row, 1)};
         row_findings(row, 2, &event.findings);
         visit(&event, context);
         findings_free(&event.findings);

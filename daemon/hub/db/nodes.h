@@ -5,7 +5,7 @@
 #include "proto/json.h"
 
 /* An entry in a node's past: a note, or else the findings after a change of health. */
-struct node_event {
+struct past_entry {
     int64_t time;
     const char *note;
     struct findings findings;
@@ -34,7 +34,7 @@ bool db_node_has_note(const struct node *node, const char *note, int64_t since);
 
 /* Calls `visit` for the latest `most` entries of the node's past, the oldest first. */
 void db_node_each_event(const struct node *node, int64_t most,
-                        void (*visit)(struct node_event *event, void *context), void *context);
+                        void (*visit)(struct past_entry *event, void *context), void *context);
 
 /* Records `number` as the stream's last event, unless that is higher. Returns the previous one. */
 int64_t db_stream_advance(const struct node *node, const char *stream, int64_t number);

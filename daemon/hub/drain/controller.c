@@ -1,8 +1,8 @@
 /* Runs the policy against the real Slurm.
  *
- * Nothing is decided on an old view: a plan with actions first costs a new look. Each action is
- * stored before it is sent, and is recorded in the policy's memory only for the nodes where Slurm
- * took it. One whose outcome is never heard is found again in the next view, by its reason.
+ * A plan with actions is carried out only on a fresh view, so it first causes a poll. Each action
+ * is stored before it is sent, and is recorded in the policy's state only for the nodes where Slurm
+ * applied it. If its result is lost, the next view shows it by its reason.
  */
 #include "hub/drain/controller.h"
 
@@ -23,119 +23,100 @@
 #include "hub/slurm/helper.h"
 #include "hub/slurm/view.h"
 
-#define SLURM_SAVES_WITHIN (10 * SECOND) /* it puts that off for up to five */
+#define SLURM_SAVES_WITHIN (10 * SECOND) /* slurmctld delays saving its state by up to 5 s */
 #define TICK (SECOND / 4)
 #define FRESH_FOR SECOND
 #define REFRESH_WAIT (2 * SECOND)
 #define RETRY_AFTER MINUTE
 #define RETRY_SOON (10 * SECOND)
 
-/* An action on its way to Slurm. */
-struct slurm_request {
-    int64_t id; /* in the history */
-    enum verb verb;
-    enum hold_kind kind;
-    bool provisional;
-    char code[CODE_SIZE];
-    char *nodes, *reason;
-};
-
-struct slurm_requests {
-    struct slurm_request *at;
+struct actions {
+    struct action *at;
     size_t count;
 };
 
 static struct {
     struct event *timer;
     struct plan plan; /* the latest, for its findings */
-    struct slurm_requests queued, sent;
-    int64_t asked_at, seen_at; /* when the latest look, and the latest good one, began */
+    struct actions queued, sent;
+    struct slurm_call call;
+    int64_t asked_at, seen_at; /* when the latest poll, and the latest good one, began */
     int64_t heard_at;          /* when that one ended */
-    bool look_wanted;
+    bool poll_wanted;
     struct polling polling;
-    json_object *updated; /* slurmctld's update times for the parts of `view`, or NULL */
-    int failed_looks;     /* in a row */
-    int64_t failed_at;    /* when the latest of them ended */
+    struct slurm_versions versions; /* of the view that the hub has */
+    int failed_polls;               /* in a row */
+    int64_t failed_at;              /* when the latest of them ended */
     void (*more_findings)(struct findings *out);
     struct findings failures; /* what Slurm last refused */
     struct names logged;
 } controller;
 
-static void slurm_requests_free(struct slurm_requests *slurm_requests)
+static void actions_free(struct actions *actions)
 {
-    array_each (slurm_request, slurm_requests) {
-        free(slurm_request->nodes);
-        free(slurm_request->reason);
+    array_each (action, actions) {
+        free(action->hostlist);
+        free(action->reason);
     }
-    free(slurm_requests->at);
-    *slurm_requests = (struct slurm_requests){0};
+    free(actions->at);
+    *actions = (struct actions){0};
 }
 
-static void note_failure(const struct slurm_request *slurm_request, const char *error)
+static void note_failure(const struct action *action, const char *error)
 {
     struct findings *failures = &controller.failures;
     findings_free(failures);
-    struct finding *finding = findings_add(
-        failures, CODE_DRAIN_FAILED, SEVERITY_WARN, BLAME_SITE, "Slurm did not %s %s: %s",
-        verb_names[slurm_request->verb], slurm_request->nodes, error);
+    struct finding *finding =
+        findings_add(failures, CODE_DRAIN_FAILED, SEVERITY_WARN, BLAME_SITE,
+                     "Slurm did not %s %s: %s", verb_names[action->verb], action->hostlist, error);
     finding_advise(finding, "The hub must run as root, SlurmUser or a Slurm admin%s",
-                   slurm_request->verb == VERB_REBOOT
+                   action->verb == VERB_REBOOT
                        ? ", and slurm.conf needs a RebootProgram. It tries again in a day."
                        : ". It tries again in a minute.");
-    finding_set_nodes(finding, slurm_request->nodes);
+    finding_set_nodes(finding, action->hostlist);
     finding_set_number(finding, "since", clock_wall());
 }
 
-static void settle(const struct slurm_request *slurm_request, json_object *result,
-                   const char *error)
+/* Keeps the policy from asking for the same action in every round. */
+static void back_off(const struct action *action, const char *hostlist, int64_t until)
 {
-    auto_names struct names done = {0}, asked = {0};
-    struct action action = {.verb = slurm_request->verb,
-                            .kind = slurm_request->kind,
-                            .provisional = slurm_request->provisional};
-    int64_t now = policy_time();
-    text_set(action.code, slurm_request->code);
-    hostlist_expand(&done, text_or(json_text(result, "done"), ""));
-    array_each (name, &done) {
-        struct node *node = cluster_find(node_table(), *name);
-        if (node && slurm_request->verb != VERB_REBOOT) /* which was recorded beforehand */
-            policy_record(node, &action, false, now);
-    }
-
-    const char *refusal = json_text(result, "error");
-    const char *skipped = text_or(json_text(result, "skipped"), NULL);
-    auto_free char *note =
-        skipped ? text_format("%s: left alone, being held by someone else or away", skipped) : NULL;
-    error = result ? refusal : error;
-    db_action_set_outcome(slurm_request->id,
-                          error        ? "failed"
-                          : done.count ? "done"
-                                       : "skipped",
-                          error ? error : note);
-    if (refusal)
-        note_failure(slurm_request, refusal);
-    /* Should the policy ask for the same again, it must not do so in every round. */
-    if (slurm_request->kind != HOLD_ADMIN)
-        hostlist_expand(&asked, refusal ? slurm_request->nodes : text_or(skipped, ""));
-    array_each (name, &asked) {
+    auto_names struct names names = {0};
+    hostlist_expand(&names, hostlist);
+    array_each (name, &names) {
         struct node *node = cluster_find(node_table(), *name);
         if (node)
-            node->retry_at = now + (refusal ? RETRY_AFTER : RETRY_SOON);
-        if (node && slurm_request->verb == VERB_REBOOT) {
+            node->retry_at = until;
+        if (node && action->verb == VERB_REBOOT) {
             node->hold.reboot = REBOOT_NONE;
             node->hold_changed = true;
         }
     }
 }
 
-/* The reply has only the parts of the view that slurmctld has updated since the last one. */
-static void update_view(json_object *reply)
+static void record_result(const struct action *action, const struct slurm_result *result)
 {
-    json_object *parts = json_member(reply, "view", json_type_object);
-    json_drop(&controller.updated);
-    controller.updated = json_object_get(json_member(reply, "updated", json_type_object));
-    if (parts && slurm_view_update(parts))
-        node_table_update();
+    auto_names struct names done = {0};
+    int64_t now = policy_time();
+    hostlist_expand(&done, text_or(result->done, ""));
+    array_each (name, &done) {
+        struct node *node = cluster_find(node_table(), *name);
+        if (node && action->verb != VERB_REBOOT) /* see commit_reboot */
+            policy_record(node, action, false, now);
+    }
+
+    const char *skipped = text_or(result->skipped, NULL);
+    auto_free char *note =
+        skipped ? text_format("%s: left alone, being held by someone else or away", skipped) : NULL;
+    if (result->error) {
+        db_action_set_outcome(action->id, "failed", result->error);
+        note_failure(action, result->error);
+    } else {
+        db_action_set_outcome(action->id, done.count ? "done" : "skipped", note);
+    }
+    if (action->kind != HOLD_ADMIN && result->error)
+        back_off(action, action->hostlist, now + RETRY_AFTER);
+    else if (action->kind != HOLD_ADMIN && skipped)
+        back_off(action, skipped, now + RETRY_SOON);
 }
 
 static bool is_unsaved(const struct node *node, int64_t seen)
@@ -144,8 +125,8 @@ static bool is_unsaved(const struct node *node, int64_t seen)
     return hold->kind != HOLD_NONE && !hold->dry_run && seen < hold->began + SLURM_SAVES_WITHIN;
 }
 
-/* A drain that Slurm has lost must not pass for an admin's resume. `started` is in whole seconds.
- */
+/* Keeps a drain that Slurm has lost from being mistaken for an admin's resume. `started` is rounded
+ * down to a second. */
 static void notice_slurm_restart(int64_t started)
 {
     int64_t seen = clock_wall() - (clock_steady() - controller.seen_at);
@@ -156,59 +137,59 @@ static void notice_slurm_restart(int64_t started)
             policy_mark_unconfirmed(node);
 }
 
-static void on_reply(json_object *reply, const char *error)
+static void on_reply(struct slurm_reply *reply, const char *error)
 {
-    json_object *results = json_list(reply, "results");
     if (controller.sent.count) {
         db_begin(true);
         for (size_t i = 0; i < controller.sent.count; i++)
-            settle(&controller.sent.at[i],
-                   i < json_length(results) ? json_object_array_get_idx(results, i) : NULL, error);
+            if (reply && i < reply->results.count)
+                record_result(&controller.sent.at[i], &reply->results.at[i]);
+            else
+                db_action_set_outcome(controller.sent.at[i].id, "failed",
+                                      text_or(error, "rollcall-slurm gave no result"));
         db_commit_holds(node_table());
-        slurm_requests_free(&controller.sent);
+        actions_free(&controller.sent);
     }
-    slurm_set_error(reply ? NULL : error);
+    slurm_set_error(error);
     if (reply) {
-        notice_slurm_restart(json_number(reply, "started", 0));
+        notice_slurm_restart(reply->started);
         controller.seen_at = controller.asked_at;
         controller.heard_at = clock_steady();
-        controller.failed_looks = 0;
-        update_view(reply);
+        controller.failed_polls = 0;
+        controller.versions = reply->versions;
+        if (slurm_view_update(&reply->view))
+            node_table_update();
     } else {
-        controller.failed_looks++;
+        log_debug("polling Slurm failed: %s", error);
+        controller.failed_polls++;
         controller.failed_at = clock_steady();
         controller.polling = (struct polling){0};
     }
-    /* The round comes first, so that those who waited see its findings. */
+    /* Run a round first, so that waiting requests see its findings. */
     event_active(controller.timer, EV_TIMEOUT, 0);
     requests_wake(TOPIC_SLURM);
 }
 
-static void talk(void)
+static void poll_slurm(void)
 {
-    auto_json json_object *question = json_object_new_object();
-    json_object *list = json_set_list(question, "errands");
-    array_each (slurm_request, &controller.queued) {
-        json_object *item = json_append_object(list);
-        json_set_text(item, "verb", verb_names[slurm_request->verb]);
-        json_set_text(item, "nodes", slurm_request->nodes);
-        json_set_text(item, "reason", slurm_request->reason);
-        json_set_flag(item, "by_admin", slurm_request->kind == HOLD_ADMIN);
-    }
     enum poll_scope scope = polling_begin(
-        &controller.polling, controller.look_wanted || controller.queued.count, clock_steady());
-    if (scope != POLL_ALL && controller.updated)
-        json_set(question, "updated", json_object_get(controller.updated));
-    json_set_flag(question, "nodes_first", scope == POLL_NODES);
+        &controller.polling, controller.poll_wanted || controller.queued.count, clock_steady());
+    struct slurm_request request = {.nodes_first = scope == POLL_NODES};
+    if (scope != POLL_ALL)
+        request.known = controller.versions;
+    array_each (action, &controller.queued)
+        *array_push(&request.updates) = (struct slurm_update){
+            action->verb, action->hostlist, action->reason, action->kind == HOLD_ADMIN};
     controller.sent = controller.queued;
-    controller.queued = (struct slurm_requests){0};
+    controller.queued = (struct actions){0};
     controller.asked_at = clock_steady();
-    controller.look_wanted = false;
-    slurm_ask(question, on_reply);
+    controller.poll_wanted = false;
+    slurm_call_start(&controller.call, &request, SLURM_DEADLINE, on_reply);
+    free(request.updates.at);
 }
 
-static int64_t write_down(const struct action *action, const char *nodes, const char *actor,
-                          bool observed)
+static int64_t store_action(const struct action *action, const char *nodes, const char *actor,
+                            bool observed)
 {
     bool dry_run = !observed && hub_config()->drain == DRAIN_DRY_RUN;
     log_info("%s%s %s, by %s: %s", dry_run ? "dry run: " : "", verb_names[action->verb], nodes,
@@ -235,12 +216,10 @@ static int commit_reboot(const struct action *action, int64_t now)
 int64_t drain_submit(const struct action *action, const char *actor)
 {
     auto_free char *nodes = cluster_hostlist(node_table(), &action->nodes);
-    if (!nodes)
-        return -ENOMEM;
     db_begin(true);
-    int64_t id = write_down(action, nodes, actor, false), now = policy_time();
+    int64_t id = store_action(action, nodes, actor, false), now = policy_time();
     bool reboots = action->verb == VERB_REBOOT && action->nodes.count;
-    /* Should the outcome never be heard, a return must not pass for an admin's resume. */
+    /* If the result is lost, a return must not be mistaken for an admin's resume. */
     if (action->verb == VERB_RETURN)
         array_each (index, &action->nodes)
             policy_mark_unconfirmed(&node_table()->nodes.at[*index]);
@@ -257,14 +236,11 @@ int64_t drain_submit(const struct action *action, const char *actor)
             policy_record(&node_table()->nodes.at[*index], action, true, now);
         return id;
     }
-    struct slurm_request *slurm_request = array_push(&controller.queued);
-    if (!slurm_request)
-        return -ENOMEM;
-    *slurm_request = (struct slurm_request){
-        .id = id, .verb = action->verb, .kind = action->kind, .provisional = action->provisional};
-    text_set(slurm_request->code, action->code);
-    text_replace(&slurm_request->nodes, nodes);
-    text_replace(&slurm_request->reason, action->reason);
+    struct action *queued = array_push(&controller.queued);
+    *queued = (struct action){action->verb, action->kind, action->provisional, .id = id,
+                              .hostlist = xstrdup(nodes)};
+    text_set(queued->code, action->code);
+    text_replace(&queued->reason, action->reason);
     return id;
 }
 
@@ -279,10 +255,10 @@ static void observe(int64_t now)
         db_begin(true);
         array_each (action, &noticed.actions) {
             auto_free char *nodes = cluster_hostlist(node_table(), &action->nodes);
-            write_down(action, text_or(nodes, "?"),
-                       action->verb == VERB_GIVE_UP || action->verb == VERB_RETURN ? "rollcall"
-                                                                                   : "slurm",
-                       true);
+            store_action(action, nodes,
+                         action->verb == VERB_GIVE_UP || action->verb == VERB_RETURN ? "rollcall"
+                                                                                     : "slurm",
+                         true);
         }
         db_commit_holds(node_table());
     }
@@ -308,25 +284,26 @@ void drain_findings(struct findings *out)
     if (hub_service.config_error.length)
         finding_advise(findings_add(out, CODE_HUB_BAD_CONFIG, SEVERITY_WARN, BLAME_SITE, "%s",
                                     buf_text(&hub_service.config_error)),
-                       "The hub runs on its last good config until this is mended.");
+                       "The hub runs on its last good config until this is fixed.");
 }
 
-static void log_news(void)
+static void log_new_findings(void)
 {
     auto_findings struct findings findings = {0};
-    struct names standing = {0};
+    struct names current = {0};
     drain_findings(&findings);
     array_each (finding, &findings) {
         auto_free char *name = text_format("%s %s", finding->code, text_or(finding->subject, ""));
-        if (name && names_add(&standing, name) == 0 && !names_has(&controller.logged, name))
+        names_add(&current, name);
+        if (!names_has(&controller.logged, name))
             log_info("%s: %s [%s]", severity_names[finding->severity], finding->summary,
                      finding->code);
     }
     names_free(&controller.logged);
-    controller.logged = standing;
+    controller.logged = current;
 }
 
-/* A fatal log line stands on its node until an admin has resumed that. */
+/* A fault from the kernel log stays until an admin has resumed the node. */
 static void clear_resumed(void)
 {
     array_each (node, &node_table()->nodes) {
@@ -334,10 +311,7 @@ static void clear_resumed(void)
             if (!finding_is_logged_fault(finding) ||
                 finding_since(finding) > node->hold.resumed_at || !node->current)
                 continue;
-            json_object *command = json_object_new_object();
-            json_set_text(command, "type", "clear");
-            json_set_text(command, "code", finding->code);
-            node_send_command(node, command);
+            node_send_command(node, &(struct node_command){COMMAND_CLEAR, .code = finding->code});
         }
     }
 }
@@ -357,11 +331,11 @@ static void run_round(void)
     clear_resumed();
     plan_free(&controller.plan);
     policy_decide(node_table(), hub_config(), now, &controller.plan);
-    log_news();
+    log_new_findings();
     if (!controller.plan.actions.count || slurm_error())
         return;
     if (clock_steady() - controller.heard_at > FRESH_FOR)
-        controller.look_wanted = true;
+        controller.poll_wanted = true;
     else
         array_each (action, &controller.plan.actions)
             drain_submit(action, "rollcall");
@@ -372,20 +346,21 @@ static void on_tick(void)
     int64_t began = clock_steady();
     service_watch_config(&hub_service);
     liveness_update(controller.plan.confirm_since);
-    if (!slurm_is_busy() && !controller.queued.count)
+    if (!controller.call.worker && !controller.queued.count)
         run_round();
-    int64_t due = (controller.failed_looks ? controller.failed_at : controller.asked_at) +
-                  polling_delay(hub_config()->slurm_poll, controller.failed_looks);
-    if (!slurm_is_busy() && (controller.queued.count || controller.look_wanted || began >= due))
-        talk();
+    int64_t due = (controller.failed_polls ? controller.failed_at : controller.asked_at) +
+                  polling_delay(hub_config()->slurm_poll, controller.failed_polls);
+    if (!controller.call.worker &&
+        (controller.queued.count || controller.poll_wanted || began >= due))
+        poll_slurm();
     /* On a very large cluster, rounds keep to a small share of the hub's time. */
     timer_hasten(controller.timer, min64(max64(TICK, 20 * (clock_steady() - began)), 2 * SECOND));
 }
 
 bool drain_refresh(struct request *request)
 {
-    if (request->via_web_token) /* an open page asks all day, and makes do with the hub's own
-                                   polling */
+    /* An open web page asks all day, so it gets only the hub's regular polls. */
+    if (request->via_web_token)
         return false;
     /* Users cannot make the hub ask slurmctld more than once a second. */
     int64_t since = request->arrived - (is_admin(request->uid) ? 0 : FRESH_FOR);
@@ -395,7 +370,7 @@ bool drain_refresh(struct request *request)
         !request_wait(request, TOPIC_SLURM, REFRESH_WAIT))
         return false;
     if (controller.asked_at < since) {
-        controller.look_wanted = true;
+        controller.poll_wanted = true;
         timer_hasten(controller.timer, 0);
     }
     return true;
@@ -407,7 +382,7 @@ void drain_open(void (*more_findings)(struct findings *out))
     db_begin(true);
     db_actions_fail_pending();
     db_commit();
-    controller.look_wanted = true;
+    controller.poll_wanted = true;
     controller.timer = hub_timer(on_tick);
     timer_set(controller.timer, 0);
 }
@@ -416,12 +391,11 @@ void drain_close(void)
 {
     event_free(controller.timer);
     plan_free(&controller.plan);
-    slurm_requests_free(&controller.queued);
-    slurm_requests_free(&controller.sent);
+    actions_free(&controller.queued);
+    actions_free(&controller.sent);
     findings_free(&controller.failures);
     names_free(&controller.logged);
-
-    json_drop(&controller.updated);
+    worker_cancel(controller.call.worker);
     script_queries_close();
     memset(&controller, 0, sizeof controller);
 }

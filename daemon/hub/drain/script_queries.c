@@ -1,3 +1,4 @@
+/* Keeps one COMMAND_SCRIPT_LOG in flight for each held node that needs one. */
 #include "hub/drain/script_queries.h"
 
 #include "hub/cluster/node_query.h"
@@ -40,9 +41,8 @@ static void on_answer(void *context)
 {
     struct pending *pending = context;
     struct node *node = cluster_find(node_table(), pending->node);
-    json_object *answers = pending->node_query->answers;
-    json_object *answer = json_length(answers) ? json_object_array_get_idx(answers, 0) : NULL;
-    const char *failure = json_text(answer, "failure"), *error = json_text(answer, "error");
+    const struct node_answer *answer = pending->node_query->answers.at;
+    const char *failure = answer ? answer->failure : NULL, *error = answer ? answer->error : NULL;
     if (node)
         job_scripts_record(node, &pending->query,
                            !answer   ? SCRIPTS_NO_ANSWER
@@ -54,38 +54,21 @@ static void on_answer(void *context)
     pending_free(pending);
 }
 
-static const char *host_name(const struct node *node)
-{
-    json_object *hosts = json_member(slurm_view(), "hosts", json_type_object);
-    if (hosts) {
-        json_object_object_foreach (hosts, host, name) {
-            if (text_equal(json_object_get_string(name), node->name))
-                return host;
-        }
-    }
-    return node->name;
-}
-
 static void send_query(struct node *node, const struct script_query *query, void (*answered)(void))
 {
-    struct pending *pending = calloc(1, sizeof *pending);
-    if (!pending)
-        return;
+    struct pending *pending = xcalloc(1, sizeof *pending);
     *pending = (struct pending){.query = *query, .answered = answered};
     text_set(pending->node, node->name);
     LIST_INSERT_HEAD(&all_pending, pending, link);
 
-    auto_json json_object *command = json_object_new_object();
-    json_set_text(command, "type", "script-log");
-    json_set_text(command, "log", json_text(slurm_view(), "slurmd_log"));
-    json_set_text(command, "name", node->name);
-    json_set_text(command, "host", host_name(node));
-    /* A duration, because the node's clock may differ from the hub's. */
-    json_set_number(command, "within", query->asked_at - query->hold_began + DRAIN_LATENCY);
-    pending->node_query = node_query_begin(&(struct names){(char *[]){node->name}, 1}, command,
+    struct node_command command = {
+        COMMAND_SCRIPT_LOG,
+        .script_log = {.log = slurm_view()->settings.slurmd_log,
+                       .name = node->name,
+                       .host = (char *)slurm_view_host_of(slurm_view(), node->name),
+                       .within = query->asked_at - query->hold_began + DRAIN_LATENCY}};
+    pending->node_query = node_query_begin(&(struct names){(char *[]){node->name}, 1}, &command,
                                            ANSWER_DEADLINE, on_answer, pending);
-    if (!pending->node_query)
-        pending_free(pending);
 }
 
 void script_queries_send(int64_t now, void (*answered)(void))

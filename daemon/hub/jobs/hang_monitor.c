@@ -45,6 +45,7 @@ struct hang_monitor {
     int64_t earlier_at;
     size_t proof_count;
     struct observations observations; /* from the latest round */
+    struct findings unusable;         /* see struct worlds */
     bool all_answered;
 };
 
@@ -57,6 +58,7 @@ static void monitor_free(struct hang_monitor *monitor)
     worker_cancel(monitor->squeue);
     event_free(monitor->timer);
     observations_free(&monitor->observations);
+    findings_free(&monitor->unusable);
     free(monitor);
 }
 
@@ -94,7 +96,7 @@ static void cancel(const struct named_world *named, const struct step *step)
     array_each (name, &named->world.nodes) {
         struct node *node = cluster_find(node_table(), *name);
         if (node)
-            node_send_command(node, codec_encode(&node_command_schema, &command));
+            node_send_command(node, &command);
     }
 }
 
@@ -182,14 +184,14 @@ static void schedule(struct hang_monitor *monitor)
     timer_set(monitor->timer, monitor->wanted ? min64(max64(rest, GATHER), delay) : delay);
 }
 
-static void read_observations(struct hang_monitor *monitor)
+static void read_observations(struct hang_monitor *monitor, const struct worlds *worlds)
 {
     observations_free(&monitor->observations);
-    monitor->all_answered = !monitor->snapshot->silent.count;
-    json_each (answer, monitor->snapshot->answers) {
-        monitor->all_answered &= json_list(answer, "observations") != NULL;
-        observations_read(&monitor->observations, answer);
-    }
+    findings_free(&monitor->unusable);
+    findings_append(&monitor->unusable, &worlds->unusable);
+    monitor->all_answered = !monitor->snapshot->silent.count && !worlds->unusable.count;
+    array_each (answer, &monitor->snapshot->answers)
+        observations_merge(&monitor->observations, &answer->observations, answer->node);
 }
 
 static void on_answers(void *context)
@@ -200,7 +202,7 @@ static void on_answers(void *context)
     int64_t per_node = GAP_PER_NODE * (int64_t)monitor->snapshot->nodes.count;
     load(monitor, &query);
     worlds_read(&worlds, monitor->snapshot);
-    read_observations(monitor);
+    read_observations(monitor, &worlds);
     monitor->repeat_after = NO_REPEAT;
     monitor->backoff =
         max64(min64(max64(2 * monitor->backoff, FIRST_REPEAT), MAX_REPEAT), per_node);
@@ -232,11 +234,10 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (monitor->wanted || monitor->repeat_after < NO_REPEAT)
         load(monitor, &query);
     job_query_address(&query, &command, &nodes);
-    auto_json json_object *encoded = codec_encode(&node_command_schema, &command);
     monitor->wanted = false;
     monitor->began = clock_steady();
     if (nodes.count)
-        monitor->snapshot = node_query_begin(&nodes, encoded, SNAPSHOT_WAIT, on_answers, monitor);
+        monitor->snapshot = node_query_begin(&nodes, &command, SNAPSHOT_WAIT, on_answers, monitor);
     else if (monitor->squeue)
         timer_set(monitor->timer, SECOND);
     else
@@ -287,6 +288,13 @@ bool hang_monitor_refresh(struct request *request, const struct job_query *query
                request_wait(request, TOPIC_JOBS, REFRESH_WAIT);
     }
     return false;
+}
+
+void hang_monitor_add_unusable(int64_t job, int64_t since, struct findings *out)
+{
+    const struct hang_monitor *monitor = find(job);
+    if (monitor && monitor->judged >= since)
+        findings_append(out, &monitor->unusable);
 }
 
 const struct observations *hang_monitor_observations(int64_t job, int64_t since, bool *whole)

@@ -190,7 +190,7 @@ static bool check_access(struct request *request, struct job_query *query)
 {
     if (may_see(request, query->uid))
         return true;
-    if (slurm_hides(request->uid, "jobs")) { /* even that there is such a job */
+    if (slurm_hides(request->uid, PRIVATE_JOBS)) { /* even that there is such a job */
         query->uid = -1;
         return true;
     }
@@ -220,7 +220,7 @@ static void refuse_unknown(struct request *request, const char *job)
                        "nothing is known of job %s: it has not started, ran with Rollcall off, or "
                        "is older than %s%s",
                        job, text_duration(hub_config()->keep).text,
-                       slurm_hides(request->uid, "jobs") ? "; or it is another user's" : "");
+                       slurm_hides(request->uid, PRIVATE_JOBS) ? "; or it is another user's" : "");
     else
         request_refuse(request, MHD_HTTP_NOT_FOUND, "no job of %s is known",
                        user_name(request->uid).text);
@@ -278,6 +278,5 @@ struct node_query *job_query_ask_nodes(struct request *request, const struct job
     CLEANUP(node_command_free) struct node_command command = {type};
     if (!request->context)
         job_query_address(query, &command, &nodes);
-    auto_json json_object *encoded = codec_encode(&node_command_schema, &command);
-    return node_query_for_request(request, &nodes, encoded, limit);
+    return node_query_for_request(request, &nodes, &command, limit);
 }

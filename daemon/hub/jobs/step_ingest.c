@@ -34,20 +34,20 @@ static bool note_unhealthy_nodes(int64_t key, const struct step *script)
 
 /* A restarted daemon cannot repeat all the findings of the previous one. */
 static void keep_earlier_findings(int64_t key, const struct node *node, struct step_report *report,
-                                  json_object *event)
+                                  struct node_event *event)
 {
     auto_findings struct findings earlier = {0};
-    db_report_load_findings(key, json_text(event, "world"), node->name, &earlier);
+    db_report_load_findings(key, event->world, node->name, &earlier);
     array_each (finding, &earlier)
         if (!findings_find(&report->findings, finding->code))
             findings_copy(&report->findings, finding);
-    json_set_findings(event, &report->findings);
+    json_set_findings(event->source, &report->findings);
 }
 
-void step_ingest(const struct node *node, json_object *event)
+void step_ingest(const struct node *node, struct node_event *event)
 {
-    struct step_report report = {0};
-    step_report_from_json(&report, event);
+    struct step_report report = event->step;
+    event->step = (struct step_report){0};
     text_set(report.node, node->name);
     struct job_identity run = identity_of_report(filing_id(&report.step), &report);
     report.step.generation = run.generation;
@@ -66,7 +66,7 @@ void step_ingest(const struct node *node, json_object *event)
         db_step_add_component(key, report.step.job);
     if (report.resumed)
         keep_earlier_findings(key, node, &report, event);
-    db_report_store(key, node->name, event);
+    db_report_store(key, node->name, event->source);
     array_each (id, &report.told)
         user_messages_shown(key, &report.step, *id);
     user_messages_notice(key, troubled || report.holding || (report.step.report && report.seats));

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "hub/policy/cluster.h"
-#include "proto/json.h"
+#include "proto/report.h"
 
-/* Stores a report, and notifies the modules that watch steps. Call it inside a transaction. */
-void step_ingest(const struct node *node, json_object *event);
+/* Takes over and stores an event's report, and notifies the modules that watch steps. Call it
+ * inside a transaction. */
+void step_ingest(const struct node *node, struct node_event *event);

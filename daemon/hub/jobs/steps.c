@@ -55,7 +55,7 @@ void steps_flush(const struct step_reports *reports)
     array_each (name, &names) {
         struct node *node = cluster_find(node_table(), *name);
         if (node)
-            node_send_command_type(node, "flush");
+            node_send_command(node, &(struct node_command){COMMAND_FLUSH});
     }
 }
 
@@ -64,5 +64,5 @@ void steps_send_command(const struct step_report *report, struct node_command *c
     struct node *node = cluster_find(node_table(), report->node);
     command->step = step_address_of(&report->step);
     if (node)
-        node_send_command(node, codec_encode(&node_command_schema, command));
+        node_send_command(node, command);
 }

@@ -1,43 +1,74 @@
+/* Decodes the ranks in the nodes' snapshots, and lists the nodes whose snapshots are unusable. */
 #include "hub/jobs/worlds.h"
 
-#define MAX_WORLDS 256
-
-static struct named_world *find_world(struct worlds *worlds, json_object *share)
+/* NULL if there are too many worlds. */
+static struct named_world *find_world(struct worlds *worlds, const struct world_share *share)
 {
-    const char *name = json_text(share, "name");
-    int64_t job = json_number(share, "job", 0);
     array_each (known, worlds)
-        if (known->job == job && text_equal(known->name, name))
+        if (known->job == share->job && text_equal(known->name, share->name))
             return known;
-    struct named_world *added = name && worlds->count < MAX_WORLDS ? array_push(worlds) : NULL;
+    struct named_world *added = worlds->count < MAX_WORLDS ? array_push(worlds) : NULL;
     if (added)
-        *added = (struct named_world){name, job, INT64_MAX};
+        *added = (struct named_world){share->name, share->job, INT64_MAX};
     return added;
+}
+
+/* Returns false if some of its ranks cannot be decoded. */
+static bool read_answer(struct worlds *worlds, const struct node_answer *answer)
+{
+    bool whole = true;
+    array_each (share, &answer->worlds) {
+        struct named_world *named = find_world(worlds, share);
+        if (!named)
+            continue;
+        names_add(&named->world.nodes, answer->node);
+        named->step = min64(named->step, share->step);
+        named->world.size = max64(named->world.size, share->size);
+        if (!named->world.blocked_on)
+            text_replace(&named->world.blocked_on, share->blocked_on);
+        whole &= world_decode(&named->world, text_or(share->ranks, ""));
+    }
+    return whole;
+}
+
+/* Reports the nodes, and names them in each world that lacks ranks. */
+static void report_unusable(struct worlds *worlds, struct names *nodes, const char *reason)
+{
+    if (!nodes->count)
+        return;
+    auto_free char *list = hostlist_fold(nodes);
+    struct finding *finding =
+        findings_add(&worlds->unusable, CODE_HANG_NO_SNAPSHOT, SEVERITY_INFO, BLAME_SITE,
+                     "%.200s gave no usable answer about MPI ranks: %s", list, reason);
+    finding_advise(finding, "This is no fault of the job or the nodes, but a hang may be missed.");
+    finding_set_nodes(finding, list);
+    array_each (named, worlds) {
+        if ((int64_t)named->world.ranks.count >= named->world.size)
+            continue;
+        array_each (node, nodes)
+            names_add(&named->world.unusable, *node);
+        if (!named->world.unusable_reason)
+            named->world.unusable_reason = xstrdup(reason);
+    }
 }
 
 void worlds_read(struct worlds *worlds, const struct node_query *node_query)
 {
-    json_each (answer, node_query->answers) {
-        json_object *shares =
-            json_number(answer, "format", 0) == WORLD_FORMAT ? json_list(answer, "worlds") : NULL;
-        json_each (share, shares) {
-            struct named_world *named = find_world(worlds, share);
-            if (!named || names_add(&named->world.nodes, json_text(answer, "node")) < 0)
-                continue;
-            named->step = min64(named->step, json_number(share, "step", 0));
-            named->world.size =
-                max64(named->world.size, min64(json_number(share, "size", 0), INT32_MAX));
-            if (!named->world.blocked_on)
-                text_replace(&named->world.blocked_on, json_text(share, "blocked_on"));
-            world_decode(&named->world, text_or(json_text(share, "ranks"), ""));
-        }
-    }
+    auto_names struct names other_format = {0}, damaged = {0};
+    array_each (answer, &node_query->answers)
+        if (answer->format != WORLD_FORMAT)
+            names_add(&other_format, answer->node);
+        else if (!read_answer(worlds, answer))
+            names_add(&damaged, answer->node);
     array_each (named, worlds) {
         world_finish(&named->world);
         array_each (node, &node_query->silent)
             if ((int64_t)named->world.ranks.count < named->world.size)
                 names_add(&named->world.silent, *node);
     }
+    report_unusable(worlds, &other_format,
+                    "the hub and rollcalld there are releases with different snapshot formats");
+    report_unusable(worlds, &damaged, "the snapshot is damaged, or too large to send whole");
 }
 
 void worlds_free(struct worlds *worlds)
@@ -45,4 +76,5 @@ void worlds_free(struct worlds *worlds)
     array_each (named, worlds)
         world_free(&named->world);
     free(worlds->at);
+    findings_free(&worlds->unusable);
 }

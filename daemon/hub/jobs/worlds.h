@@ -6,13 +6,15 @@
 
 #define SNAPSHOT_WAIT (2 * SECOND)
 
+/* The worlds of one job. Start it as {0}. */
 struct worlds {
     struct named_world {
-        const char *name;  /* the canvass's */
+        const char *name;  /* borrowed from the query */
         int64_t job, step; /* of mpirun's two steps, the numbered one */
         struct world world;
     } * at;
     size_t count;
+    struct findings unusable; /* about nodes whose snapshots cannot be read */
 };
 
 /* Reads the worlds of a finished query, which must outlive them. */

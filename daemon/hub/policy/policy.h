@@ -26,6 +26,10 @@ struct action {
     char code[CODE_SIZE];
     char *reason; /* for Slurm when draining, and for the history always */
     struct findings evidence;
+
+    /* Set while it waits for Slurm, in place of `nodes`, which a new view invalidates. */
+    char *hostlist;
+    int64_t id; /* in the history */
 };
 
 /* The output of one round. */

@@ -1,3 +1,4 @@
+/* Builds the command lines of Slurm's commands, and runs them in workers. */
 #include "hub/slurm/commands.h"
 
 #include <stdio.h>

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "lib/worker.h"
-#include "proto/json.h"
+#include "proto/slurm.h"
 
-/* Runs it for at most `limit`. `done` gets no context. */
-struct worker *slurm_run(json_object *question, int64_t limit, work_callback *done);
+/* Gets the reply, which is freed afterwards; or NULL, and why there is none. */
+typedef void slurm_callback(struct slurm_reply *reply, const char *error);
 
-/* Calls `done` later, once, with the reply or with why there is none. One runs at a time. */
-void slurm_ask(json_object *question, void (*done)(json_object *reply, const char *error));
+/* One run of the helper at a time. Start it as {0}, and cancel it with worker_cancel. */
+struct slurm_call {
+    struct worker *worker; /* NULL when no request is in flight */
+    slurm_callback *done;
+};
 
-/* Whether slurm_ask() has a request in flight. */
-bool slurm_is_busy(void);
-
-/* Cancels that request. */
-void slurm_close(void);
+/* Sends the request, and calls `done` once, later. */
+void slurm_call_start(struct slurm_call *call, const struct slurm_request *request, int64_t timeout,
+                      slurm_callback *done);

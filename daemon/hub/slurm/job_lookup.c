@@ -18,50 +18,47 @@ static struct {
     struct slurm_job jobs[256];
     size_t next; /* the entry at which the next batch starts */
     struct event *timer;
-    struct worker *worker; /* NULL when there is none */
-    int64_t began;         /* the latest child, on the steady clock */
+    struct slurm_call call;
+    int64_t began; /* the latest child, on the steady clock */
 } lookup;
 
-static void on_reply(void *context, const struct work_done *done)
+static void on_reply(struct slurm_reply *reply, const char *error)
 {
-    (void)context;
-    auto_json json_object *reply = json_parse(buf_text(&done->output), done->output.length);
-    json_object *jobs = json_list(reply, "jobs");
+    struct slurm_job_records none = {0};
+    if (error)
+        log_debug("cannot look up jobs in Slurm: %s", error);
     for (struct slurm_job *job = lookup.jobs; job < lookup.jobs + COUNT(lookup.jobs); job++) {
         if (!job->in_flight)
             continue;
         *job = (struct slurm_job){
             .id = job->id, .uid = -1, .as_of = lookup.began, .wanted = job->wanted};
-        json_each (item, jobs)
-            if (json_number(item, "job", 0) == job->id) {
-                job->uid = json_number(item, "uid", -1);
-                job->submitted = json_number(item, "submitted", 0);
-                job->never_ran = json_flag(item, "never_ran");
+        array_each (record, reply ? &reply->jobs : &none)
+            if (record->job == job->id) {
+                job->uid = record->uid;
+                job->submitted = record->submitted;
+                job->never_ran = record->never_ran;
             }
     }
-    lookup.worker = NULL;
     timer_set(lookup.timer, max64(lookup.began + PAUSE - clock_steady(), 0));
     lookup.answered();
 }
 
 static void on_timer(void)
 {
-    auto_json json_object *question = json_object_new_object();
-    json_object *ids = json_set_list(question, "jobs");
-    for (size_t i = 0; i < COUNT(lookup.jobs) && json_length(ids) < MAX_IDS_PER_CHILD; i++) {
+    struct slurm_job_record ids[MAX_IDS_PER_CHILD];
+    struct slurm_request request = {.jobs.at = ids};
+    for (size_t i = 0; i < COUNT(lookup.jobs) && request.jobs.count < MAX_IDS_PER_CHILD; i++) {
         struct slurm_job *job = &lookup.jobs[lookup.next++ % COUNT(lookup.jobs)];
         if (!job->wanted)
             continue;
-        json_set_number(json_append_object(ids), "job", job->id);
+        ids[request.jobs.count++] = (struct slurm_job_record){job->id};
         job->wanted = false;
         job->in_flight = true;
     }
-    if (!json_length(ids))
+    if (!request.jobs.count)
         return;
     lookup.began = clock_steady();
-    lookup.worker = slurm_run(question, CHILD_DEADLINE, on_reply);
-    if (!lookup.worker)
-        on_reply(NULL, &(struct work_done){0});
+    slurm_call_start(&lookup.call, &request, CHILD_DEADLINE, on_reply);
 }
 
 /* The id's entry, or else the idle one with the oldest answer, emptied. NULL if none is idle. */
@@ -88,7 +85,7 @@ const struct slurm_job *job_lookup_get(int64_t id, int64_t since)
     if (job->as_of && job->as_of >= since)
         return job;
     job->wanted |= !job->in_flight || lookup.began < since;
-    if (!lookup.worker)
+    if (!lookup.call.worker)
         timer_set(lookup.timer, max64(lookup.began + PAUSE - clock_steady(), 0));
     return NULL;
 }
@@ -101,7 +98,7 @@ void job_lookup_open(void (*answered)(void))
 
 void job_lookup_close(void)
 {
-    worker_cancel(lookup.worker);
+    worker_cancel(lookup.call.worker);
     event_free(lookup.timer);
     memset(&lookup, 0, sizeof lookup);
 }

@@ -1,25 +1,19 @@
+/* Keeps Slurm's latest view of the cluster, and the error of the latest poll. */
 #include "hub/slurm/view.h"
 
 #include "hub/core/privacy.h"
 
-static json_object *view;
+static struct slurm_view view;
 static char *poll_error;
 
-json_object *slurm_view(void)
+const struct slurm_view *slurm_view(void)
 {
-    return view;
+    return view.nodes.present ? &view : NULL;
 }
 
-bool slurm_view_update(json_object *parts)
+bool slurm_view_update(struct slurm_view *parts)
 {
-    bool changed = false;
-    if (!view)
-        view = json_object_new_object();
-    json_object_object_foreach (parts, name, part) {
-        changed |= !json_object_equal(part, json_object_object_get(view, name));
-        json_object_object_add(view, name, json_object_get(part));
-    }
-    return changed;
+    return slurm_view_merge(&view, parts);
 }
 
 const char *slurm_error(void)
@@ -32,13 +26,17 @@ void slurm_set_error(const char *error)
     text_replace(&poll_error, error);
 }
 
-bool slurm_hides(uid_t uid, const char *subject)
+bool slurm_hides(uid_t uid, enum private_data subject)
 {
-    return !json_flag(json_member(view, "public", json_type_object), subject) && !is_admin(uid);
+    const struct slurm_visibility *public = &view.settings.public;
+    const bool is_public[] = {[PRIVATE_JOBS] = public->jobs,
+                              [PRIVATE_NODES] = public->nodes,
+                              [PRIVATE_EVENTS] = public->events};
+    return !is_public[subject] && !is_admin(uid);
 }
 
 void slurm_view_close(void)
 {
-    json_drop(&view);
+    codec_free(&slurm_view_schema, &view);
     slurm_set_error(NULL);
 }

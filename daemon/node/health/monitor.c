@@ -80,18 +80,20 @@ static void restore(void)
     health_from_json(checks, monitor.results, saved);
 }
 
-static json_object *encode_health_event(void)
+/* Returns the event's number. */
+static int64_t queue_health_event(void)
 {
-    json_object *event = json_object_new_object();
-    auto_free char *shape = machine_shape(node_machine());
-    json_set_text(event, "boot_id", monitor.boot_id);
-    json_set_text(event, "shape", shape);
-    json_set_text(event, "cpu_model", monitor.cpu.model);
-    json_set_text(event, "cpu_flags", monitor.cpu.flags);
-    json_set(event, "traits", json_object_get(monitor.inventory));
-    health_to_json(checks, monitor.results, event);
-    health_readings_to_json(checks, monitor.results, event);
-    return event;
+    struct node_event event = {EVENT_HEALTH,
+                               .health = {.boot_id = xstrdup(monitor.boot_id),
+                                          .shape = machine_shape(node_machine()),
+                                          .cpu_model = xstrdup(monitor.cpu.model),
+                                          .cpu_flags = xstrdup(monitor.cpu.flags),
+                                          .traits = json_object_get(monitor.inventory)}};
+    health_add_results(checks, monitor.results, &event.health);
+    health_add_readings(checks, monitor.results, &event.health.readings);
+    int64_t number = uplink_queue(&event);
+    health_report_free(&event.health);
+    return number;
 }
 
 void monitor_report(void)
@@ -99,26 +101,24 @@ void monitor_report(void)
     for (size_t row = 0; row < check_count; row++)
         if (!monitor.results[row].known || (!*monitor.event_id && monitor.results[row].repeats))
             return;
-    int64_t number = uplink_queue("health", encode_health_event());
+    int64_t number = queue_health_event();
     snprintf(monitor.event_id, sizeof monitor.event_id, "%s-%lld", uplink_status().stream,
              (long long)number);
     uplink_flush(true);
 }
 
-void monitor_fill_heartbeat(json_object *body)
+void monitor_fill_heartbeat(struct heartbeat *beat)
 {
-    json_set_number(body, "real_memory", monitor.state.real_memory);
+    beat->real_memory = monitor.state.real_memory;
     if (!uplink_status().unsent && *monitor.event_id)
-        json_set_text(body, "health", monitor.event_id);
-    health_readings_to_json(checks, monitor.results, body);
+        beat->health_seq = xstrdup(monitor.event_id);
+    health_add_readings(checks, monitor.results, &beat->readings);
 }
 
 static void answer_request(void)
 {
-    json_object *answer = json_object_new_object();
     monitor_report();
-    json_set_text(answer, "health", monitor.event_id);
-    uplink_answer(monitor.request, answer);
+    uplink_answer(monitor.request, &(struct node_answer){.health_seq = monitor.event_id});
     monitor.request = 0;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "health/check.h"
-#include "proto/json.h"
+#include "proto/report.h"
 
 /* The node's health, over all checks. */
 struct health_summary {
@@ -39,7 +39,7 @@ void monitor_refresh_cpu(void);
 void monitor_report(void);
 
 /* Adds the readings, and the id of the latest health event, to a heartbeat. */
-void monitor_fill_heartbeat(json_object *body);
+void monitor_fill_heartbeat(struct heartbeat *beat);
 
 /* Sets Slurm's RealMemory for this node, as the hub reports it. */
 void monitor_set_real_memory(int64_t real_memory);

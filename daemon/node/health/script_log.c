@@ -15,7 +15,7 @@
 
 static struct search {
     struct worker *worker; /* NULL when there is none */
-    json_object *command;
+    struct node_command command;
 } search;
 
 static int search_file(const char *path, int64_t since, struct script_failure *failure)
@@ -53,15 +53,14 @@ static int search_journal(int64_t since, struct script_failure *failure)
 
 static void run_search(void *context)
 {
-    (void)context;
+    const struct script_log_query *query = context;
     struct script_failure failure = {0};
-    int64_t since = clock_wall() - json_number(search.command, "within", 0);
-    const char *pattern = text_or(json_text(search.command, "log"), NULL);
-    const char *node = text_or(json_text(search.command, "name"), "");
+    int64_t since = clock_wall() - query->within;
+    const char *pattern = text_or(query->log, NULL);
+    const char *node = text_or(query->name, "");
     auto_free char *problem = NULL;
     if (pattern) {
-        auto_free char *path =
-            slurmd_log_path(pattern, node, text_or(json_text(search.command, "host"), node));
+        auto_free char *path = slurmd_log_path(pattern, node, text_or(query->host, node));
         auto_free char *rotated = text_format("%s.1", path);
         search_file(rotated, since, &failure);
         int error = search_file(path, since, &failure);
@@ -75,33 +74,34 @@ static void run_search(void *context)
     if (!problem && failure.undated)
         problem = xstrdup("slurmd's log has a failure, but with this LogTimeFormat no date");
 
-    auto_json json_object *answer = json_object_new_object();
-    json_set_text(answer, failure.found ? "failure" : "error",
-                  failure.found ? failure.summary : problem);
-    fputs(json_write(answer), stdout);
+    struct node_answer answer = {.failure = failure.found ? failure.summary : NULL,
+                                 .error = failure.found ? NULL : problem};
+    auto_free char *text = codec_print(&node_answer_schema, &answer);
+    fputs(text, stdout);
 }
 
 /* A search that timed out gets no answer, so that the hub asks again. */
 static void on_searched(void *context, const struct work_done *done)
 {
     (void)context;
-    json_object *answer = json_parse(buf_text(&done->output), done->output.length);
-    if (answer)
-        uplink_answer(json_number(search.command, "request", 0), answer);
+    CLEANUP(node_answer_free) struct node_answer answer = {0};
+    if (codec_parse(&node_answer_schema, &answer, &done->output, NULL) == 0)
+        uplink_answer(search.command.request, &answer);
     search.worker = NULL;
-    json_drop(&search.command);
+    node_command_free(&search.command);
 }
 
-void script_log_handle_command(json_object *command)
+void script_log_handle_command(const struct node_command *command)
 {
     script_log_close(); /* the newer search replaces the older */
-    search = (struct search){NULL, json_object_get(command)};
-    search.worker = worker_call(node_service(), run_search, SEARCH_DEADLINE, on_searched, NULL);
+    codec_copy(&node_command_schema, &search.command, command);
+    search.worker = worker_call(node_service(), run_search, SEARCH_DEADLINE, on_searched,
+                                &search.command.script_log);
 }
 
 void script_log_close(void)
 {
     worker_cancel(search.worker);
     search.worker = NULL;
-    json_drop(&search.command);
+    node_command_free(&search.command);
 }

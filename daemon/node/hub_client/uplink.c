@@ -49,16 +49,12 @@ static void send_heartbeat(void)
         return;
     /* After a failure, ask for a reply at once: it shows that the hub is back. */
     int64_t wait = uplink.down ? 0 : node_config()->heartbeat;
-    auto_json json_object *body = json_object_new_object();
-    json_set_text(body, "node", node_name());
-    json_set_text(body, "version", VERSION);
-    json_set_number(body, "wait", wait);
-    json_set_number(body, "clock", clock_wall());
-    if (node_service()->config_error.length)
-        json_set_text(body, "config_error", buf_text(&node_service()->config_error));
-    uplink.callbacks.fill_heartbeat(body);
-    hub_request_post(&uplink.heartbeat.request, "/v1/heartbeat", json_write(body),
-                     wait + HUB_DEADLINE);
+    CLEANUP(heartbeat_free)
+    struct heartbeat beat = {xstrdup(node_name()), xstrdup(VERSION), wait, clock_wall()};
+    text_replace(&beat.config_error, text_or(node_service()->config_error.data, NULL));
+    uplink.callbacks.fill_heartbeat(&beat);
+    auto_free char *body = codec_print(&heartbeat_schema, &beat);
+    hub_request_post(&uplink.heartbeat.request, "/v1/heartbeat", body, wait + HUB_DEADLINE);
 }
 
 static void send_answer(void)
@@ -71,15 +67,15 @@ static void send_answer(void)
     hub_request_post(&uplink.answers.request, "/v1/answer", body, HUB_DEADLINE);
 }
 
-void uplink_answer(int64_t request, json_object *answer)
+void uplink_answer(int64_t request, const struct node_answer *answer)
 {
-    json_set_text(answer, "node", node_name());
-    json_set_number(answer, "request", request);
+    struct node_answer whole = *answer;
+    whole.node = (char *)node_name();
+    whole.request = request;
     if (uplink.unsent_answers.count < MAX_UNSENT_ANSWERS)
-        names_add(&uplink.unsent_answers, json_write(answer));
+        *array_push(&uplink.unsent_answers) = codec_print(&node_answer_schema, &whole);
     else
         log_debug("dropped the answer to request %lld: too many are waiting", (long long)request);
-    json_object_put(answer);
     timer_set(uplink.answers.timer, 0);
 }
 
@@ -90,11 +86,13 @@ static void on_answer_sent(struct hub_request *request, int error)
     timer_set(uplink.answers.timer, 0);
 }
 
-static void handle_commands(json_object *reply)
+static void handle_commands(json_object *body)
 {
-    json_object *commands = json_list(reply, "orders");
-    json_each (command, commands)
+    struct heartbeat_reply reply = {0};
+    codec_decode(&heartbeat_reply_schema, &reply, body, NULL);
+    array_each (command, &reply.commands)
         uplink.callbacks.on_command(command);
+    codec_free(&heartbeat_reply_schema, &reply);
 }
 
 /* Exponential backoff, with jitter so that the nodes do not all reconnect at the same instant. */
@@ -153,15 +151,14 @@ static void on_request_done(struct hub_request *request, int error)
     uplink.callbacks.after_request();
 }
 
-int64_t uplink_queue(const char *type, json_object *event)
+int64_t uplink_queue(struct node_event *event)
 {
-    json_set_text(event, "type", type);
-    json_set_number(event, "time", clock_wall());
+    event->time = clock_wall();
+    auto_json json_object *encoded = node_event_encode(event);
     uplink.spool.limit = (size_t)node_config()->spool_max; /* a reload may have changed it */
-    int64_t number = spool_add(&uplink.spool, event, clock_steady());
+    int64_t number = spool_add(&uplink.spool, encoded, clock_steady());
     if (number < 0)
-        log_error("a %s event is lost: %s", type, strerror((int)-number));
-    json_object_put(event);
+        log_error("a %s event is lost: %s", node_event_name(event->type), strerror((int)-number));
     return number;
 }
 

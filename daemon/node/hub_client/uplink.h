@@ -2,14 +2,15 @@
  * to a heartbeat, which the hub holds open until it has one or the next heartbeat is due. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/command.h"
+#include "proto/report.h"
 
 /* The uplink's calls to the modules above it. */
 struct uplink_callbacks {
-    void (*before_report)(void);               /* queue the events that were put off */
-    void (*fill_heartbeat)(json_object *body); /* add the node's health */
-    void (*on_command)(json_object *command);  /* the command is borrowed */
-    void (*after_request)(void);               /* a report or a heartbeat has succeeded or failed */
+    void (*before_report)(void);                            /* queue the events that were put off */
+    void (*fill_heartbeat)(struct heartbeat *beat);         /* add the node's health */
+    void (*on_command)(const struct node_command *command); /* the command is borrowed */
+    void (*after_request)(void); /* a report or a heartbeat has succeeded or failed */
 };
 
 /* Opens the spool and starts the heartbeat. Logs its own failure. */
@@ -18,8 +19,8 @@ int uplink_open(const struct uplink_callbacks *callbacks);
 /* Abandons the requests under way. Unacknowledged events stay in the spool's file. */
 void uplink_close(void);
 
-/* Spools an event, and takes ownership of it. Returns its number, or a negative errno. */
-int64_t uplink_queue(const char *type, json_object *event);
+/* Dates and spools a copy of an event. Returns its number, or a negative errno. */
+int64_t uplink_queue(struct node_event *event);
 
 /* Sends the spooled events: at once if `urgent`, or else within a second, so that they batch. */
 void uplink_flush(bool urgent);
@@ -27,9 +28,9 @@ void uplink_flush(bool urgent);
 /* Sends the spooled events within `delay`. */
 void uplink_flush_within(int64_t delay);
 
-/* Answers the command that had this `request`, and takes ownership of the answer. It is sent once,
+/* Answers the command that had this `request`, with a copy of the answer. It is sent once,
  * and is not spooled. */
-void uplink_answer(int64_t request, json_object *answer);
+void uplink_answer(int64_t request, const struct node_answer *answer);
 
 /* What the hub has received. */
 struct uplink_status {

@@ -103,6 +103,13 @@ static bool take_findings(struct live_step *step, json_object *world, int64_t no
     return unconfirmed.count;
 }
 
+static struct live_step *step_of_world(json_object *world)
+{
+    struct step_address address;
+    codec_decode(&step_address_schema, &address, world, NULL);
+    return steps_find(&address);
+}
+
 /* Takes the step's worlds, which start at `*next`, and moves that past them. */
 static void take_worlds(struct live_step *step, json_object *worlds, size_t *next)
 {
@@ -112,8 +119,9 @@ static void take_worlds(struct live_step *step, json_object *worlds, size_t *nex
     size_t known = step->report.findings.count;
     int64_t now = clock_steady();
     bool crowded = false;
-    for (json_object *world; *next < json_length(worlds) &&
-                             steps_find(world = json_object_array_get_idx(worlds, *next)) == step;
+    for (json_object *world;
+         *next < json_length(worlds) &&
+         step_of_world(world = json_object_array_get_idx(worlds, *next)) == step;
          ++*next) {
         json_object *layout = json_list(world, "seats");
         crowded |= take_findings(step, world, now);
@@ -149,7 +157,7 @@ static void on_surveyed(void *context, const struct work_done *done)
     if (!worlds)
         log_debug("the survey of the ranks failed: %s", text_or(done->failure, done->errors));
     for (size_t next = 0; next < json_length(worlds);) {
-        struct live_step *step = steps_find(json_object_array_get_idx(worlds, next));
+        struct live_step *step = step_of_world(json_object_array_get_idx(worlds, next));
         if (step)
             take_worlds(step, worlds, &next);
         else

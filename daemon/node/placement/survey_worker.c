@@ -135,9 +135,8 @@ void survey_worker_run(void *window)
                all.owners.at[end].started.parent == own->started.parent)
             end++;
         json_object *world = json_append_object(worlds);
-        json_set_number(world, "job", own->step->report.step.job);
-        json_set_number(world, "restart", own->step->report.step.restart);
-        json_set_number(world, "step", own->step->report.step.id);
+        struct step_address address = step_address_of(&own->step->report.step);
+        codec_encode_into(&step_address_schema, &address, world);
         judge_world(&all, first, end, json_set_list(world, "seats"), &found);
         json_set_findings(world, &found);
     }

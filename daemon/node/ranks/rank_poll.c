@@ -57,10 +57,8 @@ void rank_poll_refresh(struct rank *rank, int64_t now)
 
 static void send_stall(int64_t job)
 {
-    json_object *event = json_object_new_object();
     log_debug("reporting a stall in job %lld", (long long)job);
-    json_set_number(event, "job", job);
-    uplink_queue("stall", event);
+    uplink_queue(&(struct node_event){EVENT_STALL, .job = job});
     uplink_flush(true);
 }
 

@@ -14,7 +14,6 @@
 
 #define FILE_TIMEOUT (1 * SECOND)
 #define MAX_WORKERS 4
-#define MAX_WORLDS 256
 #define TRAFFIC_RATE 50 /* bytes a millisecond; Slurm and Rollcall themselves make less */
 
 /* What all the worlds of one snapshot share. */
@@ -30,20 +29,12 @@ struct snapshot {
     struct observations observations;
 };
 
-/* An answer that waits for a worker. */
-struct pending_answer {
-    int64_t request;
-    json_object *answer;
-};
-
 static int worker_count;
 
-static bool is_requested(const struct rank *rank, json_object *command)
+static bool is_requested(const struct rank *rank, const struct node_command *command)
 {
-    json_object *steps = json_list(command, "steps");
-    json_each (step, steps)
-        if (json_number(step, "job", 0) == rank->job &&
-            json_number(step, "restart", 0) == rank->restart)
+    array_each (step, &command->steps)
+        if (step->job == rank->job && step->restart == rank->restart)
             return rank->kind || !rank->progress.exited_at;
     return false;
 }
@@ -88,8 +79,9 @@ static void add_transports(struct snapshot *snapshot, struct world *world, const
     }
 }
 
-/* Writes the world of `first` to `object`. Returns whether one of its ranks is blocked. */
-static bool add_world(struct snapshot *snapshot, const struct rank *first, json_object *object)
+/* Writes the world of `first` to `share`. Returns whether one of its ranks is blocked. */
+static bool add_world(struct snapshot *snapshot, const struct rank *first,
+                      struct world_share *share)
 {
     CLEANUP(world_free) struct world world = {0};
     auto_free int *pids = xcalloc(snapshot->ranks.count, sizeof *pids);
@@ -109,40 +101,37 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first, json_
             blocked = rank->progress.activity.usage.blocked;
     }
     add_transports(snapshot, &world, pids);
-    auto_free char *ranks = world_encode(&world, snapshot->room);
-    snapshot->room -= (size_t)min64((int64_t)snapshot->room, (int64_t)strlen(text_or(ranks, "")));
-    json_set_text(object, "name", first->world);
-    json_set_number(object, "job", first->job);
-    json_set_number(object, "step", first->step_id);
-    json_set_number(object, "size", world.size);
-    json_set_text(object, "ranks", ranks);
-    json_set_number(object, "blocked_thread", blocked);
+    char *ranks = world_encode(&world, snapshot->room);
+    snapshot->room -= (size_t)min64((int64_t)snapshot->room, (int64_t)strlen(ranks));
+    *share = (struct world_share){
+        xstrdup(first->world), first->job, first->step_id, world.size, ranks, blocked};
     return blocked;
 }
 
 /* Runs in a worker, since finding the file that a rank is blocked on can block too. */
 static void add_blocking_files(void *context)
 {
-    const struct pending_answer *pending = context;
-    json_object *worlds = json_list(pending->answer, "worlds");
-    json_each (world, worlds) {
+    struct node_answer *answer = context;
+    array_each (share, &answer->worlds) {
         char clean[700];
-        int thread = (int)json_number(world, "blocked_thread", 0);
-        auto_free char *file = thread ? usage_blocked_on(thread) : NULL;
+        auto_free char *file =
+            share->blocked_thread ? usage_blocked_on((int)share->blocked_thread) : NULL;
         text_set(clean, file);
-        json_set_text(world, "blocked_on", text_or(clean, NULL));
+        text_replace(&share->blocked_on, text_or(clean, NULL));
     }
-    fputs(json_write(pending->answer), stdout);
+    auto_free char *text = codec_print(&node_answer_schema, answer);
+    fputs(text, stdout);
 }
 
 static void on_files_added(void *context, const struct work_done *done)
 {
-    struct pending_answer *pending = context;
-    json_object *complete = json_parse(buf_text(&done->output), done->output.length);
-    uplink_answer(pending->request, complete ? complete : json_object_get(pending->answer));
+    struct node_answer *answer = context;
+    CLEANUP(node_answer_free) struct node_answer complete = {0};
+    bool finished = codec_parse(&node_answer_schema, &complete, &done->output, NULL) == 0;
+    uplink_answer(answer->request, finished ? &complete : answer);
     worker_count--;
-    json_drop(&pending->answer);
-    free(pending);
+    node_answer_free(answer);
+    free(answer);
 }
 
 /* Whether the node's network has been busy since the previous snapshot. */
@@ -162,14 +151,13 @@ static bool has_traffic(int64_t now)
     return busy;
 }
 
-void snapshot_handle_command(json_object *command)
+void snapshot_handle_command(const struct node_command *command)
 {
-    json_object *answer = json_object_new_object(), *worlds = json_set_list(answer, "worlds");
-    int64_t now = clock_steady(), request = json_number(command, "request", 0);
+    struct node_answer answer = {.request = command->request, .format = WORLD_FORMAT};
+    int64_t now = clock_steady();
     struct snapshot snapshot = {.room = MAX_REQUEST_BYTES / 2,
                                 .flags = has_traffic(now) ? RANK_TRAFFIC : 0};
     bool blocked = false;
-    json_set_number(answer, "format", WORLD_FORMAT);
     ranks_each (rank) {
         if (is_requested(rank, command))
             rank_poll_refresh(rank, now);
@@ -177,18 +165,18 @@ void snapshot_handle_command(json_object *command)
             *array_push(&snapshot.ranks) = rank;
     }
     array_each (rank, &snapshot.ranks)
-        if (*rank && json_length(worlds) < MAX_WORLDS)
-            blocked |= add_world(&snapshot, *rank, json_append_object(worlds));
-    observations_write(&snapshot.observations, answer);
-    observations_free(&snapshot.observations);
+        if (*rank && answer.worlds.count < MAX_WORLDS)
+            blocked |= add_world(&snapshot, *rank, array_push(&answer.worlds));
+    answer.observations = snapshot.observations;
     socket_table_free(&snapshot.sockets);
     free(snapshot.ranks.at);
     if (!blocked || worker_count >= MAX_WORKERS) {
-        uplink_answer(request, answer);
+        uplink_answer(command->request, &answer);
+        node_answer_free(&answer);
         return;
     }
-    struct pending_answer *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending_answer){request, answer};
+    struct node_answer *pending = xcalloc(1, sizeof *pending);
+    *pending = answer;
     worker_count++;
     worker_call(node_service(), add_blocking_files, FILE_TIMEOUT, on_files_added, pending);
 }

@@ -1,8 +1,8 @@
 /* Answers the hub's command for the state of a job's ranks on this node. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/command.h"
 
 /* Answers for the jobs in the command's `steps`: at once, or within a second if a rank is blocked.
  */
-void snapshot_handle_command(json_object *command);
+void snapshot_handle_command(const struct node_command *command);

@@ -11,55 +11,59 @@
 
 #define MAX_QUEUED_PER_USER 3
 
+/* A command that waits for the helper. */
+struct queued {
+    struct node_command command;
+    int64_t uid, arrived;
+};
+
 static struct stacks {
     char *helper;
-    json_object *queue; /* the worker is on the first command */
+    struct {
+        struct queued *at;
+        size_t count;
+    } queue; /* the worker is on the first command */
     struct worker *worker;
     struct event *timer;
 } stacks;
 
-static void refuse(json_object *command, const char *error)
+static void refuse(const struct node_command *command, char *error)
 {
-    json_object *answer = json_object_new_object();
-    json_set_text(answer, "error", error);
-    uplink_answer(json_number(command, "request", 0), answer);
-}
-
-static json_object *first_command(void)
-{
-    return json_length(stacks.queue) ? json_object_array_get_idx(stacks.queue, 0) : NULL;
+    uplink_answer(command->request, &(struct node_answer){.error = error});
 }
 
 static void finish_command(int64_t pause)
 {
-    json_object_array_del_idx(stacks.queue, 0, 1);
+    node_command_free(&stacks.queue.at->command);
+    memmove(stacks.queue.at, stacks.queue.at + 1, --stacks.queue.count * sizeof *stacks.queue.at);
     stacks.worker = NULL;
     timer_set(stacks.timer, pause);
 }
 
-static void on_read(void *command, const struct work_done *done)
+static void on_read(void *context, const struct work_done *done)
 {
-    auto_json json_object *answer = json_object_new_object();
+    (void)context;
+    const struct node_command *command = &stacks.queue.at->command;
+    auto_json json_object *read = json_object_new_object();
     char error[256];
-    stack_runs_from_lines(buf_text(&done->output), answer);
+    stack_runs_from_lines(buf_text(&done->output), read);
     snprintf(error, sizeof error, "rollcall-stacks: %s", text_or(done->failure, done->errors));
-    if (done->failure || *done->errors)
-        json_set_text(answer, "error", error);
-    if (strlen(json_write(answer)) > MAX_REQUEST_BYTES - KB)
+    struct node_answer answer = {.runs = json_list(read, "runs"),
+                                 .error = done->failure || *done->errors ? error : NULL};
+    if (strlen(json_write(read)) > MAX_REQUEST_BYTES - 2 * KB)
         refuse(command, "the stacks are too large to send");
     else
-        uplink_answer(json_number(command, "request", 0), json_object_get(answer));
+        uplink_answer(command->request, &answer);
     finish_command(STACKS_MIN_INTERVAL);
 }
 
 /* The helper's input, or NULL if none of the steps runs here. It has only one user's steps. */
-static json_object *helper_input(json_object *command)
+static json_object *helper_input(const struct node_command *command)
 {
-    json_object *wanted = json_list(command, "steps");
     auto_json json_object *input = json_object_new_object();
     json_object *steps = json_set_list(input, "steps");
-    json_set_flag(input, "full", text_equal(json_text(command, "type"), "full-stacks"));
-    json_each (name, wanted) {
+    json_set_flag(input, "full", command->type == COMMAND_FULL_STACKS);
+    array_each (name, &command->steps) {
         const struct live_step *live = steps_find(name);
         const struct step *step = live ? &live->report.step : NULL;
         if (!step || json_number(input, "uid", step->uid) != step->uid)
@@ -81,33 +85,33 @@ static json_object *helper_input(json_object *command)
 
 static void start_next(void)
 {
-    json_object *command = first_command();
-    if (!command || stacks.worker)
+    if (!stacks.queue.count || stacks.worker)
         return;
+    const struct node_command *command = &stacks.queue.at->command;
     auto_json json_object *input = helper_input(command);
-    bool late = clock_steady() - json_number(command, "arrived", 0) > STACKS_WAIT - SECOND;
+    bool late = clock_steady() - stacks.queue.at->arrived > STACKS_WAIT - SECOND;
     if (input && !late) {
         stacks.worker = worker_run(node_service(), (char *[]){stacks.helper, NULL},
-                                   json_write(input), STACKS_DEADLINE, on_read, command);
+                                   json_write(input), STACKS_DEADLINE, on_read, NULL);
     } else {
         refuse(command, input ? "it is busy with other stacks" : NULL);
         finish_command(0);
     }
 }
 
-void stacks_handle_command(json_object *command)
+void stacks_handle_command(const struct node_command *command)
 {
     auto_json json_object *input = helper_input(command);
     int64_t uid = json_number(input, "uid", -1), queued = 0;
-    json_each (other, stacks.queue)
-        queued += json_number(other, "uid", -1) == uid;
+    array_each (other, &stacks.queue)
+        queued += other->uid == uid;
     if (!input || queued >= MAX_QUEUED_PER_USER) {
         refuse(command, input ? "stacks are asked for too often" : NULL);
         return;
     }
-    json_set_number(command, "uid", uid);
-    json_set_number(command, "arrived", clock_steady());
-    json_append(stacks.queue, json_object_get(command));
+    struct queued *added = array_push(&stacks.queue);
+    *added = (struct queued){.uid = uid, .arrived = clock_steady()};
+    codec_copy(&node_command_schema, &added->command, command);
     if (!stacks.worker && !evtimer_pending(stacks.timer, NULL))
         timer_set(stacks.timer, 0);
 }
@@ -116,7 +120,6 @@ void stacks_open(void)
 {
     stacks = (struct stacks){
         .helper = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-stacks"),
-        .queue = json_object_new_array(),
         .timer = node_timer(start_next)};
 }
 
@@ -124,6 +127,8 @@ void stacks_close(void)
 {
     worker_cancel(stacks.worker);
     event_free(stacks.timer);
-    json_drop(&stacks.queue);
+    array_each (queued, &stacks.queue)
+        node_command_free(&queued->command);
+    free(stacks.queue.at);
     free(stacks.helper);
 }

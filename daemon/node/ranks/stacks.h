@@ -2,7 +2,7 @@
  * rank for a moment, so the commands are queued and rate-limited. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/command.h"
 
 /* Finds the helper, and makes the queue. */
 void stacks_open(void);
@@ -11,4 +11,4 @@ void stacks_open(void);
 void stacks_close(void);
 
 /* Queues a "stacks" or "full-stacks" command, or refuses it at once. */
-void stacks_handle_command(json_object *command);
+void stacks_handle_command(const struct node_command *command);

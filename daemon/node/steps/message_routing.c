@@ -83,9 +83,7 @@ void routing_failed(struct live_step *step, const struct findings *found)
     routing_settle();
 }
 
-void routing_handle_say(struct live_step *step, json_object *command)
+void routing_handle_say(struct live_step *step, const struct node_command *command)
 {
-    CLEANUP(node_command_free) struct node_command say = {0};
-    codec_decode(&node_command_schema, &say, command, NULL);
-    receiver_show(&step->receiver, &say.message);
+    receiver_show(&step->receiver, &command->message);
 }

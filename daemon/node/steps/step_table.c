@@ -16,16 +16,11 @@ bool steps_running(void)
     return !LIST_EMPTY(&live_steps);
 }
 
-struct live_step *steps_find(json_object *name)
+struct live_step *steps_find(const struct step_address *address)
 {
-    steps_each (step) {
-        const struct step *own = &step->report.step;
-        if (own->job == json_number(name, "job", -1) && own->id == json_number(name, "step", -1) &&
-            own->restart == json_number(name, "restart", -1) &&
-            step_matches_submission(own, json_number(name, "uid", own->uid),
-                                    json_number(name, "submitted", 0)))
+    steps_each (step)
+        if (step_address_matches(address, &step->report.step))
             return step;
-    }
     return NULL;
 }
 
@@ -43,20 +38,20 @@ struct live_step *steps_find_by_process(int pid)
     return NULL;
 }
 
-static json_object *encode_report(const struct step_report *report)
+/* Returns the event's number. */
+static int64_t queue_report(const struct step_report *report)
 {
-    json_object *event = json_object_new_object();
-    step_report_to_json(report, event);
+    struct node_event event = {EVENT_STEP_REPORT, .step = *report};
     /* Only two nodes in 64 send a long node list. The first two alone would not do, since their
      * module may be the one that is down. */
     if (report->step.node_index % 64 > 1 && strlen(text_or(report->step.nodelist, "")) > 256)
-        json_object_object_del(event, "nodelist");
-    return event;
+        event.step.step.nodelist = NULL;
+    return uplink_queue(&event);
 }
 
 void step_send_report(struct live_step *step)
 {
-    int64_t number = uplink_queue("part", encode_report(&step->report));
+    int64_t number = queue_report(&step->report);
     step->unreported = false;
     step->failure_sent = step->report.launch == LAUNCH_FAILED;
     receiver_report_queued(&step->receiver, number);

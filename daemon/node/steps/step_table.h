@@ -36,7 +36,7 @@ extern LIST_HEAD(live_steps, live_step) live_steps;
 bool steps_running(void);
 
 /* The step that a command of the hub's names, or NULL. */
-struct live_step *steps_find(json_object *name);
+struct live_step *steps_find(const struct step_address *address);
 
 /* The step whose slurmstepd is an ancestor of this process, or NULL. */
 struct live_step *steps_find_by_process(int pid);
