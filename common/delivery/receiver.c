@@ -10,7 +10,7 @@
  * so a failure is also keyed by the start of its step. */
 static uint64_t cache_key(const struct step *step, const char *code, enum severity severity)
 {
-    struct label scope = told_scope(step, severity);
+    struct label scope = message_scope(step, severity);
     int64_t since = severity == SEVERITY_FAIL && !step->array_job ? step->started : step->submitted;
     uint64_t hash = text_hash(TEXT_HASH_START, scope.text, strlen(scope.text));
     hash = text_hash(hash, &since, sizeof since);
@@ -48,11 +48,11 @@ static void drop_oldest_hang_id(struct names *ids)
 void receiver_shown(struct receiver *receiver, const char *id)
 {
     struct step_report *report = receiver->report;
-    if (names_has(&report->told, id))
+    if (names_has(&report->shown, id))
         return;
-    if (report->told.count >= MAX_SHOWN_IDS)
-        drop_oldest_hang_id(&report->told);
-    names_add(&report->told, id);
+    if (report->shown.count >= MAX_SHOWN_IDS)
+        drop_oldest_hang_id(&report->shown);
+    names_add(&report->shown, id);
     const struct finding *own = findings_find(&report->findings, id);
     if (own)
         cache_add(receiver, id, own->severity);
@@ -65,7 +65,7 @@ void receiver_shown(struct receiver *receiver, const char *id)
 static void put_text(struct receiver *receiver, struct buf *fields, const char *id,
                      const char *text)
 {
-    if (id && names_has(&receiver->report->told, id))
+    if (id && names_has(&receiver->report->shown, id))
         return;
     fields_put(fields, "id", id);
     fields_put(fields, "text", text);

@@ -126,7 +126,7 @@ static void take_acknowledgements(struct sender *sender, const struct sender_inp
     array_each (message, input->messages)
         if ((was_sent_to(message, RECIPIENT_SLURM) && sender->notify == NOTIFY_SUCCEEDED) ||
             (was_sent_to(message, RECIPIENT_SCRIPT) && input->script &&
-             names_has(&input->script->told, message->id)))
+             names_has(&input->script->shown, message->id)))
             set_record(message, MESSAGE_SHOWN, "");
     sender->notify = NOTIFY_IDLE;
 }
@@ -251,7 +251,7 @@ static const struct step_report *choose_node(const struct step_reports *reports,
 {
     const struct step_report *chosen = NULL;
     array_each (report, reports) {
-        if (!step_report_can_speak(report) || names_has(avoided, report->node))
+        if (!step_report_can_show(report) || names_has(avoided, report->node))
             continue;
         if (report->holding)
             return report;
@@ -288,7 +288,7 @@ static const char *choose_recipient(const struct sender *sender, const struct se
     if (!first->step.unheard && !first->proxy && !batch->has_hang)
         return NULL;
     if (script)
-        return step_report_can_speak(script) ? RECIPIENT_SCRIPT : NULL;
+        return step_report_can_show(script) ? RECIPIENT_SCRIPT : NULL;
     return sender->notify_failures < MAX_NOTIFY_FAILURES ? RECIPIENT_SLURM : NULL;
 }
 

@@ -59,7 +59,7 @@ char *conclusion_unwatched(const struct step_reports *reports, bool running, boo
     array_each (report, reports) {
         /* The ranks that mpirun starts itself belong to the step that it runs in, and mpirun may
          * start none on some of its nodes. */
-        bool expected = !report->guest && step_has_ranks(&report->step) &&
+        bool expected = !report->external && step_has_ranks(&report->step) &&
                         report->launch != LAUNCH_FAILED &&
                         (any_tracked ? !report->proxy : running || report->mpi);
         if (!report->unwatched && (report->tracked || !expected))

@@ -13,7 +13,7 @@ static bool all_nodes_reported(const struct step_reports *reports)
 {
     int64_t nodes = 0;
     array_each (report, reports)
-        nodes += !report->guest;
+        nodes += !report->external;
     return nodes && nodes >= reports->at[0].step.node_count;
 }
 
@@ -54,7 +54,7 @@ const char *verdict_state(const struct step_reports *reports, const struct findi
     bool failed = false, running = false;
     array_each (report, reports) {
         failed |= step_report_has_failed_task(report) || (report->proxy && report->lost.count) ||
-                  (report->ended && !report->tasks.count && !report->guest) ||
+                  (report->ended && !report->tasks.count && !report->external) ||
                   (report->launch == LAUNCH_FAILED && (report->proxy || !report->ended));
         running |= !report->ended;
     }
@@ -92,7 +92,7 @@ static void judge_check_in(const struct step_reports *reports, const struct find
         const struct finding *own = findings_find(&report->findings, CODE_LAUNCH_NO_CHECK_IN);
         if (own)
             missing_nodes_add(&missing, own, report->node);
-        all_started &= (report->tasks.count || report->guest) &&
+        all_started &= (report->tasks.count || report->external) &&
                        !(own && own->severity == SEVERITY_FAIL) &&
                        (own || !step_report_has_failed_task(report) ||
                         !names_has(&missing.nodes, report->node));
@@ -181,11 +181,11 @@ static void rule_out(const struct step_reports *reports, const struct findings *
     struct placement_summary placement = {0};
     array_each (report, reports) {
         clean += report->launch == LAUNCH_CLEAN;
-        started += report->tasks.count || report->guest;
+        started += report->tasks.count || report->external;
         identified += report->builds.count > 0;
         mpi += report->mpi != 0;
-        proxies += report->proxy && !report->seats && !report->guest;
-        placement_summarize(report->seats, &placement);
+        proxies += report->proxy && !report->placement && !report->external;
+        placement_summarize(report->placement, &placement);
     }
     if (started < reports->count)
         return;

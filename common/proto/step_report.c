@@ -22,16 +22,17 @@ static const struct schema faults_schema = SCHEMA(struct findings,
 const struct schema step_report_schema = SCHEMA(struct step_report,
     {REPORT(NULL, STEP, step)},
     {REPORT("launch", ENUM, launch), ENUM_NAMES(launch_names), .default_value = LAUNCH_UNCHECKED},
-    {NUMBER(ended)}, {NUMBER(libraries)}, {NUMBER(mpi)}, {NUMBER(proxy)}, {NUMBER(guest)},
+    {NUMBER(ended)}, {NUMBER(libraries)}, {NUMBER(mpi)}, {NUMBER(proxy)},
+    {REPORT("guest", NUMBER, external), .omit_default = true},
     {NUMBER(memory_available), .default_value = -1}, {NUMBER(overcommit), .default_value = -1},
     {NUMBER(alive_at)}, {NUMBER(holding)}, {NUMBER(resumed)}, {NUMBER(surveyed)}, {NUMBER(tracked)},
     {NUMBER(lost_world)}, {NUMBER(lost_among)}, {NUMBER(lost_spread)}, {NUMBER(unwatched)},
     {REPORT("tasks", LIST, tasks), .schema = &task_schema},
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
     {REPORT("findings", FINDINGS, findings)},
-    {REPORT("told", NAMES, told)},
+    {REPORT("told", NAMES, shown)},
     {REPORT("builds", NAMES, builds)},
-    {REPORT("seats", JSON, seats), .json_type = json_type_array, .omit_default = true},
+    {REPORT("seats", JSON, placement), .json_type = json_type_array, .omit_default = true},
     {REPORT("faults", STRUCT, faults), .schema = &faults_schema, .omit_default = true});
 /* clang-format on */
 
@@ -61,7 +62,7 @@ void step_report_free(struct step_report *report)
 void step_reports_free(struct step_reports *reports)
 {
     array_each (report, reports)
-        if (!reports->lent)
+        if (!reports->borrowed)
             step_report_free(report);
     free(reports->at);
     *reports = (struct step_reports){0};
@@ -91,17 +92,17 @@ bool step_report_has_failed_task(const struct step_report *report)
 
 json_object *step_report_placement(const struct step_report *report)
 {
-    if (report->seats)
-        return json_object_get(report->seats);
-    json_object *seats = json_object_new_array();
+    if (report->placement)
+        return json_object_get(report->placement);
+    json_object *placement = xalloc(json_object_new_array());
     array_each (task, &report->tasks) {
-        json_object *seat = step_has_ranks(&report->step) && !report->proxy && task->cpus
-                                ? json_append_object(seats)
-                                : NULL;
-        json_set_number(seat, "rank", task->rank);
-        json_set_text(seat, "cpus", task->cpus);
+        if (!step_has_ranks(&report->step) || report->proxy || !task->cpus)
+            continue;
+        json_object *item = json_append_object(placement);
+        json_set_number(item, "rank", task->rank);
+        json_set_text(item, "cpus", task->cpus);
     }
-    return seats;
+    return placement;
 }
 
 int64_t step_reports_ended(const struct step_reports *reports)
@@ -112,7 +113,7 @@ int64_t step_reports_ended(const struct step_reports *reports)
     return latest;
 }
 
-bool step_report_can_speak(const struct step_report *report)
+bool step_report_can_show(const struct step_report *report)
 {
     array_each (task, &report->tasks)
         if (!task->ended && !report->ended)
@@ -120,7 +121,7 @@ bool step_report_can_speak(const struct step_report *report)
     return report->holding && !report->ended;
 }
 
-struct label told_scope(const struct step *step, enum severity severity)
+struct label message_scope(const struct step *step, enum severity severity)
 {
     struct label scope;
     if (step->array_job)

@@ -1,22 +1,23 @@
-/* A part is one node's share of one step: what its daemon reports, and the hub stores.
+/* One node's report of one step, which the hub stores. Its name on the wire and in SQL is "part".
  *
- * Each report holds the whole part, and replaces the one before. Parts are keyed by a run of a
- * job (see the hub's identity.h), world and node. A world is a set of ranks that can talk to each
- * other. Under srun that is the step; it has a name of its own because mpirun spreads one world
- * over two steps, and one step can hold several.
+ * Each report is complete, and replaces the one before. Reports are keyed by a run of a job (see
+ * hub/db/identity.h), world and node. A world is a set of ranks that can communicate. Under srun
+ * that is the step; mpirun spreads one world over two steps, and one step can hold several.
  */
 #pragma once
 
 #include "proto/codec.h"
 
+/* The result of the launch check on one node. */
 enum launch_state {
     LAUNCH_PENDING,     /* its tasks have not started */
-    LAUNCH_UNCONFIRMED, /* the check found a fault, and no task has borne it out */
+    LAUNCH_UNCONFIRMED, /* the check found a fault, and no task has confirmed it by failing */
     LAUNCH_UNCHECKED,   /* a container, or a file that could not be examined */
     LAUNCH_CLEAN,
     LAUNCH_FAILED,
 };
 
+/* One task on the node. Its pid is not sent. */
 struct task {
     int64_t rank, pid;
     char *cpus;
@@ -24,11 +25,13 @@ struct task {
     int64_t ended;
 };
 
+/* A list of tasks. */
 struct tasks {
     struct task *at;
     size_t count;
 };
 
+/* All that one node knows of one step. */
 struct step_report {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
     struct step step;
@@ -37,18 +40,18 @@ struct step_report {
 
     /* From the launch check. */
     int64_t libraries;
-    int64_t mpi;   /* the program is an MPI one */
-    int64_t proxy; /* the task is mpirun's agent, and the ranks are its children */
-    int64_t guest; /* it stands for ranks that mpirun started beside the step, and has no tasks */
+    int64_t mpi;      /* the program is an MPI one */
+    int64_t proxy;    /* the task is mpirun's agent, and the ranks are its children */
+    int64_t external; /* it is for ranks that mpirun started outside the step, and has no tasks */
     struct names builds; /* "ID NAME" */
 
     /* From the daemon. */
     int64_t memory_available, overcommit; /* as the step opened; -1 if unknown */
     struct findings faults;               /* the node's own, when a task failed */
     int64_t alive_at;                     /* a time at which some task still ran */
-    json_object *seats; /* where its ranks were last seen to run (layout.h); NULL before that */
-    int64_t surveyed;   /* names the hub's latest request for that, once it is met */
-    int64_t holding; /* nonzero while its slurmstepd waits for the hub to speak; names that wait */
+    json_object *placement; /* where its ranks last ran (binding/layout.h); NULL until surveyed */
+    int64_t surveyed;       /* the `request` of the latest COMMAND_SURVEY that is done */
+    int64_t holding; /* while its slurmstepd waits for the hub's message, an id of that wait */
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
     struct tasks tasks;
@@ -62,39 +65,52 @@ struct step_report {
     int64_t lost_spread; /* it had ranks on other nodes too */
 
     struct findings findings;
-    struct names told; /* the ids of the messages that this node has shown the user */
+    struct names shown; /* the ids of the messages that this node has shown the user */
 };
 
+/* The reports of one step's nodes. */
 struct step_reports {
     struct step_report *at;
     size_t count;
-    bool lent; /* the array is its own, but what the parts hold is not */
+    bool borrowed; /* it owns the array, but not what the reports point to */
 };
 
 /* The table of a step report, without its world. */
 extern const struct schema step_report_schema;
 
+/* The name of the step's own world. */
 struct label step_report_world(const struct step_report *report);
+
+/* Adds the report and its world to an object. */
 void step_report_to_json(const struct step_report *report, json_object *object);
+
+/* Fills a zeroed report from an object, as far as that is valid. */
 void step_report_from_json(struct step_report *report, json_object *object);
+
+/* Frees a report, and zeroes it. */
 void step_report_free(struct step_report *report);
+
+/* Frees a list of reports, and empties it. */
 void step_reports_free(struct step_reports *reports);
 
-/* The step's nodes. Not every part carries the list. */
+/* The step's nodes. Not every report has the list. */
 const char *step_reports_nodelist(const struct step_reports *reports);
 
+/* Adds the ranks of its tasks. */
 void step_report_ranks(const struct step_report *report, struct ranges *ranks);
+
+/* Whether a task has ended with a nonzero status. */
 bool step_report_has_failed_task(const struct step_report *report);
 
 /* Where its ranks were last seen, or else launched. The caller drops it. */
 json_object *step_report_placement(const struct step_report *report);
 
-/* When the last of the step's nodes was heard to end it. */
+/* The latest end that any node has reported, or 0. */
 int64_t step_reports_ended(const struct step_reports *reports);
 
 /* Whether a task still runs or is held, so that this node can reach the job's standard error. */
-bool step_report_can_speak(const struct step_report *report);
+bool step_report_can_show(const struct step_report *report);
 
-/* The user hears of a code once in this scope: a failure once a step, a warning once a job, and
+/* A code is shown once in this scope: a failure once a step, a warning once a job, and
  * either once an array. */
-struct label told_scope(const struct step *step, enum severity severity);
+struct label message_scope(const struct step *step, enum severity severity);

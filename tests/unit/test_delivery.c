@@ -274,7 +274,7 @@ static void store_report(struct node *node, int64_t number)
         return;
     load_reports(index, index + 1, &reports);
     array_each (report, &reports)
-        array_each (id, &report->told)
+        array_each (id, &report->shown)
             record_of(*id)->state = MESSAGE_SHOWN;
     wake_sender();
 }
@@ -546,8 +546,8 @@ TEST(test_a_step_that_hangs_again_and_again_keeps_a_bounded_report)
         run_for(10 * TICK);
     }
     assert_int_equal(times_shown("[hang.stopped]"), 150);
-    assert_true(nodes[0].report.told.count < 150);
-    assert_true(names_has(&nodes[0].report.told, CODE_LAUNCH_MEMORY));
+    assert_true(nodes[0].report.shown.count < 150);
+    assert_true(names_has(&nodes[0].report.shown, CODE_LAUNCH_MEMORY));
 }
 
 TEST(test_another_node_takes_over_from_one_that_is_cut_off)

@@ -2,7 +2,7 @@
 #include "proto/step_report.h"
 #include "support.h"
 
-#define auto_part CLEANUP(step_report_free)
+#define auto_report CLEANUP(step_report_free)
 
 static void fill_at_random(struct step_report *report)
 {
@@ -27,7 +27,7 @@ static void fill_at_random(struct step_report *report)
         findings_add(&report->findings, "launch.corrupt", SEVERITY_FAIL, BLAME_JOB,
                      "./x is damaged");
     if (random_below(2))
-        names_add(&report->told, "launch.corrupt");
+        names_add(&report->shown, "launch.corrupt");
 }
 
 static const char *as_json(const struct step_report *report)
@@ -37,55 +37,55 @@ static const char *as_json(const struct step_report *report)
     return format("%s", json_write(object));
 }
 
-static bool read_part(struct step_report *report, const char *text)
+static bool read_report(struct step_report *report, const char *text)
 {
     auto_json json_object *object = json_parse(text, strlen(text));
     step_report_from_json(report, object);
     return object;
 }
 
-TEST(test_any_part_survives_json)
+TEST(test_any_step_report_survives_json)
 {
     for (int i = 0; i < 300; i++) {
-        auto_part struct step_report sent = {0}, got = {0};
+        auto_report struct step_report sent = {0}, got = {0};
         fill_at_random(&sent);
-        assert_true(read_part(&got, as_json(&sent)));
+        assert_true(read_report(&got, as_json(&sent)));
         assert_string_equal(as_json(&got), as_json(&sent));
         assert_int_equal(got.step.job, sent.step.job);
         assert_int_equal(got.launch, sent.launch);
         assert_int_equal(got.tasks.count, sent.tasks.count);
         assert_int_equal(got.findings.count, sent.findings.count);
-        assert_int_equal(got.told.count, sent.told.count);
+        assert_int_equal(got.shown.count, sent.shown.count);
         assert_int_equal(step_report_has_failed_task(&got), step_report_has_failed_task(&sent));
-        assert_int_equal(step_report_can_speak(&got), step_report_can_speak(&sent));
+        assert_int_equal(step_report_can_show(&got), step_report_can_show(&sent));
     }
 }
 
-TEST(test_a_damaged_part_reads_as_one_that_can_be_stored_and_read_again)
+TEST(test_a_damaged_report_reads_as_one_that_can_be_stored_and_read_again)
 {
     int still_json = 0;
     for (int i = 0; i < 2000; i++) {
-        auto_part struct step_report sent = {0}, got = {0}, again = {0};
+        auto_report struct step_report sent = {0}, got = {0}, again = {0};
         auto_ranges struct ranges ranks = {0};
         fill_at_random(&sent);
-        still_json += read_part(&got, random_damage(as_json(&sent)));
+        still_json += read_report(&got, random_damage(as_json(&sent)));
         assert_in_range(got.launch, LAUNCH_PENDING, LAUNCH_FAILED);
         step_report_ranks(&got, &ranks);
         assert_in_range(ranges_size(&ranks), 0, got.tasks.count);
-        assert_true(read_part(&again, as_json(&got)));
+        assert_true(read_report(&again, as_json(&got)));
         assert_string_equal(as_json(&again), as_json(&got));
     }
     assert_in_range(still_json, 400, 1900);
 }
 
-TEST(test_a_part_from_another_release_is_read_as_far_as_it_is_understood)
+TEST(test_a_report_from_another_release_is_read_as_far_as_it_is_understood)
 {
-    auto_part struct step_report report = {0};
-    assert_true(read_part(&report, "{\"job\":7,\"uid\":\"me\",\"launch\":\"new\",\"gpus\":[0],"
-                                   "\"told\":{},\"tasks\":[null,{\"rank\":3,\"cpus\":5}]}"));
+    auto_report struct step_report report = {0};
+    assert_true(read_report(&report, "{\"job\":7,\"uid\":\"me\",\"launch\":\"new\",\"gpus\":[0],"
+                                     "\"told\":{},\"tasks\":[null,{\"rank\":3,\"cpus\":5}]}"));
     assert_int_equal(report.step.job, 7);
     assert_int_equal(report.launch, LAUNCH_UNCHECKED);
-    assert_int_equal(report.told.count, 0);
+    assert_int_equal(report.shown.count, 0);
     assert_int_equal(report.tasks.count, 1);
     array_each (task, &report.tasks) {
         assert_int_equal(task->rank, 3);
@@ -100,20 +100,20 @@ TEST(test_a_world_is_named_after_its_step)
                         "step-batch");
 }
 
-TEST(test_a_node_can_speak_only_while_a_task_runs)
+TEST(test_a_node_can_show_only_while_a_task_runs)
 {
     struct task tasks[] = {{.ended = 1}, {.ended = 0}};
-    assert_true(step_report_can_speak(&(struct step_report){.tasks = {tasks, 2}}));
-    assert_false(step_report_can_speak(&(struct step_report){.tasks = {tasks, 1}}));
-    assert_false(step_report_can_speak(&(struct step_report){.tasks = {tasks, 2}, .ended = 1}));
+    assert_true(step_report_can_show(&(struct step_report){.tasks = {tasks, 2}}));
+    assert_false(step_report_can_show(&(struct step_report){.tasks = {tasks, 1}}));
+    assert_false(step_report_can_show(&(struct step_report){.tasks = {tasks, 2}, .ended = 1}));
 }
 
 static bool share_scope(struct step a, struct step b, enum severity severity)
 {
-    return text_equal(told_scope(&a, severity).text, told_scope(&b, severity).text);
+    return text_equal(message_scope(&a, severity).text, message_scope(&b, severity).text);
 }
 
-TEST(test_a_failure_is_told_once_a_step_a_warning_once_a_job_and_either_once_an_array)
+TEST(test_a_failure_is_shown_once_a_step_a_warning_once_a_job_and_either_once_an_array)
 {
     struct step first = {.job = 7}, second = {.job = 7, .id = 1};
     assert_false(share_scope(first, second, SEVERITY_FAIL));

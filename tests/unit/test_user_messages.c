@@ -46,7 +46,7 @@ static void report(int64_t node_index, int64_t status, char *shown)
                               .launch = LAUNCH_CLEAN,
                               .ended = task.ended,
                               .tasks = {&task, 1},
-                              .told = {&shown, shown != NULL}};
+                              .shown = {&shown, shown != NULL}};
     auto_json json_object *event =
         node_event_encode(&(struct node_event){EVENT_STEP_REPORT, .step = own});
     snprintf(node.name, sizeof node.name, "n%d", (int)node_index + 1);
@@ -88,9 +88,7 @@ static const char *findings_of(int64_t job, bool take)
     job_query_load(&query);
     job_query_judge(&query);
     db_begin(false);
-    job_query_each (step, &query)
-        if (take)
-            user_messages_take(step);
+    job_query_each(step, &query) if (take) user_messages_take(step);
     assert_int_equal(db_commit(), 0);
     job_query_collect(&query, &found);
     findings_render(&found, &text);

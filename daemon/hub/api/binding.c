@@ -38,7 +38,7 @@ static void add_unconfirmed(const struct request *request, const struct step_rep
         if (report->ended)
             continue;
         summary->inconclusive |= report->surveyed < request->asked;
-        json_each (placement, report->seats)
+        json_each (placement, report->placement)
             json_findings(placement, &found);
         array_each (finding, &found) {
             finding->severity = SEVERITY_INFO;

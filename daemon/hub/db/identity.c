@@ -50,7 +50,7 @@ static bool is_same_launch(int64_t key, const struct step_report *report)
         "SELECT json_extract(body, '$.started') FROM part WHERE step = ? AND world = ? AND node = ?"
         " AND json_extract(body, '$.job') = ? AND coalesce(json_extract(body, '$.guest'), 0) = ?",
         NUMBER(key), TEXT(step_report_world(report).text), TEXT(report->node), NUMBER(step->job),
-        NUMBER(report->guest));
+        NUMBER(report->external));
     if (own_start >= 0)
         return own_start == step->started;
     return !store_number(&database, 0,

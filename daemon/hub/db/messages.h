@@ -1,5 +1,6 @@
 /* The one record of each message to a user: whether it is in flight, or has been shown. A message
- * is known by its id within a scope (see told_scope), and its record is kept as long as its step.
+ * is known by its id within a scope (see message_scope), and its record is kept as long as its
+ * step.
  */
 #pragma once
 

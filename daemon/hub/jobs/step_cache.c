@@ -89,7 +89,7 @@ bool step_cache_lend(int64_t key, struct step_reports *reports)
         return false;
     step->used_at = clock_steady();
     *reports = (struct step_reports){xcalloc(HASH_COUNT(step->reports), sizeof *reports->at),
-                                     .lent = true};
+                                     .borrowed = true};
     for (const struct cached_report *cached = step->reports; cached; cached = cached->hh.next)
         reports->at[reports->count++] = cached->report;
     return true;

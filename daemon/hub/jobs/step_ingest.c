@@ -67,9 +67,10 @@ void step_ingest(const struct node *node, struct node_event *event)
     if (report.resumed)
         keep_earlier_findings(key, node, &report, event);
     db_report_store(key, node->name, event->source);
-    array_each (id, &report.told)
+    array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
-    user_messages_notice(key, troubled || report.holding || (report.step.report && report.seats));
+    user_messages_notice(key,
+                         troubled || report.holding || (report.step.report && report.placement));
     if (report.ended) {
         hang_monitor_notice_end(filed.job);
         outcomes_notice_end(key);

@@ -41,8 +41,8 @@ void user_messages_shown(int64_t key, const struct step *step, const char *id)
 {
     auto_free char *code = xalloc(strndup(id, strcspn(id, "#")));
     const struct code *known = code_find(code);
-    db_message_shown(key, told_scope(step, SEVERITY_WARN).text, id);
-    if (!db_message_shown(key, told_scope(step, SEVERITY_FAIL).text, id) || !known->name)
+    db_message_shown(key, message_scope(step, SEVERITY_WARN).text, id);
+    if (!db_message_shown(key, message_scope(step, SEVERITY_FAIL).text, id) || !known->name)
         return;
     if (!shown_counts)
         shown_counts = xcalloc(code_table_size, sizeof *shown_counts);
@@ -71,7 +71,7 @@ static const char *message_id(const struct finding *finding, const struct verdic
 static struct message_record record_of(int64_t key, const struct step *step, const char *id,
                                        enum severity severity)
 {
-    return id && is_enabled(step) ? db_message_record(key, told_scope(step, severity).text, id)
+    return id && is_enabled(step) ? db_message_record(key, message_scope(step, severity).text, id)
                                   : (struct message_record){MESSAGE_SHOWN};
 }
 
@@ -84,7 +84,8 @@ static void judge_whole_job(const struct step *script, struct verdict_states *ha
         .name = {script->job, -1, -1}, .uid = script->uid, .generation = script->generation};
     job_query_load(&query);
     job_query_judge(&query);
-    job_query_each (step, &query) {
+    job_query_each(step, &query)
+    {
         const struct step *own = &step->reports.at[0].step;
         CLEANUP(verdict_states_free) struct verdict_states own_hangs = {0};
         if (step_job(own) != script->job || own->restart != script->restart)
@@ -109,13 +110,13 @@ static void add_layout_report(int64_t key, const struct step_reports *reports,
 {
     const struct step_report *first = &reports->at[0];
     if (!first->step.report ||
-        !(placement_has_ranks(first->seats) || (step_has_ranks(&first->step) && !first->proxy)))
+        !(placement_has_ranks(first->placement) || (step_has_ranks(&first->step) && !first->proxy)))
         return;
     auto_free char *id = first->proxy
                              ? text_format(LAYOUT_REPORT_ID "#%lld", (long long)first->step.id)
                              : xstrdup(LAYOUT_REPORT_ID);
     struct message_record record =
-        db_message_record(key, told_scope(&first->step, SEVERITY_FAIL).text, id);
+        db_message_record(key, message_scope(&first->step, SEVERITY_FAIL).text, id);
     if (record.state == MESSAGE_SHOWN)
         return;
     struct node_lookup nodes = node_table_lookup();
@@ -166,7 +167,7 @@ static void store_records(struct delivery *delivery, const struct step *step,
         if (message->record.state == MESSAGE_SHOWN)
             user_messages_shown(delivery->key, step, message->id);
         else if (message->record_changed)
-            db_message_sent(delivery->key, told_scope(step, message->severity).text, message->id,
+            db_message_sent(delivery->key, message_scope(step, message->severity).text, message->id,
                             message->record.recipient);
     }
     db_commit();

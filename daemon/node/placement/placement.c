@@ -132,10 +132,10 @@ static void take_worlds(struct live_step *step, json_object *worlds, size_t *nex
         state->crowded_since = crowded ? now : 0;
     if (crowded)
         state->survey_at = min64(state->survey_at, now + FOLLOW_UP);
-    placement_summarize(step->report.seats, &before);
-    json_object *merged = placement_merge(step->report.seats, latest);
-    json_drop(&step->report.seats);
-    step->report.seats = merged;
+    placement_summarize(step->report.placement, &before);
+    json_object *merged = placement_merge(step->report.placement, latest);
+    json_drop(&step->report.placement);
+    step->report.placement = merged;
     placement_summarize(merged, &after);
     if (step->report.findings.count > known || summaries_differ(&before, &after))
         step_changed(step);

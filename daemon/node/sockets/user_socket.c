@@ -36,7 +36,7 @@ static void on_launch(struct live_step *parent, const struct message *message)
     if (!launch_rate_limit_allows(parent, message->length))
         return;
     placement_expect_ranks(parent);
-    struct live_step step = {.report = {.guest = true, .ended = clock_wall()}};
+    struct live_step step = {.report = {.external = true, .ended = clock_wall()}};
     step.report.step = (struct step){.job = job->job,
                                      .restart = job->restart,
                                      .uid = job->uid,

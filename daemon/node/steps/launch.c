@@ -140,7 +140,7 @@ static void take_program(struct step_report *report, const struct message *launc
     char clean[320];
     report->libraries = message_number(launch, "libraries", 0);
     report->mpi = message_text(launch, "mpi") != NULL;
-    report->proxy = report->guest || message_number(launch, "proxy", 0);
+    report->proxy = report->external || message_number(launch, "proxy", 0);
     message_each (field, launch) {
         const char *build = field_value(field, "build"), *program = field_value(field, "program");
         if (build || program)
@@ -184,7 +184,7 @@ void launch_judge(struct live_step *step, const struct message *launch, struct f
                           : message_number(launch, "clean", 0) ? LAUNCH_CLEAN
                                                                : LAUNCH_UNCHECKED;
     judge_resources(step, launch, out);
-    if (step->report.guest)
+    if (step->report.external)
         return;
     if (step->report.proxy) /* its job can be shown a message even after the step has ended */
         uplink_flush_within(COMPARE_BUILDS_AFTER);

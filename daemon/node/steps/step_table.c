@@ -68,9 +68,9 @@ bool step_is_urgent(const struct live_step *step)
 {
     const struct step_report *report = &step->report;
     /* After a large step fails to launch, later reports must not delay other nodes' first ones. */
-    if (step->failure_sent && report->step.node_count >= LARGE_NODE_COUNT && !report->told.count)
+    if (step->failure_sent && report->step.node_count >= LARGE_NODE_COUNT && !report->shown.count)
         return false;
-    return findings_reach(&report->findings, SEVERITY_WARN) || report->told.count ||
+    return findings_reach(&report->findings, SEVERITY_WARN) || report->shown.count ||
            report->lost.count || report->holding || step_report_has_failed_task(report);
 }
 
