@@ -51,7 +51,7 @@ static void show(const struct invocation *call)
                    json_safe_text(group, "ranks"), json_safe_text(group, "text"));
     }
     if (!json_length(worlds)) {
-        printf(json_flag(call->result, "running") ? "Job %s has no ranks just now.\n"
+        printf(json_flag(call->result, "running") ? "No rank of job %s can be seen just now.\n"
                                                   : "Job %s has ended.\n",
                json_safe_text(call->result, "job"));
         return;

@@ -40,7 +40,7 @@ static inline uint64_t transfer(struct cursor *cursor, uint64_t value, size_t si
     uint64_t little = cursor->write ? htole64(value) : 0;
     if (cursor->write)
         cursor->write = mempcpy(cursor->write, &little, size);
-    else
+    else if (cursor->read)
         memcpy(&little, (cursor->read += size) - size, size);
     return le64toh(little);
 }
