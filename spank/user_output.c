@@ -229,7 +229,8 @@ int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
         poll_agent(output, now);
     if (output->deadline && (now >= output->deadline || !output->connected)) {
         show_for_this_node(output, &output->unanswered);
-        settle(output, findings_have(&output->unanswered, "launch.", SEVERITY_FAIL), true, now);
+        settle(output, findings_have_family(&output->unanswered, FAMILY_LAUNCH, SEVERITY_FAIL),
+               true, now);
     }
     /* Once this node's tasks are gone the thread soon is too, and then the hub ends the step. */
     if (output->end_at && now >= output->end_at) {

@@ -2,13 +2,14 @@
 #include <sys/ioctl.h>
 
 #include "cli/commands/commands.h"
-#include "hang/rank_map.h"
+#include "proto/rank_letters.h"
 
 #define WIDTH 64
 #define LINES_IN_A_PIPE 32
 #define REFRESH_SECONDS 1
 
-/* If more than `lines` lines are needed, a letter stands for several ranks: see rank_map_fold. */
+/* If more than `lines` lines are needed, a letter stands for several ranks: see rank_letters_fold.
+ */
 static void draw_states(const char *states, size_t lines, bool *used)
 {
     size_t count = strlen(states), each = 1;
@@ -18,7 +19,7 @@ static void draw_states(const char *states, size_t lines, bool *used)
         printf("  each letter stands for %zu ranks\n", each);
     for (size_t rank = 0; rank < count; rank += each) {
         char letter =
-            rank_map_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
+            rank_letters_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
         if (rank / each % WIDTH == 0)
             printf("%s%8zu ", rank ? "\n" : "", rank);
         printf("%s%c", rank / each % 8 ? "" : " ", letter);
@@ -57,9 +58,9 @@ static void show(const struct invocation *call)
         return;
     }
     fputs("Legend:", stdout);
-    for (size_t i = 0; i < symbol_count; i++)
-        if (used[(unsigned char)symbols[i].letter])
-            printf("  %c %s", symbols[i].letter, symbols[i].meaning);
+    for (size_t i = 0; i < rank_letter_count; i++)
+        if (used[(unsigned char)rank_letters[i].letter])
+            printf("  %c %s", rank_letters[i].letter, rank_letters[i].meaning);
     putchar('\n');
     if (text_or(json_text(call->result, "silent"), NULL))
         printf("No answer from %s\n", json_safe_text(call->result, "silent"));

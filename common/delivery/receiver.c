@@ -99,7 +99,8 @@ static void show_locally(struct receiver *receiver, struct buf *verdict)
 static void answer(struct receiver *receiver, bool hub_delivers)
 {
     struct step_report *report = receiver->report;
-    bool failed = receiver->enabled && findings_have(&report->findings, "launch.", SEVERITY_FAIL);
+    bool failed =
+        receiver->enabled && findings_have_family(&report->findings, FAMILY_LAUNCH, SEVERITY_FAIL);
     for (; receiver->questions; receiver->questions--) {
         auto_buf struct buf fields = {0};
         if (receiver->questions == 1 && !hub_delivers)

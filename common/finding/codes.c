@@ -24,6 +24,8 @@ static const struct {
     [FAMILY_BINDING] = {"binding.", FLAG_ABOUT_JOB | FLAG_LEAD_NODE},
     [FAMILY_HANG] = {"hang.", FLAG_ABOUT_JOB},
     [FAMILY_CHECK] = {"check.", 0},
+    [FAMILY_MODULE] = {"module.", 0},
+    [FAMILY_HUB] = {"hub.", 0},
 };
 
 enum code_family code_family(const char *name)

@@ -15,7 +15,9 @@ enum code_family {
     FAMILY_CRASH,
     FAMILY_BINDING,
     FAMILY_HANG,
-    FAMILY_CHECK
+    FAMILY_CHECK,
+    FAMILY_MODULE,
+    FAMILY_HUB
 };
 
 /* Properties of a code. It has those of its row and those of its family. */

@@ -58,7 +58,7 @@ static void add_health(struct merge *merge, const char *node, const struct findi
 {
     if (findings)
         array_each (finding, findings)
-            if (finding->severity > SEVERITY_INFO && !text_after(finding->code, "check."))
+            if (finding->severity > SEVERITY_INFO && code_family(finding->code) != FAMILY_CHECK)
                 merge_add(merge, node, finding);
 }
 

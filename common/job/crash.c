@@ -252,7 +252,7 @@ static void complete_oom(const struct step_reports *reports, struct finding *oom
 static bool is_caused_by_launch(const struct step_reports *reports, struct death first,
                                 const struct findings *found)
 {
-    if (first.report->step.strict && findings_have(found, "launch.", SEVERITY_FAIL))
+    if (first.report->step.strict && findings_have_family(found, FAMILY_LAUNCH, SEVERITY_FAIL))
         return true;
     array_each (report, reports)
         if (report->launch == LAUNCH_FAILED &&

@@ -1,3 +1,3 @@
-uses = [common_binding, common_hang]
+uses = [common_binding]
 sources = files(
   'build_ids.c', 'check_in.c', 'conclusion.c', 'cpu.c', 'crash.c', 'verdict.c')

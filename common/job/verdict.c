@@ -104,22 +104,6 @@ static void judge_check_in(const struct step_reports *reports, const struct find
     missing_nodes_free(&missing);
 }
 
-void verdict_note_hangs(const struct step_reports *reports, const struct verdict_states *hangs,
-                        struct findings *notes)
-{
-    bool ended = true, passed = true;
-    array_each (report, reports) {
-        ended &= report->ended != 0;
-        passed &= !step_report_has_failed_task(report) && !report->lost.count;
-    }
-    array_each (hang, hangs) {
-        if (ended)
-            verdict_state_conclude(hang, passed, notes);
-        else
-            findings_append(notes, &hang->verdict);
-    }
-}
-
 void verdict_build(const struct step_reports *reports, const struct findings *notes,
                    const struct node_lookup *lookup, struct findings *out)
 {
@@ -202,7 +186,7 @@ static void rule_out(const struct step_reports *reports, const struct findings *
     if (mpi == reports->count && !findings_find(found, CODE_LAUNCH_FABRIC))
         names_add(out, "no node lacked a fabric resource");
     if (with_binding && !proxies && !placement.inconclusive &&
-        !findings_have(found, "binding.", SEVERITY_WARN))
+        !findings_have_family(found, FAMILY_BINDING, SEVERITY_WARN))
         names_add(out, placement.busy ? "the ranks' binding is fine"
                                       : "the ranks' binding is fine for one thread each");
 }
@@ -247,7 +231,7 @@ void verdict_report(const struct step_reports *reports, const struct node_lookup
     array_each (finding, found)
         if (finding->severity == SEVERITY_INFO)
             findings_copy(&quiet, finding);
-    if (!findings_have(found, "binding.", SEVERITY_INFO))
+    if (!findings_have_family(found, FAMILY_BINDING, SEVERITY_INFO))
         placement_approve(&placement, &quiet);
     findings_render(&quiet, out);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "binding/layout.h"
-#include "hang/verdict_state.h"
 #include "job/facts.h"
 #include "proto/step_report.h"
 
@@ -10,10 +9,6 @@
  * found from outside the nodes: by srun, or by the hub as the job began. */
 void verdict_build(const struct step_reports *reports, const struct findings *notes,
                    const struct node_lookup *lookup, struct findings *out);
-
-/* Appends the verdicts on the step's worlds to its notes, worded for whether it has ended. */
-void verdict_note_hangs(const struct step_reports *reports, const struct verdict_states *hangs,
-                        struct findings *notes);
 
 /* Appends a sentence for each cause that the checks have ruled out. */
 void verdict_ruled_out(const struct step_reports *reports, const struct findings *found,

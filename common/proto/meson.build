@@ -2,4 +2,4 @@ uses = [common_ipc]
 needs = [dependency('json-c'), dependency('libcrypto')]
 sources = files(
   'codec.c', 'command.c', 'job_name.c', 'json.c', 'observation.c', 'report.c', 'slurm.c',
-  'snapshot.c', 'step_report.c')
+  'rank_letters.c', 'snapshot.c', 'step_report.c')

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "hang/judge.h"
+#include "hub/hang/judge.h"
 
 enum hang { SKIPPED, MISMATCH, RING, HALO, HANGS };
 

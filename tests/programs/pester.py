@@ -10,6 +10,7 @@ import termios
 import time
 
 LAUNCH, PAGE = 32, 33
+PAGE_BYTES = 238328  # of struct page; with nothing after it, the page is an MPI one
 JOB = os.environ.get("SLURM_JOB_ID")
 
 guest = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -30,7 +31,7 @@ def settle() -> None:
 def page(rank: int) -> bytes:
     """Sound, and with every table full."""
     head = struct.pack("=IIiiiiiB3x", 0x6c6c6f52, 1, 0, rank, 100_000, 0, 0, 1)
-    return head.ljust(8 * 48 + 96, b"\0").ljust(256 << 10, b"\1")
+    return head.ljust(8 * 48 + 96, b"\0").ljust(PAGE_BYTES, b"\1")
 
 
 def greet_with_page(rank: int) -> None:

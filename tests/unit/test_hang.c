@@ -1,6 +1,6 @@
 #include "base/preload.h"
-#include "hang/rank_map.h"
-#include "hang/verdict_state.h"
+#include "hub/hang/rank_map.h"
+#include "hub/hang/verdict_state.h"
 #include "node/ranks/page_reader.h"
 #include "node/ranks/transport.h"
 #include "support.h"

@@ -113,7 +113,7 @@ void serve_doctor(struct request *request)
     }
     drain_findings(&findings);
     for (size_t i = findings.count; private && i-- > 0;)
-        if (findings.at[i].nodes || !text_after(findings.at[i].code, "hub."))
+        if (findings.at[i].nodes || code_family(findings.at[i].code) != FAMILY_HUB)
             findings_remove(&findings, i);
     if (!slurm_view() && !slurm_error())
         findings_add(&findings, CODE_HUB_NO_SLURM, SEVERITY_WARN, BLAME_SITE,

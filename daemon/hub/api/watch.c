@@ -1,8 +1,8 @@
 /* GET /v1/watch: what each rank of a running job is doing. */
-#include "hang/rank_map.h"
-#include "hang/verdict_state.h"
 #include "hub/api/routes.h"
 #include "hub/core/service.h"
+#include "hub/hang/rank_map.h"
+#include "hub/hang/verdict_state.h"
 #include "hub/http/request.h"
 #include "hub/jobs/job_query.h"
 #include "hub/jobs/worlds.h"

@@ -1,7 +1,7 @@
 /* The verdict on each world of a step. */
 #pragma once
 
-#include "hang/verdict_state.h"
+#include "hub/hang/verdict_state.h"
 
 /* Appends the states of the step's worlds, the oldest first. */
 void db_hangs_load(int64_t key, struct verdict_states *states);

@@ -1,4 +1,4 @@
-uses = [common_delivery, daemon_hub_core, daemon_hub_policy]
+uses = [common_delivery, daemon_hub_core, daemon_hub_hang, daemon_hub_policy]
 needs = [dependency('sqlite3', version: '>= 3.35')]
 sources = files(
   'actions.c', 'backup.c', 'db.c', 'hangs.c', 'identity.c', 'messages.c', 'nodes.c', 'outbox.c',

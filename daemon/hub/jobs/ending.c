@@ -38,8 +38,8 @@ enum ending ending_of(const struct step_reports *reports, const struct findings 
         if (finding->severity == SEVERITY_FAIL && is_job_error(finding))
             return ENDING_UNKNOWN;
     /* mpirun's agents may succeed whatever became of their ranks, and fail on a cancel. */
-    if (findings_have(found, "hang.", SEVERITY_FAIL) ||
-        findings_have(found, "crash.", SEVERITY_FAIL) ||
+    if (findings_have_family(found, FAMILY_HANG, SEVERITY_FAIL) ||
+        findings_have_family(found, FAMILY_CRASH, SEVERITY_FAIL) ||
         findings_have(found, CODE_LAUNCH_NO_CHECK_IN, SEVERITY_FAIL))
         return failed;
     if (text_equal(state, "completed"))

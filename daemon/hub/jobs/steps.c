@@ -33,7 +33,7 @@ void steps_verdict(int64_t key, const struct step_reports *reports, struct findi
     struct node_lookup lookup = node_table_lookup();
     db_step_load_notes(key, &notes);
     db_hangs_load(key, &hangs);
-    verdict_note_hangs(reports, &hangs, &notes);
+    verdict_states_to_notes(reports, &hangs, &notes);
     if (reports->at[0].step.unheard)
         steps_load(db_step_batch_key(&reports->at[0].step), &script);
     lookup.script = script.at;

@@ -151,7 +151,7 @@ static void load_messages(int64_t key, struct sender_input *input)
         message->record = record;
     }
     input->end_step = step->strict && step_has_ranks(step) && is_enabled(step) &&
-                      findings_have(&verdict, "launch.", SEVERITY_FAIL);
+                      findings_have_family(&verdict, FAMILY_LAUNCH, SEVERITY_FAIL);
 }
 
 static void store_records(struct delivery *delivery, const struct step *step,

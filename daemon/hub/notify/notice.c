@@ -41,7 +41,7 @@ static bool can_merge(json_object *first, const struct notice_item *item)
 {
     /* The reasons that people, modules and outages give all differ, so they are not merged. */
     bool reason_matters =
-        !text_equal(item->actor, "rollcall") || text_after(item->code, "module.") ||
+        !text_equal(item->actor, "rollcall") || code_family(item->code) == FAMILY_MODULE ||
         text_equal(item->verb, OUTAGE_BEGAN) || text_equal(item->verb, OUTAGE_ENDED);
     return text_equal(json_text(first, "verb"), item->verb) &&
            text_equal(json_text(first, "code"), item->code) &&

@@ -130,7 +130,7 @@ static struct action adoption(const struct node *node)
     struct action change = {.verb = VERB_ADOPT, .kind = HOLD_NODE, .reason = node->reason};
     const char *code = text_or(text_after(node->reason, REASON_PREFIX), "");
     snprintf(change.code, sizeof change.code, "%.*s", (int)strcspn(code, ": "), code);
-    if (text_after(change.code, "module."))
+    if (code_family(change.code) == FAMILY_MODULE)
         change.kind = HOLD_MODULE;
     else if (!check_for_code(change.code))
         change.kind = HOLD_ADMIN; /* no check can show that the fault is over */

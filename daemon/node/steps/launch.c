@@ -107,7 +107,8 @@ static void take_claims(const struct live_step *step, const struct message *mess
     if (step_tasks_are_ranks(step))
         step_report_ranks(&step->report, &ranks);
     array_each (claim, &claims) {
-        if (!text_after(claim->code, "launch.") || (claim->severity == SEVERITY_FAIL) != failures)
+        if (code_family(claim->code) != FAMILY_LAUNCH ||
+            (claim->severity == SEVERITY_FAIL) != failures)
             continue;
         claim->blame = claim->blame == BLAME_JOB ? BLAME_JOB : BLAME_UNKNOWN;
         if (!claim->ranks || strlen(claim->ranks) > MAX_CLAIMED_RANKS)

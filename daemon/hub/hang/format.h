@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/ranges.h"
-#include "hang/waits.h"
+#include "hub/hang/waits.h"
 
 /* The ranks whose behaviour explains the hang. */
 struct culprits {

@@ -1,5 +1,5 @@
 /* The sentences of hang findings. */
-#include "hang/format.h"
+#include "hub/hang/format.h"
 
 #include "base/text.h"
 

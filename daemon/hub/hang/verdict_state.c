@@ -1,5 +1,5 @@
 /* Decides when a hang verdict is replaced, kept or withdrawn. */
-#include "hang/verdict_state.h"
+#include "hub/hang/verdict_state.h"
 
 #include "base/text.h"
 
@@ -115,4 +115,20 @@ void verdict_states_free(struct verdict_states *states)
     array_each (state, states)
         verdict_state_free(state);
     free(states->at);
+}
+
+void verdict_states_to_notes(const struct step_reports *reports, const struct verdict_states *hangs,
+                             struct findings *notes)
+{
+    bool ended = true, passed = true;
+    array_each (report, reports) {
+        ended &= report->ended != 0;
+        passed &= !step_report_has_failed_task(report) && !report->lost.count;
+    }
+    array_each (hang, hangs) {
+        if (ended)
+            verdict_state_conclude(hang, passed, notes);
+        else
+            findings_append(notes, &hang->verdict);
+    }
 }

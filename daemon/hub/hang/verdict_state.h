@@ -2,7 +2,8 @@
  * stored state and the new verdict. */
 #pragma once
 
-#include "hang/judge.h"
+#include "hub/hang/judge.h"
+#include "proto/step_report.h"
 
 /* What the hub stores of one world of a step. Start it as {0}. */
 struct verdict_state {
@@ -34,6 +35,10 @@ enum verdict_change verdict_state_update(struct verdict_state *state, const stru
 /* Appends the verdict as it reads once its step has ended, with or without success. */
 void verdict_state_conclude(const struct verdict_state *state, bool succeeded,
                             struct findings *out);
+
+/* Appends the verdicts on the step's worlds to its notes, worded for whether it has ended. */
+void verdict_states_to_notes(const struct step_reports *reports, const struct verdict_states *hangs,
+                             struct findings *notes);
 
 /* The state of this world, or NULL. */
 struct verdict_state *verdict_states_find(const struct verdict_states *states, const char *world);

@@ -1,29 +1,9 @@
 /* Chooses each rank's letter, and groups the ranks that are alike. */
-#include "hang/rank_map.h"
+#include "hub/hang/rank_map.h"
 
-#include "hang/format.h"
+#include "hub/hang/format.h"
 
 #define MAX_GROUPS 12
-
-const struct symbol symbols[] = {
-    {'o', "looping through MPI calls"},
-    {'.', "computing"},
-    {'C', "stuck in a collective"},
-    {'R', "stuck in a receive"},
-    {'S', "stuck in a send"},
-    {'W', "stuck in a wait"},
-    {'M', "stuck in another MPI call"},
-    {'p', "polling in vain"},
-    {'I', "in MPI_Init"},
-    {'F', "in or past MPI_Finalize"},
-    {'z', "asleep"},
-    {'?', "not heard from"},
-    {'T', "stopped"},
-    {'D', "blocked in the kernel"},
-    {'X', "dead"},
-};
-
-const size_t symbol_count = COUNT(symbols);
 
 static int letter_of(const struct rank_state *rank)
 {
@@ -111,12 +91,4 @@ void rank_map_to_json(const struct world *world, int64_t most, json_object *obje
         describe(world, group, json_append_object(list));
         ranges_free(&group->ranks);
     }
-}
-
-char rank_map_fold(const char *letters, size_t count)
-{
-    for (size_t i = COUNT(symbols); i-- > 0;)
-        if (memchr(letters, symbols[i].letter, count))
-            return symbols[i].letter;
-    return '?';
 }

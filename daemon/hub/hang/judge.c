@@ -1,8 +1,8 @@
 /* Chooses the verdict on a snapshot, and the ranks to name in it. */
-#include "hang/judge.h"
+#include "hub/hang/judge.h"
 
 #include "base/text.h"
-#include "hang/format.h"
+#include "hub/hang/format.h"
 
 #define MAX_KINDS 8 /* of distinct arguments in one collective */
 

@@ -1,5 +1,5 @@
 /* Solves a wait-for graph by reduction. */
-#include "hang/graph.h"
+#include "hub/hang/graph.h"
 
 uint32_t graph_add_node(struct graph *graph, uint32_t need)
 {

@@ -1,5 +1,5 @@
 /* The rules for what each kind of operation depends on. */
-#include "hang/waits.h"
+#include "hub/hang/waits.h"
 
 #define MAX_OPEN_COLLECTIVES 8 /* followed on one communicator */
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "hang/graph.h"
+#include "hub/hang/graph.h"
 #include "proto/snapshot.h"
 
 /* The end of a list of indexes. */

@@ -1,0 +1,30 @@
+/* The table of letters. */
+#include "proto/rank_letters.h"
+
+const struct rank_letter rank_letters[] = {
+    {'o', "looping through MPI calls"},
+    {'.', "computing"},
+    {'C', "stuck in a collective"},
+    {'R', "stuck in a receive"},
+    {'S', "stuck in a send"},
+    {'W', "stuck in a wait"},
+    {'M', "stuck in another MPI call"},
+    {'p', "polling in vain"},
+    {'I', "in MPI_Init"},
+    {'F', "in or past MPI_Finalize"},
+    {'z', "asleep"},
+    {'?', "not heard from"},
+    {'T', "stopped"},
+    {'D', "blocked in the kernel"},
+    {'X', "dead"},
+};
+
+const size_t rank_letter_count = COUNT(rank_letters);
+
+char rank_letters_fold(const char *letters, size_t count)
+{
+    for (size_t i = COUNT(rank_letters); i-- > 0;)
+        if (memchr(letters, rank_letters[i].letter, count))
+            return rank_letters[i].letter;
+    return '?';
+}
