@@ -47,7 +47,7 @@ void preload_arrange(spank_t spank, const struct step *step, const char *socket_
     /* Last, so that the user's own tools see each call first. */
     auto_free char *list =
         text_format("%s%s%s", own, wanted && *own ? ":" : "", wanted ? tracker : "");
-    auto_free char *socket = text_format("%s" GUEST_SUFFIX, socket_path);
+    auto_free char *socket = text_format("%s" USER_SOCKET_SUFFIX, socket_path);
     if (!list || !socket)
         return;
     if (*list)

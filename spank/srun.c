@@ -77,8 +77,8 @@ static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const ch
     fields_put_number(&fields, "id", step);
     fields_put_number(&fields, "node_count", nodes);
     fields_put_number(&fields, "task_count", tasks);
-    message_write(&packet, MESSAGE_GUEST_LAUNCH, &fields);
-    socket_address(&address, socket_path, GUEST_SUFFIX);
+    message_write(&packet, MESSAGE_USER_LAUNCH, &fields);
+    socket_address(&address, socket_path, USER_SOCKET_SUFFIX);
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (!packet.failed)
         sendto(fd, packet.data, packet.length, MSG_DONTWAIT | MSG_NOSIGNAL,

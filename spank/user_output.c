@@ -38,7 +38,7 @@ static void show_findings(struct user_output *output, const struct findings *fin
     array_each (code, &fresh)
         names_add(&output->shown, *code);
     if (fresh.count)
-        output->send(MESSAGE_TOLD, &shown);
+        output->send(MESSAGE_DISPLAYED, &shown);
 }
 
 /* A text with an id is printed once, and acknowledged. An older daemon sends texts without one. */
@@ -52,7 +52,7 @@ static void show_text(struct user_output *output, const char *id, const char *te
         return;
     names_add(&output->shown, id);
     fields_put(&shown, "code", id);
-    output->send(MESSAGE_TOLD, &shown);
+    output->send(MESSAGE_DISPLAYED, &shown);
 }
 
 /* A job's own mistake is usually the same on all nodes, so only one of them shows it. */

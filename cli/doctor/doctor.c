@@ -113,7 +113,7 @@ static void examine_munge(struct doctor *doctor)
 static int reach_daemon(const char *path)
 {
     struct sockaddr_un address;
-    socket_address(&address, path, GUEST_SUFFIX);
+    socket_address(&address, path, USER_SOCKET_SUFFIX);
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
 }
@@ -125,10 +125,10 @@ static void examine_daemon(struct doctor *doctor)
     if (error && !doctor_is_node(doctor)) {
         doctor_skip(doctor, "this is not a compute node");
     } else if (error == -EACCES) {
-        finding_advise(findings_add(&doctor->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL,
-                                    BLAME_NODE,
-                                    "users' ranks cannot reach rollcalld at %s" GUEST_SUFFIX, path),
-                       "Give the folders above it the mode 755.");
+        finding_advise(
+            findings_add(&doctor->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL, BLAME_NODE,
+                         "users' ranks cannot reach rollcalld at %s" USER_SOCKET_SUFFIX, path),
+            "Give the folders above it the mode 755.");
     } else if (error) {
         finding_advise(findings_add(&doctor->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL,
                                     BLAME_NODE, "rollcalld does not listen at %s on %s", path,

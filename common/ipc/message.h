@@ -11,7 +11,7 @@
 #include "finding/finding.h"
 
 #define LOCAL_SOCKET "/run/rollcall/node.sock"
-#define GUEST_SUFFIX "-guest" /* appended to that path for the socket that users may write to */
+#define USER_SOCKET_SUFFIX "-guest" /* appended to that path for the users' socket */
 #define MESSAGE_VERSION 1
 
 /* The numbers are part of the format. */
@@ -22,14 +22,14 @@ enum message_type {
     MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are unconfirmed */
     MESSAGE_FAILED = 4,     /* a task has failed, or will; findings: those that this confirms */
     MESSAGE_TASK_END = 5,   /* rank, status, time */
-    MESSAGE_TOLD = 6,       /* code...: the ids of the messages that the user has been shown */
+    MESSAGE_DISPLAYED = 6,  /* code...: the ids of the messages that the user has been shown */
     MESSAGE_STEP_CLOSE = 7, /* time */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the user socket. */
-    MESSAGE_GUEST_LAUNCH = 32,    /* as STEP_OPEN and LAUNCH, for ranks not started by Slurm */
-    MESSAGE_GUEST_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
-    MESSAGE_GUEST_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
+    MESSAGE_USER_LAUNCH = 32,    /* as STEP_OPEN and LAUNCH, for ranks not started by Slurm */
+    MESSAGE_USER_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
+    MESSAGE_USER_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
     /* From the daemon. `end` asks that a strict step be ended. */
     MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, id, fail, end */
     MESSAGE_SAY = 65,     /* findings, text, the text's id, end */

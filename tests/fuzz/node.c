@@ -146,7 +146,7 @@ void fuzz_socket(char *input, size_t size)
 static void send_as_user(int fd, const void *bytes, size_t size)
 {
     struct sockaddr_un address;
-    socket_address(&address, "socket", GUEST_SUFFIX);
+    socket_address(&address, "socket", USER_SOCKET_SUFFIX);
     sendto(fd, bytes, size, MSG_DONTWAIT, (struct sockaddr *)&address, sizeof address);
     user_socket_read();
 }

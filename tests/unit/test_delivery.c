@@ -201,7 +201,7 @@ static void read_journal(struct node *node)
                                        now - node->failed_at, now);
         }
         message_each (field, &message)
-            if (entry.type == MESSAGE_TOLD)
+            if (entry.type == MESSAGE_DISPLAYED)
                 receiver_shown(&node->receiver, field_value(field, "code"));
     }
     if (node->plugin.stderr_closed && !node->report.ended) {

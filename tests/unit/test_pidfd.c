@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/pidfd.h"
+#include "procfs/pidfd.h"
 #include "support.h"
 
 static bool disable_syscall(unsigned number)

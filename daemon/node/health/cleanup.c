@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "base/pidfd.h"
 #include "health/tree.h"
 #include "lib/log.h"
+#include "procfs/pidfd.h"
 #include "procfs/procfile.h"
 
 static bool has_same_user(int live, const struct process *process)

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "base/pidfd.h"
 #include "binding/process_tree.h"
 #include "node/context/context.h"
 #include "node/placement/placement.h"
 #include "node/ranks/page_kinds.h"
+#include "procfs/pidfd.h"
 
 #define MAX_DESCRIPTORS 1024 /* searched in each process */
 

@@ -6,9 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/pidfd.h"
 #include "node/context/context.h"
 #include "node/ranks/page_reader.h"
+#include "procfs/pidfd.h"
 #include "procfs/stat.h"
 
 #define MAX_KEPT_BYTES (8 * MB) /* of the last states of exited ranks */

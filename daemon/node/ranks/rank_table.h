@@ -29,7 +29,7 @@ struct rank {
     const struct tracked_library *kind;            /* NULL for a task without a page */
     char world[96];                                /* the ranks that it can communicate with */
     int pid, number, size;
-    int64_t start_time;       /* of a tracked rank's process; see base/pidfd.h */
+    int64_t start_time;       /* of a tracked rank's process; see procfs/pidfd.h */
     int page;                 /* -1 for a task, or once it has exited */
     struct event *exit_event; /* on its pidfd */
     struct rank_progress progress;

@@ -94,7 +94,7 @@ void step_handle_message(struct live_step *step, const struct message *message)
     case MESSAGE_TASK_END:
         on_task_end(step, message);
         break;
-    case MESSAGE_TOLD:
+    case MESSAGE_DISPLAYED:
         message_each (field, message)
             if (field_value(field, "code"))
                 receiver_shown(&step->receiver, field_value(field, "code"));

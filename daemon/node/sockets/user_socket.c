@@ -108,12 +108,12 @@ static bool read_one(void)
         message_parse(packet, (size_t)length, sizeof packet, &message) <= 0)
         return length >= 0;
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
-    if (message.type == MESSAGE_GUEST_PAGE)
+    if (message.type == MESSAGE_USER_PAGE)
         rank_poll_add_page(sender.pid, (int)message_number(&message, "fd", -1));
-    if (message.type == MESSAGE_GUEST_UNWATCHED)
+    if (message.type == MESSAGE_USER_UNWATCHED)
         on_unwatched(steps_find_by_process(sender.pid), message_number(&message, "reason", 0));
     struct live_step *parent = find_oldest_step(sender.uid, message_number(&message, "job", 0));
-    if (parent && message.type == MESSAGE_GUEST_LAUNCH)
+    if (parent && message.type == MESSAGE_USER_LAUNCH)
         on_launch(parent, &message);
     return true;
 }
@@ -134,7 +134,7 @@ int user_socket_open(void)
 {
     struct sockaddr_un address;
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
-    socket_address(&address, node_config()->socket, GUEST_SUFFIX);
+    socket_address(&address, node_config()->socket, USER_SOCKET_SUFFIX);
     unlink(address.sun_path);
     struct sigevent expiry = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG};
     sigaction(SIGURG, &(struct sigaction){.sa_handler = on_read_timeout, .sa_flags = SA_RESTART},

@@ -64,7 +64,7 @@ void page_report_unwatched(enum unwatched reason)
     static bool reported;
     int saved = errno;
     if (!__atomic_test_and_set(&reported, __ATOMIC_RELAXED))
-        send_to_daemon(MESSAGE_GUEST_UNWATCHED, "reason", (int)reason);
+        send_to_daemon(MESSAGE_USER_UNWATCHED, "reason", (int)reason);
     errno = saved;
 }
 
@@ -94,7 +94,7 @@ struct page_file *page_create(enum page_kind kind, int rank, int size)
 
 void page_announce(void)
 {
-    send_to_daemon(MESSAGE_GUEST_PAGE, "fd", page_fd);
+    send_to_daemon(MESSAGE_USER_PAGE, "fd", page_fd);
 }
 
 struct page_peer *page_find_peer(int peer)

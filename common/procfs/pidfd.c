@@ -1,25 +1,16 @@
-#include "base/pidfd.h"
+#include "procfs/pidfd.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
-
-#define START_TIME_FIELD 20 /* of /proc/PID/stat, counted from the state */
+#include "procfs/stat.h"
 
 int64_t process_start_time(pid_t pid)
 {
-    char path[32];
-    auto_buf struct buf stat = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    /* The name may hold parentheses and newlines. */
-    const char *at =
-        file_read(AT_FDCWD, path, 4 * KB, &stat) == 0 ? strrchr(buf_text(&stat), ')') : NULL;
-    for (int field = 0; at && field < START_TIME_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoll(at, NULL, 10) : -ESRCH;
+    struct proc_stat stat;
+    return proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", pid) ? stat.started : -ESRCH;
 }
 
 static bool is_same_process(pid_t pid, int64_t start_time)
