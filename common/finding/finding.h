@@ -130,6 +130,12 @@ bool finding_alike(const struct finding *a, const struct finding *b);
 /* Whether it is a `fail` of the hardware: the only kind that can drain. */
 bool finding_is_fault(const struct finding *finding);
 
+/* Whether a finding is a verdict on a world. Its subject is then the world's name. */
+static inline bool finding_is_about_world(const struct finding *finding)
+{
+    return finding_evidence(finding, "world_size");
+}
+
 /* Whether it is a fault that was found in a log. */
 static inline bool finding_is_logged_fault(const struct finding *finding)
 {

@@ -127,7 +127,8 @@ static void report_stuck(const char *path, int64_t waited, struct buf *fields)
         findings_add(&findings, CODE_LAUNCH_STUCK_FILESYSTEM, SEVERITY_WARN, BLAME_UNKNOWN,
                      "%s could not be read within %s: its filesystem is stuck or very slow", path,
                      text_duration(waited).text);
-    finding_advise(finding, "The launch goes on unchecked, and may hang there. Report it to the admins.");
+    finding_advise(finding,
+                   "The launch goes on unchecked, and may hang there. Report it to the admins.");
     finding_set_text(finding, "path", path);
     if (alloc_failures() == failures)
         fields_put_findings(fields, &findings);

@@ -68,7 +68,7 @@ all_reporting() {
     daemon_has_died n1 rollcalld && fail_with_log rollcalld-n1 "rollcalld has ended on n1"
     local health
     health=$(on_head rollcall status --json 2>/dev/null | grep -oE '"health": ?"[a-z]+"')
-    # A --set can make a node unwell from the start; then it has reported, and that must do.
+    # A --set can make a node unhealthy from the start; then it has reported, and that must do.
     (($(grep -cE '"(ok|warn|fail)"' <<<"$health") == nodes))
 }
 

@@ -31,24 +31,24 @@ def time_drain(cluster: Cluster, fault: Callable[[], object], nodes: list[str]) 
     return seconds
 
 
-def log_line(cluster: Cluster, turn: int, _: int) -> float:
-    line = f"3,{turn + 1},{turn + 1}000000,-;{FATAL_LINE}"
+def log_line(cluster: Cluster, trial: int, _: int) -> float:
+    line = f"3,{trial + 1},{trial + 1}000000,-;{FATAL_LINE}"
     return time_drain(
         cluster, lambda: cluster.on("n1", f"echo '{line}' >>/var/tmp/root/dev/kmsg"), ["n1"])
 
 
-def await_phase(turn: int, count: int) -> None:
+def await_phase(trial: int, count: int) -> None:
     """The first fault comes just after a sample, which is the worst moment."""
-    time.sleep((JUST_AFTER + CHECK_INTERVAL * turn / count - time.time()) % CHECK_INTERVAL)
+    time.sleep((JUST_AFTER + CHECK_INTERVAL * trial / count - time.time()) % CHECK_INTERVAL)
 
 
-def sampled(cluster: Cluster, turn: int, count: int) -> float:
-    await_phase(turn, count)
+def sampled(cluster: Cluster, trial: int, count: int) -> float:
+    await_phase(trial, count)
     return time_drain(cluster, lambda: cluster.fragment("n5"), ["n5"])
 
 
-def module(cluster: Cluster, turn: int, count: int) -> float:
-    await_phase(turn, count)
+def module(cluster: Cluster, trial: int, count: int) -> float:
+    await_phase(trial, count)
     return time_drain(cluster, lambda: cluster.fragment(*MODULE[:2]), MODULE)
 
 
@@ -56,7 +56,7 @@ def time_faults(cluster: Cluster, quick: bool, suffix: str) -> Iterator[Figure]:
     for name, fault, target, count in (("-log", log_line, 2, 3 if quick else 20),
                                        ("", sampled, 10, 1 if quick else 4),
                                        ("-module", module, 10, 1 if quick else 4)):
-        times = sorted(fault(cluster, turn, count) for turn in range(count))
+        times = sorted(fault(cluster, trial, count) for trial in range(count))
         yield Figure(f"fault-to-drain{name}{suffix}", percentile_99(times), target, "s",
                      f"the slowest of {count}, for the 99th percentile; "
                      f"median {statistics.median(times):.2f} s")
@@ -67,5 +67,5 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     if quick:
         return
     with Fleet(stage, 10000, real=NODES, **SETTINGS) as fleet:
-        fleet.tell(f"steps {STEPS_A_SECOND}")
+        fleet.send(f"steps {STEPS_A_SECOND}")
         yield from time_faults(fleet.cluster, quick, "-loaded")

@@ -18,11 +18,11 @@ def start(cluster: Cluster, seed: int, argument: str) -> Batch:
 
 def verdict_on_broken(job: Batch) -> tuple[str, bool]:
     """The code, and whether it names the rank that was altered."""
-    culprit = re.findall(r"culprit (\d+)", job.hear("culprit").log.err)[0]
+    culprit = re.findall(r"culprit (\d+)", job.expect("culprit").log.err)[0]
     deadline = time.monotonic() + 3 * STALL_AFTER
-    while not job.log.told and "status" not in job.log.err and time.monotonic() < deadline:
+    while not job.log.shown and "status" not in job.log.err and time.monotonic() < deadline:
         time.sleep(0.2)
-    found = [finding for finding in job.ask()["findings"] if finding["code"] in job.log.told]
+    found = [finding for finding in job.ask()["findings"] if finding["code"] in job.log.shown]
     job.cancel()
     if not found:
         return "ended" if "status" in job.log.err else "missed", False
@@ -39,9 +39,9 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         cluster = stage.boot(nodes=2 * AT_ONCE, stall_after=f"{STALL_AFTER}s")
         jobs = [start(cluster, seed, "enough") for seed in seeds]
         for job in jobs:
-            job.hear("computing").held_for(8)
+            job.expect("computing").held_for(8)
         (cluster.folder / "enough").touch()
-        accused += sum(bool(job.hear("status").log.told) for job in jobs)
+        accused += sum(bool(job.expect("status").log.shown) for job in jobs)
         verdicts += [verdict_on_broken(job)
                      for job in [start(cluster, seed, "broken") for seed in seeds]]
     hung = [verdict for verdict in verdicts if verdict[0] != "ended"]

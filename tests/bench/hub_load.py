@@ -43,12 +43,12 @@ def peak_memory() -> float:
 
 
 def at_work(fleet: Fleet, seconds: int, name: str) -> Iterator[Figure]:
-    fleet.tell(f"steps {STEPS_A_SECOND}")
+    fleet.send(f"steps {STEPS_A_SECOND}")
     time_command(fleet.cluster, HEARTBEAT, "true")  # until steps end as fast as they start
-    before, began = fleet.tell(), time.monotonic()
+    before, began = fleet.send(), time.monotonic()
     hub, munge = (CpuMeter(pids_on("head", program)) for program in ("rollcall-hub", "munged"))
     times = time_command(fleet.cluster, seconds, "rollcall", "status")
-    took, after = time.monotonic() - began, fleet.tell()
+    took, after = time.monotonic() - began, fleet.send()
     rates = {key: (after[key] - before[key]) / took for key in after}
     yield Figure(name, hub.stop() / 1000 / took, 0.5, "of a core",
                  f"{fleet.size} nodes for {took:.0f} s; a second: {rates['steps']:.0f} steps, "
@@ -69,7 +69,7 @@ def names_every_node(fleet: Fleet) -> bool:
 
 def time_verdict(fleet: Fleet, name: str) -> Figure:
     began = time.monotonic()
-    fleet.tell(f"fail {FAILING_JOB}")
+    fleet.send(f"fail {FAILING_JOB}")
     wait_for(lambda: names_every_node(fleet))
     return Figure(f"{name}-verdict", time.monotonic() - began, 2, "s",
                   f"from a launch that fails on {fleet.size} nodes at once, to its one finding; "
@@ -78,19 +78,19 @@ def time_verdict(fleet: Fleet, name: str) -> Figure:
 
 def time_return(fleet: Fleet, name: str) -> Figure:
     cluster = fleet.cluster
-    wait_for(lambda: fleet.tell()["unacknowledged"] < 1000)  # the failed job's end is in
+    wait_for(lambda: fleet.send()["unacknowledged"] < 1000)  # the failed job's end is in
     last_note = query(cluster, "SELECT max(id) FROM past")
     cluster.kill("hub")
-    wait_for(lambda: fleet.tell()["answered"] < fleet.size / 2)
+    wait_for(lambda: fleet.send()["answered"] < fleet.size / 2)
     began = time.monotonic()
-    cluster.revive("hub")
-    wait_for(lambda: fleet.tell()["answered"], fleet.size, within=180)
+    cluster.restart("hub")
+    wait_for(lambda: fleet.send()["answered"], fleet.size, within=180)
     took = time.monotonic() - began
-    fleet.tell("steps 0")
+    fleet.send("steps 0")
     wait_for(fleet.has_settled, within=180)
     silenced = query(cluster, f"SELECT count(*) FROM past WHERE id > {last_note}"
                               " AND note = 'fell silent'")
-    assert (silenced, cluster.unwell(), cluster.actions()) == ("0", {}, []), (
+    assert (silenced, cluster.unhealthy(), cluster.actions()) == ("0", {}, []), (
         f"{silenced} were called silent in {took:.0f} s")
     return Figure(f"{name}-restart", took, 30, "s",
                   f"until all {fleet.size} nodes are heard again; none was called silent")

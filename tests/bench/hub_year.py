@@ -42,7 +42,7 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         cluster = fleet.cluster
         cluster.kill("hub")
         size = query(cluster, FILL.format(steps=steps, nodes=NODES, actions=ACTIONS), within=900)
-        cluster.revive("hub")
+        cluster.restart("hub")
         wait_for(fleet.has_settled, within=180)
         # A user's `suspects` would be answered from the search before.
         for command, user, target in (("why", USER, 1000), ("history f7", USER, 1000),

@@ -92,7 +92,7 @@ static bool strikes(struct month *month, const struct fault *fault)
 }
 
 /* As Slurm does, it takes the lowest free nodes, so neighbours share most of their jobs. */
-static void start_job(struct month *month, size_t which, size_t size, int64_t array, bool doomed)
+static void start_job(struct month *month, size_t which, size_t size, int64_t array, bool will_fail)
 {
     const struct work *work = &month->works[which];
     struct outcome *job = array_push(&month->outcomes);
@@ -100,7 +100,8 @@ static void start_job(struct month *month, size_t which, size_t size, int64_t ar
         abort();
     /* Some programs' names are shared between users. */
     *job = (struct outcome){++month->last_id, (int64_t)which / 3, month->now, array, which % 100};
-    job->failed = doomed || draw(month) < work->fails || draw(month) > pow(0.999, (double)size) ||
+    job->failed = will_fail || draw(month) < work->fails ||
+                  draw(month) > pow(0.999, (double)size) ||
                   (month->now < work->broken_until && draw(month) < 0.9);
     size_t module = NO_MODULE;
     for (size_t node = 0; node < NODES && job->nodes.count < size; node++) {
@@ -143,9 +144,9 @@ static void run_tick(struct month *month)
     }
     for (struct request *next = &month->next; next->size * next->tasks <= idle; submit(month)) {
         int64_t array = next->tasks > 1 ? month->last_id + 1 : 0;
-        bool doomed = array && draw(month) < 0.15;
+        bool will_fail = array && draw(month) < 0.15;
         for (size_t task = 0; task < next->tasks; task++)
-            start_job(month, next->which, next->size, array, doomed);
+            start_job(month, next->which, next->size, array, will_fail);
         idle -= next->size * next->tasks;
     }
 }

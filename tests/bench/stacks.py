@@ -36,7 +36,7 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     count = 6 if quick else 20
     cluster = stage.boot(nodes=2, module_size=2, quick=False)
     job = cluster.start("timeout", 300, "srun", "--mpi=pmix", "--nodelist=n1", "--overcommit",
-                        f"-n{RANKS}", "./shapes-openmpi", "asleep").hear("begun")
+                        f"-n{RANKS}", "./shapes-openmpi", "asleep").expect("begun")
     pairs = json.loads(cluster.on(
         "n1", f"{sys.executable} -B {__file__} {cluster.last_job()} {count}"))
     cluster.cancel(job)

@@ -23,7 +23,7 @@ def time_hpcc(cluster: Cluster, tracked: bool) -> float:
     job = cluster.srun("-N1", "-n2", "--mpi=pmix",
                        f"--rollcall-hang={'report' if tracked else 'off'}", "hpcc").ok()
     seconds = time.perf_counter() - started
-    assert job.said == [] and hpcc_verifies(cluster.folder), job
+    assert job.lines == [] and hpcc_verifies(cluster.folder), job
     return seconds
 
 
@@ -34,8 +34,8 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     yield Figure("tracker", slowest.value, 10, "ns",
                  "; ".join(f"{figure.name.split('-')[-1]} {figure.value:.1f} ns {figure.detail}"
                            for figure in calls))
-    pairs = [{tracked: time_hpcc(cluster, tracked) for tracked in (turn % 2 == 0, turn % 2 == 1)}
-             for turn in range(6 if quick else 30)]
+    pairs = [{tracked: time_hpcc(cluster, tracked) for tracked in (trial % 2 == 0, trial % 2 == 1)}
+             for trial in range(6 if quick else 30)]
     ratios = spread([pair[True] / pair[False] for pair in pairs])
     yield Figure("tracker-hpcc", ratios.median, 1.01, "times",
                  f"{statistics.median(pair[False] for pair in pairs):.1f} s without it, "

@@ -41,7 +41,7 @@ static struct span pick(const uint8_t *bytes, size_t size, bool number, unsigned
     return word;
 }
 
-/* Random bytes nearly always break JSON, and seldom make a vast number. So half of the changes
+/* Random bytes nearly always break JSON, and seldom make a huge number. So half of the changes
  * replace one word: with an extreme, or with another word of the input. */
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed)
 {

@@ -8,11 +8,14 @@
 #include "base/io.h"
 
 const struct fuzz_target fuzz_targets[] = {
-    {"socket", fuzz_socket},     {"guest", fuzz_guest},     {"page", fuzz_page},
-    {"files", fuzz_files},       {"api", fuzz_api},         {"snapshot", fuzz_snapshot},
-    {"stacks", fuzz_stacks},     {"claim", fuzz_claim},     {"config", fuzz_config},
-    {"elf", fuzz_elf},           {"ldcache", fuzz_ldcache}, {"launch", fuzz_launch},
-    {"hostlist", fuzz_hostlist}, {"ranges", fuzz_ranges},   {"words", fuzz_words},
+    {"socket", fuzz_socket},     {"user-socket", fuzz_user_socket},
+    {"page", fuzz_page},         {"files", fuzz_files},
+    {"api", fuzz_api},           {"snapshot", fuzz_snapshot},
+    {"stacks", fuzz_stacks},     {"claim", fuzz_claim},
+    {"config", fuzz_config},     {"elf", fuzz_elf},
+    {"ldcache", fuzz_ldcache},   {"launch", fuzz_launch},
+    {"hostlist", fuzz_hostlist}, {"ranges", fuzz_ranges},
+    {"words", fuzz_words},
 };
 const size_t fuzz_target_count = COUNT(fuzz_targets);
 

@@ -28,7 +28,7 @@ void fuzz_run(const struct fuzz_target *target, const void *bytes, size_t size);
 
 fuzz_function fuzz_hostlist, fuzz_ranges, fuzz_words, fuzz_claim, fuzz_config; /* texts.c */
 fuzz_function fuzz_elf, fuzz_ldcache, fuzz_launch;                             /* programs.c */
-fuzz_function fuzz_socket, fuzz_guest, fuzz_page, fuzz_files;                  /* node.c */
+fuzz_function fuzz_socket, fuzz_user_socket, fuzz_page, fuzz_files;            /* node.c */
 fuzz_function fuzz_api, fuzz_snapshot, fuzz_stacks;                            /* hub.c */
 
 /* The rest is for the targets. */

@@ -161,7 +161,7 @@ static void check_user_event(json_object *event)
         require(!finding_is_fault(finding));
 }
 
-void fuzz_guest(char *input, size_t size)
+void fuzz_user_socket(char *input, size_t size)
 {
     auto_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     boot();

@@ -166,7 +166,7 @@ static void dead(void)
     sum(WORLD, 1);
 }
 
-/* SIGUSR1 or the file mends it. */
+/* SIGUSR1 or the file ends the wait. */
 static void asleep(void)
 {
     if (rank == CULPRIT)
@@ -204,7 +204,7 @@ static void read_file(void)
 
 static void loop_in(MPI_Comm comm)
 {
-    for (unsigned turn = 0; !sum(comm, turn % 16 == 0 && has_appeared(file)); turn++)
+    for (unsigned round = 0; !sum(comm, round % 16 == 0 && has_appeared(file)); round++)
         continue;
 }
 

@@ -12,6 +12,6 @@ static inline bool has_appeared(const char *file)
 static __attribute__((noinline, unused)) void compute_until(const char *file)
 {
     while (!has_appeared(file))
-        for (volatile int turn = 0; turn < 1000000; turn++)
+        for (volatile int round = 0; round < 1000000; round++)
             continue;
 }

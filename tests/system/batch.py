@@ -27,7 +27,7 @@ class Batch:
         path = self.cluster.folder / f"{self.id}.log"
         return Result(0, "", path.read_text(errors="replace") if path.exists() else "")
 
-    def hear(self, text):
+    def expect(self, text):
         __tracebackhide__ = True
         wait_for(lambda: text in self.log.err or self, True, within=60)
         return self
@@ -37,7 +37,7 @@ class Batch:
 
     def culprits(self, code):
         __tracebackhide__ = True
-        return self.hear(f"[{code}]").ask().finding(code)["ranks"]
+        return self.expect(f"[{code}]").ask().finding(code)["ranks"]
 
     def held_for(self, seconds):
         """Waits until ranks have been held so long that the hub has judged them more than once."""

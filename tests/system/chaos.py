@@ -57,7 +57,7 @@ class Chaos:
         self.cluster, self.dice = cluster, random.Random(seed)
         self.names = sorted(cluster.nodes)
         self.began = time.monotonic()
-        self.standing: dict[tuple, tuple[ExitStack, Span]] = {}  # by kind and name
+        self.active: dict[tuple, tuple[ExitStack, Span]] = {}  # by kind and name
         self.past: list[tuple] = []  # the kind, name and span of every outage
         self.faulty: set[str] = set()
         self.resumed: set[str] = set()  # by the admin, since the hub last knew them to be well
@@ -101,26 +101,26 @@ class Chaos:
     def begin(self, kind, name: str) -> None:
         self.note(kind.__name__, name)
         stack, span = ExitStack(), Span(time.monotonic())
-        self.standing[kind, name] = stack, span
+        self.active[kind, name] = stack, span
         self.past.append((kind, name, span))
         stack.enter_context(kind(self.cluster, name))
 
     def end(self, kind, name: str) -> None:
         print(f"{time.monotonic() - self.began:6.1f} no longer {kind.__name__} {name}")
-        stack, span = self.standing.pop((kind, name))
+        stack, span = self.active.pop((kind, name))
         stack.close()
         span.ended = time.monotonic()
 
     def strike(self, kind, name: str) -> None:
         """A full disk goes with any other outage. A hub cannot start on one after a clean stop."""
-        others = {other for other, victim in self.standing if victim == name}
+        others = {other for other, victim in self.active if victim == name}
         if name == "hub" and {stopped, disk_full} <= others | {kind}:
             self.end(others.pop(), name)
         elif kind is not disk_full or kind in others:
             for other in others if kind is disk_full else others - {disk_full}:
                 self.end(other, name)
-        if len(self.standing) >= MOST_OUTAGES:
-            self.end(*next(iter(self.standing)))
+        if len(self.active) >= MOST_OUTAGES:
+            self.end(*next(iter(self.active)))
         self.begin(kind, name)
 
     def strike_slurm(self, kind, name: str) -> None:
@@ -205,7 +205,7 @@ class Chaos:
     def calm(self) -> None:
         """Ends every outage, and waits until the hub has caught up with the nodes and Slurm."""
         self.note("calm")
-        for outage in list(self.standing):
+        for outage in list(self.active):
             self.end(*outage)
         wait_for(self.disagreements, [], within=60)
         self.resumed &= self.faulty | set(self.admins)

@@ -46,7 +46,7 @@ class Fleet:
                 config.write(f"module b{number} {{ nodes = f[{first}-{last}] }}\n")
         self.process = cluster.start(PROGRAM, "samples.json", size).child
 
-    def tell(self, command="count"):
+    def send(self, command="count"):
         self.process.stdin.write(command + "\n")
         self.process.stdin.flush()
         answer = self.process.stdout.readline()
@@ -54,7 +54,7 @@ class Fleet:
         return json.loads(answer)
 
     def has_settled(self):
-        counters = self.tell()
+        counters = self.send()
         return (counters["answered"], counters["unacknowledged"]) == (self.size, 0)
 
     def __enter__(self):

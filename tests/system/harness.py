@@ -85,12 +85,12 @@ class Result:
         return self
 
     @property
-    def said(self):
+    def lines(self):
         """Rollcall's lines to the user."""
         return [line for line in self.err.splitlines() if line.startswith("rollcall:")]
 
     @property
-    def told(self):
+    def shown(self):
         """The code of each finding that the user was told of."""
         return re.findall(r"^rollcall: .* \[([a-z]+\.[a-z-]+)\]$", self.err, re.MULTILINE)
 
@@ -114,21 +114,21 @@ class Process:
         # The caller's own Slurm or Rollcall must not reach into the sandbox.
         own = {name: value for name, value in os.environ.items() if name == "ROLLCALL_BUILD"
                or not name.startswith(("SLURM", "SBATCH", "SALLOC", "SRUN", "ROLLCALL", "TMPDIR"))}
-        self.heard = ""
+        self.received = ""
         self.child = subprocess.Popen(
             [str(word) for word in command], env=own | (env or {}), cwd=cwd, text=True,
             errors="surrogateescape", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             stderr=subprocess.PIPE)
 
-    def hear(self, text, within=DEADLINE):
+    def expect(self, text, within=DEADLINE):
         """Waits for this text on standard error, while the command goes on."""
         __tracebackhide__ = True
         deadline = time.monotonic() + within
-        while text not in self.heard:
+        while text not in self.received:
             ready = select.select([self.child.stderr], [], [], max(deadline - time.monotonic(), 0))
             more = os.read(self.child.stderr.fileno(), 65536) if ready[0] else b""
-            assert more, f"it has said {self.heard!r}, not {text!r}"
-            self.heard += more.decode(errors="surrogateescape")
+            assert more, f"it has said {self.received!r}, not {text!r}"
+            self.received += more.decode(errors="surrogateescape")
         return self
 
     def finish(self, stdin="", within=2 * DEADLINE):
@@ -138,7 +138,7 @@ class Process:
             self.child.kill()
             self.child.wait()
             raise
-        return Result(self.child.returncode, out, self.heard + err)
+        return Result(self.child.returncode, out, self.received + err)
 
 
 def call(*command, stdin="", within=2 * DEADLINE, **options):
@@ -227,7 +227,7 @@ class Cluster:
 
     # What Rollcall says
 
-    def unwell(self):
+    def unhealthy(self):
         """The health of each node that is not ok."""
         return {node["name"]: node["health"] for node in self.rollcall("status")["nodes"]
                 if node["health"] != "ok"}
@@ -259,7 +259,7 @@ class Cluster:
     def kill(self, name, signal="KILL"):
         sandbox("kill", "--signal", signal, name).ok()
 
-    def revive(self, name):
+    def restart(self, name):
         sandbox("start", name).ok()
 
     def log(self, name):

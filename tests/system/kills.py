@@ -32,16 +32,16 @@ class Victim:
         self.shell = Process(SANDBOX, "on", host_of(name), "sh").child
         self.start()
 
-    def tell(self, command: str) -> str:
+    def send(self, command: str) -> str:
         self.shell.stdin.write(command + "; echo $?\n")
         self.shell.stdin.flush()
         return self.shell.stdout.readline().strip()
 
     def start(self) -> None:
-        self.tell(f"{self.program} </dev/null >>{self.log} 2>&1 & true")
+        self.send(f"{self.program} </dev/null >>{self.log} 2>&1 & true")
 
     def kill(self) -> None:
-        status = self.tell("kill -KILL $!; wait $! 2>/dev/null")
+        status = self.send("kill -KILL $!; wait $! 2>/dev/null")
         assert status == "137", f"{self.name} had ended by itself, with {status}"
 
     def has_lot(self) -> bool:
@@ -76,7 +76,7 @@ def kill_in_traffic(cluster: Cluster, seed: int, kills: int) -> dict[str, int]:
     """A kill counts if it cuts off a daemon that was connected, and had events unacknowledged."""
     dice, counts = random.Random(seed), Counter()
     hub, nodes = Victim(cluster, "hub"), [Victim(cluster, name) for name in sorted(cluster.nodes)]
-    wait_for(cluster.unwell, {})
+    wait_for(cluster.unhealthy, {})
     while counts["hub"] + counts["daemons"] < kills:
         for node in nodes:
             if not node.has_lot():

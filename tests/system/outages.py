@@ -14,14 +14,14 @@ def host_of(name):
 def killed(cluster, name):
     cluster.kill(name)
     yield
-    cluster.revive(name)
+    cluster.restart(name)
 
 
 @contextmanager
 def stopped(cluster, name):
     cluster.kill(name, "TERM")
     yield
-    cluster.revive(name)
+    cluster.restart(name)
 
 
 @contextmanager

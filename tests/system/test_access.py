@@ -14,11 +14,11 @@ def make_certificate(folder):
     return folder / "rollcall-hub.crt", folder / "rollcall-hub.key"
 
 
-def test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_told_nothing(stage, boot):
+def test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_sent_nothing(stage, boot):
     cert, key = make_certificate(stage.programs.parent / "own")
     foreign, _ = make_certificate(stage.programs.parent / "foreign")
     cluster = boot(nodes=2, tls_cert=cert, tls_key=key, tls_ca=cert)
-    assert cluster.srun("-N2", "./solver").told == ["launch.missing-library"]
+    assert cluster.srun("-N2", "./solver").shown == ["launch.missing-library"]
     assert cluster.rollcall("why", user=USER).codes == ["launch.missing-library"]
     assert send_to_hub(request("GET", "/v1/status", b"", sign("GET", "/v1/status", pin=""))) == 200
 
@@ -83,7 +83,7 @@ sys.stdin.read()
 
 
 def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):
-    hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).hear("ended 0")
+    hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).expect("ended 0")
     assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
     assert hoarder.finish().ok().out == "HTTP/1.1 429\n"
     wait_for(lambda: cluster.rollcall("status", user=USER).status, 0)
@@ -96,7 +96,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (4000, 4000))
 mute = [socket.create_connection(("head", 7411)) for _ in range(3000)]
 print("held", file=sys.stderr, flush=True)
 sys.stdin.read()
-print({peer.recv(1) for peer in mute})""", user=USER).hear("held")
+print({peer.recv(1) for peer in mute})""", user=USER).expect("held")
     assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
     assert hoarder.finish().ok().out == "{b''}\n"
 
@@ -131,5 +131,5 @@ print(sum(answered(node) < moment for node in nodes))
 def test_a_users_question_passes_a_crowd_of_nodes(boot):
     cluster = boot(nodes=1)
     with frozen(cluster, "hub"):
-        crowd = cluster.start("/usr/bin/python3", "-ISc", CROWD).hear("called")
+        crowd = cluster.start("/usr/bin/python3", "-ISc", CROWD).expect("called")
     assert int(crowd.finish().ok().out) < 100

@@ -23,12 +23,12 @@ def test_a_resume_stands_across_restarts_until_there_is_new_evidence(boot):
     wait_for(lambda: ("resume", "n1") in cluster.actions())
     for name in ("n1", "n2", "hub"):
         cluster.kill(name)
-        cluster.revive(name)
+        cluster.restart(name)
     assert cluster.decide(spare="n8") == set()
-    assert cluster.unwell() == dict.fromkeys(["n1", "n2", "n8"], "fail")
+    assert cluster.unhealthy() == dict.fromkeys(["n1", "n2", "n8"], "fail")
 
     cluster.heal("n1")
-    wait_for(lambda: "n1" not in cluster.unwell())
+    wait_for(lambda: "n1" not in cluster.unhealthy())
     cluster.fragment("n1")
     wait_for(cluster.drained, {"n1", "n8"})
 
@@ -42,7 +42,7 @@ def test_a_module_drained_by_command_stays_out_until_it_is_resumed(boot):
     assert reason in cluster.reasons()["n5"]
 
     # A drain that a check can lift comes later, and goes.
-    cluster.scontrol_update("n1", "drain", "Reason=rollcall: memory.low: already mended")
+    cluster.scontrol_update("n1", "drain", "Reason=rollcall: memory.low: already fixed")
     wait_for(lambda: "n1" not in cluster.drained())
     assert cluster.drained() == nodes(5, 8)
 

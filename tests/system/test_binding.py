@@ -12,7 +12,7 @@ ONE, TWO = {"OMP_NUM_THREADS": "1"}, {"OMP_NUM_THREADS": "2"}
 
 def surveyed(cluster, command, ranks, env):
     """Starts a job and asks about it while it runs. Returns the answer, and the ended job."""
-    job = cluster.start_job(*command, env=env).hear("busy\n" * ranks)
+    job = cluster.start_job(*command, env=env).expect("busy\n" * ranks)
     answer = wait_for(lambda: (seen := cluster.rollcall("binding", user=USER)).status == 0
                       and seen["job"] == str(cluster.last_job()) and '"busy"' in seen.out and seen)
     return answer, cluster.cancel(job)
@@ -49,12 +49,13 @@ def test_processes_are_judged_by_their_busy_threads(cluster):
     assert (row["threads"], row["busy"]) == (3, 2)
 
 
-def test_threads_that_land_on_one_cpu_are_told_while_they_run(cluster):
+def test_threads_that_land_on_one_cpu_are_reported_while_they_run(cluster):
     job = cluster.start_job("srun", "-N2", "--cpu-bind=cores", "./threads", env=TWO)
-    job = cluster.cancel(job.hear("[binding.oversubscribed]"))
-    assert job.told == ["binding.oversubscribed"], job
-    assert "2 busy threads of rank 0 share CPU 0" in job.said[0] and "% of the time" in job.said[0]
-    assert "--cpus-per-task=2" in job.said[1]
+    job = cluster.cancel(job.expect("[binding.oversubscribed]"))
+    assert job.shown == ["binding.oversubscribed"], job
+    assert "2 busy threads of rank 0 share CPU 0" in job.lines[0]
+    assert "% of the time" in job.lines[0]
+    assert "--cpus-per-task=2" in job.lines[1]
 
 
 @pytest.mark.parametrize("options, env", [
@@ -62,10 +63,10 @@ def test_threads_that_land_on_one_cpu_are_told_while_they_run(cluster):
     (["-n1", "--overcommit"], TWO)], ids=["floating", "pinned", "helper", "overcommit"])
 def test_threads_that_have_their_cpus_are_fine(cluster, options, env):
     answer, job = surveyed(cluster, ["srun", *options, "./threads"], 1, env)
-    assert (answer.codes, job.said) == (["binding.ok"], [])
+    assert (answer.codes, job.lines) == (["binding.ok"], [])
 
 
-def test_a_ranks_busy_children_show_on_request_before_the_job_is_told(cluster):
+def test_a_ranks_busy_children_show_on_request_before_the_job_is_reported(cluster):
     answer, _ = surveyed(cluster, ["srun", "sh", "-c", "./threads & ./threads & ./threads"], 3, ONE)
     assert answer.codes == ["binding.oversubscribed"]
     assert "3 busy processes of rank 0 share CPU" in answer["findings"][0]["summary"]
@@ -92,13 +93,13 @@ def test_ranks_under_mpirun_get_a_verdict(cluster, launcher, code):
 
 def test_the_report_under_mpirun_shows_its_ranks(cluster):
     job = cluster.start_job("salloc", "-N2", "-n4", "--rollcall-report", "mpiexec.mpich",
-                            "-bind-to", "core", "./threads-mpich", env=ONE).hear("[binding.ok]")
+                            "-bind-to", "core", "./threads-mpich", env=ONE).expect("[binding.ok]")
     why = cluster.run("rollcall", "why", cluster.last_job()).ok().out
     assert "rollcall:   ranks 1,3  [./B]  CPU 1;" in cluster.cancel(job).err
     assert "(./threads-mpich), mpirun's ranks on n[" in why
 
 
-def test_two_mpiruns_that_both_start_at_core_0_are_told(cluster):
+def test_two_mpiruns_that_both_start_at_core_0_are_reported(cluster):
     output = cluster.folder / "two-mpiruns"
     run = "mpiexec.openmpi -n 1 --bind-to core ./threads-openmpi"
     job = cluster.run("sbatch", "--parsable", "-N1", "-n2", f"--output={output}",
@@ -110,7 +111,7 @@ def test_two_mpiruns_that_both_start_at_core_0_are_told(cluster):
 
 def test_another_users_job_on_the_same_core_is_not_named(cluster):
     pinned = ("srun", "-wn8", "taskset", "-c", "0", "./threads")
-    other = cluster.start_job(*pinned, user=OTHER_USER, env=ONE).hear("busy")
+    other = cluster.start_job(*pinned, user=OTHER_USER, env=ONE).expect("busy")
     number = cluster.last_job()
     answer, _ = surveyed(cluster, pinned, 1, ONE)
     assert cluster.rollcall("binding", number, user=USER).status == 2
@@ -120,18 +121,18 @@ def test_another_users_job_on_the_same_core_is_not_named(cluster):
     assert OTHER_USER not in answer.out
 
 
-def test_a_step_that_does_not_inherit_its_cpus_per_task_is_told(cluster):
+def test_a_step_that_does_not_inherit_its_cpus_per_task_is_reported(cluster):
     job = cluster.sbatch("-n1", "-c2",
                          script="env -u SRUN_CPUS_PER_TASK srun --cpu-bind=cores true")
     inherits = cluster.run("srun", "-V").ok().out.split()[-1] >= "23.11"
-    assert job.told == ([] if inherits else ["binding.not-as-asked"]), job
+    assert job.shown == ([] if inherits else ["binding.not-as-asked"]), job
     assert cluster.sbatch("-n1", "-c2", script="srun -c2 --cpu-bind=cores true").ok().err == ""
 
 
-def test_a_cpu_bind_that_slurm_does_not_heed_is_told(boot):
+def test_a_cpu_bind_that_slurm_does_not_heed_is_reported(boot):
     cluster = boot(nodes=1, slurm=["TaskPlugin=task/none"])
     job = cluster.srun("-n2", "--cpu-bind=cores", "true").ok()
-    assert job.told == ["binding.not-as-asked"], job
+    assert job.shown == ["binding.not-as-asked"], job
     assert cluster.srun("-n2", "true").ok().err == ""
 
 
@@ -139,5 +140,5 @@ def test_the_report_is_printed_with_the_hub_away(boot):
     cluster = boot(nodes=2)
     cluster.kill("hub")
     job = cluster.srun("-n4", "--rollcall-report", "true").ok()
-    assert {f"rollcall:   rank {rank}  [./B]  CPU 1" for rank in (1, 3)} <= set(job.said), job
+    assert {f"rollcall:   rank {rank}  [./B]  CPU 1" for rank in (1, 3)} <= set(job.lines), job
     assert job.err.count("has 4 tasks on 2 nodes") == 1, job

@@ -50,7 +50,7 @@ def assert_told(cluster, job, words):
         assert (answer.codes, answer.finding(CODE)["severity"]) == ([CODE], "warn"), answer
 
 
-def test_workers_that_fight_over_one_core_are_told_and_their_look_alikes_are_not(cluster, jobs):
+def test_workers_that_fight_over_one_core_are_reported_and_their_look_alikes_are_not(cluster, jobs):
     fitting = jobs("python3 pool.py busy 2 120")
     quiet = [fitting, jobs("taskset -c 0 python3 pool.py idle 8 120"),
              jobs(f"for i in 1 2 3; do timeout 5 taskset -c 0 {SPIN} & done; sleep 120"),
@@ -85,7 +85,7 @@ def test_orphans_short_lived_workers_and_background_programs_count(cluster, jobs
 
 
 @pytest.mark.thorough
-def test_a_pool_too_large_for_its_job_is_told_and_a_pipeline_is_not(cluster, jobs):
+def test_a_pool_too_large_for_its_job_is_reported_and_a_pipeline_is_not(cluster, jobs):
     pipeline = jobs("srun -n1 -c1 --exact sh -c 'yes | gzip | wc -c'")
     pool = jobs("python3 pool.py busy 4 120")
     assert_told(cluster, pool, "4 busy processes of the batch script share CPUs 0-1")
@@ -99,7 +99,7 @@ def test_the_interactive_step_of_salloc_is_judged(boot):
                                    'InteractiveStepOptions="--interactive sh run"'])
     (cluster.folder / "pool.py").write_text(POOL)
     (cluster.folder / "run").write_text("taskset -c 0 python3 pool.py busy 2 120\n")
-    job = cluster.cancel(cluster.start_job("salloc", "-n1", "-c2").hear(f"[{CODE}]"))
+    job = cluster.cancel(cluster.start_job("salloc", "-n1", "-c2").expect(f"[{CODE}]"))
     assert f"2 busy processes of the interactive shell {IDLE}" in job.err
 
 

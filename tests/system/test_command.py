@@ -107,7 +107,7 @@ def test_every_command_has_help_with_examples(cluster, command):
 def test_a_wrong_call_says_what_is_wrong_and_does_nothing(cluster, words, culprit):
     answer = cluster.rollcall(*words.split())
     assert (answer.status, answer.codes) == (2, []), answer
-    assert culprit in answer["error"] and culprit in answer.said[0]
+    assert culprit in answer["error"] and culprit in answer.lines[0]
     assert cluster.history() == []
 
 

@@ -58,7 +58,7 @@ def test_the_daemons_keep_their_last_good_config(boot):
 def test_draining_can_be_switched_on_without_a_restart(boot):
     cluster = boot(nodes=4, drain="off")
     cluster.fragment("n2")
-    wait_for(cluster.unwell, {"n2": "fail"})
+    wait_for(cluster.unhealthy, {"n2": "fail"})
     assert cluster.drained() == set()
     edit_config("drain = off", "drain = on")
     wait_for(cluster.drained, {"n2"})
@@ -66,20 +66,20 @@ def test_draining_can_be_switched_on_without_a_restart(boot):
 
 def test_messages_can_be_switched_off_without_a_restart(boot):
     cluster = boot(nodes=1, messages="on")
-    assert cluster.srun(*SHARED_CPU).ok().told == ["binding.shared-core"]
+    assert cluster.srun(*SHARED_CPU).ok().shown == ["binding.shared-core"]
     edit_config("messages = on", "messages = off")
     wait_for(lambda: all("reloaded" in cluster.log(name) for name in ("n1", "hub")))
     assert cluster.srun(*SHARED_CPU).ok().err == ""
-    assert cluster.srun("./solver").said == []
+    assert cluster.srun("./solver").lines == []
 
 
 def test_messages_and_draining_can_be_limited_to_a_partition(boot):
     cluster = boot(nodes=4, slurm=["PartitionName=trial Nodes=n[3-4]"],
                    message_partitions="trial", drain_partitions="trial", drain_limit="100%")
     assert cluster.srun(*SHARED_CPU).ok().err == ""
-    assert cluster.srun("-p", "trial", *SHARED_CPU).ok().told == ["binding.shared-core"]
+    assert cluster.srun("-p", "trial", *SHARED_CPU).ok().shown == ["binding.shared-core"]
     cluster.fragment("n1")
-    wait_for(cluster.unwell, {"n1": "fail"})
+    wait_for(cluster.unhealthy, {"n1": "fail"})
     assert cluster.decide(spare="n4") == set()
 
 

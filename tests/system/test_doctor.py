@@ -137,7 +137,7 @@ def test_doctor_finds_what_is_wrong_with_the_daemons_and_the_cluster(boot):
     cluster.kill("n1")
     cluster.kill("n2", "STOP")
     assert "does not listen" in doctor("n1", user=USER).finding("doctor.daemon")["summary"]
-    wait_for(cluster.unwell, {"n1": "silent", "n2": "silent"})
+    wait_for(cluster.unhealthy, {"n1": "silent", "n2": "silent"})
     answer = doctor("n2")
     assert "does not hear" in answer.finding("doctor.daemon")["summary"]
     assert answer.finding("doctor.nodes")["nodes"] == "n[1-2]"
@@ -155,7 +155,7 @@ def test_doctor_finds_what_is_wrong_with_the_daemons_and_the_cluster(boot):
     assert doctor("login").codes == ["doctor.hub"]
 
     cluster.on("head", "chown -R daemon /var/tmp/rollcall")
-    hub = cluster.start("rollcall-hub", user="daemon").hear("listens")
+    hub = cluster.start("rollcall-hub", user="daemon").expect("listens")
     answer = doctor("login", user=USER)
     assert ("doctor.drain", "fail") in troubles(answer)
     assert cluster.rollcall("drain", "n3").status == 3

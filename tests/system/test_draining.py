@@ -76,7 +76,7 @@ def test_modules_can_come_from_a_pattern(boot):
 def test_a_fault_on_every_node_is_one_site_finding_and_half_the_cluster_serves(boot):
     cluster = boot(drain_limit="100%", drain_rate="100%")  # so that no limit does the rule's work
     cluster.fragment(*sorted(cluster.nodes))
-    wait_for(cluster.unwell, dict.fromkeys(cluster.nodes, "fail"))
+    wait_for(cluster.unhealthy, dict.fromkeys(cluster.nodes, "fail"))
     finding = cluster.rollcall("status").finding("bigphys.fragmented")
     assert (finding["blame"], finding["nodes"]) == ("site", "n[1-8]")
     assert len(cluster.decide(spare="n8")) <= 4
@@ -92,7 +92,7 @@ def test_a_fault_that_creeps_over_every_node_leaves_half_the_cluster_serving(boo
     cluster.fragment("n5", "n6")
     wait_for(lambda: "drain.limit" in cluster.rollcall("status").codes)
     cluster.fragment("n3", "n4", "n7", "n8")
-    wait_for(cluster.unwell, dict.fromkeys(cluster.nodes, "fail"))
+    wait_for(cluster.unhealthy, dict.fromkeys(cluster.nodes, "fail"))
     assert cluster.rollcall("status").finding("bigphys.fragmented")["blame"] == "site"
     assert set(cluster.srun("-N4", "hostname").ok().out.split()) == nodes(5, 8)
     assert cluster.drained() == nodes(1, 4)
@@ -120,7 +120,7 @@ def test_a_damaged_kernel_file_is_unknown_which_neither_drains_nor_returns_a_nod
     cluster.write("n3", MEMINFO, "")
     cluster.heal("n4")
     wait_for(lambda: "n4" not in cluster.drained())
-    assert cluster.unwell() == dict.fromkeys(nodes(1, 3), "warn")
+    assert cluster.unhealthy() == dict.fromkeys(nodes(1, 3), "warn")
     assert ("return", "n4") in cluster.actions() and cluster.drained() == {"n3"}
 
 

@@ -23,7 +23,7 @@ def pair(stage):
 def running(cluster, *command, says="done", user=USER):
     job = cluster.start_job("srun", "-w", "n1", *command, user=user)
     try:
-        job.hear(says)
+        job.expect(says)
         yield cluster.last_job()
     finally:
         cluster.run("scancel", "--signal=KILL", f"--user={user}")
@@ -50,9 +50,9 @@ def test_a_user_can_ask_nothing_about_anothers_job(pair):
         assert send_to_hub(signed("POST", "/v1/untold", {"job": str(job)}, OTHER_USER)) == 403
 
 
-def test_a_guest_speaks_of_its_own_launch_alone_and_cannot_blame_the_node(pair):
+def test_a_users_process_reports_its_own_launch_alone_and_cannot_blame_the_node(pair):
     with running(pair, "./waits", says="waiting", user=OTHER_USER) as other, \
-            running(pair, "./pester.py", "forge", other, "made up") as job:
+            running(pair, "./misuse_socket.py", "forge", other, "made up") as job:
         wait_for(lambda: f"{job}.77" in pair.steps(job))
         why = pair.rollcall("why", job)
         assert (why["user"], why.codes) == (USER, ["launch.fabric"])
@@ -62,9 +62,9 @@ def test_a_guest_speaks_of_its_own_launch_alone_and_cannot_blame_the_node(pair):
 
 
 def test_root_takes_no_file_for_a_trackers_page(pair):
-    pair.on("n1", "umask 077; ./pester.py print_page >/var/tmp/roots-page;"
+    pair.on("n1", "umask 077; ./misuse_socket.py print_page >/var/tmp/roots-page;"
                   "ln -s roots-page '/var/tmp/memfd:rollcall-mpi (deleted)'")
-    with running(pair, "./pester.py", "point_at", "/var/tmp/memfd:rollcall-mpi (deleted)"):
+    with running(pair, "./misuse_socket.py", "point_at", "/var/tmp/memfd:rollcall-mpi (deleted)"):
         held = pair.on("n1", f"ls -l {daemon_file('fd')} || true")
     assert held.count("memfd:rollcall-mpi") == 1 and "roots-page" not in held
 
@@ -99,7 +99,7 @@ def test_no_name_of_a_jobs_reaches_a_terminal_with_its_escapes(pair):
         wait_for(lambda: "epoll_wait" in pair.rollcall("stacks", job).out)
         for command in ("why", "stacks --full", "binding"):
             assert_shown_safely(views(pair, f"{command} {job}", f"watch --once {job}"))
-    with running(pair, "./pester.py", "forge", 1, ESCAPES) as job:
+    with running(pair, "./misuse_socket.py", "forge", 1, ESCAPES) as job:
         wait_for(lambda: f"{job}.77" in pair.steps(job))
         assert_shown_safely(views(pair, f"why {job}"))
     assert_shown_safely(views(pair, f"preflight '{name}-gone'"))
@@ -113,7 +113,7 @@ def test_no_name_of_a_jobs_reaches_a_terminal_with_its_escapes(pair):
 
 
 def test_a_flood_of_huge_messages_does_not_starve_the_daemon(pair):
-    with running(pair, "./pester.py", "flood") as job:
+    with running(pair, "./misuse_socket.py", "flood") as job:
         assert_daemon_answers_in_bounded_memory(pair, job)
         why = pair.rollcall("why", job).ok()
         assert why["step_count"] < 32 and len(why.out) < 64 << 10
@@ -122,14 +122,14 @@ def test_a_flood_of_huge_messages_does_not_starve_the_daemon(pair):
 
 @pytest.mark.thorough
 def test_ranks_that_die_with_full_pages_do_not_fill_the_daemon(pair):
-    with running(pair, "./pester.py", "lose_ranks", 800) as job:
+    with running(pair, "./misuse_socket.py", "lose_ranks", 800) as job:
         assert_daemon_answers_in_bounded_memory(pair, job)
         assert pair.rollcall("watch", "--once", job)["worlds"][0]["states"].count("X") == 800
 
 
 def test_a_descriptor_that_is_slow_to_close_does_not_hold_the_daemon(pair):
     pair.kill("n1", "STOP")  # so that the job's own copy is closed first
-    with running(pair, "./pester.py", "linger") as job:
+    with running(pair, "./misuse_socket.py", "linger") as job:
         pair.kill("n1", "CONT")
         wait_for(lambda: pair.steps(job), within=10)
         assert_daemon_answers_in_bounded_memory(pair, job)

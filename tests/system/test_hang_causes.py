@@ -37,21 +37,21 @@ def jobs(stage):
                       2, "--rollcall-hang=cancel"),
         past_eager=start("23-24", launch("openmpi", "srun", "shapes", "past-eager"),
                          2, "--rollcall-hang=cancel"))
-    started.delayed.hear("begun")
+    started.delayed.expect("begun")
     cluster.on("n22", """peer=$(getent hosts n21 | cut -d' ' -f1)
         nft "add table inet cut; add chain inet cut in { type filter hook input priority 0; };
              add rule inet cut in ip saddr $peer drop"; touch cut""")
-    cluster.run("scontrol", "suspend", started.suspended.hear("begun").id).ok()
-    started.cut_off.hear("begun")
+    cluster.run("scontrol", "suspend", started.suspended.expect("begun").id).ok()
+    started.cut_off.expect("begun")
     cluster.on("n7", "nft 'add table inet cut; "
                "add chain inet cut in { type filter hook input priority 0; policy drop; }'")
-    cluster.run("scontrol", "update", f"JobId={started.late.hear('[hang.deadlock]').id}",
+    cluster.run("scontrol", "update", f"JobId={started.late.expect('[hang.deadlock]').id}",
                 "EndTime=now+1").ok()
     yield started
     stage.clear()
 
 
-def test_ranks_that_wait_for_a_dead_one_are_told(jobs):
+def test_ranks_that_wait_for_a_dead_one_are_reported(jobs):
     assert jobs.dead.culprits("hang.dead-rank") == "2"
     jobs.dead.cancel()
 
@@ -59,12 +59,12 @@ def test_ranks_that_wait_for_a_dead_one_are_told(jobs):
 def test_a_rank_blocked_on_a_stalled_mount_is_named_with_its_file(jobs):
     for job in (jobs.blocked, jobs.blocked_untracked):
         assert job.culprits("hang.blocked-io") == "2"
-        assert f"{FILE} (fuse mount /var/tmp/stuck)" in job.log.said[0]
+        assert f"{FILE} (fuse mount /var/tmp/stuck)" in job.log.lines[0]
         job.cancel()
 
 
 def test_a_node_that_is_cut_off_is_named(jobs):
-    finding = jobs.cut_off.hear("[hang.stalled]").ask().finding("hang.stalled")
+    finding = jobs.cut_off.expect("[hang.stalled]").ask().finding("hang.stalled")
     assert (finding["nodes"], finding["ranks"], finding["blame"]) == ("n7", "2", "node")
 
 
@@ -72,7 +72,7 @@ def test_without_the_tracker_a_stopped_task_is_named_and_a_sleeping_one_is_not(j
     assert jobs.stopped.culprits("hang.stopped") == "1"
     why = jobs.sleeping.ask().ok()
     assert (why.codes, why["steps"][-1]["progress_watched"]) == ([], False)
-    assert jobs.sleeping.log.said == []
+    assert jobs.sleeping.log.lines == []
 
 
 def test_why_gives_no_all_clear_for_a_job_that_it_cannot_see_into(jobs):
@@ -90,16 +90,16 @@ def test_a_send_that_the_network_delays_is_no_deadlock_but_one_past_the_eager_li
     assert jobs.past_eager.culprits("hang.deadlock") == "0-3"
     jobs.delayed.held_for(8)
     jobs.cluster.on("n22", "nft delete table inet cut")
-    assert "hang.deadlock" not in jobs.delayed.hear("\n0\n").log.told
+    assert "hang.deadlock" not in jobs.delayed.expect("\n0\n").log.shown
 
 
 def test_a_suspended_job_is_not_hung(jobs):
     # It was suspended before this one was cut off, so it has had its time.
-    jobs.cut_off.hear("[hang.stalled]")
+    jobs.cut_off.expect("[hang.stalled]")
     wait_for(lambda: jobs.suspended.ask("watch")["worlds"][0]["states"], "TTTT")
     jobs.cluster.run("scontrol", "resume", jobs.suspended.id).ok()
     (jobs.cluster.folder / "enough").touch()
-    assert jobs.suspended.hear("\n0\n").log.said == []
+    assert jobs.suspended.expect("\n0\n").log.lines == []
 
 
 def test_a_job_that_hits_its_time_limit_while_hung_is_reported(jobs):

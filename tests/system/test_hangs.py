@@ -38,8 +38,8 @@ def test_each_proven_shape_names_its_culprits_and_can_be_ended(boot, mpi, launch
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape) + "; echo went on",
                          "--rollcall-hang=cancel") for shape in culprits}
     for job in jobs.values():
-        job.hear("went on")
-        assert job.log.told == ["hang.deadlock"], job
+        job.expect("went on")
+        assert job.log.shown == ["hang.deadlock"], job
     assert {shape: job.culprits("hang.deadlock") for shape, job in jobs.items()} == culprits
 
 
@@ -63,37 +63,37 @@ def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
                          "--rollcall-hang=cancel")
             for shape in HEALTHY if (mpi, shape) != ("mpich", "root-first")}
     for shape in ("serial", "master", "polling", "threads"):
-        jobs[shape].hear("begun").held_for(8)
+        jobs[shape].expect("begun").held_for(8)
     assert jobs["loop"].ask("watch")["worlds"][0]["states"] == "oooo"
     assert jobs["master"].ask("watch")["worlds"][0]["states"] == ".RRR"
     assert jobs["serial"].ask().ok().finding("hang.waiting")["ranks"] == "0"
     (cluster.folder / "enough").touch()
     for job in jobs.values():
-        job.hear("\n0\n")
-        assert not [code for code in job.log.told + job.ask().codes if "hang." in code], job
+        job.expect("\n0\n")
+        assert not [code for code in job.log.shown + job.ask().codes if "hang." in code], job
 
 
 @ways("mpich-srun")
-def test_what_cannot_be_proven_is_told_in_time_and_never_ended(boot, mpi, launcher):
+def test_what_cannot_be_proven_is_reported_in_time_and_never_ended(boot, mpi, launcher):
     cluster = boot(nodes=10, stall_after="4s")
     jobs = {shape: Batch(cluster, launch(mpi, launcher, "shapes", shape, "enough") + "; echo $?",
                          "--rollcall-hang=cancel", env={"ROLLCALL_CHECK_IN": "4s"})
             for shape in ("asleep", "skip-io", "poll", "init", "loop")}
-    node = cluster.run("squeue", "-h", "-o%N", "-j", jobs["loop"].hear("begun").id).out
+    node = cluster.run("squeue", "-h", "-o%N", "-j", jobs["loop"].expect("begun").id).out
     second = "n" + re.findall(r"\d+", node)[-1]
     jobs["loop"].signal_rank(second, "STOP", 3)
     assert jobs["asleep"].culprits("hang.stalled") == "2"
-    assert jobs["skip-io"].hear("[hang.").ask()["findings"][0]["ranks"] == "2"
+    assert jobs["skip-io"].expect("[hang.").ask()["findings"][0]["ranks"] == "2"
     assert jobs["init"].culprits("launch.no-check-in") == "2"
     assert jobs["loop"].culprits("hang.stopped") == "3"
-    jobs["poll"].hear("[hang.stalled]")
+    jobs["poll"].expect("[hang.stalled]")
 
     jobs["loop"].signal_rank(second, "CONT", 3)
-    jobs["loop"].hear("[hang.recovered]")
+    jobs["loop"].expect("[hang.recovered]")
     (cluster.folder / "enough").touch()
     for shape in ("asleep", "loop"):
-        assert jobs[shape].hear("\n0\n").ask().ok().codes == ["hang.recovered"]
-    assert jobs["loop"].log.told == ["hang.stopped", "hang.recovered"]
+        assert jobs[shape].expect("\n0\n").ask().ok().codes == ["hang.recovered"]
+    assert jobs["loop"].log.shown == ["hang.stopped", "hang.recovered"]
 
 
 def test_who_is_not_taking_part_in_the_collective(boot):
@@ -111,7 +111,7 @@ def test_who_is_not_taking_part_in_the_collective(boot):
 @pytest.mark.parametrize("rank", [0, 3])
 def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
     job = cluster.sbatch("-N2", "-n4", script=launch(mpi, "mpirun", "crash", rank, 11))
-    assert job.told == ["crash.signal"] and f"rank {rank} on" in job.said[0], job
+    assert job.shown == ["crash.signal"] and f"rank {rank} on" in job.lines[0], job
 
 
 @pytest.mark.thorough
@@ -120,12 +120,12 @@ def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
     run = "mpiexec.openmpi -n 4 --bind-to none ./shapes-openmpi"
     job = Batch(cluster, f"({run} pair; touch enough) & {run} loop enough; echo status $?",
                 "--rollcall-hang=cancel", "--overcommit", size=("-N1", "-n2"))
-    assert job.hear("status").log.told == ["hang.deadlock"] and "status 0" in job.log.err, job
+    assert job.expect("status").log.shown == ["hang.deadlock"] and "status 0" in job.log.err, job
 
 
 def test_a_restarted_daemon_finds_the_ranks_again(boot):
     cluster = boot(nodes=2)
     cluster.kill("n2")
-    job = Batch(cluster, launch("openmpi", "mpirun", "shapes", "pair")).hear("begun")
-    cluster.revive("n2")
+    job = Batch(cluster, launch("openmpi", "mpirun", "shapes", "pair")).expect("begun")
+    cluster.restart("n2")
     assert job.culprits("hang.deadlock") == "1-2"

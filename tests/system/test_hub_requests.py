@@ -101,7 +101,7 @@ MALFORMED = {
     "no nodes": ("/v1/drain", {}),
     "nodes of the wrong type": ("/v1/drain", {"nodes": ["n1"]}),
     "an open hostlist": ("/v1/drain", {"nodes": "n[1-"}),
-    "a vast hostlist": ("/v1/drain", {"nodes": "n[1-999999999]"}),
+    "a huge hostlist": ("/v1/drain", {"nodes": "n[1-999999999]"}),
     "one unknown node": ("/v1/drain", {"nodes": "n1,n99"}),
     "a NUL in a name": ("/v1/drain", {"nodes": "n1\0n99"}),
     "a NUL in a key": ("/v1/drain", {"nodes\0not": "n1"}),

@@ -53,7 +53,7 @@ def test_it_can_launch_with_mpiexec(cluster, mpi):
 def test_an_interrupted_hunt_leaves_no_job_and_says_what_it_knows(cluster):
     hunt = cluster.start("sh", "-c", "echo pid $$ >&2; exec rollcall hunt -w 'n[1-8]' -- sh -c "
                          "'case $SLURMD_NODENAME in n7) sleep 600;; esac'", user=USER)
-    hunt.hear("run 1: passed")
+    hunt.expect("run 1: passed")
     cluster.run("kill", "-INT", re.findall(r"pid (\d+)", hunt.heard)[0]).ok()
     hunt = hunt.finish()
     assert hunt.status == 3 and "[hunt.unfinished]" in hunt.out, hunt

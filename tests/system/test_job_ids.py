@@ -40,17 +40,17 @@ def outcomes(cluster):
 
 def test_a_reused_job_id_gets_its_own_answer(boot):
     cluster = boot(nodes=2)
-    assert cluster.srun("-w", "n1", *SEGFAULT).told == ["crash.signal"]
+    assert cluster.srun("-w", "n1", *SEGFAULT).shown == ["crash.signal"]
     assert cluster.why().codes == ["crash.signal"]
 
     lose_slurm_state(cluster)
-    assert cluster.srun("-w", "n2", "true").ok().said == []
+    assert cluster.srun("-w", "n2", "true").ok().lines == []
     assert cluster.last_job() == 1
     answer = cluster.why().ok()
     assert answer.codes == [] and [step["nodes"] for step in answer["steps"]] == ["n2"]
 
     lose_slurm_state(cluster)
-    assert cluster.srun("-w", "n1", *SEGFAULT).told == ["crash.signal"]
+    assert cluster.srun("-w", "n1", *SEGFAULT).shown == ["crash.signal"]
 
     lose_slurm_state(cluster)
     cluster.run("sbatch", "--hold", "-w", "n2", "--output=/dev/null", "--wrap=srun true",
@@ -84,14 +84,14 @@ def test_an_id_that_is_reused_while_the_hub_is_away_gives_two_records(boot):
 @pytest.mark.thorough
 def test_the_dead_ranks_of_an_earlier_job_are_not_in_the_new_one(boot):
     cluster = boot(nodes=1)
-    assert cluster.srun("-n2", "-K", "--mpi=pmi2", "./crash-mpich", 1, 11).told == ["crash.signal"]
+    assert cluster.srun("-n2", "-K", "--mpi=pmi2", "./crash-mpich", 1, 11).shown == ["crash.signal"]
     lose_slurm_state(cluster)
     job = cluster.start_job("srun", "-n2", "sleep", 60)
     wait_for(lambda: cluster.steps(1), {"1.0": "running"})
     picture = cluster.rollcall("watch", "--once", 1).ok()
     [world] = picture["worlds"]
     assert not world["tracked"] and "X" not in world["states"] and picture.codes == []
-    assert cluster.cancel(job).told == []
+    assert cluster.cancel(job).shown == []
 
 
 @pytest.mark.thorough
@@ -148,5 +148,5 @@ def test_a_database_and_a_spool_of_format_1_open_whole(boot):
     assert cluster.steps(5) == {"5_0.batch": "completed", "5_1.batch": "completed"}
 
     # This Slurm starts at job 1 too.
-    assert cluster.srun("-w", "n1", *SEGFAULT).told == ["crash.signal"]
+    assert cluster.srun("-w", "n1", *SEGFAULT).shown == ["crash.signal"]
     wait_for(lambda: [row for row in outcomes(cluster) if row[0] == 1], [(1, "n1", 1)] * 2)

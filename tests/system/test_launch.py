@@ -32,14 +32,14 @@ def test_a_healthy_allocation_prints_nothing(cluster):
 def test_a_programs_own_failure_keeps_its_status(cluster):
     job = cluster.srun("-N2", "sh", "-c", "exit 42")
     assert job.status == 42
-    assert not [code for code in job.told if code.startswith("launch.")]
+    assert not [code for code in job.shown if code.startswith("launch.")]
 
 
 def test_a_missing_library_is_named_once_with_its_nodes(cluster):
     cluster.give_library(cluster.nodes - {"n3", "n7"})
     job = cluster.srun("-N8", "./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert "libmesh.so.1" in job.said[0] and "n[3,7]" in job.said[0]
+    assert job.shown == ["launch.missing-library"], job
+    assert "libmesh.so.1" in job.lines[0] and "n[3,7]" in job.lines[0]
     assert (job.status, job.out.count("solved")) == (127, 6)
     assert cluster.drained() == set()
 
@@ -47,15 +47,15 @@ def test_a_missing_library_is_named_once_with_its_nodes(cluster):
 def test_a_batch_job_finds_the_missing_library_in_its_output(cluster):
     cluster.give_library(cluster.nodes - {"n3", "n7"})
     job = cluster.sbatch("-N8", script="srun ./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert "libmesh.so.1" in job.said[0] and "n[3,7]" in job.said[0]
+    assert job.shown == ["launch.missing-library"], job
+    assert "libmesh.so.1" in job.lines[0] and "n[3,7]" in job.lines[0]
 
 
 def test_a_library_that_is_missing_everywhere_is_one_finding(cluster):
     cluster.give_library(set())
     job = cluster.srun("-N8", "-n16", "./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert "n[1-8]" in job.said[0]
+    assert job.shown == ["launch.missing-library"], job
+    assert "n[1-8]" in job.lines[0]
 
 
 def test_a_library_is_looked_for_in_the_jobs_own_environment(cluster):
@@ -68,14 +68,14 @@ def test_a_program_that_one_node_lacks_is_named_with_that_node(cluster):
     for node in nodes(1, 3):
         cluster.on(node, "cp /bin/true /var/tmp/local-tool")
     job = cluster.srun("-w", "n[1-4]", "/var/tmp/local-tool")
-    assert job.told == ["launch.not-found"], job
-    assert "/var/tmp/local-tool" in job.said[0] and "n4" in job.said[0]
+    assert job.shown == ["launch.not-found"], job
+    assert "/var/tmp/local-tool" in job.lines[0] and "n4" in job.lines[0]
 
 
-def test_ranks_that_share_a_cpu_while_another_idles_are_told(cluster):
+def test_ranks_that_share_a_cpu_while_another_idles_are_reported(cluster):
     job = cluster.srun(*SHARED_CPU, "--mpi=pmix", "./sum-openmpi").ok()
-    assert job.told == ["binding.shared-core"], job
-    assert "ranks 0-1 share CPU 0" in job.said[0]
+    assert job.shown == ["binding.shared-core"], job
+    assert "ranks 0-1 share CPU 0" in job.lines[0]
     assert job.out == "2 of 2 ranks answered\n"
 
 

@@ -106,7 +106,7 @@ ELSEWHERE = {
         "scripts/sandbox run srun -N8 hostname"],
     "test_bench.py::test_a_launch_adds_no_filesystem_calls_for_each_task": [
         "sudo scripts/bench --quick launch", "sudo scripts/bench --quick --json launch"],
-    "test_nested_steps.py::test_a_step_blocked_by_its_parent_is_told_and_one_that_queues_is_not": [
+    "test_nested_steps.py::test_a_step_blocked_by_its_parent_is_reported_but_a_queued_one_is_not": [
         "sbatch -N1 -n2 --wrap 'srun -n1 -c2 srun -n2 -c1 hostname'"],
     "test_hangs.py::test_every_language_is_watched": ["srun -N4 --mpi=pmi2 ./mismatch"],
     "test_hunt.py::test_the_big_job_hangs_until_a_hunt_drains_its_module": [
@@ -115,7 +115,7 @@ ELSEWHERE = {
         "rollcall hunt -w 'n[1-32]' --drain"],
     "test_hunt.py::test_large_jobs_hang_at_random_and_a_sweep_says_why": [
         "rollcall sweep --nodes 5:145:5 --repeat 10 -w 'n[1-160]' -- ./osu_allreduce"],
-    "test_access.py::test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_told_nothing": [
+    "test_access.py::test_with_tls_all_works_and_a_hub_that_cannot_be_verified_is_sent_nothing": [
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 "
         "-subj /CN=head01 -addext subjectAltName=DNS:head01 "
         "-keyout rollcall-hub.key -out rollcall-hub.crt"],
@@ -218,11 +218,11 @@ def test_a_users_commands_work_and_the_readme_shows_real_output(cluster: Cluster
     # With the library beside the program, the advice would point to it.
     cluster.run("install", "-D", "solver", "alone/solver").ok()
     alone = Cluster(cluster.folder / "alone", len(cluster.nodes))
-    said = run(alone, FIRST_SCREEN, Outcome(statuses=(127,)), USER).said
+    said = run(alone, FIRST_SCREEN, Outcome(statuses=(127,)), USER).lines
     assert said and "\n".join([f"$ {FIRST_SCREEN}", *said, ""]) in README.read_text(), said
 
     running = cluster.start_job("srun", "-N2", "-w", "n[1-2]", "sh", "-c",
-                                "echo up >&2; exec ./solver 60").hear("up\nup\n")
+                                "echo up >&2; exec ./solver 60").expect("up\nup\n")
     try:
         job = cluster.last_job()
         wait_for(lambda: cluster.steps(job))
@@ -245,7 +245,7 @@ def test_an_admins_commands_work(boot: Callable[[], Cluster]) -> None:
     cluster.kill("hub", "TERM")
     wait_for(lambda: sandbox("pid", "hub").status)
     run(cluster, RESTORE, Outcome("hub.db.before-"), "root")
-    cluster.revive("hub")
+    cluster.restart("hub")
     wait_for(lambda: cluster.rollcall("history").status, 0)
     assert cluster.actions()[-2:] == [("unmute", "n3"), ("restore", "")]
 
@@ -296,7 +296,8 @@ def test_the_index_has_every_page() -> None:
 
 def test_the_manual_says_what_to_do_about_every_code() -> None:
     """Codes about a job have advice in the table of codes. The guide may group the others."""
-    codes = re.findall(r', "([a-z]+\.[a-z-]+)"', (CHECKOUT / "common/finding/codes.def").read_text())
+    codes = re.findall(r', "([a-z]+\.[a-z-]+)"',
+                       (CHECKOUT / "common/finding/codes.def").read_text())
     tables = re.findall(r"^\| Code \|.* What to do \|\n((?:\|.*\n)+)",
                         "".join(map(prose, PAGES)), re.MULTILINE)
     heads = re.findall(r"^\| (.*?) \|.*[^|] \|$", "".join(tables), re.MULTILINE)

@@ -78,7 +78,7 @@ def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve
           "--storage.tsdb.path=/var/tmp/prometheus", "--web.listen-address=127.0.0.1:9090")
     wait_for(lambda: query(cluster, 'rollcall_nodes{health="ok",state="serving"} == 8'))
 
-    assert cluster.srun("-N2", "--job-name=private", "./solver").told == ["launch.missing-library"]
+    assert cluster.srun("-N2", "--job-name=private", "./solver").shown == ["launch.missing-library"]
     cluster.fragment("n5", "n6")
     wait_for(lambda: query(cluster, 'sum(rollcall_nodes{state="drained"}) == 4'))
     for expression in QUERIES:
@@ -112,7 +112,7 @@ class Receiver:
         (self.folder / "received").touch()
         (self.folder / "url").write_text(f"http://127.0.0.1:8099/{SECRET}\n")
         (self.folder / "url").chmod(0o600)
-        serve(cluster, "/usr/bin/python3", "-c", RECEIVER).hear("ready")
+        serve(cluster, "/usr/bin/python3", "-c", RECEIVER).expect("ready")
 
     def answer(self, status):
         (self.folder / "status.new").write_text(str(status))
@@ -126,7 +126,7 @@ class Receiver:
         return [(event["verb"], event["nodes"]) for body in self.got() for event in body["events"]]
 
 
-def test_a_modules_drain_the_limit_and_the_return_are_each_told_once(boot, serve):
+def test_a_modules_drain_the_limit_and_the_return_are_each_reported_once(boot, serve):
     cluster = boot(notify_gather="0s")
     hook, mail = Receiver(cluster, serve), cluster.folder / "mail"
     configure(cluster, notify_webhook=cluster.folder / "url",
@@ -141,7 +141,7 @@ def test_a_modules_drain_the_limit_and_the_return_are_each_told_once(boot, serve
     wait_for(lambda: 'waiting{channel="webhook"} 0' in (page := scrape(cluster).out)
              and 'channel="command",outcome="delivered"} 2' in page)
     cluster.kill("hub")
-    cluster.revive("hub")
+    cluster.restart("hub")
     wait_for(lambda: "drain.limit" in cluster.rollcall("status").codes)
     cluster.heal("n1", "n5", "n6")
     wait_for(hook.events, [("drain", "n[5-8]"), ("limit", "n1"), ("return", "n[5-8]")])
@@ -172,7 +172,7 @@ def test_a_message_outlasts_a_broken_receiver_and_a_dead_hub(boot, serve):
     cluster.rollcall("resume", "n1").ok()
     cluster.kill("hub")
     hook.answer(200)
-    cluster.revive("hub")
+    cluster.restart("hub")
     wait_for(hook.events, [("drain", "n1"), ("resume", "n1")])
     text = hook.got()[0]["text"]
     assert "\n[dry run] Would drain n1 " in text and "&lt;!channel&gt;" in text

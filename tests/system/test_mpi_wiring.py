@@ -8,10 +8,10 @@ MISMATCH = ["launch.mpi-mismatch"]
     ("mpich", "none", "pmi2"), ("mpich", "pmix", "pmi2"),
     ("openmpi", "none", "pmix"), ("openmpi", "pmi2", "pmix"),
 ])
-def test_srun_with_the_wrong_pmi_is_told_the_right_one(cluster, mpi, given, needed):
+def test_srun_with_the_wrong_pmi_is_reported_the_right_one(cluster, mpi, given, needed):
     job = cluster.srun("-N2", f"--mpi={given}", "env", f"./sum-{mpi}")
-    assert job.told == MISMATCH, job
-    assert f"srun --mpi={needed}" in job.said[1]
+    assert job.shown == MISMATCH, job
+    assert f"srun --mpi={needed}" in job.lines[1]
 
 
 def test_one_task_needs_no_pmi(cluster):
@@ -26,7 +26,7 @@ def test_a_program_that_only_links_mpi_needs_no_pmi(cluster):
 def test_the_components_of_a_heterogeneous_step_count_together(cluster):
     job = cluster.salloc("-N2", "srun", "-N1", "-n1", "./sum-mpich", ":", "-N1", "-n1",
                          "./sum-mpich")
-    assert job.told == MISMATCH, job
+    assert job.shown == MISMATCH, job
 
 
 @pytest.mark.parametrize("launcher, mpi", [("openmpi", "mpich"), ("mpich", "openmpi")])

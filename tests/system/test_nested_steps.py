@@ -34,13 +34,13 @@ def finding_of(job):
 
 
 def assert_blocked(job, resource):
-    finding = finding_of(job.hear(f"[{CODE}]"))
+    finding = finding_of(job.expect(f"[{CODE}]"))
     assert (finding["severity"], finding["blame"]) == ("fail", "job")
     assert finding["evidence"]["resource"] == resource
-    assert job.log.told == [CODE] and "--overlap" in job.log.err
+    assert job.log.shown == [CODE] and "--overlap" in job.log.err
 
 
-def test_a_step_blocked_by_its_parent_is_told_and_one_that_queues_is_not(cluster, submit):
+def test_a_step_blocked_by_its_parent_is_reported_but_a_queued_one_is_not(cluster, submit):
     (cluster.folder / "queue.sh").write_text(
         f"srun -n1 --exact sh -c 'touch sibling; {until_file('go')}' &\n{until_file('sibling')}\n"
         "srun -n1 --exact srun -n1 --exact --cpu-bind=none echo ran\n")
@@ -52,10 +52,10 @@ def test_a_step_blocked_by_its_parent_is_told_and_one_that_queues_is_not(cluster
 
     assert_blocked(blocked, "CPUs")
     assert_blocked(from_each_rank, "CPUs")
-    assert finding_of(background)["severity"] == "info" and not background.log.said
+    assert finding_of(background)["severity"] == "info" and not background.log.lines
     assert not queued.ask().codes
     (cluster.folder / "go").touch()
-    assert not queued.hear("ran\n").log.said and not overlapping.hear("ran\n").log.said
+    assert not queued.expect("ran\n").log.lines and not overlapping.expect("ran\n").log.lines
 
     blocked.cancel()
     wait_for(lambda: "running" not in cluster.steps(blocked.id).values())
@@ -77,12 +77,12 @@ def test_wrappers_memory_and_grandparents_hide_no_blocked_step(cluster, submit):
     for job, resource in jobs:
         assert_blocked(job, resource)
     assert array.ask().finding(CODE)["evidence"]["holder"] == f"{array.id}.0"
-    assert strict.hear("went on").log.told == [CODE]
-    assert cluster.cancel(shell.hear(f"[{CODE}]")).told == [CODE]
+    assert strict.expect("went on").log.shown == [CODE]
+    assert cluster.cancel(shell.expect(f"[{CODE}]")).shown == [CODE]
 
 
 @pytest.mark.thorough
-def test_mpirun_inside_a_step_is_told_although_it_hides_its_srun(submit):
+def test_mpirun_inside_a_step_is_reported_although_it_hides_its_srun(submit):
     ranks = "-np 2 --map-by node --oversubscribe true"
     jobs = [submit(f"srun sh -c '[ $SLURM_PROCID != 0 ] && exec sleep 100; {mpirun}'",
                    size=("-N2", "-n4"))
@@ -91,7 +91,7 @@ def test_mpirun_inside_a_step_is_told_although_it_hides_its_srun(submit):
                      " unset SLURM_MEM_PER_CPU; mpiexec.mpich -n 4 echo ran'", size=("-N2", "-n4"))
     for job in jobs:
         assert_blocked(job, "CPUs")
-    assert CODE not in advised.hear("ran\n").log.told
+    assert CODE not in advised.expect("ran\n").log.shown
 
 
 @pytest.mark.thorough
@@ -107,11 +107,11 @@ def test_a_step_that_starts_after_all_is_no_longer_called_blocked(cluster, submi
 
 
 @pytest.mark.thorough
-def test_any_gres_blocks_and_the_user_is_told_without_the_hub(boot):
+def test_any_gres_blocks_and_the_user_is_reported_without_the_hub(boot):
     cluster = boot(nodes=1, slurm=["GresTypes=scratch"])
     cluster.run("scontrol", "update", "NodeName=n1", "Gres=scratch:1").ok()
     job = Batch(cluster, "srun -n1 -c1 srun -n1 -c1 true", "--gres=scratch:1", size=ONE_NODE)
     assert_blocked(job, "resources")
     job.cancel()
     cluster.kill("hub")
-    assert Batch(cluster, NESTED, size=ONE_NODE).hear(f"[{CODE}]").log.told == [CODE]
+    assert Batch(cluster, NESTED, size=ONE_NODE).expect(f"[{CODE}]").log.shown == [CODE]

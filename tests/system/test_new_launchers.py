@@ -13,12 +13,12 @@ def mpi(request, cluster):
     return MPIS[request.param]
 
 
-def test_srun_with_the_wrong_pmi_is_told_the_right_one(cluster, mpi):
+def test_srun_with_the_wrong_pmi_is_reported_the_right_one(cluster, mpi):
     needed = mpi.launcher("srun")
     for given in {"none", "pmi2", "pmix"} - {needed.partition("=")[2]}:
         job = cluster.srun("-N2", f"--mpi={given}", f"./sum-{mpi.name}")
-        assert job.told == ["launch.mpi-mismatch"] and needed in job.said[1], job
-        assert ("MPI_Init fails" if job.status else "each runs alone") in job.said[0], job
+        assert job.shown == ["launch.mpi-mismatch"] and needed in job.lines[1], job
+        assert ("MPI_Init fails" if job.status else "each runs alone") in job.lines[0], job
 
 
 def test_another_mpis_mpirun_is_named(cluster, mpi):
@@ -33,7 +33,7 @@ def test_a_library_is_missed_behind_mpirun_only_where_ranks_run(cluster, mpi):
     cluster.give_library({"n1"})
     assert cluster.salloc("-wn[1-2]", *mpirun, "./solver").status != 0
     assert cluster.why().finding("launch.missing-library")["nodes"] == "n2"
-    assert cluster.salloc("-wn[1-2]", *mpirun, "-n", 1, "./solver").ok().said == []
+    assert cluster.salloc("-wn[1-2]", *mpirun, "-n", 1, "./solver").ok().lines == []
     assert cluster.why().codes == []
     cluster.give_library({"n2"})
     cluster.sbatch("-wn[1-2]", script=f"{mpi.launcher('mpirun')} ./solver; true")
@@ -46,10 +46,10 @@ def test_oversubscribed_open_mpi_5_is_not_blamed_for_a_node_that_it_leaves_empty
                          "--oversubscribe", "./solver")
     if job.status:
         pytest.skip("this Open MPI has put a rank on the second node")
-    assert job.said == [] and cluster.why().codes == [], job
+    assert job.lines == [] and cluster.why().codes == [], job
 
 
 @pytest.mark.parametrize("rank", [0, 3])
 def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
     job = cluster.sbatch("-N2", "-n4", script=launch(mpi.name, "mpirun", "crash", rank, 11))
-    assert job.told == ["crash.signal"] and f"rank {rank} on" in job.said[0], job
+    assert job.shown == ["crash.signal"] and f"rank {rank} on" in job.lines[0], job

@@ -11,7 +11,7 @@ def test_an_odd_node_only_warns_and_one_without_its_memory_drains(boot):
     cluster.write_each(["n1", "n3", "n4"], RELEASE, "6.1.0\n")
     cluster.write("n2", RELEASE, "5.10.0\n")
     cluster.srun("-N4", "true").ok()  # traits are read again when a job ends
-    wait_for(cluster.unwell, {"n2": "warn"})
+    wait_for(cluster.unhealthy, {"n2": "warn"})
     for answer in cluster.rollcall("status"), cluster.rollcall("node", "n2"):
         finding = answer.ok().finding("node.odd-one-out")
         assert finding["nodes"] == "n2" and "5.10.0 on n2" in finding["summary"]
@@ -31,7 +31,7 @@ def test_a_dimm_lost_at_boot_drains_and_a_node_that_never_had_more_does_not(boot
     cluster.on("n1", f"rm {saved}/health.json")
     cluster.on("n3", f"""sed -i 's/"boot_id":"/&earlier-/' {saved}/health.json""")
     for node in "n1", "n3":
-        cluster.revive(node)
+        cluster.restart(node)
         wait_for(lambda: cluster.rollcall("node", node)["readings"]["memory_total_bytes"],
                  15000000 * 1024)
     wait_for(cluster.drained, {"n3"})

@@ -84,7 +84,7 @@ def ask_about_jobs(cluster, ask):
     assert ask("/v1/why", user=USER)["findings"]
     ask("/v1/untold", {"job": str(cluster.last_job()), "partition": "all"}, user=USER)
     running = cluster.start_job("srun", "--mpi=pmix", "-N2", "-n4", "./shapes-openmpi", "mismatch")
-    running.hear("begun")
+    running.expect("begun")
     job = cluster.last_job()
     assert ask(f"/v1/binding?job={job}")["steps"]
     assert ask(f"/v1/why?job={job}")["steps"]

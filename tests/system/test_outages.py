@@ -15,12 +15,12 @@ def test_with_daemons_killed_frozen_or_cut_off_jobs_run_and_silence_drains_nothi
     with killed(cluster, "n1"), frozen(cluster, "n2"), cut_off(cluster, "n3"):
         see_that_jobs_run(cluster)
         failure = cluster.srun("-w", "n[1-3]", "./solver")
-        assert (failure.status, set(failure.told)) == (127, {"launch.missing-library"}), failure
+        assert (failure.status, set(failure.shown)) == (127, {"launch.missing-library"}), failure
 
-        wait_for(cluster.unwell, dict.fromkeys(nodes(1, 3), "silent"))
+        wait_for(cluster.unhealthy, dict.fromkeys(nodes(1, 3), "silent"))
         assert cluster.rollcall("status").finding("node.silent")["nodes"] == "n[1-3]"
         assert cluster.decide(spare="n4") == set()
-    wait_for(cluster.unwell, {"n4": "fail"})
+    wait_for(cluster.unhealthy, {"n4": "fail"})
     assert cluster.actions() == [("drain", "n4")]
 
 
@@ -32,8 +32,8 @@ def test_without_the_hub_jobs_run_and_nothing_is_drained(boot):
             failure = cluster.start_job("srun", "-N4", "./solver")
             see_that_jobs_run(cluster)
             failure = failure.finish()
-            assert (failure.status, failure.told) == (127, ["launch.missing-library"]), failure
-    wait_for(cluster.unwell, {})
+            assert (failure.status, failure.shown) == (127, ["launch.missing-library"]), failure
+    wait_for(cluster.unhealthy, {})
     assert (cluster.drained(), cluster.actions()) == (set(), [])
 
 
@@ -67,7 +67,7 @@ def test_a_running_step_survives_a_restart_of_its_daemon(boot):
     wait_for(lambda: list(cluster.steps(job).values()), ["running"])
     for node in cluster.nodes:
         cluster.kill(node)
-        cluster.revive(node)
+        cluster.restart(node)
     # Each slurmstepd finds the new daemon by itself.
     wait_for(lambda: all("node.sock" in cluster.on(node, "ss --unix") for node in cluster.nodes))
 
@@ -80,5 +80,5 @@ def test_the_hub_answers_while_slurmctld_is_frozen_and_drains_afterwards(boot):
     cluster = boot(nodes=4)
     with frozen(cluster, "slurmctld"):
         cluster.fragment("n2")
-        wait_for(cluster.unwell, {"n2": "fail"})
+        wait_for(cluster.unhealthy, {"n2": "fail"})
     wait_for(cluster.drained, {"n2"})

@@ -26,9 +26,9 @@ def curl(cluster, *arguments):
 
 def test_the_traffic_holds_no_job_name_verdict_or_token(cluster):
     capture = cluster.start("sh", "-c", 'exec /usr/bin/python3 -ISc "$0" >packets', CAPTURE)
-    capture.hear("capturing")
+    capture.expect("capturing")
     job = cluster.srun("-N2", "-J", "secret-project", "./solver")
-    assert job.told == ["launch.missing-library"]
+    assert job.shown == ["launch.missing-library"]
     assert cluster.rollcall("why", user=USER).codes == ["launch.missing-library"]
     link = cluster.rollcall("web", user=USER).ok()
     assert link["url"].startswith("https://head:7411/#")

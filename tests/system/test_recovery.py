@@ -50,7 +50,7 @@ def test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restore
         hub(cluster, "--restore", "good.db").ok()
         cluster.on("head", damage)
         before = sums(cluster)
-        cluster.revive("hub")
+        cluster.restart("hub")
         status = cluster.rollcall("status")
         assert status.status == 1 and DATABASE in status.finding("hub.damaged")["summary"], damage
         assert "damaged" in cluster.rollcall("history")["error"]
@@ -58,9 +58,9 @@ def test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restore
         cluster.kill("hub", "TERM")
         assert sums(cluster) == before, damage
 
-    cluster.revive("hub")
+    cluster.restart("hub")
     cluster.starve("n2")
-    wait_for(lambda: cluster.unwell().get("n2"), "fail")
+    wait_for(lambda: cluster.unhealthy().get("n2"), "fail")
     assert cluster.rollcall("drain", "n3").status == 3
     assert "another one is running" in hub(cluster, "--restore", "good.db").err
     with stopped(cluster, "hub"):
@@ -121,7 +121,7 @@ def test_a_standby_takes_over_from_an_older_backup_and_the_first_hub_comes_back_
         wait_for(cluster.drained, {"n1", "n2"})
 
     wait_for(lambda: "[hub.cut-off]" in cluster.log("hub"))
-    assert cluster.unwell() == {"n1": "fail", "n2": "fail"}
+    assert cluster.unhealthy() == {"n1": "fail", "n2": "fail"}
     assert list(cluster.steps(job).values()) == ["completed"]
     assert any("missing" in entry["text"] for entry in cluster.rollcall("node", "n1")["past"])
     cluster.heal("n2")
@@ -137,7 +137,7 @@ def test_a_hub_that_was_stopped_starts_on_a_full_disk_and_says_so(four):
     give_small_disk(cluster, "hub")
     cluster.kill("hub", "TERM")
     with disk_full(cluster, "hub"):
-        cluster.revive("hub")
+        cluster.restart("hub")
         cluster.starve("n1")
         wait_for(lambda: "hub.cannot-store" in cluster.rollcall("status").codes)
     wait_for(cluster.drained, {"n1"})
@@ -146,7 +146,7 @@ def test_a_hub_that_was_stopped_starts_on_a_full_disk_and_says_so(four):
 def test_a_full_disk_a_frozen_munged_and_a_slurmctld_that_forgets_only_put_a_drain_off(four):
     cluster = four
     give_small_disk(cluster, "hub")
-    wait_for(cluster.unwell, {})
+    wait_for(cluster.unhealthy, {})
     with disk_full(cluster, "hub"):
         cluster.starve("n1")
         wait_for(lambda: "hub.cannot-store" in cluster.rollcall("status").codes)

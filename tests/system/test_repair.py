@@ -2,7 +2,7 @@
 from harness import wait_for
 
 
-def test_a_node_that_only_a_reboot_mends_is_rebooted_and_stays_drained(boot):
+def test_a_node_that_only_a_reboot_fixes_is_rebooted_and_stays_drained(boot):
     cluster = boot(nodes=3, reboot="on", slurm=["RebootProgram=/bin/true"])
     cluster.starve("n2")
     wait_for(cluster.drained, {"n2"})

@@ -60,7 +60,7 @@ def test_pmix_uses_the_fence_that_waits_for_every_node(cluster):
 def test_up_over_a_running_sandbox_says_so_and_leaves_it_running(cluster):
     for refusal in (sandbox("up"), call(DEMO)):
         assert refusal.status != 0 and "already up" in refusal.err
-    assert cluster.unwell() == {}
+    assert cluster.unhealthy() == {}
 
 
 def test_a_killed_daemon_is_reaped_and_can_be_started_again(boot):
@@ -77,7 +77,7 @@ def test_a_killed_daemon_is_reaped_and_can_be_started_again(boot):
 @pytest.mark.thorough
 def test_sixty_four_nodes_boot_and_run_a_job(boot):
     cluster = boot(nodes=64, module_size=16, quick=False)
-    assert cluster.unwell() == {}
+    assert cluster.unhealthy() == {}
     assert [node["name"] for node in cluster.rollcall("status", "m4")["nodes"]] == [
         f"n{number}" for number in range(49, 65)]
     job = cluster.srun("-N64", "hostname").ok()
@@ -145,4 +145,4 @@ def test_an_installed_rollcall_runs_from_wherever_it_lies(cluster, boot, stage):
     moved = shutil.copytree(HOME / "prefix", stage.folder.with_name("moved"), symlinks=True)
     cluster = boot(nodes=1, options=["--installed", moved])
     assert cluster.on("n1", "readlink /proc/$(cat /run/rollcalld.pid)/exe").startswith(str(moved))
-    assert cluster.srun("./solver").told == ["launch.missing-library"]
+    assert cluster.srun("./solver").shown == ["launch.missing-library"]

@@ -21,7 +21,7 @@ def test_a_stalled_mount_drains_none_of_half_the_nodes_and_then_the_last_one(boo
     expect(cluster, f"mount {MOUNT} {{ }}\n")
     cluster.on_each(["n1", "n2"], f"./stall {MOUNT} >/dev/null 2>&1 </dev/null &"
                                   "echo $! >/var/tmp/stall.pid")
-    wait_for(cluster.unwell, {"n1": "fail", "n2": "fail"})
+    wait_for(cluster.unhealthy, {"n1": "fail", "n2": "fail"})
     wait_for(lambda: [(finding["code"], finding["blame"], finding["nodes"])
                       for finding in cluster.rollcall("status")["findings"]],
              [("fs.stale", "site", "n[1-2]")])
@@ -43,7 +43,7 @@ def test_each_group_is_held_to_its_own_blocks_and_only_its_faults_drain(boot):
         hardware big {{ nodes = n1
                         memory = 32G }}
         script fan {{ nodes = n2
-                      command = /bin/sh -c "test -e /var/tmp/mended || exit 2"
+                      command = /bin/sh -c "test -e /var/tmp/fixed || exit 2"
                       interval = 200ms }}
         mount {MOUNT} {{ nodes = n3
                          inodes_min = 1 }}
@@ -52,11 +52,11 @@ def test_each_group_is_held_to_its_own_blocks_and_only_its_faults_drain(boot):
                        timeout = 200ms }}
         service slurmd {{ }}
         """)
-    wait_for(cluster.unwell, {"n1": "fail", "n2": "fail", "n3": "warn", "n4": "warn"})
+    wait_for(cluster.unhealthy, {"n1": "fail", "n2": "fail", "n3": "warn", "n4": "warn"})
     wait_for(cluster.drained, {"n1", "n2"})
     assert sorted(cluster.rollcall("status").codes) == [
         "check.unknown", "fs.full", "fs.inodes", "hardware.memory", "script.failed"]
     daemon = cluster.on("n1", "cat /proc/$(cat /run/rollcalld.pid)/status")
     assert "Cpus_allowed_list:\t0\n" in daemon
-    cluster.on("n2", "touch /var/tmp/mended")
+    cluster.on("n2", "touch /var/tmp/fixed")
     wait_for(cluster.drained, {"n1"})

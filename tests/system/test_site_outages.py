@@ -13,7 +13,7 @@ def reconfigure(cluster, text):
     wait_for(lambda: all("reloaded" in cluster.log(name) for name in cluster.nodes | {"hub"}))
 
 
-def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_told_once(boot):
+def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_reported_once(boot):
     cluster = boot(drain_limit="100%", drain_rate="100%", notify_gather="0s")
     told = cluster.folder / "told"
     told.touch()
@@ -30,16 +30,16 @@ def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_told_
     late = sorted(cluster.nodes - {"n1", "n2", "n5"})
     for node in late:
         cluster.kill(node, "STOP")
-    cluster.revive("hub")
+    cluster.restart("hub")
     wait_for(lambda: cluster.rollcall("status").status < 2
-             and list(cluster.unwell().values()).count("fail") == 3)
+             and list(cluster.unhealthy().values()).count("fail") == 3)
     for node in late:
         cluster.kill(node, "CONT")
     wait_for(outages, [("Outage", "bigphys.fragmented")])
     assert cluster.drained() == set()
 
     cluster.kill("hub", "TERM")
-    cluster.revive("hub")
+    cluster.restart("hub")
     assert cluster.decide("n8") == set()
     cluster.heal(*cluster.nodes)
     wait_for(outages, [("Outage", "bigphys.fragmented"), ("Recovered", "bigphys.fragmented")])

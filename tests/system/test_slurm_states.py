@@ -39,7 +39,7 @@ def test_no_job_starts_on_a_node_that_still_fails_when_its_maintenance_ends(site
     wait_for(lambda: site.rollcall("node", "n1")["absent"])
     site.fragment("n1", "n2")
     wait_for(site.drained, {"n1", "n2"})
-    assert site.unwell() == {"n1": "fail", "n2": "fail"}
+    assert site.unhealthy() == {"n1": "fail", "n2": "fail"}
     site.heal("n2")
     wait_for(site.drained, {"n1"})
 

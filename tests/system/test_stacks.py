@@ -12,7 +12,7 @@ from harness import OTHER_USER, USER, on_rank, wait_for
 def running(cluster, *command, says):
     job = cluster.start_job(*command)
     try:
-        job.hear(says)
+        job.expect(says)
         yield cluster.last_job()
     finally:
         ended = cluster.cancel(job)

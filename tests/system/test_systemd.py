@@ -10,26 +10,26 @@ import pytest
 from harness import CONFIG, DEADLINE, SANDBOX, Process, wait_for
 
 
-def hear(notify):
+def expect(notify):
     return notify.recv(4096).decode()
 
 
 def news(notify):
-    return wait_for(lambda: (said := hear(notify)) != "WATCHDOG=1" and said)
+    return wait_for(lambda: (said := expect(notify)) != "WATCHDOG=1" and said)
 
 
 def drain_queue(notify):
     notify.setblocking(False)
     try:
         while True:
-            hear(notify)
+            expect(notify)
     except BlockingIOError:
         notify.settimeout(DEADLINE)
 
 
 @pytest.mark.parametrize("name, host, program", [("hub", "head", "rollcall-hub"),
                                                  ("n1", "n1", "rollcalld")])
-def test_a_daemon_tells_systemd_of_its_start_pulse_reloads_and_end(boot, name, host, program):
+def test_a_daemon_tells_systemd_of_its_start_watchdog_reloads_and_end(boot, name, host, program):
     cluster = boot(nodes=1)
     cluster.kill(name)
     path = cluster.folder / "notify"
@@ -39,9 +39,9 @@ def test_a_daemon_tells_systemd_of_its_start_pulse_reloads_and_end(boot, name, h
         daemon = Process(SANDBOX, "on", host, "sh", "-c",
                          f"echo $$ >/run/{program}.pid; WATCHDOG_PID=$$ exec {program}",
                          env={"NOTIFY_SOCKET": str(path), "WATCHDOG_USEC": "800000"}, cwd="/tmp")
-        assert hear(notify) == "READY=1\nSTATUS="
+        assert expect(notify) == "READY=1\nSTATUS="
         assert f'"{program}"' in cluster.on(host, "ss --listening --processes --tcp --unix")
-        assert [hear(notify), hear(notify)] == ["WATCHDOG=1"] * 2
+        assert [expect(notify), expect(notify)] == ["WATCHDOG=1"] * 2
 
         cluster.kill(name, "HUP")
         assert [news(notify), news(notify)] == ["RELOADING=1", "READY=1\nSTATUS="]

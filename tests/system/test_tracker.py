@@ -45,12 +45,12 @@ def test_it_confirms_a_mismatch_that_a_script_hides(cluster):
 
 def test_a_rank_that_scribbles_on_its_page_harms_nothing(cluster):
     job = Batch(cluster, launch("openmpi", "srun", "scribble", "scribbled") + "; echo status $?",
-                "--rollcall-hang=cancel").hear("begun")
+                "--rollcall-hang=cancel").expect("begun")
     for _ in range(20):
         assert job.ask("watch")["worlds"][0]["states"][:2] == "oo"
     (cluster.folder / "scribbled").touch()
-    assert job.hear("status").log.err == "begun\nstatus 0\n"
-    assert cluster.unwell() == {}
+    assert job.expect("status").log.err == "begun\nstatus 0\n"
+    assert cluster.unhealthy() == {}
 
 
 def run_random_programs(cluster, seeds, broken):
@@ -66,16 +66,16 @@ def test_random_correct_programs_are_never_called_deadlocked(boot):
     seeds = range(6)
     jobs = run_random_programs(cluster, seeds, broken=False)
     for seed, job in zip(seeds, jobs):
-        job.hear("computing").held_for(7)
+        job.expect("computing").held_for(7)
         (cluster.folder / f"go-{seed}").touch()
     for job in jobs:
-        assert job.hear("status").log.told == [] and "status 0" in job.log.err, job
+        assert job.expect("status").log.shown == [] and "status 0" in job.log.err, job
 
 
 def test_hpcc_verifies_and_raises_nothing(cluster):
     prepare_hpcc(cluster.folder)
     job = cluster.srun("-N1", "-n2", "--mpi=pmix", "--rollcall-hang=cancel", "hpcc").ok()
-    assert job.said == [] and hpcc_verifies(cluster.folder), job
+    assert job.lines == [] and hpcc_verifies(cluster.folder), job
     assert cluster.why()["steps"][0]["progress_watched"]
 
 
@@ -83,5 +83,5 @@ def test_hpcc_verifies_and_raises_nothing(cluster):
     ("prlimit --fsize=4096 env UCX_TLS=self", "limits on file size"),
     ("env -u LD_PRELOAD", "saw no MPI_Init")])
 def test_why_says_when_an_mpi_job_was_not_watched(cluster, wrapper, reason):
-    assert cluster.srun("--mpi=pmi2", *wrapper.split(), "./sum-mpich").ok().said == []
+    assert cluster.srun("--mpi=pmi2", *wrapper.split(), "./sum-mpich").ok().lines == []
     assert reason in cluster.why()["steps"][0]["not_watched"]

@@ -28,7 +28,7 @@ def add_plugin_for_another_release(prefix, scratch):
 
 
 def sees_a_missing_library(cluster):
-    return cluster.srun("-N2", "./solver").told == ["launch.missing-library"]
+    return cluster.srun("-N2", "./solver").shown == ["launch.missing-library"]
 
 
 def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_job(
@@ -49,7 +49,7 @@ def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_jo
     for job in (cluster.srun("-N2", "--mpi=pmi2", "./sum-mpich", env=strict),
                 cluster.salloc("-N2", "srun", "--mpi=pmi2", "./sum-mpich", env=strict),
                 cluster.sbatch("-N2", script="srun --mpi=pmi2 ./sum-mpich", env=strict)):
-        assert (job.status, job.out, job.said) == (0, "2 of 2 ranks answered\n", [])
+        assert (job.status, job.out, job.lines) == (0, "2 of 2 ranks answered\n", [])
         assert "Incompatible" in job.err
     assert cluster.drained() == set()
 
@@ -79,7 +79,7 @@ def test_the_hub_takes_what_it_knows_from_a_later_daemon_and_needs_little_from_a
     assert not [entry for entry in node["past"] if "missing" in entry["text"]]
     assert "it is dim [aura.dim]" in cluster.run("rollcall", "node", "n1").out
 
-    cluster.revive("n1")
+    cluster.restart("n1")
     wait_for(cluster.drained, set())
 
 
@@ -90,8 +90,8 @@ def test_a_daemon_passes_over_what_a_later_hub_adds_and_obeys_the_rest(boot):
     answer = cluster.run("timeout", 30, "/usr/bin/python3", "-I",
                          Path(__file__).with_name("later_hub.py")).ok()
     assert (answer["node"], answer["request"]) == ("n1", 77)
-    cluster.revive("hub")
-    wait_for(cluster.unwell, {})
+    cluster.restart("hub")
+    wait_for(cluster.unhealthy, {})
     assert sandbox("pid", "n1").ok().out == pid
 
 
@@ -105,11 +105,11 @@ def test_configless_nodes_explain_jobs_end_strict_steps_and_are_drained(boot):
 
     cluster.give_library({"n1"})
     job = cluster.sbatch("-N2", script="srun ./solver")
-    assert job.told == ["launch.missing-library"] and "n2" in job.said[0], job
+    assert job.shown == ["launch.missing-library"] and "n2" in job.lines[0], job
     cluster.write("n1", "/var/tmp/program", "#!/bin/sh\nexec sleep 600\n")
     cluster.on("n1", "chmod 755 /var/tmp/program")
     job = cluster.srun("-N2", "--rollcall=strict", "/var/tmp/program")
-    assert job.status not in (0, 124) and job.told == ["launch.not-found"], job
+    assert job.status not in (0, 124) and job.shown == ["launch.not-found"], job
 
     cluster.starve("n2")
     wait_for(cluster.drained, {"n2"})
@@ -121,7 +121,7 @@ def test_a_node_that_loses_its_state_at_each_boot_stays_drained_until_it_is_well
     def reboot():
         cluster.kill("n1")
         cluster.on("n1", "rm -r /var/tmp/rollcall /run/rollcall")
-        cluster.revive("n1")
+        cluster.restart("n1")
 
     cluster.fragment("n1")
     wait_for(cluster.drained, {"n1"})

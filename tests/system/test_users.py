@@ -19,7 +19,7 @@ def test_a_user_may_not_drain_resume_or_mute(boot):
 def test_a_user_who_leaves_dev_shm_full_is_named_and_drains_nothing(boot):
     cluster = boot()
     cluster.srun("-w", "n[5-6]", "fallocate", "-l", "255M", "/dev/shm/left").ok()
-    wait_for(cluster.unwell, {"n5": "warn", "n6": "warn"})
+    wait_for(cluster.unhealthy, {"n5": "warn", "n6": "warn"})
     finding = cluster.rollcall("status").finding("fabric.shm-full")
     assert (finding["severity"], finding["nodes"]) == ("warn", "n[5-6]")
     assert USER in finding["summary"]
@@ -36,7 +36,7 @@ def leave_a_process(cluster, node):
 def test_a_process_that_a_job_left_behind_is_named_and_drains_nothing(boot):
     cluster = boot(nodes=2, stray_after="100ms")
     pid = leave_a_process(cluster, "n2")
-    wait_for(cluster.unwell, {"n2": "warn"})
+    wait_for(cluster.unhealthy, {"n2": "warn"})
     evidence = cluster.rollcall("node", "n2").finding("process.stray")["evidence"]
     assert (evidence["owner"], evidence["job"], evidence["pid"]) == (USER, cluster.last_job(), pid)
     assert cluster.decide(spare="n1") == set()
@@ -53,7 +53,7 @@ def test_clean_up_removes_what_a_user_left_and_nothing_of_roots_or_behind_a_link
     wait_for(lambda: cluster.on("n1", "ls /dev/shm"), "roots\n")
     assert "elsewhere" in cluster.on("n1", "ls /var/tmp/root")
     wait_for(lambda: str(pid) not in cluster.on("n2", "ls /proc").split())
-    wait_for(cluster.unwell, {})
+    wait_for(cluster.unhealthy, {})
 
 
 def step_opens(job):
@@ -77,5 +77,5 @@ def test_nonsense_on_the_local_socket_does_not_hurt_the_daemon(boot):
                      struct.pack("=HHI", 1, 5, 0), step_opens(job=4001)[:-3]):
         send_locally("n1", SOCKET, nonsense, user="root")
     job = cluster.srun("-n2", "--cpu-bind=map_cpu:0,0", "true").ok()
-    assert job.told == ["binding.shared-core"]
+    assert job.shown == ["binding.shared-core"]
     assert cluster.steps(4001) == {}

@@ -92,7 +92,7 @@ def test_a_job_is_shown_to_its_owner_and_its_hostile_text_stays_text(page: Brows
     program = cluster.folder / HOSTILE
     program.write_text("#!/no/<script>alert(2)</script>\u202e\n")
     program.chmod(0o755)
-    assert cluster.srun("-N2", "--job-name", HOSTILE, program).told == ["launch.bad-interpreter"]
+    assert cluster.srun("-N2", "--job-name", HOSTILE, program).shown == ["launch.bad-interpreter"]
     job = cluster.why()["job"]
     page.open(user=USER)
     page.click("Jobs")
@@ -113,7 +113,7 @@ def test_a_job_is_shown_to_its_owner_and_its_hostile_text_stays_text(page: Brows
 def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser) -> None:
     job = Batch(page.cluster, launch("openmpi", "srun", "shapes", "mismatch"))
     try:
-        job.hear("[hang.deadlock]")
+        job.expect("[hang.deadlock]")
         page.open(job.id, user=USER)
         page.see("hang.deadlock", ".finding")
         wait_for(lambda: page.each(".ranks .culprit", "ariaLabel"),
@@ -182,7 +182,7 @@ def test_readings_are_charted_and_outlast_a_restart_that_the_page_notices(page: 
 
     cluster.kill("hub", "TERM")
     page.see("the hub does not answer", "#connection")
-    cluster.revive("hub")
+    cluster.restart("hub")
     page.open("n1")
     assert "Memory available, 100 MB to 15 GB" in wait_for(
         lambda: page.each(".chart svg", "ariaLabel"))

@@ -24,7 +24,7 @@ foreach subject : [
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
-  'spool', 'stall', 'worker', 'codec', 'snapshot', 'part', 'auth', 'munged_queue', 'manual',
+  'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',

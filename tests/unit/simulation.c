@@ -81,7 +81,7 @@ void sim_fail(const char *nodes, const char *code)
     sim_report(nodes, code, SEVERITY_FAIL, BLAME_NODE, NULL);
 }
 
-void sim_mend(const char *nodes, const char *code)
+void sim_fix(const char *nodes, const char *code)
 {
     sim_each (node, nodes) {
         struct findings findings = findings_without(node, code);

@@ -36,7 +36,7 @@ const struct indexes *sim_select(const char *nodes);
 void sim_report(const char *nodes, const char *code, enum severity severity, enum blame blame,
                 const char *subject);
 void sim_fail(const char *nodes, const char *code);
-void sim_mend(const char *nodes, const char *code);
+void sim_fix(const char *nodes, const char *code);
 
 /* What an admin does with scontrol. */
 void sim_scontrol_drain(const char *nodes, const char *reason);

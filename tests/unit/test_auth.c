@@ -68,7 +68,7 @@ TEST(test_a_key_is_trusted_only_from_the_hubs_user)
     assert_false(accepts_key((struct munged_result){.text = "rollcall request GET / " PIN}));
 }
 
-TEST(test_a_missing_munged_is_told_apart_from_a_bad_credential)
+TEST(test_a_missing_munged_is_distinguished_from_a_bad_credential)
 {
     struct munged_result result = munged_call(scratch("no.socket"), MUNGED_ENCODE, "claim");
     assert_null(result.text);

@@ -14,7 +14,7 @@ static const char *mounts_of(const char *node)
 {
     struct buf text = {0};
     blocks_select(&config, node);
-    blocks_each(struct mount_block, mount, &config, &mount_kind)
+    blocks_each (struct mount_block, mount, &config, &mount_kind)
         buf_printf(&text, "%s:%s ", mount->block.title, text_or(mount->type, ""));
     return kept(buf_take(&text));
 }

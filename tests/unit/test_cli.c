@@ -14,10 +14,9 @@
     "','by':'rollcall','outcome':'done','time':1000,'evidence':["
 #define MODULE_ACTION(verb, nodes)                                                                 \
     ACTION(verb, nodes, "module.failing", "rollcall: module.failing: " MODULE)                     \
-    EVIDENCE("n[5-8]", "module.failing", MODULE) "," EVIDENCE(                                     \
-        "n5", "bigphys.fragmented",                                                                \
-        BLOCK) "," EVIDENCE("n6", "memory.low",                                                    \
-                            "1 GB is available") "," EVIDENCE("n6", "bigphys.fragmented",          \
+    EVIDENCE("n[5-8]", "module.failing", MODULE)                                                   \
+    "," EVIDENCE("n5", "bigphys.fragmented", BLOCK) "," EVIDENCE(                                  \
+        "n6", "memory.low", "1 GB is available") "," EVIDENCE("n6", "bigphys.fragmented",          \
                                                               BLOCK) "," EVIDENCE("n7",            \
                                                                                   "bigphys."       \
                                                                                   "fragmented",    \

@@ -281,7 +281,7 @@ TEST(test_a_mismatch_proves_nothing_while_some_member_works)
     assert_string_equal(judged(), "deadlock/1");
 }
 
-TEST(test_any_doubt_about_a_rank_caps_the_verdict)
+TEST(test_any_uncertainty_about_a_rank_caps_the_verdict)
 {
     begin(2);
     blocks(0, receive(1, 0));
@@ -304,7 +304,7 @@ TEST(test_a_rank_that_died_inside_a_collective_is_missing_from_it)
     assert_string_equal(judged(), "dead-rank/1");
 }
 
-TEST(test_waiting_for_a_rank_that_works_is_told_only_after_an_hour)
+TEST(test_waiting_for_a_rank_that_works_is_reported_only_after_an_hour)
 {
     begin(2);
     blocks(1, receive(0, 0));
@@ -319,7 +319,7 @@ TEST(test_waiting_for_a_rank_that_works_is_told_only_after_an_hour)
     assert_string_equal(judged(), "waiting/0");
 }
 
-TEST(test_a_verdict_is_told_once_and_taken_back_only_when_ranks_go_on)
+TEST(test_a_verdict_is_reported_once_and_taken_back_only_when_ranks_go_on)
 {
     CLEANUP(verdict_state_free) struct verdict_state stored = {0};
     begin(2);

@@ -1,4 +1,4 @@
-/* Jobs that share an id, from the nodes' reports to the steps that an inquiry loads. */
+/* Jobs that share an id, from the nodes' reports to the steps that a query loads. */
 #include <signal.h>
 
 #include "hub/core/service.h"

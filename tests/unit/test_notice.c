@@ -62,7 +62,7 @@ TEST(test_a_nodes_last_line_is_its_latest_news)
                                   "Drained n9: low [memory.low]\n");
 }
 
-TEST(test_a_dry_run_and_a_failure_are_never_told_as_done)
+TEST(test_a_dry_run_and_a_failure_are_never_reported_as_done)
 {
     notice_add(&notice,
                &(struct notice_item){"drain", "n9", NULL, "low", "rollcall", .dry_run = true});

@@ -24,7 +24,7 @@ TEST(test_an_admins_drain_is_never_overwritten_or_lifted)
     sim_fail("n[5-6]", LINK);
     sim_run(HOUR);
     assert_drained("n[5-8]");
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, LINK);
     sim_run(10 * DAY);
     assert_drained("n[5,8]");
     assert_string_equal(sim_reason("n5"), "new fans");
@@ -37,7 +37,7 @@ TEST(test_a_drain_by_the_command_lasts_until_an_admin_resumes)
     sim_command(VERB_DRAIN, "n5");
     sim_fail("n[5-6]", LINK);
     sim_run(HOUR);
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, LINK);
     sim_run(10 * DAY);
     assert_drained("n5");
     assert_string_equal(sim_reason("n5"), "rollcall: admin.drain: new fans");
@@ -65,7 +65,7 @@ TEST(test_a_resume_by_scontrol_stands_until_the_fault_comes_anew)
     sim_run(DAY);
     assert_drained("");
     assert_int_equal(sim.done[VERB_RESUME], 1);
-    sim_mend("n5", LINK);
+    sim_fix("n5", LINK);
     sim_fail("n5", LINK);
     sim_settle();
     assert_drained("n5");
@@ -101,7 +101,7 @@ TEST(test_a_drain_that_an_admin_takes_over_is_theirs)
     start_with_drained("n5");
     sim_scontrol_drain("n5", "ticket 42");
     sim_run(HOUR);
-    sim_mend("n5", LINK);
+    sim_fix("n5", LINK);
     sim_run(DAY);
     assert_string_equal(sim_reason("n5"), "ticket 42");
     assert_int_equal(sim.done[VERB_TAKEN_OVER], 1);
@@ -128,7 +128,7 @@ TEST(test_a_hub_without_its_memory_adopts_its_drains_and_returns_them)
     sim_run(DAY);
     assert_drained("n[1,5-8]");
     assert_int_equal(sim.done[VERB_ADOPT], 5);
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, LINK);
     sim_run(config.hold);
     assert_drained("");
 }
@@ -182,7 +182,7 @@ TEST(test_a_dry_run_shows_each_action_once_and_changes_nothing)
     sim_run(HOUR);
     assert_drained("");
     assert_int_equal(sim.done[VERB_DRAIN], 4);
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, LINK);
     sim_run(HOUR);
     assert_int_equal(sim.done[VERB_RETURN], 4);
     assert_int_equal(sim.done[VERB_RESUME], 0);
@@ -193,7 +193,7 @@ TEST(test_turning_draining_on_does_what_the_dry_run_showed_without_its_relapses)
     sim_start(8, 4);
     config.drain = DRAIN_DRY_RUN;
     for (int i = 0; i < 4; i++) {
-        sim_mend("n5", LINK);
+        sim_fix("n5", LINK);
         sim_run(HOUR);
         sim_fail("n5", LINK);
         sim_settle();
@@ -201,7 +201,7 @@ TEST(test_turning_draining_on_does_what_the_dry_run_showed_without_its_relapses)
     config.drain = DRAIN_ON;
     sim_settle();
     assert_drained("n5");
-    sim_mend("n5", LINK);
+    sim_fix("n5", LINK);
     sim_run(config.hold);
     assert_drained("");
 }
@@ -211,7 +211,7 @@ TEST(test_real_drains_are_left_as_they_are_until_draining_is_on_again)
     for (enum drain_mode mode = DRAIN_DRY_RUN; mode <= DRAIN_OFF; mode += DRAIN_OFF) {
         start_with_drained("n5");
         config.drain = mode;
-        sim_mend("n5", LINK);
+        sim_fix("n5", LINK);
         sim_fail("n1", MEMORY);
         sim_run(DAY);
         assert_drained("n5");

@@ -61,7 +61,7 @@ TEST(test_a_held_node_shows_its_present_fault)
     sim_fail("n1", MEMORY);
     sim_run(HOUR);
     assert_contains(sim_reason("n1"), LINK);
-    sim_mend("n1", LINK);
+    sim_fix("n1", LINK);
     sim_run(HOUR);
     assert_contains(sim_reason("n1"), MEMORY);
     assert_int_equal(sim.done[VERB_DRAIN], 1);
@@ -156,7 +156,7 @@ TEST(test_a_spreading_fault_leaves_half_serving_and_earlier_drains_stay)
     }
     sim_run(DAY);
     assert_drained("n[1-4]");
-    sim_mend(ALL, BIGPHYS);
+    sim_fix(ALL, BIGPHYS);
     sim_run(config.hold);
     assert_drained("");
 }
@@ -179,7 +179,7 @@ TEST(test_the_last_to_recover_from_a_site_fault_are_not_drained)
     sim_fail(ALL, LINK);
     sim_run(HOUR);
     for (int i = 1; i <= 8; i++) {
-        sim_mend(format("n%d", i), LINK);
+        sim_fix(format("n%d", i), LINK);
         sim_run(20 * SECOND);
     }
     assert_int_equal(sim.done[VERB_DRAIN], 0);
@@ -190,7 +190,7 @@ TEST(test_a_node_that_never_recovers_from_a_site_fault_is_drained_in_the_end)
     sim_start(8, 4);
     sim_fail(ALL, LINK);
     sim_run(HOUR);
-    sim_mend("n[1-7]", LINK);
+    sim_fix("n[1-7]", LINK);
     sim_run(config.hold);
     assert_drained("n8");
 }
@@ -217,8 +217,8 @@ TEST(test_a_site_fault_does_not_keep_out_what_was_drained_for_another)
     sim_fail(ALL, "bigphys.low");
     sim_run(DAY);
     assert_drained("n[1,5-8]");
-    sim_mend(ALL, MEMORY);
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, MEMORY);
+    sim_fix(ALL, LINK);
     sim_run(config.hold);
     assert_drained("");
 }
@@ -234,7 +234,7 @@ TEST(test_at_most_a_fifth_of_the_cluster_is_held_and_the_limit_is_reported)
     assert_string_equal(limit_finding()->nodes, "n[21-30]");
     assert_contains(limit_finding()->advice, "drain_limit");
 
-    sim_mend("n[1-10]", MEMORY);
+    sim_fix("n[1-10]", MEMORY);
     sim_run(DAY);
     assert_drained("n[11-30]");
     assert_null(limit_finding());

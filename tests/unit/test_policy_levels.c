@@ -44,7 +44,7 @@ TEST(test_faults_across_its_boards_blame_a_chassis_which_drains_and_returns_whol
     sim_run(DAY);
     assert_drained("n[1-16]");
     assert_contains(sim_reason("n2"), "module c1");
-    sim_mend(ALL, LINK);
+    sim_fix(ALL, LINK);
     sim_run(HOUR);
     assert_drained("");
 }

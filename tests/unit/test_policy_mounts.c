@@ -53,7 +53,7 @@ TEST(test_the_last_client_to_recover_gets_the_whole_grace)
     mount_on(ALL, "/home");
     stall(ALL, "/home");
     sim_run(HOUR);
-    sim_mend("n[2-16]", "fs.stale");
+    sim_fix("n[2-16]", "fs.stale");
     sim_run(MINUTE);
     assert_drained("");
     sim_run(3 * MINUTE);

@@ -69,7 +69,7 @@ TEST(test_a_site_fault_that_flaps_across_restarts_is_one_outage_in_every_mode)
             run(10 * SECOND);
             restart();
             run(10 * SECOND);
-            sim_mend(ALL, MEMORY);
+            sim_fix(ALL, MEMORY);
             run(2 * MINUTE);
         }
         assert_string_equal(entries(), "outage memory.low");

@@ -11,7 +11,7 @@ static void start_with_drained(const char *nodes, const char *code)
 TEST(test_a_clock_set_forward_ends_no_hold_and_makes_no_room)
 {
     start_with_drained("n[1,5,9,13]", MEMORY);
-    sim_mend("n1", MEMORY);
+    sim_fix("n1", MEMORY);
     sim_fail("n2", MEMORY);
     sim_settle();
     sim_step_clock(DAY);
@@ -56,7 +56,7 @@ TEST(test_a_clock_set_back_keeps_the_rate_limit_no_longer)
     for (size_t way = 0; way < COUNT(ways_to_step); way++) {
         start_with_drained("n[1,5,9,13]", MEMORY);
         ways_to_step[way](-DAY);
-        sim_mend(ALL, MEMORY);
+        sim_fix(ALL, MEMORY);
         sim_fail("n2", MEMORY);
         sim_run(11 * MINUTE);
         assert_drained("n2");
@@ -87,7 +87,7 @@ TEST(test_an_admins_drain_that_the_hub_missed_is_not_lifted_with_the_fault_befor
 {
     start_with_drained("n1", MEMORY);
     sim_scontrol_drain("n1", "rollcall: admin.drain: new fans");
-    sim_mend("n1", MEMORY);
+    sim_fix("n1", MEMORY);
     sim_run(DAY);
     assert_string_equal(sim_reason("n1"), "rollcall: admin.drain: new fans");
     assert_int_equal(sim.done[VERB_ADOPT], 1);

@@ -52,7 +52,7 @@ static void something_happens(void)
     } else if (dice < 21) {
         sim_fail(ALL, code);
     } else if (dice < 60) {
-        sim_mend(dice < 45 ? pair : ALL, code);
+        sim_fix(dice < 45 ? pair : ALL, code);
     } else if (dice < 63) {
         sim_scontrol_drain(one, "new fans");
     } else if (dice < 80) {
@@ -78,7 +78,7 @@ TEST(test_limits_hold_and_all_returns_through_days_of_random_faults)
         }
         assert_true(sim.done[VERB_DRAIN] > 20 && sim.done[VERB_RETURN] > 20);
 
-        sim_mend(ALL, ALL);
+        sim_fix(ALL, ALL);
         sim_each (node, ALL) {
             node->silent = false;
             node->current = true;

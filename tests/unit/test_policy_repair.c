@@ -17,7 +17,7 @@ static void boot(const char *name, bool fixed)
     sim_node(name)->absent = true;
     sim_run(3 * MINUTE);
     sim_node(name)->absent = false;
-    sim_mend(name, BIGPHYS);
+    sim_fix(name, BIGPHYS);
     if (!fixed)
         sim_fail(name, BIGPHYS);
     sim_settle();
@@ -82,7 +82,7 @@ TEST(test_a_fault_that_outlives_the_reboot_is_left_to_a_person)
     boot("n1", false);
     assert_true(waits_for_a_person());
     sim_run(3 * DAY);
-    sim_mend("n1", BIGPHYS);
+    sim_fix("n1", BIGPHYS);
     sim_run(DAY);
     assert_drained("n1");
     assert_reboots(1);

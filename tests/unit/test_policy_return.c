@@ -5,7 +5,7 @@ static void fail_and_mend(const char *nodes)
 {
     sim_fail(nodes, LINK);
     sim_run(MINUTE);
-    sim_mend(nodes, LINK);
+    sim_fix(nodes, LINK);
 }
 
 static void assert_held_for(const char *nodes, int64_t time)
@@ -64,9 +64,9 @@ TEST(test_a_modules_members_return_together)
     sim_start(8, 4);
     sim_fail("n[5-6]", LINK);
     sim_run(HOUR);
-    sim_mend("n5", LINK);
+    sim_fix("n5", LINK);
     sim_run(MINUTE);
-    sim_mend("n6", LINK);
+    sim_fix("n6", LINK);
     assert_held_for("n[5-8]", 5 * MINUTE);
 }
 
@@ -84,7 +84,7 @@ TEST(test_one_member_that_still_fails_stays_behind_under_its_own_reason)
     sim_start(8, 4);
     sim_fail("n[5-6]", LINK);
     sim_run(HOUR);
-    sim_mend("n5", LINK);
+    sim_fix("n5", LINK);
     sim_run(HOUR);
     assert_drained("n6");
     assert_contains(sim_reason("n6"), "rollcall: fabric.link: ");

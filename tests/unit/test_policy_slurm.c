@@ -38,7 +38,7 @@ TEST(test_a_fault_within_maintenance_costs_no_message_relapse_or_hold_time)
         assert_drained("n1");
         assert_true(sim.plan.actions.at[0].provisional);
         sim_run(MINUTE);
-        sim_mend("n1", BIGPHYS);
+        sim_fix("n1", BIGPHYS);
         sim_round();
         assert_drained("");
         assert_true(sim.plan.actions.at[0].provisional);
@@ -69,7 +69,7 @@ TEST(test_a_fault_that_outlasts_maintenance_becomes_an_ordinary_drain)
     assert_int_equal(sim.plan.actions.count, 2);
     assert_false(sim.plan.actions.at[0].provisional);
     assert_int_equal(sim_node("n1")->hold.drains[0], sim.now);
-    sim_mend("n[1-2]", MEMORY);
+    sim_fix("n[1-2]", MEMORY);
     sim_run(config.hold - SECOND);
     assert_drained("n[1-2]");
     sim_settle();
@@ -103,7 +103,7 @@ TEST(test_a_node_that_was_passing_returns_while_it_is_suspended)
     start();
     sim_fail("n1", MEMORY);
     sim_settle();
-    sim_mend("n1", MEMORY);
+    sim_fix("n1", MEMORY);
     sim_run(MINUTE);
     suspend("n1", true);
     sim_run(config.hold - MINUTE - SECOND);
@@ -128,7 +128,7 @@ TEST(test_a_node_suspended_while_failing_is_powered_up_ever_less_often_until_it_
     assert_drained("n1");
 
     suspend("n1", false);
-    sim_mend("n1", MEMORY);
+    sim_fix("n1", MEMORY);
     sim_run(MINUTE);
     suspend("n1", true);
     sim_run(config.hold);
@@ -201,7 +201,7 @@ static struct node *hold_with_scripts(bool busy)
     node->busy = busy;
     sim_fail("n1", MEMORY);
     sim_settle();
-    sim_mend("n1", MEMORY);
+    sim_fix("n1", MEMORY);
     sim_run(HOUR);
     assert_drained("n1");
     return node;

@@ -48,9 +48,3 @@ void verdict_state_free(struct verdict_state *state);
 
 /* Frees the states. */
 void verdict_states_free(struct verdict_states *states);
-
-/* Whether a finding is a verdict on a world. Its subject is then the world's name. */
-static inline bool finding_is_about_world(const struct finding *finding)
-{
-    return finding_evidence(finding, "world_size");
-}

@@ -84,8 +84,7 @@ static void judge_whole_job(const struct step *script, struct verdict_states *ha
         .name = {script->job, -1, -1}, .uid = script->uid, .generation = script->generation};
     job_query_load(&query);
     job_query_judge(&query);
-    job_query_each(step, &query)
-    {
+    job_query_each (step, &query) {
         const struct step *own = &step->reports.at[0].step;
         CLEANUP(verdict_states_free) struct verdict_states own_hangs = {0};
         if (step_job(own) != script->job || own->restart != script->restart)

@@ -23,15 +23,15 @@ def test_the_big_job_will_not_start_on_one_module(boot):
     cluster = boot(drain="off")
     module = ("n5", "n6", "n7", "n8")
     cluster.fragment(*module)
-    wait_for(lambda: len(cluster.unwell()), 4)
+    wait_for(lambda: len(cluster.unhealthy()), 4)
     signal_slurmd(cluster, "STOP", *module)
     job = cluster.start_job("srun", "-N8", "-n16", "sleep", "60", env=SOON)
-    job.hear("[bigphys.fragmented]")
+    job.expect("[bigphys.fragmented]")
     finding = cluster.rollcall("why", cluster.last_job()).finding("launch.no-check-in")
     signal_slurmd(cluster, "CONT", *module)
     job = cluster.cancel(job)
-    assert job.told == ["launch.no-check-in", "bigphys.fragmented"], job
-    assert "ranks 8-15 on n[5-8] (all of module m2) have not checked in after 1 s" in job.said[0]
+    assert job.shown == ["launch.no-check-in", "bigphys.fragmented"], job
+    assert "ranks 8-15 on n[5-8] (all of module m2) have not checked in after 1 s" in job.lines[0]
     assert (finding["nodes"], finding["ranks"], finding["blame"]) == ("n[5-8]", "8-15", "module")
 
 
@@ -39,24 +39,24 @@ def test_the_roll_is_called_with_the_hub_away(boot):
     cluster = boot(nodes=2)
     cluster.kill("hub")
     signal_slurmd(cluster, "STOP", "n2")
-    job = cluster.start_job("srun", "-N2", "true", env=SOON).hear("[launch.no-check-in]")
+    job = cluster.start_job("srun", "-N2", "true", env=SOON).expect("[launch.no-check-in]")
     signal_slurmd(cluster, "CONT", "n2")
-    assert "rank 1 on n2" in job.finish().ok().said[0]
+    assert "rank 1 on n2" in job.finish().ok().lines[0]
 
 
 def test_tasks_that_are_held_before_exec_are_named_and_forgiven_when_they_come(cluster):
     job = cluster.start_job("srun", "-N3", slow_prolog(cluster), "true", env=SOON)
-    job.hear("[launch.no-check-in]")
+    job.expect("[launch.no-check-in]")
     (cluster.folder / "go").touch()
     job = job.finish().ok()
-    assert job.told == ["launch.no-check-in"] and "rank 1 on n2" in job.said[0], job
+    assert job.shown == ["launch.no-check-in"] and "rank 1 on n2" in job.lines[0], job
     why = cluster.why().ok()
     assert why.finding("launch.no-check-in")["severity"] == "info"
 
 
 def test_strict_ends_a_step_whose_tasks_do_not_start(cluster):
     job = cluster.srun("-N3", "--rollcall=strict", slow_prolog(cluster), "sleep", "60", env=SOON)
-    assert (job.status, job.told) == (137, ["launch.no-check-in"]), job
+    assert (job.status, job.shown) == (137, ["launch.no-check-in"]), job
 
 
 def test_a_node_without_its_daemon_has_checked_in_all_the_same(boot):
@@ -65,4 +65,4 @@ def test_a_node_without_its_daemon_has_checked_in_all_the_same(boot):
     # Slurm's own --wait outlasts the roll call.
     job = cluster.srun("-N2", "--wait=2", "sh", "-c", "[ $SLURM_PROCID = 0 ] || exec sleep 60",
                        env=SOON)
-    assert job.said == [], job
+    assert job.lines == [], job

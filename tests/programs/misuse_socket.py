@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""A job that misuses its node's guest socket. It says "done", and waits to be cancelled."""
+"""A job that misuses its node's user socket. It says "done", and waits to be cancelled."""
 import fcntl
 import os
 import signal
@@ -13,18 +13,18 @@ LAUNCH, PAGE = 32, 33
 PAGE_BYTES = 238328  # of struct page; with nothing after it, the page is an MPI one
 JOB = os.environ.get("SLURM_JOB_ID")
 
-guest = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-guest.connect("/run/rollcall/node.sock-guest")
+daemon = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+daemon.connect("/run/rollcall/node.sock-guest")
 
 
 def send(kind: int, *fields: str) -> None:
     body = "".join(f"{field}\0" for field in fields).encode(errors="surrogateescape")
-    guest.send(struct.pack("=HHI", 1, kind, len(body)) + body)
+    daemon.send(struct.pack("=HHI", 1, kind, len(body)) + body)
 
 
 def settle() -> None:
-    guest.send(b"the last")
-    while any(fcntl.ioctl(guest, termios.TIOCOUTQ, bytes(4))):
+    daemon.send(b"the last")
+    while any(fcntl.ioctl(daemon, termios.TIOCOUTQ, bytes(4))):
         time.sleep(0.0005)
 
 
@@ -75,16 +75,16 @@ def linger() -> None:
     with socket.create_connection(server.getsockname()) as client:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
         client.send(bytes(64 << 20), socket.MSG_DONTWAIT)
-        socket.send_fds(guest, [b"take this"], [client.fileno()])
+        socket.send_fds(daemon, [b"take this"], [client.fileno()])
 
 
 def flood() -> None:
     falling = ",".join(map(str, range(40_000, 0, -2)))
-    for turn in range(sys.maxsize):
-        send(LAUNCH, f"job={JOB}", f"id={turn}", "finding=launch.differs", f"f.ranks={falling}")
+    for number in range(sys.maxsize):
+        send(LAUNCH, f"job={JOB}", f"id={number}", "finding=launch.differs", f"f.ranks={falling}")
         send(PAGE, "fd=0")
-        guest.send(bytes(200 << 10))
-        if turn == 500:
+        daemon.send(bytes(200 << 10))
+        if number == 500:
             print("done", file=sys.stderr)
 
 

@@ -6,15 +6,16 @@ from harness import wait_for
 
 def test_the_same_bad_binding_on_every_node_names_them_all(cluster):
     job = cluster.srun("-N8", "-n16", "--cpu-bind=map_cpu:0,0", "true").ok()
-    assert job.told == ["binding.shared-core"] and "n[2-8]" in job.said[0], job
+    assert job.shown == ["binding.shared-core"] and "n[2-8]" in job.lines[0], job
 
 
 def test_another_build_on_a_minority_is_named(cluster):
     cluster.give_library(cluster.nodes)
     cluster.on("n6", "cp libmesh-other.so /var/tmp/lib/libmesh.so.1")
-    job = cluster.cancel(cluster.start_job("srun", "-N8", "./solver", 60).hear("[launch.differs]"))
-    assert job.told == ["launch.differs"], job
-    assert "libmesh.so.1 is not the same build on n6 as on the other 7 nodes" in job.said[0]
+    job = cluster.start_job("srun", "-N8", "./solver", 60).expect("[launch.differs]")
+    job = cluster.cancel(job)
+    assert job.shown == ["launch.differs"], job
+    assert "libmesh.so.1 is not the same build on n6 as on the other 7 nodes" in job.lines[0]
 
     cluster.give_library(cluster.nodes)
     assert cluster.srun("-N8", "./solver").ok().err == ""
@@ -22,7 +23,7 @@ def test_another_build_on_a_minority_is_named(cluster):
     assert why.codes == [] and "same builds" in str(why["steps"][0]["ruled_out"])
 
 
-def test_an_array_is_told_once(cluster):
+def test_an_array_is_reported_once(cluster):
     cluster.give_library(set())
     array = cluster.run("sbatch", "--parsable", "--array=1-6", "--output=array-%A-%a",
                         "--wrap=srun ./solver", user="nobody").ok().out.strip()
@@ -38,12 +39,12 @@ def test_an_array_is_told_once(cluster):
 def test_ranks_under_mpirun_get_the_launch_verdict(cluster, mpi, lacking, named):
     cluster.give_library(cluster.nodes - lacking)
     job = cluster.sbatch("-w", "n[1-3]", script=f"mpiexec.{mpi} ./solver")
-    assert job.told == ["launch.missing-library"], job
-    assert f"missing on {named}" in job.said[0]
+    assert job.shown == ["launch.missing-library"], job
+    assert f"missing on {named}" in job.lines[0]
 
 
 def mending_prolog(cluster):
-    prolog = cluster.folder / "mend"
+    prolog = cluster.folder / "fix"
     prolog.write_text(f"#!/bin/sh\necho export LD_LIBRARY_PATH={cluster.folder}\n")
     prolog.chmod(0o755)
     return str(prolog)
@@ -84,17 +85,17 @@ def test_an_agent_that_ends_unseen_behind_a_task_prolog_raises_no_alarm(cluster)
 def test_a_scripts_own_command_is_explained_when_it_fails(cluster):
     cluster.give_library(set())
     job = cluster.sbatch(script="./solver")
-    assert job.told == ["launch.missing-library"], job
+    assert job.shown == ["launch.missing-library"], job
 
 
-def test_a_task_prolog_that_mends_the_environment_raises_no_alarm(cluster):
+def test_a_task_prolog_that_fixes_the_environment_raises_no_alarm(cluster):
     cluster.give_library(set())
     prolog = mending_prolog(cluster)
     assert cluster.srun("-N2", f"--task-prolog={prolog}", "./solver").ok().err == ""
 
 
-def test_an_salloc_shell_is_told_what_open_mpi_would_throw_away(cluster):
+def test_an_salloc_shell_is_reported_what_open_mpi_would_throw_away(cluster):
     cluster.give_library(cluster.nodes - {"n2"})
     shell = cluster.start_job("salloc", "-w", "n[1-2]", "sh", "-c",
-                              "mpiexec.openmpi ./solver; cat").hear("[launch.missing-library]")
-    assert shell.finish().told == ["launch.missing-library"]
+                              "mpiexec.openmpi ./solver; cat").expect("[launch.missing-library]")
+    assert shell.finish().shown == ["launch.missing-library"]
