@@ -29,7 +29,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: rollcall, severity: critical}
             exp_annotations:
-              summary: Rollcall's hub does not answer. Jobs run, but no bad node is drained.
+              summary: Rollcall's hub is unreachable. Jobs run, but failing nodes are not drained.
 
   - name: a hub that is not scraped at all
     interval: 1m

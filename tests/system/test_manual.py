@@ -289,6 +289,15 @@ def test_every_source_file_that_is_named_exists() -> None:
     assert named and [path for path in named if not (CHECKOUT / path).exists()] == []
 
 
+def test_every_page_that_the_source_names_exists() -> None:
+    files = [path for folder in ("cli", "common", "daemon", "etc", "scripts", "spank", "tests")
+             for path in (CHECKOUT / folder).rglob("*")
+             if path.suffix in (".c", ".h", ".py", ".in", ".yml", ".example", ".build")]
+    named = {(path.name, page) for path in files
+             for page in re.findall(r"\b[\w-]+\.md\b", path.read_text(errors="replace"))}
+    assert named and [name for name in named if name[1] not in {page.name for page in PAGES}] == []
+
+
 def test_the_index_has_every_page() -> None:
     index = CHECKOUT / "docs/README.md"
     assert set(PAGES) - {file for file, _ in links(index)} == {README, index}
