@@ -262,7 +262,7 @@ bool daemon_client_send_launch(const struct buf *fields)
              MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ||
         !client.strict)
         return true;
-    /* proctrack/linuxproc spares whatever bears slurmstepd's own name when it kills a step. */
+    /* proctrack/linuxproc does not kill a process that has slurmstepd's own name. */
     prctl(PR_SET_NAME, "slurmstepd-held");
     if (fd_wait(client.task_end, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) == 0)
         recv(client.task_end, &answer, 1, MSG_DONTWAIT);

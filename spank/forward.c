@@ -93,8 +93,10 @@ static bool has_jobid_option(void)
     return false;
 }
 
-/* SPANK gives a node nothing that distinguishes two jobs with one id, so the command that creates a
- * job records the time. An srun inside the job inherits it. `srun --jobid` cannot know it. */
+/* The command that creates a job records the time, to distinguish two jobs with one id. An srun
+ * inside the job inherits it; `srun --jobid` cannot know it. Slurm's own values cannot do this:
+ * SLURM_JOB_START_TIME (from 23.02) and SLURM_JOB_SLUID are set only after a job's first step has
+ * opened, and S_SLURM_RESTART_COUNT is always 0. */
 static void forward_submit_time(void)
 {
     bool is_srun = spank_context() == S_CTX_LOCAL;

@@ -20,7 +20,9 @@
 #include "plugin.h"
 #include "slurm_options.h"
 
-/* Queries of slurmctld come after 5 s, 10 s, 20 s and so on: the last after 11 hours. */
+/* To spare slurmctld, only an srun that has been pending for 5 s queries it, and only one for each
+ * node, parent and request (see try_lock). It runs `scontrol show job` once, and `scontrol show
+ * step` at doubling intervals: the last time after 11 hours. */
 #define FIRST_QUERY (5 * SECOND)
 #define MAX_QUERIES 14
 #define QUERY_TIMEOUT (10 * SECOND)
@@ -200,7 +202,7 @@ static bool parent_waits(void)
     return waits;
 }
 
-/* The ancestors hold what they hold until they end, so slurmctld is not asked again. */
+/* The ancestors keep their resources until they end, so slurmctld is not asked again. */
 static void follow_blocked(const struct blockage *blockage)
 {
     bool deadlock = false;

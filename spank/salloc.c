@@ -3,13 +3,12 @@
  * SPANK has no hook after an allocation is granted. But salloc then sets the job's variables and
  * forks the user's command, and a fork handler sees that. The command does not wait for the answer.
  */
-#include "base/clock.h"
 #include "plugin.h"
 
 #define EXIT_WAIT (SECOND / 5)
 
 static struct {
-    char *outer_job; /* that salloc itself runs in */
+    char *outer_job; /* the job that salloc itself runs in, if any */
     char *job, *nodes, *partition;
     pid_t pid;
     pthread_t thread;

@@ -17,7 +17,7 @@
 static struct step step;
 static bool watched;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
-static char folder[PATH_MAX]; /* that the tasks start in */
+static char folder[PATH_MAX]; /* the tasks' working directory */
 
 const struct step *stepd_step(void)
 {
@@ -31,8 +31,9 @@ static int64_t number(spank_t spank, spank_item_t item)
     return value;
 }
 
-/* What is wrong on one node is most often wrong on all that have as many tasks, and in every task
- * of an array. Only the first of them reports. Slurm writes the counts as "2(x3),1". */
+/* Whether this is the first node with its number of tasks, in the first task of any array. A job's
+ * mistake is usually the same on the others, so only this one shows it. Slurm writes the counts as
+ * "2(x3),1". */
 static bool leads(char *const *env)
 {
     if (step.array_job &&

@@ -1,7 +1,5 @@
 /* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
  * environment all in place. The node's first task does the check for all of them. */
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "daemon_client.h"
 #include "launch/launch.h"

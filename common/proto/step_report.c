@@ -43,12 +43,6 @@ struct label step_report_world(const struct step_report *report)
     return world;
 }
 
-void step_report_to_json(const struct step_report *report, json_object *object)
-{
-    codec_encode_into(&step_report_schema, report, object);
-    json_set_text(object, "world", step_report_world(report).text);
-}
-
 void step_report_from_json(struct step_report *report, json_object *object)
 {
     codec_decode(&step_report_schema, report, object, NULL);

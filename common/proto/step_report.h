@@ -81,9 +81,6 @@ extern const struct schema step_report_schema;
 /* The name of the step's own world. */
 struct label step_report_world(const struct step_report *report);
 
-/* Adds the report and its world to an object. */
-void step_report_to_json(const struct step_report *report, json_object *object);
-
 /* Fills a zeroed report from an object, as far as that is valid. */
 void step_report_from_json(struct step_report *report, json_object *object);
 

@@ -3,7 +3,6 @@
 #include <sys/queue.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/text.h"
 
 #define MAX_THREADS 32

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -51,9 +52,8 @@ void systemd_open(struct event_base *base)
     int64_t microseconds = take_number("WATCHDOG_USEC", 0) / PINGS_PER_PERIOD;
     if (take_number("WATCHDOG_PID", getpid()) != getpid() || microseconds <= 0 || !name_length)
         return;
-    watchdog = event_new(base, -1, EV_PERSIST, ping_watchdog, NULL);
-    if (watchdog)
-        event_add(watchdog, &(struct timeval){microseconds / 1000000, microseconds % 1000000});
+    watchdog = xalloc(event_new(base, -1, EV_PERSIST, ping_watchdog, NULL));
+    event_add(watchdog, &(struct timeval){microseconds / 1000000, microseconds % 1000000});
 }
 
 void systemd_ready(const char *status)

@@ -1,4 +1,5 @@
-/* Opens rollcalld's modules in order, and connects the few calls that go upwards.
+/* Opens rollcalld's modules in order, connects the few calls that go upwards, and passes each of
+ * the hub's commands to the module that handles it.
  *
  * Each folder uses only those before it:
  *   context      the event loop, the config, and this node's name and topology

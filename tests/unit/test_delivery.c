@@ -217,7 +217,7 @@ static void run_daemon(struct node *node)
     read_journal(node);
     if (node->changed) {
         auto_json json_object *event = json_object_new_object();
-        step_report_to_json(&node->report, event);
+        codec_encode_into(&step_report_schema, &node->report, event);
         names_add(&node->spool, json_write(event));
         receiver_report_queued(&node->receiver, (int64_t)node->spool.count);
     }

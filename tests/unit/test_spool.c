@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "node/hub_client/spool.h"
+#include "proto/report.h"
 #include "support.h"
 
 #define ROOM (64 * KB)
@@ -175,6 +176,28 @@ TEST(test_lines_that_are_not_events_are_passed_over)
     scratch_write_bytes("spool", text, sizeof text - 1);
     start(&spool);
     assert_string_equal(batch_ids(&spool, 9), "1,3");
+}
+
+TEST(test_a_spool_of_the_first_release_is_sent_and_decoded_whole)
+{
+    auto_buf struct buf text = {0};
+    auto_spool struct spool spool;
+    assert_int_equal(file_read(AT_FDCWD, SOURCE_DIR "/tests/system/format-1/spool", MB, &text), 0);
+    scratch_write("spool", buf_text(&text));
+    start(&spool);
+    assert_string_equal(stored(), buf_text(&text));
+
+    auto_json json_object *body = batch(&spool, MAX_REPORT_EVENTS);
+    struct node_report report = {0};
+    json_set_text(body, "node", "n1");
+    assert_int_equal(codec_decode(&node_report_schema, &report, body, NULL), 0);
+    assert_int_not_equal(report.events.count, 0);
+    assert_int_equal(report.events.count, spool.count);
+    array_each (event, &report.events) {
+        auto_json json_object *again = node_event_encode(event);
+        assert_true(json_object_equal(again, event->source));
+    }
+    codec_free(&node_report_schema, &report);
 }
 
 TEST(test_a_file_of_a_later_format_is_refused_and_left_alone)

@@ -32,8 +32,7 @@ static void fill_at_random(struct step_report *report)
 
 static const char *as_json(const struct step_report *report)
 {
-    auto_json json_object *object = json_object_new_object();
-    step_report_to_json(report, object);
+    auto_json json_object *object = codec_encode(&step_report_schema, report);
     return format("%s", json_write(object));
 }
 

@@ -35,7 +35,7 @@ static struct monitor {
     struct check_state state;
     struct event *timer;
     int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
-    int64_t request;                          /* the hub's, that waits for the results */
+    int64_t request; /* the hub's request that waits for the results, or 0 */
     json_object *inventory;
     char boot_id[40];
     struct cpu cpu;
@@ -80,9 +80,11 @@ static void restore(void)
     health_from_json(checks, monitor.results, saved);
 }
 
-/* Returns the event's number. */
-static int64_t queue_health_event(void)
+void monitor_report(void)
 {
+    for (size_t row = 0; row < check_count; row++)
+        if (!monitor.results[row].known || (!*monitor.event_id && monitor.results[row].repeats))
+            return;
     struct node_event event = {EVENT_HEALTH,
                                .health = {.boot_id = xstrdup(monitor.boot_id),
                                           .shape = machine_shape(node_machine()),
@@ -93,15 +95,6 @@ static int64_t queue_health_event(void)
     health_add_readings(checks, monitor.results, &event.health.readings);
     int64_t number = uplink_queue(&event);
     health_report_free(&event.health);
-    return number;
-}
-
-void monitor_report(void)
-{
-    for (size_t row = 0; row < check_count; row++)
-        if (!monitor.results[row].known || (!*monitor.event_id && monitor.results[row].repeats))
-            return;
-    int64_t number = queue_health_event();
     snprintf(monitor.event_id, sizeof monitor.event_id, "%s-%lld", uplink_status().stream,
              (long long)number);
     uplink_flush(true);
@@ -113,13 +106,6 @@ void monitor_fill_heartbeat(struct heartbeat *beat)
     if (!uplink_status().unsent && *monitor.event_id)
         beat->health_seq = xstrdup(monitor.event_id);
     health_add_readings(checks, monitor.results, &beat->readings);
-}
-
-static void answer_request(void)
-{
-    monitor_report();
-    uplink_answer(monitor.request, &(struct node_answer){.health_seq = monitor.event_id});
-    monitor.request = 0;
 }
 
 void monitor_set_real_memory(int64_t real_memory)
@@ -243,8 +229,11 @@ static void run_due_checks(void)
         save();
     if (!confirming)
         monitor.callbacks.on_settled(monitor_summary());
-    if (!confirming && monitor.request)
-        answer_request();
+    if (!confirming && monitor.request) {
+        monitor_report();
+        uplink_answer(monitor.request, &(struct node_answer){.health_seq = monitor.event_id});
+        monitor.request = 0;
+    }
 
     if (full)
         monitor.full_at = clock_steady() + slack + config->check_interval -

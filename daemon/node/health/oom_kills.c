@@ -61,8 +61,8 @@ void oom_kills_take(struct oom_kills *log, const char *message, int64_t now)
     const char *verdict = limited ? limited : text_after(message, "Out of memory: ");
     if ((rest = text_after(verdict ? verdict : message, "Killed process "))) {
         take_kill(log, rest, limited, now);
-    } else if (text_after(verdict,
-                          "Kill process ")) { /* before Linux 5.0, the kill's line is bare */
+    } else if (text_after(verdict, "Kill process ")) {
+        /* Before Linux 5.0, the cause is on this line and not on the "Killed process" line. */
         log->pending.by_limit = limited;
     } else if ((rest = text_after(message, "oom-kill:constraint="))) {
         take_summary(log, rest);

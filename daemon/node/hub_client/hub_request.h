@@ -33,7 +33,7 @@ struct hub_request {
 
     struct call_request message;
     char *body;
-    struct pin pin; /* that it is sent to */
+    struct pin pin; /* the hub's key that this request was sent to */
     struct munged_job *munged;
     bool fetching_key, used_token;
 };

@@ -4,8 +4,8 @@
  * `stream`, which is new at each start of the daemon, and a `number` that counts up within it. The
  * hub skips numbers that it has seen, so sending an event twice is harmless, and nothing needs to
  * be written to mark one as sent. When the spool is full the oldest are dropped; the hub notices
- * the gap. When the disk is full, events live in memory alone, and the file is tried again with an
- * event 10 s or more later, and at the close.
+ * the gap. While the disk is full, events stay in memory, and the file is retried at most every
+ * 10 s, when an event is added, and at exit.
  */
 #pragma once
 

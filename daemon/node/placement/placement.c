@@ -84,8 +84,8 @@ static bool summaries_differ(const struct placement_summary *a, const struct pla
 }
 
 /* Keeps the first finding of each code, since the user was shown that one. One that may be a burst
- * is attached to the world's first rank until it has lasted. Returns whether there is such a one.
- */
+ * is attached to the world's first rank until it has lasted. Returns whether any is still
+ * unconfirmed. */
 static bool take_findings(struct live_step *step, json_object *world, int64_t now)
 {
     auto_findings struct findings found = {0}, unconfirmed = {0};

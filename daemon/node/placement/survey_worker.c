@@ -7,11 +7,12 @@
 #include "node/context/context.h"
 #include "proto/job_name.h"
 
-/* Whose a surveyed rank is. The ranks of one step and one world are judged together. */
+/* The step and launcher of a surveyed rank. The ranks of one step and one world are judged
+ * together. */
 struct owner {
     const struct live_step *step;
     struct mpi_rank started; /* all zero for a task */
-    bool script;             /* it is a task that is no rank */
+    bool script;             /* it is a task that is not a rank */
 };
 
 /* The node's ranks, and the owner of each at the same index. */
@@ -50,7 +51,7 @@ static int compare_ranks(const void *a, const void *b)
                : (first->rank > second->rank) - (first->rank < second->rank);
 }
 
-/* A task that is no rank represents the step's processes other than mpirun's ranks. */
+/* A task that is not a rank represents the step's processes other than mpirun's ranks. */
 static void add_step(struct node_ranks *all, const struct process_tree *tree,
                      const struct live_step *step)
 {

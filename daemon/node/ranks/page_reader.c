@@ -80,8 +80,6 @@ void page_append_rank(struct world *world, struct page *page, struct rank_state 
     struct head_totals totals = head_totals(&page->head);
     bool valid = head_is_valid(&page->head) && page->head.rank == known.rank;
     struct rank_state *rank = world_add(world, known);
-    if (!rank)
-        return;
     if (!valid) {
         rank->flags = RANK_UNTRACKED | RANK_INEXACT;
         return;

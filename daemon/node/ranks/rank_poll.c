@@ -32,7 +32,7 @@ static void schedule_all(int64_t now)
         schedule(interval);
 }
 
-static void poll_rank(struct rank *rank, bool for_snapshot, int64_t now)
+void rank_poll(struct rank *rank, bool for_snapshot, int64_t now)
 {
     struct rank_progress before = rank->progress;
     struct usage usage;
@@ -50,11 +50,6 @@ static void poll_rank(struct rank *rank, bool for_snapshot, int64_t now)
         rank_exited(rank, now);
 }
 
-void rank_poll_refresh(struct rank *rank, int64_t now)
-{
-    poll_rank(rank, true, now);
-}
-
 static void send_stall(int64_t job)
 {
     log_debug("reporting a stall in job %lld", (long long)job);
@@ -66,7 +61,7 @@ static void poll_all(void)
 {
     int64_t now = clock_steady(), reported_job = 0;
     ranks_each (rank) {
-        poll_rank(rank, false, now);
+        rank_poll(rank, false, now);
         bool due = stall_should_report(&rank->progress, timeouts_of(rank), now);
         if (rank->step) {
             rank->step->stalls->due |= due;

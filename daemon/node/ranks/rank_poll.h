@@ -21,5 +21,5 @@ void rank_poll_add_tasks(struct live_step *step);
 /* Starts to poll the page that a process has announced at this descriptor. */
 void rank_poll_add_page(int pid, int fd);
 
-/* Brings what is known of a rank up to date for a snapshot. */
-void rank_poll_refresh(struct rank *rank, int64_t now);
+/* Reads a rank's page, and inspects its process if that is due or a snapshot needs it. */
+void rank_poll(struct rank *rank, bool for_snapshot, int64_t now);

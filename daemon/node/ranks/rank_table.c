@@ -176,8 +176,7 @@ static void report_failure(const struct rank *rank)
     step_changed(rank->step);
 }
 
-/* A job can lose any number of ranks with full pages. Beyond the newest, only how each ended is
- * kept. */
+/* Bounds the memory of exited ranks: beyond MAX_KEPT_BYTES, only how each one ended is kept. */
 static void trim_last_states(void)
 {
     size_t kept = 0;

@@ -160,7 +160,7 @@ void snapshot_handle_command(const struct node_command *command)
     bool blocked = false;
     ranks_each (rank) {
         if (is_requested(rank, command))
-            rank_poll_refresh(rank, now);
+            rank_poll(rank, true, now);
         if (is_requested(rank, command)) /* a task may have turned out to have exited */
             *array_push(&snapshot.ranks) = rank;
     }

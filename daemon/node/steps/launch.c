@@ -24,18 +24,18 @@
 #define USER_LAUNCH_BYTES (8 * KB)
 
 struct step_launch {
-    struct node_resources supply; /* as the step opened */
+    struct node_resources resources; /* as the step opened */
     struct step_needs needs;
     int64_t rank_offset;
     int64_t bucket_full_at; /* of the rate limit on its job's own launch reports */
     struct event *check_in_timer, *compare_timer;
 };
 
-static void read_resources(struct node_resources *supply)
+static void read_resources(struct node_resources *resources)
 {
     struct check_pass pass = monitor_new_pass(true);
     check_pass_open(&pass, node_config()->root, "/");
-    node_resources_read(supply, &pass);
+    node_resources_read(resources, &pass);
     check_pass_close(&pass);
 }
 
@@ -78,11 +78,11 @@ void launch_open_step(struct live_step *step)
     launch->check_in_timer = timer_new(node_service(), on_check_in_timer, step);
     launch->compare_timer = timer_new(node_service(), on_compare_timer, step);
     note_other_steps(step, &launch->needs);
-    read_resources(&launch->supply);
+    read_resources(&launch->resources);
     monitor_refresh_cpu();
     report->resumed = clock_wall() - own->started > NEW_STEP_AGE;
-    report->memory_available = report->resumed ? -1 : launch->supply.memory_available;
-    report->overcommit = launch->supply.overcommit;
+    report->memory_available = report->resumed ? -1 : launch->resources.memory_available;
+    report->overcommit = launch->resources.overcommit;
     if (step_has_ranks(own) && own->check_in > 0)
         timer_set(launch->check_in_timer,
                   max64(own->started + min64(own->check_in, DAY) - clock_wall(), SECOND / 10));
@@ -92,7 +92,7 @@ void launch_close_step(struct live_step *step)
 {
     event_free(step->launch->check_in_timer);
     event_free(step->launch->compare_timer);
-    findings_free(&step->launch->supply.links);
+    findings_free(&step->launch->resources.links);
     free(step->launch);
 }
 
@@ -167,7 +167,7 @@ static void judge_resources(struct live_step *step, const struct message *launch
     needs->uses_fabric = step_has_ranks(&report->step) && message_number(launch, "fabric", 0);
     size_t first = out->count;
     if (!report->resumed)
-        resources_judge(&step->launch->supply, needs, node_config(), out);
+        resources_judge(&step->launch->resources, needs, node_config(), out);
     if (step_tasks_are_ranks(step))
         step_report_ranks(report, &ranks);
     for (size_t i = first; i < out->count; i++)
@@ -255,9 +255,9 @@ void launch_find_new_faults(const struct live_step *step, struct findings *out)
     struct node_resources now;
     read_resources(&now);
     /* A link that was already down does not matter to a program that does not use the fabric. */
-    if (launch->needs.uses_fabric || now.links.count > launch->supply.links.count)
+    if (launch->needs.uses_fabric || now.links.count > launch->resources.links.count)
         findings_append(out, &now.links);
-    if (now.uncorrected > max64(launch->supply.uncorrected, 0))
+    if (now.uncorrected > max64(launch->resources.uncorrected, 0))
         findings_add(out, CODE_MEMORY_ECC, SEVERITY_FAIL, BLAME_NODE,
                      "the memory had an uncorrected error while the step ran");
     findings_free(&now.links);

@@ -82,8 +82,3 @@ void routing_failed(struct live_step *step, const struct findings *found)
     receiver_ask_after_failure(&step->receiver, found, clock_wall() - failed_at, clock_steady());
     routing_settle();
 }
-
-void routing_handle_say(struct live_step *step, const struct node_command *command)
-{
-    receiver_show(&step->receiver, &command->message);
-}

@@ -18,8 +18,5 @@ void routing_launched(struct live_step *step, const struct findings *found, bool
 /* Takes slurmstepd's question after the first failed task. */
 void routing_failed(struct live_step *step, const struct findings *found);
 
-/* Passes the hub's "say" command on to the step's slurmstepd. */
-void routing_handle_say(struct live_step *step, const struct node_command *command);
-
 /* Answers the steps whose timeout has passed, or all of them if the hub is down. */
 void routing_settle(void);

@@ -1,6 +1,5 @@
 #include "node/steps/oom.h"
 
-#include <limits.h>
 #include <stdio.h>
 
 #include "base/io.h"
@@ -30,7 +29,7 @@ static void read_folder(struct memory_group *group, int root, const char *folder
                           counter(root, folder, "memory.limit_in_bytes", ""));
     int64_t peak = max64(counter(root, folder, "memory.peak", ""),
                          counter(root, folder, "memory.max_usage_in_bytes", ""));
-    /* Page cache meets a limit all the time, so version 1's count proves less than version 2's. */
+    /* Version 1's failcnt also counts page cache reaching the limit, so it is weaker evidence. */
     bool met = counter(root, folder, "memory.events", "oom ") ||
                counter(root, folder, "memory.failcnt", "") ||
                counter(root, folder, "memory.memsw.failcnt", "");
@@ -87,7 +86,7 @@ void memory_group_read(struct memory_group *group, int root, const struct step *
 static const struct oom_kill *find_kill(const struct step_report *report, const struct task *task,
                                         const struct oom_kills *log)
 {
-    /* The shell says 137 when its child is killed, and the log may not say whose child that was. */
+    /* A shell exits with 137 when its child is killed, and the log may not name the child's job. */
     bool by_wrapper = crash_signal(task->status) == SIGKILL && WIFEXITED(task->status);
     const struct oom_kill *found = NULL;
     for (size_t i = 0; i < COUNT(log->kills) && i < log->kill_count; i++) {

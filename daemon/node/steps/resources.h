@@ -1,7 +1,7 @@
 /* Checks that the node has the memory and the fabric that a step needs.
  *
- * The supply is read as the step opens, before its own tasks take any. It is judged once the launch
- * check has said what kind of program this is.
+ * The resources are read as the step opens, before its own tasks take any. They are judged once the
+ * launch check has said what kind of program this is.
  */
 #pragma once
 
@@ -27,8 +27,8 @@ struct step_needs {
 };
 
 /* Runs the checks that measure the resources. Set the pass's `job_running`. */
-void node_resources_read(struct node_resources *supply, struct check_pass *pass);
+void node_resources_read(struct node_resources *resources, struct check_pass *pass);
 
 /* Appends a finding for each resource that the step lacks. */
-void resources_judge(const struct node_resources *supply, const struct step_needs *demand,
+void resources_judge(const struct node_resources *resources, const struct step_needs *needs,
                      const struct config *config, struct findings *out);

@@ -38,22 +38,17 @@ struct live_step *steps_find_by_process(int pid)
     return NULL;
 }
 
-/* Returns the event's number. */
-static int64_t queue_report(const struct step_report *report)
+void step_send_report(struct live_step *step)
 {
+    const struct step_report *report = &step->report;
     struct node_event event = {EVENT_STEP_REPORT, .step = *report};
     /* Only two nodes in 64 send a long node list. The first two alone would not do, since their
      * module may be the one that is down. */
     if (report->step.node_index % 64 > 1 && strlen(text_or(report->step.nodelist, "")) > 256)
         event.step.step.nodelist = NULL;
-    return uplink_queue(&event);
-}
-
-void step_send_report(struct live_step *step)
-{
-    int64_t number = queue_report(&step->report);
+    int64_t number = uplink_queue(&event);
     step->unreported = false;
-    step->failure_sent = step->report.launch == LAUNCH_FAILED;
+    step->failure_sent = report->launch == LAUNCH_FAILED;
     receiver_report_queued(&step->receiver, number);
 }
 

@@ -150,7 +150,7 @@ static struct page_collective describe_collective(struct call call, const struct
     bool as_root = row->root_count && collective.root == comm->rank;
     int64_t count = row->count ? count_at(call, as_root ? row->root_count : row->count) : 0;
     int size = count > 0 ? type_size(call.at[as_root ? row->root_count + 1 : row->type]) : 0;
-    /* A type too large to have a size makes the most that can be noted. */
+    /* A size that overflows, or that the MPI cannot give, is recorded as UINT32_MAX. */
     collective.bytes = count <= 0 ? 0
                        : size < 0 || (size && count > UINT32_MAX / (uint32_t)size)
                            ? UINT32_MAX
