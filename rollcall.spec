@@ -18,10 +18,10 @@ License:        LicenseRef-Not-Stated
 Source0:        rollcall-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
-BuildRequires:  uthash-devel
 BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3
+BuildRequires:  uthash-devel
 BuildRequires:  scdoc
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  pkgconfig(hwloc) >= 2.5

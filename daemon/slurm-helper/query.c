@@ -153,7 +153,13 @@ void query_view(const struct slurm_request *request, struct slurm_reply *reply)
 void query_job(uint32_t id, struct slurm_job_records *jobs)
 {
     job_info_msg_t *records;
-    if (slurm_load_job(&records, id, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
+#if SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(26, 5, 0)
+    uint32_t wanted = id;
+#else
+    slurm_step_id_t wanted = SLURM_STEP_ID_INITIALIZER;
+    wanted.job_id = id;
+#endif
+    if (slurm_load_job(&records, wanted, SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) {
         if (errno != ESLURM_INVALID_JOB_ID)
             exit_with_slurm_error();
         return;

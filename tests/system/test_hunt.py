@@ -54,7 +54,7 @@ def test_an_interrupted_hunt_leaves_no_job_and_says_what_it_knows(cluster):
     hunt = cluster.start("sh", "-c", "echo pid $$ >&2; exec rollcall hunt -w 'n[1-8]' -- sh -c "
                          "'case $SLURMD_NODENAME in n7) sleep 600;; esac'", user=USER)
     hunt.expect("run 1: passed")
-    cluster.run("kill", "-INT", re.findall(r"pid (\d+)", hunt.heard)[0]).ok()
+    cluster.run("kill", "-INT", re.findall(r"pid (\d+)", hunt.received)[0]).ok()
     hunt = hunt.finish()
     assert hunt.status == 3 and "[hunt.unfinished]" in hunt.out, hunt
     wait_for(lambda: queue(cluster), "")

@@ -60,7 +60,7 @@ def test_tab_offers_every_command_and_every_option_that_its_table_has(cluster):
     assert complete(cluster, "", "help st") == [commands(), {"status", "stacks"}]
     public = sorted(commands() - {"untold"})
     offered = dict(zip(public, complete(cluster, *(f"{name} --" for name in public))))
-    sources = "".join(path.read_text() for path in (CHECKOUT / "cli").glob("*.[ch]")
+    sources = "".join(path.read_text() for path in (CHECKOUT / "cli").rglob("*.[ch]")
                       if path.name != "untold.c")
     table = set(re.findall(r'"([a-z-]+)",[\s\\]*(?:required|optional|no)_argument', sources))
     table |= {"help", "json"}
