@@ -1,7 +1,7 @@
 /* How a message reaches a job's user: the terms that the hub and the nodes share.
  *
  *   hub (sender.h) --COMMAND_SAY---> daemon (receiver.h) --MESSAGE_SAY--> slurmstepd, which prints
- *   hub <--step report, with `told`-- daemon <--------------MESSAGE_DISPLAYED-- slurmstepd
+ *   hub <--step report, with `shown`- daemon <--------------MESSAGE_DISPLAYED-- slurmstepd
  *
  * Each message has an id. slurmstepd prints an id once, however often it arrives, and acknowledges
  * it. The hub repeats the command until the acknowledgement is stored. It repeats it to the same

@@ -29,7 +29,7 @@ struct hub_link {
 
 /* Set the members above the blank line, and zero the rest. */
 struct receiver {
-    struct step_report *report; /* its findings, `holding` and `told` are updated */
+    struct step_report *report; /* its findings, `holding` and `shown` are updated */
     struct shown_cache *cache;
     struct node_lookup own_node; /* for the verdicts that this node makes by itself */
     bool enabled;                /* the site shows messages to this user */

@@ -178,7 +178,7 @@ void missing_nodes_explain(struct missing_nodes *missing, const struct node_look
     merge_finish(&health, 0, out);
 }
 
-void missing_nodes_excuse(struct missing_nodes *missing, struct findings *out)
+void missing_nodes_report_late(struct missing_nodes *missing, struct findings *out)
 {
     auto_free char *nodes = hostlist_fold(&missing->nodes);
     if (!missing->nodes.count)

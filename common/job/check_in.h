@@ -30,7 +30,7 @@ void missing_nodes_explain(struct missing_nodes *missing, const struct node_look
                            struct findings *out);
 
 /* Appends an `info` finding that the nodes started late. */
-void missing_nodes_excuse(struct missing_nodes *missing, struct findings *out);
+void missing_nodes_report_late(struct missing_nodes *missing, struct findings *out);
 
 /* Appends what is wrong with the nodes of an allocation, as warnings. */
 void allocation_explain(const char *hostlist, const struct node_lookup *lookup,

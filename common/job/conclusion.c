@@ -6,19 +6,19 @@
 enum grounds conclusion_grounds(const char *state, json_object *activity)
 {
     if (!text_equal(state, "running"))
-        return text_equal(state, "completed") ? GROUNDS_WELL
+        return text_equal(state, "completed") ? GROUNDS_HEALTHY
                : text_equal(state, "killed")  ? GROUNDS_KILLED
                                               : GROUNDS_UNEXPLAINED;
     json_each (item, activity)
         if (!text_equal(json_text(item, "state"), "busy"))
             return GROUNDS_IDLE;
-    return !activity ? GROUNDS_NOT_SEEN : json_length(activity) ? GROUNDS_BUSY : GROUNDS_WELL;
+    return !activity ? GROUNDS_NOT_SEEN : json_length(activity) ? GROUNDS_BUSY : GROUNDS_HEALTHY;
 }
 
 char *conclusion_text(enum grounds grounds, const char *job)
 {
     static const char *const sentences[] = {
-        [GROUNDS_WELL] = "Rollcall found nothing wrong with job %s.",
+        [GROUNDS_HEALTHY] = "Rollcall found nothing wrong with job %s.",
         [GROUNDS_KILLED] =
             "Job %s was ended on request or at a limit. Rollcall cannot tell whether "
             "it would have finished.",

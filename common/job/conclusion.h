@@ -5,7 +5,7 @@
 
 /* What is known of one step, from the strongest grounds for an all-clear to the weakest. */
 enum grounds {
-    GROUNDS_WELL,        /* it completed, or all its ranks are making MPI calls */
+    GROUNDS_HEALTHY,     /* it completed, or all its ranks are making MPI calls */
     GROUNDS_KILLED,      /* it was cancelled, or hit its time limit */
     GROUNDS_BUSY,        /* it runs, and its processes use CPU time or do I/O */
     GROUNDS_IDLE,        /* it runs, and some of its processes do neither */

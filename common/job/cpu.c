@@ -2,7 +2,6 @@
 #include "job/cpu.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 
 #define FIRST_BLOCK_BYTES 8192
 #define MAX_NAMED 6
@@ -33,7 +32,7 @@ static char *value_of(const char *cpuinfo, const char *name)
     return NULL;
 }
 
-void cpu_parse(struct cpu *cpu, const char *cpuinfo)
+static void parse_first_processor(struct cpu *cpu, const char *cpuinfo)
 {
     auto_free char *model = value_of(cpuinfo, "model name"), *flags = value_of(cpuinfo, "flags");
     auto_buf struct buf kept = {0};
@@ -55,7 +54,7 @@ void cpu_read(struct cpu *cpu, int root)
     auto_close int fd = openat(root, "proc/cpuinfo", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
     text[max64(length, 0)] = '\0';
-    cpu_parse(cpu, text);
+    parse_first_processor(cpu, text);
 }
 
 bool cpu_explain(const struct step_reports *reports, struct names *failing,

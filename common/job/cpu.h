@@ -13,9 +13,6 @@ struct cpu {
 /* Reads only the start of /proc/cpuinfo, since all of it can take seconds on a large machine. */
 void cpu_read(struct cpu *cpu, int root);
 
-/* Parses the first processor of such a text. */
-void cpu_parse(struct cpu *cpu, const char *cpuinfo);
-
 /* Adds to the finding the instruction sets that the `failing` nodes lack and all others have. False
  * if there are none. */
 bool cpu_explain(const struct step_reports *reports, struct names *failing,

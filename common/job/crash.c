@@ -1,8 +1,6 @@
 /* Finds the first task to fail, and words the crash. */
 #include "job/crash.h"
 
-#include <stdio.h>
-
 #include "finding/merge.h"
 #include "job/cpu.h"
 
@@ -332,12 +330,6 @@ static struct step_report view_of_mpirun(const struct step_report *report)
     return view;
 }
 
-static void add_view(struct step_reports *views, const struct step_report *report)
-{
-    struct step_report *added = array_push(views);
-    *added = view_of_mpirun(report);
-}
-
 bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lookup *lookup,
                         struct findings *out)
 {
@@ -348,10 +340,10 @@ bool crash_judge_mpirun(const struct step_reports *reports, const struct node_lo
     array_each (report, reports) {
         launch_failed |= report->launch == LAUNCH_FAILED;
         if (report->lost.count && (step_has_ranks(&report->step) || !report->lost_spread))
-            add_view(&view, report);
+            *array_push(&view) = view_of_mpirun(report);
     }
     if (view.count && script && script->lost.count && script->lost_world == view.at[0].lost_world)
-        add_view(&view, script);
+        *array_push(&view) = view_of_mpirun(script);
     if (view.count && !launch_failed && !findings_find(out, CODE_CRASH_OOM))
         crash_judge(&view, lookup, out);
     free(view.at);

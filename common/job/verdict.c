@@ -98,7 +98,7 @@ static void judge_check_in(const struct step_reports *reports, const struct find
                         !names_has(&missing.nodes, report->node));
     }
     if (all_started)
-        missing_nodes_excuse(&missing, out);
+        missing_nodes_report_late(&missing, out);
     else
         missing_nodes_explain(&missing, lookup, out);
     missing_nodes_free(&missing);

@@ -4,14 +4,18 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/hangs.h"
 #include "hub/db/steps.h"
 #include "hub/db/store.h"
+#include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
 #include "hub/jobs/step_ingest.h"
 #include "hub/jobs/user_messages.h"
+#include "hub/slurm/view.h"
+#include "proto/snapshot.h"
 #include "support.h"
 
 #define HANG_ID "hang.deadlock#1"
@@ -169,4 +173,33 @@ TEST(test_the_hang_notes_of_format_1_move_to_their_table)
     assert_contains(findings_of(1, false), "c; so it stayed until the job hit its time limit");
     assert_contains(findings_of(1, false), "d; so it was when last seen");
     assert_null(strstr(findings_of(1, true), "[hang."));
+}
+
+TEST(test_an_unreadable_snapshot_is_reported_for_an_array_whose_first_task_has_ended)
+{
+    char nodes[] = "{\"nodes\": [{\"names\": \"n1\"}]}";
+    struct slurm_view view = {0};
+    restart();
+    codec_parse(&slurm_view_schema, &view, &(struct buf){nodes, strlen(nodes)}, NULL);
+    slurm_view_update(&view);
+    codec_free(&slurm_view_schema, &view);
+    node_table_update();
+    report(0, 0, NULL);
+    hang_monitor_begin(1);
+    while (!node_query_last_id())
+        event_base_loop(hub_service.base, EVLOOP_ONCE);
+    node_query_take_answer(&(struct node_answer){xstrdup("n1"), .request = node_query_last_id(),
+                                                 .format = WORLD_FORMAT + 1});
+    event_base_loop(hub_service.base, EVLOOP_ONCE);
+
+    struct step_report ended = {.step = {.job = 2, .node_count = 1}, .ended = HOUR},
+                       running = {.step = {.job = 1, .node_count = 1}};
+    struct job_query array = {.count = 2,
+                              .steps = {{.reports = {&ended, 1}}, {.reports = {&running, 1}}}};
+    auto_findings struct findings found = {0};
+    hang_monitor_add_unusable(&array, 1, &found);
+    assert_non_null(findings_find(&found, CODE_HANG_NO_SNAPSHOT));
+    hang_monitor_close();
+    node_table_close();
+    slurm_view_close();
 }

@@ -197,7 +197,7 @@ TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
 {
     CLEANUP(observations_free) struct observations merged = {0};
     auto_json json_object *activity = json_object_new_array();
-    assert_int_equal(conclusion_grounds("running", activity), GROUNDS_WELL);
+    assert_int_equal(conclusion_grounds("running", activity), GROUNDS_HEALTHY);
     assert_int_equal(conclusion_grounds("running", NULL), GROUNDS_NOT_SEEN);
     assert_int_equal(conclusion_grounds("failed", NULL), GROUNDS_UNEXPLAINED);
     for (uint32_t rank = 0; rank < 2; rank++) {

@@ -108,19 +108,18 @@ static void answer(struct request *request, struct job_query *job_query)
     json_set_number(reply, "step_count", job_query->total);
     json_object *steps = json_set_list(reply, "steps");
     job_query_judge(job_query);
-    enum grounds weakest = GROUNDS_WELL;
+    enum grounds weakest = GROUNDS_HEALTHY;
     for (size_t i = 0; i < job_query->count; i++) {
         enum grounds grounds =
             describe(request, job_query, &job_query->steps[i], json_append_object(steps));
         weakest = grounds > weakest ? grounds : weakest;
     }
     job_query_collect(job_query, &all);
-    hang_monitor_add_unusable(step_job(&job_query->steps[0].reports.at[0].step), request->arrived,
-                              &all);
+    hang_monitor_add_unusable(job_query, request->arrived, &all);
     auto_free char *conclusion =
         all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
     json_set_text(reply, "conclusion", conclusion);
-    json_set_flag(reply, "all_clear", !all.count && weakest == GROUNDS_WELL);
+    json_set_flag(reply, "all_clear", !all.count && weakest == GROUNDS_HEALTHY);
     json_set_findings(reply, &all);
     request_answer(request, reply);
 }

@@ -58,6 +58,3 @@ void node_send_encoded(struct node *node, json_object *command);
 
 /* Removes the queued commands that would show a message to this step's user. */
 void node_withdraw_messages(struct node *node, const struct step_address *step);
-
-/* Queues a command that has only a type. */
-void node_send_command_type(struct node *node, const char *type);

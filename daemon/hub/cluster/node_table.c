@@ -33,11 +33,6 @@ static int compare_nodes(const void *a, const void *b)
     return hostlist_compare(((const struct node *)a)->name, ((const struct node *)b)->name);
 }
 
-static int compare_indexes(const void *a, const void *b)
-{
-    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
-}
-
 static void add_node(struct cluster *fresh, const char *name, const struct slurm_nodes *run)
 {
     struct node *known = cluster_find(&table, name);
@@ -111,7 +106,7 @@ static void add_partition(struct cluster *cluster, const struct config *config,
         indexes_add(&partition->members, (size_t)(node - cluster->nodes.at));
         node->in_scope |= in_scope;
     }
-    array_sort(&partition->members, compare_indexes);
+    indexes_sort(&partition->members);
 }
 
 void node_table_update(void)
@@ -162,8 +157,7 @@ bool node_table_names_any(const char *hostlist, const struct indexes *nodes)
     hostlist_expand(&names, hostlist);
     array_each (name, &names) {
         const struct node *node = cluster_find(&table, *name);
-        size_t index = node ? (size_t)(node - table.nodes.at) : SIZE_MAX;
-        if (nodes->count && bsearch(&index, nodes->at, nodes->count, sizeof index, compare_indexes))
+        if (node && indexes_has(nodes, (size_t)(node - table.nodes.at)))
             return true;
     }
     return false;

@@ -8,7 +8,7 @@
 /* A hub holds a million points, so a trace grows by this many and not by doubling. */
 #define ROOM_STEP 4
 
-static const char *name_shared(struct names *names, const char *name)
+static const char *intern_name(struct names *names, const char *name)
 {
     array_each (known, names)
         if (text_equal(*known, name))
@@ -24,7 +24,7 @@ static struct trace *trace_named(struct series *series, struct names *names, con
     array_each (known, series)
         if (text_equal(known->name, name))
             return known;
-    const char *shared = name_shared(names, name);
+    const char *shared = intern_name(names, name);
     struct trace *trace = shared ? array_push(series) : NULL;
     if (trace)
         trace->name = shared;
@@ -77,8 +77,8 @@ void series_add(struct series *series, const struct series_rules *rules, const c
     trace->until = point.time;
 }
 
-/* The area that joining a point to the next adds to the trace's picture, as a share of its height,
- * and the less the older they are. Hiding a gap counts as the whole height. */
+/* The area that joining a point to the next adds to the trace's chart, as a share of its height.
+ * Older points cost less. Hiding a gap counts as the whole height. */
 static double join_cost(const struct trace *trace, uint32_t index, double height)
 {
     const struct point *pair = &trace->at[index];
@@ -91,7 +91,7 @@ static double join_cost(const struct trace *trace, uint32_t index, double height
     return area / (trace->until - pair[2].time + 60.0);
 }
 
-/* The last point is the present, and stays as it is. */
+/* The last point is the current value, and is never joined. */
 static void trace_thin(struct trace *trace)
 {
     struct point all = trace->at[0];

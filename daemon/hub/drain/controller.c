@@ -316,17 +316,12 @@ static void clear_resumed(void)
     }
 }
 
-static void on_script_answer(void)
-{
-    drain_schedule(0);
-}
-
 static void run_round(void)
 {
     int64_t now = policy_time();
     if (!slurm_error()) {
         observe(now);
-        script_queries_send(now, on_script_answer);
+        script_queries_send(now);
     }
     clear_resumed();
     plan_free(&controller.plan);

@@ -4,6 +4,7 @@
 #include "hub/cluster/node_query.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
+#include "hub/drain/controller.h"
 #include "hub/policy/job_scripts.h"
 #include "hub/slurm/view.h"
 
@@ -15,7 +16,6 @@ struct pending {
     LIST_ENTRY(pending) link;
     char node[MAX_HOST_NAME + 1];
     struct script_query query;
-    void (*answered)(void);
     struct node_query *node_query;
 };
 
@@ -50,14 +50,14 @@ static void on_answer(void *context)
                            : error   ? SCRIPTS_UNREADABLE
                                      : SCRIPTS_PASSED,
                            failure ? failure : error);
-    pending->answered();
+    drain_schedule(0);
     pending_free(pending);
 }
 
-static void send_query(struct node *node, const struct script_query *query, void (*answered)(void))
+static void send_query(struct node *node, const struct script_query *query)
 {
     struct pending *pending = xcalloc(1, sizeof *pending);
-    *pending = (struct pending){.query = *query, .answered = answered};
+    pending->query = *query;
     text_set(pending->node, node->name);
     LIST_INSERT_HEAD(&all_pending, pending, link);
 
@@ -71,13 +71,13 @@ static void send_query(struct node *node, const struct script_query *query, void
                                            ANSWER_DEADLINE, on_answer, pending);
 }
 
-void script_queries_send(int64_t now, void (*answered)(void))
+void script_queries_send(int64_t now)
 {
     struct script_query query;
     array_each (node, &node_table()->nodes)
         if (node->hold.kind != HOLD_NONE && !is_pending(node) &&
             job_scripts_ask(node, hub_config(), now, &query))
-            send_query(node, &query, answered);
+            send_query(node, &query);
 }
 
 void script_queries_close(void)

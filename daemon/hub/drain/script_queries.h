@@ -4,8 +4,8 @@
 
 #include "base/base.h"
 
-/* Sends the queries that are due at the policy's time `now`. Calls `answered` after each answer. */
-void script_queries_send(int64_t now, void (*answered)(void));
+/* Sends the queries that are due at the policy's time `now`. Each answer starts a round. */
+void script_queries_send(int64_t now);
 
 /* Drops the queries that have no answer yet. */
 void script_queries_close(void);

@@ -44,10 +44,12 @@ static void write_collective(uint8_t call, uint32_t number, uint32_t size, struc
 static void write_call(const struct world *world, const struct rank_state *rank, struct buf *out)
 {
     const struct page_op *op = NULL;
-    each_wait(each, world, rank) op =
-        !op || (op->kind != OP_RECEIVE && op->kind != OP_COLLECTIVE && each->kind != OP_OPAQUE)
-            ? each
-            : op;
+    each_wait(each, world, rank)
+    {
+        op = !op || (op->kind != OP_RECEIVE && op->kind != OP_COLLECTIVE && each->kind != OP_OPAQUE)
+                 ? each
+                 : op;
+    }
     if (!op || op->kind == OP_OPAQUE || op->call != rank->call)
         buf_puts(out, call_row(rank->call)->name);
     if (!op || op->kind == OP_OPAQUE)
@@ -188,8 +190,10 @@ static bool explain_collective(const struct waits *waits, const struct collectiv
     {
         const struct rank_state *rank = &world->ranks.at[member->rank];
         bool here = false;
-        each_wait(op, world, rank) here |=
-            rank_is_waiting(rank) && waits_collective_of(waits, rank, op) == collective;
+        each_wait(op, world, rank)
+        {
+            here |= rank_is_waiting(rank) && waits_collective_of(waits, rank, op) == collective;
+        }
         if (here || !waits_has_entered(waits, *member, collective))
             ranges_add(here ? &inside : &absent, (uint32_t)rank->rank, (uint32_t)rank->rank);
         waited = here && rank->still < waited ? rank->still : waited;

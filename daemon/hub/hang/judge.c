@@ -101,18 +101,20 @@ static void blame_cycle(struct analysis *analysis)
 
     array_each (collective, &waits->collectives) {
         size_t absent = 0;
-        each_member(member, waits, &waits->communicators.at[collective->communicator]) absent +=
-            collective->node && in_cycle[collective->node] && in_cycle[member->rank] &&
-            !waits_has_entered(waits, *member, collective);
+        each_member(member, waits, &waits->communicators.at[collective->communicator])
+        {
+            absent += collective->node && in_cycle[collective->node] && in_cycle[member->rank] &&
+                      !waits_has_entered(waits, *member, collective);
+        }
         best = absent && absent < fewest ? collective : best;
         fewest = best == collective ? absent : fewest;
     }
     if (best) {
-        each_member(member, waits,
-                    &waits->communicators.at[best->communicator]) if (in_cycle[member->rank] &&
-                                                                      !waits_has_entered(
-                                                                          waits, *member, best))
-            add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
+        each_member(member, waits, &waits->communicators.at[best->communicator])
+        {
+            if (in_cycle[member->rank] && !waits_has_entered(waits, *member, best))
+                add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
+        }
         return;
     }
     for (size_t i = 0; i < analysis->world->ranks.count; i++)

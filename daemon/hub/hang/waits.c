@@ -21,7 +21,6 @@ static uint32_t find_communicator(struct waits *waits, uint32_t *table, size_t m
         if (waits->communicators.at[table[at & mask] - 1].id == comm->id)
             return table[at & mask] - 1;
     struct communicator *communicator = array_push(&waits->communicators);
-
     *communicator = (struct communicator){.id = comm->id, .size = comm->size};
     table[at & mask] = table[at & mask] ? table[at & mask] : (uint32_t)waits->communicators.count;
     return (uint32_t)waits->communicators.count - 1;
@@ -250,8 +249,11 @@ static struct dependency on_absent(struct waits *waits, struct collective *colle
     bool some_unseen = communicator->count < communicator->size;
     if (!collective->node) {
         collective->node = graph_add_node(&waits->graph, collective->absent + some_unseen);
-        each_member(member, waits, communicator) if (!waits_has_entered(waits, *member, collective))
-            graph_add_edge(&waits->graph, member->rank, collective->node);
+        each_member(member, waits, communicator)
+        {
+            if (!waits_has_entered(waits, *member, collective))
+                graph_add_edge(&waits->graph, member->rank, collective->node);
+        }
         if (some_unseen)
             graph_add_edge(&waits->graph, waits->unseen, collective->node);
     }

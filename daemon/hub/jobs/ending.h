@@ -7,8 +7,7 @@
 /* A job's outcome is the greatest of its steps', on the nodes of the steps that have it.
  * The hub stores these numbers. */
 enum ending {
-    ENDING_UNKNOWN, /* it still runs, was cancelled, or failed in a way that is clearly its own
-                       fault */
+    ENDING_UNKNOWN, /* it still runs, was cancelled, or clearly failed by its own fault */
     ENDING_PASSED,
     ENDING_SCRIPT_FAILED, /* somewhere in its allocation */
     ENDING_STEP_FAILED,

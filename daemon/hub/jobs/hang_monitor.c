@@ -272,27 +272,34 @@ void hang_monitor_begin(int64_t job)
         timer_hasten(monitor->timer, max64(monitor->quiet_until - clock_steady(), GATHER));
 }
 
-bool hang_monitor_refresh(struct request *request, const struct job_query *query)
+/* The id of the first job that has a step to take snapshots of, or 0. An array has many jobs. */
+static int64_t running_job(const struct job_query *query)
 {
     job_query_each (step, query) {
         const struct step_report *first = &step->reports.at[0];
-        if (verdict_has_ended(&step->reports) ||
-            (first->step.node_count >= LARGE_NODE_COUNT && first->launch == LAUNCH_FAILED))
-            continue;
-        int64_t job = step_job(&first->step);
-        struct hang_monitor *monitor = request->asked ? find(job) : want_round(job);
-        if (!request->asked && !monitor->snapshot)
-            timer_hasten(monitor->timer, min64(monitor->began + MIN_GAP - clock_steady(), MIN_GAP));
-        request->asked = true;
-        return monitor && monitor->judged < request->arrived &&
-               request_wait(request, TOPIC_JOBS, REFRESH_WAIT);
+        if (!verdict_has_ended(&step->reports) &&
+            (first->step.node_count < LARGE_NODE_COUNT || first->launch != LAUNCH_FAILED))
+            return step_job(&first->step);
     }
-    return false;
+    return 0;
 }
 
-void hang_monitor_add_unusable(int64_t job, int64_t since, struct findings *out)
+bool hang_monitor_refresh(struct request *request, const struct job_query *query)
 {
-    const struct hang_monitor *monitor = find(job);
+    int64_t job = running_job(query);
+    if (!job)
+        return false;
+    struct hang_monitor *monitor = request->asked ? find(job) : want_round(job);
+    if (!request->asked && !monitor->snapshot)
+        timer_hasten(monitor->timer, min64(monitor->began + MIN_GAP - clock_steady(), MIN_GAP));
+    request->asked = true;
+    return monitor && monitor->judged < request->arrived &&
+           request_wait(request, TOPIC_JOBS, REFRESH_WAIT);
+}
+
+void hang_monitor_add_unusable(const struct job_query *query, int64_t since, struct findings *out)
+{
+    const struct hang_monitor *monitor = find(running_job(query));
     if (monitor && monitor->judged >= since)
         findings_append(out, &monitor->unusable);
 }

@@ -14,8 +14,9 @@ void hang_monitor_notice_end(int64_t job);
  * Sets `whole` if every node answered. */
 const struct observations *hang_monitor_observations(int64_t job, int64_t since, bool *whole);
 
-/* Adds the findings of such a round about nodes whose snapshots cannot be read. */
-void hang_monitor_add_unusable(int64_t job, int64_t since, struct findings *out);
+/* Adds the findings of such a round about nodes whose snapshots cannot be read, for the job that
+ * hang_monitor_refresh chose. */
+void hang_monitor_add_unusable(const struct job_query *query, int64_t since, struct findings *out);
 
 /* Makes the request wait for a verdict on a running job. False once there is one. */
 bool hang_monitor_refresh(struct request *request, const struct job_query *query);

@@ -143,8 +143,7 @@ static bool is_superseded(const struct job_identity *stored, const struct slurm_
     return identity_is_superseded(stored, current->uid, current->submitted, offset);
 }
 
-/* Replaces `found` if Slurm has given the id to another job. False while Slurm has yet to answer.
- */
+/* Replaces `found` if Slurm has given the id to another job. False until Slurm has answered. */
 static bool check_with_slurm(const struct request *request, const struct job_name *name,
                              struct job_identity *found)
 {

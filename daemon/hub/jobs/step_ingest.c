@@ -55,12 +55,12 @@ void step_ingest(const struct node *node, struct node_event *event)
     filed.job = run.job;
     filed.submitted = run.submitted;
     int64_t builds = build_ids_digest(&report);
-    bool troubled = findings_reach(&report.findings, SEVERITY_WARN) ||
-                    step_report_has_failed_task(&report) || report.lost.count;
-    int64_t key = db_step_update(&filed, builds, &troubled);
+    bool has_problem = findings_reach(&report.findings, SEVERITY_WARN) ||
+                       step_report_has_failed_task(&report) || report.lost.count;
+    int64_t key = db_step_update(&filed, builds, &has_problem);
     if (!key) {
-        key = db_step_insert(&filed, builds, troubled);
-        troubled |= !step_has_ranks(&filed) && note_unhealthy_nodes(key, &filed);
+        key = db_step_insert(&filed, builds, has_problem);
+        has_problem |= !step_has_ranks(&filed) && note_unhealthy_nodes(key, &filed);
     }
     if (filed.job != report.step.job)
         db_step_add_component(key, report.step.job);
@@ -70,7 +70,7 @@ void step_ingest(const struct node *node, struct node_event *event)
     array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
     user_messages_notice(key,
-                         troubled || report.holding || (report.step.report && report.placement));
+                         has_problem || report.holding || (report.step.report && report.placement));
     if (report.ended) {
         hang_monitor_notice_end(filed.job);
         outcomes_notice_end(key);

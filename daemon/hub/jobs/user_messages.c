@@ -300,10 +300,10 @@ static struct delivery *find(int64_t key)
     return delivery;
 }
 
-void user_messages_notice(int64_t key, bool troubled)
+void user_messages_notice(int64_t key, bool may_have_messages)
 {
     struct delivery *delivery = find(key);
-    if (!delivery && troubled) {
+    if (!delivery && may_have_messages) {
         delivery = xcalloc(1, sizeof *delivery);
         delivery->key = key;
         delivery->sender = sender_new(clock_steady());

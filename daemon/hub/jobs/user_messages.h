@@ -6,8 +6,8 @@
 /* Resumes the deliveries that the last run of the hub left unfinished. */
 void user_messages_open(void);
 
-/* Notes that the step has changed. A delivery begins only if it is `troubled`. */
-void user_messages_notice(int64_t key, bool troubled);
+/* Notes that the step has changed. A delivery begins only if `may_have_messages`. */
+void user_messages_notice(int64_t key, bool may_have_messages);
 
 /* Notes that the step has a hang to show, and that these of its nodes do not answer. */
 void user_messages_notice_hang(int64_t key, const struct names *silent);

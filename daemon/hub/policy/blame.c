@@ -26,7 +26,7 @@ static void assess_code(struct blames *blames, const struct cluster *cluster,
     const struct finding *example = NULL;
     size_t counted = 0, module = NO_MODULE, in_module = 0;
     size_t present = 0;
-    int64_t reconnected_at = INT64_MAX; /* of the failing node that has been in contact longest */
+    int64_t reconnected_at = INT64_MAX; /* of the failing node that has been connected longest */
     bool spread = false;
     array_each (node, &cluster->nodes) {
         const struct finding *fault = fault_with_code(node, code, now);
@@ -186,8 +186,7 @@ static void assess_shared(struct assessment assessment)
     }
     if (assessment.failing < 2)
         return;
-    /* Largest first, so that a failing chassis is one finding and not one for each of its boards.
-     */
+    /* Largest first, so that a failing chassis is one finding and not one for each board. */
     const struct groups *modules = &assessment.cluster->modules;
     for (size_t height = levels_height(assessment.cluster) + 1; height-- > 0;)
         for (size_t module = 0; module < modules->count; module++)
@@ -206,14 +205,14 @@ void blames_assess(struct blames *blames, const struct cluster *cluster,
             if (finding_is_fault(finding) && !names_has(&seen, finding->code))
                 names_add(&seen, finding->code);
     array_each (code, &seen) {
-        const char *thing = code_find(*code)->shared;
+        const char *component = code_find(*code)->shared;
         assess_code(blames, cluster, config, *code, now);
-        if (thing && !names_has(&shared, thing))
-            names_add(&shared, thing);
+        if (component && !names_has(&shared, component))
+            names_add(&shared, component);
     }
     mounts_assess(blames, cluster, now);
-    array_each (thing, &shared)
-        assess_shared((struct assessment){blames, cluster, config, now, *thing, 0, 0});
+    array_each (component, &shared)
+        assess_shared((struct assessment){blames, cluster, config, now, *component, 0, 0});
 }
 
 const struct module_fault *blames_module_fault(const struct blames *blames, size_t module)

@@ -16,9 +16,9 @@ struct module_fault {
 /* The faults that are not a single node's. */
 struct blames {
     const struct cluster *cluster;
-    struct names everywhere; /* the codes that are the site's */
-    struct names site_mounts,
-        unblamed_mounts; /* `unblamed_mounts` also has those whose scope is unclear */
+    struct names everywhere;      /* the codes that are the site's */
+    struct names site_mounts;     /* the mounts whose faults are the site's */
+    struct names unblamed_mounts; /* those, and the mounts whose scope is unclear */
     struct {
         struct module_fault *at;
         size_t count;

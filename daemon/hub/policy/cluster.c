@@ -1,18 +1,32 @@
 /* Lookups in the cluster, and a node's findings and mute. */
 #include "hub/policy/cluster.h"
 
-int indexes_add(struct indexes *indexes, size_t index)
+void indexes_add(struct indexes *indexes, size_t index)
 {
     *array_push(indexes) = index;
-    return 0;
 }
 
-void groups_free(struct groups *groups)
+static int compare_indexes(const void *a, const void *b)
+{
+    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
+}
+
+void indexes_sort(struct indexes *indexes)
+{
+    array_sort(indexes, compare_indexes);
+}
+
+bool indexes_has(const struct indexes *sorted, size_t index)
+{
+    return sorted->count &&
+           bsearch(&index, sorted->at, sorted->count, sizeof index, compare_indexes);
+}
+
+static void groups_free(struct groups *groups)
 {
     array_each (group, groups)
         free(group->members.at);
     free(groups->at);
-    *groups = (struct groups){0};
 }
 
 struct group *groups_find(const struct groups *groups, const char *name)
@@ -45,18 +59,14 @@ char *cluster_hostlist(const struct cluster *cluster, const struct indexes *node
     return hostlist_fold(&names);
 }
 
-void node_free(struct node *node)
-{
-    text_replace(&node->reason, NULL);
-    text_replace(&node->script_failure, NULL);
-    findings_free(&node->findings);
-    names_free(&node->mounts);
-}
-
 void cluster_free(struct cluster *cluster)
 {
-    array_each (node, &cluster->nodes)
-        node_free(node);
+    array_each (node, &cluster->nodes) {
+        free(node->reason);
+        free(node->script_failure);
+        findings_free(&node->findings);
+        names_free(&node->mounts);
+    }
     free(cluster->nodes.at);
     groups_free(&cluster->modules);
     groups_free(&cluster->partitions);

@@ -119,10 +119,13 @@ struct cluster {
 };
 
 /* Appends an index. */
-int indexes_add(struct indexes *indexes, size_t index);
+void indexes_add(struct indexes *indexes, size_t index);
 
-/* Frees the list and leaves it empty. */
-void groups_free(struct groups *groups);
+/* Sorts them into rising order. */
+void indexes_sort(struct indexes *indexes);
+
+/* Whether a sorted list has the index. */
+bool indexes_has(const struct indexes *sorted, size_t index);
 
 /* The group with this name, or NULL. */
 struct group *groups_find(const struct groups *groups, const char *name);
@@ -140,11 +143,8 @@ struct node *cluster_find(const struct cluster *cluster, const char *name);
 /* The nodes as a hostlist, which the caller frees. */
 char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes);
 
-/* Frees everything and leaves the cluster empty. */
+/* Frees everything but the nodes' contexts, and leaves the cluster empty. */
 void cluster_free(struct cluster *cluster);
-
-/* Frees what a node holds, but not its context. */
-void node_free(struct node *node);
 
 /* Replaces a node's findings, taking them over. Those that it already had keep their "since". */
 void node_set_findings(struct node *node, struct findings *findings, int64_t now);

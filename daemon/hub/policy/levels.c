@@ -10,11 +10,6 @@ static size_t top_of(const struct cluster *cluster, const struct node *node, siz
     return top;
 }
 
-static int compare_indexes(const void *a, const void *b)
-{
-    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
-}
-
 static int find_members(const struct cluster *cluster, const char *hostlist, struct indexes *out)
 {
     auto_names struct names names = {0};
@@ -24,7 +19,7 @@ static int find_members(const struct cluster *cluster, const char *hostlist, str
         if (node && !error)
             indexes_add(out, (size_t)(node - cluster->nodes.at));
     }
-    array_sort(out, compare_indexes);
+    indexes_sort(out);
     size_t kept = 0;
     array_each (index, out)
         if (!kept || *index != out->at[kept - 1])
@@ -41,8 +36,7 @@ static bool splits_none(const struct cluster *cluster, const struct indexes *mem
         size_t top = top_of(cluster, &cluster->nodes.at[*index], NO_MODULE);
         const struct indexes *inner = top == NO_MODULE ? NULL : &cluster->modules.at[top].members;
         for (size_t i = 0; inner && i < (inner->at[0] == *index ? inner->count : 1); i++)
-            if (!bsearch(&inner->at[i], members->at, members->count, sizeof *index,
-                         compare_indexes))
+            if (!indexes_has(members, inner->at[i]))
                 return false;
     }
     return true;

@@ -8,11 +8,6 @@ static bool drained_lately(const struct node *node, int64_t now)
     return node->hold.drains[0] && now - node->hold.drains[0] < RATE_WINDOW;
 }
 
-static int compare_indexes(const void *a, const void *b)
-{
-    return *(const size_t *)a < *(const size_t *)b ? -1 : *(const size_t *)a > *(const size_t *)b;
-}
-
 static void add(struct quotas *quotas, const struct group *partition, bool is_rate, int64_t share)
 {
     const struct cluster *cluster = quotas->cluster;
@@ -56,11 +51,9 @@ static size_t cost(const struct quotas *quotas, const struct quota *quota,
 {
     size_t total = 0;
     array_each (index, nodes) {
-        const struct indexes *members = quota->partition ? &quota->partition->members : NULL;
         const struct node *node = &quotas->cluster->nodes.at[*index];
-        if (members)
-            total += members->count &&
-                     bsearch(index, members->at, members->count, sizeof *index, compare_indexes);
+        if (quota->partition)
+            total += indexes_has(&quota->partition->members, *index);
         else
             total +=
                 !quota->is_rate || !(node->hold.provisional || drained_lately(node, quotas->now));

@@ -76,9 +76,9 @@ static void report_failed_reboots(const struct cluster *cluster, struct findings
     array_each (node, &cluster->nodes)
         if (is_held_for_fault(node) && node->hold.reboot == REBOOT_FAILED)
             names_add(&names, node->name);
-    auto_free char *nodes = names.count ? hostlist_fold(&names) : NULL;
-    if (!nodes)
+    if (!names.count)
         return;
+    auto_free char *nodes = hostlist_fold(&names);
     struct finding *finding =
         findings_add(out, CODE_NODE_UNMENDED, SEVERITY_WARN, BLAME_NODE,
                      "a reboot has not fixed %s, which will not return without a person", nodes);

@@ -13,11 +13,10 @@ void times_follow(struct node *node, int64_t step)
     int64_t *times[] = {&hold->resumed_at,    &hold->repaired_at,       &hold->rebooted_at,
                         &hold->muted_until,   &node->silent_since,      &node->passing_since,
                         &node->retry_at,      &node->mount_unblamed_at, &hold->began,
-                        &hold->powered_up_at, &node->scripts_asked_at,  &node->scripts_passed_at};
+                        &hold->powered_up_at, &node->scripts_asked_at,  &node->scripts_passed_at,
+                        &node->confirmed_at,  &node->reconnected_at};
     for (size_t i = 0; i < COUNT(times); i++)
         move(times[i], step);
-    move(&node->confirmed_at, step);
-    move(&node->reconnected_at, step);
     for (size_t i = 0; i < COUNT(hold->drains); i++)
         move(&hold->drains[i], step);
     for (size_t i = 0; i < COUNT(node->grace_entries); i++)
