@@ -1,4 +1,6 @@
 /* The database's files are deleted, replaced or truncated under an open hub. */
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -6,6 +8,7 @@
 #include "hub/db/actions.h"
 #include "hub/db/db.h"
 #include "hub/db/nodes.h"
+#include "hub/db/schema.h"
 #include "hub/db/store.h"
 #include "hub/db/store_files.h"
 #include "hub/db/store_monitor.h"
@@ -170,6 +173,38 @@ TEST(an_admins_vacuum_checkpoint_or_touch_is_no_loss)
     }
     sqlite3_close(other);
     assert_kept(2);
+}
+
+TEST(a_migration_that_runs_out_of_space_is_done_at_the_next_start)
+{
+    const char *path = scratch("old.db");
+    struct store store = {0};
+    struct rlimit usual;
+    sqlite3 *old = NULL;
+    sqlite3_open(path, &old);
+    assert_int_equal(sqlite3_exec(old, migrations[0], NULL, NULL, NULL), SQLITE_OK);
+    /* More than SQLite's cache holds, so that the write fails before the commit. */
+    assert_int_equal(
+        sqlite3_exec(
+            old,
+            "PRAGMA application_id = 0x526f6c6c; PRAGMA user_version = 1;"
+            "INSERT INTO step VALUES (1, 7, 0, 0, 1000, 0, 0, 1, 1, 0, 0, hex(zeroblob(4e6)))",
+            NULL, NULL, NULL),
+        SQLITE_OK);
+    sqlite3_close(old);
+
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){MB, usual.rlim_max});
+    int error = store_open(&store, path);
+    store_close(&store);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_int_equal(error, -EIO);
+
+    store = (struct store){0};
+    assert_int_equal(store_open(&store, path), 0);
+    assert_int_equal(store_number(&store, -1, "SELECT job FROM step WHERE generation = 0", {0}), 7);
+    store_close(&store);
 }
 
 TEST(network_filesystems_are_refused_and_local_ones_are_not)

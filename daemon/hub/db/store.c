@@ -172,14 +172,16 @@ int store_commit(struct store *store)
     return store->error.length ? -EIO : 0;
 }
 
+/* Stops at the first error: SQLite may have rolled back, and would commit the rest on its own. */
 static int migrate(struct store *store, int64_t version)
 {
     auto_free char *stamp = text_format("PRAGMA application_id = %d; PRAGMA user_version = %zu",
                                         APPLICATION_ID, schema_version);
     store_begin(store, true);
-    for (size_t i = (size_t)version; i < schema_version; i++)
+    for (size_t i = (size_t)version; i < schema_version && !store->error.length; i++)
         execute(store, migrations[i]);
-    execute(store, stamp);
+    if (!store->error.length)
+        execute(store, stamp);
     return store_commit(store);
 }
 
