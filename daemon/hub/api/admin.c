@@ -22,8 +22,7 @@ static void answer_with_action(struct request *request, int64_t id)
         return;
     }
     request->mark = id;
-    bool pending = db_action_is_pending(id);
-    if (!pending || !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
+    if (!db_action_is_pending(id) || !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
         request_answer(request, history_reply(request, id, NULL, 1));
 }
 
@@ -77,6 +76,7 @@ static bool is_code_or_family(const char *name)
     return false;
 }
 
+/* Returns the id in the history. If that cannot be stored, nothing changes. */
 static int64_t mute(struct request *request, const struct indexes *nodes, const char *code,
                     int64_t length)
 {
@@ -90,15 +90,19 @@ static int64_t mute(struct request *request, const struct indexes *nodes, const 
     db_begin(true);
     int64_t id = db_action_add(
         &(struct action_record){length ? "mute" : "unmute", list, code, reason, actor.text});
-    if (id < 0)
-        return db_commit();
+    auto_free struct hold *before = xcalloc(nodes->count + 1, sizeof *before);
     array_each (index, nodes) {
         struct node *node = &node_table()->nodes.at[*index];
+        before[index - nodes->at] = node->hold;
         node->hold.muted_until = until;
         text_set(node->hold.muted_code, code);
         node->hold_changed = true;
     }
-    return db_commit_holds(node_table()) < 0 ? -EIO : id;
+    if (db_commit_holds(node_table()) == 0)
+        return id;
+    array_each (index, nodes)
+        node_table()->nodes.at[*index].hold = before[index - nodes->at];
+    return -EIO;
 }
 
 void serve_mute(struct request *request)
