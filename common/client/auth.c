@@ -18,9 +18,8 @@ static struct label hex_of(const unsigned char *sum)
     return hex;
 }
 
-/* OpenSSL's one-call functions look their algorithm up each time, which costs more than the hash.
- */
-struct label auth_digest(const char *bytes, size_t length)
+/* The algorithm is cached, since OpenSSL's lookup of it costs more than the hash. */
+static struct label digest(const char *bytes, size_t length)
 {
     static _Thread_local EVP_MD *sha256;
     unsigned char sum[SHA256_DIGEST_LENGTH];
@@ -34,10 +33,10 @@ static EVP_MAC_CTX *new_hmac(void)
 {
     EVP_MAC *kind = EVP_MAC_fetch(NULL, "HMAC", NULL);
     EVP_MAC_CTX *hmac = kind ? EVP_MAC_CTX_new(kind) : NULL;
-    OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),
+    OSSL_PARAM params[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),
                            OSSL_PARAM_END};
     EVP_MAC_free(kind);
-    if (hmac && EVP_MAC_CTX_set_params(hmac, digest))
+    if (hmac && EVP_MAC_CTX_set_params(hmac, params))
         return hmac;
     EVP_MAC_CTX_free(hmac);
     return NULL;
@@ -66,8 +65,8 @@ bool auth_seal_fits(const unsigned char *key, const char *text, const char *seal
 char *auth_request_claim(const char *method, const char *target, const char *body, size_t length,
                          const struct pin *pin)
 {
-    return text_format("rollcall request %s %s %s %s", method, target,
-                       auth_digest(body, length).text, pin->text);
+    return text_format("rollcall request %s %s %s %s", method, target, digest(body, length).text,
+                       pin->text);
 }
 
 bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional)

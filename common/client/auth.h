@@ -29,9 +29,6 @@ struct pin {
     char text[AUTH_PIN_LENGTH + 1];
 };
 
-/* SHA-256, in lower-case hex. */
-struct label auth_digest(const char *bytes, size_t length);
-
 /* HMAC-SHA-256 with a key of AUTH_KEY_BYTES, in lower-case hex. */
 struct label auth_seal(const unsigned char *key, const char *text);
 

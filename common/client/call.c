@@ -84,14 +84,13 @@ static int finish_transfer(struct call *call, const struct config *config, CURLc
 }
 
 /* The key is public and munge signs it, so plain HTTP is safe, and saves the hub a handshake. */
-int call_prepare_key(struct call *call, const struct config *config)
+void call_prepare_key(struct call *call, const struct config *config)
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
     auto_free char *url = text_format("http%s/v1/key", strchr(hub, ':'));
     add_header(call, "Connection: close");
     prepare_transfer(call, url, HUB_DEADLINE);
-    return 0;
 }
 
 int call_finish_key(struct call *call, const struct config *config, CURLcode result)
@@ -187,8 +186,9 @@ int call_finish(struct call *call, const struct config *config, CURLcode result)
 
 static int fetch_key(struct call *call, const struct config *config, struct pin *pin)
 {
-    int error = call_prepare_key(call, config);
-    if (error || (error = call_finish_key(call, config, curl_easy_perform(call->curl))))
+    call_prepare_key(call, config);
+    int error = call_finish_key(call, config, curl_easy_perform(call->curl));
+    if (error)
         return error;
     struct munged_result decoded =
         munged_call(config->munge_socket, MUNGED_DECODE, buf_text(&call->received));

@@ -32,7 +32,7 @@ struct call {
 void call_reset(struct call *call);
 
 /* Sets up `curl` to fetch the hub's key. */
-int call_prepare_key(struct call *call, const struct config *config);
+void call_prepare_key(struct call *call, const struct config *config);
 
 /* Takes libcurl's result for that. After 0, `received` holds the credential to decode. */
 int call_finish_key(struct call *call, const struct config *config, CURLcode result);

@@ -69,12 +69,12 @@ static void describe_unused_blocks(json_object *reply)
     auto_names struct names known = {0}, warnings = {0};
     array_each (node, &node_table()->nodes)
         names_add(&known, node->name);
-    if (slurm_view())
+    review_replaced_blocks(hub_config(), &warnings);
+    if (slurm_view()) {
         array_each (alias, &slurm_view()->nodes.hosts)
             names_printf(&known, "%.*s", (int)strcspn(alias->host, "."), alias->host);
-    review_replaced_blocks(hub_config(), &warnings);
-    if (slurm_view())
         review_unmatched_blocks(hub_config(), &known, &warnings);
+    }
     json_set_names(reply, "unused_blocks", &warnings);
 }
 

@@ -1,5 +1,5 @@
 /* POST /v1/hunt: a hunt's result. An admin's may drain the nodes until someone resumes them. Anyone
- * else's is only noted in the nodes' past. */
+ * else's only adds a note to the nodes' events. */
 #include "base/clock.h"
 #include "base/user.h"
 #include "hub/api/history.h"
@@ -99,11 +99,11 @@ void serve_hunt(struct request *request)
     }
     if (!request->mark)
         apply_results(request, draining);
-    bool pending = db_action_is_pending(request->mark);
     if (request->mark < 0)
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,
                        "the hub cannot store the action, so it was not taken");
-    else if (!pending || !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
+    else if (!db_action_is_pending(request->mark) ||
+             !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
         request_answer(request, request->mark
                                     ? history_reply(request, request->mark, NULL, request->asked)
                                     : json_object_new_object());

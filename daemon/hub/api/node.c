@@ -73,6 +73,27 @@ static bool has_checked(struct request *request, const struct node *node)
     return false;
 }
 
+static void answer(struct request *request, const struct node *node, const struct indexes *nodes)
+{
+    const struct node_session *session = session_of(node);
+    json_object *reply = json_object_new_object();
+    auto_free struct peer *peers = outliers_find();
+    status_describe(node, peers, reply);
+    json_set_text(reply, "version", session->version);
+    if (session->heard)
+        json_set_number(reply, "heard", clock_wall() - (clock_steady() - session->heard));
+    int64_t wait = hold_time(&node->hold, hub_config());
+    if (node->passing_since && wait >= 0)
+        json_set_number(reply, "returns", node->passing_since + wait);
+    if (clock_wall() < node->hold.muted_until)
+        json_set_number(reply, "muted_until", node->hold.muted_until);
+    set_checks(request, node, reply);
+    db_node_each_event(node, MAX_PAST, add_event,
+                       &(struct past){request->uid, json_set_list(reply, "past")});
+    status_findings(request, nodes, peers, true, reply);
+    request_answer(request, reply);
+}
+
 void serve_node(struct request *request)
 {
     struct indexes nodes = {0};
@@ -80,31 +101,10 @@ void serve_node(struct request *request)
     if (!node_select(request, name, &nodes))
         return;
     const struct node *node = cluster_find(node_table(), name);
-    if (node && request_argument(request, "check") && !has_checked(request, node)) {
-        free(nodes.at);
-        return;
-    }
-    if (node) {
-        const struct node_session *session = session_of(node);
-        json_object *reply = json_object_new_object();
-        auto_free struct peer *peers = outliers_find();
-        status_describe(node, peers, reply);
-        json_set_text(reply, "version", session->version);
-        if (session->heard)
-            json_set_number(reply, "heard", clock_wall() - (clock_steady() - session->heard));
-        int64_t wait = hold_time(&node->hold, hub_config());
-        if (node->passing_since && wait >= 0)
-            json_set_number(reply, "returns", node->passing_since + wait);
-        if (clock_wall() < node->hold.muted_until)
-            json_set_number(reply, "muted_until", node->hold.muted_until);
-        set_checks(request, node, reply);
-        db_node_each_event(node, MAX_PAST, add_event,
-                           &(struct past){request->uid, json_set_list(reply, "past")});
-        status_findings(request, &nodes, peers, true, reply);
-        request_answer(request, reply);
-    } else {
+    if (!node)
         request_refuse(request, MHD_HTTP_BAD_REQUEST,
                        "%.200s is not one node; for several, use: rollcall status", name);
-    }
+    else if (!request_argument(request, "check") || has_checked(request, node))
+        answer(request, node, &nodes);
     free(nodes.at);
 }

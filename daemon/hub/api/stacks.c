@@ -40,7 +40,7 @@ void serve_stacks(struct request *request)
     struct node_query *node_query = request->context;
     auto_json json_object *reply = json_object_new_object();
     json_set_text(reply, "job", job_name_text(&job_query.name).text);
-    auto_json json_object *answers = xalloc(json_object_new_array());
+    auto_json json_object *answers = json_object_new_array();
     array_each (answer, &node_query->answers)
         json_append(answers, codec_encode(&node_answer_schema, answer));
     stack_runs_join(answers, reply);

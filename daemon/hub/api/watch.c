@@ -52,8 +52,8 @@ void serve_watch(struct request *request)
     for (size_t i = found.count; i-- > 0;)
         if (!finding_is_about_world(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
             findings_remove(&found, i);
-    for (size_t i = 0; i < job_query.count; i++)
-        running |= !verdict_has_ended(&job_query.steps[i].reports);
+    job_query_each (step, &job_query)
+        running |= !verdict_has_ended(&step->reports);
     json_object *reply = json_object_new_object();
     json_set_text(reply, "job", job_name_text(&job_query.name).text);
     json_set_flag(reply, "running", running);

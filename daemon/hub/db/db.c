@@ -75,7 +75,6 @@ int64_t db_size(void)
 
 void db_findings(struct findings *out)
 {
-
     if (database.damage.length)
         finding_advise(findings_add(out, CODE_HUB_DAMAGED, SEVERITY_FAIL, BLAME_SITE,
                                     "the hub's database %s is damaged, and is left as it is: %s",

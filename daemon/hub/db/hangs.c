@@ -1,7 +1,6 @@
 /* The table `hang`. */
 #include "hub/db/hangs.h"
 
-#include "base/alloc.h"
 #include "hub/db/store.h"
 
 #define MAX_STEP_WORLDS 64
@@ -12,7 +11,7 @@ void db_hangs_load(int64_t key, struct verdict_states *states)
                 "SELECT world, verdict, progress, cancelled, time_limit, message FROM hang"
                 " WHERE step = ? ORDER BY rowid",
                 NUMBER(key)) {
-        struct verdict_state *state = xalloc(array_push(states));
+        struct verdict_state *state = array_push(states);
         text_replace(&state->world, row_text(row, 0));
         row_findings(row, 1, &state->verdict);
         state->progress = row_number(row, 2);

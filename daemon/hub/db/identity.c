@@ -1,8 +1,8 @@
-/* Allowed between two nodes' clocks. No requeue or reuse of an id is this quick. */
 #include "hub/db/identity.h"
 
 #include "hub/db/store.h"
 
+/* Allowed between two nodes' clocks. No requeue or reuse of an id is this quick. */
 #define NODE_SKEW (2 * SECOND)
 /* Allowed between slurmctld's clock and a node's, after the measured offset. */
 #define CONTROLLER_SKEW (SECOND / 2)

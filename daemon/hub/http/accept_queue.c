@@ -10,7 +10,7 @@
 #include "hub/core/service.h"
 #include "hub/http/connections.h"
 
-#define TURN 16            /* connections taken from each queue at a time */
+#define BATCH 16           /* connections taken from each queue at a time */
 #define TLS_HANDSHAKE 0x16 /* the first byte of that record */
 #define ALPN_HTTP "\x08http/1.1"
 #define ERROR_DELAY (SECOND / 10)
@@ -92,10 +92,10 @@ static void on_first_bytes(evutil_socket_t fd, short what, void *context)
     timer_hasten(queues.timer, 0);
 }
 
-/* One turn's connections are always accepted; idle ones are evicted for them. */
+/* One batch is always accepted; idle connections are evicted for it. */
 static bool is_full(void)
 {
-    return queues.count >= max64(connections_room(), TURN);
+    return queues.count >= max64(connections_room(), BATCH);
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
@@ -130,10 +130,10 @@ static void on_error(struct evconnlistener *listener, void *context)
 
 static void on_timer(void)
 {
-    take_from(&queues.others, TURN, true);
-    take_from(&queues.users, TURN, true);
+    take_from(&queues.others, BATCH, true);
+    take_from(&queues.users, BATCH, true);
     /* Silent connections must not fill the queue. The server evicts them when they idle. */
-    take_from(&queues.silent, is_full() ? TURN : 0, true);
+    take_from(&queues.silent, is_full() ? BATCH : 0, true);
     queues.serve();
     if (is_full() || !TAILQ_EMPTY(&queues.users) || !TAILQ_EMPTY(&queues.others))
         timer_set(queues.timer, 0);

@@ -15,7 +15,7 @@
 typedef void accept_callback(int fd, bool encrypted, const struct sockaddr *address,
                              socklen_t length);
 
-/* Listens on the port. Calls `accepted` for each connection of a turn, and then `serve`. */
+/* Listens on the port. Calls `accepted` for each connection of a batch, and then `serve`. */
 int accept_queue_open(uint16_t port, accept_callback *accepted, void (*serve)(void));
 
 /* How long the first connection that is not a user's has been queued. */

@@ -190,7 +190,6 @@ bool request_wait(struct request *request, enum topic topic, int64_t limit)
     if (!request->timer)
         request->timer = xalloc(evtimer_new(hub_service.base, on_wake, request));
     suspend(request, topic);
-
     timer_set(request->timer, left);
     return true;
 }

@@ -165,7 +165,6 @@ static void send_next(struct channel *channel)
 {
     const char *name = channel_names[channel->kind];
     bool configured = address_of(channel->kind);
-
     channel->failures = configured ? channel->failures : 0;
     if (channel->worker || clock_steady() < channel->retry_at)
         return;
@@ -218,7 +217,6 @@ void notifier_schedule(void)
         notifier.limit_seen_at = clock_steady();
     }
     for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
-
         notifier.channels[kind].kind = kind;
         notifier.channels[kind].retry_at = 0;
     }

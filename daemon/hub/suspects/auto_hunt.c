@@ -6,7 +6,6 @@
 #include "hub/suspects/auto_hunt.h"
 
 #include "base/clock.h"
-
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
 #include "hub/db/actions.h"
@@ -59,7 +58,6 @@ static void on_hunted(void *context, const struct work_done *done)
 static void start_hunt(const struct finding *suspect, const struct group *partition,
                        const struct indexes *node_set)
 {
-
     auto_free char *nodes = cluster_hostlist(node_table(), node_set);
     auto_free char *reason = text_format("a suspect, probed among %.200s", nodes);
 
@@ -114,7 +112,6 @@ static void on_idle_nodes(void *context, const struct work_done *done)
 
 void auto_hunt_notice_suspects(void)
 {
-
     if (auto_hunt.due && json_length(json_list(suspect_search_result()->answer, "findings")))
         auto_hunt.worker = slurm_idle_nodes(on_idle_nodes);
     auto_hunt.due = false;

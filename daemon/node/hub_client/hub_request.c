@@ -127,10 +127,12 @@ void hub_request_post(struct hub_request *request, const char *target, const cha
     text_replace(&request->body, body);
     request->message = (struct call_request){target, request->body, timeout};
     request->fetching_key = !*request->client->pin.text;
-    if (request->fetching_key)
-        start_transfer(request, call_prepare_key(&request->call, request->client->config));
-    else
+    if (request->fetching_key) {
+        call_prepare_key(&request->call, request->client->config);
+        start_transfer(request, 0);
+    } else {
         authenticate_and_send(request);
+    }
 }
 
 void hub_request_free(struct hub_request *request)
