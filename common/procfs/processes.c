@@ -35,8 +35,11 @@ static void read_blocked(int live, const char *folder, const struct buf *status,
     struct proc_stat stat;
     proc_stat_read(&stat, live, "%s/stat", folder);
     process->blocked = !(stat.flags & PF_KTHREAD);
-    process->killed = (stat.flags & PF_EXITING) || has_kill_pending(status, "SigPnd") ||
-                      has_kill_pending(status, "ShdPnd");
+    /* While one thread writes a core file, which can take many minutes, the others wait for it in
+     * state D and look killed. */
+    process->killed = *field_of(status, "CoreDumping") != '1' &&
+                      ((stat.flags & PF_EXITING) || has_kill_pending(status, "SigPnd") ||
+                       has_kill_pending(status, "ShdPnd"));
     procfile_number(buf_text(status), "voluntary_ctxt_switches", &process->switches);
     if (read_file(live, folder, "wchan", &wait) == 0 && wait.length &&
         !text_equal(wait.data, "0")) {
@@ -45,7 +48,8 @@ static void read_blocked(int live, const char *folder, const struct buf *status,
     }
 }
 
-/* A killed process with one stuck thread shows as a zombie. */
+/* A process whose main thread has exited shows as a zombie without memory, though other threads
+ * may still run or be stuck. */
 static void read_threads(int live, const char *folder, struct process *process)
 {
     char path[64];
@@ -54,7 +58,10 @@ static void read_threads(int live, const char *folder, struct process *process)
     auto_buf struct buf status = {0};
     for (struct dirent *entry; threads && !process->blocked && (entry = dir_next(threads));) {
         snprintf(path, sizeof path, "%s/task/%.10s", folder, entry->d_name);
-        if (read_file(live, path, "status", &status) == 0 && *field_of(&status, "State") == 'D')
+        if (read_file(live, path, "status", &status) < 0)
+            continue;
+        procfile_number(buf_text(&status), "VmRSS", &process->resident);
+        if (*field_of(&status, "State") == 'D')
             read_blocked(live, path, &status, process);
     }
 }
@@ -99,7 +106,8 @@ int processes_scan(int live, const char *ignored, struct processes *processes)
             read_threads(live, folder, &process);
         if (process.uid == 0 && text_equal(name, "slurmstepd"))
             read_stepd(live, folder, processes);
-        if ((!has_memory && !process.blocked) || (process.uid == 0 && text_equal(name, ignored)))
+        if ((!has_memory && !process.resident && !process.blocked) ||
+            (process.uid == 0 && text_equal(name, ignored)))
             continue;
         struct process *slot = array_push(processes);
         if (!slot)

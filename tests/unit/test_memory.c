@@ -55,6 +55,16 @@ TEST(test_a_users_memory_warns_and_roots_fails)
     assert_verdict(look("memory"), "fail memory.low/node");
 }
 
+TEST(test_a_users_memory_only_warns_after_the_main_thread_has_exited)
+{
+    static const char leader[] = "Name:\tsolver\nState:\tZ (zombie)\nUid:\t1000\nThreads:\t2\n";
+    scratch_write("proc/9/status", leader);
+    scratch_write("proc/9/task/9/status", leader);
+    assert_verdict(look_with(10, ""), "fail memory.low/node");
+    scratch_write("proc/9/task/10/status", "State:\tR (running)\nVmRSS:\t921600 kB\n");
+    assert_verdict(look("memory"), "warn memory.low/job");
+}
+
 TEST(test_memory_in_tmpfs_or_page_tables_only_warns)
 {
     assert_verdict(look_with(10, "Shmem: 900000 kB\n"), "warn memory.low/job");

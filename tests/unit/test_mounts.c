@@ -42,6 +42,17 @@ TEST(test_a_disk_that_the_kernel_made_read_only_fails_with_no_config)
     assert_string_equal(look("mounts")->findings.at->subject, "/my disk");
 }
 
+TEST(test_a_snapshot_that_a_user_has_entered_is_ignored)
+{
+    table("3 1 0:7 / /tank/.zfs/snapshot/daily rw - zfs tank@daily ro,xattr\n"
+          "4 1 0:8 / /home/.snapshot rw - nfs srv:/home/.snapshot rw\n"
+          "5 4 0:9 / /home/.snapshot/hourly.0 rw - nfs srv:/home/.snapshot/hourly.0 rw");
+    assert_verdict(look("mounts"), "ok");
+    assert_string_equal(look("mounts")->detail, "1 filesystem");
+    table("3 1 0:7 / /tank/snapshot rw - zfs tank/snapshot ro,xattr");
+    assert_verdict(look("mounts"), "fail fs.read-only/node");
+}
+
 TEST(test_a_users_own_mount_is_ignored)
 {
     configure("mount /home { type = nfs4 }");

@@ -55,6 +55,18 @@ TEST(test_a_killed_process_whose_wait_is_hidden_only_warns)
     assert_verdict(after(DAY), WAITING);
 }
 
+TEST(test_a_thread_that_waits_for_a_long_core_dump_only_warns)
+{
+    static const char status[] = "Name:\tsolver\nState:\tD (disk sleep)\nUid:\t1000\n"
+                                 "VmRSS:\t9 kB\nCoreDumping:\t%d\nThreads:\t8\n";
+    blocked("do_exit", false, 1);
+    scratch_write("proc/9/stat", "9 (solver) D 1 1 1 0 -1 4194308 0 0\n"); /* PF_EXITING */
+    scratch_write("proc/9/status", format(status, 1));
+    assert_verdict(after(DAY), WAITING);
+    scratch_write("proc/9/status", format(status, 0));
+    assert_verdict(after(DAY), AT_FAULT);
+}
+
 TEST(test_a_vfork_wait_is_quiet)
 {
     blocked("wait_for_vfork_done", false, 1);

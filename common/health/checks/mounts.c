@@ -258,6 +258,14 @@ static bool is_wanted(const struct config *config, const char *path)
     return false;
 }
 
+/* ZFS and NFS mount a snapshot when any user enters it. It is read-only, and goes stale when the
+ * server deletes it. */
+static bool is_snapshot(const char *path)
+{
+    const char *rest = text_after(strstr(path, "/.snapshot"), "/.snapshot");
+    return strstr(path, "/.zfs/") || (rest && (!*rest || *rest == '/'));
+}
+
 /* The mounts in a captured table from another machine cannot be probed. */
 static bool is_this_machine(int live)
 {
@@ -286,7 +294,7 @@ static void run(struct check_pass *pass, struct check_result *result)
                                   !disk && mount_type_is_network(mount->type)};
         if (!mount->whole || !(disk || watched.network) || count >= MAX_PROBES / 2 ||
             mount != mount_table_at(&table, mount->path) || is_wanted(pass->config, mount->path) ||
-            mount_table_automounts(&table, mount->path))
+            mount_table_automounts(&table, mount->path) || is_snapshot(mount->path))
             continue;
         judge(pass, result, &watched, may_probe);
         count++;
