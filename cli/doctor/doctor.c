@@ -1,12 +1,12 @@
-/* The table of the doctor's checks, and the local ones: config, munge and rollcalld. */
-#include "cli/doctor/doctor.h"
-
+/* rollcall doctor: the table of its checks, and the local ones: config, munge and rollcalld. It
+ * changes nothing, and needs neither root nor anything to be running. */
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "cli/doctor/checks.h"
+#include "cli/lib/show.h"
 #include "client/munged.h"
 #include "ipc/message.h"
 
@@ -170,7 +170,7 @@ static const char *status_of(const struct doctor *doctor)
                                                               : "ok";
 }
 
-void doctor_run(struct invocation *call)
+static void run(struct invocation *call)
 {
     struct doctor doctor = {0};
     auto_findings struct findings findings = {0};
@@ -200,3 +200,21 @@ void doctor_run(struct invocation *call)
     json_drop(&doctor.hub);
     config_free(&doctor.config);
 }
+
+static void show(const struct invocation *call)
+{
+    show_checks(call->result, stdout);
+}
+
+const struct command doctor_command = {
+    "doctor",
+    "",
+    "Is Rollcall itself installed and wired correctly? Says how to fix what is not.",
+    "It looks at this machine, and at the cluster through the hub. It changes nothing.\n"
+    "\n"
+    "Examples:\n"
+    "  rollcall doctor\n"
+    "  srun -w n3 rollcall doctor\n",
+    .run = run,
+    .show = show,
+};

@@ -116,8 +116,8 @@ static void allocate(struct allocation *allocation, struct names *nodes, int64_t
     close(answer[0]);
     for (char *at = variables.data; granted && at < variables.data + variables.length;
          at += strlen(at) + 1) {
-        auto_free char *name = text_after(at, "SLURM_") ? strndup(at, strcspn(at, "=")) : NULL;
-        if (name && at[strlen(name)])
+        auto_free char *name = xalloc(strndup(at, strcspn(at, "=")));
+        if (text_after(name, "SLURM_") && at[strlen(name)])
             setenv(name, at + strlen(name) + 1, 1);
     }
     if (!granted && allocation->salloc > 0)

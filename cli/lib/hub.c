@@ -7,9 +7,9 @@ bool load_config(struct invocation *call, struct config *config, bool required)
     auto_free char *path = config_path();
     int error = config_load(config, path, &why);
     bool named = text_or(getenv("ROLLCALL_CONF"), NULL);
-    if (error == -ENOENT && !required && !named)
-        error = config_defaults(config);
-    if (error == -ENOENT) {
+    if (error == -ENOENT && !required && !named) {
+        config_defaults(config);
+    } else if (error == -ENOENT) {
         cli_fail(call, STATUS_USAGE,
                  "%s does not exist; it, or $ROLLCALL_CONF, must hold the line: hub = HOST", path);
     } else if (error) {

@@ -45,8 +45,8 @@ void binding_judge(const struct machine *machine, const struct placement *placem
     }
     if (!placement->asked.overcommit)
         sharing_judge(&judge);
-    if (judges_script(
-            &judge)) /* a script does not choose its mask, and is not expected to bind itself */
+    /* A script does not choose its mask, and is not expected to bind itself. */
+    if (judges_script(&judge))
         return;
     numa_judge(&judge);
     asked_judge(&judge);

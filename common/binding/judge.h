@@ -5,6 +5,9 @@
 #include "binding/binding.h"
 #include "binding/cpu_matching.h"
 
+/* The most words that a set of CPUs or cores takes. */
+#define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
+
 /* The input and output of the checks. */
 struct judge {
     const struct machine *machine;

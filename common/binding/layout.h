@@ -6,7 +6,7 @@
 
 /* Appends a rank's `rank` and `cpus` to a list of entries; once observed, also `threads`, `busy`
  * and `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
- * `findings` to a entry while they are not yet confirmed. */
+ * `findings` to an entry while they are not yet confirmed. */
 void placement_append(json_object *entries, const struct placed_rank *rank);
 
 /* What lists of entries show, added up. Start it as {0}. */

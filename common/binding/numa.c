@@ -1,7 +1,6 @@
 /* Ranks that float across NUMA nodes, straddle them needlessly, or have their memory on another. */
 #include "binding/judge.h"
 
-#define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
 #define MIN_MEMORY (64 * MB) /* less than this fits in the caches */
 
 struct numa_map {

@@ -3,8 +3,6 @@
 
 #include "binding/judge.h"
 
-#define MAX_WORDS (MAX_CPUS / WORD_BITS + 1)
-
 /* The checked ranks that compete for the same cores or CPUs. */
 struct contention {
     struct ranges ranks, cpus;

@@ -160,10 +160,10 @@ static void add_residence(struct placed_rank *rank, uint32_t node, int64_t bytes
     struct residence *place = NULL;
     array_each (known, &rank->memory)
         place = known->node == node ? known : place;
-    if (!place && rank->memory.count < MAX_CPUS && (place = array_push(&rank->memory)))
-        place->node = node;
-    if (place)
-        place->bytes += min64(bytes, INT64_MAX / 2 / MAX_CPUS - place->bytes);
+    if (!place) /* the caller keeps `node` under MAX_CPUS, which bounds the list */
+        place = array_push(&rank->memory);
+    place->node = node;
+    place->bytes += min64(bytes, INT64_MAX / 2 / MAX_CPUS - place->bytes);
 }
 
 /* A line reads "ADDRESS bind:1 anon=9 dirty=9 N1=9 kernelpagesize_kB=4". Files' pages are shared,

@@ -104,8 +104,8 @@ int config_load(struct config *config, const char *path, struct buf *error);
 int config_parse(struct config *config, const char *name, const char *text, size_t length,
                  struct buf *error);
 
-/* Fills `config` with the defaults. Returns 0. */
-int config_defaults(struct config *config);
+/* Fills `config` with the defaults. */
+void config_defaults(struct config *config);
 
 /* Frees what the config owns, and leaves it empty. */
 void config_free(struct config *config);

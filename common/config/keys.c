@@ -110,9 +110,9 @@ static const char *port_of(const char *address)
 static bool is_address(const char *text)
 {
     const char *port = port_of(text);
-    auto_free char *host = strndup(text, (size_t)(port - text));
+    auto_free char *host = xalloc(strndup(text, (size_t)(port - text)));
     int64_t number = HUB_PORT;
-    if (!host || (*port && (*port != ':' || text_parse_number(port + 1, &number) < 0)))
+    if (*port && (*port != ':' || text_parse_number(port + 1, &number) < 0))
         return false;
     bool numeric =
         *host == '[' && text_equal(host + 1 + strspn(host + 1, "0123456789abcdefABCDEF:."), "]");
@@ -220,13 +220,12 @@ int config_set(void *holder, const struct config_key *key, const char *value, st
     return 0;
 }
 
-int config_defaults(struct config *config)
+void config_defaults(struct config *config)
 {
     *config = (struct config){0};
     for (const struct config_key *key = config_keys; key < config_keys + config_key_count; key++)
         if (key->standard)
             store((char *)config + key->offset, key->type, key->standard);
-    return 0;
 }
 
 void config_free(struct config *config)

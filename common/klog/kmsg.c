@@ -64,7 +64,7 @@ bool kmsg_read(struct kmsg *log, kmsg_listener *listener, void *context)
             taken = (size_t)(end + 1 - log->unread.data);
         }
         buf_consume(&log->unread, taken);
-        if (log->unread.length > RECORD_BYTES || log->unread.failed) {
+        if (log->unread.length > RECORD_BYTES) {
             log->position += log->plain ? (int64_t)log->unread.length : 0;
             buf_free(&log->unread);
         }

@@ -137,7 +137,8 @@ static int set_up(void **state)
 {
     (void)state;
     random_seed(1);
-    return config_defaults(&config);
+    config_defaults(&config);
+    return 0;
 }
 
 static int tear_down(void **state)

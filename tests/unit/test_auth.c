@@ -50,7 +50,7 @@ static bool accepts_key(struct munged_result decoded)
     struct config defaults;
     struct call call = {0};
     struct pin learnt = {0};
-    assert_int_equal(config_defaults(&defaults), 0);
+    config_defaults(&defaults);
     int error = call_accept_key(&call, &defaults, &decoded, &learnt);
     assert_string_equal(learnt.text, error ? "" : PIN);
     call_free(&call);
