@@ -9,15 +9,13 @@
 #include "hub/jobs/job_query.h"
 #include "hub/jobs/steps.h"
 
-#define MIN_WAIT 150
 #define SURVEY_WAIT (4 * SECOND)
 
 static bool wait_for_surveys(struct request *request, const struct job_query *job_query)
 {
     bool first = !request->asked, pending = false;
     request->asked = first ? clock_wall() : request->asked;
-    for (const struct queried_step *step = job_query->steps;
-         step < job_query->steps + job_query->count; step++) {
+    job_query_each (step, job_query) {
         array_each (report, &step->reports) {
             if (report->ended || report->surveyed >= request->asked)
                 continue;
@@ -58,7 +56,7 @@ void serve_binding(struct request *request)
     struct placement_summary placements = {0};
     struct merge unconfirmed = {0};
     auto_findings struct findings recent = {0};
-    if (request_wait(request, TOPIC_OWN, MIN_WAIT) ||
+    if (wait_for_job_reports(request) ||
         !job_query_open(request, request_argument(request, "job"), &job_query) ||
         wait_for_surveys(request, &job_query))
         return;
@@ -66,8 +64,7 @@ void serve_binding(struct request *request)
     json_set_text(reply, "job", job_name_text(&job_query.name).text);
     json_object *steps = json_set_list(reply, "steps");
     job_query_judge(&job_query);
-    for (struct queried_step *step = job_query.steps; step < job_query.steps + job_query.count;
-         step++) {
+    job_query_each (step, &job_query) {
         auto_json json_object *layouts = json_object_new_array();
         verdict_add_layouts(&step->reports, &lookup, layouts, &placements);
         add_unconfirmed(request, &step->reports, &placements, &unconfirmed);

@@ -6,6 +6,9 @@
 /* All routes. An empty row ends the table. */
 extern const struct route routes[];
 
+/* Makes a question about a job wait for reports that may be on their way. False once it has. */
+bool wait_for_job_reports(struct request *request);
+
 void serve_report(struct request *request);           /* POST /v1/report */
 void serve_heartbeat(struct request *request);        /* POST /v1/heartbeat */
 void serve_answer(struct request *request);           /* POST /v1/answer */

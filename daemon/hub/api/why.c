@@ -13,6 +13,8 @@
 #include "job/crash.h"
 
 #define MIN_WAIT 150 /* for the reports of a job that has only just ended */
+/* Nodes delay a healthy step's report by a second, so the latest job may not be known yet. */
+#define LATEST_JOB_WAIT (6 * SECOND / 5)
 
 /* For a running step whose progress is not tracked. */
 static void describe_nodes(const struct step_reports *reports, json_object *object)
@@ -124,10 +126,16 @@ static void answer(struct request *request, struct job_query *job_query)
     request_answer(request, reply);
 }
 
+bool wait_for_job_reports(struct request *request)
+{
+    return request_wait(request, TOPIC_OWN,
+                        request_argument(request, "job") ? MIN_WAIT : LATEST_JOB_WAIT);
+}
+
 void serve_why(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
-    if (!request_wait(request, TOPIC_OWN, MIN_WAIT) &&
+    if (!wait_for_job_reports(request) &&
         job_query_open(request, request_argument(request, "job"), &job_query) &&
         !hang_monitor_refresh(request, &job_query))
         answer(request, &job_query);
