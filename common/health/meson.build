@@ -2,4 +2,5 @@ uses = [common_procfs, common_proto, common_config]
 needs = [dependency('threads')]
 sources = files(
   'adapter.c', 'check.c', 'debounce.c', 'gauge.c', 'inventory.c', 'probe.c', 'script_run.c',
-  'site.c', 'tree.c', 'truncate.c')
+  'site.c', 'tree.c', 'truncate.c', 'users.c',
+  'wait_channel.c')

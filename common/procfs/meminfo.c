@@ -1,7 +1,8 @@
-/* Parses /proc/meminfo. */
+/* Parses /proc/meminfo, and adds the ZFS cache that it leaves out. */
 #include "procfs/meminfo.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "procfs/procfile.h"
 
 static int64_t optional(const char *text, const char *name)
@@ -64,11 +65,36 @@ int meminfo_parse(const char *text, struct meminfo *meminfo)
     return 0;
 }
 
+/* A row of a kstat file is "name type value". Returns -1 if it is missing or malformed. */
+static int64_t kstat_value(const char *text, const char *row_start)
+{
+    const char *at = text_after(strstr(text, row_start), row_start);
+    int64_t type, value;
+    return procfile_take_number(&at, &type) && procfile_take_number(&at, &value) ? value : -1;
+}
+
+/* The ZFS ARC shrinks to c_min under memory pressure, but the kernel counts it as used. */
+static void add_zfs_arc(int root, struct meminfo *meminfo)
+{
+    auto_buf struct buf text = {0};
+    if (file_read(root, "proc/spl/kstat/zfs/arcstats", MAX_KERNEL_FILE_BYTES, &text) < 0)
+        return;
+    int64_t size = kstat_value(buf_text(&text), "\nsize ");
+    int64_t minimum = kstat_value(buf_text(&text), "\nc_min ");
+    if (minimum < 0 || size <= minimum)
+        return;
+    int64_t reclaimable = min64(size - minimum, meminfo->total - meminfo->available);
+    meminfo->available += reclaimable;
+    meminfo->reclaimable += reclaimable;
+}
+
 int meminfo_read(int root, struct meminfo *meminfo)
 {
     auto_buf struct buf text = {0};
     int error = file_read(root, MEMINFO, MAX_KERNEL_FILE_BYTES, &text);
     bool valid = meminfo_parse(error ? "" : buf_text(&text), meminfo) == 0;
+    if (valid)
+        add_zfs_arc(root, meminfo);
     return error ? error : valid ? 0 : -EBADMSG;
 }
 

@@ -66,13 +66,25 @@ TEST(test_a_users_fake_slurmstepd_hides_no_fault)
 {
     fake_process((struct fake_process){
         .pid = 9, .uid = USER_ID, .name = "slurmstepd", .title = "slurmstepd: [7.0]"});
-    assert_verdict(look_at(pool(512, 96, 500)), "fail bigphys.fragmented/node");
+    assert_verdict(look_at(pool(512, 96, 512)), "fail bigphys.fragmented/node");
 }
 
 TEST(test_a_pool_that_strays_may_hold_only_warns)
 {
     fake_task(100, 7);
     assert_verdict(look_at(pool(512, 60, 60)), "warn bigphys.low/job");
+}
+
+TEST(test_a_pool_that_a_logged_in_user_may_hold_only_warns)
+{
+    fake_process((struct fake_process){.pid = 1});
+    fake_process((struct fake_process){.pid = 2, .uid = 65534});
+    assert_verdict(look_at(pool(512, 60, 60)), "fail bigphys.low/node");
+    fake_process((struct fake_process){.pid = 9, .uid = USER_ID});
+    assert_verdict(look("bigphys"), "warn bigphys.low/unknown");
+    assert_verdict(look_at(pool(512, 96, 500)), "warn bigphys.fragmented/unknown");
+    assert_verdict(look_at(pool(512, 96, 512)), "fail bigphys.fragmented/node");
+    assert_verdict(look_at(pool(256, 0, 0)), "fail bigphys.low/node");
 }
 
 TEST(test_no_file_is_no_pool)

@@ -173,6 +173,72 @@ TEST(test_an_ethernet_link_that_flaps_warns_and_a_virtual_one_is_ignored)
     assert_verdict(look_again("ethernet", &history, MINUTE), "warn fabric.carrier/node");
 }
 
+/* The verdict after usb0, with this driver and these routes, loses its carrier. */
+static const struct check_result *unplug_usb(const char *driver, const char *routes)
+{
+    auto_state history = {0};
+    const char *link = scratch("sys/class/net/usb0/device/driver");
+    scratch_mkdir("sys/class/net/usb0/device");
+    unlink(link);
+    assert_int_equal(symlink(format("../../bus/usb/drivers/%s", driver), link), 0);
+    scratch_write("proc/net/route", format("Iface\tDestination\n%s", routes));
+    scratch_write("sys/class/net/usb0/carrier", "1\n");
+    assert_verdict(look_again("ethernet", &history, 0), "ok");
+    scratch_write("sys/class/net/usb0/carrier", "0\n");
+    return look_again("ethernet", &history, 0);
+}
+
+TEST(test_a_bmcs_usb_link_only_warns_and_a_usb_adapter_in_use_fails)
+{
+    static const char side[] = "eth0\t00000000\nusb0\t0001FEA9\n";
+    static const char warns[] = "warn fabric.carrier/node", fails[] = "fail fabric.carrier/node";
+    assert_verdict(unplug_usb("cdc_ether", side), warns);
+    assert_verdict(unplug_usb("rndis_host", "usb0\t0003FEA9\n"), warns);
+    assert_verdict(unplug_usb("cdc_ncm", "eth0\t00000000\nusb0\t00000000\n"), warns);
+    assert_verdict(unplug_usb("cdc_ether", "usb0\t00000000\nib0\t0000000A\n"), fails);
+    assert_verdict(unplug_usb("r8152", side), fails);
+}
+
+static void virtual_function(const char *device, const char *state)
+{
+    infiniband(device, state);
+    scratch_mkdir(format("sys/class/infiniband/%s/device/physfn", device));
+}
+
+TEST(test_a_virtual_function_may_go_but_its_adapter_may_not)
+{
+    auto_state history = {0};
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    virtual_function("mlx5_2", "4: ACTIVE\n");
+    virtual_function("mlx5_3", "4: ACTIVE\n");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+    scratch_remove("sys/class/infiniband/mlx5_2");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+
+    /* A removal deletes the physfn link first. */
+    scratch_remove("sys/class/infiniband/mlx5_3/device/physfn");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+    scratch_remove("sys/class/infiniband/mlx5_3");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+
+    virtual_function("mlx5_2", "1: DOWN\n");
+    assert_verdict(look_again("fabric", &history, HOUR), "ok");
+    virtual_function("mlx5_2", "4: ACTIVE\n");
+    scratch_remove("sys/class/infiniband/mlx5_0");
+    assert_verdict(look_again("fabric", &history, HOUR), AT_FAULT);
+}
+
+TEST(test_a_virtual_function_counts_only_while_the_node_has_no_physical_port)
+{
+    auto_state history = {0};
+    virtual_function("mlx5_2", "4: ACTIVE\n");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+    virtual_function("mlx5_2", "1: DOWN\n");
+    assert_verdict(look_again("fabric", &history, 0), AT_FAULT);
+    infiniband("mlx5_0", "4: ACTIVE\n");
+    assert_verdict(look_again("fabric", &history, 0), "ok");
+}
+
 TEST(test_held_contexts_fail_only_when_no_user_can_be_holding_them)
 {
     fake_process((struct fake_process){.pid = 1});

@@ -71,6 +71,30 @@ TEST(test_memory_in_tmpfs_or_page_tables_only_warns)
     assert_verdict(look_with(10, "PageTables: 900000 kB\n"), "warn memory.low/job");
 }
 
+static void zfs_arc(int64_t size, int64_t minimum)
+{
+    scratch_write("proc/spl/kstat/zfs/arcstats",
+                  format("9 1 0x01 147 39984 5 6\nname                            type data\n"
+                         "c_min                           4    %lld\n"
+                         "l2_size                         4    999999999999\n"
+                         "size                            4    %lld\n",
+                         (long long)minimum, (long long)size));
+}
+
+TEST(test_the_zfs_arc_is_available_down_to_its_minimum)
+{
+    zfs_arc(900 * MB, 32 * MB);
+    assert_verdict(look_with(10, ""), "ok");
+    assert_int_equal(check_reading(look("memory"), "memory_available_bytes"), 878 * MB);
+    assert_int_equal(check_reading(look_with(500, ""), "memory_available_bytes"), 1000 * MB);
+    zfs_arc(900 * MB, 850 * MB);
+    assert_verdict(look_with(10, ""), "fail memory.low/node");
+    zfs_arc(MB, 32 * MB);
+    assert_verdict(look_with(100, ""), "ok");
+    scratch_write("proc/spl/kstat/zfs/arcstats", "\nsize 4 943718400\nc_min 4 lots\n");
+    assert_verdict(look_with(10, ""), "fail memory.low/node");
+}
+
 TEST(test_reserved_huge_pages_are_not_missing_memory)
 {
     assert_verdict(look_with(50, "HugePages_Total: 450\nHugepagesize: 2048 kB\n"), "ok");

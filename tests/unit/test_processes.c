@@ -49,6 +49,34 @@ TEST(test_a_wait_that_a_user_or_a_server_holds_up_only_warns)
     }
 }
 
+TEST(test_a_wait_fails_the_node_only_in_a_driver_or_on_a_local_disk)
+{
+    static const char *const cases[][2] = {{"wb_wait_for_completion", WAITING},
+                                           {"__fdget_pos", WAITING},
+                                           {"lock_rename", WAITING},
+                                           {"osc_extent_wait", WAITING},
+                                           {"wait_reply", WAITING},
+                                           {"cmd", WAITING},
+                                           {"cmd_exec", AT_FAULT},
+                                           {"acme_reset", AT_FAULT},
+                                           {"blk_mq_get_tag", AT_FAULT},
+                                           {"jbd2_log_wait_commit", AT_FAULT},
+                                           {"dma_fence_default_wait", AT_FAULT}};
+    scratch_write("proc/kallsyms", "ffffffff81000010 T wb_wait_for_completion\n"
+                                   "ffffffffc0000010 t cmd_exec\t[mlx5_core]\n"
+                                   "ffffffffc0000020 t acme_reset\t[acme]\n"
+                                   "ffffffffc0000030 t wait_reply\t[acme]\n"
+                                   "ffffffffc0000040 t wait_reply\t[osc]\n"
+                                   "ffffffffc0000050 t osc_extent_wait\t[osc]\n");
+    scratch_mkdir("sys/module/mlx5_core/drivers");
+    scratch_mkdir("sys/module/acme/drivers");
+    scratch_mkdir("sys/module/osc");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        blocked(cases[i][0], true, 1);
+        assert_verdict(after(DAY), cases[i][1]);
+    }
+}
+
 TEST(test_a_killed_process_whose_wait_is_hidden_only_warns)
 {
     blocked("0", true, 1); /* it may as well be a user's FUSE mount */

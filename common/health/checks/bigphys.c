@@ -5,7 +5,7 @@
  */
 #include <strings.h>
 
-#include "health/check.h"
+#include "health/users.h"
 #include "procfs/procfile.h"
 
 #define FILE_NAME "proc/bigphysarea"
@@ -88,11 +88,13 @@ static void run(struct check_pass *pass, struct check_result *result)
                        "Boot with a larger bigphysarea=, or lower bigphys_need in rollcall.conf.");
     } else if (pool.largest_free < wanted && !check_yields_to_job(pass, result)) {
         finding = judge_idle(&pool, wanted, &result->findings);
-        if (pool.total_free < pool.size && has_strays(pass)) {
+        if (pool.total_free < pool.size && users_are_present(pass)) {
+            bool strays = has_strays(pass);
             finding->severity = SEVERITY_WARN;
-            finding->blame = BLAME_JOB;
+            finding->blame = strays ? BLAME_JOB : BLAME_UNKNOWN;
             text_replace(&finding->advice,
-                         "Processes that a job left behind may hold it: end them first.");
+                         strays ? "Processes that a job left behind may hold it: end them first."
+                                : "Users' processes outside any job may hold it: end them first.");
         }
     }
     finding_set_number(finding, "pool_bytes", pool.size);

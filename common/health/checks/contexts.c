@@ -1,17 +1,8 @@
 /* Are an idle node's Omni-Path contexts free? Each rank takes one of its adapter's contexts. */
 #include "base/io.h"
-#include "health/check.h"
+#include "health/users.h"
 #include "procfs/ports.h"
 #include "procfs/sysfs.h"
-
-static bool users_are_here(struct check_pass *pass)
-{
-    const struct processes *processes = check_processes(pass);
-    array_each (process, processes)
-        if (process->uid >= FIRST_USER_ID || process_stray_of(pass->live, processes, process))
-            return true;
-    return pass->scan_error != 0;
-}
 
 static void run(struct check_pass *pass, struct check_result *result)
 {
@@ -32,7 +23,7 @@ static void run(struct check_pass *pass, struct check_result *result)
     check_describe(result, "%lld of %lld free", (long long)unused, (long long)total);
     if (unused * 2 >= total || check_yields_to_job(pass, result))
         return;
-    bool users = users_are_here(pass);
+    bool users = users_are_present(pass);
     struct finding *finding = findings_add(
         &result->findings, CODE_FABRIC_CONTEXTS, users || unused ? SEVERITY_WARN : SEVERITY_FAIL,
         users ? BLAME_UNKNOWN : BLAME_NODE,

@@ -1,7 +1,8 @@
 /* The carrier of Ethernet links.
  *
  * A port that never had a carrier is a spare. Losing it is a fault if the link has carried a route;
- * otherwise, as for one member of a bond, the node still works and it only warns.
+ * otherwise, as for one member of a bond, the node still works and it only warns. A BMC's USB link
+ * has a route and drops whenever the BMC restarts, so on such a link only the default route counts.
  */
 #include <stdio.h>
 
@@ -19,6 +20,23 @@ static bool has_route(const struct buf *routes, const char *name)
     char start[80];
     snprintf(start, sizeof start, "\n%.64s\t", name);
     return strstr(buf_text(routes), start) != NULL;
+}
+
+/* The kernel lists the preferred default route first, below the heading. */
+static bool has_default_route(const struct buf *routes, const char *name)
+{
+    char start[80];
+    snprintf(start, sizeof start, "\n%.64s\t00000000", name);
+    return text_after(strchr(buf_text(routes), '\n'), start) != NULL;
+}
+
+/* A BMC presents its link to the host as a generic USB network device. */
+static bool may_lead_to_bmc(int folder, const char *name)
+{
+    char path[96], driver[512] = "";
+    snprintf(path, sizeof path, "%.64s/device/driver", name);
+    return readlinkat(folder, path, driver, sizeof driver - 1) > 0 &&
+           (strstr(driver, "/drivers/cdc_") || strstr(driver, "/drivers/rndis_host"));
 }
 
 static void judge(struct check_pass *pass, int folder, const char *name, bool carrier, bool routed,
@@ -74,7 +92,9 @@ static void run(struct check_pass *pass, struct check_result *result)
             continue;
         links++;
         up += carrier > 0;
-        judge(pass, dirfd(folder), name, carrier > 0, has_route(&routes, name), &result->findings);
+        bool routed = may_lead_to_bmc(dirfd(folder), name) ? has_default_route(&routes, name)
+                                                           : has_route(&routes, name);
+        judge(pass, dirfd(folder), name, carrier > 0, routed, &result->findings);
     }
     array_sort(&result->findings, compare_subjects);
     if (links) {

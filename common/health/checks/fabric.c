@@ -5,7 +5,12 @@
  * node has no active port at all. A port that is still training makes the check unknown instead.
  *
  * Ethernet ports are left out: iWARP reports INIT for a carrier without an IPv4 address.
+ * So are virtual functions beside a physical port: they are created, removed and given to
+ * containers on a healthy node, and the physical port shows the state of their link.
  */
+#include <stdio.h>
+#include <unistd.h>
+
 #include "health/adapter.h"
 #include "procfs/sysfs.h"
 
@@ -83,6 +88,50 @@ static void judge_rate(const struct port *port, struct gauges *gauges, struct fi
     finding_set_number(finding, "rate_mbps", port->rate);
 }
 
+/* The answer is remembered, because a removal deletes the physfn link before the ports. */
+static bool is_virtual(struct check_pass *pass, const struct port *port)
+{
+    char path[160], key[GAUGE_NAME_SIZE];
+    snprintf(path, sizeof path, PORTS_FOLDER "/%.*s/device/physfn", (int)strcspn(port->name, ":"),
+             port->name);
+    snprintf(key, sizeof key, "virtual %s", port->name);
+    int64_t instance = adapter_instance(pass, port->folder);
+    if (faccessat(pass->root, path, F_OK, 0) == 0) {
+        peak_set(check_gauges(pass), key, instance);
+        return true;
+    }
+    int64_t known = peak_get(check_gauges(pass), "%s", key);
+    return known && (known == instance || !instance);
+}
+
+static void forget_port(struct check_pass *pass, struct names *seen_up, const char *port)
+{
+    array_each (name, seen_up)
+        if (text_equal(*name, port)) {
+            free(*name);
+            *name = seen_up->at[--seen_up->count];
+            check_data_changed(pass);
+            return;
+        }
+}
+
+static void drop_virtual_ports(struct check_pass *pass, struct ports *ports, struct names *seen_up)
+{
+    bool any_physical = false;
+    array_each (port, ports)
+        any_physical |= !port->ethernet && !is_virtual(pass, port);
+    if (!any_physical)
+        return;
+    size_t kept = 0;
+    array_each (port, ports) {
+        if (!port->ethernet && is_virtual(pass, port))
+            forget_port(pass, seen_up, port->name);
+        else
+            ports->at[kept++] = *port;
+    }
+    ports->count = kept;
+}
+
 static void run(struct check_pass *pass, struct check_result *result)
 {
     auto_ports struct ports ports = {0};
@@ -93,6 +142,7 @@ static void run(struct check_pass *pass, struct check_result *result)
         check_set_unknown(result, ports.last_path, error);
         return;
     }
+    drop_virtual_ports(pass, &ports, seen_up);
     judge(pass, &ports, seen_up, result);
 
     int active = 0;

@@ -1,12 +1,12 @@
 /* Processes that are stuck in the kernel, and those that a finished job left behind.
  *
  * Any user can put a process in state D. It is the node's fault only when the process has been
- * killed and still cannot go, and not because of a filesystem that a user or a server holds up.
+ * killed and still cannot go, because it waits for one of the node's own devices.
  */
 #include <stdio.h>
 
 #include "base/user.h"
-#include "health/check.h"
+#include "health/wait_channel.h"
 
 #define MAX_STRAY_JOBS 8
 
@@ -23,28 +23,11 @@ struct tracked_pids {
 
 struct history {
     struct tracked_pids stuck, strays;
+    struct wait_channels waits;
 };
 
 /* Parts of the names of kernel functions. */
 static const char *const waits_on_purpose[] = {"vfork", "kernel_clone", "do_fork", "refrigerator"};
-static const char *const waits_on_others[] = {"fuse",
-                                              "request_wait_answer",
-                                              "userfault",
-                                              "nfs",
-                                              "rpc_",
-                                              "ptlrpc",
-                                              "cl_sync",
-                                              "ldlm",
-                                              "cxiWait",
-                                              "ceph",
-                                              "cifs",
-                                              "wait_for_response",
-                                              "page_bit",
-                                              "folio_wait",
-                                              "rwsem",
-                                              "lock_page",
-                                              "d_alloc_parallel",
-                                              "autofs"};
 
 static bool mentions(const char *text, const char *const *parts, size_t count)
 {
@@ -121,11 +104,9 @@ static int64_t find_stuck(struct check_pass *pass, struct history *history, stru
             track(&history->stuck, &seen, (struct tracked_pid){process->pid, mark, pass->now});
         if (pass->state ? waited < pass->config->unkillable_after : !process->killed)
             continue;
-        /* Some kernels hide the wait channel, and the cause may then be external. */
-        bool external = !process->wait[0] ||
-                        mentions(process->wait, waits_on_others, COUNT(waits_on_others)) ||
-                        mentions(process->wait, waits_on_purpose, COUNT(waits_on_purpose));
-        struct stuck *kind = pass->state && process->killed && !external ? &at_fault : &waiting;
+        bool nodes_fault = pass->state && process->killed &&
+                           wait_channel_is_local(&history->waits, pass, process->wait);
+        struct stuck *kind = nodes_fault ? &at_fault : &waiting;
         kind->count++;
         if (!kind->longest || waited > kind->waited)
             *kind = (struct stuck){process, waited, kind->count};
@@ -211,6 +192,7 @@ static void free_data(void *data)
     struct history *history = data;
     free(history->stuck.at);
     free(history->strays.at);
+    wait_channels_free(&history->waits);
 }
 
 static void save(const void *data, json_object *saved)
