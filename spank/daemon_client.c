@@ -13,6 +13,9 @@
 #include "plugin.h"
 #include "user_output.h"
 
+/* TCP's delayed ACK holds Slurm's last output for 40 ms, and srun --kill-on-bad-exit does not wait
+ * for it. So the end of a failed task that has had a message is reported this much later. */
+#define OUTPUT_DELAY (SECOND / 10)
 #define RECONNECT_INTERVAL (1 * SECOND)
 #define SLACK (SECOND / 5)
 
@@ -157,6 +160,8 @@ static void *run(void *unused)
         bool unsent = send_journal();
         if (client.output.stderr_closed && !silent) {
             silent = true;
+            if (any_failed && client.output.shown.count)
+                fd_wait(-1, 0, clock_steady() + OUTPUT_DELAY);
             eventfd_write(client.done, 1);
         }
         if (closed)

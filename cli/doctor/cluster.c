@@ -6,7 +6,8 @@
 
 static void report_refusal(struct doctor *doctor, const struct call *call, int error)
 {
-    const char *why = buf_text(&call->error), *hub = doctor->config.hub;
+    const char *why = text_or(buf_text(&call->error), "no reason was given"),
+               *hub = doctor->config.hub;
     struct finding *finding = NULL;
     if (strstr(why, "Expired credential") || strstr(why, "Rewound credential")) {
         finding = findings_add(&doctor->findings, CODE_DOCTOR_CLOCK, SEVERITY_FAIL, BLAME_SITE,

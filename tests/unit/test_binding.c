@@ -518,7 +518,7 @@ static bool parse_process(const char *text, struct tree_process *process)
 
 TEST(test_a_stat_file_is_read_whatever_the_process_is_named)
 {
-    struct tree_process process;
+    struct tree_process process = {0};
     assert_true(parse_process(stat_line(9, "a) Z 1 (\n", 'R', 7, 5, 3), &process));
     assert_true(process.pid == 9 && process.parent == 7 && process.session == 5 &&
                 process.threads == 3);

@@ -11,15 +11,17 @@
 #include <string.h>
 #include <unistd.h>
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): glibc's own names */
 void *__libc_malloc(size_t size), *__libc_calloc(size_t count, size_t size);
 
 static bool must_fail(void *caller)
 {
     static int calls;
     struct dl_find_object object;
-    if (_dl_find_object(caller, &object) != 0 ||
+    const char *wanted = getenv("FAIL_ALLOCATION");
+    if (!wanted || _dl_find_object(caller, &object) != 0 ||
         !strstr(((struct link_map *)object.dlfo_link_map)->l_name, "librollcall-mpi") ||
-        ++calls != atoi(getenv("FAIL_ALLOCATION")))
+        ++calls != strtol(wanted, NULL, 10))
         return false;
     if (write(STDERR_FILENO, "failed\n", 7) < 0)
         abort();
