@@ -1,6 +1,8 @@
 """TLS, Slurm's PrivateData, nodes' tokens, and each user's share of the hub."""
 import re
 
+import pytest
+
 from harness import CHECKOUT, CONFIG, HOME, OTHER_USER, USER, call, wait_for
 from outages import frozen
 from wire import request, send_to_hub, sign
@@ -82,6 +84,7 @@ sys.stdin.read()
 """
 
 
+@pytest.mark.thorough
 def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(cluster):
     hoarder = cluster.start("/usr/bin/python3", "-ISc", HOARDER, user=USER).expect("ended 0")
     assert cluster.rollcall("status", user=OTHER_USER).ok().codes == []
@@ -89,6 +92,7 @@ def test_a_user_who_hoards_connections_is_refused_and_the_others_are_served(clus
     wait_for(lambda: cluster.rollcall("status", user=USER).status, 0)
 
 
+@pytest.mark.thorough
 def test_connections_that_say_nothing_keep_nobody_out(cluster):
     hoarder = cluster.start("/usr/bin/python3", "-ISc", """
 import resource, socket, sys

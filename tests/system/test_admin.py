@@ -1,4 +1,6 @@
 """An admin's word, through scontrol or rollcall, outranks Rollcall's own."""
+import pytest
+
 from harness import OTHER_USER, USER, nodes, wait_for
 
 
@@ -14,6 +16,7 @@ def test_an_admins_own_drain_is_neither_overwritten_nor_lifted(boot):
     assert cluster.history("n7") == []
 
 
+@pytest.mark.thorough
 def test_a_resume_stands_across_restarts_until_there_is_new_evidence(boot):
     cluster = boot(module_size=0, drain_limit="100%", drain_rate="100%")
     cluster.fragment("n1", "n2")
@@ -62,6 +65,7 @@ def test_the_commands_leave_a_drain_made_with_scontrol_alone(boot):
     assert cluster.reasons() == {"n1": "replacing a fan"}
 
 
+@pytest.mark.thorough
 def test_a_mute_holds_for_its_code_and_its_time_or_until_it_is_lifted(boot):
     cluster = boot(module_size=0, drain_limit="100%", drain_rate="100%")
     cluster.rollcall("mute", "n1", "--for", "1h").ok()

@@ -15,7 +15,7 @@ from mpis import MPIS
 
 pytestmark = pytest.mark.stacks
 
-IN_CI = [("mpi4py", "openmpi5", "srun"), ("mpi4py", "openmpi5", "mpirun")]
+IN_CI = [("mpi4py", "openmpi5", "srun")]
 
 
 @contextmanager

@@ -58,6 +58,7 @@ def test_threads_that_land_on_one_cpu_are_reported_while_they_run(cluster):
     assert "--cpus-per-task=2" in job.lines[1]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options, env", [
     (["-c2"], TWO), (["-c2"], TWO | {"OMP_PROC_BIND": "true"}), (["-n1"], ONE),
     (["-n1", "--overcommit"], TWO)], ids=["floating", "pinned", "helper", "overcommit"])
@@ -72,6 +73,7 @@ def test_a_ranks_busy_children_show_on_request_before_the_job_is_reported(cluste
     assert "3 busy processes of rank 0 share CPU" in answer["findings"][0]["summary"]
 
 
+@pytest.mark.thorough
 def test_ranks_that_rebind_themselves_onto_one_core_are_found(cluster):
     answer, _ = surveyed(cluster, ["srun", "-N1", "-n2", "--cpu-bind=none", "./threads"], 2,
                          ONE | {"OMP_PROC_BIND": "true"})
@@ -79,6 +81,7 @@ def test_ranks_that_rebind_themselves_onto_one_core_are_found(cluster):
     assert "OMP_PROC_BIND" in answer["findings"][0]["advice"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("launcher, code", [
     ("mpiexec.openmpi --bind-to core ./threads-openmpi", "binding.ok"),
     ("mpiexec.openmpi taskset -c 0 ./threads-openmpi", "binding.shared-core"),
@@ -91,6 +94,7 @@ def test_ranks_under_mpirun_get_a_verdict(cluster, launcher, code):
     assert (layout["nodes"], [row["ranks"] for row in layout["rows"]]) == ("n[1-2]", ["0,2", "1,3"])
 
 
+@pytest.mark.thorough
 def test_the_report_under_mpirun_shows_its_ranks(cluster):
     job = cluster.start_job("salloc", "-N2", "-n4", "--rollcall-report", "mpiexec.mpich",
                             "-bind-to", "core", "./threads-mpich", env=ONE).expect("[binding.ok]")
@@ -99,6 +103,7 @@ def test_the_report_under_mpirun_shows_its_ranks(cluster):
     assert "(./threads-mpich), mpirun's ranks on n[" in why
 
 
+@pytest.mark.thorough
 def test_two_mpiruns_that_both_start_at_core_0_are_reported(cluster):
     output = cluster.folder / "two-mpiruns"
     run = "mpiexec.openmpi -n 1 --bind-to core ./threads-openmpi"
@@ -109,6 +114,7 @@ def test_two_mpiruns_that_both_start_at_core_0_are_reported(cluster):
     assert "rank 0 shares CPU 0 with another mpirun's ranks" in output.read_text()
 
 
+@pytest.mark.thorough
 def test_another_users_job_on_the_same_core_is_not_named(cluster):
     pinned = ("srun", "-wn8", "taskset", "-c", "0", "./threads")
     other = cluster.start_job(*pinned, user=OTHER_USER, env=ONE).expect("busy")

@@ -2,6 +2,8 @@
 import os
 
 import chaos
+import pytest
+
 from kills import kill_in_traffic
 
 SEED = int(os.environ.get("CHAOS_SEED", 1))
@@ -9,6 +11,7 @@ SECONDS = int(os.environ.get("CHAOS_SECONDS", 0))
 KILLS = int(os.environ.get("CHAOS_KILLS", 24))
 
 
+@pytest.mark.thorough
 def test_through_outages_jobs_run_limits_hold_and_the_hub_ends_in_step_with_slurm(boot):
     storm = chaos.Chaos(boot(chaos.NODES, chaos.MODULE_SIZE, **chaos.SETTINGS), SEED)
     jobs = storm.run(SECONDS)

@@ -1,4 +1,6 @@
 """Whose tasks have not started, and what is known of those nodes."""
+import pytest
+
 from harness import wait_for
 
 SOON = {"ROLLCALL_CHECK_IN": "1s"}
@@ -59,6 +61,7 @@ def test_strict_ends_a_step_whose_tasks_do_not_start(cluster):
     assert (job.status, job.shown) == (137, ["launch.no-check-in"]), job
 
 
+@pytest.mark.thorough
 def test_a_node_without_its_daemon_has_checked_in_all_the_same(boot):
     cluster = boot(nodes=2)
     cluster.kill("n2")

@@ -73,6 +73,7 @@ def test_messages_can_be_switched_off_without_a_restart(boot):
     assert cluster.srun("./solver").lines == []
 
 
+@pytest.mark.thorough
 def test_messages_and_draining_can_be_limited_to_a_partition(boot):
     cluster = boot(nodes=4, slurm=["PartitionName=trial Nodes=n[3-4]"],
                    message_partitions="trial", drain_partitions="trial", drain_limit="100%")
@@ -83,6 +84,7 @@ def test_messages_and_draining_can_be_limited_to_a_partition(boot):
     assert cluster.decide(spare="n4") == set()
 
 
+@pytest.mark.thorough
 def test_the_size_of_block_that_a_job_needs_can_be_set(boot):
     cluster = boot(nodes=4, bigphys_need="64M")
     cluster.fragment("n1")

@@ -22,6 +22,7 @@ def test_a_crash_buried_in_noise_gets_one_line(cluster, mpi, interface):
     assert (finding["ranks"], finding["nodes"], finding["blame"]) == ("5", "n3", "job")
 
 
+@pytest.mark.thorough
 def test_a_crash_is_reported_while_the_other_ranks_still_wait(cluster):
     job = cluster.start_job("srun", "-N2", *on_rank(1, "kill -SEGV $$")).expect("[crash.signal]")
     assert cluster.cancel(job).shown == ["crash.signal"]
@@ -111,6 +112,7 @@ def test_sigill_on_some_nodes_is_explained_by_their_cpus(boot):
     assert same_cpus.shown == ["crash.signal"] and "lack" not in same_cpus.lines[0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault, code", [
     (log("EDAC MC0: 1 UE memory read error on DIMM#0"), "hardware.memory-error"),
     (f"echo '1: DOWN' >{ROOT}/sys/class/infiniband/mlx5_0/ports/1/state", "fabric.link")])
@@ -124,6 +126,7 @@ def test_a_nodes_fault_at_that_time_takes_the_blame(boot, fault, code):
     assert cluster.srun("-N2", "-K", *on_rank(1, "kill -BUS $$")).shown == ["crash.signal"]
 
 
+@pytest.mark.thorough
 def test_a_heterogeneous_step_counts_its_ranks_as_one(boot):
     cluster = boot(nodes=4, slurm=["SchedulerParameters=bf_interval=1"])
     job = cluster.srun("-N2", "true", ":", "-N2", *on_rank(3, "kill -SEGV $$", "true"))

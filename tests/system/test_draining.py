@@ -32,6 +32,7 @@ def test_a_node_and_then_its_module_are_drained_within_ten_seconds(boot):
     assert (set(job.out.split()), job.err) == (nodes(1, 4), "")
 
 
+@pytest.mark.thorough
 def test_a_module_returns_whole_after_its_hold_time(boot):
     cluster = boot(hold="2s")
     cluster.fragment("n5", "n6")
@@ -66,6 +67,7 @@ def test_each_check_drains_its_own_node_and_stores_the_evidence(boot):
     assert cluster.history("n4") == []
 
 
+@pytest.mark.thorough
 def test_modules_can_come_from_a_pattern(boot):
     cluster = boot(nodes=12, module_size=0, module_pattern="^(n1)[0-9]$")
     cluster.fragment("n10", "n11")
@@ -73,6 +75,7 @@ def test_modules_can_come_from_a_pattern(boot):
     assert "module n1 " in cluster.reasons()["n12"]
 
 
+@pytest.mark.thorough
 def test_a_fault_on_every_node_is_one_site_finding_and_half_the_cluster_serves(boot):
     cluster = boot(drain_limit="100%", drain_rate="100%")  # so that no limit does the rule's work
     cluster.fragment(*sorted(cluster.nodes))
@@ -98,6 +101,7 @@ def test_a_fault_that_creeps_over_every_node_leaves_half_the_cluster_serving(boo
     assert cluster.drained() == nodes(1, 4)
 
 
+@pytest.mark.thorough
 def test_at_a_partitions_limit_it_stops_and_says_so(boot):
     cluster = boot(module_size=0, drain_rate="100%", drain_limit="50%",
                    slurm=["PartitionName=pair Nodes=n[1-2]"])
@@ -109,6 +113,7 @@ def test_at_a_partitions_limit_it_stops_and_says_so(boot):
     assert "partition pair" in finding["summary"]
 
 
+@pytest.mark.thorough
 def test_a_damaged_kernel_file_is_unknown_which_neither_drains_nor_returns_a_node(boot):
     cluster = boot(nodes=4)
     cluster.write("n1", BIGPHYS, "Big physical area, size lots\n")
@@ -124,6 +129,7 @@ def test_a_damaged_kernel_file_is_unknown_which_neither_drains_nor_returns_a_nod
     assert ("return", "n4") in cluster.actions() and cluster.drained() == {"n3"}
 
 
+@pytest.mark.thorough
 def test_what_a_running_job_holds_is_no_fault(boot):
     cluster = boot(nodes=4)
     job = cluster.start_job("srun", "-w", "n1", "sh", "-c", "touch started; read line")

@@ -91,6 +91,7 @@ def assert_shown_safely(text):
     assert "x1b]0;x" in text and not UNSAFE.search(text), text
 
 
+@pytest.mark.thorough
 def test_no_name_of_a_jobs_reaches_a_terminal_with_its_escapes(pair):
     name = f"./{ESCAPES}"
     call("objcopy", "--strip-debug", f"--redefine-sym=wait_for_events={ESCAPES}", "waits", name,

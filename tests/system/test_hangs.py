@@ -55,6 +55,7 @@ def test_every_language_is_watched(boot, mpi, launcher):
         assert job.culprits("hang.deadlock") == "2", job
 
 
+@pytest.mark.thorough
 @ways("openmpi-mpirun")
 def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
     cluster = boot(nodes=16)
@@ -73,6 +74,7 @@ def test_healthy_shapes_raise_nothing(boot, mpi, launcher):
         assert not [code for code in job.log.shown + job.ask().codes if "hang." in code], job
 
 
+@pytest.mark.thorough
 @ways("mpich-srun")
 def test_what_cannot_be_proven_is_reported_in_time_and_never_ended(boot, mpi, launcher):
     cluster = boot(nodes=10, stall_after="4s")
@@ -123,6 +125,7 @@ def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
     assert job.expect("status").log.shown == ["hang.deadlock"] and "status 0" in job.log.err, job
 
 
+@pytest.mark.thorough
 def test_a_restarted_daemon_finds_the_ranks_again(boot):
     cluster = boot(nodes=2)
     cluster.kill("n2")

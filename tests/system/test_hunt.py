@@ -43,6 +43,7 @@ def test_a_users_result_is_a_lead_and_drains_nothing(cluster):
     assert any(entry["text"].startswith("hunt:") for entry in past)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_it_can_launch_with_mpiexec(cluster, mpi):
     hunt = ask(cluster, "hunt", "-w", "n[1-4]", f"--launcher=mpiexec.{mpi}", "--confidence=80",
@@ -60,12 +61,14 @@ def test_an_interrupted_hunt_leaves_no_job_and_says_what_it_knows(cluster):
     wait_for(lambda: queue(cluster), "")
 
 
+@pytest.mark.thorough
 def test_the_built_in_probe_passes_on_healthy_nodes(cluster):
     hunt = ask(cluster, "hunt", "-w", "n[1-3]", "--confidence=60").ok()
     assert hunt.codes == ["hunt.nowhere"], hunt
     assert not list(cluster.folder.glob(".rollcall-probe*"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("program, code", [
     (on_nodes("n5", "exit 1"), "sweep.nodes"),
     pytest.param(("sh", "-c", "[ $SLURM_STEP_NUM_NODES -lt 5 ]"), "sweep.size",

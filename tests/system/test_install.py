@@ -68,6 +68,7 @@ def test_tab_offers_every_command_and_every_option_that_its_table_has(cluster):
     assert offered["mute"] == {"--help", "--json", "--for", "--code", "--off"}
 
 
+@pytest.mark.thorough
 def test_tab_offers_nodes_and_my_jobs_where_they_belong(cluster):
     cluster.srun("true").ok()
     mine = str(cluster.last_job())

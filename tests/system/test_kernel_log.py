@@ -1,4 +1,6 @@
 """A fatal line drains at once and stands; and a node is checked at the right moments."""
+import pytest
+
 from harness import HOME, USER, on_rank, wait_for
 
 KMSG = "/var/tmp/root/dev/kmsg"
@@ -35,6 +37,7 @@ def test_a_jobs_own_gpu_fault_is_joined_to_it_and_not_to_the_node(cluster):
     assert cluster.unhealthy() == {}
 
 
+@pytest.mark.thorough
 def test_the_epilog_keeps_the_next_job_off_a_node_that_the_last_left_unhealthy(boot):
     cluster = boot(nodes=1, check_interval="1h", slurm=[f"Epilog={SCRIPTS}/epilog"])
     cluster.srun("true").ok()

@@ -44,6 +44,7 @@ def test_a_missing_library_is_named_once_with_its_nodes(cluster):
     assert cluster.drained() == set()
 
 
+@pytest.mark.thorough
 def test_a_batch_job_finds_the_missing_library_in_its_output(cluster):
     cluster.give_library(cluster.nodes - {"n3", "n7"})
     job = cluster.sbatch("-N8", script="srun ./solver")

@@ -1,9 +1,12 @@
 """A link that is coming up, and config blocks that apply to no node. Ports are fixture files."""
+import pytest
+
 from harness import CONFIG, wait_for
 
 PORT = "/var/tmp/root/sys/class/infiniband/mlx5_0/ports/1/state"
 
 
+@pytest.mark.thorough
 def test_a_training_link_holds_the_gate_and_only_one_that_stays_down_drains(boot):
     cluster = boot(nodes=4, link_grace="5s")
     cluster.write_each(["n1", "n3"], PORT, "2: INIT\n")

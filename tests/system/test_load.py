@@ -1,4 +1,6 @@
 """The hub with more nodes than it can ask one by one. scripts/bench measures how fast it is."""
+import pytest
+
 from fleet import Fleet, query
 from harness import USER, wait_for
 
@@ -7,6 +9,7 @@ BYTES_USED = """SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 
 
+@pytest.mark.thorough
 def test_a_fleet_gets_one_verdict_outlives_a_restart_and_cannot_outgrow_the_database(stage):
     with Fleet(stage, SIZE, heartbeat="2s", database_max="12M") as fleet:
         cluster = fleet.cluster

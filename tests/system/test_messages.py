@@ -34,8 +34,9 @@ def test_an_array_is_reported_once(cluster):
 
 
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
-@pytest.mark.parametrize("lacking, named", [({"n3"}, "n3"), ({"n1"}, "n1"),
-                                            ({"n1", "n2", "n3"}, "n[1-3]")])
+@pytest.mark.parametrize("lacking, named", [
+    ({"n3"}, "n3"), pytest.param({"n1"}, "n1", marks=pytest.mark.thorough),
+    pytest.param({"n1", "n2", "n3"}, "n[1-3]", marks=pytest.mark.thorough)])
 def test_ranks_under_mpirun_get_the_launch_verdict(cluster, mpi, lacking, named):
     cluster.give_library(cluster.nodes - lacking)
     job = cluster.sbatch("-w", "n[1-3]", script=f"mpiexec.{mpi} ./solver")

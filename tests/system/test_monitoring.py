@@ -67,6 +67,7 @@ def test_the_alert_rules_pass_promtools_checks_and_tests():
     call("promtool", "test", "rules", CHECKOUT / "tests/system/prometheus-rules-test.yml").ok()
 
 
+@pytest.mark.thorough
 def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve):
     cluster = boot(hold="1h")
     (cluster.folder / "prometheus.yml").write_text(yaml.safe_dump({

@@ -35,6 +35,7 @@ def test_another_mpis_mpirun_is_named(cluster, launcher, mpi):
     assert "mpirun that came with" in cluster.why().finding("launch.mpi-mismatch")["advice"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_a_library_is_missed_behind_mpirun_only_where_ranks_run(cluster, mpi):
     cluster.give_library({"n1"})

@@ -1,11 +1,14 @@
 """Checks that take more than a look: a node against its peers and against Slurm's RealMemory, and
 memory that the daemon compacts."""
+import pytest
+
 from harness import MEMINFO, wait_for
 
 RELEASE = "/var/tmp/root/proc/sys/kernel/osrelease"
 COMPACT = "/var/tmp/root/proc/sys/vm/compact_memory"
 
 
+@pytest.mark.thorough
 def test_an_odd_node_only_warns_and_one_without_its_memory_drains(boot):
     cluster = boot(nodes=4)
     cluster.write_each(["n1", "n3", "n4"], RELEASE, "6.1.0\n")
@@ -22,6 +25,7 @@ def test_an_odd_node_only_warns_and_one_without_its_memory_drains(boot):
     assert "memory.missing" in cluster.reasons()["n4"]
 
 
+@pytest.mark.thorough
 def test_a_dimm_lost_at_boot_drains_and_a_node_that_never_had_more_does_not(boot):
     cluster = boot(nodes=4, drain_limit="100%", drain_rate="100%")
     for node in "n1", "n3":
@@ -40,6 +44,7 @@ def test_a_dimm_lost_at_boot_drains_and_a_node_that_never_had_more_does_not(boot
     assert "memory.missing" not in cluster.rollcall("node", "n1").codes
 
 
+@pytest.mark.thorough
 def test_a_fragmented_node_is_compacted_before_it_drains(boot):
     cluster = boot(nodes=2, compact="on")
     cluster.write("n2", COMPACT, "")

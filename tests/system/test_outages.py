@@ -1,4 +1,6 @@
 """With a daemon or the hub dead, frozen or cut off, jobs run. test_chaos.py mixes such outages."""
+import pytest
+
 from harness import nodes, wait_for
 from outages import cut_off, frozen, killed
 
@@ -24,6 +26,7 @@ def test_with_daemons_killed_frozen_or_cut_off_jobs_run_and_silence_drains_nothi
     assert cluster.actions() == [("drain", "n4")]
 
 
+@pytest.mark.thorough
 def test_without_the_hub_jobs_run_and_nothing_is_drained(boot):
     cluster = boot(nodes=4)
     cluster.give_library(cluster.nodes - {"n1"})
@@ -59,6 +62,7 @@ def test_a_hub_that_was_away_catches_up_and_remembers_its_drains(boot):
     assert cluster.actions() == [("drain", "n2"), ("return", "n2")]
 
 
+@pytest.mark.thorough
 def test_a_running_step_survives_a_restart_of_its_daemon(boot):
     cluster = boot(nodes=2)
     srun = cluster.start_job("srun", "-N2", "sh", "-c", "touch started; read line; echo $line")
@@ -76,6 +80,7 @@ def test_a_running_step_survives_a_restart_of_its_daemon(boot):
     wait_for(lambda: list(cluster.steps(job).values()), ["completed"])
 
 
+@pytest.mark.thorough
 def test_the_hub_answers_while_slurmctld_is_frozen_and_drains_afterwards(boot):
     cluster = boot(nodes=4)
     with frozen(cluster, "slurmctld"):

@@ -156,6 +156,7 @@ def test_a_container_is_left_alone(cluster):
     assert cluster.srun("./gone", env={"PYXIS_CONTAINER_IMAGE": "debian"}).shown == []
 
 
+@pytest.mark.thorough
 def test_a_stuck_filesystem_is_named_and_does_not_hold_the_launch(cluster):
     cluster.on("n2", "mkdir -p /var/tmp/stuck; ./stall /var/tmp/stuck >/dev/null 2>&1 </dev/null &"
                      "echo $! >/var/tmp/stall.pid")

@@ -38,6 +38,7 @@ def four(boot):
     return boot(nodes=4, module_size=0, drain_limit="100%", drain_rate="100%", hold="200ms")
 
 
+@pytest.mark.thorough
 def test_a_damaged_database_is_reported_and_left_alone_until_a_backup_is_restored(four):
     cluster = four
     drain_by_fault(cluster, "n1")
@@ -132,6 +133,7 @@ def test_a_standby_takes_over_from_an_older_backup_and_the_first_hub_comes_back_
         ("drain", "n1"), ("return", "n1"), ("drain", "n2")]
 
 
+@pytest.mark.thorough
 def test_a_hub_that_was_stopped_starts_on_a_full_disk_and_says_so(four):
     cluster = four
     give_small_disk(cluster, "hub")
@@ -143,6 +145,7 @@ def test_a_hub_that_was_stopped_starts_on_a_full_disk_and_says_so(four):
     wait_for(cluster.drained, {"n1"})
 
 
+@pytest.mark.thorough
 def test_a_full_disk_a_frozen_munged_and_a_slurmctld_that_forgets_only_put_a_drain_off(four):
     cluster = four
     give_small_disk(cluster, "hub")

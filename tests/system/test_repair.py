@@ -1,7 +1,10 @@
 """The reboot that a site can ask for, against a real Slurm whose RebootProgram does nothing."""
+import pytest
+
 from harness import wait_for
 
 
+@pytest.mark.thorough
 def test_a_node_that_only_a_reboot_fixes_is_rebooted_and_stays_drained(boot):
     cluster = boot(nodes=3, reboot="on", slurm=["RebootProgram=/bin/true"])
     cluster.starve("n2")

@@ -37,6 +37,7 @@ def test_a_fragmented_pool_concerns_mpi_between_nodes_alone(pair):
     assert "Exited with exit code" not in strict.err, strict
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 @pytest.mark.parametrize("node", ["n1", "n2"])
 def test_ranks_under_mpirun_get_the_resource_checks(pair, mpi, node):
@@ -46,6 +47,7 @@ def test_ranks_under_mpirun_get_the_resource_checks(pair, mpi, node):
     assert pair.why().finding("launch.fabric")["nodes"] == node
 
 
+@pytest.mark.thorough
 def test_each_thing_that_the_fabric_lacks_is_named(pair):
     def lacking(*options):
         job = pair.srun("-N2", "-n4", *options, *MPI).ok()

@@ -63,6 +63,7 @@ def test_up_over_a_running_sandbox_says_so_and_leaves_it_running(cluster):
     assert cluster.unhealthy() == {}
 
 
+@pytest.mark.thorough
 def test_a_killed_daemon_is_reaped_and_can_be_started_again(boot):
     cluster = boot(nodes=1)
     for name, host in (("n1", "n1"), ("hub", "head")):
@@ -121,6 +122,7 @@ def test_a_wrong_up_says_why_and_leaves_nothing(no_sandbox, arguments, complaint
     assert not HOME.exists()
 
 
+@pytest.mark.thorough
 def test_the_demo_tells_the_story_and_cleans_up(no_sandbox):
     folders = set(Path("/tmp").glob("rollcall-demo.*"))
     story = call(DEMO, within=180).ok().out
@@ -132,6 +134,7 @@ def test_the_demo_tells_the_story_and_cleans_up(no_sandbox):
     assert not HOME.exists() and set(Path("/tmp").glob("rollcall-demo.*")) == folders
 
 
+@pytest.mark.thorough
 def test_an_interrupted_demo_cleans_up(no_sandbox):
     demo = Process(DEMO)
     wait_for(lambda: sandbox("on", "n8", "true").status, 0)

@@ -1,4 +1,6 @@
 """Filesystems, what the site expects, and its scripts, through the daemons to Slurm."""
+import pytest
+
 from harness import CONFIG, wait_for
 
 MOUNT = "/var/tmp/shared"
@@ -14,6 +16,7 @@ def probes(cluster, node):
     return cluster.on(node, "cat /proc/[0-9]*/stat 2>/dev/null || true").count("(rollcall-probe) D")
 
 
+@pytest.mark.thorough
 def test_a_stalled_mount_drains_none_of_half_the_nodes_and_then_the_last_one(boot):
     cluster = boot(nodes=4, probe_timeout="500ms", mount_grace="2s", drain_limit="100%",
                    drain_rate="100%")

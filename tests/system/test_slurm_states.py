@@ -72,6 +72,7 @@ def test_a_held_node_stays_out_only_if_the_sites_epilog_failed_on_it(site):
     assert "n3" not in site.drained()
 
 
+@pytest.mark.thorough
 def test_a_suspended_node_reads_fail_is_powered_up_and_returns(site):
     site.fragment("n5")
     wait_for(lambda: "n5" in site.drained())

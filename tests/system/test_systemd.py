@@ -27,6 +27,7 @@ def drain_queue(notify):
         notify.settimeout(DEADLINE)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name, host, program", [("hub", "head", "rollcall-hub"),
                                                  ("n1", "n1", "rollcalld")])
 def test_a_daemon_tells_systemd_of_its_start_watchdog_reloads_and_end(boot, name, host, program):

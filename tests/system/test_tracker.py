@@ -43,6 +43,7 @@ def test_it_confirms_a_mismatch_that_a_script_hides(cluster):
     assert cluster.why().finding("launch.mpi-mismatch")["nodes"] == "n[1-2]"
 
 
+@pytest.mark.thorough
 def test_a_rank_that_scribbles_on_its_page_harms_nothing(cluster):
     job = Batch(cluster, launch("openmpi", "srun", "scribble", "scribbled") + "; echo status $?",
                 "--rollcall-hang=cancel").expect("begun")
@@ -72,6 +73,7 @@ def test_random_correct_programs_are_never_called_deadlocked(boot):
         assert job.expect("status").log.shown == [] and "status 0" in job.log.err, job
 
 
+@pytest.mark.thorough
 def test_hpcc_verifies_and_raises_nothing(cluster):
     prepare_hpcc(cluster.folder)
     job = cluster.srun("-N1", "-n2", "--mpi=pmix", "--rollcall-hang=cancel", "hpcc").ok()

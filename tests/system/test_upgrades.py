@@ -31,6 +31,7 @@ def sees_a_missing_library(cluster):
     return cluster.srun("-N2", "./solver").shown == ["launch.missing-library"]
 
 
+@pytest.mark.thorough
 def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_job(
         cluster, boot, tmp_path):
     [plugin_dir] = re.findall(r"^PluginDir += (\S+)", cluster.run("scontrol", "show", "config").out,
@@ -115,6 +116,7 @@ def test_configless_nodes_explain_jobs_end_strict_steps_and_are_drained(boot):
     wait_for(cluster.drained, {"n2"})
 
 
+@pytest.mark.thorough
 def test_a_node_that_loses_its_state_at_each_boot_stays_drained_until_it_is_well(boot):
     cluster = boot(nodes=2)
 

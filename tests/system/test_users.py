@@ -1,6 +1,8 @@
 """An ordinary user cannot get a healthy node drained."""
 import struct
 
+import pytest
+
 from harness import USER, wait_for
 from wire import send_locally
 
@@ -33,6 +35,7 @@ def leave_a_process(cluster, node):
     return int(cluster.srun("-w", node, "sh", "-c", script).ok().out)
 
 
+@pytest.mark.thorough
 def test_a_process_that_a_job_left_behind_is_named_and_drains_nothing(boot):
     cluster = boot(nodes=2, stray_after="100ms")
     pid = leave_a_process(cluster, "n2")
@@ -43,6 +46,7 @@ def test_a_process_that_a_job_left_behind_is_named_and_drains_nothing(boot):
     assert cluster.on("n2", f"cat /proc/{pid}/comm") == "sleep\n"
 
 
+@pytest.mark.thorough
 def test_clean_up_removes_what_a_user_left_and_nothing_of_roots_or_behind_a_link(boot):
     cluster = boot(nodes=2, stray_after="100ms", clean_up="on")
     cluster.on("n1", "echo keep >/dev/shm/roots;"

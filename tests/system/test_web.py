@@ -110,6 +110,7 @@ def test_a_job_is_shown_to_its_owner_and_its_hostile_text_stays_text(page: Brows
     page.see("No jobs.")
 
 
+@pytest.mark.thorough
 def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser) -> None:
     job = Batch(page.cluster, launch("openmpi", "srun", "shapes", "mismatch"))
     try:
@@ -128,6 +129,7 @@ def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser
         job.cancel()
 
 
+@pytest.mark.thorough
 def test_a_suspect_is_shown_with_its_evidence(page: Browser) -> None:
     for user in (USER, OTHER_USER):
         page.cluster.run("sh", "-c", ROUNDS, user=user).ok()
