@@ -29,7 +29,7 @@ def test_a_crash_is_reported_while_the_other_ranks_still_wait(cluster):
 
 
 def test_a_crash_is_reported_once_in_a_batch_job(cluster):
-    job = cluster.sbatch("-N2", script="srun sh -c 'kill -FPE $$'")
+    job = cluster.sbatch("-w", "n[1-2]", script="srun sh -c 'kill -FPE $$'")
     assert job.shown == ["crash.signal"], job
     assert "ranks 0-1 on n[1-2] died of SIGFPE" in job.lines[0]
     assert cluster.why().codes == ["crash.signal"]

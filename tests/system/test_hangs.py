@@ -98,6 +98,7 @@ def test_what_cannot_be_proven_is_reported_in_time_and_never_ended(boot, mpi, la
     assert jobs["loop"].log.shown == ["hang.stopped", "hang.recovered"]
 
 
+@pytest.mark.thorough
 def test_who_is_not_taking_part_in_the_collective(boot):
     cluster = boot(nodes=4, stall_after="4s")
     job = Batch(cluster, launch("openmpi", "srun", "shapes", "case5"), size=("-N4", "-n50", "-O"))

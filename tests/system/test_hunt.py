@@ -20,6 +20,7 @@ def queue(cluster):
     return cluster.run("squeue", "--noheader").ok().out
 
 
+@pytest.mark.thorough
 def test_the_big_job_hangs_until_a_hunt_drains_its_module(boot):
     cluster = boot(nodes=32, quick=False)
     program = on_nodes("n21|n22|n23|n24", "exec sleep 600")

@@ -168,6 +168,7 @@ def build_graph(dice, top):
     return forms
 
 
+@pytest.mark.thorough
 def test_preflight_agrees_with_the_loader_on_generated_library_graphs(tmp_path):
     seen = set()
     for seed in range(8):

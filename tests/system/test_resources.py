@@ -81,6 +81,7 @@ def test_a_sites_limit_on_ranks_needs_a_fabric(boot):
     assert cluster.srun("-N2", "-n4", *MPI).ok().err == ""
 
 
+@pytest.mark.thorough
 def test_an_allocation_is_reported_of_its_unhealthy_nodes(pair):
     pair.fragment("n2")
     wait_for(pair.unhealthy, {"n2": "fail"})

@@ -38,6 +38,7 @@ def test_a_stalled_mount_drains_none_of_half_the_nodes_and_then_the_last_one(boo
     cluster.on("n2", "kill $(cat /var/tmp/stall.pid)")
 
 
+@pytest.mark.thorough
 def test_each_group_is_held_to_its_own_blocks_and_only_its_faults_drain(boot):
     cluster = boot(nodes=4, drain_limit="100%", drain_rate="100%", daemon_cpus="0")
     cluster.on("n3", f"mkdir {MOUNT}; mount -t tmpfs -o size=1M,nr_inodes=2 none {MOUNT};"

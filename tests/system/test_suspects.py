@@ -1,4 +1,6 @@
 """A node that no check sees anything wrong with is found from the jobs that fail on it."""
+import pytest
+
 from harness import OTHER_USER, USER, wait_for
 
 # One job on each node, side by side. Only n3 fails them.
@@ -12,6 +14,7 @@ done
 """
 
 
+@pytest.mark.thorough
 def test_a_node_that_fails_two_users_jobs_is_a_suspect_until_it_is_repaired(boot):
     cluster = boot(slurm=["PrivateData=jobs"])
     cluster.run("sh", "-c", ROUNDS, user=USER).ok()

@@ -62,6 +62,7 @@ def run_random_programs(cluster, seeds, broken):
                   "--rollcall-hang=cancel") for seed in seeds]
 
 
+@pytest.mark.thorough
 def test_random_correct_programs_are_never_called_deadlocked(boot):
     cluster = boot(nodes=12)
     seeds = range(6)

@@ -46,4 +46,4 @@ test('out_of_memory',
     '../../spank/preload.c', '../../spank/slurm_options.c',
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
-  suite: 'unit', timeout: 180, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+  suite: 'unsanitized', timeout: 180, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

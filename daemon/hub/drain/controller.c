@@ -180,6 +180,7 @@ static void poll_slurm(void)
     array_each (action, &controller.queued)
         *array_push(&request.updates) = (struct slurm_update){
             action->verb, action->hostlist, action->reason, action->kind == HOLD_ADMIN};
+    actions_free(&controller.sent);
     controller.sent = controller.queued;
     controller.queued = (struct actions){0};
     controller.asked_at = clock_steady();
