@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import HOME, SANITIZED, open_stage, sandbox_is_up  # noqa: E402
+from harness import HOME, SANITIZED, open_stage, sandbox_is_up, wait_for  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
@@ -36,6 +36,8 @@ def cluster(stage):
     """Eight healthy nodes in two modules, to be left that way."""
     if not stage.shared:
         stage.shared = stage.boot()
+    # Slurm would place this test's jobs around a job of the last one that is still ending.
+    wait_for(lambda: stage.shared.run("squeue", "--noheader", "--states=completing").out, "")
     return stage.shared
 
 
