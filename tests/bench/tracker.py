@@ -1,7 +1,7 @@
 """What the tracker adds to a point-to-point call, and to the HPC Challenge suite."""
 import statistics
 import time
-from typing import Iterator
+from typing import Callable, Iterator
 
 from batch import INTERFACES
 from figure import Figure, spread
@@ -9,19 +9,28 @@ from harness import Cluster, Stage
 from hpcc import hpcc_verifies, prepare_hpcc
 
 
-def time_calls(cluster: Cluster, mpi: str) -> Figure:
-    lines = cluster.srun(f"--mpi={INTERFACES[mpi]}", f"./calls-{mpi}").ok().out.splitlines()
-    pairs = [(float(line.split()[0]), float(line.split()[1])) for line in lines]
-    added = spread([tracked - bare for tracked, bare in pairs])
+def in_pairs(count: int, measure: Callable[[bool], float]) -> list[dict[bool, float]]:
+    """With the tracker and without, each going first in half of the pairs."""
+    return [{tracked: measure(tracked) for tracked in (trial % 2 == 0, trial % 2 == 1)}
+            for trial in range(count)]
+
+
+def hang_option(tracked: bool) -> str:
+    return f"--rollcall-hang={'report' if tracked else 'off'}"
+
+
+def time_calls(cluster: Cluster, mpi: str, count: int) -> Figure:
+    pairs = in_pairs(count, lambda tracked: float(cluster.srun(
+        f"--mpi={INTERFACES[mpi]}", hang_option(tracked), f"./calls-{mpi}").ok().out))
+    added = spread([pair[True] - pair[False] for pair in pairs])
     return Figure(f"tracker-call-{mpi}", added.median, 10, "ns",
-                  f"added to {statistics.median(bare for _, bare in pairs):.0f} ns; {added}")
+                  f"added to {statistics.median(pair[False] for pair in pairs):.0f} ns; {added}")
 
 
 def time_hpcc(cluster: Cluster, tracked: bool) -> float:
     prepare_hpcc(cluster.folder)
     started = time.perf_counter()
-    job = cluster.srun("-N1", "-n2", "--mpi=pmix",
-                       f"--rollcall-hang={'report' if tracked else 'off'}", "hpcc").ok()
+    job = cluster.srun("-N1", "-n2", "--mpi=pmix", hang_option(tracked), "hpcc").ok()
     seconds = time.perf_counter() - started
     assert job.lines == [] and hpcc_verifies(cluster.folder), job
     return seconds
@@ -29,13 +38,12 @@ def time_hpcc(cluster: Cluster, tracked: bool) -> float:
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     cluster = stage.boot(nodes=1, quick=False)
-    calls = [time_calls(cluster, mpi) for mpi in INTERFACES]
+    calls = [time_calls(cluster, mpi, 10 if quick else 30) for mpi in INTERFACES]
     slowest = max(calls, key=lambda figure: figure.value)
     yield Figure("tracker", slowest.value, 10, "ns",
                  "; ".join(f"{figure.name.split('-')[-1]} {figure.value:.1f} ns {figure.detail}"
                            for figure in calls))
-    pairs = [{tracked: time_hpcc(cluster, tracked) for tracked in (trial % 2 == 0, trial % 2 == 1)}
-             for trial in range(6 if quick else 30)]
+    pairs = in_pairs(6 if quick else 30, lambda tracked: time_hpcc(cluster, tracked))
     ratios = spread([pair[True] / pair[False] for pair in pairs])
     yield Figure("tracker-hpcc", ratios.median, 1.01, "times",
                  f"{statistics.median(pair[False] for pair in pairs):.1f} s without it, "
