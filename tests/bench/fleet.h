@@ -29,7 +29,7 @@ struct member {
 
 struct fleet {
     struct event_base *base;
-    struct hub_transport transport;
+    struct hub_transport transports[100]; /* libcurl is slow with thousands of hosts in one */
     struct config config;
     struct member *members;
     size_t count;

@@ -123,7 +123,8 @@ void link_open(struct member *member)
     member->config = fleet.config;
     member->config.hub =
         text_format("127.1.%d.%d:%d", index / 250, 1 + index % 250, config_hub_port(&fleet.config));
-    member->client = (struct hub_client){&fleet.transport, &member->config};
+    member->client = (struct hub_client){&fleet.transports[(size_t)index % COUNT(fleet.transports)],
+                                         &member->config};
     lane_open(&member->reports, member, send_report);
     lane_open(&member->heartbeat, member, send_heartbeat);
     member->down = true;
