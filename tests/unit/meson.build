@@ -7,6 +7,8 @@ unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simul
 
 # What a test needs from a program's folder.
 unit_extras = {
+  'binding': files('binding_fixture.c'),
+  'binding_survey': files('binding_fixture.c'),
   'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
   'notifier': files('fake_hub.c'),
   'retention': files('fake_hub.c'),
@@ -20,7 +22,7 @@ foreach subject : [
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
   'memory_depth', 'peers', 'series',
-  'config', 'lists', 'text', 'finding', 'wire', 'binding', 'elf',
+  'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
