@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Fails the build if a file includes a header from a folder that its own does not use.
+"""Fails the build if a file includes a header from a folder that its own does not use, or a
+header that is private to another folder.
 
     check_layers.py ROOT FOLDER:USED,USED...
 
@@ -10,20 +11,39 @@ import sys
 from pathlib import Path
 
 INCLUDE_ROOTS = ("common", "daemon", ".")
+# These keep all SQL, and all calls to libslurm, in one folder each. The plugin needs constants.
+PRIVATE_HEADERS = {
+    "hub/db/store.h": ["daemon/hub/db"],
+    "sqlite3.h": ["daemon/hub/db"],
+    "slurm/slurm.h": ["daemon/slurm-helper", "spank"],
+}
+
+
+def own_sources(folder: Path) -> list[Path]:
+    """The folder's files, and those of its subfolders that are no layer themselves."""
+    parts = [part for part in folder.iterdir()
+             if part.is_dir() and not (part / "meson.build").exists()]
+    return sorted(source for part in [folder, *parts] for source in part.glob("*.[ch]"))
 
 
 def violations(root: Path, folder: str, allowed: set[str]) -> list[str]:
     found = []
-    for source in sorted((root / folder).glob("*.[ch]")):
+    for source in own_sources(root / folder):
         for number, line in enumerate(source.read_text().splitlines(), 1):
-            match = re.match(r'#include "(.*)"', line)
+            match = re.match(r'#include ["<](.*)[">]', line)
+            if not match:
+                continue
+            where = f"{source.relative_to(root)}:{number}"
             places = [source.parent, *(root / name for name in INCLUDE_ROOTS)]
-            headers = [place / match[1] for place in places] if match else []
-            header = next((path.resolve() for path in headers if path.exists()), None)
-            home = str(header.parent.relative_to(root)) if header else folder
-            if home != folder and home not in allowed:
-                found.append(f"{source.relative_to(root)}:{number}: includes from {home}, which "
-                             f"{folder}/meson.build does not use")
+            headers = [place / match[1] for place in places]
+            header = next((path.resolve() for path in headers if path.is_file()), source)
+            home = next(str(parent.relative_to(root)) for parent in header.parents
+                        if (parent / "meson.build").exists())
+            if home not in allowed:
+                found.append(f"{where}: includes from {home}, which {folder}/meson.build does not "
+                             "use")
+            if folder not in PRIVATE_HEADERS.get(match[1], [folder]):
+                found.append(f"{where}: {match[1]} is private to {PRIVATE_HEADERS[match[1]][0]}")
     return found
 
 
