@@ -22,10 +22,8 @@ static bool site_wants(const struct step *step, const char *socket_path)
     if (!path || file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, &text) < 0)
         return false;
     struct message fields = {.fields = text.data, .length = text.length};
-    const char *users = message_text(&fields, "users"),
-               *partitions = message_text(&fields, "partitions");
-    return (!users || user_in_list(users, (uid_t)step->uid)) &&
-           (!partitions || text_in_list(partitions, text_or(step->partition, "")));
+    return user_job_in_scope(message_text(&fields, "users"), message_text(&fields, "partitions"),
+                             (uid_t)step->uid, step->partition);
 }
 
 void preload_arrange(spank_t spank, const struct step *step, const char *socket_path)

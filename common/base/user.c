@@ -72,6 +72,12 @@ bool user_in_list(const char *list, uid_t uid)
     return find_name(uid, &name) && text_in_list(list, name.text);
 }
 
+bool user_job_in_scope(const char *users, const char *partitions, uid_t uid, const char *partition)
+{
+    return (!text_or(partitions, NULL) || text_in_list(partitions, text_or(partition, ""))) &&
+           (!text_or(users, NULL) || user_in_list(users, uid));
+}
+
 void user_list_prefetch(const char *list)
 {
     cached_list_has(list, (uid_t)-1);

@@ -13,5 +13,8 @@ struct label user_name(uid_t uid);
  * been resolved matches nobody. */
 bool user_in_list(const char *list, uid_t uid);
 
+/* Whether a job is among a setting's users and partitions. An empty or NULL list has them all. */
+bool user_job_in_scope(const char *users, const char *partitions, uid_t uid, const char *partition);
+
 /* Starts resolving a list's names, so that they are cached before user_in_list needs them. */
 void user_list_prefetch(const char *list);

@@ -257,10 +257,8 @@ char *config_hub_url(const struct config *config)
 
 bool config_speaks_to(const struct config *config, uid_t uid, const char *partition)
 {
-    const char *partitions = text_or(config->message_partitions, NULL);
-    const char *users = text_or(config->message_users, NULL);
-    return config->messages && (!partitions || text_in_list(partitions, text_or(partition, ""))) &&
-           (!users || user_in_list(users, uid));
+    return config->messages &&
+           user_job_in_scope(config->message_users, config->message_partitions, uid, partition);
 }
 
 char *config_path(void)

@@ -71,7 +71,7 @@ const struct schema slurm_view_schema = SCHEMA(struct slurm_view,
 #define REQUEST(key, kind, member) FIELD(key, kind, struct slurm_request, member)
 const struct schema slurm_request_schema = SCHEMA(struct slurm_request,
     {REQUEST("jobs", LIST, jobs), .schema = &job_schema, .omit_default = true},
-    {REQUEST("errands", LIST, updates), .schema = &update_schema},
+    {REQUEST("updates", LIST, updates), .schema = &update_schema},
     {REQUEST("updated", STRUCT, known), .schema = &versions_schema},
     {REQUEST("nodes_first", FLAG, nodes_first)});
 

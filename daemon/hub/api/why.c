@@ -30,11 +30,8 @@ static void describe_nodes(const struct step_reports *reports, json_object *obje
 
 static bool has_tracker(const struct config *config, const struct step *step)
 {
-    return config->tracker &&
-           (!text_or(config->tracker_users, NULL) ||
-            user_in_list(config->tracker_users, (uid_t)step->uid)) &&
-           (!text_or(config->tracker_partitions, NULL) ||
-            text_in_list(config->tracker_partitions, text_or(step->partition, "")));
+    return config->tracker && user_job_in_scope(config->tracker_users, config->tracker_partitions,
+                                                (uid_t)step->uid, step->partition);
 }
 
 /* Whether this is a batch script, and some step of its job runs. */
