@@ -1,0 +1,35 @@
+/* Finds the ranks of a training framework, such as PyTorch, among a step's processes.
+ *
+ * Under torchrun one task has many ranks, and each rank has data loaders that inherit its
+ * variables. Tasks that are ranks only by SLURM_PROCID are not listed: they keep Slurm's numbers.
+ * The job controls all that is read here, and reading it can block, so call these in a child.
+ */
+#pragma once
+
+#include "binding/process_tree.h"
+#include "ipc/rank_env.h"
+
+/* One rank. */
+struct framework_rank {
+    int pid;            /* the process that runs the program, below any wrapper script */
+    int64_t start_time; /* of that process; see procfs/pidfd.h */
+    int parent;         /* the parent of its topmost process: torchrun's agent, for instance */
+    struct rank_env env;
+};
+
+/* A list of them. Start it as {0}; the caller frees `at`. */
+struct framework_ranks {
+    struct framework_rank *at;
+    size_t count;
+};
+
+/* Appends the ranks that are, or descend from, the `count` tasks of one step. `proc` is an open
+ * /proc. A rank's descendants, which process_tree_descend lists, are its workers. */
+void framework_ranks_find(int proc, const struct process_tree *tree, const int *tasks, size_t count,
+                          struct framework_ranks *out);
+
+/* Whether the process runs a Python interpreter. This alone cannot block. */
+bool process_is_python(int proc, int pid);
+
+/* Whether the process is torchrun's agent, by its command line. */
+bool process_is_torchrun(int proc, int pid);
