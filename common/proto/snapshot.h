@@ -1,4 +1,4 @@
-/* A snapshot of an MPI world: what each rank is in, and what it has sent and received.
+/* A snapshot of a world: what each rank is in, and what it has sent and received.
  *
  * A node makes one of its own ranks, and the hub joins them. snapshot.c documents the wire format.
  */
@@ -11,7 +11,7 @@
  */
 #define WORLD_FORMAT 2
 
-/* A rank that has completed no MPI call for this long is still; others are moving. */
+/* A rank that has completed no call for this long is still; others are moving. */
 #define STILL_AFTER (3 * SECOND)
 
 /* What a process does, seen from outside. The numbers are sent. */
@@ -27,7 +27,7 @@ enum process_state {
 
 /* The flags of a rank. */
 enum {
-    RANK_INSIDE = 1,        /* it is in an MPI call */
+    RANK_INSIDE = 1,        /* it is in a call of its library */
     RANK_POLLING = 2,       /* it does little but poll, and finds nothing */
     RANK_INEXACT = 4,       /* its counts or its other threads make it useless as proof */
     RANK_IO = 8,            /* it reads or writes */
@@ -49,8 +49,10 @@ struct rank_state {
     uint32_t first_op, first_comm, first_peer, node;
 };
 
-/* The ranks of one MPI_COMM_WORLD, with their lists. Start it as {0}. */
+/* The ranks of one MPI_COMM_WORLD, or of one run of an NCCL program, with their lists. Start it as
+ * {0}. */
 struct world {
+    enum page_kind kind; /* its library; see library.h */
     int64_t size;
     struct {
         struct rank_state *at; /* in rising order, once finished */
@@ -114,7 +116,7 @@ static inline bool rank_is_dead(const struct rank_state *rank)
            rank->phase != PHASE_DONE;
 }
 
-/* Whether it has completed an MPI call lately. */
+/* Whether it has completed a call lately. */
 static inline bool rank_is_moving(const struct rank_state *rank)
 {
     return rank->still < STILL_AFTER && rank->state != PROCESS_GONE &&

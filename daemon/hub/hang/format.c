@@ -2,6 +2,7 @@
 #include "hub/hang/format.h"
 
 #include "base/text.h"
+#include "proto/library.h"
 
 static const char *verb(const struct ranges *ranks, const char *one, const char *many)
 {
@@ -34,11 +35,12 @@ void hang_format_ranks(const struct world *world, const struct ranges *ranks, st
         buf_printf(out, " on %.200s", list);
 }
 
-static void write_collective(uint8_t call, uint32_t number, uint32_t size, struct buf *out)
+static void write_collective(const struct world *world, uint8_t call, uint32_t number,
+                             uint32_t size, struct buf *out)
 {
     static const char *const holders[] = {"a communicator of", "a file shared by", "a window of"};
-    buf_printf(out, "%s number %u on %s %u", call_row(call)->name, number,
-               holders[call_row(call)->on], size);
+    buf_printf(out, "%s number %u on %s %u", world_call(world, call)->name, number,
+               holders[world_call(world, call)->on], size);
 }
 
 static void write_call(const struct world *world, const struct rank_state *rank, struct buf *out)
@@ -51,15 +53,17 @@ static void write_call(const struct world *world, const struct rank_state *rank,
                  : op;
     }
     if (!op || op->kind == OP_OPAQUE || op->call != rank->call)
-        buf_puts(out, call_row(rank->call)->name);
+        buf_puts(out, world_call(world, rank->call)->name);
     if (!op || op->kind == OP_OPAQUE)
         return;
     buf_puts(out, op->call != rank->call ? " for " : "");
     if (op->kind == OP_COLLECTIVE) {
-        write_collective(op->call, op->seq, world->comms.at[rank->first_comm + op->comm].size, out);
+        write_collective(world, op->call, op->seq,
+                         world->comms.at[rank->first_comm + op->comm].size, out);
         return;
     }
-    buf_printf(out, "%s %s ", call_row(op->call)->name, op->kind == OP_RECEIVE ? "from" : "to");
+    buf_printf(out, "%s %s ", world_call(world, op->call)->name,
+               op->kind == OP_RECEIVE ? "from" : "to");
     buf_printf(out, op->peer == ANYONE ? "any rank" : "rank %d", op->peer);
     if (op->tag != ANYONE)
         buf_printf(out, " (tag %d)", op->tag);
@@ -70,24 +74,25 @@ void hang_format_place(const struct world *world, const struct rank_state *rank,
     static const char *const states[PROCESS_KINDS] = {
         "computing", "asleep", "stopped by a signal", "under a debugger", "blocked in the kernel",
         "gone"};
+    const struct library *library = world_library(world);
     if (!rank) {
         buf_puts(out, "not heard from");
     } else if (rank->state == PROCESS_GONE || rank->phase == PHASE_DONE) {
-        buf_puts(out, !rank_is_dead(rank)          ? "past MPI_Finalize"
-                      : rank->phase == PHASE_ABORT ? "gone, by MPI_Abort"
-                                                   : "dead, without MPI_Finalize");
+        buf_puts(out, !rank_is_dead(rank)          ? library->finished
+                      : rank->phase == PHASE_ABORT ? library->aborted
+                                                   : library->dead);
     } else if (rank_is_waiting(rank)) {
         buf_puts(out, rank->flags & RANK_INSIDE ? "in " : "polling with ");
         write_call(world, rank, out);
     } else if (rank_is_moving(rank) && rank->state <= PROCESS_SLEEP) {
-        buf_puts(out, "still completing other MPI calls");
+        buf_printf(out, "still completing other %s calls", library->name);
     } else {
         buf_puts(out, rank->flags & RANK_IO && rank->state == PROCESS_WORK ? "doing I/O"
                                                                            : states[rank->state]);
-        buf_puts(out, rank->flags & RANK_UNTRACKED ? ""
-                      : rank->flags & RANK_INSIDE  ? " inside "
-                                                   : " outside MPI");
-        buf_puts(out, rank->flags & RANK_INSIDE ? call_row(rank->call)->name : "");
+        if (rank->flags & RANK_INSIDE)
+            buf_printf(out, " inside %s", world_call(world, rank->call)->name);
+        else if (!(rank->flags & RANK_UNTRACKED))
+            buf_printf(out, " outside %s", library->name);
     }
 }
 
@@ -108,12 +113,12 @@ static void write_places(const struct world *world, const struct ranges *ranks, 
     hang_format_place(world, first, out);
 }
 
-static void write_arguments(const struct page_collective *arguments,
+static void write_arguments(const struct world *world, const struct page_collective *arguments,
                             const struct page_collective *other, struct buf *out)
 {
     static const char *const ops[] = {"MAX", "MIN", "SUM",  "PROD", "LAND",   "BAND",
                                       "LOR", "BOR", "LXOR", "BXOR", "MINLOC", "MAXLOC"};
-    buf_puts(out, call_row(arguments->call)->name);
+    buf_puts(out, world_call(world, arguments->call)->name);
     if (arguments->call != other->call)
         return;
     if (arguments->root != other->root)
@@ -144,11 +149,11 @@ static void explain_mismatch(const struct waits *waits, const struct culprits *c
     }
     hang_format_ranks(waits->world, &odd, &nodes, out);
     buf_puts(out, " called ");
-    write_arguments(culprits->theirs, culprits->usual, out);
+    write_arguments(waits->world, culprits->theirs, culprits->usual, out);
     buf_puts(out, " where ");
     write_ranks(&others, out);
     buf_puts(out, " called ");
-    write_arguments(culprits->usual, culprits->theirs, out);
+    write_arguments(waits->world, culprits->usual, culprits->theirs, out);
     buf_printf(out, ", as collective number %u on a communicator of %u; they have waited %s",
                culprits->mismatch->number, communicator->size,
                text_duration(waited / SECOND * SECOND).text);
@@ -201,7 +206,7 @@ static bool explain_collective(const struct waits *waits, const struct collectiv
     write_ranks(&inside, out);
     buf_printf(out, " %s waited %s in ", verb(&inside, "has", "have"),
                text_duration(waited / SECOND * SECOND).text);
-    write_collective(collective->call, collective->number, communicator->size, out);
+    write_collective(world, collective->call, collective->number, communicator->size, out);
     if (!absent.count)
         return false;
     buf_puts(out, "; ");

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "hub/hang/format.h"
+#include "proto/library.h"
 
 #define MAX_KINDS 8 /* of distinct arguments in one collective */
 
@@ -184,8 +185,8 @@ static bool judge_proof(struct analysis *analysis)
             finding,
             "The job can never go on. srun --kill-on-bad-exit ends a step that loses a rank.");
     else if (analysis->culprits.in_cycle)
-        finding_advise(finding, "The job can never go on. Post receives first, or use "
-                                "MPI_Sendrecv: a send returns early only while it is small.");
+        finding_advise(finding, "The job can never go on. %s",
+                       world_library(analysis->world)->cycle_advice);
     else
         finding_advise(finding, "The job can never go on. Every rank of a communicator must make "
                                 "the same collective calls, in the same order.");
@@ -257,10 +258,10 @@ static bool judge_start(struct analysis *analysis)
     struct finding *finding = findings_add(
         &analysis->verdict->findings, late ? CODE_LAUNCH_NO_CHECK_IN : CODE_HANG_WAITING,
         late ? SEVERITY_FAIL : SEVERITY_INFO, BLAME_UNKNOWN,
-        "%s %s %s not reached MPI_Init after %s; %lld %s there", one ? "rank" : "ranks",
+        "%s %s %s not reached %s after %s; %lld %s there", one ? "rank" : "ranks",
         ranges_label(&analysis->culprits.ranks).text, one ? "has" : "have",
-        text_duration(longest / SECOND * SECOND).text, (long long)waiting,
-        text_plural((uint64_t)waiting, "other waits", "others wait"));
+        world_library(world)->init, text_duration(longest / SECOND * SECOND).text,
+        (long long)waiting, text_plural((uint64_t)waiting, "other waits", "others wait"));
     finding_advise(finding, "`rollcall stacks` shows what they do before it: often a wrapper, or "
                             "loading from a slow filesystem.");
     finding_set_ranks(finding, &analysis->culprits.ranks);
@@ -346,11 +347,11 @@ static void judge_stall(struct analysis *analysis)
         finding_set_nodes(finding, silent);
     }
     finding_advise(
-        finding,
+        finding, "%s",
         cut_off ? "That is not your program's fault. Run it again without those nodes, and tell "
                   "the admins."
         : all_inside
-            ? "The program has done its part, so suspect the MPI library or the fabric."
+            ? world_library(world)->inside_advice
             : "No rank has made progress for that long. `rollcall stacks` shows where they are.");
 }
 

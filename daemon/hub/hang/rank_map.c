@@ -2,12 +2,13 @@
 #include "hub/hang/rank_map.h"
 
 #include "hub/hang/format.h"
+#include "proto/library.h"
 
 #define MAX_GROUPS 12
 
-static int letter_of(const struct rank_state *rank)
+static int letter_of(const struct world *world, const struct rank_state *rank)
 {
-    const struct call_row *row = call_row(rank->call);
+    const struct call_row *row = world_call(world, rank->call);
     if (rank_is_dead(rank))
         return 'X';
     if (rank->state > PROCESS_SLEEP && rank->state < PROCESS_GONE)
@@ -48,7 +49,7 @@ static void describe(const struct world *world, const struct group *group, json_
     auto_free char *ranks = ranges_text(&group->ranks);
     const struct page_comm *comm = comm_of(world, group->first);
     if (group->letter == 'o')
-        buf_printf(&text, "looping, last in %s", call_row(group->call)->name);
+        buf_printf(&text, "looping, last in %s", world_call(world, group->call)->name);
     else
         hang_format_place(world, group->first, &text);
     if (group->letter == 'o' && comm)
@@ -69,10 +70,10 @@ void rank_map_to_json(const struct world *world, int64_t most, json_object *obje
     auto_free char *states = xcalloc(size + 1, 1);
     memset(states, '?', size);
     array_each (rank, &world->ranks) {
-        char letter = (char)letter_of(rank);
-        bool in_mpi = letter == 'o' || rank_is_waiting(rank);
-        struct group own = {letter, in_mpi ? rank->call : 0,
-                            in_mpi && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},
+        char letter = (char)letter_of(world, rank);
+        bool in_call = letter == 'o' || rank_is_waiting(rank);
+        struct group own = {letter, in_call ? rank->call : 0,
+                            in_call && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},
                      *group = groups;
         while (group < groups + MAX_GROUPS && group->letter &&
                (group->letter != letter || group->call != own.call || group->comm != own.comm))

@@ -1,6 +1,8 @@
 /* The rules for what each kind of operation depends on. */
 #include "hub/hang/waits.h"
 
+#include "proto/library.h"
+
 #define MAX_OPEN_COLLECTIVES 8 /* followed on one communicator */
 
 /* MET: the peer has posted its side, or may have. SOFT: it has not, but this operation may have
@@ -275,7 +277,7 @@ static bool root_has_entered(const struct waits *waits, const struct rank_state 
 static struct dependency on_members(struct waits *waits, const struct rank_state *rank,
                                     const struct page_op *op)
 {
-    const struct call_row *row = call_row(op->call);
+    const struct call_row *row = world_call(waits->world, op->call);
     struct communicator *communicator = communicator_of(waits, rank, op);
     struct collective *collective = (struct collective *)waits_collective_of(waits, rank, op);
     const struct rank_state *root = world_find(waits->world, op->peer);
@@ -312,7 +314,7 @@ static struct dependency dependency_of(struct waits *waits, const struct rank_st
  * what blocks it. */
 static uint32_t add_needs(struct waits *waits, const struct rank_state *rank)
 {
-    const struct call_row *row = call_row(rank->call);
+    const struct call_row *row = world_call(waits->world, rank->call);
     bool any = row->index || row->flag;
     uint32_t counts[HARD + 1] = {0};
     struct dependency found[PAGE_HANDLES + 4];

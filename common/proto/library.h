@@ -1,0 +1,21 @@
+/* What the hang analysis knows of each communication library: its calls, and its words. */
+#pragma once
+
+#include "proto/snapshot.h"
+
+/* One library. */
+struct library {
+    const char *name;
+    const struct call_row *calls; /* the first row stands for an unknown call */
+    size_t call_count;
+    const char *init;                      /* the call that starts it */
+    const char *finished, *aborted, *dead; /* where a rank is that has ended in each way */
+    const char *cycle_advice;              /* for a cycle of sends and receives */
+    const char *inside_advice;             /* for a stall that no rank is missing from */
+};
+
+/* The library whose calls the world's ranks make. */
+const struct library *world_library(const struct world *world);
+
+/* The row of one of the world's calls. A later tracker's call gets the row of an unknown one. */
+const struct call_row *world_call(const struct world *world, unsigned call);
