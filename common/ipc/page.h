@@ -50,7 +50,7 @@ enum unwatched {
 };
 
 /* The library whose calls a page records. */
-enum page_kind { PAGE_MPI };
+enum page_kind { PAGE_MPI, PAGE_NCCL };
 
 /* Where the rank is in the library's life cycle. */
 enum phase { PHASE_INIT, PHASE_RUN, PHASE_FINALIZE, PHASE_DONE, PHASE_ABORT };
