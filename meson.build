@@ -92,6 +92,7 @@ folders = [
   'daemon/node/sockets',
   'daemon/node',
   'daemon/slurm-helper',
+  'daemon/stacks-helper/python',
   'daemon/stacks-helper',
   'cli/lib',
   'cli/hunt',

@@ -2,7 +2,8 @@
  *
  * - A blocked rank is read through /proc, untouched, unless it waits in a call that the kernel
  *   restarts transparently. ptrace would make epoll_wait fail, cut a write short, or never return.
- * - Any other is held by PTRACE_SEIZE, which sends no signal, just while its stack is copied.
+ * - Any other is held by PTRACE_SEIZE, which sends no signal, just while its stack is copied
+ *   and its Python frames are read. For Python frames alone, no rank is held.
  * - Each rank has its own tracer. When that exits or is killed, the kernel leaves the rank as it
  *   was: running, or stopped if it was stopped.
  * - Root reads only what the job's owner could: no process of another user, and no setuid one.
@@ -31,7 +32,7 @@
 struct tracer {
     struct snapshot *snapshot;
     const struct process_tree *tree;
-    uid_t uid;
+    const struct capture_options *options;
 };
 
 struct blocked {
@@ -115,11 +116,12 @@ static char read_state(int process)
     return stat.state;
 }
 
-static void copy_maps(int process, struct snapshot *snapshot)
+static void read_maps(int process, struct snapshot *snapshot, struct python_process *python)
 {
     auto_buf struct buf maps = {0};
     size_t length = 0;
     file_read(process, "maps", MAX_WHOLE_MAPS, &maps);
+    python_find_images(process, buf_text(&maps), python);
     for (char *rest = maps.data, *line; (line = strsep(&rest, "\n"));) {
         const char *mode = strchr(line, ' ');
         if (mode && strlen(mode) > 4 && mode[3] == 'x' &&
@@ -166,7 +168,8 @@ static bool read_registers(int pid, struct registers *out)
     return true;
 }
 
-static bool copy_traced(int process, int memory, uid_t uid, struct snapshot *snapshot)
+static bool copy_traced(int process, int memory, struct python_process *python,
+                        const struct capture_options *options, struct snapshot *snapshot)
 {
     int pid = snapshot->pid;
     siginfo_t stop = {0};
@@ -175,9 +178,12 @@ static bool copy_traced(int process, int memory, uid_t uid, struct snapshot *sna
         waitid(P_PID, (id_t)pid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0 ||
         stop.si_code != CLD_TRAPPED)
         return false;
-    bool copied = belongs_to(process, uid) && read_registers(pid, &snapshot->registers);
-    if (copied)
+    bool copied = belongs_to(process, options->uid) && read_registers(pid, &snapshot->registers);
+    if (copied) {
         copy_stack(memory, snapshot);
+        snapshot->taken = true; /* even if the next step blocks */
+        python_capture(python, memory, options, snapshot);
+    }
     ptrace(PTRACE_DETACH, pid, 0L, stop.si_status >> 8 ? 0L : (long)stop.si_status);
     return copied;
 }
@@ -201,8 +207,10 @@ static void capture(void *context)
 {
     const struct tracer *tracer = context;
     struct snapshot *snapshot = tracer->snapshot;
-    uid_t uid = tracer->uid;
-    snapshot->pid = skip_wrappers(tracer->tree, snapshot->pid);
+    struct python_process python = {0};
+    uid_t uid = tracer->options->uid;
+    if (tracer->tree)
+        snapshot->pid = skip_wrappers(tracer->tree, snapshot->pid);
     auto_close int process = open_process(snapshot->pid);
     char state = read_state(process);
     if (state == 'D')
@@ -213,7 +221,11 @@ static void capture(void *context)
         return;
     }
     file_read_line(process, "comm", snapshot->program, sizeof snapshot->program);
-    copy_maps(process, snapshot);
+    read_maps(process, snapshot, &python);
+    if (tracer->options->python_only) {
+        python_capture(&python, memory, tracer->options, snapshot);
+        return;
+    }
     for (int tries = 0; tries < 4 && !snapshot->taken; tries++) {
         struct blocked blocked;
         bool is_blocked = read_blocked(process, &blocked);
@@ -225,7 +237,7 @@ static void capture(void *context)
         else
             note(snapshot, state == 'T' ? "(stopped)" : state == 't' ? "(under a debugger)" : "");
         if (!waits && state != 't' && (is_blocked || state == 'R'))
-            snapshot->taken = copy_traced(process, memory, uid, snapshot);
+            snapshot->taken = copy_traced(process, memory, &python, tracer->options, snapshot);
         if (!snapshot->taken && is_blocked)
             snapshot->taken = copy_blocked(process, memory, blocked, snapshot);
     }
@@ -233,10 +245,11 @@ static void capture(void *context)
         snapshot->taken = false;
     if (!snapshot->taken && !*snapshot->note)
         note(snapshot, "(cannot be traced)");
+    python_capture(&python, memory, tracer->options, snapshot);
 }
 
 static void capture_some(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
-                         uid_t uid)
+                         const struct capture_options *options)
 {
     int ends[2];
     pid_t tracers[AT_ONCE];
@@ -245,7 +258,7 @@ static void capture_some(struct snapshot *snapshots, size_t count, const struct 
     struct spawn setup = {
         .input = -1, .output = -1, .errors = -1, .extra = ends[1], .crash_signal = SIGKILL};
     for (size_t i = 0; i < count; i++)
-        tracers[i] = spawn_call(&setup, capture, &(struct tracer){&snapshots[i], tree, uid});
+        tracers[i] = spawn_call(&setup, capture, &(struct tracer){&snapshots[i], tree, options});
     /* The pipe reaches end of file when the last tracer has exited. */
     auto_buf struct buf nothing = {0};
     close(ends[1]);
@@ -257,11 +270,11 @@ static void capture_some(struct snapshot *snapshots, size_t count, const struct 
 }
 
 void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
-                 uid_t uid)
+                 const struct capture_options *options)
 {
     for (size_t first = 0; first < count; first += AT_ONCE)
         capture_some(snapshots + first, (size_t)min64((int64_t)(count - first), AT_ONCE), tree,
-                     uid);
+                     options);
     while (waitpid(-1, NULL, WNOHANG) > 0)
         continue;
 }

@@ -4,23 +4,23 @@
  * a second with its stack. A file that hangs or crashes this program thus loses only the stacks
  * that were still to come. Both lines have {index, frames}; the first also has {run, launcher,
  * step, program, rank}.
+ *
+ * With "python": true it stops no process, and prints one line for each rank. That has the members
+ * of python_describe in place of "frames". "threads": true adds the threads besides the main one,
+ * and "children": true adds a line, with "parent", for each descendant of a rank.
  */
 #include <fcntl.h>
-#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "ipc/message.h"
 #include "stacks.h"
 
-#define MAX_GROUPS 1024
-#define MAX_UNWOUND 4096
-#define MAX_OUTPUT (32 * MB)
+#define MAX_RANK_CHILDREN 256
 
 struct target {
     int pid;
@@ -100,111 +100,99 @@ static void add_step_targets(struct targets *targets, const struct process_tree 
     free(started.at);
 }
 
-static size_t read_ids(const char *status, const char *name, gid_t *ids, size_t most)
-{
-    size_t count = 0;
-    char *at = strstr(status, name);
-    for (at = at ? at + strlen(name) : NULL; at && count < most; count++) {
-        at += strspn(at, " \t");
-        if (*at < '0' || *at > '9')
-            break;
-        ids[count] = (gid_t)strtoul(at, &at, 10);
-    }
-    return count;
-}
-
-/* Takes the groups from a rank, since a name service lookup may hang. False if that process has
- * gone, or is not the user's. */
-static bool drop_privileges(uid_t uid, int pid)
-{
-    auto_buf struct buf status = {0};
-    gid_t owner, gid, groups[MAX_GROUPS];
-    pid_t parent = getppid();
-    read_process_file(pid, "status", &status);
-    if (!read_ids(buf_text(&status), "\nUid:", &owner, 1) || owner != uid ||
-        !read_ids(buf_text(&status), "\nGid:", &gid, 1))
-        return false;
-    size_t count = read_ids(buf_text(&status), "\nGroups:", groups, COUNT(groups));
-    if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){MAX_OUTPUT, MAX_OUTPUT}) < 0 ||
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 ||
-        (geteuid() == 0 && (setgroups(count, groups) < 0 || setresgid(gid, gid, gid) < 0)) ||
-        setresuid(uid, uid, uid) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0L) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        getppid() != parent)
-        fail("cannot drop root privileges");
-    return true;
-}
-
-static void add_note(json_object *frames, const char *note)
-{
-    if (*note)
-        json_set_text(json_append_object(frames), "function", note);
-}
-
-static bool is_mpi(struct place place)
-{
-    const char *name = place.object ? text_or(place.object->name, "") : "";
-    return text_after(name, "libmpi") || text_after(name, "librollcall-mpi");
-}
-
-static const char *function_at(struct place place)
-{
-    json_object *rows = place_names(place);
-    return json_length(rows) ? json_text(json_object_array_get_idx(rows, 0), "function") : "?";
-}
-
-/* The frame where the program enters MPI, or `count`. Frames inside MPI are hidden, since polling
- * ranks all differ there, unless MPI has called back into the program. */
-static size_t find_mpi_call(const struct place *places, size_t count)
-{
-    size_t call = count;
-    for (size_t i = count; call == count && i-- > 0;)
-        if (is_mpi(places[i]) ? !text_equal(function_at(places[i]), "?")
-                              : text_after(function_at(places[i]), "MPI_") != NULL)
-            call = i;
-    for (size_t i = 0; call + 1 < count && i < call; i++)
-        if (!is_mpi(places[call + 1]) && places[i].object == places[call + 1].object &&
-            places[i].object != places[call].object)
-            return count;
-    return call;
-}
-
-static void add_stack(const struct snapshot *snapshot, bool full, json_object *frames)
-{
-    static struct place places[MAX_UNWOUND];
-    bool whole;
-    size_t count = unwind(snapshot, places, COUNT(places), &whole);
-    /* Before main come _start and two functions of libc's. */
-    for (size_t i = count; !full && whole && i-- > 0 && i + 5 > count;)
-        if (places[i].object == places[count - 1].object &&
-            text_equal(function_at(places[i]), "main")) {
-            count = i + 1;
-            break;
-        }
-    size_t call = full ? count : find_mpi_call(places, count), last = call < count ? call : 0;
-    if (!whole)
-        add_note(frames, "(callers unknown)");
-    for (size_t i = count; i-- > last;) {
-        json_object *rows = place_names(places[i]);
-        if (i == call) {
-            json_set_text(json_append_object(frames), "function", function_at(places[i]));
-        } else if (json_length(frames) > MAX_STACK_DEPTH / 2 && i > last + MAX_STACK_DEPTH / 8) {
-            add_note(frames, "(more calls)");
-            i = last + MAX_STACK_DEPTH / 8;
-        } else {
-            json_each (row, rows)
-                json_append(frames, json_object_get(row));
-        }
-    }
-    add_note(frames, snapshot->note);
-}
-
 static void print_line(json_object *line, size_t index)
 {
     json_set_number(line, "index", (int64_t)index);
     puts(json_write(line));
     fflush(stdout);
     json_object_put(line);
+}
+
+static struct snapshot *capture_targets(const struct targets *targets,
+                                        const struct process_tree *tree,
+                                        const struct capture_options *options)
+{
+    struct snapshot *snapshots =
+        mmap(NULL, targets->count * sizeof *snapshots, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (snapshots == MAP_FAILED)
+        fail("no room for the stacks");
+    for (size_t i = 0; i < targets->count; i++)
+        snapshots[i].pid = targets->at[i].pid;
+    capture_all(snapshots, targets->count, tree, options);
+    for (size_t i = 0; i < targets->count; i++) {
+        char program[sizeof snapshots->program * 4];
+        text_set(program, snapshots[i].program);
+        json_set_text(targets->at[i].line, "program", program);
+    }
+    return snapshots;
+}
+
+static bool has_stack(const struct snapshot *snapshot)
+{
+    return snapshot->taken || (snapshot->python_done && snapshot->python.thread_count);
+}
+
+static bool become_user(const struct snapshot *snapshots, size_t count, uid_t uid)
+{
+    for (size_t i = 0; i < count; i++)
+        if (has_stack(&snapshots[i]) && drop_privileges(uid, snapshots[i].pid))
+            return true;
+    return false;
+}
+
+static void print_stacks(const struct targets *targets, const struct snapshot *snapshots, uid_t uid,
+                         bool full)
+{
+    bool is_user = become_user(snapshots, targets->count, uid);
+    for (size_t i = 0; i < targets->count; i++) {
+        json_object *line = targets->at[i].line;
+        stack_rows_add_note(json_set_list(line, "frames"),
+                            text_or(snapshots[i].note, "(not read in time)"));
+        print_line(line, i);
+    }
+    for (size_t i = 0; is_user && i < targets->count; i++) {
+        if (!has_stack(&snapshots[i]))
+            continue;
+        json_object *line = json_object_new_object();
+        stack_rows_add(&snapshots[i], full, json_set_list(line, "frames"));
+        print_line(line, i);
+    }
+}
+
+/* Appends the descendants of a rank's process, each with a copy of the rank's line. */
+static void add_children(struct targets *children, const struct process_tree *tree, int pid,
+                         json_object *line)
+{
+    struct process_tree below = {0};
+    process_tree_descend(tree, pid, MAX_RANK_CHILDREN, &below);
+    for (size_t i = 1; i < below.count && children->count < MAX_STACK_RANKS; i++) {
+        struct target *child = array_push(children);
+        child->pid = below.at[i].pid;
+        json_object_deep_copy(line, &child->line, NULL);
+        json_set_number(child->line, "parent", below.at[i].parent);
+    }
+    free(below.at);
+}
+
+/* With a `tree`, the ranks' descendants follow the ranks. */
+static void print_python(const struct targets *ranks, const struct snapshot *snapshots,
+                         const struct process_tree *tree, const struct capture_options *options)
+{
+    struct targets children = {0};
+    for (size_t i = 0; tree && i < ranks->count; i++)
+        add_children(&children, tree, snapshots[i].pid, ranks->at[i].line);
+    const struct snapshot *below =
+        children.count ? capture_targets(&children, NULL, options) : NULL;
+    if (!become_user(snapshots, ranks->count, options->uid))
+        become_user(below, children.count, options->uid);
+    for (size_t i = 0; i < ranks->count + children.count; i++) {
+        bool is_rank = i < ranks->count;
+        json_object *line = is_rank ? ranks->at[i].line : children.at[i - ranks->count].line;
+        python_describe(is_rank ? &snapshots[i] : &below[i - ranks->count], line);
+        print_line(line, i);
+    }
+    free(children.at);
 }
 
 int main(void)
@@ -233,30 +221,13 @@ int main(void)
     if (!targets.count)
         return 0;
 
-    struct snapshot *snapshots =
-        mmap(NULL, targets.count * sizeof *snapshots, PROT_READ | PROT_WRITE,
-             MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (snapshots == MAP_FAILED)
-        fail("no room for the stacks");
-    for (size_t i = 0; i < targets.count; i++)
-        snapshots[i].pid = targets.at[i].pid;
-    capture_all(snapshots, targets.count, &tree, (uid_t)uid);
-    bool is_user = false;
-    for (size_t i = 0; i < targets.count; i++) {
-        json_object *line = targets.at[i].line;
-        char program[sizeof snapshots->program * 4];
-        text_set(program, snapshots[i].program);
-        json_set_text(line, "program", program);
-        add_note(json_set_list(line, "frames"), text_or(snapshots[i].note, "(not read in time)"));
-        print_line(line, i);
-        is_user = is_user || (snapshots[i].taken && drop_privileges((uid_t)uid, snapshots[i].pid));
-    }
-    for (size_t i = 0; is_user && i < targets.count; i++) {
-        if (!snapshots[i].taken)
-            continue;
-        json_object *line = json_object_new_object();
-        add_stack(&snapshots[i], json_flag(request, "full"), json_set_list(line, "frames"));
-        print_line(line, i);
-    }
+    struct capture_options options = {.uid = (uid_t)uid,
+                                      .python_only = json_flag(request, "python"),
+                                      .all_threads = json_flag(request, "threads")};
+    struct snapshot *snapshots = capture_targets(&targets, &tree, &options);
+    if (options.python_only)
+        print_python(&targets, snapshots, json_flag(request, "children") ? &tree : NULL, &options);
+    else
+        print_stacks(&targets, snapshots, options.uid, json_flag(request, "full"));
     return 0;
 }

@@ -1,9 +1,11 @@
 /* rollcall-stacks: reads the stacks of one user's ranks on this node, once, as rollcalld's child.
  *
- *   main     finds the ranks, and drops root privileges once they are captured
- *   capture  as root, in a child for each rank: copies its registers, stack and memory map
- *   objects  as the user: opens each program and library once, and names addresses in it
- *   unwind   as the user: walks a copied stack by the call frame information
+ *   main        finds the ranks, and drops root privileges once they are captured
+ *   capture     as root, in a child for each rank: copies its registers, stack and memory map
+ *   python/     as the user, in the same child: reads the Python frames
+ *   objects     as the user: opens each program and library once, and names addresses in it
+ *   unwind      as the user: walks a copied stack by the call frame information
+ *   stack_rows  as the user: joins the native and the Python frames
  *
  * Nothing that runs as root opens a file of the user's. The program is short-lived, and frees
  * little.
@@ -15,6 +17,7 @@
 #include "base/map.h"
 #include "binding/process_tree.h"
 #include "proto/json.h"
+#include "stacks-helper/python/python.h"
 
 /* Registers go by their DWARF numbers. */
 #if defined(__x86_64__)
@@ -41,12 +44,40 @@ struct snapshot {
     size_t stack_length;
     char maps[MAX_MAPS_BYTES]; /* the executable lines of /proc/PID/maps */
     char stack[MAX_STACK_COPY];
+    bool python_done; /* `python` is complete, though it may say that there is no interpreter */
+    struct python_stacks python;
 };
 
-/* Fills in the snapshots, which are in shared memory. Each `pid` is a rank or a wrapper around one.
- */
+/* Whose processes to read, and what of them. */
+struct capture_options {
+    uid_t uid;
+    bool python_only; /* no native stack, so no process is stopped */
+    bool all_threads; /* of Python; a native stack is always the main thread's */
+};
+
+/* Fills in the snapshots, which are in shared memory. With a `tree`, a `pid` may be a wrapper
+ * around the rank. */
 void capture_all(struct snapshot *snapshots, size_t count, const struct process_tree *tree,
-                 uid_t uid);
+                 const struct capture_options *options);
+
+/* Takes the identity of the process `pid` for good. False if that has gone, or is not the user's.
+ */
+bool drop_privileges(uid_t uid, int pid);
+
+/* Whether a program or library with this file name is CPython. */
+bool python_is_interpreter(const char *file_name);
+
+/* Lists the images that may hold an interpreter. `process` is the folder /proc/PID. */
+void python_find_images(int process, const char *maps, struct python_process *python);
+
+/* Reads the snapshot's Python stacks through `memory`, /proc/PID/mem, unless that has been done.
+ * If there are images to read, it first drops root privileges. */
+void python_capture(struct python_process *python, int memory,
+                    const struct capture_options *options, struct snapshot *snapshot);
+
+/* Sets {pid, note, python: "3.11", threads: [{main, tid, whole, frames: [{function, file,
+ * line}]}]}. The main thread and the outermost frame come first. */
+void python_describe(const struct snapshot *snapshot, json_object *line);
 
 /* A program or a library, shared by all the ranks that map it. */
 struct object {
@@ -71,5 +102,14 @@ Dwarf_Frame *place_frame(struct place place);
 /* Rows for a stack tree: the function, then those inlined there. The object owns them. */
 json_object *place_names(struct place place);
 
-/* Fills `places`, the innermost first. `whole` if it reached the outermost frame. */
-size_t unwind(const struct snapshot *snapshot, struct place *places, size_t most, bool *whole);
+/* Fills `places` and their stack pointers, the innermost first. `whole` if it reached the outermost
+ * frame. */
+size_t unwind(const struct snapshot *snapshot, struct place *places, uint64_t *sps, size_t most,
+              bool *whole);
+
+/* Appends a rank's stack as rows for a stack tree. Unless it is to be `full`, the frames before
+ * main, inside MPI and of the Python interpreter are left out. */
+void stack_rows_add(const struct snapshot *snapshot, bool full, json_object *rows);
+
+/* Appends a row that is a remark, unless `note` is empty. */
+void stack_rows_add_note(json_object *rows, const char *note);

@@ -221,7 +221,8 @@ static enum outcome guess_frame_pointer(struct walk *walk, struct place place)
     return LOST;
 }
 
-size_t unwind(const struct snapshot *snapshot, struct place *places, size_t most, bool *whole)
+size_t unwind(const struct snapshot *snapshot, struct place *places, uint64_t *sps, size_t most,
+              bool *whole)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/mem", snapshot->pid);
@@ -230,6 +231,7 @@ size_t unwind(const struct snapshot *snapshot, struct place *places, size_t most
     enum outcome outcome = STEPPED;
     size_t count = 0;
     for (; outcome == STEPPED && count < most && locate(&walk, &places[count]); count++) {
+        sps[count] = walk.now.values[REGISTER_SP];
         outcome = step(&walk, places[count]);
         if (outcome == NO_FRAME_POINTER)
             outcome = guess_frame_pointer(&walk, places[count]);

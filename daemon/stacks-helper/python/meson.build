@@ -1,0 +1,3 @@
+uses = [common_base]
+sources = files(
+  'code.c', 'layout.c', 'memory.c', 'symbols.c', 'threads.c')
