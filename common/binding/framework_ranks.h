@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "binding/process_tree.h"
 #include "ipc/rank_env.h"
 
@@ -14,6 +15,7 @@ struct framework_rank {
     int pid;            /* the process that runs the program, below any wrapper script */
     int64_t start_time; /* of that process; see procfs/pidfd.h */
     int parent;         /* the parent of its topmost process: torchrun's agent, for instance */
+    int task;           /* the pid of the task that it is, or descends from */
     struct rank_env env;
 };
 
@@ -27,6 +29,12 @@ struct framework_ranks {
  * /proc. A rank's descendants, which process_tree_descend lists, are its workers. */
 void framework_ranks_find(int proc, const struct process_tree *tree, const int *tasks, size_t count,
                           struct framework_ranks *out);
+
+/* The name of the rank's run, the same on all its nodes. */
+struct label framework_rank_world(const struct framework_rank *rank);
+
+/* Whether the task is torchrun's agent, or has one among its descendants. */
+bool framework_task_has_torchrun(int proc, const struct process_tree *tree, int task);
 
 /* Whether the process runs a Python interpreter. This alone cannot block. */
 bool process_is_python(int proc, int pid);

@@ -1,5 +1,6 @@
 uses = [common_procfs, common_proto]
 needs = [dependency('hwloc', version: '>= 2.5')]
 sources = files(
-  'allocation.c', 'asked.c', 'binding.c', 'cpu_matching.c', 'layout.c', 'machine.c', 'members.c',
-  'numa.c', 'process_tree.c', 'sharing.c', 'survey.c', 'turnover.c')
+  'allocation.c', 'asked.c', 'binding.c', 'cpu_matching.c', 'framework_ranks.c', 'layout.c',
+  'machine.c', 'members.c', 'numa.c', 'process_tree.c', 'sharing.c', 'spawned_ranks.c', 'survey.c',
+  'turnover.c')

@@ -6,9 +6,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "ipc/message.h"
 
 #define MAX_DEPTH 32
+#define MAX_ARGUMENTS_BYTES (8 * MB)
 
 static int compare_by_parent(const void *a, const void *b)
 {
@@ -85,6 +85,16 @@ void process_tree_descend(const struct process_tree *tree, int pid, size_t most,
         process_tree_each_child (i, tree, out->at[next].pid)
             if (out->count < most)
                 *array_push(out) = tree->at[i];
+}
+
+bool process_read_fields(int proc, int pid, const char *name, struct buf *text,
+                         struct message *fields)
+{
+    char path[48];
+    snprintf(path, sizeof path, "%d/%s", pid, name);
+    bool whole = file_read(proc, path, MAX_ARGUMENTS_BYTES, text) == 0;
+    *fields = (struct message){.fields = buf_text(text), .length = whole ? text->length : 0};
+    return whole;
 }
 
 static bool read_rank(struct tree_process process, struct mpi_rank *rank)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binding/binding.h"
+#include "ipc/message.h"
 #include "procfs/stat.h"
 
 /* A process, as its stat file describes it. */
@@ -40,6 +41,11 @@ size_t process_tree_first_child(const struct process_tree *tree, int pid);
 /* Appends `pid` and all its descendants, parents first, until there are `most`. */
 void process_tree_descend(const struct process_tree *tree, int pid, size_t most,
                           struct process_tree *out);
+
+/* Reads a process's "environ" or "cmdline" into `text`, and points `fields` at its strings. That
+ * can block, so do it in a child. False if the file cannot be read whole. */
+bool process_read_fields(int proc, int pid, const char *name, struct buf *text,
+                         struct message *fields);
 
 /* A rank that mpirun started. */
 struct mpi_rank {

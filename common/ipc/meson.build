@@ -1,3 +1,3 @@
 uses = [common_finding]
 sources = files(
-  'message.c', 'step.c')
+  'message.c', 'rank_env.c', 'step.c')

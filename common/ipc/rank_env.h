@@ -12,6 +12,9 @@ enum rank_source {
     RANK_BY_SPAWN,     /* the order in which torch.multiprocessing.spawn started the processes */
 };
 
+/* Starts the name of a world whose ranks are numbered by RANK_BY_SPAWN. */
+#define SPAWN_WORLD_PREFIX "spawn-"
+
 /* A rank's place in its run. */
 struct rank_env {
     enum rank_source source;

@@ -14,12 +14,12 @@
     test_packages=(clang-format clang-tidy shellcheck flake8 mypy python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd musl-tools
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
-        chromium chromium-driver python3-selenium)
+        chromium chromium-driver python3-selenium python3-torch)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
     quick_environments=(openmpi5)
     stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps}
-        glibc217)
+        glibc217 pytorch)
 }
 
 # Environments from conda-forge, for the MPIs that Debian lacks. Each application has its own, so
@@ -31,6 +31,7 @@ declare -A environment_specs=(
     [openmpi5-lammps]='openmpi=5.0 lammps=*=cpu*mpi_openmpi*'
     [openmpi5-gromacs]='openmpi=5.0 gromacs=*=mpi_openmpi*'
     [openmpi5-qe]='openmpi=5.0 qe'
+    [pytorch]='pytorch-cpu numpy'
     [glibc217]='sysroot_linux-64=2.17'
     [mpich43]='mpich=4.3 mpi4py=4.1 numpy'
     [mpich43-hdf5]='mpich=4.3 hdf5=*=mpi_mpich*'
