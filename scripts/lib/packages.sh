@@ -14,10 +14,10 @@
     test_packages=(clang-format clang-tidy shellcheck flake8 mypy python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd musl-tools
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
-        chromium chromium-driver python3-selenium python3-torch)
+        chromium chromium-driver python3-selenium python3-torch libpython3-dev)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
-    quick_environments=(openmpi5)
+    quick_environments=(py-spy python3.{10,11,12,13,14,13t,14t} openmpi5)
     stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps}
         glibc217 pytorch)
 }
@@ -32,6 +32,14 @@ declare -A environment_specs=(
     [openmpi5-gromacs]='openmpi=5.0 gromacs=*=mpi_openmpi*'
     [openmpi5-qe]='openmpi=5.0 qe'
     [pytorch]='pytorch-cpu numpy'
+    [py-spy]='py-spy'
+    [python3.10]='python=3.10'
+    [python3.11]='python=3.11'
+    [python3.12]='python=3.12'
+    [python3.13]='python=3.13=*_cp313'
+    [python3.14]='python=3.14=*_cp314 libpython'
+    [python3.13t]='python=3.13=*_cp313t'
+    [python3.14t]='python=3.14=*_cp314t'
     [glibc217]='sysroot_linux-64=2.17'
     [mpich43]='mpich=4.3 mpi4py=4.1 numpy'
     [mpich43-hdf5]='mpich=4.3 hdf5=*=mpi_mpich*'
