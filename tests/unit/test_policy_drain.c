@@ -83,6 +83,24 @@ TEST(test_a_second_failing_node_drains_the_whole_module)
     assert_string_equal(finding_evidence(finding, "failing")->text, "n[5-6]");
 }
 
+TEST(test_faults_a_moment_apart_drain_the_module_in_one_action)
+{
+    for (int64_t gap = 0; gap < GATHER_TIME; gap += GATHER_TIME / 5) {
+        sim_start(8, 4);
+        sim_fail("n6", BIGPHYS);
+        sim_round();
+        sim.now += gap;
+        sim_fail("n5", BIGPHYS);
+        for (int64_t due = sim.now + GATHER_TIME; sim.now < due; sim.now += GATHER_TIME / 10) {
+            sim_round();
+            assert_drained("");
+        }
+        sim_round();
+        assert_drained("n[5-8]");
+        assert_int_equal(sim.done[VERB_RELABEL], 0);
+    }
+}
+
 TEST(test_a_module_needs_a_quarter_of_its_nodes_to_fail)
 {
     sim_start(108, 27);

@@ -109,14 +109,27 @@ static void decide_module(struct round *round, const struct module_fault *module
     free(held.at);
 }
 
+/* A sampled fault that is part of a module's fault gathers for as long as that does. Otherwise the
+ * first node would be drained alone, and relabelled a moment later. */
+static bool fault_has_gathered(const struct round *round, const struct node *node,
+                               const struct finding *fault)
+{
+    int64_t since = finding_since(fault);
+    if (finding_is_logged_fault(fault))
+        return has_gathered(round, since, GATHER_FATAL);
+    const struct module_fault *module = blames_module_fault(&round->plan->blames, node->module);
+    if (module && text_equal(module->shared, code_find(fault->code)->shared))
+        since = max64(since, module->formed);
+    return has_gathered(round, since, GATHER_TIME);
+}
+
 /* Whether enough is known of the other nodes to blame this one. The quorum comes first, so that the
  * hub asks them during the gathering time. */
 static bool is_ready(struct round *round, const struct node *node, const struct finding *fault)
 {
     return (node->hold.kind != HOLD_NONE || quorum_for_node(&round->quorum, node, fault)) &&
            !(round->unconfirmed[index_of(round, node)] && code_find(fault->code)->shared) &&
-           has_gathered(round, finding_since(fault),
-                        finding_is_logged_fault(fault) ? GATHER_FATAL : GATHER_TIME);
+           fault_has_gathered(round, node, fault);
 }
 
 /* The fault to hold the node for, preferring the one that it is already held for. */
