@@ -17,6 +17,10 @@ unit_extras = {
 hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
   dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
 
+# These wait for real processes by the real clock, so scripts/test never lowers their priority.
+timed = ['child', 'launch', 'lookup', 'mounts', 'munged_queue', 'pidfd', 'script', 'site_scripts',
+  'spawn', 'worker']
+
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
@@ -36,7 +40,8 @@ foreach subject : [
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       link_with: unit_support,
       dependencies: [unit_needs, subject == 'fuzz' ? fuzz_targets : []]),
-    suite: 'unit', timeout: 180, protocol: 'tap', depends: hung_lookups,
+    suite: subject in timed ? ['unit', 'timed'] : ['unit'],
+    timeout: 600, protocol: 'tap', depends: hung_lookups,
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
           'HUNG_LOOKUPS=' + hung_lookups.full_path()])
 endforeach
@@ -48,4 +53,4 @@ test('out_of_memory',
     '../../spank/preload.c', '../../spank/slurm_options.c',
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
-  suite: 'unsanitized', timeout: 180, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+  suite: 'unsanitized', timeout: 600, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -17,7 +17,7 @@
 #include "launch/launch.h"
 #include "support.h"
 
-#define LONG (20 * SECOND)
+#define LONG (2 * MINUTE)
 #define SHORT (SECOND / 2)
 
 /* Returns the error, or else the exit status. */

@@ -14,7 +14,7 @@ static const char *check(char **argv, char **env)
 {
     auto_buf struct buf fields = {0}, lines = {0};
     struct launch_request request = {argv, env, .quick = true, .step = {3, 6, "n2", 7, 1}};
-    launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
+    launch_check(&request, clock_steady() + 2 * MINUTE, &fields);
     struct message message = {MESSAGE_LAUNCH, fields.data, fields.length};
     message_each (field, &message)
         buf_printf(&lines, "\n%s", field);

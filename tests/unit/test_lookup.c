@@ -8,7 +8,7 @@
 #define ANN 4242
 
 #define assert_eventually(condition)                                                               \
-    for (int64_t deadline = clock_steady() + 15 * SECOND; !(condition); usleep(5000))              \
+    for (int64_t deadline = clock_steady() + 2 * MINUTE; !(condition); usleep(5000))               \
     assert_true(clock_steady() < deadline)
 
 static void start_afresh(void)

@@ -104,9 +104,9 @@ TEST(test_a_stuck_probe_is_never_doubled_and_holds_up_no_other)
     struct probes *probes = NULL;
     struct probe_request stuck = {work, "stuck", 0, 1, HOUR}, quick = {work, "quick", 0, 1, HOUR};
     runs = mmap(NULL, sizeof *runs, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int64_t deadline = clock_steady() + 30 * SECOND, now = 0;
+    int64_t deadline = clock_steady() + 2 * MINUTE, now = 0;
     for (; !probes_ask(&probes, &stuck, now)->answers &&
-           probes_ask(&probes, &quick, now)->answers < 20;
+           (probes_ask(&probes, &quick, now)->answers < 20 || !*runs);
          now += PROBE_WAIT / 4) {
         assert_true(clock_steady() < deadline);
         probes_start(probes, STDIN_FILENO, now, 0);

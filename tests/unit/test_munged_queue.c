@@ -14,10 +14,12 @@ static void count_timeout(struct munged_result *result, void *count)
     ++*(int *)count;
 }
 
-static void count_tick(evutil_socket_t fd, short what, void *count)
+static int timeouts_at_tick = -1;
+
+static void on_tick(evutil_socket_t fd, short what, void *timeouts)
 {
     (void)fd, (void)what;
-    ++*(int *)count;
+    timeouts_at_tick = *(int *)timeouts;
 }
 
 TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
@@ -25,7 +27,7 @@ TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", scratch("hung"));
     const char *path = address.sun_path;
-    int hung = socket(AF_UNIX, SOCK_STREAM, 0), timeouts = 0, cancelled = 0, ticks = 0;
+    int hung = socket(AF_UNIX, SOCK_STREAM, 0), timeouts = 0, cancelled = 0;
     assert_int_equal(bind(hung, (struct sockaddr *)&address, sizeof address), 0);
     assert_int_equal(listen(hung, CALLS), 0);
     struct event_base *base = event_base_new();
@@ -34,10 +36,9 @@ TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
     for (int i = 0; i < CALLS; i++)
         assert_non_null(munged_submit(base, path, MUNGED_ENCODE, "x", count_timeout, &timeouts));
     munged_cancel(munged_submit(base, path, MUNGED_ENCODE, "queued", count_timeout, &cancelled));
-    event_base_once(base, -1, EV_TIMEOUT, count_tick, &ticks, NULL);
+    event_base_once(base, -1, EV_TIMEOUT, on_tick, &timeouts, NULL);
     event_base_loop(base, EVLOOP_ONCE);
-    assert_int_equal(ticks, 1);
-    assert_int_equal(timeouts, 0);
+    assert_int_equal(timeouts_at_tick, 0);
     while (timeouts < CALLS)
         event_base_loop(base, EVLOOP_ONCE);
 

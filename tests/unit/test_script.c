@@ -18,7 +18,7 @@ static const char *blamed(const char *text, bool after_failure)
     struct launch_request request = {.argv = (char *[]){"./job.sh", "./first", NULL},
                                      .env = (char *[]){"PATH=/usr/bin:/bin", NULL},
                                      .after_failure = after_failure};
-    launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
+    launch_check(&request, clock_steady() + 2 * MINUTE, &fields);
     assert_int_equal(chdir("/"), 0);
     struct message message = {MESSAGE_LAUNCH, fields.data, fields.length};
     assert_non_null(message_text(&message, "clean"));

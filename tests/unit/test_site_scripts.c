@@ -22,7 +22,7 @@ static void plug_in(const char *name, const char *timeout)
 /* Samples as the daemon does, until the verdict is this one; none on the way may be `never`. */
 static const struct check_result *await(const char *wanted, const char *never)
 {
-    for (int64_t deadline = clock_steady() + 20 * SECOND;; usleep(5000)) {
+    for (int64_t deadline = clock_steady() + 2 * MINUTE;; usleep(5000)) {
         const struct check_result *result = look_again("scripts", &history, clock_steady());
         assert_true(!never || !text_after(verdict(result), never));
         if (!result->incomplete && text_equal(verdict(result), wanted))

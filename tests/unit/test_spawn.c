@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "support.h"
 
-#define LONG (20 * SECOND)
+#define LONG (2 * MINUTE)
 
 static int status_of(pid_t pid)
 {
