@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from selenium import webdriver
+from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
@@ -42,7 +43,14 @@ class Browser:
 
     def click(self, text: str) -> None:
         path = f"//*[self::a or self::button or self::summary][normalize-space() = '{text}']"
-        wait_for(lambda: self.driver.find_elements(By.XPATH, path))[0].click()
+
+        def clicked() -> bool:
+            try:
+                self.driver.find_element(By.XPATH, path).click()
+            except (NoSuchElementException, StaleElementReferenceException):
+                return False  # it is not drawn yet, or a refresh has just replaced it
+            return True
+        wait_for(clicked)
 
     def press(self, *keys: str) -> None:
         webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()

@@ -7,12 +7,15 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import HOME, SANITIZED, open_stage, sandbox_is_up, wait_for  # noqa: E402
+from harness import (HOME, SANITIZED, SLOW_HEARTBEAT, open_stage, sandbox_is_up,  # noqa: E402
+                     wait_for)
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that share a cluster come first, so that it is booted once."""
-    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+    """Tests that share a cluster come first, so that it is booted once. The last of them is any
+    that goes on to boot another."""
+    items.sort(key=lambda item: (False, "boot" in item.fixturenames)
+               if "cluster" in item.fixturenames else (True, False))
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +38,9 @@ def boot(stage):
 def cluster(stage):
     """Eight healthy nodes in two modules, to be left that way."""
     if not stage.shared:
-        stage.shared = stage.boot()
+        stage.shared = stage.boot(heartbeat=SLOW_HEARTBEAT)
     # Slurm would place this test's jobs around a job of the last one that is still ending.
-    wait_for(lambda: stage.shared.run("squeue", "--noheader", "--states=completing").out, "")
+    wait_for(lambda: stage.shared.run("squeue", "--noheader").out, "")
     return stage.shared
 
 

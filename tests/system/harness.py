@@ -29,6 +29,8 @@ USER = "nobody"
 OTHER_USER = "daemon"
 
 QUICK = {"heartbeat": "1s", "check_interval": "200ms", "slurm_poll": "200ms", "hold": "500ms"}
+# With this heartbeat a daemon that the machine delays for some seconds does not count as silent.
+SLOW_HEARTBEAT = "5s"
 DEADLINE = 30
 
 BIGPHYS = "/var/tmp/root/proc/bigphysarea"
@@ -48,8 +50,12 @@ def meminfo(available_mb):
 
 
 def on_rank(rank, command, otherwise="exec sleep 60"):
-    """A task that runs `command` as one rank, or as any of a pattern of them."""
-    return "sh", "-c", f"case $SLURM_PROCID in {rank}) {command};; *) {otherwise};; esac"
+    """A task that runs `command` as one rank, or as any of a pattern of them, once all ranks of
+    the step have started."""
+    mark = "started-$SLURM_JOB_ID.$SLURM_STEP_ID"
+    barrier = f"until set -- {mark}-*; [ $# = $SLURM_STEP_NUM_TASKS ]; do sleep 0.02; done"
+    return "sh", "-c", (f": >{mark}-$SLURM_PROCID; case $SLURM_PROCID in "
+                        f"{rank}) {barrier}; {command};; *) {otherwise};; esac")
 
 
 def nodes(first, last):
@@ -265,6 +271,23 @@ class Cluster:
     def log(self, name):
         return sandbox("log", name).ok().out
 
+    def configure(self, **settings):
+        """Sets keys of rollcall.conf, and waits for the hub to reload it."""
+        kept = [line for line in CONFIG.read_text().splitlines()
+                if line.partition(" ")[0] not in settings]
+        added = [f"{key} = {value}" for key, value in settings.items()]
+        reloads = self.log("hub").count("reloaded")
+        CONFIG.with_suffix(".new").write_text("\n".join([*kept, *added, ""]))
+        CONFIG.with_suffix(".new").replace(CONFIG)
+        wait_for(lambda: self.log("hub").count("reloaded") > reloads)
+
+    def await_notifications(self):
+        """Waits until the outbox is empty. A hub that is killed sooner sends a message twice."""
+        def waiting():
+            page = self.run("curl", "-sf", "--noproxy", "*", "http://head:7411/metrics").ok().out
+            return set(re.findall(r'waiting\{channel="\w+"\} (\d+)', page))
+        wait_for(waiting, {"0"})
+
     # Faults
 
     def write(self, node, path, text):
@@ -283,6 +306,13 @@ class Cluster:
     def heal(self, *names):
         self.write_each(names, BIGPHYS, bigphys(largest_mb=512))
         self.write_each(names, MEMINFO, meminfo(available_mb=15000))
+
+    def heal_together(self, *names):
+        """Heals the only unhealthy nodes. The hub acts on none until it has heard from all."""
+        self.configure(hold="1h")
+        self.heal(*names)
+        wait_for(self.unhealthy, {})
+        self.configure(hold=QUICK["hold"])
 
     def give_library(self, names):
         """Installs what ./solver needs on these nodes, and removes it from the others."""

@@ -9,7 +9,9 @@ def test_an_admins_own_drain_is_neither_overwritten_nor_lifted(boot):
     cluster.scontrol_update("n7", "drain", "Reason=replacing a fan")
     cluster.fragment("n6", "n7")
     wait_for(cluster.drained, nodes(5, 8))
+    wait_for(lambda: {action["outcome"] for action in cluster.history()}, {"done"})
     cluster.scontrol_update("n6", "drain", "Reason=ticket 4711")  # over Rollcall's own
+    wait_for(lambda: ("taken-over", "n6") in cluster.actions())
     cluster.heal("n6", "n7")
     wait_for(cluster.reasons, {"n6": "ticket 4711", "n7": "replacing a fan"})
     assert cluster.actions()[-2:] == [("taken-over", "n6"), ("return", "n[5,8]")]

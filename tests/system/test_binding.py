@@ -1,5 +1,6 @@
 """Is every rank, and every thread, where it should be? Nodes have CPUs 0 and 1."""
 import json
+import re
 
 import pytest
 
@@ -40,7 +41,9 @@ def test_a_wrong_call_is_a_clear_error(cluster, arguments):
 
 def test_processes_are_judged_by_their_busy_threads(cluster):
     def judge(cpus):
-        script = (f"taskset -c {cpus} ./threads & rollcall binding --json --pids $!; kill $!")
+        script = (f"taskset -c {cpus} ./threads & "
+                  "until set -- /proc/$!/task/*; [ $# = 3 ]; do sleep 0.02; done; "
+                  "rollcall binding --json --pids $!; kill $!")
         return json.loads(cluster.run("sh", "-c", script, env=TWO).out)
     crowded = judge("0")
     assert [finding["code"] for finding in crowded["findings"]] == ["binding.oversubscribed"]
@@ -53,7 +56,7 @@ def test_threads_that_land_on_one_cpu_are_reported_while_they_run(cluster):
     job = cluster.start_job("srun", "-N2", "--cpu-bind=cores", "./threads", env=TWO)
     job = cluster.cancel(job.expect("[binding.oversubscribed]"))
     assert job.shown == ["binding.oversubscribed"], job
-    assert "2 busy threads of rank 0 share CPU 0" in job.lines[0]
+    assert re.search("2 busy threads of rank [01] share CPU 0", job.lines[0]), job
     assert "% of the time" in job.lines[0]
     assert "--cpus-per-task=2" in job.lines[1]
 

@@ -9,6 +9,8 @@ POOL = """\
 import multiprocessing, sys, time
 
 def work(seconds):
+    with open("/proc/self/comm", "w") as name:
+        name.write("python3-worker")
     end = time.time() + seconds
     while sys.argv[1] == "busy" and time.time() < end:
         pass
@@ -108,7 +110,7 @@ def test_a_process_is_judged_with_its_descendants_and_none_is_counted_twice(clus
 
     def judge(cpus, pids):
         script = (f"timeout 30 taskset -c {cpus} /usr/bin/python3 pool.py busy 2 120 & "
-                  'until [ "$(pgrep -cg $! python3)" -ge 3 ]; do sleep 0.05; done; '
+                  'until [ "$(pgrep -cg $! python3-worker)" = 2 ]; do sleep 0.05; done; '
                   f"rollcall binding --json --pids {pids}; kill $!")
         return json.loads(cluster.run("sh", "-c", script).out)
     finding, = judge("0", "$! $!")["findings"]

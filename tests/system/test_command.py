@@ -1,7 +1,7 @@
 """The rollcall command: its answers, its help and its exit statuses."""
 import pytest
 
-from harness import HOME, USER, bigphys, call, meminfo, nodes, wait_for
+from harness import HOME, SLOW_HEARTBEAT, USER, bigphys, call, meminfo, nodes, wait_for
 
 COMMANDS = ["check", "status", "node", "history", "why", "drain", "resume", "mute"]
 
@@ -112,7 +112,7 @@ def test_a_wrong_call_says_what_is_wrong_and_does_nothing(cluster, words, culpri
 
 
 def test_the_status_is_1_only_where_something_fails(boot):
-    cluster = boot()
+    cluster = boot(heartbeat=SLOW_HEARTBEAT)
     cluster.fragment("n5")
     wait_for(cluster.drained, {"n5"})
     assert [cluster.rollcall(*words.split()).status for words in (

@@ -1,4 +1,6 @@
 """Which rank died first, of what, and whose fault it was."""
+import shlex
+
 import pytest
 
 from harness import on_rank, wait_for
@@ -29,7 +31,7 @@ def test_a_crash_is_reported_while_the_other_ranks_still_wait(cluster):
 
 
 def test_a_crash_is_reported_once_in_a_batch_job(cluster):
-    job = cluster.sbatch("-w", "n[1-2]", script="srun sh -c 'kill -FPE $$'")
+    job = cluster.sbatch("-w", "n[1-2]", script="srun " + shlex.join(on_rank("*", "kill -FPE $$")))
     assert job.shown == ["crash.signal"], job
     assert "ranks 0-1 on n[1-2] died of SIGFPE" in job.lines[0]
     assert cluster.why().codes == ["crash.signal"]
@@ -129,7 +131,8 @@ def test_a_nodes_fault_at_that_time_takes_the_blame(boot, fault, code):
 @pytest.mark.thorough
 def test_a_heterogeneous_step_counts_its_ranks_as_one(boot):
     cluster = boot(nodes=4, slurm=["SchedulerParameters=bf_interval=1"])
-    job = cluster.srun("-N2", "true", ":", "-N2", *on_rank(3, "kill -SEGV $$", "true"))
+    job = cluster.srun("-N2", "true", ":", "-N2", "sh", "-c",
+                       "[ $SLURM_PROCID != 3 ] || kill -SEGV $$")
     assert job.shown == ["crash.signal"] and "rank 3 on n4" in job.lines[0], job
     for name in ("1", "1+1", "2.0"):
         assert cluster.rollcall("why", name).finding("crash.signal")["ranks"] == "3"

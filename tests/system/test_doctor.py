@@ -134,13 +134,15 @@ def test_doctor_finds_this_machines_clock_wrong(cluster):
 def test_doctor_finds_what_is_wrong_with_the_daemons_and_the_cluster(boot):
     cluster = boot(nodes=3, module_size=2, heartbeat="200ms", hub_user="daemon")
     CONFIG.write_text(CONFIG.read_text().replace("n[3-3]", "n33"))
+    wait_for(lambda: "reloaded" in cluster.log("hub"))
     cluster.kill("n1")
     cluster.kill("n2", "STOP")
     assert "does not listen" in doctor("n1", user=USER).finding("doctor.daemon")["summary"]
     wait_for(cluster.unhealthy, {"n1": "silent", "n2": "silent"})
-    answer = doctor("n2")
+    # With so quick a heartbeat, n3 too is silent whenever it is delayed.
+    answer = wait_for(lambda: (seen := doctor("n2")).finding("doctor.nodes")["nodes"] == "n[1-2]"
+                      and seen)
     assert "does not hear" in answer.finding("doctor.daemon")["summary"]
-    assert answer.finding("doctor.nodes")["nodes"] == "n[1-2]"
     loose, unknown = (one for one in answer["findings"] if one["code"] == "doctor.modules")
     assert loose["nodes"] == "n3" and "n33" in unknown["summary"]
 
@@ -156,8 +158,7 @@ def test_doctor_finds_what_is_wrong_with_the_daemons_and_the_cluster(boot):
 
     cluster.on("head", "chown -R daemon /var/tmp/rollcall")
     hub = cluster.start("rollcall-hub", user="daemon").expect("listens")
-    answer = doctor("login", user=USER)
-    assert ("doctor.drain", "fail") in troubles(answer)
+    wait_for(lambda: ("doctor.drain", "fail") in troubles(doctor("login", user=USER)))
     assert cluster.rollcall("drain", "n3").status == 3
     sandbox("down").ok()
     hub.finish()

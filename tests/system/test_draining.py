@@ -149,7 +149,7 @@ def test_a_dry_run_shows_what_it_would_do_and_changes_nothing(boot):
     assert status["drain"] == "dry-run" and not any(node["drained"] for node in status["nodes"])
     assert len(cluster.srun("-N8", "hostname").ok().out.split()) == 8
 
-    cluster.heal("n5", "n6")
+    cluster.heal_together("n5", "n6")
     wait_for(lambda: cluster.actions()[-1], ("return", "n[5-8]"))
     assert all(action["dry_run"] for action in cluster.history())
     assert cluster.drained() == set()

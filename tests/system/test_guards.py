@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import OTHER_USER, SANITIZED, USER, call, sandbox, wait_for
+from harness import OTHER_USER, SANITIZED, SLOW_HEARTBEAT, USER, call, sandbox, wait_for
 from wire import send_to_hub, signed
 
 # A title, a bell, a backspace, CSI as a character and as a byte, and a direction override. No white
@@ -16,7 +16,7 @@ UNSAFE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202e\udc80-\udcff]")
 
 @pytest.fixture(scope="module")
 def pair(stage):
-    return stage.boot(nodes=2, stray_after="100ms")
+    return stage.boot(nodes=2, stray_after="100ms", heartbeat=SLOW_HEARTBEAT)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def test_a_users_process_reports_its_own_launch_alone_and_cannot_blame_the_node(
         why = pair.rollcall("why", job)
         assert (why["user"], why.codes) == (USER, ["launch.fabric"])
         assert why.finding("launch.fabric")["blame"] == "unknown"
-        assert list(pair.steps(other)) == [f"{other}.0"]
+        assert list(wait_for(lambda: pair.steps(other))) == [f"{other}.0"]
     assert (pair.drained(), pair.actions()) == (set(), [])
 
 
@@ -77,7 +77,7 @@ def test_stacks_read_no_file_through_a_link_that_the_user_could_not(pair):
     with running(pair, "./bare", says="waiting") as job:
         hidden = wait_for(lambda: "epoll_wait" in (out := pair.rollcall("stacks", job).out) and out)
         (pair.folder / "roots.debug").chmod(0o644)
-        assert "wait_for_events" in pair.rollcall("stacks", job).out
+        wait_for(lambda: "wait_for_events" in pair.rollcall("stacks", job).out)
     assert "wait_for_events" not in hidden
 
 
@@ -132,5 +132,5 @@ def test_a_descriptor_that_is_slow_to_close_does_not_hold_the_daemon(pair):
     pair.kill("n1", "STOP")  # so that the job's own copy is closed first
     with running(pair, "./misuse_socket.py", "linger") as job:
         pair.kill("n1", "CONT")
-        wait_for(lambda: pair.steps(job), within=10)
+        wait_for(lambda: pair.steps(job))
         assert_daemon_answers_in_bounded_memory(pair, job)

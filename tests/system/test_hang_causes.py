@@ -64,8 +64,11 @@ def test_a_rank_blocked_on_a_stalled_mount_is_named_with_its_file(jobs):
 
 
 def test_a_node_that_is_cut_off_is_named(jobs):
-    finding = jobs.cut_off.expect("[hang.stalled]").ask().finding("hang.stalled")
-    assert (finding["nodes"], finding["ranks"], finding["blame"]) == ("n7", "2", "node")
+    # A busy machine can stall the job before the cut, and delay the other nodes' answers after it.
+    jobs.cut_off.expect("[hang.stalled]")
+    wait_for(lambda: [(finding["nodes"], finding["ranks"], finding["blame"])
+                      for finding in jobs.cut_off.ask()["findings"]
+                      if finding["code"] == "hang.stalled"], [("n7", "2", "node")])
 
 
 def test_without_the_tracker_a_stopped_task_is_named_and_a_sleeping_one_is_not(jobs):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import CHECKOUT, USER, wait_for
+from harness import CHECKOUT, SLOW_HEARTBEAT, USER, wait_for
 from wire import claim, encode, request, send_to_hub, sign, signed
 
 DRAIN = {"nodes": "n1"}
@@ -134,7 +134,7 @@ def test_a_replayed_request_is_refused(boot):
 
 
 def test_the_report_that_others_may_not_send_is_taken_from_root(boot):
-    cluster = boot(nodes=2)
+    cluster = boot(nodes=2, heartbeat=SLOW_HEARTBEAT)
     cluster.kill("n1")
     assert send_to_hub(signed("POST", "/v1/report", REPORT)) == 200
     wait_for(cluster.drained, {"n1"})

@@ -226,6 +226,8 @@ def test_a_users_commands_work_and_the_readme_shows_real_output(cluster: Cluster
     try:
         job = cluster.last_job()
         wait_for(lambda: cluster.steps(job))
+        wait_for(lambda: cluster.on_each(["n1", "n2"], "ps -o state= -C solver || true"),
+                 ["S\n"] * 2)
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(lambda row: run(cluster, *row, USER, job), WHILE_A_JOB_RUNS.items()))
     finally:

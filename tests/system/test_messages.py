@@ -1,7 +1,7 @@
 """A finding reaches its user once, for all nodes, by whichever way is open."""
 import pytest
 
-from harness import wait_for
+from harness import SANDBOX, Process, wait_for
 
 
 def test_the_same_bad_binding_on_every_node_names_them_all(cluster):
@@ -56,14 +56,17 @@ def run_unseen(cluster, env=None):
     daemon before exec, which leaves time to stop slurmstepd."""
     cluster.kill("n2", "STOP")
     try:
-        job = cluster.start_job("salloc", "--quiet", "-w", "n2", "env", "ROLLCALL=strict",
-                                "mpiexec.mpich", "./solver", env=env)
-        cluster.on("n2", """
+        watcher = Process(SANDBOX, "on", "n2", "sh", "-ec", """
             await() { timeout 20 sh -c "until $1; do :; done"; }
+            echo watching >&2
             stepd=$(await 'ps -o ppid= -C slurmstepd-held')
             trap 'kill -CONT $stepd' EXIT
             kill -STOP $stepd
-            await 'ps -o stat= -C hydra_pmi_proxy | grep -q Z'""")
+            await 'ps -o stat= -C hydra_pmi_proxy | grep -q Z'""", cwd=cluster.folder)
+        watcher.expect("watching")
+        job = cluster.start_job("salloc", "--quiet", "-w", "n2", "env", "ROLLCALL=strict",
+                                "mpiexec.mpich", "./solver", env=env)
+        watcher.finish().ok()
     finally:
         cluster.kill("n2", "CONT")
     # mpiexec fails if its input ends between its agent's end and its own.

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from harness import CHECKOUT, CONFIG, HOME, USER, call, sandbox, wait_for
+from harness import CHECKOUT, HOME, SLOW_HEARTBEAT, USER, call, sandbox, wait_for
 
 RULES = CHECKOUT / "etc/prometheus-rules.yml"
 DASHBOARD = json.loads((CHECKOUT / "etc/grafana-dashboard.json").read_text())
@@ -55,13 +55,6 @@ def query(cluster, expression):
     return reply["data"]["result"] if reply.status == 0 else None
 
 
-def configure(cluster, **settings):
-    reloads = cluster.log("hub").count("reloaded")
-    kept = [line for line in CONFIG.read_text().splitlines() if line.split()[0] not in settings]
-    CONFIG.write_text("\n".join(kept + [f"{key} = {value}" for key, value in settings.items()]))
-    wait_for(lambda: cluster.log("hub").count("reloaded") > reloads)
-
-
 def test_the_alert_rules_pass_promtools_checks_and_tests():
     call("promtool", "check", "rules", "--lint-fatal", RULES).ok()
     call("promtool", "test", "rules", CHECKOUT / "tests/system/prometheus-rules-test.yml").ok()
@@ -101,7 +94,7 @@ def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve
     manual = (CHECKOUT / "docs/api.md").read_text()
     assert set(re.findall(r"^\| `((?:rollcall|process)_\w+)`", manual, re.MULTILINE)) == served
 
-    configure(cluster, metrics="off")
+    cluster.configure(metrics="off")
     assert scrape(cluster).status == 22
     wait_for(lambda: query(cluster, 'ALERTS{alertname="RollcallHubDown",instance="head:7411"}'))
 
@@ -128,23 +121,25 @@ class Receiver:
 
 
 def test_a_modules_drain_the_limit_and_the_return_are_each_reported_once(boot, serve):
-    cluster = boot(notify_gather="0s")
+    cluster = boot(drain="off", notify_gather="0s", heartbeat=SLOW_HEARTBEAT)
     hook, mail = Receiver(cluster, serve), cluster.folder / "mail"
-    configure(cluster, notify_webhook=cluster.folder / "url",
-              notify_command=f'cat >>{mail}; cp "$ROLLCALL_JSON" {mail}.json')
+    cluster.configure(notify_webhook=cluster.folder / "url",
+                      notify_command=f'cat >>{mail}; cp "$ROLLCALL_JSON" {mail}.json')
     cluster.fragment("n5", "n6")
+    wait_for(cluster.unhealthy, {"n5": "fail", "n6": "fail"})
+    cluster.configure(drain="on")
     wait_for(hook.events, [("drain", "n[5-8]")])
     assert "Drained n[5-8] (all of module m2): " in hook.got()[0]["text"]
     assert hook.got()[0]["path"] == f"/{SECRET}"
 
     cluster.starve("n1")
     wait_for(lambda: len(hook.events()), 2)
-    wait_for(lambda: 'waiting{channel="webhook"} 0' in (page := scrape(cluster).out)
-             and 'channel="command",outcome="delivered"} 2' in page)
+    cluster.await_notifications()
+    assert 'channel="command",outcome="delivered"} 2' in scrape(cluster).out
     cluster.kill("hub")
     cluster.restart("hub")
     wait_for(lambda: "drain.limit" in cluster.rollcall("status").codes)
-    cluster.heal("n1", "n5", "n6")
+    cluster.heal_together("n1", "n5", "n6")
     wait_for(hook.events, [("drain", "n[5-8]"), ("limit", "n1"), ("return", "n[5-8]")])
     wait_for(lambda: re.findall(r"^(Drained|Reached|Returned) ", mail.read_text(), re.MULTILINE),
              ["Drained", "Reached", "Returned"])
@@ -160,7 +155,7 @@ def test_a_message_outlasts_a_broken_receiver_and_a_dead_hub(boot, serve):
     wait_for(lambda: cluster.on("head", "sqlite3 /var/tmp/rollcall/hub.db "
                                 "'SELECT announced FROM action'"), "1\n")
     hook.answer(503)
-    configure(cluster, notify_webhook=cluster.folder / "url", notify_command="exit 7")
+    cluster.configure(notify_webhook=cluster.folder / "url", notify_command="exit 7")
     cluster.rollcall("drain", "n1", "--reason", "<!channel> @here http://a.example").ok()
     wait_for(lambda: len(hook.got(503)) >= 2)
     status = cluster.rollcall("status", user=USER)

@@ -86,6 +86,7 @@ def ask_about_jobs(cluster, ask):
     running = cluster.start_job("srun", "--mpi=pmix", "-N2", "-n4", "./shapes-openmpi", "mismatch")
     running.expect("begun")
     job = cluster.last_job()
+    wait_for(lambda: cluster.steps(job))
     assert ask(f"/v1/binding?job={job}")["steps"]
     assert ask(f"/v1/why?job={job}")["steps"]
     wait_for(lambda: ask(f"/v1/watch?job={job}")["worlds"])

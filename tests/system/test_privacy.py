@@ -25,6 +25,7 @@ def curl(cluster, *arguments):
 
 
 def test_the_traffic_holds_no_job_name_verdict_or_token(cluster):
+    cluster.give_library(set())
     capture = cluster.start("sh", "-c", 'exec /usr/bin/python3 -ISc "$0" >packets', CAPTURE)
     capture.expect("capturing")
     job = cluster.srun("-N2", "-J", "secret-project", "./solver")

@@ -42,7 +42,7 @@ def test_hosts_share_tmp_and_the_checkout_and_nothing_else(cluster):
     assert cluster.on("n2", f"ls shared {DEMO} /var/tmp/own /dev/shm/own /run/own || true"
                       ).split() == sorted(["shared", str(DEMO)])
     assert cluster.on("n2", "df --output=size -m /dev/shm").split()[-1] == "256"
-    assert cluster.on("n2", "cat /proc/[0-9]*/comm || true").split().count("slurmd") == 1
+    wait_for(lambda: cluster.on("n2", "cat /proc/[0-9]*/comm || true").split().count("slurmd"), 1)
 
 
 def test_the_sandbox_has_no_route_out_and_no_cgroups(cluster):
@@ -95,8 +95,8 @@ def test_down_leaves_nothing_and_is_safe_to_repeat(no_sandbox, boot):
     assert footprint() == before
 
     sandbox("down").ok()
+    assert job.finish().status != 0  # first, since its nsenter is in head's namespaces
     assert not namespaces & namespaces_in_use()
-    assert job.finish().status != 0
     sandbox("down").ok()
     assert footprint() == before and not HOME.exists()
 

@@ -38,10 +38,11 @@ def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_repor
     wait_for(outages, [("Outage", "bigphys.fragmented")])
     assert cluster.drained() == set()
 
+    cluster.await_notifications()
     cluster.kill("hub", "TERM")
     cluster.restart("hub")
     assert cluster.decide("n8") == set()
-    cluster.heal(*cluster.nodes)
+    cluster.heal_together(*cluster.nodes)
     wait_for(outages, [("Outage", "bigphys.fragmented"), ("Recovered", "bigphys.fragmented")])
     assert [entry["verb"] for entry in cluster.history()
             if entry["code"] == "bigphys.fragmented"] == ["outage", "recovery"]

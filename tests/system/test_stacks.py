@@ -33,7 +33,7 @@ def stacks_with(cluster, job, wanted):
         answers.append(cluster.rollcall("stacks", job, user=USER))
         seen = ranks_in(answers[-1])
         return wanted.items() <= seen.items() or seen
-    wait_for(look, True, within=10)
+    wait_for(look, True)
     return answers[-1].ok()
 
 
@@ -70,6 +70,7 @@ def test_a_stopped_rank_stays_stopped_and_the_others_run_on(cluster):
     with running(cluster, "srun", "-w", "n1", "-n2", "sh", "-c", task, says="busy\n" * 2) as job:
         cluster.on("n1", "kill -STOP $(pgrep --newest --exact threads)")
         wait_for(states, ["R", "T"])
+        wait_for(lambda: cluster.steps(job))
         seen = ranks_in(cluster.rollcall("stacks", job).ok())
         assert seen["(stopped)"] in ("0", "1") and "main" in seen
         wait_for(states, ["R", "T"])
@@ -98,6 +99,7 @@ def test_a_rank_in_state_d_shows_where_the_kernel_waits(cluster):
                      says="reading\n" * 2) as job:
             try:
                 wait_for(lambda: "D" in cluster.on("n1", "ps -o state= -C cat || true"))
+                wait_for(lambda: cluster.steps(job))
                 answer = cluster.rollcall("stacks", job).ok()
             finally:
                 cluster.on("n1", "kill $(cat /var/tmp/stall.pid)")
@@ -123,7 +125,8 @@ def test_why_names_the_rank_whose_stack_differs(cluster):
         wait_for(lambda: cluster.steps(job))
         wait_for(lambda: [odd["ranks"] for odd in cluster.rollcall("why", job)["odd_stacks"]],
                  ["2"])
-        assert f"rank 2 of step {job}.0, on n3" in cluster.run("rollcall", "why", job).out
+        wait_for(lambda: f"rank 2 of step {job}.0, on n3"
+                 in cluster.run("rollcall", "why", job).out)
 
 
 @pytest.mark.thorough

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHECKOUT, HOME, call, sandbox, wait_for
+from harness import CHECKOUT, HOME, SLOW_HEARTBEAT, call, sandbox, wait_for
 from wire import send_to_hub, signed
 
 PLUGSTACK = HOME / "etc/plugstack.conf"
@@ -63,7 +63,7 @@ def test_plugins_for_two_releases_lie_side_by_side_and_the_wrong_one_harms_no_jo
 
 
 def test_the_hub_takes_what_it_knows_from_a_later_daemon_and_needs_little_from_an_earlier(boot):
-    cluster = boot(nodes=2, drain_limit="100%", drain_rate="100%")
+    cluster = boot(nodes=2, drain_limit="100%", drain_rate="100%", heartbeat=SLOW_HEARTBEAT)
     cluster.kill("n1")
     unknown = {"code": "aura.dim", "severity": "warn", "blame": "node", "summary": "it is dim"}
     known = {"code": "memory.low", "severity": "fail", "blame": "node", "summary": "it is low"}

@@ -75,11 +75,10 @@ def test_the_local_socket_hears_root_alone_whatever_a_message_claims(boot):
     assert cluster.steps(4001) == {}
 
 
-def test_nonsense_on_the_local_socket_does_not_hurt_the_daemon(boot):
-    cluster = boot(nodes=1)
+def test_nonsense_on_the_local_socket_does_not_hurt_the_daemon(cluster):
     for nonsense in (b"GET / HTTP/1.0\r\n\r\n", struct.pack("=HHI", 1, 1, 0xffffffff),
                      struct.pack("=HHI", 1, 5, 0), step_opens(job=4001)[:-3]):
         send_locally("n1", SOCKET, nonsense, user="root")
-    job = cluster.srun("-n2", "--cpu-bind=map_cpu:0,0", "true").ok()
+    job = cluster.srun("-wn1", "-n2", "--cpu-bind=map_cpu:0,0", "true").ok()
     assert job.shown == ["binding.shared-core"]
     assert cluster.steps(4001) == {}

@@ -13,7 +13,7 @@ from selenium.webdriver import Keys
 
 from batch import Batch, launch
 from browser import Browser, open_browser
-from harness import OTHER_USER, USER, Cluster, Stage, wait_for
+from harness import OTHER_USER, SLOW_HEARTBEAT, USER, Cluster, Stage, wait_for
 from test_suspects import ROUNDS
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;"
@@ -22,7 +22,8 @@ HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;"
 @pytest.fixture(scope="module")
 def shared(stage: Stage) -> Iterator[Browser]:
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        with open_browser(stage.boot(drain_limit="100%", drain_rate="100%"), Path(folder)) as page:
+        cluster = stage.boot(drain_limit="100%", drain_rate="100%", heartbeat=SLOW_HEARTBEAT)
+        with open_browser(cluster, Path(folder)) as page:
             yield page
 
 
@@ -165,8 +166,9 @@ def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: 
     page.click("History")
     page.see("History", "h1")
     page.see(HOSTILE, ".actions")
-    for summary in page.driver.find_elements("css selector", ".actions > li > * > * > summary"):
-        summary.click()
+    # In one script, so that no refresh replaces the list meanwhile.
+    page.run("document.querySelectorAll('.actions > li > * > * > summary')"
+             ".forEach((summary) => summary.click())")
     page.see("96 MB", ".actions .finding")
     keep_picture(page, "history")
 
