@@ -1,4 +1,5 @@
-/* In slurmstepd: puts the tracker in the step's LD_PRELOAD, or takes out one that it has inherited.
+/* In slurmstepd: puts the trackers in the step's LD_PRELOAD and NCCL_PROFILER_PLUGIN, or takes out
+ * those that it has inherited.
  *
  * The daemon keeps a file beside its socket while the site has the tracker on, so that no step has
  * to wait for an answer.
@@ -12,46 +13,88 @@
 #include "base/io.h"
 #include "base/user.h"
 #include "ipc/calls.h"
+#include "ipc/nccl_page.h"
 #include "launch/probe.h"
 #include "plugin.h"
 
-static bool site_wants(const struct step *step, const char *socket_path)
+/* Reads the daemon's file into `text`. */
+static bool site_wants(const struct step *step, const char *socket_path, struct buf *text)
 {
-    auto_buf struct buf text = {0};
     auto_free char *path = text_format("%s" TRACKER_SWITCH_SUFFIX, socket_path);
-    if (!path || file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, &text) < 0)
+    if (!path || file_read(AT_FDCWD, path, MAX_CONFIG_BYTES, text) < 0)
         return false;
-    struct message fields = {.fields = text.data, .length = text.length};
+    struct message fields = {.fields = text->data, .length = text->length};
     return user_job_in_scope(message_text(&fields, "users"), message_text(&fields, "partitions"),
                              (uid_t)step->uid, step->partition);
 }
 
-void preload_arrange(spank_t spank, const struct step *step, const char *socket_path)
+/* The path of a library that is installed beside the plugin, or NULL. */
+static char *find_library(const char *file)
 {
     static const char marker = 0;
-    char **env = NULL;
     Dl_info plugin;
-    spank_get_item(spank, S_JOB_ENV, &env);
-    const char *inherited = env_get(env, "LD_PRELOAD");
-    bool wanted = step && !step_in_container(env) && site_wants(step, socket_path) &&
-                  dladdr(&marker, &plugin);
-    auto_free char *tracker =
-        wanted ? install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, TRACKER_FILE) : NULL;
-    auto_free char *own = text_copy(text_or(inherited, ""));
-    wanted = tracker && !strpbrk(tracker, ": ") && access(tracker, R_OK) == 0;
+    char *path = dladdr(&marker, &plugin)
+                     ? install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, file)
+                     : NULL;
+    if (path && !strpbrk(path, ": ") && access(path, R_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static void arrange_mpi(spank_t spank, char *const *env, bool wanted)
+{
+    const char *inherited = text_or(env_get(env, "LD_PRELOAD"), "");
+    auto_free char *tracker = wanted ? find_library(TRACKER_FILE) : NULL;
+    auto_free char *own = text_copy(inherited);
     preload_remove(own, TRACKER_FILE);
-    if (!own || (!wanted && text_equal(own, text_or(inherited, ""))))
+    if (!own || (!tracker && text_equal(own, inherited)))
         return;
     /* Last, so that the user's own tools see each call first. */
     auto_free char *list =
-        text_format("%s%s%s", own, wanted && *own ? ":" : "", wanted ? tracker : "");
-    auto_free char *socket = text_format("%s" USER_SOCKET_SUFFIX, socket_path);
-    if (!list || !socket)
-        return;
-    if (*list)
+        text_format("%s%s%s", own, tracker && *own ? ":" : "", text_or(tracker, ""));
+    if (list && *list)
         spank_setenv(spank, "LD_PRELOAD", list, 1);
-    else
+    else if (list)
         spank_unsetenv(spank, "LD_PRELOAD");
+}
+
+/* A profiler that the variable names is left alone. The tracker itself yields to one that is named
+ * elsewhere: see tracker/nccl/exports.c. */
+static void arrange_nccl(spank_t spank, char *const *env, const char *mode)
+{
+    const char *inherited = text_or(env_get(env, NCCL_PLUGIN_VARIABLE), ""),
+               *slash = strrchr(inherited, '/');
+    bool ours = slash && text_equal(slash + 1, NCCL_TRACKER_FILE);
+    if (*inherited && !ours)
+        return;
+    auto_free char *tracker =
+        mode && !text_equal(mode, "off") ? find_library(NCCL_TRACKER_FILE) : NULL;
+    if (tracker) {
+        spank_setenv(spank, NCCL_SITE_MODE, mode, 1);
+        spank_setenv(spank, NCCL_PLUGIN_VARIABLE, tracker, 1);
+    } else if (ours) {
+        spank_unsetenv(spank, NCCL_PLUGIN_VARIABLE);
+    }
+}
+
+/* Setting a variable may move the environment. */
+static char **job_env(spank_t spank)
+{
+    char **env = NULL;
+    spank_get_item(spank, S_JOB_ENV, &env);
+    return env;
+}
+
+void preload_arrange(spank_t spank, const struct step *step, const char *socket_path)
+{
+    auto_buf struct buf text = {0};
+    auto_free char *socket = text_format("%s" USER_SOCKET_SUFFIX, socket_path);
+    bool wanted = step && socket && !step_in_container(job_env(spank)) &&
+                  site_wants(step, socket_path, &text);
+    struct message fields = {.fields = text.data, .length = text.length};
     if (wanted)
         spank_setenv(spank, TRACKER_SOCKET, socket, 1);
+    arrange_mpi(spank, job_env(spank), wanted);
+    arrange_nccl(spank, job_env(spank), wanted ? message_text(&fields, "nccl") : NULL);
 }

@@ -31,6 +31,16 @@ static const char *read_webhook(const char *value, void *slot)
                : "an http or https URL, or the absolute path of a file that holds one";
 }
 
+static const char *read_nccl_mode(const char *value, void *slot)
+{
+    static const char *const modes[] = {"off", "calls", "kernels"};
+    int mode = text_choose(value, modes, COUNT(modes));
+    if (mode < 0)
+        return "calls, kernels or off";
+    text_replace(slot, modes[mode]);
+    return NULL;
+}
+
 const struct config_key config_keys[] = {
     {KEY(hub, KEY_ADDRESS)},
     {KEY(hub_user, KEY_TEXT), "root"},
@@ -77,6 +87,7 @@ const struct config_key config_keys[] = {
     {KEY(tracker, KEY_SWITCH), "off"},
     {KEY(tracker_partitions, KEY_TEXT)},
     {KEY(tracker_users, KEY_TEXT)},
+    {KEY(tracker_nccl, KEY_TEXT), "calls", .read = read_nccl_mode},
     {KEY(stall_after, KEY_DURATION), "2m", 3 * SECOND, DAY},
     {KEY(cancel_hung, KEY_SWITCH), "off"},
 

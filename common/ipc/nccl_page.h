@@ -8,7 +8,7 @@
  *   head.inexact            a communicator has no entry, so the process may wait or work unseen
  *   head.exited             the process called exit()
  *   head.calls[].progress   their sum changes with every event. Their `state` stays OUTSIDE.
- *   world                   torchrun's run id, which need not be unique; or empty
+ *   world                   the `run` of ipc/rank_env.h in hex, if the rank is a framework's
  *
  * The page appears with the process's first communicator, once all its members have met. NCCL never
  * names the members: join the entries with one `id` over all pages, which gives the global rank for
@@ -22,9 +22,11 @@
 
 /* The NCCL tracker's library. */
 #define NCCL_TRACKER_FILE "librollcall-nccl.so"
+/* The environment variable from which NCCL loads it. */
+#define NCCL_PLUGIN_VARIABLE "NCCL_PROFILER_PLUGIN"
 /* The environment variable that holds the site's mode: "calls" or "kernels". */
 #define NCCL_SITE_MODE "SLURM_ROLLCALL_NCCL"
-/* The environment variable in which a user overrides that for one job. */
+/* The environment variable in which a user overrides that for one job, or says "off". */
 #define NCCL_USER_MODE "ROLLCALL_NCCL"
 
 /* The most communicators that a process can have open and tracked. */
@@ -160,10 +162,11 @@ struct nccl_comm {
 struct nccl_page {
     uint32_t comm_count; /* entries of `comms` in use */
     uint32_t version;    /* NCCL's, as 23007 for 2.30.7; 0 if unknown */
+    uint32_t restart;    /* torchrun's count on this node */
     uint8_t interface;   /* 4 or 5 */
     uint8_t kernels;     /* kernel events are on. By default they are not. */
     uint8_t rank_source; /* enum nccl_rank_source */
-    uint8_t unused[53];
+    uint8_t unused[49];
     struct nccl_comm comms[NCCL_COMMS];
     struct nccl_call history[NCCL_COMMS][NCCL_HISTORY];
     struct nccl_peer peers[NCCL_PEERS];

@@ -21,6 +21,7 @@ void pages_publish_switch(void)
     auto_buf struct buf fields = {0};
     fields_put(&fields, "users", text_or(config->tracker_users, NULL));
     fields_put(&fields, "partitions", text_or(config->tracker_partitions, NULL));
+    fields_put(&fields, "nccl", config->tracker_nccl);
     int error = 0;
     if (config->tracker)
         error = file_replace(path, buf_text(&fields), fields.length);
