@@ -6,6 +6,7 @@
 #include "node/health/script_log.h"
 #include "node/hub_client/uplink.h"
 #include "node/placement/placement.h"
+#include "node/ranks/rank_discovery.h"
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/snapshot.h"
 #include "node/ranks/stacks.h"
@@ -33,7 +34,7 @@ static void dispatch_command(const struct node_command *command)
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
         stacks_handle_command(command);
     else if (type == COMMAND_SNAPSHOT)
-        snapshot_handle_command(command);
+        rank_discovery_before(command, snapshot_handle_command);
     else if (type == COMMAND_CANCEL)
         ranks_kill_world(command->step.job, command->step.uid, command->world);
     else if (type == COMMAND_SAY && step)

@@ -70,7 +70,8 @@ class Torch:
             "standalone": f"{torchrun} --master_port={port} {words}",
             "python": f"{self.python} {words}",
         }[launcher]
-        return f"export MASTER_ADDR=$SLURMD_NODENAME MASTER_PORT={port} OMP_NUM_THREADS=1; {command}"
+        variables = f"MASTER_ADDR=$SLURMD_NODENAME MASTER_PORT={port} OMP_NUM_THREADS=1"
+        return f"export {variables}; {command}"
 
     def submit(self, cluster, launcher, *program, nodes=2, sbatch=(), **layout):
         """Submits that script, and returns the job. `sbatch` holds further options."""

@@ -1,4 +1,5 @@
 uses = [common_stacks, daemon_node_placement]
 sources = files(
+  'framework_entries.c', 'rank_discovery.c',
   'page_finder.c', 'page_kinds.c', 'page_reader.c', 'process_state.c', 'rank_poll.c',
   'rank_table.c', 'snapshot.c', 'stacks.c', 'stall.c', 'transport.c')

@@ -34,7 +34,7 @@ static void mpi_on_started(struct rank *rank, const struct page_head *head)
 }
 
 static const struct tracked_library libraries[] = {
-    [PAGE_MPI] = {mpi_name_world, mpi_on_started},
+    [PAGE_MPI] = {PAGE_MPI, mpi_name_world, mpi_on_started},
 };
 
 const struct tracked_library *page_read_kind(int page)

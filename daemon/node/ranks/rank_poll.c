@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
+#include "node/ranks/framework_entries.h"
 #include "node/ranks/page_finder.h"
+#include "node/ranks/rank_discovery.h"
 
 static struct event *poll_timer;
 
@@ -71,9 +73,10 @@ static void poll_all(void)
             reported_job = rank->job;
             send_stall(rank->job);
         }
-        if (stall_has_expired(&rank->progress, now))
+        if (!rank->framework && stall_has_expired(&rank->progress, now))
             rank_free(rank);
     }
+    framework_entries_expire(now);
     steps_each (step) {
         bool first = !step->stalls->last_at;
         if (!stall_limiter_allows(step->stalls, now))
@@ -93,6 +96,7 @@ void rank_poll_open_step(struct live_step *step)
 
 void rank_poll_close_step(struct live_step *step)
 {
+    rank_discovery_close_step(step);
     ranks_end_step(step);
     free(step->stalls);
 }
@@ -107,6 +111,12 @@ void rank_poll_add_tasks(struct live_step *step)
     array_each (task, &report->tasks)
         if (!report->tracked)
             ranks_add_task(step, task);
+    rank_discovery_add_step(step);
+    rank_poll_schedule();
+}
+
+void rank_poll_schedule(void)
+{
     schedule_all(clock_steady());
 }
 
@@ -125,11 +135,13 @@ void rank_poll_open(void)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     poll_timer = node_timer(poll_all);
+    rank_discovery_open();
 }
 
 void rank_poll_close(void)
 {
     ranks_each (rank)
         rank_free(rank);
+    rank_discovery_close();
     event_free(poll_timer);
 }

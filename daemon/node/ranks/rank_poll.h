@@ -18,6 +18,9 @@ void rank_poll_close_step(struct live_step *step);
 /* Starts to poll the tasks of a step that has launched. */
 void rank_poll_add_tasks(struct live_step *step);
 
+/* Starts to poll the ranks that have been added to the table. */
+void rank_poll_schedule(void);
+
 /* Starts to poll the page that a process has announced at this descriptor. */
 void rank_poll_add_page(int pid, int fd);
 

@@ -68,13 +68,19 @@ static struct rank *rank_new(struct live_step *step, int pid)
     return rank;
 }
 
-void ranks_add_task(struct live_step *step, const struct task *task)
+struct rank *ranks_add_task(struct live_step *step, const struct task *task)
 {
     struct rank *rank = rank_new(step, (int)task->pid);
     if (rank) {
         rank->number = (int)task->rank;
         rank->size = (int)step->report.step.task_count;
     }
+    return rank;
+}
+
+bool rank_has_mpi_page(const struct rank *rank)
+{
+    return rank->kind && rank->kind->page_kind == PAGE_MPI;
 }
 
 bool rank_read_head(struct rank *rank, int64_t now)
@@ -120,7 +126,9 @@ void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct wor
             known.flags |= RANK_INEXACT;
         page_append_rank(world, &page, known);
     } else {
-        bool numbered = rank->kind || (rank->step && step_tasks_are_ranks(rank->step));
+        bool numbered = rank->kind || rank->framework ||
+                        (rank->step && step_tasks_are_ranks(rank->step) && !rank->is_launcher);
+        known.phase = rank->framework && progress->finished ? PHASE_DONE : known.phase;
         known.flags |= RANK_UNTRACKED | (numbered ? 0 : RANK_NAMELESS);
         world_add(world, known);
     }
@@ -196,6 +204,10 @@ void rank_exited(struct rank *rank, int64_t now)
 {
     CLEANUP(world_free) struct world last = {0};
     rank->progress.exited_at = now;
+    if (rank->framework) {
+        rank->progress.finished = !find_exit_status(rank);
+        close_descriptors(rank);
+    }
     if (!rank->kind)
         return;
     rank_read_head(rank, now);
@@ -215,8 +227,37 @@ static void on_exit_event(evutil_socket_t fd, short what, void *rank)
     rank_exited(rank, clock_steady());
 }
 
+/* Without a pidfd, polling notices the exit. */
+static void watch_exit(struct rank *rank)
+{
+    int pidfd = process_open(rank->pid, rank->start_time);
+    if (pidfd < 0)
+        return;
+    rank->exit_event = xalloc(event_new(node_service()->base, pidfd, EV_READ, on_exit_event, rank));
+    event_add(rank->exit_event, NULL);
+}
+
+bool ranks_add_framework_rank(struct live_step *step, const struct framework_rank *found)
+{
+    struct rank *rank = rank_new(step, found->pid);
+    if (!rank)
+        return false;
+    rank->framework = true;
+    rank->start_time = found->start_time;
+    rank->parent = found->parent;
+    rank->task = found->task;
+    rank->env = found->env;
+    rank->number = found->env.rank;
+    rank->size = found->env.size;
+    text_set(rank->world, framework_rank_world(found).text);
+    watch_exit(rank);
+    return true;
+}
+
 static bool replaces(const struct rank *rank, const struct rank *old)
 {
+    if (old->framework)
+        return old->pid == rank->pid && rank_has_mpi_page(rank);
     if (!old->kind)
         return old->step == rank->step;
     if (old == rank || old->kind != rank->kind)
@@ -247,12 +288,7 @@ bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, 
     ranks_each (old)
         if (replaces(rank, old))
             rank_free(old);
-    int pidfd = process_open(pid, start_time);
-    if (pidfd >= 0) { /* without one, polling notices the exit */
-        rank->exit_event =
-            xalloc(event_new(node_service()->base, pidfd, EV_READ, on_exit_event, rank));
-        event_add(rank->exit_event, NULL);
-    }
+    watch_exit(rank);
     return true;
 }
 

@@ -1,10 +1,11 @@
 /* The ranks on this node, and what is kept of them after they exit.
  *
- * An entry is one tracker page of one process, or a task that has no page. A process may have a
- * page of each kind, so entries are keyed by pid and kind.
+ * An entry is one tracker page of one process, a framework's rank, or a task that has neither. A
+ * process may have a page of each kind, so entries are keyed by pid and kind.
  */
 #pragma once
 
+#include "binding/framework_ranks.h"
 #include "node/ranks/stall.h"
 #include "node/steps/step_table.h"
 
@@ -15,6 +16,7 @@ struct rank;
 
 /* The handling that differs between kinds of page. page_kinds.c has a row for each. */
 struct tracked_library {
+    enum page_kind page_kind;
     /* Sets the rank's `world` from the name on its page, which is not empty. */
     void (*name_world)(struct rank *rank, const char *name);
     /* Called once, when the library has started up, if the rank's step is still here. */
@@ -29,11 +31,16 @@ struct rank {
     const struct tracked_library *kind;            /* NULL for a task without a page */
     char world[96];                                /* the ranks that it can communicate with */
     int pid, number, size;
-    int64_t start_time;       /* of a tracked rank's process; see procfs/pidfd.h */
+    int64_t start_time;       /* of its process, unless it is a task; see procfs/pidfd.h */
     int page;                 /* -1 for a task, or once it has exited */
     struct event *exit_event; /* on its pidfd */
     struct rank_progress progress;
     struct buf last_state; /* its packed state, once it has exited */
+
+    bool is_launcher; /* it is a task that starts a framework's ranks, so its number is no rank */
+    bool framework;   /* it is a framework's rank. It has no page, and has the members below. */
+    int parent, task; /* as in struct framework_rank */
+    struct rank_env env;
 };
 
 /* The table, newest first. */
@@ -44,8 +51,14 @@ extern LIST_HEAD(rank_table, rank) rank_table;
     for (struct rank * (each) = LIST_FIRST(&rank_table), *each##_next;                             \
          (each) && (each##_next = LIST_NEXT(each, link), true); (each) = each##_next)
 
-/* Adds a task that has no page, unless the table is full. */
-void ranks_add_task(struct live_step *step, const struct task *task);
+/* Adds a task that has no page. NULL if the table is full. */
+struct rank *ranks_add_task(struct live_step *step, const struct task *task);
+
+/* Adds a framework's rank. False if the table is full. */
+bool ranks_add_framework_rank(struct live_step *step, const struct framework_rank *found);
+
+/* Whether the entry is an MPI tracker's. Its process then needs none as a framework's rank. */
+bool rank_has_mpi_page(const struct rank *rank);
 
 /* Adds a rank, with a duplicate of the descriptor `page`. It replaces the step's untracked tasks
  * and any earlier entry for the same rank. False if the page is invalid or the table is full. */

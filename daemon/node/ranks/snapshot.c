@@ -35,7 +35,7 @@ static bool is_requested(const struct rank *rank, const struct node_command *com
 {
     array_each (step, &command->steps)
         if (step->job == rank->job && step->restart == rank->restart)
-            return rank->kind || !rank->progress.exited_at;
+            return rank->kind || rank->framework || !rank->progress.exited_at;
     return false;
 }
 

@@ -22,6 +22,7 @@ struct live_step {
     struct step_launch *launch;
     struct step_placement *placement;
     struct stall_limiter *stalls;
+    struct step_discovery *discovery;
 };
 
 /* The steps, newest first. sockets/step_events.c adds and removes them. */
