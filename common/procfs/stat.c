@@ -11,6 +11,7 @@ enum {
     PARENT = 4,
     SESSION = 6,
     FLAGS = 9,
+    MINOR_FAULTS = 10,
     USER_TIME = 14,
     CHILDREN_SYSTEM_TIME = 17,
     THREADS = 20,
@@ -39,6 +40,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
                                .state = end[2],
                                .flags = (uint32_t)fields[FLAGS],
                                .cpu = (int64_t)ticks * SECOND / sysconf(_SC_CLK_TCK),
+                               .minor_faults = (int64_t)(fields[MINOR_FAULTS] & MAX_NUMBER),
                                .started = (int64_t)(fields[STARTED] & MAX_NUMBER),
                                .ignored_signals = fields[IGNORED_SIGNALS],
                                .exit_status = (int)fields[EXIT_STATUS]};

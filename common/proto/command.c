@@ -54,7 +54,9 @@ static const struct schema share_schema = SCHEMA(struct world_share,
     {SHARE("size", NUMBER, size), AT_LEAST(0), .limit = INT32_MAX},
     {SHARE("ranks", TEXT, ranks)},
     {SHARE("blocked_thread", NUMBER, blocked_thread)},
-    {SHARE("blocked_on", TEXT, blocked_on), .omit_default = true});
+    {SHARE("blocked_on", TEXT, blocked_on), .omit_default = true},
+    {SHARE("python", LIST, python), .schema = &python_rank_schema, .omit_default = true,
+     .limit = MAX_PYTHON_RANKS});
 
 #define ANSWER(key, kind, member) FIELD(key, kind, struct node_answer, member), .omit_default = true
 const struct schema node_answer_schema = SCHEMA(struct node_answer,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/observation.h"
+#include "proto/python_rank.h"
 
 #define MAX_COMMANDS 256 /* waiting for one node */
 #define MAX_WORLDS 256   /* in one node's snapshot, and in one job */
@@ -75,6 +76,7 @@ struct world_share {
     char *ranks;            /* see world_encode */
     int64_t blocked_thread; /* a thread that is blocked in the kernel, or 0 */
     char *blocked_on;       /* its file, or where it waits */
+    struct python_ranks python;
 };
 
 /* The body of POST /v1/answer. Members that the command does not ask for are empty. */

@@ -2,4 +2,4 @@ uses = [common_ipc]
 needs = [dependency('json-c'), dependency('libcrypto')]
 sources = files(
   'codec.c', 'command.c', 'job_name.c', 'json.c', 'library.c', 'observation.c', 'report.c', 'slurm.c',
-  'rank_letters.c', 'snapshot.c', 'step_report.c')
+  'python_rank.c', 'rank_letters.c', 'snapshot.c', 'step_report.c')

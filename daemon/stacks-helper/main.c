@@ -7,7 +7,8 @@
  *
  * With "python": true it stops no process, and prints one line for each rank. That has the members
  * of python_describe in place of "frames". "threads": true adds the threads besides the main one,
- * and "children": true adds a line, with "parent", for each descendant of a rank.
+ * and "children": true adds a line, with "parent", for each descendant of a rank. In place of
+ * "steps", "processes": [{pid, rank}] names exactly the processes to read.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -215,7 +216,12 @@ int main(void)
         fputs("rollcalld runs this program; use rollcall stacks\n", stderr);
         return 2;
     }
-    process_tree_read(&tree);
+    if (steps || json_flag(request, "children"))
+        process_tree_read(&tree);
+    json_object *processes = json_list(request, "processes");
+    json_each (process, processes)
+        add_target(&targets, NULL, NULL, NULL, json_number(process, "pid", -1),
+                   json_number(process, "rank", 0));
     json_each (step, steps)
         add_step_targets(&targets, &tree, step);
     if (!targets.count)
@@ -224,7 +230,7 @@ int main(void)
     struct capture_options options = {.uid = (uid_t)uid,
                                       .python_only = json_flag(request, "python"),
                                       .all_threads = json_flag(request, "threads")};
-    struct snapshot *snapshots = capture_targets(&targets, &tree, &options);
+    struct snapshot *snapshots = capture_targets(&targets, steps ? &tree : NULL, &options);
     if (options.python_only)
         print_python(&targets, snapshots, json_flag(request, "children") ? &tree : NULL, &options);
     else

@@ -203,7 +203,7 @@ void fuzz_judge_world(const struct world *world)
     if (!world->ranks.count)
         return;
     auto_json json_object *picture = json_object_new_object();
-    rank_map_to_json(world, KB, picture);
+    rank_map_to_json(world, &(struct python_ranks){0}, KB, picture);
     hang_is_paused(world);
     for (int with_proof = 0; with_proof < 2; with_proof++) {
         struct hang_verdict verdict;

@@ -363,7 +363,7 @@ TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
         world_finish(&world);
         findings_free(&verdict.findings);
         hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
-        rank_map_to_json(&world, MAX_RANK_MAP, picture);
+        rank_map_to_json(&world, &(struct python_ranks){0}, MAX_RANK_MAP, picture);
         assert_true(strlen(json_text(picture, "states")) >= MAX_RANKS);
     }
 }

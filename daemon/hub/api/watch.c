@@ -15,8 +15,8 @@ static bool has_ranks(const struct world *world)
     return false;
 }
 
-static void describe(const struct named_world *named, int64_t most, json_object *object,
-                     struct findings *found)
+static void describe(const struct worlds *worlds, const struct named_world *named, int64_t most,
+                     json_object *object, struct findings *found)
 {
     struct hang_verdict verdict;
     bool has_verdict = false;
@@ -24,14 +24,14 @@ static void describe(const struct named_world *named, int64_t most, json_object 
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
     json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
-    rank_map_to_json(&named->world, most, object);
+    rank_map_to_json(&named->world, &named->python, most, object);
     array_each (finding, found)
         has_verdict |=
             text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
     if (has_verdict)
         return;
-    hang_judge(&named->world, (struct hang_limits){hub_config()->stall_after, CHECK_IN}, false,
-               &verdict);
+    worlds_judge(worlds, named, (struct hang_limits){hub_config()->stall_after, CHECK_IN}, false,
+                 &verdict);
     findings_append(found, &verdict.findings);
     findings_free(&verdict.findings);
 }
@@ -62,7 +62,8 @@ void serve_watch(struct request *request)
     array_each (named, &worlds)
         if (has_ranks(&named->world) &&
             (job_query.name.step < 0 || job_query.name.step == named->step))
-            describe(named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list), &found);
+            describe(&worlds, named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list),
+                     &found);
     findings_append(&found, &worlds.unusable);
     json_set_findings(reply, &found);
     request_answer(request, reply);

@@ -2,6 +2,7 @@
 #include "hub/hang/rank_map.h"
 
 #include "hub/hang/format.h"
+#include "hub/hang/python_format.h"
 #include "proto/library.h"
 
 #define MAX_GROUPS 12
@@ -28,12 +29,20 @@ static int letter_of(const struct world *world, const struct rank_state *rank)
                                           : 'M';
 }
 
-/* Ranks with one letter, in one call on one communicator. */
+static int letter_in_python(const struct python_rank *rank)
+{
+    if (python_rank_waits(rank))
+        return rank->place == PYTHON_RENDEZVOUS ? 'J' : 'C';
+    return rank->motion != PYTHON_SLEEPS ? '.' : rank->place == PYTHON_LOADER ? 'L' : 'z';
+}
+
+/* Ranks with one letter, in one call on one communicator, or at one place in Python. */
 struct group {
     char letter;
     uint8_t call;
     uint64_t comm;
     const struct rank_state *first;
+    const struct python_rank *python; /* of `first`, if it stays in one place */
     struct ranges ranks;
 };
 
@@ -50,8 +59,14 @@ static void describe(const struct world *world, const struct group *group, json_
     const struct page_comm *comm = comm_of(world, group->first);
     if (group->letter == 'o')
         buf_printf(&text, "looping, last in %s", world_call(world, group->call)->name);
+    else if (group->python)
+        python_format_place(group->python, &text);
+    else if (group->letter == '.' && group->first->state == PROCESS_SLEEP)
+        buf_puts(&text, "running Python code");
     else
         hang_format_place(world, group->first, &text);
+    if (group->python && group->python->still >= SECOND)
+        buf_printf(&text, ", for %s", text_duration(group->python->still / SECOND * SECOND).text);
     if (group->letter == 'o' && comm)
         buf_printf(&text, " on a communicator of %u", comm->size);
     if (rank_is_waiting(group->first))
@@ -63,7 +78,8 @@ static void describe(const struct world *world, const struct group *group, json_
     json_set_text(object, "text", buf_text(&text));
 }
 
-void rank_map_to_json(const struct world *world, int64_t most, json_object *object)
+void rank_map_to_json(const struct world *world, const struct python_ranks *python, int64_t most,
+                      json_object *object)
 {
     struct group groups[MAX_GROUPS] = {0};
     size_t size = (size_t)min64(world->size, most);
@@ -75,6 +91,14 @@ void rank_map_to_json(const struct world *world, int64_t most, json_object *obje
         struct group own = {letter, in_call ? rank->call : 0,
                             in_call && comm_of(world, rank) ? comm_of(world, rank)->id : 0, rank},
                      *group = groups;
+        const struct python_rank *seen =
+            letter == '.' || letter == 'z' ? python_ranks_find(python, rank->rank) : NULL;
+        if (seen)
+            own.letter = letter = (char)letter_in_python(seen);
+        if (seen && seen->motion != PYTHON_MOVES) {
+            own.python = seen;
+            own.comm = (uint64_t)seen->callers;
+        }
         while (group < groups + MAX_GROUPS && group->letter &&
                (group->letter != letter || group->call != own.call || group->comm != own.comm))
             group++;

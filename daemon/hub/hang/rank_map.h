@@ -1,12 +1,13 @@
 /* A summary of a world, with one letter for each rank. proto/rank_letters.h lists the letters. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/python_rank.h"
 #include "proto/snapshot.h"
 
 /* The most letters for all of a job's worlds together. A job controls each world's size. */
 #define MAX_RANK_MAP (4 * MB)
 
 /* Sets `size`, `states` (a letter for each of the first `most` ranks) and `groups` (ranks, state
- * and text, for the largest). */
-void rank_map_to_json(const struct world *world, int64_t most, json_object *object);
+ * and text, for the largest). A rank outside tracked calls is shown as `python` has it. */
+void rank_map_to_json(const struct world *world, const struct python_ranks *python, int64_t most,
+                      json_object *object);

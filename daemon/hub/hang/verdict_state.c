@@ -51,13 +51,23 @@ static bool keeps_last(const struct finding *last, const struct finding *verdict
            number_in(verdict, "waited") < MINUTE;
 }
 
+/* Untracked ranks that stop waiting because the job is being ended have not recovered. */
+static bool is_ending(const struct world *world, const struct finding *last)
+{
+    bool ending = (int64_t)world->ranks.count < world->size;
+    array_each (rank, &world->ranks)
+        ending |= rank->state == PROCESS_GONE;
+    return ending && has_code(last, CODE_HANG_STALLED);
+}
+
 enum verdict_change verdict_state_update(struct verdict_state *state, const struct world *world,
                                          const struct finding *verdict, bool cancels)
 {
     const struct finding *last = state->verdict.count ? state->verdict.at : NULL;
     int64_t progress = progress_of(world);
-    bool progressed = !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
-                      (progress ? last && progress != state->progress : !verdict);
+    bool progressed =
+        !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
+        (progress ? last && progress != state->progress : !verdict && !is_ending(world, last));
     bool recovered = is_hang(last) && !is_hang(verdict) && progressed;
     if (!recovered && keeps_last(last, verdict, world, progressed))
         return VERDICT_KEPT;

@@ -131,8 +131,8 @@ static void assign_message_id(struct verdict_state *state, int64_t key)
                             : text_format("%s#%llx", verdict->code, (unsigned long long)number);
 }
 
-static void judge_world(struct hang_monitor *monitor, const struct named_world *named,
-                        const struct queried_step *queried)
+static void judge_world(struct hang_monitor *monitor, const struct worlds *worlds,
+                        const struct named_world *named, const struct queried_step *queried)
 {
     const struct step *step = &queried->reports.at[0].step;
     CLEANUP(verdict_states_free) struct verdict_states states = {0};
@@ -144,11 +144,13 @@ static void judge_world(struct hang_monitor *monitor, const struct named_world *
     }
 
     struct hang_verdict verdict;
-    hang_judge(&named->world, (struct hang_limits){hub_config()->stall_after, step->check_in}, true,
-               &verdict);
+    struct hang_limits limits = {hub_config()->stall_after, step->check_in};
+    if (!worlds_judge(worlds, named, limits, true, &verdict) &&
+        findings_reach(&state->verdict, SEVERITY_FAIL))
+        return; /* the hang goes on */
     if (verdict.proof && !is_confirmed(monitor, verdict.proof)) {
         findings_free(&verdict.findings);
-        hang_judge(&named->world, (struct hang_limits){INT64_MAX}, false, &verdict);
+        worlds_judge(worlds, named, (struct hang_limits){INT64_MAX}, false, &verdict);
     }
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
@@ -210,7 +212,7 @@ static void on_answers(void *context)
         job_query_each (step, &query)
             if (step_job(&step->reports.at[0].step) == named->job &&
                 step->reports.at[0].step.id == named->step && !verdict_has_ended(&step->reports))
-                judge_world(monitor, named, step);
+                judge_world(monitor, &worlds, named, step);
     if (monitor->began - monitor->earlier_at >= SECOND) {
         memcpy(monitor->earlier, monitor->proofs, sizeof monitor->proofs);
         monitor->earlier_at = clock_steady();

@@ -1,6 +1,9 @@
 /* Decodes the ranks in the nodes' snapshots, and lists the nodes whose snapshots are unusable. */
 #include "hub/jobs/worlds.h"
 
+#include "hub/hang/python_format.h"
+#include "hub/hang/python_judge.h"
+
 /* NULL if there are too many worlds. */
 static struct named_world *find_world(struct worlds *worlds, const struct world_share *share)
 {
@@ -26,6 +29,8 @@ static bool read_answer(struct worlds *worlds, const struct node_answer *answer)
         named->world.size = max64(named->world.size, share->size);
         if (!named->world.blocked_on)
             text_replace(&named->world.blocked_on, share->blocked_on);
+        array_each (rank, &share->python)
+            *(struct python_rank *)xalloc(array_push(&named->python)) = *rank;
         whole &= world_decode(&named->world, text_or(share->ranks, ""));
     }
     return whole;
@@ -62,6 +67,7 @@ void worlds_read(struct worlds *worlds, const struct node_query *node_query)
             names_add(&damaged, answer->node);
     array_each (named, worlds) {
         world_finish(&named->world);
+        python_ranks_sort(&named->python);
         array_each (node, &node_query->silent)
             if ((int64_t)named->world.ranks.count < named->world.size)
                 names_add(&named->world.silent, *node);
@@ -71,10 +77,62 @@ void worlds_read(struct worlds *worlds, const struct node_query *node_query)
     report_unusable(worlds, &damaged, "the snapshot is damaged, or too large to send whole");
 }
 
+static bool others_move(const struct worlds *worlds, const struct named_world *named)
+{
+    bool moves = false;
+    array_each (other, worlds) {
+        if (other == named || other->job != named->job)
+            continue;
+        array_each (rank, &other->world.ranks)
+            moves |= rank_is_moving(rank);
+        array_each (rank, &other->python)
+            moves |= rank->motion == PYTHON_MOVES;
+    }
+    return moves;
+}
+
+/* A rank that uses NCCL is in two worlds: its framework's, and its tracker's. */
+static bool is_superseded(const struct worlds *worlds, const struct named_world *named,
+                          struct hang_limits limits, enum severity severity)
+{
+    bool found = false;
+    array_each (other, worlds) {
+        struct hang_verdict verdict;
+        if (found || other == named || other->job != named->job || other->step != named->step ||
+            other->world.kind != PAGE_NCCL)
+            continue;
+        hang_judge(&other->world, limits, true, &verdict);
+        found = findings_reach(&verdict.findings, severity);
+        findings_free(&verdict.findings);
+    }
+    return found;
+}
+
+bool worlds_judge(const struct worlds *worlds, const struct named_world *named,
+                  struct hang_limits limits, bool with_proof, struct hang_verdict *verdict)
+{
+    hang_judge(&named->world, limits, with_proof, verdict);
+    if (verdict->findings.count)
+        python_annotate(verdict->findings.at, &named->python);
+    if (verdict->findings.count || !named->python.count || named->world.kind == PAGE_NCCL)
+        return true;
+    /* A framework's world can extend beyond the job. */
+    struct python_context context = {limits.stall_after, others_move(worlds, named),
+                                     .absent_exited = !text_after(named->name, "torch-")};
+    python_judge(&named->world, &named->python, context, verdict);
+    if (!verdict->findings.count ||
+        !is_superseded(worlds, named, limits, verdict->findings.at->severity))
+        return true;
+    findings_free(&verdict->findings);
+    return false;
+}
+
 void worlds_free(struct worlds *worlds)
 {
-    array_each (named, worlds)
+    array_each (named, worlds) {
         world_free(&named->world);
+        free(named->python.at);
+    }
     free(worlds->at);
     findings_free(&worlds->unusable);
 }

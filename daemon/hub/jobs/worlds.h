@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hub/cluster/node_query.h"
-#include "proto/snapshot.h"
+#include "hub/hang/judge.h"
 
 #define SNAPSHOT_WAIT (2 * SECOND)
 
@@ -12,6 +12,7 @@ struct worlds {
         const char *name;  /* borrowed from the query */
         int64_t job, step; /* of mpirun's two steps, the numbered one */
         struct world world;
+        struct python_ranks python; /* sorted; their texts are borrowed from the query */
     } * at;
     size_t count;
     struct findings unusable; /* about nodes whose snapshots cannot be read */
@@ -19,6 +20,11 @@ struct worlds {
 
 /* Reads the worlds of a finished query, which must outlive them. */
 void worlds_read(struct worlds *worlds, const struct node_query *node_query);
+
+/* As hang_judge, with the ranks' Python lines; or else by those lines alone. Returns false, with an
+ * empty verdict, if a tracker's verdict on another world of the step takes the place of this. */
+bool worlds_judge(const struct worlds *worlds, const struct named_world *named,
+                  struct hang_limits limits, bool with_proof, struct hang_verdict *verdict);
 
 /* Frees them. */
 void worlds_free(struct worlds *worlds);
