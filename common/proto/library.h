@@ -8,6 +8,8 @@ struct library {
     const char *name;
     const struct call_row *calls; /* the first row stands for an unknown call */
     size_t call_count;
+    bool queues_calls;                     /* they return at once, and run later on a GPU */
+    const char *outside;                   /* where a rank is that is in no call */
     const char *init;                      /* the call that starts it */
     const char *finished, *aborted, *dead; /* where a rank is that has ended in each way */
     const char *cycle_advice;              /* for a cycle of sends and receives */

@@ -10,8 +10,12 @@
  *     comm  (`comms` times) u64 id; u32 size, last_seq; 4 of {i32 root; u32 bytes; u8 call, op}
  *     op    (`ops` times) i32 peer, tag; u32 seq; u16 comm; u8 kind, call
  *     peer  (`peers` times) i32 key; 4 of u32 sent; 4 of u32 got
+ *     and in a world of kind PAGE_NCCL:
+ *     u16   queues, queue_size, call_size; then each queue, followed by its calls
+ *     queue u64 id; i32 rank; u32 size, collectives; u16 calls; u8 flags
+ *     call  u64 bytes; u32 order, number; i32 peer; u8 call, state, starts_group
  *
- * A later release may append fields to any of the five parts, append more to a record, and add
+ * A later release may append fields to any of the parts, append more to a record, and add
  * states, calls and kinds of op. A reader goes by the sizes and skips what it does not know. Any
  * other change needs a new WORLD_FORMAT.
  */
@@ -28,6 +32,15 @@ struct sizes {
 };
 
 static const struct sizes own_sizes = {10, 32, 56, 16, 36};
+
+/* How many queues a record has, and the size in bytes of their parts. */
+struct queue_list {
+    uint16_t count, queue, call;
+};
+
+#define QUEUE_LIST_SIZE 6
+#define QUEUE_SIZE 23
+#define CALL_SIZE 23
 
 /* A place to write to or read from. One function for each part serves both directions. */
 struct cursor {
@@ -88,6 +101,26 @@ static struct page_peer transfer_peer(struct cursor cursor, struct page_peer pee
     return peer;
 }
 
+static struct queue_list transfer_queue_list(struct cursor cursor, struct queue_list list)
+{
+    TRANSFER(list.count), TRANSFER(list.queue), TRANSFER(list.call);
+    return list;
+}
+
+static struct call_queue transfer_queue(struct cursor cursor, struct call_queue queue)
+{
+    TRANSFER(queue.id), TRANSFER(queue.rank), TRANSFER(queue.size), TRANSFER(queue.collectives);
+    TRANSFER(queue.calls), TRANSFER(queue.flags);
+    return queue;
+}
+
+static struct queued_call transfer_call(struct cursor cursor, struct queued_call call)
+{
+    TRANSFER(call.bytes), TRANSFER(call.order), TRANSFER(call.number), TRANSFER(call.peer);
+    TRANSFER(call.call), TRANSFER(call.state), TRANSFER(call.starts_group);
+    return call;
+}
+
 static size_t record_length(const struct sizes *sizes, const struct rank_state *rank)
 {
     return sizes->rank + (size_t)rank->comms * sizes->comm + (size_t)rank->ops * sizes->op +
@@ -112,7 +145,8 @@ static struct cursor consume(const char **bytes, size_t size)
 struct rank_state *world_add(struct world *world, struct rank_state rank)
 {
     struct rank_state *added = array_push(&world->ranks);
-    rank.waits = rank.ops = rank.comms = rank.peers = 0;
+    rank.waits = rank.ops = rank.comms = rank.peers = rank.queues = 0;
+    rank.first_queue = (uint32_t)world->queues.count;
     rank.first_op = (uint32_t)world->ops.count;
     rank.first_comm = (uint32_t)world->comms.count;
     rank.first_peer = (uint32_t)world->peers.count;
@@ -121,7 +155,26 @@ struct rank_state *world_add(struct world *world, struct rank_state rank)
     return added;
 }
 
-void world_pack(const struct world *world, bool with_peers, struct buf *out)
+/* Packs the rank's queues, each with at most its last `most` calls. */
+static void pack_queues(const struct world *world, const struct rank_state *rank, uint16_t most,
+                        struct buf *out)
+{
+    transfer_queue_list(append(out, QUEUE_LIST_SIZE),
+                        (struct queue_list){rank->queues, QUEUE_SIZE, CALL_SIZE});
+    for (unsigned i = 0; i < rank->queues; i++) {
+        struct call_queue queue = world->queues.at[rank->first_queue + i];
+        size_t end = queue.first_call + queue.calls;
+        if (queue.calls > most) {
+            queue.calls = most;
+            queue.flags &= (uint8_t)~QUEUE_WHOLE;
+        }
+        transfer_queue(append(out, QUEUE_SIZE), queue);
+        for (size_t call = end - queue.calls; call < end; call++)
+            transfer_call(append(out, CALL_SIZE), world->calls.at[call]);
+    }
+}
+
+static void pack(const struct world *world, bool with_peers, uint16_t most_calls, struct buf *out)
 {
     transfer_sizes(append(out, own_sizes.header), own_sizes);
     array_each (whole, &world->ranks) {
@@ -131,8 +184,8 @@ void world_pack(const struct world *world, bool with_peers, struct buf *out)
             rank.ops = rank.waits;
             rank.peers = 0;
         }
-        struct cursor length = append(out, sizeof(uint32_t));
-        transfer(&length, record_length(&own_sizes, &rank), sizeof(uint32_t));
+        append(out, sizeof(uint32_t));
+        size_t start = out->length;
         transfer_rank(append(out, own_sizes.rank), rank);
         for (unsigned i = 0; i < rank.comms; i++)
             transfer_comm(append(out, own_sizes.comm), world->comms.at[rank.first_comm + i]);
@@ -140,12 +193,50 @@ void world_pack(const struct world *world, bool with_peers, struct buf *out)
             transfer_op(append(out, own_sizes.op), world->ops.at[rank.first_op + i]);
         for (unsigned i = 0; i < rank.peers; i++)
             transfer_peer(append(out, own_sizes.peer), world->peers.at[rank.first_peer + i]);
+        if (world->kind == PAGE_NCCL)
+            pack_queues(world, &rank, most_calls, out);
+        transfer(&(struct cursor){.write = out->data + start - sizeof(uint32_t)},
+                 out->length - start, sizeof(uint32_t));
     }
+}
+
+void world_pack(const struct world *world, bool with_peers, struct buf *out)
+{
+    pack(world, with_peers, with_peers ? NCCL_HISTORY : 0, out);
+}
+
+static bool unpack_queues(struct world *world, struct rank_state *rank, const char *bytes,
+                          const char *end)
+{
+    if (end - bytes < QUEUE_LIST_SIZE) /* it is from a node where no rank has a page */
+        return true;
+    struct queue_list list =
+        transfer_queue_list(consume(&bytes, QUEUE_LIST_SIZE), (struct queue_list){0});
+    if (list.queue < QUEUE_SIZE || list.call < CALL_SIZE)
+        return false;
+    for (; rank->queues < list.count; rank->queues++) {
+        if (end - bytes < list.queue)
+            return false;
+        struct call_queue queue =
+            transfer_queue(consume(&bytes, list.queue), (struct call_queue){0});
+        if ((size_t)(end - bytes) < (size_t)queue.calls * list.call)
+            return false;
+        queue.first_call = (uint32_t)world->calls.count;
+        for (unsigned i = 0; i < queue.calls; i++) {
+            struct queued_call call =
+                transfer_call(consume(&bytes, list.call), (struct queued_call){0});
+            queue.flags |= call.state > NCCL_STATE_DONE ? QUEUE_UNUSABLE : 0;
+            *array_push(&world->calls) = call;
+        }
+        *array_push(&world->queues) = queue;
+    }
+    return true;
 }
 
 static bool unpack_record(struct world *world, const struct sizes *sizes, const char *bytes,
                           size_t length)
 {
+    const char *end = bytes + length;
     if (length < sizes->rank)
         return false;
     struct rank_state sent = transfer_rank(consume(&bytes, sizes->rank), (struct rank_state){0});
@@ -170,7 +261,7 @@ static bool unpack_record(struct world *world, const struct sizes *sizes, const 
         *array_push(&world->peers) =
             transfer_peer(consume(&bytes, sizes->peer), (struct page_peer){0});
     rank->waits = sent.waits;
-    return true;
+    return world->kind != PAGE_NCCL || unpack_queues(world, rank, bytes, end);
 }
 
 bool world_unpack(struct world *world, const char *bytes, size_t length)
@@ -196,6 +287,11 @@ char *world_encode(const struct world *world, size_t limit)
 {
     auto_buf struct buf bytes = {0};
     world_pack(world, true, &bytes);
+    for (uint16_t most = NCCL_HISTORY / 2;
+         most && world->calls.count && bytes.length > limit / 4 * 3; most /= 2) {
+        buf_clear(&bytes);
+        pack(world, true, most, &bytes);
+    }
     if (bytes.length > limit / 4 * 3) {
         buf_clear(&bytes);
         world_pack(world, false, &bytes);
@@ -266,6 +362,8 @@ void world_free(struct world *world)
     free(world->ops.at);
     free(world->comms.at);
     free(world->peers.at);
+    free(world->queues.at);
+    free(world->calls.at);
     free(world->blocked_on);
     free(world->unusable_reason);
     names_free(&world->nodes);

@@ -6,6 +6,7 @@
 
 #include "base/hostlist.h"
 #include "ipc/calls.h"
+#include "ipc/nccl_page.h"
 
 /* The version of the format. The hub reports a node that has another, and uses none of its ranks.
  */
@@ -37,6 +38,36 @@ enum {
     RANK_UNDELIVERED = 128, /* the network has not delivered all that it has sent */
 };
 
+/* One call to a library that queues its calls for a GPU. */
+struct queued_call {
+    uint64_t bytes;  /* 0 if unknown */
+    uint32_t order;  /* among the calls of its process */
+    uint32_t number; /* a collective's sequence number; or N, for the Nth message with its peer */
+    int32_t peer;    /* or a collective's root, as a rank of the communicator; or ANYONE */
+    uint8_t call, state; /* enum nccl_function, enum nccl_state */
+    bool starts_group;
+};
+
+/* The flags of a queue. */
+enum {
+    QUEUE_CLOSED = 1,   /* the rank has destroyed or aborted the communicator */
+    QUEUE_WHOLE = 2,    /* the snapshot has all its calls, from the first */
+    QUEUE_INEXACT = 4,  /* the communicator's calls show waits, but prove nothing */
+    QUEUE_UNUSABLE = 8, /* they show nothing */
+};
+
+/* One rank's latest calls on one communicator, oldest first. */
+struct call_queue {
+    uint64_t id;
+    int32_t rank;               /* in the communicator */
+    uint32_t size, collectives; /* the sequence number of its latest collective */
+    uint16_t calls;
+    uint8_t flags;
+    /* Not sent. The hub sets `independent` if the queue can move while its rank waits elsewhere. */
+    bool independent;
+    uint32_t first_call;
+};
+
 /* One rank in a snapshot. */
 struct rank_state {
     uint64_t progress;
@@ -45,8 +76,10 @@ struct rank_state {
     uint8_t state, call, flags, phase;
     /* Its call waits for its first `waits` ops. The rest are its posted receives. */
     uint16_t waits, ops, comms, peers;
+    uint16_t queues; /* of a library that queues calls; the hub derives the four above from them */
     /* Not sent. An op's `comm` counts from first_comm. Peers are in rising order. */
-    uint32_t first_op, first_comm, first_peer, node;
+    uint32_t first_op, first_comm, first_peer, first_queue, node;
+    bool held; /* its GPU has not started a call that waits for no other */
 };
 
 /* The ranks of one MPI_COMM_WORLD, or of one run of an NCCL program, with their lists. Start it as
@@ -70,6 +103,14 @@ struct world {
         struct page_peer *at;
         size_t count;
     } peers;
+    struct {
+        struct call_queue *at;
+        size_t count;
+    } queues;
+    struct {
+        struct queued_call *at;
+        size_t count;
+    } calls;
     struct names nodes;
     struct names silent;   /* nodes that were asked, and did not answer */
     struct names unusable; /* nodes that answered with a snapshot that cannot be read */
@@ -80,14 +121,16 @@ struct world {
 /* Appends a rank with nothing listed yet. */
 struct rank_state *world_add(struct world *world, struct rank_state rank);
 
-/* Appends a header and its ranks. Without `with_peers` they are smaller, and prove nothing. */
+/* Appends a header and its ranks. Without `with_peers` they have no peers or queued calls, and
+ * prove nothing. */
 void world_pack(const struct world *world, bool with_peers, struct buf *out);
 
-/* Appends packed ranks, as being on the last of `nodes`. False if it has stopped at damage. */
+/* Appends packed ranks, as being on the last of `nodes`. Set `kind` first. False if it has stopped
+ * at damage. */
 bool world_unpack(struct world *world, const char *bytes, size_t length);
 
-/* Packs in base64, without peers if they exceed `limit` bytes, and cut short if the rest does too.
- * The caller frees the text. */
+/* Packs in base64. To keep within `limit` bytes it drops older queued calls, then peers, and then
+ * cuts the text short. The caller frees the text. */
 char *world_encode(const struct world *world, size_t limit);
 
 /* Unpacks such a text. */

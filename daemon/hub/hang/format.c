@@ -62,6 +62,10 @@ static void write_call(const struct world *world, const struct rank_state *rank,
                          world->comms.at[rank->first_comm + op->comm].size, out);
         return;
     }
+    if (op->peer == ANYONE && world_library(world)->queues_calls) { /* its peer is unknown */
+        buf_puts(out, world_call(world, op->call)->name);
+        return;
+    }
     buf_printf(out, "%s %s ", world_call(world, op->call)->name,
                op->kind == OP_RECEIVE ? "from" : "to");
     buf_printf(out, op->peer == ANYONE ? "any rank" : "rank %d", op->peer);
@@ -86,13 +90,15 @@ void hang_format_place(const struct world *world, const struct rank_state *rank,
         write_call(world, rank, out);
     } else if (rank_is_moving(rank) && rank->state <= PROCESS_SLEEP) {
         buf_printf(out, "still completing other %s calls", library->name);
+    } else if (rank->held && rank->state <= PROCESS_SLEEP) {
+        buf_puts(out, "held on the GPU, which has not started the queued call");
     } else {
         buf_puts(out, rank->flags & RANK_IO && rank->state == PROCESS_WORK ? "doing I/O"
                                                                            : states[rank->state]);
         if (rank->flags & RANK_INSIDE)
             buf_printf(out, " inside %s", world_call(world, rank->call)->name);
         else if (!(rank->flags & RANK_UNTRACKED))
-            buf_printf(out, " outside %s", library->name);
+            buf_printf(out, " %s", library->outside);
     }
 }
 
@@ -103,7 +109,7 @@ static void write_places(const struct world *world, const struct ranges *ranks, 
     bool alike = true;
     array_each (rank, &world->ranks)
         if (first && ranges_has(ranks, (uint32_t)rank->rank))
-            alike &= rank->state == first->state &&
+            alike &= rank->state == first->state && rank->held == first->held &&
                      rank_is_waiting(rank) == rank_is_waiting(first) &&
                      (!rank_is_waiting(rank) || rank->call == first->call);
     if (alike)

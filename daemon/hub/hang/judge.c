@@ -294,7 +294,8 @@ static int64_t stalled_for(const struct analysis *analysis, bool all_inside)
         if (rank->state == PROCESS_GONE)
             continue;
         if (rank_is_moving(rank) || rank->flags & (RANK_IO | RANK_UNTRACKED) ||
-            (!waits && rank->state == PROCESS_WORK) || (all_inside && rank->flags & RANK_TRAFFIC))
+            (!waits && (rank->state == PROCESS_WORK || rank->held)) ||
+            (all_inside && rank->flags & RANK_TRAFFIC))
             return 0;
         age = min64(age, waits ? rank->still : min64(rank->still, rank->state_for));
     }
@@ -302,6 +303,18 @@ static int64_t stalled_for(const struct analysis *analysis, bool all_inside)
                    !analysis->world->silent.count
                ? 0
                : age;
+}
+
+/* A rank that has queued a call goes on computing, and may yet queue the one that ends a cycle. */
+static bool culprit_may_work(const struct analysis *analysis)
+{
+    if (!world_library(analysis->world)->queues_calls || analysis->culprits.mismatch)
+        return false;
+    array_each (rank, &analysis->world->ranks)
+        if (rank->state == PROCESS_WORK &&
+            ranges_has(&analysis->culprits.ranks, (uint32_t)rank->rank))
+            return true;
+    return false;
 }
 
 static void judge_stall(struct analysis *analysis)
@@ -321,7 +334,7 @@ static void judge_stall(struct analysis *analysis)
     const struct ranges *culprits = &analysis->culprits.ranks;
     bool all_inside = !culprits->count,
          cut_off = !all_inside && world->silent.count && !world_find(world, culprits->at[0].first);
-    int64_t stalled = stalled_for(analysis, all_inside);
+    int64_t stalled = culprit_may_work(analysis) ? 0 : stalled_for(analysis, all_inside);
     if (stalled < analysis->limits.stall_after) {
         analysis->verdict->age = longest_wait(world);
         struct finding *finding = add_finding(

@@ -1,4 +1,4 @@
-/* Whether an MPI world is hung, and which ranks cause it: a pure function of one snapshot. */
+/* Whether a world is hung, and which ranks cause it: a pure function of one snapshot. */
 #pragma once
 
 #include "finding/finding.h"

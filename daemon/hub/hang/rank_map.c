@@ -19,7 +19,10 @@ static int letter_of(const struct world *world, const struct rank_state *rank)
     if (rank->phase == PHASE_INIT && !(rank->flags & RANK_UNTRACKED))
         return 'I';
     if (!rank_is_waiting(rank))
-        return rank_is_moving(rank) ? 'o' : rank->state == PROCESS_SLEEP ? 'z' : '.';
+        return rank_is_moving(rank)           ? 'o'
+               : rank->held                   ? 'G'
+               : rank->state == PROCESS_SLEEP ? 'z'
+                                              : '.';
     if (!(rank->flags & RANK_INSIDE))
         return 'p';
     return row->shape == SHAPE_COLLECTIVE ? 'C'
@@ -57,7 +60,9 @@ static void describe(const struct world *world, const struct group *group, json_
     auto_buf struct buf text = {0};
     auto_free char *ranks = ranges_text(&group->ranks);
     const struct page_comm *comm = comm_of(world, group->first);
-    if (group->letter == 'o')
+    if (group->letter == 'o' && world_library(world)->queues_calls)
+        buf_printf(&text, "looping through %s calls", world_library(world)->name);
+    else if (group->letter == 'o')
         buf_printf(&text, "looping, last in %s", world_call(world, group->call)->name);
     else if (group->python)
         python_format_place(group->python, &text);

@@ -113,16 +113,53 @@ static uint32_t node_of(const struct waits *waits, const struct rank_state *rank
     return rank ? (uint32_t)(rank - waits->world->ranks.at) : waits->unseen;
 }
 
+/* Whether a member can get on with its communicator although its rank waits in another. */
+static bool is_independent(const struct waits *waits, uint32_t comm)
+{
+    return waits->for_proof && world_library(waits->world)->queues_calls &&
+           waits->world->queues.at[comm].independent;
+}
+
+/* The graph node that a wait for this member depends on. */
+static uint32_t member_node(const struct waits *waits, struct member member)
+{
+    return is_independent(waits, member.comm) ? waits->unseen : member.rank;
+}
+
+/* A rank's membership of a communicator, as an index into world->comms; or NO_INDEX. */
+static uint32_t find_membership(const struct waits *waits, const struct rank_state *rank,
+                                uint32_t communicator)
+{
+    for (uint32_t comm = rank->first_comm; comm < rank->first_comm + rank->comms; comm++)
+        if (waits->communicator_of[comm] == communicator)
+            return comm;
+    return NO_INDEX;
+}
+
 static uint32_t any_member_node(struct waits *waits, struct communicator *communicator)
 {
     if (communicator->anyone)
         return communicator->anyone;
     communicator->anyone = graph_add_node(&waits->graph, 1);
     each_member(member, waits, communicator)
-        graph_add_edge(&waits->graph, member->rank, communicator->anyone);
+        graph_add_edge(&waits->graph, member_node(waits, *member), communicator->anyone);
     if (communicator->count != communicator->size)
         graph_add_edge(&waits->graph, waits->unseen, communicator->anyone);
     return communicator->anyone;
+}
+
+/* For a queued send or receive, the replay has found whether the peer has reached its side. */
+static struct dependency on_queued_peer(struct waits *waits, const struct rank_state *rank,
+                                        const struct page_op *op)
+{
+    uint32_t communicator = waits->communicator_of[rank->first_comm + op->comm];
+    const struct rank_state *peer = world_find(waits->world, op->peer);
+    uint32_t comm = peer ? find_membership(waits, peer, communicator) : NO_INDEX;
+    if (op->seq || (waits->for_proof && op->kind == OP_SEND && rank->flags & RANK_UNDELIVERED))
+        return met;
+    return (struct dependency){
+        HARD, comm == NO_INDEX ? any_member_node(waits, communicator_of(waits, rank, op))
+                               : member_node(waits, (struct member){node_of(waits, peer), comm})};
 }
 
 static struct dependency on_sender(struct waits *waits, const struct rank_state *rank,
@@ -194,8 +231,8 @@ const struct page_collective *waits_arguments(const struct waits *waits, struct 
 {
     const struct page_comm *comm = &waits->world->comms.at[member.comm];
     const struct rank_state *rank = &waits->world->ranks.at[member.rank];
-    bool known = comm->last_seq - collective->number < PAGE_HISTORY && !rank_is_dead(rank) &&
-                 !rank_is_moving(rank);
+    bool known = comm->last_seq - collective->number < PAGE_HISTORY && !rank_is_moving(rank) &&
+                 (!rank_is_dead(rank) || world_library(waits->world)->queues_calls);
     return known ? &comm->history[collective->number % PAGE_HISTORY] : NULL;
 }
 
@@ -254,21 +291,12 @@ static struct dependency on_absent(struct waits *waits, struct collective *colle
         each_member(member, waits, communicator)
         {
             if (!waits_has_entered(waits, *member, collective))
-                graph_add_edge(&waits->graph, member->rank, collective->node);
+                graph_add_edge(&waits->graph, member_node(waits, *member), collective->node);
         }
         if (some_unseen)
             graph_add_edge(&waits->graph, waits->unseen, collective->node);
     }
     return (struct dependency){HARD, collective->node};
-}
-
-static bool root_has_entered(const struct waits *waits, const struct rank_state *root,
-                             const struct collective *collective)
-{
-    for (uint32_t comm = root->first_comm; comm < root->first_comm + root->comms; comm++)
-        if (waits->communicator_of[comm] == collective->communicator)
-            return waits_has_entered(waits, (struct member){0, comm}, collective);
-    return true;
 }
 
 /* A mismatched collective can complete by chance, so it blocks a rank only while every member is
@@ -289,9 +317,12 @@ static struct dependency on_members(struct waits *waits, const struct rank_state
         return collective->mismatched && ((row->on == ON_COMM && !delayed) || !waits->for_proof)
                    ? (struct dependency){HARD, any_member_node(waits, communicator)}
                    : met;
-    if (row->needs == NEEDS_ROOT && op->tag && root && root != rank &&
-        !root_has_entered(waits, root, collective))
-        return (struct dependency){HARD, node_of(waits, root)};
+    if (row->needs == NEEDS_ROOT && op->tag && root && root != rank) {
+        struct member member = {node_of(waits, root),
+                                find_membership(waits, root, collective->communicator)};
+        if (member.comm != NO_INDEX && !waits_has_entered(waits, member, collective))
+            return (struct dependency){HARD, member_node(waits, member)};
+    }
     bool needs_all =
         op->tag && (row->needs == NEEDS_ALL || (row->needs == ROOT_NEEDS_ALL && root == rank));
     return needs_all || (collective->member_has_ended && !delayed) || !waits->for_proof
@@ -304,6 +335,8 @@ static struct dependency dependency_of(struct waits *waits, const struct rank_st
 {
     if (op->kind == OP_OPAQUE)
         return met;
+    if (op->kind != OP_COLLECTIVE && world_library(waits->world)->queues_calls)
+        return on_queued_peer(waits, rank, op);
     return op->kind == OP_COLLECTIVE ? on_members(waits, rank, op)
            : op->kind == OP_RECEIVE  ? on_sender(waits, rank, op)
                                      : on_receiver(waits, rank, op);
