@@ -1,5 +1,6 @@
 /* rollcall stacks, and the outlier stacks that `why` adds. */
 #include "cli/commands/commands.h"
+#include "ipc/rank_env.h"
 #include "stacks/tree.h"
 
 #define BRANCHES 8
@@ -33,6 +34,8 @@ static void show_run(json_object *item, size_t branches)
            buf_text(&steps), json_safe_text(item, "program"), (long long)count,
            text_plural((uint64_t)count, "rank", "ranks"), json_safe_text(item, "launcher"),
            json_safe_text(item, "nodes"));
+    if (text_equal(json_text(item, "launcher"), "spawn"))
+        puts(SPAWN_NUMBERING);
     stack_rows_render(json_list(item, "frames"), branches, &lines);
     fputs(buf_text(&lines), stdout);
     if (json_flag(item, "cut"))

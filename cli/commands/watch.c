@@ -2,6 +2,7 @@
 #include <sys/ioctl.h>
 
 #include "cli/commands/commands.h"
+#include "ipc/rank_env.h"
 #include "proto/rank_letters.h"
 
 #define WIDTH 64
@@ -45,6 +46,8 @@ static void show(const struct invocation *call)
         printf("Step %s, %lld ranks%s\n", json_safe_text(world, "step"),
                (long long)json_number(world, "size", 0),
                json_flag(world, "tracked") ? "" : " (MPI progress is not watched)");
+        if (text_after(json_safe_text(world, "name"), SPAWN_WORLD_PREFIX))
+            puts(SPAWN_NUMBERING);
         draw_states(text_or(json_text(world, "states"), ""), lines_for_states(json_length(worlds)),
                     used);
         json_each (group, groups)

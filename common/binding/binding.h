@@ -58,7 +58,8 @@ struct placement {
     bool threads_as_cores;             /* Slurm may be treating each hardware thread as a core */
     struct asked asked;
     enum launcher launcher;
-    bool observed; /* otherwise each rank counts as one busy thread */
+    size_t ranks_per_task; /* more than 1 where ranks inherit one task's CPUs, as under torchrun */
+    bool observed;         /* otherwise each rank counts as one busy thread */
     struct placed_rank *at;
     size_t count;
 };

@@ -199,6 +199,17 @@ void framework_ranks_find(int proc, const struct process_tree *tree, const int *
     free(search.candidates.at);
 }
 
+void framework_ranks_of_step(int proc, const struct process_tree *tree,
+                             const struct step_report *report, struct framework_ranks *out)
+{
+    auto_free int *tasks = xcalloc(report->tasks.count, sizeof *tasks);
+    size_t count = 0;
+    array_each (task, &report->tasks)
+        if (!task->ended && task->pid > 0)
+            tasks[count++] = (int)task->pid;
+    framework_ranks_find(proc, tree, tasks, count, out);
+}
+
 struct label framework_rank_world(const struct framework_rank *rank)
 {
     struct label world;

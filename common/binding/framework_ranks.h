@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "binding/process_tree.h"
 #include "ipc/rank_env.h"
+#include "proto/step_report.h"
 
 /* One rank. */
 struct framework_rank {
@@ -29,6 +30,10 @@ struct framework_ranks {
  * /proc. A rank's descendants, which process_tree_descend lists, are its workers. */
 void framework_ranks_find(int proc, const struct process_tree *tree, const int *tasks, size_t count,
                           struct framework_ranks *out);
+
+/* The same for the tasks in a step's report that have not ended. */
+void framework_ranks_of_step(int proc, const struct process_tree *tree,
+                             const struct step_report *report, struct framework_ranks *out);
 
 /* The name of the rank's run, the same on all its nodes. */
 struct label framework_rank_world(const struct framework_rank *rank);

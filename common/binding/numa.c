@@ -191,6 +191,7 @@ void numa_judge(const struct judge *judge)
             used[i] |= cores_of(judge, rank)[i];
         }
     }
-    judge_spans(&map);
+    if (judge->placement->ranks_per_task <= 1) /* otherwise the mask is sized for the whole task */
+        judge_spans(&map);
     judge_memory(&map);
 }

@@ -105,6 +105,21 @@ static struct finding *report(const struct judge *judge, const char *code, struc
     return finding;
 }
 
+/* Slurm's options place tasks, so they cannot separate the ranks of one task. */
+static bool advise_on_shared_task(const struct judge *judge, struct finding *finding,
+                                  const struct contention *group)
+{
+    size_t ranks = judge->placement->ranks_per_task;
+    if (ranks <= 1)
+        return false;
+    if (!group->narrowed && !group->other_step)
+        finding_advise(finding,
+                       "One task starts %zu ranks, which inherit its CPUs. Give it enough for "
+                       "all, in sbatch and in srun: --cpus-per-task=%zu",
+                       ranks, ranks * (size_t)max64((int64_t)group->most_threads, 1));
+    return true;
+}
+
 static void judge_cores(const struct judge *judge, struct contention *group)
 {
     uint64_t crowded[MAX_WORDS], own[MAX_WORDS] = {0};
@@ -134,13 +149,13 @@ static void judge_cores(const struct judge *judge, struct contention *group)
     else
         buf_puts(&text, counted("CPU", &group->cpus).text);
     struct finding *finding = report(judge, CODE_BINDING_SHARED_CORE, &text, group, &idle);
-    if (!group->other_step)
+    if (!advise_on_shared_task(judge, finding, group) && !group->other_step)
         advise_by_launcher(judge, finding, "Give each rank a core of its own",
                            (const char *[]){"srun --cpu-bind=cores",
                                             "mpirun --map-by core --bind-to core",
                                             "mpiexec -bind-to core"});
     if (!group->other_step && judge->placement->threads_as_cores &&
-        judge->placement->launcher == BY_SRUN)
+        judge->placement->launcher == BY_SRUN && judge->placement->ranks_per_task <= 1)
         finding_advise(finding,
                        "If Slurm counts each hardware thread of this node as a core, add: "
                        "--cpus-per-task=%llu",
@@ -207,7 +222,7 @@ static void advise_on_threads(const struct judge *judge, struct finding *finding
                        "The threads were pinned after the launch, or inherit one thread's CPU: set "
                        "OMP_PROC_BIND=spread OMP_PLACES=cores, or unset those, GOMP_CPU_AFFINITY "
                        "and KMP_AFFINITY.");
-    else
+    else if (!advise_on_shared_task(judge, finding, group))
         advise_by_launcher(judge, finding, "Give each thread a CPU",
                            (const char *[]){ways[0], ways[1], ways[2]});
     finding_advise(
@@ -231,7 +246,7 @@ static void advise_on_workers(const struct judge *judge, struct finding *finding
         finding_advise(finding,
                        "They were pinned after the launch, or inherit a pinned parent's CPUs: "
                        "look for taskset, numactl, sched_setaffinity and OMP_PROC_BIND.");
-    else
+    else if (!advise_on_shared_task(judge, finding, group))
         advise_by_launcher(judge, finding,
                            "Workers inherit their parent's CPUs. Give it enough for all",
                            (const char *[]){ways[0], ways[1], ways[2]});
@@ -306,7 +321,7 @@ static void judge_threads(const struct judge *judge, const struct contention *on
         advise_on_workers(judge, finding, &group);
     else if (threaded)
         advise_on_threads(judge, finding, &group);
-    else if (!group.other_step)
+    else if (!advise_on_shared_task(judge, finding, &group) && !group.other_step)
         advise_by_launcher(
             judge, finding, "Start no more ranks than there are CPUs, and give each its own,",
             (const char *[]){"srun --ntasks-per-node=N --cpu-bind=threads",

@@ -15,6 +15,9 @@ enum rank_source {
 /* Starts the name of a world whose ranks are numbered by RANK_BY_SPAWN. */
 #define SPAWN_WORLD_PREFIX "spawn-"
 
+/* What is said wherever such ranks are named. */
+#define SPAWN_NUMBERING "Ranks are numbered in the order in which spawn started their processes."
+
 /* A rank's place in its run. */
 struct rank_env {
     enum rank_source source;

@@ -1,4 +1,4 @@
-/* Groups stacks by the srun or mpirun that started their ranks, on a node and then on the hub. */
+/* Groups stacks by the launcher that started their ranks, on a node and then on the hub. */
 #include "stacks/runs.h"
 
 #define MAX_RUNS 64
@@ -64,6 +64,14 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static const char *launcher_of(const struct run *run)
+{
+    static const char *const launchers[] = {"mpirun", "srun", "torchrun", "spawn", "a script"};
+    int known =
+        text_choose(text_or(json_text(run->first, "launcher"), ""), launchers, COUNT(launchers));
+    return launchers[known < 0 ? 0 : known];
+}
+
 static json_object *describe(struct run *run, json_object *list)
 {
     char program[64];
@@ -72,8 +80,7 @@ static json_object *describe(struct run *run, json_object *list)
     auto_free char *ranks = ranges_text(&run->tree.root.ranks);
     text_set(program, text_or(json_text(run->first, "program"), ""));
     array_sort(&run->steps, compare_names);
-    json_set_text(item, "launcher",
-                  text_equal(json_text(run->first, "launcher"), "srun") ? "srun" : "mpirun");
+    json_set_text(item, "launcher", launcher_of(run));
     json_set_names(item, "steps", &run->steps);
     json_set_text(item, "program", program);
     json_set_text(item, "ranks", ranks);

@@ -1,7 +1,9 @@
 #include "node/placement/survey_worker.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
+#include "binding/framework_ranks.h"
 #include "binding/layout.h"
 #include "binding/survey.h"
 #include "node/context/context.h"
@@ -13,6 +15,8 @@ struct owner {
     const struct live_step *step;
     struct mpi_rank started; /* all zero for a task */
     bool script;             /* it is a task that is not a rank */
+    uint64_t run;            /* of a framework's rank; otherwise 0 */
+    size_t ranks_per_task;   /* of that run, in this rank's task */
 };
 
 /* The node's ranks, and the owner of each at the same index. */
@@ -28,7 +32,7 @@ static const char *script_name(const struct step *step)
 {
     return step->id == STEP_BATCH         ? "the batch script"
            : step->id == STEP_INTERACTIVE ? "the interactive shell"
-                                          : "the script around mpirun";
+                                          : "the script around the ranks";
 }
 
 static void add_rank(struct node_ranks *all, struct owner owner, int64_t rank, int64_t pid,
@@ -51,7 +55,57 @@ static int compare_ranks(const void *a, const void *b)
                : (first->rank > second->rank) - (first->rank < second->rank);
 }
 
-/* A task that is not a rank represents the step's processes other than mpirun's ranks. */
+static size_t count_ranks(const struct framework_ranks *found, int64_t task)
+{
+    size_t count = 0;
+    array_each (rank, found)
+        count += rank->task == task;
+    return count;
+}
+
+static void add_framework_ranks(struct node_ranks *all, const struct live_step *step,
+                                const struct framework_ranks *found)
+{
+    array_each (rank, found) {
+        struct owner owner = {step, .run = rank->env.run | 1,
+                              .ranks_per_task = count_ranks(found, rank->task)};
+        array_each (task, &step->report.tasks)
+            if (task->pid == rank->task)
+                add_rank(all, owner, rank->env.rank, rank->pid, task->cpus);
+    }
+}
+
+static bool is_listed(const struct framework_ranks *found, int64_t pid)
+{
+    array_each (rank, found)
+        if (rank->pid == pid)
+            return true;
+    return false;
+}
+
+/* A torchrun that has yet to start its ranks is left out: it is busy only while it loads. */
+static void add_tasks_and_frameworks(struct node_ranks *all, const struct process_tree *tree,
+                                     const struct live_step *step)
+{
+    auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct framework_ranks found = {0};
+    framework_ranks_of_step(proc, tree, &step->report, &found);
+    add_framework_ranks(all, step, &found);
+    for (int scripts = 0; scripts <= 1; scripts++) {
+        array_each (task, &step->report.tasks) {
+            bool has_ranks = count_ranks(&found, task->pid),
+                 script = has_ranks || !step_tasks_are_ranks(step);
+            if (!task->ended && script == scripts && !is_listed(&found, task->pid) &&
+                (has_ranks || !framework_task_has_torchrun(proc, tree, (int)task->pid)))
+                add_rank(all, (struct owner){step, .script = script}, task->rank, task->pid,
+                         task->cpus);
+        }
+    }
+    free(found.at);
+}
+
+/* A task that is not a rank represents the step's processes other than the ranks that it started.
+ */
 static void add_step(struct node_ranks *all, const struct process_tree *tree,
                      const struct live_step *step)
 {
@@ -62,10 +116,11 @@ static void add_step(struct node_ranks *all, const struct process_tree *tree,
     array_sort(&started, compare_ranks);
     array_each (rank, &started)
         add_rank(all, (struct owner){step, *rank}, rank->rank, rank->pid, NULL);
-    struct owner owner = {step, .script = started.count || !step_tasks_are_ranks(step)};
     array_each (task, &step->report.tasks)
-        if (!task->ended)
-            add_rank(all, owner, task->rank, task->pid, task->cpus);
+        if (started.count && !task->ended)
+            add_rank(all, (struct owner){step, .script = true}, task->rank, task->pid, task->cpus);
+    if (!started.count)
+        add_tasks_and_frameworks(all, tree, step);
     free(started.at);
 }
 
@@ -79,6 +134,8 @@ static const char *describe_other(const struct owner *own, const struct owner *o
         return text_format("your job %lld", (long long)step->job);
     if (other->started.pid && own->script)
         return "mpirun's ranks";
+    if (other->run && other->step == own->step)
+        return own->script ? "its ranks" : "another run's ranks";
     return other->started.pid ? "another mpirun's ranks"
                               : text_format("step %s", step_name(step).text);
 }
@@ -95,6 +152,7 @@ static void judge_world(const struct node_ranks *all, size_t first, size_t end, 
                               .threads_as_cores = state->threads_as_cores,
                               .asked = own->started.pid ? by_mpirun : state->asked,
                               .launcher = own->started.launcher,
+                              .ranks_per_task = own->ranks_per_task,
                               .observed = true};
     bool busy = false;
     for (size_t i = first; i < end; i++) {
@@ -120,6 +178,12 @@ static void judge_world(const struct node_ranks *all, size_t first, size_t end, 
     free(world.at);
 }
 
+static bool in_same_world(const struct owner *a, const struct owner *b)
+{
+    return a->step == b->step && a->started.parent == b->started.parent && a->run == b->run &&
+           a->script == b->script;
+}
+
 void survey_worker_run(void *window)
 {
     struct node_ranks all = {0};
@@ -132,8 +196,7 @@ void survey_worker_run(void *window)
     for (size_t first = 0, end = 0; first < all.owners.count; first = end) {
         const struct owner *own = &all.owners.at[first];
         auto_findings struct findings found = {0};
-        while (end < all.owners.count && all.owners.at[end].step == own->step &&
-               all.owners.at[end].started.parent == own->started.parent)
+        while (end < all.owners.count && in_same_world(&all.owners.at[end], own))
             end++;
         json_object *world = json_append_object(worlds);
         struct step_address address = step_address_of(&own->step->report.step);

@@ -15,19 +15,16 @@ struct record {
 void framework_entries_print(int proc, const struct process_tree *tree,
                              const struct live_step *step)
 {
-    auto_free int *tasks = xcalloc(step->report.tasks.count, sizeof *tasks);
     struct framework_ranks found = {0};
-    size_t count = 0;
-    array_each (task, &step->report.tasks)
-        if (!task->ended && task->pid > 0)
-            tasks[count++] = (int)task->pid;
-    framework_ranks_find(proc, tree, tasks, count, &found);
+    framework_ranks_of_step(proc, tree, &step->report, &found);
     array_each (rank, &found)
         fwrite(&(struct record){step, false, *rank}, sizeof(struct record), 1, stdout);
-    for (size_t i = 0; i < count; i++)
-        if (framework_task_has_torchrun(proc, tree, tasks[i]))
-            fwrite(&(struct record){step, true, {.task = tasks[i]}}, sizeof(struct record), 1,
-                   stdout);
+    array_each (task, &step->report.tasks) {
+        struct record launcher = {step, true, {.task = (int)task->pid}};
+        if (!task->ended && task->pid > 0 &&
+            framework_task_has_torchrun(proc, tree, launcher.rank.task))
+            fwrite(&launcher, sizeof launcher, 1, stdout);
+    }
     fflush(stdout); /* a later step's processes may block this worker */
     free(found.at);
 }
