@@ -6,6 +6,7 @@
 #include "node/health/script_log.h"
 #include "node/hub_client/uplink.h"
 #include "node/placement/placement.h"
+#include "node/ranks/python_poll.h"
 #include "node/ranks/rank_discovery.h"
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/snapshot.h"
@@ -14,6 +15,17 @@
 #include "node/sockets/user_socket.h"
 #include "node/steps/message_routing.h"
 #include "node/steps/task_exit.h"
+
+static void sample_and_snapshot(const struct node_command *command)
+{
+    python_poll_then(command, snapshot_handle_command);
+}
+
+static void read_stacks(const struct node_command *command)
+{
+    python_poll_note_tracing();
+    stacks_handle_command(command);
+}
 
 static void dispatch_command(const struct node_command *command)
 {
@@ -32,9 +44,9 @@ static void dispatch_command(const struct node_command *command)
     else if (type == COMMAND_FLUSH)
         uplink_flush(true);
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
-        stacks_handle_command(command);
+        read_stacks(command);
     else if (type == COMMAND_SNAPSHOT)
-        rank_discovery_before(command, snapshot_handle_command);
+        rank_discovery_before(command, sample_and_snapshot);
     else if (type == COMMAND_CANCEL)
         ranks_kill_world(command->step.job, command->step.uid, command->world);
     else if (type == COMMAND_SAY && step)

@@ -18,6 +18,7 @@ struct analysis {
     bool moves;           /* some rank may be making progress */
     bool in_rendezvous;   /* all the waiters are */
     bool all_wait;
+    bool nameless; /* they are launchers, whose numbers are no ranks */
 };
 
 static void add_rank(struct ranges *set, int64_t rank)
@@ -66,6 +67,7 @@ static void blame_elsewhere(struct analysis *analysis)
     array_each (state, &analysis->world->ranks) {
         const struct python_rank *rank = python_ranks_find(analysis->ranks, state->rank);
         analysis->moves |= rank_is_moving(state);
+        analysis->nameless |= state->flags & RANK_NAMELESS;
         if (ranges_has(&analysis->waiters, (uint32_t)state->rank))
             continue;
         add_rank(&analysis->culprits, state->rank);
@@ -145,7 +147,7 @@ static void write_summary(const struct analysis *analysis, const struct python_g
     write_clause(analysis, &analysis->unread, "shows no Python stack", "show no Python stack", out);
     write_clause(analysis, &analysis->gone, silent ? "is not heard from" : "has exited",
                  silent ? "are not heard from" : "have exited", out);
-    python_format_groups(&others, NULL, out);
+    python_format_groups(&others, analysis->nameless ? analysis->world : NULL, out);
     if (!analysis->culprits.count)
         buf_puts(out, "; no rank is missing from it");
 }
@@ -202,7 +204,8 @@ static void add_finding(const struct analysis *analysis, struct hang_verdict *ve
         finding_advise(finding, "%s%s", stalled ? "" : "It may yet go on. ",
                        advice_for(analysis, culprit));
     finding_set_nodes(finding, list);
-    finding_set_ranks(finding, &analysis->culprits);
+    if (!analysis->nameless)
+        finding_set_ranks(finding, &analysis->culprits);
     finding_set_number(finding, "world_size", world->size);
     finding_set_number(finding, "waited", verdict->age);
     if (culprit)

@@ -8,6 +8,7 @@
 #include "node/hub_client/uplink.h"
 #include "node/ranks/framework_entries.h"
 #include "node/ranks/page_finder.h"
+#include "node/ranks/python_poll.h"
 #include "node/ranks/rank_discovery.h"
 
 static struct event *poll_timer;
@@ -77,6 +78,7 @@ static void poll_all(void)
             rank_free(rank);
     }
     framework_entries_expire(now);
+    python_poll_all(stall_slow_interval(node_config()->stall_after));
     steps_each (step) {
         bool first = !step->stalls->last_at;
         if (!stall_limiter_allows(step->stalls, now))
@@ -136,6 +138,7 @@ void rank_poll_open(void)
     }
     poll_timer = node_timer(poll_all);
     rank_discovery_open();
+    python_poll_open();
 }
 
 void rank_poll_close(void)
@@ -143,5 +146,6 @@ void rank_poll_close(void)
     ranks_each (rank)
         rank_free(rank);
     rank_discovery_close();
+    python_poll_close();
     event_free(poll_timer);
 }

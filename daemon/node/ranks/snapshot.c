@@ -8,6 +8,7 @@
 #include "node/context/context.h"
 #include "node/health/monitor.h"
 #include "node/hub_client/uplink.h"
+#include "node/ranks/python_poll.h"
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/transport.h"
 #include "proto/observation.h"
@@ -22,7 +23,8 @@ struct snapshot {
         const struct rank **at; /* an item becomes NULL when its world is added */
         size_t count;
     } ranks;
-    size_t room;   /* bytes left for encoded ranks */
+    size_t room; /* bytes left for encoded ranks */
+    size_t python_count;
     uint8_t flags; /* of every rank */
     bool sockets_read;
     struct socket_table sockets;
@@ -79,13 +81,14 @@ static void add_transports(struct snapshot *snapshot, struct world *world, const
     }
 }
 
-/* Writes the world of `first` to `share`. Returns whether one of its ranks is blocked. */
+/* Writes the world of `first` to `share`. Returns whether a rank may be blocked on a file. */
 static bool add_world(struct snapshot *snapshot, const struct rank *first,
                       struct world_share *share)
 {
     CLEANUP(world_free) struct world world = {0};
     auto_free int *pids = xcalloc(snapshot->ranks.count, sizeof *pids);
     int64_t now = clock_steady(), blocked = 0;
+    struct python_ranks python = {0};
     array_each (item, &snapshot->ranks) {
         const struct rank *rank = *item;
         if (!rank || !in_same_world(rank, first))
@@ -96,6 +99,8 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first,
         if (world.ranks.count > index) {
             pids[index] = rank->pid;
             observe(snapshot, rank, &world.ranks.at[index]);
+            if (snapshot->python_count + python.count < MAX_PYTHON_RANKS)
+                python_poll_append(rank, &python);
         }
         if (rank->progress.activity.state == PROCESS_BLOCKED && !rank->progress.exited_at)
             blocked = rank->progress.activity.usage.blocked;
@@ -105,7 +110,20 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first,
     snapshot->room -= (size_t)min64((int64_t)snapshot->room, (int64_t)strlen(ranks));
     *share = (struct world_share){
         xstrdup(first->world), first->job, first->step_id, world.size, ranks, blocked};
+    share->python = python;
+    snapshot->python_count += python.count;
+    array_each (rank, &python)
+        blocked |= rank->sleeper;
     return blocked;
+}
+
+/* Sockets, pipes and the kernel's other waits are left out. */
+static void add_sleepers_file(struct python_rank *rank)
+{
+    char clean[700];
+    auto_free char *file = rank->sleeper ? usage_blocked_on(rank->sleeper) : NULL;
+    text_set(clean, file);
+    text_replace(&rank->blocked_on, *clean == '/' ? clean : NULL);
 }
 
 /* Runs in a worker, since finding the file that a rank is blocked on can block too. */
@@ -118,6 +136,8 @@ static void add_blocking_files(void *context)
             share->blocked_thread ? usage_blocked_on((int)share->blocked_thread) : NULL;
         text_set(clean, file);
         text_replace(&share->blocked_on, text_or(clean, NULL));
+        array_each (rank, &share->python)
+            add_sleepers_file(rank);
     }
     auto_free char *text = codec_print(&node_answer_schema, answer);
     fputs(text, stdout);

@@ -16,9 +16,9 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most)
     return min64(max64(value, least), most);
 }
 
-static int64_t slow_interval(struct stall_timeouts timeouts)
+int64_t stall_slow_interval(int64_t stall_after)
 {
-    return clamp(timeouts.stall_after / 8, POLL_INTERVAL, MAX_INSPECTION_INTERVAL);
+    return clamp(stall_after / 8, POLL_INTERVAL, MAX_INSPECTION_INTERVAL);
 }
 
 static bool is_paused(enum process_state state)
@@ -59,7 +59,7 @@ bool stall_has_ended(const struct rank_progress *before, const struct rank_progr
 bool stall_should_inspect(const struct rank_progress *rank, struct stall_timeouts timeouts,
                           bool for_snapshot, int64_t now)
 {
-    int64_t still = now - rank->moved_at, slow = slow_interval(timeouts);
+    int64_t still = now - rank->moved_at, slow = stall_slow_interval(timeouts.stall_after);
     int64_t interval = for_snapshot    ? POLL_INTERVAL / 2
                        : rank->tracked ? clamp(still / 8, POLL_INTERVAL, slow)
                                        : slow;
@@ -118,7 +118,7 @@ int64_t stall_poll_interval(const struct rank_progress *rank, struct stall_timeo
                             int64_t now)
 {
     bool fast = rank->tracked && (!rank->exited_at || now - rank->exited_at < KEEP_FINISHED);
-    return fast ? POLL_INTERVAL : slow_interval(timeouts);
+    return fast ? POLL_INTERVAL : stall_slow_interval(timeouts.stall_after);
 }
 
 bool stall_limiter_allows(struct stall_limiter *limiter, int64_t now)

@@ -62,6 +62,9 @@ bool stall_is_moving(const struct rank_progress *rank, int64_t now);
 /* Whether the rank exited so long ago that it can be dropped. */
 bool stall_has_expired(const struct rank_progress *rank, int64_t now);
 
+/* How often a rank without a tracker is inspected. */
+int64_t stall_slow_interval(int64_t stall_after);
+
 /* How often the rank must be polled. */
 int64_t stall_poll_interval(const struct rank_progress *rank, struct stall_timeouts timeouts,
                             int64_t now);
