@@ -30,6 +30,8 @@ enum message_type {
     MESSAGE_USER_LAUNCH = 32,    /* as STEP_OPEN and LAUNCH, for ranks not started by Slurm */
     MESSAGE_USER_PAGE = 33,      /* fd: the sender's descriptor of its tracker's page */
     MESSAGE_USER_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
+    MESSAGE_USER_PYTORCH = 35,   /* it uses PyTorch; under torchrun: rank, size, restart */
+    MESSAGE_USER_EXCEPTION = 36, /* the same, and type, message, cause, file, line, launcher */
     /* From the daemon. `end` asks that a strict step be ended. */
     MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, id, fail, end */
     MESSAGE_SAY = 65,     /* findings, text, the text's id, end */

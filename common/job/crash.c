@@ -11,11 +11,6 @@
 
 enum cause { BY_EXIT, BY_REQUEST, BY_KILL, BY_ABORT, BY_FAULT };
 
-struct death {
-    const struct step_report *report;
-    const struct task *task;
-};
-
 static const struct signal_row {
     int number;
     enum cause cause;
@@ -38,8 +33,8 @@ static const struct signal_row {
     {SIGABRT, BY_ABORT, "SIGABRT", "an abort", "Its own last lines of output should say why."},
     {SIGKILL, BY_KILL, "SIGKILL", "killed from outside",
      "Slurm did not end the step, and the kernel logged no shortage of memory."},
-    {SIGTERM, BY_REQUEST, "SIGTERM"},
-    {SIGINT, BY_REQUEST, "SIGINT"},
+    {SIGTERM, BY_REQUEST, "SIGTERM", "terminated from outside"},
+    {SIGINT, BY_REQUEST, "SIGINT", "interrupted"},
 };
 
 int crash_signal(int64_t status)
@@ -54,7 +49,8 @@ int crash_signal(int64_t status)
 
 static const struct signal_row *row_of(const struct task *task)
 {
-    static const struct signal_row plain = {0, BY_EXIT}, other = {0, BY_REQUEST, "a signal"};
+    static const struct signal_row plain = {0, BY_EXIT},
+                                   other = {0, BY_REQUEST, "a signal", "sent from outside"};
     int number = crash_signal(task->status);
     for (size_t i = 0; i < COUNT(signals); i++)
         if (signals[i].number == number)
@@ -151,6 +147,11 @@ static bool all_alike(const struct step_reports *reports, const struct task *fir
     return alike >= reports->at[0].step.task_count;
 }
 
+static bool raised_alike(const struct python_exception *a, const struct python_exception *b)
+{
+    return text_equal(a->type, b->type) && text_equal(a->file, b->file) && a->line == b->line;
+}
+
 static void count_casualties(const struct step_reports *reports, const struct task *first,
                              struct casualties *casualties)
 {
@@ -161,6 +162,8 @@ static void count_casualties(const struct step_reports *reports, const struct ta
         array_each (task, &report->tasks) {
             bool same = shared && task->status && row_of(task) == row &&
                         (task->ended - first->ended <= SIMULTANEOUS || row->number == SIGILL);
+            if (first->exception.time)
+                same = raised_alike(&first->exception, &task->exception);
             if (task != first && !same) {
                 casualties->followers += task->status != 0;
                 continue;
@@ -181,6 +184,15 @@ static void write_followers(struct buf *text, size_t followers)
         buf_printf(text, "; %zu other ranks died because of it", followers);
 }
 
+static void write_exception(struct buf *text, const struct python_exception *exception)
+{
+    buf_printf(text, "raised %.100s", text_or(exception->type, "an exception"));
+    if (exception->message)
+        buf_printf(text, " (%.200s)", exception->message);
+    if (exception->file)
+        buf_printf(text, " at %s", python_exception_place(exception).text);
+}
+
 /* Only a view of the whole step knows which rank died first, and which died because of it. */
 static void summarize(struct buf *text, struct death first, struct casualties *casualties,
                       bool whole_step)
@@ -198,6 +210,10 @@ static void summarize(struct buf *text, struct death first, struct casualties *c
                    first.report->node);
     if (row->number)
         buf_printf(text, "died of %s (%s)", row->name, row->meaning);
+    else if (first.task->exception.time)
+        write_exception(text, &first.task->exception);
+    else if (first.task->status_unknown)
+        buf_puts(text, "ended, with a status that the kernel did not keep,");
     else
         buf_printf(text, "exited with status %d", code);
     if (row->number && code)
@@ -259,15 +275,15 @@ static bool is_caused_by_launch(const struct step_reports *reports, struct death
     return false;
 }
 
-static void judge(const struct step_reports *reports, const struct node_lookup *lookup,
-                  bool whole_step, struct findings *out)
+static struct finding *explain(const struct step_reports *reports, struct death first,
+                               const struct node_lookup *lookup, bool whole_step,
+                               struct findings *out)
 {
-    struct death first = first_death(reports);
     struct finding *oom = findings_find(out, CODE_CRASH_OOM);
     if (oom)
         complete_oom(reports, oom);
-    if (!first.task || oom || is_caused_by_launch(reports, first, out) || !is_crash(reports, first))
-        return;
+    if (!first.task || oom || is_caused_by_launch(reports, first, out))
+        return NULL;
 
     const struct signal_row *row = row_of(first.task);
     auto_findings struct findings faults = {0};
@@ -292,7 +308,7 @@ static void judge(const struct step_reports *reports, const struct node_lookup *
     finding_set_number(finding, "followers", (int64_t)casualties.followers);
     if (row->number)
         finding_set_text(finding, "signal", row->name);
-    if (WIFEXITED(first.task->status))
+    if (WIFEXITED(first.task->status) && !first.task->exception.time && !first.task->status_unknown)
         finding_set_number(finding, "status", WEXITSTATUS(first.task->status));
 
     if (by_node)
@@ -312,6 +328,20 @@ static void judge(const struct step_reports *reports, const struct node_lookup *
     findings_append(out, &faults);
     ranges_free(&casualties.culprits);
     names_free(&casualties.nodes);
+    return &out->at[out->count - faults.count - 1];
+}
+
+struct finding *crash_explain(const struct step_reports *reports, struct death first,
+                              const struct node_lookup *lookup, struct findings *out)
+{
+    return explain(reports, first, lookup, true, out);
+}
+
+static void judge(const struct step_reports *reports, const struct node_lookup *lookup,
+                  bool whole_step, struct findings *out)
+{
+    struct death first = first_death(reports);
+    explain(reports, is_crash(reports, first) ? first : (struct death){0}, lookup, whole_step, out);
 }
 
 void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,

@@ -11,6 +11,12 @@
 #include "job/facts.h"
 #include "proto/step_report.h"
 
+/* A task that has ended, and its node's report. */
+struct death {
+    const struct step_report *report;
+    const struct task *task;
+};
+
 /* The signal that killed a task or, by the shell's rule of 128 plus N, its child. Otherwise 0. */
 int crash_signal(int64_t status);
 
@@ -18,6 +24,11 @@ int crash_signal(int64_t status);
  * crash.oom, that is completed instead. */
 void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
                  struct findings *out);
+
+/* Like crash_judge, for a first death that the caller has chosen. Returns the finding, or NULL if
+ * the launch or crash.oom explains the failure. */
+struct finding *crash_explain(const struct step_reports *reports, struct death first,
+                              const struct node_lookup *lookup, struct findings *out);
 
 /* Appends what one node can say of a crash by itself: a fault or an abort of its own ranks, but not
  * which rank of the step died first. `known` has the node's other findings, and is changed. */

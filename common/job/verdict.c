@@ -6,6 +6,7 @@
 #include "job/build_ids.h"
 #include "job/check_in.h"
 #include "job/crash.h"
+#include "job/training_crash.h"
 #include "procfs/meminfo.h"
 #include "proto/job_name.h"
 
@@ -69,7 +70,8 @@ const char *verdict_state(const struct step_reports *reports, const struct findi
 bool verdict_is_news(const struct finding *finding)
 {
     return finding->severity > SEVERITY_INFO && !finding_is_about_world(finding) &&
-           !(text_equal(finding->code, CODE_CRASH_EXIT) && finding->blame == BLAME_JOB);
+           !(text_equal(finding->code, CODE_CRASH_EXIT) && finding->blame == BLAME_JOB &&
+             !finding_evidence(finding, "framework"));
 }
 
 /* A note with a subject is about an MPI world. */
@@ -123,7 +125,7 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
             findings_copy(out, note);
     judge_check_in(reports, notes, lookup, out);
     build_ids_judge(reports, out);
-    if (!crash_judge_mpirun(reports, lookup, out))
+    if (!training_crash_judge(reports, lookup, out) && !crash_judge_mpirun(reports, lookup, out))
         crash_judge(reports, lookup, out);
     findings_sort(out);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "procfs/stat.h"
@@ -27,6 +28,22 @@ int process_open(pid_t pid, int64_t start_time)
         return pidfd;
     close(pidfd);
     return -ESRCH;
+}
+
+int process_exit_status(pid_t pid, int64_t start_time, int pidfd)
+{
+    struct exit_info {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t status;
+    } info = {.mask = 1 << 3}; /* PIDFD_INFO_EXIT, for PIDFD_GET_INFO */
+    struct proc_stat stat;
+    proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", pid);
+    if (stat.state == 'Z' && stat.started == start_time)
+        return stat.exit_status;
+    return ioctl(pidfd, _IOWR(0xff, 11, struct exit_info), &info) == 0 && info.mask & 1 << 3
+               ? info.status
+               : -ESRCH;
 }
 
 int process_signal(pid_t pid, int64_t start_time, int signal)

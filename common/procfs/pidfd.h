@@ -14,5 +14,9 @@ int64_t process_start_time(pid_t pid);
  * negative errno if the kernel gives no pidfd. */
 int process_open(pid_t pid, int64_t start_time);
 
+/* The status, as from waitpid, of a process that has exited. `pidfd` may be -1. -ESRCH if its
+ * parent has reaped it, unless Linux is 6.15 or later and the pidfd was opened before that. */
+int process_exit_status(pid_t pid, int64_t start_time, int pidfd);
+
 /* Signals the process with this pid and start time. -ESRCH if it has gone. */
 int process_signal(pid_t pid, int64_t start_time, int signal);

@@ -7,11 +7,24 @@
 static const char *const launch_names[] = {"pending", "doubted", "unchecked", "clean", "failed"};
 
 /* clang-format off */
-static const struct schema task_schema = SCHEMA(struct task,
+#define EXCEPTION(member, kind) FIELD(#member, kind, struct python_exception, member), .omit_default = true
+const struct schema python_exception_schema = SCHEMA(struct python_exception,
+    {EXCEPTION(time, NUMBER)}, {EXCEPTION(type, TEXT)}, {EXCEPTION(message, TEXT)},
+    {EXCEPTION(file, TEXT)}, {EXCEPTION(line, NUMBER)}, {EXCEPTION(peer_error, NUMBER)});
+
+const struct schema task_schema = SCHEMA(struct task,
     {FIELD("rank", NUMBER, struct task, rank)},
     {FIELD("cpus", TEXT, struct task, cpus)},
     {FIELD("status", NUMBER, struct task, status), .omit_default = true},
-    {FIELD("ended", NUMBER, struct task, ended), .omit_default = true});
+    {FIELD("ended", NUMBER, struct task, ended), .omit_default = true},
+    {FIELD("status_unknown", FLAG, struct task, status_unknown), .omit_default = true},
+    {FIELD("exception", STRUCT, struct task, exception), .schema = &python_exception_schema,
+     .omit_default = true});
+
+#define TORCHRUN(member, kind) FIELD(#member, kind, struct torchrun, member), .omit_default = true
+const struct schema torchrun_schema = SCHEMA(struct torchrun,
+    {TORCHRUN(outcome, NUMBER)}, {TORCHRUN(size, NUMBER)},
+    {TORCHRUN(ranks, LIST), .schema = &task_schema}, {TORCHRUN(findings, FINDINGS)});
 
 static const struct schema faults_schema = SCHEMA(struct findings,
     {FIELD("findings", FINDINGS, struct findings, at)});
@@ -29,12 +42,30 @@ const struct schema step_report_schema = SCHEMA(struct step_report,
     {NUMBER(lost_world)}, {NUMBER(lost_among)}, {NUMBER(lost_spread)}, {NUMBER(unwatched)},
     {REPORT("tasks", LIST, tasks), .schema = &task_schema},
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
+    {REPORT("torchrun", STRUCT, torchrun), .schema = &torchrun_schema, .omit_default = true},
     {REPORT("findings", FINDINGS, findings)},
     {REPORT("told", NAMES, shown)},
     {REPORT("builds", NAMES, builds)},
     {REPORT("seats", JSON, placement), .json_type = json_type_array, .omit_default = true},
     {REPORT("faults", STRUCT, faults), .schema = &faults_schema, .omit_default = true});
 /* clang-format on */
+
+struct label python_exception_place(const struct python_exception *exception)
+{
+    struct label place;
+    char name[sizeof place.text - 22];
+    text_set(name, text_basename(text_or(exception->file, "?")));
+    snprintf(place.text, sizeof place.text, "%s:%" PRId64, name, exception->line);
+    return place;
+}
+
+bool torchrun_has_failed_rank(const struct torchrun *torchrun)
+{
+    array_each (rank, &torchrun->ranks)
+        if (rank->status || rank->status_unknown || rank->exception.time)
+            return true;
+    return false;
+}
 
 struct label step_report_world(const struct step_report *report)
 {

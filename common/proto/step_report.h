@@ -17,18 +17,48 @@ enum launch_state {
     LAUNCH_FAILED,
 };
 
+/* Whether an exception was caused by another rank. The numbers are part of the format. */
+enum peer_error { PEER_NONE, PEER_LOST, PEER_TIMEOUT };
+
+/* The uncaught exception of a Python process. `time` is 0 if there was none. */
+struct python_exception {
+    int64_t time;
+    char *type, *message;
+    char *file; /* of the innermost frame in the user's own code */
+    int64_t line;
+    enum peer_error peer_error;
+};
+
 /* One task on the node. Its pid is not sent. */
 struct task {
     int64_t rank, pid;
     char *cpus;
     int64_t status; /* as from waitpid */
     int64_t ended;
+    bool status_unknown; /* of a rank that was reaped before the daemon could look; `status` is 0 */
+    struct python_exception exception;
 };
 
 /* A list of tasks. */
 struct tasks {
     struct task *at;
     size_t count;
+};
+
+/* How a torchrun has ended. The numbers are part of the format. */
+enum torchrun_outcome {
+    TORCHRUN_NOT_FAILED, /* it runs, and may yet restart its ranks; or it has succeeded */
+    TORCHRUN_FAILED,
+    TORCHRUN_SIGNALLED,
+};
+
+/* The latest attempt of a torchrun on the node. */
+struct torchrun {
+    enum torchrun_outcome outcome;
+    int agent;                /* identifies it on its node; not sent */
+    int64_t size;             /* of its world */
+    struct tasks ranks;       /* those that have raised or exited; the latter in order of exit */
+    struct findings findings; /* on these ranks; they count only if a torchrun fails */
 };
 
 /* All that one node knows of one step. */
@@ -55,6 +85,7 @@ struct step_report {
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
     struct tasks tasks;
+    struct torchrun torchrun;
 
     /* From the tracker. */
     int64_t tracked;
@@ -77,6 +108,21 @@ struct step_reports {
 
 /* The table of a step report, without its world. */
 extern const struct schema step_report_schema;
+
+/* The table of a Python exception. */
+extern const struct schema python_exception_schema;
+
+/* The table of a task. */
+extern const struct schema task_schema;
+
+/* The table of a torchrun's attempt. */
+extern const struct schema torchrun_schema;
+
+/* Where the exception was raised, such as "train.py:31". */
+struct label python_exception_place(const struct python_exception *exception);
+
+/* Whether a rank of the attempt has raised an exception, or is not known to have ended well. */
+bool torchrun_has_failed_rank(const struct torchrun *torchrun);
 
 /* The name of the step's own world. */
 struct label step_report_world(const struct step_report *report);

@@ -5,6 +5,7 @@ uses = [common_ipc]
 shared_library('rollcall-mpi',
   'core/core.c', 'core/environment.c', 'core/objects.c',
   'mpi/attach.c', 'mpi/comms.c', 'mpi/setup.c', 'mpi/wrappers.c',
+  'python/exceptions.c', '../../common/ipc/rank_env.c',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
   c_args: ['-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_TIME_BITS',
     cc.get_supported_arguments('-fno-stack-protector', '-fno-plt', '-mno-outline-atomics',

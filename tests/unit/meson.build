@@ -32,7 +32,7 @@ foreach subject : [
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
-  'policy_slurm', 'slurmd_log',
+  'training_crash', 'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,

@@ -56,7 +56,8 @@ void step_ingest(const struct node *node, struct node_event *event)
     filed.submitted = run.submitted;
     int64_t builds = build_ids_digest(&report);
     bool has_problem = findings_reach(&report.findings, SEVERITY_WARN) ||
-                       step_report_has_failed_task(&report) || report.lost.count;
+                       step_report_has_failed_task(&report) || report.lost.count ||
+                       report.torchrun.outcome == TORCHRUN_FAILED;
     int64_t key = db_step_update(&filed, builds, &has_problem);
     if (!key) {
         key = db_step_insert(&filed, builds, has_problem);

@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "node/context/context.h"
 #include "node/ranks/page_reader.h"
+#include "node/steps/rank_exits.h"
 #include "procfs/pidfd.h"
-#include "procfs/stat.h"
 
 #define MAX_KEPT_BYTES (8 * MB) /* of the last states of exited ranks */
 
@@ -138,20 +137,11 @@ void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct wor
  * page distinguishes an exit from a signal, but does not show which signal. */
 static int64_t find_exit_status(const struct rank *rank)
 {
-    struct exit_info {
-        uint64_t mask, cgroup;
-        uint32_t ids[11];
-        int32_t status;
-    } info = {.mask = 1 << 3}; /* PIDFD_INFO_EXIT, for PIDFD_GET_INFO */
     struct page_head head = {0};
-    struct proc_stat stat;
-    proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", rank->pid);
-    if (stat.state == 'Z')
-        return stat.exit_status;
-    if (rank->exit_event &&
-        ioctl(event_get_fd(rank->exit_event), _IOWR(0xff, 11, struct exit_info), &info) == 0 &&
-        info.mask & 1 << 3)
-        return info.status;
+    int status = process_exit_status(rank->pid, rank->start_time,
+                                     rank->exit_event ? event_get_fd(rank->exit_event) : -1);
+    if (status >= 0)
+        return status;
     if (pread(rank->page, &head, sizeof head, 0) < 0 || rank->progress.finished)
         return 0;
     return head.phase == PHASE_ABORT ? (head.abort_status & 0xff) << 8
@@ -250,6 +240,7 @@ bool ranks_add_framework_rank(struct live_step *step, const struct framework_ran
     rank->number = found->env.rank;
     rank->size = found->env.size;
     text_set(rank->world, framework_rank_world(found).text);
+    rank_exits_watch(step, found->pid, found->start_time, &found->env);
     watch_exit(rank);
     return true;
 }

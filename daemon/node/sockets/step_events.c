@@ -8,6 +8,7 @@
 #include "node/ranks/rank_poll.h"
 #include "node/steps/launch.h"
 #include "node/steps/message_routing.h"
+#include "node/steps/rank_exits.h"
 #include "node/steps/task_exit.h"
 
 struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
@@ -71,6 +72,7 @@ static void on_task_end(struct live_step *step, const struct message *message)
             task->status = message_number(message, "status", 0);
             task->ended = message_number(message, "time", 1);
             task_exit_judge(step, task);
+            rank_exits_end_task(step, task);
         }
     }
     if (failed_before) { /* only the first failure is followed by MESSAGE_FAILED */
@@ -128,6 +130,7 @@ void step_close(struct live_step *step, bool ended)
     rank_poll_close_step(step);
     if (ended)
         report_end(step);
+    rank_exits_close_step(step);
     placement_close_step(step);
     receiver_free(&step->receiver);
     launch_close_step(step);

@@ -12,6 +12,7 @@
 #include "node/placement/placement.h"
 #include "node/ranks/rank_poll.h"
 #include "node/steps/launch.h"
+#include "node/steps/rank_exits.h"
 
 #define TIME_SLICE 5 /* after which the daemon's other work comes first */
 
@@ -112,6 +113,8 @@ static bool read_one(void)
         rank_poll_add_page(sender.pid, (int)message_number(&message, "fd", -1));
     if (message.type == MESSAGE_USER_UNWATCHED)
         on_unwatched(steps_find_by_process(sender.pid), message_number(&message, "reason", 0));
+    if (message.type == MESSAGE_USER_PYTORCH || message.type == MESSAGE_USER_EXCEPTION)
+        rank_exits_handle_message(sender.pid, sender.uid, &message);
     struct live_step *parent = find_oldest_step(sender.uid, message_number(&message, "job", 0));
     if (parent && message.type == MESSAGE_USER_LAUNCH)
         on_launch(parent, &message);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "finding/codes.h"
+#include "job/crash.h"
 #include "node/context/context.h"
 #include "node/health/kernel_log.h"
 #include "node/hub_client/uplink.h"
@@ -31,8 +32,25 @@ static void judge_memory(struct live_step *step, const struct task *task)
     }
 }
 
-static void judge_node(struct live_step *step)
+void task_exit_judge_torchrun_rank(struct live_step *step, const struct task *rank)
 {
+    struct findings *found = &step->report.torchrun.findings;
+    if (found->count || (crash_signal(rank->status) != SIGKILL && !rank->status_unknown))
+        return;
+    struct memory_group group;
+    struct step_report as_ranks = {.step = step->report.step};
+    auto_close int root = node_open_root();
+    as_ranks.step.id = 0; /* in a batch script too */
+    kernel_log_read();
+    memory_group_read(&group, root, &step->report.step, step->stepd);
+    oom_judge(&as_ranks, rank, kernel_log_oom_kills(), &group, found);
+}
+
+void task_exit_judge_node(struct live_step *step)
+{
+    if (step->report.faults.count)
+        return;
+    kernel_log_read();
     auto_findings struct findings logged = {0};
     int64_t now = clock_steady(), started = now - (clock_wall() - step->report.step.started);
     launch_find_new_faults(step, &step->report.faults);
@@ -55,7 +73,7 @@ void task_exit_judge(struct live_step *step, const struct task *task)
     array_each (other, &step->report.tasks)
         failed += other->status != 0;
     if (failed == 1)
-        judge_node(step);
+        task_exit_judge_node(step);
 }
 
 void task_exit_report_alive(struct live_step *step)

@@ -8,6 +8,12 @@
 /* Adds the evidence on a task that has just ended. */
 void task_exit_judge(struct live_step *step, const struct task *task);
 
+/* Adds crash.oom to the report's torchrun, if that is how this rank of it has ended. */
+void task_exit_judge_torchrun_rank(struct live_step *step, const struct task *rank);
+
+/* Records the node's own faults since the step began, unless it has some already. */
+void task_exit_judge_node(struct live_step *step);
+
 /* Reports at once whether any of the step's tasks still runs. */
 void task_exit_report_alive(struct live_step *step);
 

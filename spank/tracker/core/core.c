@@ -9,8 +9,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "ipc/message.h"
-
 #define SEND_TIMEOUT_US 100000 /* for room in the daemon's queue */
 
 struct page *page;
@@ -35,28 +33,44 @@ int environment_number(const char *const names[], int otherwise)
     return otherwise;
 }
 
-/* Sends one datagram with one field to the daemon's user socket. */
-static void send_to_daemon(enum message_type type, const char *field, int value)
+void datagram_put(struct datagram *datagram, const char *name, const char *value)
+{
+    size_t room = sizeof datagram->fields - datagram->header.length;
+    int length =
+        snprintf(datagram->fields + datagram->header.length, room, "%s=%.400s", name, value);
+    if (length >= 0 && (size_t)length < room)
+        datagram->header.length += (uint32_t)length + 1;
+}
+
+void datagram_put_number(struct datagram *datagram, const char *name, long long number)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", number);
+    datagram_put(datagram, name, digits);
+}
+
+void datagram_send(const struct datagram *datagram)
 {
     const char *path = getenv(TRACKER_SOCKET);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct {
-        struct message_header header;
-        char fields[24];
-    } message = {{MESSAGE_VERSION, (uint16_t)type}};
     if (!path)
         return;
-    message.header.length =
-        (uint32_t)snprintf(message.fields, sizeof message.fields, "%s=%d", field, value) + 1;
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     int socket_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (socket_fd < 0)
         return;
     setsockopt(socket_fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, SEND_TIMEOUT_US},
                sizeof(struct timeval));
-    sendto(socket_fd, &message, sizeof message.header + message.header.length, MSG_NOSIGNAL,
+    sendto(socket_fd, datagram, sizeof datagram->header + datagram->header.length, MSG_NOSIGNAL,
            (struct sockaddr *)&address, sizeof address);
     close(socket_fd);
+}
+
+static void send_to_daemon(enum message_type type, const char *field, int value)
+{
+    struct datagram datagram = {{MESSAGE_VERSION, (uint16_t)type}};
+    datagram_put_number(&datagram, field, value);
+    datagram_send(&datagram);
 }
 
 void page_report_unwatched(enum unwatched reason)

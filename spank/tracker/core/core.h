@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "ipc/message.h"
 #include "ipc/page.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -20,6 +21,12 @@ typedef uintptr_t word;
 struct page_file {
     struct page page;
     struct page_legend legend;
+};
+
+/* A message for the daemon's user socket. Start it as {{MESSAGE_VERSION, TYPE}}. */
+struct datagram {
+    struct message_header header;
+    char fields[2048];
 };
 
 /* The name of the tracker's shared library. Each tracker defines it. */
@@ -39,6 +46,15 @@ INLINE void mark_inexact(void)
 {
     page->head.inexact = true;
 }
+
+/* Appends a field, with at most 400 bytes of the value. It is left out if there is no room. */
+void datagram_put(struct datagram *datagram, const char *name, const char *value);
+
+/* Appends a numeric field. */
+void datagram_put_number(struct datagram *datagram, const char *name, long long number);
+
+/* Sends it, if the daemon takes it within a tenth of a second. */
+void datagram_send(const struct datagram *datagram);
 
 /* Creates and maps the memfd, with no call names yet. NULL if a resource limit forbids it. */
 struct page_file *page_create(enum page_kind kind, int rank, int size);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "../core/objects.h"
+#include "../python/exceptions.h"
 #include "tracker.h"
 
 /* Each call's two sizes under their MPI_ and PMPI_ names, and dladdr's two forms. */
@@ -133,7 +134,7 @@ struct scan {
     word caller;
     size_t seen, skip;
     unsigned long long loads, unloads;
-    bool caller_is_new, attached_is_loaded, found_unknown;
+    bool caller_is_new, attached_is_loaded, found_unknown, found_pytorch;
     enum abi_kind abi;
     struct object found;
 };
@@ -160,6 +161,7 @@ static int scan_object(struct dl_phdr_info *info, size_t size, void *context)
         return 0;
     scan->caller_is_new |= object_contains(info, scan->caller);
     object_read(&object, info);
+    scan->found_pytorch |= exceptions_is_pytorch(&object);
     /* The first object is the program. It calls an MPI that is linked into it directly. */
     if (scan->seen == 1 || !is_mpi_library(&object))
         return 0;
@@ -194,6 +196,8 @@ static void scan_objects(word caller)
         attach(&scan.found, scan.abi);
     else if (scan.found_unknown && !attachment.abi)
         page_report_unwatched(UNWATCHED_UNKNOWN_ABI);
+    if (scan.found_pytorch)
+        exceptions_watch();
     errno = saved;
 }
 
