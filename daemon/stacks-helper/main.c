@@ -1,4 +1,5 @@
-/* Reads {uid, full, steps: [{name, job, has_ranks, proxy, tasks: [{pid, rank}]}]}.
+/* Reads {uid, full, steps: [{name, job, has_ranks, proxy, tasks, spawned}]}, where the last two are
+ * lists of {pid, rank}.
  *
  * Prints a line of JSON for each rank, with what is known of it without reading any file, and then
  * a second with its stack. A file that hangs or crashes this program thus loses only the stacks
@@ -18,7 +19,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "ipc/message.h"
+#include "binding/framework_ranks.h"
 #include "stacks.h"
 
 #define MAX_RANK_CHILDREN 256
@@ -83,6 +84,41 @@ static void add_target(struct targets *targets, json_object *step, const char *r
     json_set_number(target->line, "rank", rank);
 }
 
+/* Spawn's processes are numbered by their order, so the daemon's numbers survive an exit. */
+static int64_t number_of(json_object *step, const struct framework_rank *rank)
+{
+    json_object *spawned = json_list(step, "spawned");
+    json_each (known, spawned)
+        if (json_number(known, "pid", -1) == rank->pid)
+            return json_number(known, "rank", 0);
+    return rank->env.rank;
+}
+
+/* Returns whether the step has any. */
+static bool add_framework_targets(struct targets *targets, const struct process_tree *tree,
+                                  json_object *step)
+{
+    static const char *const launchers[] = {[RANK_BY_VARIABLES] = "a script",
+                                            [RANK_BY_TORCHRUN] = "torchrun",
+                                            [RANK_BY_SPAWN] = "spawn"};
+    auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    json_object *tasks = json_list(step, "tasks");
+    auto_free int *pids = xcalloc(json_length(tasks), sizeof *pids);
+    struct framework_ranks found = {0};
+    size_t count = 0;
+    json_each (task, tasks)
+        pids[count++] = (int)json_number(task, "pid", -1);
+    framework_ranks_find(proc, tree, pids, count, &found);
+    array_each (rank, &found) {
+        auto_free char *run = text_format("%lld %s", (long long)json_number(step, "job", 0),
+                                          framework_rank_world(rank).text);
+        add_target(targets, step, run, launchers[rank->env.source], rank->pid,
+                   number_of(step, rank));
+    }
+    free(found.at);
+    return found.count;
+}
+
 static void add_step_targets(struct targets *targets, const struct process_tree *tree,
                              json_object *step)
 {
@@ -94,7 +130,8 @@ static void add_step_targets(struct targets *targets, const struct process_tree 
         auto_free char *run = name_run(step, rank);
         add_target(targets, step, run, "mpirun", rank->pid, rank->rank);
     }
-    if (!started.count && json_flag(step, "has_ranks") && !json_flag(step, "proxy"))
+    if (!started.count && !add_framework_targets(targets, tree, step) &&
+        json_flag(step, "has_ranks") && !json_flag(step, "proxy"))
         json_each (task, tasks)
             add_target(targets, step, json_text(step, "name"), "srun", json_number(task, "pid", -1),
                        json_number(task, "rank", 0));

@@ -17,6 +17,7 @@
 #include "hub/jobs/user_messages.h"
 #include "hub/jobs/worlds.h"
 #include "hub/slurm/commands.h"
+#include "ipc/rank_env.h"
 #include "job/check_in.h"
 
 #define GATHER (SECOND / 4) /* lets stall reports that arrive together start one round */
@@ -155,6 +156,8 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
     finding_set_subject(found, named->name);
+    if (text_after(named->name, SPAWN_WORLD_PREFIX))
+        finding_advise(found, SPAWN_NUMBERING);
     add_node_faults(&named->world, found);
     if (cancels) {
         finding_advise(found, "Rollcall now ends this MPI run, as was asked.");

@@ -5,7 +5,7 @@
 #include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
-#include "node/steps/step_table.h"
+#include "node/ranks/rank_table.h"
 #include "proto/job_name.h"
 #include "stacks/runs.h"
 
@@ -57,6 +57,17 @@ static void on_read(void *context, const struct work_done *done)
     finish_command(STACKS_MIN_INTERVAL);
 }
 
+static void add_spawned(const struct live_step *step, json_object *list)
+{
+    ranks_each (rank) {
+        if (rank->step != step || !rank->framework || rank->env.source != RANK_BY_SPAWN)
+            continue;
+        json_object *entry = json_append_object(list);
+        json_set_number(entry, "pid", rank->pid);
+        json_set_number(entry, "rank", rank->number);
+    }
+}
+
 /* The helper's input, or NULL if none of the steps runs here. It has only one user's steps. */
 static json_object *helper_input(const struct node_command *command)
 {
@@ -79,6 +90,7 @@ static json_object *helper_input(const struct node_command *command)
             json_set_number(entry, "pid", task->pid);
             json_set_number(entry, "rank", task->rank);
         }
+        add_spawned(live, json_set_list(item, "spawned"));
     }
     return json_length(steps) ? json_object_get(input) : NULL;
 }
