@@ -54,3 +54,18 @@ test('out_of_memory',
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
   suite: 'unsanitized', timeout: 600, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
+# It runs the NCCL tracker in jobs of the stand-in NCCL.
+nccl_job = executable('nccl-job', '../programs/nccl/job.c', '../programs/nccl/stand_in.c',
+  dependencies: [dependency('threads'), cc.find_library('dl', required: false)],
+  export_dynamic: true, override_options: ['b_sanitize=none'])
+other_profiler = shared_module('other_profiler', 'other_profiler.c',
+  override_options: ['b_sanitize=none'])
+test('nccl_tracker',
+  executable('test_nccl_tracker', 'test_nccl_tracker.c',
+    c_args: ['-DNCCL_JOB="@0@"'.format(nccl_job.full_path()),
+             '-DNCCL_TRACKER="@0@"'.format(nccl_tracker.full_path()),
+             '-DOTHER_PROFILER="@0@"'.format(other_profiler.full_path())],
+    link_with: unit_support, dependencies: unit_needs),
+  suite: 'unit', timeout: 600, protocol: 'tap', depends: [nccl_job, nccl_tracker, other_profiler],
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])

@@ -84,17 +84,18 @@ void page_report_unwatched(enum unwatched reason)
 
 /* The descriptor stays open, so that a daemon which restarts can find it. The wrappers of
  * memfd_create and fcntl64 are newer than glibc 2.17. */
-struct page_file *page_create(enum page_kind kind, int rank, int size)
+struct page_file *page_create(enum page_kind kind, int rank, int size, size_t extra)
 {
+    size_t bytes = sizeof(struct page_file) + extra;
     struct rlimit file_size;
     /* Growing a file past the job's limit would raise SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur < sizeof(struct page_file))
+    if (getrlimit(RLIMIT_FSIZE, &file_size) < 0 || file_size.rlim_cur < bytes)
         return NULL;
     int fd = (int)syscall(SYS_memfd_create, PAGE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct page_file *made =
-        fd >= 0 && ftruncate(fd, sizeof *made) == 0 &&
+        fd >= 0 && ftruncate(fd, (off_t)bytes) == 0 &&
                 syscall(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
-            ? mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+            ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
             : MAP_FAILED;
     if (made == MAP_FAILED) {
         close(fd);

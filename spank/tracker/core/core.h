@@ -56,8 +56,9 @@ void datagram_put_number(struct datagram *datagram, const char *name, long long 
 /* Sends it, if the daemon takes it within a tenth of a second. */
 void datagram_send(const struct datagram *datagram);
 
-/* Creates and maps the memfd, with no call names yet. NULL if a resource limit forbids it. */
-struct page_file *page_create(enum page_kind kind, int rank, int size);
+/* Creates and maps the memfd, with no call names yet. `extra` zeroed bytes follow the struct. NULL
+ * if a resource limit forbids it. */
+struct page_file *page_create(enum page_kind kind, int rank, int size, size_t extra);
 
 /* Sends the created page's descriptor number to the daemon. */
 void page_announce(void);

@@ -80,7 +80,7 @@ static struct page *make_page(void)
         (const char *[]){"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", NULL}, 1);
     int rank = environment_number(
         (const char *[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", NULL}, 0);
-    struct page_file *file = page_create(PAGE_MPI, rank, size);
+    struct page_file *file = page_create(PAGE_MPI, rank, size, 0);
     if (!file)
         return NULL;
     file->legend.call_count = CALL_COUNT;
