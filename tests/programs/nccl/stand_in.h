@@ -12,6 +12,9 @@
 
 #define MAX_MEMBERS 64
 
+/* The one function that is exported as in NCCL. STAND_IN_NCCL_VERSION overrides its answer. */
+int ncclGetVersion(int *version);
+
 /* Call first. The ranks meet in `folder`. */
 void nccl_start(const char *folder, int interface);
 
