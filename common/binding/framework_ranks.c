@@ -214,7 +214,7 @@ struct label framework_rank_world(const struct framework_rank *rank)
 {
     struct label world;
     snprintf(world.text, sizeof world.text, "%s%012llx",
-             rank->env.source == RANK_BY_SPAWN ? SPAWN_WORLD_PREFIX : "torch-",
+             rank->env.source == RANK_BY_SPAWN ? SPAWN_WORLD_PREFIX : TORCH_WORLD_PREFIX,
              (unsigned long long)(rank->env.run & 0xffffffffffff));
     return world;
 }

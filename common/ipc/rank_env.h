@@ -12,6 +12,9 @@ enum rank_source {
     RANK_BY_SPAWN,     /* the order in which torch.multiprocessing.spawn started the processes */
 };
 
+/* Starts the name of a world whose ranks have their numbers from variables. */
+#define TORCH_WORLD_PREFIX "torch-"
+
 /* Starts the name of a world whose ranks are numbered by RANK_BY_SPAWN. */
 #define SPAWN_WORLD_PREFIX "spawn-"
 

@@ -314,6 +314,25 @@ TEST_UNLESS(data_missing, test_a_span_that_is_meant_or_cannot_be_helped_is_quiet
     assert_string_equal(verdict(), "");
 }
 
+TEST_UNLESS(data_missing, test_ranks_of_one_task_are_judged_on_its_cpus_as_a_whole)
+{
+    load("intel-2s8c2t");
+    place("0-31", "0-31 0-31");
+    placement.asked.bind = "quiet,cores";
+    placement.ranks_per_task = 2;
+    keep_busy(0, "0-31");
+    keep_busy(1, "0-31");
+    assert_string_equal(verdict(), "");
+
+    place("0-7", "0 0 0 0");
+    placement.ranks_per_task = 4;
+    for (size_t rank = 0; rank < 4; rank++)
+        keep_busy(rank, "0");
+    assert_string_equal(verdict(), "shared-core/0-3");
+    assert_contains(found.at->advice, "--cpus-per-task=4");
+    assert_null(strstr(found.at->advice, "--cpu-bind"));
+}
+
 TEST_UNLESS(data_missing, test_floating_is_a_warning_only_if_binding_was_asked_for)
 {
     load("intel-2s8c2t");

@@ -132,6 +132,28 @@ static void assign_message_id(struct verdict_state *state, int64_t key)
                             : text_format("%s#%llx", verdict->code, (unsigned long long)number);
 }
 
+static bool has_world(const struct worlds *worlds, const char *name)
+{
+    array_each (named, worlds)
+        if (text_equal(named->name, name))
+            return true;
+    return false;
+}
+
+/* After a restart by torchrun, a hang of the run before is history. `next` has no verdict. */
+static void close_earlier_runs(const struct worlds *worlds, const struct named_world *next,
+                               struct verdict_states *states, int64_t key)
+{
+    array_each (state, states) {
+        if (!text_after(state->world, TORCH_WORLD_PREFIX) || has_world(worlds, state->world) ||
+            verdict_state_update(state, &next->world, NULL, false) == VERDICT_KEPT)
+            continue;
+        db_begin(false);
+        db_hang_store(key, state);
+        db_commit();
+    }
+}
+
 static void judge_world(struct hang_monitor *monitor, const struct worlds *worlds,
                         const struct named_world *named, const struct queried_step *queried)
 {
@@ -155,6 +177,8 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
     }
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
+    if (!found && monitor->all_answered && text_after(named->name, TORCH_WORLD_PREFIX))
+        close_earlier_runs(worlds, named, &states, queried->key);
     finding_set_subject(found, named->name);
     if (text_after(named->name, SPAWN_WORLD_PREFIX))
         finding_advise(found, SPAWN_NUMBERING);

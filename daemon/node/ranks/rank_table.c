@@ -79,7 +79,7 @@ struct rank *ranks_add_task(struct live_step *step, const struct task *task)
 
 bool rank_has_mpi_page(const struct rank *rank)
 {
-    return rank->kind && rank->kind->page_kind == PAGE_MPI;
+    return rank->kind && rank->kind->page_kind == PAGE_MPI && rank->size > 1;
 }
 
 bool rank_read_head(struct rank *rank, int64_t now)

@@ -57,7 +57,8 @@ struct rank *ranks_add_task(struct live_step *step, const struct task *task);
 /* Adds a framework's rank. False if the table is full. */
 bool ranks_add_framework_rank(struct live_step *step, const struct framework_rank *found);
 
-/* Whether the entry is an MPI tracker's. Its process then needs none as a framework's rank. */
+/* Whether the entry is an MPI rank with peers. Its process then needs none as a framework's rank.
+ */
 bool rank_has_mpi_page(const struct rank *rank);
 
 /* Adds a rank, with a duplicate of the descriptor `page`. It replaces the step's untracked tasks
