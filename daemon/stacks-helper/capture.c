@@ -182,7 +182,9 @@ static bool copy_traced(int process, int memory, struct python_process *python,
     if (copied) {
         copy_stack(memory, snapshot);
         snapshot->taken = true; /* even if the next step blocks */
-        python_capture(python, memory, options, snapshot);
+        /* Any other program is searched for an interpreter once it runs again. */
+        if (strstr(snapshot->maps, "python"))
+            python_capture(python, memory, options, snapshot);
     }
     ptrace(PTRACE_DETACH, pid, 0L, stop.si_status >> 8 ? 0L : (long)stop.si_status);
     return copied;

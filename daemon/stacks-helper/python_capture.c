@@ -6,9 +6,8 @@
 void python_find_images(int process, const char *maps, struct python_process *python)
 {
     char program[PATH_MAX] = "";
-    /* Even an embedded interpreter maps libpython or extension modules. */
-    auto_free char *copy = strstr(maps, "python") ? xstrdup(maps) : NULL;
-    if (!copy || readlinkat(process, "exe", program, sizeof program - 1) < 0)
+    auto_free char *copy = xstrdup(maps);
+    if (readlinkat(process, "exe", program, sizeof program - 1) < 0)
         return;
     python->image_count = 1; /* the program's place */
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {

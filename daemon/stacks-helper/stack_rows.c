@@ -95,6 +95,15 @@ static void add_python_frames(struct python_frames *python, uint64_t sp, json_ob
     }
 }
 
+/* A stripped extension module has runs of frames that all look the same. */
+static bool repeats_unnamed(struct place place, json_object *rows)
+{
+    json_object *last =
+        json_length(rows) ? json_object_array_get_idx(rows, json_length(rows) - 1) : NULL;
+    return text_equal(function_at(place), "?") && text_equal(json_text(last, "function"), "?") &&
+           text_equal(json_text(last, "object"), object_at(place));
+}
+
 /* Leaves room for the rank's note, so that the innermost calls are not what the tree cuts off. */
 static void drop_middle(json_object *rows)
 {
@@ -132,7 +141,7 @@ void stack_rows_add(const struct snapshot *snapshot, bool full, json_object *row
                    i > last + MAX_STACK_DEPTH / 8) {
             stack_rows_add_note(rows, MORE_CALLS);
             i = last + MAX_STACK_DEPTH / 8;
-        } else if (!fold || !is_interpreter(places[i])) {
+        } else if (!fold || !(is_interpreter(places[i]) || repeats_unnamed(places[i], rows))) {
             json_object *names = place_names(places[i]);
             json_each (row, names)
                 json_append(rows, json_object_get(row));

@@ -17,9 +17,9 @@
         chromium chromium-driver python3-selenium python3-torch libpython3-dev)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
-    quick_environments=(py-spy python3.{10,11,12,13,14,13t,14t} openmpi5)
+    quick_environments=(py-spy python3.{10,12,13,14,14t} openmpi5)
     stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps}
-        glibc217 pytorch)
+        glibc217 pytorch python3.{11,13t})
 }
 
 # Environments from conda-forge, for the MPIs that Debian lacks. Each application has its own, so

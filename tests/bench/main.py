@@ -17,6 +17,7 @@ import hub_load
 import hub_year
 import launch
 import launch_calls
+import python_stacks
 import stacks
 import suspects
 import tracker
@@ -44,6 +45,7 @@ BENCHMARKS = [
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
     Benchmark("suspects", suspects.measure, "finding the bad nodes of simulated months"),
     Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
+    Benchmark("python-stacks", python_stacks.measure, "the same for Python, against py-spy dump"),
 ]
 
 # --quick has five minutes, so it runs these only if they are named.

@@ -15,7 +15,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"config", fuzz_config},     {"elf", fuzz_elf},
     {"ldcache", fuzz_ldcache},   {"launch", fuzz_launch},
     {"hostlist", fuzz_hostlist}, {"ranges", fuzz_ranges},
-    {"words", fuzz_words},
+    {"words", fuzz_words},       {"python", fuzz_python},
 };
 const size_t fuzz_target_count = COUNT(fuzz_targets);
 

@@ -30,6 +30,7 @@ fuzz_function fuzz_hostlist, fuzz_ranges, fuzz_words, fuzz_claim, fuzz_config; /
 fuzz_function fuzz_elf, fuzz_ldcache, fuzz_launch;                             /* programs.c */
 fuzz_function fuzz_socket, fuzz_user_socket, fuzz_page, fuzz_files;            /* node.c */
 fuzz_function fuzz_api, fuzz_snapshot, fuzz_stacks;                            /* hub.c */
+fuzz_function fuzz_python;                                                     /* python.c */
 
 /* The rest is for the targets. */
 

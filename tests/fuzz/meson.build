@@ -3,7 +3,7 @@ fuzz_daemons = [
   static_library('fuzz_node', objects: node_daemon.extract_all_objects(recursive: false))]
 
 fuzz_targets = declare_dependency(
-  sources: files('fuzz.c', 'hub.c', 'node.c', 'programs.c', 'texts.c'),
+  sources: files('fuzz.c', 'hub.c', 'node.c', 'programs.c', 'python.c', 'texts.c'),
   link_with: fuzz_daemons,
   link_args: '-Wl,--wrap=worker_run,--wrap=worker_call,--wrap=child_run,--wrap=kill,' +
              '--wrap=process_signal',

@@ -52,6 +52,18 @@ def test_the_rank_in_another_call_has_its_own_branch(cluster, launch):
     assert [(odd["ranks"], odd["nodes"]) for odd in answer["odd_stacks"]] == [("2", "n2")]
 
 
+def test_python_ranks_show_their_lines_above_the_mpi_call(cluster):
+    srun = "srun --mpi=pmix -w n[1-2] -N2 -n4 ./mismatch.py".split()
+    with running(cluster, *srun, says="begun") as job:
+        def shown():
+            out = cluster.run("rollcall", "stacks", job, user=USER).out
+            return ("  3 ranks: 0-1,3\n    <module> at mismatch.py:15\n" in out and
+                    "  rank 2\n    <module> at mismatch.py:13\n" in out and
+                    "MPI_Allreduce\n" in out and "MPI_Barrier\n" in out and "_PyEval" not in out
+                    ) or out
+        wait_for(shown, True)
+
+
 def test_an_mpirun_that_spans_two_steps_is_one_tree(cluster):
     job = cluster.run("sbatch", "--parsable", "-N2", "-n4", "--time=1", "--output=/dev/null",
                       "--wrap=mpiexec.openmpi ./mismatch-cxx-openmpi", user=USER).ok().out.strip()

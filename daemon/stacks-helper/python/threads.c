@@ -8,6 +8,7 @@
 
 #define MAX_LIST 4096    /* interpreters, or threads */
 #define MAX_CHAIN 100000 /* frames; Python's default limit is 1000 */
+#define MAX_THREAD_STATE_BYTES 512
 #define ATTEMPTS 3
 #define FIRST_C_OWNER 3 /* FRAME_OWNED_BY_CSTACK, or in 3.14 FRAME_OWNED_BY_INTERPRETER */
 #define REFERENCE_TAGS UINT64_C(3)
@@ -56,7 +57,8 @@ static int64_t read_instruction(struct reader *reader, uint64_t frame, uint64_t 
 
 /* Each native call of the interpreter runs one or more frames, and keeps a record on the C stack:
  * a cframe, or from 3.12 an entry frame. Its address places those frames among the native ones.
- * False if the chain broke. */
+ * False if the chain broke, or ended before the outermost record, as it does at a generator that
+ * has yielded meanwhile. */
 static bool read_calls(struct reader *reader, uint64_t thread, struct calls *calls)
 {
     int minor = reader->layout.minor;
@@ -64,8 +66,10 @@ static bool read_calls(struct reader *reader, uint64_t thread, struct calls *cal
     uint64_t frame = minor == 11 || minor == 12 ? read_member(reader, cframe, CFRAME_FRAME)
                                                 : read_member(reader, thread, THREAD_FRAME);
     size_t placed = 0;
+    bool at_base = true;
     for (size_t i = 0; frame && i < MAX_CHAIN; i++) {
-        if (minor >= 12 && read_small_member(reader, frame, FRAME_OWNER, 1) >= FIRST_C_OWNER) {
+        at_base = minor >= 12 && read_small_member(reader, frame, FRAME_OWNER, 1) >= FIRST_C_OWNER;
+        if (at_base) {
             while (placed < calls->count)
                 calls->at[placed++].c_stack = frame;
         } else {
@@ -79,13 +83,15 @@ static bool read_calls(struct reader *reader, uint64_t thread, struct calls *cal
             *call = (struct call){code, minor <= 11 ? cframe : 0, instruction};
         }
         if (minor == 10 || (minor == 11 && read_small_member(reader, frame, FRAME_IS_ENTRY, 1))) {
-            /* The last cframe is not on the stack, and extensions can add frames that have none. */
+            /* The last cframe is inside the thread state. Extensions can add frames that have none.
+             */
             uint64_t outer = read_member(reader, cframe, CFRAME_PREVIOUS);
-            cframe = outer > cframe ? outer : cframe;
+            at_base = outer - thread < MAX_THREAD_STATE_BYTES;
+            cframe = at_base ? cframe : outer;
         }
         frame = read_member(reader, frame, FRAME_PREVIOUS);
     }
-    return !frame && !reader->memory.failed;
+    return !frame && at_base && !reader->memory.failed;
 }
 
 /* From 3.13 the interpreter puts a frame of its own between a constructor's caller and __init__. */
