@@ -189,6 +189,7 @@ static void judge(struct doctor *doctor, const struct entries *entries, unsigned
     if (!release)
         doctor_unknown(doctor, "; Slurm's own release is not known");
     examine_line(doctor, loaded);
+    examine_trackers(doctor, loaded->path);
 }
 
 void examine_plugin(struct doctor *doctor)

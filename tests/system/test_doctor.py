@@ -99,11 +99,32 @@ def test_doctor_follows_includes_and_plugin_dir_past_another_releases_plugin(etc
     (etc / "stack.d/1.conf").write_text(f"optional {plugin_for_slurm_21_08(etc / 'rollcall.so')}\n")
     (etc / "stack.d/2.conf").write_text("optional rollcall-new.so\n")
     shutil.copy(plugin, etc / "rollcall-new.so")
+    for tracker in Path(plugin).parent.glob("librollcall-*.so"):
+        shutil.copy(tracker, etc)
     folders = sandbox("run", "sh", "-c", "scontrol show config | grep ^PluginDir").out.split()[-1]
     with (etc / "slurm.conf").open("a") as conf:
         conf.write(f"PluginDir={folders}:{etc}\n")
     answer = doctor("n1", SLURM_CONF=etc / "slurm.conf").ok()
     assert (answer.codes, statuses(answer)["plugin"]) == ([], "ok")
+
+
+def test_doctor_says_why_a_node_does_not_track_nccl(etc, plugin):
+    shutil.copy(plugin, etc)
+    shutil.copy(Path(plugin).with_name("librollcall-mpi.so"), etc)
+    (etc / "plugstack.conf").write_text(f"optional {etc}/rollcall.so\n")
+    (etc / "nccl.conf").write_text("NCCL_PROFILER_PLUGIN=comma\n")
+    conf = etc / "own.conf"
+    settings = f"hub = head\ntracker = on\nroot = {etc.parent}\n"
+
+    def summaries(text):
+        conf.write_text(text)
+        answer = doctor("n1", SLURM_CONF=etc / "slurm.conf", ROLLCALL_CONF=conf)
+        return [found["summary"] for found in answer["findings"]
+                if found["code"] == "doctor.plugin"]
+
+    missing, taken = summaries(settings)
+    assert "no librollcall-nccl.so" in missing and "profiler to comma" in taken
+    assert summaries(settings + "tracker_nccl = off\n") == []
 
 
 def test_doctor_does_not_fail_a_head_for_lacking_the_plugin(etc):
