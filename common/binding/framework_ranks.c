@@ -174,7 +174,8 @@ static void add_run(const struct candidate *first, const struct candidate *end,
     for (const struct candidate *each = first + 1; each < end; each++)
         if (each->rank.env.rank == each[-1].rank.env.rank && each->rank.task != each[-1].rank.task)
             return;
-    for (const struct candidate *each = first; each < end && out->count < MAX_LOCAL_TASKS; each++)
+    for (const struct candidate *each = first; each < end && out->count < MAX_FRAMEWORK_RANKS;
+         each++)
         if (each == first || each->rank.env.rank != each[-1].rank.env.rank)
             *array_push(out) = each->rank;
 }

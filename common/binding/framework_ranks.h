@@ -11,6 +11,9 @@
 #include "ipc/rank_env.h"
 #include "proto/step_report.h"
 
+/* The most that are listed, of one step on one node. */
+#define MAX_FRAMEWORK_RANKS 1024
+
 /* One rank. */
 struct framework_rank {
     int pid;            /* the process that runs the program, below any wrapper script */

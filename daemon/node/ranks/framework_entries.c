@@ -59,10 +59,14 @@ static bool take_rank(struct live_step *step, const struct framework_rank *found
     ranks_each (old)
         if (old->step == step && is_known(old, found))
             return false;
-    ranks_each (old)
+    size_t kept = 0;
+    ranks_each (old) {
         if (old->step == step && is_replaced(old, found))
             rank_free(old);
-    return ranks_add_framework_rank(step, found);
+        else
+            kept += old->step == step && old->framework;
+    }
+    return kept < MAX_FRAMEWORK_RANKS && ranks_add_framework_rank(step, found);
 }
 
 bool framework_entries_take(struct live_step *step, const struct buf *output)
@@ -107,17 +111,11 @@ static void restore_task(struct live_step *step, int pid)
     }
 }
 
-static struct rank *find_expired(int64_t now)
-{
-    ranks_each (rank)
-        if (rank->framework && rank->progress.exited_at && run_has_ended(rank, now))
-            return rank;
-    return NULL;
-}
-
 void framework_entries_expire(int64_t now)
 {
-    for (struct rank *rank; (rank = find_expired(now));) {
+    ranks_each (rank) {
+        if (!rank->framework || !rank->progress.exited_at || !run_has_ended(rank, now))
+            continue;
         struct live_step *step = rank->step;
         int task = rank->task;
         rank_free(rank);

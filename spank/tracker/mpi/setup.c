@@ -4,6 +4,7 @@
 
 #include "../core/objects.h"
 #include "base/base.h"
+#include "ipc/rank_env.h"
 #include "tracker.h"
 
 #define THREAD_MULTIPLE 3
@@ -96,11 +97,20 @@ static struct page *make_page(void)
     return made;
 }
 
+/* The ranks of one torchrun all inherit its SLURM_PROCID. With no MPI launcher, each is an MPI
+ * world of one, which cannot hang, and the daemon knows it by its framework's rank. */
+static bool is_torchrun_singleton(void)
+{
+    struct rank_env env;
+    return rank_env_read(&env, NULL, NULL) && env.source == RANK_BY_TORCHRUN &&
+           !getenv("OMPI_COMM_WORLD_RANK") && !getenv("PMI_RANK") && !getenv("PMIX_RANK");
+}
+
 int setup_call(struct call call)
 {
     static int32_t before[MAX_THREADS_BEFORE];
     int saved = errno, level = 0;
-    bool wanted = !attachment.initialized && getenv(TRACKER_SOCKET);
+    bool wanted = !attachment.initialized && getenv(TRACKER_SOCKET) && !is_torchrun_singleton();
     attachment.initialized = true;
     if (wanted)
         load_abi();
