@@ -11,6 +11,7 @@ import binding
 import check_pass
 import fault_to_drain
 import footprint
+import gloo_watch
 import hang_analysis
 import hang_detection
 import hub_load
@@ -38,6 +39,7 @@ BENCHMARKS = [
     Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
+    Benchmark("gloo-watch", gloo_watch.measure, "CPU to watch a healthy PyTorch training"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a fault to Slurm's drain"),
     Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
     Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),

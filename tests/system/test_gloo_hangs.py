@@ -2,6 +2,7 @@
 import itertools
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -54,7 +55,8 @@ def check_hang(job, shape):
     assert others.format(**LINES) in rest, job
     finding = job.ask().finding("hang.stalled")
     assert finding["ranks"] == str(rank) and finding["severity"] == "fail", finding
-    assert job.log.shown == ["hang.stalled"], job
+    # Three ranks on one node may also be told that they share its CPUs.
+    assert [code for code in job.log.shown if "binding" not in code] == ["hang.stalled"], job
     return finding
 
 
@@ -107,10 +109,8 @@ def check_shapes(site, torch, pairs):
 
 def test_the_rank_that_is_elsewhere_is_named_with_its_line_and_a_slow_one_is_not(site):
     slow = DEBIAN.submit(site, "srun", install(site, PROGRAM), "slow", 0, per_node=1)
-    for end in "stepped", "trained":
-        (site.folder / f"{slow.id}.{end}").touch()
     check_shapes(site, DEBIAN, [("slurm", "validation"), ("standalone", "loader")])
-    wait_for(lambda: any(finding["evidence"]["waited"] >= 2000 * STALL_AFTER
+    wait_for(lambda: any(finding["evidence"].get("waited", 0) >= 2000 * STALL_AFTER
                          for finding in slow.ask()["findings"]) or slow, True, within=90)
     assert slow.ask().finding("hang.waiting")["ranks"] == "0" and slow.log.lines == []
     slow.cancel()
@@ -128,7 +128,8 @@ def test_each_hang_gets_its_rank_and_line(site, torch, launcher, shapes):
     check_shapes(site, torch, itertools.product([launcher], shapes))
 
 
-@pytest.mark.parametrize("launcher", ["srun", "torchrun"])
 @pytest.mark.parametrize("torch", ALL_TORCHES, ids=str)
-def test_a_slow_first_step_a_long_checkpoint_and_healthy_steps_print_nothing(site, torch, launcher):
-    check_slow_job(site, submit(site, torch, launcher, "slow", 0))
+def test_a_slow_first_step_a_long_checkpoint_and_healthy_steps_print_nothing(site, torch):
+    jobs = [submit(site, torch, launcher, "slow", 0) for launcher in ("srun", "torchrun")]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda job: check_slow_job(site, job), jobs))

@@ -53,6 +53,8 @@ def test_every_language_is_watched(boot, mpi, launcher):
         scripts.append(f"{MPIS[mpi].launcher(launcher)} {python} mismatch.py")
     for job in [Batch(cluster, script, "--rollcall-hang=cancel") for script in scripts]:
         assert job.culprits("hang.deadlock") == "2", job
+        if "mismatch.py" in job.script:
+            assert "; rank 2 is at mismatch.py:13; ranks 0-1,3 are at mismatch.py:15" in job.log.err
 
 
 @pytest.mark.thorough

@@ -109,6 +109,9 @@ ELSEWHERE = {
     "test_nested_steps.py::test_a_step_blocked_by_its_parent_is_reported_but_a_queued_one_is_not": [
         "sbatch -N1 -n2 --wrap 'srun -n1 -c2 srun -n2 -c1 hostname'"],
     "test_hangs.py::test_every_language_is_watched": ["srun -N4 --mpi=pmi2 ./mismatch"],
+    "test_gloo_hangs.py::test_each_hang_gets_its_rank_and_line": [
+        "srun -N2 torchrun --nnodes=2 --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=n1 "
+        "train.py"],
     "test_hunt.py::test_the_big_job_hangs_until_a_hunt_drains_its_module": [
         "rollcall hunt -w 'n[1-32]' -- ./solver"],
     "test_hunt.py::test_the_built_in_probe_passes_on_healthy_nodes": [

@@ -18,6 +18,7 @@ struct process {
     int rank_pid, pid;
     bool listed;      /* it is still in the rank table */
     bool tracked;     /* it has a page, and no other entry */
+    bool in_mpi;      /* its tracker shows that it makes MPI calls, or waits in one */
     bool distributed; /* it is known to have peers, and so may spin for them on a GPU */
     bool wanted;      /* its frames are to be read */
     struct python_progress progress;
@@ -101,6 +102,8 @@ static void list_rank(const struct rank *rank)
     if (process->pid != pid)
         *process = (struct process){.rank_pid = rank->pid, .pid = pid};
     process->tracked = rank->kind && (process->tracked || !process->listed);
+    process->in_mpi = rank_has_mpi_page(rank) &&
+                      (rank->progress.waiting || stall_is_moving(&rank->progress, clock_steady()));
     process->distributed |= rank->kind || rank->framework;
     process->listed = true;
 }
@@ -133,8 +136,8 @@ static bool read_counters(const struct process *process, struct python_counters 
     if (!python_process_read(process->pid, clock_steady(), counters))
         return false;
     counters->traced = state.traced_at >= last->at;
-    counters->has_gpu =
-        last->has_gpu || (process->distributed && python_process_has_gpu(process->pid));
+    counters->has_gpu = last->has_gpu || python_process_has_gpu(process->pid);
+    counters->has_peers = process->distributed;
     return true;
 }
 
@@ -264,7 +267,7 @@ void python_poll_all(int64_t interval)
             continue;
         array_each (process, &job->processes) {
             struct python_counters counters;
-            if (!read_counters(process, &counters))
+            if (process->in_mpi || !read_counters(process, &counters))
                 continue;
             process->wanted = python_progress_needs_frames(&process->progress, &counters);
             if (process->wanted)

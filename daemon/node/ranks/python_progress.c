@@ -7,6 +7,7 @@
 #define POLL_GAP 20         /* milliseconds; PyTorch polls NCCL more often than this */
 #define FAULT_GAP 10        /* NUMA balancing faults a spinning thread less often than this */
 #define FEW_WAKEUPS 4       /* as reading a stack by ptrace causes */
+#define MAX_UNREAD 7        /* samples of a rank that computes without a GPU */
 #define MAX_REPORT_INTERVAL (10 * MINUTE)
 
 static bool is_busy(const struct python_counters *before, const struct python_counters *now)
@@ -36,9 +37,11 @@ bool python_progress_needs_frames(const struct python_progress *progress,
     const struct python_counters *before = &progress->last;
     if (is_untouched(before, now))
         return !progress->stack;
-    /* A rank that waits either sleeps or spins. One that does both is at work. */
-    return before->at && (progress->seen.motion != PYTHON_MOVES || !is_busy(before, now) ||
-                          now->wakeups - before->wakeups <= FEW_WAKEUPS);
+    if (!before->at || progress->seen.motion != PYTHON_MOVES || !is_busy(before, now))
+        return before->at;
+    /* A rank that waits either sleeps or spins, and seldom spins without a GPU. */
+    return now->wakeups - before->wakeups <= FEW_WAKEUPS &&
+           (now->has_gpu || progress->unread >= MAX_UNREAD);
 }
 
 /* What a rank whose frames are unchanged has done. */
@@ -54,7 +57,8 @@ static enum python_motion motion_of(const struct python_progress *progress,
     if (now->io != before->io)
         return PYTHON_MOVES;
     if (busy) {
-        bool may_spin = place == PYTHON_COLLECTIVE || now->has_gpu;
+        bool may_spin = place == PYTHON_COLLECTIVE ||
+                        (now->has_gpu && (place == PYTHON_IMPLICIT || now->has_peers));
         return may_spin && !wakeups && now->faults - before->faults <= elapsed / FAULT_GAP
                    ? PYTHON_SPINS
                    : PYTHON_MOVES;
@@ -92,6 +96,7 @@ void python_progress_take(struct python_progress *progress, const struct python_
     }
     progress->seen.still = now->at - progress->first.at;
     progress->forgave = forgives;
+    progress->unread = seen ? 0 : (int)min64(progress->unread + 1, MAX_UNREAD);
     progress->last = *now;
 }
 

@@ -17,6 +17,7 @@ struct python_counters {
     bool paused;                      /* it is stopped, or under a debugger */
     bool traced;                      /* Rollcall may have read its stack since the last sample */
     bool has_gpu;
+    bool has_peers; /* it is known to be part of a distributed run */
 };
 
 /* What the samples have shown. Start it as {0}. */
@@ -26,6 +27,7 @@ struct python_progress {
     struct python_counters last;  /* the latest sample */
     struct python_counters first; /* the first since it last moved */
     bool forgave;                 /* the latest sample had a few wakeups that did not count */
+    int unread;                   /* samples since its frames were last read */
     int64_t report_after;         /* the age at which its wait is next reported */
 };
 
