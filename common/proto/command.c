@@ -55,6 +55,7 @@ static const struct schema share_schema = SCHEMA(struct world_share,
     {SHARE("ranks", TEXT, ranks)},
     {SHARE("blocked_thread", NUMBER, blocked_thread)},
     {SHARE("blocked_on", TEXT, blocked_on), .omit_default = true},
+    {SHARE("kind", NUMBER, kind), .omit_default = true},
     {SHARE("python", LIST, python), .schema = &python_rank_schema, .omit_default = true,
      .limit = MAX_PYTHON_RANKS});
 

@@ -76,6 +76,7 @@ struct world_share {
     char *ranks;            /* see world_encode */
     int64_t blocked_thread; /* a thread that is blocked in the kernel, or 0 */
     char *blocked_on;       /* its file, or where it waits */
+    int64_t kind;           /* enum page_kind */
     struct python_ranks python;
 };
 

@@ -2,7 +2,7 @@
 #include "proto/rank_letters.h"
 
 const struct rank_letter rank_letters[] = {
-    {'o', "looping through MPI calls"},
+    {'o', "looping through MPI or NCCL calls"},
     {'.', "computing"},
     {'C', "stuck in a collective"},
     {'R', "stuck in a receive"},
@@ -12,8 +12,9 @@ const struct rank_letter rank_letters[] = {
     {'p', "polling in vain"},
     {'I', "in MPI_Init"},
     {'J', "waiting in a rendezvous"},
-    {'F', "in or past MPI_Finalize"},
+    {'F', "in or past MPI_Finalize or ncclCommDestroy"},
     {'z', "asleep"},
+    {'G', "waiting for its GPU to start a call"},
     {'L', "waiting for its data loader"},
     {'?', "not heard from"},
     {'T', "stopped"},

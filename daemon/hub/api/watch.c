@@ -15,16 +15,20 @@ static bool has_ranks(const struct world *world)
     return false;
 }
 
-static void describe(const struct worlds *worlds, const struct named_world *named, int64_t most,
-                     json_object *object, struct findings *found)
+static void describe(const struct named_world *named, int64_t most, json_object *object)
 {
-    struct hang_verdict verdict;
-    bool has_verdict = false;
     json_set_text(object, "name", named->name);
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
     json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
     rank_map_to_json(&named->world, &named->python, most, object);
+}
+
+static void add_verdict(const struct worlds *worlds, const struct named_world *named,
+                        struct findings *found)
+{
+    struct hang_verdict verdict;
+    bool has_verdict = false;
     array_each (finding, found)
         has_verdict |=
             text_equal(finding->subject, named->name) && finding->severity == SEVERITY_FAIL;
@@ -59,11 +63,14 @@ void serve_watch(struct request *request)
     json_set_flag(reply, "running", running);
     json_set_hostlist(reply, "silent", &node_query->silent);
     json_object *list = json_set_list(reply, "worlds");
-    array_each (named, &worlds)
-        if (has_ranks(&named->world) &&
-            (job_query.name.step < 0 || job_query.name.step == named->step))
-            describe(&worlds, named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list),
-                     &found);
+    array_each (named, &worlds) {
+        if (!has_ranks(&named->world) ||
+            (job_query.name.step >= 0 && job_query.name.step != named->step))
+            continue;
+        if (!worlds_is_duplicate(&worlds, named))
+            describe(named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list));
+        add_verdict(&worlds, named, &found);
+    }
     findings_append(&found, &worlds.unusable);
     json_set_findings(reply, &found);
     request_answer(request, reply);

@@ -322,12 +322,13 @@ group_end(const struct world *world, const struct call_queue *queue, const struc
 }
 
 /* Links a member's groups in their order. What the GPU is known to have started needs nothing, and
- * nor do the calls of a member that has left. */
+ * nor do the calls of a member that has left, except that a dead one never ends what it had not. */
 static void link_groups(struct replay *replay, struct member member)
 {
     const struct world *world = replay->world;
     const struct call_queue *queue = &world->queues.at[member.comm];
     bool left = queue->flags & QUEUE_CLOSED || world->ranks.at[member.rank].state == PROCESS_GONE;
+    bool killed = rank_is_dead(&world->ranks.at[member.rank]) && !(queue->flags & QUEUE_CLOSED);
     const struct queued_call *started = NULL, *end = NULL;
     uint32_t first = 0, next = 0;
     replay->ends[member.comm] = graph_add_node(&replay->graph, 0);
@@ -352,6 +353,8 @@ static void link_groups(struct replay *replay, struct member member)
                         call->state != NCCL_STATE_ON_HOST;
         if (buffered || call->state == NCCL_STATE_DONE)
             replay->needs[own] = replay->always;
+        if (killed && (call->state == NCCL_STATE_RUNNING || is_held(call)))
+            add_need(replay, replay->never, own);
         if (left || (started && end <= started))
             continue;
         if (is_held(call) && !(started && index_of(replay, started) >= first))
@@ -489,8 +492,12 @@ static void fill_rank(struct replay *replay, struct rank_state *rank)
         return;
     uint32_t index = rank->first_comm + (uint32_t)(chosen - positions);
     rank->first_op = (uint32_t)world->ops.count;
-    rank->flags |=
-        RANK_INSIDE | (summary_of(replay, index)->flags & QUEUE_INEXACT ? RANK_INEXACT : 0);
+    /* A mismatched collective can end with wrong data. A rank that does I/O may be past it. */
+    bool may_be_past = chosen->priority == WAIT_MISMATCH && rank->flags & RANK_IO &&
+                       chosen->group->state == NCCL_STATE_LAUNCHED;
+    rank->flags |= RANK_INSIDE;
+    if (may_be_past || summary_of(replay, index)->flags & QUEUE_INEXACT)
+        rank->flags |= RANK_INEXACT;
     for (const struct queued_call *call = chosen->group;
          call < chosen->end && rank->waits < PAGE_HANDLES; call++)
         if (is_pending(replay, call))

@@ -14,11 +14,13 @@
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/hangs.h"
+#include "hub/hang/node_blame.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/jobs/worlds.h"
 #include "hub/slurm/commands.h"
 #include "ipc/rank_env.h"
 #include "job/check_in.h"
+#include "proto/library.h"
 
 #define GATHER (SECOND / 4) /* lets stall reports that arrive together start one round */
 #define CONFIRM_AFTER (3 * SECOND / 2)
@@ -175,6 +177,8 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
         findings_free(&verdict.findings);
         worlds_judge(worlds, named, (struct hang_limits){INT64_MAX}, false, &verdict);
     }
+    struct node_lookup lookup = node_table_lookup();
+    hang_blame_nodes(&named->world, limits.stall_after, &lookup, &verdict);
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
     if (!found && monitor->all_answered && text_after(named->name, TORCH_WORLD_PREFIX))
@@ -184,7 +188,8 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
         finding_advise(found, SPAWN_NUMBERING);
     add_node_faults(&named->world, found);
     if (cancels) {
-        finding_advise(found, "Rollcall now ends this MPI run, as was asked.");
+        finding_advise(found, "Rollcall now ends this %s run, as was asked.",
+                       world_library(&named->world)->name);
         repeat_within(monitor, state->cancelled ? FIRST_REPEAT : CANCEL_AFTER);
     }
     if (cancels && state->cancelled)

@@ -3,6 +3,7 @@
 
 #include "hub/hang/python_format.h"
 #include "hub/hang/python_judge.h"
+#include "hub/hang/replay.h"
 
 /* NULL if there are too many worlds. */
 static struct named_world *find_world(struct worlds *worlds, const struct world_share *share)
@@ -16,22 +17,37 @@ static struct named_world *find_world(struct worlds *worlds, const struct world_
     return added;
 }
 
+/* A node keeps the exited ranks of an earlier step, whose world may have had the same name. */
+static void choose_step(struct named_world *named, int64_t step, size_t first_rank)
+{
+    bool runs = named->world.kind != PAGE_NCCL;
+    for (size_t i = first_rank; i < named->world.ranks.count; i++)
+        runs |= named->world.ranks.at[i].state != PROCESS_GONE;
+    if (runs || !named->runs)
+        named->step = runs == named->runs ? min64(named->step, step) : step;
+    named->runs |= runs;
+}
+
 /* Returns false if some of its ranks cannot be decoded. */
 static bool read_answer(struct worlds *worlds, const struct node_answer *answer)
 {
     bool whole = true;
     array_each (share, &answer->worlds) {
-        struct named_world *named = find_world(worlds, share);
+        bool known = share->kind == PAGE_MPI || share->kind == PAGE_NCCL;
+        struct named_world *named = known ? find_world(worlds, share) : NULL;
         if (!named)
             continue;
+        size_t first_rank = named->world.ranks.count;
+        if (share->kind == PAGE_NCCL)
+            named->world.kind = PAGE_NCCL;
         names_add(&named->world.nodes, answer->node);
-        named->step = min64(named->step, share->step);
         named->world.size = max64(named->world.size, share->size);
         if (!named->world.blocked_on)
             text_replace(&named->world.blocked_on, share->blocked_on);
         array_each (rank, &share->python)
             *(struct python_rank *)xalloc(array_push(&named->python)) = *rank;
         whole &= world_decode(&named->world, text_or(share->ranks, ""));
+        choose_step(named, share->step, first_rank);
     }
     return whole;
 }
@@ -44,7 +60,7 @@ static void report_unusable(struct worlds *worlds, struct names *nodes, const ch
     auto_free char *list = hostlist_fold(nodes);
     struct finding *finding =
         findings_add(&worlds->unusable, CODE_HANG_NO_SNAPSHOT, SEVERITY_INFO, BLAME_SITE,
-                     "%.200s gave no usable answer about MPI ranks: %s", list, reason);
+                     "%.200s gave no usable answer about ranks: %s", list, reason);
     finding_advise(finding, "This is no fault of the job or the nodes, but a hang may be missed.");
     finding_set_nodes(finding, list);
     array_each (named, worlds) {
@@ -67,6 +83,7 @@ void worlds_read(struct worlds *worlds, const struct node_query *node_query)
             names_add(&damaged, answer->node);
     array_each (named, worlds) {
         world_finish(&named->world);
+        replay_queues(&named->world);
         python_ranks_sort(&named->python);
         array_each (node, &node_query->silent)
             if ((int64_t)named->world.ranks.count < named->world.size)
@@ -92,14 +109,29 @@ static bool others_move(const struct worlds *worlds, const struct named_world *n
 }
 
 /* A rank that uses NCCL is in two worlds: its framework's, and its tracker's. */
+static bool is_nccl_twin(const struct named_world *named, const struct named_world *other)
+{
+    return other->world.kind == PAGE_NCCL && other->runs && other != named &&
+           other->job == named->job && other->step == named->step && named->world.ranks.count &&
+           named->world.ranks.at[0].flags & RANK_UNTRACKED;
+}
+
+bool worlds_is_duplicate(const struct worlds *worlds, const struct named_world *named)
+{
+    array_each (other, worlds)
+        if (is_nccl_twin(named, other) && other->world.size == named->world.size &&
+            other->world.ranks.count >= named->world.ranks.count)
+            return true;
+    return false;
+}
+
 static bool is_superseded(const struct worlds *worlds, const struct named_world *named,
                           struct hang_limits limits, enum severity severity)
 {
     bool found = false;
     array_each (other, worlds) {
         struct hang_verdict verdict;
-        if (found || other == named || other->job != named->job || other->step != named->step ||
-            other->world.kind != PAGE_NCCL)
+        if (found || !is_nccl_twin(named, other))
             continue;
         hang_judge(&other->world, limits, true, &verdict);
         found = findings_reach(&verdict.findings, severity);
@@ -114,12 +146,11 @@ bool worlds_judge(const struct worlds *worlds, const struct named_world *named,
     hang_judge(&named->world, limits, with_proof, verdict);
     if (verdict->findings.count)
         python_annotate(verdict->findings.at, &named->python);
-    if (verdict->findings.count || !named->python.count || named->world.kind == PAGE_NCCL)
-        return true;
     /* A framework's world can extend beyond the job. */
     struct python_context context = {limits.stall_after, others_move(worlds, named),
                                      .absent_exited = !text_after(named->name, "torch-")};
-    python_judge(&named->world, &named->python, context, verdict);
+    if (!verdict->findings.count && named->python.count && named->world.kind != PAGE_NCCL)
+        python_judge(&named->world, &named->python, context, verdict);
     if (!verdict->findings.count ||
         !is_superseded(worlds, named, limits, verdict->findings.at->severity))
         return true;

@@ -1,4 +1,4 @@
-/* Joins the nodes' answers to a "snapshot" command into MPI worlds. */
+/* Joins the nodes' answers to a "snapshot" command into worlds. */
 #pragma once
 
 #include "hub/cluster/node_query.h"
@@ -11,6 +11,7 @@ struct worlds {
     struct named_world {
         const char *name;  /* borrowed from the query */
         int64_t job, step; /* of mpirun's two steps, the numbered one */
+        bool runs;         /* some rank has not exited */
         struct world world;
         struct python_ranks python; /* sorted; their texts are borrowed from the query */
     } * at;
@@ -25,6 +26,9 @@ void worlds_read(struct worlds *worlds, const struct node_query *node_query);
  * empty verdict, if a tracker's verdict on another world of the step takes the place of this. */
 bool worlds_judge(const struct worlds *worlds, const struct named_world *named,
                   struct hang_limits limits, bool with_proof, struct hang_verdict *verdict);
+
+/* Whether it is a world without pages whose ranks are all in an NCCL world of its step too. */
+bool worlds_is_duplicate(const struct worlds *worlds, const struct named_world *named);
 
 /* Frees them. */
 void worlds_free(struct worlds *worlds);

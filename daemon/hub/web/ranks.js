@@ -7,7 +7,7 @@ const ROW = 32;
 
 // The letters of `rollcall watch`, in rising order of significance.
 const SYMBOLS = new Map([
-  ["o", ["ok", "looping through MPI calls"]],
+  ["o", ["ok", "looping through MPI or NCCL calls"]],
   [".", ["ok", "computing"]],
   ["C", ["warn", "stuck in a collective"]],
   ["R", ["warn", "stuck in a receive"]],
@@ -17,8 +17,9 @@ const SYMBOLS = new Map([
   ["p", ["warn", "polling in vain"]],
   ["I", ["info", "in MPI_Init"]],
   ["J", ["info", "waiting in a rendezvous"]],
-  ["F", ["info", "in or past MPI_Finalize"]],
+  ["F", ["info", "in or past MPI_Finalize or ncclCommDestroy"]],
   ["z", ["info", "asleep"]],
+  ["G", ["info", "waiting for its GPU to start a call"]],
   ["L", ["warn", "waiting for its data loader"]],
   ["?", ["silent", "not heard from"]],
   ["T", ["fail", "stopped"]],

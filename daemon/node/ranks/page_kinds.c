@@ -33,8 +33,30 @@ static void mpi_on_started(struct rank *rank, const struct page_head *head)
     step_changed(rank->step);
 }
 
+#define NCCL_PREFIX "nccl-"
+
+static void nccl_name_world(struct rank *rank, const char *name)
+{
+    snprintf(rank->world, sizeof rank->world, NCCL_PREFIX "%.64s", name);
+}
+
+/* A rank that no framework has numbered is in the run of its MPI world, or else of its step. */
+static void nccl_on_started(struct rank *rank, const struct page_head *head)
+{
+    char run[sizeof rank->world];
+    if (text_after(rank->world, NCCL_PREFIX))
+        return;
+    text_set(run, rank->world);
+    ranks_each (other)
+        if (other->pid == rank->pid && rank_has_mpi_page(other) && !other->progress.exited_at &&
+            other->size == head->size)
+            text_set(run, other->world);
+    snprintf(rank->world, sizeof rank->world, NCCL_PREFIX "%.90s", run);
+}
+
 static const struct tracked_library libraries[] = {
     [PAGE_MPI] = {PAGE_MPI, mpi_name_world, mpi_on_started},
+    [PAGE_NCCL] = {PAGE_NCCL, nccl_name_world, nccl_on_started},
 };
 
 const struct tracked_library *page_read_kind(int page)

@@ -1,4 +1,4 @@
-/* The kinds of tracker page. All that this folder knows of MPI is in page_kinds.c. */
+/* The kinds of tracker page, and how each names its world. */
 #pragma once
 
 #include "node/ranks/rank_table.h"

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "node/context/context.h"
+#include "node/ranks/nccl_reader.h"
 #include "node/ranks/page_reader.h"
 #include "node/steps/rank_exits.h"
 #include "procfs/pidfd.h"
@@ -82,6 +83,11 @@ bool rank_has_mpi_page(const struct rank *rank)
     return rank->kind && rank->kind->page_kind == PAGE_MPI && rank->size > 1;
 }
 
+bool rank_has_nccl_page(const struct rank *rank)
+{
+    return rank->kind && rank->kind->page_kind == PAGE_NCCL;
+}
+
 bool rank_read_head(struct rank *rank, int64_t now)
 {
     struct rank_progress *progress = &rank->progress;
@@ -91,7 +97,9 @@ bool rank_read_head(struct rank *rank, int64_t now)
         return false;
     }
     struct head_totals totals = head_totals(&head);
-    stall_take_counters(progress, totals.progress, totals.polls, totals.call->state == INSIDE, now);
+    /* NCCL's calls return at once, so a rank may be waiting whenever it makes none. */
+    bool waiting = rank_has_nccl_page(rank) ? head.size > 1 : totals.call->state == INSIDE;
+    stall_take_counters(progress, totals.progress, totals.polls, waiting, now);
     if (progress->in_init) {
         rank->number = head.rank;
         rank->size = head.size;
@@ -99,7 +107,9 @@ bool rank_read_head(struct rank *rank, int64_t now)
         if (!progress->in_init && rank->step)
             rank->kind->on_started(rank, &head);
     }
-    progress->finished = head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE;
+    /* An NCCL rank can finish alone, and others may wait for it long after. */
+    progress->finished =
+        rank_has_mpi_page(rank) && (head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE);
     return true;
 }
 
@@ -117,8 +127,12 @@ void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct wor
         .flags = flags | (activity->only_polls ? RANK_POLLING : 0) |
                  (activity->reads_or_writes ? RANK_IO : 0)};
     world->size = max64(world->size, rank->size);
+    if (rank->kind)
+        world->kind = rank->kind->page_kind;
     if (rank->last_state.length) {
         world_unpack(world, rank->last_state.data, rank->last_state.length);
+    } else if (rank_has_nccl_page(rank)) {
+        nccl_append_rank(world, rank->page, known);
     } else if (pread(rank->page, &page, sizeof page, 0) == sizeof page) {
         if (page.head.threaded && !progress->exited_at &&
             usage_count_threads(rank->pid, page.helpers, PAGE_HELPERS) != 1)
@@ -181,10 +195,10 @@ static void trim_last_states(void)
     ranks_each (rank) {
         if ((kept += rank->last_state.room) <= MAX_KEPT_BYTES || rank->last_state.length <= KB)
             continue;
-        CLEANUP(world_free) struct world last = {0};
+        CLEANUP(world_free) struct world last = {.kind = rank->kind->page_kind};
         world_unpack(&last, rank->last_state.data, rank->last_state.length);
         array_each (seen, &last.ranks)
-            seen->waits = seen->comms = 0;
+            seen->waits = seen->comms = seen->queues = 0;
         buf_free(&rank->last_state);
         world_pack(&last, false, &rank->last_state);
     }
@@ -203,7 +217,7 @@ void rank_exited(struct rank *rank, int64_t now)
     rank_read_head(rank, now);
     rank->progress.moved_at = now;
     rank->progress.report_at = 0;
-    if (rank->step)
+    if (rank->step && rank_has_mpi_page(rank))
         report_failure(rank);
     rank_append(rank, now, 0, &last);
     world_pack(&last, true, &rank->last_state);
@@ -250,13 +264,25 @@ static bool replaces(const struct rank *rank, const struct rank *old)
     if (old->framework)
         return old->pid == rank->pid && rank_has_mpi_page(rank);
     if (!old->kind)
-        return old->step == rank->step;
+        return old->step == rank->step && rank_has_mpi_page(rank);
     if (old == rank || old->kind != rank->kind)
         return false;
     if (!old->progress.exited_at)
         return old->pid == rank->pid;
     return old->number == rank->number && old->job == rank->job &&
            text_equal(old->world, rank->world);
+}
+
+/* A second NCCL process with one rank begins a new run, such as torchrun's restart. */
+static void forget_nccl_run(const struct rank *rank)
+{
+    bool is_new_run = false;
+    ranks_each (old)
+        is_new_run |= old->progress.exited_at && replaces(rank, old);
+    ranks_each (old)
+        if (is_new_run && old->kind == rank->kind && old->progress.exited_at &&
+            old->job == rank->job && text_equal(old->world, rank->world))
+            rank_free(old);
 }
 
 bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, int pid,
@@ -276,6 +302,8 @@ bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, 
         rank_free(rank);
         return false;
     }
+    if (rank_has_nccl_page(rank))
+        forget_nccl_run(rank);
     ranks_each (old)
         if (replaces(rank, old))
             rank_free(old);

@@ -61,8 +61,13 @@ bool ranks_add_framework_rank(struct live_step *step, const struct framework_ran
  */
 bool rank_has_mpi_page(const struct rank *rank);
 
-/* Adds a rank, with a duplicate of the descriptor `page`. It replaces the step's untracked tasks
- * and any earlier entry for the same rank. False if the page is invalid or the table is full. */
+/* Whether the entry is an NCCL tracker's. Its process also keeps its entry as a task or as a
+ * framework's rank, which covers the waits that the page does not show. */
+bool rank_has_nccl_page(const struct rank *rank);
+
+/* Adds a rank, with a duplicate of the descriptor `page`. It replaces any earlier entry for the
+ * same rank, and an MPI page the step's untracked tasks. False if the page is invalid or the table
+ * is full. */
 bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, int pid,
                     int64_t start_time, int page);
 

@@ -47,12 +47,23 @@ static bool in_same_world(const struct rank *a, const struct rank *b)
            a->kind == b->kind && text_equal(a->world, b->world);
 }
 
+static bool moves_in_nccl(const struct rank *rank)
+{
+    int64_t now = clock_steady();
+    ranks_each (other)
+        if (other->step == rank->step && other->number == rank->number &&
+            rank_has_nccl_page(other) && stall_is_moving(&other->progress, now))
+            return true;
+    return false;
+}
+
 /* Describes a stalled rank that is outside tracked calls. The hang analysis covers the others. */
 static void observe(struct snapshot *snapshot, const struct rank *rank,
                     const struct rank_state *seen)
 {
     if (seen->state == PROCESS_GONE || rank_is_moving(seen) ||
-        seen->flags & (RANK_INSIDE | RANK_POLLING))
+        seen->flags & (RANK_INSIDE | RANK_POLLING) || rank_has_nccl_page(rank) ||
+        moves_in_nccl(rank))
         return;
     struct range own = {(uint32_t)seen->rank, (uint32_t)seen->rank};
     struct observation observation = {.job = rank->job,
@@ -67,11 +78,23 @@ static void observe(struct snapshot *snapshot, const struct rank *rank,
     observations_add(&snapshot->observations, &observation);
 }
 
+static bool has_running_send(const struct world *world, const struct rank_state *rank)
+{
+    for (size_t i = rank->first_queue; i < rank->first_queue + rank->queues; i++) {
+        const struct call_queue *queue = &world->queues.at[i];
+        for (size_t call = queue->first_call; call < queue->first_call + queue->calls; call++)
+            if (world->calls.at[call].call == NCCL_SEND &&
+                world->calls.at[call].state == NCCL_STATE_RUNNING)
+                return true;
+    }
+    return false;
+}
+
 /* `pids` has the process of each of the world's ranks. */
 static void add_transports(struct snapshot *snapshot, struct world *world, const int *pids)
 {
     array_each (seen, &world->ranks) {
-        if (!rank_is_waiting(seen))
+        if (!rank_is_waiting(seen) && !has_running_send(world, seen))
             continue;
         if (!snapshot->sockets_read)
             socket_table_read(&snapshot->sockets, "/proc");
@@ -110,6 +133,7 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first,
     snapshot->room -= (size_t)min64((int64_t)snapshot->room, (int64_t)strlen(ranks));
     *share = (struct world_share){
         xstrdup(first->world), first->job, first->step_id, world.size, ranks, blocked};
+    share->kind = world.kind;
     share->python = python;
     snapshot->python_count += python.count;
     array_each (rank, &python)
