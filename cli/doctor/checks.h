@@ -35,7 +35,7 @@ bool doctor_is_head(const struct doctor *doctor);
 /* Checks that plugstack.conf names one plugin that this Slurm can load. */
 void examine_plugin(struct doctor *doctor);
 
-/* Checks the trackers beside that plugin, if this is a node that has them on. */
+/* Checks the trackers that this plugin loads, if this is a node that has them on. */
 void examine_trackers(struct doctor *doctor, const char *plugin);
 
 /* Checks that the hub answers, and keeps its reply for the checks below. */

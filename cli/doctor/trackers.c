@@ -15,7 +15,7 @@ static void examine_library(struct doctor *doctor, const char *plugin, const cha
         return;
     struct finding *finding =
         findings_add(&doctor->findings, CODE_DOCTOR_PLUGIN, SEVERITY_WARN, BLAME_SITE,
-                     "users find no %s beside %s, so %s is not tracked on %s", file, plugin,
+                     "users cannot read %s, so %s is not tracked on %s", text_or(path, file),
                      library, doctor->host);
     finding_advise(finding, "Install it there, readable by everyone.");
     finding_set_subject(finding, file);

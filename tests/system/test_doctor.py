@@ -98,9 +98,7 @@ def test_doctor_follows_includes_and_plugin_dir_past_another_releases_plugin(etc
     (etc / "stack.d").mkdir()
     (etc / "stack.d/1.conf").write_text(f"optional {plugin_for_slurm_21_08(etc / 'rollcall.so')}\n")
     (etc / "stack.d/2.conf").write_text("optional rollcall-new.so\n")
-    shutil.copy(plugin, etc / "rollcall-new.so")
-    for tracker in Path(plugin).parent.glob("librollcall-*.so"):
-        shutil.copy(tracker, etc)
+    (etc / "rollcall-new.so").symlink_to(plugin)
     folders = sandbox("run", "sh", "-c", "scontrol show config | grep ^PluginDir").out.split()[-1]
     with (etc / "slurm.conf").open("a") as conf:
         conf.write(f"PluginDir={folders}:{etc}\n")
@@ -109,9 +107,9 @@ def test_doctor_follows_includes_and_plugin_dir_past_another_releases_plugin(etc
 
 
 def test_doctor_says_why_a_node_does_not_track_nccl(etc, plugin):
-    shutil.copy(plugin, etc)
-    shutil.copy(Path(plugin).with_name("librollcall-mpi.so"), etc)
-    (etc / "plugstack.conf").write_text(f"optional {etc}/rollcall.so\n")
+    shutil.copytree(Path(plugin).parent, etc / "lib/rollcall")
+    (etc / "lib/rollcall/librollcall-nccl.so").unlink()
+    (etc / "plugstack.conf").write_text(f"optional {etc}/lib/rollcall/rollcall.so\n")
     (etc / "nccl.conf").write_text("NCCL_PROFILER_PLUGIN=comma\n")
     conf = etc / "own.conf"
     settings = f"hub = head\ntracker = on\nroot = {etc.parent}\n"
@@ -123,7 +121,7 @@ def test_doctor_says_why_a_node_does_not_track_nccl(etc, plugin):
                 if found["code"] == "doctor.plugin"]
 
     missing, taken = summaries(settings)
-    assert "no librollcall-nccl.so" in missing and "profiler to comma" in taken
+    assert "librollcall-nccl.so" in missing and "profiler to comma" in taken
     assert summaries(settings + "tracker_nccl = off\n") == []
 
 

@@ -17,7 +17,8 @@
 #include "ipc/nccl_conf.h"
 #include "tracker.h"
 
-#define INTERFACES 16 /* more than NCCL has, so that a later profiler is passed on too */
+#define INTERFACES 16            /* more than NCCL has, so that a later profiler is passed on too */
+#define FIRST_NET_PROFILER 22800 /* the version of NCCL that began to look there */
 #define DEFAULT_PROFILER "libnccl-profiler.so"
 
 bool kernel_events, broadcasts_as_collectives;
@@ -105,7 +106,8 @@ static bool yield_to_another(const struct loaded *loaded)
     return strcasecmp(name, "none") == 0 ||
            adopt_by_name(*name ? name : DEFAULT_PROFILER, loaded->nccl) ||
            (*name && !strchr(name, '/') && adopt_by_name(full, loaded->nccl)) ||
-           (loaded->net && adopt(loaded->net));
+           (loaded->net && (!nccl_version || nccl_version >= FIRST_NET_PROFILER) &&
+            adopt(loaded->net));
 }
 
 static bool is_mode(const char *mode)
