@@ -18,6 +18,7 @@ import hub_load
 import hub_year
 import launch
 import launch_calls
+import nccl_plugin
 import python_stacks
 import stacks
 import suspects
@@ -37,6 +38,7 @@ BENCHMARKS = [
     Benchmark("launch-calls", launch_calls.measure, "filesystem calls that a launch adds"),
     Benchmark("binding", binding.measure, "CPU time to judge a node with 512 ranks"),
     Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
+    Benchmark("nccl-plugin", nccl_plugin.measure, "the NCCL tracker's time for a collective"),
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("gloo-watch", gloo_watch.measure, "CPU to watch a healthy PyTorch training"),
