@@ -7,6 +7,7 @@
 
 #define STALL_AFTER (2 * MINUTE)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of reading */
 static const struct kind {
     char letter;
     enum python_place place;
@@ -17,6 +18,7 @@ static const struct kind {
     {'b', PYTHON_COLLECTIVE, PYTHON_SLEEPS, "barrier", 11},
     {'B', PYTHON_COLLECTIVE, PYTHON_SPINS, "barrier", 11},
     {'a', PYTHON_COLLECTIVE, PYTHON_SLEEPS, "all_reduce", 10},
+    {'f', PYTHON_COLLECTIVE, PYTHON_SLEEPS, "DistributedDataParallel.forward", 5},
     {'g', PYTHON_IMPLICIT, PYTHON_SLEEPS, "backward", 8},
     {'G', PYTHON_IMPLICIT, PYTHON_SPINS, "backward", 8},
     {'r', PYTHON_RENDEZVOUS, PYTHON_SLEEPS, "init_process_group", 3},
@@ -90,6 +92,11 @@ TEST(each_world_gets_its_verdict_and_culprits)
 {
     static const char *const cases[][2] = {
         {"bbzb", "stalled 2"},
+        {"fbgf", "stalled 1"},
+        {"fbg", "stalled 1"},
+        {"ggfg", "stalled 2"},
+        {"fbbb", "stalled 0"},
+        {"fb", "stalled 0-1"},
         {"abbb", "stalled 0"},
         {"ggbg", "stalled 2"},
         {"GGBG", "stalled 2"},

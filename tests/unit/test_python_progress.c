@@ -58,6 +58,7 @@ static void add_worker(const char *text)
 
 TEST(each_stack_gets_its_place_and_call_and_the_users_line)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of reading */
     static const struct {
         const char *stack;
         enum python_place place;
@@ -173,6 +174,7 @@ static void run(const char *stack, struct python_counters each, int64_t duration
 
 TEST(what_stays_in_one_place_is_told_from_what_only_seems_to)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of reading */
     const struct {
         const char *stack;
         bool has_gpu;

@@ -106,12 +106,32 @@ static bool blame_absent(struct analysis *analysis)
     return true;
 }
 
+/* DistributedDataParallel's forward broadcasts, which some ranks can finish without the culprit.
+ * They go on to wait in backward, so the ranks in those two calls count as one group. */
+static bool blame_outside_step(struct analysis *analysis, const struct python_groups *groups)
+{
+    auto_ranges struct ranges in_step = {0};
+    uint64_t largest_other = 0;
+    array_each (group, groups) {
+        if (text_equal(group->first->call, "DistributedDataParallel.forward") ||
+            text_equal(group->first->call, "backward"))
+            ranges_add_all(&in_step, &group->ranks);
+        else if (!largest_other)
+            largest_other = ranges_size(&group->ranks);
+    }
+    if (largest_other && ranges_size(&in_step) > largest_other)
+        ranges_add_except(&analysis->culprits, &analysis->waiters, &in_step, UINT64_MAX);
+    return analysis->culprits.count;
+}
+
 static void blame_minority(struct analysis *analysis)
 {
     CLEANUP(python_groups_free) struct python_groups groups = {0};
     python_groups_make(&groups, analysis->ranks, &analysis->waiters, true);
     const struct python_group *largest = groups.at;
     analysis->all_wait = true;
+    if (blame_outside_step(analysis, &groups))
+        return;
     if (groups.count > 1) {
         bool tie = ranges_size(&largest->ranks) == ranges_size(&groups.at[1].ranks);
         ranges_add_except(&analysis->culprits, &analysis->waiters,
