@@ -17,4 +17,5 @@ struct node_lookup {
     struct node_facts (*node)(void *context, const char *name);
     void *context;
     const struct step_report *script; /* the job's batch step, if mpirun has ranks there too */
+    int64_t other_steps_until; /* when the job last had another step of srun's; set if this waits */
 };

@@ -6,6 +6,7 @@
 #include "job/build_ids.h"
 #include "job/check_in.h"
 #include "job/crash.h"
+#include "job/missing_peers.h"
 #include "job/training_crash.h"
 #include "procfs/meminfo.h"
 #include "proto/job_name.h"
@@ -127,6 +128,7 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
     build_ids_judge(reports, out);
     if (!training_crash_judge(reports, lookup, out) && !crash_judge_mpirun(reports, lookup, out))
         crash_judge(reports, lookup, out);
+    missing_peers_judge(reports, lookup, out);
     findings_sort(out);
 }
 

@@ -26,6 +26,13 @@ const struct schema torchrun_schema = SCHEMA(struct torchrun,
     {TORCHRUN(outcome, NUMBER)}, {TORCHRUN(size, NUMBER)},
     {TORCHRUN(ranks, LIST), .schema = &task_schema}, {TORCHRUN(findings, FINDINGS)});
 
+#define WAIT(member, kind) FIELD(#member, kind, struct peer_wait, member), .omit_default = true
+const struct schema peer_wait_schema = SCHEMA(struct peer_wait,
+    {WAIT(since, NUMBER)}, {WAIT(overdue, FLAG)}, {WAIT(by_torchrun, FLAG)},
+    {WAIT(serves_store, FLAG)}, {WAIT(has_launcher, FLAG)}, {WAIT(expected, NUMBER)},
+    {WAIT(processes, NUMBER), .limit = MAX_LOCAL_TASKS}, {WAIT(remote_hosts, NUMBER)},
+    {WAIT(place, TEXT)});
+
 static const struct schema faults_schema = SCHEMA(struct findings,
     {FIELD("findings", FINDINGS, struct findings, at)});
 
@@ -43,6 +50,7 @@ const struct schema step_report_schema = SCHEMA(struct step_report,
     {REPORT("tasks", LIST, tasks), .schema = &task_schema},
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
     {REPORT("torchrun", STRUCT, torchrun), .schema = &torchrun_schema, .omit_default = true},
+    {REPORT("peer_wait", STRUCT, peer_wait), .schema = &peer_wait_schema, .omit_default = true},
     {REPORT("findings", FINDINGS, findings)},
     {REPORT("told", NAMES, shown)},
     {REPORT("builds", NAMES, builds)},

@@ -61,6 +61,19 @@ struct torchrun {
     struct findings findings; /* on these ranks; they count only if a torchrun fails */
 };
 
+/* A wait in PyTorch's rendezvous, as a step's first node sees it. `since` is 0 if there is none. */
+struct peer_wait {
+    int64_t since;
+    bool overdue;         /* it has lasted for the step's check-in time */
+    bool by_torchrun;     /* torchrun waits for nodes; otherwise a rank waits for ranks */
+    bool serves_store;    /* the peers are to connect to this process */
+    bool has_launcher;    /* srun, ssh or the like runs in the step, and may start them */
+    int64_t expected;     /* its least number of nodes, or its WORLD_SIZE; 0 if unknown */
+    int64_t processes;    /* the step's torchruns here, or its processes that may be ranks */
+    int64_t remote_hosts; /* the other hosts that it is connected to */
+    char *place;          /* "train.py:12", or NULL */
+};
+
 /* All that one node knows of one step. */
 struct step_report {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
@@ -86,6 +99,7 @@ struct step_report {
 
     struct tasks tasks;
     struct torchrun torchrun;
+    struct peer_wait peer_wait;
 
     /* From the tracker. */
     int64_t tracked;
@@ -117,6 +131,9 @@ extern const struct schema task_schema;
 
 /* The table of a torchrun's attempt. */
 extern const struct schema torchrun_schema;
+
+/* The table of a wait for peers. */
+extern const struct schema peer_wait_schema;
 
 /* Where the exception was raised, such as "train.py:31". */
 struct label python_exception_place(const struct python_exception *exception);

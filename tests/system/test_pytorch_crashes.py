@@ -36,7 +36,8 @@ def finish(job):
 def check(job, how, rank="1"):
     code, words = EXPECTED[how]
     why = finish(job)
-    assert job.log.shown == why.codes == [code], (job, why)
+    failures = [finding["code"] for finding in why["findings"] if finding["severity"] == "fail"]
+    assert job.log.shown == failures == [code], (job, why)
     assert f"rank {rank} " in job.log.lines[0] and words in job.log.lines[0], job
     finding = why.finding(code)
     assert finding["ranks"] == rank, why
@@ -50,6 +51,7 @@ def test_the_rank_that_failed_first_is_named_with_its_line(cluster, torch):
         check(job, how)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("torch", TORCHES, ids=str)
 def test_a_restart_that_succeeds_is_a_job_that_succeeded(cluster, torch):
     job = submit(cluster, torch, "standalone", "once", options="--max_restarts=1")

@@ -70,8 +70,8 @@ void step_ingest(const struct node *node, struct node_event *event)
     db_report_store(key, node->name, event->source);
     array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
-    user_messages_notice(key,
-                         has_problem || report.holding || (report.step.report && report.placement));
+    user_messages_notice(key, has_problem || report.holding || report.peer_wait.overdue ||
+                                  (report.step.report && report.placement));
     if (report.ended) {
         hang_monitor_notice_end(filed.job);
         outcomes_notice_end(key);

@@ -25,6 +25,22 @@ void steps_load(int64_t key, struct step_reports *reports)
     array_sort(reports, compare_node_index);
 }
 
+/* The latest end of the job's other steps of srun's. */
+static int64_t other_steps_until(int64_t key, const struct step *own)
+{
+    int64_t keys[MAX_STEPS_SHOWN], total, until = 0;
+    struct step_filter filter = {{step_job(own), -1, -1}, own->uid, own->generation};
+    for (size_t i = db_steps_select(&filter, keys, &total); i-- > 0 && until < INT64_MAX;) {
+        CLEANUP(step_reports_free) struct step_reports other = {0};
+        if (keys[i] != key)
+            steps_load(keys[i], &other);
+        array_each (report, &other)
+            if (step_has_ranks(&report->step) && report->step.restart == own->restart)
+                until = max64(until, report->ended ? report->ended : INT64_MAX);
+    }
+    return until;
+}
+
 void steps_verdict(int64_t key, const struct step_reports *reports, struct findings *out)
 {
     auto_findings struct findings notes = {0};
@@ -37,6 +53,8 @@ void steps_verdict(int64_t key, const struct step_reports *reports, struct findi
     if (reports->at[0].step.unheard)
         steps_load(db_step_batch_key(&reports->at[0].step), &script);
     lookup.script = script.at;
+    if (reports->at[0].peer_wait.since)
+        lookup.other_steps_until = other_steps_until(key, &reports->at[0].step);
     verdict_build(reports, &notes, &lookup, out);
     findings_redact(out, (uid_t)reports->at[0].step.uid);
 }

@@ -10,6 +10,7 @@
 #include "node/placement/placement.h"
 #include "node/ranks/framework_entries.h"
 #include "node/ranks/rank_poll.h"
+#include "node/ranks/rendezvous_watch.h"
 
 #define MAX_CHECK_INTERVAL (8 * SECOND)
 #define MAX_SEARCH_INTERVAL (5 * MINUTE)
@@ -107,6 +108,8 @@ static void check(struct live_step *step, bool at_once, int64_t now)
     state->live_ranks = live;
     if (walk.unknown != state->unknown)
         state->search_at = state->search_interval = 0;
+    if (walk.unknown && walk.unknown != state->unknown)
+        rendezvous_watch_step(step);
     state->unknown = walk.unknown;
     state->wanted |= walk.unknown && (at_once || now + SLACK >= state->search_at);
     /* Checks fall on whole seconds, as polls do, so that a parallel job is disturbed once. */
@@ -231,6 +234,7 @@ void rank_discovery_add_step(struct live_step *step)
 
 void rank_discovery_close_step(struct live_step *step)
 {
+    rendezvous_watch_close_step(step);
     free(step->discovery);
     step->discovery = NULL;
 }
@@ -239,6 +243,7 @@ void rank_discovery_open(void)
 {
     discovery = (struct discovery){.timer = node_timer(check_due_steps),
                                    .command_timer = node_timer(release_commands)};
+    rendezvous_watch_open();
 }
 
 void rank_discovery_close(void)
@@ -247,6 +252,7 @@ void rank_discovery_close(void)
     array_each (waiting, &discovery.waiting)
         node_command_free(&waiting->command);
     free(discovery.waiting.at);
+    rendezvous_watch_close();
     event_free(discovery.timer);
     event_free(discovery.command_timer);
 }

@@ -21,6 +21,7 @@ struct live_step {
     /* Each of these is private to one module, which makes and frees it. */
     struct step_launch *launch;
     struct step_placement *placement;
+    struct step_rendezvous *rendezvous;
     struct stall_limiter *stalls;
     struct step_discovery *discovery;
 };
