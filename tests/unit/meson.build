@@ -28,7 +28,7 @@ foreach subject : [
   'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
-  'launch', 'script', 'stacks', 'child', 'spawn', 'stat', 'blocked',
+  'launch', 'script', 'stacks', 'python', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
