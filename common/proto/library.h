@@ -3,6 +3,9 @@
 
 #include "proto/snapshot.h"
 
+/* Starts the name of a world of kind PAGE_NCCL. */
+#define NCCL_WORLD_PREFIX "nccl-"
+
 /* One library. */
 struct library {
     const char *name;

@@ -13,6 +13,7 @@
 #include "hub/drain/controller.h"
 #include "hub/hang/judge.h"
 #include "hub/hang/rank_map.h"
+#include "hub/hang/replay.h"
 #include "hub/hang/verdict_state.h"
 #include "hub/http/auth.h"
 #include "hub/http/dispatch.h"
@@ -220,12 +221,15 @@ void fuzz_judge_world(const struct world *world)
 /* A world's packed ranks. */
 void fuzz_snapshot(char *input, size_t size)
 {
-    CLEANUP(world_free) struct world world = {0};
-    names_add(&world.nodes, "n1");
-    world_unpack(&world, input, size);
-    world_decode(&world, input);
-    world_finish(&world);
-    fuzz_judge_world(&world);
+    for (enum page_kind kind = PAGE_MPI; kind <= PAGE_NCCL; kind++) {
+        CLEANUP(world_free) struct world world = {.kind = kind};
+        names_add(&world.nodes, "n1");
+        world_unpack(&world, input, size);
+        world_decode(&world, input);
+        world_finish(&world);
+        replay_queues(&world);
+        fuzz_judge_world(&world);
+    }
 }
 
 /* The lines of rollcall-stacks on one node; then, after a form feed, another node's answer. */

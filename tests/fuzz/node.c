@@ -13,11 +13,13 @@
 #include "health/checks/list.h"
 #include "health/debounce.h"
 #include "health/inventory.h"
+#include "hub/hang/replay.h"
 #include "job/verdict.h"
 #include "node/context/context.h"
 #include "node/health/kernel_log.h"
 #include "node/health/monitor.h"
 #include "node/modules.h"
+#include "node/ranks/nccl_reader.h"
 #include "node/ranks/page_reader.h"
 #include "node/ranks/rank_poll.h"
 #include "node/sockets/step_events.h"
@@ -197,12 +199,97 @@ static void overwrite(struct page *pages, const uint8_t *at, const uint8_t *end)
     }
 }
 
-/* Changes to the pages of a small world. The daemon tracks the first, whose rank then dies. */
-void fuzz_page(char *input, size_t size)
+/* Sends the ranks to the hub, which judges them. */
+static void judge_snapshot(const struct world *seen)
+{
+    CLEANUP(world_free) struct world decoded = {.kind = seen->kind, .size = seen->size};
+    auto_free char *text = world_encode(seen, MAX_REQUEST_BYTES);
+    names_add(&decoded.nodes, "n1");
+    world_decode(&decoded, text);
+    world_finish(&decoded);
+    replay_queues(&decoded);
+    fuzz_judge_world(&decoded);
+}
+
+#define NCCL_AT(member) (off_t)(NCCL_PAGE_OFFSET + offsetof(struct nccl_page, member))
+
+/* A rank that has made two collectives, a receive and a send on each of two communicators. */
+static int make_nccl_page(int rank)
+{
+    int fd = memfd_create(PAGE_NAME, MFD_CLOEXEC);
+    struct page_head head = {PAGE_MAGIC, PAGE_VERSION, .rank = rank, .size = RANKS,
+                             .phase = PHASE_RUN};
+    struct nccl_comm comms[2];
+    struct nccl_call calls[5] = {{0},
+                                 {.function = NCCL_ALL_REDUCE, .seq = 1, .root = ANYONE},
+                                 {.function = NCCL_BROADCAST, .seq = 2},
+                                 {.function = NCCL_SEND, .peer = (rank + 1) % RANKS},
+                                 {.function = NCCL_RECV, .peer = (rank + RANKS - 1) % RANKS}};
+    require(ftruncate(fd, NCCL_AT(peers)) == 0);
+    for (uint32_t comm = 0; comm < COUNT(comms); comm++) {
+        comms[comm] = (struct nccl_comm){comm + 1, rank, RANKS, .called = 4, .collectives = 2};
+        for (uint32_t i = 1; i < COUNT(calls); i++) {
+            calls[i].number = calls[i].group = calls[i].launched = i;
+            calls[i].order = 4 * comm + i;
+            calls[i].count = calls[i].type = calls[i].message = calls[i].channels = 1;
+        }
+        require(pwrite(fd, calls, sizeof calls, comm ? NCCL_AT(history[1]) : NCCL_AT(history[0])) >
+                0);
+    }
+    require(pwrite(fd, &head, sizeof head, 0) > 0 &&
+            pwrite(fd, &(uint32_t){PAGE_NCCL}, 4, sizeof(struct page)) > 0 &&
+            pwrite(fd, &(uint32_t){COUNT(comms)}, 4, NCCL_AT(comm_count)) > 0 &&
+            pwrite(fd, comms, sizeof comms, NCCL_AT(comms)) > 0);
+    return fd;
+}
+
+/* As overwrite, for NCCL's pages. */
+static void overwrite_nccl(const int *pages, const uint8_t *at, const uint8_t *end)
+{
+    static const off_t tables[] = {0, NCCL_AT(comm_count), NCCL_AT(comms), NCCL_AT(history[0]),
+                                   NCCL_AT(history[1])};
+    for (int64_t length; end - at >= 5; at += 5 + length) {
+        length = min64(at[4], end - at - 5);
+        require(pwrite(pages[at[0] % RANKS], at + 5, (size_t)length,
+                       tables[at[1] % COUNT(tables)] + at[2] + (off_t)at[3] * 256) == length);
+    }
+}
+
+static void fuzz_nccl_pages(const uint8_t *input, size_t size)
+{
+    CLEANUP(world_free) struct world seen = {.kind = PAGE_NCCL};
+    int pages[RANKS];
+    for (int i = 0; i < RANKS; i++)
+        pages[i] = make_nccl_page(i);
+    overwrite_nccl(pages, input, input + size);
+    boot();
+    open_step();
+    rank_poll_add_page(getpid(), pages[0]);
+    for (int i = 0; i < RANKS; i++) {
+        struct page_head head;
+        require(pread(pages[i], &head, sizeof head, 0) == sizeof head);
+        ranks_each (rank) {
+            if (i || !rank_has_nccl_page(rank))
+                continue;
+            if (head.exited)
+                rank_exited(rank, clock_steady());
+            rank_append(rank, clock_steady() + HOUR, 0, &seen);
+        }
+        if (i)
+            nccl_append_rank(&seen, pages[i],
+                             (struct rank_state){head_totals(&head).progress, head.rank, HOUR, HOUR,
+                                                 head.exited % PROCESS_KINDS});
+        close(pages[i]);
+    }
+    halt();
+    judge_snapshot(&seen);
+}
+
+static void fuzz_mpi_pages(char *input, size_t size)
 {
     auto_free struct page *pages = calloc(RANKS, sizeof *pages);
     auto_close int fd = memfd_create(PAGE_NAME, MFD_CLOEXEC);
-    CLEANUP(world_free) struct world seen = {0}, decoded = {0};
+    CLEANUP(world_free) struct world seen = {0};
     for (int i = 0; i < RANKS; i++) {
         pages[i].head = (struct page_head){PAGE_MAGIC, PAGE_VERSION, .rank = i, .size = RANKS,
                                            .phase = PHASE_RUN};
@@ -224,12 +311,17 @@ void fuzz_page(char *input, size_t size)
         page_append_rank(&seen, page,
                          (struct rank_state){head_totals(&page->head).progress, page->head.rank,
                                              HOUR, HOUR, page->head.exited % PROCESS_KINDS});
-    auto_free char *text = world_encode(&seen, MAX_REQUEST_BYTES);
-    decoded.size = seen.size;
-    names_add(&decoded.nodes, "n1");
-    world_decode(&decoded, text);
-    world_finish(&decoded);
-    fuzz_judge_world(&decoded);
+    judge_snapshot(&seen);
+}
+
+/* Changes to the pages of a small world: NCCL's if the input starts with "N", and else MPI's. The
+ * daemon tracks the first, whose rank then dies. */
+void fuzz_page(char *input, size_t size)
+{
+    if (*input == 'N')
+        fuzz_nccl_pages((uint8_t *)input + 1, size - 1);
+    else
+        fuzz_mpi_pages(input, size);
 }
 
 /* "BOOT" stands for this boot's id, without which health.json is ignored. */

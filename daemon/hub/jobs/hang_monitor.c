@@ -134,11 +134,11 @@ static void assign_message_id(struct verdict_state *state, int64_t key)
                             : text_format("%s#%llx", verdict->code, (unsigned long long)number);
 }
 
-static bool has_world(const struct worlds *worlds, const char *name)
+static bool world_runs(const struct worlds *worlds, const char *name)
 {
     array_each (named, worlds)
         if (text_equal(named->name, name))
-            return true;
+            return named->runs;
     return false;
 }
 
@@ -146,8 +146,11 @@ static bool has_world(const struct worlds *worlds, const char *name)
 static void close_earlier_runs(const struct worlds *worlds, const struct named_world *next,
                                struct verdict_states *states, int64_t key)
 {
+    const char *prefix = next->world.kind == PAGE_NCCL ? NCCL_WORLD_PREFIX : TORCH_WORLD_PREFIX;
+    if (!text_after(next->name, prefix) || !next->runs)
+        return;
     array_each (state, states) {
-        if (!text_after(state->world, TORCH_WORLD_PREFIX) || has_world(worlds, state->world) ||
+        if (!text_after(state->world, prefix) || world_runs(worlds, state->world) ||
             verdict_state_update(state, &next->world, NULL, false) == VERDICT_KEPT)
             continue;
         db_begin(false);
@@ -181,7 +184,7 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
     hang_blame_nodes(&named->world, limits.stall_after, &lookup, &verdict);
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
-    if (!found && monitor->all_answered && text_after(named->name, TORCH_WORLD_PREFIX))
+    if (!found && monitor->all_answered)
         close_earlier_runs(worlds, named, &states, queried->key);
     finding_set_subject(found, named->name);
     if (text_after(named->name, SPAWN_WORLD_PREFIX))

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "node/context/context.h"
+#include "proto/library.h"
 
 /* Under a Hydra that Slurm started, the world is the step, as it is under srun. */
 static void mpi_name_world(struct rank *rank, const char *name)
@@ -33,25 +34,23 @@ static void mpi_on_started(struct rank *rank, const struct page_head *head)
     step_changed(rank->step);
 }
 
-#define NCCL_PREFIX "nccl-"
-
 static void nccl_name_world(struct rank *rank, const char *name)
 {
-    snprintf(rank->world, sizeof rank->world, NCCL_PREFIX "%.64s", name);
+    snprintf(rank->world, sizeof rank->world, NCCL_WORLD_PREFIX "%.64s", name);
 }
 
 /* A rank that no framework has numbered is in the run of its MPI world, or else of its step. */
 static void nccl_on_started(struct rank *rank, const struct page_head *head)
 {
     char run[sizeof rank->world];
-    if (text_after(rank->world, NCCL_PREFIX))
+    if (text_after(rank->world, NCCL_WORLD_PREFIX))
         return;
     text_set(run, rank->world);
     ranks_each (other)
         if (other->pid == rank->pid && rank_has_mpi_page(other) && !other->progress.exited_at &&
             other->size == head->size)
             text_set(run, other->world);
-    snprintf(rank->world, sizeof rank->world, NCCL_PREFIX "%.90s", run);
+    snprintf(rank->world, sizeof rank->world, NCCL_WORLD_PREFIX "%.90s", run);
 }
 
 static const struct tracked_library libraries[] = {

@@ -109,7 +109,7 @@ bool rank_read_head(struct rank *rank, int64_t now)
     }
     /* An NCCL rank can finish alone, and others may wait for it long after. */
     progress->finished =
-        rank_has_mpi_page(rank) && (head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE);
+        !rank_has_nccl_page(rank) && (head.phase == PHASE_FINALIZE || head.phase == PHASE_DONE);
     return true;
 }
 
@@ -217,7 +217,7 @@ void rank_exited(struct rank *rank, int64_t now)
     rank_read_head(rank, now);
     rank->progress.moved_at = now;
     rank->progress.report_at = 0;
-    if (rank->step && rank_has_mpi_page(rank))
+    if (rank->step && !rank_has_nccl_page(rank))
         report_failure(rank);
     rank_append(rank, now, 0, &last);
     world_pack(&last, true, &rank->last_state);
@@ -264,7 +264,7 @@ static bool replaces(const struct rank *rank, const struct rank *old)
     if (old->framework)
         return old->pid == rank->pid && rank_has_mpi_page(rank);
     if (!old->kind)
-        return old->step == rank->step && rank_has_mpi_page(rank);
+        return old->step == rank->step && !rank_has_nccl_page(rank);
     if (old == rank || old->kind != rank->kind)
         return false;
     if (!old->progress.exited_at)
