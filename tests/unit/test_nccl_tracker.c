@@ -14,7 +14,7 @@
 
 #define RANKS 4
 #define ODD 1
-#define KERNELS NCCL_SITE_MODE "=kernels"
+#define KERNELS (NCCL_SITE_MODE "=kernels")
 #define FILE_BYTES (NCCL_PAGE_OFFSET + sizeof(struct nccl_page))
 
 /* As measured on NCCL 2.30.7's headers. The stand-in shares these declarations. */

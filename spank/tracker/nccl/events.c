@@ -306,7 +306,7 @@ static int start_event_v4(void *context, void **handle, struct nccl_event *event
     switch (context ? event->type_v4 : 0) {
     case EVENT_PLAN:
         begin_group(context);
-        made.kind = HANDLE_PLAN; /* with no handle, RAS would not count replays */
+        made.kind = HANDLE_PLAN; /* with no handle, NCCL 2.27 would raise no further event */
         break;
     case EVENT_COLL:
         made = add_call(context, function_of(event->coll.function), event->coll.count,
