@@ -63,14 +63,23 @@ static bool is_unwatched(json_object *step)
            !json_flag(step, "progress_watched");
 }
 
+/* Stacks are slow to collect, and add nothing to a failed launch or to a hang's Python lines. */
+static bool needs_no_stacks(json_object *finding)
+{
+    enum code_family family = code_family(json_text(finding, "code"));
+    return family == FAMILY_LAUNCH
+               ? text_equal(json_text(finding, "severity"), "fail")
+               : family == FAMILY_HANG &&
+                     json_text(json_member(finding, "evidence", json_type_object), "file");
+}
+
 void add_odd_stacks(struct invocation *call)
 {
     json_object *steps = json_list(call->result, "steps");
     auto_names struct names unwatched = {0};
     json_each (finding, json_list(call->result, "findings"))
-        if (code_family(json_text(finding, "code")) == FAMILY_LAUNCH &&
-            text_equal(json_text(finding, "severity"), "fail"))
-            return; /* the failed launch explains the job, and stacks are slow to collect */
+        if (needs_no_stacks(finding))
+            return;
     json_each (step, steps)
         if (is_unwatched(step))
             names_add(&unwatched, text_or(json_text(step, "id"), ""));

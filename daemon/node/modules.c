@@ -21,12 +21,6 @@ static void sample_and_snapshot(const struct node_command *command)
     python_poll_then(command, snapshot_handle_command);
 }
 
-static void read_stacks(const struct node_command *command)
-{
-    python_poll_note_tracing();
-    stacks_handle_command(command);
-}
-
 static void dispatch_command(const struct node_command *command)
 {
     enum command_type type = command->type;
@@ -44,7 +38,7 @@ static void dispatch_command(const struct node_command *command)
     else if (type == COMMAND_FLUSH)
         uplink_flush(true);
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
-        read_stacks(command);
+        stacks_handle_command(command);
     else if (type == COMMAND_SNAPSHOT)
         rank_discovery_before(command, sample_and_snapshot);
     else if (type == COMMAND_CANCEL)

@@ -17,7 +17,7 @@ def count_stops(cluster: Cluster, job: str, seconds: int) -> int:
                      "trace=ptrace,kill,tgkill,pidfd_send_signal,execve",
                      *(f"--attach={pid}" for pid in daemon_on("n1"))).expect("attached")
     while tracer.child.poll() is None:
-        cluster.rollcall("why", job).ok()
+        cluster.rollcall("watch", "--once", job).ok()
     tracer.finish()
     calls = trace.read_text()
     assert "rollcall-stacks" in calls, "no Python frames were read"

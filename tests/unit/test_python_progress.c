@@ -158,7 +158,8 @@ static void run(const char *stack, struct python_counters each, int64_t duration
         counters.all_io += each.io + each.all_io;
         counters.running = each.running;
         counters.paused = each.paused;
-        counters.traced = each.traced;
+        counters.traces += each.traces;
+        counters.tracing = each.tracing;
         bool needed = python_progress_needs_frames(&progress, &counters);
         uint64_t hash = needed ? read_stack(stack) : 0;
         python_progress_take(&progress, &counters, needed ? &seen : NULL, hash, STALL_AFTER);
@@ -184,6 +185,7 @@ TEST(what_stays_in_one_place_is_told_from_what_only_seems_to)
         {BARRIER, false, IDLE, PYTHON_SLEEPS},
         {BARRIER, false, GAINS(.wakeups = 1), PYTHON_MOVES},            /* slow steps */
         {BARRIER, false, GAINS(.all_cpu = INTERVAL / 4), PYTHON_MOVES}, /* a long transfer */
+        {BARRIER, false, GAINS(.wakeups = 3, .traces = 1, .tracing = true), PYTHON_MOVES},
         {BARRIER, false, SPIN, PYTHON_SPINS},
         {BARRIER, true, SPIN, PYTHON_SPINS},
         {BARRIER, true, GAINS(.wakeups = 1400, .cpu = 50, .all_cpu = INTERVAL), PYTHON_SPINS},
@@ -193,6 +195,7 @@ TEST(what_stays_in_one_place_is_told_from_what_only_seems_to)
         {BACKWARD, true, GAINS(.all_cpu = INTERVAL), PYTHON_SPINS},
         {BACKWARD, true, GAINS(.wakeups = 1400, .all_cpu = INTERVAL), PYTHON_MOVES},
         {RENDEZVOUS, false, GAINS(.wakeups = 3000, .cpu = 100, .io = 250), PYTHON_SLEEPS},
+        {RENDEZVOUS, true, GAINS(.wakeups = 90000, .cpu = INTERVAL / 2), PYTHON_SPINS},
         {MAIN, false, SPIN, PYTHON_MOVES},
         {MAIN, true, SPIN, PYTHON_SPINS},
         {MAIN, true, GAINS(.cpu = INTERVAL, .running = true, .faults = 90000), PYTHON_MOVES},
@@ -219,7 +222,8 @@ TEST(a_wait_is_reported_at_the_timeout_and_then_ever_less_often)
 {
     begin(false);
     run(BACKWARD, TRAINS, HOUR);
-    assert_int_equal(reads, 0);
+    assert_in_range(reads, 1, HOUR / STALL_AFTER);
+    reads = 0;
     run(BARRIER, GAINS(.wakeups = 5), INTERVAL);
     run(BARRIER, IDLE, STALL_AFTER - INTERVAL);
     assert_int_equal(reports, 0);
@@ -256,7 +260,9 @@ TEST(reading_a_waiting_ranks_stack_is_not_taken_for_progress)
 {
     begin(false);
     run(BARRIER, IDLE, MINUTE);
-    run(BARRIER, GAINS(.wakeups = 2, .traced = true), INTERVAL);
+    run(BARRIER, GAINS(.wakeups = 6, .traces = 3), INTERVAL);
+    run(BARRIER, GAINS(.wakeups = 1, .traces = 1, .tracing = true), INTERVAL);
+    run(BARRIER, GAINS(.wakeups = 1), INTERVAL);
     assert_true(progress.seen.still >= MINUTE);
     run(BARRIER, IDLE, STALL_AFTER);
     run(BARRIER, GAINS(.wakeups = 2), INTERVAL); /* by another tool */

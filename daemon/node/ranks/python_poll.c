@@ -35,11 +35,12 @@ struct job {
         size_t count;
     } processes;
     struct worker *helper;
-    int64_t read_at; /* when the helper last ended */
-    int64_t due;     /* when it is to start next, or 0 */
-    bool asked;      /* a command waits for its samples */
-    bool children;   /* the helper also reads the descendants, for a data loader */
-    int passes;      /* runs of the helper since that command */
+    int64_t traces, traced_at; /* how often its native stacks have been read, and when last */
+    int64_t read_at;           /* when the helper last ended */
+    int64_t due;               /* when it is to start next, or 0 */
+    bool asked;                /* a command waits for its samples */
+    bool children;             /* the helper also reads the descendants, for a data loader */
+    int passes;                /* runs of the helper since that command */
 };
 
 /* A command that waits for samples. */
@@ -55,7 +56,6 @@ static struct python_poll {
     struct waiting waiting[MAX_WAITING];
     int helper_count;
     int64_t period; /* the number of the interval of the latest poll */
-    int64_t traced_at;
     struct event *timer;
 } state;
 
@@ -130,12 +130,14 @@ static void list_processes(int64_t id)
     }
 }
 
-static bool read_counters(const struct process *process, struct python_counters *counters)
+static bool read_counters(const struct job *job, const struct process *process,
+                          struct python_counters *counters)
 {
     const struct python_counters *last = &process->progress.last;
     if (!python_process_read(process->pid, clock_steady(), counters))
         return false;
-    counters->traced = state.traced_at >= last->at;
+    counters->traces = job->traces;
+    counters->tracing = counters->at - job->traced_at < CAPTURE_DEADLINE;
     counters->has_gpu = last->has_gpu || python_process_has_gpu(process->pid);
     counters->has_peers = process->distributed;
     return true;
@@ -177,7 +179,7 @@ static void on_frames(void *context, const struct work_done *done)
     array_each (process, &job->processes) {
         struct python_counters counters;
         /* A failure to read it is no sign that it has moved. */
-        if (process->stack && read_counters(process, &counters))
+        if (process->stack && read_counters(job, process, &counters))
             python_progress_take(&process->progress, &counters, &process->seen, process->stack,
                                  node_config()->stall_after);
         process->distributed |= python_rank_waits(&process->progress.seen);
@@ -267,7 +269,7 @@ void python_poll_all(int64_t interval)
             continue;
         array_each (process, &job->processes) {
             struct python_counters counters;
-            if (process->in_mpi || !read_counters(process, &counters))
+            if (process->in_mpi || !read_counters(job, process, &counters))
                 continue;
             process->wanted = python_progress_needs_frames(&process->progress, &counters);
             if (process->wanted)
@@ -318,9 +320,16 @@ void python_poll_append(const struct rank *rank, struct python_ranks *out)
         added->sleeper = added->worker_pid ? added->worker_pid : process->pid;
 }
 
-void python_poll_note_tracing(void)
+void python_poll_note_tracing(const struct node_command *command)
 {
-    state.traced_at = clock_steady();
+    int64_t now = clock_steady();
+    array_each (step, &command->steps) {
+        struct job *job = find_job(step->job, step->uid);
+        if (job && job->traced_at != now) {
+            job->traces++;
+            job->traced_at = now;
+        }
+    }
 }
 
 void python_poll_open(void)

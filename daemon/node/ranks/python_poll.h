@@ -28,5 +28,5 @@ void python_poll_then(const struct node_command *command, command_handler *handl
  */
 void python_poll_append(const struct rank *rank, struct python_ranks *out);
 
-/* Notes that native stacks are being read, which wakes the ranks. */
-void python_poll_note_tracing(void);
+/* Notes that the native stacks of the command's `steps` are being read, which wakes the ranks. */
+void python_poll_note_tracing(const struct node_command *command);

@@ -6,8 +6,9 @@
 #define MIN_CPU 20          /* two clock ticks */
 #define POLL_GAP 20         /* milliseconds; PyTorch polls NCCL more often than this */
 #define FAULT_GAP 10        /* NUMA balancing faults a spinning thread less often than this */
-#define FEW_WAKEUPS 4       /* as reading a stack by ptrace causes */
-#define MAX_UNREAD 7        /* samples of a rank that computes without a GPU */
+#define TRACE_WAKEUPS 2     /* a thread that is traced stops, and then goes back to sleep */
+#define FEW_WAKEUPS 4       /* as another tool may cause */
+#define MAX_UNREAD 7        /* samples in a row of a rank that seems to be at work */
 #define MAX_REPORT_INTERVAL (10 * MINUTE)
 
 static bool is_busy(const struct python_counters *before, const struct python_counters *now)
@@ -39,9 +40,12 @@ bool python_progress_needs_frames(const struct python_progress *progress,
         return !progress->stack;
     if (!before->at || progress->seen.motion != PYTHON_MOVES || !is_busy(before, now))
         return before->at;
-    /* A rank that waits either sleeps or spins, and seldom spins without a GPU. */
-    return now->wakeups - before->wakeups <= FEW_WAKEUPS &&
-           (now->has_gpu || progress->unread >= MAX_UNREAD);
+    enum python_place place = progress->seen.place;
+    if (progress->stack && (place == PYTHON_COLLECTIVE || place == PYTHON_RENDEZVOUS))
+        return true;
+    /* A busy rank that also sleeps, or has no GPU, is seldom waiting. */
+    return progress->unread >= MAX_UNREAD ||
+           (now->has_gpu && now->wakeups - before->wakeups <= FEW_WAKEUPS);
 }
 
 /* What a rank whose frames are unchanged has done. */
@@ -74,15 +78,24 @@ static enum python_motion motion_of(const struct python_progress *progress,
     return others_work(&progress->first, now) ? PYTHON_SPINS : PYTHON_SLEEPS;
 }
 
+/* The main thread's wakeups since the last sample, without those that rollcall-stacks caused. */
+static int64_t own_wakeups(struct python_progress *progress, const struct python_counters *now)
+{
+    int64_t wakeups = now->wakeups - progress->last.wakeups;
+    int64_t expected = progress->expected + TRACE_WAKEUPS * (now->traces - progress->last.traces);
+    progress->expected = now->tracing ? min64(max64(expected - wakeups, 0), TRACE_WAKEUPS) : 0;
+    return max64(wakeups - expected, 0);
+}
+
 void python_progress_take(struct python_progress *progress, const struct python_counters *now,
                           const struct python_rank *seen, uint64_t stack, int64_t stall_after)
 {
     bool untouched = is_untouched(&progress->last, now);
     bool same = untouched || (stack && stack == progress->stack);
-    int64_t wakeups = now->wakeups - progress->last.wakeups;
-    /* A tool that looks at a hung rank wakes it once. That must not count as a recovery. */
-    bool forgives = wakeups && wakeups <= FEW_WAKEUPS &&
-                    (now->traced || (progress->seen.still >= stall_after && !progress->forgave));
+    int64_t wakeups = own_wakeups(progress, now);
+    /* A tool such as py-spy wakes a hung rank once. That must not count as a recovery. */
+    bool forgives = wakeups && wakeups <= FEW_WAKEUPS && progress->seen.still >= stall_after &&
+                    !progress->forgave;
     if (seen)
         progress->seen = *seen;
     if (seen || !untouched)

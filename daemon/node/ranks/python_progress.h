@@ -13,9 +13,10 @@ struct python_counters {
     int64_t at;
     int64_t cpu, wakeups, io, faults; /* of its main thread; `cpu` is in milliseconds */
     int64_t all_cpu, all_io;          /* of all its threads and descendants */
+    int64_t traces;                   /* how often rollcall-stacks has been started to trace it */
     bool running;                     /* its main thread runs, or waits for a CPU */
     bool paused;                      /* it is stopped, or under a debugger */
-    bool traced;                      /* Rollcall may have read its stack since the last sample */
+    bool tracing;                     /* rollcall-stacks may be about to trace it */
     bool has_gpu;
     bool has_peers; /* it is known to be part of a distributed run */
 };
@@ -27,6 +28,7 @@ struct python_progress {
     struct python_counters last;  /* the latest sample */
     struct python_counters first; /* the first since it last moved */
     bool forgave;                 /* the latest sample had a few wakeups that did not count */
+    int64_t expected;             /* wakeups that a trace has yet to cause */
     int unread;                   /* samples since its frames were last read */
     int64_t report_after;         /* the age at which its wait is next reported */
 };

@@ -5,6 +5,7 @@
 #include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
+#include "node/ranks/python_poll.h"
 #include "node/ranks/rank_table.h"
 #include "proto/job_name.h"
 #include "stacks/runs.h"
@@ -103,6 +104,7 @@ static void start_next(void)
     auto_json json_object *input = helper_input(command);
     bool late = clock_steady() - stacks.queue.at->arrived > STACKS_WAIT - SECOND;
     if (input && !late) {
+        python_poll_note_tracing(command);
         stacks.worker = worker_run(node_service(), (char *[]){stacks.helper, NULL},
                                    json_write(input), STACKS_DEADLINE, on_read, NULL);
     } else {
