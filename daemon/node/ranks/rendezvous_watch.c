@@ -66,7 +66,8 @@ static void on_facts(void *context, const struct work_done *done)
     struct peer_wait wait = {0};
     if (work_succeeded(done) && codec_parse(&peer_wait_schema, &wait, &done->output, NULL) == 0) {
         wait.since = state->pid == watch.pid ? step->report.peer_wait.since : clock_wall();
-        int64_t left = wait.since + step->report.step.check_in - clock_wall();
+        int64_t timeout = step->report.step.check_in; /* 0 for none */
+        int64_t left = timeout ? wait.since + timeout - clock_wall() : MAX_INTERVAL;
         wait.overdue = left <= 0;
         if (!wait.overdue)
             state->due = min64(state->due, clock_steady() + left);

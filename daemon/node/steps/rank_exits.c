@@ -27,6 +27,7 @@ struct watched {
     int64_t start_time;
     int task_pid;             /* the task that it descends from */
     int agent;                /* the pid of its torchrun if that is watched, or else `task_pid` */
+    bool has_raised; /* only its first exception is taken */
     struct event *exit_event; /* on its pidfd */
 };
 
@@ -276,10 +277,11 @@ void rank_exits_handle_message(int pid, int64_t uid, const struct message *messa
     struct watched *process = find_sender(pid, uid, message);
     const char *type = message_text(message, "type");
     /* torch.multiprocessing.spawn passes on its children's failures, and names the child itself. */
-    if (!process || message->type != MESSAGE_USER_EXCEPTION || process->own.exception.time ||
+    if (!process || message->type != MESSAGE_USER_EXCEPTION || process->has_raised ||
         text_in_list("ProcessRaisedException,ProcessExitedException", text_or(type, "?")))
         return;
     struct live_step *step = process->step;
+    process->has_raised = true;
     if (message_number(message, "launcher", 0)) {
         end_torchrun(step, pid,
                      text_in_list("SignalException,KeyboardInterrupt", text_or(type, "?")));
