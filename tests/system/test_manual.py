@@ -100,6 +100,8 @@ ELSEWHERE = {
         "sudo scripts/demo", "scripts/sandbox up --set hold=10s",
         "scripts/sandbox on n5 sed -i '/largest/s/524288/98304/' /var/tmp/root/proc/bigphysarea",
         "scripts/sandbox run rollcall status", "scripts/sandbox down"],
+    "test_sandbox.py::test_the_training_demo_explains_a_hang_and_a_crash": [
+        "sudo scripts/demo-training"],
     "test_sandbox.py::test_an_installed_rollcall_runs_from_wherever_it_lies": [
         "sudo SANDBOX_INSTALLED=/usr scripts/demo"],
     "test_sandbox.py::test_sixty_four_nodes_boot_and_run_a_job": [

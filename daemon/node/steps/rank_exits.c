@@ -27,7 +27,7 @@ struct watched {
     int64_t start_time;
     int task_pid;             /* the task that it descends from */
     int agent;                /* the pid of its torchrun if that is watched, or else `task_pid` */
-    bool has_raised; /* only its first exception is taken */
+    bool has_raised;          /* only its first exception is taken */
     struct event *exit_event; /* on its pidfd */
 };
 
