@@ -231,7 +231,7 @@ TEST(a_wait_is_reported_at_the_timeout_and_then_ever_less_often)
     assert_int_equal(reports, 1);
     run(BARRIER, IDLE, HOUR);
     assert_in_range(reports, 5, 20);
-    assert_int_equal(reads, 1);
+    assert_int_equal(reads, 2);
 }
 
 TEST(a_task_that_only_computes_is_seldom_read_and_never_waits)
@@ -243,6 +243,14 @@ TEST(a_task_that_only_computes_is_seldom_read_and_never_waits)
     counters.has_peers = false;
     run(MAIN, SPIN, HOUR);
     assert_int_equal(reports, 0);
+}
+
+TEST(a_wait_that_begins_just_after_the_frames_were_read_is_reported)
+{
+    begin(false);
+    run(MAIN, GAINS(.wakeups = 5, .io = 9), MINUTE);
+    run(BARRIER, IDLE, STALL_AFTER);
+    assert_int_equal(reports, 1);
 }
 
 TEST(a_changed_line_or_a_suspension_starts_the_wait_again)

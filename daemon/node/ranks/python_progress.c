@@ -36,8 +36,9 @@ bool python_progress_needs_frames(const struct python_progress *progress,
                                   const struct python_counters *now)
 {
     const struct python_counters *before = &progress->last;
+    /* A rank can move between the reading of its frames and that of its counters. */
     if (is_untouched(before, now))
-        return !progress->stack;
+        return !progress->stack || progress->seen.motion == PYTHON_MOVES;
     if (!before->at || progress->seen.motion != PYTHON_MOVES || !is_busy(before, now))
         return before->at;
     enum python_place place = progress->seen.place;
