@@ -163,7 +163,9 @@ static int64_t wait_after_crash(struct sender *sender, const struct sender_input
     const struct step_report *first = &input->reports->at[0];
     bool is_script = !step_has_ranks(&first->step), under_mpirun = first->proxy || is_script;
     bool undecided = !sender->looked && crash_is_undecided(input->reports);
-    if (is_script && step_report_has_failed_task(first))
+    /* A script may end with 0 as soon as its torchrun has exited, and then nothing can print. */
+    if (is_script &&
+        (step_report_has_failed_task(first) || first->torchrun.outcome == TORCHRUN_FAILED))
         return 0;
     if ((!undecided || under_mpirun) && !have_unsent(input->messages, "crash."))
         return 0;

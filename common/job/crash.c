@@ -118,6 +118,11 @@ bool crash_is_undecided(const struct step_reports *reports)
 
 char *crash_by_request(const struct step_reports *reports)
 {
+    array_each (report, reports) /* torchrun catches the signal, and exits with 1 */
+        if (report->torchrun.outcome == TORCHRUN_SIGNALLED)
+            return text_format("torchrun on %s was ended by a signal; Slurm does that on a cancel, "
+                               "a time limit or a preemption",
+                               report->node);
     struct death first = first_death(reports);
     if (!first.task || is_crash(reports, first))
         return NULL;

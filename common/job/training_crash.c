@@ -71,7 +71,7 @@ static int64_t failed_at(const struct task *task)
 static int64_t earlier_failure(const struct step_report *report, const struct task *task)
 {
     for (const struct task *other = report->tasks.at; other < task; other++)
-        if (other->status || has_exception(other))
+        if (other->ended && (other->status || has_exception(other)))
             return other->ended;
     return 0;
 }

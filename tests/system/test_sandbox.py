@@ -137,8 +137,8 @@ def test_the_demo_tells_the_story_and_cleans_up(no_sandbox):
 @pytest.mark.thorough
 def test_the_training_demo_explains_a_hang_and_a_crash(no_sandbox):
     story = call(CHECKOUT / "scripts/demo-training", within=300).ok().out
-    assert re.findall(r"^rollcall: .* \[(.*)\]$", story, re.MULTILINE) == ["hang.stalled",
-                                                                          "crash.exit"]
+    shown = re.findall(r"^rollcall: .* \[(.*)\]$", story, re.MULTILINE)
+    assert shown == ["hang.stalled", "crash.exit"]
     assert not HOME.exists()
 
 

@@ -159,6 +159,7 @@ TEST(test_a_cancelled_job_is_no_crash)
         torchrun_ends(0, (enum torchrun_outcome)outcome, 900);
         assert_string_equal(judged(), "");
     }
+    assert_string_equal(verdict_state(&reports, &found), "killed");
     for (int signal = SIGKILL; signal <= SIGTERM; signal += SIGTERM - SIGKILL) {
         begin(2, 0);
         ends(0, signal, 0);
