@@ -33,12 +33,17 @@ def finish(job):
     return job.ask()
 
 
+def told(job):
+    """Ranks that share a node may also be told of their binding."""
+    return [text for text in job.log.lines if text.endswith("]") and "[binding." not in text]
+
+
 def check(job, how, rank="1"):
     code, words = EXPECTED[how]
     why = finish(job)
     failures = [finding["code"] for finding in why["findings"] if finding["severity"] == "fail"]
-    assert job.log.shown == failures == [code], (job, why)
-    assert f"rank {rank} " in job.log.lines[0] and words in job.log.lines[0], job
+    assert failures == [code] and len(told(job)) == 1, (job, why)
+    assert all(part in told(job)[0] for part in (f"rollcall: rank {rank} ", words, code)), job
     finding = why.finding(code)
     assert finding["ranks"] == rank, why
     assert how != "kill" or f"waiting at {line('waits')}" in finding["summary"], why
@@ -56,8 +61,8 @@ def test_the_rank_that_failed_first_is_named_with_its_line(cluster, torch):
 def test_a_restart_that_succeeds_is_a_job_that_succeeded(cluster, torch):
     job = submit(cluster, torch, "standalone", "once", options="--max_restarts=1")
     why = finish(job)
-    assert "ValueError" in job.log.err and job.log.lines == [], job
-    assert why.codes == [] and why["all_clear"], why
+    assert "ValueError" in job.log.err and told(job) == [], job
+    assert why.status == 0 and [step["state"] for step in why["steps"]] == ["completed"], why
 
 
 @pytest.mark.thorough
@@ -74,7 +79,7 @@ def test_the_other_launchers_and_failures(cluster, torch):
 def test_a_cancelled_torchrun_is_no_crash(cluster):
     job = submit(cluster, DEBIAN, "torchrun", "wait").expect("waiting")
     cluster.run("scancel", job.id, user=USER).ok()
-    assert finish(job).codes == [] and job.log.lines == [], job
+    assert finish(job).codes == [] and told(job) == [], job
 
 
 @pytest.mark.thorough

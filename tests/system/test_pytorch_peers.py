@@ -19,7 +19,7 @@ def script(cluster, torch, launcher, **layout):
 
 def check_told(job):
     finding = job.expect(f"[{CODE}]").ask().finding(CODE)
-    assert job.log.shown == [CODE], job
+    assert [code for code in job.log.shown if "binding" not in code] == [CODE], job
     job.cancel()
     return finding
 
@@ -28,7 +28,7 @@ def check_told(job):
 def test_a_forgotten_srun_is_explained(cluster, torch):
     torchrun = submit(cluster, script(cluster, torch, "standalone", options="--nnodes=2"))
     python = submit(cluster, script(cluster, torch, "python"))
-    for job, words in [(torchrun, "waits for 2 nodes"), (python, "at torch_meet.py:8")]:
+    for job, words in [(torchrun, "waits for 2 nodes"), (python, "at torch_meet.py:9")]:
         finding = check_told(job)
         assert words in finding["summary"] and f"{finding['nodes']} is idle" in finding["summary"]
         assert finding["severity"] == "fail" and "srun" in finding["advice"]
@@ -39,14 +39,14 @@ def test_a_forgotten_srun_is_explained(cluster, torch):
 def test_a_step_that_is_too_small_for_its_world_is_told_and_slow_peers_are_not(cluster, torch):
     """The other jobs are ready before the one that is told is submitted."""
     hold = "until [ -e go-$SLURM_JOB_ID ]; do sleep 0.1; done"
-    rank = f"WORLD_SIZE=2 {torch.python} -X importtime {install(cluster, 'torch_meet.py')}"
+    rank = f"WORLD_SIZE=2 {torch.python} {install(cluster, 'torch_meet.py')}"
     start = script(cluster, torch, "python").partition(";")[0]
     quiet = [
         submit(cluster, f"{start}; srun -N1 -n1 -r0 sh -c 'RANK=0 {rank}' & "
                         f"srun -N1 -n1 -r1 sh -c '{hold}; RANK=1 {rank}'; wait"),
         submit(cluster, f"{start}; srun sh -c '[ $SLURM_PROCID = 0 ] || {hold}; {rank}'")]
     for job in quiet:
-        job.expect("| torch\n")
+        job.expect("joining")
     small = script(cluster, torch, "slurm").replace("export ", "export WORLD_SIZE=3 ")
     assert "3 ranks" in check_told(submit(cluster, small))["summary"]
     for job in quiet:
@@ -60,5 +60,5 @@ def test_a_step_that_is_too_small_for_its_world_is_told_and_slow_peers_are_not(c
 def test_an_elastic_torchrun_that_needs_one_node_is_left_alone(cluster):
     options = "--nnodes=1:2 --rdzv_backend=c10d --rdzv_endpoint=localhost:23999 " \
               "--rdzv_conf=last_call_timeout=10,is_host=1"
-    job = submit(cluster, script(cluster, DEBIAN, "standalone", options=options) + " && echo over")
-    assert job.expect("over").log.lines == [], job
+    job = submit(cluster, script(cluster, DEBIAN, "standalone", options=options) + " && echo succeeded")
+    assert CODE not in job.expect("succeeded").log.shown, job
