@@ -515,3 +515,28 @@ TEST(test_no_moment_of_a_correct_program_is_a_proof)
     }
     assert_true(waits_seen > 300);
 }
+
+TEST(test_damaged_pages_give_a_verdict_or_none_and_no_crash)
+{
+    for (int round = 0; round < 2000; round++) {
+        all_but_one_call(random_below(2));
+        open_comm(1, 1 + random_below(15));
+        ring(random_below(2) ? NCCL_SEND : NCCL_RECV, random_below(2));
+        each_rank(rank)
+        {
+            struct nccl_page *page = ranks[rank].nccl;
+            make(rank, 1, NCCL_BROADCAST, 8, 0);
+            for (uint32_t left = random_below(12); left; left--) {
+                uint8_t byte = (uint8_t)random_below(random_below(2) ? 8 : 256);
+                if (random_below(3))
+                    ((uint8_t *)page->history)[random_below(7 * sizeof(struct nccl_call))] = byte;
+                else
+                    ((uint8_t *)page)[random_below(offsetof(struct nccl_page, comms[2]))] = byte;
+            }
+            ranks[rank].known.state = (uint8_t)(random_below(4) ? 0 : random_below(PROCESS_KINDS));
+        }
+        judged();
+        assert_int_equal(strlen(letters()), size);
+        assert_true(!verdict.proof || verdict.findings.count == 1);
+    }
+}

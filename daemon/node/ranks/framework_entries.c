@@ -104,7 +104,7 @@ static void restore_task(struct live_step *step, int pid)
         if (other->step == step && other->framework && other->task == pid)
             return;
     array_each (task, &step->report.tasks) {
-        bool wanted = task->pid == pid && !task->ended && !step->report.tracked;
+        bool wanted = task->pid == pid && !task->ended && ranks_need_tasks(step);
         struct rank *restored = wanted ? ranks_add_task(step, task) : NULL;
         if (restored)
             restored->is_launcher = true;

@@ -110,8 +110,8 @@ void rank_poll_add_tasks(struct live_step *step)
         return;
     if (report->resumed || report->step.started < node_started())
         pages_search(step);
-    array_each (task, &report->tasks)
-        if (!report->tracked)
+    if (ranks_need_tasks(step))
+        array_each (task, &report->tasks)
             ranks_add_task(step, task);
     rank_discovery_add_step(step);
     rank_poll_schedule();

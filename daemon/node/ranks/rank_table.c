@@ -88,6 +88,19 @@ bool rank_has_nccl_page(const struct rank *rank)
     return rank->kind && rank->kind->page_kind == PAGE_NCCL;
 }
 
+bool ranks_need_tasks(const struct live_step *step)
+{
+    bool needed = !step->report.tracked;
+    ranks_each (rank) {
+        if (rank->step != step || !rank->kind)
+            continue;
+        if (!rank_has_nccl_page(rank))
+            return false;
+        needed = true;
+    }
+    return needed;
+}
+
 bool rank_read_head(struct rank *rank, int64_t now)
 {
     struct rank_progress *progress = &rank->progress;

@@ -65,6 +65,9 @@ bool rank_has_mpi_page(const struct rank *rank);
  * framework's rank, which covers the waits that the page does not show. */
 bool rank_has_nccl_page(const struct rank *rank);
 
+/* Whether the step's tasks need entries: it has had no page, or only NCCL's. */
+bool ranks_need_tasks(const struct live_step *step);
+
 /* Adds a rank, with a duplicate of the descriptor `page`. It replaces any earlier entry for the
  * same rank, and an MPI page the step's untracked tasks. False if the page is invalid or the table
  * is full. */
