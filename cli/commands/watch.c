@@ -95,7 +95,7 @@ const struct command watch_command = {
     "[--once] [JOB]",
     "What is each rank of a running job in? One letter for each.",
     "On a terminal it is drawn anew each second, until the job ends or you press Ctrl-C.\n"
-    "A rank is stuck once it has completed no MPI call for 3 s; otherwise it is looping.\n"
+    "A rank is stuck once it has completed no MPI or NCCL call for 3 s, and waits.\n"
     "\n"
     "  --once   draw it once\n"
     "\n"

@@ -18,6 +18,7 @@ import hub_load
 import hub_year
 import launch
 import launch_calls
+import nccl_hang
 import nccl_plugin
 import python_stacks
 import stacks
@@ -39,6 +40,7 @@ BENCHMARKS = [
     Benchmark("binding", binding.measure, "CPU time to judge a node with 512 ranks"),
     Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
     Benchmark("nccl-plugin", nccl_plugin.measure, "the NCCL tracker's time for a collective"),
+    Benchmark("nccl-hang", nccl_hang.measure, "from an NCCL hang to its proof in the job's output"),
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("gloo-watch", gloo_watch.measure, "CPU to watch a healthy PyTorch training"),

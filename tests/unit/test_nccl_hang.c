@@ -28,7 +28,7 @@ static struct world world;
 static struct hang_verdict verdict;
 static size_t room;
 
-#define each_rank(rank) for (int rank = 0; (rank) < size; (rank)++)
+#define each_rank(rank) for (int(rank) = 0; (rank) < size; (rank)++)
 
 /* Opens entry `comm` on the ranks in the mask. */
 static void open_comm(int comm, unsigned members)
@@ -339,8 +339,8 @@ TEST(test_a_gpu_that_starts_two_communicators_out_of_order_is_no_cycle)
     open_comm(1, 3);
     each_rank(rank)
     {
-        struct nccl_call *calls[] = {all_reduce(rank, 0), all_reduce(rank, 1)};
-        runs(calls[rank]);
+        struct nccl_call *first = all_reduce(rank, 0), *second = all_reduce(rank, 1);
+        runs(rank ? second : first);
     }
     judged();
     assert_int_equal(verdict.proof, 0);
@@ -372,10 +372,10 @@ TEST(test_peers_and_roots_are_named_by_their_global_ranks)
 
 TEST(test_a_doubtful_communicator_proves_nothing)
 {
-    for (uint8_t doubt = NCCL_DOUBT_ORDER; doubt <= NCCL_DOUBT_PEERS; doubt *= 2) {
+    for (int doubt = NCCL_DOUBT_ORDER; doubt <= NCCL_DOUBT_PEERS; doubt *= 2) {
         all_but_one_call(false);
         make(1, ALL, NCCL_ALL_GATHER, 8, ANYONE);
-        ranks[3].nccl->comms[ALL].doubts = doubt;
+        ranks[3].nccl->comms[ALL].doubts = (uint8_t)doubt;
         assert_string_equal(judged(), doubt >= NCCL_DOUBT_SHIFTED ? "deadlock/1" : "");
     }
     ranks[1].nccl->history[ALL][4].launched = 0; /* it may have been simulated */

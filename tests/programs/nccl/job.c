@@ -1,10 +1,10 @@
 /* Jobs for the stand-in NCCL, healthy and hung.
  *
- *   nccl-job [-4] [-r RANK] [-u FILE] FOLDER SHAPE
+ *   nccl-job [-4] [-r RANK] [-s FILE] [-u FILE] FOLDER SHAPE
  *
  * The ranks meet in FOLDER, which starts empty. -4 chooses interface v4. RANK, by default 1, is the
  * odd one. What is held goes on once FILE exists, by default FOLDER/go. Each shape starts after
- * three AllReduce, except late-first.
+ * three AllReduce, except late-first; with -s, only once that FILE exists.
  */
 #include <err.h>
 #include <signal.h>
@@ -303,12 +303,15 @@ static int number_in(const char *name, const char *other)
 int main(int argc, char **argv)
 {
     static char default_go[4096];
+    const char *start = NULL; /* the shape begins once this file exists */
     int interface = 5;
-    for (int option; (option = getopt(argc, argv, "4r:u:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "4r:s:u:")) != -1;) {
         if (option == '4')
             interface = 4;
         else if (option == 'r')
             odd_rank = (int)strtol(optarg, NULL, 10);
+        else if (option == 's')
+            start = optarg;
         else if (option == 'u')
             go = optarg;
         else
@@ -320,7 +323,8 @@ int main(int argc, char **argv)
     rank = number_in("RANK", "SLURM_PROCID");
     size = number_in("WORLD_SIZE", "SLURM_NTASKS");
     if (argc - optind != 2 || !shape->name || size < 2)
-        errx(2, "usage, with two ranks or more: nccl-job [-4] [-r RANK] [-u FILE] FOLDER SHAPE");
+        errx(2, "usage, with two ranks or more: nccl-job [-4] [-r RANK] [-s FILE] [-u FILE] FOLDER "
+                "SHAPE");
     snprintf(default_go, sizeof default_go, "%s/go", argv[optind]);
     go = go ?: default_go;
     odd = rank == odd_rank;
@@ -335,6 +339,8 @@ int main(int argc, char **argv)
     all_reduce(3);
     gpu_synchronize();
     printf("rank %d ready\n", rank);
+    if (start)
+        wait_for_file(start);
     shape->run();
     nccl_comm_destroy(world);
     printf("rank %d done\n", rank);
