@@ -16,7 +16,8 @@
 /* The cached rows of one address. */
 struct named {
     uint64_t address;
-    json_object *rows;
+    json_object *symbol_rows, *rows; /* `rows` is made on first use */
+    const char *symbol;
     UT_hash_handle hh;
 };
 
@@ -200,15 +201,11 @@ static const char *name_of(Dwarf_Die *entry)
                    dwarf_diename(entry));
 }
 
-static void name_place(struct place place, json_object *rows)
+static void name_place(struct place place, const char *name, json_object *rows)
 {
-    GElf_Off offset;
-    GElf_Sym symbol;
     Dwarf_Addr bias;
     Dwarf_Files *files;
     Dwarf_Die *innermost = NULL, *scopes = NULL;
-    const char *name = dwfl_module_addrinfo(place.object->module, place.address, &offset, &symbol,
-                                            NULL, NULL, NULL);
     json_object *row = add_row(rows, name, place.object);
     Dwarf_Die *unit = find_unit(place, &bias);
     if (!unit || dwarf_getsrcfiles(unit, &files, NULL) != 0)
@@ -231,19 +228,38 @@ static void name_place(struct place place, json_object *rows)
     free(scopes);
 }
 
-json_object *place_names(struct place place)
+static struct named *find_named(struct place place)
 {
     static struct named *unmapped;
     struct named **names = place.object ? &place.object->names : &unmapped, *named;
+    GElf_Off offset;
+    GElf_Sym symbol;
     HASH_FIND(hh, *names, &place.address, sizeof place.address, named);
     if (named)
-        return named->rows;
+        return named;
     named = xcalloc(1, sizeof *named);
     *named = (struct named){place.address, json_object_new_array()};
     if (place.object && place.address)
-        name_place(place, named->rows);
-    else
-        add_row(named->rows, NULL, place.object);
+        named->symbol = dwfl_module_addrinfo(place.object->module, place.address, &offset, &symbol,
+                                             NULL, NULL, NULL);
+    add_row(named->symbol_rows, named->symbol, place.object);
     HASH_ADD(hh, *names, address, sizeof named->address, named);
+    return named;
+}
+
+json_object *place_symbol(struct place place)
+{
+    return find_named(place)->symbol_rows;
+}
+
+json_object *place_names(struct place place)
+{
+    struct named *named = find_named(place);
+    if (!place.object || !place.address)
+        return named->symbol_rows;
+    if (!named->rows) {
+        named->rows = json_object_new_array();
+        name_place(place, named->symbol, named->rows);
+    }
     return named->rows;
 }

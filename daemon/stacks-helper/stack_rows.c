@@ -28,7 +28,7 @@ static bool is_mpi(struct place place)
 
 static const char *function_at(struct place place)
 {
-    json_object *rows = place_names(place);
+    json_object *rows = place_symbol(place);
     return json_length(rows) ? json_text(json_object_array_get_idx(rows, 0), "function") : "?";
 }
 
@@ -142,7 +142,10 @@ void stack_rows_add(const struct snapshot *snapshot, bool full, json_object *row
             stack_rows_add_note(rows, MORE_CALLS);
             i = last + MAX_STACK_DEPTH / 8;
         } else if (!fold || !(is_interpreter(places[i]) || repeats_unnamed(places[i], rows))) {
-            json_object *names = place_names(places[i]);
+            /* Lines of libc tell a Python user nothing, and take longer than all else to read. */
+            json_object *names = fold && text_after(object_at(places[i]), "libc.so")
+                                     ? place_symbol(places[i])
+                                     : place_names(places[i]);
             json_each (row, names)
                 json_append(rows, json_object_get(row));
         }

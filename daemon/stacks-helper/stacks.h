@@ -102,6 +102,9 @@ Dwarf_Frame *place_frame(struct place place);
 /* Rows for a stack tree: the function, then those inlined there. The object owns them. */
 json_object *place_names(struct place place);
 
+/* The same with the function's name alone, which needs no DWARF to be read. */
+json_object *place_symbol(struct place place);
+
 /* Fills `places` and their stack pointers, the innermost first. `whole` if it reached the outermost
  * frame. */
 size_t unwind(const struct snapshot *snapshot, struct place *places, uint64_t *sps, size_t most,
