@@ -5,7 +5,7 @@ The shapes run side by side as steps of one job, since each must wait some secon
 import pytest
 
 from batch import Batch
-from harness import CHECKOUT, USER, Result, call, wait_for
+from harness import CHECKOUT, Result, call, wait_for
 from pytorch import DEBIAN, install
 from test_kernel_log import FALLEN, KMSG
 
@@ -123,7 +123,8 @@ def test_under_torchrun_each_run_is_told_and_ended(cluster, launcher):
     assert job.log.shown.count("hang.deadlock") == 1 + restarts, job
     assert "called ncclAllGather where ranks 0,2-3" in job.log.err
     assert not [code for code in job.log.shown if "crash." in code], job
-    assert "hang.deadlock" in cluster.rollcall("why", job.id, user=USER).codes
+    codes = job.ask().codes
+    assert "hang.deadlock" in codes and not [code for code in codes if "crash." in code]
 
 
 @pytest.mark.thorough

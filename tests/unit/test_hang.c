@@ -340,6 +340,21 @@ TEST(test_a_verdict_is_reported_once_and_taken_back_only_when_ranks_go_on)
     }
 }
 
+TEST(test_a_run_that_rollcall_ended_has_not_recovered_when_its_script_succeeds)
+{
+    for (int cancels = 0; cancels < 2; cancels++) {
+        CLEANUP(verdict_state_free) struct verdict_state stored = {0};
+        auto_findings struct findings notes = {0};
+        begin(2);
+        blocks(0, receive(1, 0));
+        blocks(1, receive(0, 0));
+        judged();
+        verdict_state_update(&stored, &world, verdict.findings.at, cancels);
+        verdict_state_conclude(&stored, true, &notes);
+        assert_string_equal(notes.at->code, cancels ? CODE_HANG_DEADLOCK : CODE_HANG_RECOVERED);
+    }
+}
+
 TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
 {
     for (int round = 0; round < 300; round++) {

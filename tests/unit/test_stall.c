@@ -189,3 +189,13 @@ TEST(test_a_snapshot_inspects_a_moving_rank_but_not_twice_at_once)
     stall_take_usage(&run.rank, &run.usage, run.now);
     assert_false(stall_should_inspect(&run.rank, run.timeouts, true, run.now + 100));
 }
+
+TEST(test_snapshots_search_for_pages_at_first_and_then_ever_more_rarely)
+{
+    struct stall_limiter limiter = {0};
+    int searches = 0;
+    assert_true(stall_limiter_allows_search(&limiter, SECOND));
+    for (int64_t now = SECOND; now < HOUR; now += SECOND)
+        searches += stall_limiter_allows_search(&limiter, now);
+    assert_in_range(searches, 8, 16);
+}

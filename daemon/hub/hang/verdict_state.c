@@ -98,7 +98,7 @@ void verdict_state_conclude(const struct verdict_state *state, bool succeeded, s
     array_each (last, &state->verdict) {
         if (has_code(last, CODE_HANG_RECOVERED))
             findings_copy(out, last);
-        else if (!succeeded)
+        else if (!succeeded || state->cancelled)
             finding_summarize(findings_copy(out, last), "%s; %s", last->summary, ending);
         else if (is_hang(last))
             add_recovery(last, out);

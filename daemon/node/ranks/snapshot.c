@@ -8,6 +8,7 @@
 #include "node/context/context.h"
 #include "node/health/monitor.h"
 #include "node/hub_client/uplink.h"
+#include "node/ranks/page_finder.h"
 #include "node/ranks/python_poll.h"
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/transport.h"
@@ -195,6 +196,21 @@ static bool has_traffic(int64_t now)
     return busy;
 }
 
+/* A busy daemon can miss a page's announcement, and one missing rank prevents a proof. */
+static void search_for_pages(const struct node_command *command, int64_t now)
+{
+    array_each (address, &command->steps) {
+        steps_each (step) {
+            const struct step *own = &step->report.step;
+            if (!node_config()->tracker || own->hang_off || step_job(own) != address->job ||
+                !stall_limiter_allows_search(step->stalls, now))
+                continue;
+            pages_search(step);
+            rank_poll_schedule();
+        }
+    }
+}
+
 void snapshot_handle_command(const struct node_command *command)
 {
     struct node_answer answer = {.request = command->request, .format = WORLD_FORMAT};
@@ -202,6 +218,7 @@ void snapshot_handle_command(const struct node_command *command)
     struct snapshot snapshot = {.room = MAX_REQUEST_BYTES / 2,
                                 .flags = has_traffic(now) ? RANK_TRAFFIC : 0};
     bool blocked = false;
+    search_for_pages(command, now);
     ranks_each (rank) {
         if (is_requested(rank, command))
             rank_poll(rank, true, now);

@@ -133,3 +133,13 @@ bool stall_limiter_allows(struct stall_limiter *limiter, int64_t now)
     limiter->due = false;
     return true;
 }
+
+bool stall_limiter_allows_search(struct stall_limiter *limiter, int64_t now)
+{
+    if (now < limiter->search_at)
+        return false;
+    limiter->search_interval =
+        clamp(2 * limiter->search_interval, MIN_STEP_INTERVAL, MAX_REPORT_INTERVAL);
+    limiter->search_at = now + limiter->search_interval;
+    return true;
+}

@@ -32,10 +32,11 @@ struct stall_timeouts {
 
 /* The rate limit on one step's stall reports. Start it as {0}. */
 struct stall_limiter {
-    bool due;         /* a rank's stall, or its end, has yet to be reported */
-    bool some_move;   /* a rank has made progress in this poll */
-    int64_t last_at;  /* of the latest report, or 0 */
-    int64_t interval; /* the backoff while some ranks make progress */
+    bool due;                           /* a rank's stall, or its end, has yet to be reported */
+    bool some_move;                     /* a rank has made progress in this poll */
+    int64_t last_at;                    /* of the latest report, or 0 */
+    int64_t interval;                   /* the backoff while some ranks make progress */
+    int64_t search_at, search_interval; /* of the next search for pages, and its backoff */
 };
 
 /* Takes the counters from a read of the page. */
@@ -71,3 +72,6 @@ int64_t stall_poll_interval(const struct rank_progress *rank, struct stall_timeo
 
 /* Ends a poll: returns whether to send the step's stall report now. */
 bool stall_limiter_allows(struct stall_limiter *limiter, int64_t now);
+
+/* Whether a snapshot should first search the step for pages whose announcement was lost. */
+bool stall_limiter_allows_search(struct stall_limiter *limiter, int64_t now);
