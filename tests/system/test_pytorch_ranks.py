@@ -92,7 +92,9 @@ def test_a_wrappers_rank_is_used(cluster, torch):
 def test_a_restart_is_a_new_run_with_no_srun(boot, torch):
     cluster = boot(nodes=1, module_size=1, stall_after="3s")
     options = "--standalone --max_restarts=1"
-    with Training(cluster, torch, "standalone", options=options) as training:
+    # With a store that outlives the restart, PyTorch 2.10's Gloo may dial the old ranks' ports.
+    fresh_store = ["--export=ALL,TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1"]
+    with Training(cluster, torch, "standalone", options=options, sbatch=fresh_store) as training:
         training.check_numbers("torchrun", 2)
         before = training.job.ask("watch")["worlds"][0]["name"]
         training.signal("STOP", 0)
