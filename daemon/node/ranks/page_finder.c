@@ -90,12 +90,14 @@ bool pages_add(int pid, int fd)
     return add_page(step, pid, start_time, page);
 }
 
-/* A forked child inherits its parent's page, but is searched after it. */
-static bool is_known(const struct tree_process *process, const struct tracked_library *kind)
+/* A forked child inherits its parent's page, and may outlive it, but is searched after it. */
+static bool is_known(int page)
 {
+    struct stat file;
+    if (fstat(page, &file) < 0)
+        return false;
     ranks_each (rank)
-        if (rank->kind == kind && !rank->progress.exited_at &&
-            (rank->pid == process->parent || rank->pid == process->pid))
+        if (rank->kind && rank->page_inode == file.st_ino)
             return true;
     return false;
 }
@@ -112,7 +114,7 @@ static void search_process(struct live_step *step, const struct tree_process *pr
         if (!links_to_page(dirfd(folder), entry->d_name))
             continue;
         auto_close int page = open_page(process->pid, (int)strtol(entry->d_name, NULL, 10));
-        if (!is_known(process, page_read_kind(page)))
+        if (!is_known(page))
             add_page(step, process->pid, start_time, page);
     }
 }

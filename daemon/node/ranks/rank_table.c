@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -302,12 +303,14 @@ bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, 
                     int64_t start_time, int page)
 {
     char world[sizeof((struct page *)0)->world + 1] = "";
+    struct stat file;
     struct rank *rank = rank_new(step, pid);
     if (!rank)
         return false;
     rank->kind = kind;
     rank->start_time = start_time;
     rank->page = fcntl(page, F_DUPFD_CLOEXEC, 0);
+    rank->page_inode = fstat(page, &file) == 0 ? file.st_ino : 0;
     rank->progress.tracked = rank->progress.in_init = true;
     if (pread(page, world, sizeof world - 1, offsetof(struct page, world)) > 0 && *world)
         kind->name_world(rank, world);

@@ -33,6 +33,7 @@ struct rank {
     int pid, number, size;
     int64_t start_time;       /* of its process, unless it is a task; see procfs/pidfd.h */
     int page;                 /* -1 for a task, or once it has exited */
+    uint64_t page_inode;      /* identifies the page, also once it is closed */
     struct event *exit_event; /* on its pidfd */
     struct rank_progress progress;
     struct buf last_state; /* its packed state, once it has exited */
