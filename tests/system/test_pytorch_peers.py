@@ -60,5 +60,6 @@ def test_a_step_that_is_too_small_for_its_world_is_told_and_slow_peers_are_not(c
 def test_an_elastic_torchrun_that_needs_one_node_is_left_alone(cluster):
     options = "--nnodes=1:2 --rdzv_backend=c10d --rdzv_endpoint=localhost:23999 " \
               "--rdzv_conf=last_call_timeout=10,is_host=1"
-    job = submit(cluster, script(cluster, DEBIAN, "standalone", options=options) + " && echo succeeded")
+    torchrun = script(cluster, DEBIAN, "standalone", options=options)
+    job = submit(cluster, f"{torchrun} && echo succeeded")
     assert CODE not in job.expect("succeeded").log.shown, job
