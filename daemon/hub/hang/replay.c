@@ -565,8 +565,12 @@ void replay_queues(struct world *world)
         }
     }
     array_sort(&replay.messages, compare_messages);
-    array_each (communicator, &waits->communicators)
-        each_member(member, waits, communicator) link_groups(&replay, *member);
+    array_each (communicator, &waits->communicators) {
+        each_member(member, waits, communicator)
+        {
+            link_groups(&replay, *member);
+        }
+    }
     graph_solve(&replay.graph);
     array_each (rank, &world->ranks)
         fill_rank(&replay, rank);
