@@ -34,8 +34,7 @@ static size_t room;
 static void open_comm(int comm, unsigned members)
 {
     int next = 0;
-    each_rank(rank)
-    {
+    each_rank (rank) {
         ranks[rank].nccl->comm_count = (uint32_t)comm + 1;
         ranks[rank].nccl->comms[comm] =
             members >> rank & 1
@@ -50,8 +49,7 @@ static void begin(int count, bool kernels)
     const size_t bytes = NCCL_PAGE_OFFSET + sizeof(struct nccl_page);
     size = count;
     room = MB;
-    each_rank(rank)
-    {
+    each_rank (rank) {
         struct process *own = &ranks[rank];
         if (!own->head) {
             own->fd = memfd_create(PAGE_NAME, MFD_CLOEXEC);
@@ -127,7 +125,8 @@ static void connects(int rank, int index, struct nccl_call *call)
 static void warm_up(int count)
 {
     while (count--)
-        each_rank(rank) ends(all_reduce(rank, ALL));
+        each_rank (rank)
+            ends(all_reduce(rank, ALL));
 }
 
 /* "CODE/RANKS", by way of the wire. Each node has two ranks. */
@@ -171,7 +170,9 @@ static void all_but_one_call(bool kernels)
 {
     begin(4, kernels);
     warm_up(3);
-    each_rank(rank) if (rank != 1) runs(all_reduce(rank, ALL));
+    each_rank (rank)
+        if (rank != 1)
+            runs(all_reduce(rank, ALL));
 }
 
 TEST(test_a_rank_that_is_late_on_the_host_is_accused_only_if_it_does_nothing)
@@ -212,7 +213,9 @@ TEST(test_a_rank_that_leaves_after_its_last_call_is_no_hang)
     warm_up(3);
     ranks[1].known.state = PROCESS_GONE;
     assert_string_equal(judged(), "");
-    each_rank(rank) if (rank != 1) make(rank, ALL, NCCL_BROADCAST, 8, 0);
+    each_rank (rank)
+        if (rank != 1)
+            make(rank, ALL, NCCL_BROADCAST, 8, 0);
     assert_string_equal(judged(), "");
 }
 
@@ -238,7 +241,8 @@ TEST(test_different_calls_or_sizes_at_one_sequence_number_are_proof)
         assert_string_equal(judged(), "deadlock/1");
         assert_contains(summary(), "ncclAllReduce of 8192 bytes where");
         for (int i = 0; i < 300; i++)
-            each_rank(rank) all_reduce(rank, ALL);
+            each_rank (rank)
+                all_reduce(rank, ALL);
         assert_string_equal(judged(), "deadlock/1");
         odd->type = 2; /* twice as many elements of half the size */
         assert_string_equal(judged(), kernels ? "stalled/" : "");
@@ -249,7 +253,8 @@ TEST(test_a_size_mismatch_that_has_completed_is_no_hang)
 {
     for (int kernels = 0; kernels < 2; kernels++) {
         begin(2, kernels);
-        each_rank(rank) ends(make(rank, ALL, NCCL_ALL_REDUCE, 8 + (uint64_t)rank, ANYONE));
+        each_rank (rank)
+            ends(make(rank, ALL, NCCL_ALL_REDUCE, 8 + (uint64_t)rank, ANYONE));
         ranks[0].known.flags = kernels ? 0 : RANK_IO; /* it writes a checkpoint */
         judged();
         assert_int_equal(verdict.proof, 0);
@@ -259,21 +264,20 @@ TEST(test_a_size_mismatch_that_has_completed_is_no_hang)
 TEST(test_the_calls_of_one_group_match_in_any_order)
 {
     begin(2, false);
-    each_rank(rank)
-    {
+    each_rank (rank) {
         make(rank, ALL, rank ? NCCL_ALL_GATHER : NCCL_ALL_REDUCE, 8, ANYONE);
         ranks[rank].grouping = true;
         make(rank, ALL, rank ? NCCL_ALL_REDUCE : NCCL_ALL_GATHER, 8, ANYONE);
     }
     assert_string_equal(judged(), "");
-    each_rank(rank) ranks[rank].nccl->history[ALL][2].group = 2;
+    each_rank (rank)
+        ranks[rank].nccl->history[ALL][2].group = 2;
     assert_string_equal(judged(), "deadlock/0-1");
 }
 
 static void ring(enum nccl_function first, bool grouped)
 {
-    each_rank(rank)
-    {
+    each_rank (rank) {
         int left = (rank + size - 1) % size, right = (rank + 1) % size;
         bool sends = first == NCCL_SEND;
         runs(make(rank, ALL, first, 8, sends ? right : left));
@@ -315,7 +319,8 @@ TEST(test_a_cycle_of_sends_is_proof_only_if_they_are_seen_to_block)
 TEST(test_first_receives_that_connect_to_no_sender_are_proof)
 {
     begin(3, false);
-    each_rank(rank) connects(rank, ALL, make(rank, ALL, NCCL_RECV, 8, 0));
+    each_rank (rank)
+        connects(rank, ALL, make(rank, ALL, NCCL_RECV, 8, 0));
     assert_string_equal(judged(), "deadlock/0-2");
     ranks[2].nccl->history[ALL][1].function = NCCL_SEND;
     assert_string_equal(judged(), "");
@@ -326,10 +331,12 @@ TEST(test_collectives_in_opposite_orders_on_two_communicators_are_proof)
     for (int kernels = 0; kernels < 2; kernels++) {
         begin(3, kernels);
         open_comm(1, 7);
-        each_rank(rank) runs(all_reduce(rank, rank == 1));
+        each_rank (rank)
+            runs(all_reduce(rank, rank == 1));
         assert_string_equal(judged(), "deadlock/1");
     }
-    each_rank(rank) all_reduce(rank, rank != 1);
+    each_rank (rank)
+        all_reduce(rank, rank != 1);
     assert_string_equal(judged(), "deadlock/1");
 }
 
@@ -337,8 +344,7 @@ TEST(test_a_gpu_that_starts_two_communicators_out_of_order_is_no_cycle)
 {
     begin(2, true);
     open_comm(1, 3);
-    each_rank(rank)
-    {
+    each_rank (rank) {
         struct nccl_call *first = all_reduce(rank, 0), *second = all_reduce(rank, 1);
         runs(rank ? second : first);
     }
@@ -350,9 +356,11 @@ TEST(test_stages_that_post_a_receive_and_then_compile_are_not_accused)
 {
     begin(2, false);
     open_comm(1, 3);
-    each_rank(rank) make(rank, rank, NCCL_RECV, 8, !rank);
+    each_rank (rank)
+        make(rank, rank, NCCL_RECV, 8, !rank);
     assert_string_equal(judged(), "waiting/0-1");
-    each_rank(rank) ranks[rank].known.state = PROCESS_SLEEP;
+    each_rank (rank)
+        ranks[rank].known.state = PROCESS_SLEEP;
     assert_string_equal(judged(), "stalled/0-1");
 }
 
@@ -412,7 +420,8 @@ TEST(test_a_rank_that_is_held_on_its_gpu_is_accused_only_with_a_gpu_fault)
     all_but_one_call(true);
     all_reduce(1, ALL);
     for (int i = 0; i < 300; i++)
-        each_rank(rank) all_reduce(rank, ALL);
+        each_rank (rank)
+            all_reduce(rank, ALL);
     ranks[1].known.state = PROCESS_SLEEP;
     assert_string_equal(judged(), "waiting/1");
     assert_contains(summary(), "number 4 on a communicator of 4; rank 1 on n1 has not entered it, "
@@ -441,7 +450,8 @@ TEST(test_a_snapshot_that_is_too_large_keeps_the_latest_calls)
     all_but_one_call(false);
     all_reduce(1, ALL);
     warm_up(3 * NCCL_HISTORY);
-    each_rank(rank) make(rank, ALL, rank == 2 ? NCCL_ALL_GATHER : NCCL_ALL_REDUCE, 8, ANYONE);
+    each_rank (rank)
+        make(rank, ALL, rank == 2 ? NCCL_ALL_GATHER : NCCL_ALL_REDUCE, 8, ANYONE);
     for (room = MB; room > KB; room /= 8)
         assert_string_equal(judged(), "deadlock/2");
 }
@@ -496,8 +506,7 @@ TEST(test_no_moment_of_a_correct_program_is_a_proof)
         }
         /* Every GPU has ended the first `done` steps, and each host is some way further. */
         uint32_t done = random_below(COUNT(steps));
-        each_rank(rank)
-        {
+        each_rank (rank) {
             uint32_t called = done + random_below(1 + (random_below(2) ? 1 : 60 - done));
             for (uint32_t i = 0; i < called; i++)
                 take_step(rank, &steps[i],
@@ -522,8 +531,7 @@ TEST(test_damaged_pages_give_a_verdict_or_none_and_no_crash)
         all_but_one_call(random_below(2));
         open_comm(1, 1 + random_below(15));
         ring(random_below(2) ? NCCL_SEND : NCCL_RECV, random_below(2));
-        each_rank(rank)
-        {
+        each_rank (rank) {
             struct nccl_page *page = ranks[rank].nccl;
             make(rank, 1, NCCL_BROADCAST, 8, 0);
             for (uint32_t left = random_below(12); left; left--) {

@@ -46,8 +46,7 @@ static void write_collective(const struct world *world, uint8_t call, uint32_t n
 static void write_call(const struct world *world, const struct rank_state *rank, struct buf *out)
 {
     const struct page_op *op = NULL;
-    each_wait(each, world, rank)
-    {
+    each_wait (each, world, rank) {
         op = !op || (op->kind != OP_RECEIVE && op->kind != OP_COLLECTIVE && each->kind != OP_OPAQUE)
                  ? each
                  : op;
@@ -143,8 +142,7 @@ static void explain_mismatch(const struct waits *waits, const struct culprits *c
     auto_ranges struct ranges others = {0}, odd = {0};
     auto_names struct names nodes = {0};
     uint32_t waited = 0;
-    each_member(member, waits, communicator)
-    {
+    each_member (member, waits, communicator) {
         const struct rank_state *rank = &waits->world->ranks.at[member->rank];
         const struct page_collective *arguments =
             waits_arguments(waits, *member, culprits->mismatch);
@@ -176,8 +174,7 @@ static const struct collective *find_main_collective(const struct waits *waits,
         bool concerns = !culprits->count || communicator->count < communicator->size;
         if (best && best->waiters >= collective->waiters)
             continue;
-        each_member(member, waits, communicator)
-        {
+        each_member (member, waits, communicator) {
             const struct rank_state *rank = &waits->world->ranks.at[member->rank];
             concerns |=
                 (!waits_has_entered(waits, *member, collective) || rank->state > PROCESS_SLEEP) &&
@@ -197,12 +194,10 @@ static bool explain_collective(const struct waits *waits, const struct collectiv
     auto_ranges struct ranges inside = {0}, absent = {0};
     auto_names struct names nodes = {0};
     uint32_t waited = UINT32_MAX;
-    each_member(member, waits, communicator)
-    {
+    each_member (member, waits, communicator) {
         const struct rank_state *rank = &world->ranks.at[member->rank];
         bool here = false;
-        each_wait(op, world, rank)
-        {
+        each_wait (op, world, rank) {
             here |= rank_is_waiting(rank) && waits_collective_of(waits, rank, op) == collective;
         }
         if (here || !waits_has_entered(waits, *member, collective))

@@ -43,8 +43,7 @@ static void blame_minority(struct analysis *analysis, const struct collective *c
     const struct page_collective *kinds[MAX_KINDS] = {0};
     size_t counts[MAX_KINDS] = {0}, most = 0;
     bool tie = false;
-    each_member(member, waits, communicator)
-    {
+    each_member (member, waits, communicator) {
         const struct page_collective *arguments = waits_arguments(waits, *member, collective);
         size_t kind = 0;
         while (arguments && kind < MAX_KINDS && kinds[kind] &&
@@ -61,8 +60,7 @@ static void blame_minority(struct analysis *analysis, const struct collective *c
         return;
     analysis->culprits =
         (struct culprits){.mismatch = collective, .usual = kinds[most], .theirs = kinds[!most]};
-    each_member(member, waits, communicator)
-    {
+    each_member (member, waits, communicator) {
         const struct page_collective *arguments = waits_arguments(waits, *member, collective);
         if (arguments && (tie || !collective_arguments_match(arguments, kinds[most])))
             add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
@@ -78,8 +76,7 @@ static bool is_stuck(const struct analysis *analysis, const struct rank_state *r
 static bool blame_mismatch(struct analysis *analysis)
 {
     array_each (rank, &analysis->world->ranks) {
-        each_wait(op, analysis->world, rank)
-        {
+        each_wait (op, analysis->world, rank) {
             const struct collective *collective =
                 is_stuck(analysis, rank) ? waits_collective_of(&analysis->waits, rank, op) : NULL;
             if (collective && collective->mismatched) {
@@ -102,8 +99,7 @@ static void blame_cycle(struct analysis *analysis)
 
     array_each (collective, &waits->collectives) {
         size_t absent = 0;
-        each_member(member, waits, &waits->communicators.at[collective->communicator])
-        {
+        each_member (member, waits, &waits->communicators.at[collective->communicator]) {
             absent += collective->node && in_cycle[collective->node] && in_cycle[member->rank] &&
                       !waits_has_entered(waits, *member, collective);
         }
@@ -111,8 +107,7 @@ static void blame_cycle(struct analysis *analysis)
         fewest = best == collective ? absent : fewest;
     }
     if (best) {
-        each_member(member, waits, &waits->communicators.at[best->communicator])
-        {
+        each_member (member, waits, &waits->communicators.at[best->communicator]) {
             if (in_cycle[member->rank] && !waits_has_entered(waits, *member, best))
                 add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
         }

@@ -195,8 +195,7 @@ static void index_calls(struct replay *replay, uint32_t index)
 {
     const struct world *world = replay->world;
     const struct call_queue *queue = &world->queues.at[index];
-    each_call(call, world, queue)
-    {
+    each_call (call, world, queue) {
         bool sends = is_send(world, call), known = call->peer != ANYONE;
         struct slot *slot = find_slot(replay, index, call->number);
         if (!is_collective(world, call)) {
@@ -332,12 +331,10 @@ static void link_groups(struct replay *replay, struct member member)
     const struct queued_call *started = NULL, *end = NULL;
     uint32_t first = 0, next = 0;
     replay->ends[member.comm] = graph_add_node(&replay->graph, 0);
-    each_call(call, world, queue)
-    {
+    each_call (call, world, queue) {
         started = call->state >= NCCL_STATE_RUNNING ? call : started;
     }
-    each_call(call, world, queue)
-    {
+    each_call (call, world, queue) {
         uint32_t own = index_of(replay, call);
         if (!end || call == end) {
             end = group_end(world, queue, call);
@@ -394,8 +391,7 @@ static struct position find_position(const struct replay *replay, uint32_t index
     struct position position = {0};
     if (!is_stuck(replay, replay->ends[index]))
         return position;
-    each_call(call, world, queue)
-    {
+    each_call (call, world, queue) {
         if (position.group && !call->starts_group)
             continue;
         bool reached = !is_stuck(replay, index_of(replay, call));
@@ -424,8 +420,7 @@ static void fill_comm(struct replay *replay, uint32_t index)
     const struct world *world = replay->world;
     const struct call_queue *queue = &world->queues.at[index];
     struct page_comm *comm = &world->comms.at[index];
-    each_call(call, world, queue)
-    {
+    each_call (call, world, queue) {
         if (!is_collective(world, call))
             continue;
         if (is_stuck(replay, index_of(replay, call))) {
@@ -557,8 +552,7 @@ void replay_queues(struct world *world)
     replay.never = graph_add_node(&replay.graph, NEVER_FREE);
     for (size_t i = 0; i < waits->communicators.count; i++) {
         summarize(&replay, &waits->communicators.at[i], &summaries[i]);
-        each_member(member, waits, &waits->communicators.at[i])
-        {
+        each_member (member, waits, &waits->communicators.at[i]) {
             if (summaries[i].flags & QUEUE_UNUSABLE)
                 world->queues.at[member->comm].calls = 0;
             index_calls(&replay, member->comm);
@@ -566,8 +560,7 @@ void replay_queues(struct world *world)
     }
     array_sort(&replay.messages, compare_messages);
     array_each (communicator, &waits->communicators) {
-        each_member(member, waits, communicator)
-        {
+        each_member (member, waits, communicator) {
             link_groups(&replay, *member);
         }
     }

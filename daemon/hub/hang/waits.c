@@ -141,7 +141,7 @@ static uint32_t any_member_node(struct waits *waits, struct communicator *commun
     if (communicator->anyone)
         return communicator->anyone;
     communicator->anyone = graph_add_node(&waits->graph, 1);
-    each_member(member, waits, communicator)
+    each_member (member, waits, communicator)
         graph_add_edge(&waits->graph, member_node(waits, *member), communicator->anyone);
     if (communicator->count != communicator->size)
         graph_add_edge(&waits->graph, waits->unseen, communicator->anyone);
@@ -268,8 +268,7 @@ static struct collective *add_collective(struct waits *waits, struct communicato
     *collective = (struct collective){(uint32_t)(communicator - waits->communicators.at), op->seq,
                                       communicator->first_collective, .call = op->call};
     communicator->first_collective = (uint32_t)waits->collectives.count - 1;
-    each_member(member, waits, communicator)
-    {
+    each_member (member, waits, communicator) {
         const struct page_collective *arguments = waits_arguments(waits, *member, collective);
         const struct rank_state *rank = &waits->world->ranks.at[member->rank];
         bool absent = !waits_has_entered(waits, *member, collective);
@@ -288,8 +287,7 @@ static struct dependency on_absent(struct waits *waits, struct collective *colle
     bool some_unseen = communicator->count < communicator->size;
     if (!collective->node) {
         collective->node = graph_add_node(&waits->graph, collective->absent + some_unseen);
-        each_member(member, waits, communicator)
-        {
+        each_member (member, waits, communicator) {
             if (!waits_has_entered(waits, *member, collective))
                 graph_add_edge(&waits->graph, member_node(waits, *member), collective->node);
         }
@@ -352,8 +350,7 @@ static uint32_t add_needs(struct waits *waits, const struct rank_state *rank)
     uint32_t counts[HARD + 1] = {0};
     struct dependency found[PAGE_HANDLES + 4];
     size_t count = 0;
-    each_wait(op, waits->world, rank)
-    {
+    each_wait (op, waits->world, rank) {
         if (count == COUNT(found))
             return 0;
         found[count] = dependency_of(waits, rank, op);

@@ -15,8 +15,7 @@ static int64_t expired_at;
 static void expire_idle(int64_t now)
 {
     struct user_quota *quota, *next;
-    HASH_ITER(hh, quotas, quota, next)
-    {
+    HASH_ITER (hh, quotas, quota, next) {
         if (quota->requests || quota->repaid_at > now)
             continue;
         HASH_DEL(quotas, quota); /* NOLINT(clang-analyzer-unix.Malloc): freed ones are unlinked */

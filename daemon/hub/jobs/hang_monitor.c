@@ -382,6 +382,6 @@ void hang_monitor_notice_end(int64_t job)
 void hang_monitor_close(void)
 {
     struct hang_monitor *monitor, *next;
-    HASH_ITER(hh, monitors, monitor, next)
-    monitor_free(monitor);
+    HASH_ITER (hh, monitors, monitor, next)
+        monitor_free(monitor);
 }

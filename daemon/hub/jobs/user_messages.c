@@ -353,8 +353,8 @@ void user_messages_open(void)
 void user_messages_close(void)
 {
     struct delivery *delivery, *next;
-    HASH_ITER(hh, deliveries, delivery, next)
-    delivery_free(delivery);
+    HASH_ITER (hh, deliveries, delivery, next)
+        delivery_free(delivery);
     free(shown_counts);
     shown_counts = NULL;
 }
