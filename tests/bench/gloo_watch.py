@@ -33,7 +33,7 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     time.sleep(seconds)
     used = meter.stop()
     stops = count_stops(cluster, job.id, 5)
-    assert not job.log.lines, job
+    assert set(job.log.shown) <= {"binding.oversubscribed"}, job  # on a small machine
     stage.clear()
     yield Figure("gloo-watch", used / seconds / 10, 1, "% of a core",
                  f"all of rollcalld and its children: {used:.0f} ms in {seconds} s, {RANKS} ranks")

@@ -107,6 +107,18 @@ def check_shapes(site, torch, pairs):
             job.cancel()
 
 
+def test_why_gives_both_lines_of_two_ranks_before_the_timeout(cluster):
+    job = DEBIAN.submit(cluster, "slurm", install(cluster, PROGRAM), "validation", 0, per_node=1)
+    lines = (f"rank 0 on .* in DistributedDataParallel.forward at {LINES['validation']}; "
+             f"rank 1 on .* in barrier at {LINES['barrier']}$")
+    try:
+        wait_for(lambda: [finding["code"] for finding in job.ask()["findings"]
+                          if re.match(lines, finding["summary"])], ["hang.waiting"], within=100)
+        assert job.log.lines == []
+    finally:
+        job.cancel()
+
+
 def test_the_rank_that_is_elsewhere_is_named_with_its_line_and_a_slow_one_is_not(site):
     slow = DEBIAN.submit(site, "srun", install(site, PROGRAM), "slow", 0, per_node=1)
     check_shapes(site, DEBIAN, [("slurm", "validation"), ("standalone", "loader")])

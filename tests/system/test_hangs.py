@@ -53,8 +53,14 @@ def test_every_language_is_watched(boot, mpi, launcher):
         scripts.append(f"{MPIS[mpi].launcher(launcher)} {python} mismatch.py")
     for job in [Batch(cluster, script, "--rollcall-hang=cancel") for script in scripts]:
         assert job.culprits("hang.deadlock") == "2", job
-        if "mismatch.py" in job.script:
-            assert "; rank 2 is at mismatch.py:13; ranks 0-1,3 are at mismatch.py:15" in job.log.err
+
+
+@pytest.mark.thorough
+def test_a_deadlock_in_mpi4py_is_told_with_its_lines(cluster):
+    mpi = MPIS["openmpi"]
+    job = Batch(cluster, f"{mpi.launcher('srun')} {mpi.prefix('mpi4py')}/bin/python3 mismatch.py",
+                "--rollcall-hang=cancel").expect("[hang.deadlock]")
+    assert "; rank 2 is at mismatch.py:13; ranks 0-1,3 are at mismatch.py:15" in job.log.err
 
 
 @pytest.mark.thorough
