@@ -56,6 +56,7 @@ folders = [
   'common/finding',
   'common/ipc',
   'common/procfs',
+  'common/gpu',
   'common/proto',
   'common/binding',
   'common/config',

@@ -220,6 +220,13 @@ const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result
     return pass->meminfo_error ? NULL : &pass->meminfo;
 }
 
+const struct gpu_facts *check_gpus(const struct check_pass *pass)
+{
+    static struct gpu_facts none; /* not const, which would put its zeros in the program's file */
+    const struct gpu_facts *facts = pass->state ? pass->state->gpus : pass->gpus;
+    return facts ? facts : &none;
+}
+
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result)
 {
     if (!pass->job_running && !check_processes(pass)->job_running)

@@ -9,6 +9,7 @@
 
 #include "config/config.h"
 #include "finding/finding.h"
+#include "gpu/facts.h"
 #include "health/gauge.h"
 #include "health/probe.h"
 #include "procfs/meminfo.h"
@@ -49,8 +50,9 @@ struct check_result {
 struct check_state {
     /* Inputs, which the daemon sets. */
     const struct klog_summary *klog;
-    int64_t real_memory; /* Slurm's RealMemory, or 0 */
-    bool compacted;      /* memory was compacted since it was found fragmented */
+    const struct gpu_facts *gpus; /* the latest reading, or NULL */
+    int64_t real_memory;          /* Slurm's RealMemory, or 0 */
+    bool compacted;               /* memory was compacted since it was found fragmented */
 
     /* Services that all checks share. */
     struct gauges gauges;
@@ -70,7 +72,8 @@ struct check_pass {
     const struct config *config;
     struct check_state *state; /* NULL for a one-shot run, which cannot judge durations */
     int64_t now;
-    bool job_running; /* the caller already knows that one is */
+    bool job_running;             /* the caller already knows that one is */
+    const struct gpu_facts *gpus; /* a one-shot run's reading, or NULL */
 
     int root;              /* holds the hardware's files: proc/meminfo, sys/class/... */
     int live;              /* holds what jobs touch: proc/PID, dev/shm */
@@ -186,6 +189,9 @@ const struct processes *check_processes(struct check_pass *pass);
 
 /* /proc/meminfo. If it is unusable, skips `result` (which may be NULL) and returns NULL. */
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result);
+
+/* The latest facts about the GPUs. Never NULL, and never waits. */
+const struct gpu_facts *check_gpus(const struct check_pass *pass);
 
 /* If a job is running, marks the result CHECK_BUSY and returns true. */
 bool check_yields_to_job(struct check_pass *pass, struct check_result *result);

@@ -1,4 +1,4 @@
-uses = [common_procfs, common_proto, common_config]
+uses = [common_procfs, common_gpu, common_proto, common_config]
 needs = [dependency('threads')]
 sources = files(
   'adapter.c', 'check.c', 'debounce.c', 'gauge.c', 'inventory.c', 'probe.c', 'script_run.c',

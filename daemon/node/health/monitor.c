@@ -152,6 +152,11 @@ struct check_pass monitor_new_pass(bool job_running)
                                .live = -1};
 }
 
+const struct gpu_facts *monitor_gpus(void)
+{
+    return check_gpus(&(struct check_pass){.state = &monitor.state});
+}
+
 static void log_result(const struct check *check, const struct check_result *result)
 {
     array_each (finding, &result->findings)

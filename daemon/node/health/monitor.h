@@ -47,5 +47,8 @@ void monitor_set_real_memory(int64_t real_memory);
 /* Summarizes the current results. */
 struct health_summary monitor_summary(void);
 
+/* The latest facts about the GPUs, which the next pass replaces. Never NULL, and never waits. */
+const struct gpu_facts *monitor_gpus(void);
+
 /* A pass that shares the monitor's state, ready for check_pass_open(). */
 struct check_pass monitor_new_pass(bool job_running);

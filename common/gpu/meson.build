@@ -1,0 +1,2 @@
+uses = [common_procfs]
+sources = files('facts.c')
