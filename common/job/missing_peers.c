@@ -110,14 +110,15 @@ void missing_peers_judge(const struct step_reports *reports, const struct node_l
     if (wait->overdue) {
         findings_drop(out, CODE_HANG_STALLED);
         findings_drop(out, CODE_HANG_WAITING);
-        findings_drop(out, CODE_CRASH_EXIT);
     }
-    /* A job that has no node to spare may be one of several that train together. */
-    enum severity severity = !wait->overdue               ? SEVERITY_INFO
-                             : idle || !wait->by_torchrun ? SEVERITY_FAIL
-                                                          : SEVERITY_WARN;
+    /* A job with no idle node may be one of several that train together, the others still queued.
+     */
+    bool fails = wait->overdue && idle;
+    if (fails)
+        findings_drop(out, CODE_CRASH_EXIT);
     struct finding *finding =
-        findings_add(out, CODE_LAUNCH_IDLE_NODES, severity, BLAME_JOB, "%s", buf_text(&text));
+        findings_add(out, CODE_LAUNCH_IDLE_NODES, fails ? SEVERITY_FAIL : SEVERITY_INFO,
+                     idle ? BLAME_JOB : BLAME_UNKNOWN, "%s", buf_text(&text));
     if (idle)
         finding_set_nodes(finding, nodes);
     if (wait->expected)

@@ -36,7 +36,7 @@ def test_a_forgotten_srun_is_explained(cluster, torch):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("torch", TORCHES, ids=str)
-def test_a_step_that_is_too_small_for_its_world_is_told_and_slow_peers_are_not(cluster, torch):
+def test_a_small_step_is_told_only_on_request_and_slow_peers_never(cluster, torch):
     """The other jobs are ready before the one that is told is submitted."""
     hold = "until [ -e go-$SLURM_JOB_ID ]; do sleep 0.1; done"
     rank = f"WORLD_SIZE=2 {torch.python} {install(cluster, 'torch_meet.py')}"
@@ -48,7 +48,12 @@ def test_a_step_that_is_too_small_for_its_world_is_told_and_slow_peers_are_not(c
     for job in quiet:
         job.expect("joining")
     small = script(cluster, torch, "slurm").replace("export ", "export WORLD_SIZE=3 ")
-    assert "3 ranks" in check_told(submit(cluster, small))["summary"]
+    small = submit(cluster, small)
+    wait_for(lambda: CODE in small.ask().codes or small, True, within=60)
+    finding = small.ask().finding(CODE)
+    assert "3 ranks" in finding["summary"] and finding["severity"] == "info"
+    assert CODE not in small.log.shown, small
+    small.cancel()
     for job in quiet:
         assert CODE not in job.ask().codes
         (cluster.folder / f"go-{job.id}").touch()

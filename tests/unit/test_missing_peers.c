@@ -79,22 +79,36 @@ TEST(test_peers_that_may_yet_come_are_waited_for)
     assert_string_equal(judged(), "");
 }
 
-TEST(test_a_step_is_told_only_if_it_is_smaller_than_its_rendezvous)
+TEST(test_a_step_that_is_smaller_than_its_rendezvous_is_told_only_on_request)
 {
     struct peer_wait *wait = begin();
     by_srun(2);
     assert_string_equal(judged(), "");
     wait->expected = 4;
     wait->remote_hosts = 1;
-    assert_string_equal(judged(), "warn");
+    assert_string_equal(judged(), "info");
     wait->by_torchrun = false;
-    assert_string_equal(judged(), "fail");
+    assert_string_equal(judged(), "info");
     assert_contains(found.at[0].summary, "waits for 4 ranks, but only 2 were started");
     wait->remote_hosts = 2;
     assert_string_equal(judged(), "");
     wait->remote_hosts = 1;
     wait->processes = 2; /* each task spawns ranks */
     assert_string_equal(judged(), "");
+}
+
+TEST(test_a_job_whose_peers_may_be_in_a_queued_job_is_not_blamed)
+{
+    begin();
+    report.step.nodelist = "n1";
+    assert_string_equal(judged(), "info");
+    assert_int_equal(found.at[0].blame, BLAME_UNKNOWN);
+    findings_free(&found);
+    findings_add(&found, CODE_HANG_STALLED, SEVERITY_FAIL, BLAME_UNKNOWN, "all wait");
+    findings_add(&found, CODE_CRASH_EXIT, SEVERITY_FAIL, BLAME_JOB, "it timed out");
+    missing_peers_judge(&(struct step_reports){&report, 1}, &lookup, &found);
+    assert_null(findings_find(&found, CODE_HANG_STALLED));
+    assert_non_null(findings_find(&found, CODE_CRASH_EXIT));
 }
 
 TEST(test_with_no_known_world_size_only_a_lone_server_is_told)
