@@ -1,8 +1,9 @@
 /* The table of a rank's Python state, and its lookup. */
 #include "proto/python_rank.h"
 
-static const char *const place_names[] = {"elsewhere", "collective", "implicit", "rendezvous",
-                                          "loader",    "checkpoint", "compiler", "debugger"};
+static const char *const place_names[] = {"elsewhere",  "collective", "implicit",
+                                          "rendezvous", "loader",     "checkpoint",
+                                          "compiler",   "debugger",   "server"};
 static const char *const motion_names[] = {"moves", "sleeps", "spins"};
 
 /* clang-format off */

@@ -17,6 +17,7 @@ enum python_place {
     PYTHON_CHECKPOINT,
     PYTHON_COMPILER,
     PYTHON_DEBUGGER,
+    PYTHON_SERVER, /* an event loop that has nothing to do, as in a server or a notebook */
 };
 
 /* What it has done between the latest samples. */

@@ -192,6 +192,22 @@ TEST(test_a_rank_that_is_late_on_the_host_is_accused_only_if_it_does_nothing)
     }
 }
 
+TEST(test_an_idle_server_is_no_stall)
+{
+    for (int root = 0; root < 2; root++) {
+        begin(4, false);
+        warm_up(3);
+        each_rank (rank) {
+            ranks[rank].known.still = ranks[rank].known.state_for = DAY;
+            if (rank != root)
+                make(rank, ALL, NCCL_BROADCAST, 8, root);
+        }
+        ranks[root].known.state = PROCESS_SLEEP;
+        assert_string_equal(judged(), root ? "stalled/1" : "waiting/0");
+        assert_int_equal(verdict.findings.at->severity, root ? SEVERITY_FAIL : SEVERITY_INFO);
+    }
+}
+
 TEST(test_a_rank_that_has_died_or_left_without_its_call_is_proof)
 {
     for (int kernels = 0; kernels < 2; kernels++) {

@@ -85,6 +85,14 @@ TEST(each_stack_gets_its_place_and_call_and_the_users_line)
          PYTHON_COMPILER, "", 31},
         {BACKWARD "| " TORCH "_inductor/compile_fx.py:9:bw_compiler", PYTHON_COMPILER, "", 31},
         {MAIN "/opt/lib/python3.12/bdb.py:90:trace_dispatch", PYTHON_DEBUGGER, "", 31},
+        {MAIN "/opt/lib/python3.12/asyncio/base_events.py:9:_run_once "
+              "/opt/lib/python3.12/selectors.py:415:select",
+         PYTHON_SERVER, "", 31},
+        {MAIN "/opt/lib/python3.12/socketserver.py:9:serve_forever "
+              "/opt/lib/python3.12/selectors.py:415:select",
+         PYTHON_SERVER, "", 31},
+        /* A notebook's cell runs inside the event loop. */
+        {"/opt/lib/python3.12/asyncio/base_events.py:9:_run_once " MAIN, PYTHON_ELSEWHERE, "", 31},
         /* The model runs inside the wrapper's forward. */
         {MAIN CALL DDP ":1:forward " CALL "/home/ada/net.py:5:forward", PYTHON_ELSEWHERE, "", 5},
         {MAIN CALL DDP ":1:forward " TORCH "nn/functional.py:9:linear", PYTHON_ELSEWHERE, "", 31},

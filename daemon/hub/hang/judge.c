@@ -312,6 +312,20 @@ static bool culprit_may_work(const struct analysis *analysis)
     return false;
 }
 
+/* An idle inference server: rank 0 waits for a request, and the others wait to be sent it. */
+static bool may_await_request(const struct analysis *analysis)
+{
+    const struct world *world = analysis->world;
+    const struct rank_state *root = world_find(world, 0);
+    if (world->kind != PAGE_NCCL || !root || rank_is_waiting(root) || world->silent.count)
+        return false;
+    array_each (rank, &world->ranks)
+        if (rank_is_over(rank) ||
+            (rank_is_waiting(rank) && rank->call != NCCL_BROADCAST && rank->call != NCCL_RECV))
+            return false;
+    return ranges_has(&analysis->culprits.ranks, 0);
+}
+
 static void judge_stall(struct analysis *analysis)
 {
     const struct world *world = analysis->world;
@@ -329,13 +343,15 @@ static void judge_stall(struct analysis *analysis)
     const struct ranges *culprits = &analysis->culprits.ranks;
     bool all_inside = !culprits->count,
          cut_off = !all_inside && world->silent.count && !world_find(world, culprits->at[0].first);
-    int64_t stalled = culprit_may_work(analysis) ? 0 : stalled_for(analysis, all_inside);
+    bool serves = may_await_request(analysis);
+    int64_t stalled = serves || culprit_may_work(analysis) ? 0 : stalled_for(analysis, all_inside);
     if (stalled < analysis->limits.stall_after) {
         analysis->verdict->age = longest_wait(world);
-        struct finding *finding = add_finding(
-            analysis, CODE_HANG_WAITING,
-            analysis->verdict->age >= LONG_WAIT && !moving ? SEVERITY_WARN : SEVERITY_INFO,
-            BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
+        struct finding *finding =
+            add_finding(analysis, CODE_HANG_WAITING,
+                        analysis->verdict->age >= LONG_WAIT && !moving && !serves ? SEVERITY_WARN
+                                                                                  : SEVERITY_INFO,
+                        BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
         finding_advise(finding,
                        "This may be no fault: long work and a loop that never ends look the same.");
         return;

@@ -73,7 +73,8 @@ void python_format_place(const struct python_rank *rank, struct buf *out)
 {
     static const char *const doings[] = {[PYTHON_CHECKPOINT] = "saving or loading a checkpoint",
                                          [PYTHON_COMPILER] = "compiling",
-                                         [PYTHON_DEBUGGER] = "in a debugger"};
+                                         [PYTHON_DEBUGGER] = "in a debugger",
+                                         [PYTHON_SERVER] = "idle in an event loop"};
     static const char *const motions[] = {[PYTHON_MOVES] = "running",
                                           [PYTHON_SLEEPS] = "asleep",
                                           [PYTHON_SPINS] = "computing or waiting for a GPU"};

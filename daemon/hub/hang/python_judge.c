@@ -62,6 +62,23 @@ static void find_waiters(struct analysis *analysis)
     }
 }
 
+/* An idle inference server: rank 0 waits for a request, and the others wait to be sent it. */
+static bool may_await_request(const struct analysis *analysis)
+{
+    if (!python_ranks_find(analysis->ranks, 0) || analysis->gone.count ||
+        ranges_has(&analysis->waiters, 0))
+        return false;
+    array_each (rank, analysis->ranks) {
+        bool receives = text_after(rank->call, "broadcast") || text_after(rank->call, "scatter") ||
+                        text_after(rank->call, "recv");
+        if (ranges_has(&analysis->waiters, (uint32_t)rank->rank)
+                ? !receives
+                : rank->place != PYTHON_ELSEWHERE || rank->blocked_on)
+            return false;
+    }
+    return true;
+}
+
 static void blame_elsewhere(struct analysis *analysis)
 {
     array_each (state, &analysis->world->ranks) {
@@ -239,6 +256,7 @@ void python_judge(const struct world *world, const struct python_ranks *ranks,
     find_waiters(&analysis);
     if (analysis.waiters.count && !hang_is_paused(world) && blame_absent(&analysis)) {
         blame_elsewhere(&analysis);
+        analysis.moves |= may_await_request(&analysis);
         if (!analysis.culprits.count)
             blame_minority(&analysis);
         if (!analysis.moves || analysis.waited >= STILL_AFTER)

@@ -43,6 +43,15 @@ static const struct rule innermost_rules[] = {
     {"/torch/autograd/graph.py", "_engine_run_backward", PYTHON_IMPLICIT, "backward"},
 };
 
+/* These apply to the innermost frame outside selectors.py. Under uvloop that is asyncio's run(). */
+static const struct rule server_rules[] = {
+    {"/asyncio/base_events.py", NULL, PYTHON_SERVER, ""},
+    {"/asyncio/runners.py", NULL, PYTHON_SERVER, ""},
+    {"/socketserver.py", "serve_forever", PYTHON_SERVER, ""},
+    {"/socket.py", "accept", PYTHON_SERVER, ""},
+    {"/zmq/sugar/", NULL, PYTHON_SERVER, ""},
+};
+
 /* These apply to any frame. The innermost that matches counts. */
 static const struct rule enclosing_rules[] = {
     {C10D, "init_process_group", PYTHON_RENDEZVOUS, "init_process_group"},
@@ -83,6 +92,14 @@ static const struct rule *find_enclosing(const struct stack_thread *thread)
         found = rule ? rule : found;
     }
     return found;
+}
+
+static const struct rule *find_server(const struct stack_thread *thread)
+{
+    size_t depth = thread->frames.count;
+    while (depth && strstr(thread->frames.at[depth - 1].file, "/selectors.py"))
+        depth--;
+    return depth ? match(&thread->frames.at[depth - 1], server_rules, COUNT(server_rules)) : NULL;
 }
 
 /* Whose code a file is, from the least to the most useful to name. */
@@ -171,6 +188,7 @@ uint64_t python_place_read(const struct stack_process *process, struct python_ra
     const struct stack_thread *thread = main_thread(process);
     size_t depth = thread->frames.count;
     const struct rule *rule = find_enclosing(thread);
+    rule = rule ? rule : find_server(thread);
     const struct rule *inner =
         depth ? match(&thread->frames.at[depth - 1], innermost_rules, COUNT(innermost_rules))
               : NULL;
