@@ -104,10 +104,25 @@ static void view_free(struct view *view)
     free(view->reports.at);
 }
 
+/* Whether the tasks' RANKs are all different. One that the batch script has exported is not. */
+static bool has_distinct_ranks(const struct step_reports *reports)
+{
+    auto_ranges struct ranges ranks = {0};
+    uint64_t count = 0;
+    array_each (report, reports) {
+        array_each (task, &report->tasks) {
+            uint32_t rank = (uint32_t)task->rank + (uint32_t)task->rank_offset;
+            ranges_add(&ranks, rank, rank);
+            count++;
+        }
+    }
+    return ranges_size(&ranks) == count;
+}
+
 static void view_fill(struct view *view, const struct step_reports *reports)
 {
     int64_t size = 0, ended = 0;
-    bool running = false;
+    bool running = false, renumbers = has_distinct_ranks(reports);
     array_each (report, reports) {
         size = max64(size, view->by_torchrun ? report->torchrun.size : report->step.task_count);
         running |= !report->ended && !report->torchrun.outcome;
@@ -124,6 +139,8 @@ static void view_fill(struct view *view, const struct step_reports *reports)
         copy->step.task_count = size;
         array_each (task, view->by_torchrun ? &report->torchrun.ranks : &report->tasks)
             *(struct task *)xalloc(array_push(&copy->tasks)) = *task;
+        array_each (task, &copy->tasks)
+            task->rank += renumbers ? task->rank_offset : 0;
     }
     array_each (report, &view->reports) {
         array_each (task, &report->tasks) {

@@ -18,6 +18,8 @@ const struct schema task_schema = SCHEMA(struct task,
     {FIELD("status", NUMBER, struct task, status), .omit_default = true},
     {FIELD("ended", NUMBER, struct task, ended), .omit_default = true},
     {FIELD("status_unknown", FLAG, struct task, status_unknown), .omit_default = true},
+    {FIELD("rank_offset", NUMBER, struct task, rank_offset), .omit_default = true,
+     AT_LEAST(-INT32_MAX), .limit = INT32_MAX},
     {FIELD("exception", STRUCT, struct task, exception), .schema = &python_exception_schema,
      .omit_default = true});
 

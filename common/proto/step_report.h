@@ -37,6 +37,7 @@ struct task {
     int64_t ended;
     bool status_unknown; /* of a rank that was reaped before the daemon could look; `status` is 0 */
     struct python_exception exception;
+    int64_t rank_offset; /* its PyTorch process's RANK, less `rank` */
 };
 
 /* A list of tasks. */

@@ -13,7 +13,7 @@ tracker_options = {
   'override_options': ['optimization=2', 'b_sanitize=none'],
   'install': true, 'install_dir': plugin_dir}
 
-shared_library('rollcall-mpi', tracker_core, 'core/environment.c',
+mpi_tracker = shared_library('rollcall-mpi', tracker_core, 'core/environment.c',
   'mpi/attach.c', 'mpi/comms.c', 'mpi/setup.c', 'mpi/wrappers.c', 'python/exceptions.c',
   link_args: tracker_link_args, kwargs: tracker_options)
 

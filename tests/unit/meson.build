@@ -70,3 +70,10 @@ test('nccl_tracker',
     link_with: unit_support, dependencies: unit_needs),
   suite: 'unit', timeout: 600, protocol: 'tap', depends: [nccl_job, nccl_tracker, other_profiler],
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])
+
+# It runs Python with and without the tracker.
+fake_torch = shared_module('fake_torch', 'fake_torch.c', c_args: '-DMODULE',
+  link_with: shared_library('torch_python', 'fake_torch.c', override_options: ['b_sanitize=none']),
+  override_options: ['b_sanitize=none'])
+test('exception_hook', find_program('python3'),
+  args: ['-B', files('test_exception_hook.py'), mpi_tracker, fake_torch], suite: 'unit', timeout: 600)

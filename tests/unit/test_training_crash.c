@@ -136,6 +136,18 @@ TEST(test_under_plain_srun_the_verdict_waits_for_the_rank_that_exits_last)
     assert_contains(found.at[0].advice, "uneven");
 }
 
+TEST(test_under_plain_srun_a_wrappers_ranks_count_if_they_are_distinct)
+{
+    begin(2, 0);
+    raised(ends(0, EXIT(1), 300), 0, LOST, 8);
+    raised(ends(1, EXIT(1), 400), 0, "bad batch", 7);
+    reports.at[1].tasks.at->rank_offset = -1;
+    assert_string_equal(judged(), "crash.exit/1");
+    reports.at[0].tasks.at->rank_offset = 1;
+    assert_string_equal(judged(), "crash.exit/0");
+    assert_contains(found.at[0].summary, "rank 0 on n2 raised");
+}
+
 TEST(test_ranks_that_srun_or_torchrun_kill_afterwards_are_not_named)
 {
     begin(3, 0);

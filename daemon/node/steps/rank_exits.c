@@ -72,8 +72,7 @@ static void report_run(struct live_step *step, int agent)
         return;
     codec_free(&torchrun_schema, reported);
     *reported = (struct torchrun){outcome, agent};
-    processes_each(process)
-    {
+    processes_each (process) {
         if (!in_run(process, step, agent) || !(process->own.ended || process->own.exception.time))
             continue;
         struct task *rank = array_push(&reported->ranks);
@@ -111,18 +110,20 @@ static void on_exit_event(evutil_socket_t fd, short what, void *process)
 static void find_exits(const struct live_step *step)
 {
     struct proc_stat stat;
-    processes_each(
-        process) if (process->step == step && !process->own.ended &&
-                     (!proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", (int)process->own.pid) ||
-                      stat.started != process->start_time ||
-                      (stat.state == 'Z' && stat.threads <= 1))) record_exit(process);
+    processes_each (process)
+        if (process->step == step && !process->own.ended &&
+            (!proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", (int)process->own.pid) ||
+             stat.started != process->start_time || (stat.state == 'Z' && stat.threads <= 1)))
+            record_exit(process);
 }
 
 /* The latest process with this pid. */
 static struct watched *find(int pid)
 {
     struct watched *found = NULL;
-    processes_each(process) if (process->own.pid == pid) found = process;
+    processes_each (process)
+        if (process->own.pid == pid)
+            found = process;
     return found;
 }
 
@@ -155,12 +156,14 @@ static void forget_earlier_attempt(struct live_step *step, int agent, const stru
 {
     bool restarted = false;
     find_exits(step);
-    processes_each(old) restarted |=
-        in_run(old, step, agent) && old->own.ended &&
-        (old->env.rank == env->rank || old->env.restart != env->restart);
+    processes_each (old)
+        restarted |= in_run(old, step, agent) && old->own.ended &&
+                     (old->env.rank == env->rank || old->env.restart != env->restart);
     if (!restarted)
         return;
-    processes_each(old) if (in_run(old, step, agent) && old->own.ended) forget(old);
+    processes_each (old)
+        if (in_run(old, step, agent) && old->own.ended)
+            forget(old);
     report_run(step, agent);
 }
 
@@ -168,8 +171,7 @@ static bool make_room(const struct live_step *step)
 {
     struct watched *oldest = NULL;
     size_t count = 0;
-    processes_each(process)
-    {
+    processes_each (process) {
         count += process->step == step;
         oldest = !oldest && process->step == step && process->own.ended ? process : oldest;
     }
@@ -272,10 +274,26 @@ static void give_to_task(struct watched *process, struct task *task)
     step_changed(process->step);
 }
 
+/* Under plain srun, a wrapper script may give a task another RANK than Slurm's number. */
+static void renumber_task(const struct watched *process, int64_t rank)
+{
+    struct live_step *step = process->step;
+    if (rank < 0 || rank > INT32_MAX || !step_tasks_are_ranks(step))
+        return;
+    array_each (task, &step->report.tasks) {
+        if (task->pid != process->task_pid || task->rank + task->rank_offset == rank)
+            continue;
+        task->rank_offset = rank - task->rank;
+        step_changed(step);
+    }
+}
+
 void rank_exits_handle_message(int pid, int64_t uid, const struct message *message)
 {
     struct watched *process = find_sender(pid, uid, message);
     const char *type = message_text(message, "type");
+    if (process)
+        renumber_task(process, message_number(message, "wrapper_rank", -1));
     /* torch.multiprocessing.spawn passes on its children's failures, and names the child itself. */
     if (!process || message->type != MESSAGE_USER_EXCEPTION || process->has_raised ||
         text_in_list("ProcessRaisedException,ProcessExitedException", text_or(type, "?")))
@@ -302,8 +320,10 @@ void rank_exits_end_task(struct live_step *step, struct task *task)
 {
     struct watched *last = NULL;
     find_exits(step);
-    processes_each(process) if (process->step == step && process->task_pid == task->pid &&
-                                (!last || process->env.size || !last->env.size)) last = process;
+    processes_each (process)
+        if (process->step == step && process->task_pid == task->pid &&
+            (!last || process->env.size || !last->env.size))
+            last = process;
     if (!task->status || !last)
         return;
     int64_t delay = last->own.ended ? task->ended - last->own.ended : 0;
@@ -315,5 +335,7 @@ void rank_exits_end_task(struct live_step *step, struct task *task)
 
 void rank_exits_close_step(struct live_step *step)
 {
-    processes_each(process) if (process->step == step) forget(process);
+    processes_each (process)
+        if (process->step == step)
+            forget(process);
 }

@@ -29,7 +29,7 @@ typedef int audit_hook(const char *event, struct value *arguments, void *context
     X(struct value *, PyEval_GetFrame, void)                                                       \
     X(struct value *, PyObject_GetAttrString, struct value *, const char *)                        \
     X(struct value *, PyTuple_GetItem, struct value *, ssize_t)                                    \
-    X(struct value *, PyException_GetContext, struct value *)                                      \
+    X(struct value *, PyObject_CallMethod, struct value *, const char *, const char *, ...)        \
     X(const char *, PyUnicode_AsUTF8, struct value *)                                              \
     X(long, PyLong_AsLong, struct value *)                                                         \
     X(void, PyErr_Clear, void)                                                                     \
@@ -38,6 +38,7 @@ typedef int audit_hook(const char *event, struct value *arguments, void *context
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-*) */
 static struct {
     PYTHON_FUNCTIONS(DECLARE)
+    struct value **base_exception;
 } python;
 
 static pid_t watched; /* a forked child inherits the hook, but is not a rank */
@@ -57,6 +58,18 @@ static struct value *attribute(struct value *object, const char *name)
     return value;
 }
 
+/* An attribute as BaseException defines it, so that no property or __getattribute__ of a subclass
+ * runs. A new reference, or NULL if the value is not an exception. */
+static struct value *member(struct value *exception, const char *name)
+{
+    auto_value struct value *descriptor = attribute(*python.base_exception, name);
+    struct value *value = descriptor && exception
+                              ? python.PyObject_CallMethod(descriptor, "__get__", "(O)", exception)
+                              : NULL;
+    python.PyErr_Clear();
+    return value;
+}
+
 /* The text lives as long as the value. It is empty unless that is a string. */
 static const char *text_of(struct value *value)
 {
@@ -68,8 +81,12 @@ static const char *text_of(struct value *value)
 static void put_rank(struct datagram *datagram)
 {
     struct rank_env env;
-    if (!rank_env_read(&env, NULL, NULL) || env.source != RANK_BY_TORCHRUN)
+    if (!rank_env_read(&env, NULL, NULL))
         return;
+    if (env.source != RANK_BY_TORCHRUN) {
+        datagram_put_number(datagram, "wrapper_rank", env.rank);
+        return;
+    }
     datagram_put_number(datagram, "rank", env.rank);
     datagram_put_number(datagram, "size", env.size);
     datagram_put_number(datagram, "restart", env.restart);
@@ -78,7 +95,7 @@ static void put_rank(struct datagram *datagram)
 /* An OSError has its number before its text. */
 static void put_message(struct datagram *datagram, const char *name, struct value *exception)
 {
-    auto_value struct value *arguments = attribute(exception, "args");
+    auto_value struct value *arguments = member(exception, "args");
     const char *text = "";
     for (int i = 0; arguments && i < 2 && !*text; i++)
         text = text_of(python.PyTuple_GetItem(arguments, i));
@@ -88,13 +105,15 @@ static void put_message(struct datagram *datagram, const char *name, struct valu
 /* Programs wrap a lost connection in an exception of their own. */
 static void put_cause(struct datagram *datagram, struct value *exception)
 {
-    auto_value struct value *cause = python.PyException_GetContext(exception);
+    auto_value struct value *cause = member(exception, "__context__");
     for (int i = 0; cause && i < MAX_CAUSES; i++) {
-        struct value *earlier = python.PyException_GetContext(cause);
-        if (!earlier)
+        auto_value struct value *earlier = member(cause, "__context__"),
+                                *arguments = member(earlier, "args");
+        if (!arguments) /* the chain ends in None */
             break;
+        struct value *next = member(cause, "__context__");
         python.Py_DecRef(cause);
-        cause = earlier;
+        cause = next;
     }
     put_message(datagram, "cause", cause);
 }
@@ -147,10 +166,7 @@ static int on_audit_event(const char *event, struct value *arguments, void *cont
         return 0;
     struct datagram datagram = {{MESSAGE_VERSION, MESSAGE_USER_EXCEPTION}};
     struct value *exception = python.PyTuple_GetItem(arguments, 2);
-    auto_value struct value *type = attribute(python.PyTuple_GetItem(arguments, 1), "__name__"),
-                            *context_or_none = attribute(exception, "__context__");
-    if (!context_or_none) /* C code can pass a value that is not an exception */
-        return 0;
+    auto_value struct value *type = attribute(python.PyTuple_GetItem(arguments, 1), "__name__");
     put_rank(&datagram);
     datagram_put(&datagram, "type", text_of(type));
     put_message(&datagram, "message", exception);
@@ -186,7 +202,8 @@ void exceptions_watch(void)
         return;
 #define FIND(result, name, ...) complete &= (python.name = pointer(objects_symbol(#name))) != NULL;
     PYTHON_FUNCTIONS(FIND)
-    if (!complete || !python.Py_IsInitialized())
+    python.base_exception = pointer(objects_symbol("PyExc_BaseException"));
+    if (!complete || !python.base_exception || !python.Py_IsInitialized())
         return;
     watched = getpid();
     announce();
