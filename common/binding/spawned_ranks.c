@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "procfs/sockets.h"
 
 #define MAX_CHILDREN 1024
-#define MAX_DESCRIPTORS 16384 /* read of one process */
 #define MAX_TABLE_BYTES (32 * MB)
 #define PID_WRAP_GAP 16384 /* of two pids from one clock tick, beyond which the counter wrapped */
 
@@ -88,37 +88,22 @@ static int compare_ports(const void *a, const void *b)
 
 static void add_sockets(int proc, struct family *family, struct child *child)
 {
-    char path[32];
-    snprintf(path, sizeof path, "%d/fd", child->pid);
-    auto_closedir DIR *folder = dir_open(proc, path);
-    struct dirent *entry;
-    for (int left = MAX_DESCRIPTORS; folder && left && (entry = dir_next(folder)); left--) {
-        char target[48] = "";
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
-            text_after(target, "socket:["))
-            *array_push(&family->connections) =
-                (struct connection){strtoull(strchr(target, '[') + 1, NULL, 10), child};
-    }
+    auto_ranges struct ranges inodes = {0};
+    socket_inodes_read(proc, child->pid, &inodes);
+    array_each (range, &inodes)
+        for (uint64_t inode = range->first; inode <= range->last; inode++)
+            *array_push(&family->connections) = (struct connection){inode, child};
 }
 
-static uint32_t port_of(const char *address)
+static void add_ports(struct family *family, char *text)
 {
-    const char *colon = strchr(address, ':');
-    return colon ? strtoul(colon + 1, NULL, 16) & 0xffff : 0;
-}
-
-/* A line is: slot, local, remote, state, queues, timer, retries, uid, probes, inode. */
-static void add_ports(struct family *family, char *line)
-{
-    char *columns[10], *rest;
-    for (size_t i = 0; i < COUNT(columns); i++)
-        if (!(columns[i] = strtok_r(i ? NULL : line, " ", &rest)))
-            return;
-    struct connection *known =
-        bsearch(&(struct connection){strtoull(columns[9], NULL, 10)}, family->connections.at,
-                family->connections.count, sizeof *known, compare_inodes);
-    if (known && strtoul(columns[3], NULL, 16) == TCP_ESTABLISHED)
-        known->ports = port_of(columns[1]) << 16 | port_of(columns[2]);
+    struct socket_line line;
+    if (!socket_line_parse(&line, text) || line.state != TCP_ESTABLISHED)
+        return;
+    struct connection *known = bsearch(&(struct connection){line.inode}, family->connections.at,
+                                       family->connections.count, sizeof *known, compare_inodes);
+    if (known)
+        known->ports = (uint32_t)line.local_port << 16 | line.remote_port;
 }
 
 /* Whether two children are connected. Ends are paired by their ports alone, since one may have an

@@ -1,4 +1,4 @@
 uses = [common_base]
 sources = files(
   'meminfo.c', 'mountinfo.c', 'numa.c', 'ports.c', 'processes.c', 'pidfd.c', 'procfile.c', 'stat.c',
-  'sysfs.c')
+  'sockets.c', 'sysfs.c')

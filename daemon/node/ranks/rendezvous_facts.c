@@ -7,9 +7,9 @@
 #include "base/io.h"
 #include "binding/process_tree.h"
 #include "job/missing_peers.h"
+#include "procfs/sockets.h"
 
 #define MAX_PROCESSES 4096
-#define MAX_SOCKETS 16384
 
 /* One of the process's TCP sockets. Addresses are in hex, as /proc shows them. */
 struct tcp_socket {
@@ -22,23 +22,6 @@ struct tcp_sockets {
     size_t count;
 };
 
-static void read_inodes(int proc, int pid, struct ranges *inodes)
-{
-    char path[32];
-    snprintf(path, sizeof path, "%d/fd", pid);
-    auto_closedir DIR *folder = dir_open(proc, path);
-    struct dirent *entry;
-    for (int i = 0; folder && i < MAX_SOCKETS && (entry = dir_next(folder)); i++) {
-        char target[64] = "";
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0 ||
-            !text_after(target, "socket:["))
-            continue;
-        uint32_t inode = (uint32_t)strtoul(text_after(target, "socket:["), NULL, 10);
-        ranges_add(inodes, inode, inode);
-    }
-}
-
-/* A line is: slot, local, remote, state, queues, timer, retries, uid, probes, inode. */
 static void read_sockets(int pid, const char *table, const struct ranges *inodes,
                          struct tcp_sockets *out)
 {
@@ -46,18 +29,13 @@ static void read_sockets(int pid, const char *table, const struct ranges *inodes
     snprintf(path, sizeof path, "/proc/%d/net/%s", pid, table);
     FILE *file = fopen(path, "re");
     while (file && fgets(line, sizeof line, file)) {
-        char *columns[12], *rest;
-        size_t count = 0;
-        while (count < COUNT(columns) &&
-               (columns[count] = strtok_r(count ? NULL : line, " ", &rest)))
-            count++;
-        if (count < 10 || !ranges_has(inodes, (uint32_t)strtoul(columns[9], NULL, 10)))
+        struct socket_line read;
+        if (!socket_line_parse(&read, line) || !ranges_has(inodes, read.inode))
             continue;
         struct tcp_socket *socket = array_push(out);
-        text_set(socket->local, strsep(&columns[1], ":"));
-        text_set(socket->remote, strsep(&columns[2], ":"));
-        socket->port = strtoul(text_or(columns[1], ""), NULL, 16);
-        socket->state = strtoul(columns[3], NULL, 16);
+        *socket = (struct tcp_socket){.port = read.local_port, .state = read.state};
+        text_set(socket->local, read.local);
+        text_set(socket->remote, read.remote);
     }
     if (file)
         fclose(file);
@@ -79,7 +57,7 @@ static void read_connections(int proc, int pid, struct peer_wait *wait)
     auto_ranges struct ranges inodes = {0}, ports = {0};
     auto_names struct names hosts = {0};
     struct tcp_sockets sockets = {0};
-    read_inodes(proc, pid, &inodes);
+    socket_inodes_read(proc, pid, &inodes);
     read_sockets(pid, "tcp", &inodes, &sockets);
     read_sockets(pid, "tcp6", &inodes, &sockets);
     array_each (socket, &sockets)

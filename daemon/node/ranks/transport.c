@@ -7,22 +7,17 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "procfs/sockets.h"
 
 #define MAX_DESCRIPTORS 16384
 
-/* A line is: slot, local, remote, state, sent:received queues, timer, retries, uid, probes, inode.
- */
-static void add_socket(struct socket_table *table, char *line, bool datagram)
+static void add_socket(struct socket_table *table, char *text, bool datagram)
 {
-    char *columns[10], *rest;
-    for (size_t i = 0; i < COUNT(columns); i++)
-        if (!(columns[i] = strtok_r(i ? NULL : line, " ", &rest)))
-            return;
-    uint64_t inode = strtoull(columns[9], NULL, 10), state = strtoull(columns[3], NULL, 16),
-             queued = strtoull(columns[4], NULL, 16);
-    if (inode)
-        *array_push(table) = (struct inet_socket){
-            inode, datagram, !datagram && state != TCP_LISTEN && (queued || state == TCP_SYN_SENT)};
+    struct socket_line line;
+    if (socket_line_parse(&line, text))
+        *array_push(table) = (struct inet_socket){line.inode, datagram,
+                                                  !datagram && line.state != TCP_LISTEN &&
+                                                      (line.unsent || line.state == TCP_SYN_SENT)};
 }
 
 static int compare_inodes(const void *a, const void *b)
