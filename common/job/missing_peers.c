@@ -107,10 +107,9 @@ void missing_peers_judge(const struct step_reports *reports, const struct node_l
     summarize(&text, report, started);
     if (idle)
         buf_printf(&text, "; %.200s %s idle", nodes, text_plural(idle, "is", "are"));
-    if (wait->overdue) {
-        findings_drop(out, CODE_HANG_STALLED);
+    findings_drop(out, CODE_HANG_STALLED);
+    if (wait->overdue)
         findings_drop(out, CODE_HANG_WAITING);
-    }
     /* A job with no idle node may be one of several that train together, the others still queued.
      */
     bool fails = wait->overdue && idle;

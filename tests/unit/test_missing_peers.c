@@ -104,6 +104,7 @@ TEST(test_a_job_whose_peers_may_be_in_a_queued_job_is_not_blamed)
     assert_string_equal(judged(), "info");
     assert_int_equal(found.at[0].blame, BLAME_UNKNOWN);
     findings_free(&found);
+    report.peer_wait.overdue = false; /* as with no check-in time */
     findings_add(&found, CODE_HANG_STALLED, SEVERITY_FAIL, BLAME_UNKNOWN, "all wait");
     findings_add(&found, CODE_CRASH_EXIT, SEVERITY_FAIL, BLAME_JOB, "it timed out");
     missing_peers_judge(&(struct step_reports){&report, 1}, &lookup, &found);
