@@ -14,15 +14,19 @@ PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
 # Importing an extension module loads its library, even if that then proves to be no module.
 LOAD = f"""
 import _imp, importlib.machinery as m, os, sys
-try: _imp.create_dynamic(m.ModuleSpec("none", None, origin={TORCH!r}))
-except ImportError: pass
+from threading import Thread
+def load():
+    try: _imp.create_dynamic(m.ModuleSpec("none", None, origin={TORCH!r}))
+    except ImportError: pass
+if "IN_THREAD" in os.environ: loader = Thread(target=load); loader.start(); loader.join()
+else: load()
 for _ in range(9): pass
 """
 HEADER_BYTES = 8
 
 
 class Hook(unittest.TestCase):
-    def check(self, program, *expected, **variables):
+    def check(self, program, *expected, since=(3, 8), **variables):
         """Each of `expected` is some fields of one report of an exception."""
         for python in PYTHONS:
             with self.subTest(python), tempfile.TemporaryDirectory() as folder, \
@@ -37,7 +41,9 @@ class Hook(unittest.TestCase):
                 announcement, *reports = (
                     dict(field.split("=", 1) for field in data[HEADER_BYTES:].decode().split("\0")
                          if field) for data in iter(lambda: daemon.recv(8192), b""))
-                self.assertEqual(len(reports), len(expected), reports)
+                too_old = subprocess.call(
+                    [python, "-S", "-c", f"import sys; sys.exit(sys.version_info < {since})"])
+                self.assertEqual(len(reports), 0 if too_old else len(expected), reports)
                 for report, fields in zip(reports, expected):
                     self.assertEqual({name: report.get(name) for name in fields}, fields)
 
@@ -46,6 +52,9 @@ class Hook(unittest.TestCase):
                    " finally: raise ValueError('bad')",
                    {"type": "ValueError", "message": "bad", "cause": "reset", "wrapper_rank": "2"},
                    RANK="2", WORLD_SIZE="3")
+
+    def test_an_import_in_another_thread_is_watched_only_from_python_3_9(self):
+        self.check("raise ValueError('bad')", {"message": "bad"}, IN_THREAD="1", since=(3, 9))
 
     def test_no_code_of_the_exceptions_runs(self):
         self.check("class Odd(Exception):\n"

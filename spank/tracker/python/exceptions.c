@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "../core/core.h"
 #include "ipc/rank_env.h"
@@ -207,6 +208,10 @@ void exceptions_watch(void)
         return;
     watched = getpid();
     announce();
+    /* Only the main thread runs a pending call. Before 3.9, which added this function, the other
+     * threads run more slowly until it has, and it may be blocked for good. */
+    if (syscall(SYS_gettid) != watched && !objects_symbol("PyThreadState_GetFrame"))
+        return;
     /* Adding a hook calls the program's own hooks, which must not run under the loader's lock. */
     python.Py_AddPendingCall(add_hook, NULL);
 }
