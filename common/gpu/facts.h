@@ -141,6 +141,7 @@ struct gpu_facts {
     enum gpu_driver driver;
     char driver_error[160];  /* the loader's or the driver's words */
     int64_t on_bus;          /* NVIDIA's GPUs on the PCI bus that no other driver has bound */
+    int64_t display_on_bus;  /* how many of those are display cards, and not 3D controllers */
     bool confined;           /* read by a user or in a job, which may be denied some GPUs */
     struct gpu_call overdue; /* with GPU_DRIVER_UNRESPONSIVE */
     size_t count;

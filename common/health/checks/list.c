@@ -19,6 +19,7 @@
     ROW(contexts_check) \
     ROW(memlock_check) \
     ROW(processes_check) \
+    ROW(gpu_check) \
     ROW(kernel_log_check) \
     ROW(mounts_check) \
     ROW(files_check) \

@@ -1,0 +1,247 @@
+/* Do the GPUs and their driver work? The facts come from gpu/. This file judges the driver and lost
+ * GPUs, and keeps each GPU's history for the rules in health/. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "health/gpu_leftover.h"
+#include "health/gpu_measure.h"
+#include "health/gpu_pcie.h"
+#include "health/nvidia_rules.h"
+#include "procfs/procfile.h"
+#include "procfs/sysfs.h"
+
+/* How often to save the time of a slowdown that goes on. */
+#define SAVE_INTERVAL (10 * MINUTE)
+
+/* One GPU's history. */
+struct record {
+    char pci[16];
+    struct nvidia_history nvidia;
+    struct gpu_leftover leftover;
+};
+
+struct records {
+    struct record *at;
+    size_t count;
+};
+
+static struct record *record_of(struct records *records, const char *pci)
+{
+    array_each (record, records)
+        if (text_equal(record->pci, pci))
+            return record;
+    struct record *record = array_push(records);
+    *record = (struct record){0};
+    text_set(record->pci, pci);
+    return record;
+}
+
+static bool is_booting(const struct check_pass *pass)
+{
+    return procfile_booted_within(pass->root, pass->config->link_grace);
+}
+
+/* Makes the check unknown, so that the node is neither drained nor returned. */
+static void await_driver(struct check_result *result)
+{
+    result->status = CHECK_UNKNOWN;
+    check_describe(result, "the node has just booted, and the driver is not ready");
+}
+
+static void judge_driver(struct check_pass *pass, const struct gpu_facts *facts,
+                         struct check_result *result)
+{
+    if (facts->driver != GPU_DRIVER_MISMATCH && is_booting(pass)) {
+        await_driver(result);
+        return;
+    }
+    enum severity severity = SEVERITY_FAIL;
+    const char *what = "has failed", *repair = "reboot";
+    const char *advice = "See the kernel log, and reboot the node.";
+    if (facts->driver == GPU_DRIVER_MISMATCH) {
+        what = "differs in version from its library";
+        advice = "After an upgrade of the driver, reboot the node or reload the kernel modules.";
+    } else if (facts->driver == GPU_DRIVER_NOT_LOADED) {
+        what = "is not loaded";
+        advice = "Run modprobe nvidia. If that fails, build the driver for the running kernel.";
+        repair = NULL;
+    } else if (facts->driver == GPU_DRIVER_NO_LIBRARY) {
+        /* With the kernel module, jobs may have the library elsewhere. A display card needs
+         * neither. */
+        bool loaded = faccessat(pass->root, "sys/module/nvidia", F_OK, 0) == 0;
+        severity = loaded || facts->display_on_bus >= facts->on_bus ? SEVERITY_WARN : SEVERITY_FAIL;
+        what = loaded ? "lacks libnvidia-ml.so.1, so their health is unknown" : "is not installed";
+        advice = "Install the driver, with libnvidia-ml.so.1 where the loader finds it.";
+        repair = NULL;
+    }
+    struct finding *finding =
+        findings_add(&result->findings, CODE_GPU_DRIVER, severity, BLAME_NODE,
+                     "the driver for %lld NVIDIA %s %s", (long long)facts->on_bus,
+                     text_plural((uint64_t)facts->on_bus, "GPU", "GPUs"), what);
+    finding_advise(finding, "%s", advice);
+    finding_set_number(finding, "gpus", facts->on_bus);
+    if (*facts->driver_error)
+        finding_set_text(finding, "error", facts->driver_error);
+    if (repair)
+        finding_set_text(finding, "repair", repair);
+    check_describe(result, "the driver %s", what);
+}
+
+/* Whether the driver should list a device: it has bound it, or it is a 3D controller. The driver
+ * ignores a display card that is too old for it. */
+static bool is_for_driver(int root, const char *pci)
+{
+    char path[96], class[16];
+    snprintf(path, sizeof path, "sys/bus/pci/devices/%s/driver", pci);
+    if (faccessat(root, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return true;
+    snprintf(path, sizeof path, "sys/bus/pci/devices/%s/class", pci);
+    return file_read_line(root, path, class, sizeof class) < 0 || text_after(class, "0x0302");
+}
+
+static void judge_lost(struct check_pass *pass, const struct gpu_facts *facts,
+                       const struct gpu *gpu, struct check_result *result)
+{
+    if (gpu->state != GPU_LOST && facts->confined)
+        return;
+    if (gpu->state == GPU_UNLISTED && !is_for_driver(pass->root, gpu->pci))
+        return;
+    if (gpu->state != GPU_LOST && is_booting(pass)) {
+        await_driver(result);
+        return;
+    }
+    struct finding *finding = gpu_finding_add(
+        &result->findings, gpu, CODE_GPU_LOST, SEVERITY_FAIL, GPU_REPAIR_REBOOT, "%s",
+        gpu->state == GPU_LOST       ? "has fallen off the bus"
+        : gpu->state == GPU_UNLISTED ? "is on the bus but unknown to the driver"
+                                     : "cannot be opened by the driver");
+    finding_advise(finding, "If a reboot does not bring it back, power-cycle the node.");
+    finding_advise(finding, "If it is lost again, reseat or replace it.");
+    if (*gpu->error)
+        finding_set_text(finding, "error", gpu->error);
+}
+
+/* The growth of one of a GPU's counters within the last hour. */
+static int64_t recent(struct check_pass *pass, const struct gpu *gpu, const char *counter,
+                      int64_t value)
+{
+    char name[GAUGE_NAME_SIZE];
+    snprintf(name, sizeof name, "%s %s", gpu->pci, counter);
+    return meter_read(check_gauges(pass), name, value, pass->now);
+}
+
+static void judge_nvidia(struct check_pass *pass, const struct gpu *gpu, bool booting,
+                         struct nvidia_history *history, struct findings *out)
+{
+    struct nvidia_history before = *history;
+    struct nvidia_context context = {
+        .facts = check_gpus(pass),
+        .one_shot = !pass->state,
+        .booting = booting,
+        .recent_corrected = recent(pass, gpu, "ecc corrected", gpu->ecc_corrected),
+        .recent_link_errors = recent(pass, gpu, "nvlink errors", gpu->link_crc_errors)};
+    nvidia_judge(gpu, &context, history, out);
+    if (before.most_links != history->most_links ||
+        before.slowed_busy_at / SAVE_INTERVAL != history->slowed_busy_at / SAVE_INTERVAL)
+        check_data_changed(pass);
+}
+
+static void judge_reachable(struct check_pass *pass, const struct gpu *gpu, bool booting,
+                            struct check_result *result)
+{
+    struct record *record = record_of(check_data(pass), gpu->pci);
+    if (gpu->vendor == GPU_NVIDIA)
+        judge_nvidia(pass, gpu, booting, &record->nvidia, &result->findings);
+    if (gpu->state != GPU_PRESENT)
+        return;
+    gpu_pcie_judge(pass, gpu, &result->findings);
+    gpu_leftover_judge(pass, gpu, &record->leftover, &result->findings);
+    gpu_measure(result, gpu);
+}
+
+static void judge_gpus(struct check_pass *pass, const struct gpu_facts *facts,
+                       struct check_result *result)
+{
+    bool booting = facts->count && is_booting(pass);
+    size_t count = 0;
+    array_each (gpu, facts) {
+        if (gpu->vendor == GPU_NVIDIA && facts->driver != GPU_DRIVER_OK)
+            continue;
+        count++;
+        if (gpu->state == GPU_PRESENT || gpu->state == GPU_RESET_REQUIRED)
+            judge_reachable(pass, gpu, booting, result);
+        else
+            judge_lost(pass, facts, gpu, result);
+    }
+    if (!count || result->status == CHECK_UNKNOWN)
+        return;
+    result->status = CHECK_OK;
+    check_describe(result, "%zu %s", count, text_plural(count, "GPU", "GPUs"));
+}
+
+static void run(struct check_pass *pass, struct check_result *result)
+{
+    const struct gpu_facts *facts = check_gpus(pass);
+    switch (facts->driver) {
+    case GPU_DRIVER_UNUSED:
+    case GPU_DRIVER_OK:
+        check_skip(result, "no GPU"); /* unless judge_gpus finds one */
+        break;
+    case GPU_DRIVER_DENIED:
+        check_skip(result, "this user may not use the driver");
+        break;
+    case GPU_DRIVER_STARTING:
+    case GPU_DRIVER_UNRESPONSIVE:
+        check_skip(result, "the driver has not answered");
+        result->incomplete = pass->state != NULL; /* the daemon keeps its last verdict */
+        break;
+    default:
+        judge_driver(pass, facts, result);
+    }
+    judge_gpus(pass, facts, result);
+    findings_sort(&result->findings);
+}
+
+static void free_data(void *data)
+{
+    free(((struct records *)data)->at);
+}
+
+/* Saves what a later reading cannot show again. */
+static void save(const void *data, json_object *saved)
+{
+    const struct records *records = data;
+    json_object *list = json_set_list(saved, "gpus");
+    array_each (record, records) {
+        json_object *item = json_append_object(list);
+        json_set_text(item, "pci", record->pci);
+        json_set_number(item, "most_links", record->nvidia.most_links);
+        json_set_number(item, "mig_gpus", record->nvidia.mig_gpus);
+        json_set_number(item, "slowdown_reasons", record->nvidia.slowdown_reasons);
+        json_set_number(item, "slowed_busy_at", record->nvidia.slowed_busy_at);
+    }
+}
+
+static void restore(void *data, json_object *saved, bool same_boot)
+{
+    json_object *list = same_boot ? json_list(saved, "gpus") : NULL;
+    json_each (item, list)
+        record_of(data, text_or(json_text(item, "pci"), ""))->nvidia = (struct nvidia_history){
+            .most_links = json_number(item, "most_links", 0),
+            .mig_gpus = json_number(item, "mig_gpus", 0),
+            .slowdown_reasons = json_number(item, "slowdown_reasons", 0),
+            .slowed_busy_at = max64(json_number(item, "slowed_busy_at", 0), 0)};
+}
+
+const struct check gpu_check = {
+    .name = "gpu",
+    .codes = CHECK_CODES(CODE_GPU_LOST, CODE_GPU_DRIVER, CODE_GPU_NEEDS_RESET, CODE_GPU_ECC,
+                         CODE_GPU_REMAP, CODE_GPU_SLOWDOWN, CODE_GPU_NVLINK, CODE_GPU_PCIE,
+                         CODE_GPU_FABRIC, CODE_GPU_LEFTOVER),
+    .run = run,
+    .data_size = sizeof(struct records),
+    .free = free_data,
+    .save = save,
+    .restore = restore,
+};
