@@ -71,9 +71,16 @@ static bool is_process(enum gpu_holder_kind kind)
     return kind == GPU_HOLDER_STRAY || kind == GPU_HOLDER_USER;
 }
 
-static bool has_lasted(const struct check_pass *pass, const struct gpu_leftover *history)
+/* When the GPU was read. A slow NVML gives several passes the same reading. */
+static int64_t read_time(const struct check_pass *pass, const struct gpu *gpu)
 {
-    return pass->now - history->since >=
+    return gpu->vendor == GPU_NVIDIA ? check_gpus(pass)->read_at : pass->now;
+}
+
+static bool has_lasted(const struct check_pass *pass, const struct gpu *gpu,
+                       const struct gpu_leftover *history)
+{
+    return read_time(pass, gpu) - history->since >=
            (is_process(history->kind) ? pass->config->stray_after : UNOWNED_AFTER);
 }
 
@@ -93,7 +100,7 @@ static void update(struct check_pass *pass, const struct gpu *gpu, struct gpu_le
     history->scan_due = pass->now + SCAN_INTERVAL;
     enum gpu_holder_kind kind = find_holder(pass, gpu, history);
     if (kind != history->kind)
-        history->since = pass->now;
+        history->since = read_time(pass, gpu);
     history->kind = kind;
 }
 
@@ -140,7 +147,7 @@ void gpu_leftover_judge(struct check_pass *pass, const struct gpu *gpu,
                         struct gpu_leftover *history, struct findings *out)
 {
     update(pass, gpu, history);
-    history->reported = history->kind != GPU_HOLDER_NONE && has_lasted(pass, history);
+    history->reported = history->kind != GPU_HOLDER_NONE && has_lasted(pass, gpu, history);
     if (history->kind == GPU_HOLDER_NONE || (pass->state && !history->reported))
         return;
     if (is_process(history->kind))

@@ -139,18 +139,13 @@ TEST(a_lost_gpu_is_named_and_its_peers_are_not_blamed_for_their_links_to_it)
     assert_string_equal(repair(result), "reboot");
 }
 
-TEST(an_unlisted_gpu_is_lost_unless_it_is_hidden_or_not_the_drivers)
+TEST(an_unlisted_gpu_is_lost_unless_it_is_hidden_or_the_node_is_booting)
 {
     healthy_node()->state = GPU_UNLISTED;
-    scratch_write("sys/bus/pci/devices/" PCI3 "/class", "0x030200\n");
     assert_verdict(next(), "fail gpu.lost/node");
     facts.confined = true;
     assert_verdict(next(), "ok");
     facts.confined = false;
-    scratch_write("sys/bus/pci/devices/" PCI3 "/class", "0x030000\n");
-    assert_verdict(next(), "ok");
-    scratch_mkdir("sys/bus/pci/devices/" PCI3 "/driver");
-    assert_verdict(next(), "fail gpu.lost/node");
     scratch_write("proc/uptime", "40.0 1.0\n");
     assert_verdict(next(), UNKNOWN);
 }
@@ -181,7 +176,7 @@ TEST(a_missing_library_only_warns_for_a_display_card_or_a_loaded_driver)
     facts.display_on_bus = 8;
     assert_verdict(next(), "warn gpu.driver/node");
     facts.display_on_bus = 0;
-    scratch_mkdir("sys/module/nvidia");
+    scratch_mkdir("sys/bus/pci/drivers/nvidia");
     assert_verdict(next(), "warn gpu.driver/node");
 }
 
@@ -266,12 +261,13 @@ TEST(a_hardware_slowdown_fails_only_when_it_lasts)
     }
 }
 
-TEST(one_slow_reading_proves_nothing_however_often_it_is_judged)
+TEST(one_bad_reading_proves_nothing_however_often_it_is_judged)
 {
     struct gpu *gpu = healthy_node();
     next();
     now += HOUR;
     gpu->clock_reasons = GPU_CLOCK_HW_SLOWDOWN;
+    gpu->memory_used_bytes = 30 * GIB;
     assert_verdict(next(), "ok");
     for (int i = 1; i < 100; i++)
         assert_verdict(look_again("gpu", &history, now + i * SECOND), "ok");

@@ -1,15 +1,12 @@
 /* Do the GPUs and their driver work? The facts come from gpu/. This file judges the driver and lost
  * GPUs, and keeps each GPU's history for the rules in health/. */
-#include <fcntl.h>
 #include <stdio.h>
 
-#include "base/io.h"
 #include "health/gpu_leftover.h"
 #include "health/gpu_measure.h"
 #include "health/gpu_pcie.h"
 #include "health/nvidia_rules.h"
 #include "procfs/procfile.h"
-#include "procfs/sysfs.h"
 
 /* How often to save the time of a slowdown that goes on. */
 #define SAVE_INTERVAL (10 * MINUTE)
@@ -69,9 +66,9 @@ static void judge_driver(struct check_pass *pass, const struct gpu_facts *facts,
     } else if (facts->driver == GPU_DRIVER_NO_LIBRARY) {
         /* With the kernel module, jobs may have the library elsewhere. A display card needs
          * neither. */
-        bool loaded = faccessat(pass->root, "sys/module/nvidia", F_OK, 0) == 0;
+        bool loaded = faccessat(pass->root, "sys/bus/pci/drivers/nvidia", F_OK, 0) == 0;
         severity = loaded || facts->display_on_bus >= facts->on_bus ? SEVERITY_WARN : SEVERITY_FAIL;
-        what = loaded ? "lacks libnvidia-ml.so.1, so their health is unknown" : "is not installed";
+        what = loaded ? "lacks libnvidia-ml.so.1, so no GPU can be checked" : "is not installed";
         advice = "Install the driver, with libnvidia-ml.so.1 where the loader finds it.";
         repair = NULL;
     }
@@ -88,24 +85,10 @@ static void judge_driver(struct check_pass *pass, const struct gpu_facts *facts,
     check_describe(result, "the driver %s", what);
 }
 
-/* Whether the driver should list a device: it has bound it, or it is a 3D controller. The driver
- * ignores a display card that is too old for it. */
-static bool is_for_driver(int root, const char *pci)
-{
-    char path[96], class[16];
-    snprintf(path, sizeof path, "sys/bus/pci/devices/%s/driver", pci);
-    if (faccessat(root, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        return true;
-    snprintf(path, sizeof path, "sys/bus/pci/devices/%s/class", pci);
-    return file_read_line(root, path, class, sizeof class) < 0 || text_after(class, "0x0302");
-}
-
 static void judge_lost(struct check_pass *pass, const struct gpu_facts *facts,
                        const struct gpu *gpu, struct check_result *result)
 {
     if (gpu->state != GPU_LOST && facts->confined)
-        return;
-    if (gpu->state == GPU_UNLISTED && !is_for_driver(pass->root, gpu->pci))
         return;
     if (gpu->state != GPU_LOST && is_booting(pass)) {
         await_driver(result);
