@@ -4,6 +4,7 @@
  * has a descriptor is made when the step opens.
  */
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -60,6 +61,22 @@ static void describe_whole(char *const *env)
     step.task_count = env_number(env, "SLURM_STEP_NUM_TASKS", step.task_count);
 }
 
+static int is_gpu_plugin(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    return text_equal(text_basename(text_or(library->dlpi_name, "")), "gres_gpu.so");
+}
+
+/* Slurm sets the variable only if the step has GPUs. Where it schedules no GPUs, a step may use
+ * any. With MIG it numbers the instances, and not the GPUs. */
+static const char *gpus_of(char *const *env)
+{
+    const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
+    if (!gpus)
+        return dl_iterate_phdr(is_gpu_plugin, NULL) ? STEP_NO_GPUS : NULL;
+    return strstr(text_or(env_get(env, "CUDA_VISIBLE_DEVICES"), ""), "MIG-") ? NULL : gpus;
+}
+
 static void describe(spank_t spank, char *const *env)
 {
     uid_t uid = (uid_t)-1;
@@ -95,6 +112,7 @@ static void describe(spank_t spank, char *const *env)
         text_replace(&step.program, env_get(env, "SLURM_JOB_NAME"));
     }
     step.leads = leads(env);
+    text_replace(&step.gpus, gpus_of(env));
 }
 
 /* SLURM_CPU_BIND still holds what the user asked for. Later Slurm overwrites it with its own masks.

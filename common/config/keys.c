@@ -70,7 +70,9 @@ const struct config_key config_keys[] = {
     {KEY(module_pattern, KEY_PATTERN)},
     {KEY(topology, KEY_SWITCH), "off"},
     {KEY(reboot, KEY_SWITCH), "off"},
-    {KEY(reboot_for, KEY_TEXT), "bigphys.fragmented,fabric.contexts,process.unkillable"},
+    {KEY(reboot_for, KEY_TEXT),
+     "bigphys.fragmented,fabric.contexts,process.unkillable,gpu.lost,gpu.driver,"
+     "gpu.unresponsive,gpu.needs-reset,gpu.ecc,gpu.remap,gpu.nvlink,gpu.leftover"},
     {KEY(reboot_rate, KEY_SHARE), "2%"},
     {KEY(hunt_dir, KEY_PATH)},
     {KEY(hunt_interval, KEY_DURATION), "1h", SECOND, 30 * DAY},

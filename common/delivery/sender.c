@@ -34,7 +34,6 @@ struct user_message *user_messages_add(struct user_messages *messages, const cha
 {
     struct user_message *message = xalloc(array_push(messages));
     text_set(message->id, id);
-    message->severity = finding ? finding->severity : SEVERITY_FAIL;
     if (finding)
         findings_copy(&message->findings, finding);
     return message;

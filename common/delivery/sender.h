@@ -23,7 +23,6 @@ struct message_record {
 /* Something that a step's user has yet to see. */
 struct user_message {
     char id[MESSAGE_ID_SIZE];
-    enum severity severity;   /* selects the scope in which it is shown once: see message_scope */
     struct findings findings; /* one finding, or none if it has `text` */
     char *text;
     bool is_hang; /* it is already about all nodes, so it waits for no more reports */

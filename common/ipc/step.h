@@ -9,6 +9,9 @@
 #define STEP_BATCH INT64_C(0xfffffffb)
 #define STEP_EXTERN INT64_C(0xfffffffc)
 
+/* The `gpus` of a step that Slurm has given none of the node's GPUs. */
+#define STEP_NO_GPUS "none"
+
 /* The default time that tasks may take to start. */
 #define CHECK_IN (30 * SECOND)
 
@@ -27,6 +30,7 @@ struct step {
     int64_t leads;     /* this node reports for all nodes with as many tasks */
     int64_t submitted; /* when sbatch, salloc or srun created the job; 0 if unknown */
     char *program, *nodelist, *partition;
+    char *gpus; /* its GPUs' indexes here, such as "0,2"; STEP_NO_GPUS; or NULL if unknown */
     /* Set by the hub, and never sent: distinguishes the runs of a user's jobs that share an id. */
     int64_t generation;
 };

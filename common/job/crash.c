@@ -3,6 +3,7 @@
 
 #include "finding/merge.h"
 #include "job/cpu.h"
+#include "job/gpu_fault.h"
 
 /* Deaths this close may be seen in either order: a slurmstepd is slow to look, or clocks differ. */
 #define SIMULTANEOUS 250
@@ -233,8 +234,8 @@ static void summarize(struct buf *text, struct death first, struct casualties *c
     write_followers(text, casualties->followers);
 }
 
-/* A node's fault explains the first death only on that node, except that a lost link also makes its
- * peers exit or abort. */
+/* A node's fault explains the first death only on that node, except that a lost link or GPU also
+ * makes its peers exit or abort. */
 static bool blame_nodes(const struct step_reports *reports, struct death first,
                         struct findings *out)
 {
@@ -243,8 +244,10 @@ static bool blame_nodes(const struct step_reports *reports, struct death first,
     array_each (report, reports) {
         array_each (fault, &report->faults) {
             bool is_link = text_equal(fault->code, CODE_FABRIC_LINK);
+            bool reaches_peers = is_link || gpu_fault_is(fault);
             if ((!is_link || report->step.node_count > 1) &&
-                (report == first.report || (is_link && (cause == BY_EXIT || cause == BY_ABORT))))
+                (report == first.report ||
+                 (reaches_peers && (cause == BY_EXIT || cause == BY_ABORT))))
                 merge_add(&merge, report->node, fault);
         }
     }

@@ -2,8 +2,8 @@
 #include "proto/command.h"
 
 static const char *const command_names[] = {
-    "unknown", "health",      "check", "clear",    "expect", "script-log", "flush",
-    "stacks",  "full-stacks", "say",   "snapshot", "cancel", "look",       "survey"};
+    "unknown",     "health", "check",    "clear",  "expect", "script-log", "flush", "stacks",
+    "full-stacks", "say",    "snapshot", "cancel", "look",   "survey",     "failed"};
 
 /* clang-format off */
 #define ADDRESS(key, member) FIELD(key, NUMBER, struct step_address, member)
@@ -40,7 +40,8 @@ const struct schema node_command_schema = SCHEMA(struct node_command,
     {COMMAND("world", TEXT, world), .variants = IN(CANCEL)},
     {COMMAND("real_memory", NUMBER, real_memory), .variants = IN(EXPECT)},
     {COMMAND(NULL, STRUCT, script_log), .schema = &script_log_schema, .variants = IN(SCRIPT_LOG)},
-    {COMMAND(NULL, STRUCT, message), .schema = &message_schema, .variants = IN(SAY)});
+    {COMMAND(NULL, STRUCT, message), .schema = &message_schema,
+     .variants = IN(SAY) | IN(FAILED)});
 
 const struct schema heartbeat_reply_schema = SCHEMA(struct heartbeat_reply,
     {FIELD("orders", LIST, struct heartbeat_reply, commands), .schema = &node_command_schema,

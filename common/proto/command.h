@@ -23,6 +23,7 @@ enum command_type {
     COMMAND_CANCEL,      /* kill the ranks of `world` that have the job and uid of `step` */
     COMMAND_LOOK,        /* report whether the tasks of `step` still run */
     COMMAND_SURVEY,      /* report where the ranks of `step` run, quoting `request` */
+    COMMAND_FAILED,      /* tell the node's jobs of its faults, the findings of `message` */
 };
 
 /* Names a step on a node. A member that was not sent is -1, or 0 for `submitted`. */

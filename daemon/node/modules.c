@@ -14,6 +14,7 @@
 #include "node/sockets/plugin_socket.h"
 #include "node/sockets/user_socket.h"
 #include "node/steps/message_routing.h"
+#include "node/steps/node_faults.h"
 #include "node/steps/task_exit.h"
 
 static void sample_and_snapshot(const struct node_command *command)
@@ -35,6 +36,8 @@ static void dispatch_command(const struct node_command *command)
         monitor_set_real_memory(command->real_memory);
     else if (type == COMMAND_SCRIPT_LOG)
         script_log_handle_command(command);
+    else if (type == COMMAND_FAILED)
+        node_faults_notify(&command->message.findings);
     else if (type == COMMAND_FLUSH)
         uplink_flush(true);
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
@@ -62,7 +65,8 @@ bool modules_open(void)
         return false;
     kernel_log_open(task_exit_note_kernel_line, monitor_take_events);
     monitor_open(&(struct monitor_callbacks){.job_running = steps_running,
-                                             .on_settled = plugin_socket_answer_gates});
+                                             .on_settled = plugin_socket_answer_gates,
+                                             .on_changed = node_faults_notice_health});
     routing_open();
     placement_open();
     rank_poll_open();
@@ -78,6 +82,7 @@ void modules_close(void)
     plugin_socket_close();
     stacks_close();
     placement_close();
+    node_faults_close();
     routing_close();
     script_log_close();
     monitor_close();

@@ -28,6 +28,13 @@ struct node_session {
     json_object *commands;     /* a list, already encoded for the heartbeat's reply */
     struct request *heartbeat; /* its open heartbeat */
 
+    /* Private to failure_notices.c: the faults that were last sent, how often, and when next. */
+    struct failure_notice {
+        uint64_t digest;
+        int sends;
+        int64_t due;
+    } failure_notice;
+
     /* Private to timeseries.c. */
     struct series series;
     bool series_loaded;

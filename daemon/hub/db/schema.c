@@ -103,6 +103,15 @@ const char *const migrations[] = {
     "  FROM json_each(notes, '$.findings')"
     "  WHERE json_extract(value, '$.evidence.world_size') IS NULL)"
     "  WHERE key IN (SELECT step FROM hang);",
+
+    /* The jobs that a node's fault hit. `time` is the "since" of that fault in the evidence of the
+     * node's drain. `affected` is 0 if the fault is of a GPU that the job does not hold. */
+    "CREATE TABLE hit (job INTEGER NOT NULL, uid INTEGER NOT NULL, generation INTEGER NOT NULL,"
+    "  restart INTEGER NOT NULL, array_job INTEGER NOT NULL, array_task INTEGER NOT NULL,"
+    "  node TEXT NOT NULL, code TEXT NOT NULL, summary TEXT NOT NULL, time INTEGER NOT NULL,"
+    "  affected INTEGER NOT NULL, UNIQUE (job, uid, generation, restart, node, code));"
+    "CREATE INDEX hit_by_node ON hit (node, time);"
+    "CREATE INDEX hit_by_time ON hit (time);",
 };
 
 const size_t schema_version = COUNT(migrations);

@@ -17,6 +17,7 @@
 #include "hub/db/db.h"
 #include "hub/db/nodes.h"
 #include "hub/db/store_monitor.h"
+#include "hub/drain/failure_notices.h"
 #include "hub/drain/script_queries.h"
 #include "hub/http/request.h"
 #include "hub/policy/polling.h"
@@ -328,6 +329,7 @@ static void run_round(void)
     plan_free(&controller.plan);
     policy_decide(node_table(), hub_config(), now, &controller.plan);
     log_new_findings();
+    failure_notices_send(&controller.plan.blames, now);
     if (!controller.plan.actions.count || slurm_error())
         return;
     if (clock_steady() - controller.heard_at > FRESH_FOR)

@@ -72,7 +72,8 @@ enum verdict_change verdict_state_update(struct verdict_state *state, const stru
     if (!recovered && keeps_last(last, verdict, world, progressed))
         return VERDICT_KEPT;
 
-    bool same = verdict && has_code(last, verdict->code) && last->severity == verdict->severity;
+    bool same = verdict && has_code(last, verdict->code) && last->severity == verdict->severity &&
+                (finding_evidence(last, "node_fault") || !finding_evidence(verdict, "node_fault"));
     bool is_new = recovered || (verdict && verdict->severity > SEVERITY_INFO && !same);
     struct findings next = {0};
     if (recovered)

@@ -118,6 +118,9 @@ static void add_node_faults(const struct world *world, struct finding *finding)
     auto_free char *list = hostlist_fold(&nodes);
     allocation_explain(list, &lookup, &faults);
     findings_redact(&faults, (uid_t)-1);
+    const struct evidence *named = finding_evidence(finding, "node_fault");
+    if (named)
+        findings_drop(&faults, named->text);
     array_each (fault, &faults)
         finding_advise(finding, "Also, %s (%s).", fault->summary, fault->code);
 }
@@ -181,7 +184,7 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
         worlds_judge(worlds, named, (struct hang_limits){INT64_MAX}, false, &verdict);
     }
     struct node_lookup lookup = node_table_lookup();
-    hang_blame_nodes(&named->world, limits.stall_after, &lookup, &verdict);
+    hang_blame_nodes(&named->world, &queried->reports, limits.stall_after, &lookup, &verdict);
     struct finding *found = verdict.findings.at;
     bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
     if (!found && monitor->all_answered)

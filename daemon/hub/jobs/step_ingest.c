@@ -2,6 +2,7 @@
 #include "hub/jobs/step_ingest.h"
 
 #include "hub/cluster/node_table.h"
+#include "hub/db/hits.h"
 #include "hub/db/identity.h"
 #include "hub/db/steps.h"
 #include "hub/jobs/hang_monitor.h"
@@ -10,6 +11,7 @@
 #include "hub/jobs/user_messages.h"
 #include "job/build_ids.h"
 #include "job/check_in.h"
+#include "job/node_failure.h"
 
 #define MAX_COMPONENTS 128
 
@@ -70,6 +72,9 @@ void step_ingest(const struct node *node, struct node_event *event)
     db_report_store(key, node->name, event->source);
     array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
+    array_each (finding, &report.findings)
+        if (node_failure_is_notice(finding))
+            db_hit_add(&filed, node->name, finding);
     user_messages_notice(key, has_problem || report.holding || report.peer_wait.overdue ||
                                   (report.step.report && report.placement));
     if (report.ended) {

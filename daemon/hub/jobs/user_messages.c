@@ -14,6 +14,7 @@
 #include "hub/db/steps.h"
 #include "hub/jobs/steps.h"
 #include "hub/slurm/commands.h"
+#include "job/node_failure.h"
 
 #define SETTLE 20                   /* lets reports that arrive together be judged together */
 #define RESUME_WITHIN (10 * MINUTE) /* at a start, older steps wait for their next report */
@@ -36,12 +37,30 @@ static struct delivery *deliveries;
 static int notifying_count;
 static int64_t *shown_counts; /* by row of `codes` */
 
+/* Each task of an array runs on its own nodes, so each is told of their failure. */
+static struct label own_job_scope(const struct step *step)
+{
+    struct step alone = *step;
+    alone.array_job = 0;
+    return message_scope(&alone, SEVERITY_WARN);
+}
+
+/* `finding` is NULL for a text. */
+static struct label scope_of(const struct step *step, const struct finding *finding)
+{
+    return finding && node_failure_is_notice(finding)
+               ? own_job_scope(step)
+               : message_scope(step, finding ? finding->severity : SEVERITY_FAIL);
+}
+
 /* A node acknowledges an id without its severity, so it counts in both scopes. */
 void user_messages_shown(int64_t key, const struct step *step, const char *id)
 {
     auto_free char *code = xalloc(strndup(id, strcspn(id, "#")));
     const struct code *known = code_find(code);
     db_message_shown(key, message_scope(step, SEVERITY_WARN).text, id);
+    if (step->array_job && known->name && !code_has(code, FLAG_ABOUT_JOB))
+        db_message_shown(key, own_job_scope(step).text, id);
     if (!db_message_shown(key, message_scope(step, SEVERITY_FAIL).text, id) || !known->name)
         return;
     if (!shown_counts)
@@ -69,9 +88,9 @@ static const char *message_id(const struct finding *finding, const struct verdic
 }
 
 static struct message_record record_of(int64_t key, const struct step *step, const char *id,
-                                       enum severity severity)
+                                       const struct finding *finding)
 {
-    return id && is_enabled(step) ? db_message_record(key, message_scope(step, severity).text, id)
+    return id && is_enabled(step) ? db_message_record(key, scope_of(step, finding).text, id)
                                   : (struct message_record){MESSAGE_SHOWN};
 }
 
@@ -93,7 +112,7 @@ static void judge_whole_job(const struct step *script, struct verdict_states *ha
         for (size_t i = step->findings.count; i-- > 0;) {
             const struct finding *finding = &step->findings.at[i];
             const char *id = message_id(finding, &own_hangs);
-            if (record_of(step->key, own, id, finding->severity).state == MESSAGE_SHOWN)
+            if (record_of(step->key, own, id, finding).state == MESSAGE_SHOWN)
                 findings_remove(&step->findings, i);
         }
         if (step->findings.count)
@@ -142,7 +161,7 @@ static void load_messages(int64_t key, struct sender_input *input)
     add_layout_report(key, reports, &verdict, input->messages);
     array_each (finding, &verdict) {
         const char *id = message_id(finding, &hangs);
-        struct message_record record = record_of(key, step, id, finding->severity);
+        struct message_record record = record_of(key, step, id, finding);
         if (record.state == MESSAGE_SHOWN)
             continue;
         struct user_message *message = user_messages_add(input->messages, id, finding);
@@ -166,7 +185,7 @@ static void store_records(struct delivery *delivery, const struct step *step,
         if (message->record.state == MESSAGE_SHOWN)
             user_messages_shown(delivery->key, step, message->id);
         else if (message->record_changed)
-            db_message_sent(delivery->key, message_scope(step, message->severity).text, message->id,
+            db_message_sent(delivery->key, scope_of(step, message->findings.at).text, message->id,
                             message->record.recipient);
     }
     db_commit();
@@ -330,7 +349,7 @@ void user_messages_take(struct queried_step *step)
     for (size_t i = step->findings.count; i-- > 0;) {
         const struct finding *finding = &step->findings.at[i];
         struct message_record record =
-            record_of(step->key, own, message_id(finding, &hangs), finding->severity);
+            record_of(step->key, own, message_id(finding, &hangs), finding);
         if (!sender_leaves_to_srun(delivery ? delivery->sender : NULL, &step->reports, &record,
                                    clock_steady()))
             findings_remove(&step->findings, i);

@@ -5,7 +5,27 @@
 
 static bool is_fixed_by_reboot(const struct finding *finding, const struct config *config)
 {
-    return finding_is_fault(finding) && text_in_list(config->reboot_for, finding->code);
+    const struct evidence *repair = finding_evidence(finding, "repair");
+    return finding_is_fault(finding) && text_in_list(config->reboot_for, finding->code) &&
+           (!text_after(finding->code, "gpu.") ||
+            (repair && (text_equal(repair->text, "reset") || text_equal(repair->text, "reboot"))));
+}
+
+/* A GPU that fails also has an Xid in the kernel's log, and may be missing from the count. */
+static bool repeats_gpu_fault(const struct node *node, const struct finding *finding,
+                              const struct config *config)
+{
+    const struct evidence *gpu = finding_evidence(finding, "gpu");
+    if (!text_equal(finding->code, CODE_HARDWARE_GPU) &&
+        !text_equal(finding->code, CODE_HARDWARE_GPUS))
+        return false;
+    array_each (other, &node->findings) {
+        const struct evidence *other_gpu = finding_evidence(other, "gpu");
+        if (text_after(other->code, "gpu.") && is_fixed_by_reboot(other, config) &&
+            (!gpu || !other_gpu || gpu->number == other_gpu->number))
+            return true;
+    }
+    return false;
 }
 
 static bool is_held_for_fault(const struct node *node)
@@ -39,7 +59,7 @@ static const struct finding *cause(const struct node *node, const struct config 
 {
     const struct finding *found = NULL;
     array_each (finding, &node->findings) {
-        if (!finding_is_fault(finding))
+        if (!finding_is_fault(finding) || repeats_gpu_fault(node, finding, config))
             continue;
         if (!is_fixed_by_reboot(finding, config) || !node_suffers(node, finding, now) ||
             blames_in_grace(blames, config, node, finding, now))

@@ -142,6 +142,14 @@ struct health_summary monitor_summary(void)
     return health;
 }
 
+void monitor_faults(struct findings *out)
+{
+    for (size_t row = 0; row < check_count; row++)
+        array_each (finding, &monitor.results[row].result.findings)
+            if (finding_is_fault(finding))
+                findings_copy(out, finding);
+}
+
 struct check_pass monitor_new_pass(bool job_running)
 {
     return (struct check_pass){.config = node_config(),
@@ -192,8 +200,10 @@ void monitor_take_events(void)
     bool changed = false;
     for (size_t row = 0; row < check_count; row++)
         changed |= checks[row]->schedule == CHECK_ON_EVENT && sample(row, &pass);
-    if (changed)
+    if (changed) {
         monitor_report();
+        monitor.callbacks.on_changed();
+    }
     save();
 }
 
@@ -230,6 +240,8 @@ static void run_due_checks(void)
 
     if (changed || new_inventory || !*monitor.event_id)
         monitor_report();
+    if (changed)
+        monitor.callbacks.on_changed();
     if (changed || monitor.state.gauges.unsaved)
         save();
     if (!confirming)

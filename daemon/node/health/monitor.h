@@ -15,6 +15,7 @@ struct health_summary {
 struct monitor_callbacks {
     bool (*job_running)(void);                        /* whether any step is on this node */
     void (*on_settled)(struct health_summary health); /* a pass has left no change unconfirmed */
+    void (*on_changed)(void);                         /* a check's result has changed */
 };
 
 /* Restores the saved results, and schedules the first pass. Open the kernel log first. */
@@ -43,6 +44,9 @@ void monitor_fill_heartbeat(struct heartbeat *beat);
 
 /* Sets Slurm's RealMemory for this node, as the hub reports it. */
 void monitor_set_real_memory(int64_t real_memory);
+
+/* Appends the current findings that blame the node. It runs no check. */
+void monitor_faults(struct findings *out);
 
 /* Summarizes the current results. */
 struct health_summary monitor_summary(void);

@@ -8,6 +8,7 @@
 #include "node/ranks/rank_poll.h"
 #include "node/steps/launch.h"
 #include "node/steps/message_routing.h"
+#include "node/steps/node_faults.h"
 #include "node/steps/rank_exits.h"
 #include "node/steps/task_exit.h"
 
@@ -24,6 +25,8 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     step->connection = connection;
     step->stepd = stepd;
     launch_open_step(step);
+    node_faults_open_step(step);
+    node_faults_update(step);
     routing_open_step(step, open);
     placement_open_step(step, open);
     rank_poll_open_step(step);
@@ -38,6 +41,7 @@ static void on_launch(struct live_step *step, const struct message *message)
 {
     auto_findings struct findings found = {0};
     launch_judge(step, message, &found);
+    node_faults_judge_launch(step, &found);
     placement_judge_launch(step, &found);
     routing_launched(step, &found,
                      step_has_ranks(&step->report.step) ? receiver_owes_layout(&step->receiver)
@@ -134,6 +138,7 @@ void step_close(struct live_step *step, bool ended)
     placement_close_step(step);
     receiver_free(&step->receiver);
     launch_close_step(step);
+    node_faults_close_step(step);
     step_report_free(&step->report);
     findings_free(&step->unannounced);
     free(step);

@@ -11,12 +11,13 @@ struct bufferevent;
 struct live_step {
     LIST_ENTRY(live_step) link;
     struct step_report report;
-    struct bufferevent *connection; /* to its slurmstepd; borrowed */
-    int64_t stepd;                  /* the pid of its slurmstepd */
-    bool unreported;                /* the report has changed since it was last spooled */
-    bool failure_sent;              /* the report that was last spooled has a failed launch */
-    struct receiver receiver;       /* of messages for its user */
-    struct findings unannounced;    /* found as a task ended, and not yet in the report */
+    struct bufferevent *connection;   /* to its slurmstepd; borrowed */
+    int64_t stepd;                    /* the pid of its slurmstepd */
+    bool unreported;                  /* the report has changed since it was last spooled */
+    bool failure_sent;                /* the report that was last spooled has a failed launch */
+    struct receiver receiver;         /* of messages for its user */
+    struct findings unannounced;      /* found as a task ended, and not yet in the report */
+    struct findings findings_at_open; /* the node's faults as the step began */
 
     /* Each of these is private to one module, which makes and frees it. */
     struct step_launch *launch;

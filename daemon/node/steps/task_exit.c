@@ -5,10 +5,12 @@
 #include "base/clock.h"
 #include "finding/codes.h"
 #include "job/crash.h"
+#include "job/gpu_fault.h"
 #include "node/context/context.h"
 #include "node/health/kernel_log.h"
 #include "node/hub_client/uplink.h"
 #include "node/steps/launch.h"
+#include "node/steps/node_faults.h"
 #include "node/steps/oom.h"
 
 static void judge_memory(struct live_step *step, const struct task *task)
@@ -48,16 +50,18 @@ void task_exit_judge_torchrun_rank(struct live_step *step, const struct task *ra
 
 void task_exit_judge_node(struct live_step *step)
 {
-    if (step->report.faults.count)
-        return;
     kernel_log_read();
+    node_faults_update(step);
+    array_each (fault, &step->report.faults)
+        if (!gpu_fault_is(fault))
+            return;
     auto_findings struct findings logged = {0};
     int64_t now = clock_steady(), started = now - (clock_wall() - step->report.step.started);
     launch_find_new_faults(step, &step->report.faults);
     klog_summary_findings(kernel_log_summary(), started, now, &logged);
     array_each (finding, &logged) {
         text_replace(&finding->advice, NULL); /* it is for admins */
-        if (finding_is_fault(finding))
+        if (finding_is_fault(finding) && !gpu_fault_is(finding))
             findings_copy(&step->report.faults, finding);
     }
 }
