@@ -1,2 +1,2 @@
 uses = [common_procfs]
-sources = files('facts.c')
+sources = files('amdgpu.c', 'facts.c', 'kfd.c')

@@ -224,6 +224,9 @@ const struct gpu_facts *check_gpus(const struct check_pass *pass)
 {
     static struct gpu_facts none; /* not const, which would put its zeros in the program's file */
     const struct gpu_facts *facts = pass->state ? pass->state->gpus : pass->gpus;
+    const struct gpu_facts *amd = (pass->state ? pass->state : &pass->temporary)->amd_gpus;
+    if (amd && (!facts || (facts->driver == GPU_DRIVER_UNUSED && !facts->count)))
+        return amd;
     return facts ? facts : &none;
 }
 

@@ -54,6 +54,9 @@ struct check_state {
     int64_t real_memory;          /* Slurm's RealMemory, or 0 */
     bool compacted;               /* memory was compacted since it was found fragmented */
 
+    /* What the amd check last read, or NULL. Read it through check_gpus. */
+    const struct gpu_facts *amd_gpus;
+
     /* Services that all checks share. */
     struct gauges gauges;
     struct probes *probes;
@@ -190,7 +193,8 @@ const struct processes *check_processes(struct check_pass *pass);
 /* /proc/meminfo. If it is unusable, skips `result` (which may be NULL) and returns NULL. */
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result);
 
-/* The latest facts about the GPUs. Never NULL, and never waits. */
+/* The latest facts about the GPUs: NVIDIA's, or on a node with none of those AMD's. Never NULL, and
+ * never waits. */
 const struct gpu_facts *check_gpus(const struct check_pass *pass);
 
 /* If a job is running, marks the result CHECK_BUSY and returns true. */

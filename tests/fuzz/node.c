@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "fuzz.h"
+#include "gpu/amdgpu.h"
 #include "health/checks/list.h"
 #include "health/debounce.h"
 #include "health/inventory.h"
@@ -372,6 +373,9 @@ void fuzz_files(char *input, size_t size)
     open_step();
     step->stepd = 9;
     kernel_log_read();
+    /* The check parses these files in a child, where the fuzzer would see no crash. */
+    auto_close int gpu = open("sys/bus/pci/devices/0000:1b:00.0", O_PATH | O_CLOEXEC);
+    amdgpu_read_sample(gpu, &(struct amdgpu_sample){0});
     for (int sample = 0; sample < CONFIRM_SAMPLES; sample++)
         run_checks(results, clock_steady() + sample * HOUR);
     health_to_json(checks, results, event);

@@ -2,6 +2,7 @@
  * GPUs, and keeps each GPU's history for the rules in health/. */
 #include <stdio.h>
 
+#include "health/amd_rules.h"
 #include "health/gpu_leftover.h"
 #include "health/gpu_measure.h"
 #include "health/gpu_pcie.h"
@@ -21,6 +22,7 @@ struct record {
 struct records {
     struct record *at;
     size_t count;
+    struct amd_tracker amd; /* holds the history of AMD's GPUs */
 };
 
 static struct record *record_of(struct records *records, const char *pci)
@@ -134,8 +136,7 @@ static void judge_reachable(struct check_pass *pass, const struct gpu *gpu, bool
                             struct check_result *result)
 {
     struct record *record = record_of(check_data(pass), gpu->pci);
-    if (gpu->vendor == GPU_NVIDIA)
-        judge_nvidia(pass, gpu, booting, &record->nvidia, &result->findings);
+    judge_nvidia(pass, gpu, booting, &record->nvidia, &result->findings);
     if (gpu->state != GPU_PRESENT)
         return;
     gpu_pcie_judge(pass, gpu, &result->findings);
@@ -147,9 +148,9 @@ static void judge_gpus(struct check_pass *pass, const struct gpu_facts *facts,
                        struct check_result *result)
 {
     bool booting = facts->count && is_booting(pass);
-    size_t count = 0;
+    size_t count = amd_judge(pass, &((struct records *)check_data(pass))->amd, result);
     array_each (gpu, facts) {
-        if (gpu->vendor == GPU_NVIDIA && facts->driver != GPU_DRIVER_OK)
+        if (gpu->vendor != GPU_NVIDIA || facts->driver != GPU_DRIVER_OK)
             continue;
         count++;
         if (gpu->state == GPU_PRESENT || gpu->state == GPU_RESET_REQUIRED)
@@ -188,13 +189,16 @@ static void run(struct check_pass *pass, struct check_result *result)
 
 static void free_data(void *data)
 {
-    free(((struct records *)data)->at);
+    struct records *records = data;
+    amd_tracker_free(&records->amd);
+    free(records->at);
 }
 
 /* Saves what a later reading cannot show again. */
 static void save(const void *data, json_object *saved)
 {
     const struct records *records = data;
+    amd_tracker_save(&records->amd, saved);
     json_object *list = json_set_list(saved, "gpus");
     array_each (record, records) {
         json_object *item = json_append_object(list);
@@ -208,6 +212,8 @@ static void save(const void *data, json_object *saved)
 
 static void restore(void *data, json_object *saved, bool same_boot)
 {
+    if (same_boot)
+        amd_tracker_restore(&((struct records *)data)->amd, saved);
     json_object *list = same_boot ? json_list(saved, "gpus") : NULL;
     json_each (item, list)
         record_of(data, text_or(json_text(item, "pci"), ""))->nvidia = (struct nvidia_history){
