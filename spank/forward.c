@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "launch/forwarded.h"
+#include "launch/gpu_request.h"
 #include "launch/launch.h"
 #include "plugin.h"
 #include "slurm_options.h"
@@ -108,6 +109,23 @@ static void forward_submit_time(void)
         forward_variable(FORWARDED_SUBMITTED, now);
 }
 
+/* An srun that asks for no GPUs itself keeps the request of its job. */
+static void forward_gpu_request(void)
+{
+    static const char *const names[] = {"gres", "gpus-per-node", "gpus", "gpus-per-task",
+                                        "tres-per-task"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        auto_free char *value = slurm_options_get(names[i]);
+        auto_free char *request = value ? text_format("%s=%s", names[i], value) : NULL;
+        if (gpu_request_on_node(request, 1, 1)) {
+            forward_variable(FORWARDED_GPUS, request);
+            return;
+        }
+    }
+    if (spank_context() != S_CTX_LOCAL)
+        forward_variable(FORWARDED_GPUS, NULL);
+}
+
 void forward_launch(void)
 {
     static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
@@ -120,6 +138,7 @@ void forward_launch(void)
     forward_variable(FORWARDED_HAD_LIBRARY_PATH,
                      text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
     forward_submit_time();
+    forward_gpu_request();
     forward_mpirun();
     forward_command();
     if (alloc_failures()) /* the nodes would misplace its ranks without FORWARDED_SLOTS */

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "daemon_client.h"
 #include "launch/forwarded.h"
+#include "launch/gpu_request.h"
 #include "launch/launch.h"
 #include "launch_confirm.h"
 #include "plugin.h"
@@ -137,6 +138,23 @@ static void describe_binding(spank_t spank, char *const *env, struct buf *fields
     fields_put_number(fields, "overcommit", env_number(env, "SLURM_OVERCOMMIT", 0));
 }
 
+/* slurmstepd has set these for the whole step by now. Later it narrows them for each task. */
+static void describe_gpus(char *const *env, struct buf *fields)
+{
+    const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
+    if (!gpus)
+        return;
+    fields_put(fields, "gpus", gpus);
+    fields_put_number(fields, "gpus_requested",
+                      gpu_request_on_node(env_get(env, FORWARDED_GPUS),
+                                          env_number(env, "SLURM_JOB_NUM_NODES", step.node_count),
+                                          step.local_tasks));
+    fields_put_number(fields, "gpus_fractional",
+                      env_get(env, "SLURM_SHARDS_ON_NODE") ||
+                          env_get(env, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"));
+    fields_put_number(fields, "pty", env_get(env, "SLURM_PTY_PORT") != NULL);
+}
+
 void stepd_step_opens(spank_t spank, const char *socket_path)
 {
     char **env = NULL;
@@ -160,6 +178,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     step_write(&step, &fields);
     fields_put_number(&fields, "acknowledges", 1); /* it acknowledges texts by their ids */
     describe_binding(spank, env, &fields);
+    describe_gpus(env, &fields);
     watched = !alloc_failures() && daemon_client_start(&step, env, socket_path, &fields) == 0;
     preload_arrange(spank, step.hang_off || alloc_failures() ? NULL : &step, socket_path);
 }

@@ -4,6 +4,7 @@
 /* A burst, such as a short compile, gets longer to pass when it leaves no allocated CPU idle. */
 #define SUSTAINED_WITH_IDLE_CPUS (6 * SECOND)
 #define SUSTAINED (12 * SECOND)
+#define SUSTAINED_ON_GPU (30 * SECOND)
 
 void put_cores(const struct machine *machine, const struct ranges *cpus, uint64_t *set)
 {
@@ -54,11 +55,14 @@ void binding_judge(const struct machine *machine, const struct placement *placem
 
 bool binding_may_be_burst(const struct finding *finding)
 {
-    return finding_evidence(finding, "busy_processes");
+    return finding_evidence(finding, "busy_processes") ||
+           text_equal(finding->code, CODE_BINDING_GPU_SHARED);
 }
 
 bool binding_is_sustained(const struct finding *finding, int64_t elapsed)
 {
+    if (text_equal(finding->code, CODE_BINDING_GPU_SHARED))
+        return elapsed >= SUSTAINED_ON_GPU;
     return elapsed >=
            (finding_evidence(finding, "idle_cpus") ? SUSTAINED_WITH_IDLE_CPUS : SUSTAINED);
 }
@@ -71,6 +75,7 @@ void placed_rank_free(struct placed_rank *rank)
     free(rank->memory.at);
     ranges_free(&rank->cpus);
     ranges_free(&rank->launched);
+    ranges_free(&rank->gpus);
     ranges_free(&rank->policy);
 }
 

@@ -32,6 +32,7 @@ struct placed_rank {
         struct busy_thread *at;
         size_t count;
     } busy;
+    struct ranges gpus;   /* those that it works on */
     struct ranges policy; /* the NUMA nodes that its memory is bound to or prefers */
     struct {
         struct residence {
@@ -74,7 +75,7 @@ void placement_free(struct placement *placement);
 void binding_judge(const struct machine *machine, const struct placement *placement,
                    struct findings *out);
 
-/* Whether a finding is about a number of busy processes, which may be only a burst. */
+/* Whether a finding may be only a burst: of busy processes, or of ranks on their first GPU. */
 bool binding_may_be_burst(const struct finding *finding);
 
 /* Whether such a finding has lasted long enough to be reported, given that every survey in the last

@@ -12,6 +12,8 @@ void placement_append(json_object *entries, const struct placed_rank *rank)
     int64_t waited = 0, timed = 0;
     json_set_number(entry, "rank", rank->rank);
     json_set_text(entry, "cpus", cpus);
+    if (rank->gpus.count)
+        json_set_text(entry, "gpus", ranges_label(&rank->gpus).text);
     if (rank->script)
         json_set_flag(entry, "script", true);
     if (rank->incomplete)
@@ -33,6 +35,7 @@ void placement_summarize(json_object *entries, struct placement_summary *summary
     json_each (entry, entries) {
         summary->scripts += json_flag(entry, "script");
         summary->ranks += !json_flag(entry, "script");
+        summary->on_gpus += json_text(entry, "gpus") != NULL;
         summary->busy |= json_number(entry, "busy", 0) > 0;
         summary->inconclusive |= json_flag(entry, "incomplete") || json_list(entry, "findings");
     }
@@ -115,8 +118,10 @@ static int64_t digest_of(const char *shape, json_object *entries)
 {
     uint64_t hash = text_hash(TEXT_HASH_START, shape, strlen(shape) + 1);
     json_each (entry, entries) {
-        const char *cpus = text_or(json_text(entry, "cpus"), "");
+        const char *cpus = text_or(json_text(entry, "cpus"), ""),
+                   *gpus = text_or(json_text(entry, "gpus"), "");
         hash = text_hash(hash + json_flag(entry, "script"), cpus, strlen(cpus) + 1);
+        hash = text_hash(hash, gpus, strlen(gpus) + 1);
     }
     return (int64_t)(hash & MAX_NUMBER);
 }
@@ -137,6 +142,8 @@ static json_object *find_layout(json_object *layouts, const char *shape, json_ob
         json_set_list(row, "ranks");
         json_set_text(row, "cpus", json_text(entry, "cpus"));
         json_set_text(row, "map", map);
+        if (json_text(entry, "gpus"))
+            json_set_text(row, "gpus", json_text(entry, "gpus"));
         if (json_flag(entry, "script"))
             json_set_flag(row, "script", true);
     }
@@ -195,13 +202,16 @@ static void name_ranks(json_object *row, char name[40])
 
 static void render_row(json_object *row, const char *prefix, int width, struct buf *out)
 {
-    char name[40], cpus[400];
+    char name[40], cpus[400], gpus[200];
     const char *map = text_or(json_text(row, "map"), "");
     int64_t threads = json_number(row, "threads", 0), busy = json_number(row, "busy", 0);
     name_ranks(row, name);
     text_set(cpus, json_text(row, "cpus"));
     buf_printf(out, "%s  %-*s  %.*s  %s %s", prefix, width, name, (int)strspn(map, "[]/.B"), map,
                strpbrk(cpus, ",-") ? "CPUs" : "CPU", cpus);
+    text_set(gpus, json_text(row, "gpus"));
+    if (*gpus)
+        buf_printf(out, "; %s %s", strpbrk(gpus, ",-") ? "GPUs" : "GPU", gpus);
     if (threads)
         buf_printf(out, "; %lld of %lld %s busy", (long long)busy, (long long)threads,
                    text_plural((uint64_t)threads, "thread", "threads"));

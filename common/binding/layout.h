@@ -5,14 +5,15 @@
 #include "proto/json.h"
 
 /* Appends a rank's `rank` and `cpus` to a list of entries; once observed, also `threads`, `busy`
- * and `waited_percent`, and the flags `script` and `incomplete` where they apply. The daemon adds
- * `findings` to an entry while they are not yet confirmed. */
+ * `waited_percent` and `gpus`, and the flags `script` and `incomplete` where they apply. The daemon
+ * adds `findings` to an entry while they are not yet confirmed. */
 void placement_append(json_object *entries, const struct placed_rank *rank);
 
 /* What lists of entries show, added up. Start it as {0}. */
 struct placement_summary {
     size_t ranks;      /* entries of ranks */
     size_t scripts;    /* entries that stand for a step's processes outside any rank */
+    size_t on_gpus;    /* entries with a GPU */
     bool busy;         /* a survey saw some busy thread */
     bool inconclusive; /* a survey was cut short, or found a fault that is not yet confirmed */
 };
@@ -30,8 +31,8 @@ bool placement_has_ranks(json_object *entries);
 /* Appends binding.ok, unless `found` has another verdict or the entries give no grounds for it. */
 void placement_approve(const struct placement_summary *summary, struct findings *found);
 
-/* Adds a node to a list of layouts: to an earlier one if it has the same shape and masks. `shape`
- * is from machine_shape. */
+/* Adds a node to a list of layouts: to an earlier one if it has the same shape, masks and GPUs.
+ * `shape` is from machine_shape. */
 void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *entries);
 
 /* Folds the nodes and ranks of each layout. Call it after the last layouts_add. */

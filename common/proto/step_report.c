@@ -35,6 +35,11 @@ const struct schema peer_wait_schema = SCHEMA(struct peer_wait,
     {WAIT(processes, NUMBER), .limit = MAX_LOCAL_TASKS}, {WAIT(remote_hosts, NUMBER)},
     {WAIT(place, TEXT)});
 
+#define USE(member, kind) FIELD(#member, kind, struct gpu_use, member), .omit_default = true
+const struct schema gpu_use_schema = SCHEMA(struct gpu_use,
+    {USE(allocated, NUMBER)}, {USE(wanted, NUMBER), AT_LEAST(0)}, {USE(devices, RANGES)},
+    {USE(used, RANGES)}, {USE(peak_memory, NUMBER)}, {USE(settled, FLAG)}, {USE(exempt, FLAG)});
+
 static const struct schema faults_schema = SCHEMA(struct findings,
     {FIELD("findings", FINDINGS, struct findings, at)});
 
@@ -51,6 +56,7 @@ const struct schema step_report_schema = SCHEMA(struct step_report,
     {NUMBER(lost_world)}, {NUMBER(lost_among)}, {NUMBER(lost_spread)}, {NUMBER(unwatched)},
     {REPORT("tasks", LIST, tasks), .schema = &task_schema},
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
+    {REPORT("gpus", STRUCT, gpus), .schema = &gpu_use_schema, .omit_default = true},
     {REPORT("torchrun", STRUCT, torchrun), .schema = &torchrun_schema, .omit_default = true},
     {REPORT("peer_wait", STRUCT, peer_wait), .schema = &peer_wait_schema, .omit_default = true},
     {REPORT("findings", FINDINGS, findings)},

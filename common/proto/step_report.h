@@ -75,6 +75,18 @@ struct peer_wait {
     char *place;          /* "train.py:12", or NULL */
 };
 
+/* A step's use of its GPUs on one node; see binding/gpu_use.h. The sets hold the indexes that the
+ * vendor's tool shows. All zero until the GPUs have been read. */
+struct gpu_use {
+    int64_t allocated;
+    int64_t wanted;        /* of those, how many whole GPUs it is known to have asked for */
+    struct ranges devices; /* the allocated ones; empty if it is not certain which they are */
+    struct ranges used;    /* at any time */
+    int64_t peak_memory;   /* the most that its processes have had on one GPU, in bytes */
+    bool settled;          /* it has had time to reach all its GPUs */
+    bool exempt;           /* it is a shell, or was not watched throughout */
+};
+
 /* All that one node knows of one step. */
 struct step_report {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
@@ -99,6 +111,7 @@ struct step_report {
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
     struct tasks tasks;
+    struct gpu_use gpus;
     struct torchrun torchrun;
     struct peer_wait peer_wait;
 
@@ -126,6 +139,9 @@ extern const struct schema step_report_schema;
 
 /* The table of a Python exception. */
 extern const struct schema python_exception_schema;
+
+/* The table of a step's use of GPUs. */
+extern const struct schema gpu_use_schema;
 
 /* The table of a task. */
 extern const struct schema task_schema;

@@ -27,7 +27,7 @@ foreach subject : [
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
   'memory_depth', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
-  'framework_ranks', 'python_judge', 'python_progress',
+  'gpu_binding', 'framework_ranks', 'python_judge', 'python_progress',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'python', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',

@@ -6,6 +6,7 @@
 #include "hub/api/routes.h"
 #include "hub/cluster/node_table.h"
 #include "hub/http/request.h"
+#include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_query.h"
 #include "hub/jobs/steps.h"
 
@@ -79,6 +80,7 @@ void serve_binding(struct request *request)
         if (code_family(found.at[i].code) != FAMILY_BINDING)
             findings_remove(&found, i);
     merge_finish(&unconfirmed, 0, &recent);
+    idle_gpus_judge(&job_query, &found);
     array_each (finding, &recent)
         if (!findings_find(&found, finding->code))
             findings_copy(&found, finding);

@@ -7,6 +7,7 @@
 #include "hub/db/identity.h"
 #include "hub/http/request.h"
 #include "hub/jobs/hang_monitor.h"
+#include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_query.h"
 #include "job/check_in.h"
 #include "job/conclusion.h"
@@ -115,6 +116,7 @@ static void answer(struct request *request, struct job_query *job_query)
     }
     job_query_collect(job_query, &all);
     hang_monitor_add_unusable(job_query, request->arrived, &all);
+    idle_gpus_judge(job_query, &all);
     auto_free char *conclusion =
         all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
     json_set_text(reply, "conclusion", conclusion);

@@ -1,7 +1,9 @@
 // The job view: findings, steps, ranks and, on request, stacks.
 import { h } from "./dom.js";
 import { ask } from "./hub.js";
-import { answered, badge, count, findings, headline, nodesLink, note, panel, when } from "./parts.js";
+import {
+  answered, badge, count, findings, headline, nodesLink, note, panel, sentence, table, when,
+} from "./parts.js";
 import { rankMap } from "./ranks.js";
 import { stackTrees } from "./stacks.js";
 
@@ -39,29 +41,41 @@ const worlds = (watch) => [
   watch.silent && note("No answer from ", nodesLink(watch.silent)),
 ];
 
+/** @param {any} binding */
+const bindingTable = (binding) => table(["Step", "Nodes", "Ranks", "CPUs", "GPUs"],
+  binding.steps.flatMap((step) => step.layouts.flatMap((layout) => layout.rows.map((row) => [
+    step.id, nodesLink(layout.nodes), row.script ? "script" : row.ranks, row.cpus, row.gpus ?? "",
+  ]))).map((cells, key) => ({ key, cells })));
+
 /** @param {import("./main.js").Page} page @param {string} [job] */
 export function jobView(page, job) {
   const why = page.follow("why", { job },
     (data) => pollInterval(isRunning(data), sum(data.steps.map((step) => step.tasks))));
   /** @type {import("./hub.js").Feed | undefined} */
   let watch;
-  let stacks = null, reading = false;
 
-  async function readStacks() {
-    if (reading) return;
-    reading = true;
-    page.draw();
-    const { status, body } = await ask("stacks", { job });
-    stacks = { time: Date.now(), ...(status === 200 ? { data: body } : { error: body.error }) };
-    reading = false;
-    page.draw();
+  /** A panel whose route is asked only when its button is pressed.
+   * @param {string} route @param {(data: any) => any} show @param {string} reason */
+  function onRequest(route, show, reason) {
+    let answer = null, reading = false;
+    async function read() {
+      if (reading) return;
+      reading = true;
+      page.draw();
+      const { status, body } = await ask(route, { job });
+      answer = { time: Date.now(), ...(status === 200 ? { data: body } : { error: body.error }) };
+      reading = false;
+      page.draw();
+    }
+    return (/** @type {boolean} */ readable) => (readable || answer) && panel(sentence(route),
+      readable && h("button", { type: "button", onclick: read, "aria-disabled": String(reading) },
+        reading ? "Reading…" : answer ? "Read again" : `Read ${route}`),
+      answer ? [answered(answer, show), note("Read at ", when(answer.time))] : note(reason));
   }
 
-  const stacksPanel = (/** @type {boolean} */ running) => panel("Stacks",
-    running && h("button", { type: "button", onclick: readStacks, "aria-disabled": String(reading) },
-      reading ? "Reading…" : stacks ? "Read again" : "Read stacks"),
-    stacks ? [answered(stacks, stackTrees), note("Read at ", when(stacks.time))]
-      : note("Reading stacks briefly pauses each running rank, so it is done only on request."));
+  const stacksPanel = onRequest("stacks", stackTrees,
+    "Reading stacks briefly pauses each running rank, so it is done only on request.");
+  const bindingPanel = onRequest("binding", bindingTable, "Shows each rank's CPUs and GPUs.");
 
   return () => answered(why, (data) => {
     const running = isRunning(data);
@@ -79,7 +93,8 @@ export function jobView(page, job) {
         h("div.stack", {},
           panel("Findings", null, findings(found, data.conclusion)),
           running && panel("Ranks", null, answered(watch, worlds)),
-          (running || stacks) && stacksPanel(running)),
+          stacksPanel(running),
+          bindingPanel(true)),
         panel("Steps", null,
           data.step_count > data.steps.length && note("Only failed and recent steps are shown."),
           h("ul.steps", {}, data.steps.map(stepItem)))),

@@ -1,2 +1,2 @@
 uses = [daemon_node_steps]
-sources = files('placement.c', 'survey_worker.c')
+sources = files('gpu_watch.c', 'placement.c', 'survey_worker.c')

@@ -6,11 +6,12 @@
 #include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
-#include "node/placement/survey_worker.h"
+#include "node/placement/gpu_watch.h"
 
 #define MIN_SURVEY_INTERVAL (2 * SECOND)
 #define MAX_SURVEY_INTERVAL (5 * MINUTE)
 #define FOLLOW_UP (1 * SECOND) /* between the surveys that confirm a finding */
+#define GPU_FOLLOW_UP (5 * SECOND)
 #define WINDOW (1 * SECOND)
 #define WINDOW_ON_REQUEST (SECOND / 2)
 #define SURVEY_TIMEOUT (30 * SECOND)
@@ -28,11 +29,13 @@ void placement_open_step(struct live_step *step, const struct message *open)
     state->asked = (struct asked){
         bind ? xstrdup(bind) : NULL, message_number(open, "cpus_per_task", 0),
         message_number(open, "one_thread_per_core", 0), message_number(open, "overcommit", 0)};
+    gpu_watch_open_step(step, open);
 }
 
 void placement_close_step(struct live_step *step)
 {
     struct step_placement *state = step->placement;
+    gpu_watch_close_step(step);
     cpu_allocation_free(&state->allocation);
     ranges_free(&state->cpus);
     ranges_free(&state->job_cpus);
@@ -80,27 +83,34 @@ void placement_judge_launch(struct live_step *step, struct findings *out)
 static bool summaries_differ(const struct placement_summary *a, const struct placement_summary *b)
 {
     return a->ranks != b->ranks || a->scripts != b->scripts || a->busy != b->busy ||
-           a->inconclusive != b->inconclusive;
+           a->on_gpus != b->on_gpus || a->inconclusive != b->inconclusive;
 }
 
+/* The kinds of finding that a survey has made, and that have yet to last. */
+struct pending {
+    bool crowded, gpu_shared;
+};
+
 /* Keeps the first finding of each code, since the user was shown that one. One that may be a burst
- * is attached to the world's first rank until it has lasted. Returns whether any is still
- * unconfirmed. */
-static bool take_findings(struct live_step *step, json_object *world, int64_t now)
+ * is attached to the world's first rank until it has lasted. */
+static void take_findings(struct live_step *step, json_object *world, int64_t now,
+                          struct pending *pending)
 {
     auto_findings struct findings found = {0}, unconfirmed = {0};
     json_object *layout = json_list(world, "seats");
-    int64_t lasted = step->placement->crowded_since ? now - step->placement->crowded_since : 0;
     json_findings(world, &found);
     array_each (finding, &found) {
         if (findings_find(&step->report.findings, finding->code))
             continue;
-        bool confirmed = !binding_may_be_burst(finding) || binding_is_sustained(finding, lasted);
+        bool on_gpu = text_equal(finding->code, CODE_BINDING_GPU_SHARED);
+        int64_t since = on_gpu ? step->placement->gpu_shared_since : step->placement->crowded_since;
+        bool confirmed = !binding_may_be_burst(finding) ||
+                         binding_is_sustained(finding, since ? now - since : 0);
+        *(on_gpu ? &pending->gpu_shared : &pending->crowded) |= !confirmed;
         findings_copy(confirmed ? &step->report.findings : &unconfirmed, finding);
     }
     if (unconfirmed.count && json_length(layout))
         json_set_findings(json_object_array_get_idx(layout, 0), &unconfirmed);
-    return unconfirmed.count;
 }
 
 static struct live_step *step_of_world(json_object *world)
@@ -118,20 +128,23 @@ static void take_worlds(struct live_step *step, json_object *worlds, size_t *nex
     struct placement_summary before = {0}, after = {0};
     size_t known = step->report.findings.count;
     int64_t now = clock_steady();
-    bool crowded = false;
+    struct pending pending = {0};
     for (json_object *world;
          *next < json_length(worlds) &&
          step_of_world(world = json_object_array_get_idx(worlds, *next)) == step;
          ++*next) {
         json_object *layout = json_list(world, "seats");
-        crowded |= take_findings(step, world, now);
+        take_findings(step, world, now, &pending);
         json_each (rank, layout)
             json_append(latest, json_object_get(rank));
     }
-    if (!crowded || !state->crowded_since)
-        state->crowded_since = crowded ? now : 0;
-    if (crowded)
-        state->survey_at = min64(state->survey_at, now + FOLLOW_UP);
+    if (!pending.crowded || !state->crowded_since)
+        state->crowded_since = pending.crowded ? now : 0;
+    if (!pending.gpu_shared || !state->gpu_shared_since)
+        state->gpu_shared_since = pending.gpu_shared ? now : 0;
+    if (pending.crowded || pending.gpu_shared)
+        state->survey_at =
+            min64(state->survey_at, now + (pending.crowded ? FOLLOW_UP : GPU_FOLLOW_UP));
     placement_summarize(step->report.placement, &before);
     json_object *merged = placement_merge(step->report.placement, latest);
     json_drop(&step->report.placement);
@@ -208,8 +221,18 @@ void placement_survey_now(struct live_step *step, int64_t request)
     schedule();
 }
 
+static void on_new_gpu_use(struct live_step *step)
+{
+    struct step_placement *state = step->placement;
+    step_changed(step);
+    if (step->report.gpus.used.count)
+        state->survey_at = min64(state->survey_at, clock_steady() + GPU_FOLLOW_UP);
+    schedule();
+}
+
 void placement_open(void)
 {
+    gpu_watch_open(on_new_gpu_use);
     survey_worker = NULL;
     survey_timer = node_timer(start_due_survey);
 }
@@ -218,4 +241,5 @@ void placement_close(void)
 {
     worker_cancel(survey_worker);
     event_free(survey_timer);
+    gpu_watch_close();
 }

@@ -4,9 +4,12 @@
 #include <stdio.h>
 
 #include "binding/framework_ranks.h"
+#include "binding/gpu_survey.h"
 #include "binding/layout.h"
 #include "binding/survey.h"
 #include "node/context/context.h"
+#include "node/health/monitor.h"
+#include "node/placement/gpu_watch.h"
 #include "proto/job_name.h"
 
 /* The step and launcher of a surveyed rank. The ranks of one step and one world are judged
@@ -17,6 +20,7 @@ struct owner {
     bool script;             /* it is a task that is not a rank */
     uint64_t run;            /* of a framework's rank; otherwise 0 */
     size_t ranks_per_task;   /* of that run, in this rank's task */
+    struct gpu_rank on_gpus;
 };
 
 /* The node's ranks, and the owner of each at the same index. */
@@ -26,6 +30,7 @@ struct node_ranks {
         struct owner *at;
         size_t count;
     } owners;
+    struct gpu_topology topology;
 };
 
 static const char *script_name(const struct step *step)
@@ -157,7 +162,8 @@ static void judge_world(const struct node_ranks *all, size_t first, size_t end, 
     bool busy = false;
     for (size_t i = first; i < end; i++) {
         const struct placed_rank *rank = &all->ranks.at[i];
-        if (!rank->pid || (rank->script && !rank->busy.count && !rank->incomplete))
+        if (!rank->pid ||
+            (rank->script && !rank->busy.count && !rank->incomplete && !rank->gpus.count))
             continue;
         *array_push(&world) = *rank;
         busy |= rank->busy.count > 0;
@@ -178,6 +184,57 @@ static void judge_world(const struct node_ranks *all, size_t first, size_t end, 
     free(world.at);
 }
 
+static bool has_gpus(const struct owner *owner)
+{
+    return owner->step->report.gpus.allocated && gpu_reading_is_usable(monitor_gpus());
+}
+
+/* Call it before the survey, which replaces each rank's pid with that of its busiest process. */
+static void find_gpus(struct node_ranks *all, const struct process_tree *tree)
+{
+    bool needed = false;
+    array_each (owner, &all->owners)
+        needed |= has_gpus(owner);
+    if (!needed)
+        return;
+    auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int root = node_open_root();
+    struct members members = {0};
+    members_find(proc, tree, &all->ranks, true, &members);
+    gpu_topology_read(root, monitor_gpus(), &all->topology);
+    for (size_t i = 0; i < all->owners.count; i++) {
+        gpu_rank_find_gpus(&all->owners.at[i].on_gpus, monitor_gpus(), &members, i);
+        ranges_add_all(&all->ranks.at[i].gpus, &all->owners.at[i].on_gpus.gpus);
+    }
+    free(members.at);
+}
+
+static void judge_gpus(const struct node_ranks *all, size_t first, size_t end, struct findings *out)
+{
+    const struct owner *own = &all->owners.at[first];
+    const struct step_placement *state = own->step->placement;
+    if (own->script || !has_gpus(own))
+        return;
+    auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(gpu_placement_free)
+    struct gpu_placement world = {.launcher = own->started.launcher,
+                                  .framework = own->run != 0,
+                                  .several_nodes = own->step->report.step.node_count > 1};
+    ranges_add_all(&world.allocated, own->started.pid ? &state->job_cpus : &state->cpus);
+    gpu_watch_describe(own->step, &world);
+    for (size_t i = first; i < end; i++) {
+        const struct placed_rank *placed = &all->ranks.at[i];
+        if (!placed->pid)
+            continue;
+        struct gpu_rank *rank = array_push(&world);
+        *rank = all->owners.at[i].on_gpus;
+        rank->rank = placed->rank;
+        ranges_add_all(&rank->cpus, &placed->cpus);
+        gpu_rank_read_process(rank, proc, placed->pid, world.framework);
+    }
+    gpu_binding_judge(&all->topology, &world, out);
+}
+
 static bool in_same_world(const struct owner *a, const struct owner *b)
 {
     return a->step == b->step && a->started.parent == b->started.parent && a->run == b->run &&
@@ -191,6 +248,7 @@ void survey_worker_run(void *window)
     process_tree_read(&tree);
     steps_each (step)
         add_step(&all, &tree, step);
+    find_gpus(&all, &tree);
     survey_ranks(node_machine(), &tree, *(const int64_t *)window, true, &all.ranks);
     json_object *result = json_object_new_object(), *worlds = json_set_list(result, "worlds");
     for (size_t first = 0, end = 0; first < all.owners.count; first = end) {
@@ -202,6 +260,7 @@ void survey_worker_run(void *window)
         struct step_address address = step_address_of(&own->step->report.step);
         codec_encode_into(&step_address_schema, &address, world);
         judge_world(&all, first, end, json_set_list(world, "seats"), &found);
+        judge_gpus(&all, first, end, &found);
         json_set_findings(world, &found);
     }
     fputs(json_write(result), stdout);

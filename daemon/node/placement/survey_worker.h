@@ -3,7 +3,7 @@
 #pragma once
 
 #include "binding/allocation.h"
-#include "binding/binding.h"
+#include "binding/gpu_binding.h"
 #include "node/steps/step_table.h"
 
 /* What is kept of each step. */
@@ -16,6 +16,9 @@ struct step_placement {
     int64_t ranks_since;            /* when new ranks last started */
     int64_t survey_at;              /* when the next survey is due, or 0 */
     int64_t request, request_begun; /* the hub's latest request, and the latest that has a survey */
+    struct gpu_allocation gpus;
+    struct gpu_history gpu_history;
+    int64_t gpu_shared_since; /* when surveys began to find ranks piled on a GPU, or 0 */
 };
 
 /* Watches the ranks for `*window`, an int64_t of milliseconds, and prints
