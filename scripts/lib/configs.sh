@@ -17,7 +17,18 @@ with_overrides() {
         END { for (i = 1; i <= NR; i++) if (i in line && last[key[i]] == i) print line[i] }'
 }
 
+# With GresTypes=gpu, Slurm allocates four GPUs on each node. Their device files are empty files.
+write_gres_config() {
+    touch "$home"/etc/gpu{0..3}
+    echo "Name=gpu File=$home/etc/gpu[0-3]" >"$home/etc/gres.conf"
+}
+
 write_slurm_config() {
+    local gres=
+    if [[ " ${slurm_lines[*]} " == *" GresTypes=gpu "* ]]; then
+        gres=" Gres=gpu:4"
+        write_gres_config
+    fi
     if $configless; then
         slurm_lines=(SlurmctldParameters=enable_configless "${slurm_lines[@]}")
         touch "$home/configless"
@@ -43,7 +54,7 @@ DefMemPerCPU=50
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=n[1-$nodes] CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=16000
+NodeName=n[1-$nodes] CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=16000$gres
 PartitionName=all Nodes=ALL Default=YES
 CONF
     # slurmd loads a cgroup plugin even when nothing uses it. Version 1's does nothing until it is
