@@ -43,7 +43,9 @@ static void read_nic(int root, const char *name, struct gpu_topology *topology)
 
 void gpu_topology_read(int root, const struct gpu_facts *facts, struct gpu_topology *topology)
 {
-    gpus_each_allocatable (gpu, facts) {
+    array_each (gpu, facts) {
+        if (!gpu_is_allocatable(facts, gpu))
+            continue;
         auto_free char *device = text_format("sys/bus/pci/devices/%s", gpu->pci);
         read_local_cpus(root, device, &topology->cpus[gpu->index]);
     }
@@ -84,8 +86,9 @@ void gpu_rank_find_gpus(struct gpu_rank *rank, const struct gpu_facts *facts,
     array_each (member, members) {
         if (member->rank != index)
             continue;
-        gpus_each_allocatable (gpu, facts)
-            add_contexts(rank, gpu, member->process.pid, &memory[gpu->index]);
+        array_each (gpu, facts)
+            if (gpu_is_allocatable(facts, gpu))
+                add_contexts(rank, gpu, member->process.pid, &memory[gpu->index]);
     }
     gpu_rank_set_gpus(rank, memory);
 }

@@ -34,10 +34,13 @@ static int64_t sort_key(const struct gpu *gpu, enum order order)
 static void translate(const struct gpu_facts *facts, const struct ranges *numbers, enum order order,
                       struct ranges *devices)
 {
-    gpus_each_allocatable (gpu, facts) {
+    array_each (gpu, facts) {
+        if (!gpu_is_allocatable(facts, gpu))
+            continue;
         uint32_t position = 0;
-        gpus_each_allocatable (other, facts)
-            position += sort_key(other, order) < sort_key(gpu, order);
+        array_each (other, facts)
+            if (gpu_is_allocatable(facts, other))
+                position += sort_key(other, order) < sort_key(gpu, order);
         if (ranges_has(numbers, position))
             ranges_add(devices, (uint32_t)gpu->index, (uint32_t)gpu->index);
     }
@@ -65,7 +68,9 @@ static bool resolve(const struct gpu_facts *facts, const struct ranges *numbers,
 static int64_t count_wanted(const struct gpu_allocation *allocation, const struct gpu_facts *facts)
 {
     int64_t allocated = (int64_t)ranges_size(&allocation->numbers), present = 0;
-    gpus_each_allocatable (gpu, facts) {
+    array_each (gpu, facts) {
+        if (!gpu_is_allocatable(facts, gpu))
+            continue;
         if (gpu->mig == 1)
             return 0;
         present++;
@@ -109,8 +114,9 @@ bool gpu_use_observe(struct gpu_use *use, struct gpu_history *history,
         return false;
     history->read_at = facts->read_at;
     history->incomplete |= gap > MAX_GAP;
-    gpus_each_allocatable (gpu, facts)
-        if (observe_gpu(use, history, stepd, gpu, owners->at[gpu - facts->at]))
+    array_each (gpu, facts)
+        if (gpu_is_allocatable(facts, gpu) &&
+            observe_gpu(use, history, stepd, gpu, owners->at[gpu - facts->at]))
             ranges_add(&unowned, (uint32_t)gpu->index, (uint32_t)gpu->index);
 
     ranges_free(&use->devices);

@@ -9,11 +9,6 @@
 #include "gpu/facts.h"
 #include "proto/step_report.h"
 
-/* Loops over the GPUs that jobs are given. */
-#define gpus_each_allocatable(gpu, facts)                                                          \
-    array_each (gpu, facts)                                                                        \
-        if (gpu_is_allocatable(facts, gpu))
-
 /* What Slurm says about a step's GPUs on one node. */
 struct gpu_allocation {
     struct ranges numbers; /* SLURM_STEP_GPUS, or SLURM_JOB_GPUS for a script */

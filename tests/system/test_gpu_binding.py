@@ -53,7 +53,7 @@ def start(boot, *jobs):
 def binding_with(job, gpus):
     def look():
         answer = job.ask()
-        return gpus_shown(answer) == gpus and answer
+        return answer.status < 2 and gpus_shown(answer) == gpus and answer
     return wait_for(look)
 
 
