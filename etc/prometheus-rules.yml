@@ -64,6 +64,22 @@ groups:
         annotations:
           summary: "Drained nodes need an admin to resume them: {{ $labels.code }}."
 
+      - alert: RollcallGpuNeedsRepair
+        expr: >-
+          rollcall_gpu_finding{severity="fail", repair="replace"}
+          or rollcall_gpu_finding{severity="fail"} and rollcall_gpu_finding offset 2h
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has {{ $labels.code }}. Run rollcall node {{ $labels.node }}."
+
+      - alert: RollcallGpusSlowed
+        expr: rollcall_gpus_slowed >= 8 and rollcall_gpus_slowed > rollcall_gpus / 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPUs in hardware slowdown: {{ $value }}. Check the cooling and the power."
+
       - alert: RollcallBadConfig
         expr: rollcall_cluster_findings{code="hub.bad-config"}
         for: 5m

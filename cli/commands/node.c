@@ -1,7 +1,10 @@
 /* rollcall node: one node's checks, readings and history. */
 #include "cli/commands/commands.h"
 #include "cli/lib/table.h"
+#include "gpu/facts.h"
 #include "proto/node_status.h"
+
+#define GPU_COLUMNS 8
 
 static void run(struct invocation *call)
 {
@@ -18,24 +21,85 @@ static void show_time(json_object *node, const char *name, const char *words)
         printf("%s %s\n", words, text_time(json_number(node, name, 0)).text);
 }
 
+static struct label label_of(const char *name)
+{
+    struct label label;
+    text_set(label.text, name);
+    char *unit = strstr(label.text, "_bytes");
+    if (unit)
+        *unit = '\0';
+    return label;
+}
+
+static struct label value_of(const char *name, int64_t value)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%lld", (long long)value);
+    return strstr(name, "_bytes") ? text_size(value) : label;
+}
+
+/* The NAME of a reading "gpuN/NAME", or NULL. */
+static const char *gpu_quantity(const char *name)
+{
+    const char *index = text_after(name, "gpu");
+    return index ? text_after(index + strspn(index, "0123456789"), "/") : NULL;
+}
+
+/* A row for each quantity, and a column for each GPU from `first` on. */
+static void show_gpus(json_object *readings, const struct names *quantities, int first)
+{
+    struct label texts[1 + GPU_COLUMNS] = {{"GPU"}};
+    struct cell cells[1 + GPU_COLUMNS] = {{.text = texts[0].text}};
+    int indexes[GPU_COLUMNS];
+    size_t count = 0;
+    for (int index = first; index < first + GPU_COLUMNS; index++) {
+        bool known = false;
+        array_each (quantity, quantities) {
+            auto_free char *name = text_format("gpu%d/%s", index, *quantity);
+            known |= json_number(readings, name, -1) >= 0;
+        }
+        if (!known)
+            continue;
+        indexes[count++] = index;
+        texts[count] = value_of("", index);
+        cells[count].text = texts[count].text;
+    }
+    if (!count)
+        return;
+    struct table table = {0};
+    table_add(&table, cells, 1 + count);
+    array_each (quantity, quantities) {
+        texts[0] = label_of(text_or(text_after(*quantity, "gpu_"), *quantity));
+        for (size_t i = 0; i < count; i++) {
+            auto_free char *name = text_format("gpu%d/%s", indexes[i], *quantity);
+            int64_t value = json_number(readings, name, -1);
+            texts[1 + i] = value < 0 ? label_of("-") : value_of(name, value);
+        }
+        table_add(&table, cells, 1 + count);
+    }
+    putchar('\n');
+    table_print(&table, "  ", stdout);
+}
+
 static void show_readings(json_object *readings)
 {
     struct table table = {0};
+    auto_names struct names quantities = {0};
     if (!readings || !json_object_object_length(readings))
         return;
     json_object_object_foreach (readings, name, value) {
-        char label[64], number[24];
-        text_set(label, name);
-        char *unit = strstr(label, "_bytes");
-        if (unit)
-            *unit = '\0';
-        snprintf(number, sizeof number, "%lld", (long long)json_object_get_int64(value));
-        struct label size = text_size(json_object_get_int64(value));
-        const struct cell cells[] = {{.text = label}, {.text = unit ? size.text : number}};
-        table_add(&table, cells, COUNT(cells));
+        const char *quantity = gpu_quantity(name);
+        struct label label = label_of(name), text = value_of(name, json_object_get_int64(value));
+        const struct cell cells[] = {{.text = label.text}, {.text = text.text}};
+        if (!quantity)
+            table_add(&table, cells, COUNT(cells));
+        else if (!names_has(&quantities, quantity))
+            names_add(&quantities, quantity);
     }
     puts("\nReadings:");
     table_print(&table, "  ", stdout);
+    for (int first = 0; first < MAX_GPUS; first += GPU_COLUMNS)
+        show_gpus(readings, &quantities, first);
 }
 
 static void show(const struct invocation *call)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "gpu/facts.h"
 #include "health/adapter.h"
 #include "procfs/numa.h"
 #include "procfs/sysfs.h"
@@ -13,7 +14,7 @@
 
 const char *const inventory_names[] = {
     "memory_bytes",  "cpus",   "gpus",      "ports",    "port_mbps",
-    "ethernet_mbps", "kernel", "microcode", "firmware", "adapter_firmware",
+    "ethernet_mbps", "gpu_power_limit_watts", "gpu_link_width", "kernel", "microcode", "firmware", "adapter_firmware", "gpu_driver", "gpu_vbios",
 };
 
 static void set_amount(json_object *inventory, enum inventory_item item, int64_t amount)
@@ -65,6 +66,26 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static void add_version(struct names *versions, const char *text)
+{
+    char version[96];
+    text_set(version, text);
+    if (*version && !names_has(versions, version))
+        names_add(versions, version);
+}
+
+static void set_versions(json_object *inventory, const char *name, struct names *versions)
+{
+    auto_buf struct buf all = {0};
+    array_sort(versions, compare_texts);
+    array_each (version, versions) {
+        buf_separate(&all, " and ");
+        buf_puts(&all, *version);
+    }
+    if (all.length)
+        json_set_text(inventory, name, buf_text(&all));
+}
+
 static void set_fabric(json_object *inventory, struct check_pass *pass)
 {
     auto_ports struct ports ports = {0};
@@ -74,29 +95,42 @@ static void set_fabric(json_object *inventory, struct check_pass *pass)
     auto_names struct names versions = {0};
     int64_t active = 0, rated = 0, rates = 0;
     array_each (port, &ports) {
-        char line[64], version[64];
+        char line[64];
         if (port->ethernet || port->state < PORT_ACTIVE)
             continue;
         active++;
         rated += port->rate > 0;
         rates += port->rate;
-        if (adapter_read(pass, line, sizeof line, "%s/../../fw_ver", port->folder) < 0)
-            continue;
-        text_set(version, line);
-        if (!names_has(&versions, version))
-            names_add(&versions, version);
+        if (adapter_read(pass, line, sizeof line, "%s/../../fw_ver", port->folder) >= 0)
+            add_version(&versions, line);
     }
     set_amount(inventory, INVENTORY_PORTS, active);
     /* The mean, since one node can have fast ports for MPI and slow ones for storage. */
     set_amount(inventory, INVENTORY_PORT_RATE, rated ? rates / rated : -1);
-    auto_buf struct buf all = {0};
-    array_sort(&versions, compare_texts);
-    array_each (version, &versions) {
-        buf_separate(&all, " and ");
-        buf_puts(&all, *version);
+    set_versions(inventory, inventory_names[INVENTORY_ADAPTER_FIRMWARE], &versions);
+}
+
+static int64_t least_known(int64_t least, int64_t value)
+{
+    return value > 0 && (least < 0 || value < least) ? value : least;
+}
+
+void inventory_add_gpus(json_object *inventory, const struct gpu_facts *facts)
+{
+    auto_names struct names models = {0}, drivers = {0}, vbioses = {0};
+    int64_t power_limit = -1, width = -1;
+    array_each (gpu, facts) {
+        add_version(&models, gpu->name);
+        add_version(&drivers, gpu->driver_version);
+        add_version(&vbioses, gpu->vbios);
+        power_limit = least_known(power_limit, gpu->power_limit_milliwatts / 1000);
+        width = least_known(width, gpu->pcie_width);
     }
-    if (all.length)
-        json_set_text(inventory, inventory_names[INVENTORY_ADAPTER_FIRMWARE], buf_text(&all));
+    set_versions(inventory, "gpu_model", &models);
+    set_versions(inventory, inventory_names[INVENTORY_GPU_DRIVER], &drivers);
+    set_versions(inventory, inventory_names[INVENTORY_GPU_VBIOS], &vbioses);
+    set_amount(inventory, INVENTORY_GPU_POWER_LIMIT, power_limit);
+    set_amount(inventory, INVENTORY_GPU_LINK_WIDTH, width);
 }
 
 /* The kernel generates cpuinfo as it is read, so only the first CPU's part is read. */

@@ -10,6 +10,7 @@ static const struct schema reading_schema = SCHEMA(struct node_reading,
 
 const struct schema node_readings_schema = SCHEMA(struct node_readings,
     {FIELD("readings", MAP, struct node_readings, at), .schema = &reading_schema, .limit = MAX_READINGS},
+    {FIELD("gpu_table", TEXT, struct node_readings, gpu_table), .omit_default = true, .limit = MAX_GPU_TABLE},
     {FIELD("readings", PRESENT, struct node_readings, present)});
 
 static const struct schema check_schema = SCHEMA(struct check_summary,

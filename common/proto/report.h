@@ -5,6 +5,7 @@
 
 #define MAX_STREAM_NAME 64
 #define MAX_READINGS 1024
+#define MAX_GPU_TABLE (16 * KB)
 #define MAX_HEARTBEAT_WAIT (10 * MINUTE)
 
 /* The latest value of each thing that a node's checks measure. */
@@ -15,6 +16,7 @@ struct node_readings {
     } * at;
     size_t count;
     bool present; /* false if the message has none, so that earlier ones still hold */
+    char *gpu_table; /* each GPU's own: see gpu_readings.h. Most heartbeats leave it out. */
 };
 
 /* The result of one check. The status is a text, since a later release may have more. */

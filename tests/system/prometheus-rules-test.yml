@@ -11,6 +11,9 @@ tests:
       - {series: 'rollcall_nodes{job="rollcall",health="fail",state="serving"}', values: 0x60}
       - {series: 'rollcall_nodes{job="rollcall",health="silent",state="down"}', values: 2x60}
       - {series: 'rollcall_notifications_waiting{job="rollcall"}', values: 0x20 1 0x40}
+      - {series: 'rollcall_gpus{job="rollcall"}', values: 800x60}
+      - {series: 'rollcall_gpus_slowed{job="rollcall"}', values: 8x60}
+      - {series: 'rollcall_gpu_finding{node="n1",severity="fail",repair="reboot"}', values: 1x30 stale}
       - {series: 'rollcall_drain_mode{job="rollcall",mode="on"}', values: 0x60}
       - series: 'rollcall_cluster_findings{job="rollcall",code="drain.limit",severity="fail"}'
         values: 1x60
@@ -53,6 +56,9 @@ tests:
       - {series: 'rollcall_cluster_findings{code="hub.bad-config",severity="warn"}', values: 1x30}
       - {series: 'rollcall_nodes{health="fail",state="would-drain"}', values: 3x30}
       - {series: 'rollcall_nodes{health="silent",state="serving"}', values: 1x30}
+      - {series: 'rollcall_gpus', values: 80x30}
+      - {series: 'rollcall_gpus_slowed', values: 8x30}
+      - {series: 'rollcall_gpu_finding{node="n1",severity="fail",repair="replace"}', values: 1x30}
       - {series: 'rollcall_notifications_waiting{channel="webhook"}', values: 1x30}
       - {series: 'rollcall_notifications_total{channel="command",outcome="dropped"}', values: 0 0 1x28}
     promql_expr_test:
@@ -66,5 +72,7 @@ tests:
           - {labels: '{alertname="RollcallFailingNodesInService"}', value: 1}
           - {labels: '{alertname="RollcallNodesSilent"}', value: 1}
           - {labels: '{alertname="RollcallNodesWaitForAPerson"}', value: 1}
+          - {labels: '{alertname="RollcallGpuNeedsRepair"}', value: 1}
+          - {labels: '{alertname="RollcallGpusSlowed"}', value: 1}
           - {labels: '{alertname="RollcallBadConfig"}', value: 1}
           - {labels: '{alertname="RollcallNotificationsFail"}', value: 2}

@@ -53,6 +53,10 @@ static void keep_readings(struct node_session *session, struct node_readings *re
 {
     if (!readings->present)
         return;
+    if (!readings->gpu_table && node_readings_get(readings, "gpu_count", 0)) {
+        readings->gpu_table = session->readings.gpu_table;
+        session->readings.gpu_table = NULL;
+    }
     codec_free(&node_readings_schema, &session->readings);
     session->readings = *readings;
     *readings = (struct node_readings){0};

@@ -23,6 +23,7 @@
 #include "hub/notify/notifier.h"
 #include "hub/policy/quota.h"
 #include "hub/slurm/view.h"
+#include "job/gpu_fault.h"
 
 #define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define MAX_TALLIES 256
@@ -209,6 +210,64 @@ static void write_lowest(struct writer *writer, const char *reading, const char 
         sample(writer, lowest, NULL);
 }
 
+static void write_gpu_readings(struct writer *writer)
+{
+    double gpus = 0, watts = 0, used = 0, slowed = 0, busy = 0, measured = 0;
+    int64_t hottest = -1;
+    array_each (node, &node_table()->nodes) {
+        const struct node_readings *readings = &session_of(node)->readings;
+        double count = node_counts(node) ? (double)node_readings_get(readings, "gpu_count", 0) : 0;
+        if (count <= 0)
+            continue;
+        int64_t percent = node_readings_get(readings, "gpu_mean_utilization_percent", -1);
+        gpus += count;
+        watts += (double)node_readings_get(readings, "gpu_power_watts", 0);
+        used += (double)node_readings_get(readings, "gpu_memory_used_bytes", 0);
+        slowed += (double)node_readings_get(readings, "gpu_slowdown", 0);
+        busy += percent < 0 ? 0 : count * (double)percent / 100;
+        measured += percent < 0 ? 0 : count;
+        hottest = max64(hottest, node_readings_get(readings, "gpu_max_temperature_celsius", -1));
+    }
+    single(writer, "rollcall_gpus", "GPUs that give readings.", gpus);
+    single(writer, "rollcall_gpus_slowed", "GPUs in hardware slowdown.", slowed);
+    single(writer, "rollcall_gpu_power_watts", "The power that all GPUs draw.", watts);
+    single(writer, "rollcall_gpu_memory_used_bytes", "The memory in use on all GPUs.", used);
+    begin(writer, "rollcall_gpu_utilization_ratio", "The mean utilization of the GPUs.");
+    if (measured > 0)
+        sample(writer, busy / measured, NULL);
+    begin(writer, "rollcall_gpu_max_temperature_celsius", "The temperature of the hottest GPU.");
+    if (hottest >= 0)
+        sample(writer, hottest, NULL);
+}
+
+/* Faults come first. A GPU can have two findings with the same labels, which get one series. */
+static void write_gpu_findings(struct writer *writer, int64_t now)
+{
+    size_t named = 0;
+    begin(writer, "rollcall_gpu_finding", "1 for each unmuted finding about a node's GPU.");
+    for (enum severity severity = SEVERITY_FAIL; severity >= SEVERITY_WARN; severity--) {
+        array_each (node, &node_table()->nodes) {
+            auto_names struct names written = {0};
+            array_each (finding, &node->findings) {
+                if (finding->severity != severity || !gpu_fault_is(finding) || !node_counts(node) ||
+                    named >= writer->max_named || node_mutes(node, finding->code, now))
+                    continue;
+                const struct evidence *gpu = finding_evidence(finding, "gpu"),
+                                      *repair = finding_evidence(finding, "repair");
+                auto_free char *index = gpu ? text_format("%lld", (long long)gpu->number) : xstrdup("");
+                const char *due = repair ? text_or(repair->text, "") : "";
+                auto_free char *labels = text_format("%s %s %s", index, finding->code, due);
+                if (names_has(&written, labels))
+                    continue;
+                names_add(&written, labels);
+                named++;
+                sample(writer, 1, "node", node->name, "gpu", index, "code", finding->code,
+                       "severity", severity_names[severity], "repair", due);
+            }
+        }
+    }
+}
+
 static void write_limits(struct writer *writer, int64_t now)
 {
     const struct blames *blames = &drain_plan()->blames;
@@ -296,6 +355,8 @@ static void write_page(struct buf *text, bool private)
                  "The least memory that any reporting node has available.");
     write_lowest(&writer, "bigphys_largest_free_bytes", "rollcall_least_bigphys_block_bytes",
                  "The largest free bigphys block, on the node where it is smallest.");
+    write_gpu_readings(&writer);
+    write_gpu_findings(&writer, now);
     write_limits(&writer, now);
     write_actions(&writer);
     write_notifications(&writer);

@@ -10,6 +10,7 @@
 #include "hub/core/service.h"
 #include "hub/db/nodes.h"
 #include "hub/policy/policy.h"
+#include "proto/gpu_readings.h"
 
 #define CHECK_WAIT (4 * SECOND)
 #define MAX_PAST 100
@@ -49,8 +50,12 @@ static void set_checks(const struct request *request, const struct node *node, j
         json_set_text(item, "status", check->status);
         json_set_text(item, "detail", open ? check->detail : "");
     }
-    struct node_readings readings = {session->readings.at, session->readings.count, true};
+    struct node_readings readings = {.present = true};
+    array_each (reading, &session->readings)
+        *array_push(&readings) = (struct node_reading){xstrdup(reading->name), reading->value};
+    gpu_readings_unpack(session->readings.gpu_table, &readings);
     codec_encode_into(&node_readings_schema, &readings, reply);
+    codec_free(&node_readings_schema, &readings);
 }
 
 /* False if it has refused the request, or made it wait. */

@@ -10,6 +10,7 @@
 
 static const struct {
     const char *subject, *noun, *advice;
+    bool of_gpus;
 } trait_texts[INVENTORY_COUNT + 1] = {
     [INVENTORY_MEMORY] = {"memory", "memory", "Look for a DIMM that was switched off at boot."},
     [INVENTORY_CPUS] = {"cpus", "number of CPUs", "Look for offline CPUs, and at the SMT setting."},
@@ -25,6 +26,12 @@ static const struct {
     [INVENTORY_MICROCODE] = {"microcode", "microcode"},
     [INVENTORY_FIRMWARE] = {"firmware", "system firmware"},
     [INVENTORY_ADAPTER_FIRMWARE] = {"adapter-firmware", "fabric adapters' firmware"},
+    [INVENTORY_GPU_POWER_LIMIT] = {"gpu-power-limit", "lowest GPU power limit",
+ "rollcall node shows each GPU's limit. A job or a Prolog may have lowered it.", true},
+    [INVENTORY_GPU_LINK_WIDTH] = {"gpu-link-width", "narrowest GPU PCIe link",
+ "rollcall node shows each GPU's width. Reseat that GPU or its riser.", true},
+    [INVENTORY_GPU_DRIVER] = {"gpu-driver", "GPU driver", NULL, true},
+    [INVENTORY_GPU_VBIOS] = {"gpu-vbios", "GPU VBIOS", NULL, true},
     [ODD_CLOCK] = {"clock", "clock", "Check its time service: munge refuses clocks minutes apart."},
 };
 
@@ -40,6 +47,7 @@ void peer_read(struct peer *peer, const char *name, uint64_t build,
     json_object *traits = health->traits;
     *peer = (struct peer){.name = name};
     peer->kind = hash_text(hash_text(build, health->cpu_model), json_text(traits, "product"));
+    peer->gpu_model = hash_text(TEXT_HASH_START, json_text(traits, "gpu_model"));
     for (int trait = 0; trait < FIRST_VERSION; trait++)
         peer->values[trait] = json_number(traits, inventory_names[trait], -1);
     for (int trait = FIRST_VERSION; trait < INVENTORY_COUNT; trait++) {
@@ -119,8 +127,9 @@ static size_t sort_by_trait(struct peer *peers, size_t count, int trait, struct 
     for (struct peer *peer = peers; peer < peers + count; peer++) {
         if (!peer->name || (trait != ODD_CLOCK && peer->values[trait] < 0))
             continue;
+        uint64_t kind = peer->kind ^ (trait_texts[trait].of_gpus ? peer->gpu_model : 0);
         entries[known] = trait == ODD_CLOCK ? (struct entry){0, peer->clock_offset, peer}
-                                            : (struct entry){peer->kind, peer->values[trait], peer};
+                                            : (struct entry){kind, peer->values[trait], peer};
         varies |= entries[known++].value != entries->value;
     }
     if (varies)
@@ -156,7 +165,7 @@ static struct label value_text(const struct peer *peer, int trait)
     if (trait == INVENTORY_PORT_RATE || trait == INVENTORY_ETHERNET_RATE)
         return port_rate_text(peer->values[trait]);
     if (trait < FIRST_VERSION)
-        snprintf(label.text, sizeof label.text, "%lld", (long long)peer->values[trait]);
+        snprintf(label.text, sizeof label.text, "%s%lld%s", trait == INVENTORY_GPU_LINK_WIDTH ? "x" : "", (long long)peer->values[trait], trait == INVENTORY_GPU_POWER_LIMIT ? " W" : "");
     else
         text_set(label.text, peer->versions[trait]);
     return label;

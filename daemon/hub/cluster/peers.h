@@ -17,6 +17,7 @@
 struct peer {
     const char *name;
     uint64_t kind;
+    uint64_t gpu_model; /* a hash; the GPUs' traits are compared only where it is equal too */
     int64_t values[INVENTORY_COUNT]; /* -1 if unknown; for a version, a hash */
     const char *versions[INVENTORY_COUNT];
     int64_t clock_offset;

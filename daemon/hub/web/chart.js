@@ -9,13 +9,17 @@ import { facts, note, number, sentence, size, stamp } from "./parts.js";
 const WIDTH = 600, HEIGHT = 100;
 const CURSOR_STEP = 1 / 60;
 
-const titleOf = (/** @type {string} */ name) =>
-  sentence(name.replace(/_(bytes|percent)$/, "").replaceAll("_", " ").replace(/^ecc/, "ECC") || "?");
+const UNITS = { percent: "%", celsius: " °C", watts: " W", mhz: " MHz" };
+const SPELLINGS = { ecc: "ECC", gpu: "GPU", pcie: "PCIe", nvlink: "NVLink", nvlinks: "NVLinks" };
+
+/** @param {string} name */
+export const titleOf = (name) => sentence(name.replace(/_(bytes|percent|celsius|watts|mhz)$/, "")
+  .replaceAll("_", " ").replace(/\b(ecc|gpu|pcie|nvlinks?)\b/g, (word) => SPELLINGS[word]) || "?");
 
 /** @param {string} name @param {number} low @param {number} high */
-function written(name, low, high = low) {
+export function written(name, low, high = low) {
   const one = name.endsWith("_bytes") ? size
-    : (value) => number(value) + (name.endsWith("_percent") ? "%" : "");
+    : (value) => number(value) + (UNITS[/_(percent|celsius|watts|mhz)$/.exec(name)?.[1]] ?? "");
   return one(low) === one(high) ? one(low) : `${one(low)} to ${one(high)}`;
 }
 

@@ -1,5 +1,5 @@
 // The node view: findings, readings, checks and health history.
-import { charts } from "./chart.js";
+import { charts, titleOf, written } from "./chart.js";
 import { h } from "./dom.js";
 import { answered, badge, facts, findings, headline, linkTo, nodesLink, note, panel, table, toggle,
   when } from "./parts.js";
@@ -23,6 +23,20 @@ function checkTable(checks) {
       ({ key: name, cells: [h("span.name", {}, name), badge(status), detail] }))),
     skipped.length > 0 && note(`Skipped: ${skipped.map((check) => check.name).join(", ")}.`),
   ];
+}
+
+/** A row for each quantity, and a column for each GPU.
+ * @param {Record<string, number>} readings */
+function gpuPanel(readings = {}) {
+  const names = Object.keys(readings).map((name) => /^gpu(\d+)\/(.+)/.exec(name)).filter(Boolean);
+  const indexes = [...new Set(names.map((parts) => Number(parts[1])))].sort((a, b) => a - b);
+  const cell = (index, quantity) => {
+    const value = readings[`gpu${index}/${quantity}`];
+    return value === undefined ? "–" : written(quantity, value);
+  };
+  return indexes.length > 0 && panel("GPUs", null, table(["GPU", ...indexes.map(String)],
+    [...new Set(names.map((parts) => parts[2]))].map((quantity) => ({ key: quantity,
+      cells: [titleOf(quantity.replace(/^gpu_/, "")), ...indexes.map((index) => cell(index, quantity))] }))));
 }
 
 /** @param {{time: number, text: string}[]} past */
@@ -62,6 +76,7 @@ export function nodeView(page, name = "") {
     h("div.columns", {},
       h("div.stack", {},
         panel("Readings", spans(), answered(readings, (data) => charts(data, span, { cursor, point }))),
+        gpuPanel(node.readings),
         panel("Checks", null, checkTable(node.checks))),
       h("div.stack", {},
         panel("Findings", null, findings(node.findings, "No findings.")),
