@@ -13,8 +13,20 @@
 #define MEMORY_STEP (64 * MB)
 
 const char *const inventory_names[] = {
-    "memory_bytes",  "cpus",   "gpus",      "ports",    "port_mbps",
-    "ethernet_mbps", "gpu_power_limit_watts", "gpu_link_width", "kernel", "microcode", "firmware", "adapter_firmware", "gpu_driver", "gpu_vbios",
+    "memory_bytes",
+    "cpus",
+    "gpus",
+    "ports",
+    "port_mbps",
+    "ethernet_mbps",
+    "gpu_power_limit_watts",
+    "gpu_link_width",
+    "kernel",
+    "microcode",
+    "firmware",
+    "adapter_firmware",
+    "gpu_driver",
+    "gpu_vbios",
 };
 
 static void set_amount(json_object *inventory, enum inventory_item item, int64_t amount)

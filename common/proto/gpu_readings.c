@@ -65,10 +65,8 @@ static int64_t summarize(const struct row *row, const struct summary *summary)
         highest = max64(highest, row->values[i]);
         lowest = min64(lowest, row->values[i]);
     }
-    const int64_t results[] = {[SUM] = sum,
-                               [MEAN] = sum / max64(count, 1),
-                               [HIGHEST] = highest,
-                               [LOWEST] = lowest};
+    const int64_t results[] = {
+        [SUM] = sum, [MEAN] = sum / max64(count, 1), [HIGHEST] = highest, [LOWEST] = lowest};
     return results[summary->method];
 }
 

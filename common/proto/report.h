@@ -15,7 +15,7 @@ struct node_readings {
         int64_t value;
     } * at;
     size_t count;
-    bool present; /* false if the message has none, so that earlier ones still hold */
+    bool present;    /* false if the message has none, so that earlier ones still hold */
     char *gpu_table; /* each GPU's own: see gpu_readings.h. Most heartbeats leave it out. */
 };
 

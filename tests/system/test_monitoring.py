@@ -63,6 +63,7 @@ def test_the_alert_rules_pass_promtools_checks_and_tests():
 @pytest.mark.thorough
 def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve):
     cluster = boot(hold="1h")
+    gpus = cluster.gpus("n8", count=2)
     (cluster.folder / "prometheus.yml").write_text(yaml.safe_dump({
         "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
         "rule_files": [str(RULES)],
@@ -75,6 +76,7 @@ def test_prometheus_scrapes_the_hub_and_answers_every_panel_and_rule(boot, serve
     assert cluster.srun("-N2", "--job-name=private", "./solver").shown == ["launch.missing-library"]
     cluster.fragment("n5", "n6")
     wait_for(lambda: query(cluster, 'sum(rollcall_nodes{state="drained"}) == 4'))
+    gpus.set(1, pcie_width=8)
     for expression in QUERIES:
         filled = expression.replace("$instance", "head:7411").replace("$__rate_interval", "1m")
         wait_for(lambda: query(cluster, filled))

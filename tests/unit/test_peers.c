@@ -52,6 +52,23 @@ TEST(test_a_node_with_less_than_its_peers_is_odd_and_one_with_more_is_not)
                     "kind, but 50 Gb/s on n8\n");
 }
 
+TEST(test_gpus_are_compared_only_with_those_of_the_same_model)
+{
+    static const char traits[] =
+        "\"gpu_model\": \"%s\", \"gpu_power_limit_watts\": %d, "
+        "\"gpu_link_width\": %d, \"gpu_driver\": \"%s\", \"gpu_vbios\": \"%s\"";
+    add(6, 1, format(traits, "H100", 700, 16, "570.1", "96.1"));
+    add(1, 1, format(traits, "L4", 72, 8, "535.2", "95.0"));
+    add(1, 1, format(traits, "H100", 500, 8, "550.3", "96.0"));
+    assert_string_equal(
+        compared(),
+        "warn: the lowest GPU power limit is 700 W on most nodes of the same kind, but 500 W on "
+        "n8\n"
+        "warn: the narrowest GPU PCIe link is x16 on most nodes of the same kind, but x8 on n8\n"
+        "warn: the GPU driver is 570.1 on most nodes of the same kind, but 550.3 on n8\n"
+        "warn: the GPU VBIOS is 96.1 on most nodes of the same kind, but 96.0 on n8\n");
+}
+
 TEST(test_one_dimm_is_missed_and_a_firmwares_reservation_is_not)
 {
     add(6, 1, format("\"memory_bytes\": %lld", (long long)(512 * GB)));

@@ -254,7 +254,8 @@ static void write_gpu_findings(struct writer *writer, int64_t now)
                     continue;
                 const struct evidence *gpu = finding_evidence(finding, "gpu"),
                                       *repair = finding_evidence(finding, "repair");
-                auto_free char *index = gpu ? text_format("%lld", (long long)gpu->number) : xstrdup("");
+                auto_free char *index =
+                    gpu ? text_format("%lld", (long long)gpu->number) : xstrdup("");
                 const char *due = repair ? text_or(repair->text, "") : "";
                 auto_free char *labels = text_format("%s %s %s", index, finding->code, due);
                 if (names_has(&written, labels))

@@ -26,10 +26,12 @@ static const struct {
     [INVENTORY_MICROCODE] = {"microcode", "microcode"},
     [INVENTORY_FIRMWARE] = {"firmware", "system firmware"},
     [INVENTORY_ADAPTER_FIRMWARE] = {"adapter-firmware", "fabric adapters' firmware"},
-    [INVENTORY_GPU_POWER_LIMIT] = {"gpu-power-limit", "lowest GPU power limit",
- "rollcall node shows each GPU's limit. A job or a Prolog may have lowered it.", true},
-    [INVENTORY_GPU_LINK_WIDTH] = {"gpu-link-width", "narrowest GPU PCIe link",
- "rollcall node shows each GPU's width. Reseat that GPU or its riser.", true},
+    [INVENTORY_GPU_POWER_LIMIT] =
+        {"gpu-power-limit", "lowest GPU power limit",
+         "rollcall node shows each GPU's limit. A job or a Prolog may have lowered it.", true},
+    [INVENTORY_GPU_LINK_WIDTH] =
+        {"gpu-link-width", "narrowest GPU PCIe link",
+         "rollcall node shows each GPU's width. Reseat that GPU or its riser.", true},
     [INVENTORY_GPU_DRIVER] = {"gpu-driver", "GPU driver", NULL, true},
     [INVENTORY_GPU_VBIOS] = {"gpu-vbios", "GPU VBIOS", NULL, true},
     [ODD_CLOCK] = {"clock", "clock", "Check its time service: munge refuses clocks minutes apart."},
@@ -165,7 +167,9 @@ static struct label value_text(const struct peer *peer, int trait)
     if (trait == INVENTORY_PORT_RATE || trait == INVENTORY_ETHERNET_RATE)
         return port_rate_text(peer->values[trait]);
     if (trait < FIRST_VERSION)
-        snprintf(label.text, sizeof label.text, "%s%lld%s", trait == INVENTORY_GPU_LINK_WIDTH ? "x" : "", (long long)peer->values[trait], trait == INVENTORY_GPU_POWER_LIMIT ? " W" : "");
+        snprintf(label.text, sizeof label.text, "%s%lld%s",
+                 trait == INVENTORY_GPU_LINK_WIDTH ? "x" : "", (long long)peer->values[trait],
+                 trait == INVENTORY_GPU_POWER_LIMIT ? " W" : "");
     else
         text_set(label.text, peer->versions[trait]);
     return label;

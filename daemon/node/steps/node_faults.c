@@ -38,7 +38,8 @@ void node_faults_open_step(struct live_step *step)
 void node_faults_close_step(struct live_step *step)
 {
     const struct step_report *report = &step->report;
-    if (!report->ended || !node_failure_crash_time(report)) {
+    bool may_be_hit = report->faults.count || monitor_gpus()->count;
+    if (!report->ended || !may_be_hit || !node_failure_crash_time(report)) {
         findings_free(&step->findings_at_open);
         return;
     }
@@ -55,6 +56,14 @@ void node_faults_judge_launch(const struct live_step *step, struct findings *out
         gpu_faults_judge_launch(&step->findings_at_open, step->report.step.gpus, out);
 }
 
+static bool has_alike(const struct findings *findings, const struct finding *finding)
+{
+    array_each (other, findings)
+        if (finding_alike(other, finding))
+            return true;
+    return false;
+}
+
 bool node_faults_update(struct live_step *step)
 {
     struct findings *faults = &step->report.faults;
@@ -66,7 +75,7 @@ bool node_faults_update(struct live_step *step)
     size_t before = faults->count;
     /* A fault that a step has outlived explains nothing later. */
     for (size_t i = faults->count; !crashed && i-- > 0;)
-        if (gpu_fault_is(&faults->at[i]) && !findings_find(&current, faults->at[i].code))
+        if (gpu_fault_is(&faults->at[i]) && !has_alike(&current, &faults->at[i]))
             findings_remove(faults, i);
     size_t kept = faults->count;
     gpu_faults_select(&current, &step->findings_at_open, step->report.step.gpus, faults);

@@ -8,6 +8,7 @@
 #include "job/gpu_fault.h"
 #include "node/context/context.h"
 #include "node/health/kernel_log.h"
+#include "node/health/monitor.h"
 #include "node/hub_client/uplink.h"
 #include "node/steps/launch.h"
 #include "node/steps/node_faults.h"
@@ -59,6 +60,8 @@ void task_exit_judge_node(struct live_step *step)
     int64_t now = clock_steady(), started = now - (clock_wall() - step->report.step.started);
     launch_find_new_faults(step, &step->report.faults);
     klog_summary_findings(kernel_log_summary(), started, now, &logged);
+    gpu_faults_set_index(&logged, monitor_gpus());
+    gpu_faults_select(&logged, &(struct findings){0}, step->report.step.gpus, &step->report.faults);
     array_each (finding, &logged) {
         text_replace(&finding->advice, NULL); /* it is for admins */
         if (finding_is_fault(finding) && !gpu_fault_is(finding))
