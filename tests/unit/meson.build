@@ -18,14 +18,14 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
   dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
 
 # These wait for real processes by the real clock, so scripts/test never lowers their priority.
-timed = ['child', 'launch', 'lookup', 'mounts', 'munged_queue', 'pidfd', 'script', 'site_scripts',
+timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'munged_queue', 'pidfd', 'script', 'site_scripts',
   'spawn', 'worker']
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
-  'memory_depth', 'peers', 'series',
+  'memory_depth', 'amd', 'peers', 'series',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'gpu_binding', 'framework_ranks', 'python_judge', 'python_progress',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
