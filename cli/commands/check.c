@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "config/blocks.h"
 #include "finding/merge.h"
+#include "gpu/reader.h"
 #include "health/checks/list.h"
 #include "health/debounce.h"
 
@@ -39,15 +40,21 @@ static void run(struct invocation *call)
     auto_free char *short_name = xalloc(strndup(host, strcspn(host, ".")));
     blocks_select(&config, text_or(getenv("SLURMD_NODENAME"), short_name));
     const char *root = option_value(call, "root");
-    struct check_pass pass = {.config = &config, .now = clock_steady()};
+    struct check_pass pass = {.config = &config};
     /* The config's root is for compute nodes, and this may be a login node. */
     const char *hardware = root ? root : access(config.root, F_OK) == 0 ? config.root : "/";
     int error = check_pass_open(&pass, hardware, root ? root : "/");
+    struct gpu_reader *gpus = gpu_reader_new(config.socket);
+    if (!error && !root)
+        gpu_reader_read_once(gpus, pass.root, config.probe_timeout);
+    pass.gpus = gpu_reader_facts(gpus);
+    pass.now = clock_steady();
     if (error)
         cli_fail(call, STATUS_USAGE, "cannot read the folder %s: %s", hardware, strerror(-error));
     else
         run_checks(call, &pass, host);
     check_pass_close(&pass);
+    gpu_reader_free(gpus);
     config_free(&config);
 }
 
@@ -60,7 +67,8 @@ const struct command check_command = {
     "check",
     "[--root DIR]",
     "Is this node healthy? Needs no config, daemon, Slurm or root.",
-    "  --root DIR   read DIR/proc, DIR/sys and DIR/dev/shm; an absent file skips its check\n"
+    "  --root DIR   read DIR/proc, DIR/sys and DIR/dev/shm; an absent file skips its check,\n"
+    "               and NVIDIA's driver is not asked\n"
     "\n"
     "Examples:\n"
     "  rollcall check\n"

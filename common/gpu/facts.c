@@ -4,6 +4,11 @@
 
 #include "base/text.h"
 
+void gpu_facts_clear(struct gpu_facts *facts)
+{
+    memset(facts, 0, offsetof(struct gpu_facts, at));
+}
+
 struct gpu *gpu_facts_add(struct gpu_facts *facts, enum gpu_vendor vendor)
 {
     if (facts->count >= MAX_GPUS)

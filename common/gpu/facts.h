@@ -131,6 +131,8 @@ struct gpu {
 struct gpu_call {
     char function[64];
     int64_t index; /* of the GPU, or GPU_UNKNOWN for a call about none */
+    char pci[16], uuid[96]; /* of that GPU, if they are known */
+    bool attaching; /* it opens or closes GPUs, which may have to be initialized */
     int64_t since; /* on the steady clock */
     pid_t helper;  /* the process that makes it */
 };
@@ -142,11 +144,15 @@ struct gpu_facts {
     char driver_error[160];  /* the loader's or the driver's words */
     int64_t on_bus;          /* NVIDIA's GPUs on the PCI bus that no other driver has bound */
     int64_t display_on_bus;  /* how many of those are display cards, and not 3D controllers */
+    int64_t excluded; /* how many of them the driver is configured to leave alone */
     bool confined;           /* read by a user or in a job, which may be denied some GPUs */
     struct gpu_call overdue; /* with GPU_DRIVER_UNRESPONSIVE */
     size_t count;
     struct gpu at[MAX_GPUS];
 };
+
+/* Empties the facts. */
+void gpu_facts_clear(struct gpu_facts *facts);
 
 /* Appends a GPU of which nothing is known. NULL if there is no room. */
 struct gpu *gpu_facts_add(struct gpu_facts *facts, enum gpu_vendor vendor);

@@ -25,6 +25,7 @@ has_slurm_conf() {
 spawn() (
     shed_inheritance
     ! has_slurm_conf "$1" || detached+=("SLURM_CONF=$home/etc/slurm.conf")
+    [[ $2 != rollcalld-* ]] || detached+=("LD_LIBRARY_PATH=$home/nvml")
     # shellcheck disable=SC2016
     host_exec "$1" "${detached[@]}" sh -c 'echo $$ >"/run/${1##*/}.pid" && exec "$@"' sh "${@:3}" \
         </dev/null &>>"$home/log/$2.log"

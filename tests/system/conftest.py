@@ -41,6 +41,7 @@ def cluster(stage):
         stage.shared = stage.boot(heartbeat=SLOW_HEARTBEAT)
     # Slurm would place this test's jobs around a job of the last one that is still ending.
     wait_for(lambda: stage.shared.run("squeue", "--noheader").out, "")
+    stage.shared.remove_gpus()
     return stage.shared
 
 

@@ -16,6 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpus import Gpus
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 SANDBOX = CHECKOUT / "scripts/sandbox"
 HOME = Path("/var/lib/rollcall-sandbox")
@@ -166,6 +168,7 @@ class Cluster:
     def __init__(self, folder, size):
         self.folder = folder
         self.nodes = nodes(1, size)
+        self.with_gpus = set()
 
     # Commands
 
@@ -313,6 +316,20 @@ class Cluster:
         self.heal(*names)
         wait_for(self.unhealthy, {})
         self.configure(hold=QUICK["hold"])
+
+    def gpus(self, node, count=8):
+        """Gives a node healthy stand-in GPUs, and waits until the hub has heard of them."""
+        sandbox("gpus", node, count).ok()
+        self.with_gpus.add(node)
+        init = (HOME / "hosts" / node).read_text().split()[0]
+        wait_for(lambda: self.check(node, "gpu-driver"), "ok")
+        return Gpus(node, f"/proc/{init}/root/var/tmp/root")
+
+    def remove_gpus(self):
+        while self.with_gpus:
+            node = self.with_gpus.pop()
+            sandbox("gpus", node, 0).ok()
+            wait_for(lambda: self.check(node, "gpu-driver"), "skipped")
 
     def give_library(self, names):
         """Installs what ./solver needs on these nodes, and removes it from the others."""

@@ -18,6 +18,7 @@
 #include "node/context/context.h"
 #include "node/health/cleanup.h"
 #include "node/health/compaction.h"
+#include "node/health/gpu_poll.h"
 #include "node/health/kernel_log.h"
 #include "node/hub_client/uplink.h"
 
@@ -27,6 +28,8 @@
 #define MAX_COSTLY_INTERVAL (5 * MINUTE)
 #define AFTER_JOB_GAP (4 * SECOND)
 #define AFTER_JOB_DELAY (1 * SECOND)
+/* How long a pass waits for the GPUs' reading. One that comes later gets a pass of its own. */
+#define GPU_WAIT (1 * SECOND)
 #define SAVED_FORMAT 1
 
 static struct monitor {
@@ -36,6 +39,7 @@ static struct monitor {
     struct event *timer;
     int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
     int64_t request; /* the hub's request that waits for the results, or 0 */
+    bool gpus_asked; /* the next pass needs no new reading of the GPUs */
     json_object *inventory;
     char boot_id[40];
     struct cpu cpu;
@@ -261,6 +265,32 @@ static void run_due_checks(void)
               min64(monitor.full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
 }
 
+/* Asks for the GPUs' reading first, if one is due, so that the pass judges the present. */
+static void begin_pass(void)
+{
+    struct gpu_demand demand = {.job_running = monitor.callbacks.job_running(),
+                                .urgent = monitor.request != 0};
+    for (size_t row = 0; row < check_count; row++) {
+        const struct findings *found = &monitor.results[row].result.findings;
+        demand.urgent |= monitor.results[row].repeats && check_makes(checks[row], CODE_GPU_LOST);
+        demand.faulty |= findings_have(found, "gpu.", SEVERITY_FAIL) ||
+                         findings_have(found, CODE_HARDWARE_GPU, SEVERITY_FAIL);
+    }
+    monitor.gpus_asked = !monitor.gpus_asked && gpu_poll_request(demand);
+    if (monitor.gpus_asked)
+        timer_set(monitor.timer, GPU_WAIT);
+    else
+        run_due_checks();
+}
+
+static void on_gpus_changed(void)
+{
+    if (!monitor.gpus_asked)
+        monitor.full_at = 0;
+    monitor.gpus_asked = true;
+    timer_set(monitor.timer, 0);
+}
+
 void monitor_check_now(int64_t request)
 {
     monitor.request = max64(monitor.request, request);
@@ -280,10 +310,11 @@ void monitor_job_ended(void)
 
 void monitor_open(const struct monitor_callbacks *callbacks)
 {
-    monitor = (struct monitor){.callbacks = *callbacks, .timer = node_timer(run_due_checks)};
+    monitor = (struct monitor){.callbacks = *callbacks, .timer = node_timer(begin_pass)};
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", monitor.boot_id,
                    sizeof monitor.boot_id);
     monitor.state.klog = kernel_log_summary();
+    monitor.state.gpus = gpu_poll_open(on_gpus_changed);
     restore();
     monitor_refresh_cpu();
     timer_set(monitor.timer, 0);
@@ -294,6 +325,7 @@ void monitor_close(void)
     for (size_t row = 0; row < check_count; row++)
         check_result_free(&monitor.results[row].result);
     compaction_close();
+    gpu_poll_close();
     json_drop(&monitor.inventory);
     check_state_free(&monitor.state);
     event_free(monitor.timer);

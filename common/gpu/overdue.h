@@ -1,0 +1,18 @@
+/* Tells a driver that hangs from one that is only slow. */
+#pragma once
+
+#include "gpu/facts.h"
+
+/* What has been seen of one call while it lasts. Start it as {0}. */
+struct call_watch {
+    int64_t call_since;   /* identifies the call */
+    int64_t first_seen;   /* when the next two were measured */
+    int64_t helper_cpu;   /* in milliseconds */
+    int64_t client_pages; /* resident in the processes that use the GPUs */
+    bool driver_busy;     /* there has been a sign of work that holds the driver's locks */
+};
+
+/* Whether a call has taken too long. `timeout` is that of an ordinary call to an idle driver, and
+ * `last` the latest reading. `live` holds proc/. Call it several times within the timeout. */
+bool gpu_call_is_overdue(struct call_watch *watch, const struct gpu_call *call,
+                         const struct gpu_facts *last, int live, int64_t timeout, int64_t now);
