@@ -95,8 +95,10 @@ static uint64_t number(int gpu, const char *key)
 
 static bool lists(int gpu, const char *key, const char *function)
 {
-    const char *found = strstr(setting(gpu, key), function);
-    return found && strchr(",", found[strlen(function)]);
+    for (const char *found = setting(gpu, key); (found = strstr(found, function)); found++)
+        if (strchr(",", found[strlen(function)]))
+            return true;
+    return false;
 }
 
 /* What every function does first. `key` is the reading that it gives, or NULL. */
