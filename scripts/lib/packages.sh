@@ -17,7 +17,7 @@
         chromium chromium-driver python3-selenium python3-torch libpython3-dev)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
-    quick_environments=(py-spy python3.{10,12,13,14,14t} openmpi5)
+    quick_environments=(nvml py-spy python3.{10,12,13,14,14t} openmpi5)
     stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps}
         glibc217 pytorch python3.{11,13t})
 }
@@ -32,6 +32,7 @@ declare -A environment_specs=(
     [openmpi5-gromacs]='openmpi=5.0 gromacs=*=mpi_openmpi*'
     [openmpi5-qe]='openmpi=5.0 qe'
     [pytorch]='pytorch-cpu numpy'
+    [nvml]='cuda-nvml-dev'
     [py-spy]='py-spy'
     [python3.10]='python=3.10'
     [python3.11]='python=3.11'
