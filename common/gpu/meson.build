@@ -1,2 +1,4 @@
 uses = [common_procfs]
-sources = files('amdgpu.c', 'facts.c', 'kfd.c')
+needs = [dependency('threads'), cc.find_library('dl', required: false)]
+sources = files('amdgpu.c', 'bus.c', 'facts.c', 'helper.c', 'nvml.c', 'overdue.c',
+  'reader.c', 'kfd.c')

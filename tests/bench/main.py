@@ -12,6 +12,7 @@ import check_pass
 import fault_to_drain
 import footprint
 import gloo_watch
+import gpu
 import hang_analysis
 import hang_detection
 import hub_load
@@ -45,6 +46,7 @@ BENCHMARKS = [
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("gloo-watch", gloo_watch.measure, "CPU to watch a healthy PyTorch training"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a fault to Slurm's drain"),
+    Benchmark("gpu", gpu.measure, "CPU to watch 8 GPUs, and from their faults to a drain"),
     Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
     Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),

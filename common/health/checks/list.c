@@ -20,6 +20,7 @@
     ROW(memlock_check) \
     ROW(processes_check) \
     ROW(gpu_check) \
+    ROW(gpu_driver_check) \
     ROW(kernel_log_check) \
     ROW(mounts_check) \
     ROW(files_check) \
