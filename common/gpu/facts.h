@@ -130,11 +130,11 @@ struct gpu {
 /* A call into the driver that has not returned. */
 struct gpu_call {
     char function[64];
-    int64_t index; /* of the GPU, or GPU_UNKNOWN for a call about none */
+    int64_t index;          /* of the GPU, or GPU_UNKNOWN for a call about none */
     char pci[16], uuid[96]; /* of that GPU, if they are known */
-    bool attaching; /* it opens or closes GPUs, which may have to be initialized */
-    int64_t since; /* on the steady clock */
-    pid_t helper;  /* the process that makes it */
+    bool attaching;         /* it opens or closes GPUs, which may have to be initialized */
+    int64_t since;          /* on the steady clock */
+    pid_t helper;           /* the process that makes it */
 };
 
 /* One reading of all the GPUs. It is too large for the stack. */
@@ -144,7 +144,7 @@ struct gpu_facts {
     char driver_error[160];  /* the loader's or the driver's words */
     int64_t on_bus;          /* NVIDIA's GPUs on the PCI bus that no other driver has bound */
     int64_t display_on_bus;  /* how many of those are display cards, and not 3D controllers */
-    int64_t excluded; /* how many of them the driver is configured to leave alone */
+    int64_t excluded;        /* how many of them the driver is configured to leave alone */
     bool confined;           /* read by a user or in a job, which may be denied some GPUs */
     struct gpu_call overdue; /* with GPU_DRIVER_UNRESPONSIVE */
     size_t count;

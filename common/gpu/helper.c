@@ -88,9 +88,9 @@ static int open_own_file(const char *path)
 {
     struct stat file;
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-    if (fd >= 0 && (fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) || file.st_uid != geteuid() ||
-                    file.st_nlink != 1 || file.st_mode & 077 ||
-                    posix_fallocate(fd, 0, sizeof(struct shared))))
+    if (fd >= 0 &&
+        (fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) || file.st_uid != geteuid() ||
+         file.st_nlink != 1 || file.st_mode & 077 || posix_fallocate(fd, 0, sizeof(struct shared))))
         close_pointer(&fd);
     return fd;
 }

@@ -42,7 +42,8 @@ static void set_state(enum gpu_state state, int status)
 static void begin_call(const char *function)
 {
     char *name = nvml.progress->call.function;
-    *(char *)mempcpy(name, function, strnlen(function, sizeof nvml.progress->call.function - 1)) = 0;
+    *(char *)mempcpy(name, function, strnlen(function, sizeof nvml.progress->call.function - 1)) =
+        0;
     nvml.progress->since = clock_steady();
 }
 
@@ -55,7 +56,8 @@ static int end_call(int status)
         set_state(GPU_LOST, status);
     else if (status == NVML_NEEDS_RESET)
         set_state(GPU_RESET_REQUIRED, status);
-    else if (status == NVML_UNKNOWN_ERROR && ++nvml.unknown_errors == UNKNOWN_ERRORS_OF_FAILED_GPU &&
+    else if (status == NVML_UNKNOWN_ERROR &&
+             ++nvml.unknown_errors == UNKNOWN_ERRORS_OF_FAILED_GPU &&
              nvml.gpu->state == GPU_PRESENT)
         set_state(GPU_INIT_FAILED, status);
     return status;
@@ -200,7 +202,8 @@ static void read_nvlinks(struct gpu *gpu)
 static void read_fabric(struct gpu *gpu)
 {
     struct nvml_fabric_v2 fabric = {.version = NVML_VERSION_OF(fabric, 2)};
-    if (!ASK(nvmlDeviceGetGpuFabricInfoV, &fabric) && !ASK(nvmlDeviceGetGpuFabricInfo, &fabric.info))
+    if (!ASK(nvmlDeviceGetGpuFabricInfoV, &fabric) &&
+        !ASK(nvmlDeviceGetGpuFabricInfo, &fabric.info))
         return;
     gpu->fabric_state = fabric.info.state;
     if (gpu->fabric_state == GPU_FABRIC_DONE)

@@ -116,13 +116,16 @@ TEST(every_reading_reaches_the_facts)
     const struct gpu *gpu = &facts->at[1];
     assert_string_equal(gpu_label(gpu).text,
                         "GPU 1 (0000:19:00.0, GPU-5fd4a1c0-0000-4000-8000-000007000001)");
-    assert_string_equal(format("%s|%s|%s|%s", gpu->name, gpu->serial, gpu->vbios, gpu->driver_version),
-                        "NVIDIA H100 80GB HBM3|1650000007001|96.00.74.00.01|570.133.20");
+    assert_string_equal(
+        format("%s|%s|%s|%s", gpu->name, gpu->serial, gpu->vbios, gpu->driver_version),
+        "NVIDIA H100 80GB HBM3|1650000007001|96.00.74.00.01|570.133.20");
 #define IS(member, value) assert_int_equal(gpu->member, value)
     IS(state, GPU_PRESENT), IS(minor, 5), IS(recovery, GPU_RECOVERY_REBOOT);
     IS(ecc_corrected, 5000000000), IS(ecc_uncorrected, 3), IS(retired_pages, U);
-    IS(remapped_corrected, 4), IS(remapped_uncorrected, 6), IS(remap_pending, 1), IS(remap_failed, 0);
-    IS(clock_reasons, 0x48), IS(clock_mhz, 345), IS(max_clock_mhz, 1980), IS(memory_clock_mhz, 2619);
+    IS(remapped_corrected, 4), IS(remapped_uncorrected, 6), IS(remap_pending, 1),
+        IS(remap_failed, 0);
+    IS(clock_reasons, 0x48), IS(clock_mhz, 345), IS(max_clock_mhz, 1980),
+        IS(memory_clock_mhz, 2619);
     IS(power_milliwatts, 70000), IS(power_limit_milliwatts, 500000);
     IS(default_power_limit_milliwatts, 700000), IS(temperature_celsius, 31);
     IS(links_present, 0x3ffff), IS(links_up, 0x3fff7);
@@ -133,7 +136,8 @@ TEST(every_reading_reaches_the_facts)
     IS(memory_used_bytes, 1024), IS(memory_reserved_bytes, 486539264);
     IS(mig, 0), IS(persistence, 1), IS(compute_mode, GPU_COMPUTE_EXCLUSIVE_PROCESS);
     IS(process_total, 4), IS(processes.count, 4);
-    IS(processes.at[0].pid, 11), IS(processes.at[0].mps, true), IS(processes.at[0].memory_bytes, 200);
+    IS(processes.at[0].pid, 11), IS(processes.at[0].mps, true),
+        IS(processes.at[0].memory_bytes, 200);
     IS(processes.at[1].pid, 10), IS(processes.at[1].graphics, false);
     IS(processes.at[2].memory_bytes, U), IS(processes.at[3].graphics, true);
     gpu = &facts->at[0];
@@ -195,8 +199,10 @@ TEST(a_failed_gpu_keeps_its_name_and_can_recover)
 
 TEST(the_drivers_errors_are_told_apart)
 {
-    const int cases[][2] = {{9, GPU_DRIVER_NOT_LOADED}, {18, GPU_DRIVER_MISMATCH},
-                            {4, GPU_DRIVER_DENIED},     {999, GPU_DRIVER_FAILED},
+    const int cases[][2] = {{9, GPU_DRIVER_NOT_LOADED},
+                            {18, GPU_DRIVER_MISMATCH},
+                            {4, GPU_DRIVER_DENIED},
+                            {999, GPU_DRIVER_FAILED},
                             {0, GPU_DRIVER_OK}};
     start("");
     for (size_t i = 0; i < COUNT(cases); i++) {

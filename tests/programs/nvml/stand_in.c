@@ -71,8 +71,8 @@ static void reload(void)
         if (*value)
             *value++ = '\0';
         int gpu = (int)strtol(key, &dot, 10);
-        lines[line_count++] = *dot == '.' ? (struct line){gpu, dot + 1, value}
-                                          : (struct line){DRIVER, key, value};
+        lines[line_count++] =
+            *dot == '.' ? (struct line){gpu, dot + 1, value} : (struct line){DRIVER, key, value};
     }
 }
 
@@ -255,7 +255,8 @@ NUMBER(nvmlDeviceGetComputeMode, 32, "compute_mode")
 /* The key of a field, or NULL if this GPU lacks it. Link 0 has all of the links' errors. */
 static const char *field_key(int gpu, const struct nvml_field *field)
 {
-    bool sums = number(gpu, "link_sums"), pages = strcmp(setting(gpu, "retired_pages"), "none") != 0;
+    bool sums = number(gpu, "link_sums"),
+         pages = strcmp(setting(gpu, "retired_pages"), "none") != 0;
     switch (field->id) {
     case NVML_FIELD_RECOVERY:
         return "recovery";
