@@ -77,3 +77,12 @@ fake_torch = shared_module('fake_torch', 'fake_torch.c', c_args: '-DMODULE',
   override_options: ['b_sanitize=none'])
 test('exception_hook', find_program('python3'),
   args: ['-B', files('test_exception_hook.py'), mpi_tracker, fake_torch], suite: 'unit', timeout: 600)
+
+# The loader finds the stand-in NVML in this folder.
+stand_in_nvml = shared_library('nvidia-ml', '../programs/nvml/stand_in.c', soversion: '1',
+  override_options: ['b_sanitize=none'])
+test('nvml',
+  executable('test_nvml', 'test_nvml.c', link_with: unit_support, dependencies: unit_needs),
+  suite: ['unit', 'timed'], timeout: 600, protocol: 'tap', depends: stand_in_nvml,
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
+        'LD_LIBRARY_PATH=' + meson.current_build_dir()])
