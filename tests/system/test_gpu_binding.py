@@ -13,8 +13,8 @@ class Job:
 
     def __init__(self, cluster, node, options, memory):
         self.cluster, self.node, self.memory = cluster, node, memory
-        self.id = cluster.run("sbatch", "--parsable", "-n2", "-w", node, "--output=%j.out", *options,
-                              f"--wrap=srun {RANK}", user=USER).ok().out.strip()
+        self.id = cluster.run("sbatch", "--parsable", "-n2", "-w", node, "--output=%j.out",
+                              *options, f"--wrap=srun {RANK}", user=USER).ok().out.strip()
 
     def pid(self, rank):
         path = self.cluster.folder / f"{self.id}.{rank}.pid"
