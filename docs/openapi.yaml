@@ -484,6 +484,7 @@ components:
                           ranks: {$ref: "#/components/schemas/Ranks"}
                           cpus: {type: string}
                           map: {type: string}
+                          gpus: {type: string, description: "The GPUs that each of these ranks works on, by their index on the node."}
                           threads: {type: integer, description: The most threads of any of these ranks.}
                           busy: {type: integer, description: The most busy threads.}
                           waited_percent: {type: integer, description: The largest share of time spent waiting for a CPU.}
