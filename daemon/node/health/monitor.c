@@ -15,12 +15,14 @@
 #include "health/debounce.h"
 #include "health/inventory.h"
 #include "job/cpu.h"
+#include "job/gpu_fault.h"
 #include "node/context/context.h"
 #include "node/health/cleanup.h"
 #include "node/health/compaction.h"
 #include "node/health/gpu_poll.h"
 #include "node/health/kernel_log.h"
 #include "node/hub_client/uplink.h"
+#include "proto/gpu_readings.h"
 
 #define COSTLY_INTERVAL (30 * SECOND)
 /* Reading a process takes some 20 microseconds, so this keeps the scan to 0.02% of a core. */
@@ -31,6 +33,7 @@
 /* How long a pass waits for the GPUs' reading. One that comes later gets a pass of its own. */
 #define GPU_WAIT (1 * SECOND)
 #define SAVED_FORMAT 1
+#define GPU_TABLE_EVERY 6 /* heartbeats */
 
 static struct monitor {
     struct monitor_callbacks callbacks;
@@ -41,10 +44,12 @@ static struct monitor {
     int64_t request; /* the hub's request that waits for the results, or 0 */
     bool gpus_asked; /* the next pass needs no new reading of the GPUs */
     json_object *inventory;
+    size_t gpus_in_inventory;
     char boot_id[40];
     struct cpu cpu;
     int64_t cpu_stamp; /* of the file that `cpu` was read from */
     char event_id[40]; /* of the latest health event; empty before the first */
+    unsigned heartbeats;
 } monitor;
 
 static char *saved_path(void)
@@ -97,6 +102,8 @@ void monitor_report(void)
                                           .traits = json_object_get(monitor.inventory)}};
     health_add_results(checks, monitor.results, &event.health);
     health_add_readings(checks, monitor.results, &event.health.readings);
+    gpu_readings_pack(&event.health.readings);
+    gpu_faults_set_index(&event.health.findings, monitor_gpus());
     int64_t number = uplink_queue(&event);
     health_report_free(&event.health);
     snprintf(monitor.event_id, sizeof monitor.event_id, "%s-%lld", uplink_status().stream,
@@ -110,6 +117,9 @@ void monitor_fill_heartbeat(struct heartbeat *beat)
     if (!uplink_status().unsent && *monitor.event_id)
         beat->health_seq = xstrdup(monitor.event_id);
     health_add_readings(checks, monitor.results, &beat->readings);
+    gpu_readings_pack(&beat->readings);
+    if (monitor.heartbeats++ % GPU_TABLE_EVERY)
+        text_replace(&beat->readings.gpu_table, NULL);
 }
 
 void monitor_set_real_memory(int64_t real_memory)
@@ -152,6 +162,7 @@ void monitor_faults(struct findings *out)
         array_each (finding, &monitor.results[row].result.findings)
             if (finding_is_fault(finding))
                 findings_copy(out, finding);
+    gpu_faults_set_index(out, monitor_gpus());
 }
 
 struct check_pass monitor_new_pass(bool job_running)
@@ -216,6 +227,8 @@ static bool read_inventory(struct check_pass *pass)
 {
     auto_json json_object *before = monitor.inventory;
     monitor.inventory = inventory_read(pass);
+    inventory_add_gpus(monitor.inventory, monitor_gpus());
+    monitor.gpus_in_inventory = monitor_gpus()->count;
     return !json_object_equal(before, monitor.inventory);
 }
 
@@ -237,7 +250,8 @@ static void run_due_checks(void)
             changed |= sample(row, &pass);
         confirming |= monitor.results[row].repeats > 0;
     }
-    bool new_inventory = costly && read_inventory(&pass);
+    bool new_inventory =
+        (costly || monitor_gpus()->count != monitor.gpus_in_inventory) && read_inventory(&pass);
     int64_t scan_interval =
         min64((int64_t)pass.processes.visited * COSTLY_INTERVAL_PER_PROCESS, MAX_COSTLY_INTERVAL);
     check_pass_close(&pass);
