@@ -33,6 +33,7 @@ enum gpu_state {
     GPU_LOST,           /* the driver says so, or it has left the bus since it was read */
     GPU_RESET_REQUIRED, /* calls fail until it is reset */
     GPU_INIT_FAILED,    /* the driver lists it and cannot open it */
+    GPU_HUNG,           /* a query of this AMD GPU is overdue */
     GPU_UNLISTED        /* it is on the bus, and the driver does not list it */
 };
 

@@ -166,15 +166,42 @@ static void judge(const struct subject *gpu, struct check_result *result)
 size_t amd_judge(struct check_pass *pass, struct amd_tracker *tracker, struct check_result *result)
 {
     amd_tracker_update(tracker, pass);
+    check_state_of(pass)->amd_pending = false;
     for (size_t i = 0; i < tracker->count; i++) {
         struct amd_gpu *history = &tracker->at[i];
         const struct gpu *facts = &tracker->facts->at[i];
         judge(&(struct subject){pass, history, facts, &result->findings}, result);
-        if (!pass->state && !history->sampled && history->access == AMDGPU_ACTIVE &&
-            (history->state == AMD_BOUND || history->state == AMD_HUNG)) {
+        bool unanswered = !history->sampled && history->access == AMDGPU_ACTIVE &&
+                          (history->state == AMD_BOUND || history->state == AMD_HUNG);
+        check_state_of(pass)->amd_pending |= unanswered;
+        if (unanswered && !pass->state) {
             result->status = CHECK_UNKNOWN;
             check_describe(result, "%s has not answered", gpu_label(facts).text);
         }
     }
     return tracker->count;
+}
+
+void amd_judge_driver(struct check_pass *pass, struct check_result *result)
+{
+    const struct gpu_facts *facts = check_state_of(pass)->amd_gpus;
+    if (!facts)
+        return;
+    /* Until each GPU has answered, the daemon keeps the verdict from before it was restarted. */
+    result->incomplete |= pass->state && pass->state->amd_pending;
+    array_each (gpu, facts) {
+        if (gpu->state == GPU_PRESENT && result->status == CHECK_SKIPPED) {
+            result->status = CHECK_OK;
+            check_describe(result, "the AMD driver answers");
+        }
+    }
+    array_each (gpu, facts) {
+        if (gpu->state != GPU_HUNG)
+            continue;
+        struct finding *finding = gpu_finding_add(
+            &result->findings, gpu, CODE_GPU_UNRESPONSIVE, SEVERITY_FAIL, GPU_REPAIR_REBOOT,
+            "has not answered a query within %s", text_duration(pass->config->probe_timeout).text);
+        finding_advise(finding, "The kernel log may have a line from amdgpu with the cause.");
+        check_describe(result, "GPU %lld does not answer", (long long)gpu->index);
+    }
 }

@@ -206,6 +206,8 @@ static void add_facts(struct gpu_facts *facts, const struct amd_gpu *from, int64
         gpu->state = GPU_LOST;
     else if (from->state == AMD_UNBOUND)
         gpu->state = GPU_UNLISTED;
+    else if (from->state == AMD_HUNG)
+        gpu->state = GPU_HUNG;
     if (from->sampled)
         copy_sample(gpu, &from->sample, from->state == AMD_BOUND && from->access == AMDGPU_ACTIVE);
     /* A Radeon gives up lanes when it idles. */

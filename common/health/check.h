@@ -54,8 +54,9 @@ struct check_state {
     int64_t real_memory;          /* Slurm's RealMemory, or 0 */
     bool compacted;               /* memory was compacted since it was found fragmented */
 
-    /* What the amd check last read, or NULL. Read it through check_gpus. */
+    /* What the gpu check last read of AMD's GPUs, or NULL. See check_gpus. */
     const struct gpu_facts *amd_gpus;
+    bool amd_pending; /* one of those GPUs has never answered */
 
     /* Services that all checks share. */
     struct gauges gauges;

@@ -385,6 +385,38 @@ TEST(test_a_reset_does_not_hide_an_uncorrected_error)
     assert_verdict(after(0), "fail gpu.ecc/node");
 }
 
+/* Runs passes until GPU 0 is in the state. */
+static void await_state(enum gpu_state state)
+{
+    for (int64_t end = clock_steady() + MINUTE; facts()->at[0].state != state; usleep(1000)) {
+        assert_true(clock_steady() < end);
+        look_again("gpu", &history, now += 4 * SECOND);
+    }
+}
+
+TEST(test_a_gpu_that_hangs_its_reader_is_unresponsive_until_it_answers)
+{
+    node_with(1);
+    after(0);
+    scratch_remove(file(0, "config"));
+    assert_int_equal(mkfifo(scratch(file(0, "config")), 0600), 0);
+    config.probe_timeout = 5 * SECOND;
+    look_again("gpu", &history, now += SECOND);
+    assert_int_equal(facts()->at[0].state, GPU_PRESENT);
+    assert_verdict(look_again("gpu-driver", &history, now), "ok");
+    await_state(GPU_HUNG);
+    assert_fault(look_again("gpu-driver", &history, now), "fail gpu.unresponsive/node",
+                 "GPU 0 (0000:1b:00.0, GPU-5fd4a1b2c3d4e5f0) has not answered a query within 5 s");
+
+    config.probe_timeout = 500;
+    assert_verdict(look("gpu"), UNKNOWN);
+
+    scratch_remove(file(0, "config"));
+    config.probe_timeout = 5 * SECOND;
+    await_state(GPU_PRESENT);
+    assert_verdict(look_again("gpu-driver", &history, now), "ok");
+}
+
 TEST(test_a_process_is_on_the_gpus_where_it_has_memory_or_a_queue)
 {
     node_with(2);

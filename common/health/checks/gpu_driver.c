@@ -1,7 +1,9 @@
-/* Does NVIDIA's driver answer? What its answers say of each GPU is for the gpu check. */
+/* Do the GPUs' drivers answer? What their answers say of each GPU is for the gpu check, which also
+ * reads AMD's GPUs, and so must come first. */
 #include "health/check.h"
 
 #include "gpu/helper.h"
+#include "health/amd_rules.h"
 
 static void report_overdue(const struct check_pass *pass, const struct gpu_facts *facts,
                            struct check_result *result)
@@ -39,7 +41,7 @@ static void run(struct check_pass *pass, struct check_result *result)
     const struct gpu_facts *facts = check_gpus(pass);
     switch (facts->driver) {
     case GPU_DRIVER_UNUSED:
-        check_skip(result, "no NVIDIA GPU");
+        check_skip(result, "no GPU");
         break;
     case GPU_DRIVER_STARTING:
         check_describe(result, "the NVIDIA driver is still initializing");
@@ -56,6 +58,7 @@ static void run(struct check_pass *pass, struct check_result *result)
     default:
         check_skip(result, facts->driver_error);
     }
+    amd_judge_driver(pass, result);
 }
 
 const struct check gpu_driver_check = {
