@@ -144,7 +144,7 @@ static void describe_gpus(char *const *env, struct buf *fields)
     const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
     if (!gpus)
         return;
-    fields_put(fields, "gpus", gpus);
+    fields_put(fields, "gpu_numbers", gpus); /* unlike the step's `gpus`, also with MIG */
     fields_put_number(fields, "gpus_requested",
                       gpu_request_on_node(env_get(env, FORWARDED_GPUS),
                                           env_number(env, "SLURM_JOB_NUM_NODES", step.node_count),

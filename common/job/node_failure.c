@@ -13,7 +13,8 @@ bool node_failure_is_notice(const struct finding *finding)
 static bool has_hit(const struct step_report *report, const struct finding *fault, int64_t now)
 {
     const struct evidence *age = finding_evidence(fault, "age");
-    if (report->ended)
+    int64_t crashed = node_failure_crash_time(report);
+    if (report->ended || (crashed && now - crashed < LATE_FAULT_WINDOW))
         return findings_find(&report->faults, fault->code) &&
                !gpu_fault_is_elsewhere(fault, report->step.gpus);
     return age && report->step.started <= now - age->number;

@@ -16,8 +16,8 @@
 bool node_failure_is_notice(const struct finding *finding);
 
 /* Adds one notice to the report if the step was hit and has none, and returns whether it did. Each
- * fault has the evidence "age". A step that has ended was hit only if the fault explains its end.
- */
+ * fault has the evidence "age". A step that has ended or just crashed was hit only if the fault
+ * explains that. */
 bool node_failure_notify(struct step_report *report, const struct findings *faults, int64_t now);
 
 /* When the step's latest run of ranks on this node first failed, or 0. */

@@ -25,7 +25,7 @@ foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
-  'memory_depth', 'gpu_rules', 'amd', 'peers', 'series',
+  'memory_depth', 'gpu_rules', 'amd', 'peers', 'series', 'gpu_jobs', 'gpu_readings',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'gpu_binding', 'framework_ranks', 'python_judge', 'python_progress',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',

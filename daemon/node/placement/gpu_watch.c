@@ -48,7 +48,7 @@ static void poll_reading(void)
 void gpu_watch_open_step(struct live_step *step, const struct message *open)
 {
     struct gpu_allocation *gpus = &step->placement->gpus;
-    if (ranges_parse(&gpus->numbers, text_or(message_text(open, "gpus"), "")) < 0)
+    if (ranges_parse(&gpus->numbers, text_or(message_text(open, "gpu_numbers"), "")) < 0)
         ranges_free(&gpus->numbers);
     gpus->requested = max64(message_number(open, "gpus_requested", 0), 0);
     gpus->fractional = message_number(open, "gpus_fractional", 0);
