@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "procfs/stat.h"
 
-/* Multiples of the ordinary timeout. */
+/* Multiples of probe_timeout. */
 #define BUSY_TIMEOUTS 12
 #define ATTACH_TIMEOUTS 24
 
@@ -69,7 +69,9 @@ bool gpu_call_is_overdue(struct call_watch *watch, const struct gpu_call *call,
         return false;
     if (call->attaching && !is_persistent(last))
         return waited >= ATTACH_TIMEOUTS * timeout;
-    if (waited < timeout || watch->call_since != call->since)
+    /* With the default timings, this leaves time to drain within 10 s of the hang. */
+    int64_t ordinary = timeout * 4 / 5;
+    if (waited < ordinary || watch->call_since != call->since)
         observe(watch, call, last, live, now);
-    return waited >= (watch->driver_busy ? BUSY_TIMEOUTS : 1) * timeout;
+    return waited >= (watch->driver_busy ? BUSY_TIMEOUTS * timeout : ordinary);
 }

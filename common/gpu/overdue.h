@@ -12,7 +12,7 @@ struct call_watch {
     bool driver_busy;     /* there has been a sign of work that holds the driver's locks */
 };
 
-/* Whether a call has taken too long. `timeout` is that of an ordinary call to an idle driver, and
+/* Whether a call has taken too long. `timeout` is probe_timeout, which scales the limits, and
  * `last` the latest reading. `live` holds proc/. Call it several times within the timeout. */
 bool gpu_call_is_overdue(struct call_watch *watch, const struct gpu_call *call,
                          const struct gpu_facts *last, int live, int64_t timeout, int64_t now);

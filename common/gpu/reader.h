@@ -26,7 +26,7 @@ struct gpu_reader *gpu_reader_new(const char *socket);
 bool gpu_reader_request(struct gpu_reader *reader, const struct gpu_demand *demand, int64_t now);
 
 /* True if the facts have changed: a reading has come, or a call has become overdue. `timeout` is
- * that of an ordinary call into the driver. Never waits. */
+ * probe_timeout. Never waits. */
 bool gpu_reader_poll(struct gpu_reader *reader, int64_t timeout, int64_t now);
 
 /* Whether a reading has been asked for, and has not come. */

@@ -7,12 +7,16 @@ from figure import Figure
 from harness import Cluster, Stage, wait_for
 from meters import CpuMeter, daemon_on, pids_on
 
+SETTLE = 15  # seconds for the binding surveys of a new step
+
 
 def measure_cpu(name: str, seconds: float) -> Figure:
-    meter = CpuMeter(daemon_on("n1") + pids_on("n1", "rollcall-nvml"))
+    """n1 has the GPUs, and n2 has none."""
+    meters = [CpuMeter(daemon_on(node) + pids_on(node, "rollcall-nvml")) for node in ("n1", "n2")]
     time.sleep(seconds)
-    return Figure(name, meter.stop() / seconds / 10, 0.1, "% of a core",
-                  f"the daemon and its children, over {seconds:.0f} s")
+    used, without = (meter.stop() / seconds / 10 for meter in meters)
+    return Figure(name, used, 0.1, "% of a core",
+                  f"the daemon and its children, over {seconds:.0f} s; {without:.3f} with no GPU")
 
 
 def time_drain(cluster: Cluster, name: str, node: str, **fault: object) -> Figure:
@@ -31,8 +35,9 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     seconds = CHECK_INTERVAL * (4 if quick else 30)
     cluster.gpus("n1")
     yield measure_cpu("gpu-idle", seconds)
-    job = cluster.start("timeout", seconds + 60, "srun", "-w", "n1", "sh", "-c",
+    job = cluster.start("timeout", seconds + 60, "srun", "-w", "n1,n2", "sh", "-c",
                         "echo ready >&2; exec sleep infinity").expect("ready")
+    time.sleep(SETTLE)
     yield measure_cpu("gpu-busy", seconds)
     cluster.cancel(job)
     yield time_drain(cluster, "gpu-lost-to-drain", "n2", error=15)

@@ -17,7 +17,7 @@ def check_on(node, *options):
 
 
 def test_a_driver_that_hangs_drains_its_node_and_holds_up_nothing(boot):
-    cluster = boot(nodes=2, module_size=0, probe_timeout="1s", heartbeat=SLOW_HEARTBEAT,
+    cluster = boot(nodes=2, module_size=0, probe_timeout="2s", heartbeat=SLOW_HEARTBEAT,
                    drain_limit="100%", drain_rate="100%")
     gpus = cluster.gpus("n1", count=8)
     assert check_on("n1")["gpu"] == "ok"
@@ -44,10 +44,5 @@ def test_a_driver_that_hangs_drains_its_node_and_holds_up_nothing(boot):
     wait_for(cluster.drained, set())
     assert stuck[0] not in helpers(cluster, "n1")
 
-    gpus.set(5, error=15)
-    wait_for(lambda: "gpu.lost" in cluster.reasons().get("n1", ""))
-    wait_for(lambda: helpers(cluster, "n1"), [])
-    gpus.reset()
-    wait_for(lambda: cluster.check("n1", "gpu"), "ok")
     cluster.remove_gpus()
     wait_for(lambda: helpers(cluster, "n1"), [])

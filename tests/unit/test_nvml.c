@@ -360,14 +360,14 @@ static bool is_overdue_after(int seconds, bool attaching)
     return gpu_call_is_overdue(&watch, &call, &last, root, 5 * SECOND, (1 + seconds) * SECOND);
 }
 
-TEST(a_call_to_an_idle_driver_is_overdue_at_the_timeout)
+TEST(a_call_to_an_idle_driver_is_overdue_after_four_seconds)
 {
     for (int attaching = 0; attaching < 2; attaching++) {
         start_watch(1);
         assert_false(is_overdue_after(2, attaching));
         write_process(100, 0, 50, 1600);
-        assert_false(is_overdue_after(4, attaching));
-        assert_true(is_overdue_after(5, attaching));
+        assert_false(is_overdue_after(3, attaching));
+        assert_true(is_overdue_after(4, attaching));
     }
 }
 
@@ -386,7 +386,7 @@ TEST(a_driver_that_is_busy_has_a_minute)
         start_watch(1);
         assert_false(is_overdue_after(2, true));
         write_process(changes[i][0], changes[i][1], changes[i][2], changes[i][3]);
-        assert_false(is_overdue_after(4, true));
+        assert_false(is_overdue_after(3, true));
         assert_false(is_overdue_after(59, true));
         assert_true(is_overdue_after(60, true));
     }
