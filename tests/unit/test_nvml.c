@@ -404,9 +404,10 @@ static const char *complete(int listed, bool confined, int excluded)
     for (int i = 0; i < listed; i++)
         text_set(gpu_facts_add(&next, GPU_NVIDIA)->pci, format("0000:%x:00.0", 0x18 + i));
     gpu_bus_complete(&bus, &last, &next);
+    const char letters[] = {[GPU_PRESENT] = 'P', [GPU_LOST] = 'L', [GPU_UNLISTED] = 'U'};
     const char *states = "";
     array_each (gpu, &next)
-        states = format("%s%c", states, "PLRIU"[gpu->state]);
+        states = format("%s%c", states, letters[gpu->state]);
     return states;
 }
 
