@@ -126,6 +126,8 @@ def test_a_hung_job_shows_its_ranks_and_its_stacks_only_when_asked(page: Browser
         page.see("3 ranks: 0-1,3", ".branch .branch > summary")
         page.see("MPI_Barrier", ".branch .branch")
         keep_picture(page, "hung-job")
+        page.click("Read binding")
+        page.see("GPUs", "thead")
     finally:
         job.cancel()
 
