@@ -138,7 +138,7 @@ static void describe_binding(spank_t spank, char *const *env, struct buf *fields
     fields_put_number(fields, "overcommit", env_number(env, "SLURM_OVERCOMMIT", 0));
 }
 
-/* slurmstepd has set these for the whole step by now. Later it narrows them for each task. */
+/* How the step came by its GPUs, which decides whether it is expected to use them all. */
 static void describe_gpus(char *const *env, struct buf *fields)
 {
     const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");

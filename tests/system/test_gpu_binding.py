@@ -51,10 +51,8 @@ def start(boot, *jobs):
 
 
 def binding_with(job, gpus):
-    def look():
-        answer = job.ask()
-        return answer.status < 2 and gpus_shown(answer) == gpus and answer
-    return wait_for(look)
+    wait_for(lambda: (answer := job.ask()).status < 2 and gpus_shown(answer), gpus)
+    return job.ask()
 
 
 def test_each_ranks_gpu_is_shown_and_only_needless_sharing_is_a_fault(boot):
