@@ -17,9 +17,10 @@ with_overrides() {
         END { for (i = 1; i <= NR; i++) if (i in line && last[key[i]] == i) print line[i] }'
 }
 
-# With GresTypes=gpu, Slurm allocates four GPUs on each node. Their device files are empty files.
+# With GresTypes=gpu, Slurm allocates four GPUs on each node. Their device files lead to /dev/null.
 write_gres_config() {
-    touch "$home"/etc/gpu{0..3}
+    local file
+    for file in "$home"/etc/gpu{0..3}; do ln -s /dev/null "$file"; done
     echo "Name=gpu File=$home/etc/gpu[0-3]" >"$home/etc/gres.conf"
 }
 
