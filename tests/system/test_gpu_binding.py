@@ -74,7 +74,8 @@ def test_lasting_sharing_is_printed_and_an_idle_gpu_is_shown_only_on_request(boo
                                  (["--gres=gpu:2"], [{0: MODEL}, {1: MODEL}]))
     wait_for(lambda: f"[{SHARED}]" in piled.output(), within=120)
     wait_for(lambda: IDLE in partial.ask("why").codes, within=120)
-    partial.cluster.cancel(partial.id)
+    partial.cluster.run("scancel", partial.id).ok()
+    wait_for(lambda: partial.cluster.run("squeue", "--noheader", "--jobs", partial.id).out, "")
     finding = partial.ask("why").finding(IDLE)
     assert finding["summary"] == "the job has not used 1 of its 3 GPUs (GPU 2) on n2"
     assert finding["evidence"]["peak_memory_bytes"] == MODEL
