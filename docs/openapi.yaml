@@ -646,6 +646,7 @@ components:
         real_memory: {type: integer}
         health: {type: string, description: "Its latest health event, as STREAM-NUMBER."}
         readings: {$ref: "#/components/schemas/Readings"}
+        gpu_table: {type: string, description: "Each GPU's readings, as NAME VALUE VALUE...; for each name."}
         config_error: {type: string}
     Orders:
       type: object
