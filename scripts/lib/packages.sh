@@ -14,12 +14,13 @@
     test_packages=(clang-format clang-tidy shellcheck flake8 mypy python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd musl-tools
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
-        chromium chromium-driver python3-selenium python3-torch libpython3-dev)
+        chromium chromium-driver python3-selenium python3-torch libpython3-dev
+        charliecloud-runtime busybox-static)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
-    quick_environments=(nvml py-spy python3.{10,12,13,14,14t} openmpi5)
+    quick_environments=(nvml py-spy python3.{10,12,13,14,14t} openmpi5 apptainer glibc217)
     stack_environments=(openmpi5 openmpi5-{hdf5,lammps,gromacs,qe} mpich43 mpich43-{hdf5,lammps}
-        glibc217 pytorch python3.{11,13t})
+        pytorch python3.{11,13t})
 }
 
 # Environments from conda-forge, for the MPIs that Debian lacks. Each application has its own, so
@@ -33,6 +34,7 @@ declare -A environment_specs=(
     [openmpi5-qe]='openmpi=5.0 qe'
     [pytorch]='pytorch-cpu numpy'
     [nvml]='cuda-nvml-dev'
+    [apptainer]='apptainer'
     [py-spy]='py-spy'
     [python3.10]='python=3.10'
     [python3.11]='python=3.11'
