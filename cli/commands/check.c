@@ -46,7 +46,8 @@ static void run(struct invocation *call)
     int error = check_pass_open(&pass, hardware, root ? root : "/");
     struct gpu_reader *gpus = gpu_reader_new(config.socket);
     if (!error && !root)
-        gpu_reader_read_once(gpus, pass.root, config.probe_timeout);
+        gpu_reader_read_once(gpus, pass.root, check_processes(&pass)->job_running,
+                             config.probe_timeout);
     pass.gpus = gpu_reader_facts(gpus);
     pass.now = clock_steady();
     if (error)

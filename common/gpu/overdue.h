@@ -5,14 +5,14 @@
 
 /* What has been seen of one call while it lasts. Start it as {0}. */
 struct call_watch {
-    int64_t call_since;   /* identifies the call */
-    int64_t first_seen;   /* when the next two were measured */
-    int64_t helper_cpu;   /* in milliseconds */
-    int64_t client_pages; /* resident in the processes that use the GPUs */
-    bool driver_busy;     /* there has been a sign of work that holds the driver's locks */
+    int64_t call_since; /* identifies the call */
+    int64_t first_seen; /* when helper_cpu was measured */
+    int64_t helper_cpu; /* in milliseconds */
+    bool initializing;  /* the helper has been seen to initialize a GPU */
 };
 
 /* Whether a call has taken too long. `timeout` is probe_timeout, which scales the limits, and
  * `last` the latest reading. `live` holds proc/. Call it several times within the timeout. */
 bool gpu_call_is_overdue(struct call_watch *watch, const struct gpu_call *call,
-                         const struct gpu_facts *last, int live, int64_t timeout, int64_t now);
+                         const struct gpu_facts *last, bool job_running, int live, int64_t timeout,
+                         int64_t now);

@@ -24,6 +24,7 @@ struct gpu_reader {
     struct call_watch watch;
     struct gpu_call call; /* at the last poll */
     bool waiting, kept_open;
+    bool job_running; /* at any time since the reading was asked for */
     int64_t asked_at, answered_at;
     struct gpu_facts facts, incoming;
 };
@@ -67,6 +68,7 @@ static bool is_due(const struct gpu_reader *reader, const struct gpu_demand *dem
 
 bool gpu_reader_request(struct gpu_reader *reader, const struct gpu_demand *demand, int64_t now)
 {
+    reader->job_running = demand->job_running || (reader->waiting && reader->job_running);
     if (reader->waiting)
         return false;
     bool due = is_due(reader, demand, now);
@@ -114,7 +116,8 @@ bool gpu_reader_poll(struct gpu_reader *reader, int64_t timeout, int64_t now)
     if (facts->driver == GPU_DRIVER_UNRESPONSIVE || !reader->call.since)
         return false;
     auto_close int live = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!gpu_call_is_overdue(&reader->watch, &reader->call, facts, live, timeout, now))
+    if (!gpu_call_is_overdue(&reader->watch, &reader->call, facts, reader->job_running, live,
+                             timeout, now))
         return false;
     facts->driver = GPU_DRIVER_UNRESPONSIVE;
     facts->overdue = reader->call;
@@ -131,12 +134,13 @@ const struct gpu_facts *gpu_reader_facts(const struct gpu_reader *reader)
     return &reader->facts;
 }
 
-void gpu_reader_read_once(struct gpu_reader *reader, int root, int64_t timeout)
+void gpu_reader_read_once(struct gpu_reader *reader, int root, bool job_running, int64_t timeout)
 {
     int64_t began = clock_steady(), now = began;
     reader->one_shot = true;
     if (!gpu_reader_request(reader, &(struct gpu_demand){.root = root}, now))
         return;
+    reader->job_running = job_running;
     for (int64_t pause = 1; !gpu_reader_poll(reader, timeout, now); pause = min64(2 * pause, 50)) {
         /* An earlier run may have done the waiting for this call. */
         if (reader->call.since)

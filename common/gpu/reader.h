@@ -36,8 +36,8 @@ bool gpu_reader_is_waiting(const struct gpu_reader *reader);
 const struct gpu_facts *gpu_reader_facts(const struct gpu_reader *reader);
 
 /* Takes one reading with a new reader, for a program that runs once. It waits for at most four
- * timeouts, and leaves GPU_DRIVER_STARTING if the driver is still initializing by then. */
-void gpu_reader_read_once(struct gpu_reader *reader, int root, int64_t timeout);
+ * timeouts, and leaves GPU_DRIVER_STARTING if the driver is only slow so far. */
+void gpu_reader_read_once(struct gpu_reader *reader, int root, bool job_running, int64_t timeout);
 
 /* Ends the helper without waiting for it, and frees the reader. Accepts NULL. */
 void gpu_reader_free(struct gpu_reader *reader);

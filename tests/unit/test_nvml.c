@@ -299,7 +299,7 @@ TEST(a_stuck_helper_is_reported_and_never_joined_by_a_second)
 
     for (int run = 0; run < 3; run++) {
         restart_reader();
-        gpu_reader_read_once(reader, root, 10);
+        gpu_reader_read_once(reader, root, false, 10);
         assert_int_equal(facts->driver, GPU_DRIVER_UNRESPONSIVE);
         assert_int_equal(facts->overdue.helper, helper);
     }
@@ -318,7 +318,7 @@ TEST(a_driver_that_still_initializes_is_no_fault_and_holds_no_one_for_long)
     start("");
     hang_in("nvmlInit_v2", "");
     restart_reader();
-    gpu_reader_read_once(reader, root, 100);
+    gpu_reader_read_once(reader, root, false, 100);
     assert_true(facts->driver == GPU_DRIVER_STARTING ||
                 clock_steady() - facts->overdue.since >= 24 * 100);
     drive("");
@@ -331,33 +331,30 @@ TEST(a_driver_that_still_initializes_is_no_fault_and_holds_no_one_for_long)
 static struct gpu_facts last, next;
 static struct call_watch watch;
 
-static void write_process(int pid, int flags, int cpu_seconds, int megabytes)
+static bool job_running;
+
+static void write_helper(int cpu_seconds)
 {
-    scratch_write(format("proc/%d/stat", pid),
-                  format("%d (a) D 1 1 1 0 0 %d 0 0 0 0 0 %ld 0 0 20 0 1 0 5", pid, flags,
-                         cpu_seconds * sysconf(_SC_CLK_TCK)));
-    scratch_write(format("proc/%d/statm", pid),
-                  format("1 %ld 0\n", ((long)megabytes << 20) / getpagesize()));
+    scratch_write("proc/200/stat", format("200 (a) D 1 1 1 0 0 0 0 0 0 0 0 %ld 0 0 20 0 1 0 5",
+                                          cpu_seconds * sysconf(_SC_CLK_TCK)));
 }
 
 static void start_watch(int persistence)
 {
     start_without_gpus();
     watch = (struct call_watch){0};
+    job_running = false;
     gpu_facts_clear(&last);
-    for (int i = 0; i < 2; i++) {
-        struct gpu *gpu = gpu_facts_add(&last, GPU_NVIDIA);
-        gpu->persistence = persistence;
-        gpu->processes.at[gpu->processes.count++].pid = 100;
-    }
-    write_process(100, 0, 0, 1000);
-    write_process(200, 0, 0, 10);
+    for (int i = 0; i < 2; i++)
+        gpu_facts_add(&last, GPU_NVIDIA)->persistence = persistence;
+    write_helper(0);
 }
 
 static bool is_overdue_after(int seconds, bool attaching)
 {
     struct gpu_call call = {.since = SECOND, .helper = 200, .attaching = attaching};
-    return gpu_call_is_overdue(&watch, &call, &last, root, 5 * SECOND, (1 + seconds) * SECOND);
+    return gpu_call_is_overdue(&watch, &call, &last, job_running, root, 5 * SECOND,
+                               (1 + seconds) * SECOND);
 }
 
 TEST(a_call_to_an_idle_driver_is_overdue_after_four_seconds)
@@ -365,7 +362,6 @@ TEST(a_call_to_an_idle_driver_is_overdue_after_four_seconds)
     for (int attaching = 0; attaching < 2; attaching++) {
         start_watch(1);
         assert_false(is_overdue_after(2, attaching));
-        write_process(100, 0, 50, 1600);
         assert_false(is_overdue_after(3, attaching));
         assert_true(is_overdue_after(4, attaching));
     }
@@ -381,11 +377,13 @@ TEST(a_slow_start_without_persistence_mode_has_two_minutes)
 
 TEST(a_driver_that_is_busy_has_a_minute)
 {
-    const int changes[][4] = {{100, PF_EXITING, 0, 0}, {100, 0, 0, 4000}, {200, 0, 2, 10}};
-    for (size_t i = 0; i < COUNT(changes); i++) {
+    enum { JOB, PROCESS, INITIALIZATION, REASONS };
+    for (int reason = 0; reason < REASONS; reason++) {
         start_watch(1);
         assert_false(is_overdue_after(2, true));
-        write_process(changes[i][0], changes[i][1], changes[i][2], changes[i][3]);
+        job_running = reason == JOB;
+        last.at[1].processes.count = reason == PROCESS;
+        write_helper(reason == INITIALIZATION ? 2 : 0);
         assert_false(is_overdue_after(3, true));
         assert_false(is_overdue_after(59, true));
         assert_true(is_overdue_after(60, true));

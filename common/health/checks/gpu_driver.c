@@ -44,7 +44,7 @@ static void run(struct check_pass *pass, struct check_result *result)
         check_skip(result, "no GPU");
         break;
     case GPU_DRIVER_STARTING:
-        check_describe(result, "the NVIDIA driver is still initializing");
+        check_describe(result, "the NVIDIA driver has not answered yet");
         result->incomplete = pass->state != NULL;
         result->status = pass->state ? CHECK_OK : CHECK_UNKNOWN;
         break;
