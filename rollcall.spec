@@ -11,7 +11,7 @@
 %endif
 
 Name:           rollcall
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Says why a Slurm job failed or hangs: plugin and command
 License:        LicenseRef-Not-Stated
@@ -117,5 +117,8 @@ machine, beside slurmctld.
 %{_mandir}/man8/rollcall-hub.8*
 
 %changelog
+* Thu Dec 31 2026 Rollcall maintainers <rollcall@example.org> - 0.2.0-1
+- See CHANGELOG.md, which has the upgrade steps.
+
 * Sat Dec 26 2026 Rollcall maintainers <rollcall@example.org> - 0.1.0-1
 - First release.

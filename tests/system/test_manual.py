@@ -160,8 +160,8 @@ NOT_RUN = {
         "systemctl daemon-reload", "systemctl stop rollcall-hub", "systemctl start rollcall-hub"],
     "it is for an RPM system": [
         "dnf install git rpm-build dnf-plugins-core && dnf builddep rollcall.spec",
-        "git archive --prefix=rollcall-0.1.0/ -o rollcall-0.1.0.tar.gz HEAD",
-        "rpmbuild -tb rollcall-0.1.0.tar.gz"],
+        "git archive --prefix=rollcall-0.2.0/ -o rollcall-0.2.0.tar.gz HEAD",
+        "rpmbuild -tb rollcall-0.2.0.tar.gz"],
     "it needs a second Slurm": ["sudo SANDBOX_SLURM_PREFIX=/opt/slurm-26.05 scripts/test system"],
 }
 
