@@ -7,12 +7,14 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "ipc/message.h"
+#include "procfs/cgroup.h"
 
 #define NO_USER ((uid_t)-1)
 
 /* What a process inherits from its rank and keeps when it is reparented. 0 stands for unknown. */
 struct ancestry {
     uint64_t variables, cgroup; /* hashes */
+    struct cgroup_owner owner;
     int session;
 };
 
@@ -61,7 +63,9 @@ static void read_ancestry(int proc, int pid, struct ancestry *ancestry)
     static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID",        "SLURMD_NODENAME",
                                         "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"};
     auto_buf struct buf text = {0};
-    if (read_file_of(proc, pid, "cgroup", &text) && strstr(buf_text(&text), "/step_"))
+    if (read_file_of(proc, pid, "cgroup", &text))
+        ancestry->owner = cgroup_owner_of_list(buf_text(&text));
+    if (*ancestry->owner.step)
         ancestry->cgroup = text_hash(TEXT_HASH_START, text.data, text.length);
     if (!read_file_of(proc, pid, "environ", &text))
         return;
@@ -106,8 +110,8 @@ static bool may_be_orphan(const struct search *search, const struct tree_process
            (process->parent == 1 || beside_root || user_of(search->proc, process->parent) != uid);
 }
 
-/* The variables name a rank. A session or a cgroup names only the step, so its first rank is used.
- */
+/* The variables name a rank. So does a task's own cgroup, where Slurm makes one. A session or a
+ * step's cgroup names only the step, so its first rank is used. */
 static const struct root *find_origin(struct search *search, const struct tree_process *orphan,
                                       uid_t uid)
 {
@@ -121,9 +125,10 @@ static const struct root *find_origin(struct search *search, const struct tree_p
         if (!root->ancestry_read)
             read_ancestry(search->proc, root->pid, &root->ancestry);
         root->ancestry_read = true;
-        int score = 4 * (own.variables && own.variables == root->ancestry.variables) +
-                    2 * (own.session && own.session == root->ancestry.session) +
-                    (own.cgroup && own.cgroup == root->ancestry.cgroup);
+        int score = 8 * (own.variables && own.variables == root->ancestry.variables) +
+                    4 * (own.session && own.session == root->ancestry.session) +
+                    2 * (own.cgroup && own.cgroup == root->ancestry.cgroup) +
+                    cgroup_same_step(&own.owner, &root->ancestry.owner);
         if (score > best_score || (best && score == best_score && root->rank < best->rank)) {
             best = root;
             best_score = score;

@@ -30,7 +30,7 @@ TEST(test_one_kill_is_counted_once_with_its_job)
     oom_kills_take(&log, KILL, 1);
     oom_kills_take(&log, "oom_reaper: reaped process 77 (a), now anon-rss:0kB", 1);
     assert_int_equal(log.kill_count, 1);
-    assert_int_equal(log.kills[0].job, 12);
+    assert_int_equal(log.kills[0].owner.job, 12);
     assert_int_equal(log.kills[0].resident, 2 * MB);
     assert_true(log.kills[0].by_limit);
 }
@@ -146,7 +146,7 @@ TEST(test_damaged_lines_are_survived)
 TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
 {
     struct step_report report = {.step = {.job = 12, .uid = 5}};
-    struct memory_group group;
+    struct cgroup_memory group;
     auto_findings struct findings found = {0};
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/step_0/memory.oom_control",
                   "under_oom 0\noom_kill 1\n");
@@ -156,7 +156,7 @@ TEST(test_a_version_1_cgroup_gives_the_jobs_limit_and_peak)
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/memory.max_usage_in_bytes", "4190208\n");
     scratch_write("sys/fs/cgroup/memory/slurm/uid_5/job_12/memory.failcnt", "31\n");
     auto_close int root = open(scratch(""), O_PATH | O_CLOEXEC);
-    memory_group_read(&group, root, &report.step, 1);
+    group = cgroup_read_memory(root, 1, 5, 12, "0");
     oom_judge(&report, &(struct task){.status = SIGSEGV}, &(struct oom_kills){0}, &group, &found);
     assert_int_equal(found.count, 0);
     oom_judge(&report, &(struct task){.status = SIGKILL}, &(struct oom_kills){0}, &group, &found);
@@ -172,9 +172,9 @@ TEST(test_a_kill_that_is_read_as_its_step_opens_is_known_by_its_pid)
     struct oom_kills log = {.kills = {{.time = 1000, .pid = 77}}, .kill_count = 1};
     struct task task = {.pid = 78, .status = SIGKILL};
     auto_findings struct findings found = {0};
-    oom_judge(&report, &task, &log, &(struct memory_group){0}, &found);
+    oom_judge(&report, &task, &log, &(struct cgroup_memory){0}, &found);
     assert_int_equal(found.count, 0);
     task.pid = 77;
-    oom_judge(&report, &task, &log, &(struct memory_group){0}, &found);
+    oom_judge(&report, &task, &log, &(struct cgroup_memory){0}, &found);
     assert_int_equal(found.count, 1);
 }

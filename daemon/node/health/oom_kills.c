@@ -27,7 +27,7 @@ static void take_kill(struct oom_kills *log, const char *rest, bool by_limit, in
     if (!name || !after || after < name + strlen(") total-vm:"))
         return;
     if (!log->pending.pid || log->pending.pid == kill.pid) {
-        kill.job = log->pending.job;
+        kill.owner = log->pending.owner;
         kill.usage = log->pending.usage;
         kill.limit = log->pending.limit;
         by_limit |= log->pending.by_limit;
@@ -47,11 +47,11 @@ static void take_kill(struct oom_kills *log, const char *rest, bool by_limit, in
  */
 static void take_summary(struct oom_kills *log, const char *rest)
 {
-    const char *group = strstr(rest, "task_memcg="), *job = group ? strstr(group, "/job_") : NULL;
+    const char *group = strstr(rest, "task_memcg=");
     log->pending.by_limit = text_after(rest, "CONSTRAINT_MEMCG");
     log->pending.pid = number_after(rest, ",pid=", 0);
-    if (job && job < group + strcspn(group, ","))
-        log->pending.job = strtoll(job + strlen("/job_"), NULL, 10);
+    if (group)
+        log->pending.owner = cgroup_owner_of_path(group, strcspn(group, ","));
 }
 
 void oom_kills_take(struct oom_kills *log, const char *message, int64_t now)

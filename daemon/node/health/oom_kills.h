@@ -5,13 +5,14 @@
  */
 #pragma once
 
-#include "base/buf.h"
+#include "procfs/cgroup.h"
 
 /* One killed process. */
 struct oom_kill {
-    int64_t time;          /* when the line was read */
-    int64_t pid, uid, job; /* uid is -1 and job 0 if the log does not say */
-    bool by_limit;         /* a cgroup met its limit; otherwise the node ran out */
+    int64_t time;              /* when the line was read */
+    int64_t pid, uid;          /* uid is -1 if the log does not say */
+    struct cgroup_owner owner; /* of its cgroup, if the log says */
+    bool by_limit;             /* a cgroup met its limit; otherwise the node ran out */
     int64_t resident, usage, limit;
     char name[20];
 };

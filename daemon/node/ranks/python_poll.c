@@ -7,6 +7,7 @@
 #include "node/hub_client/uplink.h"
 #include "node/ranks/python_place.h"
 #include "node/ranks/python_process.h"
+#include <fcntl.h>
 
 #define MAX_HELPERS 4
 #define MAX_WAITING 64
@@ -318,6 +319,10 @@ void python_poll_append(const struct rank *rank, struct python_ranks *out)
     added->rank = rank->number;
     if (added->motion == PYTHON_SLEEPS && !python_rank_waits(added))
         added->sleeper = added->worker_pid ? added->worker_pid : process->pid;
+    if (added->worker_pid) { /* users know it by its pid in the job's namespace */
+        auto_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        added->worker_pid = pidns_own_pid(proc, added->worker_pid);
+    }
 }
 
 void python_poll_note_tracing(const struct node_command *command)

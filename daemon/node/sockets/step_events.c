@@ -1,5 +1,7 @@
 #include "node/sockets/step_events.h"
 
+#include <fcntl.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "node/health/monitor.h"
@@ -11,6 +13,11 @@
 #include "node/steps/node_faults.h"
 #include "node/steps/rank_exits.h"
 #include "node/steps/task_exit.h"
+
+static int open_proc(void)
+{
+    return open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
 
 struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
                             const struct message *open)
@@ -24,6 +31,8 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     }
     step->connection = connection;
     step->stepd = stepd;
+    auto_close int proc = open_proc();
+    step->pid_depth = pidns_depth(proc, (int)stepd);
     launch_open_step(step);
     node_faults_open_step(step);
     node_faults_update(step);
@@ -63,7 +72,10 @@ static void on_task_start(struct live_step *step, const struct message *message)
         return;
     struct task *task = array_push(&step->report.tasks);
     task->rank = message_number(message, "rank", 0);
-    task->pid = message_number(message, "pid", 0);
+    /* Under namespace/linux, slurmstepd is in the job's PID namespace. */
+    auto_close int proc = step->pid_depth ? open_proc() : -1;
+    task->pid = pidns_find_child(proc, (int)step->stepd, step->pid_depth,
+                                 (int)message_number(message, "pid", 0), &step->children);
     text_replace(&task->cpus, message_text(message, "cpus"));
 }
 
@@ -141,5 +153,6 @@ void step_close(struct live_step *step, bool ended)
     node_faults_close_step(step);
     step_report_free(&step->report);
     findings_free(&step->unannounced);
+    free(step->children.at);
     free(step);
 }

@@ -1,10 +1,14 @@
 #include "node/steps/step_table.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <fcntl.h>
 
 #include "node/hub_client/uplink.h"
+#include "procfs/cgroup.h"
 #include "procfs/stat.h"
 
 #define MAX_ANCESTORS 64
@@ -24,7 +28,7 @@ struct live_step *steps_find(const struct step_address *address)
     return NULL;
 }
 
-struct live_step *steps_find_by_process(int pid)
+static struct live_step *find_by_ancestry(int pid)
 {
     struct proc_stat stat;
     for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++) {
@@ -36,6 +40,33 @@ struct live_step *steps_find_by_process(int pid)
                 return step;
     }
     return NULL;
+}
+
+/* Users can name cgroups of their own as they like, so the process must also be the step's user's.
+ */
+static struct live_step *find_by_cgroup(int pid)
+{
+    struct stat folder;
+    auto_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_free char *name = text_format("%d", pid);
+    struct cgroup_owner owner = cgroup_owner_of_process(proc, pid);
+    if (!*owner.step || fstatat(proc, name, &folder, 0) < 0)
+        return NULL;
+    steps_each (live) {
+        const struct step *step = &live->report.step;
+        if (step->uid != folder.st_uid || !text_equal(step_id_name(step->id).text, owner.step))
+            continue;
+        struct cgroup_owner stepd = cgroup_owner_of_process(proc, (int)live->stepd);
+        if (cgroup_same_job(&owner, &stepd))
+            return live;
+    }
+    return NULL;
+}
+
+struct live_step *steps_find_by_process(int pid)
+{
+    struct live_step *step = find_by_ancestry(pid);
+    return step ? step : find_by_cgroup(pid);
 }
 
 void step_send_report(struct live_step *step)

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "delivery/receiver.h"
+#include "procfs/pidns.h"
 
 struct bufferevent;
 
@@ -13,6 +14,8 @@ struct live_step {
     struct step_report report;
     struct bufferevent *connection;   /* to its slurmstepd; borrowed */
     int64_t stepd;                    /* the pid of its slurmstepd */
+    int pid_depth;                    /* of its slurmstepd's PID namespace; see procfs/pidns.h */
+    struct pidns_children children;   /* of its slurmstepd, if that is not 0 */
     bool unreported;                  /* the report has changed since it was last spooled */
     bool failure_sent;                /* the report that was last spooled has a failed launch */
     struct receiver receiver;         /* of messages for its user */
@@ -41,7 +44,7 @@ bool steps_running(void);
 /* The step that a command of the hub's names, or NULL. */
 struct live_step *steps_find(const struct step_address *address);
 
-/* The step whose slurmstepd is an ancestor of this process, or NULL. */
+/* The step whose slurmstepd is an ancestor of this process, or whose cgroup it is in, or NULL. */
 struct live_step *steps_find_by_process(int pid);
 
 /* Spools the reports that have changed. */

@@ -14,15 +14,21 @@
 #include "node/steps/node_faults.h"
 #include "node/steps/oom.h"
 
+static struct cgroup_memory read_cgroup(const struct live_step *live)
+{
+    const struct step *step = &live->report.step;
+    auto_close int root = node_open_root();
+    return cgroup_read_memory(root, (int)live->stepd, step->uid, step->job,
+                              step_id_name(step->id).text);
+}
+
 static void judge_memory(struct live_step *step, const struct task *task)
 {
-    struct memory_group group;
     auto_findings struct findings found = {0};
     auto_ranges struct ranges ranks = {0};
-    auto_close int root = node_open_root();
     struct finding *known = findings_find(&step->unannounced, CODE_CRASH_OOM);
     known = known ? known : findings_find(&step->report.findings, CODE_CRASH_OOM);
-    memory_group_read(&group, root, &step->report.step, step->stepd);
+    struct cgroup_memory group = read_cgroup(step);
     /* Slurm kills the rest of a step that has lost a rank, and those are not OOM kills. */
     ranges_parse(&ranks, known ? known->ranks : NULL);
     group.kills = max64(group.kills - (int64_t)ranges_size(&ranks), 0);
@@ -40,12 +46,10 @@ void task_exit_judge_torchrun_rank(struct live_step *step, const struct task *ra
     struct findings *found = &step->report.torchrun.findings;
     if (found->count || (crash_signal(rank->status) != SIGKILL && !rank->status_unknown))
         return;
-    struct memory_group group;
     struct step_report as_ranks = {.step = step->report.step};
-    auto_close int root = node_open_root();
     as_ranks.step.id = 0; /* in a batch script too */
     kernel_log_read();
-    memory_group_read(&group, root, &step->report.step, step->stepd);
+    struct cgroup_memory group = read_cgroup(step);
     oom_judge(&as_ranks, rank, kernel_log_oom_kills(), &group, found);
 }
 
