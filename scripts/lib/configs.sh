@@ -66,6 +66,9 @@ CONF
     # With fewer nodes than TreeWidth, Slurm 22.05's tree fence waits for no other node. A rank can
     # then get a message before MPI_Init has made it ready for one, and Open MPI crashes.
     echo "PMIxCollFence=ring" >"$home/etc/mpi.conf"
+    if [[ " ${slurm_lines[*]} " == *"=job_container/tmpfs "* ]]; then
+        printf '%s\n' AutoBasePath=true BasePath=/var/tmp/jobs >"$home/etc/job_container.conf"
+    fi
     : >"$home/etc/plugstack.conf"
 }
 

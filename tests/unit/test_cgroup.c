@@ -102,7 +102,7 @@ TEST(test_other_cgroups_have_no_job)
 {
     const char *lists[] = {"",
                            "0::/\n",
-                           "0::" SCOPE "/system\n",
+                           "0::/slurmstepd.scope/system\n",
                            "0::/job_12x/step_0\n",
                            "0::/job_12/a/step_0\n",
                            "0::/system.service/step_0\n"};
