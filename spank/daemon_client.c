@@ -127,7 +127,8 @@ static void read_first_task(void)
     output_launched(&client.output, &message, clock_steady());
     pthread_mutex_lock(&client.lock);
     client.launch_suspect = !client.output.checked || client.output.unconfirmed.count ||
-                            client.output.confirmed_failure;
+                            client.output.confirmed_failure ||
+                            message_number(&message, "in_container", 0);
     pthread_mutex_unlock(&client.lock);
 }
 

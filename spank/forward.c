@@ -132,6 +132,7 @@ void forward_launch(void)
     static bool begun;
     add_workdir(&workdirs);
     forward_variable(FORWARDED_WORKDIRS, buf_text(&workdirs));
+    forward_variable(FORWARDED_PYXIS, launch_has_pyxis_option(environ) ? "1" : NULL);
     if (begun)
         return;
     begun = true;

@@ -10,8 +10,10 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/hostlist.h"
+#include "base/install.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "launch/container.h"
 #include "launch/launch.h"
 
 #define RECHECK_DEADLINE (1 * SECOND)
@@ -29,8 +31,7 @@ bool confirm_is_certain(const struct finding *failure)
 
 bool confirm_by_status(const struct finding *failure, int status, bool indirect)
 {
-    bool could_not_run =
-        WIFEXITED(status) && (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127);
+    bool could_not_run = WIFEXITED(status) && launch_could_not_run(WEXITSTATUS(status));
     if (text_equal(certainty(failure), "guess"))
         return could_not_run;
     /* A loader that misses a library exits with 127. Any other status is the program's own. */
@@ -66,27 +67,75 @@ bool confirm_has_task_prolog(char *const *env)
     return !config || config->task_prolog || env_get(env, "SLURM_TASK_PROLOG");
 }
 
+/* One run of the check. */
+struct attempt {
+    const struct recheck *recheck;
+    const char *checker;
+    int64_t deadline;
+};
+
+/* A container's runtime runs code of the user's, which must not escape the job's limits and process
+ * tracking. slurmstepd is outside of those. */
+static bool join_cgroups(const char *of_task)
+{
+    auto_buf struct buf own = {0};
+    auto_names struct names files = {0};
+    unsigned failures = alloc_failures();
+    if (file_read(AT_FDCWD, "/proc/self/cgroup", MAX_KERNEL_FILE_BYTES, &own) < 0)
+        return false;
+    container_cgroup_files(of_task, buf_text(&own), &files);
+    array_each (file, &files) {
+        auto_close int fd = open(*file, O_WRONLY | O_CLOEXEC);
+        if (fd < 0 || fd_write_all(fd, "0", 1) < 0)
+            return false;
+    }
+    return alloc_failures() == failures;
+}
+
 static void check_as_owner(void *context, int fd)
 {
-    const struct recheck *recheck = context;
+    const struct attempt *attempt = context;
+    const struct recheck *recheck = attempt->recheck;
     auto_buf struct buf fields = {0};
-    if (setgroups((size_t)recheck->group_count, recheck->groups) < 0 ||
+    if ((attempt->checker && !join_cgroups(recheck->cgroups)) ||
+        setgroups((size_t)recheck->group_count, recheck->groups) < 0 ||
         setresgid(recheck->gid, recheck->gid, recheck->gid) < 0 ||
         setresuid(recheck->uid, recheck->uid, recheck->uid) < 0 || chdir(recheck->folder) < 0)
         return;
-    struct launch_request request = {
-        .argv = recheck->argv, .env = recheck->env, .after_failure = true};
-    launch_check(&request, clock_steady() + RECHECK_DEADLINE * 4 / 5, &fields);
+    struct launch_request request = {.argv = recheck->argv,
+                                     .env = recheck->env,
+                                     .after_failure = true,
+                                     .exit_code = recheck->exit_code,
+                                     .checker = attempt->checker};
+    launch_check(&request, attempt->deadline - RECHECK_DEADLINE / 5, &fields);
     if (!fields.failed)
         fd_write_all(fd, fields.data, fields.length);
 }
 
+/* Replaces `fields` if the check gives a result. */
+static void run_attempt(struct attempt attempt, struct buf *fields)
+{
+    struct child child = {.deadline = attempt.deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
+    if (child_call(&child, check_as_owner, &attempt) == 0 && child.output.length &&
+        !child.output.data[child.output.length - 1]) {
+        buf_free(fields);
+        buf_add(fields, child.output.data, child.output.length);
+    }
+    buf_free(&child.output);
+}
+
 void confirm_recheck(const struct recheck *recheck, struct buf *fields)
 {
-    struct child child = {.deadline = clock_steady() + RECHECK_DEADLINE,
-                          .limit = MAX_LAUNCH_RESULT_BYTES};
-    if (child_call(&child, check_as_owner, (void *)recheck) == 0 && child.output.length &&
-        !child.output.data[child.output.length - 1])
-        buf_add(fields, child.output.data, child.output.length);
-    buf_free(&child.output);
+    static const char marker = 0;
+    Dl_info plugin;
+    run_attempt((struct attempt){recheck, NULL, clock_steady() + RECHECK_DEADLINE}, fields);
+    struct message result = {MESSAGE_LAUNCH, fields->data, fields->length};
+    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups ||
+        !dladdr(&marker, &plugin))
+        return;
+    auto_free char *checker =
+        install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, CONTAINER_CHECKER);
+    if (checker)
+        run_attempt((struct attempt){recheck, checker, clock_steady() + CONTAINER_DEADLINE},
+                    fields);
 }

@@ -26,11 +26,14 @@ bool confirm_has_task_prolog(char *const *env);
 struct recheck {
     char **argv, **env;
     const char *folder;
+    const char *cgroups; /* a task's /proc/PID/cgroup, or NULL if unknown */
+    int exit_code;
     uid_t uid;
     gid_t gid, *groups;
     int group_count;
 };
 
-/* After a task has exited with 126 or 127: checks its command again as the job's owner, this time
- * reading scripts for what they start. Appends the fields of a MESSAGE_LAUNCH. */
+/* After a task has failed: checks its command again as the job's owner, this time reading scripts
+ * for what they start, and looking inside containers. Sets `fields` to those of a MESSAGE_LAUNCH.
+ */
 void confirm_recheck(const struct recheck *recheck, struct buf *fields);

@@ -13,6 +13,11 @@ shared_module('rollcall',
   link_depends: 'exports.map',
   install: true, install_dir: plugin_dir, install_tag: 'plugin')
 
+# It runs inside users' containers, so it is linked statically, which the sanitizers do not allow.
+container_checker = executable('rollcall-check', 'container_checker.c', dependencies: uses,
+  link_args: get_option('b_sanitize') == 'none' ? ['-static'] : [],
+  install: true, install_dir: plugin_dir, install_tag: 'runtime')
+
 # `meson install --tags plugin` adds a plugin for another release, and leaves this link alone.
 install_symlink('rollcall.so', pointing_to: 'rollcall.so.' + slurm_release,
   install_dir: plugin_dir, install_tag: 'runtime')

@@ -9,6 +9,8 @@ int slurm_spank_init(spank_t spank, int argc, char *argv[])
     spank_context_t context = spank_context();
     if (context == S_CTX_LOCAL || context == S_CTX_ALLOCATOR || context == S_CTX_REMOTE)
         options_register(spank);
+    if (context == S_CTX_REMOTE)
+        stepd_starts(spank);
     return 0;
 }
 

@@ -79,7 +79,11 @@ void forward_variable(const char *name, const char *value);
  * that node's launch fields, if this srun is such an mpirun's and runs on a node of the job. */
 bool forward_check_own_node(spank_t spank, struct buf *fields);
 
-/* stepd.c: in slurmstepd, from init_post_opt. Starts the daemon client. */
+/* stepd.c: in slurmstepd, from init, while the job's environment still has other plugins' options.
+ */
+void stepd_starts(spank_t spank);
+
+/* From init_post_opt. Starts the daemon client. */
 void stepd_step_opens(spank_t spank, const char *socket_path);
 
 /* Reports a task's start. */
@@ -97,5 +101,8 @@ const struct step *stepd_step(void);
 /* preload.c: adds the tracker to the step's LD_PRELOAD, or removes it if `step` is NULL. */
 void preload_arrange(spank_t spank, const struct step *step, const char *socket_path);
 
-/* task.c: in a task, as the user, just before exec. Runs the launch check. */
+/* task.c: in slurmstepd, before it forks. Notes its root folder and its user namespace. */
+void task_note_host(void);
+
+/* In a task, as the user, just before exec. Runs the launch check. */
 void task_starts(spank_t spank);

@@ -3,23 +3,30 @@
  * With contain_spank the task hooks run in clones that share memory and nothing else, so whatever
  * has a descriptor is made when the step opens.
  */
+#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "daemon_client.h"
+#include "launch/container.h"
 #include "launch/forwarded.h"
 #include "launch/gpu_request.h"
 #include "launch/launch.h"
 #include "launch_confirm.h"
 #include "plugin.h"
 
+/* A step that fails later than this with a status other than 126 or 127 has started. */
+#define CONTAINER_START_TIME (2 * MINUTE)
+
 static struct step step;
-static bool watched;
+static bool watched, has_pyxis_option;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
 static char folder[PATH_MAX]; /* the tasks' working directory */
+static struct buf cgroups;    /* the first task's /proc/PID/cgroup */
 
 const struct step *stepd_step(void)
 {
@@ -155,6 +162,13 @@ static void describe_gpus(char *const *env, struct buf *fields)
     fields_put_number(fields, "pty", env_get(env, "SLURM_PTY_PORT") != NULL);
 }
 
+void stepd_starts(spank_t spank)
+{
+    char **env = NULL;
+    spank_get_item(spank, S_JOB_ENV, &env);
+    has_pyxis_option = launch_has_pyxis_option(env);
+}
+
 void stepd_step_opens(spank_t spank, const char *socket_path)
 {
     char **env = NULL;
@@ -171,7 +185,13 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     step.hang_off = options.hang == HANG_OFF;
     step.strict = options.mode == MODE_STRICT;
     step.report = options.report;
-    step.check_in = options.check_in;
+    if (has_pyxis_option) { /* for a submit host without this plugin */
+        spank_setenv(spank, FORWARDED_PYXIS, "1", 1);
+        spank_get_item(spank, S_JOB_ENV, &env);
+    }
+    /* pyxis imports the image before exec, which may take each node any time. */
+    step.check_in = step_has_ranks(&step) && launch_uses_pyxis(env) ? 0 : options.check_in;
+    task_note_host();
     describe(spank, env);
 
     auto_buf struct buf fields = {0};
@@ -199,13 +219,24 @@ void stepd_task_forked(spank_t spank)
         char link[48];
         snprintf(link, sizeof link, "/proc/%d/cwd", pid);
         folder[max64(readlink(link, folder, sizeof folder - 1), 0)] = '\0';
+        snprintf(link, sizeof link, "/proc/%d/cgroup", pid);
+        if (file_read(AT_FDCWD, link, MAX_KERNEL_FILE_BYTES, &cgroups) < 0)
+            buf_free(&cgroups);
     }
     daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
-static void check_again(spank_t spank, struct buf *fields)
+static bool may_be_launch_failure(int exit_code)
 {
-    struct recheck recheck = {.folder = folder, .uid = (uid_t)step.uid};
+    return launch_could_not_run(exit_code) ||
+           (container_may_explain(exit_code) &&
+            (!step_has_ranks(&step) || clock_wall() - step.started < CONTAINER_START_TIME));
+}
+
+static void check_again(spank_t spank, int exit_code, struct buf *fields)
+{
+    struct recheck recheck = {
+        .folder = folder, .cgroups = cgroups.data, .exit_code = exit_code, .uid = (uid_t)step.uid};
     int argc = 0;
     if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
         spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
@@ -226,9 +257,8 @@ void stepd_task_ended(spank_t spank)
     fields_put_number(&fields, "time", clock_wall());
     auto_buf struct buf again = {0};
     if (status && !tasks_failed++ && WIFEXITED(status) &&
-        (WEXITSTATUS(status) == 126 || WEXITSTATUS(status) == 127) &&
-        daemon_client_launch_was_clean())
-        check_again(spank, &again);
+        may_be_launch_failure(WEXITSTATUS(status)) && daemon_client_launch_was_clean())
+        check_again(spank, WEXITSTATUS(status), &again);
     daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
 }
 

@@ -1,9 +1,36 @@
 /* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
  * environment all in place. The node's first task does the check for all of them. */
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "daemon_client.h"
 #include "launch/launch.h"
 #include "plugin.h"
+
+#define USER_NAMESPACE "/proc/self/ns/user"
+
+static struct stat host_root, host_users;
+
+void task_note_host(void)
+{
+    stat("/", &host_root);
+    stat(USER_NAMESPACE, &host_users);
+}
+
+/* A plugin that is listed earlier, such as pyxis, may have moved the task to a container. */
+static bool has_changed(const char *path, const struct stat *before)
+{
+    struct stat now;
+    return before->st_ino && stat(path, &now) == 0 &&
+           (now.st_dev != before->st_dev || now.st_ino != before->st_ino);
+}
+
+/* In a container's user namespace the job's owner may appear as root. */
+static bool runs_as_owner(const struct step *step)
+{
+    return (getuid() == step->uid && geteuid() == step->uid) ||
+           has_changed(USER_NAMESPACE, &host_users);
+}
 
 /* SPANK counts within one component of a heterogeneous step; the environment counts across all. */
 static struct launch_step describe(const struct step *step, char *const *env, int64_t rank_offset)
@@ -39,11 +66,12 @@ void task_starts(spank_t spank)
     fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & MAX_NUMBER));
     fields_put_number(&fields, "rank", rank);
     fields_put_number(&fields, "node_index", env_number(env, "SLURM_NODEID", step->node_index));
-    if (getuid() == step->uid && geteuid() == step->uid && argc > 0) {
+    if (runs_as_owner(step) && argc > 0) {
         struct launch_request request = {.argv = argv,
                                          .env = env,
                                          .about_to_run = true,
                                          .quick = true,
+                                         .in_container = has_changed("/", &host_root),
                                          .step = describe(step, env, rank - own_rank)};
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }

@@ -44,6 +44,7 @@ void command_check(struct probe *probe, char *const *argv, enum lookup lookup)
     bool is_launcher = path && argv[1] && is_installed(path) && mpirun_is_launcher(name);
     bool is_proxy = path && probe->request->step.node && mpirun_is_proxy(name);
 
+    size_t known = probe->findings.count;
     probe->depth++;
     if (!is_launcher && !is_proxy && !(wrapper && wrapper_starts_something(wrapper, argv))) {
         if (!probe->program)
@@ -52,6 +53,8 @@ void command_check(struct probe *probe, char *const *argv, enum lookup lookup)
             program_check(probe, &target);
         else
             lookup_report_absent(probe, argv[0], NULL);
+        if (path && probe->findings.count == known && container_is_runtime(name))
+            container_follow(probe, path, argv);
     } else if (helper_starts(probe, &target)) {
         if (wrapper)
             wrapper_follow(probe, wrapper, argv);

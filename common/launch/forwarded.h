@@ -19,6 +19,10 @@
 /* That mpirun's SLURM_TASKS_PER_NODE. */
 #define FORWARDED_SLOTS "SLURM_ROLLCALL_SLOTS"
 
+/* Set if the step or the batch script has one of pyxis's options for a container. slurmstepd
+ * removes Slurm's own variables for those before the options are known to other plugins. */
+#define FORWARDED_PYXIS "SLURM_ROLLCALL_PYXIS"
+
 /* When the job was submitted, in milliseconds. It distinguishes jobs that have the same id. */
 #define FORWARDED_SUBMITTED "SLURM_ROLLCALL_SUBMITTED"
 /* The flags of the step that srun asks for: see ancestor_write_flags. */

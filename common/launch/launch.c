@@ -89,6 +89,8 @@ static void put_facts(struct probe *probe)
     put_flag(fields, "indirect", probe->indirect);
     put_flag(fields, "fabric", probe->fabric || probe->mpi);
     put_flag(fields, "proxy", probe->proxy);
+    put_flag(fields, "in_container", probe->request->in_container);
+    put_flag(fields, "starts_container", probe->starts_container);
     array_each (build, &probe->program_builds)
         fields_put(fields, "build", *build);
     array_each (build, &probe->library_builds)
@@ -105,11 +107,33 @@ void probe_exit_when_out_of_memory(void)
     alloc_set_handler(exit_without_result);
 }
 
+static void mark_container_findings(struct probe *probe)
+{
+    array_each (finding, &probe->findings) {
+        auto_free char *summary = text_copy(finding->summary);
+        if (!text_equal(finding->code, CODE_LAUNCH_MPI_MISMATCH))
+            finding_summarize(finding, "in the container, %s", summary);
+    }
+}
+
+static void drop_host_findings(struct probe *probe)
+{
+    for (size_t i = probe->findings.count; i-- > 0;) {
+        const struct evidence *certainty = finding_evidence(&probe->findings.at[i], "certainty");
+        if (!certainty || !text_equal(certainty->text, "confirmed"))
+            findings_remove(&probe->findings, i);
+    }
+}
+
 static void examine(void *context, int fd)
 {
     struct probe *probe = context;
     probe_exit_when_out_of_memory();
     step_check(probe);
+    if (probe->request->in_container)
+        mark_container_findings(probe);
+    if (probe_skips_host(probe))
+        drop_host_findings(probe);
     put_facts(probe);
     while (probe->findings.count > MAX_LAUNCH_FINDINGS)
         findings_remove(&probe->findings, probe->findings.count - 1);
@@ -137,7 +161,8 @@ static void report_stuck(const char *path, int64_t waited, struct buf *fields)
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields)
 {
     step_put_memlock(request->env, fields);
-    if (!request->argv || !text_or(request->argv[0], NULL) || step_in_container(request->env))
+    if (!request->argv || !text_or(request->argv[0], NULL) ||
+        (step_in_container(request->env) && !request->in_container))
         return;
     char *touching =
         mmap(NULL, PATH_MAX + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

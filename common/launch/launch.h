@@ -22,13 +22,21 @@ struct launch_request {
     /* The command is about to be run, or has been, so its loader may be, wherever that lies.
      * Otherwise only a loader among the system's own libraries is asked. */
     bool about_to_run;
-    /* The command has exited with 126 or 127. Shell scripts are then read for the commands that
-     * they start. */
+    /* The command has failed. Shell scripts are then read for the commands that they start. */
     bool after_failure;
+    /* With `after_failure`: its exit code, if known. Unless that is 126 or 127, only faults inside
+     * containers are reported. */
+    int exit_code;
+    /* With `after_failure`: the path of CONTAINER_CHECKER. This allows a container's runtime to be
+     * run, which is code of the user's. */
+    const char *checker;
+    /* The caller sees a container's files. */
+    bool in_container;
     /* Ask the loader only if the libraries cannot all be resolved without it. That is far cheaper,
      * but misses damage deep inside a file. */
     bool quick;
-    /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm. */
+    /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm,
+     * unless `in_container` is set. */
     struct launch_step step;
 };
 
@@ -39,6 +47,7 @@ struct launch_request {
  *                  absent     it holds unless the environment is changed after the check
  *                  "guess"    it lies behind a script, so only status 126 or 127 confirms it
  *                  "certain"  it holds even if the tasks succeed
+ *                  "confirmed"  it lies in a container, and matches `exit_code`
  *   clean        1 if the program and all its libraries were examined, and it should start
  *   path         the file of the user's program
  *   libraries    how many it loads
@@ -49,6 +58,8 @@ struct launch_request {
  *   mpi          "Open MPI", "MPICH" or "MPI", if it calls MPI_Init or mpirun starts it
  *   fabric       1 if `mpi` is set, or it loads a library that drives a fabric
  *   proxy        1 if the command is the proxy that mpirun starts on each node
+ *   in_container      1 if a container's files were checked
+ *   starts_container  1 if a check with `checker` would start one
  *   local_ranks  with `proxy`: how many ranks will start here, or 1 for "some"; absent if unknown
  *   memlock      the limit on locked memory that the ranks will get, in bytes; absent if unlimited
  *
@@ -58,6 +69,19 @@ struct launch_request {
  *   rank, node_index   counted across the components of a heterogeneous step
  */
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields);
+
+/* Whether a shell or a loader exits with this when it cannot start a command. */
+static inline bool launch_could_not_run(int exit_code)
+{
+    return exit_code == 126 || exit_code == 127;
+}
+
+/* Whether the environment of srun or sbatch, or a job's in slurm_spank_init, has one of pyxis's
+ * options for a container. */
+bool launch_has_pyxis_option(char *const *env);
+
+/* Whether pyxis will run the step in a container. */
+bool launch_uses_pyxis(char *const *env);
 
 /* Whether this command is the proxy of an mpirun that starts its own node's ranks by itself. */
 bool launch_proxy_spares_own_node(const char *command);

@@ -27,6 +27,11 @@ static bool is_glibc_loader(const char *path)
     return text_after(name, "ld-linux") || text_after(name, "ld-2.") || text_after(name, "ld.so");
 }
 
+static bool is_musl_loader(const char *path)
+{
+    return text_after(text_basename(path), "ld-musl-");
+}
+
 static bool is_system_file(const char *path)
 {
     auto_free char *real = file_real_path(path);
@@ -61,7 +66,9 @@ static int ask_loader(const struct listing *listing, const char *extra, int64_t 
             env[count++] = *at;
     env[count] = extra;
 
-    const char *argv[] = {listing->loader, listing->path, NULL};
+    const char *for_glibc[] = {listing->loader, listing->path, NULL};
+    const char *for_musl[] = {listing->loader, "--list", listing->path, NULL};
+    const char **argv = is_musl_loader(listing->loader) ? for_musl : for_glibc;
     *child = (struct child){.deadline = deadline, .limit = MAX_LISTING_BYTES};
     return child_run(child, listing->loader, (char *const *)argv, (char *const *)env);
 }
@@ -90,8 +97,15 @@ static void report_missing(struct listing *listing, const char *library)
         probe_fail(listing->probe, CODE_LAUNCH_MISSING_LIBRARY, "%s, needed by %s%s%s, is missing",
                    library, listing->name, needer ? " through " : "", text_or(needer, ""));
     lookup_advise_library(listing->probe, finding, library, listing->path);
-    finding_advise(finding, "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
-                            "with: srun --bcast --send-libs");
+    if (listing->probe->request->in_container &&
+        text_in_list("libcuda.so.1 libnvidia-ml.so.1", library))
+        finding_advise(finding,
+                       "It is part of the host's GPU driver, which Apptainer mounts with --nv.");
+    finding_advise(finding, listing->probe->request->in_container
+                                ? "Add it to the image, or mount its folder and add that to the "
+                                  "container's LD_LIBRARY_PATH."
+                                : "Install it there, add its folder to LD_LIBRARY_PATH, or copy it "
+                                  "with: srun --bcast --send-libs");
     finding_set_subject(finding, library);
     finding_set_text(finding, "library", library);
     finding_set_text(finding, "program", listing->name);
@@ -122,10 +136,10 @@ static void read_version_line(struct listing *listing, char *library)
     struct finding *finding = probe_fail(listing->probe, CODE_LAUNCH_MISSING_VERSION,
                                          "version %s, needed by %s, is missing from %s", version,
                                          shown(listing, needer), library);
-    finding_advise(finding,
-                   "The program was built against a newer %s. Load the module that it "
-                   "was built with, or rebuild it for these nodes.",
-                   text_basename(library));
+    finding_advise(finding, "The program was built against a newer %s. %s", text_basename(library),
+                   listing->probe->request->in_container
+                       ? "Use a newer image, or rebuild it in this one."
+                       : "Load the module that it was built with, or rebuild it for these nodes.");
     finding_set_subject(finding, text_basename(library));
     finding_set_text(finding, "library", library);
     finding_set_text(finding, "version", version);
@@ -159,6 +173,9 @@ static void read_line(struct listing *listing, char *line)
         }
         return;
     }
+    char *absent = (char *)text_after(line, "Error loading shared library "); /* musl's wording */
+    if (cut(absent, ": No such file") && !names_has(&listing->missing, absent))
+        names_add(&listing->missing, absent);
     char *rest = (char *)text_after(text_after(line, listing->path), ": ");
     char *path = (char *)text_after(rest, "error while loading shared libraries: ");
     char *how = cut(path, ": ");
@@ -249,16 +266,20 @@ static void list_libraries(struct listing *listing)
 void loader_check(struct probe *probe, const struct target *target, int fd, const struct elf *elf)
 {
     const char *name = target->name;
-    if (!elf->loader)
+    if (!elf->loader || probe_skips_host(probe))
         return;
     probe_touch(probe, elf->loader);
     if (access(elf->loader, X_OK) < 0) {
         struct finding *finding =
             probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER, "%s, the loader of %s, %s", elf->loader,
                        name, errno == ENOENT ? "is missing" : "cannot be executed");
-        finding_advise(finding, elf->wide ? "It was built for another system: rebuild it here, or "
-                                            "run it in a container."
-                                          : "It is a 32-bit program: rebuild it for 64 bits.");
+        finding_advise(
+            finding,
+            probe->request->in_container
+                ? "It was built for another C library: rebuild it in this image, or use another."
+            : elf->wide ? "It was built for another system: rebuild it here, or "
+                          "run it in a container."
+                        : "It is a 32-bit program: rebuild it for 64 bits.");
         finding_set_subject(finding, elf->loader);
         finding_set_text(finding, "interpreter", elf->loader);
         finding_set_text(finding, "program", name);
@@ -267,7 +288,7 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
 
     /* $ORIGIN is the folder of the real file, not of a link to it. */
     auto_free char *real = file_real_path(target->path);
-    if (!real || !is_glibc_loader(elf->loader) ||
+    if (!real || !(is_glibc_loader(elf->loader) || is_musl_loader(elf->loader)) ||
         !(probe->request->about_to_run || is_system_file(elf->loader))) {
         probe->unsure = true;
         return;
@@ -275,6 +296,7 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
     struct listing listing = {.probe = probe, .name = name, .path = real, .loader = elf->loader};
     size_t known = probe->findings.count;
     if (!probe->request->quick || !is_system_file(elf->loader) || is_set_id(real) ||
+        is_musl_loader(elf->loader) ||
         !resolve_libraries(probe, real, elf->loader, &listing.loaded))
         list_libraries(&listing);
     probe->libraries = max64(probe->libraries, (int64_t)listing.loaded.count);

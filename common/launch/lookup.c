@@ -144,7 +144,8 @@ static bool advise_submit_host(struct probe *probe, struct finding *finding, con
 {
     auto_names struct names sent = {0};
     forwarded_list(probe->env, FORWARDED_PROGRAM, &sent);
-    if (sent.count < 2 || !text_equal(sent.at[0], name) || !*sent.at[1])
+    if (probe->request->in_container || sent.count < 2 || !text_equal(sent.at[0], name) ||
+        !*sent.at[1])
         return false;
     if (is_file(probe, sent.at[1]))
         finding_advise(finding, "The job's %s is not the one that srun had: start it as %s",
@@ -175,7 +176,10 @@ void lookup_report_absent(struct probe *probe, const char *name, const char *pat
     if (advise_submit_host(probe, finding, name) || is_link ||
         advise_elsewhere(probe, finding, name) || advise_similar(probe, finding, name, !path))
         return;
-    if (path)
+    if (probe->request->in_container)
+        finding_advise(finding, "Check the name. Add the program to the image, or mount its folder "
+                                "in the container.");
+    else if (path)
         finding_advise(finding, "Check the name. Keep the program on a shared filesystem, or "
                                 "copy it to the nodes with: srun --bcast");
     else if (list)
@@ -202,7 +206,7 @@ void lookup_advise_library(struct probe *probe, struct finding *finding, const c
     static const char *const nearby[] = {"", "/lib", "/../lib", "/../lib64"};
     const char *list = env_get(probe->env, "LD_LIBRARY_PATH");
     auto_names struct names folders = {0};
-    if (!list && env_get(probe->env, FORWARDED_HAD_LIBRARY_PATH))
+    if (!list && !probe->request->in_container && env_get(probe->env, FORWARDED_HAD_LIBRARY_PATH))
         finding_advise(finding, "The job did not get your LD_LIBRARY_PATH, as with --export=NONE.");
     split_path(list, true, &folders);
     for (size_t i = 0; i < COUNT(nearby); i++) {

@@ -28,6 +28,8 @@ struct probe {
     int depth;
     enum starter starter;
     int64_t rank_count;
+    bool runtime_unknown; /* a script has set up a container's runtime in a way that is not known */
+    bool may_have_ended;  /* an earlier command of a script may have ended it */
 
     struct findings findings;
     struct buf fields;
@@ -36,7 +38,7 @@ struct probe {
     /* The fields of these names in launch.h. */
     const char *path, *program, *mpi;
     int64_t libraries;
-    bool indirect, fabric, proxy;
+    bool indirect, fabric, proxy, starts_container;
     struct names program_builds, library_builds;
 };
 
@@ -76,6 +78,12 @@ void probe_reset(struct probe *probe, char *const *env);
 /* Sets the certainty of each `fail` from position `first` on that has none. */
 void probe_mark(struct probe *probe, size_t first, const char *certainty);
 
+/* Whether the exit code rules out a fault in the host's files. */
+static inline bool probe_skips_host(const struct probe *probe)
+{
+    return probe->request->exit_code && !launch_could_not_run(probe->request->exit_code);
+}
+
 /* Adds a `fail` blamed on the job. */
 #define probe_fail(probe, code, ...)                                                               \
     findings_add(&(probe)->findings, code, SEVERITY_FAIL, BLAME_JOB, __VA_ARGS__)
@@ -103,6 +111,19 @@ bool wrapper_starts_something(const struct wrapper *wrapper, char *const *argv);
 
 /* Checks what the wrapper starts. */
 void wrapper_follow(struct probe *probe, const struct wrapper *wrapper, char *const *argv);
+
+/* The first operand after argv[0], or NULL if there is none or an option is not among those listed.
+ * `letters` is as for getopt; in `words`, "=" marks the long options that take a value. */
+char *const *wrapper_skip_options(const char *letters, const char *words, char *const *argv);
+
+/* container.c: whether a program of this name runs a command in a container. */
+bool container_is_runtime(const char *name);
+
+/* Whether this variable can change what such a container holds. */
+bool container_reads_variable(const char *name);
+
+/* After a failure, checks the runtime's command inside its container. */
+void container_follow(struct probe *probe, const char *path, char *const *argv);
 
 /* mpirun.c: whether a program of this name is an MPI's launcher. */
 bool mpirun_is_launcher(const char *name);

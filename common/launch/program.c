@@ -19,7 +19,9 @@ static void report_absent(struct probe *probe, const struct target *target)
         probe_fail(probe, CODE_LAUNCH_BAD_INTERPRETER, "%s, the interpreter of %s, is missing",
                    target->name, target->script);
     lookup_advise_interpreter(probe, finding, target->name);
-    finding_advise(finding, "Install it there, load its module, or change the \"#!\" line.");
+    finding_advise(finding, "%s, or change the \"#!\" line.",
+                   probe->request->in_container ? "Add it to the image"
+                                                : "Install it there, load its module");
     finding_set_subject(finding, target->name);
     finding_set_text(finding, "interpreter", target->name);
     finding_set_text(finding, "program", target->script);

@@ -129,6 +129,7 @@ static void assign(struct walk *walk, const char *word, bool exported, bool sure
         buf_puts(&value, old);
     auto_free char *record = text_format("%s=%s", name, buf_text(&value));
     names_add(&walk->variables, sure && record ? record : name);
+    walk->probe->runtime_unknown |= !sure && container_reads_variable(name);
     if (!sure)
         walk->paths_unknown |= is_search_path(name);
     else if (exported || env_get(walk->probe->env, name) || text_equal(name, "PATH"))
@@ -172,8 +173,11 @@ static void check_command(struct walk *walk, char *const *words)
     struct probe *probe = walk->probe;
     auto_names struct names argv = {0};
     size_t first = probe->findings.count;
+    bool runtime_unknown = probe->runtime_unknown;
     expand_words(walk, words, &argv);
+    probe->runtime_unknown |= walk->paths_unknown || walk->folder_unknown;
     command_check(probe, names_vector(&argv), LOOKUP_SHELL);
+    probe->runtime_unknown = runtime_unknown;
     for (size_t i = probe->findings.count; i-- > first;) {
         const struct finding *finding = &probe->findings.at[i];
         const struct evidence *program = finding_evidence(finding, "program");
@@ -266,6 +270,10 @@ static void walk_commands(struct walk *walk)
             if (++checked > MAX_CHECKED_COMMANDS || !run_program(walk, command, words))
                 return;
         }
+        walk->probe->may_have_ended |=
+            text_equal(*words, "exit") ||
+            ((walk->stops_on_error || is_last) && *words && !text_in_list(followed, *words) &&
+             !text_equal(*words, "echo"));
     }
 }
 

@@ -7,15 +7,21 @@
 #include "launch/forwarded.h"
 #include "launch/probe.h"
 
+bool launch_has_pyxis_option(char *const *env)
+{
+    return env_get(env, "_SLURM_SPANK_OPTION_pyxis_container_image") ||
+           env_get(env, "_SLURM_SPANK_OPTION_pyxis_container_name");
+}
+
+bool launch_uses_pyxis(char *const *env)
+{
+    return env_get(env, FORWARDED_PYXIS) || env_get(env, "PYXIS_CONTAINER_IMAGE") ||
+           env_get(env, "PYXIS_CONTAINER_NAME");
+}
+
 bool step_in_container(char *const *env)
 {
-    static const char *const signs[] = {
-        "SLURM_CONTAINER", "PYXIS_CONTAINER_IMAGE", "PYXIS_CONTAINER_NAME",
-        "_SLURM_SPANK_OPTION_pyxis_container_image", "_SLURM_SPANK_OPTION_pyxis_container_name"};
-    for (size_t i = 0; i < COUNT(signs); i++)
-        if (env_get(env, signs[i]))
-            return true;
-    return false;
+    return env_get(env, "SLURM_CONTAINER") || launch_uses_pyxis(env);
 }
 
 /* Slurm has yet to apply the submitter's limit. A "U" marks one that --propagate asked for, which
@@ -107,9 +113,10 @@ void step_check(struct probe *probe)
 {
     const struct launch_step *step = &probe->request->step;
     probe->rank_count = step->task_count;
-    if (step->node && !probe->request->after_failure)
+    if (step->node && !probe->request->after_failure && !probe->request->in_container)
         check_workdir(probe);
-    if (!step->node && !step->task_count && !probe->request->after_failure)
+    if (!step->node && !step->task_count &&
+        (!probe->request->after_failure || probe->request->in_container))
         command_check(probe, probe->request->argv, LOOKUP_SHELL);
     else if (!multiprog_check(probe) && !check_broadcast(probe))
         command_check(probe, probe->request->argv, LOOKUP_SLURM);

@@ -122,6 +122,13 @@ bool wrapper_starts_something(const struct wrapper *wrapper, char *const *argv)
     return read_arguments(NULL, wrapper, argv, &(struct wrapper_args){0});
 }
 
+char *const *wrapper_skip_options(const char *letters, const char *words, char *const *argv)
+{
+    struct wrapper_args parsed = {0};
+    struct wrapper wrapper = {.letters = letters, .words = words, .kind = KIND_PLAIN};
+    return read_arguments(NULL, &wrapper, argv, &parsed) ? parsed.command : NULL;
+}
+
 /* The script need not be executable. bash also looks for it along PATH. */
 static void check_operand(struct probe *probe, const struct wrapper *wrapper,
                           const struct wrapper_args *parsed)

@@ -87,3 +87,11 @@ test('nvml',
   suite: ['unit', 'timed'], timeout: 600, protocol: 'tap', depends: stand_in_nvml,
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1',
         'LD_LIBRARY_PATH=' + meson.current_build_dir()])
+
+# It runs the checker that is meant for containers.
+test('container',
+  executable('test_container', 'test_container.c',
+    c_args: '-DCHECKER="@0@"'.format(container_checker.full_path()),
+    link_with: unit_support, dependencies: unit_needs),
+  suite: ['unit', 'timed'], timeout: 600, protocol: 'tap', depends: container_checker,
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP', 'UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1'])

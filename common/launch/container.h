@@ -1,0 +1,23 @@
+/* The launch check of a command that Apptainer or Charliecloud runs.
+ *
+ * Only the runtime knows what its container holds, after binds, overlays and the image's own
+ * scripts. So once the task has failed, the runtime is started again with the same options, and
+ * with a statically linked checker in place of the user's command.
+ */
+#pragma once
+
+#include "base/hostlist.h"
+
+/* The checker, which is installed beside the plugin. It takes the command as its arguments, and
+ * prints a NUL and a MESSAGE_LAUNCH. */
+#define CONTAINER_CHECKER "rollcall-check"
+
+/* For the whole check, which may have to mount an image. */
+#define CONTAINER_DEADLINE (12 * SECOND)
+
+/* Whether a runtime, or the loader in its image, may exit with this when a command cannot start. */
+bool container_may_explain(int exit_code);
+
+/* Appends the cgroup.procs files that move a process to a task's cgroups. The texts are those of
+ * /proc/PID/cgroup, for the task and for that process. */
+void container_cgroup_files(const char *of_task, const char *of_process, struct names *files);
