@@ -8,59 +8,12 @@
 #define BUSY_PERCENT 10
 #define BUSY_LATELY (15 * SECOND)
 
-enum order { BY_INDEX, BY_MINOR, ORDERS };
-
-bool gpu_is_allocatable(const struct gpu_facts *facts, const struct gpu *gpu)
-{
-    array_each (other, facts)
-        if (other->vendor == GPU_NVIDIA && gpu->vendor != GPU_NVIDIA)
-            return false;
-    return gpu->index >= 0 && gpu->index < MAX_GPUS;
-}
-
 bool gpu_reading_is_usable(const struct gpu_facts *facts)
 {
     array_each (gpu, facts)
         if (gpu->state != GPU_PRESENT)
             return false;
     return facts->count && (facts->driver == GPU_DRIVER_OK || facts->driver == GPU_DRIVER_UNUSED);
-}
-
-static int64_t sort_key(const struct gpu *gpu, enum order order)
-{
-    return order == BY_MINOR && gpu->minor >= 0 ? gpu->minor : gpu->index;
-}
-
-static void translate(const struct gpu_facts *facts, const struct ranges *numbers, enum order order,
-                      struct ranges *devices)
-{
-    array_each (gpu, facts) {
-        if (!gpu_is_allocatable(facts, gpu))
-            continue;
-        uint32_t position = 0;
-        array_each (other, facts)
-            if (gpu_is_allocatable(facts, other))
-                position += sort_key(other, order) < sort_key(gpu, order);
-        if (ranges_has(numbers, position))
-            ranges_add(devices, (uint32_t)gpu->index, (uint32_t)gpu->index);
-    }
-}
-
-/* Fills `possible` with the GPUs that may be the step's. Returns whether those are certain. */
-static bool resolve(const struct gpu_facts *facts, const struct ranges *numbers,
-                    const struct ranges *own, struct ranges *possible)
-{
-    for (enum order order = 0; order < ORDERS; order++) {
-        auto_ranges struct ranges devices = {0};
-        translate(facts, numbers, order, &devices);
-        if (ranges_size(&devices) == ranges_size(numbers) &&
-            ranges_overlap(&devices, own) == ranges_size(own))
-            ranges_add_all(possible, &devices);
-    }
-    if (possible->count)
-        return ranges_size(possible) == ranges_size(numbers);
-    ranges_add(possible, 0, MAX_GPUS - 1);
-    return false;
 }
 
 /* --exclusive brings all of a node's GPUs, however few were asked for. With MIG, Slurm's numbers
@@ -120,7 +73,7 @@ bool gpu_use_observe(struct gpu_use *use, struct gpu_history *history,
             ranges_add(&unowned, (uint32_t)gpu->index, (uint32_t)gpu->index);
 
     ranges_free(&use->devices);
-    if (resolve(facts, &allocation->numbers, &history->own, &possible))
+    if (gpu_numbers_resolve(facts, &allocation->numbers, &history->own, &possible))
         ranges_add_all(&use->devices, &possible);
     cpus_keep_only(&unowned, &possible);
     ranges_add_all(&use->used, &unowned);

@@ -1,12 +1,11 @@
 /* Which of a step's GPUs have been used, followed from one reading of the GPUs to the next.
  *
- * Slurm numbers GPUs by their position in its own list: in the driver's order with AutoDetect, and
- * otherwise as gres.conf lists the device files. SPANK does not reveal which. So verdicts count
- * GPUs, and an unused one is named only if every order that fits the step's use gives the same set.
+ * Slurm's numbers may fit several sets of GPUs. So verdicts count GPUs, and name an unused one only
+ * if the set is certain.
  */
 #pragma once
 
-#include "gpu/facts.h"
+#include "gpu/numbering.h"
 #include "proto/step_report.h"
 
 /* What Slurm says about a step's GPUs on one node. */
@@ -15,6 +14,7 @@ struct gpu_allocation {
     int64_t requested;     /* how many its options ask for on this node; 0 if unknown */
     bool fractional;       /* it has shards or MPS shares */
     bool interactive;      /* it is a shell */
+    bool translated;       /* the step's `gpus` have been made the driver's indexes */
 };
 
 /* What is remembered between readings. Start it as {0}, but for `read_at`. */
@@ -30,9 +30,6 @@ struct gpu_history {
 struct gpu_owners {
     int at[MAX_GPUS][MAX_GPU_PROCESSES];
 };
-
-/* Whether jobs are given this GPU. Beside NVIDIA's, another vendor's is taken for a display. */
-bool gpu_is_allocatable(const struct gpu_facts *facts, const struct gpu *gpu);
 
 /* Whether the reading is a whole one, of GPUs that all work. */
 bool gpu_reading_is_usable(const struct gpu_facts *facts);

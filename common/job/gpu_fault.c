@@ -3,6 +3,17 @@
 
 #include "ipc/step.h"
 
+#define UNCERTAIN "?"
+
+char *gpu_fault_list_gpus(const struct gpu_facts *facts, const struct ranges *numbers,
+                          const struct ranges *own)
+{
+    auto_ranges struct ranges possible = {0};
+    bool certain = gpu_numbers_resolve(facts, numbers, own, &possible);
+    auto_free char *list = ranges_text(&possible);
+    return list ? text_format("%s%s", certain ? "" : UNCERTAIN, list) : NULL;
+}
+
 bool gpu_fault_is(const struct finding *finding)
 {
     return text_after(finding->code, "gpu.") || text_equal(finding->code, CODE_HARDWARE_GPU) ||
@@ -30,10 +41,13 @@ enum gpu_holding gpu_fault_holding(const struct finding *fault, const char *gpus
     const struct evidence *index = finding_evidence(fault, "gpu");
     if (text_equal(gpus, STEP_NO_GPUS))
         return GPU_NOT_HELD;
-    if (!gpus || ranges_parse(&held, gpus) < 0 || !held.count)
+    const char *candidates = gpus ? text_after(gpus, UNCERTAIN) : NULL;
+    if (!gpus || ranges_parse(&held, candidates ? candidates : gpus) < 0 || !held.count)
         return GPU_MAYBE_HELD;
+    if (index && !ranges_has(&held, (uint32_t)index->number))
+        return GPU_NOT_HELD;
     if (index)
-        return ranges_has(&held, (uint32_t)index->number) ? GPU_HELD : GPU_NOT_HELD;
+        return candidates ? GPU_MAYBE_HELD : GPU_HELD;
     bool about_one = finding_evidence(fault, "pci") || text_after(fault->code, "hardware.");
     return about_one ? GPU_MAYBE_HELD : GPU_HELD;
 }

@@ -2,10 +2,15 @@
 #pragma once
 
 #include "finding/finding.h"
-#include "gpu/facts.h"
+#include "gpu/numbering.h"
 
 /* Whether a step holds the GPU that a finding names. One that names none is about all GPUs. */
 enum gpu_holding { GPU_NOT_HELD, GPU_MAYBE_HELD, GPU_HELD };
+
+/* The `gpus` of a step that has Slurm's `numbers`, and has been seen on `own`: the driver's
+ * indexes, with a "?" before them if it holds only some of them. The caller frees it. */
+char *gpu_fault_list_gpus(const struct gpu_facts *facts, const struct ranges *numbers,
+                          const struct ranges *own);
 
 /* Whether the finding is about a GPU or its driver. */
 bool gpu_fault_is(const struct finding *finding);

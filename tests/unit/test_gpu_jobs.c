@@ -71,6 +71,34 @@ TEST(test_only_a_gpu_that_the_step_may_hold_explains_its_failure)
     assert_int_equal(selected(&none, STEP_NO_GPUS), 0);
 }
 
+TEST(test_slurms_numbers_may_follow_the_device_files_and_not_the_driver)
+{
+    auto_free struct gpu_facts *facts = xcalloc(1, sizeof *facts);
+    for (int i = 0; i < 4; i++) {
+        struct gpu *gpu = gpu_facts_add(facts, GPU_NVIDIA);
+        gpu->index = i;
+        gpu->minor = i ^ 2;
+    }
+    struct ranges zero = {&(struct range){0, 0}, 1}, two = {&(struct range){2, 2}, 1};
+    struct ranges all = {&(struct range){0, 3}, 1}, unseen = {0};
+    const struct {
+        const struct ranges *numbers, *own;
+        const char *holds; /* for each GPU: no, maybe or yes */
+    } cases[] = {{&zero, &unseen, "mnmn"},
+                 {&zero, &zero, "ynnn"},
+                 {&zero, &two, "nnyn"},
+                 {&zero, &all, "mmmm"},
+                 {&all, &unseen, "yyyy"}};
+    begin(NULL);
+    for (int i = 0; i < 4; i++)
+        fail_gpu(i, CODE_GPU_LOST, GPU_REPAIR_REBOOT);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        auto_free char *gpus = gpu_fault_list_gpus(facts, cases[i].numbers, cases[i].own);
+        for (int gpu = 0; gpu < 4; gpu++)
+            assert_int_equal("nmy"[gpu_fault_holding(&faults.at[gpu], gpus)], cases[i].holds[gpu]);
+    }
+}
+
 TEST(test_an_old_fault_explains_a_failure_only_if_a_held_gpu_is_unusable)
 {
     begin(NULL);

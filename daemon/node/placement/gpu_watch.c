@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "job/gpu_fault.h"
 #include "node/context/context.h"
 #include "node/health/monitor.h"
 #include "node/placement/survey_worker.h"
@@ -11,6 +12,20 @@
 static struct event *poll_timer;
 static int64_t last_read_at;
 static void (*notify)(struct live_step *step);
+
+/* Faults name a GPU by the driver's index, so the step's report must too. */
+static void translate_numbers(struct live_step *step, const struct gpu_facts *facts)
+{
+    struct step_placement *state = step->placement;
+    char **gpus = &step->report.step.gpus;
+    /* The driver may renumber the GPUs when one fails. */
+    if (!*gpus || !state->gpus.numbers.count || !facts->count ||
+        (state->gpus.translated && !gpu_reading_is_usable(facts)))
+        return;
+    state->gpus.translated = true;
+    free(*gpus);
+    *gpus = gpu_fault_list_gpus(facts, &state->gpus.numbers, &state->gpu_history.own);
+}
 
 static void observe(const struct gpu_facts *facts)
 {
@@ -28,6 +43,7 @@ static void observe(const struct gpu_facts *facts)
             gpu_use_observe(&step->report.gpus, &state->gpu_history, &state->gpus, (int)step->stepd,
                             facts, &owners))
             notify(step);
+        translate_numbers(step, facts);
     }
 }
 
@@ -54,6 +70,7 @@ void gpu_watch_open_step(struct live_step *step, const struct message *open)
     gpus->fractional = message_number(open, "gpus_fractional", 0);
     gpus->interactive = step->report.step.id == STEP_INTERACTIVE || message_number(open, "pty", 0);
     step->placement->gpu_history.read_at = clock_steady();
+    translate_numbers(step, monitor_gpus());
     if (gpus->numbers.count)
         timer_hasten(poll_timer, POLL_INTERVAL);
 }

@@ -35,9 +35,9 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     step->pid_depth = pidns_depth(proc, (int)stepd);
     launch_open_step(step);
     node_faults_open_step(step);
-    node_faults_update(step);
     routing_open_step(step, open);
     placement_open_step(step, open);
+    node_faults_update(step); /* needs the GPUs' indexes from the placement */
     rank_poll_open_step(step);
     LIST_INSERT_HEAD(&live_steps, step, link);
     if (!step_has_ranks(&step->report.step)) /* the hub warns of the allocation's unhealthy nodes */
