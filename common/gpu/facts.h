@@ -147,6 +147,7 @@ struct gpu_facts {
     int64_t display_on_bus;  /* how many of those are display cards, and not 3D controllers */
     int64_t excluded;        /* how many of them the driver is configured to leave alone */
     bool confined;           /* read by a user or in a job, which may be denied some GPUs */
+    bool exhausted;          /* the driver lacked memory or another resource to open a GPU */
     struct gpu_call overdue; /* with GPU_DRIVER_UNRESPONSIVE */
     size_t count;
     struct gpu at[MAX_GPUS];

@@ -70,7 +70,7 @@ static void serve(void *context)
     while (release != GPU_EXIT && await_request(shared)) {
         uint32_t request = shared->requested;
         nvml_read(&shared->progress, shared->module_loaded, &facts);
-        facts.confined = geteuid() != 0 || getenv("SLURM_JOB_ID");
+        facts.confined |= geteuid() != 0 || getenv("SLURM_JOB_ID");
         release = helper->one_shot || facts.driver != GPU_DRIVER_OK ? GPU_EXIT : shared->release;
         if (release != GPU_KEEP_OPEN)
             nvml_detach();
@@ -81,6 +81,14 @@ static void serve(void *context)
         shared->answered = request;
     }
     nvml_detach();
+}
+
+char *gpu_helper_path(const char *socket, uid_t uid)
+{
+    auto_free char *folder = xalloc(text_copy_prefix(socket, text_basename(socket) - socket));
+    return xalloc(access(folder, W_OK) == 0 ? text_format("%s-nvml", socket)
+                  : uid                     ? text_format("/tmp/" GPU_HELPER_NAME "-%u", uid)
+                                            : text_format("/run/" GPU_HELPER_NAME));
 }
 
 /* The space is allocated now, since a full filesystem would otherwise raise SIGBUS. */

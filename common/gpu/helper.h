@@ -26,6 +26,10 @@ struct gpu_request {
 
 struct gpu_helper;
 
+/* Where a user's helper keeps its file: beside the node daemon's socket if that folder is writable,
+ * and otherwise in /tmp, or for root in /run, where no one else can take the name. Free it. */
+char *gpu_helper_path(const char *socket, uid_t uid);
+
 /* Uses the file at `path`, or a private one if that is unusable or another user's. Starts nothing.
  * A `one_shot` caller's helper ends after one reading. NULL if there is no memory to share. */
 struct gpu_helper *gpu_helper_open(const char *path, bool one_shot);

@@ -33,6 +33,17 @@ static const char *describe(int status)
     return text_or(nvml.describe ? nvml.describe(status) : NULL, "unknown error");
 }
 
+/* By the device files' permissions, or by a cgroup. */
+static bool is_denied(int status)
+{
+    return status == NVML_DENIED || status == NVML_BLOCKED;
+}
+
+static bool is_exhausted(int status)
+{
+    return status == NVML_NO_MEMORY || status == NVML_NO_RESOURCES;
+}
+
 static void set_state(enum gpu_state state, int status)
 {
     nvml.gpu->state = state;
@@ -354,8 +365,9 @@ void nvml_read(struct nvml_progress *progress, bool module_loaded, struct gpu_fa
     if (status) {
         facts->driver = status == NVML_NO_DRIVER  ? GPU_DRIVER_NOT_LOADED
                         : status == NVML_MISMATCH ? GPU_DRIVER_MISMATCH
-                        : status == NVML_DENIED   ? GPU_DRIVER_DENIED
+                        : is_denied(status)       ? GPU_DRIVER_DENIED
                                                   : GPU_DRIVER_FAILED;
+        facts->exhausted = is_exhausted(status);
         text_set(facts->driver_error, describe(status));
         return;
     }
@@ -371,8 +383,9 @@ void nvml_read(struct nvml_progress *progress, bool module_loaded, struct gpu_fa
         if (!nvml.handles[index]) {
             progress->call.attaching = true;
             status = open_gpu(gpu);
-            if (status == NVML_DENIED)
-                facts->count--;
+            facts->exhausted |= is_exhausted(status);
+            facts->count -= is_denied(status);
+            facts->confined |= is_denied(status);
             if (status)
                 continue;
             *identity = *gpu;

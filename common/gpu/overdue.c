@@ -3,10 +3,10 @@
  * a node that way, so the short limit holds only while nothing uses the GPUs. */
 #include "gpu/overdue.h"
 
+#include "procfs/processes.h"
 #include "procfs/stat.h"
 
-/* Multiples of probe_timeout. */
-#define BUSY_TIMEOUTS 12
+/* A multiple of probe_timeout. */
 #define ATTACH_TIMEOUTS 24
 
 static bool has_processes(const struct gpu_facts *facts)
@@ -24,9 +24,22 @@ static void watch_initialization(struct call_watch *watch, const struct gpu_call
     struct proc_stat stat;
     int64_t cpu = proc_stat_read(&stat, live, "proc/%d/stat", call->helper) ? stat.cpu : 0;
     if (watch->call_since != call->since)
-        *watch = (struct call_watch){call->since, now, cpu, false};
+        *watch = (struct call_watch){call->since, now, cpu, false, USERS_UNKNOWN};
     watch->initializing |=
         call->attaching && cpu - watch->helper_cpu > max64((now - watch->first_seen) / 4, 100);
+}
+
+/* A user who is logged in may have started a program since the last reading. */
+static bool has_users(struct call_watch *watch, int live)
+{
+    if (watch->users == USERS_UNKNOWN) {
+        CLEANUP(processes_free) struct processes processes = {0};
+        watch->users = processes_scan(live, "", &processes) < 0 ? USERS_PRESENT : USERS_ABSENT;
+        array_each (process, &processes)
+            if (process_is_of_user(process))
+                watch->users = USERS_PRESENT;
+    }
+    return watch->users == USERS_PRESENT;
 }
 
 /* With persistence mode the GPUs stay initialized, so that opening them is quick. */
@@ -51,6 +64,7 @@ bool gpu_call_is_overdue(struct call_watch *watch, const struct gpu_call *call,
     int64_t ordinary = timeout * 4 / 5;
     if (waited < ordinary || watch->call_since != call->since)
         watch_initialization(watch, call, live, now);
-    bool busy = job_running || has_processes(last) || watch->initializing;
-    return waited >= (busy ? BUSY_TIMEOUTS * timeout : ordinary);
+    return waited >= GPU_BUSY_TIMEOUTS * timeout ||
+           (waited >= ordinary && !job_running && !has_processes(last) && !watch->initializing &&
+            !has_users(watch, live));
 }

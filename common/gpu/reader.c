@@ -36,14 +36,9 @@ struct gpu_reader *gpu_reader_new(const char *socket)
     return reader;
 }
 
-/* Users, and root on a node that has no daemon, have a file each in /tmp. */
 static struct gpu_helper *open_helper(const struct gpu_reader *reader)
 {
-    auto_free char *folder =
-        xalloc(text_copy_prefix(reader->socket, text_basename(reader->socket) - reader->socket));
-    auto_free char *path =
-        xalloc(access(folder, W_OK) == 0 ? text_format("%s-nvml", reader->socket)
-                                         : text_format("/tmp/" GPU_HELPER_NAME "-%u", geteuid()));
+    auto_free char *path = gpu_helper_path(reader->socket, geteuid());
     return gpu_helper_open(path, reader->one_shot);
 }
 

@@ -26,32 +26,21 @@ struct subject {
     struct findings *out;
 };
 
-/* A counter's growth within the last hour. */
-static int64_t recent(const struct subject *gpu, const char *counter, int64_t value)
-{
-    char name[GAUGE_NAME_SIZE];
-    snprintf(name, sizeof name, "amd %s %s", counter, gpu->facts->pci);
-    return meter_read(check_gauges(gpu->pass), name, value, gpu->pass->now);
-}
-
 /* Reports a GPU that cannot be reached, and returns whether it can. */
 static bool judge_access(const struct subject *gpu, struct check_result *result)
 {
     const struct amd_gpu *history = gpu->history;
-    struct finding *finding;
     if (gpu->facts->state == GPU_LOST) {
-        finding = gpu_finding_add(gpu->out, gpu->facts, CODE_GPU_LOST, SEVERITY_FAIL,
-                                  GPU_REPAIR_REBOOT, "has fallen off the bus");
-        finding_advise(finding, "If a reboot does not bring it back, power-cycle the node.");
-        finding_advise(finding, "If it is lost again, reseat or replace it.");
+        gpu_finding_add_lost(gpu->out, gpu->facts);
     } else if (history->state == AMD_UNBOUND &&
                procfile_booted_within(gpu->pass->root, gpu->pass->config->link_grace)) {
         result->status = CHECK_UNKNOWN;
         check_describe(result, "the node has just booted, and the driver is not ready");
     } else if (history->state == AMD_UNBOUND) {
         bool loaded = faccessat(gpu->pass->root, "sys/module/amdgpu", F_OK, 0) == 0;
-        finding = gpu_finding_add(gpu->out, gpu->facts, CODE_GPU_DRIVER, SEVERITY_FAIL,
-                                  loaded ? GPU_REPAIR_REBOOT : GPU_REPAIR_NONE, "has no driver");
+        struct finding *finding =
+            gpu_finding_add(gpu->out, gpu->facts, CODE_GPU_DRIVER, SEVERITY_FAIL,
+                            loaded ? GPU_REPAIR_REBOOT : GPU_REPAIR_NONE, "has no driver");
         finding_advise(
             finding, "%s",
             loaded
@@ -85,8 +74,8 @@ static struct finding *report_errors(const struct subject *gpu, const char *code
 
 static void judge_ecc(const struct subject *gpu, const struct amdgpu_sample *sample)
 {
-    int64_t corrected = recent(gpu, "ecc", sample->ecc.corrected);
-    int64_t deferred = recent(gpu, "deferred", sample->ecc.deferred);
+    int64_t corrected = gpu_measure_growth(gpu->pass, gpu->facts, "ecc", sample->ecc.corrected);
+    int64_t deferred = gpu_measure_growth(gpu->pass, gpu->facts, "deferred", sample->ecc.deferred);
     if (sample->ecc.uncorrected > 0) {
         bool memory = text_equal(sample->failed_block, "umc");
         char where[48];
@@ -109,7 +98,7 @@ static void judge_ecc(const struct subject *gpu, const struct amdgpu_sample *sam
 
 static void judge_xgmi(const struct subject *gpu, const struct amdgpu_errors *errors)
 {
-    int64_t corrected = recent(gpu, "xgmi", errors->corrected);
+    int64_t corrected = gpu_measure_growth(gpu->pass, gpu->facts, "xgmi", errors->corrected);
     if (errors->uncorrected > 0)
         finding_advise(report_errors(gpu, CODE_GPU_NVLINK, true, errors->uncorrected, "uncorrected",
                                      "since its driver was loaded"),

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "gpu/overdue.h"
 #include "health/adapter.h"
 
 #define DEVICES "sys/bus/pci/devices"
@@ -113,6 +114,20 @@ static int take_sample(int root, const char *path, int64_t timeout, void *sample
     return 0;
 }
 
+/* A program can hang a GPU, and queries may then wait for the reset, even if the job has ended. */
+static bool is_hung(struct amd_gpu *gpu, struct check_pass *pass, bool late)
+{
+    bool in_use = pass->job_running || (!pass->state && check_processes(pass)->job_running);
+    const struct gpu_facts *facts = check_state_of(pass)->amd_gpus;
+    for (size_t i = 0; facts && i < facts->count; i++)
+        in_use |= facts->at[i].processes.count > 0;
+    gpu->in_use = in_use || (late && gpu->in_use);
+    gpu->late_since = !late ? 0 : gpu->late_since ? gpu->late_since : pass->now;
+    return late &&
+           (gpu->state == AMD_HUNG || !gpu->in_use ||
+            pass->now - gpu->late_since >= (GPU_BUSY_TIMEOUTS - 1) * pass->config->probe_timeout);
+}
+
 /* Takes the GPU's latest answer, and requests another if one is due. Returns how many there have
  * been. */
 static uint64_t ask(struct amd_gpu *gpu, struct check_pass *pass, int64_t now)
@@ -124,7 +139,7 @@ static uint64_t ask(struct amd_gpu *gpu, struct check_pass *pass, int64_t now)
     struct probe *probe = probes_ask(&check_state_of(pass)->adapter_probes, &request, now);
     if (!probe || !probe->answers)
         return 0;
-    gpu->state = probe->error == -ETIME ? AMD_HUNG : AMD_BOUND;
+    gpu->state = is_hung(gpu, pass, probe->error == -ETIME) ? AMD_HUNG : AMD_BOUND;
     const struct amdgpu_sample *sample = probe->answer;
     if (probe->error)
         return probe->answers;

@@ -22,10 +22,12 @@ struct amd_gpu {
     struct gpu identity; /* only its texts are used */
     bool instinct;
     enum amd_state state;
-    int64_t instance;            /* of the driver's folder when the identity was read */
-    enum amdgpu_access access;   /* in the latest sample */
-    int64_t access_since;        /* when that last changed */
-    bool sampled;                /* `sample` is set */
+    int64_t instance;          /* of the driver's folder when the identity was read */
+    enum amdgpu_access access; /* in the latest sample */
+    int64_t access_since;      /* when that last changed */
+    int64_t late_since;        /* when a query timed out, or 0 */
+    bool in_use;  /* a job or a process had the GPUs at the last answer, or has had them since */
+    bool sampled; /* `sample` is set */
     struct amdgpu_sample sample; /* the latest in which it was AMDGPU_ACTIVE */
     uint64_t answers;            /* of its probe, when this pass began */
     struct gpu_leftover leftover;

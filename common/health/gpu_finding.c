@@ -34,6 +34,19 @@ struct finding *gpu_finding_add(struct findings *out, const struct gpu *gpu, con
     return finding;
 }
 
+void gpu_finding_add_lost(struct findings *out, const struct gpu *gpu)
+{
+    struct finding *finding =
+        gpu_finding_add(out, gpu, CODE_GPU_LOST, SEVERITY_FAIL, GPU_REPAIR_REBOOT, "%s",
+                        gpu->state == GPU_LOST       ? "has fallen off the bus"
+                        : gpu->state == GPU_UNLISTED ? "is on the bus but unknown to the driver"
+                                                     : "cannot be opened by the driver");
+    finding_advise(finding, "If a reboot does not bring it back, power-cycle the node.");
+    finding_advise(finding, "If it is lost again, reseat or replace it.");
+    if (*gpu->error)
+        finding_set_text(finding, "error", gpu->error);
+}
+
 void gpu_finding_set_kind(struct finding *finding, const char *kind)
 {
     auto_free char *subject = finding ? text_format("%s:%s", finding->subject, kind) : NULL;

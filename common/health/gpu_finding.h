@@ -14,5 +14,8 @@ struct finding *gpu_finding_add(struct findings *out, const struct gpu *gpu, con
                                 enum severity severity, enum gpu_repair repair,
                                 const char *predicate, ...);
 
+/* Adds gpu.lost for a GPU that the driver cannot reach. */
+void gpu_finding_add_lost(struct findings *out, const struct gpu *gpu);
+
 /* Appends ":KIND" to the subject, for a code that one GPU can have twice. */
 void gpu_finding_set_kind(struct finding *finding, const char *kind);

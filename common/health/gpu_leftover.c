@@ -1,6 +1,8 @@
 /* Finds who holds a GPU outside any job, and reports it. */
 #include "health/gpu_leftover.h"
 
+#include <stdio.h>
+
 #include "base/io.h"
 #include "base/user.h"
 #include "health/users.h"
@@ -39,17 +41,28 @@ static bool has_memory_only_nodes(int root)
            !text_equal(memory, cpus);
 }
 
+/* The scan leaves out a process that is exiting, which can take minutes to free what it held. */
+static bool lists_live_process(const struct gpu *gpu, int live)
+{
+    array_each (process, &gpu->processes) {
+        char path[24];
+        snprintf(path, sizeof path, "proc/%d", process->pid);
+        if (faccessat(live, path, F_OK, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Returns the holder's kind, and sets `process` and `job` in the history. */
 static enum gpu_holder_kind find_holder(struct check_pass *pass, const struct gpu *gpu,
                                         struct gpu_leftover *history)
 {
     const struct processes *processes = check_processes(pass);
-    bool idle = !pass->job_running && !processes->job_running, owned = false;
+    bool idle = !pass->job_running && !processes->job_running;
     enum gpu_holder_kind kind = GPU_HOLDER_NONE;
     array_each (process, processes) {
         if (!lists(gpu, process->pid))
             continue;
-        owned = true;
         history->job = process_stray_of(pass->live, processes, process);
         if (history->job) {
             history->process = *process;
@@ -60,7 +73,7 @@ static enum gpu_holder_kind find_holder(struct check_pass *pass, const struct gp
             kind = GPU_HOLDER_USER;
         }
     }
-    if (owned || !idle || !is_filled(gpu))
+    if (!idle || !is_filled(gpu) || lists_live_process(gpu, pass->live))
         return kind;
     return users_are_present(pass) || has_memory_only_nodes(pass->root) ? GPU_HOLDER_UNCLEAR
                                                                         : GPU_HOLDER_DRIVER;

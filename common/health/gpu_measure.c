@@ -49,3 +49,11 @@ void gpu_measure(struct check_result *result, const struct gpu *gpu)
         if (readings[i].value >= 0)
             check_measure(result, readings[i].name, device, readings[i].value);
 }
+
+int64_t gpu_measure_growth(struct check_pass *pass, const struct gpu *gpu, const char *counter,
+                           int64_t value)
+{
+    char name[GAUGE_NAME_SIZE];
+    snprintf(name, sizeof name, "%s %s", gpu->pci, counter);
+    return meter_read(check_gauges(pass), name, value, pass->now);
+}

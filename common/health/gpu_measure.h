@@ -10,3 +10,7 @@
 
 /* Adds each reading that the GPU gives, for the device "gpuN". */
 void gpu_measure(struct check_result *result, const struct gpu *gpu);
+
+/* Records the value of one of a GPU's counters, and returns its growth within the last hour. */
+int64_t gpu_measure_growth(struct check_pass *pass, const struct gpu *gpu, const char *counter,
+                           int64_t value);

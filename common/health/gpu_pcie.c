@@ -1,8 +1,7 @@
 /* Judges a GPU's PCIe link. */
 #include "health/gpu_pcie.h"
 
-#include <stdio.h>
-
+#include "health/gpu_measure.h"
 #include "procfs/sysfs.h"
 
 /* For an hour, at about the rates that DCGM allows on 16 lanes of generations 4 and 5. */
@@ -21,9 +20,7 @@ static int64_t expected_width(int root, const struct gpu *gpu)
 /* The link's generation is no evidence, since it drops when the GPU idles. */
 void gpu_pcie_judge(struct check_pass *pass, const struct gpu *gpu, struct findings *out)
 {
-    char meter[GAUGE_NAME_SIZE];
-    snprintf(meter, sizeof meter, "%s pcie replays", gpu->pci);
-    int64_t replays = meter_read(check_gauges(pass), meter, gpu->pcie_replays, pass->now);
+    int64_t replays = gpu_measure_growth(pass, gpu, "pcie replays", gpu->pcie_replays);
     int64_t expected = expected_width(pass->root, gpu);
     if (gpu->pcie_width > 0 && gpu->pcie_width < expected) {
         struct finding *finding = gpu_finding_add(

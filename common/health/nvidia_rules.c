@@ -11,6 +11,7 @@
 #define LINK_ERRORS_FAIL 360000
 
 #define SLOWDOWN_AFTER (30 * SECOND)
+#define RESET_TIME MINUTE
 #define JOINING_AFTER (3 * MINUTE)
 /* The most time that one reading stands for, so that one reading after a gap proves nothing. */
 #define MAX_READING_SPAN (10 * SECOND)
@@ -128,7 +129,7 @@ static void report_slowdown(const struct gpu *gpu, enum severity severity, int64
 static void judge_slowdown(const struct gpu *gpu, const struct nvidia_context *context,
                            int64_t elapsed, struct nvidia_history *history, struct findings *out)
 {
-    int64_t reasons = max64(gpu->clock_reasons, 0), now = context->facts->read_at;
+    int64_t reasons = max64(gpu->clock_reasons, 0);
     bool slowed = reasons & GPU_HARDWARE_SLOWDOWN, warm = reasons & GPU_CLOCK_SW_THERMAL;
     bool busy = gpu->utilization_percent >= BUSY_PERCENT;
     bool fault = lasting_update(&history->slowdown, slowed, elapsed, SLOWDOWN_AFTER);
@@ -136,9 +137,9 @@ static void judge_slowdown(const struct gpu *gpu, const struct nvidia_context *c
     if (slowed)
         history->slowdown_reasons = reasons;
     if (busy)
-        history->slowed_busy_at = fault ? now : 0;
+        history->slowed_under_load = fault;
     /* An idle GPU cools down, which does not show that it is repaired. */
-    fault |= history->slowed_busy_at && now - history->slowed_busy_at < HOUR;
+    fault |= history->slowed_under_load;
     if (fault)
         report_slowdown(gpu, SEVERITY_FAIL, history->slowdown_reasons, slowed, out);
     else if (context->one_shot && slowed)
@@ -179,14 +180,15 @@ static int64_t links_of_peers(const struct gpu *gpu, const struct gpu_facts *fac
 
 /* Returns whether links are down. */
 static bool judge_links_up(const struct gpu *gpu, const struct nvidia_context *context,
-                           struct nvidia_history *history, struct findings *out)
+                           int64_t elapsed, struct nvidia_history *history, struct findings *out)
 {
     int64_t up = links_up(gpu), mig_gpus = 0;
-    bool peer_failed = false;
+    bool peer_failed = false, may_be_reset = false;
     array_each (peer, context->facts) {
         mig_gpus += peer->mig > 0;
-        peer_failed |= peer->state == GPU_LOST || peer->state == GPU_RESET_REQUIRED ||
-                       peer->state == GPU_INIT_FAILED;
+        peer_failed |= peer->state != GPU_PRESENT;
+        /* A reset needs an unused GPU, and takes all of its links down at both ends. */
+        may_be_reset |= !peer->links_up && peer->mig <= 0 && peer->process_total <= 0;
     }
     /* MIG turns a GPU's links off, and so also the far ends of its direct links. */
     if (mig_gpus != history->mig_gpus && !peer_failed) {
@@ -201,10 +203,13 @@ static bool judge_links_up(const struct gpu *gpu, const struct nvidia_context *c
     bool comparable = !mig_gpus && (up || has_fixed_links(gpu));
     int64_t expected =
         max64(history->most_links, comparable ? links_of_peers(gpu, context->facts) : 0);
-    if (up >= expected)
+    if (up >= expected) {
+        history->links_down = (struct lasting){0};
         return false;
+    }
+    bool fault = lasting_update(&history->links_down, true, elapsed, RESET_TIME) || !may_be_reset;
     struct finding *finding = gpu_finding_add(
-        out, gpu, CODE_GPU_NVLINK, SEVERITY_FAIL, reset_or_more(gpu),
+        out, gpu, CODE_GPU_NVLINK, fault ? SEVERITY_FAIL : SEVERITY_WARN, reset_or_more(gpu),
         "has %lld NVLinks up, where %s %lld", (long long)up,
         expected == history->most_links ? "it had" : "its peers have", (long long)expected);
     finding_advise(finding, "See which are down with: nvidia-smi nvlink -s -i %s", gpu->pci);
@@ -214,8 +219,15 @@ static bool judge_links_up(const struct gpu *gpu, const struct nvidia_context *c
     return true;
 }
 
-static void judge_link_errors(const struct gpu *gpu, int64_t errors, struct findings *out)
+/* An idle link has no errors, so a failure lasts until a reset has cleared the counter. */
+static void judge_link_errors(const struct gpu *gpu, int64_t errors, struct nvidia_history *history,
+                              struct findings *out)
 {
+    if (gpu->link_crc_errors >= 0 && gpu->link_crc_errors < history->failed_link_errors)
+        history->failed_link_errors = 0;
+    if (!history->failed_link_errors && min64(errors, gpu->link_crc_errors) >= LINK_ERRORS_FAIL)
+        history->failed_link_errors = min64(errors, gpu->link_crc_errors);
+    errors = max64(errors, history->failed_link_errors);
     if (errors < LINK_ERRORS_WARN)
         return;
     bool fault = errors >= LINK_ERRORS_FAIL;
@@ -235,7 +247,8 @@ static void judge_fabric(const struct gpu *gpu, const struct nvidia_context *con
     bool joining = gpu->fabric_state == GPU_FABRIC_IN_PROGRESS;
     bool refused = gpu->fabric_state == GPU_FABRIC_DONE && gpu->fabric_status > 0 &&
                    gpu->fabric_status != NVML_NOT_SUPPORTED;
-    if (!joining)
+    /* Without persistence mode, each reading initializes an unused GPU, which then joins anew. */
+    if (!joining || (!gpu->persistence && gpu->process_total <= 0))
         history->joining = (struct lasting){0};
     bool stuck = lasting_update(&history->joining, joining, elapsed, JOINING_AFTER);
     bool waiting = !context->booting && (joining || gpu->fabric_state == GPU_FABRIC_NOT_STARTED);
@@ -266,6 +279,6 @@ void nvidia_judge(const struct gpu *gpu, const struct nvidia_context *context,
         return;
     judge_slowdown(gpu, context, elapsed, history, out);
     judge_fabric(gpu, context, elapsed, history, out);
-    if (!judge_links_up(gpu, context, history, out))
-        judge_link_errors(gpu, context->recent_link_errors, out);
+    if (!judge_links_up(gpu, context, elapsed, history, out))
+        judge_link_errors(gpu, context->recent_link_errors, history, out);
 }

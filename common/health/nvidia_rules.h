@@ -13,11 +13,12 @@ struct lasting {
 /* What the rules remember of one GPU. Start it as {0}. */
 struct nvidia_history {
     int64_t read_at; /* of the last reading that was judged */
-    struct lasting slowdown, thermal, joining;
-    int64_t slowdown_reasons; /* of the latest hardware slowdown */
-    int64_t slowed_busy_at;   /* when that was last seen under load, or 0 */
-    int64_t most_links;       /* the most NVLinks that were up together */
-    int64_t mig_gpus;         /* how many of the node's GPUs were in MIG mode then */
+    struct lasting slowdown, thermal, joining, links_down;
+    int64_t slowdown_reasons;   /* of the latest hardware slowdown */
+    bool slowed_under_load;     /* it lasted when the GPU was last under load */
+    int64_t failed_link_errors; /* an hour's NVLink errors, if they were too many; or 0 */
+    int64_t most_links;         /* the most NVLinks that were up together */
+    int64_t mig_gpus;           /* how many of the node's GPUs were in MIG mode then */
 };
 
 /* What the rules need beside the GPU's own facts. */

@@ -117,6 +117,14 @@ int processes_scan(int live, const char *ignored, struct processes *processes)
     return 0;
 }
 
+/* System services run as "nobody", and would otherwise hide a fault permanently. */
+#define NOBODY_ID 65534
+
+bool process_is_of_user(const struct process *process)
+{
+    return process->uid >= FIRST_USER_ID && process->uid != NOBODY_ID;
+}
+
 void processes_free(struct processes *processes)
 {
     free(processes->at);

@@ -32,6 +32,9 @@ struct processes {
 /* `live` is a folder that holds proc/. Root's processes with the name `ignored` are left out. */
 int processes_scan(int live, const char *ignored, struct processes *processes);
 
+/* Whether a person's account runs the process, and not one of the system's. */
+bool process_is_of_user(const struct process *process);
+
 /* Frees the list, and leaves it empty. */
 void processes_free(struct processes *processes);
 

@@ -417,6 +417,24 @@ TEST(test_a_gpu_that_hangs_its_reader_is_unresponsive_until_it_answers)
     assert_verdict(look_again("gpu-driver", &history, now), "ok");
 }
 
+TEST(test_a_gpu_that_a_program_uses_has_a_minute_to_answer)
+{
+    node_with(1);
+    kfd_process(500, 100, 2 * GB);
+    after(0);
+    after(0);
+    scratch_remove(file(0, "config"));
+    assert_int_equal(mkfifo(scratch(file(0, "config")), 0600), 0);
+    config.probe_timeout = 5 * SECOND;
+    int64_t began = now;
+    while (facts()->at[0].state == GPU_PRESENT && now < began + 10 * MINUTE)
+        look_again("gpu", &history, now += 4 * SECOND);
+    assert_int_equal(facts()->at[0].state, GPU_HUNG);
+    assert_true(now - began >= MINUTE);
+    scratch_remove(file(0, "config"));
+    await_state(GPU_PRESENT);
+}
+
 TEST(test_a_process_is_on_the_gpus_where_it_has_memory_or_a_queue)
 {
     node_with(2);

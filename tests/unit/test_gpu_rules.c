@@ -281,7 +281,7 @@ TEST(a_gpu_that_overheats_under_load_does_not_pass_by_idling)
     assert_string_equal(after(MINUTE)->findings.at->summary, NAME3 " is slowed by overheating");
     gpu->utilization_percent = gpu->clock_reasons = 0;
     restart_daemon(true);
-    assert_verdict(after(50 * MINUTE), "fail gpu.slowdown/node");
+    assert_verdict(after(3 * HOUR), "fail gpu.slowdown/node");
     gpu->utilization_percent = 100;
     assert_verdict(next(), "ok");
 }
@@ -331,7 +331,78 @@ TEST(pcie_cards_need_no_bridge)
     }
     assert_verdict(next(), "ok");
     facts.at[0].links_up = 0;
+    assert_verdict(after(MINUTE), "fail gpu.nvlink/node");
+}
+
+TEST(links_may_be_down_for_the_time_of_a_reset_unless_the_gpu_is_in_use)
+{
+    struct gpu *gpu = healthy_node();
+    next();
+    for (int reset = 0; reset < 3; reset++) {
+        gpu->links_up = 0;
+        facts.at[2].links_up = 0xfff;
+        assert_verdict(after(40 * SECOND), "warn gpu.nvlink/node gpu.nvlink/node");
+        gpu->links_up = facts.at[2].links_up = 0x3ffff;
+        assert_verdict(next(), "ok");
+    }
+    gpu->links_up = 0;
+    assert_verdict(after(MINUTE), "fail gpu.nvlink/node");
+
+    hold(healthy_node(), 1);
+    gpu->links_up = 0;
     assert_verdict(next(), "fail gpu.nvlink/node");
+}
+
+TEST(a_gpu_that_each_reading_initializes_is_not_stuck_joining_the_fabric)
+{
+    struct gpu *gpu = healthy_node();
+    gpu->fabric_state = GPU_FABRIC_IN_PROGRESS;
+    gpu->persistence = 0;
+    assert_verdict(after(10 * MINUTE), "warn gpu.fabric/node");
+    hold(gpu, 1);
+    assert_verdict(after(4 * MINUTE), "fail gpu.fabric/node");
+}
+
+TEST(a_driver_that_users_have_starved_is_no_fault)
+{
+    static const char memory[] = "MemTotal: 500000000 kB\nMemFree: %d kB\nMemAvailable: %d kB\n";
+    struct gpu *gpu = healthy_node();
+    scratch_write("proc/meminfo", format(memory, 200000, 200000));
+    gpu->state = GPU_INIT_FAILED;
+    assert_verdict(next(), UNKNOWN);
+    gpu->state = GPU_LOST;
+    assert_verdict(next(), "fail gpu.lost/node");
+    facts.driver = GPU_DRIVER_FAILED;
+    assert_verdict(next(), UNKNOWN);
+
+    scratch_write("proc/meminfo", format(memory, 200000, 9000000));
+    facts.exhausted = true;
+    assert_verdict(next(), "fail gpu.driver/node");
+    fake_process((struct fake_process){.pid = 100, .uid = USER_ID, .name = "bash"});
+    assert_verdict(next(), UNKNOWN);
+    facts.exhausted = false;
+    assert_verdict(next(), "fail gpu.driver/node");
+}
+
+TEST(a_process_that_is_exiting_still_owns_its_memory)
+{
+    hold(healthy_node(), 100);
+    scratch_write("proc/100/status", "Name:\tpython\nState:\tR (running)\nUid:\t1000\n");
+    assert_verdict(after(10 * MINUTE), "ok");
+    scratch_remove("proc/100");
+    assert_verdict(after(10 * MINUTE), "fail gpu.leftover/node");
+}
+
+TEST(only_roots_stuck_helper_is_left_to_the_gpu_driver_check)
+{
+    static const char status[] = "Name:\trollcall-nvml\nState:\tD (disk sleep)\nUid:\t%d\n";
+    for (int uid = 0; uid <= USER_ID; uid += USER_ID) {
+        healthy_node();
+        scratch_write("proc/100/status", format(status, uid));
+        look_again("processes", &history, now);
+        assert_verdict(look_again("processes", &history, now + HOUR),
+                       uid ? "warn process.unkillable/unknown" : "ok");
+    }
 }
 
 TEST(mig_may_turn_links_off_and_hide_processes)
@@ -357,6 +428,10 @@ TEST(link_errors_count_by_their_growth)
     assert_verdict(next(), "warn gpu.nvlink/node");
     gpu->link_crc_errors = 360000;
     assert_verdict(next(), "fail gpu.nvlink/node");
+    restart_daemon(true);
+    assert_verdict(after(2 * HOUR), "fail gpu.nvlink/node");
+    gpu->link_crc_errors = 0;
+    assert_verdict(next(), "ok");
 }
 
 TEST(a_narrow_link_warns_unless_the_slot_is_narrow)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "gpu/bus.h"
+#include "gpu/helper.h"
 #include "gpu/overdue.h"
 #include "gpu/reader.h"
 #include "procfs/stat.h"
@@ -199,18 +200,34 @@ TEST(a_failed_gpu_keeps_its_name_and_can_recover)
 
 TEST(the_drivers_errors_are_told_apart)
 {
-    const int cases[][2] = {{9, GPU_DRIVER_NOT_LOADED},
-                            {18, GPU_DRIVER_MISMATCH},
-                            {4, GPU_DRIVER_DENIED},
-                            {999, GPU_DRIVER_FAILED},
+    const int cases[][2] = {{9, GPU_DRIVER_NOT_LOADED}, {18, GPU_DRIVER_MISMATCH},
+                            {4, GPU_DRIVER_DENIED},     {17, GPU_DRIVER_DENIED},
+                            {20, GPU_DRIVER_FAILED},    {999, GPU_DRIVER_FAILED},
                             {0, GPU_DRIVER_OK}};
     start("");
     for (size_t i = 0; i < COUNT(cases); i++) {
         drive(format("init_error %d", cases[i][0]));
         read_for(idle);
         assert_int_equal(facts->driver, cases[i][1]);
+        assert_int_equal(facts->exhausted, cases[i][0] == 20);
         assert_int_equal(facts->on_bus, 2);
     }
+}
+
+TEST(a_gpu_that_a_cgroup_hides_is_left_out)
+{
+    start("1.error 17");
+    read_for(idle);
+    assert_int_equal(facts->count, 1);
+    assert_true(facts->confined);
+}
+
+TEST(root_keeps_no_file_in_tmp)
+{
+    auto_free char *roots = gpu_helper_path(scratch("absent/socket"), 0);
+    auto_free char *users = gpu_helper_path(scratch("absent/socket"), 1000);
+    assert_string_equal(roots, "/run/rollcall-nvml");
+    assert_string_equal(users, "/tmp/rollcall-nvml-1000");
 }
 
 TEST(an_unloaded_kernel_module_is_not_loaded_by_asking)
@@ -299,7 +316,7 @@ TEST(a_stuck_helper_is_reported_and_never_joined_by_a_second)
 
     for (int run = 0; run < 3; run++) {
         restart_reader();
-        gpu_reader_read_once(reader, root, false, 10);
+        gpu_reader_read_once(reader, root, false, 0);
         assert_int_equal(facts->driver, GPU_DRIVER_UNRESPONSIVE);
         assert_int_equal(facts->overdue.helper, helper);
     }
@@ -377,12 +394,14 @@ TEST(a_slow_start_without_persistence_mode_has_two_minutes)
 
 TEST(a_driver_that_is_busy_has_a_minute)
 {
-    enum { JOB, PROCESS, INITIALIZATION, REASONS };
+    enum { JOB, PROCESS, INITIALIZATION, LOGIN, REASONS };
     for (int reason = 0; reason < REASONS; reason++) {
         start_watch(1);
         assert_false(is_overdue_after(2, true));
         job_running = reason == JOB;
         last.at[1].processes.count = reason == PROCESS;
+        if (reason == LOGIN)
+            fake_process((struct fake_process){.pid = 100, .uid = USER_ID, .name = "bash"});
         write_helper(reason == INITIALIZATION ? 2 : 0);
         assert_false(is_overdue_after(3, true));
         assert_false(is_overdue_after(59, true));

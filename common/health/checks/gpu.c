@@ -1,16 +1,15 @@
 /* Do the GPUs and their driver work? The facts come from gpu/. This file judges the driver and lost
  * GPUs, and keeps each GPU's history for the rules in health/. */
-#include <stdio.h>
-
 #include "health/amd_rules.h"
 #include "health/gpu_leftover.h"
 #include "health/gpu_measure.h"
 #include "health/gpu_pcie.h"
 #include "health/nvidia_rules.h"
+#include "health/users.h"
 #include "procfs/procfile.h"
 
-/* How often to save the time of a slowdown that goes on. */
-#define SAVE_INTERVAL (10 * MINUTE)
+/* With less memory available, the driver may be unable to initialize a GPU. */
+#define MIN_AVAILABLE_BYTES (INT64_C(1) << 30)
 
 /* One GPU's history. */
 struct record {
@@ -41,20 +40,34 @@ static bool is_booting(const struct check_pass *pass)
     return procfile_booted_within(pass->root, pass->config->link_grace);
 }
 
-/* Makes the check unknown, so that the node is neither drained nor returned. */
-static void await_driver(struct check_result *result)
+/* Whether the driver may lack what users have taken: memory, with their processes or files, or its
+ * own resources. */
+static bool is_starved(struct check_pass *pass, const struct gpu_facts *facts)
 {
+    const struct meminfo *memory = check_meminfo(pass, NULL);
+    return (memory && memory->available < min64(MIN_AVAILABLE_BYTES, memory->total / 20)) ||
+           (facts->exhausted && (pass->job_running || users_are_present(pass)));
+}
+
+/* Whether a failure to open GPUs may pass by itself. If so, makes the check unknown, so that the
+ * node is neither drained nor returned. */
+static bool awaits_driver(struct check_pass *pass, const struct gpu_facts *facts,
+                          struct check_result *result)
+{
+    bool booting = is_booting(pass);
+    if (!booting && !is_starved(pass, facts))
+        return false;
     result->status = CHECK_UNKNOWN;
-    check_describe(result, "the node has just booted, and the driver is not ready");
+    check_describe(result, booting ? "the node has just booted, and the driver is not ready"
+                                   : "the driver lacks memory or other resources");
+    return true;
 }
 
 static void judge_driver(struct check_pass *pass, const struct gpu_facts *facts,
                          struct check_result *result)
 {
-    if (facts->driver != GPU_DRIVER_MISMATCH && is_booting(pass)) {
-        await_driver(result);
+    if (facts->driver != GPU_DRIVER_MISMATCH && awaits_driver(pass, facts, result))
         return;
-    }
     enum severity severity = SEVERITY_FAIL;
     const char *what = "has failed", *repair = "reboot";
     const char *advice = "See the kernel log, and reboot the node.";
@@ -90,30 +103,9 @@ static void judge_driver(struct check_pass *pass, const struct gpu_facts *facts,
 static void judge_lost(struct check_pass *pass, const struct gpu_facts *facts,
                        const struct gpu *gpu, struct check_result *result)
 {
-    if (gpu->state != GPU_LOST && facts->confined)
+    if (gpu->state != GPU_LOST && (facts->confined || awaits_driver(pass, facts, result)))
         return;
-    if (gpu->state != GPU_LOST && is_booting(pass)) {
-        await_driver(result);
-        return;
-    }
-    struct finding *finding = gpu_finding_add(
-        &result->findings, gpu, CODE_GPU_LOST, SEVERITY_FAIL, GPU_REPAIR_REBOOT, "%s",
-        gpu->state == GPU_LOST       ? "has fallen off the bus"
-        : gpu->state == GPU_UNLISTED ? "is on the bus but unknown to the driver"
-                                     : "cannot be opened by the driver");
-    finding_advise(finding, "If a reboot does not bring it back, power-cycle the node.");
-    finding_advise(finding, "If it is lost again, reseat or replace it.");
-    if (*gpu->error)
-        finding_set_text(finding, "error", gpu->error);
-}
-
-/* The growth of one of a GPU's counters within the last hour. */
-static int64_t recent(struct check_pass *pass, const struct gpu *gpu, const char *counter,
-                      int64_t value)
-{
-    char name[GAUGE_NAME_SIZE];
-    snprintf(name, sizeof name, "%s %s", gpu->pci, counter);
-    return meter_read(check_gauges(pass), name, value, pass->now);
+    gpu_finding_add_lost(&result->findings, gpu);
 }
 
 static void judge_nvidia(struct check_pass *pass, const struct gpu *gpu, bool booting,
@@ -124,11 +116,12 @@ static void judge_nvidia(struct check_pass *pass, const struct gpu *gpu, bool bo
         .facts = check_gpus(pass),
         .one_shot = !pass->state,
         .booting = booting,
-        .recent_corrected = recent(pass, gpu, "ecc corrected", gpu->ecc_corrected),
-        .recent_link_errors = recent(pass, gpu, "nvlink errors", gpu->link_crc_errors)};
+        .recent_corrected = gpu_measure_growth(pass, gpu, "ecc corrected", gpu->ecc_corrected),
+        .recent_link_errors = gpu_measure_growth(pass, gpu, "nvlink errors", gpu->link_crc_errors)};
     nvidia_judge(gpu, &context, history, out);
     if (before.most_links != history->most_links ||
-        before.slowed_busy_at / SAVE_INTERVAL != history->slowed_busy_at / SAVE_INTERVAL)
+        before.slowed_under_load != history->slowed_under_load ||
+        before.failed_link_errors != history->failed_link_errors)
         check_data_changed(pass);
 }
 
@@ -206,7 +199,8 @@ static void save(const void *data, json_object *saved)
         json_set_number(item, "most_links", record->nvidia.most_links);
         json_set_number(item, "mig_gpus", record->nvidia.mig_gpus);
         json_set_number(item, "slowdown_reasons", record->nvidia.slowdown_reasons);
-        json_set_number(item, "slowed_busy_at", record->nvidia.slowed_busy_at);
+        json_set_flag(item, "slowed_under_load", record->nvidia.slowed_under_load);
+        json_set_number(item, "failed_link_errors", record->nvidia.failed_link_errors);
     }
 }
 
@@ -220,7 +214,8 @@ static void restore(void *data, json_object *saved, bool same_boot)
             .most_links = json_number(item, "most_links", 0),
             .mig_gpus = json_number(item, "mig_gpus", 0),
             .slowdown_reasons = json_number(item, "slowdown_reasons", 0),
-            .slowed_busy_at = max64(json_number(item, "slowed_busy_at", 0), 0)};
+            .slowed_under_load = json_flag(item, "slowed_under_load"),
+            .failed_link_errors = json_number(item, "failed_link_errors", 0)};
 }
 
 const struct check gpu_check = {

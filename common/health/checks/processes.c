@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/user.h"
+#include "gpu/helper.h"
 #include "health/wait_channel.h"
 
 #define MAX_STRAY_JOBS 8
@@ -96,6 +97,8 @@ static int64_t find_stuck(struct check_pass *pass, struct history *history, stru
     struct tracked_pids seen = {0};
     struct stuck at_fault = {0}, waiting = {0};
     array_each (process, &pass->processes) {
+        if (process->uid == 0 && text_equal(process->name, GPU_HELPER_NAME))
+            continue; /* the gpu-driver check reports it */
         if (!process->blocked || (!process->killed && mentions(process->wait, waits_on_purpose,
                                                                COUNT(waits_on_purpose))))
             continue;
