@@ -37,11 +37,31 @@ static void show_step(json_object *step)
         printf("  checked: %s\n", json_safe_item(item));
 }
 
+/* Returns how many of the array's tasks are troubled; 0 for any other job. */
+static int64_t show_array(json_object *result)
+{
+    json_object *array = json_object_object_get(result, "array");
+    int64_t started = json_number(array, "started_count", 0);
+    int64_t troubled = json_number(array, "troubled_count", 0);
+    char list[200];
+    if (!array)
+        return 0;
+    printf("Array %s has started %lld %s", json_safe_text(result, "job"), (long long)started,
+           text_plural((uint64_t)started, "task", "tasks"));
+    text_set(list, json_safe_text(array, "troubled"));
+    if (troubled)
+        printf("; %lld had a failure or a warning: %s", (long long)troubled, list);
+    putchar('\n');
+    return troubled;
+}
+
 static void show(const struct invocation *call)
 {
     json_object *steps = json_list(call->result, "steps");
     int64_t total = json_number(call->result, "step_count", 0);
-    if (total > (int64_t)json_length(steps))
+    if (show_array(call->result) && total > (int64_t)json_length(steps))
+        puts("These are examples of each kind:");
+    else if (total > (int64_t)json_length(steps))
         printf("Job %s has %lld steps. These went wrong, or are the latest:\n",
                json_safe_text(call->result, "job"), (long long)total);
     json_each (step, steps)
@@ -55,7 +75,7 @@ const struct command why_command = {
     "why",
     "[JOB]",
     "Why did a job fail? By default, my last one.",
-    "JOB is written as Slurm prints it: 123, 123.0, 123.batch, 123_4 or 123+1.\n"
+    "JOB is written as Slurm prints it: 123, 123.0, 123.batch, 123_4, 123+1 or 123.0+1.\n"
     "\n"
     "Examples:\n"
     "  rollcall why\n"

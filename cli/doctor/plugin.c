@@ -109,7 +109,13 @@ static void advise_line(struct finding *finding, const char *plugstack)
 {
     auto_free char *example =
         install_path("/proc/self/exe", BIN_DIR, "share/rollcall", "plugstack.conf.example");
-    finding_advise(finding, "Put the line from %s in %s.", text_or(example, ""), plugstack);
+    if (plugstack && !slurm_conf_is_cached(plugstack))
+        finding_advise(finding, "Put the line from %s in %s.", text_or(example, ""), plugstack);
+    else
+        finding_advise(finding,
+                       "Put the line from %s in the controller's plugstack.conf, and run: scontrol "
+                       "reconfigure",
+                       text_or(example, ""));
 }
 
 static void report_unusable(struct doctor *doctor, const struct entry *entry, unsigned release,
@@ -192,13 +198,32 @@ static void judge(struct doctor *doctor, const struct entries *entries, unsigned
     examine_trackers(doctor, loaded->path);
 }
 
+/* A configless login host has no files: srun fetches them each time. */
+static void examine_through_srun(struct doctor *doctor)
+{
+    int loaded = slurm_srun_has_plugin();
+    if (loaded < 0)
+        doctor_skip(doctor, "there is no slurm.conf here; if it is elsewhere, set SLURM_CONF");
+    else if (loaded)
+        buf_puts(&doctor->detail, "srun loads it");
+    else if (doctor_is_head(doctor) && !doctor_is_node(doctor))
+        doctor_skip(doctor, "the head needs none");
+    else {
+        struct finding *finding = findings_add(
+            &doctor->findings, CODE_DOCTOR_PLUGIN, SEVERITY_FAIL, BLAME_SITE,
+            "srun does not load the plugin, so jobs from %s are not checked", doctor->host);
+        finding_advise(finding, "Install the plugin that is built for this Slurm here.");
+        advise_line(finding, NULL);
+    }
+}
+
 void examine_plugin(struct doctor *doctor)
 {
     auto_free char *conf = slurm_conf_path();
     auto_free char *named = slurm_conf_value("PlugStackConfig");
     auto_free char *plugstack = conf ? path_beside(conf, text_or(named, "plugstack.conf")) : NULL;
     if (!plugstack) {
-        doctor_skip(doctor, "there is no slurm.conf here; if it is elsewhere, set SLURM_CONF");
+        examine_through_srun(doctor);
         return;
     }
     /* slurmctld loads no SPANK plugin. */

@@ -170,3 +170,16 @@ int slurm_is_admin(const char *user)
         return -1;
     return strstr(buf_text(&text), "Administrator") != NULL;
 }
+
+bool slurm_conf_is_cached(const char *path)
+{
+    return text_after(path, "/run/slurm") || strstr(path, "/conf-cache/");
+}
+
+int slurm_srun_has_plugin(void)
+{
+    auto_buf struct buf text = {0};
+    if (run_slurm_command((char *[]){"srun", "--help", NULL}, &text) != 0)
+        return -1;
+    return strstr(buf_text(&text), "--rollcall") != NULL;
+}

@@ -19,6 +19,12 @@ unsigned slurm_release(bool of_slurmd);
 /* 1 if the user is a Slurm administrator, 0 if not, -1 if slurmdbd does not say. */
 int slurm_is_admin(const char *user);
 
+/* Whether the file is in a configless machine's copy of the controller's files. */
+bool slurm_conf_is_cached(const char *path);
+
+/* 1 if srun loads Rollcall's plugin here, 0 if not, -1 if srun does not run. */
+int slurm_srun_has_plugin(void);
+
 /* The callback of slurm_read_lines. */
 typedef void line_reader(void *context, const char *path, int number, char *line);
 

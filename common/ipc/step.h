@@ -24,11 +24,13 @@ struct step {
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     /* From the job's options and environment, so untrusted. */
     int64_t strict, report, hang_cancel, hang_off;
-    int64_t check_in;  /* how long its tasks may take to start */
-    int64_t unheard;   /* the mpirun that started it discards its output */
-    int64_t het_job;   /* the first component's job, in a later component; otherwise 0 */
-    int64_t leads;     /* this node reports for all nodes with as many tasks */
-    int64_t submitted; /* when sbatch, salloc or srun created the job; 0 if unknown */
+    int64_t check_in;   /* how long its tasks may take to start */
+    int64_t unheard;    /* the mpirun that started it discards its output */
+    int64_t het_job;    /* the first component's job, in a later component; otherwise 0 */
+    int64_t het_step;   /* it has several components */
+    int64_t multi_prog; /* srun was given --multi-prog */
+    int64_t leads;      /* this node reports for all nodes with as many tasks */
+    int64_t submitted;  /* when sbatch, salloc or srun created the job; 0 if unknown */
     char *program, *nodelist, *partition;
     char *gpus; /* its GPUs' indexes here, such as "0,2"; STEP_NO_GPUS; or NULL if unknown */
     /* Set by the hub, and never sent: distinguishes the runs of a user's jobs that share an id. */

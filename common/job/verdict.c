@@ -120,7 +120,9 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
             if (!text_equal(finding->code, CODE_LAUNCH_NO_CHECK_IN))
                 merge_add(&merge, report->node, finding);
     }
-    merge_finish(&merge, examined, out);
+    /* Where ranks run different programs, a node without a finding may not have needed the file. */
+    const struct step *step = &reports->at[0].step;
+    merge_finish(&merge, step->het_step || step->multi_prog ? 0 : examined, out);
     array_each (note, notes)
         if (!is_check_in_note(note))
             findings_copy(out, note);

@@ -22,11 +22,13 @@ int job_name_parse(struct job_name *name, const char *text)
     char *step = strchr(copy, '.');
     if (step)
         *step++ = '\0';
+    if (step && cut_number(step, '+', &component) < 0)
+        return -EINVAL;
     if ((step && step_id_parse(step, &name->step) < 0) || cut_number(copy, '+', &component) < 0 ||
         cut_number(copy, '_', &name->task) < 0 || text_parse_number(copy, &name->job) < 0 ||
         name->job < 1 || name->job > UINT32_MAX)
         return -EINVAL;
-    /* All the components of a heterogeneous job are kept under the first one's id. */
+    /* All the components of a heterogeneous job or step are kept under the first one's id. */
     return 0;
 }
 

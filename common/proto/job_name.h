@@ -1,4 +1,4 @@
-/* Jobs and steps as Slurm prints them: 123, 123.0, 123.batch, 123_4, 123_4.0 and 123+1. */
+/* Jobs and steps as Slurm prints them: 123, 123.0, 123.batch, 123_4, 123_4.0, 123+1 and 123.0+1. */
 #pragma once
 
 #include "ipc/step.h"

@@ -5,6 +5,7 @@
 #include "hub/db/db.h"
 #include "hub/db/identity.h"
 #include "hub/db/store.h"
+#include "hub/jobs/array_summary.h"
 #include "hub/jobs/job_query.h"
 #include "hub/jobs/outcomes.h"
 #include "hub/jobs/step_ingest.h"
@@ -186,6 +187,76 @@ TEST(test_a_requeued_job_is_one_job_with_an_outcome_for_each_run)
     assert_string_equal(outcomes(), "n1:failed n2:well");
     struct step step = {.job = 1, .uid = ANN, .generation = find(1, ANN, 0).generation};
     assert_int_equal(identity_count_requeues(&step), 1);
+}
+
+/* The findings that `why` gives, one summary a line. For an array, its troubled tasks come first.
+ */
+static const char *explained(const char *job)
+{
+    CLEANUP(job_query_free) struct job_query query = {0};
+    CLEANUP(array_summary_free) struct array_summary summary = {0};
+    auto_findings struct findings findings = {0};
+    auto_buf struct buf text = {0};
+    assert_int_equal(job_name_parse(&query.name, job), 0);
+    struct job_identity found = identity_find(&query.name, ANN, 0);
+    query = (struct job_query){.name = query.name,
+                               .uid = found.uid,
+                               .generation = found.generation,
+                               .submitted = found.submitted,
+                               .array_job = found.array_job};
+    job_query_load(&query);
+    if (job_query_is_array(&query)) {
+        array_summarize(&query, &summary);
+        buf_printf(&text, "%s of %s\n", ranges_label(&summary.troubled).text,
+                   ranges_label(&summary.started).text);
+    }
+    job_query_judge(&query);
+    job_query_collect(&query, &findings);
+    job_query_label(&query, &findings);
+    array_each (finding, &findings)
+        buf_printf(&text, "%.*s\n", (int)strcspn(finding->summary, "("), finding->summary);
+    assert_string_equal(db_error(), "");
+    return format("%s", buf_text(&text));
+}
+
+TEST(test_each_run_of_a_requeued_job_has_its_own_verdict)
+{
+    boot();
+    report("n1", {.submitted = 1, .started = 10}, SIGSEGV);
+    assert_string_equal(explained("1"), "rank 0 on n1 died of SIGSEGV \n");
+    report("n1", {.submitted = 1, .started = 3 * MINUTE}, SIGSEGV);
+    report("n1", {.submitted = 1, .started = 6 * MINUTE});
+    assert_string_equal(explained("1"), "in the first run: rank 0 on n1 died of SIGSEGV \n"
+                                        "in restart 1: rank 0 on n1 died of SIGSEGV \n");
+}
+
+TEST(test_an_array_of_thousands_shows_one_task_for_each_kind_of_failure)
+{
+    enum { TASKS = 3000 };
+    boot();
+    for (int64_t task = 0; task < TASKS; task++) {
+        const char *node = format("n%d", (int)task % 50);
+        int status = task == 7 ? SIGBUS : task >= 10 && task != 2000 ? SIGSEGV : 0;
+        struct step step = {.job = task == TASKS - 1 ? 1 : task + 2,
+                            .id = STEP_BATCH,
+                            .array_job = 1,
+                            .array_task = task,
+                            .submitted = 1,
+                            .started = 10 + task * SECOND};
+        report(node, step, status ? (128 + status) << 8 : 0);
+        step.id = 0;
+        report(node, step, status);
+    }
+    assert_string_equal(explained("1"), "7,10-1999,2001-2999 of 0-2999\n"
+                                        "task 1_7: rank 0 on n7 died of SIGBUS \n"
+                                        "task 1_10: rank 0 on n10 died of SIGSEGV \n");
+    assert_string_equal(explained("1_1234"), "rank 0 on n34 died of SIGSEGV \n");
+    assert_string_equal(explained("1236"), "rank 0 on n34 died of SIGSEGV \n");
+    assert_string_equal(explained("1_2000"), "");
+
+    /* A later array with the same id has none of these tasks. */
+    report("n1", {.job = 2, .array_job = 1, .submitted = DAY, .started = DAY});
+    assert_string_equal(explained("1"), " of 0\n");
 }
 
 TEST(test_an_array_that_reuses_an_id_has_only_its_own_tasks)

@@ -140,4 +140,7 @@ TEST(test_a_job_is_named_as_slurm_prints_it)
         assert_int_equal(job_name_parse(&name, bad[i]), -EINVAL);
     assert_int_equal(job_name_parse(&name, "123+1.0"), 0);
     assert_string_equal(job_name_text(&name).text, "123.0");
+    assert_int_equal(job_name_parse(&name, "123.2+1"), 0);
+    assert_string_equal(job_name_text(&name).text, "123.2");
+    assert_int_equal(job_name_parse(&name, "123.2+"), -EINVAL);
 }

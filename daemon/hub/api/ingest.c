@@ -42,7 +42,9 @@ static struct node *sender(struct request *request, const char *name)
     struct node *node = node_table_find(name);
     if (!node && slurm_view())
         request_refuse(request, MHD_HTTP_NOT_FOUND,
-                       "Slurm has no node %.80s; give its NodeName with: rollcalld --node", name);
+                       "Slurm has no node %.80s; unless it is yet to be added, give its NodeName "
+                       "with: rollcalld --node",
+                       name);
     else if (!node && !request_wait(request, TOPIC_SLURM, SECOND))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub has not reached slurmctld");
     return node;

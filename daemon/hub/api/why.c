@@ -4,8 +4,8 @@
 #include "hub/cluster/node_table.h"
 #include "hub/core/privacy.h"
 #include "hub/core/service.h"
-#include "hub/db/identity.h"
 #include "hub/http/request.h"
+#include "hub/jobs/array_summary.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_query.h"
@@ -13,6 +13,7 @@
 #include "job/conclusion.h"
 #include "job/crash.h"
 
+#define MAX_PROGRAMS_LENGTH 256
 #define MIN_WAIT 150 /* for the reports of a job that has only just ended */
 /* Nodes delay a healthy step's report by a second, so the latest job may not be known yet. */
 #define LATEST_JOB_WAIT (6 * SECOND / 5)
@@ -60,6 +61,21 @@ static json_object *describe_activity(struct request *request, const struct job_
     return whole ? activity : NULL;
 }
 
+/* A heterogeneous step's programs are joined as on srun's command line. */
+static void describe_program(const struct step_reports *reports, json_object *object)
+{
+    auto_buf struct buf text = {0};
+    const char *last = reports->at[0].step.program;
+    buf_puts(&text, text_or(last, ""));
+    array_each (report, reports) {
+        const char *program = report->step.program;
+        if (report->step.het_step && program && !text_equal(program, last) &&
+            text.length < MAX_PROGRAMS_LENGTH)
+            buf_printf(&text, " : %s", last = program);
+    }
+    json_set_text(object, "program", last ? buf_text(&text) : NULL);
+}
+
 /* Returns the grounds that the step gives for an all-clear. */
 static enum grounds describe(struct request *request, const struct job_query *job_query,
                              const struct queried_step *queried_step, json_object *object)
@@ -71,8 +87,8 @@ static enum grounds describe(struct request *request, const struct job_query *jo
     auto_names struct names ruled_out = {0};
     auto_free char *ending = text_equal(state, "killed") ? crash_by_request(reports) : NULL;
     json_set_text(object, "id", step_name(step).text);
-    json_set_number(object, "restart", step->restart + identity_count_requeues(step));
-    json_set_text(object, "program", step->program);
+    json_set_number(object, "restart", job_query_restart(queried_step));
+    describe_program(reports, object);
     json_set_text(object, "kind",
                   !step_has_ranks(step)  ? "script"
                   : reports->at[0].proxy ? "mpirun"
@@ -99,6 +115,18 @@ static enum grounds describe(struct request *request, const struct job_query *jo
                               running ? describe_activity(request, job_query, step, object) : NULL);
 }
 
+static void describe_array(struct job_query *job_query, json_object *reply)
+{
+    CLEANUP(array_summary_free) struct array_summary summary = {0};
+    json_object *array = json_object_new_object();
+    array_summarize(job_query, &summary);
+    auto_free char *troubled = ranges_text(&summary.troubled);
+    json_set_number(array, "started_count", (int64_t)ranges_size(&summary.started));
+    json_set_number(array, "troubled_count", (int64_t)ranges_size(&summary.troubled));
+    json_set_text(array, "troubled", text_or(troubled, ""));
+    json_set(reply, "array", array);
+}
+
 static void answer(struct request *request, struct job_query *job_query)
 {
     auto_findings struct findings all = {0};
@@ -106,6 +134,8 @@ static void answer(struct request *request, struct job_query *job_query)
     json_set_text(reply, "job", job_name_text(&job_query->name).text);
     json_set_text(reply, "user", user_name((uid_t)job_query->uid).text);
     json_set_number(reply, "step_count", job_query->total);
+    if (job_query_is_array(job_query))
+        describe_array(job_query, reply);
     json_object *steps = json_set_list(reply, "steps");
     job_query_judge(job_query);
     enum grounds weakest = GROUNDS_HEALTHY;
@@ -115,6 +145,7 @@ static void answer(struct request *request, struct job_query *job_query)
         weakest = grounds > weakest ? grounds : weakest;
     }
     job_query_collect(job_query, &all);
+    job_query_label(job_query, &all);
     hang_monitor_add_unusable(job_query, request->arrived, &all);
     idle_gpus_judge(job_query, &all);
     auto_free char *conclusion =

@@ -45,6 +45,9 @@ static void add_node(struct cluster *fresh, const char *name, const struct slurm
     } else {
         text_set(node->name, name);
         node_session_open(node);
+        /* Slurm forgets the drain of a node that is deleted and added again. No admin resumed it.
+         */
+        node->hold.unsure |= table.nodes.count && node->hold.kind != HOLD_NONE;
     }
     struct node_session *session = session_of(node);
     node->drained = run->drained;

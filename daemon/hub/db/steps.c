@@ -5,6 +5,10 @@
 #include "hub/db/store.h"
 
 #define MAX_NOTES 64
+/* The search for an array's kinds of trouble reads this many tasks, and nodes of each. */
+#define MAX_TASKS_CLASSIFIED 10000
+#define MAX_NODES_CLASSIFIED 4
+#define MAX_ARRAY_EXAMPLES 8
 
 int64_t db_step_update(const struct step *step, int64_t builds, bool *troubled)
 {
@@ -112,6 +116,57 @@ size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_
         keys[count++] = row_number(row, 0);
         *total = row_number(row, 1);
     }
+    return count;
+}
+
+/* The steps of the array ?1 of user ?2, as db_steps_select matches them. */
+#define OF_ARRAY                                                                                   \
+    " FROM step INDEXED BY step_by_array WHERE array_job = ?1 AND array_job != 0 AND uid = ?2"     \
+    " AND (submitted = ?3 OR (submitted = 0 AND started >= ?3 - ?4))"
+#define ARRAY_VALUES(filter)                                                                       \
+    NUMBER((filter)->array_job), NUMBER((filter)->uid), NUMBER((filter)->submitted),               \
+        NUMBER(SUBMIT_SKEW)
+
+void db_array_tasks(const struct step_filter *filter, struct ranges *started,
+                    struct ranges *troubled)
+{
+    store_each (row, &database,
+                "SELECT array_task, max(troubled)" OF_ARRAY " AND array_task BETWEEN 0 AND ?5"
+                " GROUP BY array_task ORDER BY array_task",
+                ARRAY_VALUES(filter), NUMBER(INT32_MAX)) {
+        uint32_t task = (uint32_t)row_number(row, 0);
+        ranges_add(started, task, task);
+        if (row_number(row, 1))
+            ranges_add(troubled, task, task);
+    }
+}
+
+/* A task's kind is that of its first troubled step, or else of its script, whose id is the highest.
+ * A step's kind is its hang, its first finding and its highest exit status. */
+size_t db_array_examples(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN])
+{
+    size_t count = 0;
+    store_each (row, &database,
+                "WITH cause AS (SELECT key, job, array_task, min(id)" OF_ARRAY " AND troubled"
+                "  GROUP BY job ORDER BY started DESC LIMIT ?5),"
+                " example AS (SELECT key AS cause, job AS own, min(array_task), count(*) AS tasks "
+                "FROM cause"
+                "  GROUP BY (SELECT json_extract(verdict, '$.findings[0].code') FROM hang WHERE "
+                "step = key),"
+                "   (SELECT max(coalesce(json_extract(body, '$.findings[0].code'), '') || ' ' ||"
+                "     coalesce((SELECT max(json_extract(value, '$.status'))"
+                "      FROM json_each(body, '$.tasks')), 0))"
+                "    FROM (SELECT body FROM part WHERE step = cause.key LIMIT ?8))"
+                "  ORDER BY tasks DESC LIMIT ?6)"
+                " SELECT key FROM (SELECT key, array_task, started FROM example CROSS JOIN step ON "
+                "job = own"
+                "  WHERE array_job = ?1 AND uid = ?2"
+                "  AND (submitted = ?3 OR (submitted = 0 AND started >= ?3 - ?4))"
+                "  ORDER BY key = cause DESC, troubled DESC, started DESC LIMIT ?7)"
+                " ORDER BY array_task, started",
+                ARRAY_VALUES(filter), NUMBER(MAX_TASKS_CLASSIFIED), NUMBER(MAX_ARRAY_EXAMPLES),
+                NUMBER(MAX_STEPS_SHOWN), NUMBER(MAX_NODES_CLASSIFIED))
+        keys[count++] = row_number(row, 0);
     return count;
 }
 

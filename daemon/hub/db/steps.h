@@ -35,6 +35,14 @@ char *db_step_any_node(int64_t key);
 size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN],
                        int64_t *total);
 
+/* Adds the indexes of the tasks of the filter's array, and of those that have a troubled step. */
+void db_array_tasks(const struct step_filter *filter, struct ranges *started,
+                    struct ranges *troubled);
+
+/* Fills `keys` with the steps of one task for each of the commonest kinds of trouble in the
+ * filter's array, and returns their number. */
+size_t db_array_examples(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN]);
+
 /* Appends the step's notes. */
 void db_step_load_notes(int64_t key, struct findings *notes);
 

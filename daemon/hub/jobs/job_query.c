@@ -33,18 +33,34 @@ void job_query_free(struct job_query *query)
     }
 }
 
-void job_query_load(struct job_query *query)
+bool job_query_is_array(const struct job_query *query)
 {
-    int64_t keys[MAX_STEPS_SHOWN];
-    struct step_filter filter = {query->name, query->uid, query->generation, query->submitted,
-                                 query->array_job};
-    size_t count = db_steps_select(&filter, keys, &query->total);
+    return query->array_job == query->name.job && query->name.task < 0 && query->name.step < 0;
+}
+
+struct step_filter job_query_filter(const struct job_query *query)
+{
+    return (struct step_filter){query->name, query->uid, query->generation, query->submitted,
+                                query->array_job};
+}
+
+void job_query_load_steps(struct job_query *query, const int64_t *keys, size_t count)
+{
+    job_query_free(query);
+    query->count = 0;
     for (size_t i = 0; i < count; i++) {
         struct queried_step *step = &query->steps[query->count];
-        step->key = keys[i];
+        *step = (struct queried_step){keys[i]};
         steps_load(step->key, &step->reports);
         query->count += step->reports.count > 0;
     }
+}
+
+void job_query_load(struct job_query *query)
+{
+    int64_t keys[MAX_STEPS_SHOWN];
+    struct step_filter filter = job_query_filter(query);
+    job_query_load_steps(query, keys, db_steps_select(&filter, keys, &query->total));
 }
 
 /* A script exits with its last command's status, and its launch check repeats a step's findings. */
@@ -79,22 +95,63 @@ void job_query_judge(struct job_query *query)
                 drop_repeats(script, step);
 }
 
-static bool is_known(const struct findings *known, const struct finding *finding)
+int64_t job_query_restart(const struct queried_step *step)
+{
+    const struct step *own = &step->reports.at[0].step;
+    return own->restart + identity_count_requeues(own);
+}
+
+static int64_t finding_restart(const struct finding *finding)
+{
+    const struct evidence *restart = finding_evidence(finding, "restart");
+    return restart ? restart->number : 0;
+}
+
+static bool is_known(const struct findings *known, const struct finding *finding, int64_t restart)
 {
     array_each (other, known)
-        if (finding_alike(other, finding) && text_equal(other->summary, finding->summary))
+        if (finding_alike(other, finding) && text_equal(other->summary, finding->summary) &&
+            finding_restart(other) == restart)
             return true;
     return false;
 }
 
 void job_query_collect(const struct job_query *query, struct findings *out)
 {
-    job_query_each (step, query)
-        array_each (finding, &step->findings)
-            if (!is_known(out, finding))
-                finding_set_text(findings_copy(out, finding), "step",
-                                 step_name(&step->reports.at[0].step).text);
+    job_query_each (step, query) {
+        int64_t restart = step->findings.count ? job_query_restart(step) : 0;
+        array_each (finding, &step->findings) {
+            if (is_known(out, finding, restart))
+                continue;
+            struct finding *copy = findings_copy(out, finding);
+            finding_set_text(copy, "step", step_name(&step->reports.at[0].step).text);
+            if (restart)
+                finding_set_number(copy, "restart", restart);
+        }
+    }
     findings_sort(out);
+}
+
+void job_query_label(const struct job_query *query, struct findings *findings)
+{
+    bool requeued = false, several_tasks = false;
+    job_query_each (step, query) {
+        requeued |= job_query_restart(step) > 0;
+        several_tasks |=
+            step->reports.at[0].step.array_task != query->steps[0].reports.at[0].step.array_task;
+    }
+    several_tasks |= job_query_is_array(query) && query->total > (int64_t)query->count;
+    array_each (finding, findings) {
+        const struct evidence *step = finding_evidence(finding, "step");
+        int64_t restart = finding_restart(finding);
+        if (restart)
+            finding_summarize(finding, "in restart %lld: %s", (long long)restart, finding->summary);
+        else if (requeued)
+            finding_summarize(finding, "in the first run: %s", finding->summary);
+        if (several_tasks && step && step->text)
+            finding_summarize(finding, "task %.*s: %s", (int)strcspn(step->text, "."), step->text,
+                              finding->summary);
+    }
 }
 
 bool job_query_wait(struct request *request, const struct job_query *query, bool over)

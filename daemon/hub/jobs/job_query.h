@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hub/cluster/node_query.h"
+#include "hub/db/steps.h"
 #include "job/verdict.h"
 #include "proto/command.h"
 #include "proto/job_name.h"
@@ -39,14 +40,29 @@ void job_query_begin_latest(int64_t job, struct job_query *query);
  * since given to another is not known. False if it has refused the request, or made it wait. */
 bool job_query_open(struct request *request, const char *job, struct job_query *query);
 
+/* Whether the query names a whole array, and not one of its tasks or steps. */
+bool job_query_is_array(const struct job_query *query);
+
+/* Selects the steps of the job that has been named. */
+struct step_filter job_query_filter(const struct job_query *query);
+
+/* Replaces the loaded steps with these, which are at most MAX_STEPS_SHOWN. */
+void job_query_load_steps(struct job_query *query, const int64_t *keys, size_t count);
+
+/* How often the job had been requeued when this step started. */
+int64_t job_query_restart(const struct queried_step *step);
+
 /* Loads the steps of the job that has been named. */
 void job_query_load(struct job_query *query);
 
 /* Fills each step's findings. */
 void job_query_judge(struct job_query *query);
 
-/* Appends the steps' findings, each once and with the name of its step. */
+/* Appends the steps' findings, each once for a run, and with the name of its step. */
 void job_query_collect(const struct job_query *query, struct findings *out);
+
+/* Begins each collected finding with its array task and its run, where the query has several. */
+void job_query_label(const struct job_query *query, struct findings *findings);
 
 /* Frees the steps' reports and findings. */
 void job_query_free(struct job_query *query);
