@@ -421,6 +421,14 @@ components:
         job: {type: string}
         user: {type: string}
         step_count: {type: integer, description: All of the job's steps. `steps` holds at most 32.}
+        array:
+          type: object
+          description: Only for a whole job array.
+          required: [started_count, troubled_count, troubled]
+          properties:
+            started_count: {type: integer}
+            troubled_count: {type: integer}
+            troubled: {type: string, description: "The indexes of the tasks with a failure or a warning, such as `2-6,8`."}
         steps:
           type: array
           items:
