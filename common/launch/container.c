@@ -23,6 +23,7 @@
 struct invocation {
     struct names words;
     char *const *command;
+    bool is_temporary; /* some of what the command wrote is gone */
 };
 
 bool container_may_explain(int exit_code)
@@ -59,6 +60,22 @@ static const char *after_prefix(const char *variable)
 bool container_reads_variable(const char *name)
 {
     return after_prefix(name) || text_after(name, "CH_");
+}
+
+/* Whether a word of short options has one of `letters`, after any of those that are `skipped`. */
+static bool has_letter(const char *word, const char *skipped, const char *letters)
+{
+    return *word == '-' && strspn(word + 1 + strspn(word + 1, skipped), letters);
+}
+
+/* Whether the name of an option or a variable of Apptainer's asks for temporary folders. */
+static bool is_temporary(const char *name)
+{
+    static const char *const starts[] = {"compat", "contain", "scratch", "writable"};
+    for (size_t i = 0; name && i < COUNT(starts); i++)
+        if (strncasecmp(name, starts[i], strlen(starts[i])) == 0)
+            return !text_after(name, "CONTAINLIBS");
+    return false;
 }
 
 static bool is_read_only(const char *overlays)
@@ -112,11 +129,15 @@ static bool read_apptainer(struct probe *probe, char *const *argv, struct invoca
     if (!image || strchr(*image, ':'))
         return false;
     bool runs_script = text_equal(*action, "run");
-    for (char *const *variable = probe->env; variable && *variable; variable++)
+    for (char *const *variable = probe->env; variable && *variable; variable++) {
+        invocation->is_temporary |= is_temporary(text_after(after_prefix(*variable), "_"));
         if (variable_has_effects(*variable) ||
             (runs_script && text_after(after_prefix(*variable), "_APP")))
             return false;
+    }
     for (char *const *word = argv + 1; word <= image; word++) {
+        invocation->is_temporary |=
+            has_letter(*word, "efipu", "cCS") || is_temporary(text_after(*word, "--"));
         if (option_has_effects(word) || (runs_script && text_after(*word, "--app")))
             return false;
         if (!text_equal(*word, "--sharens"))
@@ -133,22 +154,29 @@ static bool read_apptainer(struct probe *probe, char *const *argv, struct invoca
  * peers are gone. */
 static bool read_charliecloud(char *const *argv, struct invocation *invocation)
 {
-    char *const *end = argv + 1;
-    bool has_options = false;
-    for (; *end && !text_equal(*end, "--"); end++)
-        has_options |= **end == '-';
-    if (!*end && (has_options || end - argv < 3))
-        return false;
-    invocation->command = *end ? end + 1 : argv + 2;
-    for (char *const *word = argv + 1; word < (*end ? end : argv + 2); word++) {
-        if (text_in_list("--join-ct --join-tag", *word))
-            word++;
-        else if (text_after(*word, "--join-p") || (**word == '-' && (*word)[1] && (*word)[2] &&
-                                                   (*word)[1 + strspn(*word + 1, "qtvw")] == 'j'))
+    char *const *word = argv + 1;
+    bool has_separator = false;
+    for (char *const *at = word; *at; at++)
+        has_separator |= text_equal(*at, "--");
+    for (; *word && (has_separator ? !text_equal(*word, "--") : word == argv + 1); word++) {
+        const char *letters = text_or(text_after(*word, "-"), "");
+        if (text_after(*word, "--join-p") ||
+            (strlen(letters) > 1 && letters[strspn(letters, "qtvw")] == 'j'))
             return false;
+        invocation->is_temporary |= has_letter(*word, "qvw", "tW") ||
+                                    text_after(*word, "--private-tmp") ||
+                                    text_after(*word, "--write-fake");
+        if (text_in_list("--join-ct --join-tag", *word) && word[1])
+            word++;
         else if (!text_after(*word, "--join") && !text_equal(*word, "-j"))
             names_add(&invocation->words, *word);
     }
+    for (char *const *at = argv + 1; !has_separator && *at; at++)
+        if (**at == '-')
+            return false;
+    if (!*word)
+        return false;
+    invocation->command = word + has_separator;
     names_add(&invocation->words, "--");
     names_add(&invocation->words, CHECKER_PATH);
     return *invocation->command;
@@ -222,14 +250,18 @@ static bool explains_status(const struct probe *probe, const struct finding *fau
     return apptainer == (code == EXIT_APPTAINER);
 }
 
-static void take_findings(struct probe *probe, const struct buf *output, bool apptainer)
+static void take_findings(struct probe *probe, const struct buf *output, bool apptainer,
+                          bool temporary)
 {
     auto_findings struct findings found = {0};
-    struct message message;
+    struct message message = {MESSAGE_LAUNCH, NULL, 0};
     size_t start = strlen(buf_text(output)) + 1; /* the image's scripts may print text first */
     if (start < output->length && message_parse(output->data + start, output->length - start,
                                                 MAX_LAUNCH_RESULT_BYTES, &message) > 0)
         message_findings(&message, MAX_LAUNCH_FINDINGS, &found);
+    /* The earlier commands of a script may have written the files that are now missing. */
+    if (temporary && message_number(&message, "ran_commands", 0))
+        return;
     array_each (fault, &found) {
         if (!explains_status(probe, fault, apptainer))
             continue;
@@ -260,7 +292,7 @@ void container_follow(struct probe *probe, const char *path, char *const *argv)
         if (scratch)
             remove_scratch(probe, scratch);
         probe->env = env;
-        take_findings(probe, &output, apptainer);
+        take_findings(probe, &output, apptainer, invocation.is_temporary);
     }
     names_free(&invocation.words);
 }

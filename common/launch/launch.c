@@ -90,6 +90,7 @@ static void put_facts(struct probe *probe)
     put_flag(fields, "fabric", probe->fabric || probe->mpi);
     put_flag(fields, "proxy", probe->proxy);
     put_flag(fields, "in_container", probe->request->in_container);
+    put_flag(fields, "ran_commands", probe->ran_commands);
     put_flag(fields, "starts_container", probe->starts_container);
     array_each (build, &probe->program_builds)
         fields_put(fields, "build", *build);

@@ -59,6 +59,7 @@ struct launch_request {
  *   fabric       1 if `mpi` is set, or it loads a library that drives a fabric
  *   proxy        1 if the command is the proxy that mpirun starts on each node
  *   in_container      1 if a container's files were checked
+ *   ran_commands      1 if a script has run other programs before the one that is blamed
  *   starts_container  1 if a check with `checker` would start one
  *   local_ranks  with `proxy`: how many ranks will start here, or 1 for "some"; absent if unknown
  *   memlock      the limit on locked memory that the ranks will get, in bytes; absent if unlimited

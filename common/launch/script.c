@@ -270,6 +270,8 @@ static void walk_commands(struct walk *walk)
             if (++checked > MAX_CHECKED_COMMANDS || !run_program(walk, command, words))
                 return;
         }
+        walk->probe->ran_commands |=
+            *words && !text_in_list(harmless, *words) && !text_in_list(followed, *words);
         walk->probe->may_have_ended |=
             text_equal(*words, "exit") ||
             ((walk->stops_on_error || is_last) && *words && !text_in_list(followed, *words) &&
