@@ -19,6 +19,7 @@ Source0:        rollcall-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  gcc
+BuildRequires:  glibc-static
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3
 BuildRequires:  uthash-devel

@@ -110,6 +110,8 @@ ELSEWHERE = {
         "sudo scripts/bench --quick launch", "sudo scripts/bench --quick --json launch"],
     "test_nested_steps.py::test_a_step_blocked_by_its_parent_is_reported_but_a_queued_one_is_not": [
         "sbatch -N1 -n2 --wrap 'srun -n1 -c2 srun -n2 -c1 hostname'"],
+    "test_container_launch.py::test_apptainers_binds_and_the_images_environment_count": [
+        "srun apptainer exec --bind /data solver.sif /opt/solver"],
     "test_hangs.py::test_every_language_is_watched": ["srun -N4 --mpi=pmi2 ./mismatch"],
     "test_gloo_hangs.py::test_each_hang_gets_its_rank_and_line": [
         "srun -N2 torchrun --nnodes=2 --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=n1 "
