@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "launch_confirm.h"
+#include "launch/slurm_lines.h"
 #include "plugin.h"
 #include "user_output.h"
 
@@ -25,6 +25,7 @@ static struct {
     int wake, done;      /* eventfds: to the thread, and from it */
     int task_end, first; /* a socket pair: the first task's end, and ours */
     bool strict;
+    char *slurm_conf; /* its path, which slurmd sets for slurmstepd */
 
     /* Guards the members up to the blank line. Never held across anything that blocks. */
     pthread_mutex_t lock;
@@ -157,6 +158,9 @@ static void *run(void *unused)
                                &(struct message){MESSAGE_LAUNCH, client.checked_again.data,
                                                  client.checked_again.length},
                                tasks_over, clock_steady());
+        /* SPANK does not show TaskProlog. It matters only if an agent has ended unseen. */
+        if (tasks_over && client.output.poll_at)
+            client.output.has_task_prolog |= slurm_may_have_task_prolog(client.slurm_conf);
         int64_t due = output_tick(&client.output, clock_steady(), tasks_over);
         bool unsent = send_journal();
         if (client.output.stderr_closed && !silent) {
@@ -193,13 +197,14 @@ int daemon_client_start(const struct step *step, char *const *env, const char *s
     if (client.wake < 0 || client.done < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
+    text_replace(&client.slurm_conf, getenv("SLURM_CONF"));
     client.first = pair[0];
     client.task_end = pair[1];
     client.strict = step->strict && step_has_ranks(step);
     client.output = (struct user_output){.step = step,
                                          .send = journal_add,
                                          .release = release_first_task,
-                                         .has_task_prolog = confirm_has_task_prolog(env)};
+                                         .has_task_prolog = env_get(env, "SLURM_TASK_PROLOG")};
 
     journal_add(MESSAGE_STEP_OPEN, fields);
     connect_daemon();

@@ -4,6 +4,8 @@
  * A nested srun inherits these variables, so each is set or removed anew.
  */
 #include <fcntl.h>
+#include <limits.h>
+#include <slurm/slurm_version.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -12,9 +14,9 @@
 #include "launch/gpu_request.h"
 #include "launch/launch.h"
 #include "plugin.h"
-#include "slurm_options.h"
 
 #define MAX_FORWARDED_BYTES (32 * KB)
+#define MAX_SCRIPT_BYTES (4 * MB) /* Slurm's default limit */
 #define LOCATE_DEADLINE (SECOND / 4)
 
 void forward_variable(const char *name, const char *value)
@@ -35,11 +37,14 @@ static void read_process(pid_t pid, const char *file, struct names *items)
             names_add(items, bytes.data + at);
 }
 
-/* --chdir may come from a variable or an #SBATCH line. */
-static void add_workdir(struct buf *list)
+/* sbatch's script may come from a pipe, so its #SBATCH lines are left to forward_batch_script. */
+static void add_workdir(const struct submit_options *options, struct buf *list)
 {
-    auto_free char *folder = slurm_options_get("chdir");
-    if (text_after(folder, "/"))
+    char cwd[PATH_MAX];
+    if (options->command == SUBMIT_SBATCH && !submit_options_get(options, "chdir"))
+        return;
+    auto_free char *folder = submit_options_workdir(options, getcwd(cwd, sizeof cwd));
+    if (folder)
         buf_printf(list, "%s" FORWARDED_END, folder);
 }
 
@@ -110,27 +115,64 @@ static void forward_submit_time(void)
 }
 
 /* An srun that asks for no GPUs itself keeps the request of its job. */
-static void forward_gpu_request(void)
+static void forward_gpu_request(const struct submit_options *options)
 {
-    static const char *const names[] = {"gres", "gpus-per-node", "gpus", "gpus-per-task",
-                                        "tres-per-task"};
-    for (size_t i = 0; i < COUNT(names); i++) {
-        auto_free char *value = slurm_options_get(names[i]);
-        auto_free char *request = value ? text_format("%s=%s", names[i], value) : NULL;
-        if (gpu_request_on_node(request, 1, 1)) {
-            forward_variable(FORWARDED_GPUS, request);
-            return;
-        }
-    }
-    if (spank_context() != S_CTX_LOCAL)
-        forward_variable(FORWARDED_GPUS, NULL);
+    auto_free char *request = submit_options_gpu_request(options);
+    if (request || options->command != SUBMIT_SRUN)
+        forward_variable(FORWARDED_GPUS, request);
 }
 
-void forward_launch(void)
+/* Slurm's getopt has just stopped after the options of one component. A ":" starts the next. */
+void forward_read_options(struct submit_options *options)
+{
+    static size_t start;
+    auto_names struct names words = {0};
+    char program[PATH_MAX] = "";
+    program[max64(readlink("/proc/self/exe", program, sizeof program - 1), 0)] = '\0';
+    options->command = spank_context() == S_CTX_LOCAL             ? SUBMIT_SRUN
+                       : strstr(text_basename(program), "sbatch") ? SUBMIT_SBATCH
+                                                                  : SUBMIT_SALLOC;
+    submit_options_add_variables(options, environ,
+                                 SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER) * 100 +
+                                     SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER));
+    read_process(getpid(), "cmdline", &words);
+    size_t end = start + (size_t)optind;
+    if (optind < 1 || end > words.count)
+        return;
+    submit_options_add_words(options, words.at + start + 1, (size_t)optind - 1);
+    while (options->command == SUBMIT_SRUN && end < words.count && !text_equal(words.at[end], ":"))
+        end++;
+    if (end < words.count && text_equal(words.at[end], ":"))
+        start = end;
+}
+
+void forward_batch_script(spank_t spank)
+{
+    auto_submit_options struct submit_options options = {SUBMIT_SBATCH};
+    auto_buf struct buf script = {0};
+    char **argv = NULL, **env = NULL;
+    int argc = 0;
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    spank_get_item(spank, S_JOB_ENV, &env);
+    if (argc < 1 || !env_get(env, FORWARDED_SUBMITTED) ||
+        file_read(AT_FDCWD, argv[0], MAX_SCRIPT_BYTES, &script) < 0)
+        return;
+    submit_options_add_script(&options, buf_text(&script));
+    auto_free char *folder = submit_options_workdir(&options, env_get(env, "SLURM_SUBMIT_DIR"));
+    auto_free char *list = folder ? text_format("%s" FORWARDED_END, folder) : NULL;
+    auto_free char *request = submit_options_gpu_request(&options);
+    /* What sbatch has forwarded takes precedence. */
+    if (list && !alloc_failures() && strlen(list) <= MAX_FORWARDED_BYTES)
+        spank_setenv(spank, FORWARDED_WORKDIRS, list, 0);
+    if (request && !alloc_failures() && strlen(request) <= MAX_FORWARDED_BYTES)
+        spank_setenv(spank, FORWARDED_GPUS, request, 0);
+}
+
+void forward_launch(const struct submit_options *options)
 {
     static struct buf workdirs; /* the hook runs for each component of a heterogeneous job */
     static bool begun;
-    add_workdir(&workdirs);
+    add_workdir(options, &workdirs);
     forward_variable(FORWARDED_WORKDIRS, buf_text(&workdirs));
     forward_variable(FORWARDED_PYXIS, launch_has_pyxis_option(environ) ? "1" : NULL);
     if (begun)
@@ -139,7 +181,7 @@ void forward_launch(void)
     forward_variable(FORWARDED_HAD_LIBRARY_PATH,
                      text_or(getenv("LD_LIBRARY_PATH"), NULL) ? "1" : NULL);
     forward_submit_time();
-    forward_gpu_request();
+    forward_gpu_request(options);
     forward_mpirun();
     forward_command();
     if (alloc_failures()) /* the nodes would misplace its ranks without FORWARDED_SLOTS */

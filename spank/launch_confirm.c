@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <slurm/slurm.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -58,13 +57,6 @@ enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths)
         return AGENT_UNDECIDED;
     return (int64_t)(launch_paths_digest(env.at) & MAX_NUMBER) == paths ? AGENT_AS_CHECKED
                                                                         : AGENT_OTHERWISE;
-}
-
-/* SPANK does not show TaskProlog. slurmstepd has its config in a variable of a public type. */
-bool confirm_has_task_prolog(char *const *env)
-{
-    const slurm_conf_t *config = dlsym(RTLD_DEFAULT, "slurm_conf");
-    return !config || config->task_prolog || env_get(env, "SLURM_TASK_PROLOG");
 }
 
 /* One run of the check. */

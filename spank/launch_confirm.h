@@ -19,9 +19,6 @@ enum agent_state { AGENT_UNDECIDED, AGENT_AS_CHECKED, AGENT_OTHERWISE };
  * instead. Undecided before its exec, after its exit, and when out of memory. */
 enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths);
 
-/* Whether a TaskProlog may run. Without one, an agent that exited between polls ran as checked. */
-bool confirm_has_task_prolog(char *const *env);
-
 /* The command and the credentials for confirm_recheck. */
 struct recheck {
     char **argv, **env;

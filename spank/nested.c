@@ -4,6 +4,7 @@
  * when the step is created. Any other srun only passes on two variables. The finding is stored with
  * the parent step, and the hub has that step print it: this srun's own output may be discarded.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,7 +19,6 @@
 #include "launch/forwarded.h"
 #include "launch/waiters.h"
 #include "plugin.h"
-#include "slurm_options.h"
 
 /* To spare slurmctld, only an srun that has been pending for 5 s queries it, and only one for each
  * node, parent and request (see try_lock). It runs `scontrol show job` once, and `scontrol show
@@ -44,72 +44,95 @@ static struct {
     atomic_bool reported;
 } nested = {.created = -1};
 
-static char *given_text(const char *name)
+/* A list of nodes. One with a slash is the name of a file that holds it. */
+static char *nodes_option(const struct submit_options *options, const char *name)
 {
-    return slurm_options_given(name) ? slurm_options_get(name) : NULL;
+    auto_buf struct buf file = {0}, list = {0};
+    const char *value = submit_options_get(options, name);
+    if (!value || !strchr(value, '/'))
+        return value ? text_copy(value) : NULL;
+    if (file_read(AT_FDCWD, value, MB, &file) < 0)
+        return NULL;
+    for (char *rest = file.data, *line; (line = strsep(&rest, "\n"));) {
+        int length = (int)strcspn(line += strspn(line, " \t"), "#* \t\r");
+        if (length) {
+            buf_separate(&list, ",");
+            buf_printf(&list, "%.*s", length, line);
+        }
+    }
+    return list.length ? buf_take(&list) : NULL;
 }
 
 /* The number that an option's value starts with, and at least 1. */
-static int64_t count_option(const char *name)
+static int64_t count_option(const struct submit_options *options, const char *name)
 {
-    auto_free char *text = slurm_options_get(name);
+    const char *text = submit_options_get(options, name);
     return min64(max64(strtoll(text_or(text, ""), NULL, 10), 1), INT32_MAX);
 }
 
-/* Slurm leaves out the unit of megabytes. */
-static int64_t memory_option(const char *name)
+/* The default unit is megabytes. */
+static int64_t memory_option(const struct submit_options *options, const char *name)
 {
-    auto_free char *text = given_text(name);
+    const char *text = submit_options_get(options, name);
     int64_t number = 0;
     if (text_parse_number(text, &number) == 0)
         return min64(number, INT32_MAX) * MB;
     return text && text_parse_size(text, &number) == 0 ? number : 0;
 }
 
-static bool any_given(const char *const *names)
+static bool any_given(const struct submit_options *options, const char *const *names)
 {
-    while (*names && !slurm_options_given(*names))
+    while (*names && !submit_options_get(options, *names))
         names++;
     return *names;
 }
 
-static int64_t requested_gpus(void)
+static int64_t requested_gpus(const struct submit_options *options)
 {
     static const char *const per_node[] = {"gpus-per-node", "gpus-per-task"};
-    auto_free char *gres = given_text("gres");
+    const char *gres = submit_options_get(options, "gres");
     for (size_t i = 0; i < COUNT(per_node); i++) {
-        auto_free char *value = given_text(per_node[i]);
+        const char *value = submit_options_get(options, per_node[i]);
         auto_free char *as_gres = value ? text_format("gpu:%s", value) : NULL;
         if (as_gres)
             return gres_count_gpus(as_gres);
     }
     if (gres || getenv("SLURM_STEP_GRES") ||
-        any_given((const char *[]){"gpus", "gpus-per-socket", "tres-per-task", NULL}))
+        any_given(options, (const char *[]){"gpus", "gpus-per-socket", "tres-per-task", NULL}))
         return gres_count_gpus(gres);
     return -1;
 }
 
-static struct step_request read_request(void)
+static struct step_request read_request(const struct submit_options *options)
 {
     char host[MAX_HOST_NAME + 1] = "";
     gethostname(host, sizeof host - 1);
     host[strcspn(host, ".")] = '\0';
     struct step_request request = {
         .srun = text_format("%s:%d", host, (int)getpid()),
-        .tasks = count_option("ntasks"),
-        .cpus_per_task = count_option("cpus-per-task"),
-        .nodes = count_option("nodes"),
-        .whole = !any_given((const char *[]){"exact", "exclusive", "cpus-per-task", "cpus-per-gpu",
+        .tasks = count_option(options, "ntasks"),
+        .cpus_per_task = count_option(options, "cpus-per-task"),
+        .nodes = count_option(options, "nodes"),
+        .whole = !any_given(options,
+                            (const char *[]){"exact", "exclusive", "cpus-per-task", "cpus-per-gpu",
                                              "threads-per-core", "tres-per-task", NULL}),
-        .memory_per_node = memory_option("mem"),
-        .memory_per_cpu = memory_option("mem-per-cpu"),
-        .gpus_per_node = requested_gpus(),
-        .reserves_ports = slurm_options_given("resv-ports"),
-        .nodelist = given_text("nodelist"),
-        .exclude = given_text("exclude")};
-    if (slurm_options_given("ntasks-per-node"))
-        request.tasks = min64(request.tasks, count_option("ntasks-per-node") * request.nodes);
-    if (slurm_options_given("overcommit")) {
+        .memory_per_node = memory_option(options, "mem"),
+        .memory_per_cpu = memory_option(options, "mem-per-cpu"),
+        .gpus_per_node = requested_gpus(options),
+        .reserves_ports = submit_options_get(options, "resv-ports"),
+        .nodelist = nodes_option(options, "nodelist"),
+        .exclude = nodes_option(options, "exclude")};
+    auto_names struct names named = {0};
+    if (!submit_options_get(options, "nodes") && request.nodelist &&
+        hostlist_expand(&named, request.nodelist) == 0)
+        request.nodes = max64((int64_t)named.count, 1);
+    if (!submit_options_get(options, "ntasks"))
+        request.tasks = request.nodes * count_option(options, "ntasks-per-node");
+    request.nodes = min64(request.nodes, request.tasks);
+    if (submit_options_get(options, "ntasks-per-node"))
+        request.tasks =
+            min64(request.tasks, count_option(options, "ntasks-per-node") * request.nodes);
+    if (submit_options_get(options, "overcommit")) {
         request.tasks = min64(request.tasks, request.nodes);
         request.cpus_per_task = 1;
     }
@@ -247,19 +270,20 @@ static bool ignores(int number)
 }
 
 /* Writes the list of this srun's ancestors, if it runs in a step of the job that it is for. */
-static void list_ancestors(struct buf *list)
+static void list_ancestors(const struct submit_options *options, struct buf *list)
 {
     const char *flags = getenv(FORWARDED_STEP_FLAGS);
     int64_t parent = env_number(environ, "SLURM_STEP_ID", -1);
     if (!flags || parent < 0 || parent >= STEP_INTERACTIVE)
         return;
-    auto_free char *job = slurm_options_get("jobid");
+    const char *job = submit_options_get(options, "jobid");
     if (job && text_equal(job, getenv("SLURM_JOB_ID")))
         buf_printf(list, "%lld%s,%s", (long long)parent, flags,
                    text_or(getenv(FORWARDED_ANCESTORS), ""));
 }
 
-static void start_watching(const char *ancestors, bool background)
+static void start_watching(const struct submit_options *options, const char *ancestors,
+                           bool background)
 {
     ancestors_parse(&nested.ancestors, ancestors);
     if (!nested.ancestors.count)
@@ -268,7 +292,7 @@ static void start_watching(const char *ancestors, bool background)
     nested.srun = getpid();
     nested.task = (pid_t)env_number(environ, "SLURM_TASK_PID", -1);
     nested.background = background;
-    nested.request = read_request();
+    nested.request = read_request(options);
     text_replace(&nested.partition, getenv("SLURM_JOB_PARTITION"));
     for (char **entry = environ; *entry; entry++)
         names_add(&nested.env, *entry);
@@ -280,28 +304,28 @@ static void start_watching(const char *ancestors, bool background)
         close_pointer(&nested.created);
 }
 
-void nested_begin(bool enabled)
+void nested_begin(bool enabled, const struct submit_options *options)
 {
     static bool begun; /* the hook runs for each component of a heterogeneous step */
     auto_buf struct buf ancestors = {0}, flags = {0};
     if (begun)
         return;
     begun = true;
-    if (!enabled || !slurm_options_available()) {
+    if (!enabled) {
         forward_variable(FORWARDED_STEP_FLAGS, NULL);
         forward_variable(FORWARDED_ANCESTORS, NULL);
         return;
     }
-    struct ancestor own = {.overlaps =
-                               any_given((const char *[]){"overlap", "external-launcher", NULL}),
-                           .holds_memory = memory_option("mem") || memory_option("mem-per-cpu"),
-                           .background = ignores(SIGINT) && ignores(SIGQUIT)};
-    list_ancestors(&ancestors);
+    struct ancestor own = {
+        .overlaps = any_given(options, (const char *[]){"overlap", "external-launcher", NULL}),
+        .holds_memory = memory_option(options, "mem") || memory_option(options, "mem-per-cpu"),
+        .background = ignores(SIGINT) && ignores(SIGQUIT)};
+    list_ancestors(options, &ancestors);
     ancestor_write_flags(&own, &flags);
     forward_variable(FORWARDED_ANCESTORS, buf_text(&ancestors));
     forward_variable(FORWARDED_STEP_FLAGS, buf_text(&flags));
     if (ancestors.length && !own.overlaps)
-        start_watching(buf_text(&ancestors), own.background);
+        start_watching(options, buf_text(&ancestors), own.background);
 }
 
 /* A short step can end before the thread has withdrawn its report. */

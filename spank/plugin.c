@@ -31,9 +31,12 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char *argv[])
         return 0;
     options_forward();
     bool enabled = options_in_force(environ).mode != MODE_OFF;
-    if (enabled)
-        forward_launch();
-    nested_begin(enabled && context == S_CTX_LOCAL);
+    auto_submit_options struct submit_options given = {0};
+    if (enabled) {
+        forward_read_options(&given);
+        forward_launch(&given);
+    }
+    nested_begin(enabled && context == S_CTX_LOCAL, &given);
     if (enabled && context == S_CTX_ALLOCATOR)
         salloc_starts();
     return 0;

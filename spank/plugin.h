@@ -15,6 +15,7 @@
 
 #include "ipc/step.h"
 #include "launch/launch.h"
+#include "launch/submit_options.h"
 
 enum mode { MODE_OFF, MODE_WARN, MODE_STRICT };
 
@@ -59,7 +60,7 @@ bool launch_timeout_finish(bool failed);
 /* nested.c: from init_post_opt. If `enabled`, passes to the tasks which steps they run in, and
  * watches for this srun's step being blocked by those. Otherwise removes what an outer srun passed
  * on. */
-void nested_begin(bool enabled);
+void nested_begin(bool enabled, const struct submit_options *options);
 
 /* From local_user_init: ends the watch, and withdraws what it has reported. */
 void nested_step_created(void);
@@ -69,7 +70,13 @@ void nested_step_created(void);
 void salloc_starts(void);
 
 /* forward.c: in srun, salloc and sbatch, from init_post_opt. Sets the variables of forwarded.h. */
-void forward_launch(void);
+void forward_launch(const struct submit_options *options);
+
+/* Once in each init_post_opt: reads the options of the component that it is called for. */
+void forward_read_options(struct submit_options *options);
+
+/* In a batch step's slurmstepd: sets the variables that depend on the script's #SBATCH lines. */
+void forward_batch_script(spank_t spank);
 
 /* Sets a variable for the nodes, or removes it if `value` is NULL, empty or too long. Once an
  * allocation has failed, any value may be incomplete, so it only removes. */

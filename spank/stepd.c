@@ -181,6 +181,10 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
         preload_arrange(spank, NULL, socket_path);
         return;
     }
+    if (step.id == STEP_BATCH) {
+        forward_batch_script(spank);
+        spank_get_item(spank, S_JOB_ENV, &env);
+    }
     step.hang_cancel = options.hang == HANG_CANCEL;
     step.hang_off = options.hang == HANG_OFF;
     step.strict = options.mode == MODE_STRICT;

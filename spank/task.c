@@ -1,6 +1,7 @@
 /* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
  * environment all in place. The node's first task does the check for all of them. */
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "daemon_client.h"
@@ -48,6 +49,16 @@ static struct launch_step describe(const struct step *step, char *const *env, in
     return whole;
 }
 
+/* Under job_container/tmpfs the job has a /dev/shm of its own, which the daemon does not see. */
+static void describe_shm(struct buf *fields)
+{
+    struct statvfs shm;
+    if (statvfs("/dev/shm", &shm) < 0)
+        return;
+    fields_put_number(fields, "shm_size", (int64_t)(shm.f_blocks * shm.f_frsize));
+    fields_put_number(fields, "shm_used", (int64_t)((shm.f_blocks - shm.f_bavail) * shm.f_frsize));
+}
+
 void task_starts(spank_t spank)
 {
     const struct step *step = stepd_step();
@@ -65,6 +76,7 @@ void task_starts(spank_t spank)
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "paths", (int64_t)(launch_paths_digest(env) & MAX_NUMBER));
     fields_put_number(&fields, "rank", rank);
+    describe_shm(&fields);
     fields_put_number(&fields, "node_index", env_number(env, "SLURM_NODEID", step->node_index));
     if (runs_as_owner(step) && argc > 0) {
         struct launch_request request = {.argv = argv,

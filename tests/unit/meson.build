@@ -33,7 +33,7 @@ foreach subject : [
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'munged_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
-  'cgroup',
+  'cgroup', 'submit_options',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
@@ -52,7 +52,7 @@ endforeach
 test('out_of_memory',
   executable('test_out_of_memory', 'test_out_of_memory.c',
     '../../spank/forward.c', '../../spank/launch_confirm.c', '../../spank/launch_timeout.c',
-    '../../spank/preload.c', '../../spank/slurm_options.c',
+    '../../spank/preload.c',
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
   suite: 'unsanitized', timeout: 600, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -295,7 +295,9 @@ static void forward_command(void)
     char **original = environ;
     environ = WORDS(SEARCH, FORWARDED_PROGRAM "=of an outer srun");
     optind = 0;
-    forward_launch();
+    auto_submit_options struct submit_options options = {0};
+    forward_read_options(&options);
+    forward_launch(&options);
     forward_variable("FORWARDED", "value");
     if (getenv(FORWARDED_PROGRAM))
         record(getenv(FORWARDED_PROGRAM));

@@ -164,10 +164,15 @@ static void judge_resources(struct live_step *step, const struct message *launch
         report->proxy ? message_number(launch, "local_ranks", 1) : report->step.local_tasks;
     needs->nodes = report->step.node_count + report->proxy;
     needs->memlock = message_number(launch, "memlock", -1);
+    struct node_resources *resources = &step->launch->resources;
+    if (resources->shm_size > 0) { /* the job's /dev/shm may be another than the node's */
+        resources->shm_size = max64(message_number(launch, "shm_size", resources->shm_size), 0);
+        resources->shm_used = max64(message_number(launch, "shm_used", resources->shm_used), 0);
+    }
     needs->uses_fabric = step_has_ranks(&report->step) && message_number(launch, "fabric", 0);
     size_t first = out->count;
     if (!report->resumed)
-        resources_judge(&step->launch->resources, needs, node_config(), out);
+        resources_judge(resources, needs, node_config(), out);
     if (step_tasks_are_ranks(step))
         step_report_ranks(report, &ranks);
     for (size_t i = first; i < out->count; i++)
