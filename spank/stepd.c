@@ -58,13 +58,28 @@ static bool leads(char *const *env)
     return step.node_index == 0;
 }
 
+/* The first component's job if this is a later one, or else 0. A job that was submitted from inside
+ * a heterogeneous job inherits the variables, and is none of its components. */
+static int64_t first_component(char *const *env)
+{
+    char name[48];
+    int64_t first = env_number(env, "SLURM_JOB_ID_HET_GROUP_0", step.job);
+    if (first <= 0 || first >= step.job)
+        return 0;
+    snprintf(name, sizeof name, "SLURM_JOB_ID_HET_GROUP_%lld", (long long)(step.job - first));
+    return env_number(env, name, 0) == step.job ? first : 0;
+}
+
 /* For a heterogeneous step SPANK describes one component, and the variables describe them all. */
 static void describe_whole(char *const *env)
 {
     int64_t first = env_number(env, "SLURM_JOB_ID", step.job);
-    if (env_number(env, "SLURM_STEP_NUM_TASKS", 0) <= step.task_count)
+    step.het_job = first_component(env);
+    step.het_step = env_number(env, "SLURM_STEP_NUM_TASKS", 0) > step.task_count;
+    if (!step.het_step)
         return;
-    step.het_job = first < step.job ? first : 0;
+    if (!step.het_job && first < step.job)
+        step.het_job = first;
     step.node_count = env_number(env, "SLURM_STEP_NUM_NODES", step.node_count);
     step.task_count = env_number(env, "SLURM_STEP_NUM_TASKS", step.task_count);
 }
@@ -113,6 +128,7 @@ static void describe(spank_t spank, char *const *env)
         text_replace(&step.nodelist, env_get(env, "SLURM_STEP_NODELIST"));
         text_replace(&step.program, argc > 0 ? argv[0] : NULL);
         describe_whole(env);
+        step.multi_prog = env_get(env, FORWARDED_MULTI_PROG) != NULL;
         step.unheard = env_number(env, FORWARDED_UNHEARD, 0);
     } else {
         step.node_count = step.task_count = 1;
@@ -135,14 +151,19 @@ static void describe_binding(spank_t spank, char *const *env, struct buf *fields
     fields_put(fields, "cores", cores);
     fields_put(fields, "job_cores", job_cores);
     fields_put_number(fields, "cpu_count", cpu_count);
+    fields_put_number(fields, "overcommit", env_number(env, "SLURM_OVERCOMMIT", 0));
+    int64_t cpus_per_task = number(spank, S_STEP_CPUS_PER_TASK);
+    /* srun sets every component's variables in one environment, so these may be another's. */
+    if (step.het_step) {
+        fields_put_number(fields, "cpus_per_task", cpus_per_task);
+        return;
+    }
     fields_put(fields, "bind", env_get(env, "SLURM_CPU_BIND"));
-    fields_put_number(
-        fields, "cpus_per_task",
-        max64(number(spank, S_STEP_CPUS_PER_TASK), env_number(env, "SLURM_CPUS_PER_TASK", 0)));
+    fields_put_number(fields, "cpus_per_task",
+                      max64(cpus_per_task, env_number(env, "SLURM_CPUS_PER_TASK", 0)));
     fields_put_number(fields, "one_thread_per_core",
                       env_number(env, "SLURM_THREADS_PER_CORE", 0) == 1 ||
                           text_equal(env_get(env, "SLURM_HINT"), "nomultithread"));
-    fields_put_number(fields, "overcommit", env_number(env, "SLURM_OVERCOMMIT", 0));
 }
 
 /* How the step came by its GPUs, which decides whether it is expected to use them all. */

@@ -59,7 +59,7 @@ static void show_text(struct user_output *output, const char *id, const char *te
 static bool is_shown_here(const struct step *step, const struct finding *finding)
 {
     if (code_has(finding->code, FLAG_WHOLE_STEP))
-        return step->node_index == 0 && !step->het_job;
+        return step->node_index == 0 && !(step->het_step && step->het_job);
     return step->leads || !code_has(finding->code, FLAG_LEAD_NODE);
 }
 
