@@ -3,11 +3,15 @@
  *
  * The daemon keeps a file beside its socket while the site has the tracker on, so that no step has
  * to wait for an answer.
+ *
+ * A step that a plugin starts in a container gets only the variables from which enroot's hook
+ * brings the trackers in: see tracker/containers.
  */
 #include "base/preload.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <libgen.h>
 
 #include "base/install.h"
 #include "base/io.h"
@@ -42,6 +46,14 @@ static char *find_library(const char *file)
     return NULL;
 }
 
+static void set_or_unset(spank_t spank, const char *name, const char *value)
+{
+    if (value)
+        spank_setenv(spank, name, value, 1);
+    else
+        spank_unsetenv(spank, name);
+}
+
 static void arrange_mpi(spank_t spank, char *const *env, bool wanted)
 {
     const char *inherited = text_or(env_get(env, "LD_PRELOAD"), "");
@@ -53,29 +65,28 @@ static void arrange_mpi(spank_t spank, char *const *env, bool wanted)
     /* Last, so that the user's own tools see each call first. */
     auto_free char *list =
         text_format("%s%s%s", own, tracker && *own ? ":" : "", text_or(tracker, ""));
-    if (list && *list)
-        spank_setenv(spank, "LD_PRELOAD", list, 1);
-    else if (list)
-        spank_unsetenv(spank, "LD_PRELOAD");
+    if (list)
+        set_or_unset(spank, "LD_PRELOAD", *list ? list : NULL);
 }
 
 /* A profiler that the variable names is left alone. The tracker itself yields to one that is named
  * elsewhere: see tracker/nccl/exports.c. */
-static void arrange_nccl(spank_t spank, char *const *env, const char *mode)
+static void arrange_nccl(spank_t spank, char *const *env, const char *mode, bool in_container)
 {
     const char *inherited = text_or(env_get(env, NCCL_PLUGIN_VARIABLE), ""),
                *slash = strrchr(inherited, '/');
     bool ours = slash && text_equal(slash + 1, NCCL_TRACKER_FILE);
-    if (*inherited && !ours)
-        return;
-    auto_free char *tracker =
-        mode && !text_equal(mode, "off") ? find_library(NCCL_TRACKER_FILE) : NULL;
-    if (tracker) {
-        spank_setenv(spank, NCCL_SITE_MODE, mode, 1);
-        spank_setenv(spank, NCCL_PLUGIN_VARIABLE, tracker, 1);
-    } else if (ours) {
-        spank_unsetenv(spank, NCCL_PLUGIN_VARIABLE);
-    }
+    bool wanted = mode && !text_equal(mode, "off") && (ours || !*inherited);
+    auto_free char *tracker = wanted ? find_library(NCCL_TRACKER_FILE) : NULL;
+    set_or_unset(spank, NCCL_SITE_MODE, tracker ? mode : NULL);
+    if (tracker || ours)
+        set_or_unset(spank, NCCL_PLUGIN_VARIABLE, in_container ? NULL : tracker);
+}
+
+static void arrange_folder(spank_t spank, bool wanted)
+{
+    auto_free char *tracker = wanted ? find_library(TRACKER_FILE) : NULL;
+    set_or_unset(spank, TRACKER_FOLDER, tracker ? dirname(tracker) : NULL);
 }
 
 /* Setting a variable may move the environment. */
@@ -90,11 +101,13 @@ void preload_arrange(spank_t spank, const struct step *step, const char *socket_
 {
     auto_buf struct buf text = {0};
     auto_free char *socket = text_format("%s" USER_SOCKET_SUFFIX, socket_path);
-    bool wanted = step && socket && !step_in_container(job_env(spank)) &&
-                  site_wants(step, socket_path, &text);
+    bool wanted = step && socket && site_wants(step, socket_path, &text);
+    bool in_container = step_in_container(job_env(spank));
     struct message fields = {.fields = text.data, .length = text.length};
     if (wanted)
         spank_setenv(spank, TRACKER_SOCKET, socket, 1);
-    arrange_mpi(spank, job_env(spank), wanted);
-    arrange_nccl(spank, job_env(spank), wanted ? message_text(&fields, "nccl") : NULL);
+    arrange_folder(spank, wanted);
+    arrange_mpi(spank, job_env(spank), wanted && !in_container);
+    arrange_nccl(spank, job_env(spank), wanted ? message_text(&fields, "nccl") : NULL,
+                 in_container);
 }

@@ -32,6 +32,8 @@ enum message_type {
     MESSAGE_USER_UNWATCHED = 34, /* reason: why the sender has no page; see enum unwatched */
     MESSAGE_USER_PYTORCH = 35,   /* it uses PyTorch; under torchrun: rank, size, restart */
     MESSAGE_USER_EXCEPTION = 36, /* the same, and type, message, cause, file, line, launcher */
+
+    MESSAGE_USER_IN_CONTAINER = 37, /* the tracker is loaded in a container */
     /* From the daemon. `end` asks that a strict step be ended. */
     MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, id, fail, end */
     MESSAGE_SAY = 65,     /* findings, text, the text's id, end */

@@ -19,6 +19,12 @@
 
 /* The environment variable that holds the path of the daemon's user socket. */
 #define TRACKER_SOCKET "SLURM_ROLLCALL_SOCKET"
+/* Holds the folder of the trackers, while the step is to have them. */
+#define TRACKER_FOLDER "SLURM_ROLLCALL_TRACKERS"
+/* Is 1 in a container until the tracker has reported that it is loaded there. */
+#define TRACKER_ENTERING "SLURM_ROLLCALL_ENTERING"
+/* Under Apptainer and enroot, has the trackers in lib and the daemon's sockets in run. */
+#define TRACKER_MOUNT "/.rollcall"
 /* Beside the daemon's socket while the site has the tracker on. Its fields: users, partitions. */
 #define TRACKER_SWITCH_SUFFIX "-tracker"
 
@@ -46,6 +52,7 @@ enum unwatched {
     UNWATCHED_PROTECTED,   /* the loader's tables could not be made writable */
     UNWATCHED_NO_PAGE,     /* a resource limit of the job forbids the page */
     UNWATCHED_NO_INIT,     /* it calls the library without the usual initialization */
+    UNWATCHED_CONTAINER,   /* it starts a container, in which no tracker has been loaded */
     UNWATCHED_REASONS
 };
 

@@ -13,7 +13,23 @@ tracker_options = {
   'override_options': ['optimization=2', 'b_sanitize=none'],
   'install': true, 'install_dir': plugin_dir}
 
+# The loaders that an image for this architecture may have. With none, containers get no tracker.
+loaders = {
+  'x86_64': ['/lib64/ld-linux-x86-64.so.2', '/lib/ld-musl-x86_64.so.1'],
+  'aarch64': ['/lib/ld-linux-aarch64.so.1', '/lib/ld-musl-aarch64.so.1'],
+  'ppc64': ['/lib64/ld64.so.2', '/lib/ld-musl-powerpc64le.so.1'],
+}.get(host_machine.cpu_family(), ['', ''])
+loader_names = {'GLIBC_LOADER': loaders[0], 'MUSL_LOADER': loaders[1]}
+configure_file(output: 'loaders.h', configuration: {
+  'GLIBC_LOADER': '"@0@"'.format(loaders[0]), 'MUSL_LOADER': '"@0@"'.format(loaders[1])})
+configure_file(input: 'containers/apptainer-env.sh.in', output: '@BASENAME@',
+  configuration: loader_names, install_dir: plugin_dir, install_tag: 'runtime')
+configure_file(input: 'containers/enroot-hook.sh.in', output: '@BASENAME@',
+  configuration: loader_names, install_dir: plugin_dir, install_tag: 'runtime',
+  install_mode: 'rwxr-xr-x')
+
 mpi_tracker = shared_library('rollcall-mpi', tracker_core, 'core/environment.c',
+  'containers/apptainer.c', 'containers/charliecloud.c', 'containers/runtimes.c',
   'mpi/attach.c', 'mpi/comms.c', 'mpi/setup.c', 'mpi/wrappers.c', 'python/exceptions.c',
   link_args: tracker_link_args, kwargs: tracker_options)
 

@@ -31,9 +31,9 @@ def test_the_site_can_limit_it_and_switch_it_off_at_once(boot):
     wait_for(lambda: cluster.srun(*SHOW).out, "unset\n")
 
 
-def test_a_container_does_not_inherit_it(cluster):
-    shutil.copy("/usr/bin/env", cluster.folder / "apptainer")
-    job = cluster.sbatch(script="./apptainer", env={"LD_PRELOAD": LIBRARY}).ok()
+def test_a_container_that_cannot_have_it_does_not_inherit_it(cluster):
+    shutil.copy("/usr/bin/env", cluster.folder / "shifter")
+    job = cluster.sbatch(script="./shifter", env={"LD_PRELOAD": LIBRARY}).ok()
     assert f"LD_PRELOAD={LIBRARY}" in job.out.splitlines()
     assert cluster.srun(*SHOW, env={"PYXIS_CONTAINER_IMAGE": "debian"}).out == "unset\n"
 

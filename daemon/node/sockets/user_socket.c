@@ -66,10 +66,23 @@ static void on_launch(struct live_step *parent, const struct message *message)
 /* Only a step's first reason is kept, so that a job cannot cause a report for each datagram. */
 static void on_unwatched(struct live_step *step, int64_t reason)
 {
-    if (!step || step->report.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS)
+    if (!step || step->report.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS ||
+        (reason == UNWATCHED_CONTAINER && step->tracker_in_container))
         return;
     step->report.unwatched = reason;
     step_changed(step);
+}
+
+/* A runtime cannot tell whether the image will load the tracker, so it reports that none has. */
+static void on_in_container(struct live_step *step)
+{
+    if (!step)
+        return;
+    step->tracker_in_container = true;
+    if (step->report.unwatched == UNWATCHED_CONTAINER) {
+        step->report.unwatched = UNWATCHED_NONE;
+        step_changed(step);
+    }
 }
 
 static void on_read_timeout(int signal)
@@ -113,6 +126,8 @@ static bool read_one(void)
         rank_poll_add_page(sender.pid, (int)message_number(&message, "fd", -1));
     if (message.type == MESSAGE_USER_UNWATCHED)
         on_unwatched(steps_find_by_process(sender.pid), message_number(&message, "reason", 0));
+    if (message.type == MESSAGE_USER_IN_CONTAINER)
+        on_in_container(steps_find_by_process(sender.pid));
     if (message.type == MESSAGE_USER_PYTORCH || message.type == MESSAGE_USER_EXCEPTION)
         rank_exits_handle_message(sender.pid, sender.uid, &message);
     struct live_step *parent = find_oldest_step(sender.uid, message_number(&message, "job", 0));

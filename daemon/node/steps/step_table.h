@@ -18,6 +18,7 @@ struct live_step {
     struct pidns_children children;   /* of its slurmstepd, if that is not 0 */
     bool unreported;                  /* the report has changed since it was last spooled */
     bool failure_sent;                /* the report that was last spooled has a failed launch */
+    bool tracker_in_container;        /* a tracker has been loaded in one of its containers */
     struct receiver receiver;         /* of messages for its user */
     struct findings unannounced;      /* found as a task ended, and not yet in the report */
     struct findings findings_at_open; /* the node's faults as the step began */

@@ -1,10 +1,7 @@
 /* Keeps LD_PRELOAD from harming programs that object to it: containers and AddressSanitizer. */
 #include <link.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
 
-#include "base/preload.h"
+#include "../containers/containers.h"
 #include "core.h"
 
 #pragma weak _r_debug /* musl has none */
@@ -33,23 +30,10 @@ EXPORT const char *__asan_default_options(void) __attribute__((alias("hide_from_
 EXPORT const char *__lsan_default_options(void) __attribute__((alias("hide_from_asan")));
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
-/* A container's loader would not find this file, and would say so for every command. The variable
- * is changed in place, since Go's runtime reads the original strings. */
-static void stay_out_of_containers(void)
-{
-    static const char runtimes[][16] = {
-        "apptainer", "singularity", "run-singularity", "ch-run", "enroot", "shifter", "sarus",
-        "podman",    "podman-hpc",  "udocker",         "proot",  "bwrap",  "chroot"};
-    const char *path = pointer(getauxval(AT_EXECFN)), *slash = path ? strrchr(path, '/') : NULL;
-    for (size_t i = 0; path && i < sizeof runtimes / sizeof *runtimes; i++)
-        if (strcmp(slash ? slash + 1 : path, runtimes[i]) == 0)
-            preload_remove(getenv("LD_PRELOAD"), tracker_file);
-}
-
-__attribute__((constructor)) static void start(void)
+__attribute__((constructor)) static void start(int argc, char **argv)
 {
     if (unnamed)
         unnamed->l_name = own_name;
     own_name = blank; /* a later call of the hooks changes nothing */
-    stay_out_of_containers();
+    containers_start(argc, argv);
 }
