@@ -2,7 +2,7 @@
  * NULL if there is none. */
 #pragma once
 
-#include "base/base.h"
+#include "launch/slurm_lines.h"
 
 /* The path of a readable slurm.conf. */
 char *slurm_conf_path(void);
@@ -24,12 +24,3 @@ bool slurm_conf_is_cached(const char *path);
 
 /* 1 if srun loads Rollcall's plugin here, 0 if not, -1 if srun does not run. */
 int slurm_srun_has_plugin(void);
-
-/* The callback of slurm_read_lines. */
-typedef void line_reader(void *context, const char *path, int number, char *line);
-
-/* Calls `take` with each line of a Slurm config file, less its comment, following `include`. */
-int slurm_read_lines(const char *path, line_reader *take, void *context);
-
-/* `path` itself if it is absolute, otherwise in the folder of `file`. The caller frees it. */
-char *path_beside(const char *file, const char *path);

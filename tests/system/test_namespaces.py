@@ -52,6 +52,7 @@ def test_binding_and_stacks_are_read_in_a_pid_and_user_namespace(wrapped):
                  True)
 
 
+@pytest.mark.thorough
 def test_an_oom_kill_is_known_by_the_hosts_pid(wrapped):
     pid = wrapped.folder / "host-pid"
     pid.unlink(missing_ok=True)
@@ -62,7 +63,7 @@ def test_an_oom_kill_is_known_by_the_hosts_pid(wrapped):
     wait_for(lambda: "running" in wrapped.steps(wrapped.last_job()).values(), True)
     wrapped.on("n1", f"pgrep --oldest --full '^[a-z/]*sh -c echo up' >{pid}")
     assert job.finish().shown == ["crash.oom"], job
-    assert wrapped.srun("-wn1", "sh", "-c", "kill -KILL $$").shown == ["crash.signal"]
+    assert wrapped.srun("-wn1", "sh", "-c", "kill -SEGV $$").shown == ["crash.signal"]
 
 
 @pytest.mark.thorough

@@ -2,6 +2,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from harness import CHECKOUT, HOME, USER, call, wait_for
 
 PLUGSTACK = HOME / "etc/plugstack.conf"
@@ -65,6 +67,8 @@ def test_the_directives_of_a_piped_script_are_read(cluster):
     assert run("--chdir /tmp") == ([], "/tmp\x1f\nend\n")
 
 
+@pytest.mark.thorough
 def test_each_component_has_its_own_options(cluster):
-    job = cluster.salloc("-D/usr", ":", "--chdir", "/etc", "sh", "-c", "printenv SLURM_ROLLCALL_WORKDIRS", "-D/var")
+    job = cluster.salloc("-D/usr", ":", "--chdir", "/etc",
+                         "sh", "-c", "printenv SLURM_ROLLCALL_WORKDIRS", "-D/var")
     assert job.out == "/usr\x1f/etc\x1f\n", job
