@@ -9,7 +9,7 @@
 struct doctor {
     struct config config; /* the defaults if the file is unusable */
     char host[MAX_HOST_NAME + 1];
-    bool has_munge;
+    bool can_sign, uses_auth_slurm;
 
     json_object *hub;        /* its answer, or NULL */
     int64_t asked, answered; /* on the wall clock */
@@ -31,6 +31,9 @@ bool doctor_is_node(const struct doctor *doctor);
 
 /* Whether the hub belongs on this machine. */
 bool doctor_is_head(const struct doctor *doctor);
+
+/* Checks that auth/slurm or munge identifies users here. */
+void examine_credentials(struct doctor *doctor);
 
 /* Checks that plugstack.conf names one plugin that this Slurm can load. */
 void examine_plugin(struct doctor *doctor);

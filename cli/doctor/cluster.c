@@ -9,11 +9,19 @@ static void report_refusal(struct doctor *doctor, const struct call *call, int e
     const char *why = text_or(buf_text(&call->error), "no reason was given"),
                *hub = doctor->config.hub;
     struct finding *finding = NULL;
-    if (strstr(why, "Expired credential") || strstr(why, "Rewound credential")) {
+    const char *from_slurm = doctor->uses_auth_slurm ? strstr(why, SLURM_ERROR_PREFIX) : NULL;
+    if (strstr(why, "Expired credential") || strstr(why, "Rewound credential") ||
+        strstr(why, SLURM_ERROR_CLOCKS)) {
         finding = findings_add(&doctor->findings, CODE_DOCTOR_CLOCK, SEVERITY_FAIL, BLAME_SITE,
-                               "the clocks of %s and the hub at %s are too far apart for munge",
-                               doctor->host, hub);
+                               "the clocks of %s and the hub at %s are too far apart for %s",
+                               doctor->host, hub, from_slurm ? "auth/slurm" : "munge");
         finding_advise(finding, "Run chrony or another time service on both.");
+    } else if (from_slurm) {
+        finding = findings_add(&doctor->findings, CODE_DOCTOR_AUTH_SLURM, SEVERITY_FAIL, BLAME_SITE,
+                               "%s cannot authenticate to the hub at %s: %s", doctor->host, hub,
+                               from_slurm + strlen(SLURM_ERROR_PREFIX));
+        finding_advise(finding, "Both need the cluster's slurm.key or slurm.jwks, and the hub must "
+                                "run as root or SlurmUser.");
     } else if (strstr(why, "Invalid credential")) {
         finding = findings_add(&doctor->findings, CODE_DOCTOR_MUNGE, SEVERITY_FAIL, BLAME_SITE,
                                "%s and the hub at %s have different munge keys", doctor->host, hub);
@@ -63,8 +71,8 @@ void examine_hub(struct doctor *doctor)
 {
     auto_buf struct buf target = {0};
     struct call call = {0};
-    if (!doctor->config.hub || !doctor->has_munge) {
-        doctor_skip(doctor, doctor->config.hub ? "needs munge" : "needs the config");
+    if (!doctor->config.hub || !doctor->can_sign) {
+        doctor_skip(doctor, doctor->config.hub ? "needs munge or auth/slurm" : "needs the config");
         return;
     }
     buf_puts(&target, "/v1/doctor");
@@ -128,8 +136,8 @@ static const char *listed(const struct doctor *doctor, const char *name)
 
 void examine_clocks(struct doctor *doctor)
 {
-    static const char advice[] = "Run chrony or another time service on all machines: munge "
-                                 "refuses clocks that are minutes apart.";
+    static const char advice[] = "Run chrony or another time service on all machines: credentials "
+                                 "are refused if clocks are minutes apart.";
     /* The hub read its clock at some time between the question and the answer. */
     int64_t clock = json_number(doctor->hub, "clock", doctor->asked);
     int64_t ahead = doctor->asked - clock, behind = clock - doctor->answered;

@@ -1,4 +1,4 @@
-/* rollcall doctor: the table of its checks, and the local ones: config, munge and rollcalld. It
+/* rollcall doctor: the table of its checks, and the local ones: config and rollcalld. It
  * changes nothing, and needs neither root nor anything to be running. */
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -7,7 +7,6 @@
 #include "base/io.h"
 #include "cli/doctor/checks.h"
 #include "cli/lib/show.h"
-#include "client/munged.h"
 #include "ipc/message.h"
 
 void doctor_skip(struct doctor *doctor, const char *why)
@@ -87,28 +86,6 @@ static void examine_config(struct doctor *doctor)
                                                : "Fix that line, on every machine.");
 }
 
-static void examine_munge(struct doctor *doctor)
-{
-    const char *socket = doctor->config.munge_socket;
-    struct munged_result result = munged_call(socket, MUNGED_ENCODE, "rollcall doctor");
-    auto_free char *credential = result.text;
-    if (credential) {
-        result = munged_call(socket, MUNGED_DECODE, credential);
-        free(result.text);
-    }
-    doctor->has_munge = !result.error;
-    if (doctor->has_munge) {
-        buf_puts(&doctor->detail, "munged signs and verifies");
-        return;
-    }
-    struct finding *finding =
-        findings_add(&doctor->findings, CODE_DOCTOR_MUNGE, SEVERITY_FAIL, BLAME_SITE,
-                     "nothing can be signed on %s: %s", doctor->host, result.why);
-    finding_advise(finding, "Run: systemctl enable --now munge");
-    finding_advise(finding,
-                   "If munged has a socket of its own, set munge_socket in rollcall.conf.");
-}
-
 /* Connects to the socket that any user may use. Nothing is sent. */
 static int reach_daemon(const char *path)
 {
@@ -151,7 +128,7 @@ static const struct doctor_check {
     bool needs_hub, names_nodes;
 } doctor_checks[] = {
     {"config", examine_config},
-    {"munge", examine_munge},
+    {"munge", examine_credentials},
     {"hub", examine_hub},
     {"plugin", examine_plugin},
     {"daemon", examine_daemon},

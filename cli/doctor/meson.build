@@ -1,3 +1,3 @@
 uses = [cli_lib, common_launch]
 needs = [dependency('libelf')]
-sources = files('cluster.c', 'doctor.c', 'plugin.c', 'slurm_conf.c', 'trackers.c')
+sources = files('cluster.c', 'credentials.c', 'doctor.c', 'plugin.c', 'slurm_conf.c', 'trackers.c')

@@ -70,8 +70,8 @@
 #define STACKS_MIN_INTERVAL (SECOND / 2)
 /* How long a probe waits behind another before it gets a child of its own. */
 #define PROBE_WAIT (SECOND / 10)
-/* One call to munged. */
-#define MUNGE_DEADLINE (2 * SECOND)
+/* Making or checking one credential. */
+#define CREDENTIAL_DEADLINE (2 * SECOND)
 /* One request to the hub. */
 #define HUB_DEADLINE (5 * SECOND)
 /* One attempt to deliver a notification; and how long it is tried again. */

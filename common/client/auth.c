@@ -1,4 +1,4 @@
-/* Hashes and HMACs with OpenSSL, and the texts that munge signs. */
+/* Hashes and HMACs with OpenSSL, and the texts that credentials sign. */
 #include "client/auth.h"
 
 #include <openssl/core_names.h>
@@ -89,4 +89,17 @@ bool auth_parse_key_claim(const char *claim, struct pin *pin)
         return false;
     memcpy(pin->text, text, sizeof pin->text);
     return true;
+}
+
+char *auth_sealed_key(const unsigned char *secret, const struct pin *pin)
+{
+    auto_free char *claim = auth_key_claim(pin);
+    return text_format("%s %s", claim, auth_seal(secret, claim).text);
+}
+
+bool auth_parse_sealed_key(const unsigned char *secret, const char *reply, struct pin *pin)
+{
+    const char *space = strrchr(reply, ' ');
+    auto_free char *claim = space ? text_copy_prefix(reply, (size_t)(space - reply)) : NULL;
+    return claim && auth_seal_fits(secret, claim, space + 1) && auth_parse_key_claim(claim, pin);
 }

@@ -1,4 +1,4 @@
-/* The payloads of munge credentials, and the hashes in them.
+/* The payloads of credentials, and the hashes in them.
  *
  * The hub's credential names its TLS key. A client's credential names one request and that key, so
  * it is useless for another request, or to a server that has another key.
@@ -7,17 +7,22 @@
 
 #include "base/text.h"
 
-/* The header that carries a credential, and its two schemes. */
+/* The header that carries a credential, and its schemes. */
 #define AUTH_REQUEST_HEADER "Authorization"
 #define AUTH_MUNGE_SCHEME "Munge "
+#define AUTH_SLURM_SCHEME "Slurm "
 #define AUTH_TOKEN_SCHEME "Bearer "
 
-/* The reply header that gives a node's daemon a token, to use in place of munge for a while. */
+/* The reply header that gives a node's daemon a token, to use in place of credentials for a while.
+ */
 #define AUTH_TOKEN_HEADER "Rollcall-Token"
 #define AUTH_TOKEN_LIFETIME HOUR
 
 /* The header by which the hub recognises a daemon's request for its key. */
 #define AUTH_DAEMON_AGENT "User-Agent: rollcalld"
+
+/* The payload of the auth/slurm credential with which a client asks for the hub's key. */
+#define AUTH_HELLO_CLAIM "rollcall hello"
 
 /* The sizes of an HMAC key, of a hash in hex, and of a pin. */
 #define AUTH_KEY_BYTES 32
@@ -48,3 +53,10 @@ char *auth_key_claim(const struct pin *pin);
 
 /* Reads such a payload. False, with `pin` unchanged, for any other text. */
 bool auth_parse_key_claim(const char *claim, struct pin *pin);
+
+/* The hub's reply to an auth/slurm credential with this secret: that payload and its HMAC. The
+ * caller frees it. */
+char *auth_sealed_key(const unsigned char *secret, const struct pin *pin);
+
+/* Reads such a reply. False, with `pin` unchanged, unless it was made with this secret. */
+bool auth_parse_sealed_key(const unsigned char *secret, const char *reply, struct pin *pin);

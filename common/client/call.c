@@ -70,7 +70,7 @@ static int finish_transfer(struct call *call, const struct config *config, CURLc
         return 0;
     }
     if (result == CURLE_SSL_PINNEDPUBKEYNOTMATCH)
-        buf_printf(&call->error, "the server at %s does not have the key that munge vouched for",
+        buf_printf(&call->error, "the server at %s does not have the key that was vouched for",
                    config->hub);
     else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
         buf_printf(&call->error,
@@ -83,14 +83,31 @@ static int finish_transfer(struct call *call, const struct config *config, CURLc
     return -EHOSTUNREACH;
 }
 
-/* The key is public and munge signs it, so plain HTTP is safe, and saves the hub a handshake. */
-void call_prepare_key(struct call *call, const struct config *config)
+/* The key is public and signed, so plain HTTP is safe, and saves the hub a handshake. */
+void call_prepare_key(struct call *call, const struct config *config,
+                      const struct credential_result *hello)
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
     auto_free char *url = text_format("http%s/v1/key", strchr(hub, ':'));
     add_header(call, "Connection: close");
     prepare_transfer(call, url, HUB_DEADLINE);
+    call->offered_slurm = !hello->error;
+    memcpy(call->secret, hello->secret, sizeof call->secret);
+    text_set(call->why_not_slurm, hello->why);
+    if (!call->offered_slurm)
+        return;
+    /* It goes last, since the hub looks for AUTH_DAEMON_AGENT in a request's first bytes. */
+    auto_free char *header =
+        text_format(AUTH_REQUEST_HEADER ": " AUTH_SLURM_SCHEME "%s", hello->text);
+    add_header(call, header);
+}
+
+/* Completes an error of munge's. The client cannot tell which of the two the cluster relies on. */
+static void add_why_not_slurm(struct call *call)
+{
+    if (*call->why_not_slurm)
+        buf_printf(&call->error, "; %s", call->why_not_slurm);
 }
 
 int call_finish_key(struct call *call, const struct config *config, CURLcode result)
@@ -98,21 +115,38 @@ int call_finish_key(struct call *call, const struct config *config, CURLcode res
     int error = finish_transfer(call, config, result);
     if (error || call->status == 200)
         return error;
-    char reason[200];
+    char reason[512];
     text_set(reason, json_text(call->reply, "error"));
     buf_printf(&call->error, "the hub at %s does not give its key: ", config->hub);
     if (call->status == 401)
         buf_puts(&call->error, "it is too old to encrypt, and must be upgraded");
     else
         buf_printf(&call->error, "status %ld%s%s", call->status, *reason ? ", " : "", reason);
+    if (text_after(reason, MUNGE_ERROR_PREFIX))
+        add_why_not_slurm(call);
     return -EPERM;
 }
 
+bool call_accept_slurm_key(struct call *call, struct pin *pin)
+{
+    if (!call->offered_slurm)
+        return false;
+    if (auth_parse_sealed_key(call->secret, buf_text(&call->received), pin))
+        return true;
+    char *refusal = strstr(buf_text(&call->received), "\n" SLURM_ERROR_PREFIX);
+    if (refusal) {
+        text_set(call->why_not_slurm, refusal + 1);
+        *refusal = '\0';
+    }
+    return false;
+}
+
 int call_accept_key(struct call *call, const struct config *config,
-                    const struct munged_result *decoded, struct pin *pin)
+                    const struct credential_result *decoded, struct pin *pin)
 {
     if (decoded->error == -EAGAIN) {
         buf_puts(&call->error, decoded->why);
+        add_why_not_slurm(call);
         return -EAGAIN;
     }
     bool from_hub =
@@ -126,6 +160,8 @@ int call_accept_key(struct call *call, const struct config *config,
         buf_printf(&call->error, "it comes from uid %u, who is not hub_user", decoded->uid);
     else
         buf_puts(&call->error, "its credential names no key");
+    if (decoded->error)
+        add_why_not_slurm(call);
     return -EPERM;
 }
 
@@ -184,14 +220,18 @@ int call_finish(struct call *call, const struct config *config, CURLcode result)
     return refusal ? -EREMOTEIO : -EPROTO;
 }
 
-static int fetch_key(struct call *call, const struct config *config, struct pin *pin)
+static int fetch_key(struct call *call, const struct config *config, struct pin *pin,
+                     bool *by_slurm)
 {
-    call_prepare_key(call, config);
+    struct credential_result hello = credential_call(NULL, SLURM_ENCODE, AUTH_HELLO_CLAIM);
+    call_prepare_key(call, config, &hello);
+    free(hello.text);
     int error = call_finish_key(call, config, curl_easy_perform(call->curl));
-    if (error)
+    *by_slurm = !error && call_accept_slurm_key(call, pin);
+    if (error || *by_slurm)
         return error;
-    struct munged_result decoded =
-        munged_call(config->munge_socket, MUNGED_DECODE, buf_text(&call->received));
+    struct credential_result decoded =
+        credential_call(config->munge_socket, MUNGE_DECODE, buf_text(&call->received));
     error = call_accept_key(call, config, &decoded, pin);
     free(decoded.text);
     return error;
@@ -202,16 +242,19 @@ int call_run(struct call *call, const struct config *config, const char *target,
 {
     struct call_request request = {target, body, timeout};
     struct pin pin = {0};
-    int error = fetch_key(call, config, &pin);
+    bool by_slurm;
+    int error = fetch_key(call, config, &pin, &by_slurm);
     if (error)
         return error;
     auto_free char *claim = call_claim(&request, &pin);
-    struct munged_result credential = munged_call(config->munge_socket, MUNGED_ENCODE, claim);
+    struct credential_result credential =
+        credential_call(config->munge_socket, by_slurm ? SLURM_ENCODE : MUNGE_ENCODE, claim);
     if (credential.error) {
         buf_puts(&call->error, credential.why);
         return -EAGAIN;
     }
-    error = call_prepare(call, config, &request, &pin, AUTH_MUNGE_SCHEME, credential.text);
+    error = call_prepare(call, config, &request, &pin,
+                         by_slurm ? AUTH_SLURM_SCHEME : AUTH_MUNGE_SCHEME, credential.text);
     free(credential.text);
     return error ? error : call_finish(call, config, curl_easy_perform(call->curl));
 }

@@ -1,15 +1,16 @@
 /* One request to the hub, with libcurl.
  *
- * A client first fetches the hub's key, which comes in a munge credential. Everything else goes
- * over TLS to that key alone. Commands use call_run(); lib/hub_client.h takes the same steps on
- * an event loop.
+ * A client first fetches the hub's key, and offers an auth/slurm credential if it can make one. If
+ * the hub accepts that, both use auth/slurm; otherwise the key comes in a munge credential.
+ * Everything else goes over TLS to that key alone. Commands use call_run(); hub_request.h takes the
+ * same steps on an event loop.
  */
 #pragma once
 
 #include <curl/curl.h>
 
 #include "client/auth.h"
-#include "client/munged.h"
+#include "client/credential.h"
 #include "config/config.h"
 #include "proto/json.h"
 
@@ -21,6 +22,11 @@ struct call {
     struct curl_slist *headers;
     struct buf received;
 
+    /* While the key is fetched: the offered credential's secret, or why auth/slurm is not used. */
+    bool offered_slurm;
+    unsigned char secret[AUTH_KEY_BYTES];
+    char why_not_slurm[256];
+
     /* The outcome. */
     long status;
     json_object *reply;
@@ -31,15 +37,21 @@ struct call {
 /* Forgets the last request and its outcome. */
 void call_reset(struct call *call);
 
-/* Sets up `curl` to fetch the hub's key. */
-void call_prepare_key(struct call *call, const struct config *config);
+/* Sets up `curl` to fetch the hub's key. `hello` is the result of SLURM_ENCODE for
+ * AUTH_HELLO_CLAIM, and may be an error. */
+void call_prepare_key(struct call *call, const struct config *config,
+                      const struct credential_result *hello);
 
-/* Takes libcurl's result for that. After 0, `received` holds the credential to decode. */
+/* Takes libcurl's result for that. */
 int call_finish_key(struct call *call, const struct config *config, CURLcode result);
+
+/* Sets `pin` if the hub has proved its key by auth/slurm. If not, `received` holds the munge
+ * credential to decode. */
+bool call_accept_slurm_key(struct call *call, struct pin *pin);
 
 /* Sets `pin` if the decoded credential names a key, and root or hub_user made it. */
 int call_accept_key(struct call *call, const struct config *config,
-                    const struct munged_result *decoded, struct pin *pin);
+                    const struct credential_result *decoded, struct pin *pin);
 
 /* What to send. */
 struct call_request {
@@ -48,7 +60,7 @@ struct call_request {
     int64_t timeout;
 };
 
-/* The payload of the request's munge credential. The caller frees it. */
+/* The payload of the request's credential. The caller frees it. */
 char *call_claim(const struct call_request *request, const struct pin *pin);
 
 /* Sets up `curl` to send the request to the hub that has this key. */

@@ -30,6 +30,10 @@ write_slurm_config() {
         gres=" Gres=gpu:4"
         write_gres_config
     fi
+    if [[ $auth == slurm ]]; then
+        slurm_lines=(AuthType=auth/slurm CredType=cred/slurm "${slurm_lines[@]}")
+        (umask 077 && head --bytes=1024 /dev/urandom >"$home/etc/slurm.key")
+    fi
     if $configless; then
         slurm_lines=(SlurmctldParameters=enable_configless "${slurm_lines[@]}")
         touch "$home/configless"

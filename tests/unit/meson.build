@@ -18,7 +18,7 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
   dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
 
 # These wait for real processes by the real clock, so scripts/test never lowers their priority.
-timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'munged_queue', 'pidfd', 'script', 'site_scripts',
+timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'pidfd', 'script', 'site_scripts',
   'spawn', 'worker']
 
 foreach subject : [
@@ -31,7 +31,7 @@ foreach subject : [
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
   'launch', 'script', 'stacks', 'python', 'child', 'spawn', 'stat', 'blocked',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
-  'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'munged_queue', 'manual',
+  'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'cgroup', 'submit_options',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',

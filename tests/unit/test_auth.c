@@ -45,7 +45,7 @@ TEST(test_only_the_pin_may_be_left_out_and_only_where_that_is_allowed)
     }
 }
 
-static bool accepts_key(struct munged_result decoded)
+static bool accepts_key(struct credential_result decoded)
 {
     struct config defaults;
     struct call call = {0};
@@ -60,18 +60,20 @@ static bool accepts_key(struct munged_result decoded)
 
 TEST(test_a_key_is_trusted_only_from_the_hubs_user)
 {
-    assert_true(accepts_key((struct munged_result){.text = "rollcall key " PIN}));
-    assert_false(accepts_key((struct munged_result){.text = "rollcall key " PIN, .uid = 4242}));
-    assert_false(accepts_key((struct munged_result){.error = -EACCES}));
-    assert_false(accepts_key((struct munged_result){.text = "rollcall key "}));
-    assert_false(accepts_key((struct munged_result){.text = "rollcall key " PIN ";sha256//" PIN}));
-    assert_false(accepts_key((struct munged_result){.text = "rollcall request GET / " PIN}));
+    assert_true(accepts_key((struct credential_result){.text = "rollcall key " PIN}));
+    assert_false(accepts_key((struct credential_result){.text = "rollcall key " PIN, .uid = 4242}));
+    assert_false(accepts_key((struct credential_result){.error = -EACCES}));
+    assert_false(accepts_key((struct credential_result){.text = "rollcall key "}));
+    assert_false(
+        accepts_key((struct credential_result){.text = "rollcall key " PIN ";sha256//" PIN}));
+    assert_false(accepts_key((struct credential_result){.text = "rollcall request GET / " PIN}));
 }
 
 TEST(test_a_missing_munged_is_distinguished_from_a_bad_credential)
 {
-    struct munged_result result = munged_call(scratch("no.socket"), MUNGED_ENCODE, "claim");
+    struct credential_result result = credential_call(scratch("no.socket"), MUNGE_ENCODE, "claim");
     assert_null(result.text);
     assert_contains(result.why, "no.socket");
-    assert_int_equal(munged_call(scratch("no.socket"), MUNGED_DECODE, "MUNGE:x:").error, -EAGAIN);
+    assert_int_equal(credential_call(scratch("no.socket"), MUNGE_DECODE, "MUNGE:x:").error,
+                     -EAGAIN);
 }

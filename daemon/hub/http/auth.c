@@ -4,6 +4,7 @@
 #include "base/user.h"
 #include "hub/core/privacy.h"
 #include "hub/http/connections.h"
+#include "hub/http/replay_cache.h"
 #include "hub/http/token.h"
 
 static bool path_matches(const char *pattern, const char *path)
@@ -41,7 +42,7 @@ static void check_token(struct request *request, const char *text)
     request->uid = token.uid;
 }
 
-static void on_credential_decoded(struct munged_result *result, void *context)
+static void on_credential_decoded(struct credential_result *result, void *context)
 {
     struct request *request = context;
     if (result->error) {
@@ -57,15 +58,29 @@ static void on_credential_decoded(struct munged_result *result, void *context)
     request_resume(request);
 }
 
+/* The credential that asks for the hub's key travels in the clear, so it must prove no user. */
+static void on_slurm_credential_decoded(struct credential_result *result, void *request)
+{
+    if (text_equal(result->text, AUTH_HELLO_CLAIM))
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "the credential is for another request");
+    else if (!result->error && !replay_cache_add(result, clock_wall()))
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED, SLURM_ERROR_PREFIX "replayed credential");
+    else
+        on_credential_decoded(result, request);
+}
+
 static void identify(struct request *request)
 {
     const char *header = request_header(request, AUTH_REQUEST_HEADER), *rest;
     if ((rest = text_after(header, AUTH_TOKEN_SCHEME)))
         check_token(request, rest);
     else if ((rest = text_after(header, AUTH_MUNGE_SCHEME)))
-        request_ask_munged(request, MUNGED_DECODE, rest, on_credential_decoded);
+        request_run_credential_task(request, MUNGE_DECODE, rest, on_credential_decoded);
+    else if ((rest = text_after(header, AUTH_SLURM_SCHEME)))
+        request_run_credential_task(request, SLURM_DECODE, rest, on_slurm_credential_decoded);
     else
-        request_refuse(request, MHD_HTTP_UNAUTHORIZED, "a munge credential is required");
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED,
+                       "an auth/slurm or munge credential is required");
 }
 
 static bool is_rate_limited(const struct request *request)
@@ -93,7 +108,7 @@ static void check_limits(struct request *request)
 }
 
 /* An overloaded hub would otherwise spend all its time on requests whose clients have timed out.
- * Without a token, the answer also takes a call to munged. */
+ * Without a token, the answer also waits for a credential to be checked. */
 static bool is_stale(const struct request *request)
 {
     bool has_token = text_after(request_header(request, AUTH_REQUEST_HEADER), AUTH_TOKEN_SCHEME);

@@ -1,7 +1,7 @@
 /* Who sent a request, and whether they may. The sender is known before any of the body is kept.
  *
- * A munge credential proves a user. A node token, which only root can get, proves a node's daemon.
- * A web token proves a user to the web page, and allows only reading.
+ * A credential of munge or auth/slurm proves a user. A node token, which only root can get, proves
+ * a node's daemon. A web token proves a user to the web page, and allows only reading.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ const struct route *route_find(const struct route *routes, const char *method, c
                                bool *path_known);
 
 /* Routes the request by its headers, and refuses it unless it is allowed. It may instead suspend
- * it for munged: call it again when it resumes. */
+ * it to check a credential: call it again when it resumes. */
 void auth_admit(struct request *request, const struct route *routes, const char *method,
                 const char *path);
 

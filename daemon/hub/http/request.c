@@ -74,24 +74,24 @@ void request_resume(struct request *request)
     timer_hasten(requests.batch_timer, reply_batch_delay());
 }
 
-static void on_munged(struct munged_result *result, void *context)
+static void on_credential_task_done(struct credential_result *result, void *context)
 {
     struct request *request = context;
-    request->munged = NULL;
-    request->munged_done(result, request);
+    request->credential_job = NULL;
+    request->credential_done(result, request);
 }
 
-void request_ask_munged(struct request *request, enum munged_task task, const char *text,
-                        munged_callback *done)
+void request_run_credential_task(struct request *request, enum credential_task task,
+                                 const char *text, credential_callback *done)
 {
     if (requests.stopping) {
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is stopping");
         return;
     }
-    request->munged_done = done;
-    request->munged =
-        munged_submit(hub_service.base, hub_config()->munge_socket, task, text, on_munged, request);
-    suspend(request, TOPIC_MUNGED);
+    request->credential_done = done;
+    request->credential_job = credential_submit(hub_service.base, hub_config()->munge_socket, task,
+                                                text, on_credential_task_done, request);
+    suspend(request, TOPIC_CREDENTIAL);
 }
 
 static void add_headers(const struct request *request, const char *type)
@@ -229,7 +229,8 @@ void request_free(struct request *request)
     if (request->free_context)
         request->free_context(request->context);
     rate_limit_leave(&request->quota);
-    munged_cancel(request->munged);
+    credential_cancel(request->credential_job);
+    free(request->why_not_slurm);
     json_object_put(request->body);
     buf_free(&request->upload);
     free(request->target);

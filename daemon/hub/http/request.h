@@ -6,11 +6,11 @@
 #include <sys/queue.h>
 
 #include "hub/http/rate_limit.h"
-#include "lib/munged_queue.h"
+#include "lib/credential_queue.h"
 #include "proto/json.h"
 
 /* What a request can wait for. */
-enum topic { TOPIC_OWN, TOPIC_MUNGED, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS, TOPIC_COUNT };
+enum topic { TOPIC_OWN, TOPIC_CREDENTIAL, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS, TOPIC_COUNT };
 
 /* A request and its reply. The server owns it. */
 struct request {
@@ -32,9 +32,10 @@ struct request {
     struct MHD_Connection *connection;
     struct MHD_Response *response;
     int status;
-    char *claim;               /* the payload of its munge credential, once that is decoded */
-    struct munged_job *munged; /* while it waits for one */
-    munged_callback *munged_done;
+    char *claim;                           /* the payload of its credential, once that is decoded */
+    struct credential_job *credential_job; /* while it waits for one */
+    credential_callback *credential_done;
+    char *why_not_slurm; /* why the credential that came with a request for the key was refused */
     bool encrypted, via_node_token;
     struct buf upload;
     struct event *timer;
@@ -81,10 +82,10 @@ void requests_wake(enum topic topic);
 /* The first request that waits for the topic, or NULL. LIST_NEXT(request, link) gives the rest. */
 struct request *requests_waiting(enum topic topic);
 
-/* Suspends the request while munged works. `done` gets the request as its context, and must answer
- * it or call request_resume(). */
-void request_ask_munged(struct request *request, enum munged_task task, const char *text,
-                        munged_callback *done);
+/* Suspends the request while a credential is made or checked. `done` gets the request as its
+ * context, and must answer it or call request_resume(). */
+void request_run_credential_task(struct request *request, enum credential_task task,
+                                 const char *text, credential_callback *done);
 
 /* Lets a suspended request go on. Does nothing to any other. */
 void request_resume(struct request *request);

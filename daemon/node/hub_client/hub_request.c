@@ -32,12 +32,12 @@ static void start_transfer(struct hub_request *request, int error)
         fail(request, -EIO, "libcurl cannot start the request");
 }
 
-static void call_munged(struct hub_request *request, enum munged_task task, const char *text,
-                        munged_callback *done)
+static void run_credential_task(struct hub_request *request, enum credential_task task,
+                                const char *text, credential_callback *done)
 {
     const struct hub_client *client = request->client;
-    request->munged = munged_submit(client->transport->base, client->config->munge_socket, task,
-                                    text, done, request);
+    request->credential_job = credential_submit(
+        client->transport->base, client->config->munge_socket, task, text, done, request);
 }
 
 static void send_with(struct hub_request *request, const char *scheme, const char *credential)
@@ -46,49 +46,75 @@ static void send_with(struct hub_request *request, const char *scheme, const cha
                                          &request->pin, scheme, credential));
 }
 
-static void on_credential(struct munged_result *result, void *context)
+/* The next request fetches the key again, which also chooses between auth/slurm and munge anew. */
+static void forget_key(struct hub_request *request)
+{
+    if (text_equal(request->client->pin.text, request->pin.text))
+        request->client->pin = (struct pin){0};
+}
+
+static void on_credential(struct credential_result *result, void *context)
 {
     struct hub_request *request = context;
-    request->munged = NULL;
-    if (result->error)
+    request->credential_job = NULL;
+    if (result->error) {
+        forget_key(request);
         fail(request, -EAGAIN, result->why);
-    else
-        send_with(request, AUTH_MUNGE_SCHEME, result->text);
+    } else {
+        send_with(request, request->by_slurm ? AUTH_SLURM_SCHEME : AUTH_MUNGE_SCHEME, result->text);
+    }
 }
 
 static void authenticate_and_send(struct hub_request *request)
 {
     const struct hub_client *client = request->client;
     request->pin = client->pin;
+    request->by_slurm = client->by_slurm;
     request->used_token = client->token && client->token_expires > clock_steady();
     if (request->used_token) {
         send_with(request, AUTH_TOKEN_SCHEME, client->token);
         return;
     }
     auto_free char *claim = call_claim(&request->message, &request->pin);
-    call_munged(request, MUNGED_ENCODE, claim, on_credential);
+    run_credential_task(request, request->by_slurm ? SLURM_ENCODE : MUNGE_ENCODE, claim,
+                        on_credential);
 }
 
-static void on_key_decoded(struct munged_result *result, void *context)
+static void on_key_decoded(struct credential_result *result, void *context)
 {
     struct hub_request *request = context;
     struct hub_client *client = request->client;
-    request->munged = NULL;
+    request->credential_job = NULL;
     int error = call_accept_key(&request->call, client->config, result, &client->pin);
-    if (error)
+    if (error) {
         finish(request, error);
-    else
-        authenticate_and_send(request);
+        return;
+    }
+    client->by_slurm = false;
+    authenticate_and_send(request);
 }
 
 static void on_key_fetched(struct hub_request *request, CURLcode result)
 {
     int error = call_finish_key(&request->call, request->client->config, result);
     request->fetching_key = false;
-    if (error)
+    if (error) {
         finish(request, error);
-    else
-        call_munged(request, MUNGED_DECODE, buf_text(&request->call.received), on_key_decoded);
+    } else if (call_accept_slurm_key(&request->call, &request->client->pin)) {
+        request->client->by_slurm = true;
+        authenticate_and_send(request);
+    } else {
+        run_credential_task(request, MUNGE_DECODE, buf_text(&request->call.received),
+                            on_key_decoded);
+    }
+}
+
+static void on_hello(struct credential_result *result, void *context)
+{
+    struct hub_request *request = context;
+    request->credential_job = NULL;
+    call_prepare_key(&request->call, request->client->config, result);
+    start_transfer(request, 0);
 }
 
 /* Renewal is spread out, or nodes that came back together would all renew together. */
@@ -105,12 +131,14 @@ static void on_reply(struct hub_request *request, CURLcode result)
     struct hub_client *client = request->client;
     int error = call_finish(&request->call, client->config, result);
     bool new_key = result == CURLE_SSL_PINNEDPUBKEYNOTMATCH;
-    /* A hub that is only slow keeps its tokens, and must not get the extra load of munge
+    /* A hub that is only slow keeps its tokens, and must not get the extra load of
      * credentials. */
     bool restarted = new_key || result == CURLE_COULDNT_CONNECT ||
                      (request->used_token && request->call.status == 401);
-    if (new_key && text_equal(client->pin.text, request->pin.text))
-        client->pin = (struct pin){0};
+    const char *refusal = buf_text(&request->call.error);
+    if (new_key || text_after(refusal, MUNGE_ERROR_PREFIX) ||
+        text_after(refusal, SLURM_ERROR_PREFIX))
+        forget_key(request);
     if (restarted)
         text_replace(&client->token, NULL);
     if (!error && request->call.token)
@@ -127,19 +155,17 @@ void hub_request_post(struct hub_request *request, const char *target, const cha
     text_replace(&request->body, body);
     request->message = (struct call_request){target, request->body, timeout};
     request->fetching_key = !*request->client->pin.text;
-    if (request->fetching_key) {
-        call_prepare_key(&request->call, request->client->config);
-        start_transfer(request, 0);
-    } else {
+    if (request->fetching_key)
+        run_credential_task(request, SLURM_ENCODE, AUTH_HELLO_CLAIM, on_hello);
+    else
         authenticate_and_send(request);
-    }
 }
 
 void hub_request_free(struct hub_request *request)
 {
-    if (request->busy && !request->munged)
+    if (request->busy && !request->credential_job)
         curl_multi_remove_handle(request->client->transport->multi, request->call.curl);
-    munged_cancel(request->munged);
+    credential_cancel(request->credential_job);
     call_free(&request->call);
     free(request->body);
 }

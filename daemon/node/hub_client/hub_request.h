@@ -1,9 +1,9 @@
 /* A node's requests to the hub, on an event loop. Each fetches the hub's key if that is unknown,
- * gets a munge credential if there is no token, and is then sent. None of these steps blocks. */
+ * gets a credential if there is no token, and is then sent. None of these steps blocks. */
 #pragma once
 
 #include "client/call.h"
-#include "lib/munged_queue.h"
+#include "lib/credential_queue.h"
 
 /* libcurl on the event loop. */
 struct hub_transport {
@@ -17,6 +17,7 @@ struct hub_client {
     struct hub_transport *transport;
     const struct config *config;
     struct pin pin;
+    bool by_slurm; /* the key was proved by auth/slurm, so credentials are of that kind */
     char *token;
     int64_t token_expires; /* on the steady clock */
     bool unreached;        /* the latest request did not get to the hub */
@@ -34,8 +35,8 @@ struct hub_request {
     struct call_request message;
     char *body;
     struct pin pin; /* the hub's key that this request was sent to */
-    struct munged_job *munged;
-    bool fetching_key, used_token;
+    struct credential_job *credential_job;
+    bool fetching_key, used_token, by_slurm;
 };
 
 /* Starts libcurl. The transport must not move afterwards. */

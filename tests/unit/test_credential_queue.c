@@ -2,12 +2,12 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "lib/munged_queue.h"
+#include "lib/credential_queue.h"
 #include "support.h"
 
 #define CALLS 100 /* more than run at once */
 
-static void count_timeout(struct munged_result *result, void *count)
+static void count_timeout(struct credential_result *result, void *count)
 {
     assert_int_equal(result->error, -EAGAIN);
     assert_contains(result->why, "does not answer");
@@ -32,10 +32,12 @@ TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
     assert_int_equal(listen(hung, CALLS), 0);
     struct event_base *base = event_base_new();
 
-    munged_cancel(munged_submit(base, path, MUNGED_ENCODE, "running", count_timeout, &cancelled));
+    credential_cancel(
+        credential_submit(base, path, MUNGE_ENCODE, "running", count_timeout, &cancelled));
     for (int i = 0; i < CALLS; i++)
-        assert_non_null(munged_submit(base, path, MUNGED_ENCODE, "x", count_timeout, &timeouts));
-    munged_cancel(munged_submit(base, path, MUNGED_ENCODE, "queued", count_timeout, &cancelled));
+        assert_non_null(credential_submit(base, path, MUNGE_ENCODE, "x", count_timeout, &timeouts));
+    credential_cancel(
+        credential_submit(base, path, MUNGE_ENCODE, "queued", count_timeout, &cancelled));
     event_base_once(base, -1, EV_TIMEOUT, on_tick, &timeouts, NULL);
     event_base_loop(base, EVLOOP_ONCE);
     assert_int_equal(timeouts_at_tick, 0);
@@ -43,7 +45,7 @@ TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
         event_base_loop(base, EVLOOP_ONCE);
 
     /* Now that calls are overdue, a new one fails in the loop's next pass. */
-    munged_submit(base, path, MUNGED_ENCODE, "late", count_timeout, &timeouts);
+    credential_submit(base, path, MUNGE_ENCODE, "late", count_timeout, &timeouts);
     event_base_loop(base, EVLOOP_ONCE);
     assert_int_equal(timeouts, CALLS + 1);
 
