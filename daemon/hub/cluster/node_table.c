@@ -15,6 +15,8 @@
 #define MIN_CLOCK_STEP SECOND
 
 static struct cluster table;
+static bool has_view; /* the table has been built from a view of Slurm */
+static int64_t join_count;
 
 struct cluster *node_table(void)
 {
@@ -47,7 +49,8 @@ static void add_node(struct cluster *fresh, const char *name, const struct slurm
         node_session_open(node);
         /* Slurm forgets the drain of a node that is deleted and added again. No admin resumed it.
          */
-        node->hold.unsure |= table.nodes.count && node->hold.kind != HOLD_NONE;
+        node->hold.unsure |= has_view && node->hold.kind != HOLD_NONE;
+        join_count += has_view;
     }
     struct node_session *session = session_of(node);
     node->drained = run->drained;
@@ -129,11 +132,18 @@ void node_table_update(void)
         add_partition(&fresh, hub_config(), partition);
     release(&table);
     table = fresh;
+    has_view = slurm_view() != NULL;
     connections_set_clients((int64_t)table.nodes.count);
+}
+
+int64_t node_table_join_count(void)
+{
+    return join_count;
 }
 
 void node_table_close(void)
 {
+    has_view = false;
     release(&table);
 }
 

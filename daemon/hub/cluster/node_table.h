@@ -10,6 +10,9 @@ struct cluster *node_table(void);
 /* Makes the table match Slurm's view and the config. */
 void node_table_update(void);
 
+/* How many nodes have been added since Slurm's first view. */
+int64_t node_table_join_count(void);
+
 /* Frees all nodes and their sessions. */
 void node_table_close(void);
 

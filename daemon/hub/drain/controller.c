@@ -158,8 +158,14 @@ static void on_reply(struct slurm_reply *reply, const char *error)
         controller.heard_at = clock_steady();
         controller.failed_polls = 0;
         controller.versions = reply->versions;
+        int64_t joined = node_table_join_count();
         if (slurm_view_update(&reply->view))
             node_table_update();
+        /* Slurm adds a dynamic node to its partitions without marking them as changed. */
+        if (node_table_join_count() > joined) {
+            controller.versions.partitions = 0;
+            controller.poll_wanted = true;
+        }
     } else {
         log_debug("polling Slurm failed: %s", error);
         controller.failed_polls++;
