@@ -16,6 +16,7 @@
 #include "launch/forwarded.h"
 #include "launch/gpu_request.h"
 #include "launch/launch.h"
+#include "launch/probe.h"
 #include "launch_confirm.h"
 #include "plugin.h"
 
@@ -222,6 +223,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
     fields_put_number(&fields, "acknowledges", 1); /* it acknowledges texts by their ids */
+    fields_put_number(&fields, "container", step_in_container(env));
     describe_binding(spank, env, &fields);
     describe_gpus(env, &fields);
     watched = !alloc_failures() && daemon_client_start(&step, env, socket_path, &fields) == 0;

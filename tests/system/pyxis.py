@@ -9,7 +9,7 @@ PLUGSTACK = HOME / "etc/plugstack.conf"
 @contextmanager
 def pyxis(cluster, first, enroot=""):
     """Lists it in plugstack.conf, before Rollcall if `first`. srun and slurmstepd read that file
-    each time. `enroot` is a folder with a mounts.d."""
+    each time. `enroot` is a folder with a hooks.d."""
     plugin = cluster.folder / "spank_pyxis.so"
     if not plugin.exists():
         call("gcc", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", plugin,

@@ -1,12 +1,14 @@
 """A job gets the same verdict inside a container as outside."""
 import shlex
+import shutil
 
 import pytest
 
 from batch import Batch
-from containers import RUNTIMES, inside
-from harness import SLOW_HEARTBEAT, USER, wait_for
+from containers import RUNTIMES, image, inside
+from harness import CHECKOUT, SLOW_HEARTBEAT, USER, wait_for
 from pytorch import DEBIAN, Torch, install
+from pyxis import pyxis
 from test_gloo_hangs import LINES, PROGRAM, STALL_AFTER
 from test_pytorch_crashes import EXPECTED, finish
 from test_stacks import running
@@ -98,6 +100,36 @@ def test_nccl_is_watched(cluster, runtime):
         assert job.culprits("hang.deadlock") == "1"
     finally:
         job.cancel()
+
+
+def install_hook(cluster):
+    """Returns enroot's configuration folder."""
+    folder = cluster.folder / "enroot"
+    trackers = cluster.srun("printenv", "SLURM_ROLLCALL_TRACKERS").ok().out.strip()
+    for name in ("hooks.d", "bin"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    shutil.copy(f"{trackers}/enroot-hook.sh", folder / "hooks.d/90-rollcall.sh")
+    shutil.copy(CHECKOUT / "tests/programs/pyxis/enroot-mount", folder / "bin")
+    return folder
+
+
+@pytest.mark.parametrize("first", [True, pytest.param(False, marks=thorough)])
+def test_pyxis_brings_the_tracker_in_with_enroots_hook_and_is_quiet_without(cluster, first):
+    for enroot in ("", install_hook(cluster)):
+        with pyxis(cluster, first, enroot):
+            job = cluster.srun(f"--container-image={image('old')}", "--container-remap-root",
+                               "/opt/hello").ok()
+        assert (job.out, job.err) == ("hello\n", "")
+        assert ("could not be loaded in its container" in cluster.why().out) == (not enroot)
+
+
+@thorough
+def test_an_mpi_deadlock_under_pyxis(cluster):
+    with pyxis(cluster, True, install_hook(cluster)):
+        job = deadlock(cluster, f"srun --mpi=pmi2 --container-image={image('full')} "
+                       "--container-remap-root --container-mounts=/usr,/etc/alternatives,/tmp "
+                       "--container-workdir=$PWD ./shapes-mpich mismatch")
+        assert job.culprits("hang.deadlock") == "2", job
 
 
 def torch_in(cluster, runtime):

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "health/adapter.h"
+#include "procfs/pidns.h"
 #include "procfs/procfile.h"
 #include "procfs/stat.h"
 
@@ -206,10 +207,13 @@ int64_t usage_count_threads(int pid, const int32_t *except, size_t count)
     int64_t threads = 0;
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     auto_closedir DIR *folder = dir_open(AT_FDCWD, path);
+    bool nested = folder && pidns_depth(dirfd(folder), pid) > 0;
     for (struct dirent *entry; folder && (entry = dir_next(folder));) {
+        int tid = (int)strtol(entry->d_name, NULL, 10);
+        tid = nested ? pidns_own_pid(dirfd(folder), tid) : tid;
         bool counts = true;
         for (size_t i = 0; i < count; i++)
-            counts &= except[i] != strtol(entry->d_name, NULL, 10);
+            counts &= except[i] != tid;
         threads += counts;
     }
     return threads;

@@ -39,7 +39,7 @@ char *usage_blocked_on(int tid);
  * cannot block, so it has the kernel's name for the wait, where that is shown. */
 struct label usage_waits_in(int pid);
 
-/* Counts the threads of a process, except those listed. */
+/* Counts the threads of a process, except those listed by their ids in its own PID namespace. */
 int64_t usage_count_threads(int pid, const int32_t *except, size_t count);
 
 struct check_pass;

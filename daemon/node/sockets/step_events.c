@@ -4,6 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/user.h"
+#include "ipc/page.h"
+#include "node/context/context.h"
 #include "node/health/monitor.h"
 #include "node/hub_client/uplink.h"
 #include "node/placement/placement.h"
@@ -13,6 +16,14 @@
 #include "node/steps/node_faults.h"
 #include "node/steps/rank_exits.h"
 #include "node/steps/task_exit.h"
+
+static bool is_to_be_tracked(const struct step *step)
+{
+    const struct config *config = node_config();
+    return config->tracker && !step->hang_off &&
+           user_job_in_scope(config->tracker_users, config->tracker_partitions, (uid_t)step->uid,
+                             step->partition);
+}
 
 static int open_proc(void)
 {
@@ -33,6 +44,9 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     step->stepd = stepd;
     auto_close int proc = open_proc();
     step->pid_depth = pidns_depth(proc, (int)stepd);
+    /* Until a tracker reports from inside. */
+    if (message_number(open, "container", 0) && is_to_be_tracked(&step->report.step))
+        step->report.unwatched = UNWATCHED_CONTAINER;
     launch_open_step(step);
     node_faults_open_step(step);
     routing_open_step(step, open);

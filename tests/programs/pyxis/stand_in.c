@@ -4,7 +4,7 @@
  * those namespaces.
  *
  * An image is a folder. Its import lasts while the file IMAGE.importing-NODE exists. The plugin's
- * argument is enroot's configuration folder, of which mounts.d is read.
+ * argument is enroot's configuration folder, of which hooks.d is run, with its bin on the PATH.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -87,25 +87,29 @@ static void bind_in(const char *source, const char *destination)
     must(mount(source, path, NULL, MS_BIND | MS_REC, NULL) == 0, path);
 }
 
-static void bind_site_mounts(const char *configuration)
+/* Hooks get the job's environment but for LD_PRELOAD, and add to the container's. They keep the
+ * namespace's capabilities only with --container-remap-root. */
+static void run_hooks(spank_t spank, const char *configuration)
 {
-    char pattern[PATH_MAX], line[1024], source[1024], destination[1024];
+    char pattern[PATH_MAX], **job = NULL;
     glob_t files = {0};
-    snprintf(pattern, sizeof pattern, "%s/mounts.d/*.fstab", configuration);
+    spank_get_item(spank, S_JOB_ENV, &job);
+    for (; job && *job; job++)
+        putenv(*job);
+    unsetenv("LD_PRELOAD");
+    snprintf(pattern, sizeof pattern, "%s/bin:/usr/bin", configuration);
+    setenv("PATH", pattern, 1);
+    setenv("ENROOT_ROOTFS", ROOT, 1);
+    setenv("ENROOT_RUNTIME_PATH", ROOT "/tmp", 1);
+    setenv("ENROOT_ENVIRON", ROOT "/etc/environment", 1);
+    snprintf(pattern, sizeof pattern, "%s/hooks.d/*.sh", configuration);
     glob(pattern, 0, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        FILE *file = fopen(files.gl_pathv[i], "r");
-        must(file != NULL, files.gl_pathv[i]);
-        while (fgets(line, sizeof line, file))
-            if (sscanf(line, "%1023s %1023s", source, destination) == 2 && *source == '/' &&
-                (access(source, F_OK) == 0 || !strstr(line, "nofail")))
-                bind_in(source, destination);
-        fclose(file);
-    }
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        run((char *[]){files.gl_pathv[i], NULL});
     globfree(&files);
 }
 
-static void hold_container(const char *configuration, const char *script)
+static void hold_container(spank_t spank, const char *configuration, const char *script)
 {
     char users[32], groups[32];
     snprintf(users, sizeof users, "%u %u 1", values[REMAP_ROOT] ? 0 : getuid(), getuid());
@@ -121,7 +125,7 @@ static void hold_container(const char *configuration, const char *script)
     bind_in("/sys", "/sys");
     bind_in("/dev", "/dev");
     if (configuration)
-        bind_site_mounts(configuration);
+        run_hooks(spank, configuration);
     if (script)
         bind_in(script, script);
     for (char *rest = values[MOUNTS], *item; (item = strsep(&rest, ","));) {
@@ -147,7 +151,7 @@ static pid_t start_container(spank_t spank, const char *configuration)
     run((char *[]){"/bin/sh", "-c", "while [ -e \"$0\" ]; do /bin/sleep 0.2; done", mark, NULL});
     pid_t holder = fork();
     if (!holder)
-        hold_container(configuration, step == 0xfffffffb ? argv[0] : NULL); /* the batch step */
+        hold_container(spank, configuration, step == 0xfffffffb ? argv[0] : NULL); /* the batch step */
     return waitpid(holder, &status, WUNTRACED) == holder && WIFSTOPPED(status) ? holder : -1;
 }
 
