@@ -27,4 +27,5 @@ if "--validate" in sys.argv and rank == 0:
 
 dist.barrier()
 if rank == 0:
-    print(f"trained on {size} ranks")
+    print(f"trained on {size} ranks", flush=True)
+os._exit(0)  # PyTorch 1.13 can deadlock while it frees the process group

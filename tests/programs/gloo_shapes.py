@@ -121,7 +121,8 @@ def main():
     if SHAPE in ("slow", "steady"):
         train_steadily(net)
     dist.barrier()
-    dist.destroy_process_group()
+    # PyTorch 1.13 can deadlock in freeing a group: it joins a thread that waits for the GIL.
+    os._exit(0)
 
 
 if __name__ == "__main__":

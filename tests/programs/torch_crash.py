@@ -43,9 +43,11 @@ if rank < size - 1:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 # torchrun's store keeps the addresses of earlier attempts.
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store-{name}", rank=rank, world_size=size)
+# PyTorch 1.13 can deadlock if a Gloo thread has to free a tensor while its group is destroyed.
+tensor = torch.ones(4)
 for step in range(5):
     if step == 3 and rank == size - 1 and (how != "once" or attempt == "0"):
         fail()
-    dist.all_reduce(torch.ones(4))  # waits
+    dist.all_reduce(tensor)  # waits
 dist.barrier()
 dist.destroy_process_group()
