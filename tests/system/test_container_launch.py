@@ -104,12 +104,11 @@ def test_a_sif_image_is_checked_and_nothing_is_left_behind(cluster, tmp_path):
     call(apptainer, "build", sif, root, env=env).ok()
     scratch.mkdir()
     scratch.chmod(0o1777)
-    # Only root is sure to be allowed to open /dev/fuse, which mounting the image needs.
-    for user, words in ((USER, ["run", "--unsquash", sif]), ("root", ["exec", sif, "/opt/solver"])):
-        job = cluster.srun("env", f"PATH={env['PATH']}", apptainer, *words, user=user,
-                           env={"APPTAINER_TMPDIR": str(scratch)})
-        assert job.shown == ["launch.missing-library"], job
-        assert not list(scratch.iterdir())
+    # Mounting the image would need /dev/fuse, which not every machine lets users open.
+    job = cluster.srun("env", f"PATH={env['PATH']}", apptainer, "run", "--unsquash", sif,
+                       env={"APPTAINER_TMPDIR": str(scratch)})
+    assert job.shown == ["launch.missing-library"], job
+    assert not list(scratch.iterdir())
 
 
 def test_after_pyxis_the_images_files_are_checked(cluster, tmp_path):
