@@ -40,7 +40,7 @@ BuildRequires:  pkgconfig(sqlite3) >= 3.35
 %if %{undefined slurm_prefix}
 BuildRequires:  slurm-devel >= 22.05
 %endif
-Recommends:     munge
+Suggests:       munge
 
 %description
 Rollcall tells the users of a Slurm cluster why a parallel job did not start,

@@ -175,7 +175,7 @@ paths:
         default: {$ref: "#/components/responses/Refusal"}
   /v1/key:
     get:
-      summary: A munge credential that names the hub's TLS key. Also served by plain HTTP, as /metrics is.
+      summary: The hub's TLS key, signed by munge or auth/slurm. Also served by plain HTTP, as /metrics is.
       x-access: anyone
       security: []
       responses:
@@ -256,7 +256,7 @@ paths:
 
 components:
   securitySchemes:
-    munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL`, valid for one request."}
+    munge: {type: apiKey, in: header, name: Authorization, description: "`Munge CREDENTIAL` or `Slurm CREDENTIAL`, valid for one request."}
     token: {type: http, scheme: bearer, description: "A node's token, from the `Rollcall-Token` header of a reply."}
     pass: {type: http, scheme: bearer, description: The web page's read-only token.}
   parameters:
