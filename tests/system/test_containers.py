@@ -26,7 +26,7 @@ def verdict(finding):
     return [finding[key] for key in ("code", "ranks", "severity", "blame")]
 
 
-def deadlock(cluster, script, size=("-N3", "-n3")):
+def deadlock(cluster, script, size=("-N4", "-n4")):
     return Batch(cluster, script, "--rollcall-hang=cancel", size=size)
 
 
