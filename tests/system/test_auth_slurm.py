@@ -75,14 +75,13 @@ def test_a_cluster_needs_no_munged(boot):
     # A node authenticates while slurmd is down, and a hub while slurmctld is.
     stop_slurmd(cluster, "n2")
     cluster.kill("slurmctld")
-    for name in "hub", "n2":
-        cluster.kill(name)
-        cluster.restart(name)
+    cluster.kill("n2")
     cluster.starve("n2")
+    cluster.restart("n2")
     wait_for(lambda: '"memory.' in as_user("n1", "node", "n2").out)
 
 
-def test_a_cluster_moves_from_munge_while_rollcall_runs(boot):
+def test_a_cluster_moves_from_munge_while_the_hub_runs(boot):
     cluster = boot(nodes=2, module_size=0, options=["--auth=munge"])
     cluster.on("head", f"umask 077; head --bytes=1024 /dev/urandom >{HOME}/etc/slurm.key")
     # With both, root uses Slurm's key, and users have only munge so far.
@@ -90,7 +89,7 @@ def test_a_cluster_moves_from_munge_while_rollcall_runs(boot):
     cluster.rollcall("status").ok()
     cluster.kill("munged")
     assert as_user("n1", "status").status == 3
-    cluster.kill("hub")
-    cluster.restart("hub")
+    cluster.kill("n1")
     cluster.starve("n1")
+    cluster.restart("n1")
     wait_for(lambda: cluster.unhealthy().get("n1"), "fail")

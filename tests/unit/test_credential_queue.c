@@ -14,6 +14,11 @@ static void count_timeout(struct credential_result *result, void *count)
     ++*(int *)count;
 }
 
+static void note_error(struct credential_result *result, void *error)
+{
+    *(int *)error = result->error;
+}
+
 static int timeouts_at_tick = -1;
 
 static void on_tick(evutil_socket_t fd, short what, void *timeouts)
@@ -48,6 +53,13 @@ TEST(test_calls_to_a_hung_munged_time_out_while_the_loop_runs)
     credential_submit(base, path, MUNGE_ENCODE, "late", count_timeout, &timeouts);
     event_base_loop(base, EVLOOP_ONCE);
     assert_int_equal(timeouts, CALLS + 1);
+
+    /* auth/slurm is not affected: this is refused as malformed, and does not time out. */
+    int error = 0;
+    credential_submit(base, NULL, SLURM_DECODE, "x", note_error, &error);
+    while (!error)
+        event_base_loop(base, EVLOOP_ONCE);
+    assert_int_equal(error, -EACCES);
 
     unlink(path);
     close(hung);
