@@ -72,7 +72,7 @@ def test_a_bad_binding(cluster, runtime):
 def test_stacks_are_read_from_the_images_files(cluster, runtime, name):
     script = f"sleep 100 | exec {prefix(cluster, runtime, name)} /opt/wait"
     with running(cluster, "srun", "sh", "-c", script, says="waiting") as job:
-        wait_for(lambda: "wait_in_the_image" in cluster.rollcall("stacks", job, user=USER).out, True)
+        wait_for(lambda: "wait_in_the_image" in cluster.rollcall("stacks", job, user=USER).out)
 
 
 @pytest.mark.parametrize("runtime", EACH_RUNTIME)

@@ -66,7 +66,8 @@ static void on_launch(struct live_step *parent, const struct message *message)
 /* Only a step's first reason is kept, so that a job cannot cause a report for each datagram. */
 static void on_unwatched(struct live_step *step, int64_t reason)
 {
-    if (!step || step->report.unwatched || reason <= UNWATCHED_NONE || reason >= UNWATCHED_REASONS ||
+    if (!step || step->report.unwatched || reason <= UNWATCHED_NONE ||
+        reason >= UNWATCHED_REASONS ||
         (reason == UNWATCHED_CONTAINER && step->tracker_in_container))
         return;
     step->report.unwatched = reason;

@@ -2,8 +2,8 @@
  *
  * ch-run fails on a --bind whose target a read-only image lacks, and a SquashFS image cannot be
  * examined beforehand. So the mounts are made from inside: ch-run calls chroot before and after
- * pivot_root, with its namespaces' capabilities, and under the lock of --join. They go over an empty
- * folder of a read-only image, which the job can neither read from nor write to.
+ * pivot_root, with its namespaces' capabilities, and under the lock of --join. They go over an
+ * empty folder of a read-only image, which the job can neither read from nor write to.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -46,8 +46,7 @@ static bool is_unused_folder(const char *path)
     size_t entries = 0;
     char resolved[PATH_MAX];
     if (!realpath(path, resolved) || strcmp(path, resolved) != 0 || statvfs(path, &mounted) < 0 ||
-        statvfs("/", &image) < 0 || !(mounted.f_flag & ST_RDONLY) ||
-        mounted.f_fsid != image.f_fsid)
+        statvfs("/", &image) < 0 || !(mounted.f_flag & ST_RDONLY) || mounted.f_fsid != image.f_fsid)
         return false;
     DIR *folder = opendir(path);
     if (!folder)

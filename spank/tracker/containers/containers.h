@@ -23,6 +23,6 @@ void containers_start(int argc, char **argv);
  * it fail or warn. */
 void apptainer_restart(const struct exports *exports, int argc, char **argv);
 
-/* Makes ch-run mount the exports and set the variables, once it has entered the image. `exports` must
- * last until then. */
+/* Makes ch-run mount the exports and set the variables, once it has entered the image. `exports`
+ * must last until then. */
 void charliecloud_attach(const struct exports *exports);

@@ -17,18 +17,12 @@ enum starts { STARTS_UNKNOWN, STARTS_ALWAYS, STARTS_BY_SUBCOMMAND };
 static const struct runtime {
     char name[12];
     enum starts starts;
-} runtimes[] = {{"apptainer", STARTS_BY_SUBCOMMAND},
-                {"singularity", STARTS_BY_SUBCOMMAND},
-                {"enroot", STARTS_BY_SUBCOMMAND},
-                {"sarus", STARTS_BY_SUBCOMMAND},
-                {"podman", STARTS_BY_SUBCOMMAND},
-                {"podman-hpc", STARTS_BY_SUBCOMMAND},
-                {"udocker", STARTS_BY_SUBCOMMAND},
-                {"ch-run", STARTS_ALWAYS},
-                {"shifter", STARTS_ALWAYS},
-                {"proot", STARTS_UNKNOWN},
-                {"bwrap", STARTS_UNKNOWN},
-                {"chroot", STARTS_UNKNOWN}};
+} runtimes[] = {{"apptainer", STARTS_BY_SUBCOMMAND}, {"singularity", STARTS_BY_SUBCOMMAND},
+                {"enroot", STARTS_BY_SUBCOMMAND},    {"sarus", STARTS_BY_SUBCOMMAND},
+                {"podman", STARTS_BY_SUBCOMMAND},    {"podman-hpc", STARTS_BY_SUBCOMMAND},
+                {"udocker", STARTS_BY_SUBCOMMAND},   {"ch-run", STARTS_ALWAYS},
+                {"shifter", STARTS_ALWAYS},          {"proot", STARTS_UNKNOWN},
+                {"bwrap", STARTS_UNKNOWN},           {"chroot", STARTS_UNKNOWN}};
 
 static const char *file_name(const char *path)
 {

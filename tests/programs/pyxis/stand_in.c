@@ -151,7 +151,8 @@ static pid_t start_container(spank_t spank, const char *configuration)
     run((char *[]){"/bin/sh", "-c", "while [ -e \"$0\" ]; do /bin/sleep 0.2; done", mark, NULL});
     pid_t holder = fork();
     if (!holder)
-        hold_container(spank, configuration, step == 0xfffffffb ? argv[0] : NULL); /* the batch step */
+        hold_container(spank, configuration,
+                       step == 0xfffffffb ? argv[0] : NULL); /* the batch step */
     return waitpid(holder, &status, WUNTRACED) == holder && WIFSTOPPED(status) ? holder : -1;
 }
 
