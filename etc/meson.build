@@ -12,6 +12,7 @@ install_data('prometheus-rules.yml', 'grafana-dashboard.json', install_dir: exam
 configure_file(input: 'plugstack.conf.example.in', output: '@BASENAME@', configuration: paths,
   install_dir: example_dir)
 install_subdir('../docs', strip_directory: true, install_dir: doc_dir)
+install_data('../CHANGELOG.md', install_dir: doc_dir)
 
 foreach unit : ['rollcalld.service', 'rollcall-hub.service']
   configure_file(input: unit + '.in', output: unit, configuration: paths,
