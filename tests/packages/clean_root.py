@@ -1,4 +1,4 @@
-"""A sandbox in a clean Debian root that has only Slurm and munge. Each host has its own packages."""
+"""A sandbox in a clean Debian root with only Slurm and munge. Each host has its own packages."""
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path

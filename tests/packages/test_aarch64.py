@@ -100,7 +100,7 @@ def test_the_exception_hooks_unit_test_passes(tmp_path):
 
 @pytest.mark.parametrize("mpi", MPIS)
 @pytest.mark.parametrize("link", LINKS)
-def test_the_tracker_sees_every_call_to_a_real_mpi_and_serial_stubs_keep_theirs(tmp_path, mpi, link):
+def test_the_tracker_sees_every_call_to_a_real_mpi_and_none_to_serial_stubs(tmp_path, mpi, link):
     real = build(tmp_path, "real.so", "loader/module_mpi.c", *SHARED, *LINKS[link], *MPIS[mpi])
     serial = build(tmp_path, "serial.so", "loader/module_serial.c", *SHARED, *LINKS[link])
     run = compare(tmp_path, build(tmp_path, "modules", "loader/modules.c"),
@@ -111,7 +111,7 @@ def test_the_tracker_sees_every_call_to_a_real_mpi_and_serial_stubs_keep_theirs(
 
 @pytest.mark.parametrize("mpi", MPIS)
 @pytest.mark.parametrize("flags", [(), ("-no-pie",)], ids=["pie", "no-pie"])
-def test_the_tracker_counts_the_messages_of_a_program_that_is_linked_with_mpi(tmp_path, mpi, flags):
+def test_the_tracker_counts_the_messages_of_a_program_linked_with_mpi(tmp_path, mpi, flags):
     run = compare(tmp_path, build(tmp_path, "allocating", "loader/allocating.c", *flags, *MPIS[mpi]))
     assert run.err == "kind 0, last MPI_Waitall, main is helper 0\nsent 300, received 300\n"
 

@@ -7,7 +7,7 @@ from built import VERSION, WORK
 from clean_root import DAEMONS, clean_cluster
 from harness import USER, call, wait_for
 
-# The most exposure, of 100, that systemd-analyze may find. The node daemon must see all of its node.
+# The most exposure, of 100, that systemd-analyze may find. The node daemon must see everything.
 EXPOSURE = {"rollcall-hub": 48, "rollcalld": 91}
 
 
@@ -140,4 +140,5 @@ def test_systemd_accepts_the_packaged_unit_and_finds_it_confined(daemon, tmp_pat
     unit.write_text(text.replace("=/usr/sbin/", f"={tmp_path}/usr/sbin/"))
     verdict = call("systemd-analyze", "verify", "--man=no", unit).ok()
     assert "rollcall" not in verdict.out + verdict.err
-    call("systemd-analyze", "security", "--offline=yes", f"--threshold={EXPOSURE[daemon]}", unit).ok()
+    call("systemd-analyze", "security", "--offline=yes", f"--threshold={EXPOSURE[daemon]}",
+         unit).ok()
