@@ -65,18 +65,28 @@ def write_emulating_script(path, program):
     return path
 
 
-def run_unit_test(name):
+def run_unit_test(name, **variables):
     test = unit_tests()[name]
-    run = call(*WITH_LOADER, *QEMU, *test["cmd"], env=test["env"], cwd=BUILD, within=1200)
+    run = call(*WITH_LOADER, *QEMU, *test["cmd"], env=test["env"] | variables, cwd=BUILD,
+               within=1200)
     failed = re.findall(r"^not ok \d+ - (\w+)", run.out, re.MULTILINE)
     assert re.search(r"^# (not )?ok - ", run.out, re.MULTILINE), run
     assert set(failed) <= set(BEYOND_QEMU.get(name, ())), run
     assert failed or run.status == 0, run
 
 
-@pytest.mark.parametrize("name", sorted(set(unit_tests()) - {"nccl_tracker", "exception_hook"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(unit_tests()) - {"lookup", "nccl_tracker", "exception_hook"}))
 def test_a_unit_test_passes(name):
     run_unit_test(name)
+
+
+def test_the_lookups_unit_test_passes(tmp_path):
+    """It preloads a library into getent, which is the machine's own."""
+    library = tmp_path / "hung_lookups.so"
+    call("gcc", *SHARED, "-D_GNU_SOURCE", "-o", library,
+         CHECKOUT / "tests/unit/hung_lookups.c").ok()
+    run_unit_test("lookup", HUNG_LOOKUPS=str(library))
 
 
 def test_the_nccl_trackers_unit_test_passes():
@@ -111,8 +121,9 @@ def test_the_tracker_sees_every_call_to_a_real_mpi_and_none_to_serial_stubs(tmp_
 
 @pytest.mark.parametrize("mpi", MPIS)
 @pytest.mark.parametrize("flags", [(), ("-no-pie",)], ids=["pie", "no-pie"])
-def test_the_tracker_counts_the_messages_of_a_program_linked_with_mpi(tmp_path, mpi, flags):
-    run = compare(tmp_path, build(tmp_path, "allocating", "loader/allocating.c", *flags, *MPIS[mpi]))
+def test_the_tracker_counts_a_linked_programs_messages(tmp_path, mpi, flags):
+    program = build(tmp_path, "allocating", "loader/allocating.c", *flags, *MPIS[mpi])
+    run = compare(tmp_path, program)
     assert run.err == "kind 0, last MPI_Waitall, main is helper 0\nsent 300, received 300\n"
 
 
