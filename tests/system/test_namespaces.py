@@ -98,7 +98,8 @@ def test_a_job_with_its_own_tmp_and_shm_gets_every_verdict(boot):
     assert cluster.srun("-D/", cluster.folder / "shapes-mpich").shown == ["launch.not-found"]
     # The program is in the job's own /tmp, which the daemon does not see.
     launch = ("srun", "-D/", "--mpi=pmi2", "-N2", "-n4")
-    command = ("sh", "-c", f"cp {program} /tmp/$$; exec /tmp/$$ mismatch")
+    command = ("sh", "-c",
+               f"mkdir /tmp/$$; cp {program} /tmp/$$; exec /tmp/$$/shapes-mpich mismatch")
     with running(cluster, *launch, *command, says="[hang.deadlock]") as job:
         stacks_with(cluster, job, {"MPI_Barrier": "2", "main": "0-3"})
         assert cluster.rollcall("binding", job, user=USER).codes == ["binding.ok"]
