@@ -70,7 +70,7 @@ def test_a_bad_binding(cluster, runtime):
     ("charliecloud", "old"), *(pytest.param(*pair, marks=thorough) for pair in [
         ("charliecloud", "musl"), ("apptainer", "old"), ("apptainer", "static")])])
 def test_stacks_are_read_from_the_images_files(cluster, runtime, name):
-    script = f"sleep 100 | exec {prefix(cluster, runtime, name)} /opt/wait"
+    script = f"sleep 100 | exec {prefix(cluster, runtime, name)} /opt/wait >&2"
     with running(cluster, "srun", "sh", "-c", script, says="waiting") as job:
         wait_for(lambda: "wait_in_the_image" in cluster.rollcall("stacks", job, user=USER).out)
 
@@ -126,7 +126,7 @@ def test_pyxis_brings_the_tracker_in_with_enroots_hook_and_is_quiet_without(clus
 @thorough
 def test_an_mpi_deadlock_under_pyxis(cluster):
     with pyxis(cluster, True, install_hook(cluster)):
-        job = deadlock(cluster, f"srun --mpi=pmi2 --container-image={image('full')} "
+        job = deadlock(cluster, f"srun --mpi=pmi2 --container-image={image('glibc')} "
                        "--container-remap-root --container-mounts=/usr,/etc/alternatives,/tmp "
                        "--container-workdir=$PWD ./shapes-mpich mismatch")
         assert job.culprits("hang.deadlock") == "2", job
