@@ -52,6 +52,19 @@ def test_hangs_are_judged_across_components_and_programs(boot):
         assert job.culprits("hang.deadlock") == "2", job
 
 
+@pytest.mark.thorough
+def test_a_component_is_not_held_to_anothers_binding(boot):
+    cluster = boot(nodes=4, slurm=[BACKFILL], heartbeat=SLOW_HEARTBEAT)
+    # Each component is bound as it asked, though Slurm's variables mix their requests.
+    fine = heterogeneous(cluster, "srun --cpu-bind=cores true : --cpu-bind=map_cpu:1,0 true; "
+                                  "echo finished")
+    shared = heterogeneous(cluster, "srun --cpu-bind=cores sleep 60 : --cpu-bind=map_cpu:0,0 "
+                                    "env OMP_NUM_THREADS=1 ./threads")
+    assert fine.expect("finished").log.lines == [] and fine.ask().codes == [], fine
+    assert shared.culprits("binding.shared-core") == "2-3"
+    assert "binding.not-as-asked" not in shared.ask("binding").codes
+
+
 def test_a_node_that_runs_another_program_is_not_said_to_have_the_missing_one(cluster):
     (cluster.folder / "mixed.conf").write_text("0 true\n1 ./gone\n")
     job = cluster.srun("-wn[1-2]", "-n2", "--multi-prog", "mixed.conf")
@@ -84,7 +97,8 @@ def test_each_run_of_a_requeued_job_has_its_own_verdict(boot):
     job = Batch(cluster, f"""if [ -z "$SLURM_RESTART_COUNT" ]
                              then srun --mpi=pmi2 ./shapes-mpich skip
                              else srun --mpi=pmi2 ./sum-mpich; srun -N1 -n1 {SEGFAULT}
-                             echo finished; fi""", "--requeue", "--open-mode=append").expect("[hang.deadlock]")
+                             echo finished; fi""", "--requeue", "--open-mode=append")
+    job.expect("[hang.deadlock]")
     cluster.run("scontrol", "requeue", job.id).ok()
     assert job.expect("finished").log.shown == ["hang.deadlock", "crash.signal"], job
     answer = job.ask()
