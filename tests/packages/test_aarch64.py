@@ -27,6 +27,9 @@ SINGLETON = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_btl": "self", "OM
 # Ways to link, which differ in their relocations and in what the loader makes read-only.
 LINKS = {"lazy": (), "now": ("-fno-plt", "-Wl,-z,now,-z,relro,--hash-style=sysv"),
          "pac-bti": ("-mbranch-protection=standard", "-Wl,-z,now,-z,pac-plt")}
+# The programs that unit tests start. Each is replaced by a script that runs it under qemu.
+STARTED_BY = {"container": BUILD / "spank/rollcall-check",
+              "nccl_tracker": BUILD / "tests/unit/nccl-job"}
 # Cases of the unit tests that need what qemu-user lacks.
 BEYOND_QEMU = {
     "child": ["the_jobs_output_is_not_held_open_on_a_kernel_without_close_range"],  # seccomp
@@ -76,9 +79,11 @@ def run_unit_test(name, **variables):
     assert failed or run.status == 0, run
 
 
-@pytest.mark.parametrize(
-    "name", sorted(set(unit_tests()) - {"lookup", "nccl_tracker", "exception_hook"}))
+@pytest.mark.parametrize("name", sorted(set(unit_tests()) - {"lookup", "exception_hook"}))
 def test_a_unit_test_passes(name):
+    started = STARTED_BY.get(name)
+    if started and not started.with_suffix(".aarch64").exists():
+        write_emulating_script(started, started.rename(started.with_suffix(".aarch64")))
     run_unit_test(name)
 
 
@@ -88,14 +93,6 @@ def test_the_lookups_unit_test_passes(tmp_path):
     call("gcc", *SHARED, "-D_GNU_SOURCE", "-o", library,
          CHECKOUT / "tests/unit/hung_lookups.c").ok()
     run_unit_test("lookup", HUNG_LOOKUPS=str(library))
-
-
-def test_the_nccl_trackers_unit_test_passes():
-    job = BUILD / "tests/unit/nccl-job"
-    program = job.with_suffix(".aarch64")
-    if not program.exists():
-        write_emulating_script(job, job.rename(program))
-    run_unit_test("nccl_tracker")
 
 
 def test_the_exception_hooks_unit_test_passes(tmp_path):
