@@ -66,6 +66,7 @@ def test_a_cluster_needs_no_munged(boot):
     stop_slurmd(cluster, "n3")
     assert "no slurmd or sackd" in as_user("n3", "status")["error"]
     assert "doctor.auth-slurm" in as_user("n3", "doctor").codes
+    cluster.on("n3", "rm /run/slurm/conf")  # slurmd's link, where sackd makes a folder
     cluster.on("n3", "sackd -D --conf-server head </dev/null >/var/tmp/sackd.log 2>&1 &")
     wait_for(lambda: '"n1"' in as_user("n3", "status").out)
     cluster.on("n3", "head --bytes=1024 /dev/urandom >/etc/slurm/slurm.key")
