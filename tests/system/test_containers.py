@@ -70,7 +70,7 @@ def test_a_bad_binding(cluster, runtime):
     ("charliecloud", "old"), *(pytest.param(*pair, marks=thorough) for pair in [
         ("charliecloud", "musl"), ("apptainer", "old"), ("apptainer", "static")])])
 def test_stacks_are_read_from_the_images_files(cluster, runtime, name):
-    script = f"sleep 100 | exec {prefix(cluster, runtime, name)} /opt/wait >&2"
+    script = f"exec {prefix(cluster, runtime, name)} /opt/wait >&2"
     with running(cluster, "srun", "sh", "-c", script, says="waiting") as job:
         wait_for(lambda: "wait_in_the_image" in cluster.rollcall("stacks", job, user=USER).out)
 
