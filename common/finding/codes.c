@@ -23,6 +23,7 @@ static const struct {
     [FAMILY_CRASH] = {"crash.", FLAG_ABOUT_JOB},
     [FAMILY_BINDING] = {"binding.", FLAG_ABOUT_JOB | FLAG_LEAD_NODE},
     [FAMILY_HANG] = {"hang.", FLAG_ABOUT_JOB},
+    [FAMILY_SLOW] = {"slow.", FLAG_ABOUT_JOB},
     [FAMILY_CHECK] = {"check.", 0},
     [FAMILY_MODULE] = {"module.", 0},
     [FAMILY_HUB] = {"hub.", 0},

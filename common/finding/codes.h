@@ -15,6 +15,7 @@ enum code_family {
     FAMILY_CRASH,
     FAMILY_BINDING,
     FAMILY_HANG,
+    FAMILY_SLOW,
     FAMILY_CHECK,
     FAMILY_MODULE,
     FAMILY_HUB

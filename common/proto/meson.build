@@ -3,4 +3,4 @@ needs = [dependency('json-c'), dependency('libcrypto')]
 sources = files(
   'codec.c', 'command.c', 'gpu_readings.c',
   'job_name.c', 'json.c', 'library.c', 'observation.c', 'report.c', 'slurm.c',
-  'python_rank.c', 'rank_letters.c', 'snapshot.c', 'step_report.c')
+  'python_rank.c', 'rank_letters.c', 'snapshot.c', 'step_report.c', 'timing.c')
