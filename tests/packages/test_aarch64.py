@@ -33,7 +33,8 @@ STARTED_BY = {"container": BUILD / "spank/rollcall-check",
 # Cases of the unit tests that need what qemu-user lacks.
 BEYOND_QEMU = {
     "child": ["the_jobs_output_is_not_held_open_on_a_kernel_without_close_range"],  # seccomp
-    "out_of_memory": ["no_node_that_has_answered_is_reported_absent"],  # process_vm_readv
+    "out_of_memory": ["no_node_that_has_answered_is_reported_absent",  # process_vm_readv
+                      "a_missing_library_is_reported_whole_or_not_at_all"],  # starts the loader
     "pidfd": ["a_reused_pid_is_not_signalled_on_any_kernel"],  # seccomp
     # posix_spawn learns of a failed exec through memory that it shares with the child.
     "spawn": ["a_program_that_cannot_start_is_an_error_and_leaves_no_child"],
