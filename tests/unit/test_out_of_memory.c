@@ -270,8 +270,10 @@ spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...)
 spank_err_t spank_setenv(spank_t spank, const char *var, const char *val, int overwrite)
 {
     (void)spank, (void)overwrite;
-    record(var);
-    record(val);
+    if (text_equal(var, "LD_PRELOAD")) {
+        record(var);
+        record(val);
+    }
     return ESPANK_SUCCESS;
 }
 
