@@ -84,11 +84,21 @@ static bool join_cgroups(const char *of_task)
     return alloc_failures() == failures;
 }
 
+/* slurmstepd is exempt from the OOM killer, and its children inherit that. Raising the score
+ * always succeeds. */
+static void allow_oom_kill(void)
+{
+    auto_close int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        fd_write_all(fd, "0", 1);
+}
+
 static void check_as_owner(void *context, int fd)
 {
     const struct attempt *attempt = context;
     const struct recheck *recheck = attempt->recheck;
     auto_buf struct buf fields = {0};
+    allow_oom_kill();
     if ((attempt->checker && !join_cgroups(recheck->cgroups)) ||
         setgroups((size_t)recheck->group_count, recheck->groups) < 0 ||
         setresgid(recheck->gid, recheck->gid, recheck->gid) < 0 ||

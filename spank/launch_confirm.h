@@ -23,7 +23,7 @@ enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths);
 struct recheck {
     char **argv, **env;
     const char *folder;
-    const char *cgroups; /* a task's /proc/PID/cgroup, or NULL if unknown */
+    const char *cgroups; /* a task's /proc/PID/cgroup; NULL forbids starting a container */
     int exit_code;
     uid_t uid;
     gid_t gid, *groups;

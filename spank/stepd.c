@@ -20,9 +20,6 @@
 #include "launch_confirm.h"
 #include "plugin.h"
 
-/* A step that fails later than this with a status other than 126 or 127 has started. */
-#define CONTAINER_START_TIME (2 * MINUTE)
-
 static struct step step;
 static bool watched, has_pyxis_option;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
@@ -253,17 +250,12 @@ void stepd_task_forked(spank_t spank)
     daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
-static bool may_be_launch_failure(int exit_code)
-{
-    return launch_could_not_run(exit_code) ||
-           (container_may_explain(exit_code) &&
-            (!step_has_ranks(&step) || clock_wall() - step.started < CONTAINER_START_TIME));
-}
-
 static void check_again(spank_t spank, int exit_code, struct buf *fields)
 {
-    struct recheck recheck = {
-        .folder = folder, .cgroups = cgroups.data, .exit_code = exit_code, .uid = (uid_t)step.uid};
+    struct recheck recheck = {.folder = folder,
+                              .cgroups = task_is_confined_like_caller() ? cgroups.data : NULL,
+                              .exit_code = exit_code,
+                              .uid = (uid_t)step.uid};
     int argc = 0;
     if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
         spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
@@ -284,7 +276,9 @@ void stepd_task_ended(spank_t spank)
     fields_put_number(&fields, "time", clock_wall());
     auto_buf struct buf again = {0};
     if (status && !tasks_failed++ && WIFEXITED(status) &&
-        may_be_launch_failure(WEXITSTATUS(status)) && daemon_client_launch_was_clean())
+        container_may_explain(WEXITSTATUS(status), !step_has_ranks(&step),
+                              clock_wall() - step.started) &&
+        daemon_client_launch_was_clean())
         check_again(spank, WEXITSTATUS(status), &again);
     daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
 }

@@ -13,6 +13,7 @@
 #define CHECKER_PATH "/proc/self/fd/3"
 #define RUNSCRIPT "/.singularity.d/runscript"
 #define CLEANUP_TIME (3 * SECOND)
+#define START_TIME (2 * MINUTE) /* a step that has run for this long has started */
 
 /* The loader's status for a missing symbol version, and older ch-run's for a failed exec. */
 #define EXIT_GENERAL 1
@@ -26,10 +27,13 @@ struct invocation {
     bool is_temporary; /* some of what the command wrote is gone */
 };
 
-bool container_may_explain(int exit_code)
+/* A script may start its container at any time. But 1 is also the status of most programs that fail
+ * later, and of those, such as torchrun, that catch the SIGTERM of a cancel or a time limit. */
+bool container_may_explain(int exit_code, bool is_script, int64_t age)
 {
-    return launch_could_not_run(exit_code) || exit_code == EXIT_GENERAL ||
-           exit_code == EXIT_CHARLIECLOUD || exit_code == EXIT_APPTAINER;
+    if (exit_code == EXIT_CHARLIECLOUD || exit_code == EXIT_APPTAINER)
+        return is_script || age < START_TIME;
+    return launch_could_not_run(exit_code) || (exit_code == EXIT_GENERAL && age < START_TIME);
 }
 
 void container_cgroup_files(const char *of_task, const char *of_process, struct names *files)
@@ -226,15 +230,23 @@ static void run_checker(const struct probe *probe, char *const *argv, struct buf
     close_pointer(&writer);
     if (runtime < 0)
         return;
-    if (fd_read_all(reader, MAX_LAUNCH_RESULT_BYTES, deadline, output) < 0 ||
-        !spawn_wait(runtime, &status, deadline - clock_steady())) {
-        kill(-runtime, SIGKILL);
+    bool ended = fd_read_all(reader, MAX_LAUNCH_RESULT_BYTES, deadline, output) == 0 &&
+                 spawn_wait(runtime, &status, deadline - clock_steady());
+    kill(-runtime, SIGKILL); /* also what the image's scripts have left running */
+    if (!ended)
         spawn_wait(runtime, &status, CLEANUP_TIME / 10);
-    }
 }
 
-/* Whether this fault ends a command with the status that the task had. Any program may exit with 1,
- * so that counts only if no earlier command of a script can have ended it. */
+/* Whether any fault under this runtime could count. Any program may exit with 1, so that counts only
+ * if no earlier command of a script can have ended it. */
+static bool may_cause_status(const struct probe *probe, bool apptainer)
+{
+    int code = probe->request->exit_code;
+    return code == EXIT_GENERAL ? !probe->may_have_ended
+                                : code != (apptainer ? EXIT_CHARLIECLOUD : EXIT_APPTAINER);
+}
+
+/* Whether this fault ends a command with the status that the task had. */
 static bool explains_status(const struct probe *probe, const struct finding *fault, bool apptainer)
 {
     int code = probe->request->exit_code;
@@ -242,7 +254,7 @@ static bool explains_status(const struct probe *probe, const struct finding *fau
         return false;
     if (launch_could_not_run(code))
         return true;
-    if (finding_evidence(fault, "certainty") || (code == EXIT_GENERAL && probe->may_have_ended) ||
+    if (finding_evidence(fault, "certainty") ||
         text_equal(fault->code, CODE_LAUNCH_MISSING_LIBRARY))
         return false;
     if (text_equal(fault->code, CODE_LAUNCH_MISSING_VERSION))
@@ -275,7 +287,8 @@ void container_follow(struct probe *probe, const char *path, char *const *argv)
     bool apptainer = !text_equal(text_basename(path), "ch-run");
     struct invocation invocation = {0};
     probe->unsure = true;
-    if (!probe->request->after_failure || probe->request->in_container || probe->runtime_unknown)
+    if (!probe->request->after_failure || probe->request->in_container || probe->runtime_unknown ||
+        !may_cause_status(probe, apptainer))
         return;
     names_add(&invocation.words, path);
     bool understood =

@@ -15,8 +15,9 @@
 /* For the whole check, which may have to mount an image. */
 #define CONTAINER_DEADLINE (12 * SECOND)
 
-/* Whether a runtime, or the loader in its image, may exit with this when a command cannot start. */
-bool container_may_explain(int exit_code);
+/* Whether a task that exits with this, `age` after its step began, may have failed to start its
+ * command, in a container or outside. */
+bool container_may_explain(int exit_code, bool is_script, int64_t age);
 
 /* Appends the cgroup.procs files that move a process to a task's cgroups. The texts are those of
  * /proc/PID/cgroup, for the task and for that process. */

@@ -7,12 +7,14 @@
 #include "base/io.h"
 #include "launch/container.h"
 #include "launch/launch.h"
+#include "procfs/stat.h"
 #include "support.h"
 
 static const char runtime[] =
     "#!/bin/sh\n"
     "printf %s \"$*\" >started\n"
     "[ -z \"$APPTAINER_TMPDIR\" ] || mkdir -m 500 \"$APPTAINER_TMPDIR/a\"\n"
+    "[ -z \"$LEAVE\" ] || { sleep 300 >/dev/null & echo $! >left; }\n"
     "until [ \"$1\" = /proc/self/fd/3 ]; do shift; done\n"
     "echo a banner; exec \"$@\"\n";
 
@@ -130,6 +132,45 @@ TEST(test_a_fault_counts_only_with_the_status_that_it_causes)
         assert_string_equal(
             format("%zu %s", i, reported(cases[i].script, cases[i].exit_code, CHECKER)),
             format("%zu %s", i, cases[i].counts ? "launch.not-found" : ""));
+}
+
+TEST(test_a_runtime_is_not_started_if_no_fault_could_count)
+{
+    static const struct {
+        const char *script;
+        int exit_code;
+    } cases[] = {{"set -e\nuname\nch-run a -- ./gone", 1},
+                 {"ch-run a -- ./gone", 255},
+                 {"apptainer exec a ./gone", 49}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct stat file;
+        reported(cases[i].script, cases[i].exit_code, CHECKER);
+        assert_int_equal(stat(scratch("started"), &file), 0);
+        assert_int_equal(file.st_size, 0);
+    }
+}
+
+TEST(test_a_late_failure_is_checked_only_if_its_status_is_a_launch_failures)
+{
+    assert_true(container_may_explain(1, false, SECOND));
+    assert_false(container_may_explain(1, true, HOUR));
+    assert_false(container_may_explain(255, false, HOUR));
+    assert_true(container_may_explain(255, true, HOUR));
+    assert_true(container_may_explain(127, false, HOUR));
+    assert_false(container_may_explain(143, true, SECOND));
+}
+
+TEST(test_what_the_runtime_leaves_running_is_ended)
+{
+    char pid[16];
+    struct proc_stat left;
+    reported("LEAVE=1 ch-run a -- true", 127, CHECKER);
+    assert_true(file_read_line(AT_FDCWD, scratch("left"), pid, sizeof pid) >= 0);
+    int64_t deadline = clock_steady() + MINUTE;
+    while (proc_stat_read(&left, AT_FDCWD, "/proc/%s/stat", pid) && left.state != 'Z') {
+        assert_true(clock_steady() < deadline);
+        fd_wait(-1, 0, clock_steady() + 10);
+    }
 }
 
 static const char *moves(const char *of_task, const char *of_process)
