@@ -2,8 +2,8 @@
  * apptainer-env.sh, which Apptainer sources inside the container, and which decides there.
  *
  * A bind is fatal where Apptainer has no layer in which to make its mount point: with --writable,
- * or if the site has disabled both overlay and underlay. It is ignored with a warning if the site
- * forbids users' binds.
+ * or if the site has disabled underlay and an overlay cannot be mounted, which is not known
+ * beforehand. It is ignored with a warning if the site forbids users' binds.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,17 +40,15 @@ static const char *setting(const char *line, const char *key)
 
 static bool config_allows_binds(FILE *config)
 {
-    bool binds = true, overlay = true, underlay = true;
+    bool binds = true, underlay = true;
     for (char line[512]; fgets(line, sizeof line, config);) {
         const char *value;
         if ((value = setting(line, "user bind control")))
             binds &= strncmp(value, "yes", 3) == 0;
-        if ((value = setting(line, "enable overlay")))
-            overlay &= strncasecmp(value, "no", 2) != 0;
         if ((value = setting(line, "enable underlay")))
             underlay &= strncasecmp(value, "no", 2) != 0;
     }
-    return binds && (overlay || underlay);
+    return binds && underlay;
 }
 
 /* The program in PREFIX/bin reads PREFIX/etc, and the one in /usr/bin reads /etc. */
