@@ -90,6 +90,14 @@ static const char *judge(void)
     return found ? format("%s %s", found->code + strlen("hang."), text_or(found->ranks, "-")) : "";
 }
 
+TEST(a_task_that_has_yet_to_start_is_no_stall)
+{
+    build("rru", HOUR);
+    assert_string_equal(judge(), "stalled 2");
+    world.ranks.at[2].state_for = 0; /* as its node reports it */
+    assert_string_equal(judge(), "waiting 2");
+}
+
 TEST(each_world_gets_its_verdict_and_culprits)
 {
     static const char *const cases[][2] = {

@@ -9,6 +9,7 @@
 #include "node/context/context.h"
 #include "node/ranks/nccl_reader.h"
 #include "node/ranks/page_reader.h"
+#include "node/steps/launch.h"
 #include "node/steps/rank_exits.h"
 #include "procfs/pidfd.h"
 
@@ -157,6 +158,10 @@ void rank_append(const struct rank *rank, int64_t now, uint8_t flags, struct wor
                         (rank->step && step_tasks_are_ranks(rank->step) && !rank->is_launcher);
         known.phase = rank->framework && progress->finished ? PHASE_DONE : known.phase;
         known.flags |= RANK_UNTRACKED | (numbered ? 0 : RANK_NAMELESS);
+        /* With no launch timeout, as while pyxis imports an image, this wait is no stall. */
+        if (rank->step && !rank->step->report.step.check_in && !progress->exited_at &&
+            launch_is_before_exec(rank->pid))
+            known.still = known.state_for = 0;
         world_add(world, known);
     }
 }

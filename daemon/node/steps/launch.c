@@ -219,11 +219,11 @@ bool launch_rate_limit_allows(struct live_step *step, size_t bytes)
 }
 
 /* Until exec, a task is a copy of slurmstepd. */
-static bool is_before_exec(const struct task *task)
+bool launch_is_before_exec(int pid)
 {
     char path[48], program[PATH_MAX] = "";
-    snprintf(path, sizeof path, "/proc/%lld/exe", (long long)task->pid);
-    return !task->ended && readlink(path, program, sizeof program - 1) > 0 &&
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return readlink(path, program, sizeof program - 1) > 0 &&
            text_after(text_basename(program), "slurmstepd");
 }
 
@@ -233,7 +233,7 @@ void launch_check_in(struct live_step *step)
     struct finding *finding = findings_find(&report->findings, CODE_LAUNCH_NO_CHECK_IN);
     auto_ranges struct ranges late = {0};
     array_each (task, &report->tasks)
-        if (is_before_exec(task))
+        if (!task->ended && launch_is_before_exec((int)task->pid))
             ranges_add(&late, (uint32_t)task->rank, (uint32_t)task->rank);
     if (!late.count && report->tasks.count) {
         /* The finding stays a failure if tasks were killed while they waited. */

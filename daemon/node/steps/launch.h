@@ -19,6 +19,9 @@ void launch_confirm(struct live_step *step, const struct message *failed, struct
 /* Counts a launch that the step's job reports on the user socket. False if it must be dropped. */
 bool launch_rate_limit_allows(struct live_step *step, size_t bytes);
 
+/* Whether a task's process has yet to execute its command. */
+bool launch_is_before_exec(int pid);
+
 /* Reports the tasks that have not reached exec, or downgrades that finding once all have. */
 void launch_check_in(struct live_step *step);
 
