@@ -89,13 +89,11 @@ static int is_gpu_plugin(struct dl_phdr_info *library, size_t size, void *unused
 }
 
 /* Slurm sets the variable only if the step has GPUs. Where it schedules no GPUs, a step may use
- * any. With MIG it numbers the instances, and not the GPUs. */
+ * any. */
 static const char *gpus_of(char *const *env)
 {
     const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
-    if (!gpus)
-        return dl_iterate_phdr(is_gpu_plugin, NULL) ? STEP_NO_GPUS : NULL;
-    return strstr(text_or(env_get(env, "CUDA_VISIBLE_DEVICES"), ""), "MIG-") ? NULL : gpus;
+    return !gpus && dl_iterate_phdr(is_gpu_plugin, NULL) ? STEP_NO_GPUS : gpus;
 }
 
 static void describe(spank_t spank, char *const *env)
@@ -167,10 +165,10 @@ static void describe_binding(spank_t spank, char *const *env, struct buf *fields
 /* How the step came by its GPUs, which decides whether it is expected to use them all. */
 static void describe_gpus(char *const *env, struct buf *fields)
 {
-    const char *gpus = env_get(env, step_has_ranks(&step) ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
-    if (!gpus)
+    if (!step.gpus || text_equal(step.gpus, STEP_NO_GPUS))
         return;
-    fields_put(fields, "gpu_numbers", gpus); /* unlike the step's `gpus`, also with MIG */
+    fields_put_number(fields, "gpus_mig",
+                      strstr(text_or(env_get(env, "CUDA_VISIBLE_DEVICES"), ""), "MIG-") != NULL);
     fields_put_number(fields, "gpus_requested",
                       gpu_request_on_node(env_get(env, FORWARDED_GPUS),
                                           env_number(env, "SLURM_JOB_NUM_NODES", step.node_count),

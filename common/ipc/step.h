@@ -32,7 +32,10 @@ struct step {
     int64_t leads;      /* this node reports for all nodes with as many tasks */
     int64_t submitted;  /* when sbatch, salloc or srun created the job; 0 if unknown */
     char *program, *nodelist, *partition;
-    char *gpus; /* its GPUs' indexes here, such as "0,2"; STEP_NO_GPUS; or NULL if unknown */
+    /* Its GPUs here, such as "0,2"; STEP_NO_GPUS; or NULL if unknown. The plugin sends Slurm's
+     * numbers, and rollcalld changes them to the driver's indexes. A "?" in front means that it
+     * holds only some of them; see job/gpu_fault.h. */
+    char *gpus;
     /* Set by the hub, and never sent: distinguishes the runs of a user's jobs that share an id. */
     int64_t generation;
 };

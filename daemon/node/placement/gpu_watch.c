@@ -64,8 +64,10 @@ static void poll_reading(void)
 void gpu_watch_open_step(struct live_step *step, const struct message *open)
 {
     struct gpu_allocation *gpus = &step->placement->gpus;
-    if (ranges_parse(&gpus->numbers, text_or(message_text(open, "gpu_numbers"), "")) < 0)
+    if (ranges_parse(&gpus->numbers, text_or(step->report.step.gpus, "")) < 0)
         ranges_free(&gpus->numbers);
+    if (message_number(open, "gpus_mig", 0)) /* Slurm numbers the instances, and not the GPUs */
+        text_replace(&step->report.step.gpus, NULL);
     gpus->requested = max64(message_number(open, "gpus_requested", 0), 0);
     gpus->fractional = message_number(open, "gpus_fractional", 0);
     gpus->interactive = step->report.step.id == STEP_INTERACTIVE || message_number(open, "pty", 0);

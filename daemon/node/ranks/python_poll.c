@@ -1,5 +1,7 @@
 #include "node/ranks/python_poll.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/install.h"
 #include "lib/worker.h"
@@ -7,7 +9,6 @@
 #include "node/hub_client/uplink.h"
 #include "node/ranks/python_place.h"
 #include "node/ranks/python_process.h"
-#include <fcntl.h>
 
 #define MAX_HELPERS 4
 #define MAX_WAITING 64

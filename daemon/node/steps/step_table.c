@@ -1,11 +1,9 @@
 #include "node/steps/step_table.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "node/hub_client/uplink.h"
 #include "procfs/cgroup.h"
