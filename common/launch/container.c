@@ -237,8 +237,8 @@ static void run_checker(const struct probe *probe, char *const *argv, struct buf
         spawn_wait(runtime, &status, CLEANUP_TIME / 10);
 }
 
-/* Whether any fault under this runtime could count. Any program may exit with 1, so that counts only
- * if no earlier command of a script can have ended it. */
+/* Whether any fault under this runtime could count. Any program may exit with 1, so that counts
+ * only if no earlier command of a script can have ended it. */
 static bool may_cause_status(const struct probe *probe, bool apptainer)
 {
     int code = probe->request->exit_code;
