@@ -85,6 +85,20 @@ static bool has_mpi(int pid)
            strstr(buf_text(&maps), "/libmpi");
 }
 
+/* A container runtime waits in an event loop. Its children outside the container serve the image.
+ */
+static bool is_runtime_of(int parent, int child)
+{
+    auto_close int process = open_process(child);
+    char name[32] = "";
+    struct stat outer, inner;
+    file_read_line(parent, "comm", name, sizeof name);
+    return text_in_list("appinit,sinit", name) ||
+           (text_in_list("starter,starter-suid,ch-run", name) &&
+            fstatat(parent, "ns/mnt", &outer, 0) == 0 &&
+            fstatat(process, "ns/mnt", &inner, 0) == 0 && outer.st_ino != inner.st_ino);
+}
+
 /* The first process with MPI; failing that, the first that does more than wait for a child. */
 static int skip_wrappers(const struct process_tree *tree, int pid)
 {
@@ -96,7 +110,8 @@ static int skip_wrappers(const struct process_tree *tree, int pid)
     for (size_t i = 1; i < below.count; i++) {
         auto_close int process = below.at[i].parent == pid ? open_process(pid) : -1;
         struct blocked blocked;
-        if (process >= 0 && read_blocked(process, &blocked) && waits_for_child(blocked.call))
+        if (process >= 0 && ((read_blocked(process, &blocked) && waits_for_child(blocked.call)) ||
+                             is_runtime_of(process, below.at[i].pid)))
             pid = below.at[i].pid;
     }
     return pid;

@@ -1,5 +1,6 @@
 """The tracker gets into the containers that can load it, and the others cannot tell that it was
 there. These tests need no cluster: each runs a container with and without it, and compares."""
+import json
 import os
 import shutil
 import socket
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from containers import ENVIRONMENTS, RUNTIMES, copy_of, image, inside, runtime_path
-from harness import CHECKOUT, USER, call
+from harness import CHECKOUT, USER, Process, call, wait_for
 
 BUILD = Path(os.environ.get("ROLLCALL_BUILD", CHECKOUT / "build")) / "spank/tracker"
 TRACKER = "librollcall-mpi.so"
@@ -181,6 +182,21 @@ def test_a_nested_container_gets_it_too(host, outer):
     root = copy_of("glibc", host.folder)
     command = (*inside(outer, "full", folder=host.folder), *inside("charliecloud", root))
     assert host.compare(*command, "/opt/hello") == ENTERED + ENTERED
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["--containall"], marks=thorough)], ids=str)
+def test_stacks_are_those_of_the_program_and_not_of_apptainer(options):
+    job = Process("setpriv", f"--reuid={USER}", "--regid=65534", "--clear-groups",
+                  *inside("apptainer", "static", *options), "sh", "-c", "exec /opt/wait >&2",
+                  cwd="/tmp")
+    request = json.dumps({"uid": 65534, "steps": [
+        {"name": "1.0", "has_ranks": True, "tasks": [{"pid": job.child.pid, "rank": 0}]}]})
+    try:
+        job.expect("waiting")
+        helper = BUILD.parents[1] / "daemon/stacks-helper/rollcall-stacks"
+        wait_for(lambda: "wait_in_the_image" in call(helper, stdin=request).ok().out, within=10)
+    finally:
+        job.finish()
 
 
 def test_apptainer_brings_it_into_an_image_with_an_older_glibc(host):

@@ -68,7 +68,7 @@ def test_a_bad_binding(cluster, runtime):
 
 @pytest.mark.parametrize("runtime, name", [
     ("charliecloud", "old"), *(pytest.param(*pair, marks=thorough) for pair in [
-        ("charliecloud", "musl"), ("apptainer", "old"), ("apptainer", "static")])])
+        ("charliecloud", "static"), ("apptainer", "old"), ("apptainer", "static")])])
 def test_stacks_are_read_from_the_images_files(cluster, runtime, name):
     script = f"exec {prefix(cluster, runtime, name)} /opt/wait >&2"
     with running(cluster, "srun", "sh", "-c", script, says="waiting") as job:
