@@ -14,3 +14,34 @@ void db_hit_add(const struct step *step, const char *node, const struct finding 
               TEXT(notice->summary), NUMBER(since ? since->number : clock_wall()),
               NUMBER(!finding_evidence(notice, "gpu_held")));
 }
+
+void db_slow_job_add(const struct step *step, const char *node, bool explained)
+{
+    store_run(&database,
+              "INSERT INTO hit VALUES (?, ?, ?, ?, ?, ?, ?, ?, '', ?, ?) ON CONFLICT DO UPDATE"
+              " SET affected = 1 WHERE excluded.affected > affected",
+              NUMBER(step_job(step)), NUMBER(step->uid), NUMBER(step->generation),
+              NUMBER(step->restart), NUMBER(step->array_job), NUMBER(step->array_task), TEXT(node),
+              TEXT(CODE_SLOW_STRAGGLER), NUMBER(clock_wall()), NUMBER(explained));
+}
+
+void db_slow_jobs_each(int64_t since,
+                       void (*visit)(const char *node, int64_t job, int64_t uid, int64_t time,
+                                     void *context),
+                       void *context)
+{
+    store_each (row, &database,
+                "SELECT node, iif(array_job, array_job, job), uid, max(time) FROM hit"
+                " WHERE time > ? AND code = ? GROUP BY 1, 2, 3",
+                NUMBER(since), TEXT(CODE_SLOW_STRAGGLER))
+        visit(text_or(row_text(row, 0), ""), row_number(row, 1), row_number(row, 2),
+              row_number(row, 3), context);
+}
+
+void db_slow_jobs_prune(int64_t before, int64_t most)
+{
+    store_run(&database,
+              "DELETE FROM hit WHERE rowid IN"
+              " (SELECT rowid FROM hit WHERE time < ? AND code = ? LIMIT ?)",
+              NUMBER(before), TEXT(CODE_SLOW_STRAGGLER), NUMBER(most));
+}

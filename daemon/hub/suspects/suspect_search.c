@@ -7,10 +7,11 @@
 #include "base/clock.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
+#include "hub/db/hits.h"
 #include "hub/db/outcomes.h"
 #include "hub/jobs/ending.h"
 #include "hub/jobs/outcomes.h"
-#include "hub/suspects/suspects.h"
+#include "hub/suspects/slow_nodes.h"
 #include "lib/worker.h"
 
 /* The result is cached for this many times as long as the search took. */
@@ -20,6 +21,7 @@ struct search_input {
     const struct cluster *cluster;
     struct outcomes outcomes;
     struct names hostlists; /* one for each outcome */
+    struct slow_jobs slow_jobs;
 };
 
 static struct {
@@ -48,6 +50,15 @@ static void add_outcome(const struct outcome_record *record, void *context)
                          .failed = record->ending > ENDING_PASSED};
 }
 
+static void add_slow_job(const char *name, int64_t job, int64_t uid, int64_t time, void *context)
+{
+    struct search_input *input = context;
+    const struct node *node = cluster_find(input->cluster, name);
+    if (node)
+        *array_push(&input->slow_jobs) =
+            (struct slow_job){(size_t)(node - input->cluster->nodes.at), job, uid, time};
+}
+
 static void search(void *context)
 {
     struct search_input *input = context;
@@ -67,6 +78,7 @@ static void search(void *context)
     }
     suspects_find(&input->outcomes, input->cluster, clock_wall(), &suspects);
     suspects_describe(&suspects, input->cluster, &findings);
+    slow_nodes_judge(&input->slow_jobs, &input->outcomes, input->cluster, clock_wall(), &findings);
     json_set_number(answer, "jobs", (int64_t)input->outcomes.count);
     json_set_number(answer, "failed", failed);
     json_set_findings(answer, &findings);
@@ -93,9 +105,11 @@ void suspect_search_begin(void)
     searcher.began = clock_steady();
     outcomes_catch_up();
     db_outcomes_each(add_outcome, &input);
+    db_slow_jobs_each(clock_wall() - EVIDENCE_FRESH, add_slow_job, &input);
     searcher.worker = worker_call(&hub_service, search, SUSPECTS_DEADLINE, on_searched, &input);
     outcomes_free(&input.outcomes);
     names_free(&input.hostlists);
+    free(input.slow_jobs.at);
 }
 
 void suspect_search_close(void)
