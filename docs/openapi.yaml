@@ -460,9 +460,62 @@ components:
                     nodes: {type: string}
                     waits_in: {type: string, nullable: true}
                     summary: {type: string}
+              performance: {$ref: "#/components/schemas/Performance"}
               node_events: {type: array, items: {type: string}, description: Problems on the nodes of a running step without the tracker.}
               ruled_out: {type: array, items: {type: string}, description: What was checked and found healthy.}
         findings: {$ref: "#/components/schemas/Findings"}
+    Performance:
+      type: object
+      description: Where a step's time and resources went. What was not measured is absent. Durations are in milliseconds.
+      required: [lines]
+      properties:
+        lines: {type: array, items: {type: string}, description: The same as text.}
+        waiting:
+          type: object
+          required: [library, duration, size, sampled_ranks, percent, median_percent, slowest, map, ranks_per_cell]
+          properties:
+            library: {type: string, enum: [MPI, NCCL]}
+            duration: {type: integer}
+            size: {type: integer, description: The ranks of the world.}
+            sampled_ranks: {type: integer}
+            percent: {type: integer, description: The mean share of their time that they waited.}
+            median_percent: {type: integer}
+            slowest:
+              type: array
+              description: Up to 3 ranks that waited clearly less than the median.
+              items:
+                type: object
+                required: [rank, node, percent]
+                properties:
+                  rank: {type: integer}
+                  node: {type: string}
+                  percent: {type: integer}
+            map: {type: string, description: "Up to 512 digits: the tenths of the time that a cell's least waiting rank waited, or `-`."}
+            ranks_per_cell: {type: integer}
+        cpus:
+          type: object
+          required: [duration, nodes, cores, percent, idle_cores]
+          properties:
+            duration: {type: integer}
+            nodes: {type: integer, description: The nodes that were measured.}
+            cores: {type: integer, description: Allocated on those nodes.}
+            percent: {type: integer, description: CPU time as a share of those cores. Hardware threads can take it over 100.}
+            idle_cores: {type: integer}
+        gpus:
+          type: object
+          required: [requested, idle, idle_nodes]
+          properties:
+            requested: {type: integer}
+            idle: {type: integer}
+            idle_nodes: {$ref: "#/components/schemas/Hostlist"}
+        memory:
+          type: object
+          description: Of the node with the highest peak.
+          required: [node, peak_bytes]
+          properties:
+            node: {type: string}
+            peak_bytes: {type: integer}
+            requested_bytes: {type: integer, description: Absent if Slurm does not count memory.}
     Binding:
       type: object
       required: [job, steps, findings]
@@ -516,6 +569,7 @@ components:
               tracked: {type: boolean}
               size: {type: integer}
               states: {type: string, description: A letter for each rank; see commands.md.}
+              waiting: {type: string, description: "A digit for each rank: the tenths of about the last 30 s that it waited, or `-` if it was not sampled."}
               groups:
                 type: array
                 items:
@@ -598,10 +652,12 @@ components:
         srun: {type: string, nullable: true, description: "That srun, as HOST:PID."}
         holder: {type: string, nullable: true, description: The step that holds what it needs.}
         resource: {type: string, nullable: true, description: "The resource: CPUs, memory or GPUs."}
+        report: {type: boolean, description: Asks for the step's performance too.}
     Untold:
       type: object
       required: [findings]
       properties:
+        performance: {$ref: "#/components/schemas/Performance"}
         findings: {$ref: "#/components/schemas/Findings"}
     HuntRequest:
       type: object

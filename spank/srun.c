@@ -1,4 +1,5 @@
-/* In srun: when a step ends badly, asks the hub for findings that the user has not seen.
+/* In srun: when a step ends badly, asks the hub for findings that the user has not seen. With
+ * --rollcall-report it also asks how the step performed.
  *
  * SPANK's own exit hook is not given the status, but an on_exit handler is. That is why the plugin
  * is linked so that it is never unloaded.
@@ -20,6 +21,7 @@
 static struct {
     pid_t srun;
     char step[32];
+    int64_t report_from; /* a step that ends after this has a report, on the steady clock */
 } launched;
 
 int thread_start(pthread_t *thread, void *(*run)(void *))
@@ -59,9 +61,11 @@ void show_pending_messages(const char *const *arguments, char *const *env)
 static void explain(int status, void *unused)
 {
     (void)unused;
+    bool report = clock_steady() >= launched.report_from;
     if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) &&
-        !launch_timeout_finish(status != 0) && status)
-        show_pending_messages((const char *[]){launched.step, NULL}, environ);
+        !launch_timeout_finish(status != 0) && (status || report))
+        show_pending_messages((const char *[]){launched.step, report ? "--report" : NULL, NULL},
+                              environ);
 }
 
 static void report_own_node(spank_t spank, uint32_t job, uint32_t step, const char *socket_path)
@@ -94,6 +98,7 @@ void srun_step_starts(spank_t spank, const char *socket_path)
         spank_get_item(spank, S_JOB_STEPID, &step) != ESPANK_SUCCESS || step >= STEP_INTERACTIVE)
         return;
     launched.srun = getpid();
+    launched.report_from = options.report ? clock_steady() + MIN_USAGE_TIME : INT64_MAX;
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
     report_own_node(spank, job, step, socket_path);
     spank_get_item(spank, S_JOB_NNODES, &nodes);

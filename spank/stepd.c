@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -281,12 +282,28 @@ void stepd_task_ended(spank_t spank)
     daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
 }
 
+static int64_t milliseconds(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec / 1000;
+}
+
+/* The tasks have been reaped, so the kernel has their totals. */
+static void describe_usage(struct buf *fields)
+{
+    struct rusage usage;
+    if (getrusage(RUSAGE_CHILDREN, &usage) < 0)
+        return;
+    fields_put_number(fields, "cpu", milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime));
+    fields_put_number(fields, "largest_process", usage.ru_maxrss * KB);
+}
+
 void stepd_step_closes(void)
 {
     if (!watched)
         return;
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "time", clock_wall());
+    describe_usage(&fields);
     daemon_client_stop(&fields);
     watched = false;
 }

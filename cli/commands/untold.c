@@ -1,6 +1,7 @@
 /* `rollcall untold`: srun and salloc fetch the messages that the job's output has not shown. */
 #include "cli/commands/commands.h"
 #include "job/check_in.h"
+#include "job/performance.h"
 #include "launch/blocked.h"
 #include "launch/forwarded.h"
 #include "proto/job_name.h"
@@ -60,6 +61,8 @@ static void run(struct invocation *call)
         return;
     }
     json_set_number(body, "waited", waited);
+    if (option_value(call, "report"))
+        json_set_flag(body, "report", true);
     ask_hub_within(call, "/v1/untold", body, EXPLAIN_DEADLINE * 4 / 5);
     if (call->status == STATUS_UNKNOWN)
         explain_without_hub(call, body);
@@ -67,7 +70,10 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    (void)call;
+    auto_buf struct buf text = {0};
+    performance_render(json_member(call->result, "performance", json_type_object),
+                       call->arguments[0], &text);
+    fputs(buf_text(&text), stdout);
 }
 
 const struct command untold_command = {
@@ -76,6 +82,7 @@ const struct command untold_command = {
     "What has a job's output not shown yet? srun and salloc ask this by themselves.",
     "What it prints counts as shown, and is not printed again. `rollcall why` shows everything.\n"
     "\n"
+    "  --report             also say how the step used its time, CPUs, GPUs and memory\n"
     "  --allocation NODES   say instead which of these nodes are unhealthy\n"
     "  --partition NAME     the job's, for the site's choice of who sees messages\n"
     "  --absent RANKS       these ranks of the step have not started; with it:\n"
@@ -89,7 +96,8 @@ const struct command untold_command = {
     "\n"
     "Example:\n"
     "  rollcall untold 4711.0\n",
-    .options = {{"allocation", required_argument},
+    .options = {{"report", no_argument},
+                {"allocation", required_argument},
                 {"partition", required_argument},
                 {"absent", required_argument},
                 {"present", required_argument},

@@ -1,40 +1,48 @@
-/* rollcall watch: draws a letter for each rank's state. */
+/* rollcall watch: draws a letter for each rank's state, and a digit for its waiting. */
 #include <sys/ioctl.h>
 
 #include "cli/commands/commands.h"
 #include "ipc/rank_env.h"
+#include "job/waiting_map.h"
 #include "proto/rank_letters.h"
 
 #define WIDTH 64
 #define LINES_IN_A_PIPE 32
 #define REFRESH_SECONDS 1
 
-/* If more than `lines` lines are needed, a letter stands for several ranks: see rank_letters_fold.
- */
-static void draw_states(const char *states, size_t lines, bool *used)
+/* If more than `lines` lines are needed, `fold` makes one symbol stand for several ranks. Marks
+ * those that it draws in `used`, unless that is NULL. */
+static void draw_ranks(const char *symbols, const char *noun, char (*fold)(const char *, size_t),
+                       size_t lines, bool *used)
 {
-    size_t count = strlen(states), each = 1;
+    size_t count = strlen(symbols), each = 1;
     while (count > each * WIDTH * lines)
         each *= 2;
     if (each > 1)
-        printf("  each letter stands for %zu ranks\n", each);
+        printf("  each %s stands for %zu ranks\n", noun, each);
     for (size_t rank = 0; rank < count; rank += each) {
-        char letter =
-            rank_letters_fold(states + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
+        char symbol = fold(symbols + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
         if (rank / each % WIDTH == 0)
             printf("%s%8zu ", rank ? "\n" : "", rank);
-        printf("%s%c", rank / each % 8 ? "" : " ", letter);
-        used[(unsigned char)letter] = true;
+        printf("%s%c", rank / each % 8 ? "" : " ", symbol);
+        if (used)
+            used[(unsigned char)symbol] = true;
     }
     putchar('\n');
 }
 
-static size_t lines_for_states(size_t worlds)
+static void draw_waiting(const char *waiting, size_t lines)
+{
+    puts("  Recent waiting, from 0 (under 10% of the time) to 9; the others wait for a low digit");
+    draw_ranks(waiting, "digit", waiting_map_fold, lines, NULL);
+}
+
+static size_t lines_for_each(size_t maps)
 {
     struct winsize window;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) < 0 || !window.ws_row)
         return LINES_IN_A_PIPE;
-    return (size_t)max64(window.ws_row / 2 / (int64_t)worlds, 1);
+    return (size_t)max64(window.ws_row / 2 / (int64_t)maps, 1);
 }
 
 static void show(const struct invocation *call)
@@ -48,11 +56,15 @@ static void show(const struct invocation *call)
                json_flag(world, "tracked") ? "" : " (MPI progress is not watched)");
         if (text_after(json_safe_text(world, "name"), SPAWN_WORLD_PREFIX))
             puts(SPAWN_NUMBERING);
-        draw_states(text_or(json_text(world, "states"), ""), lines_for_states(json_length(worlds)),
-                    used);
+        const char *waiting = json_text(world, "waiting");
+        size_t lines = lines_for_each(json_length(worlds) * (waiting ? 2 : 1));
+        draw_ranks(text_or(json_text(world, "states"), ""), "letter", rank_letters_fold, lines,
+                   used);
         json_each (group, groups)
             printf("  %s  %.60s: %s\n", json_safe_text(group, "state"),
                    json_safe_text(group, "ranks"), json_safe_text(group, "text"));
+        if (waiting)
+            draw_waiting(waiting, lines);
     }
     if (!json_length(worlds)) {
         printf(json_flag(call->result, "running") ? "No rank of job %s can be seen just now.\n"
@@ -96,6 +108,7 @@ const struct command watch_command = {
     "What is each rank of a running job in? One letter for each.",
     "On a terminal it is drawn anew each second, until the job ends or you press Ctrl-C.\n"
     "A rank is stuck once it has completed no MPI or NCCL call for 3 s, and waits.\n"
+    "Below the letters, a digit for each rank shows the tenths of the last 30 s that it waited.\n"
     "\n"
     "  --once   draw it once\n"
     "\n"

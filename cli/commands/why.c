@@ -31,6 +31,8 @@ static void show_step(json_object *step)
     json_object *activity = json_list(step, "activity"), *events = json_list(step, "node_events");
     json_each (item, activity)
         printf("  %s\n", json_safe_text(item, "summary"));
+    json_each (item, json_list(json_member(step, "performance", json_type_object), "lines"))
+        printf("  %s\n", json_safe_item(item));
     json_each (item, events)
         printf("  on its nodes: %s\n", json_safe_item(item));
     json_each (item, json_list(step, "ruled_out"))
@@ -74,7 +76,7 @@ static void show(const struct invocation *call)
 const struct command why_command = {
     "why",
     "[JOB]",
-    "Why did a job fail? By default, my last one.",
+    "Why did a job fail, or why is it slow? By default, my last one.",
     "JOB is written as Slurm prints it: 123, 123.0, 123.batch, 123_4, 123+1 or 123.0+1.\n"
     "\n"
     "Examples:\n"

@@ -61,6 +61,9 @@
 #define DAEMON_DEADLINE (1 * SECOND)
 /* The look at a program and its libraries. */
 #define LAUNCH_DEADLINE (5 * SECOND)
+/* A shorter step's use of CPUs and memory is not measured, since it would mostly show the launch.
+ */
+#define MIN_USAGE_TIME (5 * SECOND)
 /* What a failed srun spends on asking why. */
 #define EXPLAIN_DEADLINE (2 * SECOND)
 /* Copying a rank's stack; reading all of a node's; the hub's wait for that; a node's rest after. */

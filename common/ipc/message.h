@@ -23,7 +23,7 @@ enum message_type {
     MESSAGE_FAILED = 4,     /* a task has failed, or will; findings: those that this confirms */
     MESSAGE_TASK_END = 5,   /* rank, status, time */
     MESSAGE_DISPLAYED = 6,  /* code...: the ids of the messages that the user has been shown */
-    MESSAGE_STEP_CLOSE = 7, /* time */
+    MESSAGE_STEP_CLOSE = 7, /* time; of its reaped processes: cpu, largest_process */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the user socket. */

@@ -83,16 +83,22 @@ bool cgroup_same_step(const struct cgroup_owner *a, const struct cgroup_owner *b
     return cgroup_same_job(a, b) && *a->step && text_equal(a->step, b->step);
 }
 
-/* The number in a file, or after `name` at the start of one of its lines; 0 if there is none. */
-static int64_t counter(int folder, const char *file, const char *name)
+/* The number in a file, or after `name` at the start of one of its lines; -1 if there is none. */
+static int64_t find_counter(int folder, const char *file, const char *name)
 {
     auto_buf struct buf text = {0};
     if (file_read(folder, file, MAX_FILE_BYTES, &text) < 0)
-        return 0;
+        return -1;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
         if (text_after(line, name))
             return max64(strtoll(line + strlen(name), NULL, 10), 0);
-    return 0;
+    return -1;
+}
+
+/* The same, but 0 if there is none. */
+static int64_t counter(int folder, const char *file, const char *name)
+{
+    return max64(find_counter(folder, file, name), 0);
 }
 
 static int open_folder(int parent, const char *path)
@@ -131,8 +137,9 @@ static int64_t count_kills(int step)
     return max64(kills, counter(step, "memory.events", "oom_kill "));
 }
 
-/* slurmstepd's own memory cgroup is the step's, or lies just under it. */
-static int open_through_stepd(int root, int stepd, struct cgroup_owner *owner)
+/* slurmstepd's own cgroup is the step's, or lies just under it. */
+static int open_through_stepd(int root, int stepd, const char *controller,
+                              struct cgroup_owner *owner)
 {
     auto_buf struct buf list = {0};
     char name[48];
@@ -145,10 +152,10 @@ static int open_through_stepd(int root, int stepd, struct cgroup_owner *owner)
         strsep(&path, ":");
         const char *controllers = strsep(&path, ":");
         size_t length = path ? parse_path(path, strlen(path), &unused) : 0;
-        if (!length || (*controllers && !text_in_list(controllers, "memory")))
+        if (!length || (*controllers && !text_in_list(controllers, controller)))
             continue;
         auto_free char *folder =
-            text_format(MOUNT "%s%.*s", *controllers ? "/memory" : "", (int)length, path);
+            text_format(MOUNT "/%s%.*s", *controllers ? controller : "", (int)length, path);
         return folder ? open_folder(root, folder) : -1;
     }
     return -1;
@@ -167,7 +174,7 @@ struct cgroup_memory cgroup_read_memory(int root, int stepd, int64_t uid, int64_
                                         const char *step)
 {
     struct cgroup_owner owner = {0};
-    auto_close int step_folder = open_through_stepd(root, stepd, &owner);
+    auto_close int step_folder = open_through_stepd(root, stepd, "memory", &owner);
     if (step_folder < 0)
         step_folder = open_by_default(root, uid, job, step);
     if (step_folder < 0)
@@ -184,4 +191,30 @@ struct cgroup_memory cgroup_read_memory(int root, int stepd, int64_t uid, int64_
     memory.owner = owner;
     memory.kills = count_kills(limited);
     return memory;
+}
+
+static int64_t read_cpu(int step)
+{
+    int64_t microseconds = find_counter(step, "user/cpu.stat", "usage_usec ");
+    if (microseconds >= 0)
+        return microseconds / 1000;
+    int64_t nanoseconds = find_counter(step, "cpuacct.usage", "");
+    return nanoseconds >= 0 ? nanoseconds / 1000000 : -1;
+}
+
+static int64_t read_resident(int step, const char *file, const char *anonymous, const char *shared)
+{
+    int64_t bytes = min64(find_counter(step, file, anonymous), NO_LIMIT);
+    return bytes < 0 ? -1 : bytes + min64(counter(step, file, shared), NO_LIMIT);
+}
+
+struct usage_sample cgroup_read_usage(int root, int stepd)
+{
+    struct cgroup_owner owner;
+    auto_close int cpu = open_through_stepd(root, stepd, "cpuacct", &owner);
+    auto_close int memory = open_through_stepd(root, stepd, "memory", &owner);
+    int64_t bytes = read_resident(memory, "user/memory.stat", "anon ", "shmem ");
+    if (bytes < 0)
+        bytes = read_resident(memory, "memory.stat", "total_rss ", "total_shmem ");
+    return (struct usage_sample){read_cpu(cpu), bytes};
 }

@@ -25,6 +25,12 @@ struct cgroup_memory {
     int64_t limit, peak; /* of the cgroup that met its limit, or else of the nearest with one */
 };
 
+/* What a step has used. Each is -1 if unknown. */
+struct usage_sample {
+    int64_t cpu;    /* milliseconds of user and system time so far */
+    int64_t memory; /* bytes at this moment */
+};
+
 /* The owner of the cgroup whose path is the first `length` bytes. */
 struct cgroup_owner cgroup_owner_of_path(const char *path, size_t length);
 
@@ -44,3 +50,7 @@ bool cgroup_same_step(const struct cgroup_owner *a, const struct cgroup_owner *b
  * `root` is a folder that holds proc/ and sys/. */
 struct cgroup_memory cgroup_read_memory(int root, int stepd, int64_t uid, int64_t job,
                                         const char *step);
+
+/* Reads the use of the step that this slurmstepd runs. Memory is anonymous and shared memory; the
+ * cgroup's own peak is not used, since it includes the page cache. */
+struct usage_sample cgroup_read_usage(int root, int stepd);

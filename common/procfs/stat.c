@@ -13,6 +13,7 @@ enum {
     FLAGS = 9,
     MINOR_FAULTS = 10,
     USER_TIME = 14,
+    CHILDREN_USER_TIME = 16,
     CHILDREN_SYSTEM_TIME = 17,
     THREADS = 20,
     STARTED = 22,
@@ -24,7 +25,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
 {
     /* A name may hold spaces, newlines and parentheses, so it ends at the last of those. */
     const char *name = strchr(text, '('), *end = strrchr(text, ')');
-    uint64_t fields[EXIT_STATUS + 1] = {0}, ticks = 0;
+    uint64_t fields[EXIT_STATUS + 1] = {0}, ticks = 0, reaped = 0;
     *stat = (struct proc_stat){.state = 'X'};
     if (!name || !end || end < name || end[1] != ' ' || !end[2])
         return false;
@@ -33,6 +34,8 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
         fields[field] = strtoull(at, &at, 10);
     for (int field = USER_TIME; field <= CHILDREN_SYSTEM_TIME; field++)
         ticks += fields[field] & (MAX_NUMBER >> 4);
+    for (int field = CHILDREN_USER_TIME; field <= CHILDREN_SYSTEM_TIME; field++)
+        reaped += fields[field] & (MAX_NUMBER >> 4);
     *stat = (struct proc_stat){.pid = (int)strtol(text, NULL, 10),
                                .parent = (int)fields[PARENT],
                                .session = (int)fields[SESSION],
@@ -40,6 +43,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
                                .state = end[2],
                                .flags = (uint32_t)fields[FLAGS],
                                .cpu = (int64_t)ticks * SECOND / sysconf(_SC_CLK_TCK),
+                               .reaped_cpu = (int64_t)reaped * SECOND / sysconf(_SC_CLK_TCK),
                                .minor_faults = (int64_t)(fields[MINOR_FAULTS] & MAX_NUMBER),
                                .started = (int64_t)(fields[STARTED] & MAX_NUMBER),
                                .ignored_signals = fields[IGNORED_SIGNALS],

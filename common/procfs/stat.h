@@ -14,7 +14,8 @@ struct proc_stat {
     char name[64]; /* as the process chose it: any bytes */
     char state;    /* R, S, D, T, t, Z...; X if the file could not be read */
     uint32_t flags;
-    int64_t cpu; /* milliseconds of user and system time, with its reaped children's */
+    int64_t cpu;        /* milliseconds of user and system time, with its reaped children's */
+    int64_t reaped_cpu; /* the children's part of that */
     int64_t minor_faults;
     int64_t started;          /* clock ticks since boot; with the pid, it identifies a process */
     uint64_t ignored_signals; /* bit N - 1 is signal N */

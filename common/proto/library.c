@@ -46,6 +46,12 @@ static const struct library libraries[] = {
                        "The program has done its part, so suspect the fabric or a GPU."},
 };
 
+const struct library *library_of(int64_t kind)
+{
+    bool known = kind >= 0 && kind < (int64_t)COUNT(libraries) && libraries[kind].name;
+    return &libraries[known ? kind : PAGE_MPI];
+}
+
 const struct library *world_library(const struct world *world)
 {
     return &libraries[world->kind];

@@ -19,6 +19,9 @@ struct library {
     const char *inside_advice;             /* for a stall that no rank is missing from */
 };
 
+/* The library of an enum page_kind. A later tracker's kind gets MPI. */
+const struct library *library_of(int64_t kind);
+
 /* The library whose calls the world's ranks make. */
 const struct library *world_library(const struct world *world);
 

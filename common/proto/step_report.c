@@ -40,6 +40,10 @@ const struct schema gpu_use_schema = SCHEMA(struct gpu_use,
     {USE(allocated, NUMBER)}, {USE(wanted, NUMBER), AT_LEAST(0)}, {USE(devices, RANGES)},
     {USE(used, RANGES)}, {USE(peak_memory, NUMBER)}, {USE(settled, FLAG)}, {USE(exempt, FLAG)});
 
+#define USAGE(member) FIELD(#member, NUMBER, struct step_usage, member), .omit_default = true, AT_LEAST(0)
+static const struct schema usage_schema = SCHEMA(struct step_usage,
+    {USAGE(cores), .limit = INT32_MAX}, {USAGE(elapsed)}, {USAGE(cpu)}, {USAGE(peak_memory)});
+
 static const struct schema faults_schema = SCHEMA(struct findings,
     {FIELD("findings", FINDINGS, struct findings, at)});
 
@@ -56,6 +60,7 @@ const struct schema step_report_schema = SCHEMA(struct step_report,
     {NUMBER(lost_world)}, {NUMBER(lost_among)}, {NUMBER(lost_spread)}, {NUMBER(unwatched)},
     {REPORT("tasks", LIST, tasks), .schema = &task_schema},
     {REPORT("lost", LIST, lost), .schema = &task_schema, .omit_default = true},
+    {REPORT("usage", STRUCT, usage), .schema = &usage_schema, .omit_default = true},
     {REPORT("gpu_use", STRUCT, gpus), .schema = &gpu_use_schema, .omit_default = true},
     {REPORT("torchrun", STRUCT, torchrun), .schema = &torchrun_schema, .omit_default = true},
     {REPORT("peer_wait", STRUCT, peer_wait), .schema = &peer_wait_schema, .omit_default = true},

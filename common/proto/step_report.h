@@ -88,6 +88,14 @@ struct gpu_use {
     bool exempt;           /* it is a shell, or was not watched throughout */
 };
 
+/* A step's use of one node's CPUs and memory. All but `cores` is 0 until it has been measured. */
+struct step_usage {
+    int64_t cores;       /* allocated; 0 if unknown */
+    int64_t elapsed;     /* from the step's start to the latest sample */
+    int64_t cpu;         /* user and system time until then */
+    int64_t peak_memory; /* the highest sample, in bytes */
+};
+
 /* All that one node knows of one step. */
 struct step_report {
     char node[MAX_HOST_NAME + 1]; /* set by the hub */
@@ -112,6 +120,7 @@ struct step_report {
     int64_t resumed; /* the step began before this daemon, which has missed some findings */
 
     struct tasks tasks;
+    struct step_usage usage;
     struct gpu_use gpus;
     struct torchrun torchrun;
     struct peer_wait peer_wait;

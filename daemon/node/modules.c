@@ -16,6 +16,7 @@
 #include "node/steps/message_routing.h"
 #include "node/steps/node_faults.h"
 #include "node/steps/task_exit.h"
+#include "node/steps/usage_poll.h"
 
 static void sample_and_snapshot(const struct node_command *command)
 {
@@ -69,6 +70,7 @@ bool modules_open(void)
                                              .on_changed = node_faults_notice_health});
     routing_open();
     placement_open();
+    usage_poll_open();
     rank_poll_open();
     stacks_open();
     return plugin_socket_open() == 0 && user_socket_open() == 0;
@@ -81,6 +83,7 @@ void modules_close(void)
     user_socket_close();
     plugin_socket_close();
     stacks_close();
+    usage_poll_close();
     placement_close();
     node_faults_close();
     routing_close();

@@ -8,5 +8,6 @@ sources += custom_target('web_files', output: 'web_files.inc', capture: true,
   input: ['../web/index.html', '../web/icon.svg', '../web/page.css', '../web/pictures.css',
           '../web/chart.js', '../web/dom.js', '../web/hub.js', '../web/job.js',
           '../web/keys.js', '../web/lists.js', '../web/main.js', '../web/map.js',
-          '../web/node.js', '../web/parts.js', '../web/ranks.js', '../web/stacks.js'],
+          '../web/node.js', '../web/parts.js', '../web/ranks.js', '../web/stacks.js',
+          '../web/waiting.js'],
   command: ['sh', files('embed.sh'), '@INPUT@'])

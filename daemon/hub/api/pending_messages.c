@@ -9,6 +9,7 @@
 #include "hub/http/request.h"
 #include "hub/jobs/blocked_steps.h"
 #include "hub/jobs/job_query.h"
+#include "hub/jobs/step_performance.h"
 #include "hub/jobs/user_messages.h"
 #include "job/check_in.h"
 
@@ -60,6 +61,11 @@ void serve_pending_messages(struct request *request)
     if (query.count)
         take_pending(&query, &absent, &found);
     json_object *reply = json_object_new_object();
+    json_object *performance = json_flag(request->body, "report") && query.count
+                                   ? step_performance(&query, &query.steps[query.count - 1])
+                                   : NULL;
+    if (performance)
+        json_set(reply, "performance", performance);
     json_set_findings(reply, &found);
     request_answer(request, reply);
 }

@@ -5,6 +5,7 @@
 #include "hub/hang/verdict_state.h"
 #include "hub/http/request.h"
 #include "hub/jobs/job_query.h"
+#include "hub/jobs/step_performance.h"
 #include "hub/jobs/worlds.h"
 
 static bool has_ranks(const struct world *world)
@@ -15,13 +16,17 @@ static bool has_ranks(const struct world *world)
     return false;
 }
 
-static void describe(const struct named_world *named, int64_t most, json_object *object)
+static void describe(const struct job_query *job_query, const struct named_world *named,
+                     int64_t most, json_object *object)
 {
     json_set_text(object, "name", named->name);
     json_set_text(object, "step",
                   job_name_text(&(struct job_name){named->job, -1, named->step}).text);
     json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
     rank_map_to_json(&named->world, &named->python, most, object);
+    auto_free char *waiting = step_performance_map(job_query, named->job, named->name, most);
+    if (waiting)
+        json_set_text(object, "waiting", waiting);
 }
 
 static void add_verdict(const struct worlds *worlds, const struct named_world *named,
@@ -68,7 +73,8 @@ void serve_watch(struct request *request)
             (job_query.name.step >= 0 && job_query.name.step != named->step))
             continue;
         if (!worlds_is_duplicate(&worlds, named))
-            describe(named, MAX_RANK_MAP / (int64_t)worlds.count, json_append_object(list));
+            describe(&job_query, named, MAX_RANK_MAP / (int64_t)worlds.count,
+                     json_append_object(list));
         add_verdict(&worlds, named, &found);
     }
     findings_append(&found, &worlds.unusable);

@@ -1,4 +1,4 @@
-/* GET /v1/why: why a job failed, or what it is doing. */
+/* GET /v1/why: why a job failed or is slow, or what it is doing. */
 #include "base/user.h"
 #include "hub/api/routes.h"
 #include "hub/cluster/node_table.h"
@@ -9,6 +9,7 @@
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_query.h"
+#include "hub/jobs/step_performance.h"
 #include "job/check_in.h"
 #include "job/conclusion.h"
 #include "job/crash.h"
@@ -109,6 +110,9 @@ static enum grounds describe(struct request *request, const struct job_query *jo
         json_set_text(object, "not_watched", unwatched);
     if (!watched && running && step_has_ranks(step))
         describe_nodes(reports, object);
+    json_object *performance = step_performance(job_query, queried_step);
+    if (performance)
+        json_set(object, "performance", performance);
     verdict_ruled_out(reports, found, &ruled_out);
     json_set_names(object, "ruled_out", &ruled_out);
     return conclusion_grounds(state,

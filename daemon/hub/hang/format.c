@@ -79,7 +79,7 @@ void hang_format_place(const struct world *world, const struct rank_state *rank,
         "gone"};
     const struct library *library = world_library(world);
     if (!rank) {
-        buf_puts(out, "not heard from");
+        buf_puts(out, "not reported by its node");
     } else if (rank->state == PROCESS_GONE || rank->phase == PHASE_DONE) {
         buf_puts(out, !rank_is_dead(rank)          ? library->finished
                       : rank->phase == PHASE_ABORT ? library->aborted

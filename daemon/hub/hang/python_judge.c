@@ -182,8 +182,8 @@ static void write_summary(const struct analysis *analysis, const struct python_g
     python_groups_make(&others, analysis->ranks, &analysis->culprits, false);
     python_format_groups(culprits, analysis->world, out);
     write_clause(analysis, &analysis->unread, "shows no Python stack", "show no Python stack", out);
-    write_clause(analysis, &analysis->gone, silent ? "is not heard from" : "has exited",
-                 silent ? "are not heard from" : "have exited", out);
+    write_clause(analysis, &analysis->gone, silent ? "is not reported by its node" : "has exited",
+                 silent ? "are not reported by their nodes" : "have exited", out);
     python_format_groups(&others, analysis->nameless ? analysis->world : NULL, out);
     if (!analysis->culprits.count)
         buf_puts(out, "; no rank is missing from it");

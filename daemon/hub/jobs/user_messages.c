@@ -12,9 +12,11 @@
 #include "hub/db/identity.h"
 #include "hub/db/messages.h"
 #include "hub/db/steps.h"
+#include "hub/jobs/step_performance.h"
 #include "hub/jobs/steps.h"
 #include "hub/slurm/commands.h"
 #include "job/node_failure.h"
+#include "job/performance.h"
 
 #define SETTLE 20                   /* lets reports that arrive together be judged together */
 #define RESUME_WITHIN (10 * MINUTE) /* at a start, older steps wait for their next report */
@@ -145,6 +147,33 @@ static void add_layout_report(int64_t key, const struct step_reports *reports,
     message->record = record;
 }
 
+/* srun prints a step's performance as it ends, unless mpirun discards its output. */
+static void add_performance_report(int64_t key, const struct step_reports *reports,
+                                   struct user_messages *messages)
+{
+    const struct step *step = &reports->at[0].step;
+    if (!step->report || !step->unheard || !verdict_has_ended(reports))
+        return;
+    auto_free char *id = text_format(LAYOUT_REPORT_ID "#end-%lld", (long long)step->id);
+    struct message_record record =
+        db_message_record(key, message_scope(step, SEVERITY_FAIL).text, id);
+    if (record.state == MESSAGE_SHOWN)
+        return;
+    CLEANUP(job_query_free)
+    struct job_query query = {
+        .name = {step_job(step), -1, -1}, .uid = step->uid, .generation = step->generation};
+    job_query_load(&query);
+    auto_json json_object *summary =
+        step_performance(&query, &(struct queried_step){key, *reports});
+    if (!summary)
+        return;
+    struct buf text = {0};
+    performance_render(summary, step_name(step).text, &text);
+    struct user_message *message = user_messages_add(messages, id, NULL);
+    message->text = buf_take(&text);
+    message->record = record;
+}
+
 /* Fills in the input's messages and `end_step`. */
 static void load_messages(int64_t key, struct sender_input *input)
 {
@@ -159,6 +188,7 @@ static void load_messages(int64_t key, struct sender_input *input)
         db_hangs_load(key, &hangs);
     }
     add_layout_report(key, reports, &verdict, input->messages);
+    add_performance_report(key, reports, input->messages);
     array_each (finding, &verdict) {
         const char *id = message_id(finding, &hangs);
         struct message_record record = record_of(key, step, id, finding);

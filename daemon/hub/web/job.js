@@ -2,10 +2,12 @@
 import { h } from "./dom.js";
 import { ask } from "./hub.js";
 import {
-  answered, badge, count, findings, headline, nodesLink, note, panel, sentence, table, when,
+  answered, badge, count, findings, headline, nodesLink, note, panel, sentence, shorten, table,
+  when,
 } from "./parts.js";
 import { rankMap } from "./ranks.js";
 import { stackTrees } from "./stacks.js";
+import { waitingMap } from "./waiting.js";
 
 const TONES = { completed: "ok", failed: "fail", killed: "warn" };
 
@@ -28,10 +30,18 @@ function stepItem(step) {
     step.ending && h("p", {}, step.ending),
     step.not_watched && h("p", {}, step.not_watched),
     step.activity?.map((seen) => h("p", {}, seen.summary)),
+    step.performance && h("ul.performance", {},
+      step.performance.lines.map((line) => h("li", {}, sentence(line)))),
     step.node_events?.map((event) => h("p", {}, `On its nodes: ${event}`)),
     step.ruled_out.length > 0 && h("details", {}, h("summary", {}, "Ruled out"),
       h("ul.ruled-out", {}, step.ruled_out.map((text) => h("li", {}, text)))));
 }
+
+/** @param {{started_count: number, troubled_count: number, troubled: string}} array */
+const arraySummary = (array) => h("p.array", {},
+  `The array has started ${count(array.started_count, "task")}`,
+  array.troubled_count > 0 &&
+    `; ${array.troubled_count} had a failure or a warning: ${shorten(array.troubled, 200)}`, ".");
 
 /** @param {any} watch */
 const worlds = (watch) => [
@@ -85,6 +95,7 @@ export function jobView(page, job) {
     const found = [...data.findings, ...(running ? watch.data?.findings ?? [] : [])
       .filter((fresh) => !data.findings.some((known) => known.code === fresh.code))];
     const failed = data.steps.some((step) => step.state === "failed");
+    const timed = data.steps.filter((step) => step.performance?.waiting);
     return [
       headline(`Job ${data.job}`,
         running ? badge("info", "running") : failed ? badge("fail", "failed") : badge("info", "ended"),
@@ -93,10 +104,13 @@ export function jobView(page, job) {
         h("div.stack", {},
           panel("Findings", null, findings(found, data.conclusion)),
           running && panel("Ranks", null, answered(watch, worlds)),
+          timed.length > 0 && panel("Time spent waiting", null, timed.map(waitingMap)),
           stacksPanel(running),
           bindingPanel(true)),
         panel("Steps", null,
-          data.step_count > data.steps.length && note("Only failed and recent steps are shown."),
+          data.array && arraySummary(data.array),
+          data.step_count > data.steps.length && note(data.array?.troubled_count
+            ? "These are examples of each kind." : "Only failed and recent steps are shown."),
           h("ul.steps", {}, data.steps.map(stepItem)))),
     ];
   });

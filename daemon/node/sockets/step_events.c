@@ -16,6 +16,7 @@
 #include "node/steps/node_faults.h"
 #include "node/steps/rank_exits.h"
 #include "node/steps/task_exit.h"
+#include "node/steps/usage_poll.h"
 
 static bool is_to_be_tracked(const struct step *step)
 {
@@ -53,6 +54,7 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     placement_open_step(step, open);
     node_faults_update(step); /* needs the GPUs' indexes from the placement */
     rank_poll_open_step(step);
+    usage_poll_open_step(step, open);
     LIST_INSERT_HEAD(&live_steps, step, link);
     if (!step_has_ranks(&step->report.step)) /* the hub warns of the allocation's unhealthy nodes */
         uplink_flush(true);
@@ -133,6 +135,7 @@ void step_handle_message(struct live_step *step, const struct message *message)
         break;
     case MESSAGE_STEP_CLOSE:
         step->report.ended = message_number(message, "time", 1);
+        usage_poll_end_step(step, message);
         if (findings_find(&step->report.findings, CODE_LAUNCH_NO_CHECK_IN))
             launch_check_in(step);
         break;

@@ -8,6 +8,11 @@
 
 struct bufferevent;
 
+/* When usage_poll.c next samples a step and sends its report, on the steady clock. */
+struct usage_schedule {
+    int64_t sample_at, report_at;
+};
+
 /* A step, for as long as its slurmstepd is connected. */
 struct live_step {
     LIST_ENTRY(live_step) link;
@@ -22,6 +27,7 @@ struct live_step {
     struct receiver receiver;         /* of messages for its user */
     struct findings unannounced;      /* found as a task ended, and not yet in the report */
     struct findings findings_at_open; /* the node's faults as the step began */
+    struct usage_schedule usage_schedule;
 
     /* Each of these is private to one module, which makes and frees it. */
     struct step_launch *launch;
