@@ -90,6 +90,7 @@ folders = [
   'daemon/node/steps',
   'daemon/node/placement',
   'daemon/node/ranks',
+  'daemon/node/causes',
   'daemon/node/sockets',
   'daemon/node',
   'daemon/slurm-helper',

@@ -12,12 +12,15 @@ enum {
     SESSION = 6,
     FLAGS = 9,
     MINOR_FAULTS = 10,
+    MAJOR_FAULTS = 12,
     USER_TIME = 14,
     CHILDREN_USER_TIME = 16,
     CHILDREN_SYSTEM_TIME = 17,
     THREADS = 20,
     STARTED = 22,
+    RESIDENT = 24,
     IGNORED_SIGNALS = 33,
+    PROCESSOR = 39,
     EXIT_STATUS = 52
 };
 
@@ -45,6 +48,10 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
                                .cpu = (int64_t)ticks * SECOND / sysconf(_SC_CLK_TCK),
                                .reaped_cpu = (int64_t)reaped * SECOND / sysconf(_SC_CLK_TCK),
                                .minor_faults = (int64_t)(fields[MINOR_FAULTS] & MAX_NUMBER),
+                               .major_faults = (int64_t)(fields[MAJOR_FAULTS] & UINT32_MAX),
+                               .resident =
+                                   (int64_t)(fields[RESIDENT] & UINT32_MAX) * sysconf(_SC_PAGESIZE),
+                               .processor = (int)fields[PROCESSOR],
                                .started = (int64_t)(fields[STARTED] & MAX_NUMBER),
                                .ignored_signals = fields[IGNORED_SIGNALS],
                                .exit_status = (int)fields[EXIT_STATUS]};

@@ -16,7 +16,9 @@ struct proc_stat {
     uint32_t flags;
     int64_t cpu;        /* milliseconds of user and system time, with its reaped children's */
     int64_t reaped_cpu; /* the children's part of that */
-    int64_t minor_faults;
+    int64_t minor_faults, major_faults;
+    int64_t resident;         /* in bytes */
+    int processor;            /* the CPU that it last ran on */
     int64_t started;          /* clock ticks since boot; with the pid, it identifies a process */
     uint64_t ignored_signals; /* bit N - 1 is signal N */
     int exit_status;          /* of a zombie, as from waitpid */

@@ -2,5 +2,5 @@ uses = [common_ipc]
 needs = [dependency('json-c'), dependency('libcrypto')]
 sources = files(
   'codec.c', 'command.c', 'gpu_readings.c',
-  'job_name.c', 'json.c', 'library.c', 'observation.c', 'report.c', 'slurm.c',
+  'job_name.c', 'json.c', 'library.c', 'observation.c', 'report.c', 'slow_cause.c', 'slurm.c',
   'python_rank.c', 'rank_letters.c', 'snapshot.c', 'step_report.c', 'timing.c')

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "proto/codec.h"
+#include "proto/slow_cause.h"
 #include "proto/timing.h"
 
 /* The result of the launch check on one node. */
@@ -133,6 +134,7 @@ struct step_report {
     int64_t lost_among;  /* how many ranks it had */
     int64_t lost_spread; /* it had ranks on other nodes too */
     struct step_timing timing;
+    struct slow_causes slow_causes;
 
     struct findings findings;
     struct names shown; /* the ids of the messages that this node has shown the user */

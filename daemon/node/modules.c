@@ -1,6 +1,7 @@
 #include "node/modules.h"
 
 #include "lib/log.h"
+#include "node/causes/cause_watch.h"
 #include "node/health/kernel_log.h"
 #include "node/health/monitor.h"
 #include "node/health/script_log.h"
@@ -72,6 +73,7 @@ bool modules_open(void)
     placement_open();
     usage_poll_open();
     rank_poll_open();
+    cause_watch_open();
     stacks_open();
     return plugin_socket_open() == 0 && user_socket_open() == 0;
 }
@@ -83,6 +85,7 @@ void modules_close(void)
     user_socket_close();
     plugin_socket_close();
     stacks_close();
+    cause_watch_close();
     usage_poll_close();
     placement_close();
     node_faults_close();

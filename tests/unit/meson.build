@@ -34,6 +34,7 @@ foreach subject : [
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'performance', 'cgroup', 'submit_options',
+  'slow_causes', 'slow_blame',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]

@@ -165,6 +165,12 @@ void monitor_faults(struct findings *out)
     gpu_faults_set_index(out, monitor_gpus());
 }
 
+void monitor_findings(struct findings *out)
+{
+    for (size_t row = 0; row < check_count; row++)
+        findings_append(out, &monitor.results[row].result.findings);
+}
+
 struct check_pass monitor_new_pass(bool job_running)
 {
     return (struct check_pass){.config = node_config(),

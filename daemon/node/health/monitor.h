@@ -48,6 +48,9 @@ void monitor_set_real_memory(int64_t real_memory);
 /* Appends the current findings that blame the node. It runs no check. */
 void monitor_faults(struct findings *out);
 
+/* Appends all the current findings. It runs no check. */
+void monitor_findings(struct findings *out);
+
 /* Summarizes the current results. */
 struct health_summary monitor_summary(void);
 

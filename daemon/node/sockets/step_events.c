@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/user.h"
 #include "ipc/page.h"
+#include "node/causes/cause_watch.h"
 #include "node/context/context.h"
 #include "node/health/monitor.h"
 #include "node/hub_client/uplink.h"
@@ -54,6 +55,7 @@ struct live_step *step_open(struct bufferevent *connection, int64_t stepd,
     placement_open_step(step, open);
     node_faults_update(step); /* needs the GPUs' indexes from the placement */
     rank_poll_open_step(step);
+    cause_watch_open_step(step);
     usage_poll_open_step(step, open);
     LIST_INSERT_HEAD(&live_steps, step, link);
     if (!step_has_ranks(&step->report.step)) /* the hub warns of the allocation's unhealthy nodes */
@@ -164,6 +166,7 @@ void step_close(struct live_step *step, bool ended)
     if (ended)
         report_end(step);
     rank_exits_close_step(step);
+    cause_watch_close_step(step);
     placement_close_step(step);
     receiver_free(&step->receiver);
     launch_close_step(step);

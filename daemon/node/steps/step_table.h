@@ -35,6 +35,7 @@ struct live_step {
     struct step_rendezvous *rendezvous;
     struct stall_limiter *stalls;
     struct step_discovery *discovery;
+    struct step_causes *causes;
 };
 
 /* The steps, newest first. sockets/step_events.c adds and removes them. */
