@@ -20,6 +20,7 @@ struct node_timing {
 struct node_timings {
     struct node_timing *at;
     size_t count;
+    bool running; /* only then is the recent series judged */
 };
 
 /* The slow ranks of one node, or of several nodes of one module. */

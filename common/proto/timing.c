@@ -37,7 +37,7 @@ void rank_timing_set_windows(struct rank_timing *rank, enum timing_series series
     char *text = rank->windows[series];
     for (size_t i = 0; i < TIMING_WINDOWS; i++) {
         uint64_t samples = counts[i].samples, waiting = counts[i].waiting, root = 0;
-        while (root < MAX_DIGIT && (root + 1) * (root + 1) <= samples)
+        while (root < MAX_DIGIT && root * (root + 1) < samples)
             root++;
         *text++ = (char)(ZERO + (samples ? (waiting * MAX_DIGIT + samples / 2) / samples : 0));
         *text++ = (char)(ZERO + root);

@@ -63,7 +63,7 @@ extern const struct schema step_timing_schema;
 void rank_timing_set_windows(struct rank_timing *rank, enum timing_series series,
                              const struct window_count *counts);
 
-/* Returns the share of a window in which the rank waited, from 0 to 1. Sets `samples` to a lower
- * bound on their number, which is 0 for a window without any. */
+/* Returns the share of a window in which the rank waited, from 0 to 1. Sets `samples` to roughly
+ * their number, which is 0 for a window without any. */
 double rank_timing_window(const struct rank_timing *rank, enum timing_series series, size_t window,
                           int *samples);

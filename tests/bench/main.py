@@ -23,6 +23,7 @@ import nccl_hang
 import nccl_plugin
 import python_stacks
 import stacks
+import stragglers
 import suspects
 import tracker
 from figure import Figure
@@ -52,6 +53,7 @@ BENCHMARKS = [
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
     Benchmark("suspects", suspects.measure, "finding the bad nodes of simulated months"),
+    Benchmark("stragglers", stragglers.measure, "finding the slow ranks of simulated jobs"),
     Benchmark("stacks", stacks.measure, "rollcall stacks, against eu-stack on each rank"),
     Benchmark("python-stacks", python_stacks.measure, "the same for Python, against py-spy dump"),
 ]

@@ -9,6 +9,7 @@
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_query.h"
+#include "hub/jobs/slow_ranks.h"
 #include "hub/jobs/step_performance.h"
 #include "job/check_in.h"
 #include "job/conclusion.h"
@@ -152,6 +153,7 @@ static void answer(struct request *request, struct job_query *job_query)
     job_query_label(job_query, &all);
     hang_monitor_add_unusable(job_query, request->arrived, &all);
     idle_gpus_judge(job_query, &all);
+    slow_ranks_judge(job_query, &all);
     auto_free char *conclusion =
         all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
     json_set_text(reply, "conclusion", conclusion);

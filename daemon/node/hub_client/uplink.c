@@ -8,6 +8,7 @@
 #define URGENT_DELAY 10 /* lets events of the same moment share a request */
 #define LAZY_DELAY (1 * SECOND)
 #define MAX_UNSENT_ANSWERS 8
+#define MAX_ANSWER_HOLD 300
 #define FIRST_BACKOFF 200
 
 /* One request at a time, and the timer that starts the next. */
@@ -23,6 +24,7 @@ static struct uplink {
     struct hub_client client;
     struct channel reports, heartbeat, answers;
     struct names unsent_answers; /* as JSON */
+    int64_t answers_held_until;  /* unless the spool is empty before then */
     size_t batch, batch_limit;
     int64_t backoff;
     bool down;   /* the latest request failed */
@@ -62,6 +64,11 @@ static void send_answer(void)
     struct names *unsent = &uplink.unsent_answers;
     if (uplink.answers.request.busy || !unsent->count)
         return;
+    int64_t hold = uplink.answers_held_until - clock_steady();
+    if (hold > 0 && uplink.spool.count) {
+        timer_set(uplink.answers.timer, min64(hold, URGENT_DELAY));
+        return;
+    }
     auto_free char *body = unsent->at[0];
     memmove(unsent->at, unsent->at + 1, --unsent->count * sizeof *unsent->at);
     hub_request_post(&uplink.answers.request, "/v1/answer", body, HUB_DEADLINE);
@@ -171,6 +178,12 @@ void uplink_flush(bool urgent)
 void uplink_flush_within(int64_t delay)
 {
     timer_hasten(uplink.reports.timer, delay);
+}
+
+void uplink_flush_before_answers(void)
+{
+    uplink.answers_held_until = clock_steady() + MAX_ANSWER_HOLD;
+    uplink_flush(true);
 }
 
 struct uplink_status uplink_status(void)

@@ -28,6 +28,9 @@ void uplink_flush(bool urgent);
 /* Sends the spooled events within `delay`. */
 void uplink_flush_within(int64_t delay);
 
+/* Sends the spooled events now, and holds answers for a moment until the hub has stored them. */
+void uplink_flush_before_answers(void);
+
 /* Answers the command that had this `request`, with a copy of the answer. It is sent once,
  * and is not spooled. */
 void uplink_answer(int64_t request, const struct node_answer *answer);

@@ -10,6 +10,7 @@
 #include "node/ranks/page_finder.h"
 #include "node/ranks/python_poll.h"
 #include "node/ranks/rank_discovery.h"
+#include "node/ranks/wait_sampler.h"
 
 static struct event *poll_timer;
 
@@ -100,6 +101,7 @@ void rank_poll_close_step(struct live_step *step)
 {
     rank_discovery_close_step(step);
     ranks_end_step(step);
+    wait_sampler_close_step(step);
     free(step->stalls);
 }
 
@@ -139,6 +141,7 @@ void rank_poll_open(void)
     poll_timer = node_timer(poll_all);
     rank_discovery_open();
     python_poll_open();
+    wait_sampler_open();
 }
 
 void rank_poll_close(void)
@@ -147,5 +150,6 @@ void rank_poll_close(void)
         rank_free(rank);
     rank_discovery_close();
     python_poll_close();
+    wait_sampler_close();
     event_free(poll_timer);
 }

@@ -9,6 +9,7 @@
 #include "node/context/context.h"
 #include "node/ranks/nccl_reader.h"
 #include "node/ranks/page_reader.h"
+#include "node/ranks/wait_sampler.h"
 #include "node/steps/launch.h"
 #include "node/steps/rank_exits.h"
 #include "procfs/pidfd.h"
@@ -20,6 +21,7 @@ static size_t rank_count;
 
 static void close_descriptors(struct rank *rank)
 {
+    wait_sampler_remove(rank);
     close_pointer(&rank->page);
     if (rank->exit_event) {
         close(event_get_fd(rank->exit_event));
@@ -119,8 +121,10 @@ bool rank_read_head(struct rank *rank, int64_t now)
         rank->number = head.rank;
         rank->size = head.size;
         progress->in_init = head.phase == PHASE_INIT;
-        if (!progress->in_init && rank->step)
+        if (!progress->in_init && rank->step) {
             rank->kind->on_started(rank, &head);
+            wait_sampler_add(rank);
+        }
     }
     /* An NCCL rank can finish alone, and others may wait for it long after. */
     progress->finished =

@@ -12,6 +12,7 @@
 #include "node/ranks/python_poll.h"
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/transport.h"
+#include "node/ranks/wait_sampler.h"
 #include "proto/observation.h"
 
 #define FILE_TIMEOUT (1 * SECOND)
@@ -219,6 +220,7 @@ void snapshot_handle_command(const struct node_command *command)
                                 .flags = has_traffic(now) ? RANK_TRAFFIC : 0};
     bool blocked = false;
     search_for_pages(command, now);
+    wait_sampler_report(command);
     ranks_each (rank) {
         if (is_requested(rank, command))
             rank_poll(rank, true, now);

@@ -35,6 +35,7 @@ struct live_step {
     struct step_rendezvous *rendezvous;
     struct stall_limiter *stalls;
     struct step_discovery *discovery;
+    struct step_waits *waits;
     struct step_causes *causes;
 };
 

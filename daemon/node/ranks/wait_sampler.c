@@ -1,0 +1,261 @@
+/* Pages are mapped, since a system call for each rank would cost ten times as much as the sample.
+ */
+#include "node/ranks/wait_sampler.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "node/context/context.h"
+#include "node/hub_client/uplink.h"
+#include "node/ranks/wait_counts.h"
+
+#define MAX_SAMPLED_RANKS 4096 /* of one step */
+#define MIN_REPORT_GAP SECOND
+/* A world that makes no calls is hung or busy, and the hub takes many snapshots of it. */
+#define STILL_REPORT_GAP (30 * SECOND)
+#define MIN_ONE_WAY_MESSAGES 8
+
+/* One step's sampled world. */
+struct step_waits {
+    struct wait_counts counts;
+    size_t live; /* ranks whose page is mapped */
+    int64_t reported_at;
+    uint64_t reported_calls;
+};
+
+static struct {
+    struct event *timer; /* on a timerfd: libevent's own timers are too coarse to tell a late one */
+    int64_t due_us;      /* on the monotonic clock; 0 while the timer is stopped */
+    volatile sig_atomic_t reading;
+    size_t page_size;
+    struct sigaction usual_bus_action;
+} sampler;
+
+static int64_t microseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* Setting a timerfd also clears its expiry, so it is never read. */
+static void set_timer(bool running)
+{
+    int64_t wall = microseconds(CLOCK_REALTIME);
+    int64_t due =
+        running ? microseconds(CLOCK_MONOTONIC) + wait_counts_next_sample(wall) - wall : 0;
+    struct itimerspec when = {.it_value = {due / 1000000, due % 1000000 * 1000}};
+    sampler.due_us = due;
+    timerfd_settime(event_get_fd(sampler.timer), TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+/* A job can punch a hole in its page, which a node that is out of memory cannot fill. Zeros take
+ * its place. Any other fault recurs under the usual action. */
+static void on_bus_error(int number, siginfo_t *fault, void *context)
+{
+    (void)context;
+    char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % sampler.page_size;
+    if (sampler.reading && fault->si_code > 0 &&
+        mmap(page, sampler.page_size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
+            MAP_FAILED)
+        return;
+    sigaction(number, &sampler.usual_bus_action, NULL);
+    raise(number);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *unused)
+{
+    (void)fd, (void)what, (void)unused;
+    bool late = microseconds(CLOCK_MONOTONIC) - sampler.due_us > SAMPLE_LATE_US, any = false;
+    int64_t now = clock_wall();
+    sampler.reading = true;
+    steps_each (step) {
+        if (!step->waits || !step->waits->live)
+            continue;
+        any = true;
+        if (late)
+            step->waits->counts.late++;
+        else
+            wait_counts_sample(&step->waits->counts, now);
+    }
+    sampler.reading = false;
+    set_timer(any);
+}
+
+/* NULL unless the file is sealed against shrinking, and shows waits. */
+static const struct page_head *map_page(int fd, enum page_kind kind)
+{
+    struct stat file;
+    uint8_t kernels = 0;
+    int seals = fcntl(fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) < 0 ||
+        (size_t)file.st_size < SAMPLED_BYTES(kind))
+        return NULL;
+    if (kind == PAGE_NCCL &&
+        (pread(fd, &kernels, 1, NCCL_PAGE_OFFSET + offsetof(struct nccl_page, kernels)) != 1 ||
+         !kernels))
+        return NULL;
+    void *page = mmap(NULL, SAMPLED_BYTES(kind), PROT_READ, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return NULL;
+    madvise(page, SAMPLED_BYTES(kind), MADV_DONTFORK);
+    return page;
+}
+
+static void unmap_page(struct step_waits *waits, struct rank_counts *rank)
+{
+    if (!rank->page)
+        return;
+    munmap((void *)rank->page, SAMPLED_BYTES(waits->counts.kind));
+    rank->page = NULL;
+    waits->live--;
+}
+
+/* NULL unless the rank is being sampled. */
+static struct rank_counts *find_counts(const struct rank *rank)
+{
+    struct step_waits *waits = rank->step ? rank->step->waits : NULL;
+    if (!waits || !rank->kind || rank->page < 0 || rank->kind->page_kind != waits->counts.kind)
+        return NULL;
+    array_each (counts, &waits->counts.ranks)
+        if (counts->page && counts->pid == rank->pid && counts->number == rank->number)
+            return counts;
+    return NULL;
+}
+
+/* A rank is a source or a sink if much of what it does is messages, nearly all in one direction. */
+static void update_flow(const struct rank *rank, struct rank_counts *counts)
+{
+    static struct page_peer peers[PAGE_PEERS];
+    uint64_t sent = 0, received = 0, least = MIN_ONE_WAY_MESSAGES + counts->calls / 8;
+    if (rank_has_nccl_page(rank) || !counts->samples ||
+        pread(rank->page, peers, sizeof peers, offsetof(struct page, peers)) != sizeof peers)
+        return;
+    for (const struct page_peer *peer = peers; peer < peers + PAGE_PEERS; peer++) {
+        for (int i = 0; peer->key && i < PAGE_BUCKETS; i++) {
+            sent += peer->sent[i];
+            received += peer->got[i];
+        }
+    }
+    counts->flow = sent >= least && sent > 10 * received       ? FLOW_SOURCE
+                   : received >= least && received > 10 * sent ? FLOW_SINK
+                                                               : FLOW_BOTH;
+}
+
+void wait_sampler_add(const struct rank *rank)
+{
+    struct live_step *step = rank->step;
+    enum page_kind kind = rank->kind->page_kind;
+    const struct page_head *page = sampler.timer && rank->size > 1 && !rank->progress.exited_at
+                                       ? map_page(rank->page, kind)
+                                       : NULL;
+    if (!page)
+        return;
+    if (step->waits &&
+        (!step->waits->live || (kind == PAGE_NCCL && step->waits->counts.kind == PAGE_MPI)))
+        wait_sampler_close_step(step);
+    if (!step->waits) {
+        step->waits = xcalloc(1, sizeof *step->waits);
+        step->waits->counts = (struct wait_counts){.kind = kind, .size = rank->size};
+        text_set(step->waits->counts.world, rank->world);
+    }
+    struct wait_counts *counts = &step->waits->counts;
+    if (counts->kind != kind || !text_equal(counts->world, rank->world) ||
+        counts->ranks.count >= MAX_SAMPLED_RANKS) {
+        munmap((void *)page, SAMPLED_BYTES(kind));
+        return;
+    }
+    *(struct rank_counts *)xalloc(array_push(&counts->ranks)) =
+        (struct rank_counts){.page = page, .number = rank->number, .pid = rank->pid};
+    step->waits->live++;
+    if (!sampler.due_us)
+        set_timer(true);
+}
+
+void wait_sampler_remove(const struct rank *rank)
+{
+    struct rank_counts *counts = find_counts(rank);
+    if (!counts)
+        return;
+    update_flow(rank, counts);
+    unmap_page(rank->step->waits, counts);
+}
+
+void wait_sampler_summarize(struct live_step *step)
+{
+    if (!step->waits)
+        return;
+    ranks_each (rank) {
+        struct rank_counts *counts = rank->step == step ? find_counts(rank) : NULL;
+        if (counts)
+            update_flow(rank, counts);
+    }
+    wait_counts_summarize(&step->waits->counts, &step->report.timing);
+}
+
+static void report_step(struct live_step *step, int64_t now)
+{
+    struct step_waits *waits = step->waits;
+    uint64_t calls = 0;
+    array_each (rank, &waits->counts.ranks)
+        calls += rank->calls;
+    if (waits->counts.until - waits->counts.since < TIMING_MIN_DURATION ||
+        now - waits->reported_at <
+            (calls == waits->reported_calls ? STILL_REPORT_GAP : MIN_REPORT_GAP))
+        return;
+    waits->reported_at = now;
+    waits->reported_calls = calls;
+    wait_sampler_summarize(step);
+    step_send_report(step);
+    uplink_flush_before_answers();
+}
+
+void wait_sampler_report(const struct node_command *command)
+{
+    array_each (address, &command->steps)
+        steps_each (step)
+            if (step->waits && step_job(&step->report.step) == address->job)
+                report_step(step, clock_steady());
+}
+
+void wait_sampler_close_step(struct live_step *step)
+{
+    if (!step->waits)
+        return;
+    wait_sampler_summarize(step);
+    array_each (rank, &step->waits->counts.ranks)
+        unmap_page(step->waits, rank);
+    free(step->waits->counts.ranks.at);
+    free(step->waits);
+    step->waits = NULL;
+}
+
+void wait_sampler_open(void)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (fd < 0) {
+        log_error("cannot sample ranks for stragglers: %s", strerror(errno));
+        return;
+    }
+    sampler.page_size = (size_t)sysconf(_SC_PAGESIZE);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+              &sampler.usual_bus_action);
+    sampler.timer =
+        xalloc(event_new(node_service()->base, fd, EV_READ | EV_PERSIST, on_timer, NULL));
+    event_add(sampler.timer, NULL);
+}
+
+void wait_sampler_close(void)
+{
+    if (!sampler.timer)
+        return;
+    int fd = event_get_fd(sampler.timer);
+    event_free(sampler.timer);
+    close(fd);
+    sampler.timer = NULL;
+}
