@@ -35,6 +35,8 @@ def unlink(link: "re.Match[str]") -> str:
 
 def inline(markdown: str) -> str:
     text = re.sub(r"\[([^][]+)\]\(([^()\s]+)\)", unlink, markdown)
+    # groff breaks lines only at spaces, which a long list may also have.
+    text = re.sub(r"`[\w.,-]{60,}`", lambda value: value.group().replace(",", ", "), text)
     parts = re.split(r"`([^`]+)`", text)
     line = "".join(f"*{escape(part)}*" if index % 2 else escape(part.replace("**", ""))
                    for index, part in enumerate(parts))
