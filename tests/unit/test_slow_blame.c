@@ -4,11 +4,13 @@
 #include "simulation.h"
 
 /* Four nodes with two ranks each. */
-static struct step_report reports[4];
+#define NODES 4
+static struct step_report *reports;
 
 static void clear(void)
 {
-    for (size_t i = 0; i < COUNT(reports); i++) {
+    reports = reports ? reports : xcalloc(NODES, sizeof *reports);
+    for (size_t i = 0; i < NODES; i++) {
         step_report_free(&reports[i]);
         snprintf(reports[i].node, sizeof reports[i].node, "n%zu", i);
         reports[i].timing = (struct step_timing){.world = "world", .size = 8, .until = HOUR};
