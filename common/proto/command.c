@@ -2,8 +2,8 @@
 #include "proto/command.h"
 
 static const char *const command_names[] = {
-    "unknown",     "health", "check",    "clear",  "expect", "script-log", "flush", "stacks",
-    "full-stacks", "say",    "snapshot", "cancel", "look",   "survey",     "failed"};
+    "unknown",     "health", "check",    "clear",  "expect", "script-log", "flush",  "stacks",
+    "full-stacks", "say",    "snapshot", "cancel", "look",   "survey",     "failed", "timing"};
 
 /* clang-format off */
 #define ADDRESS(key, member) FIELD(key, NUMBER, struct step_address, member)
@@ -33,7 +33,7 @@ const struct schema node_command_schema = SCHEMA(struct node_command,
     {COMMAND("type", ENUM, type), ENUM_NAMES(command_names), .required = true},
     {COMMAND("request", NUMBER, request), .omit_default = true},
     {COMMAND(NULL, STRUCT, step), .schema = &step_address_schema,
-     .variants = IN(SAY) | IN(CANCEL) | IN(LOOK) | IN(SURVEY)},
+     .variants = IN(SAY) | IN(CANCEL) | IN(LOOK) | IN(SURVEY) | IN(TIMING)},
     {COMMAND("steps", LIST, steps), .schema = &step_address_schema,
      .variants = IN(STACKS) | IN(FULL_STACKS) | IN(SNAPSHOT)},
     {COMMAND("code", TEXT, code), .variants = IN(CLEAR)},

@@ -24,6 +24,7 @@ enum command_type {
     COMMAND_LOOK,        /* report whether the tasks of `step` still run */
     COMMAND_SURVEY,      /* report where the ranks of `step` run, quoting `request` */
     COMMAND_FAILED,      /* tell the node's jobs of its faults, the findings of `message` */
+    COMMAND_TIMING,      /* report `step` with a fresh timing summary */
 };
 
 /* Names a step on a node. A member that was not sent is -1, or 0 for `submitted`. */

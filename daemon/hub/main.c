@@ -14,6 +14,7 @@
 #include "hub/http/server.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
+#include "hub/jobs/slow_monitor.h"
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/notify/notifier.h"
@@ -82,6 +83,7 @@ static void close_modules(void)
     suspect_search_close();
     notifier_close();
     hang_monitor_close();
+    slow_monitor_close();
     user_messages_close();
     outcomes_close();
     step_cache_close();

@@ -12,6 +12,7 @@
 #include "node/ranks/rank_poll.h"
 #include "node/ranks/snapshot.h"
 #include "node/ranks/stacks.h"
+#include "node/ranks/wait_sampler.h"
 #include "node/sockets/plugin_socket.h"
 #include "node/sockets/user_socket.h"
 #include "node/steps/message_routing.h"
@@ -22,6 +23,13 @@
 static void sample_and_snapshot(const struct node_command *command)
 {
     python_poll_then(command, snapshot_handle_command);
+}
+
+static void report_timing(struct live_step *step)
+{
+    wait_sampler_summarize(step);
+    step->unreported = true;
+    uplink_flush(true);
 }
 
 static void dispatch_command(const struct node_command *command)
@@ -54,6 +62,8 @@ static void dispatch_command(const struct node_command *command)
         task_exit_report_alive(step);
     else if (type == COMMAND_SURVEY && step)
         placement_survey_now(step, command->request);
+    else if (type == COMMAND_TIMING && step)
+        report_timing(step);
     else
         log_debug("ignored a command of type %d: it is unknown, or its step has ended", type);
 }

@@ -12,6 +12,7 @@ unit_extras = {
   'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
   'notifier': files('fake_hub.c'),
   'retention': files('fake_hub.c'),
+  'slow_monitor': files('fake_hub.c'),
   'straggler': files('../bench/slow_jobs.c'),
   'suspects': files('../bench/month.c')}
 
@@ -35,7 +36,7 @@ foreach subject : [
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'performance', 'cgroup', 'submit_options', 'straggler',
-  'slow_causes', 'slow_blame',
+  'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]

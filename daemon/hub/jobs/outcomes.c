@@ -12,6 +12,7 @@
 #include "hub/db/outcomes.h"
 #include "hub/db/steps.h"
 #include "hub/jobs/ending.h"
+#include "hub/jobs/slow_ranks.h"
 #include "hub/jobs/steps.h"
 
 #define SETTLE (3 * SECOND)
@@ -34,15 +35,16 @@ static void judge(int64_t key, int64_t job, bool troubled)
     steps_load(key, &reports);
     if (!reports.count)
         return;
+    /* Open MPI's mpirun runs its own node's ranks in the batch step. */
+    if (reports.at[0].step.unheard)
+        steps_load(db_step_batch_key(&reports.at[0].step), &script);
+    slow_ranks_record(&reports, &script);
     if (troubled)
         steps_verdict(key, &reports, &found);
     enum ending ending = ending_of(&reports, &found, &lookup);
     if (ending == ENDING_UNKNOWN)
         return;
     ending_nodes(&reports, ending, &nodes);
-    /* Open MPI's mpirun runs its own node's ranks in the batch step. */
-    if (reports.at[0].step.unheard)
-        steps_load(db_step_batch_key(&reports.at[0].step), &script);
     array_each (report, &script)
         names_add(&nodes, report->node);
     db_outcome_merge(job, &reports.at[0].step, ending, &nodes);

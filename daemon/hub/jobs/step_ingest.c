@@ -7,6 +7,7 @@
 #include "hub/db/steps.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
+#include "hub/jobs/slow_monitor.h"
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
 #include "job/build_ids.h"
@@ -77,6 +78,7 @@ void step_ingest(const struct node *node, struct node_event *event)
             db_hit_add(&filed, node->name, finding);
     user_messages_notice(key, has_problem || report.holding || report.peer_wait.overdue ||
                                   (report.step.report && report.placement));
+    slow_monitor_notice(filed.job, &report);
     if (report.ended) {
         hang_monitor_notice_end(filed.job);
         outcomes_notice_end(key);

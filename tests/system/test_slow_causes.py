@@ -1,0 +1,39 @@
+"""A slow rank with a cause outside its job. These need both cores, so CI does not run them."""
+import pytest
+
+from applications import INPUTS, Lammps
+from batch import Batch
+from harness import wait_for
+from mpis import MPIS
+
+pytestmark = [pytest.mark.stacks, pytest.mark.thorough]
+
+
+@pytest.mark.parametrize("launcher", ["srun --mpi=pmix --cpu-bind=cores", "mpirun --bind-to core"])
+def test_lammps_is_told_of_a_competitor_beside_one_rank(cluster, launcher):
+    lmp = Lammps(MPIS["openmpi"]).installed("bin/lmp")
+    melt = (INPUTS / "melt.lammps").read_text()
+    (cluster.folder / "long.lammps").write_text(
+        melt.replace("thermo 5", "thermo 100").replace("run 20", "run 10000000"))
+    stop = cluster.folder / "stop-competitor"
+    stop.unlink(missing_ok=True)
+    cluster.on("n1", f"""cp /bin/sh /var/tmp/competitor
+        setsid timeout 120 taskset -c 1 /var/tmp/competitor -c 'until [ -e {stop} ]; do :; done' \
+            </dev/null >/dev/null 2>&1 &""")
+    job = Batch(cluster, f"{launcher} {lmp} -in long.lammps -log none -screen none",
+                size=("-wn1", "-n2"), env={"OMP_NUM_THREADS": "1"})
+    try:
+        wait_for(lambda: "[slow.straggler]" in job.log.err or (job, job.ask()), True, within=90)
+        why = job.ask()
+        found = why.finding("slow.straggler")
+        assert (found["ranks"], found["nodes"], found["blame"]) == ("1", "n1", "node"), found
+        assert found["evidence"]["cause"] == "competitor"
+        assert "the system process competitor" in job.log.err, job
+    finally:
+        stop.touch()
+        job.cancel()
+    wait_for(lambda: cluster.run("squeue", "--noheader", "--jobs", job.id).ok().out, "")
+    assert job.log.err.count("[slow.straggler]") == 1, job
+    assert [finding["blame"] for finding in job.ask()["findings"]
+            if finding["code"] == "slow.straggler"] == ["node"]
+    assert not cluster.drained()
