@@ -115,6 +115,8 @@ void slow_blame_apply(const struct straggler *straggler, const struct world_repo
     set_cause(finding, slow_cause_names[cause->kind], text);
     if (cause->percent)
         finding_set_number(finding, "cause_percent", cause->percent);
+    if (cause->by_user)
+        finding_set_number(finding, "user_process", 1);
     if (!cause->outside)
         return;
     finding->severity = SEVERITY_WARN;

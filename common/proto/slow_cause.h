@@ -30,6 +30,7 @@ struct slow_cause {
     char *text;      /* a clause that the job's owner may read */
     int64_t since;
     int64_t until; /* 0 while it lasts, or if it lasted until the ranks ended */
+    bool by_user;  /* it is an ordinary user's process, and so no evidence against the node */
 };
 
 /* A list of causes. */

@@ -110,9 +110,11 @@ TEST(a_competitor_is_named_unless_it_is_another_users)
                                   "not part of this job, takes 50% of CPU 3");
     compete(0);
     assert_contains(judged(), "the system process secret (pid 200)");
+    assert_false(node.causes.at[0].by_user);
     compete(OWNER + 1);
     assert_string_equal(judged(),
                         "competitor outside 50: another user's process takes 50% of CPU 3");
+    assert_true(node.causes.at[0].by_user);
 }
 
 TEST(a_competitor_of_any_thread_counts)

@@ -18,7 +18,7 @@ static int64_t started;
 /* A job with one rank on each node. A rank is -1 for none. */
 struct scene {
     int slow_rank, crowded_rank;
-    bool ended;
+    bool ended, by_user;
 };
 
 static void report(int rank, struct scene scene)
@@ -32,7 +32,8 @@ static void report(int rank, struct scene scene)
                                {&(struct range){(uint32_t)rank, (uint32_t)rank}, 1},
                                true,
                                50,
-                               "a process takes 50% of CPU 1"};
+                               "a process takes 50% of CPU 1",
+                               .by_user = scene.by_user};
     struct series_span span = {HOUR, TIMING_RECENT_WIDTH};
     for (size_t i = 0; i < TIMING_WINDOWS; i++)
         counts[i] = (struct window_count){40, rank == scene.slow_rank ? 0 : 20};
@@ -145,5 +146,15 @@ TEST(imbalance_is_not_sent_and_counts_against_a_node_unless_it_is_rank_0)
     assert_string_equal(blames(), "job;");
     assert_int_equal(slow_jobs(), 1);
     assert_int_equal(messages(), 0);
+    stop();
+}
+
+TEST(a_users_process_does_not_count_against_the_node)
+{
+    start();
+    play((struct scene){1, 1, .by_user = true});
+    play((struct scene){1, 1, .by_user = true, .ended = true});
+    assert_string_equal(blames(), "node;");
+    assert_int_equal(slow_jobs(), 0);
     stop();
 }

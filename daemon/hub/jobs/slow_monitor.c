@@ -76,7 +76,8 @@ static bool judge(const struct job_query *query)
         db_begin(false);
         db_step_set_notes(step->key, finding->subject, &(struct findings){finding, 1});
         array_each (node, &nodes)
-            db_slow_job_add(&step->reports.at[0].step, *node, true);
+            if (!finding_evidence(finding, "user_process"))
+                db_slow_job_add(&step->reports.at[0].step, *node, true);
         if (db_commit() < 0)
             return false;
         user_messages_notice(step->key, true);

@@ -95,12 +95,13 @@ void slow_ranks_judge(const struct job_query *query, struct findings *out)
     }
 }
 
-/* The first and the last rank are often slow by design, and low node numbers get the first. */
+/* The first and the last rank are often slow by design, and low node numbers get the first. A
+ * user's stray process must not make a node a suspect. */
 static bool counts_against_nodes(const struct finding *finding, int64_t size)
 {
     auto_ranges struct ranges ranks = {0};
     ranges_parse(&ranks, text_or(finding->ranks, ""));
-    return finding->blame == BLAME_NODE ||
+    return (finding->blame == BLAME_NODE && !finding_evidence(finding, "user_process")) ||
            (!finding_evidence(finding, "cause") && !ranges_has(&ranks, 0) &&
             !ranges_has(&ranks, (uint32_t)size - 1));
 }

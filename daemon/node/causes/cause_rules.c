@@ -18,8 +18,8 @@ struct judge {
 };
 
 /* Takes `text`. The worst rank's text and share stand for all. */
-static void add(const struct judge *judge, enum slow_cause_kind kind, bool outside, int64_t percent,
-                char *text)
+static struct slow_cause *add(const struct judge *judge, enum slow_cause_kind kind, bool outside,
+                              int64_t percent, char *text)
 {
     struct slow_cause *cause = NULL;
     array_each (known, judge->out)
@@ -36,6 +36,7 @@ static void add(const struct judge *judge, enum slow_cause_kind kind, bool outsi
         cause->percent = percent;
     }
     free(text);
+    return cause;
 }
 
 /* The delay alone proves nothing: the job's own threads and a cgroup's CPU quota cause it too. */
@@ -54,15 +55,17 @@ static void judge_competitor(const struct judge *judge)
     int64_t percent = min64(taken, rank->delayed);
     if (!top || percent < CAUSE_MIN_PERCENT)
         return;
+    bool by_user = process_is_of_user(&(struct process){.uid = (uid_t)top->uid});
     auto_free char *who =
         top->uid == judge->subject->uid
             ? text_format("your process %s (pid %d), which is not part of this job,", top->name,
                           top->pid)
-        : process_is_of_user(&(struct process){.uid = (uid_t)top->uid})
-            ? xstrdup("another user's process")
-            : text_format("the system process %s (pid %d)", top->name, top->pid);
-    add(judge, CAUSE_COMPETITOR, true, percent,
-        text_format("%s takes %d%% of CPU %d", who, (int)top->running, rank->cpu));
+        : by_user ? xstrdup("another user's process")
+                  : text_format("the system process %s (pid %d)", top->name, top->pid);
+    struct slow_cause *cause =
+        add(judge, CAUSE_COMPETITOR, true, percent,
+            text_format("%s takes %d%% of CPU %d", who, (int)top->running, rank->cpu));
+    cause->by_user |= by_user;
 }
 
 static void judge_clock(const struct judge *judge)
