@@ -227,6 +227,11 @@ int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
         conclude_on_agent(output, !output->has_task_prolog, now);
     else if (output->poll_at && now >= output->poll_at)
         poll_agent(output, now);
+    if (tasks_over && output->step->report && output->step->id == STEP_BATCH &&
+        !output->asked_for_report) {
+        output->asked_for_report = true;
+        ask(output, MESSAGE_SCRIPT_END, &(struct buf){0}, now);
+    }
     if (output->deadline && (now >= output->deadline || !output->connected)) {
         show_for_this_node(output, &output->unanswered);
         settle(output, findings_have_family(&output->unanswered, FAMILY_LAUNCH, SEVERITY_FAIL),

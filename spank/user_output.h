@@ -25,7 +25,7 @@ struct user_output {
 
     pid_t first_task; /* 0 until it is known */
     bool launched, checked, released, failed;
-    bool confirmed_failure;
+    bool confirmed_failure, asked_for_report;
     bool stderr_closed; /* or about to close */
     bool connected, indirect, ended;
     int asked;    /* questions sent to the daemon */

@@ -24,6 +24,7 @@ enum message_type {
     MESSAGE_TASK_END = 5,   /* rank, status, time */
     MESSAGE_DISPLAYED = 6,  /* code...: the ids of the messages that the user has been shown */
     MESSAGE_STEP_CLOSE = 7, /* time; of its reaped processes: cpu, largest_process */
+    MESSAGE_SCRIPT_END = 8, /* a batch script with --rollcall-report has exited */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the user socket. */
@@ -35,7 +36,7 @@ enum message_type {
 
     MESSAGE_USER_IN_CONTAINER = 37, /* the tracker is loaded in a container */
     /* From the daemon. `end` asks that a strict step be ended. */
-    MESSAGE_VERDICT = 64, /* answers each LAUNCH and FAILED: findings, text, id, fail, end */
+    MESSAGE_VERDICT = 64, /* answers LAUNCH, FAILED, SCRIPT_END: findings, text, id, fail, end */
     MESSAGE_SAY = 65,     /* findings, text, the text's id, end */
 };
 

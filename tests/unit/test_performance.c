@@ -128,7 +128,8 @@ TEST(test_a_script_is_summarized_only_if_it_does_the_work)
     query.steps[0].reports = (struct step_reports){&script, 1};
     query.steps[1].reports = (struct step_reports){&agent, 1};
     assert_contains(lines_of(step_performance(&query, query.steps)), "cores on n1");
-    query.total = query.count = 2;
+    query.total = 2;
+    query.count = 2;
     assert_null(step_performance(&query, query.steps));
 
     /* Open MPI runs the first node's ranks in the script. */

@@ -12,6 +12,7 @@
 #include "node/hub_client/uplink.h"
 #include "node/placement/placement.h"
 #include "node/ranks/rank_poll.h"
+#include "node/ranks/wait_sampler.h"
 #include "node/steps/launch.h"
 #include "node/steps/message_routing.h"
 #include "node/steps/node_faults.h"
@@ -134,6 +135,10 @@ void step_handle_message(struct live_step *step, const struct message *message)
         message_each (field, message)
             if (field_value(field, "code"))
                 receiver_shown(&step->receiver, field_value(field, "code"));
+        break;
+    case MESSAGE_SCRIPT_END:
+        wait_sampler_summarize(step);
+        usage_poll_report_script(step);
         break;
     case MESSAGE_STEP_CLOSE:
         step->report.ended = message_number(message, "time", 1);

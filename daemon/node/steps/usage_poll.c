@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "job/performance.h"
 #include "node/context/context.h"
 #include "procfs/tree_usage.h"
+#include "proto/job_name.h"
 
 /* The time between samples is a quarter of the step's age, within these limits. */
 #define MIN_INTERVAL (2 * SECOND)
@@ -74,6 +76,26 @@ void usage_poll_open_step(struct live_step *step, const struct message *open)
     step->report.usage.cores = allocated_cores(open);
     step->usage_schedule.sample_at = clock_steady() + MIN_USAGE_TIME;
     timer_hasten(timer, MIN_USAGE_TIME);
+    steps_each (other)
+        other->job_has_steps |= other->report.step.job == step->report.step.job;
+}
+
+void usage_poll_report_script(struct live_step *step)
+{
+    struct step_report *report = &step->report;
+    struct node_timings world = {&(struct node_timing){report->node, NULL, &report->timing}, 1};
+    auto_buf struct buf text = {0}, fields = {0};
+    record(&report->usage, read_sample(step), clock_wall() - report->step.started);
+    if (report->timing.ranks.count || !(step->job_has_steps || report->resumed)) {
+        auto_json json_object *summary =
+            performance_summarize(&(struct step_reports){report, 1}, &world);
+        performance_render(summary, step_name(&report->step).text, &text);
+    }
+    if (text.length) {
+        fields_put(&fields, "id", LAYOUT_REPORT_ID "#end");
+        fields_put(&fields, "text", buf_text(&text));
+    }
+    connection_send(step->connection, MESSAGE_VERDICT, &fields);
 }
 
 void usage_poll_end_step(struct live_step *step, const struct message *close)
