@@ -29,7 +29,11 @@ int64_t wait_counts_next_sample(int64_t now_us)
 
 static struct sample sample_mpi(struct rank_counts *rank)
 {
-    struct head_totals totals = head_totals(rank->page);
+    const struct page_call *first = rank->page->calls;
+    /* The other threads' slots would be six more cache misses. */
+    struct head_totals totals = rank->page->threaded
+                                    ? head_totals(rank->page)
+                                    : (struct head_totals){first->progress, first->polls, first};
     struct page_call call = *totals.call;
     bool spins = call.state == POLLING && totals.polls - rank->polls >= SPINNING_POLLS;
     bool in_collective = call.op_count && call.ops[0].kind == OP_COLLECTIVE;
