@@ -234,8 +234,8 @@ static struct comparison compare(const struct baseline *baseline, const struct g
         worst = gap > worst ? gap : worst;
     }
     /* At worst, no rank was waiting when the late samples were due. */
-    if (windows < MIN_WINDOWS || 3 * behind < 2 * windows ||
-        gaps * baseline->on_time < MIN_GAP * samples ||
+    if (windows < MIN_WINDOWS || 3 * behind < 2 * windows || gaps < MIN_GAP * samples ||
+        gaps * baseline->on_time < MIN_WINDOW_GAP * samples ||
         gaps - worst < MIN_WINDOW_GAP * (samples - worst_samples))
         return (struct comparison){0};
     double gap = gaps / samples, middle = waiting / samples + gap / 2;

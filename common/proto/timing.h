@@ -48,7 +48,7 @@ struct step_timing {
     int64_t library;       /* enum page_kind */
     int64_t size;          /* of the world */
     int64_t since, until;  /* the first and last sample, on the wall clock */
-    int64_t samples, late; /* those that counted, and those that were taken too late to count */
+    int64_t samples, late; /* those that were on time, and those that were late or skipped */
     struct series_span spans[SERIES_COUNT];
     struct {
         struct rank_timing *at;

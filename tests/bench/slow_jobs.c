@@ -101,7 +101,7 @@ static void run_node(const struct slow_job *job, int node, struct step_timing *t
     while ((now = wait_counts_next_sample(now)) < start + 1000 * job->duration) {
         for (size_t i = 0; i < counts.ranks.count; i++)
             write_call(job, (uint32_t)counts.ranks.at[i].number, now - start, pages[i].calls);
-        wait_counts_sample(&counts, now / 1000);
+        wait_counts_sample(&counts, now / 1000, 0);
     }
     wait_counts_summarize(&counts, timing);
     free(counts.ranks.at);

@@ -77,7 +77,7 @@ static int cost(int seconds)
         struct itimerspec when = {.it_value = {due / 1000000, due % 1000000 * 1000}};
         timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL);
         epoll_wait(loop, &event, 1, -1);
-        wait_counts_sample(&counts, due / 1000);
+        wait_counts_sample(&counts, due / 1000, 0);
     }
     printf("%f\n", (double)(microseconds(CLOCK_PROCESS_CPUTIME_ID) - began) / 1e6 / seconds);
     free(counts.ranks.at);

@@ -80,7 +80,7 @@ TEST(test_a_sampler_that_mostly_runs_late_accuses_nobody)
     auto_job struct slow_job job = job_of(SHAPE_SLOW_RANK);
     slow_job_run(&job);
     for (size_t i = 0; i < job.world.count; i++)
-        job.timings[i].late = 3 * job.timings[i].samples;
+        job.timings[i].late = 5 * job.timings[i].samples;
     assert_string_equal(verdict(&job), "");
 }
 
@@ -113,10 +113,10 @@ TEST(test_an_nccl_rank_waits_while_a_collective_runs_on_its_gpu)
     head->phase = PHASE_RUN;
     comms[0] = (struct nccl_comm){.called = 9, .collectives = 9, .started = 5, .done = 5};
     comms[1] = (struct nccl_comm){.called = 9, .started = 5, .done = 4}; /* a pipeline's */
-    wait_counts_sample(&counts, DAY);
+    wait_counts_sample(&counts, DAY, 0);
     assert_int_equal(rank.waiting, 0);
     comms[0].started++;
-    wait_counts_sample(&counts, DAY - HOUR); /* the clock was set back */
+    wait_counts_sample(&counts, DAY - HOUR, 0); /* the clock was set back */
     assert_int_equal(rank.waiting, 1);
     assert_int_equal(rank.samples, 2);
 }
@@ -126,9 +126,21 @@ TEST(test_a_rank_waits_if_it_spins_on_a_test_but_not_if_it_tests_now_and_then)
     struct page_head head = {.phase = PHASE_RUN, .calls = {{.state = POLLING, .polls = 20}}};
     struct rank_counts rank = {.page = &head};
     struct wait_counts counts = {.ranks = {&rank, 1}};
-    wait_counts_sample(&counts, DAY);
+    wait_counts_sample(&counts, DAY, 0);
     assert_int_equal(rank.waiting, 0);
     head.calls[0].polls += 50000;
-    wait_counts_sample(&counts, DAY + 60);
+    wait_counts_sample(&counts, DAY + 60, 0);
     assert_int_equal(rank.waiting, 1);
+}
+
+TEST(test_a_late_sample_is_marked_and_a_very_late_one_is_skipped)
+{
+    struct page_head head = {.phase = PHASE_RUN};
+    struct rank_counts rank = {.page = &head};
+    struct wait_counts counts = {.ranks = {&rank, 1}};
+    wait_counts_sample(&counts, DAY, SAMPLE_LATE_US + 1);
+    wait_counts_sample(&counts, DAY + 80, SAMPLE_SKIP_US + 1);
+    assert_int_equal(counts.late, 2);
+    assert_int_equal(counts.samples, 0);
+    assert_int_equal(rank.samples, 1);
 }

@@ -122,10 +122,14 @@ static void close_second(struct wait_counts *counts)
     }
 }
 
-void wait_counts_sample(struct wait_counts *counts, int64_t now)
+void wait_counts_sample(struct wait_counts *counts, int64_t now, int64_t delay_us)
 {
+    counts->late += delay_us > SAMPLE_LATE_US;
+    counts->samples += delay_us <= SAMPLE_LATE_US;
+    if (delay_us > SAMPLE_SKIP_US)
+        return;
     now = max64(now, counts->until); /* the clock may have been set back */
-    if (!counts->samples++)
+    if (!counts->since)
         counts->since = now;
     else if (now / FIRST_WIDTH != counts->until / FIRST_WIDTH)
         close_second(counts);

@@ -9,9 +9,11 @@
  * quarter of the time. In 28 s that is 6 to 12 standard errors; 5.4 are needed among 100,000 ranks.
  */
 #define SAMPLE_SLOT_US 80000
-/* A sample that is later than this does not count: the sampler may have been given its CPU only
- * because a rank began to wait. */
+/* A sample that is later than this may be biased: the sampler may have been given its CPU only
+ * because a rank began to wait. The detector discounts its result by the share of such samples. */
 #define SAMPLE_LATE_US 1000
+/* A sample that is later than this, which is more than a busy rank's time slice, is skipped. */
+#define SAMPLE_SKIP_US 10000
 /* How much of a page a sample reads, by the kind of page. */
 #define SAMPLED_BYTES(kind)                                                                        \
     ((kind) == PAGE_NCCL ? NCCL_PAGE_OFFSET + offsetof(struct nccl_page, history)                  \
@@ -47,8 +49,8 @@ struct wait_counts {
  * is pseudo-random, so that no program's period aliases with it, and the same on all nodes. */
 int64_t wait_counts_next_sample(int64_t now_us);
 
-/* Samples every rank's page. `now` is the wall clock. */
-void wait_counts_sample(struct wait_counts *counts, int64_t now);
+/* Samples every rank's page. `now` is the wall clock, and `delay_us` how long ago it was due. */
+void wait_counts_sample(struct wait_counts *counts, int64_t now, int64_t delay_us);
 
 /* Updates a summary, and keeps other modules' members if it is of the same ranks. It is left as it
  * was if the counts span less than TIMING_MIN_DURATION. */

@@ -3,9 +3,11 @@
 #include "node/ranks/wait_sampler.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include "base/alloc.h"
@@ -19,6 +21,8 @@
 /* A world that makes no calls is hung or busy, and the hub takes many snapshots of it. */
 #define STILL_REPORT_GAP (30 * SECOND)
 #define MIN_ONE_WAY_MESSAGES 8
+#define SHORT_SLICE_NS 100000
+#define RESET_ON_FORK 1 /* SCHED_FLAG_RESET_ON_FORK */
 
 /* One step's sampled world. */
 struct step_waits {
@@ -71,17 +75,14 @@ static void on_bus_error(int number, siginfo_t *fault, void *context)
 static void on_timer(evutil_socket_t fd, short what, void *unused)
 {
     (void)fd, (void)what, (void)unused;
-    bool late = microseconds(CLOCK_MONOTONIC) - sampler.due_us > SAMPLE_LATE_US, any = false;
-    int64_t now = clock_wall();
+    int64_t delay_us = microseconds(CLOCK_MONOTONIC) - sampler.due_us, now = clock_wall();
+    bool any = false;
     sampler.reading = true;
     steps_each (step) {
         if (!step->waits || !step->waits->live)
             continue;
         any = true;
-        if (late)
-            step->waits->counts.late++;
-        else
-            wait_counts_sample(&step->waits->counts, now);
+        wait_counts_sample(&step->waits->counts, now, delay_us);
     }
     sampler.reading = false;
     set_timer(any);
@@ -235,6 +236,26 @@ void wait_sampler_close_step(struct live_step *step)
     step->waits = NULL;
 }
 
+/* From Linux 6.12 a task with a short time slice runs as soon as it wakes, with no more CPU than
+ * before. Earlier kernels ignore the request. Older C libraries lack the struct. */
+static void request_short_slice(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = SHORT_SLICE_NS;
+    /* The flag would also take a raised priority from the daemon's children. */
+    attributes.flags = attributes.nice < 0 ? 0 : RESET_ON_FORK;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 void wait_sampler_open(void)
 {
     int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -242,6 +263,7 @@ void wait_sampler_open(void)
         log_error("cannot sample ranks for stragglers: %s", strerror(errno));
         return;
     }
+    request_short_slice();
     sampler.page_size = (size_t)sysconf(_SC_PAGESIZE);
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
               &sampler.usual_bus_action);
