@@ -81,4 +81,5 @@ class Torch:
 
 
 DEBIAN = Torch("Debian")
-TORCHES = [DEBIAN, pytest.param(Torch("conda-forge"), marks=pytest.mark.stacks)]
+CONDA_FORGE = pytest.param(Torch("conda-forge"), marks=[pytest.mark.stacks, pytest.mark.thorough])
+TORCHES = [DEBIAN, CONDA_FORGE]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import CHECKOUT, SLOW_HEARTBEAT, wait_for
-from pytorch import DEBIAN, Torch, install
+from pytorch import CONDA_FORGE, DEBIAN, install
 
 PROGRAM = "gloo_shapes.py"
 STALL_AFTER = 4
@@ -128,8 +128,7 @@ def test_the_rank_that_is_elsewhere_is_named_with_its_line_and_a_slow_one_is_not
     slow.cancel()
 
 
-ALL_TORCHES = [pytest.param(DEBIAN, marks=pytest.mark.thorough),
-               pytest.param(Torch("conda-forge"), marks=pytest.mark.stacks)]
+ALL_TORCHES = [pytest.param(DEBIAN, marks=pytest.mark.thorough), CONDA_FORGE]
 
 
 @pytest.mark.parametrize("shapes", [("skip", "alone", "validation", "uneven"),
