@@ -38,8 +38,8 @@ static const char *reason_of(const struct step_report *report, bool tracker_on)
         [UNWATCHED_PROTECTED] = "a security policy keeps the tracker from attaching to its MPI",
         [UNWATCHED_NO_PAGE] = "the job's limits on file size, descriptors or memory are too low",
         [UNWATCHED_NO_INIT] = "it calls MPI without MPI_Init, as with MPI sessions",
-        [UNWATCHED_CONTAINER] = "the tracker could not be loaded in its container, so NCCL calls "
-                                "and Python exceptions were not watched either"};
+        [UNWATCHED_CONTAINER] = ("the tracker could not be loaded in its container, so NCCL calls "
+                                 "and Python exceptions were not watched either")};
     if (report->unwatched > UNWATCHED_NONE && report->unwatched < UNWATCHED_REASONS)
         return reasons[report->unwatched];
     return report->step.hang_off ? "the job has turned the tracker off"

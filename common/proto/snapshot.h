@@ -77,9 +77,10 @@ struct rank_state {
     /* Its call waits for its first `waits` ops. The rest are its posted receives. */
     uint16_t waits, ops, comms, peers;
     uint16_t queues; /* of a library that queues calls; the hub derives the four above from them */
-    /* Not sent. An op's `comm` counts from first_comm. Peers are in rising order. */
-    uint32_t first_op, first_comm, first_peer, first_queue, node;
+    /* The rest is not sent. */
     bool held; /* its GPU has not started a call that waits for no other */
+    /* An op's `comm` counts from first_comm. Peers are in rising order. */
+    uint32_t first_op, first_comm, first_peer, first_queue, node;
 };
 
 /* The ranks of one MPI_COMM_WORLD, or of one run of an NCCL program, with their lists. Start it as

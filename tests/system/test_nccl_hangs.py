@@ -19,7 +19,8 @@ class Shapes:
             mkdir -p $SLURM_JOB_ID/$run
             (cd $SLURM_JOB_ID/$run
              ROLLCALL_NCCL=${{run%.*}} timeout 120 srun --overlap --cpu-bind=none \\
-                 ../../nccl-job -s ../start . ${{run#*.}}; echo "status $?") >$SLURM_JOB_ID/$run.log 2>&1 &
+                 ../../nccl-job -s ../start . ${{run#*.}}; echo "status $?"
+            ) >$SLURM_JOB_ID/$run.log 2>&1 &
             done; wait""", *options)
         self.folder = cluster.folder / self.job.id
 

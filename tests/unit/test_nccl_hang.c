@@ -424,7 +424,8 @@ static const char *with_warning(int node, const char *code)
 {
     judged();
     findings_add(&health[node - 1], code, SEVERITY_WARN, BLAME_NODE, "a fault");
-    hang_blame_nodes(&world, &(struct step_reports){0}, STALL_AFTER, &(struct node_lookup){look_up}, &verdict);
+    hang_blame_nodes(&world, &(struct step_reports){0}, STALL_AFTER, &(struct node_lookup){look_up},
+                     &verdict);
     findings_free(&health[node - 1]);
     const struct finding *finding = verdict.findings.at;
     return format("%s/%s/%s", text_after(finding->code, "hang."), blame_names[finding->blame],
