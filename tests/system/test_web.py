@@ -149,6 +149,39 @@ def test_a_suspect_is_shown_with_its_evidence(page: Browser) -> None:
     assert {USER, OTHER_USER} <= set(page.each("td"))
 
 
+@pytest.mark.thorough
+def test_an_array_is_summarized_and_a_large_heat_map_reads_without_colour(page: Browser) -> None:
+    job = page.cluster.run("sbatch", "--parsable", "--array=1-2", "--output=/dev/null",
+                           "--wrap=exit $((SLURM_ARRAY_TASK_ID - 1))", user=USER).ok().out.strip()
+    wait_for(lambda: list(page.cluster.steps(job).values()).count("failed"), 1)
+    wait_for(lambda: len(page.cluster.steps(job)), 2)
+    page.open(job, user=USER)
+    page.see("The array has started 2 tasks; 1 had a failure or a warning: 2.", ".array")
+    waiting = {"library": "MPI", "size": 100000, "ranks_per_cell": 256, "map": "7" * 389 + "0-"}
+    cells = page.run("""return import("/web/waiting.js").then(({ waitingMap }) =>
+        [...waitingMap(arguments[0]).querySelectorAll("[data-cell]")]
+            .map((cell) => [cell.textContent, cell.ariaLabel]))""",
+                     {"id": "1.0", "restart": 0, "performance": {"waiting": waiting}})
+    assert cells[389:] == [["0", "ranks 99584-99839: the least waiting is 0-10%"],
+                           ["-", "ranks 99840-99999: not sampled"]]
+
+
+@pytest.mark.thorough
+def test_a_slow_job_shows_each_ranks_waiting(page: Browser) -> None:
+    job = Batch(page.cluster, "srun --mpi=pmix ./imbalance double never",
+                env={"OMPI_MCA_mpi_yield_when_idle": "1"})
+    try:
+        job.expect("double has started")
+        page.open(job.id, user=USER)
+        page.see("Slowest: rank 2 on ", ".performance")
+        page.see("Memory: peak of ", ".performance")
+        digits = page.each(".heat-map .heat")
+        assert len(digits) == 4 and digits[2] == min(digits) < max(digits), digits
+        keep_picture(page, "slow-job")
+    finally:
+        job.cancel()
+
+
 def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: Browser) -> None:
     cluster = page.cluster
     page.open()
