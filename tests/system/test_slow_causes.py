@@ -1,27 +1,38 @@
 """A slow rank with a cause outside its job. These need both cores, so CI does not run them."""
 import pytest
 
-from applications import INPUTS, Lammps
+from applications import Lammps
 from batch import Batch
 from harness import wait_for
 from mpis import MPIS
 
 pytestmark = [pytest.mark.stacks, pytest.mark.thorough]
 
+# Large enough that the ranks mostly compute: one that is preempted inside MPI counts as waiting.
+MELT = """lattice fcc 0.8442
+region box block 0 24 0 24 0 24
+create_box 1 box
+create_atoms 1 box
+mass 1 1.0
+velocity all create 1.44 4711 loop geom
+pair_style lj/cut 2.5
+pair_coeff 1 1 1.0 1.0
+fix 1 all nve
+run 10000000
+"""
+
 
 @pytest.mark.parametrize("launcher", ["srun --mpi=pmix --cpu-bind=cores", "mpirun --bind-to core"])
 def test_lammps_is_told_of_a_competitor_beside_one_rank(cluster, launcher):
     lmp = Lammps(MPIS["openmpi"]).installed("bin/lmp")
-    melt = (INPUTS / "melt.lammps").read_text()
-    (cluster.folder / "long.lammps").write_text(
-        melt.replace("thermo 5", "thermo 100").replace("run 20", "run 10000000"))
+    (cluster.folder / "long.lammps").write_text(MELT)
     stop = cluster.folder / "stop-competitor"
     stop.unlink(missing_ok=True)
     cluster.on("n1", f"""cp /bin/sh /var/tmp/competitor
         setsid timeout 120 taskset -c 1 /var/tmp/competitor -c 'until [ -e {stop} ]; do :; done' \
             </dev/null >/dev/null 2>&1 &""")
     job = Batch(cluster, f"{launcher} {lmp} -in long.lammps -log none -screen none",
-                size=("-wn1", "-n2"), env={"OMP_NUM_THREADS": "1"})
+                "--mem=1G", size=("-wn1", "-n2"), env={"OMP_NUM_THREADS": "1"})
     try:
         wait_for(lambda: "[slow.straggler]" in job.log.err or (job, job.ask()), True, within=90)
         print(job.log.err)
