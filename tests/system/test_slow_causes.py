@@ -35,7 +35,6 @@ def test_lammps_is_told_of_a_competitor_beside_one_rank(cluster, launcher):
                 "--mem=1G", size=("-wn1", "-n2"), env={"OMP_NUM_THREADS": "1"})
     try:
         wait_for(lambda: "[slow.straggler]" in job.log.err or (job, job.ask()), True, within=90)
-        print(job.log.err)
         why = job.ask()
         found = why.finding("slow.straggler")
         assert (found["ranks"], found["nodes"], found["blame"]) == ("1", "n1", "node"), found
