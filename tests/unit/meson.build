@@ -35,7 +35,7 @@ foreach subject : [
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
-  'performance', 'cgroup', 'submit_options', 'straggler',
+  'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',

@@ -2,11 +2,8 @@
  */
 #include "node/ranks/wait_sampler.h"
 
-#include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
@@ -14,7 +11,7 @@
 #include "base/clock.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
-#include "node/ranks/wait_counts.h"
+#include "node/ranks/sampled_page.h"
 
 #define MAX_SAMPLED_RANKS 4096 /* of one step */
 #define MIN_REPORT_GAP SECOND
@@ -35,9 +32,6 @@ struct step_waits {
 static struct {
     struct event *timer; /* on a timerfd: libevent's own timers are too coarse to tell a late one */
     int64_t due_us;      /* on the monotonic clock; 0 while the timer is stopped */
-    volatile sig_atomic_t reading;
-    size_t page_size;
-    struct sigaction usual_bus_action;
 } sampler;
 
 static int64_t microseconds(clockid_t clock)
@@ -58,54 +52,18 @@ static void set_timer(bool running)
     timerfd_settime(event_get_fd(sampler.timer), TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-/* A job can punch a hole in its page, which a node that is out of memory cannot fill. Zeros take
- * its place. Any other fault recurs under the usual action. */
-static void on_bus_error(int number, siginfo_t *fault, void *context)
-{
-    (void)context;
-    char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % sampler.page_size;
-    if (sampler.reading && fault->si_code > 0 &&
-        mmap(page, sampler.page_size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
-            MAP_FAILED)
-        return;
-    sigaction(number, &sampler.usual_bus_action, NULL);
-    raise(number);
-}
-
 static void on_timer(evutil_socket_t fd, short what, void *unused)
 {
     (void)fd, (void)what, (void)unused;
     int64_t delay_us = microseconds(CLOCK_MONOTONIC) - sampler.due_us, now = clock_wall();
     bool any = false;
-    sampler.reading = true;
     steps_each (step) {
         if (!step->waits || !step->waits->live)
             continue;
         any = true;
-        wait_counts_sample(&step->waits->counts, now, delay_us);
+        sampled_pages_read(&step->waits->counts, now, delay_us);
     }
-    sampler.reading = false;
     set_timer(any);
-}
-
-/* NULL unless the file is sealed against shrinking, and shows waits. */
-static const struct page_head *map_page(int fd, enum page_kind kind)
-{
-    struct stat file;
-    uint8_t kernels = 0;
-    int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) < 0 ||
-        (size_t)file.st_size < SAMPLED_BYTES(kind))
-        return NULL;
-    if (kind == PAGE_NCCL &&
-        (pread(fd, &kernels, 1, NCCL_PAGE_OFFSET + offsetof(struct nccl_page, kernels)) != 1 ||
-         !kernels))
-        return NULL;
-    void *page = mmap(NULL, SAMPLED_BYTES(kind), PROT_READ, MAP_SHARED, fd, 0);
-    if (page == MAP_FAILED)
-        return NULL;
-    madvise(page, SAMPLED_BYTES(kind), MADV_DONTFORK);
-    return page;
 }
 
 static void unmap_page(struct step_waits *waits, struct rank_counts *rank)
@@ -153,7 +111,7 @@ void wait_sampler_add(const struct rank *rank)
     struct live_step *step = rank->step;
     enum page_kind kind = rank->kind->page_kind;
     const struct page_head *page = sampler.timer && rank->size > 1 && !rank->progress.exited_at
-                                       ? map_page(rank->page, kind)
+                                       ? sampled_page_map(rank->page, kind)
                                        : NULL;
     if (!page)
         return;
@@ -264,9 +222,7 @@ void wait_sampler_open(void)
         return;
     }
     request_short_slice();
-    sampler.page_size = (size_t)sysconf(_SC_PAGESIZE);
-    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
-              &sampler.usual_bus_action);
+    sampled_pages_open();
     sampler.timer =
         xalloc(event_new(node_service()->base, fd, EV_READ | EV_PERSIST, on_timer, NULL));
     event_add(sampler.timer, NULL);
