@@ -249,10 +249,19 @@ void stepd_task_forked(spank_t spank)
     daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
+/* job_container/tmpfs gives a job its own of these folders. */
+static bool names_temporary_file(const struct buf *fields)
+{
+    return fields->length &&
+           (memmem(fields->data, fields->length, "/tmp/", strlen("/tmp/")) ||
+            memmem(fields->data, fields->length, "/dev/shm/", strlen("/dev/shm/")));
+}
+
 static void check_again(spank_t spank, int exit_code, struct buf *fields)
 {
+    bool same_view = task_is_confined_like_caller();
     struct recheck recheck = {.folder = folder,
-                              .cgroups = task_is_confined_like_caller() ? cgroups.data : NULL,
+                              .cgroups = same_view ? cgroups.data : NULL,
                               .exit_code = exit_code,
                               .uid = (uid_t)step.uid};
     int argc = 0;
@@ -262,6 +271,8 @@ static void check_again(spank_t spank, int exit_code, struct buf *fields)
         spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
             ESPANK_SUCCESS)
         confirm_recheck(&recheck, fields);
+    if (!same_view && names_temporary_file(fields))
+        buf_free(fields);
 }
 
 void stepd_task_ended(spank_t spank)

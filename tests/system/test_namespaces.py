@@ -96,6 +96,14 @@ def test_a_job_with_its_own_tmp_and_shm_gets_every_verdict(boot):
     assert cluster.srun("-wn1", "-D/", "ls", "-A", "/tmp", "/dev/shm").ok().out.split() == \
         ["/dev/shm:", "/tmp:"]
     assert cluster.srun("-D/", cluster.folder / "shapes-mpich").shown == ["launch.not-found"]
+    # A script's status of 127 is not blamed on a file that only the job can see.
+    script, failing = HOME / "wrapper.sh", HOME / "failing.sh"
+    for path, text in (script, "/tmp/own"), (failing, "exit 127"):
+        path.write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+    steps = f"timeout 30 srun cp {failing} /tmp/own && timeout 30 srun {script}"
+    failed = cluster.run("salloc", "-D/", "-wn1", "sh", "-c", steps, user=USER)
+    assert (failed.status, failed.shown) == (127, []), failed
     # The program is in the job's own /tmp, which the daemon does not see.
     launch = ("srun", "-D/", "--mpi=pmi2", "-N2", "-n4")
     command = ("sh", "-c",
