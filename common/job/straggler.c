@@ -6,6 +6,9 @@
  *   a master           the root that most ranks wait for, or a rank that makes many more calls
  *   a pipeline         a world with a source and a sink, or a rank that makes far fewer calls
  *   a class of ranks   many slow ranks in many places
+ *
+ * A rank that is preempted inside MPI is sampled as waiting. Where a competitor was measured on it,
+ * the competitor's share is taken from its waiting.
  */
 #include "job/straggler.h"
 
@@ -31,6 +34,7 @@ struct grid {
     int64_t start, width;
     double median[GRID]; /* negative for a window that is not judged */
     int64_t duration;
+    double least_waiting; /* of any rank, as sampled; 0 unless some node has a cause */
 };
 
 /* What each rank is compared with. */
@@ -72,9 +76,30 @@ static bool has_series(const struct step_timing *timing, enum timing_series seri
            timing->until <= MAX_NUMBER;
 }
 
-static void read_cells(const struct grid *grid, const struct step_timing *timing,
+/* The competitor that preempts the rank, or NULL. If it holds the job back, every rank waits for
+ * longer than it runs. Otherwise it may use only time that the rank has to spare. NCCL
+ * waits on the GPU, whether or not the rank has its CPU. */
+static const struct slow_cause *find_competitor(const struct grid *grid,
+                                                const struct node_timing *node,
+                                                const struct rank_timing *rank)
+{
+    if (!node->causes || node->timing->library != PAGE_MPI)
+        return NULL;
+    array_each (cause, node->causes)
+        if (cause->kind == CAUSE_COMPETITOR && cause->outside && !cause->oversubscribed &&
+            cause->percent > 0 &&
+            grid->least_waiting >= (double)cause->percent / 100 + MIN_WINDOW_GAP &&
+            text_equal(cause->world, node->timing->world) &&
+            ranges_has(&cause->ranks, (uint32_t)rank->rank))
+            return cause;
+    return NULL;
+}
+
+static void read_cells(const struct grid *grid, const struct node_timing *node,
                        const struct rank_timing *rank, struct cell *cells)
 {
+    const struct step_timing *timing = node->timing;
+    const struct slow_cause *competitor = find_competitor(grid, node, rank);
     const struct series_span *span = &timing->spans[grid->series];
     memset(cells, 0, GRID * sizeof *cells);
     for (size_t i = 0; i < TIMING_WINDOWS && has_series(timing, grid->series); i++) {
@@ -83,6 +108,10 @@ static void read_cells(const struct grid *grid, const struct step_timing *timing
         int64_t offset = span->start + (int64_t)i * span->width - grid->start;
         if (offset < 0 || offset / grid->width >= GRID)
             continue;
+        int64_t middle = grid->start + offset + span->width / 2;
+        if (competitor && middle >= competitor->since &&
+            (!competitor->until || middle < competitor->until))
+            share *= 1 - (double)competitor->percent / 100;
         cells[offset / grid->width].samples += samples;
         cells[offset / grid->width].waiting += samples * share;
     }
@@ -97,12 +126,33 @@ static double histogram_median(const size_t *levels, size_t count)
     return (double)level / (LEVELS - 1);
 }
 
+/* No share is corrected yet, since the grid's `least_waiting` is still 0. */
+static double find_least_waiting(const struct node_timings *world, const struct grid *grid)
+{
+    double least = 1;
+    array_each (node, world) {
+        array_each (rank, &node->timing->ranks) {
+            struct cell cells[GRID], all = {0};
+            read_cells(grid, node, rank, cells);
+            for (size_t i = 0; i < GRID; i++) {
+                all.samples += cells[i].samples;
+                all.waiting += cells[i].waiting;
+            }
+            if (all.waiting < least * all.samples)
+                least = all.waiting / all.samples;
+        }
+    }
+    return least;
+}
+
 static void make_grid(const struct node_timings *world, size_t ranks, struct grid *grid)
 {
     size_t levels[GRID][LEVELS] = {0}, counts[GRID] = {0};
     int64_t since = INT64_MAX, until = 0;
+    bool has_cause = false;
     grid->width = 1;
     array_each (node, world) {
+        has_cause |= node->causes && node->causes->count;
         if (!has_series(node->timing, grid->series))
             continue;
         grid->width = max64(grid->width, node->timing->spans[grid->series].width);
@@ -111,10 +161,11 @@ static void make_grid(const struct node_timings *world, size_t ranks, struct gri
     }
     grid->start = (until / grid->width - GRID + 1) * grid->width;
     grid->duration = until - min64(until, max64(since, grid->start));
+    grid->least_waiting = has_cause ? find_least_waiting(world, grid) : 0;
     array_each (node, world) {
         array_each (rank, &node->timing->ranks) {
             struct cell cells[GRID];
-            read_cells(grid, node->timing, rank, cells);
+            read_cells(grid, node, rank, cells);
             for (size_t i = 0; i < GRID; i++) {
                 if (cells[i].samples < MIN_WINDOW_SAMPLES)
                     continue;
@@ -215,12 +266,12 @@ static bool has_usual_role(const struct baseline *baseline, const struct step_ti
 }
 
 static struct comparison compare(const struct baseline *baseline, const struct grid *grid,
-                                 const struct step_timing *timing, const struct rank_timing *rank)
+                                 const struct node_timing *node, const struct rank_timing *rank)
 {
     struct cell cells[GRID];
     double samples = 0, waiting = 0, gaps = 0, worst = 0, worst_samples = 0;
     int windows = 0, behind = 0;
-    read_cells(grid, timing, rank, cells);
+    read_cells(grid, node, rank, cells);
     for (size_t i = 0; i < GRID; i++) {
         if (grid->median[i] < 0 || cells[i].samples < MIN_WINDOW_SAMPLES)
             continue;
@@ -245,11 +296,11 @@ static struct comparison compare(const struct baseline *baseline, const struct g
 
 /* Adds the node's ranks that reach the score. */
 static void add_slow_ranks(const struct baseline *baseline, const struct grid *grid,
-                           const struct step_timing *timing, double score, struct group *group)
+                           const struct node_timing *node, double score, struct group *group)
 {
-    array_each (rank, &timing->ranks) {
-        struct comparison own = compare(baseline, grid, timing, rank);
-        if (own.score < score || !has_usual_role(baseline, timing, rank))
+    array_each (rank, &node->timing->ranks) {
+        struct comparison own = compare(baseline, grid, node, rank);
+        if (own.score < score || !has_usual_role(baseline, node->timing, rank))
             continue;
         ranges_add(&group->straggler.ranks, (uint32_t)rank->rank, (uint32_t)rank->rank);
         group->gaps += own.gap;
@@ -272,11 +323,11 @@ static struct group judge_node(const struct baseline *baseline, const struct gri
                                         .duration = grid->duration,
                                         .recent = grid->series == SERIES_RECENT}};
     struct group wider = group;
-    add_slow_ranks(baseline, grid, node->timing, baseline->least_score, &group);
+    add_slow_ranks(baseline, grid, node, baseline->least_score, &group);
     if (!group.count)
         return group;
     /* Where the whole node is slow, chance keeps some of its ranks below the usual score. */
-    add_slow_ranks(baseline, grid, node->timing, NEIGHBOUR_SCORE, &wider);
+    add_slow_ranks(baseline, grid, node, NEIGHBOUR_SCORE, &wider);
     bool whole_node = wider.count > group.count && 2 * wider.count > node->timing->ranks.count;
     straggler_free(whole_node ? &group.straggler : &wider.straggler);
     return whole_node ? wider : group;

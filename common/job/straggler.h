@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proto/slow_cause.h"
 #include "proto/timing.h"
 
 /* The most stragglers that are returned for one world, the costliest first. */
@@ -14,6 +15,7 @@ struct node_timing {
     const char *node;
     const char *module; /* NULL if the node is in none */
     const struct step_timing *timing;
+    const struct slow_causes *causes; /* may be NULL */
 };
 
 /* The summaries of one world. */

@@ -8,7 +8,8 @@ const char *const slow_cause_names[CAUSE_KINDS] = {"other", "competitor", "throt
 const struct schema slow_cause_schema = SCHEMA(struct slow_cause,
     {CAUSE(kind, ENUM), ENUM_NAMES(slow_cause_names)}, {CAUSE(world, TEXT)}, {CAUSE(ranks, RANGES)},
     {CAUSE(outside, FLAG)}, {CAUSE(by_user, FLAG)}, {CAUSE(percent, NUMBER), AT_LEAST(0), .limit = 100},
-    {CAUSE(text, TEXT)}, {CAUSE(since, NUMBER), AT_LEAST(0)}, {CAUSE(until, NUMBER), AT_LEAST(0)});
+    {CAUSE(text, TEXT)}, {CAUSE(since, NUMBER), AT_LEAST(0)}, {CAUSE(until, NUMBER), AT_LEAST(0)},
+    {CAUSE(oversubscribed, FLAG)});
 /* clang-format on */
 
 bool slow_causes_outside(const struct slow_causes *causes)

@@ -29,8 +29,9 @@ struct slow_cause {
     int64_t percent; /* of the ranks' time that it takes; 0 if that cannot be measured */
     char *text;      /* a clause that the job's owner may read */
     int64_t since;
-    int64_t until; /* 0 while it lasts, or if it lasted until the ranks ended */
-    bool by_user;  /* it is an ordinary user's process, and so no evidence against the node */
+    int64_t until;       /* 0 while it lasts, or if it lasted until the ranks ended */
+    bool by_user;        /* it is an ordinary user's process, and so no evidence against the node */
+    bool oversubscribed; /* more than the competitor keeps one of these ranks from its CPU */
 };
 
 /* A list of causes. */

@@ -1,4 +1,6 @@
 """A slow rank with a cause outside its job. These need both cores, so CI does not run them."""
+from pathlib import Path
+
 import pytest
 
 from applications import Lammps
@@ -8,8 +10,8 @@ from mpis import MPIS
 
 pytestmark = [pytest.mark.stacks, pytest.mark.thorough]
 
-# Large enough that the ranks mostly compute: one that is preempted inside MPI counts as waiting.
-MELT = """lattice fcc 0.8442
+# Large enough that the ranks mostly compute.
+LARGE = """lattice fcc 0.8442
 region box block 0 24 0 24 0 24
 create_box 1 box
 create_atoms 1 box
@@ -20,12 +22,17 @@ pair_coeff 1 1 1.0 1.0
 fix 1 all nve
 run 10000000
 """
+# So small that both ranks are mostly inside MPI, where the competitor preempts one of them.
+SMALL = (Path(__file__).parents[1] / "applications/melt.lammps").read_text() + "run 10000000\n"
+INPUTS = {"large": LARGE, "small": SMALL}
+SRUN = "srun --mpi=pmix --cpu-bind=cores"
 
 
-@pytest.mark.parametrize("launcher", ["srun --mpi=pmix --cpu-bind=cores", "mpirun --bind-to core"])
-def test_lammps_is_told_of_a_competitor_beside_one_rank(cluster, launcher):
+@pytest.mark.parametrize("launcher, size", [
+    (SRUN, "large"), ("mpirun --bind-to core", "large"), (SRUN, "small")])
+def test_lammps_is_told_of_a_competitor_beside_one_rank(cluster, launcher, size):
     lmp = Lammps(MPIS["openmpi"]).installed("bin/lmp")
-    (cluster.folder / "long.lammps").write_text(MELT)
+    (cluster.folder / "long.lammps").write_text(INPUTS[size])
     stop = cluster.folder / "stop-competitor"
     stop.unlink(missing_ok=True)
     cluster.on("n1", f"""cp /bin/sh /var/tmp/competitor

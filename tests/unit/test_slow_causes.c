@@ -117,6 +117,21 @@ TEST(a_competitor_is_named_unless_it_is_another_users)
     assert_true(node.causes.at[0].by_user);
 }
 
+TEST(a_rank_that_more_than_the_competitor_delays_is_oversubscribed)
+{
+    compete(0);
+    assert_contains(judged(), "competitor");
+    assert_false(node.causes.at[0].oversubscribed);
+    compete(0);
+    node.threads[2] = (struct fake_thread){300, 0, 3, 10, 50, OWNER, .in_job = true};
+    assert_contains(judged(), "competitor");
+    assert_true(node.causes.at[0].oversubscribed);
+    compete(0)->running = 33; /* the third process is in another PID namespace */
+    node.threads[0].delayed = 67;
+    assert_contains(judged(), "competitor");
+    assert_true(node.causes.at[0].oversubscribed);
+}
+
 TEST(a_competitor_of_any_thread_counts)
 {
     compete(0)->cpu = 4;

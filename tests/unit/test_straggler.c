@@ -75,6 +75,67 @@ TEST(test_balanced_runs_masters_serial_starts_and_pipelines_are_not_accused)
     }
 }
 
+/* The verdict if `cause` is measured on some ranks of a job that communicates 80% of the time. */
+static const char *beside_competitor(enum job_shape shape, int size, const char *ranks,
+                                     struct slow_cause cause)
+{
+    auto_job struct slow_job job = job_of(shape);
+    struct slow_causes causes = {&cause, 1};
+    job.size = size;
+    job.communication = shape == SHAPE_BALANCED ? 0.8 : 0.05;
+    job.slowdown = 5;
+    slow_job_run(&job);
+    cause.kind = CAUSE_COMPETITOR;
+    cause.outside = true;
+    cause.world = job.timings->world;
+    cause.since += job.timings->since;
+    cause.until += cause.until ? job.timings->since : 0;
+    ranges_parse(&cause.ranks, ranks);
+    array_each (node, &job.world)
+        node->causes = &causes;
+    const char *text = verdict(&job);
+    ranges_free(&cause.ranks);
+    return text;
+}
+
+TEST(test_a_rank_that_a_competitor_preempts_inside_mpi_is_named)
+{
+    struct slow_cause half = {.percent = 50, .since = 7 * SECOND};
+    assert_contains(beside_competitor(SHAPE_BALANCED, 2, "1", half), "rank 1 on n1 is slower");
+    assert_contains(beside_competitor(SHAPE_BALANCED, 16, "5", half), "rank 5 on n3 is slower");
+}
+
+TEST(test_a_competitor_that_is_slight_brief_or_everywhere_names_no_rank)
+{
+    struct slow_cause half = {.percent = 50}, slight = {.percent = 5};
+    struct slow_cause oversubscribed = {.percent = 50, .oversubscribed = true};
+    struct slow_cause late = {.percent = 50, .since = 22 * SECOND};
+    struct slow_cause early = {.percent = 50, .until = 7 * SECOND};
+    assert_string_equal(beside_competitor(SHAPE_BALANCED, 2, "1", oversubscribed), "");
+    assert_string_equal(beside_competitor(SHAPE_BALANCED, 2, "1", slight), "");
+    assert_string_equal(beside_competitor(SHAPE_BALANCED, 2, "1", late), "");
+    assert_string_equal(beside_competitor(SHAPE_BALANCED, 2, "1", early), "");
+    assert_string_equal(beside_competitor(SHAPE_BALANCED, 2, "0-1", half), "");
+}
+
+TEST(test_a_competitor_does_not_change_how_long_an_nccl_rank_waits)
+{
+    auto_job struct slow_job job = job_of(SHAPE_BALANCED);
+    struct slow_cause cause = {CAUSE_COMPETITOR, "step-0", {&(struct range){1, 1}, 1}, true, 50};
+    job.communication = 0.8;
+    slow_job_run(&job);
+    job.world.at[0].causes = &(struct slow_causes){&cause, 1};
+    assert_contains(verdict(&job), "rank 1 on n1 is slower");
+    job.timings[0].library = PAGE_NCCL;
+    assert_string_equal(verdict(&job), "");
+}
+
+TEST(test_a_competitor_beside_a_worker_that_waits_for_its_master_names_no_rank)
+{
+    assert_string_equal(
+        beside_competitor(SHAPE_BUSY_MASTER, 16, "5", (struct slow_cause){.percent = 50}), "");
+}
+
 TEST(test_a_sampler_that_mostly_runs_late_accuses_nobody)
 {
     auto_job struct slow_job job = job_of(SHAPE_SLOW_RANK);

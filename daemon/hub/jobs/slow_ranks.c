@@ -28,8 +28,8 @@ void slow_ranks_world(const struct job_query *query, const struct step_report *m
         array_each (report, &step->reports) {
             if (!in_same_world(report, member))
                 continue;
-            *(struct node_timing *)xalloc(array_push(world)) =
-                (struct node_timing){report->node, module_name(report->node), &report->timing};
+            *(struct node_timing *)xalloc(array_push(world)) = (struct node_timing){
+                report->node, module_name(report->node), &report->timing, &report->slow_causes};
             world->running |= !report->ended;
         }
     }

@@ -3,6 +3,7 @@
 #include "procfs/processes.h"
 
 #define MIN_MAJOR_FAULTS 20      /* per second */
+#define MIN_OWN_PERCENT 5        /* of a CPU; a launcher uses less */
 #define BUSY_PERCENT 80          /* a CPU that idles more lowers its clock by design */
 #define LOW_CLOCK_PERCENT 70     /* of the base frequency; AVX-512 stays above it */
 #define LOW_TURBO_PERCENT 45     /* of the turbo frequency; the base frequency is above it */
@@ -44,10 +45,14 @@ static void judge_competitor(const struct judge *judge)
 {
     const struct rank_facts *rank = judge->rank;
     const struct cpu_consumer *top = NULL;
-    int64_t taken = 0;
+    int64_t taken = 0, own = 0;
     array_each (busy, &judge->node->facts->busy) {
-        if (busy->cpu != rank->cpu || busy->job == judge->subject->job || busy->pid == rank->pid)
+        if (busy->cpu != rank->cpu || busy->pid == rank->pid)
             continue;
+        if (busy->job == judge->subject->job) {
+            own += busy->running;
+            continue;
+        }
         taken += busy->running;
         if (!top || busy->running > top->running)
             top = busy;
@@ -66,6 +71,7 @@ static void judge_competitor(const struct judge *judge)
         add(judge, CAUSE_COMPETITOR, true, percent,
             text_format("%s takes %d%% of CPU %d", who, (int)top->running, rank->cpu));
     cause->by_user |= by_user;
+    cause->oversubscribed |= own >= MIN_OWN_PERCENT || 4 * taken < 3 * rank->delayed;
 }
 
 static void judge_clock(const struct judge *judge)
