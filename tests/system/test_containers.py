@@ -42,8 +42,8 @@ def test_an_mpi_deadlock(cluster):
 @pytest.mark.parametrize("runtime, options", [
     ("apptainer", []), ("apptainer", ["--containall", "--bind=/tmp"]), ("charliecloud", [])])
 def test_a_deadlock_under_an_mpirun_inside_the_container(cluster, runtime, options):
-    mpirun = f"{prefix(cluster, runtime, 'full', *options)} env TMPDIR=/tmp " \
-             "OMPI_MCA_ras=^slurm OMPI_MCA_plm=isolated " \
+    mpirun = f"{prefix(cluster, runtime, 'full', *options)} env " \
+             "OMPI_MCA_orte_tmpdir_base=/tmp OMPI_MCA_ras=^slurm OMPI_MCA_plm=isolated " \
              "mpiexec.openmpi --oversubscribe --bind-to none -n 4"
     jobs = [deadlock(cluster, f"{mpirun} {program}", size=("-N1", "-n2"))
             for program in ("./shapes-openmpi mismatch", "python3 mismatch.py")]

@@ -11,9 +11,8 @@
 #include "node/hub_client/uplink.h"
 
 #define POLL (5 * SECOND)
-#define REMEASURE_CAUSE                                                                            \
-    (15 * SECOND) /* while a cause outside a job lasts, and is not yet shown                       \
-                   */
+/* While a cause outside a job lasts, and is not yet shown. */
+#define REMEASURE_CAUSE (15 * SECOND)
 #define REMEASURE (3 * MINUTE)
 #define MAX_FOLLOW_UPS 4 /* in a row, so that causes that come and go cost little */
 #define WORKER_TIMEOUT (30 * SECOND)
