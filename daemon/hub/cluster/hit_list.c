@@ -1,0 +1,79 @@
+#include "hub/cluster/hit_list.h"
+
+#include "base/hostlist.h"
+#include "base/map.h"
+#include "base/user.h"
+#include "hub/slurm/view.h"
+#include "proto/job_name.h"
+
+struct listed_job {
+    struct job_key {
+        int64_t uid, job, task;
+    } key;
+    struct names nodes;
+    char code[CODE_SIZE];
+    int64_t time;
+    bool affected;
+    UT_hash_handle hh;
+};
+
+bool hit_is_visible(int64_t owner, uid_t reader)
+{
+    return owner == reader || !slurm_hides(reader, PRIVATE_JOBS);
+}
+
+void hit_list_add(const struct hit *hit, void *context)
+{
+    struct hit_list *list = context;
+    if (!hit_is_visible(hit->uid, list->reader))
+        return;
+    struct job_key key = {hit->uid, hit->array_job ? hit->array_job : hit->job,
+                          hit->array_job ? hit->array_task : -1};
+    struct listed_job *job;
+    HASH_FIND(hh, list->jobs, &key, sizeof key, job);
+    if (!job) {
+        job = xcalloc(1, sizeof *job);
+        job->key = key;
+        HASH_ADD(hh, list->jobs, key, sizeof key, job);
+    }
+    if (!job->nodes.count || (hit->affected && !job->affected)) {
+        text_set(job->code, hit->code);
+        job->time = hit->time;
+        job->affected = hit->affected;
+    }
+    names_add(&job->nodes, hit->node);
+}
+
+static int compare_jobs(const struct listed_job *a, const struct listed_job *b)
+{
+    int64_t order = a->affected != b->affected ? b->affected - a->affected
+                    : a->key.uid != b->key.uid ? a->key.uid - b->key.uid
+                    : a->key.job != b->key.job ? a->key.job - b->key.job
+                                               : a->key.task - b->key.task;
+    return (order > 0) - (order < 0);
+}
+
+void hit_list_finish(struct hit_list *list, size_t most, struct hit_jobs *out)
+{
+    HASH_SORT(list->jobs, compare_jobs);
+    struct listed_job *job = list->jobs;
+    HASH_CLEAR(hh, list->jobs);
+    while (job) {
+        struct listed_job *next = job->hh.next;
+        struct job_name name = {job->key.job, job->key.task, -1};
+        if (out->named.count < most)
+            *array_push(&out->named) = (struct hit_job){
+                .job = xstrdup(job_name_text(&name).text),
+                .user = xstrdup(user_name((uid_t)job->key.uid).text),
+                .nodes = hostlist_fold(&job->nodes),
+                .code = xstrdup(job->code),
+                .uid = job->key.uid,
+                .time = job->time,
+                .affected = job->affected,
+            };
+        out->total++;
+        names_free(&job->nodes);
+        free(job);
+        job = next;
+    }
+}
