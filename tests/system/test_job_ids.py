@@ -137,7 +137,7 @@ def test_a_database_and_a_spool_of_format_1_open_whole(boot):
 
     spooled = json.loads(spool.splitlines()[-1])["job"]
     wait_for(lambda: cluster.steps(spooled), {f"{spooled}.0": "failed"})
-    assert stored(cluster, "PRAGMA user_version") == [(3,)]
+    assert stored(cluster, "PRAGMA user_version") == [(4,)]
     assert stored(cluster, "PRAGMA foreign_key_check") == []
     for query, rows in before.items():
         assert rows and rows <= set(stored(cluster, query)), query

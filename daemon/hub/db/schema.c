@@ -112,6 +112,24 @@ const char *const migrations[] = {
     "  affected INTEGER NOT NULL, UNIQUE (job, uid, generation, restart, node, code));"
     "CREATE INDEX hit_by_node ON hit (node, time);"
     "CREATE INDEX hit_by_time ON hit (time);",
+
+    /* Each value that an item of a node's inventory has had, from `since` to `until`. `field` is
+     * its name in a health event. The present value lasts until INT64_MAX. */
+    "CREATE TABLE inventory (node TEXT NOT NULL, until INTEGER NOT NULL, field TEXT NOT NULL,"
+    "  since INTEGER NOT NULL, value TEXT NOT NULL, previous TEXT,"
+    "  PRIMARY KEY (node, until, field)) WITHOUT ROWID;"
+    "CREATE INDEX inventory_by_end ON inventory (until) WHERE until < 9223372036854775807;"
+    "INSERT OR IGNORE INTO inventory SELECT name, 9223372036854775807, item.key,"
+    "  coalesce(json_extract(health, '$.time'), 0), item.value, NULL"
+    "  FROM node, json_each(iif(json_valid(health), health, NULL), '$.traits') AS item"
+    "  WHERE item.type IN ('text', 'integer');"
+    /* The latest runs of each job name that succeeded; `name` is a hash. A row without `nodes`
+     * marks a run with a failed step. */
+    "CREATE TABLE success (job INTEGER NOT NULL, uid INTEGER NOT NULL,"
+    "  generation INTEGER NOT NULL, restart INTEGER NOT NULL, name INTEGER NOT NULL,"
+    "  time INTEGER NOT NULL, nodes TEXT, UNIQUE (job, uid, generation, restart));"
+    "CREATE INDEX success_by_name ON success (uid, name, time) WHERE nodes IS NOT NULL;"
+    "CREATE INDEX success_by_time ON success (time);",
 };
 
 const size_t schema_version = COUNT(migrations);
