@@ -55,6 +55,17 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Suspects"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/inventory:
+    get:
+      summary: The nodes, grouped by kernel, firmware, driver and memory size
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - $ref: "#/components/parameters/of"
+        - {name: fields, in: query, description: "As for rollcall inventory, separated by commas.", schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Inventory"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/doctor:
     get:
       summary: The hub's data for rollcall doctor
@@ -382,6 +393,36 @@ components:
       properties:
         jobs: {type: integer, description: "On record, in the whole cluster."}
         failed: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+    Inventory:
+      type: object
+      required: [fields, groups, findings]
+      properties:
+        fields: {type: array, items: {type: string}}
+        groups:
+          type: array
+          description: The largest first; the nodes that never reported last.
+          items:
+            type: object
+            required: [nodes, count, reported, values, changed, changes]
+            properties:
+              nodes: {type: string}
+              count: {type: integer}
+              reported: {type: boolean}
+              values: {type: object, additionalProperties: {type: string, nullable: true}}
+              changed: {type: integer, description: "The time of the latest change, or 0."}
+              changes:
+                type: array
+                description: Each field's last change, for each value before it; the latest first.
+                items:
+                  type: object
+                  required: [field, from, nodes, earliest, time]
+                  properties:
+                    field: {type: string}
+                    from: {type: string}
+                    nodes: {type: string}
+                    earliest: {type: integer}
+                    time: {type: integer}
         findings: {$ref: "#/components/schemas/Findings"}
     Doctor:
       type: object

@@ -42,6 +42,8 @@ _rollcall() {
             words=$(_rollcall_nodes)
         elif [[ $before == --* && $help =~ $before\ [A-Z] && $before != --json ]]; then
             return 0
+        elif [[ $usage == *FIELD* ]]; then
+            words=$(sed -n 's/^[A-Za-z]* fields: //p' <<<"$help")
         elif [[ $usage == *JOB* ]]; then
             words=$(_rollcall_jobs)
         elif [[ $usage =~ \]\ \[?(NODES|NAME) ]]; then

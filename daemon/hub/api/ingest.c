@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "health/truncate.h"
 #include "hub/api/routes.h"
+#include "hub/cluster/inventory.h"
 #include "hub/cluster/liveness.h"
 #include "hub/cluster/node_query.h"
 #include "hub/cluster/node_session.h"
@@ -70,13 +71,15 @@ static void take_health(struct node *node, struct node_event *event)
     struct health_report *health = &event->health;
     int64_t now = policy_time(), time = event->time ? min64(event->time, now) : now;
     const char *boot = session->inventory.boot_id;
-    if (boot && !text_equal(boot, health->boot_id)) {
+    bool rebooted = boot && !text_equal(boot, health->boot_id);
+    if (rebooted) {
         db_node_add_note(node, time, "has rebooted");
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
     health_truncate(&health->findings);
     node_set_findings(node, &health->findings, now);
     node_session_read_health(node, health);
+    inventory_record(node->name, &(struct inventory_reading){health->traits, time, rebooted});
     node->has_reported = true;
     keep_readings(session, &health->readings);
     if (now - time < hub_config()->heartbeat) /* not one that has waited in the spool */

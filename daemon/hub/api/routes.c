@@ -9,6 +9,7 @@ const struct route routes[] = {
     {"GET", "/v1/node", FOR_USERS, serve_node, .reads_store = true},
     {"GET", "/v1/history", FOR_USERS, serve_history, .reads_store = true},
     {"GET", "/v1/suspects", FOR_USERS, serve_suspects, .reads_store = true},
+    {"GET", "/v1/inventory", FOR_USERS, serve_inventory, .reads_store = true},
     {"GET", "/v1/doctor", FOR_USERS, serve_doctor},
     {"GET", "/metrics", FOR_ANYONE, serve_metrics, .allows_plain = true},
     {"GET", "/v1/key", FOR_ANYONE, serve_key, .allows_plain = true, .unlimited = true},

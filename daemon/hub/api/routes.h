@@ -16,6 +16,7 @@ void serve_status(struct request *request);           /* GET /v1/status */
 void serve_node(struct request *request);             /* GET /v1/node */
 void serve_history(struct request *request);          /* GET /v1/history */
 void serve_suspects(struct request *request);         /* GET /v1/suspects */
+void serve_inventory(struct request *request);        /* GET /v1/inventory */
 void serve_doctor(struct request *request);           /* GET /v1/doctor */
 void serve_metrics(struct request *request);          /* GET /metrics */
 void serve_key(struct request *request);              /* GET /v1/key */
