@@ -1,6 +1,5 @@
 #include "launch_confirm.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <stdio.h>
@@ -9,11 +8,12 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/hostlist.h"
-#include "base/install.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "launch/container.h"
 #include "launch/launch.h"
+#include "plugin.h"
+#include "procfs/cgroup.h"
 
 #define RECHECK_DEADLINE (1 * SECOND)
 
@@ -75,7 +75,7 @@ static bool join_cgroups(const char *of_task)
     unsigned failures = alloc_failures();
     if (file_read(AT_FDCWD, "/proc/self/cgroup", MAX_KERNEL_FILE_BYTES, &own) < 0)
         return false;
-    container_cgroup_files(of_task, buf_text(&own), &files);
+    cgroup_join_files(of_task, buf_text(&own), &files);
     array_each (file, &files) {
         auto_close int fd = open(*file, O_WRONLY | O_CLOEXEC);
         if (fd < 0 || fd_write_all(fd, "0", 1) < 0)
@@ -128,15 +128,11 @@ static void run_attempt(struct attempt attempt, struct buf *fields)
 
 void confirm_recheck(const struct recheck *recheck, struct buf *fields)
 {
-    static const char marker = 0;
-    Dl_info plugin;
     run_attempt((struct attempt){recheck, NULL, clock_steady() + RECHECK_DEADLINE}, fields);
     struct message result = {MESSAGE_LAUNCH, fields->data, fields->length};
-    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups ||
-        !dladdr(&marker, &plugin))
+    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups)
         return;
-    auto_free char *checker =
-        install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, CONTAINER_CHECKER);
+    auto_free char *checker = plugin_file_path(PLUGIN_DIR, CONTAINER_CHECKER);
     if (checker)
         run_attempt((struct attempt){recheck, checker, clock_steady() + CONTAINER_DEADLINE},
                     fields);

@@ -38,6 +38,9 @@ void options_forward(void);
 /* The choices that apply in this environment. */
 struct options options_in_force(char *const *env);
 
+/* plugin_file.c: the path of `name` in an install folder, or NULL. The caller frees it. */
+char *plugin_file_path(const char *dir, const char *name);
+
 /* srun.c: from local_user_init. Arranges for a failed step to be explained when srun exits. */
 void srun_step_starts(spank_t spank, const char *socket_path);
 

@@ -9,11 +9,9 @@
  */
 #include "base/preload.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <libgen.h>
 
-#include "base/install.h"
 #include "base/io.h"
 #include "base/user.h"
 #include "ipc/calls.h"
@@ -35,11 +33,7 @@ static bool site_wants(const struct step *step, const char *socket_path, struct 
 /* The path of a library that is installed beside the plugin, or NULL. */
 static char *find_library(const char *file)
 {
-    static const char marker = 0;
-    Dl_info plugin;
-    char *path = dladdr(&marker, &plugin)
-                     ? install_path(plugin.dli_fname, PLUGIN_DIR, PLUGIN_DIR, file)
-                     : NULL;
+    char *path = plugin_file_path(PLUGIN_DIR, file);
     if (path && !strpbrk(path, ": ") && access(path, R_OK) == 0)
         return path;
     free(path);

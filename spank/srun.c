@@ -4,14 +4,12 @@
  * SPANK's own exit hook is not given the status, but an on_exit handler is. That is why the plugin
  * is linked so that it is never unloaded.
  */
-#include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/child.h"
 #include "base/clock.h"
-#include "base/install.h"
 #include "base/io.h"
 #include "launch/forwarded.h"
 #include "plugin.h"
@@ -43,13 +41,10 @@ bool thread_join(pthread_t thread, int64_t timeout)
 
 void show_pending_messages(const char *const *arguments, char *const *env)
 {
-    Dl_info plugin;
     const char *argv[MAX_ARGUMENTS] = {"rollcall", "untold"};
     for (size_t i = 2; *arguments && i < MAX_ARGUMENTS - 1;)
         argv[i++] = *arguments++;
-    auto_free char *command = dladdr(&launched, &plugin)
-                                  ? install_path(plugin.dli_fname, PLUGIN_DIR, BIN_DIR, "rollcall")
-                                  : NULL;
+    auto_free char *command = plugin_file_path(BIN_DIR, "rollcall");
     struct child child = {.deadline = clock_steady() + EXPLAIN_DEADLINE, .limit = 64 * KB};
     /* With status 0 or 1 the output is findings. Anything else is an error of Rollcall's. */
     if (command && child_run(&child, command, (char *const *)argv, env) == 0 &&

@@ -5,6 +5,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/hostlist.h"
 #include "base/io.h"
 #include "base/spawn.h"
 #include "launch/probe.h"
@@ -34,19 +35,6 @@ bool container_may_explain(int exit_code, bool is_script, int64_t age)
     if (exit_code == EXIT_CHARLIECLOUD || exit_code == EXIT_APPTAINER)
         return is_script || age < START_TIME;
     return launch_could_not_run(exit_code) || (exit_code == EXIT_GENERAL && age < START_TIME);
-}
-
-void container_cgroup_files(const char *of_task, const char *of_process, struct names *files)
-{
-    auto_free char *lines = text_copy(of_task), *own = text_format("\n%s", of_process);
-    for (char *rest = lines, *line; own && (line = strsep(&rest, "\n"));) {
-        auto_free char *whole = text_format("\n%s\n", line);
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && whole && !strstr(own, whole))
-            names_printf(files, "/sys/fs/cgroup%s%s%s/cgroup.procs", *controllers ? "/" : "",
-                         text_or(text_after(controllers, "name="), controllers), line);
-    }
 }
 
 bool container_is_runtime(const char *name)

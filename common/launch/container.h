@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "base/hostlist.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 /* The checker, which is installed beside the plugin. It takes the command as its arguments, and
  * prints a NUL and a MESSAGE_LAUNCH. */
@@ -18,7 +19,3 @@
 /* Whether a task that exits with this, `age` after its step began, may have failed to start its
  * command, in a container or outside. */
 bool container_may_explain(int exit_code, bool is_script, int64_t age);
-
-/* Appends the cgroup.procs files that move a process to a task's cgroups. The texts are those of
- * /proc/PID/cgroup, for the task and for that process. */
-void container_cgroup_files(const char *of_task, const char *of_process, struct names *files);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/hostlist.h"
 #include "base/io.h"
 
 #define MOUNT "sys/fs/cgroup"
@@ -81,6 +82,19 @@ bool cgroup_same_job(const struct cgroup_owner *a, const struct cgroup_owner *b)
 bool cgroup_same_step(const struct cgroup_owner *a, const struct cgroup_owner *b)
 {
     return cgroup_same_job(a, b) && *a->step && text_equal(a->step, b->step);
+}
+
+void cgroup_join_files(const char *of_task, const char *of_process, struct names *files)
+{
+    auto_free char *lines = text_copy(of_task), *own = text_format("\n%s", of_process);
+    for (char *rest = lines, *line; own && (line = strsep(&rest, "\n"));) {
+        auto_free char *whole = text_format("\n%s\n", line);
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (line && whole && !strstr(own, whole))
+            names_printf(files, "/" MOUNT "%s%s%s/cgroup.procs", *controllers ? "/" : "",
+                         text_or(text_after(controllers, "name="), controllers), line);
+    }
 }
 
 /* The number in a file, or after `name` at the start of one of its lines; -1 if there is none. */

@@ -10,6 +10,8 @@
 
 #include "base/text.h"
 
+struct names;
+
 /* The job and step that a cgroup belongs to. All is 0 or empty for one that is not Slurm's. */
 struct cgroup_owner {
     int64_t job;    /* 0 if the job is named by its SLUID */
@@ -45,6 +47,10 @@ bool cgroup_same_job(const struct cgroup_owner *a, const struct cgroup_owner *b)
 
 /* Whether both name a step, and the same one. */
 bool cgroup_same_step(const struct cgroup_owner *a, const struct cgroup_owner *b);
+
+/* Appends the cgroup.procs files that move a process to a task's cgroups. The texts are those of
+ * /proc/PID/cgroup, for the task and for that process. */
+void cgroup_join_files(const char *of_task, const char *of_process, struct names *files);
 
 /* Reads a step's memory cgroup, found through its slurmstepd or else at Slurm's default paths.
  * `root` is a folder that holds proc/ and sys/. */

@@ -9,7 +9,8 @@ unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simul
 unit_extras = {
   'binding': files('binding_fixture.c'),
   'binding_survey': files('binding_fixture.c'),
-  'delivery': files('../../spank/user_output.c', '../../spank/launch_confirm.c'),
+  'delivery': files('delivery_simulation.c', '../../spank/user_output.c',
+    '../../spank/launch_confirm.c', '../../spank/plugin_file.c'),
   'notifier': files('fake_hub.c'),
   'retention': files('fake_hub.c'),
   'slow_monitor': files('fake_hub.c'),
@@ -55,7 +56,7 @@ endforeach
 test('out_of_memory',
   executable('test_out_of_memory', 'test_out_of_memory.c',
     '../../spank/forward.c', '../../spank/launch_confirm.c', '../../spank/launch_timeout.c',
-    '../../spank/preload.c',
+    '../../spank/plugin_file.c', '../../spank/preload.c',
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
   suite: 'unsanitized', timeout: 600, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/hostlist.h"
 #include "node/steps/oom.h"
 #include "procfs/cgroup.h"
 #include "procfs/pidns.h"
@@ -169,4 +170,25 @@ TEST(test_a_tasks_pid_is_translated_from_its_slurmstepds_namespace)
     assert_true(is_blamed(SLUID, (struct task){.pid = gone, .status = SIGKILL}));
     assert_false(is_blamed("job_13", (struct task){.pid = gone, .status = SIGKILL}));
     assert_false(is_blamed(SLUID, (struct task){.pid = 42, .status = SIGKILL}));
+}
+
+static const char *moves(const char *of_task, const char *of_process)
+{
+    auto_names struct names files = {0};
+    const char *all = "";
+    cgroup_join_files(of_task, of_process, &files);
+    array_each (file, &files)
+        all = format("%s%s\n", all, *file);
+    return all;
+}
+
+TEST(test_a_process_is_moved_to_each_cgroup_of_the_task)
+{
+    assert_string_equal(moves("0::/job_7/step_0/user/task_0\n", "0::/job_7/step_0/slurm\n"),
+                        "/sys/fs/cgroup/job_7/step_0/user/task_0/cgroup.procs\n");
+    assert_string_equal(moves("5:cpu,cpuacct:/job_7\n4:freezer:/job_7\n1:name=systemd:/a\n0::/a\n",
+                              "5:cpu,cpuacct:/\n4:freezer:/job_77\n1:name=systemd:/a\n0::/a\n"),
+                        "/sys/fs/cgroup/cpu,cpuacct/job_7/cgroup.procs\n"
+                        "/sys/fs/cgroup/freezer/job_7/cgroup.procs\n");
+    assert_string_equal(moves("0::/a\n", "0::/a\n"), "");
 }

@@ -172,24 +172,3 @@ TEST(test_what_the_runtime_leaves_running_is_ended)
         fd_wait(-1, 0, clock_steady() + 10);
     }
 }
-
-static const char *moves(const char *of_task, const char *of_process)
-{
-    auto_names struct names files = {0};
-    const char *all = "";
-    container_cgroup_files(of_task, of_process, &files);
-    array_each (file, &files)
-        all = format("%s%s\n", all, *file);
-    return all;
-}
-
-TEST(test_the_runtime_is_moved_to_each_cgroup_of_the_task)
-{
-    assert_string_equal(moves("0::/job_7/step_0/user/task_0\n", "0::/job_7/step_0/slurm\n"),
-                        "/sys/fs/cgroup/job_7/step_0/user/task_0/cgroup.procs\n");
-    assert_string_equal(moves("5:cpu,cpuacct:/job_7\n4:freezer:/job_7\n1:name=systemd:/a\n0::/a\n",
-                              "5:cpu,cpuacct:/\n4:freezer:/job_77\n1:name=systemd:/a\n0::/a\n"),
-                        "/sys/fs/cgroup/cpu,cpuacct/job_7/cgroup.procs\n"
-                        "/sys/fs/cgroup/freezer/job_7/cgroup.procs\n");
-    assert_string_equal(moves("0::/a\n", "0::/a\n"), "");
-}
