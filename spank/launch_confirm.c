@@ -10,6 +10,7 @@
 #include "base/hostlist.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "confinement.h"
 #include "launch/container.h"
 #include "launch/launch.h"
 #include "plugin.h"
@@ -62,6 +63,7 @@ enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths)
 /* One run of the check. */
 struct attempt {
     const struct recheck *recheck;
+    const char *mounts; /* a path to their namespace, since the child inherits no descriptor */
     const char *checker;
     int64_t deadline;
 };
@@ -100,9 +102,10 @@ static void check_as_owner(void *context, int fd)
     auto_buf struct buf fields = {0};
     allow_oom_kill();
     if ((attempt->checker && !join_cgroups(recheck->cgroups)) ||
+        !confinement_enter(attempt->mounts) ||
         setgroups((size_t)recheck->group_count, recheck->groups) < 0 ||
         setresgid(recheck->gid, recheck->gid, recheck->gid) < 0 ||
-        setresuid(recheck->uid, recheck->uid, recheck->uid) < 0 || chdir(recheck->folder) < 0)
+        setresuid(recheck->uid, recheck->uid, recheck->uid) < 0 || chdir(confinement_folder()) < 0)
         return;
     struct launch_request request = {.argv = recheck->argv,
                                      .env = recheck->env,
@@ -128,12 +131,16 @@ static void run_attempt(struct attempt attempt, struct buf *fields)
 
 void confirm_recheck(const struct recheck *recheck, struct buf *fields)
 {
-    run_attempt((struct attempt){recheck, NULL, clock_steady() + RECHECK_DEADLINE}, fields);
+    char path[48];
+    auto_close int mounts = confinement_take_mounts();
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), mounts);
+    run_attempt((struct attempt){recheck, path, NULL, clock_steady() + RECHECK_DEADLINE}, fields);
     struct message result = {MESSAGE_LAUNCH, fields->data, fields->length};
-    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups)
+    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups ||
+        !confinement_is_complete())
         return;
     auto_free char *checker = plugin_file_path(PLUGIN_DIR, CONTAINER_CHECKER);
     if (checker)
-        run_attempt((struct attempt){recheck, checker, clock_steady() + CONTAINER_DEADLINE},
+        run_attempt((struct attempt){recheck, path, checker, clock_steady() + CONTAINER_DEADLINE},
                     fields);
 }

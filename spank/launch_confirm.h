@@ -22,7 +22,6 @@ enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths);
 /* The command and the credentials for confirm_recheck. */
 struct recheck {
     char **argv, **env;
-    const char *folder;
     const char *cgroups; /* a task's /proc/PID/cgroup; NULL forbids starting a container */
     int exit_code;
     uid_t uid;
@@ -30,7 +29,7 @@ struct recheck {
     int group_count;
 };
 
-/* After a task has failed: checks its command again as the job's owner, this time reading scripts
- * for what they start, and looking inside containers. Sets `fields` to those of a MESSAGE_LAUNCH.
- */
+/* After a task has failed: checks its command again as the job's owner and in the task's mount
+ * namespace, this time reading scripts for what they start, and looking inside containers. Sets
+ * `fields` to those of a MESSAGE_LAUNCH, or leaves it empty if the task's files cannot be seen. */
 void confirm_recheck(const struct recheck *recheck, struct buf *fields);

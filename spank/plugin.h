@@ -111,12 +111,5 @@ const struct step *stepd_step(void);
 /* preload.c: adds the tracker to the step's LD_PRELOAD, or removes it if `step` is NULL. */
 void preload_arrange(spank_t spank, const struct step *step, const char *socket_path);
 
-/* task.c: in slurmstepd, before it forks. Notes its root folder and its user namespace. */
-void task_note_host(void);
-
-/* In slurmstepd, after a task has ended: whether the tasks had the caller's root folder, mount,
- * network and user namespaces, seccomp mode and no_new_privs. Not so under job_container/tmpfs. */
-bool task_is_confined_like_caller(void);
-
-/* In a task, as the user, just before exec. Runs the launch check. */
+/* task.c: in a task, as the user, just before exec. Runs the launch check. */
 void task_starts(spank_t spank);

@@ -4,7 +4,6 @@
  * has a descriptor is made when the step opens.
  */
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -12,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "confinement.h"
 #include "daemon_client.h"
 #include "launch/container.h"
 #include "launch/forwarded.h"
@@ -24,8 +24,7 @@
 static struct step step;
 static bool watched, has_pyxis_option;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
-static char folder[PATH_MAX]; /* the tasks' working directory */
-static struct buf cgroups;    /* the first task's /proc/PID/cgroup */
+static struct buf cgroups; /* the first task's /proc/PID/cgroup */
 
 const struct step *stepd_step(void)
 {
@@ -213,7 +212,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     }
     /* pyxis imports the image before exec, which may take each node any time. */
     step.check_in = step_has_ranks(&step) && launch_uses_pyxis(env) ? 0 : options.check_in;
-    task_note_host();
+    confinement_open();
     describe(spank, env);
 
     auto_buf struct buf fields = {0};
@@ -240,8 +239,6 @@ void stepd_task_forked(spank_t spank)
     fields_put(&fields, "cpus", cpus);
     if (!tasks_forked++) {
         char link[48];
-        snprintf(link, sizeof link, "/proc/%d/cwd", pid);
-        folder[max64(readlink(link, folder, sizeof folder - 1), 0)] = '\0';
         snprintf(link, sizeof link, "/proc/%d/cgroup", pid);
         if (file_read(AT_FDCWD, link, MAX_KERNEL_FILE_BYTES, &cgroups) < 0)
             buf_free(&cgroups);
@@ -249,21 +246,10 @@ void stepd_task_forked(spank_t spank)
     daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
-/* job_container/tmpfs gives a job its own of these folders. */
-static bool names_temporary_file(const struct buf *fields)
-{
-    return fields->length &&
-           (memmem(fields->data, fields->length, "/tmp/", strlen("/tmp/")) ||
-            memmem(fields->data, fields->length, "/dev/shm/", strlen("/dev/shm/")));
-}
-
 static void check_again(spank_t spank, int exit_code, struct buf *fields)
 {
-    bool same_view = task_is_confined_like_caller();
-    struct recheck recheck = {.folder = folder,
-                              .cgroups = same_view ? cgroups.data : NULL,
-                              .exit_code = exit_code,
-                              .uid = (uid_t)step.uid};
+    struct recheck recheck = {
+        .cgroups = cgroups.data, .exit_code = exit_code, .uid = (uid_t)step.uid};
     int argc = 0;
     if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
         spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
@@ -271,8 +257,6 @@ static void check_again(spank_t spank, int exit_code, struct buf *fields)
         spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
             ESPANK_SUCCESS)
         confirm_recheck(&recheck, fields);
-    if (!same_view && names_temporary_file(fields))
-        buf_free(fields);
 }
 
 void stepd_task_ended(spank_t spank)
@@ -310,6 +294,7 @@ static void describe_usage(struct buf *fields)
 
 void stepd_step_closes(void)
 {
+    confinement_close();
     if (!watched)
         return;
     auto_buf struct buf fields = {0};

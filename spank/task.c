@@ -1,65 +1,13 @@
 /* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
  * environment all in place. The node's first task does the check for all of them. */
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "confinement.h"
 #include "daemon_client.h"
 #include "launch/launch.h"
 #include "plugin.h"
-
-#define USER_NAMESPACE "/proc/self/ns/user"
-
-static struct stat host_root, host_users;
-static _Atomic uint64_t *task_confinement; /* shared with the tasks until their exec */
-
-/* A digest of what Slurm and other plugins may change to confine a task, apart from cgroups. */
-static uint64_t read_confinement(void)
-{
-    static const char *const paths[] = {"/", "/proc/self/ns/mnt", "/proc/self/ns/net",
-                                        USER_NAMESPACE};
-    int flags[] = {prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L), prctl(PR_GET_SECCOMP)};
-    uint64_t digest = text_hash(TEXT_HASH_START, flags, sizeof flags);
-    for (size_t i = 0; i < COUNT(paths); i++) {
-        struct stat file = {0};
-        stat(paths[i], &file);
-        uint64_t identity[] = {file.st_dev, file.st_ino};
-        digest = text_hash(digest, identity, sizeof identity);
-    }
-    return digest;
-}
-
-void task_note_host(void)
-{
-    stat("/", &host_root);
-    stat(USER_NAMESPACE, &host_users);
-    void *shared = mmap(NULL, sizeof *task_confinement, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    task_confinement = shared == MAP_FAILED ? NULL : shared;
-}
-
-bool task_is_confined_like_caller(void)
-{
-    return task_confinement && *task_confinement == read_confinement();
-}
-
-/* A plugin that is listed earlier, such as pyxis, may have moved the task to a container. */
-static bool has_changed(const char *path, const struct stat *before)
-{
-    struct stat now;
-    return before->st_ino && stat(path, &now) == 0 &&
-           (now.st_dev != before->st_dev || now.st_ino != before->st_ino);
-}
-
-/* In a container's user namespace the job's owner may appear as root. */
-static bool runs_as_owner(const struct step *step)
-{
-    return (getuid() == step->uid && geteuid() == step->uid) ||
-           has_changed(USER_NAMESPACE, &host_users);
-}
 
 /* SPANK counts within one component of a heterogeneous step; the environment counts across all. */
 static struct launch_step describe(const struct step *step, char *const *env, int64_t rank_offset)
@@ -92,9 +40,11 @@ void task_starts(spank_t spank)
     const struct step *step = stepd_step();
     int local_id = -1, argc = 0;
     char **argv = NULL, **env = NULL;
-    if (task_confinement)
-        *task_confinement = read_confinement();
-    if (!step || spank_get_item(spank, S_TASK_ID, &local_id) != ESPANK_SUCCESS || local_id != 0)
+    if (!step)
+        return;
+    /* A plugin that is listed earlier, such as pyxis, may have moved the task to a container. */
+    struct confinement_change changed = confinement_record();
+    if (spank_get_item(spank, S_TASK_ID, &local_id) != ESPANK_SUCCESS || local_id != 0)
         return;
     spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
     spank_get_item(spank, S_JOB_ENV, &env);
@@ -108,12 +58,14 @@ void task_starts(spank_t spank)
     fields_put_number(&fields, "rank", rank);
     describe_shm(&fields);
     fields_put_number(&fields, "node_index", env_number(env, "SLURM_NODEID", step->node_index));
-    if (runs_as_owner(step) && argc > 0) {
+    /* In a container's user namespace the job's owner may appear as root. */
+    bool as_owner = (getuid() == step->uid && geteuid() == step->uid) || changed.user_namespace;
+    if (as_owner && argc > 0) {
         struct launch_request request = {.argv = argv,
                                          .env = env,
                                          .about_to_run = true,
                                          .quick = true,
-                                         .in_container = has_changed("/", &host_root),
+                                         .in_container = changed.root,
                                          .step = describe(step, env, rank - own_rank)};
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from containers import inside
 from harness import HOME, USER, wait_for
 from pytorch import DEBIAN, install
 from test_crashes import KILLED, log
@@ -104,6 +105,10 @@ def test_a_job_with_its_own_tmp_and_shm_gets_every_verdict(boot):
     steps = f"timeout 30 srun cp {failing} /tmp/own && timeout 30 srun {script}"
     failed = cluster.run("salloc", "-D/", "-wn1", "sh", "-c", steps, user=USER)
     assert (failed.status, failed.shown) == (127, []), failed
+    # A file that only the host has is missing for the job.
+    script.write_text(f"#!/bin/sh\n{cluster.folder}/shapes-mpich\n")
+    hidden = cluster.srun("-D/", "-wn1", "-n2", script)
+    assert (hidden.status, hidden.shown) == (127, ["launch.not-found"]), hidden
     # The program is in the job's own /tmp, which the daemon does not see.
     launch = ("srun", "-D/", "--mpi=pmi2", "-N2", "-n4")
     command = ("sh", "-c",
@@ -112,3 +117,11 @@ def test_a_job_with_its_own_tmp_and_shm_gets_every_verdict(boot):
         stacks_with(cluster, job, {"MPI_Barrier": "2", "main": "0-3"})
         assert cluster.rollcall("binding", job, user=USER).codes == ["binding.ok"]
         assert "launch.fabric" not in cluster.rollcall("why", job).codes
+
+
+@pytest.mark.thorough
+def test_a_container_is_checked_in_a_job_with_its_own_mounts(boot):
+    command = inside("charliecloud", "glibc")
+    cluster = boot(nodes=1, slurm=["JobContainerType=job_container/tmpfs", "PrologFlags=Contain"])
+    job = cluster.srun("-D/", *command, "/gone", env={"USER": USER})
+    assert job.shown == ["launch.not-found"] and "in the container" in job.err, job

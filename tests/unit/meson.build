@@ -5,12 +5,15 @@ unit_needs = [libraries, slurm_headers, dependency('cmocka')]
 unit_support = static_library('unit_support', 'support.c', 'fake_node.c', 'simulation.c',
   c_args: '-DDATA_DIR="@0@"'.format(data_dir), dependencies: unit_needs)
 
+launch_confirm = files(
+  '../../spank/confinement.c', '../../spank/launch_confirm.c', '../../spank/plugin_file.c')
+
 # What a test needs from a program's folder.
 unit_extras = {
   'binding': files('binding_fixture.c'),
   'binding_survey': files('binding_fixture.c'),
-  'delivery': files('delivery_simulation.c', '../../spank/user_output.c',
-    '../../spank/launch_confirm.c', '../../spank/plugin_file.c'),
+  'confinement': launch_confirm,
+  'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
   'notifier': files('fake_hub.c'),
   'retention': files('fake_hub.c'),
   'slow_monitor': files('fake_hub.c'),
@@ -22,7 +25,7 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
 
 # These wait for real processes by the real clock, so scripts/test never lowers their priority.
 timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'pidfd', 'script', 'site_scripts',
-  'spawn', 'worker']
+  'confinement', 'spawn', 'worker']
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
@@ -32,7 +35,7 @@ foreach subject : [
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'gpu_binding', 'framework_ranks', 'python_judge', 'python_progress',
   'blocks', 'mounts', 'expected', 'site_scripts', 'policy_mounts',
-  'launch', 'script', 'stacks', 'python', 'child', 'spawn', 'stat', 'blocked',
+  'launch', 'script', 'stacks', 'python', 'child', 'spawn', 'stat', 'blocked', 'confinement',
   'notice', 'policy_quorum', 'policy_outage_log', 'truncate', 'lookup', 'pidfd', 'store_files',
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
@@ -55,8 +58,8 @@ endforeach
 # It replaces malloc, and the plugin's files find symbols in it with dlsym.
 test('out_of_memory',
   executable('test_out_of_memory', 'test_out_of_memory.c',
-    '../../spank/forward.c', '../../spank/launch_confirm.c', '../../spank/launch_timeout.c',
-    '../../spank/plugin_file.c', '../../spank/preload.c',
+    '../../spank/forward.c', '../../spank/launch_timeout.c', '../../spank/preload.c',
+    launch_confirm,
     link_with: unit_support, export_dynamic: true,
     dependencies: [unit_needs, slurm_headers, cc.find_library('dl', required: false)]),
   suite: 'unsanitized', timeout: 600, protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
