@@ -1,6 +1,7 @@
 /* The text of `rollcall history`, and of the actions that other subcommands take. */
 #include "base/text.h"
 #include "cli/lib/show.h"
+#include "proto/hit_jobs.h"
 
 /* Whether the reason ends with the whole of this finding's summary. */
 static bool reason_states(const char *reason, json_object *finding)
@@ -53,6 +54,19 @@ static void show_reason(json_object *action, json_object *evidence, FILE *out)
     }
 }
 
+static void show_jobs(json_object *action, FILE *out)
+{
+    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
+    auto_buf struct buf text = {0};
+    char line[2048];
+    codec_decode(&hit_jobs_schema, &jobs, action, NULL);
+    if (!jobs.total)
+        return;
+    hit_jobs_describe(&jobs, MAX_JOBS_IN_LINE, &text);
+    text_set(line, buf_text(&text));
+    fprintf(out, "    The fault hit %s.\n", line);
+}
+
 void show_actions(json_object *result, bool with_evidence, FILE *out)
 {
     json_object *previous = NULL;
@@ -78,6 +92,7 @@ void show_actions(json_object *result, bool with_evidence, FILE *out)
             fprintf(out, "    %s\n", json_safe_text(action, "error"));
         if (!repeats)
             show_evidence(evidence, text_or(json_text(action, "reason"), ""), out);
+        show_jobs(action, out);
         previous = action;
     }
 }

@@ -4,6 +4,7 @@
 #include "job/gpu_fault.h"
 
 #define NOTICE_MARK "while_running"
+#define FAILED_PEER "failed_node"
 
 bool node_failure_is_notice(const struct finding *finding)
 {
@@ -20,12 +21,24 @@ static bool has_hit(const struct step_report *report, const struct finding *faul
     return age && report->step.started <= now - age->number;
 }
 
-bool node_failure_notify(struct step_report *report, const struct findings *faults, int64_t now)
+const char *node_failure_place(const struct step_report *report, const struct finding *finding)
 {
-    const char *gpus = report->step.gpus;
+    const struct evidence *peer =
+        node_failure_is_notice(finding) ? finding_evidence(finding, FAILED_PEER) : NULL;
+    return peer && peer->text ? peer->text : report->node;
+}
+
+/* `gpus` are those that the job holds on the failing node. */
+static bool notify(struct step_report *report, const struct findings *faults, const char *gpus,
+                   bool of_peer, int64_t now)
+{
     const struct finding *chosen = NULL;
+    /* A notice of another node's or the module's fault does not keep out one of this node's. */
+    bool is_own = !of_peer && !findings_find(faults, CODE_MODULE_FAILING);
     array_each (finding, &report->findings)
-        if (node_failure_is_notice(finding))
+        if (node_failure_is_notice(finding) &&
+            !(is_own && (finding_evidence(finding, FAILED_PEER) ||
+                         text_equal(finding->code, CODE_MODULE_FAILING))))
             return false;
     array_each (fault, faults)
         if (has_hit(report, fault, now) && (!chosen || (gpu_fault_is_elsewhere(chosen, gpus) &&
@@ -33,7 +46,8 @@ bool node_failure_notify(struct step_report *report, const struct findings *faul
             chosen = fault;
     if (!chosen)
         return false;
-    findings_drop(&report->findings, chosen->code); /* the note of the kernel's line */
+    if (!of_peer)
+        findings_drop(&report->findings, chosen->code); /* the note of the kernel's line */
     struct finding *notice = findings_add(&report->findings, chosen->code, SEVERITY_WARN,
                                           chosen->blame, "%s", chosen->summary);
     static const char *const kept[] = {"since", "gpu"};
@@ -42,6 +56,8 @@ bool node_failure_notify(struct step_report *report, const struct findings *faul
             finding_set_number(notice, kept[i], finding_evidence(chosen, kept[i])->number);
     finding_set_subject(notice, chosen->subject);
     finding_set_number(notice, NOTICE_MARK, 1);
+    if (of_peer)
+        finding_set_text(notice, FAILED_PEER, text_or(chosen->nodes, ""));
     bool elsewhere = gpu_fault_is_elsewhere(chosen, gpus);
     if (elsewhere)
         finding_set_number(notice, "gpu_held", 0);
@@ -49,6 +65,19 @@ bool node_failure_notify(struct step_report *report, const struct findings *faul
                    elsewhere ? "Your job does not hold that GPU, and may be unaffected."
                              : "If the job fails, hangs or slows down, submit it again.");
     return true;
+}
+
+bool node_failure_notify(struct step_report *report, const struct findings *faults, int64_t now)
+{
+    return notify(report, faults, report->step.gpus, false, now);
+}
+
+bool node_failure_notify_of_peer(struct step_report *script, const struct findings *faults,
+                                 int64_t now)
+{
+    /* The script knows only its own node's GPUs. A job with none there has asked for none. */
+    const char *gpus = text_equal(script->step.gpus, STEP_NO_GPUS) ? STEP_NO_GPUS : NULL;
+    return notify(script, faults, gpus, true, now);
 }
 
 static int64_t first_failure(const struct tasks *tasks)

@@ -7,6 +7,7 @@
 #include "job/check_in.h"
 #include "job/crash.h"
 #include "job/missing_peers.h"
+#include "job/node_failure.h"
 #include "job/training_crash.h"
 #include "procfs/meminfo.h"
 #include "proto/job_name.h"
@@ -118,7 +119,7 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
         examined += report->launch >= LAUNCH_CLEAN;
         array_each (finding, &report->findings)
             if (!text_equal(finding->code, CODE_LAUNCH_NO_CHECK_IN))
-                merge_add(&merge, report->node, finding);
+                merge_add(&merge, node_failure_place(report, finding), finding);
     }
     /* Where ranks run different programs, a node without a finding may not have needed the file. */
     const struct step *step = &reports->at[0].step;

@@ -2,8 +2,9 @@
 #include "proto/command.h"
 
 static const char *const command_names[] = {
-    "unknown",     "health", "check",    "clear",  "expect", "script-log", "flush",  "stacks",
-    "full-stacks", "say",    "snapshot", "cancel", "look",   "survey",     "failed", "timing"};
+    "unknown", "health", "check",       "clear",  "expect",     "script-log",
+    "flush",   "stacks", "full-stacks", "say",    "snapshot",   "cancel",
+    "look",    "survey", "failed",      "timing", "peer-failed"};
 
 /* clang-format off */
 #define ADDRESS(key, member) FIELD(key, NUMBER, struct step_address, member)
@@ -33,7 +34,7 @@ const struct schema node_command_schema = SCHEMA(struct node_command,
     {COMMAND("type", ENUM, type), ENUM_NAMES(command_names), .required = true},
     {COMMAND("request", NUMBER, request), .omit_default = true},
     {COMMAND(NULL, STRUCT, step), .schema = &step_address_schema,
-     .variants = IN(SAY) | IN(CANCEL) | IN(LOOK) | IN(SURVEY) | IN(TIMING)},
+     .variants = IN(SAY) | IN(CANCEL) | IN(LOOK) | IN(SURVEY) | IN(TIMING) | IN(PEER_FAILED)},
     {COMMAND("steps", LIST, steps), .schema = &step_address_schema,
      .variants = IN(STACKS) | IN(FULL_STACKS) | IN(SNAPSHOT)},
     {COMMAND("code", TEXT, code), .variants = IN(CLEAR)},
@@ -41,7 +42,7 @@ const struct schema node_command_schema = SCHEMA(struct node_command,
     {COMMAND("real_memory", NUMBER, real_memory), .variants = IN(EXPECT)},
     {COMMAND(NULL, STRUCT, script_log), .schema = &script_log_schema, .variants = IN(SCRIPT_LOG)},
     {COMMAND(NULL, STRUCT, message), .schema = &message_schema,
-     .variants = IN(SAY) | IN(FAILED)});
+     .variants = IN(SAY) | IN(FAILED) | IN(PEER_FAILED)});
 
 const struct schema heartbeat_reply_schema = SCHEMA(struct heartbeat_reply,
     {FIELD("orders", LIST, struct heartbeat_reply, commands), .schema = &node_command_schema,

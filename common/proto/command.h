@@ -25,6 +25,7 @@ enum command_type {
     COMMAND_SURVEY,      /* report where the ranks of `step` run, quoting `request` */
     COMMAND_FAILED,      /* tell the node's jobs of its faults, the findings of `message` */
     COMMAND_TIMING,      /* report `step` with a fresh timing summary */
+    COMMAND_PEER_FAILED, /* tell the batch `step` of the faults of another of its job's nodes */
 };
 
 /* Names a step on a node. A member that was not sent is -1, or 0 for `submitted`. */

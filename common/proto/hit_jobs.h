@@ -3,6 +3,9 @@
 
 #include "proto/codec.h"
 
+#define MAX_JOBS_LISTED 100 /* in JSON, for one action */
+#define MAX_JOBS_IN_LINE 10 /* in text */
+
 /* One job, or one task of an array. It owns its texts. */
 struct hit_job {
     char *job; /* as Slurm prints it: 123 or 123_4 */

@@ -48,6 +48,8 @@ static void dispatch_command(const struct node_command *command)
         script_log_handle_command(command);
     else if (type == COMMAND_FAILED)
         node_faults_notify(&command->message.findings);
+    else if (type == COMMAND_PEER_FAILED && step)
+        node_faults_notify_of_peer(step, &command->message.findings);
     else if (type == COMMAND_FLUSH)
         uplink_flush(true);
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)

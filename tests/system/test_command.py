@@ -122,4 +122,5 @@ def test_the_status_is_1_only_where_something_fails(boot):
     cluster.heal("n5")
     wait_for(lambda: cluster.rollcall("status").status, 0)
     past = cluster.rollcall("node", "n5").ok()["past"]
-    assert ["bigphys" in entry["text"] for entry in past] == [False, True, False]
+    assert ["bigphys" in entry["text"] for entry in past if "verb" not in entry] == [
+        False, True, False]

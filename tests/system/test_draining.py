@@ -42,7 +42,8 @@ def test_a_module_returns_whole_after_its_hold_time(boot):
 
     back = cluster.history()[-1]
     assert (back["verb"], back["nodes"]) == ("return", "n[5-8]")
-    healed = cluster.rollcall("node", "n6")["past"][-1]
+    healed, returned = cluster.rollcall("node", "n6")["past"][-2:]
+    assert (healed["text"], returned["time"]) == ("healthy", back["time"])
     assert back["time"] - healed["time"] >= 2000
     assert set(cluster.srun("-N8", "hostname").ok().out.split()) == cluster.nodes
 

@@ -213,6 +213,45 @@ TEST(test_a_step_that_has_ended_was_hit_only_by_the_cause_of_its_end)
     assert_true(node_failure_notify(reports.at, &faults, BEGAN + MINUTE));
 }
 
+TEST(test_a_batch_step_is_told_of_another_node_and_later_of_its_own)
+{
+    begin("0");
+    finding_set_nodes(fail_gpu(3, CODE_GPU_LOST, GPU_REPAIR_REBOOT), "n7");
+    assert_false(node_failure_notify_of_peer(reports.at, &faults, BEGAN));
+    assert_true(node_failure_notify_of_peer(reports.at, &faults, BEGAN + MINUTE));
+    assert_false(node_failure_notify_of_peer(reports.at, &faults, BEGAN + MINUTE));
+    assert_string_equal(node_failure_place(reports.at, reports.at->findings.at), "n7");
+    assert_null(finding_evidence(reports.at->findings.at, "gpu_held")); /* "0" is of n1's GPUs */
+    assert_true(node_failure_notify(reports.at, &faults, BEGAN + MINUTE));
+    assert_string_equal(node_failure_place(reports.at, reports.at->findings.at), "n1");
+
+    text_replace(&reports.at[1].step.gpus, STEP_NO_GPUS);
+    assert_true(node_failure_notify_of_peer(&reports.at[1], &faults, BEGAN + MINUTE));
+    assert_non_null(finding_evidence(reports.at[1].findings.at, "gpu_held"));
+}
+
+static size_t module_faults(const char *node)
+{
+    struct quorum quorum = {&sim.cluster, &config, sim.now};
+    findings_free(&found);
+    confirmed_module_fault(&quorum, &sim.plan.blames, sim_node(node), &found);
+    quorum_free(&quorum);
+    return found.count;
+}
+
+TEST(test_a_healthy_node_tells_its_jobs_only_if_its_module_fails_as_one)
+{
+    for (int mode = 0; mode < 2; mode++) {
+        sim_start(16, 4);
+        config.drain = mode ? DRAIN_ON : DRAIN_OFF;
+        sim_fail("n[1-2],n5", LINK);
+        sim_settle();
+        assert_int_equal(module_faults("n3"), 1);
+        assert_contains(found.at->summary, "module m1 fails as one");
+        assert_int_equal(module_faults("n6"), 0);
+    }
+}
+
 static size_t confirmed(const char *node)
 {
     struct quorum quorum = {&sim.cluster, &config, sim.now};

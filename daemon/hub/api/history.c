@@ -3,6 +3,7 @@
 
 #include "hub/api/node_select.h"
 #include "hub/api/routes.h"
+#include "hub/cluster/hit_list.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/privacy.h"
 #include "hub/db/actions.h"
@@ -35,6 +36,11 @@ static bool add_action(const struct action_record *action, void *context)
     json_set_text(item, "outcome", action->outcome);
     json_set_text(item, "error", action->error);
     json_set_flag(item, "dry_run", action->dry_run);
+    struct hit_list hits = {listing->reader};
+    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
+    hit_list_add_action(&hits, action, NULL);
+    hit_list_finish(&hits, MAX_JOBS_LISTED, &jobs);
+    codec_encode_into(&hit_jobs_schema, &jobs, item);
     findings_redact(action->evidence, listing->reader);
     json_object *list = json_set_list(item, "evidence");
     array_each (finding, action->evidence)

@@ -1,5 +1,6 @@
 /* GET /v1/node: one node's checks, readings and past. */
 #include "base/clock.h"
+#include "hub/api/node_past.h"
 #include "hub/api/node_select.h"
 #include "hub/api/routes.h"
 #include "hub/api/status.h"
@@ -13,27 +14,6 @@
 #include "proto/gpu_readings.h"
 
 #define CHECK_WAIT (4 * SECOND)
-#define MAX_PAST 100
-
-struct past {
-    uid_t reader;
-    json_object *list;
-};
-
-static void add_event(struct past_entry *event, void *context)
-{
-    const struct past *past = context;
-    auto_buf struct buf text = {0};
-    findings_redact(&event->findings, past->reader);
-    array_each (finding, &event->findings) {
-        buf_separate(&text, "; ");
-        buf_printf(&text, "%s [%s]", finding->summary, finding->code);
-    }
-    json_object *item = json_append_object(past->list);
-    json_set_number(item, "time", event->time);
-    json_set_text(item, "text", text_or(event->note, text_or(text.data, "healthy")));
-    json_set_findings(item, &event->findings);
-}
 
 static void set_checks(const struct request *request, const struct node *node, json_object *reply)
 {
@@ -93,8 +73,7 @@ static void answer(struct request *request, const struct node *node, const struc
     if (clock_wall() < node->hold.muted_until)
         json_set_number(reply, "muted_until", node->hold.muted_until);
     set_checks(request, node, reply);
-    db_node_each_event(node, MAX_PAST, add_event,
-                       &(struct past){request->uid, json_set_list(reply, "past")});
+    node_past_set(node, request->uid, reply);
     status_findings(request, nodes, peers, true, reply);
     request_answer(request, reply);
 }

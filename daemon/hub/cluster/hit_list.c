@@ -1,5 +1,6 @@
 #include "hub/cluster/hit_list.h"
 
+#include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/map.h"
 #include "base/user.h"
@@ -42,6 +43,32 @@ void hit_list_add(const struct hit *hit, void *context)
         job->affected = hit->affected;
     }
     names_add(&job->nodes, hit->node);
+}
+
+/* When the faults that led to the drain began, or 0. A job is told of the oldest of the faults that
+ * come together, but the evidence may also have a much older one that was muted or resumed. */
+static int64_t faults_began(const struct action_record *action)
+{
+    int64_t oldest = 0, cause = 0;
+    array_each (fault, action->evidence) {
+        const struct evidence *since = finding_evidence(fault, "since");
+        if (since && (!oldest || since->number < oldest))
+            oldest = since->number;
+        if (since && text_equal(fault->code, action->code))
+            cause = since->number;
+    }
+    return max64(oldest, cause - MINUTE);
+}
+
+void hit_list_add_action(struct hit_list *list, const struct action_record *action,
+                         const char *node)
+{
+    auto_names struct names nodes = {0};
+    int64_t since = text_in_list("drain,relabel", action->verb) ? faults_began(action) : 0;
+    if (since)
+        hostlist_expand(&nodes, node ? node : action->nodes);
+    array_each (name, &nodes)
+        db_hits_each(*name, since, action->time, hit_list_add, list);
 }
 
 static int compare_jobs(const struct listed_job *a, const struct listed_job *b)

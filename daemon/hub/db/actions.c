@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "hub/db/store.h"
 
+#define MAX_NAMES_SEARCHED 500000
+
 #define SELECT_ACTIONS                                                                             \
     "SELECT verb, nodes, code, reason, actor, evidence, dry_run, id, time, outcome, error FROM "   \
     "action"
@@ -77,6 +79,25 @@ static int64_t visit_rows(sqlite3_stmt *statement, action_visitor *visit, void *
 void db_actions_each(int64_t latest, action_visitor *visit, void *context)
 {
     visit_rows(select_actions(" WHERE id <= ? ORDER BY id DESC", NUMBER(latest)), visit, context);
+}
+
+void db_node_actions_each(const char *node, action_visitor *visit, void *context)
+{
+    size_t searched = 0;
+    store_each (
+        row, &database,
+        "SELECT id, nodes FROM action WHERE nodes = ? UNION ALL SELECT id, nodes FROM action"
+        " INDEXED BY action_of_several WHERE nodes GLOB '*[[,]*' ORDER BY id DESC",
+        TEXT(node)) {
+        auto_names struct names nodes = {0};
+        if (searched < MAX_NAMES_SEARCHED || text_equal(row_text(row, 1), node))
+            hostlist_expand(&nodes, row_text(row, 1));
+        searched += nodes.count;
+        if (names_has(&nodes, node) &&
+            !visit_rows(select_actions(" WHERE id = ?", NUMBER(row_number(row, 0))), visit,
+                        context))
+            break;
+    }
 }
 
 void db_actions_each_with_verb(const char *verb, const char *other_verb, int64_t since,

@@ -37,6 +37,10 @@ int64_t db_actions_count(const char *verb, const char *outcome, bool dry_run);
 /* Visits the entries up to the id `latest`, the latest first. */
 void db_actions_each(int64_t latest, action_visitor *visit, void *context);
 
+/* Visits the entries that name this node, the latest first. So that it is quick, it searches lists
+ * of several nodes only as far back as half a million names. */
+void db_node_actions_each(const char *node, action_visitor *visit, void *context);
+
 /* Visits the entries after the time `since` that have either verb, the oldest first. */
 void db_actions_each_with_verb(const char *verb, const char *other_verb, int64_t since,
                                action_visitor *visit, void *context);

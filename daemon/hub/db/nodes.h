@@ -4,6 +4,11 @@
 #include "hub/policy/cluster.h"
 #include "proto/json.h"
 
+/* The notes for a drain that someone else made in Slurm, followed by its reason, and for its end.
+ */
+#define NOTE_DRAINED_IN_SLURM "drained in Slurm: "
+#define NOTE_RESUMED_IN_SLURM "resumed in Slurm"
+
 /* An entry in a node's past: a note, or else the findings after a change of health. */
 struct past_entry {
     int64_t time;

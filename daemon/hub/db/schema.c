@@ -129,7 +129,13 @@ const char *const migrations[] = {
     "  generation INTEGER NOT NULL, restart INTEGER NOT NULL, name INTEGER NOT NULL,"
     "  time INTEGER NOT NULL, nodes TEXT, UNIQUE (job, uid, generation, restart));"
     "CREATE INDEX success_by_name ON success (uid, name, time) WHERE nodes IS NOT NULL;"
-    "CREATE INDEX success_by_time ON success (time);",
+    "CREATE INDEX success_by_time ON success (time);"
+    /* See allocations.h. */
+    "CREATE TABLE allocation (step INTEGER PRIMARY KEY REFERENCES step ON DELETE CASCADE,"
+    "  host TEXT NOT NULL, nodes TEXT NOT NULL);"
+    /* For the actions on one node. */
+    "CREATE INDEX action_by_nodes ON action (nodes);"
+    "CREATE INDEX action_of_several ON action (id, nodes) WHERE nodes GLOB '*[[,]*';",
 };
 
 const size_t schema_version = COUNT(migrations);

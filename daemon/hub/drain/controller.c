@@ -252,15 +252,34 @@ int64_t drain_submit(const struct action *action, const char *actor)
     return id;
 }
 
+/* Someone else's drain is not in the history, unless it took over ours or `rollcall resume` ended
+ * it. The node's past gets a note of the others. */
+static void note_others_drain(const struct node *node, int64_t now)
+{
+    const struct hold *hold = &node->hold;
+    auto_free char *drained =
+        text_format(NOTE_DRAINED_IN_SLURM "%s", text_or(node->reason, "no reason given"));
+    if (hold->in_repair && !hold->taken_over)
+        db_node_add_note(node, now, drained);
+    else if (!hold->in_repair && node->owner == OWNER_NONE && now - hold->resumed_at > REFRESH_WAIT)
+        db_node_add_note(node, now, NOTE_RESUMED_IN_SLURM);
+}
+
 static void observe(int64_t now)
 {
     struct plan noticed = {0};
     bool changed = false;
+    auto_free bool *was_in_repair = xcalloc(node_table()->nodes.count + 1, sizeof *was_in_repair);
+    array_each (node, &node_table()->nodes)
+        was_in_repair[node - node_table()->nodes.at] = node->hold.in_repair;
     policy_observe(node_table(), hub_config(), now, &noticed);
     array_each (node, &node_table()->nodes)
         changed |= node->hold_changed;
     if (changed) {
         db_begin(true);
+        array_each (node, &node_table()->nodes)
+            if (node->hold.in_repair != was_in_repair[node - node_table()->nodes.at])
+                note_others_drain(node, now);
         array_each (action, &noticed.actions) {
             auto_free char *nodes = cluster_hostlist(node_table(), &action->nodes);
             store_action(action, nodes,

@@ -2,6 +2,8 @@
 #include "hub/jobs/step_ingest.h"
 
 #include "hub/cluster/node_table.h"
+#include "hub/core/service.h"
+#include "hub/db/allocations.h"
 #include "hub/db/hits.h"
 #include "hub/db/identity.h"
 #include "hub/db/steps.h"
@@ -47,6 +49,33 @@ static void keep_earlier_findings(int64_t key, const struct node *node, struct s
     json_set_findings(event->source, &report->findings);
 }
 
+/* Looks for a hit by a node's own fault, from the time `since` on. */
+struct direct_hit {
+    int64_t since;
+    bool found;
+};
+
+static void find_direct_hit(const struct hit *hit, void *context)
+{
+    struct direct_hit *direct = context;
+    direct->found |= hit->time >= direct->since && !text_equal(hit->code, CODE_MODULE_FAILING);
+}
+
+/* A job that a module's failing member has told is not told again by a healthy one. */
+static void drop_repeated_notice(const struct step *filed, struct step_report *report,
+                                 struct node_event *event)
+{
+    const struct finding *notice = findings_find(&report->findings, CODE_MODULE_FAILING);
+    if (!notice || !node_failure_is_notice(notice))
+        return;
+    struct direct_hit direct = {finding_since(notice) - hub_config()->module_window};
+    db_hits_of_run(filed->job, filed->uid, filed->generation, find_direct_hit, &direct);
+    if (!direct.found)
+        return;
+    findings_drop(&report->findings, CODE_MODULE_FAILING);
+    json_set_findings(event->source, &report->findings);
+}
+
 void step_ingest(const struct node *node, struct node_event *event)
 {
     struct step_report report = event->step;
@@ -70,12 +99,14 @@ void step_ingest(const struct node *node, struct node_event *event)
         db_step_add_component(key, report.step.job);
     if (report.resumed)
         keep_earlier_findings(key, node, &report, event);
+    drop_repeated_notice(&filed, &report, event);
+    db_allocation_update(key, &report);
     db_report_store(key, node->name, event->source);
     array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
     array_each (finding, &report.findings)
         if (node_failure_is_notice(finding))
-            db_hit_add(&filed, node->name, finding);
+            db_hit_add(&filed, node_failure_place(&report, finding), finding);
     user_messages_notice(key, has_problem || report.holding || report.peer_wait.overdue ||
                                   (report.step.report && report.placement));
     slow_monitor_notice(filed.job, &report);

@@ -88,6 +88,8 @@ void notice_add(struct notice *notice, const struct notice_item *item)
     event->varies |= !text_equal(json_text(event->first, "reason"), short_reason(item));
     array_each (name, &nodes)
         names_add(&event->nodes, *name);
+    if (item->action)
+        hit_list_add_action(&event->hits, item->action, NULL);
 }
 
 /* Sets "modules", and writes "(all of module m2)" or "(in modules m[1-2])". */
@@ -149,6 +151,19 @@ static void describe(struct notice_event *event, const struct cluster *cluster, 
         buf_printf(line, "; %s", error);
 }
 
+/* Sets "jobs" and "job_count", and writes a line if there are any. `text` may be NULL. */
+static void describe_jobs(struct notice_event *event, struct buf *text)
+{
+    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
+    hit_list_finish(&event->hits, MAX_JOBS_LISTED, &jobs);
+    codec_encode_into(&hit_jobs_schema, &jobs, event->first);
+    if (!text || !jobs.total)
+        return;
+    buf_puts(text, "  The fault hit ");
+    hit_jobs_describe(&jobs, MAX_JOBS_IN_LINE, text);
+    buf_puts(text, ".\n");
+}
+
 json_object *notice_finish(struct notice *notice, const struct cluster *cluster, const char *hub)
 {
     auto_buf struct buf text = {0};
@@ -162,6 +177,7 @@ json_object *notice_finish(struct notice *notice, const struct cluster *cluster,
         text_set(clean, buf_text(&line));
         if (event - notice->at < NOTICE_LINES)
             buf_printf(&text, "%s\n", clean);
+        describe_jobs(event, event - notice->at < NOTICE_LINES ? &text : NULL);
         json_append(events, event->first);
         names_free(&event->nodes);
     }

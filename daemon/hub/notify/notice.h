@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "hub/cluster/hit_list.h"
 #include "hub/policy/cluster.h"
 #include "proto/json.h"
 
@@ -20,6 +21,7 @@ struct notice_item {
     const char *error; /* why it failed, or what was left undone */
     int64_t time;
     bool dry_run, failed;
+    const struct action_record *action; /* for the jobs that its fault hit; may be NULL */
 };
 
 /* A notification that is being built. Start it as {0}. */
@@ -27,7 +29,8 @@ struct notice {
     struct notice_event {
         json_object *first; /* the first item that it holds */
         struct names nodes;
-        bool varies; /* the reasons differ */
+        struct hit_list hits; /* as root sees them */
+        bool varies;          /* the reasons differ */
     } * at;
     size_t count;
 };

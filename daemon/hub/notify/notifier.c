@@ -10,6 +10,7 @@
 #include "hub/db/db.h"
 #include "hub/db/outbox.h"
 #include "hub/drain/controller.h"
+#include "hub/drain/failure_notices.h"
 #include "hub/notify/delivery.h"
 #include "hub/notify/notice.h"
 #include "hub/notify/outage_log.h"
@@ -18,6 +19,7 @@
 
 #define TICK (SECOND / 2)
 #define MAX_ACTIONS_PER_NOTICE 1000
+#define MAX_WAIT_FOR_JOBS (INDIRECT_DELAY + NOTICE_ANSWER_TIME + TICK)
 
 const char *const channel_names[] = {"webhook", "command"};
 
@@ -66,11 +68,15 @@ static bool add_action(const struct action_record *action, void *notice)
     bool failed = text_equal(action->outcome, "failed");
     if (action->pending && !text_equal(action->verb, "hunt"))
         return false;
+    /* While one fault follows another, the latest drains are left for the next message. */
+    if (failure_notices_await_answers() && text_equal(action->verb, "drain") &&
+        llabs(clock_wall() - action->time) < MAX_WAIT_FOR_JOBS)
+        return false;
     if (!text_equal(action->outcome, "skipped") &&
         !(failed && db_action_failed_before(action, HOUR)))
         notice_add(notice, &(struct notice_item){action->verb, action->nodes, action->code,
                                                  action->reason, action->actor, action->error,
-                                                 action->time, action->dry_run, failed});
+                                                 action->time, action->dry_run, failed, action});
     return true;
 }
 
@@ -106,7 +112,10 @@ static void collect(void)
     }
     if (!notifier.collecting_since)
         notifier.collecting_since = clock_steady();
-    if (clock_steady() - notifier.collecting_since < hub_config()->notify_gather)
+    int64_t wait = hub_config()->notify_gather;
+    if (failure_notices_await_answers())
+        wait += MAX_WAIT_FOR_JOBS;
+    if (clock_steady() - notifier.collecting_since < wait)
         return;
     notifier.collecting_since = 0;
     enqueue_notice(limit);

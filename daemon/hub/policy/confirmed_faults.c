@@ -26,3 +26,18 @@ void confirmed_faults(struct quorum *quorum, const struct blames *blames, const 
     }
     array_sort(out, compare_since);
 }
+
+void confirmed_module_fault(struct quorum *quorum, const struct blames *blames,
+                            const struct node *node, struct findings *out)
+{
+    const struct module_fault *fault = blames_module_fault(blames, node->module);
+    if (!fault || !node->current || node_mutes(node, CODE_MODULE_FAILING, quorum->now) ||
+        fault->since <= node->hold.resumed_at)
+        return;
+    if (node->hold.kind != HOLD_MODULE &&
+        (quorum->now - fault->formed < GATHER_TIME || !quorum_for_module(quorum, fault)))
+        return;
+    struct finding *finding = findings_copy(out, &blames->findings.at[fault->finding]);
+    finding_summarize(finding, "%s; the job runs in that module,", finding->summary);
+    finding_set_number(finding, "since", fault->formed);
+}

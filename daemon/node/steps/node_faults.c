@@ -110,6 +110,12 @@ void node_faults_notify(const struct findings *faults)
             send_now(step);
 }
 
+void node_faults_notify_of_peer(struct live_step *script, const struct findings *faults)
+{
+    if (node_failure_notify_of_peer(&script->report, faults, clock_wall()))
+        send_now(script);
+}
+
 void node_faults_close(void)
 {
     while (ended.count)

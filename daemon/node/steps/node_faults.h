@@ -22,5 +22,8 @@ void node_faults_notice_health(void);
 /* Tells the steps of the faults in a COMMAND_FAILED. */
 void node_faults_notify(const struct findings *faults);
 
+/* Tells a batch step of the faults in a COMMAND_PEER_FAILED. */
+void node_faults_notify_of_peer(struct live_step *script, const struct findings *faults);
+
 /* Frees the steps that have ended. */
 void node_faults_close(void);

@@ -1,0 +1,163 @@
+#include "hub/api/node_past.h"
+
+#include "hub/cluster/hit_list.h"
+#include "hub/core/privacy.h"
+#include "hub/db/actions.h"
+#include "hub/db/nodes.h"
+#include "hub/slurm/view.h"
+
+#define MAX_PAST 100 /* of each of the two kinds */
+
+struct past {
+    const struct node *node;
+    uid_t reader;
+    json_object *events;  /* the oldest first */
+    json_object *actions; /* the latest first */
+    uint64_t failure;     /* identifies the action that was added last, if it failed */
+};
+
+static const struct wording {
+    const char *verb, *done, *participle;
+} wordings[] = {
+    {"drain", "drained", "drained"},
+    {"relabel", "kept drained", "kept drained"},
+    {"return", "returned to service", "returned to service"},
+    {"resume", "resumed", "resumed"},
+    {"reboot", "reboot requested", "rebooted"},
+    {"power-up", "powered up", "powered up"},
+    {"taken-over", "drain taken over"},
+    {"adopt", "found drained"},
+    {"give-up", "given up"},
+    {"mute", "muted"},
+    {"unmute", "unmuted"},
+    {"outage", "outage began"},
+    {"recovery", "outage ended"},
+};
+
+static void add_event(struct past_entry *event, void *context)
+{
+    const struct past *past = context;
+    auto_buf struct buf text = {0};
+    bool is_slurms = text_after(event->note, NOTE_DRAINED_IN_SLURM) ||
+                     text_equal(event->note, NOTE_RESUMED_IN_SLURM);
+    if (is_slurms && slurm_hides(past->reader, PRIVATE_EVENTS))
+        return;
+    findings_redact(&event->findings, past->reader);
+    array_each (finding, &event->findings) {
+        buf_separate(&text, "; ");
+        buf_printf(&text, "%s [%s]", finding->summary, finding->code);
+    }
+    json_object *item = json_append_object(past->events);
+    json_set_number(item, "time", event->time);
+    json_set_text(item, "text", text_or(event->note, text_or(text.data, "healthy")));
+    json_set_findings(item, &event->findings);
+}
+
+/* Whether the last change of health before the action already describes its fault. */
+static bool is_described(const struct past *past, const struct action_record *action)
+{
+    for (size_t i = json_length(past->events); i-- > 0;) {
+        json_object *event = json_object_array_get_idx(past->events, i);
+        if (json_number(event, "time", 0) > action->time)
+            continue;
+        json_each (finding, json_list(event, "findings"))
+            if (text_equal(json_text(finding, "code"), action->code))
+                return true;
+        break;
+    }
+    return false;
+}
+
+static void write_verb(const struct action_record *action, bool failed, struct buf *text)
+{
+    struct wording wording = {.done = action->verb};
+    for (size_t i = 0; i < COUNT(wordings); i++)
+        if (text_equal(wordings[i].verb, action->verb))
+            wording = wordings[i];
+    if (wording.participle && action->dry_run)
+        buf_printf(text, "dry run: would have been %s", wording.participle);
+    else if (wording.participle && failed)
+        buf_printf(text, "could not be %s", wording.participle);
+    else
+        buf_puts(text, wording.done);
+    if (!text_in_list("rollcall,slurm", action->actor))
+        buf_printf(text, " by %s", action->actor);
+}
+
+static void write_reason(const struct past *past, const struct action_record *action,
+                         struct buf *text)
+{
+    const char *reason = text_or(text_after(action->reason, REASON_PREFIX), action->reason);
+    if (text_in_list("drain,relabel", action->verb) && is_described(past, action))
+        buf_printf(text, " for %s", action->code);
+    else if (text_or(reason, NULL))
+        buf_printf(text, ": %s", reason);
+}
+
+/* The error of an action that was done lists the nodes that it left alone, before a colon. */
+static bool left_alone(const struct action_record *action, const char *node)
+{
+    if (!action->error || !text_equal(action->outcome, "done"))
+        return text_equal(action->outcome, "skipped");
+    auto_names struct names nodes = {0};
+    auto_free char *list = text_copy_prefix(action->error, strcspn(action->error, ":"));
+    hostlist_expand(&nodes, list);
+    return names_has(&nodes, node);
+}
+
+static bool add_action(const struct action_record *action, void *context)
+{
+    struct past *past = context;
+    bool failed = text_equal(action->outcome, "failed");
+    auto_buf struct buf text = {0};
+    if (left_alone(action, past->node->name))
+        return true;
+    write_verb(action, failed, &text);
+    write_reason(past, action, &text);
+    if (failed)
+        buf_printf(&text, "; %s", text_or(action->error, "it failed"));
+    /* The hub retries a refused action each minute. Only the latest attempt is listed. */
+    uint64_t failure = failed ? text_hash(TEXT_HASH_START, text.data, text.length) : 0;
+    if (failure && failure == past->failure)
+        return true;
+    past->failure = failure;
+
+    struct hit_list hits = {past->reader};
+    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
+    hit_list_add_action(&hits, action, past->node->name);
+    hit_list_finish(&hits, MAX_JOBS_LISTED, &jobs);
+    if (jobs.total) {
+        buf_puts(&text, "; the fault hit ");
+        hit_jobs_describe(&jobs, MAX_JOBS_IN_LINE, &text);
+    }
+    json_object *item = json_append_object(past->actions);
+    json_set_number(item, "time", action->time);
+    json_set_text(item, "text", buf_text(&text));
+    json_set_text(item, "verb", action->verb);
+    json_set_flag(item, "dry_run", action->dry_run);
+    codec_encode_into(&hit_jobs_schema, &jobs, item);
+    json_set_list(item, "findings");
+    return json_length(past->actions) < MAX_PAST;
+}
+
+void node_past_set(const struct node *node, uid_t reader, json_object *reply)
+{
+    auto_json json_object *events = json_object_new_array(), *actions = json_object_new_array();
+    struct past past = {node, reader, events, actions};
+    db_node_each_event(node, MAX_PAST, add_event, &past);
+    if (!slurm_hides(reader, PRIVATE_EVENTS))
+        db_node_actions_each(node->name, add_action, &past);
+
+    json_object *list = json_set_list(reply, "past");
+    size_t next_event = 0, actions_left = json_length(actions);
+    while (next_event < json_length(events) || actions_left) {
+        json_object *event = json_object_array_get_idx(events, next_event);
+        json_object *action =
+            actions_left ? json_object_array_get_idx(actions, actions_left - 1) : NULL;
+        bool is_event =
+            json_number(event, "time", INT64_MAX) <= json_number(action, "time", INT64_MAX);
+        json_append(list, json_object_get(is_event ? event : action));
+        next_event += is_event;
+        actions_left -= !is_event;
+    }
+}
