@@ -360,9 +360,27 @@ components:
                 properties:
                   time: {$ref: "#/components/schemas/Time"}
                   text: {type: string}
+                  verb: {type: string, description: "Only of an action, as are the next three."}
+                  dry_run: {type: boolean}
+                  jobs: {$ref: "#/components/schemas/HitJobs"}
+                  job_count: {type: integer}
                   findings: {$ref: "#/components/schemas/Findings"}
             drain: {$ref: "#/components/schemas/DrainMode"}
             findings: {$ref: "#/components/schemas/Findings"}
+    HitJobs:
+      type: array
+      description: The first 100 of the `job_count` jobs that a drain's fault hit. Under `PrivateData=jobs` a user gets only their own.
+      items:
+        type: object
+        required: [job, user, uid, nodes, code, time, affected]
+        properties:
+          job: {type: string, description: "`123`, or `123_4` for a task of an array."}
+          user: {type: string}
+          uid: {type: integer}
+          nodes: {$ref: "#/components/schemas/Hostlist"}
+          code: {type: string}
+          time: {$ref: "#/components/schemas/Time"}
+          affected: {type: boolean, description: False if only GPUs failed that the job did not hold.}
     Actions:
       type: array
       description: The oldest first.
@@ -380,6 +398,8 @@ components:
           dry_run: {type: boolean}
           outcome: {type: string, enum: [pending, done, skipped, failed]}
           error: {type: string, nullable: true, description: Why the action did not complete.}
+          jobs: {$ref: "#/components/schemas/HitJobs"}
+          job_count: {type: integer}
           evidence: {$ref: "#/components/schemas/Findings"}
     History:
       type: object
