@@ -10,5 +10,5 @@ sources += custom_target('web_files', output: 'web_files.inc', capture: true,
           '../web/chart.js', '../web/dom.js', '../web/hub.js', '../web/job.js',
           '../web/keys.js', '../web/lists.js', '../web/main.js', '../web/map.js',
           '../web/node.js', '../web/parts.js', '../web/ranks.js', '../web/stacks.js',
-          '../web/waiting.js'],
+          '../web/waiting.js', '../web/inventory.js', '../web/report.js'],
   command: ['sh', files('embed.sh'), '@INPUT@'])

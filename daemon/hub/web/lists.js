@@ -1,15 +1,13 @@
 // The list views: recent jobs, suspects and history.
 import { h } from "./dom.js";
-import { answered, badge, count, findings, headline, jobLink, nodesLink, note, number, panel,
-  shorten, table, toggle, when } from "./parts.js";
+import { answered, badge, count, findings, headline, hitJobs, jobLink, nodesLink, note, number,
+  panel, shorten, table, toggle, verbBadge, when } from "./parts.js";
 
 /** @typedef {import("./main.js").Page} Page */
 
 const POLL_INTERVAL = 5000;
 const SUSPECTS_INTERVAL = 60000;
 const HISTORY_ROWS = [50, 250, 1000];
-const VERB_TONES = { drain: "fail", relabel: "fail", "give-up": "fail", reboot: "warn",
-  outage: "fail", return: "ok", resume: "ok", recovery: "ok" };
 
 /** @param {Page} page */
 export function jobsView(page) {
@@ -48,11 +46,12 @@ const actionItem = (action) =>
   h("li", { "data-key": action.id },
     h("div.who", {}, when(action.time), h("span.note", {}, `by ${action.by}`)),
     h("div", {},
-      h("div.tags", {}, badge(VERB_TONES[action.verb], action.verb), nodesLink(action.nodes),
+      h("div.tags", {}, verbBadge(action.verb), nodesLink(action.nodes),
         action.dry_run && badge("info", "dry run"),
         !action.dry_run && action.outcome !== "done" && badge("warn", action.outcome)),
       h("p", {}, (action.reason ?? "").replace(/^rollcall: /, "")),
       action.error && h("p.refusal", {}, action.error),
+      hitJobs(action),
       action.evidence.length > 0 && h("details", {},
         h("summary", {}, `Evidence: ${count(action.evidence.length, "finding")}`),
         findings(action.evidence, "", true))));

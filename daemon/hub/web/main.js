@@ -1,15 +1,18 @@
 // Selects the view from the URL, and manages the header and sign-in state.
 import { h, patch } from "./dom.js";
 import { Feed, ask, forgetToken, hasToken, storeToken } from "./hub.js";
+import { inventoryView } from "./inventory.js";
 import { jobView } from "./job.js";
 import { enableKeys, settleGrids } from "./keys.js";
 import { historyView, jobsView, suspectsView } from "./lists.js";
 import { mapView } from "./map.js";
 import { nodeView } from "./node.js";
 import { linkTo, stamp } from "./parts.js";
+import { reportView } from "./report.js";
 
 const VIEWS = new Map([["nodes", mapView], ["node", nodeView], ["jobs", jobsView],
-  ["job", jobView], ["suspects", suspectsView], ["history", historyView]]);
+  ["job", jobView], ["suspects", suspectsView], ["history", historyView],
+  ["report", reportView], ["inventory", inventoryView]]);
 
 const main = document.querySelector("main");
 const byId = (/** @type {string} */ id) => document.getElementById(id);

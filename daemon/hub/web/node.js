@@ -1,8 +1,8 @@
-// The node view: findings, readings, checks and health history.
+// The node view: findings, readings, checks and past.
 import { charts, titleOf, written } from "./chart.js";
 import { h } from "./dom.js";
 import { answered, badge, facts, findings, headline, linkTo, nodesLink, note, panel, table, toggle,
-  when } from "./parts.js";
+  verbBadge, when } from "./parts.js";
 
 const HOUR = 3600e3;
 const SPANS = { "1 h": HOUR, "6 h": 6 * HOUR, "1 day": 24 * HOUR, "7 days": 168 * HOUR };
@@ -39,10 +39,11 @@ function gpuPanel(readings = {}) {
       cells: [titleOf(quantity.replace(/^gpu_/, "")), ...indexes.map((index) => cell(index, quantity))] }))));
 }
 
-/** @param {{time: number, text: string}[]} past */
+/** @param {{time: number, text: string, verb?: string}[]} past */
 const pastList = (past) => (past.length
-  ? h("ol.past", {}, [...past].reverse().map(({ time, text }) =>
-    h("li", { "data-key": time }, when(time), h("p", {}, text))))
+  ? h("ol.past", {}, [...past].reverse().map(({ time, text, verb }) =>
+    h("li", { "data-key": time }, h("div.tags", {}, when(time), verb && verbBadge(verb)),
+      h("p", {}, text))))
   : note("No changes recorded."));
 
 /** @param {import("./main.js").Page} page @param {string} name */
@@ -80,6 +81,6 @@ export function nodeView(page, name = "") {
         panel("Checks", null, checkTable(node.checks))),
       h("div.stack", {},
         panel("Findings", null, findings(node.findings, "No findings.")),
-        panel("Health history", null, pastList(node.past)))),
+        panel("Past", null, pastList(node.past)))),
   ]);
 }

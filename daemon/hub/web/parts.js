@@ -7,7 +7,10 @@ import { h } from "./dom.js";
  *   nodes: string, ranks: string, subject?: string, evidence: Record<string, any>}} Finding */
 
 const MAX_FINDINGS = 100;
+const MAX_JOBS = 10;
 const TONES = new Set(["ok", "warn", "fail", "silent", "info", "absent"]);
+const VERB_TONES = { drain: "fail", relabel: "fail", "give-up": "fail", reboot: "warn",
+  outage: "fail", return: "ok", resume: "ok", recovery: "ok" };
 
 /** @param {string} view @param {string | number} [name] */
 export const linkTo = (view, name) =>
@@ -45,11 +48,21 @@ export const when = (/** @type {number} */ time) => h("time", {}, stamp(time));
 export const badge = (tone, word = tone) =>
   h(`span.badge.${TONES.has(tone) ? tone : "info"}`, {}, word);
 
+export const verbBadge = (/** @type {string} */ verb) => badge(VERB_TONES[verb], verb);
+
 export const nodesLink = (/** @type {string} */ hostlist) =>
   h("a.name", { href: linkTo("nodes", hostlist) }, shorten(hostlist, 120));
 
 export const jobLink = (/** @type {string | number} */ job) =>
   h("a.name", { href: linkTo("job", job) }, job);
+
+/** The jobs that a drain's fault hit, with their owners.
+ * @param {{jobs?: {job: string, user: string, affected: boolean}[], job_count?: number}} drain */
+export const hitJobs = ({ jobs = [], job_count: total }) => jobs.length > 0 &&
+  h("p.hit", {}, `The fault hit ${total === 1 ? "job" : "jobs"} `,
+    jobs.slice(0, MAX_JOBS).map(({ job, user, affected }, index) =>
+      [index > 0 && ", ", jobLink(job), ` (${user}${affected ? "" : ", on other GPUs"})`]),
+    total > MAX_JOBS && ` and ${number(total - MAX_JOBS)} more`, ".");
 
 export const note = (/** @type {Child[]} */ ...text) => h("p.note", {}, text);
 
