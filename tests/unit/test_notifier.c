@@ -103,6 +103,52 @@ TEST(test_actions_of_one_moment_are_one_message)
     stop();
 }
 
+static void add_hit(struct step step, const char *node, int64_t since, bool holds_gpu)
+{
+    auto_findings struct findings notices = {0};
+    struct finding *notice = findings_add(&notices, "gpu.lost", SEVERITY_WARN, BLAME_NODE, "lost");
+    finding_set_number(notice, "since", since);
+    if (!holds_gpu)
+        finding_set_number(notice, "gpu_held", 0);
+    db_hit_add(&step, node, notice);
+}
+
+static void add_gpu_drain(const char *node, int64_t since)
+{
+    auto_findings struct findings evidence = {0};
+    finding_set_number(findings_add(&evidence, "gpu.lost", SEVERITY_FAIL, BLAME_NODE, "lost"),
+                       "since", since);
+    db_action_add(
+        &(struct action_record){"drain", node, "gpu.lost", "lost", "rollcall", &evidence});
+}
+
+TEST(test_a_drain_names_each_job_that_its_fault_hit_once)
+{
+    start(DELIVERY_DONE);
+    int64_t since = clock_wall();
+    add_hit((struct step){.job = 1}, "n1", since - HOUR, true);
+    add_gpu_drain("n1", since);
+    add_gpu_drain("n2", since);
+    fake_hub_run(SECOND, STEP);
+    add_hit((struct step){.job = 5}, "n1", since, false);
+    add_hit((struct step){.job = 7}, "n1", since, false);
+    add_hit((struct step){.job = 7}, "n2", since, true);
+    add_hit((struct step){.job = 12, .array_job = 9, .array_task = 2}, "n2", since, true);
+    add_hit((struct step){.job = 20}, "n3", since, true);
+    db_slow_job_add(&(struct step){.job = 21}, "n1", true);
+    fake_hub_run(MINUTE, STEP);
+    assert_contains(delivered.at[0],
+                    "\n  The fault hit jobs 7, 9_2 (root), 5 (root, on other GPUs).\n");
+
+    since = clock_wall();
+    add_gpu_drain("n4", since);
+    for (int job = 100; job < 300; job++)
+        add_hit((struct step){.job = job}, "n4", since, true);
+    fake_hub_run(MINUTE, STEP);
+    assert_contains(delivered.at[1], " 108, 109 (root) and 190 more.\n");
+    stop();
+}
+
 TEST(test_a_failing_channel_backs_off_and_then_delivers_all_in_order)
 {
     start("it exited with 1");

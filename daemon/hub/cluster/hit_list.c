@@ -1,5 +1,7 @@
 #include "hub/cluster/hit_list.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/map.h"
@@ -8,9 +10,9 @@
 #include "proto/job_name.h"
 
 struct listed_job {
-    struct job_key {
-        int64_t uid, job, task;
-    } key;
+    char key[64]; /* the three numbers */
+    int64_t uid;
+    struct job_name name;
     struct names nodes;
     char code[CODE_SIZE];
     int64_t time;
@@ -28,14 +30,18 @@ void hit_list_add(const struct hit *hit, void *context)
     struct hit_list *list = context;
     if (!hit_is_visible(hit->uid, list->reader))
         return;
-    struct job_key key = {hit->uid, hit->array_job ? hit->array_job : hit->job,
-                          hit->array_job ? hit->array_task : -1};
+    struct job_name name = {hit->array_job ? hit->array_job : hit->job,
+                            hit->array_job ? hit->array_task : -1, -1};
     struct listed_job *job;
-    HASH_FIND(hh, list->jobs, &key, sizeof key, job);
+    char key[sizeof job->key];
+    snprintf(key, sizeof key, "%lld %lld %lld", (long long)hit->uid, (long long)name.job,
+             (long long)name.task);
+    HASH_FIND_STR(list->jobs, key, job);
     if (!job) {
         job = xcalloc(1, sizeof *job);
-        job->key = key;
-        HASH_ADD(hh, list->jobs, key, sizeof key, job);
+        *job = (struct listed_job){.uid = hit->uid, .name = name};
+        text_set(job->key, key);
+        HASH_ADD_STR(list->jobs, key, job);
     }
     if (!job->nodes.count || (hit->affected && !job->affected)) {
         text_set(job->code, hit->code);
@@ -73,10 +79,10 @@ void hit_list_add_action(struct hit_list *list, const struct action_record *acti
 
 static int compare_jobs(const struct listed_job *a, const struct listed_job *b)
 {
-    int64_t order = a->affected != b->affected ? b->affected - a->affected
-                    : a->key.uid != b->key.uid ? a->key.uid - b->key.uid
-                    : a->key.job != b->key.job ? a->key.job - b->key.job
-                                               : a->key.task - b->key.task;
+    int64_t order = a->affected != b->affected   ? b->affected - a->affected
+                    : a->uid != b->uid           ? a->uid - b->uid
+                    : a->name.job != b->name.job ? a->name.job - b->name.job
+                                                 : a->name.task - b->name.task;
     return (order > 0) - (order < 0);
 }
 
@@ -87,14 +93,13 @@ void hit_list_finish(struct hit_list *list, size_t most, struct hit_jobs *out)
     HASH_CLEAR(hh, list->jobs);
     while (job) {
         struct listed_job *next = job->hh.next;
-        struct job_name name = {job->key.job, job->key.task, -1};
         if (out->named.count < most)
             *array_push(&out->named) = (struct hit_job){
-                .job = xstrdup(job_name_text(&name).text),
-                .user = xstrdup(user_name((uid_t)job->key.uid).text),
+                .job = xstrdup(job_name_text(&job->name).text),
+                .user = xstrdup(user_name((uid_t)job->uid).text),
                 .nodes = hostlist_fold(&job->nodes),
                 .code = xstrdup(job->code),
-                .uid = job->key.uid,
+                .uid = job->uid,
                 .time = job->time,
                 .affected = job->affected,
             };
