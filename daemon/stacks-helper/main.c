@@ -7,8 +7,8 @@
  * step, program, rank}.
  *
  * With "python": true it stops no process, and prints one line for each rank. That has the members
- * of python_describe in place of "frames". "threads": true adds the threads besides the main one,
- * and "children": true adds a line, with "parent", for each descendant of a rank. In place of
+ * of struct stack_process in place of "frames". "threads": true adds the threads besides the main
+ * one, and "children": true adds a line, with "parent", for each descendant of a rank. In place of
  * "steps", "processes": [{pid, rank}] names exactly the processes to read.
  */
 #include <fcntl.h>
@@ -227,7 +227,11 @@ static void print_python(const struct targets *ranks, const struct snapshot *sna
     for (size_t i = 0; i < ranks->count + children.count; i++) {
         bool is_rank = i < ranks->count;
         json_object *line = is_rank ? ranks->at[i].line : children.at[i - ranks->count].line;
-        python_describe(is_rank ? &snapshots[i] : &below[i - ranks->count], line);
+        struct stack_process process = {0};
+        codec_decode(&stack_process_schema, &process, line, NULL);
+        python_describe(is_rank ? &snapshots[i] : &below[i - ranks->count], &process);
+        codec_encode_into(&stack_process_schema, &process, line);
+        codec_free(&stack_process_schema, &process);
         print_line(line, i);
     }
     free(children.at);

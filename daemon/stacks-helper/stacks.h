@@ -16,7 +16,7 @@
 
 #include "base/map.h"
 #include "binding/process_tree.h"
-#include "proto/json.h"
+#include "proto/stacks_helper.h"
 #include "stacks-helper/python/python.h"
 
 /* Registers go by their DWARF numbers. */
@@ -75,9 +75,8 @@ void python_find_images(int process, const char *maps, struct python_process *py
 void python_capture(struct python_process *python, int memory,
                     const struct capture_options *options, struct snapshot *snapshot);
 
-/* Sets {pid, note, python: "3.11", threads: [{main, tid, whole, frames: [{function, file,
- * line}]}]}. The main thread and the outermost frame come first. */
-void python_describe(const struct snapshot *snapshot, json_object *line);
+/* Sets a line's `pid`, `note`, `python` and `threads`. */
+void python_describe(const struct snapshot *snapshot, struct stack_process *line);
 
 /* A program or a library, shared by all the ranks that map it. */
 struct object {

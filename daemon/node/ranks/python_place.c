@@ -2,24 +2,6 @@
 
 #include "base/text.h"
 
-/* clang-format off */
-static const struct schema frame_schema = SCHEMA(struct stack_frame,
-    {FIELD("file", TEXT, struct stack_frame, file), .required = true},
-    {FIELD("function", TEXT, struct stack_frame, function), .required = true},
-    {FIELD("line", NUMBER, struct stack_frame, line), AT_LEAST(0), .limit = INT32_MAX});
-
-static const struct schema thread_schema = SCHEMA(struct stack_thread,
-    {FIELD("main", FLAG, struct stack_thread, main)},
-    {FIELD("frames", LIST, struct stack_thread, frames), .schema = &frame_schema});
-
-const struct schema stack_process_schema = SCHEMA(struct stack_process,
-    {FIELD("pid", NUMBER, struct stack_process, pid), AT_LEAST(0), .limit = INT32_MAX},
-    {FIELD("rank", NUMBER, struct stack_process, rank), AT_LEAST(0), .limit = INT32_MAX},
-    {FIELD("parent", NUMBER, struct stack_process, parent), AT_LEAST(0), .limit = INT32_MAX},
-    {FIELD("python", TEXT, struct stack_process, python)},
-    {FIELD("threads", LIST, struct stack_process, threads), .schema = &thread_schema});
-/* clang-format on */
-
 /* Matches a frame by a part of its file's path, and by its function unless that is NULL. */
 struct rule {
     const char *file, *function;

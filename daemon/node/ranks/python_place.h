@@ -2,36 +2,7 @@
 #pragma once
 
 #include "proto/python_rank.h"
-
-/* One frame, as rollcall-stacks prints it. */
-struct stack_frame {
-    char *file, *function;
-    int line;
-};
-
-/* One thread. Its outermost frame is first. */
-struct stack_thread {
-    bool main;
-    struct {
-        struct stack_frame *at;
-        size_t count;
-    } frames;
-};
-
-/* A line of rollcall-stacks' output in its Python mode. */
-struct stack_process {
-    int pid;
-    int rank;     /* here, the pid that was asked for */
-    int parent;   /* 0 unless it is a descendant of that process */
-    char *python; /* the version; NULL if it could not be read */
-    struct {
-        struct stack_thread *at;
-        size_t count;
-    } threads;
-};
-
-/* The table of struct stack_process. */
-extern const struct schema stack_process_schema;
+#include "proto/stacks_helper.h"
 
 /* Sets the rank's `place`, `call`, `line` and `callers`. Returns a nonzero hash that changes when
  * the main thread moves, other than by polling for a rendezvous or a data loader. */

@@ -3,12 +3,11 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "base/install.h"
-#include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
 #include "node/ranks/python_place.h"
 #include "node/ranks/python_process.h"
+#include "node/ranks/stacks_runner.h"
 
 #define MAX_HELPERS 4
 #define MAX_WAITING 64
@@ -53,7 +52,6 @@ struct waiting {
 };
 
 static struct python_poll {
-    char *helper;
     LIST_HEAD(, job) jobs;
     struct waiting waiting[MAX_WAITING];
     int helper_count;
@@ -156,28 +154,24 @@ static void report_waits(struct job *job)
     uplink_flush(true);
 }
 
-static void read_line(struct job *job, char *line)
+static void take_process(struct job *job, const struct stack_process *read)
 {
-    struct stack_process read = {0};
-    bool valid = codec_parse(&stack_process_schema, &read,
-                             &(struct buf){.data = line, .length = strlen(line)}, NULL) == 0;
-    struct process *process = valid && read.python ? find_process(job, read.rank) : NULL;
-    if (process && !read.parent && read.pid == process->pid)
-        process->stack = python_place_read(&read, &process->seen);
-    else if (process && read.parent && process->stack)
-        python_place_add_worker(&read, &process->seen);
-    codec_free(&stack_process_schema, &read);
+    struct process *process = read->python ? find_process(job, read->rank) : NULL;
+    if (process && !read->parent && read->pid == process->pid)
+        process->stack = python_place_read(read, &process->seen);
+    else if (process && read->parent && process->stack)
+        python_place_add_worker(read, &process->seen);
 }
 
 static void on_frames(void *context, const struct work_done *done)
 {
     struct job *job = context;
-    auto_free char *output = xstrdup(buf_text(&done->output));
+    struct stack_process read = {0};
     bool lacks_history = false;
     array_each (process, &job->processes)
         process->stack = 0;
-    for (char *rest = output, *line; (line = strsep(&rest, "\n"));)
-        read_line(job, line);
+    for (const char *rest = buf_text(&done->output); stack_process_next(&rest, &read);)
+        take_process(job, &read);
     array_each (process, &job->processes) {
         struct python_counters counters;
         /* A failure to read it is no sign that it has moved. */
@@ -219,8 +213,7 @@ static void start_helper(struct job *job)
     json_set_flag(input, "children", job->children);
     job->due = 0;
     job->passes++;
-    job->helper = worker_run(node_service(), (char *[]){state.helper, NULL}, json_write(input),
-                             STACKS_DEADLINE, on_frames, job);
+    job->helper = stacks_runner_start(input, on_frames, job);
     state.helper_count++;
 }
 
@@ -340,9 +333,7 @@ void python_poll_note_tracing(const struct node_command *command)
 
 void python_poll_open(void)
 {
-    state = (struct python_poll){
-        .helper = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-stacks"),
-        .timer = node_timer(advance)};
+    state = (struct python_poll){.timer = node_timer(advance)};
 }
 
 void python_poll_close(void)
@@ -352,5 +343,4 @@ void python_poll_close(void)
     for (size_t i = 0; i < MAX_WAITING; i++)
         node_command_free(&state.waiting[i].command);
     event_free(state.timer);
-    free(state.helper);
 }

@@ -5,12 +5,11 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/install.h"
-#include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/ranks/python_place.h"
 #include "node/ranks/rank_table.h"
 #include "node/ranks/rendezvous_facts.h"
+#include "node/ranks/stacks_runner.h"
 
 /* Looks become rarer while nothing changes. */
 #define MIN_INTERVAL (2 * SECOND)
@@ -22,7 +21,6 @@ struct step_rendezvous {
 };
 
 static struct rendezvous_watch {
-    char *helper;
     struct event *timer;
     struct worker *worker;
     /* The look in progress. */
@@ -133,15 +131,10 @@ static void on_frames(void *context, const struct work_done *done)
     (void)context;
     struct step_rendezvous *state = watch.step->rendezvous;
     struct survey survey = {0};
-    auto_free char *output = xstrdup(buf_text(&done->output));
-    for (char *rest = output, *line; (line = strsep(&rest, "\n"));) {
-        struct stack_process process = {0};
-        if (codec_parse(&stack_process_schema, &process,
-                        &(struct buf){.data = line, .length = strlen(line)}, NULL) == 0 &&
-            process.python && process.pid > 0)
+    struct stack_process process = {0};
+    for (const char *rest = buf_text(&done->output); stack_process_next(&rest, &process);)
+        if (process.python && process.pid > 0)
             add_process(&survey, &process);
-        codec_free(&stack_process_schema, &process);
-    }
     watch.wait.processes =
         watch.wait.by_torchrun ? (int64_t)ranges_size(&survey.agents) : count_ranks(&survey);
     /* The long wait of a process that has ended stays in the report, for `rollcall why`. */
@@ -183,8 +176,7 @@ static void start_look(struct live_step *step)
         if (!task->ended && task->pid > 0)
             json_set_number(json_append_object(processes), "pid", task->pid);
     watch.step = step;
-    watch.worker = worker_run(node_service(), (char *[]){watch.helper, NULL}, json_write(input),
-                              STACKS_DEADLINE, on_frames, NULL);
+    watch.worker = stacks_runner_start(input, on_frames, NULL);
 }
 
 static void look_at_due_steps(void)
@@ -232,9 +224,7 @@ void rendezvous_watch_close_step(struct live_step *step)
 
 void rendezvous_watch_open(void)
 {
-    watch = (struct rendezvous_watch){
-        .helper = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-stacks"),
-        .timer = node_timer(look_at_due_steps)};
+    watch = (struct rendezvous_watch){.timer = node_timer(look_at_due_steps)};
 }
 
 void rendezvous_watch_close(void)
@@ -242,6 +232,5 @@ void rendezvous_watch_close(void)
     worker_cancel(watch.worker);
     codec_free(&peer_wait_schema, &watch.wait);
     event_free(watch.timer);
-    free(watch.helper);
     watch = (struct rendezvous_watch){0};
 }

@@ -1,12 +1,11 @@
 #include "node/ranks/stacks.h"
 
 #include "base/clock.h"
-#include "base/install.h"
-#include "lib/worker.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
 #include "node/ranks/python_poll.h"
 #include "node/ranks/rank_table.h"
+#include "node/ranks/stacks_runner.h"
 #include "proto/job_name.h"
 #include "stacks/runs.h"
 
@@ -19,7 +18,6 @@ struct queued {
 };
 
 static struct stacks {
-    char *helper;
     struct {
         struct queued *at;
         size_t count;
@@ -105,8 +103,7 @@ static void start_next(void)
     bool late = clock_steady() - stacks.queue.at->arrived > STACKS_WAIT - SECOND;
     if (input && !late) {
         python_poll_note_tracing(command);
-        stacks.worker = worker_run(node_service(), (char *[]){stacks.helper, NULL},
-                                   json_write(input), STACKS_DEADLINE, on_read, NULL);
+        stacks.worker = stacks_runner_start(input, on_read, NULL);
     } else {
         refuse(command, input ? "it is busy with other stacks" : NULL);
         finish_command(0);
@@ -132,9 +129,8 @@ void stacks_handle_command(const struct node_command *command)
 
 void stacks_open(void)
 {
-    stacks = (struct stacks){
-        .helper = install_path("/proc/self/exe", SBIN_DIR, LIBEXEC_DIR, "rollcall-stacks"),
-        .timer = node_timer(start_next)};
+    stacks_runner_open();
+    stacks = (struct stacks){.timer = node_timer(start_next)};
 }
 
 void stacks_close(void)
@@ -144,5 +140,5 @@ void stacks_close(void)
     array_each (queued, &stacks.queue)
         node_command_free(&queued->command);
     free(stacks.queue.at);
-    free(stacks.helper);
+    stacks_runner_close();
 }
