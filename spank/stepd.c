@@ -131,6 +131,9 @@ static void describe(spank_t spank, char *const *env)
         text_replace(&step.nodelist, env_get(env, "SLURM_JOB_NODELIST"));
         text_replace(&step.program, env_get(env, "SLURM_JOB_NAME"));
     }
+    const char *name = step.node_index == 0 ? env_get(env, "SLURM_JOB_NAME") : NULL;
+    auto_free char *short_name = name ? text_copy_prefix(name, MAX_JOB_NAME) : NULL;
+    text_replace(&step.job_name, short_name);
     step.leads = leads(env);
     text_replace(&step.gpus, gpus_of(env));
 }

@@ -9,6 +9,9 @@
 #include "procfs/numa.h"
 #include "procfs/sysfs.h"
 
+#define KERNEL_PATH "proc/sys/kernel/osrelease"
+#define MICROCODE_PATH "sys/devices/system/cpu/cpu0/microcode/version"
+
 /* Memory is rounded down to this, so that a few pages more or less are not a change. */
 #define MEMORY_STEP (64 * MB)
 
@@ -170,10 +173,23 @@ json_object *inventory_read(struct check_pass *pass)
     set_amount(inventory, INVENTORY_GPUS, sysfs_count_gpus(root));
     set_amount(inventory, INVENTORY_ETHERNET_RATE, ethernet_rate_of(pass));
     set_fabric(inventory, pass);
-    set_line(inventory, inventory_names[INVENTORY_KERNEL], root, "proc/sys/kernel/osrelease");
+    set_line(inventory, inventory_names[INVENTORY_KERNEL], root, KERNEL_PATH);
     set_line(inventory, inventory_names[INVENTORY_FIRMWARE], root, "sys/class/dmi/id/bios_version");
-    if (!set_line(inventory, inventory_names[INVENTORY_MICROCODE], root,
-                  "sys/devices/system/cpu/cpu0/microcode/version"))
+    if (!set_line(inventory, inventory_names[INVENTORY_MICROCODE], root, MICROCODE_PATH))
         set_microcode(inventory, root);
     return inventory;
+}
+
+uint64_t inventory_digest(int root, const struct gpu_facts *facts)
+{
+    static const char *const paths[] = {KERNEL_PATH, MICROCODE_PATH};
+    uint64_t digest = TEXT_HASH_START;
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        char line[96];
+        if (file_read_line(root, paths[i], line, sizeof line) >= 0)
+            digest = text_hash(digest, line, strlen(line) + 1);
+    }
+    array_each (gpu, facts)
+        digest = text_hash(digest, gpu->driver_version, strlen(gpu->driver_version) + 1);
+    return digest;
 }

@@ -35,3 +35,7 @@ json_object *inventory_read(struct check_pass *pass);
 
 /* Adds the items about GPUs, and "gpu_model". An amount is the least of any GPU. */
 void inventory_add_gpus(json_object *inventory, const struct gpu_facts *facts);
+
+/* A hash of the versions that are cheap to read: the kernel's, the microcode's and each GPU's
+ * driver's. When it changes, the whole inventory is worth reading. */
+uint64_t inventory_digest(int root, const struct gpu_facts *facts);

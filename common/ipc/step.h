@@ -12,6 +12,9 @@
 /* The `gpus` of a step that Slurm has given none of the node's GPUs. */
 #define STEP_NO_GPUS "none"
 
+/* The most bytes of a job's name that are kept. */
+#define MAX_JOB_NAME 255
+
 /* The default time that tasks may take to start. */
 #define CHECK_IN (30 * SECOND)
 
@@ -32,6 +35,7 @@ struct step {
     int64_t leads;      /* this node reports for all nodes with as many tasks */
     int64_t submitted;  /* when sbatch, salloc or srun created the job; 0 if unknown */
     char *program, *nodelist, *partition;
+    char *job_name; /* only on the step's first node, and cut to MAX_JOB_NAME */
     /* Its GPUs here, such as "0,2"; STEP_NO_GPUS; or NULL if unknown. The plugin sends Slurm's
      * numbers, and rollcalld changes them to the driver's indexes. A "?" in front means that it
      * holds only some of them; see job/gpu_fault.h. */

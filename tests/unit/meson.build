@@ -14,6 +14,7 @@ unit_extras = {
   'binding_survey': files('binding_fixture.c'),
   'confinement': launch_confirm,
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
+  'inventory': files('fake_hub.c'),
   'notifier': files('fake_hub.c'),
   'retention': files('fake_hub.c'),
   'slow_monitor': files('fake_hub.c'),
@@ -42,7 +43,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'fuzz', 'identity', 'user_messages', 'rate_limit', 'notifier', 'retention',
+  'fuzz', 'identity', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

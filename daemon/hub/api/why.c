@@ -8,9 +8,12 @@
 #include "hub/jobs/array_summary.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/idle_gpus.h"
+#include "hub/jobs/job_inventory.h"
 #include "hub/jobs/job_query.h"
+#include "hub/jobs/outcomes.h"
 #include "hub/jobs/slow_ranks.h"
 #include "hub/jobs/step_performance.h"
+#include "hub/slurm/view.h"
 #include "job/check_in.h"
 #include "job/conclusion.h"
 #include "job/crash.h"
@@ -150,6 +153,8 @@ static void answer(struct request *request, struct job_query *job_query)
         weakest = grounds > weakest ? grounds : weakest;
     }
     job_query_collect(job_query, &all);
+    if (!slurm_hides(request->uid, PRIVATE_NODES))
+        job_inventory_hints(job_query, &all);
     job_query_label(job_query, &all);
     hang_monitor_add_unusable(job_query, request->arrived, &all);
     idle_gpus_judge(job_query, &all);
@@ -171,8 +176,10 @@ bool wait_for_job_reports(struct request *request)
 void serve_why(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
-    if (!wait_for_job_reports(request) &&
-        job_query_open(request, request_argument(request, "job"), &job_query) &&
+    if (wait_for_job_reports(request))
+        return;
+    outcomes_catch_up(); /* the job name's last success may be only seconds old */
+    if (job_query_open(request, request_argument(request, "job"), &job_query) &&
         !hang_monitor_refresh(request, &job_query))
         answer(request, &job_query);
 }

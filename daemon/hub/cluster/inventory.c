@@ -72,12 +72,15 @@ static void read_value(const struct inventory_reading *reading, enum inventory_f
         text_clean(value, INVENTORY_VALUE_SIZE, text_or(json_text(reading->traits, trait), ""));
 }
 
-/* Whether the reading has fewer GPUs, or active ports, than are stored. */
+/* Whether the reading has fewer GPUs, or active ports, than the node is known to have. */
 static bool has_fewer(const struct inventory_state *stored, const struct inventory_reading *reading,
                       enum inventory_field devices)
 {
     int64_t count = json_number(reading->traits, inventory_fields[devices].trait, -1);
-    return count >= 0 && count < amount_of(stored->fields[devices].value);
+    const struct inventory_entry *entry = &stored->fields[devices];
+    /* The stored number of ports already leaves out one that is down. */
+    int64_t before = devices == INVENTORY_FIELD_PORTS ? amount_of(entry->previous) : -1;
+    return count >= 0 && count < max64(amount_of(entry->value), before);
 }
 
 /* Whether each version in `some` is in `all`. */

@@ -5,12 +5,15 @@
 #include "base/clock.h"
 #include "hub/core/service.h"
 #include "hub/db/hits.h"
+#include "hub/db/inventory.h"
 #include "hub/db/store.h"
+#include "hub/db/successes.h"
 
 #define INTERVAL (10 * SECOND)
 #define STREAMS_INTERVAL HOUR
 #define TIME_SLICE 10 /* ms of work; a pause three times as long follows */
 #define ROWS_PER_DELETE 200
+#define MIN_INVENTORY_AGE (400 * DAY) /* of replaced values, and of the successes that had them */
 /* When the database is full, troubled steps are kept this many times as long as the others. */
 #define TROUBLED_AGE_FACTOR 8
 
@@ -79,6 +82,15 @@ static bool prune_outcomes(struct store *store)
     return deleted_some(store);
 }
 
+static bool prune_inventory(struct store *store, int64_t before)
+{
+    db_inventory_prune(before, ROWS_PER_DELETE);
+    if (deleted_some(store))
+        return true;
+    db_successes_prune(before, ROWS_PER_DELETE);
+    return deleted_some(store);
+}
+
 static void on_timer(void)
 {
     struct store *store = &database;
@@ -89,6 +101,7 @@ static void on_timer(void)
     store_begin(store, false);
     while (more && clock_steady() < began + TIME_SLICE)
         more = prune_old(store, now - config->keep) || prune_outcomes(store) ||
+               prune_inventory(store, now - max64(config->keep, MIN_INVENTORY_AGE)) ||
                (bytes_used(store) > config->database_max && evict_oldest_step(store, now));
     if (!more && began >= retention.streams_due) {
         retention.streams_due = began + min64(config->keep, STREAMS_INTERVAL);

@@ -12,6 +12,7 @@
 #include "hub/db/outcomes.h"
 #include "hub/db/steps.h"
 #include "hub/jobs/ending.h"
+#include "hub/jobs/job_inventory.h"
 #include "hub/jobs/slow_ranks.h"
 #include "hub/jobs/steps.h"
 
@@ -42,6 +43,7 @@ static void judge(int64_t key, int64_t job, bool troubled)
     if (troubled)
         steps_verdict(key, &reports, &found);
     enum ending ending = ending_of(&reports, &found, &lookup);
+    job_inventory_record(job, &reports, &found, ending);
     if (ending == ENDING_UNKNOWN)
         return;
     ending_nodes(&reports, ending, &nodes);

@@ -44,7 +44,7 @@ static struct monitor {
     int64_t request; /* the hub's request that waits for the results, or 0 */
     bool gpus_asked; /* the next pass needs no new reading of the GPUs */
     json_object *inventory;
-    size_t gpus_in_inventory;
+    uint64_t inventory_digest;
     char boot_id[40];
     struct cpu cpu;
     int64_t cpu_stamp; /* of the file that `cpu` was read from */
@@ -228,13 +228,16 @@ void monitor_take_events(void)
     save();
 }
 
-/* True if the inventory has changed. */
-static bool read_inventory(struct check_pass *pass)
+/* Reads the inventory if it is `due`, or if a version has changed. True if it has changed. */
+static bool read_inventory(struct check_pass *pass, bool due)
 {
+    uint64_t digest = inventory_digest(pass->root, monitor_gpus());
+    if (!due && digest == monitor.inventory_digest)
+        return false;
     auto_json json_object *before = monitor.inventory;
     monitor.inventory = inventory_read(pass);
     inventory_add_gpus(monitor.inventory, monitor_gpus());
-    monitor.gpus_in_inventory = monitor_gpus()->count;
+    monitor.inventory_digest = digest;
     return !json_object_equal(before, monitor.inventory);
 }
 
@@ -256,8 +259,7 @@ static void run_due_checks(void)
             changed |= sample(row, &pass);
         confirming |= monitor.results[row].repeats > 0;
     }
-    bool new_inventory =
-        (costly || monitor_gpus()->count != monitor.gpus_in_inventory) && read_inventory(&pass);
+    bool new_inventory = read_inventory(&pass, costly);
     int64_t scan_interval =
         min64((int64_t)pass.processes.visited * COSTLY_INTERVAL_PER_PROCESS, MAX_COSTLY_INTERVAL);
     check_pass_close(&pass);
