@@ -43,7 +43,7 @@ bool process_is_python(int proc, int pid)
 }
 
 /* Only the first word after the interpreter's options names the program. */
-bool process_is_torchrun(int proc, int pid)
+static bool process_is_torchrun(int proc, int pid)
 {
     auto_buf struct buf text = {0};
     struct message words;

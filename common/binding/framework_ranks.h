@@ -46,6 +46,3 @@ bool framework_task_has_torchrun(int proc, const struct process_tree *tree, int 
 
 /* Whether the process runs a Python interpreter. This alone cannot block. */
 bool process_is_python(int proc, int pid);
-
-/* Whether the process is torchrun's agent, by its command line. */
-bool process_is_torchrun(int proc, int pid);

@@ -57,16 +57,6 @@ void gpu_topology_read(int root, const struct gpu_facts *facts, struct gpu_topol
     closedir(nics);
 }
 
-void gpu_topology_free(struct gpu_topology *topology)
-{
-    for (size_t i = 0; i < MAX_GPUS; i++)
-        ranges_free(&topology->cpus[i]);
-    array_each (nic, &topology->nics)
-        ranges_free(&nic->cpus);
-    free(topology->nics.at);
-    *topology = (struct gpu_topology){0};
-}
-
 static void add_contexts(struct gpu_rank *rank, const struct gpu *gpu, int pid, int64_t *memory)
 {
     array_each (process, &gpu->processes) {

@@ -7,9 +7,6 @@
 /* Reads which CPUs are near the GPUs and NICs. `root` is the open folder that holds sys/. */
 void gpu_topology_read(int root, const struct gpu_facts *facts, struct gpu_topology *topology);
 
-/* Frees it, and leaves it empty. */
-void gpu_topology_free(struct gpu_topology *topology);
-
 /* Sets the GPUs of the rank that has this index in `members`, from all of its processes. */
 void gpu_rank_find_gpus(struct gpu_rank *rank, const struct gpu_facts *facts,
                         const struct members *members, size_t index);

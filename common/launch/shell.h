@@ -20,8 +20,6 @@ struct shell_script {
     struct names functions;
 };
 
-#define auto_shell_script CLEANUP(shell_free)
-
 /* Appends the text's commands and functions to `script`. */
 void shell_read(const char *text, struct shell_script *script);
 

@@ -17,11 +17,21 @@ static struct gpu_topology topology;
 static struct gpu_placement world;
 static struct findings found;
 
+static void reset_topology(void)
+{
+    for (size_t i = 0; i < MAX_GPUS; i++)
+        ranges_free(&topology.cpus[i]);
+    array_each (nic, &topology.nics)
+        ranges_free(&nic->cpus);
+    free(topology.nics.at);
+    topology = (struct gpu_topology){0};
+}
+
 /* A node of four GPUs, of which a step has Slurm's `numbers`, having asked for `requested`. */
 static void allocate(const char *numbers, int64_t requested)
 {
     gpu_placement_free(&world);
-    gpu_topology_free(&topology);
+    reset_topology();
     ranges_free(&allocation.numbers);
     ranges_free(&history.own);
     allocation = (struct gpu_allocation){.requested = requested};

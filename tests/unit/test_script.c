@@ -89,7 +89,7 @@ TEST(test_any_text_can_be_read_as_a_script)
     const char *text = "f() { a \"$(b `c` ${d})\" 'e' \\\n; }\nif g <<X && h 2>&1 |\n i\nX\n"
                        "then (cd j; export K=$L) fi\nfor m in n; do exec \"$@\"; done\n";
     for (int round = 0; round < 3000; round++) {
-        auto_shell_script struct shell_script script = {0};
+        CLEANUP(shell_free) struct shell_script script = {0};
         shell_read(random_damage(text), &script);
     }
     for (int round = 0; round < 100; round++)

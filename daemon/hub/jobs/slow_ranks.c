@@ -21,8 +21,10 @@ static const char *module_name(const char *name)
     return node && node->module != NO_MODULE ? cluster->modules.at[node->module].name.text : NULL;
 }
 
-void slow_ranks_world(const struct job_query *query, const struct step_report *member,
-                      struct node_timings *world)
+/* Fills an empty list with the summaries of the world that `member`, one of the query's reports,
+ * has sampled. mpirun spreads a world over two steps. The caller frees `at`. */
+static void collect_world(const struct job_query *query, const struct step_report *member,
+                          struct node_timings *world)
 {
     job_query_each (step, query) {
         array_each (report, &step->reports) {
@@ -67,7 +69,7 @@ static void judge_world(const struct job_query *query, const struct step_report 
 {
     struct node_timings world = {0};
     CLEANUP(stragglers_free) struct stragglers stragglers = {0};
-    slow_ranks_world(query, member, &world);
+    collect_world(query, member, &world);
     stragglers_find(&world, &stragglers);
     array_each (straggler, &stragglers) {
         struct finding *finding = straggler_describe(straggler, &world, out);

@@ -4,11 +4,6 @@
 #include "hub/jobs/job_query.h"
 #include "job/straggler.h"
 
-/* Fills an empty list with the summaries of the world that `member`, one of the query's reports,
- * has sampled. mpirun spreads a world over two steps. The caller frees `at`. */
-void slow_ranks_world(const struct job_query *query, const struct step_report *member,
-                      struct node_timings *world);
-
 /* Appends slow.straggler for each straggler of each of the query's worlds. */
 void slow_ranks_judge(const struct job_query *query, struct findings *out);
 
