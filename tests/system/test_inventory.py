@@ -1,5 +1,5 @@
 """rollcall inventory, and the hints that `why` takes from it."""
-from harness import USER, wait_for
+from harness import HOME, USER, wait_for
 
 RELEASE = "/var/tmp/root/proc/sys/kernel/osrelease"
 HOSTILE = "6.8.0\x1b[2J'\"<b>"
@@ -40,6 +40,15 @@ def test_a_new_kernel_is_listed_and_named_to_a_job_that_fails_after_it(boot):
     assert {(hint["severity"], hint["nodes"]) for hint in found.values()} == {("info", "n2")}
     assert f"6.1.0 on n1, {shown} on n2" in found["inventory.differs"]["summary"]
     assert f'"train" last succeeded (job {succeeded},' in found["inventory.changed"]["summary"]
+    failed = cluster.last_job()
 
     assert cluster.srun("-N2", "-J", "train", "./mistyped").status
     assert not hints(cluster)
+
+    assert "inventory.differs" in cluster.rollcall("why", failed, user=USER).codes
+    with (HOME / "etc/slurm.conf").open("a") as config:
+        config.write("PrivateData=nodes\n")
+    cluster.run("scontrol", "reconfigure").ok()
+    wait_for(lambda: cluster.rollcall("inventory", user=USER).status, 2)
+    assert "inventory.differs" not in cluster.rollcall("why", failed, user=USER).codes
+    assert "inventory.differs" in cluster.rollcall("why", failed).codes

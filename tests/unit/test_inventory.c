@@ -4,6 +4,7 @@
 #include "hub/cluster/inventory.h"
 #include "hub/db/db.h"
 #include "hub/db/retention.h"
+#include "hub/db/schema.h"
 #include "hub/db/store.h"
 #include "hub/jobs/inventory_hints.h"
 #include "hub/jobs/job_inventory.h"
@@ -162,7 +163,32 @@ TEST(test_a_change_counts_although_the_clock_was_set_back)
     fake_hub_close();
 }
 
-/* A job of one step, which ran for an hour. Free it with job_query_free(). */
+TEST(test_an_upgraded_database_starts_with_what_each_node_last_reported)
+{
+    struct store store = {0};
+    sqlite3 *old = NULL;
+    sqlite3_open(scratch("old.db"), &old);
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(sqlite3_exec(old, migrations[i], NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(
+        sqlite3_exec(
+            old,
+            "PRAGMA application_id = 0x526f6c6c; PRAGMA user_version = 3;"
+            "INSERT INTO node (name, health) VALUES ('n1', json_object('time', 5, 'traits',"
+            "  json_object('kernel', '6.10', 'cpus', 64))), ('n2', '{'), ('n3', NULL)",
+            NULL, NULL, NULL),
+        SQLITE_OK);
+    sqlite3_close(old);
+    assert_int_equal(store_open(&store, scratch("old.db")), 0);
+    assert_int_equal(store_number(&store, -1,
+                                  "SELECT count(*) FROM inventory WHERE node = 'n1' AND since = 5"
+                                  " AND until = ? AND value IN ('6.10', '64') AND previous IS NULL",
+                                  NUMBER(INT64_MAX)),
+                     2);
+    store_close(&store);
+}
+
+/* Adds a step that runs for an hour to the query, and records its end. */
 static void run_step(struct job_query *query, struct step step, const char *name, const char *nodes,
                      const char *failure)
 {

@@ -58,8 +58,7 @@ static void add_hints(const struct step_reports *reports, const struct inventory
                       struct findings *out)
 {
     CLEANUP(inventory_survey_free)
-    struct inventory_survey failed = {*choice},
-                            succeeded = {*choice};
+    struct inventory_survey failed = {*choice}, succeeded = {*choice};
     const struct step *step = &reports->at[0].step;
     const char *name = job_name_of(reports);
     int64_t ended = step_reports_ended(reports);
@@ -91,8 +90,8 @@ void job_inventory_hints(const struct job_query *query, struct findings *out)
         }
         if (out->count > first)
             finding_advise(&out->at[out->count - 1],
-                           "This need not be the cause. To find out, run the job on nodes that are "
-                           "alike: rollcall inventory lists them.");
+                           "This need not be the cause. To try other nodes, see which have what: "
+                           "rollcall inventory");
         return;
     }
 }
