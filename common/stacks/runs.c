@@ -1,6 +1,8 @@
 /* Groups stacks by the launcher that started their ranks, on a node and then on the hub. */
 #include "stacks/runs.h"
 
+#include "proto/stacks_helper.h"
+
 #define MAX_RUNS 64
 
 struct node_ranks {
@@ -9,7 +11,7 @@ struct node_ranks {
 };
 
 struct run {
-    json_object *first; /* the first item that named it */
+    const char *key, *launcher, *program; /* from the first item that named a program */
     struct stack_tree tree, outline;
     struct names steps;
     struct {
@@ -35,17 +37,20 @@ static void runs_free(struct runs *runs)
     }
 }
 
-static struct run *find_run(struct runs *runs, json_object *item)
+static struct run *find_run(struct runs *runs, const char *key, const char *launcher,
+                            const char *program)
 {
-    const char *key = json_text(item, "run");
     struct run *run = runs->at;
-    while (run < runs->at + runs->count && !text_equal(json_text(run->first, "run"), key))
+    while (run < runs->at + runs->count && !text_equal(run->key, key))
         run++;
     if (!key || run == runs->at + MAX_RUNS)
         return NULL;
     runs->count += run == runs->at + runs->count;
-    if (!text_or(json_text(run->first, "program"), NULL))
-        run->first = item;
+    run->key = key;
+    if (!text_or(run->program, NULL)) {
+        run->launcher = launcher;
+        run->program = program;
+    }
     run->tree.room = run->outline.room = runs->room;
     run->outline.without_lines = true;
     return run;
@@ -67,8 +72,7 @@ static int compare_names(const void *a, const void *b)
 static const char *launcher_of(const struct run *run)
 {
     static const char *const launchers[] = {"mpirun", "srun", "torchrun", "spawn", "a script"};
-    int known =
-        text_choose(text_or(json_text(run->first, "launcher"), ""), launchers, COUNT(launchers));
+    int known = text_choose(text_or(run->launcher, ""), launchers, COUNT(launchers));
     return launchers[known < 0 ? 0 : known];
 }
 
@@ -78,7 +82,7 @@ static json_object *describe(struct run *run, json_object *list)
     json_object *item = json_append_object(list);
     stack_tree_settle(&run->tree);
     auto_free char *ranks = ranges_text(&run->tree.root.ranks);
-    text_set(program, text_or(json_text(run->first, "program"), ""));
+    text_set(program, text_or(run->program, ""));
     array_sort(&run->steps, compare_names);
     json_set_text(item, "launcher", launcher_of(run));
     json_set_names(item, "steps", &run->steps);
@@ -93,32 +97,39 @@ static json_object *describe(struct run *run, json_object *list)
 void stack_runs_from_lines(const char *lines, json_object *answer)
 {
     CLEANUP(runs_free) struct runs runs = {.room = MAX_NODE_FRAMES};
-    auto_json json_object *ranks = json_object_new_array();
-    for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
-        auto_free char *text = xalloc(strndup(lines, (size_t)(end - lines)));
-        auto_json json_object *line = json_parse(text, strlen(text));
-        int64_t index = json_number(line, "index", -1), count = (int64_t)json_length(ranks);
-        if (index == count && count < MAX_STACK_RANKS)
-            json_append(ranks, json_object_get(line));
-        else if (index >= 0 && index < count)
-            json_set(json_object_array_get_idx(ranks, (size_t)index), "frames",
-                     json_object_get(json_list(line, "frames")));
+    struct stack_process line = {0};
+    struct {
+        struct stack_process *at;
+        size_t count;
+    } ranks = {0};
+    while (stack_process_next(&lines, &line)) {
+        if (line.index == (int64_t)ranks.count && ranks.count < MAX_STACK_RANKS) {
+            *array_push(&ranks) = line;
+            line = (struct stack_process){0};
+        } else if (line.index >= 0 && line.index < (int64_t)ranks.count) {
+            json_drop(&ranks.at[line.index].frames);
+            ranks.at[line.index].frames = json_object_get(line.frames);
+        }
     }
-    json_each (line, ranks) {
-        int64_t rank = json_number(line, "rank", -1);
-        struct run *run = rank >= 0 && rank <= UINT32_MAX ? find_run(&runs, line) : NULL;
+    array_each (rank, &ranks) {
+        struct run *run = rank->rank >= 0 && rank->rank <= UINT32_MAX
+                              ? find_run(&runs, rank->run, rank->launcher, rank->program)
+                              : NULL;
         if (!run)
             continue;
-        add_step(run, json_text(line, "step"));
-        stack_tree_add(&run->tree, json_list(line, "frames"), (uint32_t)rank);
+        add_step(run, rank->step);
+        stack_tree_add(&run->tree, rank->frames, (uint32_t)rank->rank);
         runs.room = run->tree.room;
     }
     json_object *list = json_set_list(answer, "runs");
     for (struct run *run = runs.at; run < runs.at + runs.count; run++) {
         char key[128];
-        text_set(key, json_text(run->first, "run"));
+        text_set(key, run->key);
         json_set_text(describe(run, list), "run", key);
     }
+    array_each (rank, &ranks)
+        codec_free(&stack_process_schema, rank);
+    free(ranks.at);
 }
 
 static void set_nodes(json_object *item, const struct run *run)
@@ -140,7 +151,8 @@ static void set_nodes(json_object *item, const struct run *run)
 
 static void add_node_run(struct runs *runs, const char *node, json_object *item)
 {
-    struct run *run = find_run(runs, item);
+    struct run *run = find_run(runs, json_text(item, "run"), json_text(item, "launcher"),
+                               json_text(item, "program"));
     json_object *steps = json_list(item, "steps");
     if (!run)
         return;

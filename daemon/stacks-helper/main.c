@@ -1,15 +1,8 @@
-/* Reads {uid, full, steps: [{name, job, has_ranks, proxy, tasks, spawned}]}, where the last two are
- * lists of {pid, rank}.
+/* Reads a struct stack_request, and prints lines of struct stack_process.
  *
- * Prints a line of JSON for each rank, with what is known of it without reading any file, and then
- * a second with its stack. A file that hangs or crashes this program thus loses only the stacks
- * that were still to come. Both lines have {index, frames}; the first also has {run, launcher,
- * step, program, rank}.
- *
- * With "python": true it stops no process, and prints one line for each rank. That has the members
- * of struct stack_process in place of "frames". "threads": true adds the threads besides the main
- * one, and "children": true adds a line, with "parent", for each descendant of a rank. In place of
- * "steps", "processes": [{pid, rank}] names exactly the processes to read.
+ * Each rank gets a line with what is known of it without reading any file, and then a second with
+ * its stack. A file that hangs or crashes this program thus loses only the stacks that were still
+ * to come. In Python mode each process gets one line.
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -26,7 +19,7 @@
 
 struct target {
     int pid;
-    json_object *line;
+    struct stack_process line;
 };
 
 struct targets {
@@ -55,7 +48,7 @@ static void read_process_file(int pid, const char *name, struct buf *out)
 
 /* What one mpirun's ranks have in common on all its nodes. Open MPI spreads them over two steps.
  * Hydra has one step for itself, unless it stays on one node. */
-static char *name_run(json_object *step, const struct mpi_rank *rank)
+static char *name_run(const struct stack_step *step, const struct mpi_rank *rank)
 {
     auto_buf struct buf env = {0};
     if (rank->launcher == BY_OPEN_MPI)
@@ -63,56 +56,52 @@ static char *name_run(json_object *step, const struct mpi_rank *rank)
     struct message variables = {.fields = env.data, .length = env.length};
     const char *space = message_text(&variables, "PMIX_NAMESPACE");
     if (space)
-        return text_format("%lld %llx", (long long)json_number(step, "job", 0),
+        return text_format("%lld %llx", (long long)step->job,
                            (unsigned long long)text_hash(TEXT_HASH_START, space, strlen(space)));
-    return text_format("%s %d", json_text(step, "name"),
-                       json_flag(step, "proxy") ? 0 : rank->parent);
+    return text_format("%s %d", step->name, step->proxy ? 0 : rank->parent);
 }
 
-static void add_target(struct targets *targets, json_object *step, const char *run,
-                       const char *launcher, int64_t pid, int64_t rank)
+static void add_target(struct targets *targets, const char *step, const char *run,
+                       const char *launcher, int pid, int64_t rank)
 {
     if (targets->count >= MAX_STACK_RANKS) {
         fprintf(stderr, "only the first %d ranks were read\n", MAX_STACK_RANKS);
         return;
     }
-    struct target *target = array_push(targets);
-    *target = (struct target){(int)pid, json_object_new_object()};
-    json_set_text(target->line, "run", run);
-    json_set_text(target->line, "launcher", launcher);
-    json_set_text(target->line, "step", json_text(step, "name"));
-    json_set_number(target->line, "rank", rank);
+    *array_push(targets) = (struct target){pid,
+                                           {.run = text_copy(run),
+                                            .launcher = text_copy(launcher),
+                                            .step = text_copy(step),
+                                            .rank = rank}};
 }
 
 /* Spawn's processes are numbered by their order, so the daemon's numbers survive an exit. */
-static int64_t number_of(json_object *step, const struct framework_rank *rank)
+static int64_t number_of(const struct stack_step *step, const struct framework_rank *rank)
 {
-    json_object *spawned = json_list(step, "spawned");
-    json_each (known, spawned)
-        if (json_number(known, "pid", -1) == rank->pid)
-            return json_number(known, "rank", 0);
+    array_each (known, &step->spawned)
+        if (known->pid == rank->pid)
+            return known->rank;
     return rank->env.rank;
 }
 
 /* Returns whether the step has any. */
 static bool add_framework_targets(struct targets *targets, const struct process_tree *tree,
-                                  json_object *step)
+                                  const struct stack_step *step)
 {
     static const char *const launchers[] = {[RANK_BY_VARIABLES] = "a script",
                                             [RANK_BY_TORCHRUN] = "torchrun",
                                             [RANK_BY_SPAWN] = "spawn"};
     auto_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    json_object *tasks = json_list(step, "tasks");
-    auto_free int *pids = xcalloc(json_length(tasks), sizeof *pids);
+    auto_free int *pids = xcalloc(step->tasks.count, sizeof *pids);
     struct framework_ranks found = {0};
     size_t count = 0;
-    json_each (task, tasks)
-        pids[count++] = (int)json_number(task, "pid", -1);
+    array_each (task, &step->tasks)
+        pids[count++] = task->pid;
     framework_ranks_find(proc, tree, pids, count, &found);
     array_each (rank, &found) {
-        auto_free char *run = text_format("%lld %s", (long long)json_number(step, "job", 0),
-                                          framework_rank_world(rank).text);
-        add_target(targets, step, run, launchers[rank->env.source], rank->pid,
+        auto_free char *run =
+            text_format("%lld %s", (long long)step->job, framework_rank_world(rank).text);
+        add_target(targets, step->name, run, launchers[rank->env.source], rank->pid,
                    number_of(step, rank));
     }
     free(found.at);
@@ -120,30 +109,30 @@ static bool add_framework_targets(struct targets *targets, const struct process_
 }
 
 static void add_step_targets(struct targets *targets, const struct process_tree *tree,
-                             json_object *step)
+                             const struct stack_step *step)
 {
     struct mpi_ranks started = {0};
-    json_object *tasks = json_list(step, "tasks");
-    json_each (task, tasks)
-        process_tree_find_ranks(tree, (int)json_number(task, "pid", -1), &started);
+    array_each (task, &step->tasks)
+        process_tree_find_ranks(tree, task->pid, &started);
     array_each (rank, &started) {
         auto_free char *run = name_run(step, rank);
-        add_target(targets, step, run, "mpirun", rank->pid, rank->rank);
+        add_target(targets, step->name, run, "mpirun", rank->pid, rank->rank);
     }
-    if (!started.count && !add_framework_targets(targets, tree, step) &&
-        json_flag(step, "has_ranks") && !json_flag(step, "proxy"))
-        json_each (task, tasks)
-            add_target(targets, step, json_text(step, "name"), "srun", json_number(task, "pid", -1),
-                       json_number(task, "rank", 0));
+    if (!started.count && !add_framework_targets(targets, tree, step) && step->has_ranks &&
+        !step->proxy)
+        array_each (task, &step->tasks)
+            add_target(targets, step->name, step->name, "srun", task->pid, task->rank);
     free(started.at);
 }
 
-static void print_line(json_object *line, size_t index)
+/* Frees the line. */
+static void print_line(struct stack_process *line, size_t index)
 {
-    json_set_number(line, "index", (int64_t)index);
-    puts(json_write(line));
+    line->index = (int64_t)index;
+    auto_free char *text = codec_print(&stack_process_schema, line);
+    puts(text);
     fflush(stdout);
-    json_object_put(line);
+    codec_free(&stack_process_schema, line);
 }
 
 static struct snapshot *capture_targets(const struct targets *targets,
@@ -161,7 +150,7 @@ static struct snapshot *capture_targets(const struct targets *targets,
     for (size_t i = 0; i < targets->count; i++) {
         char program[sizeof snapshots->program * 4];
         text_set(program, snapshots[i].program);
-        json_set_text(targets->at[i].line, "program", program);
+        text_replace(&targets->at[i].line.program, program);
     }
     return snapshots;
 }
@@ -184,31 +173,31 @@ static void print_stacks(const struct targets *targets, const struct snapshot *s
 {
     bool is_user = become_user(snapshots, targets->count, uid);
     for (size_t i = 0; i < targets->count; i++) {
-        json_object *line = targets->at[i].line;
-        stack_rows_add_note(json_set_list(line, "frames"),
-                            text_or(snapshots[i].note, "(not read in time)"));
+        struct stack_process *line = &targets->at[i].line;
+        line->frames = xalloc(json_object_new_array());
+        stack_rows_add_note(line->frames, text_or(snapshots[i].note, "(not read in time)"));
         print_line(line, i);
     }
     for (size_t i = 0; is_user && i < targets->count; i++) {
         if (!has_stack(&snapshots[i]))
             continue;
-        json_object *line = json_object_new_object();
-        stack_rows_add(&snapshots[i], full, json_set_list(line, "frames"));
-        print_line(line, i);
+        struct stack_process line = {.rank = -1, .frames = xalloc(json_object_new_array())};
+        stack_rows_add(&snapshots[i], full, line.frames);
+        print_line(&line, i);
     }
 }
 
 /* Appends the descendants of a rank's process, each with a copy of the rank's line. */
 static void add_children(struct targets *children, const struct process_tree *tree, int pid,
-                         json_object *line)
+                         const struct stack_process *line)
 {
     struct process_tree below = {0};
     process_tree_descend(tree, pid, MAX_RANK_CHILDREN, &below);
     for (size_t i = 1; i < below.count && children->count < MAX_STACK_RANKS; i++) {
         struct target *child = array_push(children);
         child->pid = below.at[i].pid;
-        json_object_deep_copy(line, &child->line, NULL);
-        json_set_number(child->line, "parent", below.at[i].parent);
+        codec_copy(&stack_process_schema, &child->line, line);
+        child->line.parent = below.at[i].parent;
     }
     free(below.at);
 }
@@ -219,19 +208,16 @@ static void print_python(const struct targets *ranks, const struct snapshot *sna
 {
     struct targets children = {0};
     for (size_t i = 0; tree && i < ranks->count; i++)
-        add_children(&children, tree, snapshots[i].pid, ranks->at[i].line);
+        add_children(&children, tree, snapshots[i].pid, &ranks->at[i].line);
     const struct snapshot *below =
         children.count ? capture_targets(&children, NULL, options) : NULL;
     if (!become_user(snapshots, ranks->count, options->uid))
         become_user(below, children.count, options->uid);
     for (size_t i = 0; i < ranks->count + children.count; i++) {
         bool is_rank = i < ranks->count;
-        json_object *line = is_rank ? ranks->at[i].line : children.at[i - ranks->count].line;
-        struct stack_process process = {0};
-        codec_decode(&stack_process_schema, &process, line, NULL);
-        python_describe(is_rank ? &snapshots[i] : &below[i - ranks->count], &process);
-        codec_encode_into(&stack_process_schema, &process, line);
-        codec_free(&stack_process_schema, &process);
+        struct stack_process *line =
+            is_rank ? &ranks->at[i].line : &children.at[i - ranks->count].line;
+        python_describe(is_rank ? &snapshots[i] : &below[i - ranks->count], line);
         print_line(line, i);
     }
     free(children.at);
@@ -242,6 +228,7 @@ int main(void)
     auto_buf struct buf input = {0};
     struct process_tree tree = {0};
     struct targets targets = {0};
+    CLEANUP(stack_request_free) struct stack_request request = {0};
     alloc_set_handler(out_of_memory);
     clearenv(); /* without DEBUGINFOD_URLS, libdw asks no server */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -250,31 +237,27 @@ int main(void)
     fd_write_all(score, "1000", 4);
     close_pointer(&score);
     fd_read_all(STDIN_FILENO, MAX_LOCAL_MESSAGE_BYTES, clock_steady() + SECOND, &input);
-    json_object *request = json_parse(buf_text(&input), input.length);
-    json_object *steps = json_list(request, "steps");
-    int64_t uid = json_number(request, "uid", -1);
-    if (uid < 0 || uid >= UINT32_MAX) {
+    codec_parse(&stack_request_schema, &request, &input, NULL);
+    if (request.uid < 0 || request.uid >= UINT32_MAX) {
         fputs("rollcalld runs this program; use rollcall stacks\n", stderr);
         return 2;
     }
-    if (steps || json_flag(request, "children"))
+    if (request.steps.count || request.children)
         process_tree_read(&tree);
-    json_object *processes = json_list(request, "processes");
-    json_each (process, processes)
-        add_target(&targets, NULL, NULL, NULL, json_number(process, "pid", -1),
-                   json_number(process, "rank", 0));
-    json_each (step, steps)
+    array_each (process, &request.processes)
+        add_target(&targets, NULL, NULL, NULL, process->pid, process->rank);
+    array_each (step, &request.steps)
         add_step_targets(&targets, &tree, step);
     if (!targets.count)
         return 0;
 
-    struct capture_options options = {.uid = (uid_t)uid,
-                                      .python_only = json_flag(request, "python"),
-                                      .all_threads = json_flag(request, "threads")};
-    struct snapshot *snapshots = capture_targets(&targets, steps ? &tree : NULL, &options);
+    struct capture_options options = {
+        .uid = (uid_t)request.uid, .python_only = request.python, .all_threads = request.threads};
+    struct snapshot *snapshots =
+        capture_targets(&targets, request.steps.count ? &tree : NULL, &options);
     if (options.python_only)
-        print_python(&targets, snapshots, json_flag(request, "children") ? &tree : NULL, &options);
+        print_python(&targets, snapshots, request.children ? &tree : NULL, &options);
     else
-        print_stacks(&targets, snapshots, options.uid, json_flag(request, "full"));
+        print_stacks(&targets, snapshots, options.uid, request.full);
     return 0;
 }

@@ -10,13 +10,14 @@ static void describe_thread(const struct python_stacks *stacks, const struct pyt
     for (size_t i = thread->first; i < thread->first + thread->count; i++) {
         const struct python_frame *frame = &stacks->frames[i];
         *array_push(&out->frames) =
-            (struct stack_frame){xstrdup(frame->file), xstrdup(frame->function), frame->line};
+            (struct stack_frame){xstrdup(frame->file), xstrdup(frame->function), (int)frame->line};
     }
 }
 
 void python_describe(const struct snapshot *snapshot, struct stack_process *line)
 {
     const struct python_stacks *stacks = &snapshot->python;
+    line->has_threads = true;
     line->pid = snapshot->pid;
     if (*snapshot->note || !snapshot->python_done)
         line->note = xstrdup(text_or(snapshot->note, "(not read in time)"));

@@ -75,7 +75,7 @@ void python_find_images(int process, const char *maps, struct python_process *py
 void python_capture(struct python_process *python, int memory,
                     const struct capture_options *options, struct snapshot *snapshot);
 
-/* Sets a line's `pid`, `note`, `python` and `threads`. */
+/* Sets the members that a line has in Python mode. */
 void python_describe(const struct snapshot *snapshot, struct stack_process *line);
 
 /* A program or a library, shared by all the ranks that map it. */

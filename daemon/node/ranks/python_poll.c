@@ -156,7 +156,7 @@ static void report_waits(struct job *job)
 
 static void take_process(struct job *job, const struct stack_process *read)
 {
-    struct process *process = read->python ? find_process(job, read->rank) : NULL;
+    struct process *process = read->python ? find_process(job, (int)read->rank) : NULL;
     if (process && !read->parent && read->pid == process->pid)
         process->stack = python_place_read(read, &process->seen);
     else if (process && read->parent && process->stack)
@@ -196,24 +196,20 @@ static void on_frames(void *context, const struct work_done *done)
 
 static void start_helper(struct job *job)
 {
-    auto_json json_object *input = json_object_new_object();
-    json_object *list = json_set_list(input, "processes");
+    CLEANUP(stack_request_free)
+    struct stack_request request = {.uid = job->uid, .python = true, .threads = true};
     job->children = false;
     array_each (process, &job->processes) {
-        json_object *item = process->wanted || job->asked ? json_append_object(list) : NULL;
-        json_set_number(item, "pid", process->pid);
-        json_set_number(item, "rank", process->rank_pid);
+        if (process->wanted || job->asked)
+            *array_push(&request.processes) = (struct stack_task){process->pid, process->rank_pid};
         job->children |= process->progress.seen.place == PYTHON_LOADER &&
                          (job->asked || process->progress.seen.motion != PYTHON_MOVES);
         process->wanted = false;
     }
-    json_set_number(input, "uid", job->uid);
-    json_set_flag(input, "python", true);
-    json_set_flag(input, "threads", true);
-    json_set_flag(input, "children", job->children);
+    request.children = job->children;
     job->due = 0;
     job->passes++;
-    job->helper = stacks_runner_start(input, on_frames, job);
+    job->helper = stacks_runner_start(&request, on_frames, job);
     state.helper_count++;
 }
 

@@ -167,16 +167,13 @@ static bool is_under_way(const struct live_step *step)
 
 static void start_look(struct live_step *step)
 {
-    auto_json json_object *input = json_object_new_object();
-    json_object *processes = json_set_list(input, "processes");
-    json_set_number(input, "uid", step->report.step.uid);
-    json_set_flag(input, "python", true);
-    json_set_flag(input, "children", true);
+    CLEANUP(stack_request_free)
+    struct stack_request request = {.uid = step->report.step.uid, .python = true, .children = true};
     array_each (task, &step->report.tasks)
         if (!task->ended && task->pid > 0)
-            json_set_number(json_append_object(processes), "pid", task->pid);
+            array_push(&request.processes)->pid = (int)task->pid;
     watch.step = step;
-    watch.worker = stacks_runner_start(input, on_frames, NULL);
+    watch.worker = stacks_runner_start(&request, on_frames, NULL);
 }
 
 static void look_at_due_steps(void)

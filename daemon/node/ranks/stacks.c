@@ -56,42 +56,33 @@ static void on_read(void *context, const struct work_done *done)
     finish_command(STACKS_MIN_INTERVAL);
 }
 
-static void add_spawned(const struct live_step *step, json_object *list)
+static void add_step(const struct live_step *live, struct stack_request *request)
 {
-    ranks_each (rank) {
-        if (rank->step != step || !rank->framework || rank->env.source != RANK_BY_SPAWN)
-            continue;
-        json_object *entry = json_append_object(list);
-        json_set_number(entry, "pid", rank->pid);
-        json_set_number(entry, "rank", rank->number);
-    }
+    const struct step *step = &live->report.step;
+    struct stack_step *added = array_push(&request->steps);
+    *added = (struct stack_step){.name = xstrdup(step_name(step).text),
+                                 .job = step_job(step),
+                                 .has_ranks = step_has_ranks(step),
+                                 .proxy = live->report.proxy};
+    request->uid = step->uid;
+    array_each (task, &live->report.tasks)
+        if (!task->ended && task->pid > 0)
+            *array_push(&added->tasks) = (struct stack_task){(int)task->pid, task->rank};
+    ranks_each (rank)
+        if (rank->step == live && rank->framework && rank->env.source == RANK_BY_SPAWN)
+            *array_push(&added->spawned) = (struct stack_task){rank->pid, rank->number};
 }
 
-/* The helper's input, or NULL if none of the steps runs here. It has only one user's steps. */
-static json_object *helper_input(const struct node_command *command)
+/* The helper's input: those of the steps that run here, and only one user's. */
+static struct stack_request request_for(const struct node_command *command)
 {
-    auto_json json_object *input = json_object_new_object();
-    json_object *steps = json_set_list(input, "steps");
-    json_set_flag(input, "full", command->type == COMMAND_FULL_STACKS);
+    struct stack_request request = {.uid = -1, .full = command->type == COMMAND_FULL_STACKS};
     array_each (name, &command->steps) {
         const struct live_step *live = steps_find(name);
-        const struct step *step = live ? &live->report.step : NULL;
-        if (!step || json_number(input, "uid", step->uid) != step->uid)
-            continue;
-        json_object *item = json_append_object(steps), *tasks = json_set_list(item, "tasks");
-        json_set_number(input, "uid", step->uid);
-        json_set_text(item, "name", step_name(step).text);
-        json_set_number(item, "job", step_job(step));
-        json_set_flag(item, "has_ranks", step_has_ranks(step));
-        json_set_flag(item, "proxy", live->report.proxy);
-        array_each (task, &live->report.tasks) {
-            json_object *entry = task->ended || task->pid <= 0 ? NULL : json_append_object(tasks);
-            json_set_number(entry, "pid", task->pid);
-            json_set_number(entry, "rank", task->rank);
-        }
-        add_spawned(live, json_set_list(item, "spawned"));
+        if (live && (!request.steps.count || live->report.step.uid == request.uid))
+            add_step(live, &request);
     }
-    return json_length(steps) ? json_object_get(input) : NULL;
+    return request;
 }
 
 static void start_next(void)
@@ -99,29 +90,29 @@ static void start_next(void)
     if (!stacks.queue.count || stacks.worker)
         return;
     const struct node_command *command = &stacks.queue.at->command;
-    auto_json json_object *input = helper_input(command);
+    CLEANUP(stack_request_free) struct stack_request request = request_for(command);
     bool late = clock_steady() - stacks.queue.at->arrived > STACKS_WAIT - SECOND;
-    if (input && !late) {
+    if (request.steps.count && !late) {
         python_poll_note_tracing(command);
-        stacks.worker = stacks_runner_start(input, on_read, NULL);
+        stacks.worker = stacks_runner_start(&request, on_read, NULL);
     } else {
-        refuse(command, input ? "it is busy with other stacks" : NULL);
+        refuse(command, request.steps.count ? "it is busy with other stacks" : NULL);
         finish_command(0);
     }
 }
 
 void stacks_handle_command(const struct node_command *command)
 {
-    auto_json json_object *input = helper_input(command);
-    int64_t uid = json_number(input, "uid", -1), queued = 0;
+    CLEANUP(stack_request_free) struct stack_request request = request_for(command);
+    int64_t queued = 0;
     array_each (other, &stacks.queue)
-        queued += other->uid == uid;
-    if (!input || queued >= MAX_QUEUED_PER_USER) {
-        refuse(command, input ? "stacks are asked for too often" : NULL);
+        queued += other->uid == request.uid;
+    if (!request.steps.count || queued >= MAX_QUEUED_PER_USER) {
+        refuse(command, request.steps.count ? "stacks are asked for too often" : NULL);
         return;
     }
     struct queued *added = array_push(&stacks.queue);
-    *added = (struct queued){.uid = uid, .arrived = clock_steady()};
+    *added = (struct queued){.uid = request.uid, .arrived = clock_steady()};
     codec_copy(&node_command_schema, &added->command, command);
     if (!stacks.worker && !evtimer_pending(stacks.timer, NULL))
         timer_set(stacks.timer, 0);

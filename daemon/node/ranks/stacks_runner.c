@@ -15,8 +15,10 @@ void stacks_runner_close(void)
     text_replace(&path, NULL);
 }
 
-struct worker *stacks_runner_start(json_object *request, work_callback *callback, void *context)
+struct worker *stacks_runner_start(const struct stack_request *request, work_callback *callback,
+                                   void *context)
 {
-    return worker_run(node_service(), (char *[]){path, NULL}, json_write(request), STACKS_DEADLINE,
-                      callback, context);
+    auto_free char *input = codec_print(&stack_request_schema, request);
+    return worker_run(node_service(), (char *[]){path, NULL}, input, STACKS_DEADLINE, callback,
+                      context);
 }

@@ -10,5 +10,6 @@ void stacks_runner_open(void);
 /* Frees its path. */
 void stacks_runner_close(void);
 
-/* Starts it, as worker_run does. daemon/stacks-helper/main.c describes the request. */
-struct worker *stacks_runner_start(json_object *request, work_callback *callback, void *context);
+/* Starts it, as worker_run does. Read its output with stack_process_next. */
+struct worker *stacks_runner_start(const struct stack_request *request, work_callback *callback,
+                                   void *context);
