@@ -390,7 +390,7 @@ components:
         properties:
           id: {type: integer}
           time: {$ref: "#/components/schemas/Time"}
-          verb: {type: string, enum: [drain, relabel, return, resume, reboot, power-up, give-up, hunt, mute, unmute, taken-over, adopt, restore, outage, recovery]}
+          verb: {type: string, enum: [drain, relabel, return, resume, reboot, power-up, give-up, requeue, hunt, mute, unmute, taken-over, adopt, restore, outage, recovery]}
           nodes: {$ref: "#/components/schemas/Hostlist"}
           code: {type: string, nullable: true}
           reason: {type: string, nullable: true}

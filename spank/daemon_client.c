@@ -31,6 +31,7 @@ static struct {
     pthread_mutex_t lock;
     struct buf journal;
     bool any_failed, tasks_over, closed, launch_suspect;
+    bool script_failed, held, requeued;
     int failed_status;
     pid_t first_task;
     struct buf checked_again; /* not changed once any_failed is set */
@@ -138,6 +139,23 @@ static void release_first_task(bool may_run)
     send(client.first, may_run ? "y" : "n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+static void publish_requeue(void)
+{
+    const struct names *shown = &client.output.shown;
+    pthread_mutex_lock(&client.lock);
+    client.held = client.output.held;
+    client.requeued = names_has(shown, REQUEUE_BEGUN_ID) && !names_has(shown, REQUEUE_DECLINED_ID);
+    pthread_mutex_unlock(&client.lock);
+}
+
+static bool read_flag(const bool *flag)
+{
+    pthread_mutex_lock(&client.lock);
+    bool value = *flag;
+    pthread_mutex_unlock(&client.lock);
+    return value;
+}
+
 static void *run(void *unused)
 {
     (void)unused;
@@ -146,6 +164,7 @@ static void *run(void *unused)
         bool any_failed = client.any_failed, tasks_over = client.tasks_over, closed = client.closed;
         int status = client.failed_status;
         client.output.first_task = client.first_task;
+        client.output.script_failed = client.script_failed;
         pthread_mutex_unlock(&client.lock);
 
         /* The daemon checks the peer's uid, and slurmstepd takes on the user's id now and then. */
@@ -162,6 +181,7 @@ static void *run(void *unused)
         if (tasks_over && client.output.poll_at)
             client.output.has_task_prolog |= slurm_may_have_task_prolog(client.slurm_conf);
         int64_t due = output_tick(&client.output, clock_steady(), tasks_over);
+        publish_requeue();
         bool unsent = send_journal();
         if (client.output.stderr_closed && !silent) {
             silent = true;
@@ -228,14 +248,16 @@ void daemon_client_task_started(const struct buf *fields, pid_t pid, bool last)
 
 bool daemon_client_launch_was_clean(void)
 {
-    pthread_mutex_lock(&client.lock);
-    bool clean = !client.launch_suspect;
-    pthread_mutex_unlock(&client.lock);
-    return clean;
+    return !read_flag(&client.launch_suspect);
+}
+
+bool daemon_client_is_requeued(void)
+{
+    return read_flag(&client.requeued);
 }
 
 void daemon_client_task_ended(const struct buf *fields, int status, const struct buf *checked_again,
-                              bool last)
+                              bool last, bool script_failed)
 {
     pthread_mutex_lock(&client.lock);
     message_write(&client.journal, MESSAGE_TASK_END, fields);
@@ -246,10 +268,12 @@ void daemon_client_task_ended(const struct buf *fields, int status, const struct
     }
     client.any_failed |= status != 0;
     client.tasks_over = last;
+    client.script_failed = script_failed;
     pthread_mutex_unlock(&client.lock);
     eventfd_write(client.wake, 1);
-    if (last)
-        fd_wait(client.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK);
+    if (last && fd_wait(client.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) < 0 &&
+        read_flag(&client.held))
+        fd_wait(client.done, POLLIN, clock_steady() + REQUEUE_HOLD);
 }
 
 void daemon_client_stop(const struct buf *fields)

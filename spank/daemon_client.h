@@ -19,9 +19,13 @@ void daemon_client_task_started(const struct buf *fields, pid_t pid, bool last);
 bool daemon_client_launch_was_clean(void);
 
 /* Sends MESSAGE_TASK_END. The job's standard error closes after the `last` task, so that call waits
- * for any answer that is due. It is the only wait of a step that is not strict. */
+ * for any answer that is due. It is the only wait of a step that is not strict. With
+ * `script_failed` it may also wait for the hub's decision on requeueing. */
 void daemon_client_task_ended(const struct buf *fields, int status, const struct buf *checked_again,
-                              bool last);
+                              bool last, bool script_failed);
+
+/* Whether the hub has begun to requeue the job, and has not taken that back. */
+bool daemon_client_is_requeued(void);
 
 /* Sends MESSAGE_STEP_CLOSE, and stops the thread. */
 void daemon_client_stop(const struct buf *fields);

@@ -5,7 +5,7 @@ needs = [slurm_headers, dependency('threads'), cc.find_library('dl', required: f
 shared_module('rollcall',
   'confinement.c', 'daemon_client.c', 'forward.c', 'launch_confirm.c', 'launch_timeout.c',
   'nested.c', 'options.c', 'plugin.c', 'plugin_file.c', 'preload.c', 'salloc.c', 'srun.c',
-  'stepd.c', 'task.c', 'user_output.c',
+  'stepd.c', 'task.c', 'failed_steps.c', 'kept_output.c', 'user_output.c',
   name_prefix: '', name_suffix: 'so.' + slurm_release,
   dependencies: [uses, needs],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

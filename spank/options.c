@@ -10,7 +10,7 @@ static const char *const switches[] = {"off", "on", "0", "1", "no", "yes", "fals
 
 static int on_option(int row, const char *argument, int remote);
 
-enum { OPTION_MODE, OPTION_REPORT, OPTION_HANG };
+enum { OPTION_MODE, OPTION_REPORT, OPTION_HANG, OPTION_REQUEUE };
 
 static struct option_row {
     struct spank_option spank;
@@ -49,6 +49,16 @@ static struct option_row {
      COUNT(hang_actions),
      HANG_REPORT,
      -1},
+    {{"rollcall-requeue", "on|off",
+      "Run a batch job again, elsewhere, if a node's fault makes it crash or hang. Also "
+      "$ROLLCALL_REQUEUE.",
+      2, OPTION_REQUEUE, on_option},
+     "ROLLCALL_REQUEUE",
+     "SLURM_ROLLCALL_REQUEUE",
+     switches,
+     COUNT(switches),
+     -1, /* the site decides */
+     -1},
 };
 
 static void print_invalid(const char *dashes, const char *name, const struct option_row *row,
@@ -63,8 +73,8 @@ static void print_invalid(const char *dashes, const char *name, const struct opt
 static int on_option(int row, const char *argument, int remote)
 {
     /* An optional argument that was left out arrives in any of three forms. */
-    bool bare =
-        row == OPTION_REPORT && (!text_or(argument, NULL) || text_equal(argument, "(null)"));
+    bool bare = rows[row].spank.has_arg == 2 &&
+                (!text_or(argument, NULL) || text_equal(argument, "(null)"));
     rows[row].given = text_choose(bare ? "on" : argument, rows[row].words, rows[row].word_count);
     if (rows[row].given >= 0 || remote)
         return 0;
@@ -112,6 +122,8 @@ struct options options_in_force(char *const *env)
 {
     struct options options = {choice(&rows[OPTION_MODE], env), choice(&rows[OPTION_HANG], env),
                               choice(&rows[OPTION_REPORT], env) % 2};
+    int requeue = choice(&rows[OPTION_REQUEUE], env);
+    options.requeue = requeue < 0 ? REQUEUE_UNSET : requeue % 2 ? REQUEUE_ON : REQUEUE_OFF;
     if (text_parse_duration(text_or(env_get(env, "SLURM_ROLLCALL_CHECK_IN"), ""),
                             &options.check_in) < 0)
         options.check_in = CHECK_IN;

@@ -72,7 +72,7 @@ int slurm_spank_task_exit(spank_t spank, int argc, char *argv[])
 
 int slurm_spank_exit(spank_t spank, int argc, char *argv[])
 {
-    (void)spank, (void)argc, (void)argv;
-    stepd_step_closes();
+    (void)argc, (void)argv;
+    stepd_step_closes(spank);
     return 0;
 }

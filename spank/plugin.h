@@ -1,7 +1,8 @@
 /* rollcall.so, the SPANK plugin.
  *
  * A hook that fails in slurmstepd can drain the node, and then the next node, so no hook here can
- * fail: they all return void. No hook waits for the daemon past DAEMON_DEADLINE, and none runs
+ * fail: they all return void. No hook waits for the daemon past DAEMON_DEADLINE, except as
+ * ipc/requeue.h says for a failed script, and none runs
  * anything of the user's as root. There is no job prolog or epilog hook, since merely exporting
  * one costs another slurmstepd on each node for each job.
  */
@@ -13,7 +14,7 @@
 
 #include <slurm/spank.h>
 
-#include "ipc/step.h"
+#include "ipc/requeue.h"
 #include "launch/launch.h"
 #include "launch/submit_options.h"
 
@@ -27,6 +28,7 @@ struct options {
     enum on_hang hang;
     bool report;
     int64_t check_in;
+    enum requeue_choice requeue;
 };
 
 /* options.c: registers the options with Slurm. */
@@ -103,7 +105,7 @@ void stepd_task_forked(spank_t spank);
 void stepd_task_ended(spank_t spank);
 
 /* Reports the step's end, and stops the daemon client. */
-void stepd_step_closes(void);
+void stepd_step_closes(spank_t spank);
 
 /* NULL if Rollcall leaves this step alone. */
 const struct step *stepd_step(void);

@@ -11,6 +11,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "failed_steps.h"
 #include "launch/forwarded.h"
 #include "plugin.h"
 
@@ -18,6 +19,7 @@
 
 static struct {
     pid_t srun;
+    int64_t job; /* the one that has the batch script */
     char step[32];
     int64_t report_from; /* a step that ends after this has a report, on the steady clock */
 } launched;
@@ -57,6 +59,8 @@ static void explain(int status, void *unused)
 {
     (void)unused;
     bool report = clock_steady() >= launched.report_from;
+    if (getpid() == launched.srun && status)
+        failed_steps_signal(launched.job);
     if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) &&
         !launch_timeout_finish(status != 0) && (status || report))
         show_pending_messages((const char *[]){launched.step, report ? "--report" : NULL, NULL},
@@ -93,6 +97,7 @@ void srun_step_starts(spank_t spank, const char *socket_path)
         spank_get_item(spank, S_JOB_STEPID, &step) != ESPANK_SUCCESS || step >= STEP_INTERACTIVE)
         return;
     launched.srun = getpid();
+    launched.job = env_number(environ, "SLURM_JOB_ID_HET_GROUP_0", job);
     launched.report_from = options.report ? clock_steady() + MIN_USAGE_TIME : INT64_MAX;
     snprintf(launched.step, sizeof launched.step, "%u.%u", job, step);
     report_own_node(spank, job, step, socket_path);

@@ -13,6 +13,8 @@
 #include "base/io.h"
 #include "confinement.h"
 #include "daemon_client.h"
+#include "failed_steps.h"
+#include "kept_output.h"
 #include "launch/container.h"
 #include "launch/forwarded.h"
 #include "launch/gpu_request.h"
@@ -209,6 +211,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     step.hang_off = options.hang == HANG_OFF;
     step.strict = options.mode == MODE_STRICT;
     step.report = options.report;
+    step.requeue = options.requeue;
     if (has_pyxis_option) { /* for a submit host without this plugin */
         spank_setenv(spank, FORWARDED_PYXIS, "1", 1);
         spank_get_item(spank, S_JOB_ENV, &env);
@@ -217,6 +220,10 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     step.check_in = step_has_ranks(&step) && launch_uses_pyxis(env) ? 0 : options.check_in;
     confinement_open();
     describe(spank, env);
+    if (step.id == STEP_BATCH && step.requeue != REQUEUE_OFF) {
+        failed_steps_listen(step.job);
+        kept_output_open(step.job);
+    }
 
     auto_buf struct buf fields = {0};
     step_write(&step, &fields);
@@ -262,6 +269,14 @@ static void check_again(spank_t spank, int exit_code, struct buf *fields)
         confirm_recheck(&recheck, fields);
 }
 
+/* Slurm ends a job with these signals, on a cancel, a time limit or a requeue. */
+static bool has_script_failed(int status)
+{
+    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGKILL))
+        return false;
+    return step.id == STEP_BATCH && (status || failed_steps_any());
+}
+
 void stepd_task_ended(spank_t spank)
 {
     int status;
@@ -277,7 +292,11 @@ void stepd_task_ended(spank_t spank)
                               clock_wall() - step.started) &&
         daemon_client_launch_was_clean())
         check_again(spank, WEXITSTATUS(status), &again);
-    daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks);
+    daemon_client_task_ended(&fields, status, &again, ++tasks_ended == step.local_tasks,
+                             has_script_failed(status));
+    /* Also here, since a step with an unkillable process never closes. */
+    if (daemon_client_is_requeued())
+        kept_output_save(spank);
 }
 
 static int64_t milliseconds(struct timeval time)
@@ -295,7 +314,7 @@ static void describe_usage(struct buf *fields)
     fields_put_number(fields, "largest_process", usage.ru_maxrss * KB);
 }
 
-void stepd_step_closes(void)
+void stepd_step_closes(spank_t spank)
 {
     confinement_close();
     if (!watched)
@@ -303,6 +322,8 @@ void stepd_step_closes(void)
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "time", clock_wall());
     describe_usage(&fields);
+    if (daemon_client_is_requeued())
+        kept_output_save(spank);
     daemon_client_stop(&fields);
     watched = false;
 }

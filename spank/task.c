@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "confinement.h"
 #include "daemon_client.h"
+#include "kept_output.h"
 #include "launch/launch.h"
 #include "plugin.h"
 
@@ -60,6 +61,8 @@ void task_starts(spank_t spank)
     fields_put_number(&fields, "node_index", env_number(env, "SLURM_NODEID", step->node_index));
     /* In a container's user namespace the job's owner may appear as root. */
     bool as_owner = (getuid() == step->uid && geteuid() == step->uid) || changed.user_namespace;
+    if (as_owner)
+        kept_output_task_starts(env_number(env, "SLURM_RESTART_COUNT", 0) > 0);
     if (as_owner && argc > 0) {
         struct launch_request request = {.argv = argv,
                                          .env = env,

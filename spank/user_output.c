@@ -189,6 +189,8 @@ void output_task_failed(struct user_output *output, int status, const struct mes
 
 void output_receive(struct user_output *output, const struct message *message, int64_t now)
 {
+    if (message->type == MESSAGE_REQUEUE)
+        output->may_hold = message_number(message, "hold", 0);
     if (message->type != MESSAGE_VERDICT && message->type != MESSAGE_SAY)
         return;
     /* A restarted daemon answers the old questions again, and another node may have shown those. */
@@ -213,12 +215,24 @@ void output_receive(struct user_output *output, const struct message *message, i
 void output_set_connected(struct user_output *output, bool connected)
 {
     output->connected = connected;
+    output->may_hold &= connected;
     output->answered = 0;
 }
 
 static int64_t or_never(int64_t time)
 {
     return time ? time : NEVER;
+}
+
+static void update_hold(struct user_output *output, int64_t now)
+{
+    bool wanted = output->script_failed && output->may_hold && !output->stderr_closed &&
+                  !requeue_is_settled(&output->shown);
+    if (wanted && !output->held_until) {
+        output->held_until = now + REQUEUE_HOLD;
+        output->send(MESSAGE_SCRIPT_HELD, &(struct buf){0});
+    }
+    output->held = wanted && now < output->held_until;
 }
 
 int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
@@ -242,7 +256,8 @@ int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
         output->end_at = 0;
         end_step(output, now);
     }
-    output->stderr_closed |= tasks_over && !output->deadline;
+    update_hold(output, now);
+    output->stderr_closed |= tasks_over && !output->deadline && !output->held;
     return min64(min64(or_never(output->deadline), or_never(output->end_at)),
-                 or_never(output->poll_at));
+                 min64(or_never(output->poll_at), output->held ? output->held_until : NEVER));
 }

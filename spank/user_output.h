@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/hostlist.h"
-#include "ipc/step.h"
+#include "ipc/requeue.h"
 
 /* A time that never comes. */
 #define NEVER INT64_MAX
@@ -33,6 +33,10 @@ struct user_output {
     int settled;  /* by any daemon, or by the deadline */
     int64_t deadline, end_at;
     int64_t poll_at, poll_interval, paths; /* while mpirun's agent is polled */
+    bool may_hold;                         /* the daemon says that the job can be requeued */
+    bool script_failed;                    /* by itself, or one of its sruns has */
+    bool held;          /* the script's end waits for the hub; see ipc/requeue.h */
+    int64_t held_until; /* 0 until that wait begins */
     struct findings unconfirmed, unanswered;
     struct names shown; /* message ids */
 };

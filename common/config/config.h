@@ -41,6 +41,7 @@ struct config {
     int64_t messages, tracker, clean_up;
     char *message_partitions, *message_users, *tracker_partitions, *tracker_users, *tracker_nccl;
     int64_t stall_after, cancel_hung;
+    char *requeue_partitions;
 
     int64_t check_interval, bigphys_need, shm_full, unkillable_after, stray_after;
     struct amount memory_min;

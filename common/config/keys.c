@@ -92,6 +92,7 @@ const struct config_key config_keys[] = {
     {KEY(tracker_nccl, KEY_TEXT), "calls", .read = read_nccl_mode},
     {KEY(stall_after, KEY_DURATION), "2m", 3 * SECOND, DAY},
     {KEY(cancel_hung, KEY_SWITCH), "off"},
+    {KEY(requeue_partitions, KEY_TEXT)},
 
     {KEY(check_interval, KEY_DURATION), "4s", 200, HOUR},
     {KEY(memory_min, KEY_AMOUNT), "10%"},

@@ -17,14 +17,15 @@
 /* The numbers are part of the format. */
 enum message_type {
     /* From slurmstepd. All are sent again, in order, to a daemon that has restarted. */
-    MESSAGE_STEP_OPEN = 1,  /* see step_write; the binding asked for; acknowledges */
-    MESSAGE_TASK_START = 2, /* rank, pid, cpus */
-    MESSAGE_LAUNCH = 3,     /* see launch_check; its `fail` findings are unconfirmed */
-    MESSAGE_FAILED = 4,     /* a task has failed, or will; findings: those that this confirms */
-    MESSAGE_TASK_END = 5,   /* rank, status, time */
-    MESSAGE_DISPLAYED = 6,  /* code...: the ids of the messages that the user has been shown */
-    MESSAGE_STEP_CLOSE = 7, /* time; of its reaped processes: cpu, largest_process */
-    MESSAGE_SCRIPT_END = 8, /* a batch script with --rollcall-report has exited */
+    MESSAGE_STEP_OPEN = 1,   /* see step_write; the binding asked for; acknowledges */
+    MESSAGE_TASK_START = 2,  /* rank, pid, cpus */
+    MESSAGE_LAUNCH = 3,      /* see launch_check; its `fail` findings are unconfirmed */
+    MESSAGE_FAILED = 4,      /* a task has failed, or will; findings: those that this confirms */
+    MESSAGE_TASK_END = 5,    /* rank, status, time */
+    MESSAGE_DISPLAYED = 6,   /* code...: the ids of the messages that the user has been shown */
+    MESSAGE_STEP_CLOSE = 7,  /* time; of its reaped processes: cpu, largest_process */
+    MESSAGE_SCRIPT_END = 8,  /* a batch script with --rollcall-report has exited */
+    MESSAGE_SCRIPT_HELD = 9, /* the script's end waits for the hub; see requeue.h */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the user socket. */
@@ -38,6 +39,7 @@ enum message_type {
     /* From the daemon. `end` asks that a strict step be ended. */
     MESSAGE_VERDICT = 64, /* answers LAUNCH, FAILED, SCRIPT_END: findings, text, id, fail, end */
     MESSAGE_SAY = 65,     /* findings, text, the text's id, end */
+    MESSAGE_REQUEUE = 66, /* hold: whether the end of a failed script is to wait for the hub */
 };
 
 /* What precedes the fields, in host byte order. */

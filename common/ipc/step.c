@@ -13,7 +13,8 @@ const struct step_field step_fields[] = {
     {NUMBER(report)},     {NUMBER(leads)},       {TEXT(program)},      {TEXT(nodelist)},
     {TEXT(partition)},    {NUMBER(memory)},      {NUMBER(check_in)},   {NUMBER(het_job)},
     {NUMBER(unheard)},    {NUMBER(hang_cancel)}, {NUMBER(hang_off)},   {NUMBER(submitted)},
-    {TEXT(gpus)},         {NUMBER(het_step)},    {NUMBER(multi_prog)}, {TEXT(job_name)},
+    {TEXT(gpus)},         {NUMBER(het_step)},    {NUMBER(multi_prog)}, {NUMBER(requeue)},
+    {TEXT(job_name)},
 };
 
 const size_t step_field_count = COUNT(step_fields);

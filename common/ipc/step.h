@@ -27,6 +27,7 @@ struct step {
     int64_t memory; /* granted on this node; 0 if Slurm does not count memory */
     /* From the job's options and environment, so untrusted. */
     int64_t strict, report, hang_cancel, hang_off;
+    int64_t requeue;    /* an enum requeue_choice */
     int64_t check_in;   /* how long its tasks may take to start */
     int64_t unheard;    /* the mpirun that started it discards its output */
     int64_t het_job;    /* the first component's job, in a later component; otherwise 0 */

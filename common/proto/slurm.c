@@ -26,7 +26,12 @@ static const struct schema job_schema = SCHEMA(struct slurm_job_record,
     {FIELD("job", NUMBER, struct slurm_job_record, job), .required = true},
     {FIELD("uid", NUMBER, struct slurm_job_record, uid), .default_value = -1},
     {FIELD("submitted", NUMBER, struct slurm_job_record, submitted)},
-    {FIELD("never_ran", FLAG, struct slurm_job_record, never_ran)});
+    {FIELD("never_ran", FLAG, struct slurm_job_record, never_ran)},
+    {FIELD("started", NUMBER, struct slurm_job_record, started)},
+    {FIELD("restarts", NUMBER, struct slurm_job_record, restarts)},
+    {FIELD("running", FLAG, struct slurm_job_record, running)},
+    {FIELD("may_requeue", FLAG, struct slurm_job_record, may_requeue)},
+    {FIELD("required_nodes", TEXT, struct slurm_job_record, required_nodes), .omit_default = true});
 
 #define NODES(kind, member) FIELD(#member, kind, struct slurm_nodes, member)
 static const struct schema nodes_schema = SCHEMA(struct slurm_nodes,
@@ -71,6 +76,7 @@ const struct schema slurm_view_schema = SCHEMA(struct slurm_view,
 #define REQUEST(key, kind, member) FIELD(key, kind, struct slurm_request, member)
 const struct schema slurm_request_schema = SCHEMA(struct slurm_request,
     {REQUEST("jobs", LIST, jobs), .schema = &job_schema, .omit_default = true},
+    {REQUEST("requeue", LIST, requeue), .schema = &job_schema, .omit_default = true},
     {REQUEST("updates", LIST, updates), .schema = &update_schema},
     {REQUEST("updated", STRUCT, known), .schema = &versions_schema},
     {REQUEST("nodes_first", FLAG, nodes_first)});

@@ -26,6 +26,11 @@ struct slurm_versions {
 struct slurm_job_record {
     int64_t job, uid, submitted;
     bool never_ran;
+    /* Of the one record that has this id, in an array or a heterogeneous job. */
+    int64_t started, restarts;
+    bool running;     /* or suspended */
+    bool may_requeue; /* it is a batch job without --no-requeue */
+    char *required_nodes;
 };
 
 /* A list of jobs. */
@@ -82,9 +87,10 @@ struct slurm_view {
     } settings;
 };
 
-/* Either asks for `jobs`, or applies `updates` and then asks for the view. */
+/* Either asks for `jobs`, or requeues jobs, or applies `updates` and then asks for the view. */
 struct slurm_request {
     struct slurm_job_records jobs;
+    struct slurm_job_records requeue; /* as an earlier reply gave them; each gets a result */
     struct {
         struct slurm_update *at;
         size_t count;

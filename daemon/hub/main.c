@@ -14,6 +14,7 @@
 #include "hub/http/server.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
+#include "hub/jobs/requeuer.h"
 #include "hub/jobs/slow_monitor.h"
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
@@ -66,6 +67,7 @@ static void open_modules(void)
     step_cache_open();
     outcomes_open();
     user_messages_open();
+    requeuer_open();
     notifier_schedule();
     suspect_search_open(on_suspects_found);
     auto_hunt_schedule();
@@ -84,6 +86,7 @@ static void close_modules(void)
     notifier_close();
     hang_monitor_close();
     slow_monitor_close();
+    requeuer_close();
     user_messages_close();
     outcomes_close();
     step_cache_close();

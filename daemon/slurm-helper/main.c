@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "slurm-helper/query.h"
+#include "slurm-helper/requeue.h"
 #include "slurm-helper/update.h"
 
 static void on_out_of_memory(void)
@@ -33,7 +34,9 @@ int main(void)
     CLEANUP(slurm_reply_free) struct slurm_reply reply = {0};
     array_each (job, &request.jobs)
         query_job((uint32_t)job->job, &reply.jobs);
-    if (!request.jobs.count) {
+    array_each (job, &request.requeue)
+        requeue_job(job, array_push(&reply.results));
+    if (!request.jobs.count && !request.requeue.count) {
         update_nodes(&request, &reply);
         query_view(&request, &reply);
     }

@@ -148,6 +148,16 @@ void query_view(const struct slurm_request *request, struct slurm_reply *reply)
     query_settings(reply);
 }
 
+static void describe_run(const slurm_job_info_t *job, struct slurm_job_record *record)
+{
+    uint32_t state = job->job_state & JOB_STATE_BASE;
+    record->started = job->start_time * SECOND;
+    record->restarts = job->restart_cnt;
+    record->running = state == JOB_RUNNING || state == JOB_SUSPENDED;
+    record->may_requeue = job->batch_flag && job->requeue;
+    text_replace(&record->required_nodes, job->req_nodes);
+}
+
 /* The id of an array or a heterogeneous job gives several records. A requeue resets a record's
  * submit time, so requeued records do not count towards it. */
 void query_job(uint32_t id, struct slurm_job_records *jobs)
@@ -175,7 +185,11 @@ void query_job(uint32_t id, struct slurm_job_records *jobs)
         /* Slurm may have forgotten the tasks of an array that have run. */
         bool never_ran = (first->job_state & JOB_STATE_BASE) == JOB_PENDING &&
                          !first->restart_cnt && !first->array_job_id;
-        *array_push(jobs) = (struct slurm_job_record){id, first->user_id, submitted, never_ran};
+        struct slurm_job_record *record = array_push(jobs);
+        *record = (struct slurm_job_record){id, first->user_id, submitted, never_ran};
+        for (uint32_t i = 0; i < records->record_count; i++)
+            if (records->job_array[i].job_id == id)
+                describe_run(&records->job_array[i], record);
     }
     slurm_free_job_info_msg(records);
 }

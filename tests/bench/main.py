@@ -22,6 +22,7 @@ import launch_calls
 import nccl_hang
 import nccl_plugin
 import python_stacks
+import requeue
 import stacks
 import stragglers
 import suspects
@@ -47,6 +48,7 @@ BENCHMARKS = [
     Benchmark("hang-detection", hang_detection.measure, "random MPI programs, right and broken"),
     Benchmark("gloo-watch", gloo_watch.measure, "CPU to watch a healthy PyTorch training"),
     Benchmark("fault-to-drain", fault_to_drain.measure, "from a fault to Slurm's drain"),
+    Benchmark("requeue", requeue.measure, "from a job's crash by a node's fault to its new start"),
     Benchmark("gpu", gpu.measure, "CPU to watch 8 GPUs, and from their faults to a drain"),
     Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
     Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),

@@ -16,6 +16,7 @@ unit_extras = {
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
   'inventory': files('fake_hub.c'),
   'notifier': files('fake_hub.c'),
+  'requeue': files('../../spank/user_output.c') + launch_confirm,
   'retention': files('fake_hub.c'),
   'slow_monitor': files('fake_hub.c'),
   'straggler': files('../bench/slow_jobs.c'),
@@ -43,7 +44,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'fuzz', 'identity', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
+  'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,
     executable('test_' + subject, 'test_' + subject + '.c', unit_extras.get(subject, []),

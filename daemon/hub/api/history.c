@@ -23,7 +23,8 @@ struct listing {
 static bool add_action(const struct action_record *action, void *context)
 {
     const struct listing *listing = context;
-    if (listing->nodes && !node_table_names_any(action->nodes, listing->nodes))
+    if ((listing->nodes && !node_table_names_any(action->nodes, listing->nodes)) ||
+        !hit_action_is_visible(action, listing->reader))
         return true;
     json_object *item = json_append_object(listing->entries);
     json_set_number(item, "id", action->id);

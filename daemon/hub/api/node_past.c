@@ -25,6 +25,7 @@ static const struct wording {
     {"resume", "resumed", "resumed"},
     {"reboot", "reboot requested", "rebooted"},
     {"power-up", "powered up", "powered up"},
+    {"requeue", "left by a requeued job", "left by a requeued job"},
     {"taken-over", "drain taken over"},
     {"adopt", "found drained"},
     {"give-up", "given up"},
@@ -110,7 +111,7 @@ static bool add_action(const struct action_record *action, void *context)
     struct past *past = context;
     bool failed = text_equal(action->outcome, "failed");
     auto_buf struct buf text = {0};
-    if (left_alone(action, past->node->name))
+    if (left_alone(action, past->node->name) || !hit_action_is_visible(action, past->reader))
         return true;
     write_verb(action, failed, &text);
     write_reason(past, action, &text);

@@ -6,6 +6,7 @@
 #include "base/hostlist.h"
 #include "base/map.h"
 #include "base/user.h"
+#include "hub/db/requeues.h"
 #include "hub/slurm/view.h"
 #include "proto/job_name.h"
 
@@ -66,11 +67,42 @@ static int64_t faults_began(const struct action_record *action)
     return max64(oldest, cause - MINUTE);
 }
 
+static int64_t requeue_number(const struct action_record *action, const char *name)
+{
+    const struct evidence *item =
+        action->evidence->count ? finding_evidence(action->evidence->at, name) : NULL;
+    return item ? item->number : 0;
+}
+
+bool hit_action_is_visible(const struct action_record *action, uid_t reader)
+{
+    return !text_equal(action->verb, ACTION_REQUEUE) ||
+           hit_is_visible(requeue_number(action, "uid"), reader);
+}
+
+static void add_requeued_job(struct hit_list *list, const struct action_record *action)
+{
+    auto_names struct names nodes = {0};
+    hostlist_expand(&nodes, action->nodes);
+    array_each (name, &nodes)
+        hit_list_add(&(struct hit){.job = requeue_number(action, "job"),
+                                   .uid = requeue_number(action, "uid"),
+                                   .array_job = requeue_number(action, "array_job"),
+                                   .array_task = requeue_number(action, "array_task"),
+                                   .node = *name,
+                                   .code = text_or(action->code, ""),
+                                   .time = action->time,
+                                   .affected = true},
+                     list);
+}
+
 void hit_list_add_action(struct hit_list *list, const struct action_record *action,
                          const char *node)
 {
     auto_names struct names nodes = {0};
     int64_t since = text_in_list("drain,relabel", action->verb) ? faults_began(action) : 0;
+    if (text_equal(action->verb, ACTION_REQUEUE))
+        add_requeued_job(list, action);
     if (since)
         hostlist_expand(&nodes, node ? node : action->nodes);
     array_each (name, &nodes)

@@ -3,5 +3,5 @@ needs = [dependency('sqlite3', version: '>= 3.35')]
 sources = files(
   'actions.c', 'allocations.c', 'backup.c', 'db.c', 'hangs.c', 'hits.c',
   'identity.c', 'inventory.c', 'messages.c', 'nodes.c', 'outbox.c',
-  'outcomes.c', 'recent_jobs.c', 'retention.c', 'schema.c', 'steps.c', 'store.c', 'store_files.c',
+  'outcomes.c', 'recent_jobs.c', 'requeues.c', 'retention.c', 'schema.c', 'steps.c', 'store.c', 'store_files.c',
   'store_monitor.c', 'successes.c')

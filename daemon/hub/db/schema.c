@@ -135,7 +135,11 @@ const char *const migrations[] = {
     "  host TEXT NOT NULL, nodes TEXT NOT NULL);"
     /* For the actions on one node. */
     "CREATE INDEX action_by_nodes ON action (nodes);"
-    "CREATE INDEX action_of_several ON action (id, nodes) WHERE nodes GLOB '*[[,]*';",
+    "CREATE INDEX action_of_several ON action (id, nodes) WHERE nodes GLOB '*[[,]*';"
+    /* The runs that Rollcall has decided to requeue. `action` has the outcome. */
+    "CREATE TABLE requeue (job INTEGER NOT NULL, uid INTEGER NOT NULL,"
+    "  generation INTEGER NOT NULL, submitted INTEGER NOT NULL, action INTEGER NOT NULL,"
+    "  PRIMARY KEY (job, uid, generation)) WITHOUT ROWID;",
 };
 
 const size_t schema_version = COUNT(migrations);

@@ -15,6 +15,7 @@
 #include "hub/db/db.h"
 #include "hub/db/hangs.h"
 #include "hub/hang/node_blame.h"
+#include "hub/jobs/requeuer.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/jobs/worlds.h"
 #include "hub/slurm/commands.h"
@@ -210,6 +211,8 @@ static void judge_world(struct hang_monitor *monitor, const struct worlds *world
         db_hang_store(queried->key, state);
         db_commit();
     }
+    if (state->verdict.count && finding_is_fault(state->verdict.at))
+        requeuer_notice(step);
     if (state->message_id)
         user_messages_notice_hang(queried->key, &monitor->snapshot->silent);
     if (state->verdict.count && !findings_find(&state->verdict, CODE_HANG_RECOVERED))

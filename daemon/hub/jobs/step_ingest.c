@@ -9,6 +9,7 @@
 #include "hub/db/steps.h"
 #include "hub/jobs/hang_monitor.h"
 #include "hub/jobs/outcomes.h"
+#include "hub/jobs/requeuer.h"
 #include "hub/jobs/slow_monitor.h"
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
@@ -109,6 +110,8 @@ void step_ingest(const struct node *node, struct node_event *event)
             db_hit_add(&filed, node_failure_place(&report, finding), finding);
     user_messages_notice(key, has_problem || report.holding || report.peer_wait.overdue ||
                                   (report.step.report && report.placement));
+    if (has_problem || report.script_held || report.shown.count)
+        requeuer_notice(&report.step);
     slow_monitor_notice(filed.job, &report);
     if (report.ended) {
         hang_monitor_notice_end(filed.job);

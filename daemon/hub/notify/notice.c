@@ -16,6 +16,7 @@ static const struct wording {
     {"adopt", "Found a drain of its own on", "hold"},
     {"restore", "Recovered the database", "recover the database"},
     {"give-up", "Gave up on", "give up on"},
+    {"requeue", "Requeued a job from", "requeue a job from"},
     {OUTAGE_BEGAN, "Outage on", "report an outage on"},
     {OUTAGE_ENDED, "Recovered on", "report a recovery on"},
     {NOTICE_LIMIT, "Reached the limit, and cannot drain", "reach the limit, and not drain"},

@@ -140,6 +140,9 @@ void step_handle_message(struct live_step *step, const struct message *message)
         wait_sampler_summarize(step);
         usage_poll_report_script(step);
         break;
+    case MESSAGE_SCRIPT_HELD:
+        routing_script_held(step);
+        break;
     case MESSAGE_STEP_CLOSE:
         step->report.ended = message_number(message, "time", 1);
         usage_poll_end_step(step, message);

@@ -2,6 +2,7 @@
 #include "node/steps/message_routing.h"
 
 #include "base/clock.h"
+#include "ipc/requeue.h"
 #include "node/context/context.h"
 #include "node/hub_client/uplink.h"
 
@@ -53,6 +54,20 @@ void routing_close(void)
     text_replace(&routing.shape, NULL);
 }
 
+static void send_hold(struct live_step *step, bool hold)
+{
+    auto_buf struct buf fields = {0};
+    fields_put_number(&fields, "hold", hold);
+    connection_send(step->connection, MESSAGE_REQUEUE, &fields);
+}
+
+void routing_script_held(struct live_step *step)
+{
+    step->report.script_held = !uplink_status().down;
+    if (!step->report.script_held)
+        send_hold(step, false);
+}
+
 void routing_open_step(struct live_step *step, const struct message *open)
 {
     const struct step *own = &step->report.step;
@@ -66,6 +81,8 @@ void routing_open_step(struct live_step *step, const struct message *open)
         .send = send_to_stepd,
         .report_changed = on_report_changed,
         .context = step};
+    if (requeue_applies(own, node_config()->requeue_partitions))
+        send_hold(step, true);
 }
 
 void routing_launched(struct live_step *step, const struct findings *found, bool hold)

@@ -20,3 +20,7 @@ void routing_failed(struct live_step *step, const struct findings *found);
 
 /* Answers the steps whose timeout has passed, or all of them if the hub is down. */
 void routing_settle(void);
+
+/* Notes that a script's end waits for the hub's decision on requeueing, or ends the wait if the hub
+ * is away. */
+void routing_script_held(struct live_step *step);

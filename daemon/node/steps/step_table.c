@@ -95,7 +95,8 @@ bool step_is_urgent(const struct live_step *step)
     if (step->failure_sent && report->step.node_count >= LARGE_NODE_COUNT && !report->shown.count)
         return false;
     return findings_reach(&report->findings, SEVERITY_WARN) || report->shown.count ||
-           report->lost.count || report->holding || step_report_has_failed_task(report);
+           report->lost.count || report->holding || report->script_held ||
+           step_report_has_failed_task(report);
 }
 
 void step_changed(struct live_step *step)
