@@ -2,10 +2,11 @@
 #include "cli/commands/commands.h"
 
 static const struct command *const commands[] = {
-    &why_command,       &watch_command,  &stacks_command, &binding_command, &preflight_command,
-    &check_command,     &status_command, &node_command,   &history_command, &drain_command,
-    &resume_command,    &mute_command,   &hunt_command,   &sweep_command,   &suspects_command,
-    &inventory_command, &web_command,    &doctor_command, &gate_command,    &untold_command,
+    &why_command,      &watch_command,     &stacks_command, &binding_command, &preflight_command,
+    &check_command,    &status_command,    &node_command,   &history_command, &evidence_command,
+    &drain_command,    &resume_command,    &mute_command,   &hunt_command,    &sweep_command,
+    &suspects_command, &inventory_command, &web_command,    &doctor_command,  &gate_command,
+    &untold_command,
 };
 
 static const char statuses[] = "Exit status: 0 nothing fails, 1 something fails, 2 wrong call or "

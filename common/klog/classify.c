@@ -10,7 +10,6 @@
 #include "config/expected.h"
 #include "klog/rules.h"
 
-#define NAME_BYTES 15
 #define ESCAPED_BYTES 4 /* the kernel writes any odd byte as \xNN */
 #define HEAD_BYTES 200  /* no rule's head is longer; this bounds the cost of a match */
 
@@ -31,12 +30,16 @@ static const struct log_rule core_rules[] = {
 static const struct log_rule *const tables[] = {core_rules, log_platform_rules, log_storage_rules,
                                                 log_network_rules, log_gpu_rules};
 
+const char *log_next_byte(const char *at)
+{
+    return at + (text_after(at, "\\x") && at[2] && at[3] ? ESCAPED_BYTES : 1);
+}
+
 /* What follows a process's name, if the message may start with one. */
 static const char *after_name(const char *message)
 {
     size_t bytes = 0;
-    for (const char *at = message; *at && bytes++ <= NAME_BYTES;
-         at += text_after(at, "\\x") && at[2] && at[3] ? ESCAPED_BYTES : 1) {
+    for (const char *at = message; *at && bytes++ <= PROCESS_NAME_BYTES; at = log_next_byte(at)) {
         size_t digits = *at == '['             ? strspn(at + 1, "0123456789")
                         : text_after(at, " (") ? strspn(at + 2, "0123456789")
                                                : 0;
@@ -60,6 +63,18 @@ static const char *rule_match(const struct log_rule *rule, const char *message)
                    fnmatch(rule->tail, tail, FNM_EXTMATCH) == 0
                ? tail
                : NULL;
+}
+
+const struct log_rule *log_rule_find(const char *message)
+{
+    if (after_name(message))
+        return NULL;
+    for (size_t i = 0; i <= COUNT(tables); i++)
+        for (const struct log_rule *rule = i < COUNT(tables) ? tables[i] : log_context_rules;
+             rule->key; rule++)
+            if (rule_match(rule, message))
+                return rule;
+    return NULL;
 }
 
 struct log_class log_class_of(struct rule_class rule)

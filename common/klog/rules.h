@@ -51,6 +51,19 @@ extern const struct log_rule log_network_rules[];
 /* NVIDIA and AMD GPUs, and NVSwitch. */
 extern const struct log_rule log_gpu_rules[];
 
+/* Lines that make no finding, and are only kept beside one. */
+extern const struct log_rule log_context_rules[];
+
+/* The first built-in or context rule that a message matches. NULL if there is none, or if the
+ * message may start with a process's name. */
+const struct log_rule *log_rule_find(const char *message);
+
+/* The longest name of a process. */
+#define PROCESS_NAME_BYTES 15
+
+/* Steps over one byte of a message, which the kernel may have written as \xNN. */
+const char *log_next_byte(const char *at);
+
 #define NUMBER "+([0-9])"
 #define HEX "+([0-9a-fx])"
 #define WORD "+([A-Za-z0-9_.-])"

@@ -1,7 +1,8 @@
 /* The tables of reports, events and heartbeats. */
 #include "proto/report.h"
 
-static const char *const event_names[] = {"unknown", "health", "part", "stall"};
+static const char *const event_names[] = {"unknown", "health",   "part",
+                                          "stall",   "hardware", "capture"};
 
 /* clang-format off */
 static const struct schema reading_schema = SCHEMA(struct node_reading,
@@ -46,6 +47,8 @@ const struct schema node_event_schema = SCHEMA(struct node_event,
     {EVENT("uid", NUMBER, uid), ONLY(STEP_REPORT), .required = true, AT_LEAST(0)},
     {EVENT("world", TEXT, world), ONLY(STEP_REPORT), .required = true},
     {EVENT(NULL, STRUCT, step), ONLY(STEP_REPORT), .schema = &step_report_schema},
+    {EVENT(NULL, STRUCT, parts), ONLY(HARDWARE), .schema = &hardware_parts_schema},
+    {EVENT(NULL, STRUCT, capture), ONLY(CAPTURE), .schema = &fault_capture_schema},
     {EVENT(NULL, SOURCE, source)});
 
 const struct schema node_report_schema = SCHEMA(struct node_report,

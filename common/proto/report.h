@@ -1,6 +1,7 @@
 /* What a node sends to the hub unasked: reports of events, and heartbeats. */
 #pragma once
 
+#include "proto/hardware.h"
 #include "proto/step_report.h"
 
 #define MAX_STREAM_NAME 64
@@ -42,7 +43,14 @@ struct health_report {
 };
 
 /* The hub acknowledges and ignores an event of an unknown type. */
-enum node_event_type { EVENT_UNKNOWN, EVENT_HEALTH, EVENT_STEP_REPORT, EVENT_STALL };
+enum node_event_type {
+    EVENT_UNKNOWN,
+    EVENT_HEALTH,
+    EVENT_STEP_REPORT,
+    EVENT_STALL,
+    EVENT_HARDWARE,
+    EVENT_CAPTURE
+};
 
 /* One item of a node's spool. */
 struct node_event {
@@ -51,11 +59,13 @@ struct node_event {
     int64_t number; /* counts from 1 in its stream; set by the spool */
     int64_t time;   /* on the node's wall clock; 0 if unknown */
 
-    struct health_report health; /* EVENT_HEALTH */
-    struct step_report step;     /* EVENT_STEP_REPORT */
-    int64_t job;                 /* EVENT_STALL and EVENT_STEP_REPORT */
-    int64_t uid;                 /* EVENT_STEP_REPORT */
-    char *world;                 /* EVENT_STEP_REPORT */
+    struct health_report health;  /* EVENT_HEALTH */
+    struct step_report step;      /* EVENT_STEP_REPORT */
+    int64_t job;                  /* EVENT_STALL and EVENT_STEP_REPORT */
+    int64_t uid;                  /* EVENT_STEP_REPORT */
+    char *world;                  /* EVENT_STEP_REPORT */
+    struct hardware_parts parts;  /* EVENT_HARDWARE */
+    struct fault_capture capture; /* EVENT_CAPTURE */
 
     json_object *source; /* as received, with what a later release has added: the hub stores it */
 };

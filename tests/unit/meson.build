@@ -44,6 +44,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
+  'scrub', 'parts',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,

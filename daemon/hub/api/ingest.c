@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "health/truncate.h"
 #include "hub/api/routes.h"
+#include "hub/cluster/incident_log.h"
 #include "hub/cluster/inventory.h"
 #include "hub/cluster/liveness.h"
 #include "hub/cluster/node_query.h"
@@ -77,6 +78,7 @@ static void take_health(struct node *node, struct node_event *event)
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
     health_truncate(&health->findings);
+    incident_log_take_health(node, event, time);
     node_set_findings(node, &health->findings, now);
     node_session_read_health(node, health);
     inventory_record(node->name, &(struct inventory_reading){health->traits, time, rebooted});
@@ -106,6 +108,10 @@ static void take_event(struct node *node, struct node_event *event)
         step_ingest(node, event);
     else if (event->type == EVENT_STALL)
         hang_monitor_begin(event->job);
+    else if (event->type == EVENT_HARDWARE)
+        incident_log_take_hardware(node, event);
+    else if (event->type == EVENT_CAPTURE)
+        incident_log_take_capture(node, event);
     else
         log_debug("%s sent an event of an unknown type, which is ignored", node->name);
 }

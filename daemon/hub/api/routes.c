@@ -26,6 +26,7 @@ const struct route routes[] = {
     {"GET", "/v1/stacks", FOR_USERS, serve_stacks, .reads_store = true},
     {"POST", "/v1/untold", FOR_USERS, serve_pending_messages, .reads_store = true},
     {"POST", "/v1/hunt", FOR_USERS, serve_hunt},
+    {"GET", "/v1/evidence", FOR_ADMINS, serve_evidence, .reads_store = true},
     {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
     {"POST", "/v1/resume", FOR_ADMINS, serve_resume},
     {"POST", "/v1/mute", FOR_ADMINS, serve_mute},

@@ -32,6 +32,7 @@ void serve_watch(struct request *request);            /* GET /v1/watch */
 void serve_stacks(struct request *request);           /* GET /v1/stacks */
 void serve_pending_messages(struct request *request); /* POST /v1/untold */
 void serve_hunt(struct request *request);             /* POST /v1/hunt */
+void serve_evidence(struct request *request);         /* GET /v1/evidence */
 void serve_drain(struct request *request);            /* POST /v1/drain */
 void serve_resume(struct request *request);           /* POST /v1/resume */
 void serve_mute(struct request *request);             /* POST /v1/mute */

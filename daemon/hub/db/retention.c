@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "hub/core/service.h"
 #include "hub/db/hits.h"
+#include "hub/db/incidents.h"
 #include "hub/db/inventory.h"
 #include "hub/db/store.h"
 #include "hub/db/successes.h"
@@ -38,6 +39,9 @@ static bool prune_old(struct store *store, int64_t before)
         return true;
     store_run(store, "DELETE FROM past WHERE id IN (SELECT id FROM past WHERE time < ? LIMIT ?)",
               NUMBER(before), NUMBER(ROWS_PER_DELETE));
+    if (deleted_some(store))
+        return true;
+    db_incidents_prune(before, ROWS_PER_DELETE);
     if (deleted_some(store))
         return true;
     db_slow_jobs_prune(before, ROWS_PER_DELETE);

@@ -139,7 +139,14 @@ const char *const migrations[] = {
     /* The runs that Rollcall has decided to requeue. `action` has the outcome. */
     "CREATE TABLE requeue (job INTEGER NOT NULL, uid INTEGER NOT NULL,"
     "  generation INTEGER NOT NULL, submitted INTEGER NOT NULL, action INTEGER NOT NULL,"
-    "  PRIMARY KEY (job, uid, generation)) WITHOUT ROWID;",
+    "  PRIMARY KEY (job, uid, generation)) WITHOUT ROWID;"
+    /* Each node's parts, and the starts of its latest faults: see incidents.h. */
+    "CREATE TABLE hardware (node TEXT PRIMARY KEY, parts TEXT NOT NULL);"
+    "CREATE TABLE incident (id INTEGER PRIMARY KEY, node TEXT NOT NULL, time INTEGER NOT NULL,"
+    "  stream TEXT NOT NULL, number INTEGER NOT NULL, fails INTEGER NOT NULL, body TEXT NOT NULL,"
+    "  capture TEXT);"
+    "CREATE INDEX incident_by_node ON incident (node, fails);"
+    "CREATE INDEX incident_by_time ON incident (time);",
 };
 
 const size_t schema_version = COUNT(migrations);

@@ -17,6 +17,7 @@
 #include "job/cpu.h"
 #include "job/gpu_fault.h"
 #include "node/context/context.h"
+#include "node/health/capture.h"
 #include "node/health/cleanup.h"
 #include "node/health/compaction.h"
 #include "node/health/gpu_poll.h"
@@ -105,6 +106,7 @@ void monitor_report(void)
     gpu_readings_pack(&event.health.readings);
     gpu_faults_set_index(&event.health.findings, monitor_gpus());
     int64_t number = uplink_queue(&event);
+    capture_notice_health(&event.health.findings, number);
     health_report_free(&event.health);
     snprintf(monitor.event_id, sizeof monitor.event_id, "%s-%lld", uplink_status().stream,
              (long long)number);
@@ -266,6 +268,8 @@ static void run_due_checks(void)
 
     if (changed || new_inventory || !*monitor.event_id)
         monitor_report();
+    else
+        capture_notice_gpus();
     if (changed)
         monitor.callbacks.on_changed();
     if (changed || monitor.state.gauges.unsaved)
@@ -337,6 +341,7 @@ void monitor_open(const struct monitor_callbacks *callbacks)
                    sizeof monitor.boot_id);
     monitor.state.klog = kernel_log_summary();
     monitor.state.gpus = gpu_poll_open(on_gpus_changed);
+    capture_open(monitor_gpus());
     restore();
     monitor_refresh_cpu();
     timer_set(monitor.timer, 0);
@@ -346,6 +351,7 @@ void monitor_close(void)
 {
     for (size_t row = 0; row < check_count; row++)
         check_result_free(&monitor.results[row].result);
+    capture_close();
     compaction_close();
     gpu_poll_close();
     json_drop(&monitor.inventory);

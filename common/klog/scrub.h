@@ -1,0 +1,8 @@
+/* Makes kernel log lines fit to leave the site: no user's name, uid, path or command. */
+#pragma once
+
+#include "base/base.h"
+
+/* A printable copy of the message without its process, which the caller frees. NULL unless it is a
+ * known message of the hardware, a driver or a filesystem. */
+char *log_scrub(const char *message);
