@@ -82,6 +82,7 @@ folders = [
   'daemon/hub/jobs',
   'daemon/hub/notify',
   'daemon/hub/suspects',
+  'daemon/hub/report',
   'daemon/hub/api',
   'daemon/hub',
   'daemon/node/context',

@@ -2,11 +2,11 @@
 #include "cli/commands/commands.h"
 
 static const struct command *const commands[] = {
-    &why_command,      &watch_command,     &stacks_command, &binding_command, &preflight_command,
-    &check_command,    &status_command,    &node_command,   &history_command, &evidence_command,
-    &drain_command,    &resume_command,    &mute_command,   &hunt_command,    &sweep_command,
-    &suspects_command, &inventory_command, &web_command,    &doctor_command,  &gate_command,
-    &untold_command,
+    &why_command,      &watch_command,    &stacks_command,    &binding_command, &preflight_command,
+    &check_command,    &status_command,   &node_command,      &history_command, &report_command,
+    &evidence_command, &drain_command,    &resume_command,    &mute_command,    &hunt_command,
+    &sweep_command,    &suspects_command, &inventory_command, &web_command,     &doctor_command,
+    &gate_command,     &untold_command,
 };
 
 static const char statuses[] = "Exit status: 0 nothing fails, 1 something fails, 2 wrong call or "
@@ -62,6 +62,7 @@ static enum status finish(struct invocation *call)
     if (!json_list(call->result, "findings"))
         json_set_list(call->result, "findings");
     json_findings(call->result, &findings);
+    bool fails = findings_reach(&findings, SEVERITY_FAIL);
     if (call->as_json) {
         puts(json_write(call->result));
     } else if (!error && call->command) {
@@ -77,7 +78,7 @@ static enum status finish(struct invocation *call)
         perror("rollcall: cannot write the answer");
         return STATUS_UNKNOWN;
     }
-    return findings_reach(&findings, SEVERITY_FAIL) ? STATUS_FAIL : call->status;
+    return fails ? STATUS_FAIL : call->status;
 }
 
 int main(int argc, char **argv)

@@ -158,6 +158,15 @@ paths:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/report:
+    get:
+      summary: What waits for a person, and what happened in a period
+      x-access: users
+      security: [munge: [], pass: []]
+      parameters:
+        - {name: since, in: query, description: "Milliseconds since 1970. By default, a day ago.", schema: {type: integer}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ClusterReport"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
     post:
       summary: A node's events. The reply acknowledges that they are stored.
       x-access: nodes
@@ -413,6 +422,63 @@ components:
       properties:
         jobs: {type: integer, description: "On record, in the whole cluster."}
         failed: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+    ReportRows:
+      type: array
+      maxItems: 1000
+      items:
+        type: object
+        required: [code, nodes, count]
+        properties:
+          code: {type: string, nullable: true, description: "Null in a mute of all findings."}
+          nodes: {type: string, nullable: true}
+          count: {type: integer, description: "Of nodes."}
+          times: {type: integer, description: "In returned."}
+          longest: {type: integer, description: "In returned: milliseconds."}
+          until: {type: integer, description: "In mutes."}
+          node_seconds: {type: integer, description: "In lost."}
+          dry_run: {type: boolean}
+    ClusterReport:
+      type: object
+      required: [since, until, drain, waiting, returned, returning, suspects, older_suspects, mutes, jobs,
+                 job_count, requeued_count, lost, node_seconds, dry_run, findings]
+      properties:
+        since: {type: integer}
+        until: {type: integer}
+        drain: {type: string}
+        waiting: {$ref: "#/components/schemas/Findings"}
+        returned: {$ref: "#/components/schemas/ReportRows"}
+        returning: {type: string, nullable: true}
+        suspects: {$ref: "#/components/schemas/Findings"}
+        older_suspects: {type: integer}
+        mutes: {$ref: "#/components/schemas/ReportRows"}
+        jobs:
+          type: array
+          maxItems: 10000
+          items:
+            type: object
+            required: [job, user, nodes, code, time, requeued]
+            properties:
+              job: {type: string}
+              user: {type: string}
+              nodes: {type: string}
+              code: {type: string}
+              time: {type: integer}
+              requeued: {type: boolean}
+        job_count: {type: integer}
+        requeued_count: {type: integer}
+        lost: {$ref: "#/components/schemas/ReportRows"}
+        node_seconds: {type: integer}
+        dry_run:
+          type: object
+          required: [nodes, count, node_seconds, jobs, failed_jobs, jobs_since]
+          properties:
+            nodes: {type: string, nullable: true}
+            count: {type: integer}
+            node_seconds: {type: integer}
+            jobs: {type: integer}
+            failed_jobs: {type: integer}
+            jobs_since: {type: integer}
         findings: {$ref: "#/components/schemas/Findings"}
     Inventory:
       type: object

@@ -36,7 +36,7 @@ struct config {
     char *reboot_for, *hunt_dir;
 
     int64_t metrics, notify_gather;
-    char *notify_webhook, *notify_command;
+    char *notify_webhook, *notify_command, *notify_report;
 
     int64_t messages, tracker, clean_up;
     char *message_partitions, *message_users, *tracker_partitions, *tracker_users, *tracker_nccl;

@@ -2,6 +2,7 @@
 #include <regex.h>
 
 #include "base/ranges.h"
+#include "base/slurm_time.h"
 #include "base/user.h"
 #include "config/blocks.h"
 #include "ipc/message.h"
@@ -29,6 +30,16 @@ static const char *read_webhook(const char *value, void *slot)
     return *value == '/' || config_is_url(value)
                ? NULL
                : "an http or https URL, or the absolute path of a file that holds one";
+}
+
+static const char *read_time_of_day(const char *value, void *slot)
+{
+    int64_t time_of_day;
+    bool off = text_choose(value, (const char *[]){"off"}, 1) == 0;
+    text_replace(slot, off ? NULL : value);
+    return off || slurm_time_parse_clock(value, &time_of_day) == 0
+               ? NULL
+               : "a time of day, such as 07:00, or off";
 }
 
 static const char *read_nccl_mode(const char *value, void *slot)
@@ -80,6 +91,7 @@ const struct config_key config_keys[] = {
     {KEY(metrics, KEY_SWITCH), "on"},
     {KEY(notify_webhook, KEY_LINE), .read = read_webhook},
     {KEY(notify_command, KEY_LINE)},
+    {KEY(notify_report, KEY_LINE), .read = read_time_of_day},
     {KEY(notify_gather, KEY_DURATION), "5s", 0, HOUR},
 
     {KEY(messages, KEY_SWITCH), "on"},

@@ -19,6 +19,7 @@
 #include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/notify/notifier.h"
+#include "hub/report/daily.h"
 #include "hub/slurm/job_lookup.h"
 #include "hub/slurm/view.h"
 #include "hub/suspects/auto_hunt.h"
@@ -71,6 +72,7 @@ static void open_modules(void)
     notifier_schedule();
     suspect_search_open(on_suspects_found);
     auto_hunt_schedule();
+    daily_report_open();
     ingest_open();
 }
 
@@ -81,6 +83,7 @@ static void close_modules(void)
     http_close();
     metrics_close();
     ingest_close();
+    daily_report_close();
     auto_hunt_close();
     suspect_search_close();
     notifier_close();

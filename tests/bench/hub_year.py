@@ -4,12 +4,13 @@ from typing import Iterator
 
 from figure import Figure
 from fleet import Fleet, query
-from harness import USER, Stage, wait_for
+from harness import USER, Cluster, Stage, wait_for
 from hub_load import time_command
 
 NODES = 10000
 STEPS_A_DAY = 10000
 ACTIONS = 20000
+DRY_RUN_DAYS = 30
 
 # Copies of the real step that went well. Half of the jobs have one node, a quarter two, and so on;
 # only the first part of each is stored.
@@ -28,12 +29,66 @@ INSERT INTO part SELECT job, 'step-0', 'f' || first, (SELECT body FROM part WHER
 INSERT INTO outcome (job, restart, uid, array_job, program, started, ending, nodes)
     SELECT job, 0, uid, 0, job % 601, time, 1 + (abs(random()) % 10 = 0),
     format('f[%d-%d]', first, first + size - 1) FROM made;
-INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence)
-    SELECT time, 'drain', 'f' || first, 'memory.low', 'rollcall: memory.low', 'rollcall', 0, 'done',
-    '{{}}' FROM made LIMIT {actions};
+-- Each drain hits four jobs and ends after five hours. The last month is a dry run.
+CREATE TEMP VIEW fault AS SELECT value, 'f' || (1 + value * 7919 % {nodes}) AS node,
+    1000 * unixepoch() - 18000000 - ({actions} / 2 - value) * 31536000000 / ({actions} / 2) AS time,
+    json_array('memory.low', 'gpu.lost', 'fabric.link', 'memory.ecc') ->> (value % 4) AS code,
+    value > {actions} / 2 * (365 - {dry_run_days}) / 365 AS dry_run
+    FROM generate_series(1, {actions} / 2);
+INSERT INTO action (time, verb, nodes, code, reason, actor, dry_run, outcome, evidence, announced)
+    SELECT time + 18000000 * later.value, iif(later.value, 'return', 'drain'), node, code,
+    'rollcall: ' || code, 'rollcall', dry_run, 'done', format('{{"findings": []%1000s}}', ''), 1
+    FROM fault, generate_series(0, 1) AS later ORDER BY 1;
+INSERT INTO hit (job, uid, generation, restart, array_job, array_task, node, code, summary, time,
+    affected) SELECT 4 * fault.value + job.value, 65534 - fault.value % 200, 0, 0, 0, 0, node, code,
+    code, time, 1 FROM fault, generate_series(0, 3) AS job;
+-- Each field has had several values, and a rollout takes a day.
+DELETE FROM inventory;
+WITH field (name, versions) AS (VALUES ('kernel', 12), ('gpu_driver', 6), ('microcode', 4),
+    ('firmware', 2), ('adapter_firmware', 2))
+INSERT INTO inventory (node, until, field, since, value, previous)
+    SELECT 'f' || node.value,
+    iif(age.value, 1000 * unixepoch() - age.value * 31536000000 / versions + node.value * 8640,
+        9223372036854775807),
+    name, 1000 * unixepoch() - (age.value + 1) * 31536000000 / versions + node.value * 8640,
+    versions - age.value, nullif(versions - age.value - 1, 0)
+    FROM generate_series(1, {nodes}) AS node, field, generate_series(0, 11) AS age
+    WHERE age.value < versions;
 COMMIT;
 SELECT page_count * page_size FROM pragma_page_count, pragma_page_size;
 """
+
+# Asks the hub for its key every 5 ms until its input ends, and prints the longest wait.
+PROBE = """
+import http.client, select, sys, time
+longest = 0
+while not select.select([sys.stdin], [], [], 0.005)[0]:
+    began = time.monotonic()
+    hub = http.client.HTTPConnection("head", 7411)
+    hub.request("GET", "/v1/key")
+    hub.getresponse().read()
+    hub.close()
+    longest = max(longest, time.monotonic() - began)
+print(1000 * longest)
+"""
+
+
+def time_with_stall(cluster: Cluster, seconds: float, *command: str) -> tuple[list[float], float]:
+    """The command's times, and the longest that the hub kept another request waiting meanwhile."""
+    probe = cluster.start("/usr/bin/python3", "-ISc", PROBE)
+    times = time_command(cluster, seconds, *command, user="root")
+    return times, float(probe.finish().ok().out)
+
+
+def time_overviews(cluster: Cluster, seconds: float) -> Iterator[Figure]:
+    _, idle = time_with_stall(cluster, seconds, "true")
+    for name, command in (("report", "report"), ("report-year", "report --since now-365days"),
+                          ("inventory", "inventory")):
+        times, stall = time_with_stall(cluster, seconds, "rollcall", *command.split())
+        yield Figure(f"hub-year-{name}", times[-1], 1000, "ms",
+                     f"the slowest of {len(times)}; median {statistics.median(times):.0f} ms")
+        yield Figure(f"hub-year-{name}-stall", stall, 250, "ms",
+                     f"the longest that another request waited; {idle:.0f} ms with no command")
 
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
@@ -41,9 +96,11 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     with Fleet(stage, NODES, quick=False, keep="400d") as fleet:
         cluster = fleet.cluster
         cluster.kill("hub")
-        size = query(cluster, FILL.format(steps=steps, nodes=NODES, actions=ACTIONS), within=900)
+        size = query(cluster, FILL.format(steps=steps, nodes=NODES, actions=ACTIONS,
+                                          dry_run_days=DRY_RUN_DAYS), within=900)
         cluster.restart("hub")
         wait_for(fleet.has_settled, within=180)
+        yield from time_overviews(cluster, 5 if quick else 10)
         # A user's `suspects` would be answered from the search before.
         for command, user, target in (("why", USER, 1000), ("history f7", USER, 1000),
                                       ("suspects", "root", 5000)):

@@ -15,6 +15,7 @@ unit_extras = {
   'confinement': launch_confirm,
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
   'inventory': files('fake_hub.c'),
+  'daily_report': files('fake_hub.c'),
   'notifier': files('fake_hub.c'),
   'requeue': files('../../spank/user_output.c') + launch_confirm,
   'retention': files('fake_hub.c'),
@@ -45,6 +46,7 @@ foreach subject : [
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'scrub', 'parts',
+  'report', 'slurm_time', 'daily_report',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,

@@ -8,6 +8,7 @@ const struct route routes[] = {
     {"GET", "/v1/status", FOR_USERS, serve_status},
     {"GET", "/v1/node", FOR_USERS, serve_node, .reads_store = true},
     {"GET", "/v1/history", FOR_USERS, serve_history, .reads_store = true},
+    {"GET", "/v1/report", FOR_USERS, serve_cluster_report, .reads_store = true},
     {"GET", "/v1/suspects", FOR_USERS, serve_suspects, .reads_store = true},
     {"GET", "/v1/inventory", FOR_USERS, serve_inventory, .reads_store = true},
     {"GET", "/v1/doctor", FOR_USERS, serve_doctor},

@@ -9,12 +9,13 @@ extern const struct route routes[];
 /* Makes a question about a job wait for reports that may be on their way. False once it has. */
 bool wait_for_job_reports(struct request *request);
 
-void serve_report(struct request *request);           /* POST /v1/report */
-void serve_heartbeat(struct request *request);        /* POST /v1/heartbeat */
-void serve_answer(struct request *request);           /* POST /v1/answer */
-void serve_status(struct request *request);           /* GET /v1/status */
-void serve_node(struct request *request);             /* GET /v1/node */
-void serve_history(struct request *request);          /* GET /v1/history */
+void serve_report(struct request *request);    /* POST /v1/report */
+void serve_heartbeat(struct request *request); /* POST /v1/heartbeat */
+void serve_answer(struct request *request);    /* POST /v1/answer */
+void serve_status(struct request *request);    /* GET /v1/status */
+void serve_node(struct request *request);      /* GET /v1/node */
+void serve_history(struct request *request);   /* GET /v1/history */
+void serve_cluster_report(struct request *request);
 void serve_suspects(struct request *request);         /* GET /v1/suspects */
 void serve_inventory(struct request *request);        /* GET /v1/inventory */
 void serve_doctor(struct request *request);           /* GET /v1/doctor */

@@ -56,17 +56,23 @@ bool db_ended_steps_any(void)
     return store_number(&database, 0, "SELECT 1 FROM unjudged", {0});
 }
 
-void db_outcomes_each(void (*visit)(const struct outcome_record *outcome, void *context),
+bool db_outcomes_read(struct row_cursor *cursor,
+                      void (*visit)(const struct outcome_record *outcome, void *context),
                       void *context)
 {
+    size_t count = 0;
     store_each (
         row, &database,
-        "SELECT job, uid, started, array_job, submitted, program, ending, nodes FROM outcome"
-        " ORDER BY started DESC LIMIT ?",
-        NUMBER(MAX_OUTCOMES))
+        "SELECT job, uid, started, array_job, submitted, program, ending, nodes, rowid FROM outcome"
+        " WHERE (started, rowid) < (?, ?) ORDER BY started DESC, rowid DESC LIMIT ?",
+        NUMBER(cursor->time), NUMBER(cursor->row), NUMBER(SLICE_ROWS)) {
+        count++;
+        *cursor = (struct row_cursor){row_number(row, 2), row_number(row, 8)};
         visit(&(struct outcome_record){row_number(row, 0), row_number(row, 1), row_number(row, 2),
                                        row_number(row, 3), row_number(row, 4),
                                        (uint64_t)row_number(row, 5), row_number(row, 6),
                                        text_or(row_text(row, 7), "")},
               context);
+    }
+    return count == SLICE_ROWS;
 }

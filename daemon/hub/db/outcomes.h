@@ -1,6 +1,7 @@
 /* How each run of a job ended, and the steps whose end is still to be judged. */
 #pragma once
 
+#include "hub/db/cursor.h"
 #include "proto/step_report.h"
 
 /* A step that has ended and is not in its job's outcome yet. */
@@ -33,6 +34,8 @@ bool db_ended_steps_any(void);
  * nodes, which may be appended to `nodes`. */
 void db_outcome_merge(int64_t job, const struct step *step, int64_t ending, struct names *nodes);
 
-/* Calls `visit` for the latest MAX_OUTCOMES outcomes, the latest first. */
-void db_outcomes_each(void (*visit)(const struct outcome_record *outcome, void *context),
+/* Calls `visit` for the next SLICE_ROWS outcomes, the latest first. Start `cursor` at the time
+ * INT64_MAX. False at the end. */
+bool db_outcomes_read(struct row_cursor *cursor,
+                      void (*visit)(const struct outcome_record *outcome, void *context),
                       void *context);

@@ -130,6 +130,11 @@ const char *const migrations[] = {
     "  time INTEGER NOT NULL, nodes TEXT, UNIQUE (job, uid, generation, restart));"
     "CREATE INDEX success_by_name ON success (uid, name, time) WHERE nodes IS NOT NULL;"
     "CREATE INDEX success_by_time ON success (time);"
+    /* The latest search's suspects, and when each was first named. */
+    "CREATE TABLE suspect (code TEXT, nodes TEXT, time INTEGER NOT NULL, finding TEXT,"
+    "  UNIQUE (code, nodes));"
+    /* One row: when the last daily report was made. */
+    "CREATE TABLE daily_report (time INTEGER NOT NULL);"
     /* See allocations.h. */
     "CREATE TABLE allocation (step INTEGER PRIMARY KEY REFERENCES step ON DELETE CASCADE,"
     "  host TEXT NOT NULL, nodes TEXT NOT NULL);"

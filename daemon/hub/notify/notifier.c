@@ -80,6 +80,13 @@ static bool add_action(const struct action_record *action, void *notice)
     return true;
 }
 
+void notifier_enqueue(json_object *message)
+{
+    for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++)
+        if (address_of(kind))
+            db_outbox_add(channel_names[kind], message);
+}
+
 static void enqueue_notice(const struct finding *limit)
 {
     struct notice notice = {0};
@@ -96,9 +103,8 @@ static void enqueue_notice(const struct finding *limit)
     }
     bool any = notice.count;
     auto_json json_object *message = notice_finish(&notice, node_table(), host);
-    for (enum channel_kind kind = 0; any && kind < CHANNEL_COUNT; kind++)
-        if (address_of(kind))
-            db_outbox_add(channel_names[kind], message);
+    if (any)
+        notifier_enqueue(message);
     db_commit();
 }
 

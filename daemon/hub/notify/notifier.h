@@ -1,7 +1,7 @@
 /* Notifies admins of drains, returns, outages and the drain limit. */
 #pragma once
 
-#include "finding/finding.h"
+#include "proto/json.h"
 
 enum channel_kind { CHANNEL_WEBHOOK, CHANNEL_COMMAND, CHANNEL_COUNT };
 
@@ -15,6 +15,9 @@ extern const char *const channel_names[CHANNEL_COUNT];
 
 /* Starts the notifier, or retries at once after a change of the config. */
 void notifier_schedule(void);
+
+/* Queues {hub, text, events} for each channel that is set. Call it inside a transaction. */
+void notifier_enqueue(json_object *message);
 
 /* Adds a finding for each channel that fails. */
 void notifier_findings(struct findings *out);

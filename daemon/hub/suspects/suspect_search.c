@@ -1,5 +1,5 @@
 /* The search for suspects can take seconds, so a child does it, and its answer is kept. The hub
- * reads the rows first: a SQLite connection must not cross a fork. */
+ * reads the rows first, in slices: a SQLite connection must not cross a fork. */
 #include "hub/suspects/suspect_search.h"
 
 #include <stdio.h>
@@ -7,8 +7,10 @@
 #include "base/clock.h"
 #include "hub/cluster/node_table.h"
 #include "hub/core/service.h"
+#include "hub/db/db.h"
 #include "hub/db/hits.h"
 #include "hub/db/outcomes.h"
+#include "hub/db/report_rows.h"
 #include "hub/jobs/ending.h"
 #include "hub/jobs/outcomes.h"
 #include "hub/suspects/slow_nodes.h"
@@ -25,6 +27,9 @@ struct search_input {
 };
 
 static struct {
+    struct event *timer; /* while it reads */
+    struct row_cursor cursor;
+    struct search_input input;
     struct worker *worker;
     int64_t began;
     struct suspect_result result;
@@ -85,6 +90,16 @@ static void search(void *context)
     fputs(json_write(answer), stdout);
 }
 
+/* The report shows the stored suspects, and so need not wait for a search. */
+static void store_suspects(json_object *answer)
+{
+    auto_findings struct findings suspects = {0};
+    json_findings(answer, &suspects);
+    db_begin(false);
+    db_suspects_store(&suspects, clock_wall());
+    db_commit();
+}
+
 static void on_searched(void *context, const struct work_done *done)
 {
     (void)context;
@@ -92,28 +107,57 @@ static void on_searched(void *context, const struct work_done *done)
     json_drop(&searcher.result.answer);
     searcher.result.answer = json_parse(buf_text(&done->output), done->output.length);
     searcher.result.as_of = searcher.began;
-    searcher.result.cached_until =
-        searcher.began + CACHE_FACTOR * (clock_steady() - searcher.began);
+    searcher.result.took = clock_steady() - searcher.began;
+    searcher.result.cached_until = searcher.began + CACHE_FACTOR * searcher.result.took;
+    if (searcher.result.answer)
+        store_suspects(searcher.result.answer);
     searcher.finished();
+}
+
+static void stop_reading(void)
+{
+    if (searcher.timer)
+        event_free(searcher.timer);
+    searcher.timer = NULL;
+    outcomes_free(&searcher.input.outcomes);
+    names_free(&searcher.input.hostlists);
+    free(searcher.input.slow_jobs.at);
+    searcher.input = (struct search_input){0};
+}
+
+static void read_slice(void)
+{
+    struct search_input *input = &searcher.input;
+    if (db_outcomes_read(&searcher.cursor, add_outcome, input) &&
+        input->outcomes.count < MAX_OUTCOMES) {
+        timer_set(searcher.timer, 0);
+        return;
+    }
+    input->cluster = node_table();
+    db_slow_jobs_each(clock_wall() - EVIDENCE_FRESH, add_slow_job, input);
+    searcher.worker = worker_call(&hub_service, search, SUSPECTS_DEADLINE, on_searched, input);
+    stop_reading();
+}
+
+bool suspect_search_is_running(void)
+{
+    return searcher.timer || searcher.worker;
 }
 
 void suspect_search_begin(void)
 {
-    struct search_input input = {.cluster = node_table()};
-    if (searcher.worker)
+    if (suspect_search_is_running())
         return;
     searcher.began = clock_steady();
+    searcher.cursor = (struct row_cursor){INT64_MAX, 0};
+    searcher.timer = hub_timer(read_slice);
     outcomes_catch_up();
-    db_outcomes_each(add_outcome, &input);
-    db_slow_jobs_each(clock_wall() - EVIDENCE_FRESH, add_slow_job, &input);
-    searcher.worker = worker_call(&hub_service, search, SUSPECTS_DEADLINE, on_searched, &input);
-    outcomes_free(&input.outcomes);
-    names_free(&input.hostlists);
-    free(input.slow_jobs.at);
+    read_slice();
 }
 
 void suspect_search_close(void)
 {
+    stop_reading();
     worker_cancel(searcher.worker);
     json_drop(&searcher.result.answer);
     memset(&searcher, 0, sizeof searcher);

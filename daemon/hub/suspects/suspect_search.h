@@ -7,6 +7,7 @@
 struct suspect_result {
     json_object *answer;  /* "jobs", "failed" and "findings"; NULL if the search failed */
     int64_t as_of;        /* when it began */
+    int64_t took;         /* how long it ran */
     int64_t cached_until; /* users' requests start no new search before this */
 };
 
@@ -15,6 +16,9 @@ void suspect_search_open(void (*finished)(void));
 
 /* Begins a search, unless one is running.  */
 void suspect_search_begin(void);
+
+/* Whether a search is running. */
+bool suspect_search_is_running(void);
 
 /* The latest result. */
 const struct suspect_result *suspect_search_result(void);
