@@ -45,6 +45,16 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/evidence:
+    get:
+      summary: What a vendor needs to know of up to 256 nodes, with no user's text
+      x-access: admins
+      security: [munge: []]
+      parameters:
+        - {name: of, in: query, required: true, schema: {type: string}, description: Nodes and modules.}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Evidence"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/suspects:
     get:
       summary: The nodes and modules where more jobs fail than chance allows
@@ -416,6 +426,102 @@ components:
       properties:
         actions: {$ref: "#/components/schemas/Actions"}
         findings: {$ref: "#/components/schemas/Findings"}
+    Evidence:
+      type: object
+      required: [time, nodes, findings]
+      properties:
+        time: {type: integer}
+        findings: {$ref: "#/components/schemas/Findings"}
+        nodes:
+          type: array
+          items:
+            type: object
+            required: [name, parts, episodes, incidents, history]
+            properties:
+              name: {type: string}
+              module: {type: string, nullable: true}
+              state: {type: string, nullable: true}
+              cpu: {type: string, nullable: true}
+              version: {type: string, nullable: true}
+              like: {type: string, nullable: true, description: An earlier node with the same codes; this one is shortened.}
+              heard: {type: integer}
+              versions: {type: object, additionalProperties: true}
+              parts: {$ref: "#/components/schemas/HardwareParts"}
+              readings: {$ref: "#/components/schemas/ComparedReadings"}
+              earlier_drains: {type: integer}
+              episodes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    code: {type: string}
+                    severity: {type: string}
+                    summary: {type: string}
+                    began: {type: integer}
+                    cleared: {type: integer}
+                    times: {type: integer}
+              history:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    time: {type: integer}
+                    verb: {type: string}
+                    code: {type: string}
+                    by: {type: string, enum: [rollcall, admin]}
+                    dry_run: {type: boolean}
+              incidents:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    time: {type: integer}
+                    codes: {type: array, items: {type: string}}
+                    versions: {type: object, additionalProperties: true}
+                    readings: {$ref: "#/components/schemas/ComparedReadings"}
+                    captured: {type: boolean}
+                    capture:
+                      type: object
+                      properties:
+                        health: {type: integer}
+                        log_readable: {type: boolean}
+                        withheld: {type: integer, description: Lines that may hold a user's text.}
+                        dropped: {type: integer, description: Lines left out for length.}
+                        memory_errors: {type: array, items: {type: string}}
+                        parts: {$ref: "#/components/schemas/HardwareParts"}
+                        lines:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              time: {type: integer}
+                              text: {type: string}
+                              fault: {type: boolean}
+                              repeats: {type: integer}
+    HardwareParts:
+      type: array
+      items:
+        type: object
+        properties:
+          kind: {type: string}
+          name: {type: string}
+          address: {type: string}
+          slot: {type: string}
+          model: {type: string}
+          serial: {type: string}
+          id: {type: string}
+          firmware: {type: string}
+          missing_since: {type: integer}
+    ComparedReadings:
+      type: array
+      items:
+        type: object
+        properties:
+          name: {type: string}
+          hour_before: {type: integer}
+          before: {type: integer}
+          after: {type: integer}
+          now: {type: integer}
     Suspects:
       type: object
       required: [jobs, failed, findings]

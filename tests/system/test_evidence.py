@@ -1,4 +1,4 @@
-"""`rollcall evidence` gives a vendor what it needs, after the node has died, and nothing of users."""
+"""`rollcall evidence` has what a vendor needs after the node has died, and nothing of users."""
 from harness import USER, wait_for
 
 KMSG = "/var/tmp/root/dev/kmsg"
@@ -29,13 +29,16 @@ def test_a_dead_nodes_ticket_has_the_part_and_the_lines_and_no_users_text(boot):
 
     for name in "n1", "n2":
         cluster.on(name, f"cat >/var/tmp/lines; cat /var/tmp/lines >>{KMSG}", stdin=LINES)
-    wait_for(cluster.drained, {"n1", "n2"})
-    wait_for(lambda: all(node["incidents"][-1]["capture"]["parts"] for node in nodes()))
+        wait_for(lambda: "hardware.gpu" in cluster.reasons().get("n1", ""))
+    wait_for(lambda: [any(incident["capture"]["parts"] for incident in node["incidents"])
+                      for node in nodes()], [True, True])
+    wait_for(lambda: "rollcall" in [event.get("by") for event in nodes("n1")[0]["history"]])
     cluster.kill("n1")
     cluster.kill("hub")
     cluster.restart("hub")
 
     text = wait_for(lambda: cluster.run("rollcall", "evidence", "n[1-2]").out)
+    assert "Shortened" in text and text.count("Slot(7)") == 1
     first = cluster.run("rollcall", "evidence", "n1")
     assert first.status == 1
     for wanted in ("NVRM: Xid (PCI:0000:19:00): 79, GPU has fallen off the bus.", "slot 7",

@@ -96,6 +96,8 @@ AS_AN_ADMIN = {
     "rollcall mute n3 --off": Outcome("unmute"),
     "rollcall history": Outcome("unmute"),
     "rollcall history --limit 5 m2": Outcome("swapping the board"),
+    "rollcall evidence n5": Outcome("Findings", (0, 1)),
+    "rollcall evidence m2": Outcome("Evidence for n[5-8]", (0, 1)),
     "rollcall-hub --backup /backup/rollcall.db": Outcome(),
 }
 RESTORE = "rollcall-hub --restore /backup/rollcall.db"

@@ -111,6 +111,7 @@ def ask_about_nodes(cluster, ask):
     assert ask("/v1/hunt", {"findings": verdict, "drain": True})["actions"]
     assert len(ask("/v1/history?of=m1&limit=10")["actions"]) == 5
     ask("/v1/suspects?of=m1")
+    assert ask("/v1/evidence?of=m1")["nodes"][0]["incidents"]
     assert ask("/v1/report?since=0")["lost"]
     assert ask("/v1/inventory?of=m1&fields=memory,bios")["groups"]
     assert ask("/v1/doctor?host=n1")["node"] == "n1"

@@ -22,6 +22,7 @@ static void assert_lacks(const char *text, const char *secret)
 }
 
 /* Each has a process's name where the @ is. */
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 static const char *const naming_lines[] = {
     XID "79, pid=4242, name=@, GPU has fallen off the bus.",
     XID "31, pid=4242, name=@, Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS",
@@ -55,6 +56,7 @@ static const char *const naming_lines[] = {
     "LustreError: 4242:0:(file.c:1:ll_close()) fs: /lustre/zq/@ jobid @.4242: rc = -5",
     "NFS: open file(zq/@) failed",
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 static const char *const names[] = {
     "zq",

@@ -24,6 +24,7 @@
 #define MAX_PAST 300
 #define MAX_EPISODES 20
 #define MAX_INCIDENTS 3
+#define MAX_REPEATED_LINES 3 /* of a node that is like another */
 #define MAX_HISTORY 30
 #define MAX_ACTIONS_READ 1000
 
@@ -105,8 +106,12 @@ static void add_findings(struct progress *progress, const struct node *node,
     db_node_each_event(node, MAX_PAST, note_past, &walk);
     findings_append(&current, &node->findings);
     array_each (finding, &progress->wide)
-        if (finding->nodes && node_table_names_any(finding->nodes, &(struct indexes){&index, 1}))
+        if (finding->nodes && !findings_find(&current, finding->code) &&
+            node_table_names_any(finding->nodes, &(struct indexes){&index, 1}))
             findings_copy(&current, finding);
+    if (node->silent && !findings_find(&current, CODE_NODE_SILENT))
+        findings_add(&current, CODE_NODE_SILENT, SEVERITY_WARN, BLAME_UNKNOWN,
+                     "rollcalld does not report");
     size_t from_past = out->episodes.count;
     note_findings(&walk, &current, progress->reply.time);
     for (size_t i = from_past; i < out->episodes.count; i++)
@@ -203,7 +208,7 @@ static void keep_only_fault_lines(struct fault_capture *capture)
 {
     size_t kept = 0;
     array_each (line, &capture->lines) {
-        if (line->fault && kept < MAX_INCIDENTS) {
+        if (line->fault && kept < MAX_REPEATED_LINES) {
             capture->lines.at[kept++] = *line;
         } else {
             capture->dropped += 1 + line->repeats;
@@ -241,7 +246,8 @@ static void find_like(struct progress *progress, struct node_evidence *out)
 {
     auto_names struct names node_codes = {0};
     array_each (episode, &out->episodes)
-        names_add(&node_codes, episode->code);
+        if (!text_equal(episode->code, CODE_NODE_SILENT))
+            names_add(&node_codes, episode->code);
     auto_free char *faults = hostlist_fold(&node_codes);
     array_each (earlier, &progress->faults)
         if (!out->like && text_equal(*earlier, faults))
