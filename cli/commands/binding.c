@@ -117,11 +117,12 @@ static void check_locally(struct invocation *call)
         return;
     auto_json json_object *placed = json_object_new_array();
     auto_free char *shape = machine_shape(&machine);
-    json_object *layouts = json_set_list(call->result, "layouts");
+    SCOPED(layout_set, set);
     array_each (rank, &placement)
         placement_append(placed, rank);
-    layouts_add(layouts, "", shape, placed);
-    layouts_finish(layouts);
+    layouts_add(&set.layouts, "", shape, placed);
+    layouts_finish(&set.layouts);
+    codec_encode_into(&layout_set_schema, &set, call->result);
     binding_judge(&machine, &placement, &found);
     /* With --cpus, each list stands for one busy thread. */
     struct placement_summary summary = {.busy = !placement.observed};
@@ -148,22 +149,23 @@ static void run(struct invocation *call)
     }
 }
 
-static void show_layouts(json_object *holder)
+static void show_layouts(const struct layout_set *set)
 {
     auto_buf struct buf lines = {0};
-    layouts_render(json_list(holder, "layouts"), "", SIZE_MAX, &lines);
+    layouts_render(&set->layouts, "", SIZE_MAX, &lines);
     fputs(buf_text(&lines), stdout);
 }
 
 static void show(const struct invocation *call)
 {
-    json_object *steps = json_list(call->result, "steps");
-    show_layouts(call->result);
-    json_each (step, steps) {
-        printf("Step %s (%s)\n", json_safe_text(step, "id"), json_safe_text(step, "program"));
-        show_layouts(step);
+    DECODED(binding_reply, reply, call->result);
+    DECODED(layout_set, local, call->result);
+    show_layouts(&local);
+    array_each (step, &reply.steps) {
+        printf("Step %s (%s)\n", safe_text(step->id), safe_text(step->program));
+        show_layouts(&step->set);
     }
-    if (!json_length(json_list(call->result, "findings")))
+    if (!reply.findings.count)
         puts("No verdict: a node did not answer, or its processes could not all be watched for "
              "long enough.");
 }

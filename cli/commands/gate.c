@@ -68,8 +68,10 @@ static void wait_for_drain(struct invocation *call, const char *node)
     call_query(&target, "name", node);
     for (;; fd_wait(-1, 0, clock_steady() + 2 * RETRY)) {
         ask_hub_within(call, buf_text(&target), NULL, VERDICT_WAIT);
-        if (call->status || json_flag(call->result, "drained") ||
-            !text_equal(json_text(call->result, "drain"), "on") || clock_steady() >= until)
+        DECODED(node_row, row, call->result);
+        DECODED(status_summary, summary, call->result);
+        if (call->status || row.drained || !text_equal(summary.drain, "on") ||
+            clock_steady() >= until)
             return;
     }
 }
@@ -102,9 +104,9 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    if (json_text(call->result, "name"))
-        printf("%s fails its checks, and is %s.\n", json_safe_text(call->result, "name"),
-               node_state_from_json(call->result));
+    DECODED(node_row, row, call->result);
+    if (row.name)
+        printf("%s fails its checks, and is %s.\n", safe_text(row.name), node_row_state(&row));
 }
 
 const struct command gate_command = {

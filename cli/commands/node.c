@@ -104,10 +104,11 @@ static void show_readings(json_object *readings)
 
 static void show(const struct invocation *call)
 {
+    DECODED(node_row, row, call->result);
     json_object *node = call->result, *past = json_list(node, "past");
     printf("%s%s%s: %s, %s\n", json_safe_text(node, "name"),
            json_text(node, "module") ? ", of module " : "", json_safe_text(node, "module"),
-           json_safe_text(node, "health"), node_state_from_json(node));
+           json_safe_text(node, "health"), node_row_state(&row));
     if (json_text(node, "reason"))
         printf("Reason: %s\n", json_safe_text(node, "reason"));
     show_time(node, "returns", "If it keeps passing, it returns at");

@@ -1,6 +1,7 @@
 /* rollcall stacks, and the outlier stacks that `why` adds. */
 #include "cli/commands/commands.h"
 #include "ipc/rank_env.h"
+#include "proto/reply_why.h"
 #include "stacks/tree.h"
 
 #define BRANCHES 8
@@ -17,99 +18,92 @@ static void ask(struct invocation *call, const char *job, bool full)
 static void run(struct invocation *call)
 {
     ask(call, argument_first(call), option_value(call, "full"));
-    if (!call->status && !json_length(json_list(call->result, "runs")))
+    DECODED(stacks_reply, reply, call->result);
+    if (!call->status && !reply.runs.count)
         call->status = STATUS_UNKNOWN;
 }
 
-static void show_run(json_object *item, size_t branches)
+static void show_run(const struct stack_run *item, size_t branches)
 {
     auto_buf struct buf lines = {0}, steps = {0};
-    json_object *names = json_list(item, "steps");
-    int64_t count = json_number(item, "count", 0);
-    json_each (name, names) {
+    int64_t count = item->count;
+    array_each (name, &item->steps) {
         buf_separate(&steps, ", ");
-        buf_puts(&steps, json_safe_item(name));
+        buf_puts(&steps, safe_text(*name));
     }
-    printf("%s %s (%s), %lld %s of %s on %s\n", text_plural(json_length(names), "Step", "Steps"),
-           buf_text(&steps), json_safe_text(item, "program"), (long long)count,
-           text_plural((uint64_t)count, "rank", "ranks"), json_safe_text(item, "launcher"),
-           json_safe_text(item, "nodes"));
-    if (text_equal(json_text(item, "launcher"), "spawn"))
+    printf("%s %s (%s), %lld %s of %s on %s\n", text_plural(item->steps.count, "Step", "Steps"),
+           buf_text(&steps), safe_text(item->program), (long long)count,
+           text_plural((uint64_t)count, "rank", "ranks"), safe_text(item->launcher),
+           safe_text(item->nodes));
+    if (text_equal(item->launcher, "spawn"))
         puts(SPAWN_NUMBERING);
-    stack_rows_render(json_list(item, "frames"), branches, &lines);
+    stack_rows_render(&item->frames, branches, &lines);
     fputs(buf_text(&lines), stdout);
-    if (json_flag(item, "cut"))
+    if (item->cut)
         puts("The ranks are in too many places, so some stacks end early.");
 }
 
 static void show(const struct invocation *call)
 {
-    json_object *runs = json_list(call->result, "runs");
-    json_object *errors = json_list(call->result, "troubles");
-    json_each (item, runs)
+    DECODED(stacks_reply, reply, call->result);
+    array_each (item, &reply.runs)
         show_run(item, option_value(call, "full") ? SIZE_MAX : BRANCHES);
-    json_each (error, errors)
-        printf("Stacks are missing on %s: %s\n", json_safe_text(error, "nodes"),
-               json_safe_text(error, "error"));
-    if (*json_safe_text(call->result, "silent"))
-        printf("No answer from %s, so the ranks there are missing.\n",
-               json_safe_text(call->result, "silent"));
+    array_each (error, &reply.troubles)
+        printf("Stacks are missing on %s: %s\n", safe_text(error->nodes), safe_text(error->error));
+    if (*safe_text(reply.silent))
+        printf("No answer from %s, so the ranks there are missing.\n", safe_text(reply.silent));
 }
 
-static bool is_unwatched(json_object *step)
+static bool is_unwatched(const struct why_step *step)
 {
-    return text_equal(json_text(step, "state"), "running") && json_number(step, "tasks", 0) > 1 &&
-           json_member(step, "progress_watched", json_type_boolean) &&
-           !json_flag(step, "progress_watched");
+    return text_equal(step->state, "running") && step->tasks > 1 && !step->progress_watched;
 }
 
 /* Stacks are slow to collect, and add nothing to a failed launch or to a hang's Python lines. */
-static bool needs_no_stacks(json_object *finding)
+static bool needs_no_stacks(const struct finding *finding)
 {
-    enum code_family family = code_family(json_text(finding, "code"));
-    return family == FAMILY_LAUNCH
-               ? text_equal(json_text(finding, "severity"), "fail")
-               : family == FAMILY_HANG &&
-                     json_text(json_member(finding, "evidence", json_type_object), "file");
+    enum code_family family = code_family(finding->code);
+    const struct evidence *file = finding_evidence(finding, "file");
+    return family == FAMILY_LAUNCH ? finding->severity == SEVERITY_FAIL
+                                   : family == FAMILY_HANG && file && file->text;
 }
 
 void add_odd_stacks(struct invocation *call)
 {
-    json_object *steps = json_list(call->result, "steps");
+    DECODED(why_reply, reply, call->result);
     auto_names struct names unwatched = {0};
-    json_each (finding, json_list(call->result, "findings"))
+    array_each (finding, &reply.findings)
         if (needs_no_stacks(finding))
             return;
-    json_each (step, steps)
+    array_each (step, &reply.steps)
         if (is_unwatched(step))
-            names_add(&unwatched, text_or(json_text(step, "id"), ""));
+            names_add(&unwatched, text_or(step->id, ""));
     if (!unwatched.count)
         return;
     struct invocation second = {.command = &stacks_command, .result = json_object_new_object()};
-    ask(&second, json_text(call->result, "job"), false);
-    auto_json json_object *stacks = second.result;
-    json_object *groups = json_list(stacks, "odd_stacks");
-    json_object *odd = groups ? json_set_list(call->result, "odd_stacks") : NULL;
-    json_each (group, groups)
-        if (names_has(&unwatched, text_or(json_text(group, "step"), "")))
-            json_append(odd, json_object_get(group));
+    ask(&second, reply.job, false);
+    DECODED(stacks_reply, stacks, second.result);
+    json_drop(&second.result);
+    json_object *odd = second.status ? NULL : json_set_list(call->result, "odd_stacks");
+    array_each (group, &stacks.odd_stacks)
+        if (names_has(&unwatched, text_or(group->step, "")))
+            json_append(odd, json_object_get(group->source));
 }
 
 void show_odd_stacks(json_object *result)
 {
-    json_object *groups = json_list(result, "odd_stacks");
-    if (json_length(groups))
+    DECODED(stacks_reply, reply, result);
+    if (reply.odd_stacks.count)
         printf(
             "These ranks' stacks differ from the rest just now (rollcall stacks %s shows all):\n",
-            json_safe_text(result, "job"));
-    json_each (group, groups) {
+            safe_text(reply.job));
+    array_each (group, &reply.odd_stacks) {
         auto_ranges struct ranges ranks = {0};
-        ranges_parse(&ranks, text_or(json_text(group, "ranks"), ""));
+        ranges_parse(&ranks, text_or(group->ranks, ""));
         printf("  %s %s of step %s, on %s: in %s\n",
                text_plural(ranges_size(&ranks), "rank", "ranks"), ranges_label(&ranks).text,
-               json_safe_text(group, "step"), json_safe_text(group, "nodes"),
-               json_safe_text(group, "in"));
-        printf("    most are in %s\n", json_safe_text(group, "others_in"));
+               safe_text(group->step), safe_text(group->nodes), safe_text(group->in));
+        printf("    most are in %s\n", safe_text(group->others_in));
     }
 }
 

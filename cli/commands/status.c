@@ -13,10 +13,11 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    show_nodes(call->result, stdout);
-    if (!text_equal(json_text(call->result, "drain"), "on"))
+    DECODED(status_reply, reply, call->result);
+    show_nodes(&reply, stdout);
+    if (!text_equal(reply.summary.drain, "on"))
         printf("Rollcall drains nothing: rollcall.conf has drain = %s.\n",
-               json_safe_text(call->result, "drain"));
+               safe_text(reply.summary.drain));
 }
 
 const struct command status_command = {

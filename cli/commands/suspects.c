@@ -1,5 +1,6 @@
 /* rollcall suspects. */
 #include "cli/commands/commands.h"
+#include "proto/reply_suspects.h"
 
 static void run(struct invocation *call)
 {
@@ -12,19 +13,18 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    int64_t jobs = json_number(call->result, "jobs", 0);
-    json_object *findings = json_list(call->result, "findings");
+    DECODED(suspects_reply, reply, call->result);
+    int64_t jobs = reply.jobs;
     printf("Of the cluster's %lld %s on record, %lld failed.\n", (long long)jobs,
-           text_plural((uint64_t)jobs, "job", "jobs"),
-           (long long)json_number(call->result, "failed", 0));
-    if (!json_length(findings))
+           text_plural((uint64_t)jobs, "job", "jobs"), (long long)reply.failed);
+    if (!reply.findings.count)
         printf("No node or module%s fails more than chance allows.\n",
                call->argument_count ? " of these" : "");
-    json_each (finding, findings) {
-        json_object *evidence = json_member(finding, "evidence", json_type_object);
-        if (json_text(evidence, "jobs"))
-            printf("The latest to fail on %s: %s\n", json_safe_text(finding, "nodes"),
-                   json_safe_text(evidence, "jobs"));
+    array_each (finding, &reply.findings) {
+        const struct evidence *latest = finding_evidence(finding, "jobs");
+        if (latest && latest->text)
+            printf("The latest to fail on %s: %s\n", safe_text(finding->nodes),
+                   safe_text(latest->text));
     }
 }
 

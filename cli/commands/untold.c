@@ -13,66 +13,75 @@ static struct node_facts no_facts(void *context, const char *name)
 }
 
 /* Without the hub, explains what srun itself has seen. */
-static void explain_without_hub(struct invocation *call, json_object *body)
+static void explain_without_hub(struct invocation *call, const struct untold_request *asked)
 {
     CLEANUP(missing_nodes_free) struct missing_nodes missing = {0};
     auto_findings struct findings findings = {0};
     struct config config;
-    missing_nodes_from_json(&missing, body, NULL);
+    missing_nodes_from_request(&missing, asked, NULL);
     missing_nodes_explain(&missing, &(struct node_lookup){no_facts}, &findings);
-    if (text_equal(json_text(body, "nested"), "blocked"))
-        blocked_explain(text_or(json_text(body, "srun"), "?"), json_text(body, "resource"),
-                        text_or(json_text(body, "holder"), "?"), true, &findings);
+    if (text_equal(asked->nested, "blocked"))
+        blocked_explain(text_or(asked->srun, "?"), asked->resource, text_or(asked->holder, "?"),
+                        true, &findings);
     if (!findings.count)
         return;
     call->status = STATUS_OK;
     json_object_object_del(call->result, "error");
     if (!load_config(call, &config, true))
         return;
-    if (config_speaks_to(&config, getuid(), json_text(body, "partition")))
+    if (config_speaks_to(&config, getuid(), asked->partition))
         json_set_findings(call->result, &findings);
     config_free(&config);
 }
 
 /* srun and salloc pass on when the job was submitted, so that the hub does not answer for an
  * earlier job with its id. A shell inside another job has that job's time, which is left out. */
-static void add_submit_time(json_object *body, const char *job)
+static int64_t submit_time(const char *job)
 {
     struct job_name name;
     int64_t submitted, own_job;
     if (job && job_name_parse(&name, job) == 0 &&
         text_parse_number(getenv(FORWARDED_SUBMITTED), &submitted) == 0 &&
         (text_parse_number(getenv("SLURM_JOB_ID"), &own_job) < 0 || own_job == name.job))
-        json_set_number(body, "submitted", submitted);
+        return submitted;
+    return 0;
+}
+
+/* An option's value, borrowed; NULL if it is empty. */
+static char *given(const struct invocation *call, const char *option)
+{
+    return (char *)text_or(option_value(call, option), NULL);
 }
 
 static void run(struct invocation *call)
 {
-    static const char *const texts[] = {"allocation", "partition", "absent", "present", "nodes",
-                                        "nested",     "srun",      "holder", "resource"};
-    auto_json json_object *body = json_object_new_object();
-    int64_t waited = 0;
-    json_set_text(body, "job", call->arguments[0]);
-    add_submit_time(body, call->arguments[0]);
-    for (size_t i = 0; i < COUNT(texts); i++)
-        json_set_text(body, texts[i], text_or(option_value(call, texts[i]), NULL));
-    if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &waited) < 0) {
+    struct untold_request asked = {.job = call->arguments[0],
+                                   .submitted = submit_time(call->arguments[0]),
+                                   .allocation = given(call, "allocation"),
+                                   .partition = given(call, "partition"),
+                                   .absent = given(call, "absent"),
+                                   .present = given(call, "present"),
+                                   .nodes = given(call, "nodes"),
+                                   .nested = given(call, "nested"),
+                                   .srun = given(call, "srun"),
+                                   .holder = given(call, "holder"),
+                                   .resource = given(call, "resource"),
+                                   .report = option_value(call, "report")};
+    if (text_parse_duration(text_or(option_value(call, "waited"), "0s"), &asked.waited) < 0) {
         cli_fail(call, STATUS_USAGE, "--waited takes a time such as 30s");
         return;
     }
-    json_set_number(body, "waited", waited);
-    if (option_value(call, "report"))
-        json_set_flag(body, "report", true);
+    auto_json json_object *body = codec_encode(&untold_request_schema, &asked);
     ask_hub_within(call, "/v1/untold", body, EXPLAIN_DEADLINE * 4 / 5);
     if (call->status == STATUS_UNKNOWN)
-        explain_without_hub(call, body);
+        explain_without_hub(call, &asked);
 }
 
 static void show(const struct invocation *call)
 {
     auto_buf struct buf text = {0};
-    performance_render(json_member(call->result, "performance", json_type_object),
-                       call->arguments[0], &text);
+    DECODED(untold_reply, reply, call->result);
+    performance_render(&reply.performance, call->arguments[0], &text);
     fputs(buf_text(&text), stdout);
 }
 

@@ -5,6 +5,7 @@
 #include "ipc/rank_env.h"
 #include "job/waiting_map.h"
 #include "proto/rank_letters.h"
+#include "proto/reply_watch.h"
 
 #define WIDTH 64
 #define LINES_IN_A_PIPE 32
@@ -47,29 +48,25 @@ static size_t lines_for_each(size_t maps)
 
 static void show(const struct invocation *call)
 {
-    json_object *worlds = json_list(call->result, "worlds");
+    DECODED(watch_reply, reply, call->result);
     bool used[256] = {false};
-    json_each (world, worlds) {
-        json_object *groups = json_list(world, "groups");
-        printf("Step %s, %lld ranks%s\n", json_safe_text(world, "step"),
-               (long long)json_number(world, "size", 0),
-               json_flag(world, "tracked") ? "" : " (MPI progress is not watched)");
-        if (text_after(json_safe_text(world, "name"), SPAWN_WORLD_PREFIX))
+    array_each (world, &reply.worlds) {
+        printf("Step %s, %lld ranks%s\n", safe_text(world->step), (long long)world->size,
+               world->tracked ? "" : " (MPI progress is not watched)");
+        if (text_after(safe_text(world->name), SPAWN_WORLD_PREFIX))
             puts(SPAWN_NUMBERING);
-        const char *waiting = json_text(world, "waiting");
-        size_t lines = lines_for_each(json_length(worlds) * (waiting ? 2 : 1));
-        draw_ranks(text_or(json_text(world, "states"), ""), "letter", rank_letters_fold, lines,
-                   used);
-        json_each (group, groups)
-            printf("  %s  %.60s: %s\n", json_safe_text(group, "state"),
-                   json_safe_text(group, "ranks"), json_safe_text(group, "text"));
+        const char *waiting = world->waiting;
+        size_t lines = lines_for_each(reply.worlds.count * (waiting ? 2 : 1));
+        draw_ranks(text_or(world->states, ""), "letter", rank_letters_fold, lines, used);
+        array_each (group, &world->groups)
+            printf("  %s  %.60s: %s\n", safe_text(group->state), safe_text(group->ranks),
+                   safe_text(group->text));
         if (waiting)
             draw_waiting(waiting, lines);
     }
-    if (!json_length(worlds)) {
-        printf(json_flag(call->result, "running") ? "No rank of job %s can be seen just now.\n"
-                                                  : "Job %s has ended.\n",
-               json_safe_text(call->result, "job"));
+    if (!reply.worlds.count) {
+        printf(reply.running ? "No rank of job %s can be seen just now.\n" : "Job %s has ended.\n",
+               safe_text(reply.job));
         return;
     }
     fputs("Legend:", stdout);
@@ -77,8 +74,8 @@ static void show(const struct invocation *call)
         if (used[(unsigned char)rank_letters[i].letter])
             printf("  %c %s", rank_letters[i].letter, rank_letters[i].meaning);
     putchar('\n');
-    if (text_or(json_text(call->result, "silent"), NULL))
-        printf("No answer from %s\n", json_safe_text(call->result, "silent"));
+    if (text_or(reply.silent, NULL))
+        printf("No answer from %s\n", safe_text(reply.silent));
 }
 
 static void run(struct invocation *call)
@@ -87,13 +84,13 @@ static void run(struct invocation *call)
     bool live = !option_value(call, "once") && !call->as_json && isatty(STDOUT_FILENO);
     buf_puts(&target, "/v1/watch");
     call_query(&target, "job", argument_first(call));
-    for (ask_hub(call, buf_text(&target), NULL);
-         live && !call->status && json_flag(call->result, "running");
-         ask_hub(call, buf_text(&target), NULL)) {
-        auto_findings struct findings found = {0};
+    for (;;) {
+        ask_hub(call, buf_text(&target), NULL);
+        DECODED(watch_reply, reply, call->result);
         auto_buf struct buf lines = {0};
-        json_findings(call->result, &found);
-        findings_render(&found, &lines);
+        if (!live || call->status || !reply.running)
+            return;
+        findings_render(&reply.findings, &lines);
         fputs("\033[H\033[J", stdout);
         show(call);
         fputs(buf_text(&lines), stdout);

@@ -1,6 +1,7 @@
 /* rollcall web: gets a token from the hub and prints a link that holds it. */
 #include "cli/commands/commands.h"
 #include "proto/job_name.h"
+#include "proto/reply_web.h"
 
 /* As on the web page, a name that starts with a digit is a job. */
 static bool is_place(const char *text)
@@ -20,11 +21,12 @@ static void make_link(struct invocation *call, const char *place)
         return;
     auto_free char *hub = config_hub_url(&config);
     config_free(&config);
-    call_query(&query, "pass", json_text(call->result, "pass"));
+    DECODED(pass_reply, reply, call->result);
+    call_query(&query, "pass", reply.pass);
     call_query(&query, "at", place);
-    auto_free char *link = query.length ? text_format("%s/#%s", hub, query.data + 1) : NULL;
-    if (link)
-        json_set_text(call->result, "url", link);
+    reply.url = query.length ? text_format("%s/#%s", hub, query.data + 1) : NULL;
+    if (reply.url)
+        codec_encode_into(&pass_reply_schema, &reply, call->result);
     else
         cli_fail(call, STATUS_UNKNOWN, "the hub gave no token");
 }
@@ -54,19 +56,19 @@ static void run(struct invocation *call)
 /* The link alone goes to standard output, for: xdg-open "$(rollcall web)" */
 static void show(const struct invocation *call)
 {
+    DECODED(pass_reply, reply, call->result);
     char link[4096];
-    text_set(link, json_text(call->result, "url"));
+    text_set(link, reply.url);
     puts(link);
     fflush(stdout);
     fprintf(stderr,
             "Until %s, whoever has this link sees what %s may see. It can change nothing.\n",
-            text_time(json_number(call->result, "expires", 0)).text,
-            json_safe_text(call->result, "user"));
-    if (!json_flag(call->result, "site_certificate"))
+            text_time(reply.expires).text, safe_text(reply.user));
+    if (!reply.site_certificate)
         fprintf(stderr,
                 "Your browser will warn that it does not know the hub's certificate. Go on only if "
                 "it shows\nthis SHA-256 fingerprint:\n  %s\n",
-                json_safe_text(call->result, "fingerprint"));
+                safe_text(reply.fingerprint));
 }
 
 const struct command web_command = {

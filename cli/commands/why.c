@@ -1,5 +1,6 @@
 /* rollcall why: prints the hub's diagnosis of a job. */
 #include "cli/commands/commands.h"
+#include "proto/reply_why.h"
 
 static void run(struct invocation *call)
 {
@@ -10,47 +11,46 @@ static void run(struct invocation *call)
     add_odd_stacks(call);
 }
 
-static void show_step(json_object *step)
+static void show_step(const struct why_step *step)
 {
-    int64_t tasks = json_number(step, "tasks", 0), restart = json_number(step, "restart", 0);
-    printf("Step %s (%s), ", json_safe_text(step, "id"), json_safe_text(step, "program"));
-    if (text_equal(json_text(step, "kind"), "script"))
+    int64_t tasks = step->tasks, restart = step->restart;
+    printf("Step %s (%s), ", safe_text(step->id), safe_text(step->program));
+    if (text_equal(step->kind, "script"))
         fputs("the script of a job", stdout);
-    else if (text_equal(json_text(step, "kind"), "mpirun"))
+    else if (text_equal(step->kind, "mpirun"))
         fputs("mpirun's ranks", stdout); /* its tasks are mpirun's agents */
     else
         printf("%lld %s", (long long)tasks, text_plural((uint64_t)tasks, "task", "tasks"));
-    printf(" on %s: %s", json_safe_text(step, "nodes"), json_safe_text(step, "state"));
+    printf(" on %s: %s", safe_text(step->nodes), safe_text(step->state));
     if (restart)
         printf(" (restart %lld)", (long long)restart);
     putchar('\n');
-    if (json_text(step, "ending"))
-        printf("  %s\n", json_safe_text(step, "ending"));
-    if (json_text(step, "not_watched"))
-        printf("  %s\n", json_safe_text(step, "not_watched"));
-    json_object *activity = json_list(step, "activity"), *events = json_list(step, "node_events");
-    json_each (item, activity)
-        printf("  %s\n", json_safe_text(item, "summary"));
-    json_each (item, json_list(json_member(step, "performance", json_type_object), "lines"))
-        printf("  %s\n", json_safe_item(item));
-    json_each (item, events)
-        printf("  on its nodes: %s\n", json_safe_item(item));
-    json_each (item, json_list(step, "ruled_out"))
-        printf("  checked: %s\n", json_safe_item(item));
+    if (step->ending)
+        printf("  %s\n", safe_text(step->ending));
+    if (step->not_watched)
+        printf("  %s\n", safe_text(step->not_watched));
+    array_each (item, &step->activity)
+        printf("  %s\n", safe_text(item->summary));
+    array_each (item, &step->performance.lines)
+        printf("  %s\n", safe_text(*item));
+    array_each (item, &step->node_events)
+        printf("  on its nodes: %s\n", safe_text(*item));
+    array_each (item, &step->ruled_out)
+        printf("  checked: %s\n", safe_text(*item));
 }
 
 /* Returns how many of the array's tasks are troubled; 0 for any other job. */
-static int64_t show_array(json_object *result)
+static int64_t show_array(const struct why_reply *reply)
 {
-    json_object *array = json_object_object_get(result, "array");
-    int64_t started = json_number(array, "started_count", 0);
-    int64_t troubled = json_number(array, "troubled_count", 0);
+    const struct why_array *array = &reply->array;
+    int64_t started = array->started_count;
+    int64_t troubled = array->troubled_count;
     char list[200];
-    if (!array)
+    if (!array->troubled)
         return 0;
-    printf("Array %s has started %lld %s", json_safe_text(result, "job"), (long long)started,
+    printf("Array %s has started %lld %s", safe_text(reply->job), (long long)started,
            text_plural((uint64_t)started, "task", "tasks"));
-    text_set(list, json_safe_text(array, "troubled"));
+    text_set(list, safe_text(array->troubled));
     if (troubled)
         printf("; %lld had a failure or a warning: %s", (long long)troubled, list);
     putchar('\n');
@@ -59,18 +59,18 @@ static int64_t show_array(json_object *result)
 
 static void show(const struct invocation *call)
 {
-    json_object *steps = json_list(call->result, "steps");
-    int64_t total = json_number(call->result, "step_count", 0);
-    if (show_array(call->result) && total > (int64_t)json_length(steps))
+    DECODED(why_reply, reply, call->result);
+    int64_t total = reply.step_count;
+    if (show_array(&reply) && total > (int64_t)reply.steps.count)
         puts("These are examples of each kind:");
-    else if (total > (int64_t)json_length(steps))
+    else if (total > (int64_t)reply.steps.count)
         printf("Job %s has %lld steps. These went wrong, or are the latest:\n",
-               json_safe_text(call->result, "job"), (long long)total);
-    json_each (step, steps)
+               safe_text(reply.job), (long long)total);
+    array_each (step, &reply.steps)
         show_step(step);
     show_odd_stacks(call->result);
-    if (json_text(call->result, "conclusion"))
-        puts(json_safe_text(call->result, "conclusion"));
+    if (reply.conclusion)
+        puts(safe_text(reply.conclusion));
 }
 
 const struct command why_command = {

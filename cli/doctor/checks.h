@@ -4,6 +4,7 @@
 
 #include "cli/doctor/slurm_conf.h"
 #include "cli/lib/hub.h"
+#include "proto/reply_doctor.h"
 
 /* What the checks so far have learnt, and the result of the current one. */
 struct doctor {
@@ -11,7 +12,8 @@ struct doctor {
     char host[MAX_HOST_NAME + 1];
     bool can_sign, uses_auth_slurm;
 
-    json_object *hub;        /* its answer, or NULL */
+    bool has_hub;
+    struct doctor_reply hub; /* its answer; zeroed without one */
     int64_t asked, answered; /* on the wall clock */
 
     /* Of the current check. */

@@ -53,9 +53,7 @@ static void report_refusal(struct doctor *doctor, const struct call *call, int e
 static void copy_findings(struct doctor *doctor, const char *hub_code, const char *code,
                           enum severity severity)
 {
-    auto_findings struct findings reported = {0};
-    json_findings(doctor->hub, &reported);
-    array_each (original, &reported) {
+    array_each (original, &doctor->hub.findings) {
         if (!text_equal(original->code, hub_code))
             continue;
         struct finding *finding =
@@ -83,8 +81,9 @@ void examine_hub(struct doctor *doctor)
     if (error) {
         report_refusal(doctor, &call, error);
     } else {
-        doctor->hub = json_object_get(call.reply);
-        buf_printf(&doctor->detail, "version %s at %s", json_safe_text(doctor->hub, "version"),
+        doctor->has_hub = true;
+        codec_decode(&doctor_reply_schema, &doctor->hub, call.reply, NULL);
+        buf_printf(&doctor->detail, "version %s at %s", safe_text(doctor->hub.version),
                    doctor->config.hub);
         copy_findings(doctor, CODE_HUB_NO_SLURM, CODE_DOCTOR_HUB, SEVERITY_FAIL);
         copy_findings(doctor, CODE_HUB_BAD_CONFIG, CODE_DOCTOR_HUB, SEVERITY_FAIL);
@@ -93,7 +92,7 @@ void examine_hub(struct doctor *doctor)
         copy_findings(doctor, CODE_HUB_DATABASE_LOST, CODE_DOCTOR_HUB, SEVERITY_FAIL);
         copy_findings(doctor, CODE_HUB_DATABASE_RECOVERED, CODE_DOCTOR_HUB, SEVERITY_WARN);
         copy_findings(doctor, CODE_HUB_CANNOT_STORE, CODE_DOCTOR_HUB, SEVERITY_FAIL);
-        if (json_flag(doctor->hub, "webhook_exposed"))
+        if (doctor->hub.webhook_exposed)
             finding_advise(findings_add(&doctor->findings, CODE_DOCTOR_CONFIG, SEVERITY_WARN,
                                         BLAME_SITE, "any user can read the webhook's URL"),
                            "Keep it in a file of mode 600, and name that as notify_webhook.");
@@ -105,9 +104,9 @@ void examine_hub(struct doctor *doctor)
  * logged by slurmctld as a security violation. */
 void examine_draining(struct doctor *doctor)
 {
-    uid_t uid = (uid_t)json_number(doctor->hub, "uid", -1);
-    const char *user = text_or(json_text(doctor->hub, "user"), "");
-    const char *mode = text_or(json_text(doctor->hub, "drain"), "");
+    uid_t uid = (uid_t)doctor->hub.uid;
+    const char *user = text_or(doctor->hub.user, "");
+    const char *mode = text_or(doctor->hub.drain, "");
     auto_free char *slurm_user = uid ? slurm_setting("SlurmUser") : NULL;
     int right = !uid || user_in_list(slurm_user, uid) || text_equal(slurm_user, user)
                     ? 1
@@ -128,20 +127,14 @@ void examine_draining(struct doctor *doctor)
                    text_or(slurm_user, "root"), user);
 }
 
-/* One of the answer's hostlists, or NULL if it is empty. */
-static const char *listed(const struct doctor *doctor, const char *name)
-{
-    return text_or(json_text(doctor->hub, name), NULL);
-}
-
 void examine_clocks(struct doctor *doctor)
 {
     static const char advice[] = "Run chrony or another time service on all machines: credentials "
                                  "are refused if clocks are minutes apart.";
     /* The hub read its clock at some time between the question and the answer. */
-    int64_t clock = json_number(doctor->hub, "clock", doctor->asked);
+    int64_t clock = doctor->hub.clock ? doctor->hub.clock : doctor->asked;
     int64_t ahead = doctor->asked - clock, behind = clock - doctor->answered;
-    const char *nodes = listed(doctor, "clocks_off");
+    const char *nodes = text_or(doctor->hub.nodes.clocks_off, NULL);
     if (max64(ahead, behind) > CLOCK_SLACK)
         finding_advise(findings_add(&doctor->findings, CODE_DOCTOR_CLOCK, SEVERITY_WARN, BLAME_SITE,
                                     "the clock of %s is %s %s the hub's", doctor->host,
@@ -152,20 +145,21 @@ void examine_clocks(struct doctor *doctor)
         struct finding *finding =
             findings_add(&doctor->findings, CODE_DOCTOR_CLOCK, SEVERITY_WARN, BLAME_SITE,
                          "the clock is up to %s from the hub's on %s",
-                         text_duration(json_number(doctor->hub, "clocks_off_by", 0)).text, nodes);
+                         text_duration(doctor->hub.nodes.clocks_off_by).text, nodes);
         finding_advise(finding, advice);
         finding_set_nodes(finding, nodes);
     }
     if (!doctor->findings.count)
         buf_printf(&doctor->detail, "%s within %s of the hub's",
-                   json_flag(doctor->hub, "private") ? "this one is" : "all are",
+                   doctor->hub.private ? "this one is" : "all are",
                    text_duration(CLOCK_SLACK).text);
 }
 
 void examine_modules(struct doctor *doctor)
 {
-    int64_t count = json_number(doctor->hub, "module_count", 0);
-    const char *loose = listed(doctor, "in_no_module"), *unknown = listed(doctor, "not_in_slurm");
+    int64_t count = doctor->hub.nodes.module_count;
+    const char *loose = text_or(doctor->hub.nodes.in_no_module, NULL),
+               *unknown = text_or(doctor->hub.nodes.not_in_slurm, NULL);
     buf_printf(&doctor->detail, "%lld %s", (long long)count,
                text_plural((uint64_t)count, "module", "modules"));
     if (loose) {
@@ -184,23 +178,21 @@ void examine_modules(struct doctor *doctor)
     copy_findings(doctor, CODE_MODULE_LEFT_OUT, CODE_DOCTOR_MODULES, SEVERITY_WARN);
 }
 
-static void report_nodes(struct doctor *doctor, const char *list, enum severity severity,
-                         const char *what, const char *advice)
+static void report_nodes(struct doctor *doctor, const char *subject, const char *nodes,
+                         enum severity severity, const char *what, const char *advice)
 {
-    const char *nodes = listed(doctor, list);
-    struct finding *finding = nodes ? findings_add(&doctor->findings, CODE_DOCTOR_NODES, severity,
-                                                   BLAME_SITE, "rollcalld %s on %s", what, nodes)
-                                    : NULL;
+    if (!text_or(nodes, NULL))
+        return;
+    struct finding *finding = findings_add(&doctor->findings, CODE_DOCTOR_NODES, severity,
+                                           BLAME_SITE, "rollcalld %s on %s", what, nodes);
     finding_advise(finding, "%s", advice);
-    finding_set_subject(finding, list);
+    finding_set_subject(finding, subject);
     finding_set_nodes(finding, nodes);
 }
 
 static void report_unused_blocks(struct doctor *doctor)
 {
-    auto_names struct names warnings = {0};
-    json_names(doctor->hub, "unused_blocks", &warnings);
-    array_each (warning, &warnings) {
+    array_each (warning, &doctor->hub.nodes.unused_blocks) {
         struct finding *finding = findings_add(&doctor->findings, CODE_DOCTOR_NODES, SEVERITY_WARN,
                                                BLAME_SITE, "%s", *warning);
         finding_advise(finding,
@@ -211,19 +203,20 @@ static void report_unused_blocks(struct doctor *doctor)
 
 void examine_nodes(struct doctor *doctor)
 {
-    int64_t away = json_number(doctor->hub, "away_count", 0);
-    buf_printf(&doctor->detail, "%lld of %lld report",
-               (long long)json_number(doctor->hub, "reporting_count", 0),
-               (long long)json_number(doctor->hub, "node_count", 0));
+    int64_t away = doctor->hub.nodes.away_count;
+    buf_printf(&doctor->detail, "%lld of %lld report", (long long)doctor->hub.nodes.reporting_count,
+               (long long)doctor->hub.node_count);
     if (away)
         buf_printf(&doctor->detail, "; Slurm has %lld down or absent", (long long)away);
-    report_nodes(doctor, "never_reported", SEVERITY_FAIL, "has never reported",
+    report_nodes(doctor, "never_reported", doctor->hub.nodes.never_reported, SEVERITY_FAIL,
+                 "has never reported",
                  "Install Rollcall there, and run: systemctl enable --now rollcalld");
-    report_nodes(doctor, "silent", SEVERITY_FAIL, "has stopped reporting",
+    report_nodes(doctor, "silent", doctor->hub.nodes.silent, SEVERITY_FAIL, "has stopped reporting",
                  "Run rollcall doctor there, or: systemctl restart rollcalld");
-    report_nodes(doctor, "bad_config", SEVERITY_WARN, "runs on its last good config",
-                 "Run there: rollcalld --check-config");
-    report_nodes(doctor, "other_version", SEVERITY_INFO, "has another version than the hub",
+    report_nodes(doctor, "bad_config", doctor->hub.nodes.bad_config, SEVERITY_WARN,
+                 "runs on its last good config", "Run there: rollcalld --check-config");
+    report_nodes(doctor, "other_version", doctor->hub.nodes.other_version, SEVERITY_INFO,
+                 "has another version than the hub",
                  "They work together. Restart rollcalld there once it is upgraded.");
     report_unused_blocks(doctor);
 }

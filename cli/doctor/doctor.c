@@ -8,6 +8,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/lib/show.h"
 #include "ipc/message.h"
+#include "proto/report.h"
 
 void doctor_skip(struct doctor *doctor, const char *why)
 {
@@ -36,13 +37,12 @@ static bool slurmd_runs(void)
 /* A login node may run a slurmd only to fetch the config, so the hub's answer takes precedence. */
 bool doctor_is_node(const struct doctor *doctor)
 {
-    return json_number(doctor->hub, "node_count", 0) ? json_text(doctor->hub, "node") != NULL
-                                                     : slurmd_runs();
+    return doctor->hub.node_count ? doctor->hub.node != NULL : slurmd_runs();
 }
 
 bool doctor_is_head(const struct doctor *doctor)
 {
-    const char *hub = text_or(json_text(doctor->hub, "host"), text_or(doctor->config.hub, ""));
+    const char *hub = text_or(doctor->hub.host, text_or(doctor->config.hub, ""));
     size_t length = strcspn(hub, ".:");
     return length && length == strcspn(doctor->host, ".") && !strncmp(hub, doctor->host, length);
 }
@@ -111,7 +111,7 @@ static void examine_daemon(struct doctor *doctor)
                                     BLAME_NODE, "rollcalld does not listen at %s on %s", path,
                                     doctor->host),
                        "Run: systemctl enable --now rollcalld");
-    } else if (json_flag(doctor->hub, "node_silent")) {
+    } else if (doctor->hub.node_silent) {
         finding_advise(
             findings_add(&doctor->findings, CODE_DOCTOR_DAEMON, SEVERITY_FAIL, BLAME_NODE,
                          "rollcalld runs on %s, but the hub does not hear from it", doctor->host),
@@ -150,31 +150,29 @@ static const char *status_of(const struct doctor *doctor)
 static void run(struct invocation *call)
 {
     struct doctor doctor = {0};
-    auto_findings struct findings findings = {0};
+    CLEANUP(health_report_free) struct health_report results = {0};
     gethostname(doctor.host, sizeof doctor.host - 1);
     json_set_text(call->result, "host", doctor.host);
-    json_object *list = json_set_list(call->result, "checks");
     for (size_t i = 0; i < COUNT(doctor_checks); i++) {
-        if (doctor_checks[i].needs_hub && !json_number(doctor.hub, "node_count", 0))
-            doctor_skip(&doctor, doctor.hub ? "the hub knows no nodes yet" : "needs the hub");
-        else if (doctor_checks[i].names_nodes && json_flag(doctor.hub, "private"))
+        if (doctor_checks[i].needs_hub && !doctor.hub.node_count)
+            doctor_skip(&doctor, doctor.has_hub ? "the hub knows no nodes yet" : "needs the hub");
+        else if (doctor_checks[i].names_nodes && doctor.hub.private)
             doctor_skip(&doctor, "Slurm's PrivateData keeps nodes from users; run it as an admin");
         else
             doctor_checks[i].run(&doctor);
-        json_object *item = json_append_object(list);
-        json_set_text(item, "name", doctor_checks[i].name);
-        json_set_text(item, "status", status_of(&doctor));
-        json_set_text(item, "detail", buf_text(&doctor.detail));
+        *array_push(&results.checks) =
+            (struct check_summary){xstrdup(doctor_checks[i].name), xstrdup(status_of(&doctor)),
+                                   xstrdup(buf_text(&doctor.detail))};
         if (doctor.unknown)
             call->status = STATUS_UNKNOWN;
-        findings_append(&findings, &doctor.findings);
+        findings_append(&results.findings, &doctor.findings);
         findings_free(&doctor.findings);
         buf_free(&doctor.detail);
         doctor.skipped = doctor.unknown = false;
     }
-    findings_sort(&findings);
-    json_set_findings(call->result, &findings);
-    json_drop(&doctor.hub);
+    findings_sort(&results.findings);
+    codec_encode_into(&health_results_schema, &results, call->result);
+    doctor_reply_free(&doctor.hub);
     config_free(&doctor.config);
 }
 

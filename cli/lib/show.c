@@ -3,8 +3,9 @@
 
 #include "base/text.h"
 #include "cli/lib/table.h"
+#include "proto/report.h"
 
-static const char *safe_text(const char *raw)
+const char *safe_text(const char *raw)
 {
     static char texts[8][2048];
     static size_t next;
@@ -18,20 +19,17 @@ const char *json_safe_text(json_object *object, const char *name)
     return safe_text(json_text(object, name));
 }
 
-const char *json_safe_item(json_object *item)
-{
-    return safe_text(json_item_text(item));
-}
-
 void show_checks(json_object *result, FILE *out)
 {
     struct table table = {0};
-    json_each (item, json_list(result, "checks")) {
-        const struct cell cells[] = {{.text = json_safe_text(item, "name")},
-                                     {.text = json_safe_text(item, "status")},
-                                     {.text = json_safe_text(item, "detail")}};
+    CLEANUP(health_report_free) struct health_report health = {0};
+    codec_decode(&health_results_schema, &health, result, NULL);
+    array_each (check, &health.checks) {
+        const struct cell cells[] = {{.text = safe_text(check->name)},
+                                     {.text = safe_text(check->status)},
+                                     {.text = safe_text(check->detail)}};
         /* A check that is skipped with no detail has nothing configured. */
-        if (!text_equal(json_text(item, "status"), "skipped") || *json_safe_text(item, "detail"))
+        if (!text_equal(check->status, "skipped") || text_or(check->detail, NULL))
             table_add(&table, cells, COUNT(cells));
     }
     table_print(&table, "", out);

@@ -3,13 +3,13 @@
 
 #include <stdio.h>
 
-#include "proto/json.h"
+#include "proto/reply_status.h"
 
-/* A text member, made safe for a terminal, or "". Valid for the next seven calls. */
+/* The text made safe for a terminal, or "" for NULL. Valid for the next seven calls. */
+const char *safe_text(const char *raw);
+
+/* The same for a member of an object. */
 const char *json_safe_text(json_object *object, const char *name);
-
-/* The same for an item of an array. */
-const char *json_safe_item(json_object *item);
 
 /* Prints the result's "checks" as a table. */
 void show_checks(json_object *result, FILE *out);
@@ -17,8 +17,8 @@ void show_checks(json_object *result, FILE *out);
 /* Prints the result's "actions", and if asked, whatever evidence their reasons do not state. */
 void show_actions(json_object *result, bool with_evidence, FILE *out);
 
-/* Prints the result's "nodes" as a table, without what its findings or earlier rows state. */
-void show_nodes(json_object *result, FILE *out);
+/* Prints the reply's nodes as a table, without what its findings or earlier rows state. */
+void show_nodes(const struct status_reply *reply, FILE *out);
 
 /* Removes advice that an earlier finding of the same code gave, or that quotes another finding. */
 void drop_repeated_advice(struct findings *findings);

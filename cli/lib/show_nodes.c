@@ -7,16 +7,16 @@
 /* A repeated reason that is no longer than this is shown again, and not referred to. */
 #define SHORT_REASON 24
 
-/* Whether a finding of the result, which is printed below the table, has this code and node. */
-static bool has_finding(json_object *result, const char *code, const char *hostlist)
+/* Whether a finding of the reply, which is printed below the table, has this code and node. */
+static bool has_finding(const struct status_reply *reply, const char *code, const char *hostlist)
 {
     auto_names struct names nodes = {0};
     hostlist_expand(&nodes, text_or(hostlist, ""));
-    json_each (finding, json_list(result, "findings")) {
+    array_each (finding, &reply->summary.findings) {
         auto_names struct names named = {0};
-        if (!text_equal(json_text(finding, "code"), code))
+        if (!text_equal(finding->code, code))
             continue;
-        hostlist_expand(&named, text_or(json_text(finding, "nodes"), ""));
+        hostlist_expand(&named, text_or(finding->nodes, ""));
         if (nodes.count && names_has(&named, nodes.at[0]))
             return true;
     }
@@ -24,47 +24,48 @@ static bool has_finding(json_object *result, const char *code, const char *hostl
 }
 
 /* The first row with the same reason as this one. */
-static json_object *first_with_reason(json_object *result, json_object *node)
+static const struct node_row *first_with_reason(const struct status_reply *reply,
+                                                const struct node_row *node)
 {
-    json_each (other, json_list(result, "nodes"))
-        if (text_equal(json_text(other, "reason"), json_text(node, "reason")))
+    array_each (other, &reply->nodes)
+        if (text_equal(other->reason, node->reason))
             return other;
     return node;
 }
 
-static void write_reason(json_object *result, json_object *node, struct buf *cell)
+static void write_reason(const struct status_reply *reply, const struct node_row *node,
+                         struct buf *cell)
 {
     auto_names struct names node_codes = {0};
-    json_each (code, json_list(node, "codes"))
-        names_add(&node_codes, json_safe_item(code));
-    const char *reason = json_safe_text(node, "reason"), *ours = text_after(reason, REASON_PREFIX);
+    array_each (code, &node->codes)
+        names_add(&node_codes, safe_text(*code));
+    const char *reason = safe_text(node->reason), *ours = text_after(reason, REASON_PREFIX);
     auto_free char *code = ours ? xalloc(strndup(ours, strcspn(ours, ":"))) : NULL;
-    if (code &&
-        (names_has(&node_codes, code) || has_finding(result, code, json_text(node, "name"))))
+    if (code && (names_has(&node_codes, code) || has_finding(reply, code, node->name)))
         buf_printf(cell, REASON_PREFIX "%s", code);
-    else if (strlen(reason) > SHORT_REASON && first_with_reason(result, node) != node)
-        buf_printf(cell, "same as %s", json_safe_text(first_with_reason(result, node), "name"));
+    else if (strlen(reason) > SHORT_REASON && first_with_reason(reply, node) != node)
+        buf_printf(cell, "same as %s", safe_text(first_with_reason(reply, node)->name));
     else
         node_reason_write(reason, &node_codes, cell);
-    if (json_flag(node, "muted")) {
+    if (node->muted) {
         buf_separate(cell, " ");
         buf_puts(cell, "(muted)");
     }
 }
 
-void show_nodes(json_object *result, FILE *out)
+void show_nodes(const struct status_reply *reply, FILE *out)
 {
     struct table table = {0};
-    json_each (node, json_list(result, "nodes")) {
-        auto_free char *count = text_format("%lld", (long long)json_number(node, "count", 1));
+    array_each (node, &reply->nodes) {
+        auto_free char *count = text_format("%lld", (long long)max64(node->count, 1));
         auto_buf struct buf reason = {0};
-        write_reason(result, node, &reason);
+        write_reason(reply, node, &reason);
         const struct cell cells[] = {
-            {"HEALTH", json_safe_text(node, "health")},
-            {"STATE", node_state_from_json(node)},
+            {"HEALTH", safe_text(node->health)},
+            {"STATE", node_row_state(node)},
             {"NODES", count},
-            {"NODELIST", json_text(node, "name")},
-            {"MODULES", text_or(json_text(node, "module"), "-")},
+            {"NODELIST", node->name},
+            {"MODULES", text_or(node->module, "-")},
             {"REASON", buf_text(&reason)},
         };
         table_add(&table, cells, COUNT(cells));

@@ -126,73 +126,55 @@ static int64_t digest_of(const char *shape, json_object *entries)
     return (int64_t)(hash & MAX_NUMBER);
 }
 
-static json_object *find_layout(json_object *layouts, const char *shape, json_object *entries)
+static struct node_layout *find_layout(struct layouts *layouts, const char *shape,
+                                       json_object *entries)
 {
     int64_t digest = digest_of(shape, entries);
-    for (size_t i = 0; i < json_length(layouts) && i < MAX_FOLDED; i++)
-        if (json_number(json_object_array_get_idx(layouts, i), "digest", -1) == digest)
-            return json_object_array_get_idx(layouts, i);
-    json_object *layout = json_append_object(layouts);
-    json_set_number(layout, "digest", digest);
-    json_set_list(layout, "nodes");
-    json_object *rows = json_set_list(layout, "rows");
+    for (size_t i = 0; i < layouts->count && i < MAX_FOLDED; i++)
+        if (layouts->at[i].digest == digest)
+            return &layouts->at[i];
+    struct node_layout *layout = array_push(layouts);
+    layout->digest = digest;
     json_each (entry, entries) {
-        json_object *row = json_append_object(rows);
-        auto_free char *map = draw(shape, json_text(entry, "cpus"));
-        json_set_list(row, "ranks");
-        json_set_text(row, "cpus", json_text(entry, "cpus"));
-        json_set_text(row, "map", map);
-        if (json_text(entry, "gpus"))
-            json_set_text(row, "gpus", json_text(entry, "gpus"));
-        if (json_flag(entry, "script"))
-            json_set_flag(row, "script", true);
+        struct layout_row *row = array_push(&layout->rows);
+        text_replace(&row->cpus, json_text(entry, "cpus"));
+        text_replace(&row->gpus, json_text(entry, "gpus"));
+        row->map = draw(shape, row->cpus);
+        row->script = json_flag(entry, "script");
+        row->threads = row->busy = row->waited_percent = -1;
     }
     return layout;
 }
 
-void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *entries)
+void layouts_add(struct layouts *layouts, const char *node, const char *shape, json_object *entries)
 {
-    static const char *const measures[] = {"threads", "busy", "waited_percent"};
-    json_object *layout =
-        json_length(entries) ? find_layout(layouts, text_or(shape, ""), entries) : NULL;
-    json_object *rows = json_list(layout, "rows");
-    json_append(json_list(layout, "nodes"), json_object_new_string(node));
-    for (size_t i = 0; i < json_length(rows) && i < json_length(entries); i++) {
-        json_object *row = json_object_array_get_idx(rows, i),
-                    *entry = json_object_array_get_idx(entries, i);
-        json_append(json_list(row, "ranks"), json_object_new_int64(json_number(entry, "rank", 0)));
-        for (size_t j = 0; j < COUNT(measures); j++)
-            if (json_number(entry, measures[j], -1) >= 0)
-                json_set_number(
-                    row, measures[j],
-                    max64(json_number(row, measures[j], 0), json_number(entry, measures[j], 0)));
+    if (!json_length(entries))
+        return;
+    struct node_layout *layout = find_layout(layouts, text_or(shape, ""), entries);
+    names_add(&layout->members, node);
+    for (size_t i = 0; i < layout->rows.count && i < json_length(entries); i++) {
+        struct layout_row *row = &layout->rows.at[i];
+        json_object *entry = json_object_array_get_idx(entries, i);
+        uint32_t rank = (uint32_t)json_number(entry, "rank", 0);
+        ranges_add(&row->ranks, rank, rank);
+        row->threads = max64(row->threads, json_number(entry, "threads", -1));
+        row->busy = max64(row->busy, json_number(entry, "busy", -1));
+        row->waited_percent = max64(row->waited_percent, json_number(entry, "waited_percent", -1));
     }
 }
 
-void layouts_finish(json_object *layouts)
+void layouts_finish(struct layouts *layouts)
 {
-    json_each (layout, layouts) {
-        auto_names struct names nodes = {0};
-        json_object *rows = json_list(layout, "rows");
-        json_names(layout, "nodes", &nodes);
-        json_set_hostlist(layout, "nodes", &nodes);
-        json_object_object_del(layout, "digest");
-        json_each (row, rows) {
-            auto_ranges struct ranges ranks = {0};
-            json_object *numbers = json_list(row, "ranks");
-            json_each (number, numbers)
-                ranges_add(&ranks, (uint32_t)json_object_get_int64(number),
-                           (uint32_t)json_object_get_int64(number));
-            auto_free char *list = ranges_text(&ranks);
-            json_set_text(row, "ranks", list);
-        }
+    array_each (layout, layouts) {
+        layout->nodes = hostlist_fold(&layout->members);
+        names_free(&layout->members);
     }
 }
 
-static void name_ranks(json_object *row, char name[40])
+static void name_ranks(const struct layout_row *row, char name[40])
 {
-    const char *ranks = text_or(json_text(row, "ranks"), "");
-    if (json_flag(row, "script")) {
+    auto_free char *ranks = ranges_text(&row->ranks);
+    if (row->script) {
         snprintf(name, 40, "script");
         return;
     }
@@ -200,42 +182,40 @@ static void name_ranks(json_object *row, char name[40])
     text_clean(name + length, 40 - (size_t)length, ranks);
 }
 
-static void render_row(json_object *row, const char *prefix, int width, struct buf *out)
+static void render_row(const struct layout_row *row, const char *prefix, int width, struct buf *out)
 {
     char name[40], cpus[400], gpus[200];
-    const char *map = text_or(json_text(row, "map"), "");
-    int64_t threads = json_number(row, "threads", 0), busy = json_number(row, "busy", 0);
+    const char *map = text_or(row->map, "");
+    int64_t threads = max64(row->threads, 0), busy = max64(row->busy, 0);
     name_ranks(row, name);
-    text_set(cpus, json_text(row, "cpus"));
+    text_set(cpus, row->cpus);
     buf_printf(out, "%s  %-*s  %.*s  %s %s", prefix, width, name, (int)strspn(map, "[]/.B"), map,
                strpbrk(cpus, ",-") ? "CPUs" : "CPU", cpus);
-    text_set(gpus, json_text(row, "gpus"));
+    text_set(gpus, row->gpus);
     if (*gpus)
         buf_printf(out, "; %s %s", strpbrk(gpus, ",-") ? "GPUs" : "GPU", gpus);
     if (threads)
         buf_printf(out, "; %lld of %lld %s busy", (long long)busy, (long long)threads,
                    text_plural((uint64_t)threads, "thread", "threads"));
-    if (busy && json_number(row, "waited_percent", -1) >= 0)
-        buf_printf(out, ", waiting %lld%% of the time",
-                   (long long)json_number(row, "waited_percent", 0));
+    if (busy && row->waited_percent >= 0)
+        buf_printf(out, ", waiting %lld%% of the time", (long long)row->waited_percent);
     buf_puts(out, "\n");
 }
 
-void layouts_render(json_object *layouts, const char *prefix, size_t most, struct buf *out)
+void layouts_render(const struct layouts *layouts, const char *prefix, size_t most, struct buf *out)
 {
     size_t rows_seen = 0;
-    json_each (layout, layouts) {
-        json_object *rows = json_list(layout, "rows");
+    array_each (layout, layouts) {
         char nodes[400], name[40];
         int width = 0;
-        text_set(nodes, json_text(layout, "nodes"));
+        text_set(nodes, layout->nodes);
         if (*nodes && rows_seen < most)
             buf_printf(out, "%son %s:\n", prefix, nodes);
-        json_each (row, rows) {
+        array_each (row, &layout->rows) {
             name_ranks(row, name);
             width = (int)max64(width, (int64_t)strlen(name));
         }
-        json_each (row, rows)
+        array_each (row, &layout->rows)
             if (rows_seen++ < most)
                 render_row(row, prefix, width, out);
     }

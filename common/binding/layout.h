@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/binding.h"
-#include "proto/json.h"
+#include "proto/reply_binding.h"
 
 /* Appends a rank's `rank` and `cpus` to a list of entries; once observed, also `threads`, `busy`
  * `waited_percent` and `gpus`, and the flags `script` and `incomplete` where they apply. The daemon
@@ -33,10 +33,12 @@ void placement_approve(const struct placement_summary *summary, struct findings 
 
 /* Adds a node to a list of layouts: to an earlier one if it has the same shape, masks and GPUs.
  * `shape` is from machine_shape. */
-void layouts_add(json_object *layouts, const char *node, const char *shape, json_object *entries);
+void layouts_add(struct layouts *layouts, const char *node, const char *shape,
+                 json_object *entries);
 
-/* Folds the nodes and ranks of each layout. Call it after the last layouts_add. */
-void layouts_finish(json_object *layouts);
+/* Folds the nodes of each layout. Call it after the last layouts_add. */
+void layouts_finish(struct layouts *layouts);
 
 /* Draws the layouts, each line after `prefix`. Past `most` rows, it says how many are left out. */
-void layouts_render(json_object *layouts, const char *prefix, size_t most, struct buf *out);
+void layouts_render(const struct layouts *layouts, const char *prefix, size_t most,
+                    struct buf *out);

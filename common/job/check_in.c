@@ -30,20 +30,20 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void missing_nodes_from_json(struct missing_nodes *missing, json_object *object,
-                             const char *nodelist)
+void missing_nodes_from_request(struct missing_nodes *missing, const struct untold_request *asked,
+                                const char *nodelist)
 {
     auto_names struct names all = {0}, present = {0};
-    if (ranges_parse(&missing->ranks, json_text(object, "absent")) < 0 || !missing->ranks.count)
+    if (ranges_parse(&missing->ranks, asked->absent) < 0 || !missing->ranks.count)
         return;
-    hostlist_expand(&all, text_or(nodelist, text_or(json_text(object, "nodes"), "")));
-    hostlist_expand(&present, text_or(json_text(object, "present"), ""));
+    hostlist_expand(&all, text_or(nodelist, text_or(asked->nodes, "")));
+    hostlist_expand(&present, text_or(asked->present, ""));
     array_sort(&present, compare_names);
     array_each (node, &all)
         if (!present.count ||
             !bsearch(node, present.at, present.count, sizeof *node, compare_names))
             names_add(&missing->nodes, *node);
-    missing->waited = max64(json_number(object, "waited", 0), 0);
+    missing->waited = max64(asked->waited, 0);
     missing->node_count = (int64_t)(missing->nodes.count + present.count);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/facts.h"
-#include "proto/json.h"
+#include "proto/reply_untold.h"
 
 /* The nodes and ranks that have not checked in. Start it as {0}. */
 struct missing_nodes {
@@ -18,9 +18,9 @@ void missing_nodes_add(struct missing_nodes *missing, const struct finding *find
                        const char *node);
 
 /* Reads srun's report: absent (ranks), present (nodes) and waited. The step's nodes are `nodelist`,
- * or else the member nodes, and may be unknown. */
-void missing_nodes_from_json(struct missing_nodes *missing, json_object *object,
-                             const char *nodelist);
+ * or else the request's, and may be unknown. */
+void missing_nodes_from_request(struct missing_nodes *missing, const struct untold_request *asked,
+                                const char *nodelist);
 
 /* Frees the lists. */
 void missing_nodes_free(struct missing_nodes *missing);

@@ -3,16 +3,18 @@
 
 #include "ipc/page.h"
 
-enum grounds conclusion_grounds(const char *state, json_object *activity)
+enum grounds conclusion_grounds(const char *state, const struct activities *activity)
 {
     if (!text_equal(state, "running"))
         return text_equal(state, "completed") ? GROUNDS_HEALTHY
                : text_equal(state, "killed")  ? GROUNDS_KILLED
                                               : GROUNDS_UNEXPLAINED;
-    json_each (item, activity)
-        if (!text_equal(json_text(item, "state"), "busy"))
+    if (!activity)
+        return GROUNDS_NOT_SEEN;
+    array_each (item, activity)
+        if (!text_equal(item->state, "busy"))
             return GROUNDS_IDLE;
-    return !activity ? GROUNDS_NOT_SEEN : json_length(activity) ? GROUNDS_BUSY : GROUNDS_HEALTHY;
+    return activity->count ? GROUNDS_BUSY : GROUNDS_HEALTHY;
 }
 
 char *conclusion_text(enum grounds grounds, const char *job)

@@ -1,6 +1,7 @@
 /* What `rollcall why` may say of a job when it has no finding: an all-clear only on evidence. */
 #pragma once
 
+#include "proto/reply_why.h"
 #include "proto/step_report.h"
 
 /* What is known of one step, from the strongest grounds for an all-clear to the weakest. */
@@ -15,7 +16,7 @@ enum grounds {
 
 /* `state` is verdict_state's. `activity` is the step's list from observations_describe, or NULL if
  * not all of its nodes have answered. */
-enum grounds conclusion_grounds(const char *state, json_object *activity);
+enum grounds conclusion_grounds(const char *state, const struct activities *activity);
 
 /* The closing sentence for a job whose weakest grounds are these. The caller frees it. */
 char *conclusion_text(enum grounds grounds, const char *job);

@@ -12,14 +12,14 @@
 /* The gap must also be four standard errors of a sampled share: this over the root of the count. */
 #define NOISE 2000
 
-PRINTF(2) static void add_line(json_object *summary, const char *format, ...)
+PRINTF(2) static void add_line(struct performance *summary, const char *format, ...)
 {
     auto_buf struct buf line = {0};
     va_list arguments;
     va_start(arguments, format);
     buf_vprintf(&line, format, arguments);
     va_end(arguments);
-    json_append(json_list(summary, "lines"), json_new_text(buf_text(&line)));
+    names_add(&summary->lines, buf_text(&line));
 }
 
 static long long percent(int64_t thousandths)
@@ -54,8 +54,8 @@ static struct waiting measure_waiting(const struct node_timings *world)
     return waiting;
 }
 
-static void describe_slowest(const struct node_timings *world, int64_t median, json_object *summary,
-                             json_object *object)
+static void describe_slowest(const struct node_timings *world, int64_t median,
+                             struct performance *summary)
 {
     struct slow_rank {
         const struct rank_timing *rank;
@@ -77,12 +77,11 @@ static void describe_slowest(const struct node_timings *world, int64_t median, j
         }
     }
     auto_buf struct buf text = {0};
-    json_object *list = json_set_list(object, "slowest");
     for (size_t i = 0; i < count; i++) {
-        json_object *item = json_append_object(list);
-        json_set_number(item, "rank", slowest[i].rank->rank);
-        json_set_text(item, "node", slowest[i].node);
-        json_set_number(item, "percent", percent(slowest[i].rank->waiting));
+        struct slowest_rank *item = array_push(&summary->waiting.slowest);
+        item->rank = slowest[i].rank->rank;
+        text_replace(&item->node, slowest[i].node);
+        item->percent = percent(slowest[i].rank->waiting);
         buf_printf(&text, "%srank %lld on %s %s%lld%%", i ? ", " : "",
                    (long long)slowest[i].rank->rank, slowest[i].node, i ? "" : "waited ",
                    percent(slowest[i].rank->waiting));
@@ -94,7 +93,7 @@ static void describe_slowest(const struct node_timings *world, int64_t median, j
                  percent(median));
 }
 
-static void describe_map(const struct node_timings *world, json_object *object)
+static void describe_map(const struct node_timings *world, struct waiting_use *use)
 {
     auto_free char *cells = waiting_map_make(world, false, MAX_WORLD_SIZE);
     char folded[MAX_WAITING_CELLS + 1] = "";
@@ -104,30 +103,30 @@ static void describe_map(const struct node_timings *world, json_object *object)
     for (size_t rank = 0; rank < count; rank += each)
         folded[rank / each] =
             waiting_map_fold(cells + rank, (size_t)min64((int64_t)each, (int64_t)(count - rank)));
-    json_set_text(object, "map", folded);
-    json_set_number(object, "ranks_per_cell", (int64_t)each);
+    text_replace(&use->map, folded);
+    use->ranks_per_cell = (int64_t)each;
 }
 
-static void describe_waiting(const struct node_timings *world, json_object *summary)
+static void describe_waiting(const struct node_timings *world, struct performance *summary)
 {
     struct waiting waiting = measure_waiting(world);
     if (!waiting.ranks || waiting.size < 2 || waiting.duration < TIMING_MIN_DURATION)
         return;
     const char *library = library_of(world->at[0].timing->library)->name;
-    json_object *object = json_set(summary, "waiting", json_object_new_object());
-    json_set_text(object, "library", library);
-    json_set_number(object, "duration", waiting.duration);
-    json_set_number(object, "size", waiting.size);
-    json_set_number(object, "sampled_ranks", waiting.ranks);
-    json_set_number(object, "percent", percent(waiting.mean));
-    json_set_number(object, "median_percent", percent(waiting.median));
+    struct waiting_use *use = &summary->waiting;
+    text_replace(&use->library, library);
+    use->duration = waiting.duration;
+    use->size = waiting.size;
+    use->sampled_ranks = waiting.ranks;
+    use->percent = percent(waiting.mean);
+    use->median_percent = percent(waiting.median);
     auto_free char *part =
         waiting.ranks < waiting.size ? text_format("%lld of ", (long long)waiting.ranks) : NULL;
     add_line(summary, "waiting: %sthe %lld ranks spent %lld%% of %s waiting in %s",
              text_or(part, ""), (long long)waiting.size, percent(waiting.mean),
              text_duration(waiting.duration).text, library);
-    describe_slowest(world, waiting.median, summary, object);
-    describe_map(world, object);
+    describe_slowest(world, waiting.median, summary);
+    describe_map(world, use);
 }
 
 static bool was_measured(const struct step_report *report)
@@ -135,7 +134,7 @@ static bool was_measured(const struct step_report *report)
     return report->usage.elapsed >= MIN_USAGE_TIME;
 }
 
-static void describe_cpus(const struct step_reports *reports, json_object *summary)
+static void describe_cpus(const struct step_reports *reports, struct performance *summary)
 {
     int64_t cores = 0, nodes = 0, duration = 0;
     double busy = 0;
@@ -152,12 +151,12 @@ static void describe_cpus(const struct step_reports *reports, json_object *summa
     /* A core that is a quarter busy still counts as idle, and a tenth of the cores is overhead. */
     int64_t idle = max64((int64_t)((double)cores - busy + 0.25), 0);
     idle = idle * 10 > cores ? idle : 0;
-    json_object *object = json_set(summary, "cpus", json_object_new_object());
-    json_set_number(object, "duration", duration);
-    json_set_number(object, "nodes", nodes);
-    json_set_number(object, "cores", cores);
-    json_set_number(object, "percent", (int64_t)(100 * busy / (double)cores + 0.5));
-    json_set_number(object, "idle_cores", idle);
+    struct cpus_use *use = &summary->cpus;
+    use->duration = duration;
+    use->nodes = nodes;
+    use->cores = cores;
+    use->percent = (int64_t)(100 * busy / (double)cores + 0.5);
+    use->idle_cores = idle;
     auto_buf struct buf more = {0};
     const struct step *step = &reports->at[0].step;
     if (!step_has_ranks(step))
@@ -172,7 +171,7 @@ static void describe_cpus(const struct step_reports *reports, json_object *summa
              text_plural((uint64_t)cores, "core", "cores"), buf_text(&more));
 }
 
-static void describe_gpus(const struct step_reports *reports, json_object *summary)
+static void describe_gpus(const struct step_reports *reports, struct performance *summary)
 {
     int64_t wanted = 0, idle = 0;
     auto_names struct names nodes = {0};
@@ -188,20 +187,20 @@ static void describe_gpus(const struct step_reports *reports, json_object *summa
     }
     if (!wanted)
         return;
-    json_object *object = json_set(summary, "gpus", json_object_new_object());
-    json_set_number(object, "requested", wanted);
-    json_set_number(object, "idle", idle);
-    json_set_hostlist(object, "idle_nodes", &nodes);
-    auto_free char *where = idle ? text_format("; %lld %s idle on %.60s", (long long)idle,
-                                               text_plural((uint64_t)idle, "was", "were"),
-                                               json_text(object, "idle_nodes"))
-                                 : NULL;
+    struct gpus_use *use = &summary->gpus;
+    use->requested = wanted;
+    use->idle = idle;
+    use->idle_nodes = hostlist_fold(&nodes);
+    auto_free char *where =
+        idle ? text_format("; %lld %s idle on %.60s", (long long)idle,
+                           text_plural((uint64_t)idle, "was", "were"), use->idle_nodes)
+             : NULL;
     add_line(summary, "GPUs: %lld used of %lld requested%s", (long long)(wanted - idle),
              (long long)wanted, text_or(where, ""));
 }
 
 /* Slurm's memory requests are for each node, so the fullest node is the one that matters. */
-static void describe_memory(const struct step_reports *reports, json_object *summary)
+static void describe_memory(const struct step_reports *reports, struct performance *summary)
 {
     const struct step_report *fullest = NULL;
     array_each (report, reports)
@@ -211,30 +210,27 @@ static void describe_memory(const struct step_reports *reports, json_object *sum
     if (!fullest)
         return;
     int64_t peak = fullest->usage.peak_memory, requested = fullest->step.memory;
-    json_object *object = json_set(summary, "memory", json_object_new_object());
-    json_set_text(object, "node", fullest->node);
-    json_set_number(object, "peak_bytes", peak);
+    struct memory_use *use = &summary->memory;
+    text_replace(&use->node, fullest->node);
+    use->peak_bytes = peak;
     if (requested <= 0) {
         add_line(summary, "memory: peak of %s on %s", text_size(peak).text, fullest->node);
         return;
     }
-    json_set_number(object, "requested_bytes", requested);
+    use->requested_bytes = requested;
     add_line(summary, "memory: peak of %s on %s, %.0f%% of the %s allocated there",
              text_size(peak).text, fullest->node, 100 * (double)peak / (double)requested,
              text_size(requested).text);
 }
 
-json_object *performance_summarize(const struct step_reports *reports,
-                                   const struct node_timings *world)
+struct performance performance_summarize(const struct step_reports *reports,
+                                         const struct node_timings *world)
 {
-    json_object *summary = xalloc(json_object_new_object());
-    json_object *lines = json_set_list(summary, "lines");
-    describe_waiting(world, summary);
-    describe_cpus(reports, summary);
-    describe_gpus(reports, summary);
-    describe_memory(reports, summary);
-    if (!json_length(lines))
-        json_drop(&summary);
+    struct performance summary = {0};
+    describe_waiting(world, &summary);
+    describe_cpus(reports, &summary);
+    describe_gpus(reports, &summary);
+    describe_memory(reports, &summary);
     return summary;
 }
 
@@ -256,14 +252,13 @@ const char *performance_world(const struct step_reports *reports)
     return latest ? latest->world : NULL;
 }
 
-void performance_render(json_object *summary, const char *step, struct buf *out)
+void performance_render(const struct performance *summary, const char *step, struct buf *out)
 {
-    json_object *lines = json_list(summary, "lines");
-    if (json_length(lines))
+    if (summary->lines.count)
         buf_printf(out, "rollcall: step %s has ended\n", step);
-    json_each (item, lines) {
+    array_each (item, &summary->lines) {
         char line[512];
-        text_set(line, json_item_text(item));
+        text_set(line, *item);
         buf_printf(out, "rollcall:   %s\n", line);
     }
 }

@@ -205,7 +205,7 @@ void verdict_ruled_out(const struct step_reports *reports, const struct findings
 }
 
 void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *lookup,
-                         json_object *layouts, struct placement_summary *summary)
+                         struct layouts *layouts, struct placement_summary *summary)
 {
     array_each (report, reports) {
         auto_json json_object *placement = step_report_placement(report);
@@ -219,19 +219,19 @@ void verdict_report(const struct step_reports *reports, const struct node_lookup
                     const struct findings *found, struct buf *out)
 {
     const struct step *step = &reports->at[0].step;
-    auto_json json_object *layouts = json_object_new_array();
+    SCOPED(layout_set, set);
     auto_names struct names passed = {0};
     auto_findings struct findings quiet = {0};
     struct placement_summary placement = {0};
-    verdict_add_layouts(reports, lookup, layouts, &placement);
-    layouts_finish(layouts);
+    verdict_add_layouts(reports, lookup, &set.layouts, &placement);
+    layouts_finish(&set.layouts);
     /* With the hub away each node reports for itself, and the first gives the heading. */
     if (step_has_ranks(step) && !reports->at[0].proxy && (reports->count > 1 || !step->node_index))
         buf_printf(
             out, "rollcall: step %s has %lld %s on %lld %s\n", step_name(step).text,
             (long long)step->task_count, text_plural((uint64_t)step->task_count, "task", "tasks"),
             (long long)step->node_count, text_plural((uint64_t)step->node_count, "node", "nodes"));
-    layouts_render(layouts, "rollcall: ", MAX_REPORT_ROWS, out);
+    layouts_render(&set.layouts, "rollcall: ", MAX_REPORT_ROWS, out);
     rule_out(reports, found, false, &passed); /* the binding has a finding of its own below */
     array_each (sentence, &passed)
         buf_printf(out, "rollcall: checked: %s\n", *sentence);

@@ -36,7 +36,7 @@ bool verdict_is_news(const struct finding *finding);
 
 /* Adds the step's nodes to a list of layouts, and their placements to `summary`. */
 void verdict_add_layouts(const struct step_reports *reports, const struct node_lookup *lookup,
-                         json_object *layouts, struct placement_summary *summary);
+                         struct layouts *layouts, struct placement_summary *summary);
 
 /* Writes the lines that --rollcall-report adds to the findings that are shown anyway. */
 void verdict_report(const struct step_reports *reports, const struct node_lookup *lookup,

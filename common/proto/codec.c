@@ -118,6 +118,8 @@ static json_object *encode_value(const struct field *field, const void *member)
     case FIELD_ENUM:
         return json_new_text(field->names[load_number(field, member)]);
     case FIELD_TEXT:
+        if (!field->limit)
+            return json_new_text(*(char *const *)member);
         text = *(char *const *)member ? clamp_text(field, *(char *const *)member) : NULL;
         return json_new_text(text);
     case FIELD_CHARS:
@@ -134,6 +136,14 @@ static json_object *encode_value(const struct field *field, const void *member)
     }
 }
 
+/* A table's names are literals, so json-c need not copy them. */
+static void add_member(json_object *object, const struct field *field, const void *member)
+{
+    if (object && json_object_object_add_ex(object, field->name, encode_value(field, member),
+                                            JSON_C_OBJECT_KEY_IS_CONSTANT) < 0)
+        xalloc(NULL);
+}
+
 void codec_encode_into(const struct schema *schema, const void *value, json_object *object)
 {
     array_each (field, schema) {
@@ -146,7 +156,7 @@ void codec_encode_into(const struct schema *schema, const void *value, json_obje
         else if (!field->name)
             codec_encode_into(field->schema, member, object);
         else if (field->type != FIELD_PRESENT)
-            json_set(object, field->name, encode_value(field, member));
+            add_member(object, field, member);
         else if (!*(const bool *)member)
             json_object_object_del(object, field->name);
     }

@@ -1,7 +1,7 @@
 /* A node's state and reason, as the command, the web page and the metrics show them. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/reply_status.h"
 
 /* A node is in the first of these states that applies. */
 enum node_state {
@@ -33,11 +33,10 @@ static inline enum node_state node_state_choose(bool drained, bool down, bool ab
 }
 
 /* The name of the state of a node in a reply from /v1/status or /v1/node. */
-static inline const char *node_state_from_json(json_object *node)
+static inline const char *node_row_state(const struct node_row *node)
 {
-    return node_state_name(node_state_choose(json_flag(node, "drained"), json_flag(node, "down"),
-                                             json_flag(node, "absent"),
-                                             json_flag(node, "would_drain")));
+    return node_state_name(
+        node_state_choose(node->drained, node->down, node->absent, node->would_drain));
 }
 
 /* Writes Slurm's reason, or if that is NULL or empty, the codes of the node's findings. */

@@ -78,24 +78,24 @@ static void summarize(const struct observation *observation, const char *nodes, 
 }
 
 void observations_describe(const struct observations *list, int64_t job, int64_t step,
-                           json_object *out)
+                           struct activities *out)
 {
     static const char *const states[PROCESS_KINDS] = {"busy", "idle", "stopped", "traced",
                                                       "blocked"};
     array_each (observation, list) {
         if (observation->job != job || observation->step != step)
             continue;
-        json_object *item = json_append_object(out);
+        struct step_activity *item = array_push(out);
         auto_buf struct buf summary = {0};
         auto_free char *ranks = ranges_text(&observation->ranks);
         auto_free char *nodes = hostlist_fold(&observation->nodes);
         summarize(observation, text_or(nodes, ""), &summary);
-        json_set_text(item, "state", states[observation->state]);
-        json_set_number(item, "duration", observation->duration);
-        json_set_text(item, "ranks", text_or(ranks, NULL));
-        json_set_text(item, "nodes", nodes);
-        json_set_text(item, "waits_in", text_or(observation->waits_in, NULL));
-        json_set_text(item, "summary", buf_text(&summary));
+        text_replace(&item->state, states[observation->state]);
+        item->duration = observation->duration;
+        text_replace(&item->ranks, text_or(ranks, NULL));
+        text_replace(&item->nodes, nodes);
+        text_replace(&item->waits_in, text_or(observation->waits_in, NULL));
+        text_replace(&item->summary, buf_text(&summary));
     }
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/codec.h"
+#include "proto/reply_why.h"
 #include "proto/snapshot.h"
 
 #define MAX_OBSERVATIONS 8 /* kinds for one step; the processes of further kinds are left out */
@@ -38,7 +39,7 @@ void observations_merge(struct observations *list, const struct observations *ad
 
 /* Appends those of one step to a list in the hub's reply, each with its summary. */
 void observations_describe(const struct observations *list, int64_t job, int64_t step,
-                           json_object *out);
+                           struct activities *out);
 
 /* Frees the list's memory, and empties it. */
 void observations_free(struct observations *list);

@@ -25,7 +25,7 @@ static const struct frame *callee_of_most(const struct frame *frame, uint64_t of
 }
 
 /* "solve > exchange > MPI_Recv": from `frame` inwards, as far as most of its ranks agree. */
-static void set_chain(json_object *object, const char *name, const struct frame *frame)
+static char *chain_from(const struct frame *frame)
 {
     auto_buf struct buf chain = {0};
     uint64_t count = frame->count;
@@ -37,10 +37,10 @@ static void set_chain(json_object *object, const char *name, const struct frame 
         }
         frame = next;
     }
-    json_set_text(object, name, buf_text(&chain));
+    return buf_take(&chain);
 }
 
-void stack_tree_find_odd(const struct stack_tree *tree, json_object *out)
+void stack_tree_find_odd(const struct stack_tree *tree, struct odd_stacks *out)
 {
     struct {
         struct divergence *at;
@@ -53,12 +53,10 @@ void stack_tree_find_odd(const struct stack_tree *tree, json_object *out)
                 *array_push(&divergences) = (struct divergence){*callee, majority};
     array_sort(&divergences, compare_divergences);
     for (size_t i = 0; i < divergences.count && i < MAX_ODD_GROUPS; i++) {
-        auto_free char *ranks = ranges_text(&divergences.at[i].own->ranks);
-        json_object *group = json_append_object(out);
-        json_set_text(group, "ranks", ranks);
-        json_set_number(group, "count", (int64_t)divergences.at[i].own->count);
-        set_chain(group, "in", divergences.at[i].own);
-        set_chain(group, "others_in", divergences.at[i].majority);
+        const struct frame *own = divergences.at[i].own;
+        *array_push(out) =
+            (struct odd_stack){ranges_text(&own->ranks), (int64_t)own->count, chain_from(own),
+                               chain_from(divergences.at[i].majority)};
     }
     free(divergences.at);
 }

@@ -76,22 +76,20 @@ static const char *launcher_of(const struct run *run)
     return launchers[known < 0 ? 0 : known];
 }
 
-static json_object *describe(struct run *run, json_object *list)
+static void describe(struct run *run, struct stack_run *item)
 {
     char program[64];
-    json_object *item = json_append_object(list);
     stack_tree_settle(&run->tree);
-    auto_free char *ranks = ranges_text(&run->tree.root.ranks);
+    item->ranks = ranges_text(&run->tree.root.ranks);
     text_set(program, text_or(run->program, ""));
     array_sort(&run->steps, compare_names);
-    json_set_text(item, "launcher", launcher_of(run));
-    json_set_names(item, "steps", &run->steps);
-    json_set_text(item, "program", program);
-    json_set_text(item, "ranks", ranks);
-    json_set_number(item, "count", (int64_t)run->tree.root.count);
-    json_set_flag(item, "cut", run->tree.cut);
-    json_set(item, "frames", stack_tree_rows(&run->tree));
-    return item;
+    text_replace(&item->launcher, launcher_of(run));
+    array_each (step, &run->steps)
+        names_add(&item->steps, *step);
+    text_replace(&item->program, program);
+    item->count = (int64_t)run->tree.root.count;
+    item->cut = run->tree.cut;
+    stack_tree_rows(&run->tree, &item->frames);
 }
 
 void stack_runs_from_lines(const char *lines, json_object *answer)
@@ -121,22 +119,26 @@ void stack_runs_from_lines(const char *lines, json_object *answer)
         stack_tree_add(&run->tree, rank->frames, (uint32_t)rank->rank);
         runs.room = run->tree.room;
     }
-    json_object *list = json_set_list(answer, "runs");
+    SCOPED(node_stacks, stacks);
     for (struct run *run = runs.at; run < runs.at + runs.count; run++) {
         char key[128];
         text_set(key, run->key);
-        json_set_text(describe(run, list), "run", key);
+        struct stack_run *item = array_push(&stacks.runs);
+        describe(run, item);
+        item->run = xstrdup(key);
     }
+    codec_encode_into(&node_stacks_schema, &stacks, answer);
     array_each (rank, &ranks)
         codec_free(&stack_process_schema, rank);
     free(ranks.at);
 }
 
-static void set_nodes(json_object *item, const struct run *run)
+/* The hostlist of the nodes that have any of these ranks. */
+static char *nodes_of(const char *list, const struct run *run)
 {
     auto_ranges struct ranges ranks = {0};
     auto_names struct names nodes = {0};
-    ranges_parse(&ranks, text_or(json_text(item, "ranks"), ""));
+    ranges_parse(&ranks, list);
     array_each (node_ranks, &run->nodes) {
         bool has = false;
         array_each (range, &node_ranks->ranks)
@@ -146,45 +148,52 @@ static void set_nodes(json_object *item, const struct run *run)
         if (has)
             names_add(&nodes, node_ranks->node);
     }
-    json_set_hostlist(item, "nodes", &nodes);
+    return hostlist_fold(&nodes);
 }
 
-static void add_node_run(struct runs *runs, const char *node, json_object *item)
+static void add_node_run(struct runs *runs, const char *node, const struct stack_run *item)
 {
-    struct run *run = find_run(runs, json_text(item, "run"), json_text(item, "launcher"),
-                               json_text(item, "program"));
-    json_object *steps = json_list(item, "steps");
+    struct run *run = find_run(runs, item->run, item->launcher, item->program);
     if (!run)
         return;
     struct node_ranks *node_ranks = array_push(&run->nodes);
     node_ranks->node = node;
-    ranges_parse(&node_ranks->ranks, text_or(json_text(item, "ranks"), ""));
-    json_each (step, steps)
-        add_step(run, json_item_text(step));
-    stack_tree_merge(&run->tree, json_list(item, "frames"));
-    stack_tree_merge(&run->outline, json_list(item, "frames"));
-    run->tree.cut |= json_flag(item, "cut");
+    ranges_parse(&node_ranks->ranks, text_or(item->ranks, ""));
+    array_each (step, &item->steps)
+        add_step(run, *step);
+    stack_tree_merge(&run->tree, &item->frames);
+    stack_tree_merge(&run->outline, &item->frames);
+    run->tree.cut |= item->cut;
     runs->room = run->tree.room;
 }
 
-void stack_runs_join(json_object *answers, json_object *reply)
+void stack_runs_join(json_object *answers, struct stacks_reply *reply)
 {
     CLEANUP(runs_free) struct runs runs = {.room = MAX_JOB_FRAMES};
+    struct {
+        struct node_stacks *at;
+        size_t count;
+    } nodes = {0}; /* the runs borrow their texts */
     json_each (answer, answers) {
-        json_object *items = json_list(answer, "runs");
-        json_each (item, items)
-            add_node_run(&runs, text_or(json_text(answer, "node"), "?"), item);
+        struct node_stacks *stacks = array_push(&nodes);
+        codec_decode(&node_stacks_schema, stacks, answer, NULL);
+        array_each (item, &stacks->runs)
+            add_node_run(&runs, text_or(stacks->node, "?"), item);
     }
-    json_object *list = json_set_list(reply, "runs"), *odd = json_set_list(reply, "odd_stacks");
     for (struct run *run = runs.at; run < runs.at + runs.count; run++) {
-        auto_json json_object *groups = json_object_new_array();
-        set_nodes(describe(run, list), run);
+        struct stack_run *item = array_push(&reply->runs);
+        size_t first = reply->odd_stacks.count;
+        describe(run, item);
+        item->nodes = nodes_of(item->ranks, run);
         stack_tree_settle(&run->outline);
-        stack_tree_find_odd(&run->outline, groups);
-        json_each (group, groups) {
-            json_set_text(group, "step", run->steps.count ? run->steps.at[0] : "");
-            set_nodes(group, run);
-            json_append(odd, json_object_get(group));
+        stack_tree_find_odd(&run->outline, &reply->odd_stacks);
+        for (size_t i = first; i < reply->odd_stacks.count; i++) {
+            struct odd_stack *group = &reply->odd_stacks.at[i];
+            group->step = xstrdup(run->steps.count ? run->steps.at[0] : "");
+            group->nodes = nodes_of(group->ranks, run);
         }
     }
+    array_each (stacks, &nodes)
+        node_stacks_free(stacks);
+    free(nodes.at);
 }

@@ -6,5 +6,5 @@
 /* A node's answer, from the lines that rollcall-stacks has printed: sets "runs". */
 void stack_runs_from_lines(const char *lines, json_object *answer);
 
-/* The hub's reply, from the nodes' answers: sets "runs" and "odd_stacks". */
-void stack_runs_join(json_object *answers, json_object *reply);
+/* The hub's reply, from the nodes' answers: fills `runs` and `odd_stacks`. */
+void stack_runs_join(json_object *answers, struct stacks_reply *reply);

@@ -10,13 +10,14 @@ static int compare_frames(const struct frame *first, const struct frame *second)
 }
 
 /* Finds or adds the caller's callee for this row. NULL if the tree is full. */
-static struct frame *enter(struct stack_tree *tree, struct frame *caller, json_object *row)
+static struct frame *enter(struct stack_tree *tree, struct frame *caller,
+                           const struct stack_row *row)
 {
     char function[MAX_FRAME_NAME], object[MAX_FRAME_NAME], file[MAX_FRAME_NAME];
-    text_set(function, text_or(json_text(row, "function"), "?"));
-    text_set(object, text_or(json_text(row, "object"), ""));
-    text_set(file, tree->without_lines ? "" : text_or(json_text(row, "file"), ""));
-    int64_t line = *file ? max64(json_number(row, "line", 0), 0) : 0;
+    text_set(function, text_or(row->function, "?"));
+    text_set(object, text_or(row->object, ""));
+    text_set(file, tree->without_lines ? "" : text_or(row->file, ""));
+    int64_t line = *file ? max64(row->line, 0) : 0;
     auto_buf struct buf key = {0};
     struct frame *frame;
     buf_printf(&key, "%p %lld ", (void *)caller, (long long)line);
@@ -55,21 +56,24 @@ void stack_tree_add(struct stack_tree *tree, json_object *frames, uint32_t rank)
     size_t depth = (size_t)min64((int64_t)json_length(frames), MAX_STACK_DEPTH);
     for (size_t i = 0; frame; i++) {
         append_ranks(frame, &one);
-        frame = i < depth ? enter(tree, frame, json_object_array_get_idx(frames, i)) : NULL;
+        if (i == depth)
+            return;
+        DECODED(stack_row, row, json_object_array_get_idx(frames, i));
+        frame = enter(tree, frame, &row);
     }
 }
 
-void stack_tree_merge(struct stack_tree *tree, json_object *rows)
+void stack_tree_merge(struct stack_tree *tree, const struct stack_rows *rows)
 {
     struct frame *path[MAX_STACK_DEPTH + 1] = {&tree->root};
     int64_t deepest = 0;
-    json_each (row, rows) {
+    array_each (row, rows) {
         auto_ranges struct ranges ranks = {0};
-        int64_t depth = json_number(row, "depth", -1);
+        int64_t depth = row->depth;
         if (depth < 0 || depth > deepest || depth >= MAX_STACK_DEPTH)
             continue;
         deepest = depth;
-        if (ranges_parse(&ranks, text_or(json_text(row, "ranks"), "")) < 0 || !ranks.count)
+        if (ranges_parse(&ranks, text_or(row->ranks, "")) < 0 || !ranks.count)
             continue;
         if (depth == 0)
             append_ranks(&tree->root, &ranks);
@@ -118,31 +122,25 @@ void stack_tree_settle(struct stack_tree *tree)
     settle(&tree->root);
 }
 
-static void add_rows(const struct frame *caller, int64_t depth, json_object *rows)
+static void add_rows(const struct frame *caller, int64_t depth, struct stack_rows *rows)
 {
     array_each (callee, &caller->callees) {
         const struct frame *frame = *callee;
-        auto_free char *ranks = ranges_text(&frame->ranks);
-        json_object *row = json_append_object(rows);
-        json_set_number(row, "depth", depth);
-        json_set_text(row, "function", frame->function);
-        if (*frame->object)
-            json_set_text(row, "object", frame->object);
-        if (*frame->file) {
-            json_set_text(row, "file", frame->file);
-            json_set_number(row, "line", frame->line);
-        }
-        json_set_text(row, "ranks", ranks);
-        json_set_number(row, "count", (int64_t)frame->count);
+        struct stack_row *row = array_push(rows);
+        row->depth = depth;
+        text_replace(&row->function, frame->function);
+        text_replace(&row->object, text_or(frame->object, NULL));
+        text_replace(&row->file, text_or(frame->file, NULL));
+        row->line = row->file ? frame->line : -1;
+        row->ranks = ranges_text(&frame->ranks);
+        row->count = (int64_t)frame->count;
         add_rows(frame, depth + 1, rows);
     }
 }
 
-json_object *stack_tree_rows(const struct stack_tree *tree)
+void stack_tree_rows(const struct stack_tree *tree, struct stack_rows *rows)
 {
-    json_object *rows = json_object_new_array();
     add_rows(&tree->root, 0, rows);
-    return rows;
 }
 
 static void free_contents(struct frame *frame)

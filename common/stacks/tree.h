@@ -8,7 +8,7 @@
 
 #include "base/map.h"
 #include "base/ranges.h"
-#include "proto/json.h"
+#include "proto/reply_stacks.h"
 
 /* One call, reached by one path of callers. */
 struct frame {
@@ -37,20 +37,20 @@ struct stack_tree {
 void stack_tree_add(struct stack_tree *tree, json_object *frames, uint32_t rank);
 
 /* Adds the rows of another tree. */
-void stack_tree_merge(struct stack_tree *tree, json_object *rows);
+void stack_tree_merge(struct stack_tree *tree, const struct stack_rows *rows);
 
 /* Sorts the ranks, and the callees by how many ranks they have. Call it before reading the tree. */
 void stack_tree_settle(struct stack_tree *tree);
 
-/* The tree as rows. The caller drops the list. */
-json_object *stack_tree_rows(const struct stack_tree *tree);
+/* Appends the tree as rows. */
+void stack_tree_rows(const struct stack_tree *tree, struct stack_rows *rows);
 
 /* Follows the calls that more than half of the ranks are in, and appends each group that diverges
- * from them as {ranks, count, in, others_in}, the smallest first. */
-void stack_tree_find_odd(const struct stack_tree *tree, json_object *out);
+ * from them without its step and nodes, the smallest first. */
+void stack_tree_find_odd(const struct stack_tree *tree, struct odd_stacks *out);
 
 /* Frees the frames and leaves the tree empty. */
 void stack_tree_free(struct stack_tree *tree);
 
 /* Draws rows for people, with at most `branches` callees of each frame. */
-void stack_rows_render(json_object *rows, size_t branches, struct buf *out);
+void stack_rows_render(const struct stack_rows *rows, size_t branches, struct buf *out);

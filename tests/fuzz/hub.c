@@ -203,8 +203,8 @@ void fuzz_judge_world(const struct world *world)
 {
     if (!world->ranks.count)
         return;
-    auto_json json_object *picture = json_object_new_object();
-    rank_map_to_json(world, &(struct python_ranks){0}, KB, picture);
+    SCOPED(watched_world, picture);
+    rank_map_describe(world, &(struct python_ranks){0}, KB, &picture);
     hang_is_paused(world);
     for (int with_proof = 0; with_proof < 2; with_proof++) {
         struct hang_verdict verdict;
@@ -236,14 +236,14 @@ void fuzz_snapshot(char *input, size_t size)
 void fuzz_stacks(char *input, size_t size)
 {
     (void)size;
-    auto_json json_object *answers = json_object_new_array(), *reply = json_object_new_object();
+    auto_json json_object *answers = json_object_new_array();
+    SCOPED(stacks_reply, reply);
     stack_runs_from_lines(strsep(&input, "\f"), json_append_object(answers));
     json_append(answers, input ? json_parse(input, strlen(input)) : NULL);
-    stack_runs_join(answers, reply);
-    json_object *runs = json_list(reply, "runs");
-    json_each (run, runs) {
+    stack_runs_join(answers, &reply);
+    array_each (run, &reply.runs) {
         auto_buf struct buf lines = {0};
-        stack_rows_render(json_list(run, "frames"), 2, &lines);
+        stack_rows_render(&run->frames, 2, &lines);
         require_clean(buf_text(&lines));
     }
 }

@@ -203,17 +203,17 @@ TEST(test_binding_is_approved_only_as_far_as_it_was_seen)
 
 TEST(test_nodes_with_one_layout_fold_into_one_map)
 {
-    auto_json json_object *layouts = json_object_new_array();
+    SCOPED(layout_set, set);
     auto_buf struct buf text = {0};
     for (uint32_t node = 0; node < 3; node++) {
         auto_json json_object *entries = json_object_new_array();
         place("0-7", node == 1 ? "7" : "0,4");
         placement.at[0].rank = node;
         placement_append(entries, &placement.at[0]);
-        layouts_add(layouts, format("n%u", node), "0,4/1,5|2,6/3,7", entries);
+        layouts_add(&set.layouts, format("n%u", node), "0,4/1,5|2,6/3,7", entries);
     }
-    layouts_finish(layouts);
-    layouts_render(layouts, "", 9, &text);
+    layouts_finish(&set.layouts);
+    layouts_render(&set.layouts, "", 9, &text);
     assert_string_equal(text.data, "on n[0,2]:\n  ranks 0,2  [BB/..][../..]  CPUs 0,4\non n1:\n  "
                                    "rank 1  [../..][../.B]  CPU 7\n");
 }

@@ -8,7 +8,7 @@
 #define BLOCK "the largest free block is 96 MB"
 #define DRAINED "'drained':true,'module':'m2','reason':'rollcall: module.failing: " MODULE "'"
 #define EVIDENCE(nodes, code, summary)                                                             \
-    "{'nodes':'" nodes "','code':'" code "','summary':'" summary "'}"
+    "{'severity':'fail','nodes':'" nodes "','code':'" code "','summary':'" summary "'}"
 #define ACTION(verb, nodes, code, reason)                                                          \
     "{'verb':'" verb "','nodes':'" nodes "','code':'" code "','reason':'" reason                   \
     "','by':'rollcall','outcome':'done','time':1000,'evidence':["
@@ -33,6 +33,12 @@ static const char *printed(void (*show)(json_object *, FILE *), const char *repl
     show(result, out);
     fclose(out);
     return kept(text);
+}
+
+static void show_status(json_object *result, FILE *out)
+{
+    DECODED(status_reply, reply, result);
+    show_nodes(&reply, out);
 }
 
 static void show_history(json_object *result, FILE *out)
@@ -76,8 +82,8 @@ TEST(test_history_keeps_evidence_that_a_truncated_reason_lacks)
 
 TEST(test_status_leaves_a_reasons_sentence_to_the_finding_below)
 {
-    assert_string_equal(printed(show_nodes, "{" MODULE_ROWS ",'findings':[" EVIDENCE(
-                                                "n[5-8]", "module.failing", MODULE) "]}"),
+    assert_string_equal(printed(show_status, "{" MODULE_ROWS ",'findings':[" EVIDENCE(
+                                                 "n[5-8]", "module.failing", MODULE) "]}"),
                         "HEALTH  STATE    NODES  NODELIST  MODULES  REASON\n"
                         "ok      serving  4      n[1-4]    -\n"
                         "fail    drained  3      n[5-7]    m2       rollcall: module.failing\n"
@@ -86,8 +92,8 @@ TEST(test_status_leaves_a_reasons_sentence_to_the_finding_below)
 
 TEST(test_status_shows_a_reason_once_if_only_another_module_has_the_finding)
 {
-    const char *text = printed(show_nodes, "{" MODULE_ROWS ",'findings':[" EVIDENCE(
-                                               "n[9-12]", "module.failing", "m3 fails") "]}");
+    const char *text = printed(show_status, "{" MODULE_ROWS ",'findings':[" EVIDENCE(
+                                                "n[9-12]", "module.failing", "m3 fails") "]}");
     assert_contains(text, "m2       rollcall: module.failing: " MODULE "\n");
     assert_contains(text, "n8        m2       same as n[5-7]\n");
 }
@@ -95,9 +101,9 @@ TEST(test_status_shows_a_reason_once_if_only_another_module_has_the_finding)
 TEST(test_status_shows_an_admins_reason_and_otherwise_the_codes)
 {
     const char *text = printed(
-        show_nodes, "{'nodes':[{'name':'n1','down':true,'reason':'fan'},"
-                    "{'name':'n2','drained':true,'reason':'fan','codes':['a.b']},"
-                    "{'name':'n3','would_drain':true,'muted':true,'codes':['a.b','c.d']}]}");
+        show_status, "{'nodes':[{'name':'n1','down':true,'reason':'fan'},"
+                     "{'name':'n2','drained':true,'reason':'fan','codes':['a.b']},"
+                     "{'name':'n3','would_drain':true,'muted':true,'codes':['a.b','c.d']}]}");
     assert_contains(text, "down         1      n1        -        fan\n");
     assert_contains(text, "drained      1      n2        -        fan\n");
     assert_contains(text, "would-drain  1      n3        -        a.b, c.d (muted)\n");

@@ -358,7 +358,7 @@ TEST(test_a_run_that_rollcall_ended_has_not_recovered_when_its_script_succeeds)
 TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
 {
     for (int round = 0; round < 300; round++) {
-        auto_json json_object *picture = json_object_new_object();
+        SCOPED(watched_world, picture);
         begin(MAX_RANKS);
         for (int i = 0; i < MAX_RANKS; i++) {
             blocks(i, i % 3 ? enters(i, CALL_Reduce, 1) : sent(i, 1, 0, OP_SEND));
@@ -378,8 +378,8 @@ TEST(test_scribbled_pages_and_damaged_snapshots_are_survived)
         world_finish(&world);
         findings_free(&verdict.findings);
         hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
-        rank_map_to_json(&world, &(struct python_ranks){0}, MAX_RANK_MAP, picture);
-        assert_true(strlen(json_text(picture, "states")) >= MAX_RANKS);
+        rank_map_describe(&world, &(struct python_ranks){0}, MAX_RANK_MAP, &picture);
+        assert_true(strlen(picture.states) >= MAX_RANKS);
     }
 }
 

@@ -160,9 +160,9 @@ static const char *summary(void)
 
 static const char *letters(void)
 {
-    auto_json json_object *picture = json_object_new_object();
-    rank_map_to_json(&world, &(struct python_ranks){0}, KB, picture);
-    return format("%s", json_text(picture, "states"));
+    SCOPED(watched_world, picture);
+    rank_map_describe(&world, &(struct python_ranks){0}, KB, &picture);
+    return format("%s", picture.states);
 }
 
 /* All but rank 1 make a fourth collective. */

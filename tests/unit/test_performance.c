@@ -26,21 +26,21 @@ static struct step_timing timing_of(struct rank_timing *ranks, size_t count, int
                                 .ranks = {ranks, count}};
 }
 
-static const char *lines_of(json_object *summary)
+static const char *lines_of(struct performance summary)
 {
     struct buf text = {0};
-    json_each (line, json_list(summary, "lines"))
-        buf_printf(&text, "%s\n", json_item_text(line));
-    json_object_put(summary);
+    array_each (line, &summary.lines)
+        buf_printf(&text, "%s\n", *line);
+    performance_free(&summary);
     return text.length ? kept(buf_take(&text)) : "";
 }
 
-static json_object *summarize(struct step_report *at, size_t count)
+static struct performance summarize(struct step_report *at, size_t count)
 {
     struct step_reports reports = {at, count};
     struct node_timings world = {0};
     performance_add_timings(&reports, performance_world(&reports), &world);
-    json_object *summary = performance_summarize(&reports, &world);
+    struct performance summary = performance_summarize(&reports, &world);
     free(world.at);
     return summary;
 }
@@ -68,7 +68,7 @@ TEST(test_a_very_short_step_has_no_summary)
     struct step_report report = report_of("n1", 4, 0, MB);
     report.usage.elapsed = MIN_USAGE_TIME - 1;
     report.gpus = (struct gpu_use){2, 2};
-    assert_null(summarize(&report, 1));
+    assert_string_equal(lines_of(summarize(&report, 1)), "");
 }
 
 TEST(test_overhead_is_not_called_idle_and_missing_nodes_are_admitted)
@@ -97,10 +97,9 @@ TEST(test_a_few_slow_ranks_among_100000_show_in_a_bounded_map)
     for (int rank = 0; rank < SIZE; rank++)
         ranks[rank] = (struct rank_timing){rank, .waiting = rank < 99995 ? 1000 : 99999 - rank};
     struct step_report report = {.node = "n1", .timing = timing_of(ranks, SIZE, SIZE + 1000)};
-    json_object *summary = summarize(&report, 1);
-    json_object *waiting = json_member(summary, "waiting", json_type_object);
-    assert_int_equal(json_number(waiting, "ranks_per_cell", 0), 256);
-    assert_string_equal(json_text(waiting, "map") + 388, "990----");
+    struct performance summary = summarize(&report, 1);
+    assert_int_equal(summary.waiting.ranks_per_cell, 256);
+    assert_string_equal(summary.waiting.map + 388, "990----");
     const char *lines = lines_of(summary);
     assert_contains(lines, "waiting: 100000 of the 101000 ranks");
     assert_contains(lines, "rank 99999 on n1 waited 0%, rank 99998 on n1 0%, rank 99997 on n1 0%, "
@@ -130,7 +129,7 @@ TEST(test_a_script_is_summarized_only_if_it_does_the_work)
     assert_contains(lines_of(step_performance(&query, query.steps)), "cores on n1");
     query.total = 2;
     query.count = 2;
-    assert_null(step_performance(&query, query.steps));
+    assert_string_equal(lines_of(step_performance(&query, query.steps)), "");
 
     /* Open MPI runs the first node's ranks in the script. */
     script.timing = timing_of(&first, 1, 2);

@@ -232,11 +232,12 @@ TEST(a_trackers_verdict_gains_the_lines)
 
 TEST(watch_shows_the_ranks_that_wait)
 {
-    auto_json json_object *map = json_object_new_object();
+    SCOPED(watched_world, map);
     build("bBGrlz.u", STALL_AFTER);
-    rank_map_to_json(&world, &ranks, MAX_RANK_MAP, map);
-    assert_string_equal(json_text(map, "states"), "CCCJLz.z");
-    assert_contains(json_write(map), "in barrier at train.py:11, for 2 min");
+    rank_map_describe(&world, &ranks, MAX_RANK_MAP, &map);
+    assert_string_equal(map.states, "CCCJLz.z");
+    assert_contains(kept(codec_print(&watched_world_schema, &map)),
+                    "in barrier at train.py:11, for 2 min");
     clear();
 }
 

@@ -31,9 +31,9 @@ static void add_answer(json_object *answers, const char *lines)
 
 static json_object *join(json_object *answers)
 {
-    json_object *reply = json_object_new_object();
-    stack_runs_join(answers, reply);
-    return reply;
+    SCOPED(stacks_reply, reply);
+    stack_runs_join(answers, &reply);
+    return codec_encode(&stacks_reply_schema, &reply);
 }
 
 /* The ranks go round the nodes. */
@@ -59,7 +59,8 @@ static const char *drawn(json_object *reply, size_t branches)
 {
     struct buf out = {0};
     buf_puts(&out, "\n");
-    stack_rows_render(json_list(first_of(reply, "runs"), "frames"), branches, &out);
+    DECODED(stack_run, run, first_of(reply, "runs"));
+    stack_rows_render(&run.frames, branches, &out);
     return kept(buf_take(&out));
 }
 

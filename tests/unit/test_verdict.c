@@ -196,7 +196,8 @@ TEST(test_ranks_that_were_not_watched_are_named_with_the_reason)
 TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
 {
     CLEANUP(observations_free) struct observations merged = {0};
-    auto_json json_object *activity = json_object_new_array();
+    SCOPED(why_step, described);
+    struct activities *activity = &described.activity;
     assert_int_equal(conclusion_grounds("running", activity), GROUNDS_HEALTHY);
     assert_int_equal(conclusion_grounds("running", NULL), GROUNDS_NOT_SEEN);
     assert_int_equal(conclusion_grounds("failed", NULL), GROUNDS_UNEXPLAINED);
@@ -210,8 +211,8 @@ TEST(test_a_running_step_gets_an_all_clear_only_if_all_its_ranks_make_mpi_calls)
         observations_merge(&merged, &(struct observations){&own, 1}, rank ? "n2" : "n1");
     }
     observations_describe(&merged, 1, 0, activity);
-    assert_int_equal(json_length(activity), 1);
-    assert_string_equal(json_text(json_object_array_get_idx(activity, 0), "summary"),
+    assert_int_equal(activity->count, 1);
+    assert_string_equal(activity->at[0].summary,
                         "ranks 0-1 on n[1-2] have used almost no CPU time and done no I/O for at "
                         "least 40 s; R waits for a socket");
     assert_int_equal(conclusion_grounds("running", activity), GROUNDS_IDLE);

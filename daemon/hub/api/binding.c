@@ -52,7 +52,8 @@ static void add_unconfirmed(const struct request *request, const struct step_rep
 void serve_binding(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
-    auto_findings struct findings found = {0};
+    SCOPED(binding_reply, reply);
+    struct findings *found = &reply.findings;
     struct node_lookup lookup = node_table_lookup();
     struct placement_summary placements = {0};
     struct merge unconfirmed = {0};
@@ -61,33 +62,32 @@ void serve_binding(struct request *request)
         !job_query_open(request, request_argument(request, "job"), &job_query) ||
         wait_for_surveys(request, &job_query))
         return;
-    auto_json json_object *reply = json_object_new_object();
-    json_set_text(reply, "job", job_name_text(&job_query.name).text);
-    json_object *steps = json_set_list(reply, "steps");
+    text_replace(&reply.job, job_name_text(&job_query.name).text);
     job_query_judge(&job_query);
     job_query_each (step, &job_query) {
-        auto_json json_object *layouts = json_object_new_array();
-        verdict_add_layouts(&step->reports, &lookup, layouts, &placements);
+        struct layouts layouts = {0};
+        verdict_add_layouts(&step->reports, &lookup, &layouts, &placements);
         add_unconfirmed(request, &step->reports, &placements, &unconfirmed);
-        layouts_finish(layouts);
-        json_object *item = json_length(layouts) ? json_append_object(steps) : NULL;
-        json_set_text(item, "id", step_name(&step->reports.at[0].step).text);
-        json_set_text(item, "program", step->reports.at[0].step.program);
-        json_set(item, "layouts", json_object_get(layouts));
+        layouts_finish(&layouts);
+        if (!layouts.count)
+            continue;
+        struct binding_step *item = array_push(&reply.steps);
+        text_replace(&item->id, step_name(&step->reports.at[0].step).text);
+        text_replace(&item->program, step->reports.at[0].step.program);
+        item->set.layouts = layouts;
     }
-    job_query_collect(&job_query, &found);
-    for (size_t i = found.count; i-- > 0;)
-        if (code_family(found.at[i].code) != FAMILY_BINDING)
-            findings_remove(&found, i);
+    job_query_collect(&job_query, found);
+    for (size_t i = found->count; i-- > 0;)
+        if (code_family(found->at[i].code) != FAMILY_BINDING)
+            findings_remove(found, i);
     merge_finish(&unconfirmed, 0, &recent);
-    idle_gpus_judge(&job_query, &found);
+    idle_gpus_judge(&job_query, found);
     array_each (finding, &recent)
-        if (!findings_find(&found, finding->code))
-            findings_copy(&found, finding);
-    placement_approve(&placements, &found);
-    json_set_findings(reply, &found);
-    if (placements.ranks || placements.scripts || found.count)
-        request_answer(request, json_object_get(reply));
+        if (!findings_find(found, finding->code))
+            findings_copy(found, finding);
+    placement_approve(&placements, found);
+    if (placements.ranks || placements.scripts || found->count)
+        request_answer(request, codec_encode(&binding_reply_schema, &reply));
     else
         request_refuse(
             request, MHD_HTTP_NOT_FOUND,

@@ -80,7 +80,9 @@ void serve_map(struct request *request)
             runs[slot] = add_module(cluster, node->module, list);
         add_node(runs[slot], node, peers[nodes.at[i]].odd);
     }
-    status_findings(request, &nodes, peers, false, reply);
+    SCOPED(status_summary, summary);
+    status_findings(request, &nodes, peers, false, &summary);
+    codec_encode_into(&status_summary_schema, &summary, reply);
     free(nodes.at);
     json_set_number(reply, "again", next_poll_delay(began));
     request_answer(request, reply);

@@ -63,7 +63,9 @@ static void answer(struct request *request, const struct node *node, const struc
     const struct node_session *session = session_of(node);
     json_object *reply = json_object_new_object();
     auto_free struct peer *peers = outliers_find();
-    status_describe(node, peers, reply);
+    SCOPED(node_row, row);
+    status_describe(node, peers, &row);
+    codec_encode_into(&node_row_schema, &row, reply);
     json_set_text(reply, "version", session->version);
     if (session->heard)
         json_set_number(reply, "heard", clock_wall() - (clock_steady() - session->heard));
@@ -74,7 +76,9 @@ static void answer(struct request *request, const struct node *node, const struc
         json_set_number(reply, "muted_until", node->hold.muted_until);
     set_checks(request, node, reply);
     node_past_set(node, request->uid, reply);
-    status_findings(request, nodes, peers, true, reply);
+    SCOPED(status_summary, summary);
+    status_findings(request, nodes, peers, true, &summary);
+    codec_encode_into(&status_summary_schema, &summary, reply);
     request_answer(request, reply);
 }
 

@@ -32,40 +32,36 @@ static void take_pending(struct job_query *query, const struct findings *absent,
 
 void serve_pending_messages(struct request *request)
 {
-    const char *allocation = json_text(request->body, "allocation");
+    DECODED(untold_request, asked, request->body);
+    const char *allocation = asked.allocation;
     struct node_lookup lookup = node_table_lookup();
     CLEANUP(job_query_free) struct job_query query = {0};
     CLEANUP(missing_nodes_free) struct missing_nodes missing = {0};
-    auto_findings struct findings found = {0}, absent = {0};
-    if (!job_query_begin(request, text_or(json_text(request->body, "job"), "?"), &query))
+    SCOPED(untold_reply, reply);
+    auto_findings struct findings absent = {0};
+    if (!job_query_begin(request, text_or(asked.job, "?"), &query))
         return;
     if (!allocation)
         job_query_load(&query);
-    if (json_text(request->body, "nested")) {
-        blocked_steps_serve(request, &query);
+    if (asked.nested) {
+        blocked_steps_serve(request, &asked, &query);
         return;
     }
-    missing_nodes_from_json(&missing, request->body,
-                            query.count == 1 ? step_reports_nodelist(&query.steps[0].reports)
-                                             : NULL);
+    missing_nodes_from_request(
+        &missing, &asked, query.count == 1 ? step_reports_nodelist(&query.steps[0].reports) : NULL);
     /* Nodes that have not answered srun are not waited for. */
     if (!allocation && (query.count ? !missing.ranks.count && job_query_wait(request, &query, true)
                                     : request_wait(request, TOPIC_JOBS, UNKNOWN_WAIT)))
         return;
 
-    missing_nodes_explain(&missing, &lookup, query.count ? &absent : &found);
-    allocation_explain(allocation, &lookup, &found);
-    findings_redact(&found, request->uid);
-    if (!config_speaks_to(hub_config(), request->uid, json_text(request->body, "partition")))
-        findings_free(&found);
+    missing_nodes_explain(&missing, &lookup, query.count ? &absent : &reply.findings);
+    allocation_explain(allocation, &lookup, &reply.findings);
+    findings_redact(&reply.findings, request->uid);
+    if (!config_speaks_to(hub_config(), request->uid, asked.partition))
+        findings_free(&reply.findings);
     if (query.count)
-        take_pending(&query, &absent, &found);
-    json_object *reply = json_object_new_object();
-    json_object *performance = json_flag(request->body, "report") && query.count
-                                   ? step_performance(&query, &query.steps[query.count - 1])
-                                   : NULL;
-    if (performance)
-        json_set(reply, "performance", performance);
-    json_set_findings(reply, &found);
-    request_answer(request, reply);
+        take_pending(&query, &absent, &reply.findings);
+    if (asked.report && query.count)
+        reply.performance = step_performance(&query, &query.steps[query.count - 1]);
+    request_answer(request, codec_encode(&untold_reply_schema, &reply));
 }

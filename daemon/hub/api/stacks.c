@@ -7,7 +7,7 @@
 #define MAX_ERRORS 8
 
 /* Nodes with the same error share an entry. */
-static void add_errors(const struct node_answers *answers, json_object *out)
+static void add_errors(const struct node_answers *answers, struct stacks_reply *reply)
 {
     auto_names struct names errors = {0};
     array_each (answer, answers) {
@@ -21,10 +21,10 @@ static void add_errors(const struct node_answers *answers, json_object *out)
         array_each (answer, answers)
             if (text_equal(answer->error, *error))
                 names_add(&nodes, answer->node);
-        json_object *item = json_append_object(out);
+        struct stack_trouble *item = array_push(&reply->troubles);
         text_set(text, *error);
-        json_set_hostlist(item, "nodes", &nodes);
-        json_set_text(item, "error", text);
+        item->nodes = hostlist_fold(&nodes);
+        text_replace(&item->error, text);
     }
 }
 
@@ -38,18 +38,16 @@ void serve_stacks(struct request *request)
         !job_query_ask_nodes(request, &job_query, type, STACKS_WAIT))
         return;
     struct node_query *node_query = request->context;
-    auto_json json_object *reply = json_object_new_object();
-    json_set_text(reply, "job", job_name_text(&job_query.name).text);
+    SCOPED(stacks_reply, reply);
+    reply.job = xstrdup(job_name_text(&job_query.name).text);
     auto_json json_object *answers = json_object_new_array();
     array_each (answer, &node_query->answers)
         json_append(answers, codec_encode(&node_answer_schema, answer));
-    stack_runs_join(answers, reply);
-    json_set_hostlist(reply, "silent", &node_query->silent);
-    add_errors(&node_query->answers, json_set_list(reply, "troubles"));
-    json_set_list(reply, "findings");
-    if (json_length(json_list(reply, "runs")) || json_length(json_list(reply, "troubles")) ||
-        node_query->silent.count)
-        request_answer(request, json_object_get(reply));
+    stack_runs_join(answers, &reply);
+    reply.silent = hostlist_fold(&node_query->silent);
+    add_errors(&node_query->answers, &reply);
+    if (reply.runs.count || reply.troubles.count || node_query->silent.count)
+        request_answer(request, codec_encode(&stacks_reply_schema, &reply));
     else
         request_refuse(request, MHD_HTTP_NOT_FOUND,
                        "job %s has no rank now: it has ended, or runs neither srun nor mpirun",

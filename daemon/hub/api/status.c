@@ -31,23 +31,22 @@ const char *status_health(const struct node *node, bool odd)
                                                                    : "ok";
 }
 
-void status_describe(const struct node *node, const struct peer *peers, json_object *object)
+void status_describe(const struct node *node, const struct peer *peers, struct node_row *row)
 {
     bool odd = peers[node - node_table()->nodes.at].odd;
-    json_set_text(object, "name", node->name);
-    json_set_text(object, "module", node_table_module(node));
-    json_set_text(object, "health", status_health(node, odd));
-    json_set_flag(object, "drained", node->drained);
-    json_set_flag(object, "down", node->down);
-    json_set_flag(object, "absent", node->absent);
-    json_set_text(object, "reason", node->owner == OWNER_NONE ? NULL : node->reason);
-    json_set_flag(object, "would_drain", node_would_drain(node));
-    json_set_flag(object, "muted", clock_wall() < node->hold.muted_until);
-    json_object *list = json_set_list(object, "codes");
+    text_replace(&row->name, node->name);
+    text_replace(&row->module, node_table_module(node));
+    text_replace(&row->health, status_health(node, odd));
+    row->drained = node->drained;
+    row->down = node->down;
+    row->absent = node->absent;
+    text_replace(&row->reason, node->owner == OWNER_NONE ? NULL : node->reason);
+    row->would_drain = node_would_drain(node);
+    row->muted = clock_wall() < node->hold.muted_until;
     array_each (finding, &node->findings)
-        json_append(list, json_object_new_string(finding->code));
+        names_add(&row->codes, finding->code);
     if (odd)
-        json_append(list, json_object_new_string(CODE_NODE_ODD_ONE_OUT));
+        names_add(&row->codes, CODE_NODE_ODD_ONE_OUT);
 }
 
 static void gather_node(const struct request *request, const struct node *node, bool alone,
@@ -80,9 +79,10 @@ static void gather_node(const struct request *request, const struct node *node, 
 }
 
 void status_findings(const struct request *request, const struct indexes *nodes,
-                     const struct peer *peers, bool alone, json_object *reply)
+                     const struct peer *peers, bool alone, struct status_summary *summary)
 {
-    auto_findings struct findings wide = {0}, findings = {0};
+    auto_findings struct findings wide = {0};
+    struct findings findings = {0};
     struct merge merge = {0};
     drain_findings(&wide);
     array_each (finding, &wide)
@@ -93,8 +93,8 @@ void status_findings(const struct request *request, const struct indexes *nodes,
     merge_finish(&merge, 0, &findings);
     outliers_describe(peers, nodes, &findings);
     findings_sort(&findings);
-    json_set_text(reply, "drain", drain_mode_names[hub_config()->drain]);
-    json_set_findings(reply, &findings);
+    text_replace(&summary->drain, drain_mode_names[hub_config()->drain]);
+    summary->findings = findings;
 }
 
 /* Whether status_describe() gives only what is usual, beside the names. */
@@ -106,42 +106,45 @@ static bool is_plain(const struct node *node, const struct peer *peer, int64_t n
 
 /* Nodes whose descriptions are equal apart from their names. */
 struct fold {
-    char *key; /* the description as text */
-    json_object *item;
+    char *key;  /* the description as text */
+    size_t row; /* its index in the reply */
     struct names nodes, modules;
     UT_hash_handle hh;
 };
 
-/* A new fold's item is appended to `list`. */
+/* A new fold's row is appended to the reply. */
 static struct fold *find_fold(struct fold **folds, const struct node *node,
-                              const struct peer *peers, json_object *list)
+                              const struct peer *peers, struct status_reply *reply)
 {
     struct fold *fold;
-    auto_json json_object *item = json_object_new_object();
-    status_describe(node, peers, item);
-    json_set_text(item, "name", NULL);
-    json_set_text(item, "module", NULL);
-    const char *key = json_write(item);
+    SCOPED(node_row, row);
+    status_describe(node, peers, &row);
+    text_replace(&row.name, NULL);
+    text_replace(&row.module, NULL);
+    auto_free char *key = codec_print(&node_row_schema, &row);
     HASH_FIND_STR(*folds, key, fold);
     if (!fold) {
         fold = xcalloc(1, sizeof *fold);
         fold->key = xstrdup(key);
-        fold->item = json_append(list, json_object_get(item));
+        fold->row = reply->nodes.count;
+        *array_push(&reply->nodes) = row;
+        row = (struct node_row){0};
         HASH_ADD_STR(*folds, key, fold);
     }
     return fold;
 }
 
-/* Nodes that are alike share an item, whose name and module are hostlists. */
+/* Nodes that are alike share a row, whose name and module are hostlists. */
 static void describe_folded(const struct indexes *nodes, const struct peer *peers,
-                            json_object *list)
+                            struct status_reply *reply)
 {
     struct fold *folds = NULL, *plain_fold = NULL;
     int64_t now = clock_wall();
     array_each (index, nodes) {
         const struct node *node = &node_table()->nodes.at[*index];
         bool plain = is_plain(node, &peers[*index], now);
-        struct fold *fold = plain && plain_fold ? plain_fold : find_fold(&folds, node, peers, list);
+        struct fold *fold =
+            plain && plain_fold ? plain_fold : find_fold(&folds, node, peers, reply);
         plain_fold = plain ? fold : plain_fold;
         struct names *modules = &fold->modules;
         const char *module = node_table_module(node);
@@ -152,11 +155,12 @@ static void describe_folded(const struct indexes *nodes, const struct peer *peer
     struct fold *fold = folds;
     HASH_CLEAR(hh, folds);
     for (struct fold *next; fold; fold = next) {
+        struct node_row *row = &reply->nodes.at[fold->row];
         next = fold->hh.next;
-        json_set_number(fold->item, "count", (int64_t)fold->nodes.count);
-        json_set_hostlist(fold->item, "name", &fold->nodes);
+        row->count = (int64_t)fold->nodes.count;
+        row->name = hostlist_fold(&fold->nodes);
         if (fold->modules.count)
-            json_set_hostlist(fold->item, "module", &fold->modules);
+            row->module = hostlist_fold(&fold->modules);
         names_free(&fold->nodes);
         names_free(&fold->modules);
         free(fold->key);
@@ -169,14 +173,14 @@ void serve_status(struct request *request)
     struct indexes nodes = {0};
     if (!node_select(request, request_argument(request, "of"), &nodes))
         return;
-    json_object *reply = json_object_new_object(), *list = json_set_list(reply, "nodes");
+    SCOPED(status_reply, reply);
     auto_free struct peer *peers = outliers_find();
     if (request_argument(request, "fold"))
-        describe_folded(&nodes, peers, list);
+        describe_folded(&nodes, peers, &reply);
     else
         array_each (index, &nodes)
-            status_describe(&node_table()->nodes.at[*index], peers, json_append_object(list));
-    status_findings(request, &nodes, peers, false, reply);
+            status_describe(&node_table()->nodes.at[*index], peers, array_push(&reply.nodes));
+    status_findings(request, &nodes, peers, false, &reply.summary);
     free(nodes.at);
-    request_answer(request, reply);
+    request_answer(request, codec_encode(&status_reply_schema, &reply));
 }

@@ -9,15 +9,12 @@
 
 static json_object *reply_for(const struct request *request, const struct indexes *nodes)
 {
-    auto_findings struct findings findings = {0};
-    json_object *reply = json_object_new_object();
-    json_findings(suspect_search_result()->answer, &findings);
-    for (size_t i = findings.count; i-- > 0;)
-        if (!node_table_names_any(findings.at[i].nodes, nodes))
-            findings_remove(&findings, i);
-    json_set_number(reply, "jobs", json_number(suspect_search_result()->answer, "jobs", 0));
-    json_set_number(reply, "failed", json_number(suspect_search_result()->answer, "failed", 0));
-    json_set_findings(reply, &findings);
+    const struct suspects_reply *all = &suspect_search_result()->answer;
+    CLEANUP(suspects_reply_free) struct suspects_reply chosen = {all->jobs, all->failed};
+    array_each (finding, &all->findings)
+        if (node_table_names_any(finding->nodes, nodes))
+            findings_copy(&chosen.findings, finding);
+    json_object *reply = codec_encode(&suspects_reply_schema, &chosen);
     json_object *private =
         slurm_hides(request->uid, PRIVATE_JOBS) ? json_list(reply, "findings") : NULL;
     json_each (finding, private) {
@@ -40,7 +37,7 @@ void serve_suspects(struct request *request)
 
     if (!fresh)
         suspect_search_begin();
-    if (fresh && result->answer)
+    if (fresh && result->succeeded)
         request_answer(request, reply_for(request, &nodes));
     else if (fresh || !request_wait(request, TOPIC_JOBS, SUSPECTS_DEADLINE))
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE,

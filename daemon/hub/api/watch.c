@@ -17,16 +17,13 @@ static bool has_ranks(const struct world *world)
 }
 
 static void describe(const struct job_query *job_query, const struct named_world *named,
-                     int64_t most, json_object *object)
+                     int64_t most, struct watched_world *out)
 {
-    json_set_text(object, "name", named->name);
-    json_set_text(object, "step",
-                  job_name_text(&(struct job_name){named->job, -1, named->step}).text);
-    json_set_flag(object, "tracked", !(named->world.ranks.at[0].flags & RANK_UNTRACKED));
-    rank_map_to_json(&named->world, &named->python, most, object);
-    auto_free char *waiting = step_performance_map(job_query, named->job, named->name, most);
-    if (waiting)
-        json_set_text(object, "waiting", waiting);
+    text_replace(&out->name, named->name);
+    text_replace(&out->step, job_name_text(&(struct job_name){named->job, -1, named->step}).text);
+    out->tracked = !(named->world.ranks.at[0].flags & RANK_UNTRACKED);
+    rank_map_describe(&named->world, &named->python, most, out);
+    out->waiting = step_performance_map(job_query, named->job, named->name, most);
 }
 
 static void add_verdict(const struct worlds *worlds, const struct named_world *named,
@@ -49,35 +46,31 @@ void serve_watch(struct request *request)
 {
     CLEANUP(job_query_free) struct job_query job_query = {0};
     CLEANUP(worlds_free) struct worlds worlds = {0};
-    auto_findings struct findings found = {0};
-    bool running = false;
+    SCOPED(watch_reply, reply);
     struct node_query *node_query;
     if (!job_query_open(request, request_argument(request, "job"), &job_query) ||
         !(node_query = job_query_ask_nodes(request, &job_query, COMMAND_SNAPSHOT, SNAPSHOT_WAIT)))
         return;
     worlds_read(&worlds, node_query);
     job_query_judge(&job_query);
-    job_query_collect(&job_query, &found);
-    for (size_t i = found.count; i-- > 0;)
-        if (!finding_is_about_world(&found.at[i]) || found.at[i].severity < SEVERITY_FAIL)
-            findings_remove(&found, i);
+    job_query_collect(&job_query, &reply.findings);
+    for (size_t i = reply.findings.count; i-- > 0;)
+        if (!finding_is_about_world(&reply.findings.at[i]) ||
+            reply.findings.at[i].severity < SEVERITY_FAIL)
+            findings_remove(&reply.findings, i);
     job_query_each (step, &job_query)
-        running |= !verdict_has_ended(&step->reports);
-    json_object *reply = json_object_new_object();
-    json_set_text(reply, "job", job_name_text(&job_query.name).text);
-    json_set_flag(reply, "running", running);
-    json_set_hostlist(reply, "silent", &node_query->silent);
-    json_object *list = json_set_list(reply, "worlds");
+        reply.running |= !verdict_has_ended(&step->reports);
+    text_replace(&reply.job, job_name_text(&job_query.name).text);
+    reply.silent = hostlist_fold(&node_query->silent);
     array_each (named, &worlds) {
         if (!has_ranks(&named->world) ||
             (job_query.name.step >= 0 && job_query.name.step != named->step))
             continue;
         if (!worlds_is_duplicate(&worlds, named))
             describe(&job_query, named, MAX_RANK_MAP / (int64_t)worlds.count,
-                     json_append_object(list));
-        add_verdict(&worlds, named, &found);
+                     array_push(&reply.worlds));
+        add_verdict(&worlds, named, &reply.findings);
     }
-    findings_append(&found, &worlds.unusable);
-    json_set_findings(reply, &found);
-    request_answer(request, reply);
+    findings_append(&reply.findings, &worlds.unusable);
+    request_answer(request, codec_encode(&watch_reply_schema, &reply));
 }

@@ -7,6 +7,7 @@
 #include "hub/http/request.h"
 #include "hub/http/server.h"
 #include "hub/http/token.h"
+#include "proto/reply_web.h"
 
 #define MAX_TOKEN_LIFETIME (12 * HOUR)
 
@@ -59,12 +60,11 @@ void serve_web_token(struct request *request)
                        text_duration(MAX_TOKEN_LIFETIME).text);
         return;
     }
-    auto_free char *token = token_for_user(request->uid, lifetime);
-    json_object *reply = json_object_new_object();
-    json_set_text(reply, "pass", token);
-    json_set_text(reply, "user", user_name(request->uid).text);
-    json_set_text(reply, "fingerprint", http_certificate()->fingerprint);
-    json_set_flag(reply, "site_certificate", http_certificate()->from_site);
-    json_set_number(reply, "expires", clock_wall() + lifetime);
-    request_answer(request, reply);
+    SCOPED(pass_reply, reply);
+    reply.pass = token_for_user(request->uid, lifetime);
+    text_replace(&reply.user, user_name(request->uid).text);
+    text_replace(&reply.fingerprint, http_certificate()->fingerprint);
+    reply.site_certificate = http_certificate()->from_site;
+    reply.expires = clock_wall() + lifetime;
+    request_answer(request, codec_encode(&pass_reply_schema, &reply));
 }

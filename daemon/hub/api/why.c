@@ -24,15 +24,15 @@
 #define LATEST_JOB_WAIT (6 * SECOND / 5)
 
 /* For a running step whose progress is not tracked. */
-static void describe_nodes(const struct step_reports *reports, json_object *object)
+static void describe_nodes(const struct step_reports *reports, struct why_step *out)
 {
     struct node_lookup lookup = node_table_lookup();
     auto_findings struct findings faults = {0};
     allocation_explain(step_reports_nodelist(reports), &lookup, &faults);
     findings_redact(&faults, (uid_t)reports->at[0].step.uid);
-    json_object *events = json_set_list(object, "node_events");
+    out->has_node_events = true;
     array_each (finding, &faults)
-        json_append(events, json_object_new_string(finding->summary));
+        names_add(&out->node_events, finding->summary);
 }
 
 static bool has_tracker(const struct config *config, const struct step *step)
@@ -53,21 +53,22 @@ static bool waits_for_a_step(const struct job_query *job_query, const struct ste
     return false;
 }
 
-/* Sets the step's "activity". Returns it, or NULL if some of the step's nodes have not answered. */
-static json_object *describe_activity(struct request *request, const struct job_query *job_query,
-                                      const struct step *step, json_object *object)
+/* Sets the step's activity. Returns it, or NULL if some of the step's nodes have not answered. */
+static const struct activities *describe_activity(struct request *request,
+                                                  const struct job_query *job_query,
+                                                  const struct step *step, struct why_step *out)
 {
     bool whole;
     const struct observations *seen =
         hang_monitor_observations(step_job(step), request->arrived, &whole);
-    json_object *activity = json_set_list(object, "activity");
+    out->has_activity = true;
     if (seen && !waits_for_a_step(job_query, step))
-        observations_describe(seen, step_job(step), step->id, activity);
-    return whole ? activity : NULL;
+        observations_describe(seen, step_job(step), step->id, &out->activity);
+    return whole ? &out->activity : NULL;
 }
 
 /* A heterogeneous step's programs are joined as on srun's command line. */
-static void describe_program(const struct step_reports *reports, json_object *object)
+static void describe_program(const struct step_reports *reports, struct why_step *out)
 {
     auto_buf struct buf text = {0};
     const char *last = reports->at[0].step.program;
@@ -78,93 +79,79 @@ static void describe_program(const struct step_reports *reports, json_object *ob
             text.length < MAX_PROGRAMS_LENGTH)
             buf_printf(&text, " : %s", last = program);
     }
-    json_set_text(object, "program", last ? buf_text(&text) : NULL);
+    text_replace(&out->program, last ? buf_text(&text) : NULL);
 }
 
 /* Returns the grounds that the step gives for an all-clear. */
 static enum grounds describe(struct request *request, const struct job_query *job_query,
-                             const struct queried_step *queried_step, json_object *object)
+                             const struct queried_step *queried_step, struct why_step *out)
 {
     const struct step_reports *reports = &queried_step->reports;
     const struct findings *found = &queried_step->findings;
     const struct step *step = &reports->at[0].step;
     const char *state = verdict_state(reports, found);
-    auto_names struct names ruled_out = {0};
-    auto_free char *ending = text_equal(state, "killed") ? crash_by_request(reports) : NULL;
-    json_set_text(object, "id", step_name(step).text);
-    json_set_number(object, "restart", job_query_restart(queried_step));
-    describe_program(reports, object);
-    json_set_text(object, "kind",
-                  !step_has_ranks(step)  ? "script"
-                  : reports->at[0].proxy ? "mpirun"
-                                         : "srun");
-    json_set_text(object, "state", state);
-    json_set_text(object, "ending", ending);
-    json_set_text(object, "nodes", step_reports_nodelist(reports));
-    json_set_number(object, "tasks", step->task_count);
-    json_set_number(object, "started", step->started);
+    out->ending = text_equal(state, "killed") ? crash_by_request(reports) : NULL;
+    text_replace(&out->id, step_name(step).text);
+    out->restart = job_query_restart(queried_step);
+    describe_program(reports, out);
+    text_replace(&out->kind, !step_has_ranks(step)  ? "script"
+                             : reports->at[0].proxy ? "mpirun"
+                                                    : "srun");
+    text_replace(&out->state, state);
+    text_replace(&out->nodes, step_reports_nodelist(reports));
+    out->tasks = step->task_count;
+    out->started = step->started;
     bool watched = false;
     array_each (report, reports)
         watched |= report->tracked != 0;
-    json_set_flag(object, "progress_watched", watched);
+    out->progress_watched = watched;
     bool running = text_equal(state, "running");
-    auto_free char *unwatched =
-        conclusion_unwatched(reports, running, has_tracker(hub_config(), step));
-    if (unwatched)
-        json_set_text(object, "not_watched", unwatched);
+    out->not_watched = conclusion_unwatched(reports, running, has_tracker(hub_config(), step));
     if (!watched && running && step_has_ranks(step))
-        describe_nodes(reports, object);
-    json_object *performance = step_performance(job_query, queried_step);
-    if (performance)
-        json_set(object, "performance", performance);
-    verdict_ruled_out(reports, found, &ruled_out);
-    json_set_names(object, "ruled_out", &ruled_out);
+        describe_nodes(reports, out);
+    out->performance = step_performance(job_query, queried_step);
+    verdict_ruled_out(reports, found, &out->ruled_out);
     return conclusion_grounds(state,
-                              running ? describe_activity(request, job_query, step, object) : NULL);
+                              running ? describe_activity(request, job_query, step, out) : NULL);
 }
 
-static void describe_array(struct job_query *job_query, json_object *reply)
+static void describe_array(struct job_query *job_query, struct why_array *array)
 {
     CLEANUP(array_summary_free) struct array_summary summary = {0};
-    json_object *array = json_object_new_object();
     array_summarize(job_query, &summary);
     auto_free char *troubled = ranges_text(&summary.troubled);
-    json_set_number(array, "started_count", (int64_t)ranges_size(&summary.started));
-    json_set_number(array, "troubled_count", (int64_t)ranges_size(&summary.troubled));
-    json_set_text(array, "troubled", text_or(troubled, ""));
-    json_set(reply, "array", array);
+    array->started_count = (int64_t)ranges_size(&summary.started);
+    array->troubled_count = (int64_t)ranges_size(&summary.troubled);
+    text_replace(&array->troubled, text_or(troubled, ""));
 }
 
 static void answer(struct request *request, struct job_query *job_query)
 {
-    auto_findings struct findings all = {0};
-    json_object *reply = json_object_new_object();
-    json_set_text(reply, "job", job_name_text(&job_query->name).text);
-    json_set_text(reply, "user", user_name((uid_t)job_query->uid).text);
-    json_set_number(reply, "step_count", job_query->total);
+    SCOPED(why_reply, reply);
+    text_replace(&reply.job, job_name_text(&job_query->name).text);
+    text_replace(&reply.user, user_name((uid_t)job_query->uid).text);
+    reply.step_count = job_query->total;
     if (job_query_is_array(job_query))
-        describe_array(job_query, reply);
-    json_object *steps = json_set_list(reply, "steps");
+        describe_array(job_query, &reply.array);
     job_query_judge(job_query);
     enum grounds weakest = GROUNDS_HEALTHY;
     for (size_t i = 0; i < job_query->count; i++) {
         enum grounds grounds =
-            describe(request, job_query, &job_query->steps[i], json_append_object(steps));
+            describe(request, job_query, &job_query->steps[i], array_push(&reply.steps));
         weakest = grounds > weakest ? grounds : weakest;
     }
-    job_query_collect(job_query, &all);
+    job_query_collect(job_query, &reply.findings);
     if (!slurm_hides(request->uid, PRIVATE_NODES))
-        job_inventory_hints(job_query, &all);
-    job_query_label(job_query, &all);
-    hang_monitor_add_unusable(job_query, request->arrived, &all);
-    idle_gpus_judge(job_query, &all);
-    slow_ranks_judge(job_query, &all);
-    auto_free char *conclusion =
-        all.count ? NULL : conclusion_text(weakest, job_name_text(&job_query->name).text);
-    json_set_text(reply, "conclusion", conclusion);
-    json_set_flag(reply, "all_clear", !all.count && weakest == GROUNDS_HEALTHY);
-    json_set_findings(reply, &all);
-    request_answer(request, reply);
+        job_inventory_hints(job_query, &reply.findings);
+    job_query_label(job_query, &reply.findings);
+    hang_monitor_add_unusable(job_query, request->arrived, &reply.findings);
+    idle_gpus_judge(job_query, &reply.findings);
+    slow_ranks_judge(job_query, &reply.findings);
+    reply.conclusion = reply.findings.count
+                           ? NULL
+                           : conclusion_text(weakest, job_name_text(&job_query->name).text);
+    reply.all_clear = !reply.findings.count && weakest == GROUNDS_HEALTHY;
+    request_answer(request, codec_encode(&why_reply_schema, &reply));
 }
 
 bool wait_for_job_reports(struct request *request)

@@ -55,10 +55,9 @@ static const struct page_comm *comm_of(const struct world *world, const struct r
     return op && op->kind == OP_COLLECTIVE ? &world->comms.at[rank->first_comm + op->comm] : NULL;
 }
 
-static void describe(const struct world *world, const struct group *group, json_object *object)
+static void describe(const struct world *world, const struct group *group, struct rank_group *out)
 {
     auto_buf struct buf text = {0};
-    auto_free char *ranks = ranges_text(&group->ranks);
     const struct page_comm *comm = comm_of(world, group->first);
     if (group->letter == 'o' && world_library(world)->queues_calls)
         buf_printf(&text, "looping through %s calls", world_library(world)->name);
@@ -78,17 +77,17 @@ static void describe(const struct world *world, const struct group *group, json_
         buf_printf(&text, ", for %s", text_duration(group->first->still / SECOND * SECOND).text);
     if (rank_is_waiting(group->first) && !comm && ranges_size(&group->ranks) > 1)
         buf_printf(&text, " (as rank %d is)", group->first->rank);
-    json_set_text(object, "ranks", ranks);
-    json_set_text(object, "state", (char[]){group->letter, '\0'});
-    json_set_text(object, "text", buf_text(&text));
+    out->ranks = ranges_text(&group->ranks);
+    out->state = text_format("%c", group->letter);
+    text_replace(&out->text, buf_text(&text));
 }
 
-void rank_map_to_json(const struct world *world, const struct python_ranks *python, int64_t most,
-                      json_object *object)
+void rank_map_describe(const struct world *world, const struct python_ranks *python, int64_t most,
+                       struct watched_world *out)
 {
     struct group groups[MAX_GROUPS] = {0};
     size_t size = (size_t)min64(world->size, most);
-    auto_free char *states = xcalloc(size + 1, 1);
+    char *states = out->states = xcalloc(size + 1, 1);
     memset(states, '?', size);
     array_each (rank, &world->ranks) {
         char letter = (char)letter_of(world, rank);
@@ -114,11 +113,9 @@ void rank_map_to_json(const struct world *world, const struct python_ranks *pyth
         if ((size_t)rank->rank < size)
             states[rank->rank] = letter;
     }
-    json_set_number(object, "size", world->size);
-    json_set_text(object, "states", states);
-    json_object *list = json_set_list(object, "groups");
+    out->size = world->size;
     for (struct group *group = groups; group < groups + MAX_GROUPS && group->letter; group++) {
-        describe(world, group, json_append_object(list));
+        describe(world, group, array_push(&out->groups));
         ranges_free(&group->ranks);
     }
 }

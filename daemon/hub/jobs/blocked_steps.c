@@ -21,22 +21,20 @@ static void store(int64_t key, const char *srun, const struct findings *found)
     db_commit();
 }
 
-void blocked_steps_serve(struct request *request, const struct job_query *parent)
+void blocked_steps_serve(struct request *request, const struct untold_request *asked,
+                         const struct job_query *parent)
 {
-    json_object *body = request->body;
-    const char *state = json_text(body, "nested"), *srun = text_or(json_text(body, "srun"), "?");
+    const char *state = asked->nested, *srun = text_or(asked->srun, "?");
     bool deadlock = text_equal(state, "blocked");
     auto_findings struct findings found = {0};
     if (deadlock || text_equal(state, "waiting"))
-        blocked_explain(srun, json_text(body, "resource"), text_or(json_text(body, "holder"), "?"),
-                        deadlock, &found);
+        blocked_explain(srun, asked->resource, text_or(asked->holder, "?"), deadlock, &found);
     if (parent->count == 1)
         store(parent->steps[0].key, srun, &found);
     /* srun prints the finding itself only if no node has reported its parent. */
     if (parent->count == 1 || !deadlock ||
-        !config_speaks_to(hub_config(), request->uid, json_text(body, "partition")))
+        !config_speaks_to(hub_config(), request->uid, asked->partition))
         findings_free(&found);
-    json_object *reply = json_object_new_object();
-    json_set_findings(reply, &found);
-    request_answer(request, reply);
+    request_answer(request,
+                   codec_encode(&untold_reply_schema, &(struct untold_reply){.findings = found}));
 }

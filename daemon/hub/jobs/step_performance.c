@@ -21,14 +21,14 @@ static bool only_starts_steps(const struct job_query *query, const struct step_r
     return query->name.step >= 0 || query->total > (int64_t)query->count;
 }
 
-json_object *step_performance(const struct job_query *query, const struct queried_step *step)
+struct performance step_performance(const struct job_query *query, const struct queried_step *step)
 {
     const struct step_report *first = &step->reports.at[0];
     const char *name = performance_world(&step->reports);
     struct node_timings world = {0};
     if (first->step.id == STEP_INTERACTIVE ||
         (!step_has_ranks(&first->step) && only_starts_steps(query, first)))
-        return NULL;
+        return (struct performance){0};
     bool shown_elsewhere = false;
     job_query_each (other, query) {
         size_t before = world.count;
@@ -36,7 +36,7 @@ json_object *step_performance(const struct job_query *query, const struct querie
             performance_add_timings(&other->reports, name, &world);
         shown_elsewhere |= other != step && world.count > before && !step_has_ranks(&first->step);
     }
-    json_object *summary =
+    struct performance summary =
         performance_summarize(&step->reports, shown_elsewhere ? &(struct node_timings){0} : &world);
     free(world.at);
     return summary;

@@ -163,12 +163,12 @@ static void add_performance_report(int64_t key, const struct step_reports *repor
     struct job_query query = {
         .name = {step_job(step), -1, -1}, .uid = step->uid, .generation = step->generation};
     job_query_load(&query);
-    auto_json json_object *summary =
-        step_performance(&query, &(struct queried_step){key, *reports});
-    if (!summary)
+    CLEANUP(performance_free)
+    struct performance summary = step_performance(&query, &(struct queried_step){key, *reports});
+    if (!summary.lines.count)
         return;
     struct buf text = {0};
-    performance_render(summary, step_name(step).text, &text);
+    performance_render(&summary, step_name(step).text, &text);
     struct user_message *message = user_messages_add(messages, id, NULL);
     message->text = buf_take(&text);
     message->record = record;

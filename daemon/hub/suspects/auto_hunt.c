@@ -89,7 +89,7 @@ static void on_idle_nodes(void *context, const struct work_done *done)
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
         set_idle(line, idle, true);
     db_actions_each_with_verb("hunt", NULL, clock_wall() - HUNT_INTERVAL, exclude_hunted, idle);
-    json_findings(suspect_search_result()->answer, &suspects);
+    findings_append(&suspects, &suspect_search_result()->answer.findings);
     auto_free bool *unsuspected = xcalloc(node_table()->nodes.count + 1, sizeof *idle);
     for (size_t i = 0; !auto_hunt.worker && i < suspects.count; i++) {
         struct indexes nodes = {0}, node_set = {0};
@@ -112,7 +112,7 @@ static void on_idle_nodes(void *context, const struct work_done *done)
 
 void auto_hunt_notice_suspects(void)
 {
-    if (auto_hunt.due && json_length(json_list(suspect_search_result()->answer, "findings")))
+    if (auto_hunt.due && suspect_search_result()->answer.findings.count)
         auto_hunt.worker = slurm_idle_nodes(on_idle_nodes);
     auto_hunt.due = false;
 }

@@ -68,9 +68,7 @@ static void search(void *context)
 {
     struct search_input *input = context;
     CLEANUP(suspects_free) struct suspects suspects = {0};
-    auto_findings struct findings findings = {0};
-    auto_json json_object *answer = json_object_new_object();
-    int64_t failed = 0;
+    SCOPED(suspects_reply, answer);
     array_each (outcome, &input->outcomes) {
         auto_names struct names names = {0};
         hostlist_expand(&names, input->hostlists.at[outcome - input->outcomes.at]);
@@ -79,24 +77,22 @@ static void search(void *context)
             if (node)
                 indexes_add(&outcome->nodes, (size_t)(node - input->cluster->nodes.at));
         }
-        failed += outcome->failed;
+        answer.failed += outcome->failed;
     }
     suspects_find(&input->outcomes, input->cluster, clock_wall(), &suspects);
-    suspects_describe(&suspects, input->cluster, &findings);
-    slow_nodes_judge(&input->slow_jobs, &input->outcomes, input->cluster, clock_wall(), &findings);
-    json_set_number(answer, "jobs", (int64_t)input->outcomes.count);
-    json_set_number(answer, "failed", failed);
-    json_set_findings(answer, &findings);
-    fputs(json_write(answer), stdout);
+    suspects_describe(&suspects, input->cluster, &answer.findings);
+    slow_nodes_judge(&input->slow_jobs, &input->outcomes, input->cluster, clock_wall(),
+                     &answer.findings);
+    answer.jobs = (int64_t)input->outcomes.count;
+    auto_free char *text = codec_print(&suspects_reply_schema, &answer);
+    fputs(text, stdout);
 }
 
 /* The report shows the stored suspects, and so need not wait for a search. */
-static void store_suspects(json_object *answer)
+static void store_suspects(const struct findings *suspects)
 {
-    auto_findings struct findings suspects = {0};
-    json_findings(answer, &suspects);
     db_begin(false);
-    db_suspects_store(&suspects, clock_wall());
+    db_suspects_store(suspects, clock_wall());
     db_commit();
 }
 
@@ -104,13 +100,14 @@ static void on_searched(void *context, const struct work_done *done)
 {
     (void)context;
     searcher.worker = NULL;
-    json_drop(&searcher.result.answer);
-    searcher.result.answer = json_parse(buf_text(&done->output), done->output.length);
+    suspects_reply_free(&searcher.result.answer);
+    searcher.result.succeeded =
+        codec_parse(&suspects_reply_schema, &searcher.result.answer, &done->output, NULL) == 0;
     searcher.result.as_of = searcher.began;
     searcher.result.took = clock_steady() - searcher.began;
     searcher.result.cached_until = searcher.began + CACHE_FACTOR * searcher.result.took;
-    if (searcher.result.answer)
-        store_suspects(searcher.result.answer);
+    if (searcher.result.succeeded)
+        store_suspects(&searcher.result.answer.findings);
     searcher.finished();
 }
 
@@ -159,7 +156,7 @@ void suspect_search_close(void)
 {
     stop_reading();
     worker_cancel(searcher.worker);
-    json_drop(&searcher.result.answer);
+    suspects_reply_free(&searcher.result.answer);
     memset(&searcher, 0, sizeof searcher);
 }
 

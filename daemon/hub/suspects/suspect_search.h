@@ -1,14 +1,15 @@
 /* Runs the search for suspects in a child, and caches its result. */
 #pragma once
 
-#include "proto/json.h"
+#include "proto/reply_suspects.h"
 
 /* The latest search. Times are on the steady clock. */
 struct suspect_result {
-    json_object *answer;  /* "jobs", "failed" and "findings"; NULL if the search failed */
-    int64_t as_of;        /* when it began */
-    int64_t took;         /* how long it ran */
-    int64_t cached_until; /* users' requests start no new search before this */
+    bool succeeded;
+    struct suspects_reply answer; /* empty unless it succeeded */
+    int64_t as_of;                /* when it began */
+    int64_t took;                 /* how long it ran */
+    int64_t cached_until;         /* users' requests start no new search before this */
 };
 
 /* Sets the function that is called after each search. */

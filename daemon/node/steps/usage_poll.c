@@ -87,9 +87,10 @@ void usage_poll_report_script(struct live_step *step)
     auto_buf struct buf text = {0}, fields = {0};
     record(&report->usage, read_sample(step), clock_wall() - report->step.started);
     if (report->timing.ranks.count || !(step->job_has_steps || report->resumed)) {
-        auto_json json_object *summary =
+        CLEANUP(performance_free)
+        struct performance summary =
             performance_summarize(&(struct step_reports){report, 1}, &world);
-        performance_render(summary, step_name(&report->step).text, &text);
+        performance_render(&summary, step_name(&report->step).text, &text);
     }
     if (text.length) {
         fields_put(&fields, "id", LAYOUT_REPORT_ID "#end");
