@@ -1,4 +1,4 @@
-/* The bigphysarea pool, from which some fabrics take their buffers.
+/* The bigphysarea pool, from which some fabrics allocate their buffers.
  *
  * A job needs one contiguous block, so the largest free block is what counts; the number of blocks
  * misleads. Each row of the file gives the free list and then the used list.
