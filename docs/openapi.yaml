@@ -159,6 +159,14 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/test:
+    post:
+      summary: Tests drained nodes and resumes those that pass. Ask again by id until done, or the test is given up.
+      x-access: admins
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TestRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Tests"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/mute:
     post:
       summary: Stops a known fault from draining
@@ -409,7 +417,7 @@ components:
         properties:
           id: {type: integer}
           time: {$ref: "#/components/schemas/Time"}
-          verb: {type: string, enum: [drain, relabel, return, resume, reboot, power-up, give-up, requeue, hunt, mute, unmute, taken-over, adopt, restore, outage, recovery]}
+          verb: {type: string, enum: [drain, relabel, return, resume, reboot, power-up, give-up, requeue, hunt, test, mute, unmute, taken-over, adopt, restore, outage, recovery]}
           nodes: {$ref: "#/components/schemas/Hostlist"}
           code: {type: string, nullable: true}
           reason: {type: string, nullable: true}
@@ -909,6 +917,31 @@ components:
       properties:
         nodes: {type: string, description: A hostlist of nodes and modules.}
         reason: {type: string, nullable: true}
+    TestRequest:
+      type: object
+      properties:
+        nodes: {type: string, nullable: true, description: A hostlist of nodes and modules.}
+        reason: {type: string, nullable: true}
+        id: {type: integer, description: Of an earlier reply; in place of nodes.}
+        cancel: {type: boolean}
+    Tests:
+      type: object
+      required: [id, done, tests, findings]
+      properties:
+        id: {type: integer}
+        done: {type: boolean}
+        program: {type: string, nullable: true}
+        tests:
+          type: array
+          items:
+            type: object
+            required: [node, result]
+            properties:
+              node: {type: string}
+              result: {type: string, enum: [running, passed, failed, untested, in-service]}
+              step: {type: string}
+              detail: {type: string, nullable: true}
+        findings: {$ref: "#/components/schemas/Findings"}
     MuteRequest:
       type: object
       required: [nodes, for]

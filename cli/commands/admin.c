@@ -1,5 +1,6 @@
 /* rollcall drain, resume and mute. The status is 0 only if all that was asked for was done. */
 #include "cli/commands/commands.h"
+#include "cli/commands/retest.h"
 
 static void act(struct invocation *call, const char *target, json_object *body)
 {
@@ -50,6 +51,16 @@ static void show(const struct invocation *call)
     show_actions(call->result, false, stdout);
 }
 
+static void run_resume(struct invocation *call)
+{
+    (option_value(call, "test") ? retest_run : run_with_reason)(call);
+}
+
+static void show_resume(const struct invocation *call)
+{
+    (option_value(call, "test") ? retest_show : show)(call);
+}
+
 const struct command drain_command = {
     "drain",
     "NODES|MODULE [--reason TEXT]",
@@ -69,21 +80,23 @@ const struct command drain_command = {
 
 const struct command resume_command = {
     "resume",
-    "NODES|MODULE [--reason TEXT]",
+    "NODES|MODULE [--test] [--reason TEXT]",
     "Return nodes that Rollcall holds, and forget their relapses.",
-    "They stay in service until there is new evidence. Someone else's drain is never lifted.\n"
-    "For admins.\n"
+    "They stay in service until there is new evidence. Someone else's drain is lifted only\n"
+    "by --test. For admins.\n"
     "\n"
+    "  --test          first run the checks, and test_program in a job that has the node to\n"
+    "                  itself; a node that fails stays drained\n"
     "  --reason TEXT   a note for the history\n"
     "\n"
     "Examples:\n"
     "  rollcall resume m2\n"
     "  rollcall resume 'n[5,7]' --reason 'new cable'\n",
-    .options = {{"reason", required_argument}},
+    .options = {{"reason", required_argument}, {"test", no_argument}},
     .least = 1,
     .most = ANY_NUMBER,
-    .run = run_with_reason,
-    .show = show,
+    .run = run_resume,
+    .show = show_resume,
 };
 
 const struct command mute_command = {

@@ -34,6 +34,8 @@ struct config {
     int64_t hold, drain_limit, drain_rate, module_window;
     int64_t topology, reboot, reboot_rate, hunt_interval;
     char *reboot_for, *hunt_dir;
+    char *test_program, *test_user, *test_options;
+    int64_t test_timeout;
 
     int64_t metrics, notify_gather;
     char *notify_webhook, *notify_command, *notify_report;

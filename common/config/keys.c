@@ -87,6 +87,10 @@ const struct config_key config_keys[] = {
     {KEY(reboot_rate, KEY_SHARE), "2%"},
     {KEY(hunt_dir, KEY_PATH)},
     {KEY(hunt_interval, KEY_DURATION), "1h", SECOND, 30 * DAY},
+    {KEY(test_program, KEY_LINE)},
+    {KEY(test_timeout, KEY_DURATION), "10m", SECOND, 7 * DAY},
+    {KEY(test_user, KEY_TEXT)},
+    {KEY(test_options, KEY_LINE)},
 
     {KEY(metrics, KEY_SWITCH), "on"},
     {KEY(notify_webhook, KEY_LINE), .read = read_webhook},

@@ -42,6 +42,7 @@ struct entry {
     void *answer;
     size_t answer_size;
     uint64_t key;
+    uint64_t answers_wanted; /* see probes_refresh */
     int64_t asked_at, started_at;
     bool dispatched, timed_out;
 };
@@ -196,7 +197,8 @@ struct probe *probes_ask(struct probes **pool, const struct probe_request *reque
     int64_t slack =
         request->long_running ? request->interval / 20 : min64(request->interval / 2, 2 * SECOND);
     if (slot->state == IDLE &&
-        (now + slack >= probe->due || probe->due > now + request->interval)) {
+        (now + slack >= probe->due || probe->due > now + request->interval ||
+         probe->answers < entry->answers_wanted)) {
         memcpy(slot->subject, request->subject, length + 1);
         slot->work = request->work;
         slot->timeout = request->timeout;
@@ -259,6 +261,26 @@ void probes_await(struct probes *pool, struct probe *probe, int root, int64_t no
         collect(pool, entry, now + waited);
         probes_start(pool, root, now + waited, now - HOUR);
     }
+}
+
+void probes_refresh(struct probes *pool)
+{
+    for (size_t i = 0; pool && i < pool->count; i++) {
+        struct entry *entry = &pool->at[i];
+        bool under_way = entry->key && entry->slot->state != IDLE && !entry->timed_out;
+        entry->answers_wanted = entry->probe.answers + 1 + under_way;
+    }
+}
+
+bool probes_are_fresh(const struct probes *pool, int64_t since)
+{
+    for (size_t i = 0; pool && i < pool->count; i++) {
+        const struct entry *entry = &pool->at[i];
+        if (entry->key && entry->asked_at >= since && !entry->timed_out &&
+            entry->probe.answers < entry->answers_wanted)
+            return false;
+    }
+    return true;
 }
 
 bool probes_are_open(const struct probes *pool)

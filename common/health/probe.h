@@ -51,6 +51,13 @@ void probes_start(struct probes *pool, int root, int64_t now, int64_t unused_sin
  * not wait for one that a child already had. That probe stays valid. */
 void probes_await(struct probes *pool, struct probe *probe, int root, int64_t now, int64_t timeout);
 
+/* Makes each probe run again when it is next requested, whatever its interval. */
+void probes_refresh(struct probes *pool);
+
+/* Whether each probe requested since `since` has timed out, or has an answer from a run that began
+ * after the last probes_refresh. */
+bool probes_are_fresh(const struct probes *pool, int64_t since);
+
 /* Whether any probe is queued or running. */
 bool probes_are_open(const struct probes *pool);
 

@@ -6,5 +6,5 @@ sources = files(
   'job_name.c', 'json.c', 'library.c', 'observation.c', 'python_rank.c', 'rank_letters.c',
   'reply_binding.c', 'reply_doctor.c', 'reply_performance.c', 'reply_stacks.c', 'reply_status.c',
   'reply_suspects.c', 'reply_untold.c', 'reply_watch.c', 'reply_web.c', 'reply_why.c',
-  'report.c', 'slow_cause.c', 'slurm.c', 'snapshot.c', 'stacks_helper.c', 'step_report.c',
+  'report.c', 'slow_cause.c', 'slurm.c', 'retest.c', 'snapshot.c', 'stacks_helper.c', 'step_report.c',
   'timing.c')

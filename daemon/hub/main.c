@@ -10,6 +10,7 @@
 #include "hub/db/retention.h"
 #include "hub/db/store_monitor.h"
 #include "hub/drain/controller.h"
+#include "hub/drain/retests.h"
 #include "hub/http/request.h"
 #include "hub/http/server.h"
 #include "hub/jobs/hang_monitor.h"
@@ -65,6 +66,7 @@ static void open_modules(void)
     topology_open(node_table_update);
     timeseries_open();
     drain_open(notifier_findings);
+    retests_open();
     step_cache_open();
     outcomes_open();
     user_messages_open();
@@ -93,6 +95,7 @@ static void close_modules(void)
     user_messages_close();
     outcomes_close();
     step_cache_close();
+    retests_close();
     drain_close();
     liveness_close();
     timeseries_close();

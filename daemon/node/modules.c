@@ -38,6 +38,8 @@ static void dispatch_command(const struct node_command *command)
     struct live_step *step = steps_find(&command->step);
     if (type == COMMAND_HEALTH)
         monitor_report();
+    else if (type == COMMAND_CHECK && command->fresh)
+        monitor_check_afresh(command->request);
     else if (type == COMMAND_CHECK)
         monitor_check_now(command->request);
     else if (type == COMMAND_CLEAR)

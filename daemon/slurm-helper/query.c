@@ -36,6 +36,20 @@ const node_info_msg_t *query_nodes(time_t known)
     return nodes;
 }
 
+const node_info_t *query_node(char *name)
+{
+    static node_info_msg_t *loaded;
+    if (loaded)
+        slurm_free_node_info_msg(loaded);
+    if (slurm_load_node_single(&loaded, name, SHOW_ALL) != SLURM_SUCCESS)
+        exit_with_slurm_error();
+    if (!loaded->record_count || !loaded->node_array[0].name) {
+        errno = ESLURM_INVALID_NODE_NAME;
+        exit_with_slurm_error();
+    }
+    return loaded->node_array;
+}
+
 bool query_returns_to_service(void)
 {
     static slurm_conf_t *settings;

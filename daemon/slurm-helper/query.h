@@ -8,6 +8,9 @@
 /* Loads all nodes. NULL if none has changed since `known`. Valid until the next call. */
 const node_info_msg_t *query_nodes(time_t known);
 
+/* Loads one node. Valid until the next call. */
+const node_info_t *query_node(char *name);
+
 /* Whether ReturnToService is 1 or 2. */
 bool query_returns_to_service(void);
 

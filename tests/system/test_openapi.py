@@ -110,6 +110,8 @@ def ask_about_nodes(cluster, ask):
     ask("/v1/hunt", {"findings": verdict}, user=USER)
     assert ask("/v1/hunt", {"findings": verdict, "drain": True})["actions"]
     assert len(ask("/v1/history?of=m1&limit=10")["actions"]) == 5
+    test = ask("/v1/test", {"nodes": "n1"})
+    wait_for(lambda: ask("/v1/test", {"id": test["id"]})["done"])
     ask("/v1/suspects?of=m1")
     assert ask("/v1/evidence?of=m1")["nodes"][0]["incidents"]
     assert ask("/v1/report?since=0")["lost"]

@@ -32,7 +32,7 @@ timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'pidf
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
-  'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair',
+  'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair', 'retest',
   'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
   'memory_depth', 'gpu_rules', 'amd', 'peers', 'series', 'gpu_jobs', 'gpu_readings',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',

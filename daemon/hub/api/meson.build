@@ -3,7 +3,7 @@ sources = files(
   'admin.c', 'anonymize.c', 'binding.c', 'doctor.c', 'evidence.c', 'history.c', 'hunt.c',
   'ingest.c', 'inventory.c', 'jobs.c', 'key.c', 'map.c', 'metrics.c', 'node.c', 'node_past.c',
   'node_select.c', 'pending_messages.c', 'readings.c',
-  'report.c', 'routes.c', 'stacks.c', 'status.c',
+  'report.c', 'retest.c', 'routes.c', 'stacks.c', 'status.c',
   'suspects.c', 'watch.c', 'web.c', 'why.c')
 
 sources += custom_target('web_files', output: 'web_files.inc', capture: true,

@@ -30,6 +30,7 @@ const struct route routes[] = {
     {"GET", "/v1/evidence", FOR_ADMINS, serve_evidence, .reads_store = true},
     {"POST", "/v1/drain", FOR_ADMINS, serve_drain},
     {"POST", "/v1/resume", FOR_ADMINS, serve_resume},
+    {"POST", "/v1/test", FOR_ADMINS, serve_test},
     {"POST", "/v1/mute", FOR_ADMINS, serve_mute},
     {0},
 };

@@ -36,6 +36,7 @@ void serve_hunt(struct request *request);             /* POST /v1/hunt */
 void serve_evidence(struct request *request);         /* GET /v1/evidence */
 void serve_drain(struct request *request);            /* POST /v1/drain */
 void serve_resume(struct request *request);           /* POST /v1/resume */
+void serve_test(struct request *request);             /* POST /v1/test */
 void serve_mute(struct request *request);             /* POST /v1/mute */
 
 /* Starts the timer that stores the nodes' reports in batches. */

@@ -16,7 +16,7 @@ static const struct schema hold_schema = SCHEMA(struct hold,
     {HOLD(FLAG, taken_over)}, {HOLD(FLAG, ran_jobs)}, {HOLD(FLAG, scripts_passed)},
     {HOLD(NUMBER, reboot), .default_value = REBOOT_NONE}, {HOLD(NUMBER, rebooted_at)},
     {HOLD(NUMBER, power_ups), AT_LEAST(0)}, {HOLD(NUMBER, powered_up_at)},
-    {HOLD(NUMBER, muted_until)}, {HOLD(CHARS, muted_code)},
+    {HOLD(NUMBER, muted_until)}, {HOLD(CHARS, muted_code)}, {HOLD(NUMBER, test), .omit_default = true},
     {FIELD("pretend", FLAG, struct hold, dry_run)});
 /* clang-format on */
 

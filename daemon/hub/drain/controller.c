@@ -399,6 +399,12 @@ bool drain_refresh(struct request *request)
     return true;
 }
 
+bool drain_has_view_after(int64_t time)
+{
+    controller.poll_wanted |= controller.asked_at <= time;
+    return controller.seen_at > time;
+}
+
 void drain_open(void (*more_findings)(struct findings *out))
 {
     controller.more_findings = more_findings;

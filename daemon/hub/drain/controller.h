@@ -21,6 +21,10 @@ const struct plan *drain_plan(void);
  */
 bool drain_refresh(struct request *request);
 
+/* Whether the hub has a view of Slurm from after this time on the steady clock. If not, it asks for
+ * one. */
+bool drain_has_view_after(int64_t time);
+
 /* Stores the action and queues it for Slurm. Returns its id in the history, or a negative errno. */
 int64_t drain_submit(const struct action *action, const char *actor);
 

@@ -38,6 +38,7 @@ struct hold {
     int64_t powered_up_at; /* when it was last asked */
     enum reboot reboot;
     int64_t rebooted_at; /* when we last asked for one */
+    int64_t test; /* its test's id in the history, or 0; the policy leaves it alone meanwhile */
     int64_t muted_until;
     char muted_code[CODE_SIZE]; /* a code or a family; empty for all */
 };

@@ -353,6 +353,8 @@ void policy_decide(const struct cluster *cluster, const struct config *config, i
         round.waiting = flags + cluster->nodes.count;
         round.unconfirmed = flags + 2 * cluster->nodes.count;
         round.quorum = (struct quorum){.cluster = cluster, .config = config, .now = now};
+        array_each (node, &cluster->nodes)
+            round.decided[index_of(&round, node)] = node->hold.test;
         array_each (module_fault, &plan->blames.module_faults)
             decide_module(&round, module_fault);
         array_each (node, &cluster->nodes) {

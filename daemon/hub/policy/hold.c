@@ -250,6 +250,10 @@ void policy_observe(struct cluster *cluster, const struct config *config, int64_
     struct blames blames;
     blames_assess(&blames, cluster, config, now);
     array_each (node, &cluster->nodes) {
+        if (node->hold.test) {
+            node->passing_since = 0;
+            continue;
+        }
         if (node->hold.dry_run && config->drain != DRAIN_DRY_RUN)
             forget_drains(node);
         observe_slurm(cluster, node, noticed, now);

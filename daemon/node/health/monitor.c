@@ -24,6 +24,7 @@
 #include "node/health/kernel_log.h"
 #include "node/hub_client/uplink.h"
 #include "proto/gpu_readings.h"
+#include "proto/retest.h"
 
 #define COSTLY_INTERVAL (30 * SECOND)
 /* Reading a process takes some 20 microseconds, so this keeps the scan to 0.02% of a core. */
@@ -33,6 +34,7 @@
 #define AFTER_JOB_DELAY (1 * SECOND)
 /* How long a pass waits for the GPUs' reading. One that comes later gets a pass of its own. */
 #define GPU_WAIT (1 * SECOND)
+#define REFRESH_INTERVAL (SECOND / 2) /* between passes that wait for fresh probes */
 #define SAVED_FORMAT 1
 #define GPU_TABLE_EVERY 6 /* heartbeats */
 
@@ -44,6 +46,8 @@ static struct monitor {
     int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
     int64_t request; /* the hub's request that waits for the results, or 0 */
     bool gpus_asked; /* the next pass needs no new reading of the GPUs */
+    int64_t refresh, refresh_until; /* a request that also waits for fresh probes, and how long */
+    bool incomplete;                /* a sample of this pass waits for a probe */
     json_object *inventory;
     uint64_t inventory_digest;
     char boot_id[40];
@@ -210,6 +214,7 @@ static bool sample(size_t row, struct check_pass *pass)
     check_run(checks[row], pass, &result);
     if (pass->config->clean_up && current->result.status == CHECK_WARN)
         cleanup_run(pass, &result);
+    monitor.incomplete |= result.incomplete;
     compaction_consider(&result, pass->now, on_compacted);
     bool was_known = current->known, changed = debounce_update(current, &result);
     if (changed && (was_known || current->result.findings.count))
@@ -243,6 +248,19 @@ static bool read_inventory(struct check_pass *pass, bool due)
     return !json_object_equal(before, monitor.inventory);
 }
 
+/* Answers monitor_check_afresh after a pass of all checks that began at `began`, if it is time. */
+static void answer_refresh(int64_t began)
+{
+    bool fails = false;
+    for (size_t row = 0; row < check_count; row++)
+        fails |= monitor.results[row].result.status == CHECK_FAIL;
+    if (!probes_are_fresh(monitor.state.probes, began) || (monitor.incomplete && !fails))
+        return;
+    monitor_report();
+    uplink_answer(monitor.refresh, &(struct node_answer){.health_seq = monitor.event_id});
+    monitor.refresh = 0;
+}
+
 static void run_due_checks(void)
 {
     const struct config *config = node_config();
@@ -256,6 +274,7 @@ static void run_due_checks(void)
     /* If the root cannot be opened, every file is unreadable, and so every check is unknown. */
     check_pass_open(&pass, config->root, "/");
     bool changed = false, confirming = false;
+    monitor.incomplete = false;
     for (size_t row = 0; row < check_count; row++) {
         if (monitor.results[row].repeats || (checks[row]->schedule == CHECK_COSTLY ? costly : full))
             changed |= sample(row, &pass);
@@ -287,6 +306,12 @@ static void run_due_checks(void)
                           (clock_wall() + slack) % config->check_interval;
     if (costly) /* a process that may turn out stuck or stray is checked again in the next pass */
         monitor.costly_at = pass.rerun ? now : now + max64(scan_interval, COSTLY_INTERVAL);
+    if (monitor.refresh && costly && !confirming)
+        answer_refresh(now);
+    if (monitor.refresh && now < monitor.refresh_until)
+        monitor.full_at = monitor.costly_at = min64(monitor.full_at, now + REFRESH_INTERVAL);
+    else
+        monitor.refresh = 0;
     timer_set(monitor.timer,
               min64(monitor.full_at - clock_steady(), confirming ? CONFIRM_INTERVAL : DAY));
 }
@@ -295,7 +320,7 @@ static void run_due_checks(void)
 static void begin_pass(void)
 {
     struct gpu_demand demand = {.job_running = monitor.callbacks.job_running(),
-                                .urgent = monitor.request != 0};
+                                .urgent = monitor.request || monitor.refresh};
     for (size_t row = 0; row < check_count; row++) {
         const struct findings *found = &monitor.results[row].result.findings;
         demand.urgent |= monitor.results[row].repeats && check_makes(checks[row], CODE_GPU_LOST);
@@ -322,6 +347,14 @@ void monitor_check_now(int64_t request)
     monitor.request = max64(monitor.request, request);
     monitor.full_at = monitor.costly_at = 0;
     timer_hasten(monitor.timer, 0);
+}
+
+void monitor_check_afresh(int64_t request)
+{
+    probes_refresh(monitor.state.probes);
+    monitor.refresh = request;
+    monitor.refresh_until = clock_steady() + RETEST_CHECK_TIMEOUT;
+    monitor_check_now(0);
 }
 
 void monitor_job_ended(void)

@@ -27,6 +27,9 @@ void monitor_close(void);
 /* Runs every check now. If `request` is not 0, answers that request of the hub's once settled. */
 void monitor_check_now(int64_t request);
 
+/* The same, but it also reruns every probe and site script, and answers only after those. */
+void monitor_check_afresh(int64_t request);
+
 /* Schedules a pass, rate-limited, to see what a job has left behind. */
 void monitor_job_ended(void);
 
