@@ -476,7 +476,7 @@ components:
                     time: {type: integer}
                     verb: {type: string}
                     code: {type: string}
-                    by: {type: string, enum: [rollcall, admin]}
+                    by: {type: string, enum: [rollcall, slurm, admin]}
                     dry_run: {type: boolean}
               incidents:
                 type: array

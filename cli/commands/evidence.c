@@ -2,6 +2,7 @@
 #include "proto/evidence.h"
 
 #include <strings.h>
+#include <time.h>
 
 #include "cli/commands/commands.h"
 #include "cli/lib/table.h"
@@ -226,7 +227,7 @@ static void show_history(const struct node_evidence *node)
         auto_buf struct buf line = {0};
         add_item(&line, "", event->verb);
         add_item(&line, "by ", text_equal(event->by, "admin") ? "an admin" : event->by);
-        if (*event->code && text_in_list("drain,relabel", event->verb))
+        if (*event->code && text_in_list("drain,relabel,adopt", event->verb))
             buf_printf(&line, ": %s [%s]", code_find(event->code)->meaning, event->code);
         say("  %s  %s%s", text_time(event->time).text, buf_text(&line),
             event->dry_run ? " (dry run)" : "");
@@ -241,7 +242,11 @@ static void show(const struct invocation *call)
     array_each (node, &reply.nodes)
         names_add(&names, text_or(node->name, "?"));
     auto_free char *hostlist = hostlist_fold(&names);
-    say("Evidence for %s, from Rollcall at %s", hostlist, text_time(reply.time).text);
+    char zone[16] = "";
+    struct tm parts;
+    if (localtime_r(&(time_t){reply.time / SECOND}, &parts))
+        strftime(zone, sizeof zone, "UTC%z", &parts);
+    say("Evidence for %s, from Rollcall at %s (%s)", hostlist, text_time(reply.time).text, zone);
     puts("Users' names, paths and commands are left out.");
     array_each (node, &reply.nodes) {
         json_object *usual = NULL;

@@ -15,11 +15,11 @@ struct episode {
     int64_t times;
 };
 
-/* A drain, a return or a reboot. */
+/* A drain, a return, a reboot, or a test after a repair. */
 struct service_event {
     int64_t time;
     char verb[24], code[CODE_SIZE];
-    char by[16]; /* "rollcall", "admin", or empty for a reboot that was only observed */
+    char by[16]; /* "rollcall", "slurm", "admin", or empty for a reboot that was only observed */
     bool dry_run;
 };
 

@@ -27,6 +27,7 @@
 #define MAX_REPEATED_LINES 3 /* of a node that is like another */
 #define MAX_HISTORY 30
 #define MAX_ACTIONS_READ 1000
+#define VERBS_OF_SERVICE "drain,relabel,adopt,return,resume,reboot,taken-over,give-up"
 
 /* A reply in the making. Its nodes have only their names until `done` passes them. */
 struct progress {
@@ -74,7 +75,7 @@ static void note_findings(struct past_walk *walk, const struct findings *finding
 static void note_past(struct past_entry *entry, void *context)
 {
     struct past_walk *walk = context;
-    if (text_equal(entry->note, "has rebooted"))
+    if (text_equal(entry->note, NOTE_REBOOTED))
         *array_push(&walk->out->history) = (struct service_event){entry->time, "rebooted"};
     else if (!entry->note)
         note_findings(walk, &entry->findings, entry->time);
@@ -125,14 +126,18 @@ static void add_findings(struct progress *progress, const struct node *node,
 static bool note_action(const struct action_record *action, void *context)
 {
     struct node_evidence *out = context;
-    if (text_equal(action->outcome, "done") &&
-        text_in_list("drain,relabel,return,resume,reboot,taken-over,give-up", action->verb)) {
+    bool done = text_equal(action->outcome, "done"), test = text_equal(action->verb, "test");
+    if (test ? done || text_equal(action->outcome, "failed")
+             : done && text_in_list(VERBS_OF_SERVICE, action->verb)) {
         struct service_event *event = xalloc(array_push(&out->history));
         *event = (struct service_event){action->time, .dry_run = action->dry_run};
-        text_set(event->verb, action->verb);
+        text_set(event->verb, !test ? action->verb : done ? "test-passed" : "test-failed");
         /* An unknown code may have been read from a reason that a person wrote. */
         text_set(event->code, text_or(code_find(action->code)->name, ""));
-        text_set(event->by, text_equal(action->actor, "rollcall") ? "rollcall" : "admin");
+        text_set(event->by,
+                 text_equal(action->actor, "rollcall") || text_equal(action->actor, "slurm")
+                     ? action->actor
+                     : "admin");
     }
     return out->history.count < MAX_ACTIONS_READ;
 }

@@ -74,7 +74,7 @@ static void take_health(struct node *node, struct node_event *event)
     const char *boot = session->inventory.boot_id;
     bool rebooted = boot && !text_equal(boot, health->boot_id);
     if (rebooted) {
-        db_node_add_note(node, time, "has rebooted");
+        db_node_add_note(node, time, NOTE_REBOOTED);
         findings_free(&node->findings); /* a fault that outlives a reboot is new evidence */
     }
     health_truncate(&health->findings);

@@ -9,6 +9,9 @@
 #define NOTE_DRAINED_IN_SLURM "drained in Slurm: "
 #define NOTE_RESUMED_IN_SLURM "resumed in Slurm"
 
+/* The note that a node gets when its boot id has changed. */
+#define NOTE_REBOOTED "has rebooted"
+
 /* An entry in a node's past: a note, or else the findings after a change of health. */
 struct past_entry {
     int64_t time;
