@@ -82,7 +82,7 @@ static void show_part(const struct hardware_part *part)
     add_item(&line, "id ", part->id);
     add_item(&line, "firmware ", part->firmware);
     if (part->missing_since)
-        add_item(&line, "missing since ", text_time(part->missing_since).text);
+        add_item(&line, "not seen since ", text_time(part->missing_since).text);
     bool kind_in_name = strncasecmp(part->name, part->kind, strlen(part->kind)) == 0;
     say("  %s%s%s: %s", kind_in_name ? "" : part->kind, *part->name && !kind_in_name ? " " : "",
         part->name, text_or(line.data, "nothing is known of it"));
@@ -211,7 +211,7 @@ static void show_other_parts(const struct node_evidence *node)
         if (part_is_enclosure(part) || (named && !part->missing_since))
             continue;
         if (!titled)
-            puts(named || node->like ? "\nMissing parts:" : "\nParts:");
+            puts(named || node->like ? "\nParts no longer seen:" : "\nParts:");
         titled = true;
         show_part(part);
     }
