@@ -3,10 +3,12 @@ import re
 
 import pytest
 
+from batch import Batch, launch
 from harness import OTHER_USER, SLOW_HEARTBEAT, USER, wait_for
-from requeues import QUICK_RESTARTS, Job
+from requeues import FATAL_LINE, QUICK_RESTARTS, Job
 
 ON = "--rollcall-requeue"
+GPU_LOST = 15
 
 
 def boot_for_requeues(boot, nodes, slurm=(), **settings):
@@ -78,14 +80,15 @@ def test_a_job_is_requeued_three_times_across_a_restart_of_the_hub(boot):
 @pytest.mark.thorough
 def test_a_late_fault_requeues_one_task_of_an_array_and_all_of_a_heterogeneous_job(boot):
     cluster = boot_for_requeues(boot, 8)
+    gpus = {node: cluster.gpus(node, count=1) for node in ("n1", "n2")}
     array = Job(cluster, "task", ON, "--array=1-2", "--output=task%a.out")
-    mixed = Job(cluster, "mixed", ON, "-N1", ":", "-N1", "--exclusive")
     array.name, array.id = "task2", f"{array.id}_2"  # the last task has the array's own id
     array.node()
+    mixed = Job(cluster, "mixed", ON, "-N1", ":", "-N1", "--exclusive")
+    mixed.crash_by_node()
     array.end(1)
     wait_for(lambda: "failed" in cluster.steps(array.id).values())
-    array.break_node()
-    mixed.crash_by_node()
+    gpus[array.node()].set(0, error=GPU_LOST)
     assert array.node(1) != array.node(0) and mixed.node(1) != mixed.node(0)
     assert f"requeueing job {array.id} " in array.read() and "out mixed.0" in mixed.read()
     array.id = array.id.replace("_2", "_1")
@@ -109,3 +112,22 @@ def test_a_dry_run_a_cancel_and_a_dead_hub_requeue_nothing(boot):
     cluster.kill("hub")
     unheard.crash_by_node()
     assert "requeue" not in unheard.ends_as("FAILED", 0)
+
+
+@pytest.mark.thorough
+def test_a_job_that_hangs_on_a_faulty_node_is_requeued_and_a_large_output_is_renamed(boot):
+    cluster = boot_for_requeues(boot, 4, stall_after="3s")
+    hang = launch("mpich", "srun", "shapes", "asleep", "enough")
+    job = Batch(cluster, f"""[ -z "$SLURM_RESTART_COUNT" ] || exec echo "again on $SLURM_NODELIST"
+                             truncate --size=300M big.err; {hang} 2>&1""", ON, "--error=big.err")
+    node = wait_for(lambda: [finding["nodes"] for finding in job.expect("begun").ask()["findings"]
+                             if finding["code"] == "hang.stalled"])[0]
+    cluster.on(node, f"echo '3,1,1000000,-;{FATAL_LINE}' >>/var/tmp/root/dev/kmsg")
+    again = re.search(r"again on (\S+)", job.expect("again on").log.err)[1]
+    assert node not in cluster.run("scontrol", "show", "hostnames", again).ok().out.split()
+    assert "begun" in job.log.err
+    [kept] = cluster.folder.glob("big.err.until-*")
+    assert str(kept) in (cluster.folder / "big.err").read_text()
+    with kept.open("rb") as file:
+        file.seek(300 << 20)
+        assert f"it hung through a fault of {node}".encode() in file.read()
