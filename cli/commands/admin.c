@@ -7,17 +7,17 @@ static void act(struct invocation *call, const char *target, json_object *body)
     auto_free char *nodes = argument_list(call);
     json_set_text(body, "nodes", nodes);
     ask_hub(call, target, body);
-    json_object *actions = json_list(call->result, "actions");
-    json_each (action, actions) {
-        const char *outcome = json_text(action, "outcome");
-        if (text_equal(outcome, "done") && !json_text(action, "error"))
+    DECODED(history_reply, reply, call->result);
+    array_each (action, &reply.actions) {
+        const char *outcome = action->outcome;
+        if (text_equal(outcome, "done") && !action->error)
             continue;
         bool refused = text_equal(outcome, "done") || text_equal(outcome, "skipped");
-        cli_fail(call, refused ? STATUS_USAGE : STATUS_UNKNOWN, "%s %s%s: %s",
-                 json_safe_text(action, "verb"), json_safe_text(action, "nodes"),
-                 text_equal(outcome, "done") ? " was done in part" : " was not done",
-                 text_or(json_safe_text(action, "error"),
-                         "Slurm has not answered yet; see rollcall history"));
+        cli_fail(
+            call, refused ? STATUS_USAGE : STATUS_UNKNOWN, "%s %s%s: %s", safe_text(action->verb),
+            safe_text(action->nodes),
+            text_equal(outcome, "done") ? " was done in part" : " was not done",
+            text_or(safe_text(action->error), "Slurm has not answered yet; see rollcall history"));
     }
 }
 
@@ -48,7 +48,8 @@ static void run_mute(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    show_actions(call->result, false, stdout);
+    DECODED(history_reply, reply, call->result);
+    show_actions(&reply, false, stdout);
 }
 
 static void run_resume(struct invocation *call)

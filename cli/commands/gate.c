@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "cli/commands/commands.h"
 #include "proto/node_status.h"
+#include "proto/reply_node.h"
 
 #define VERDICT_WAIT (3 * SECOND)
 #define DRAIN_WAIT (8 * SECOND)
@@ -68,9 +69,8 @@ static void wait_for_drain(struct invocation *call, const char *node)
     call_query(&target, "name", node);
     for (;; fd_wait(-1, 0, clock_steady() + 2 * RETRY)) {
         ask_hub_within(call, buf_text(&target), NULL, VERDICT_WAIT);
-        DECODED(node_row, row, call->result);
-        DECODED(status_summary, summary, call->result);
-        if (call->status || row.drained || !text_equal(summary.drain, "on") ||
+        DECODED(node_reply, reply, call->result);
+        if (call->status || reply.row.drained || !text_equal(reply.summary.drain, "on") ||
             clock_steady() >= until)
             return;
     }

@@ -13,9 +13,10 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    if (!json_length(json_list(call->result, "actions")))
+    DECODED(history_reply, reply, call->result);
+    if (!reply.actions.count)
         puts("No action has been taken.");
-    show_actions(call->result, true, stdout);
+    show_actions(&reply, true, stdout);
 }
 
 const struct command history_command = {

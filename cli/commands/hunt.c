@@ -92,7 +92,8 @@ static void run(struct invocation *call)
 
 static void show(const struct invocation *call)
 {
-    show_actions(call->result, false, stdout);
+    DECODED(history_reply, reply, call->result);
+    show_actions(&reply, false, stdout);
 }
 
 const struct command hunt_command = {

@@ -3,6 +3,7 @@
 #include "cli/lib/table.h"
 #include "gpu/facts.h"
 #include "proto/node_status.h"
+#include "proto/reply_node.h"
 
 #define GPU_COLUMNS 8
 
@@ -15,10 +16,10 @@ static void run(struct invocation *call)
     ask_hub(call, buf_text(&target), NULL);
 }
 
-static void show_time(json_object *node, const char *name, const char *words)
+static void show_time(int64_t time, const char *words)
 {
-    if (json_number(node, name, 0))
-        printf("%s %s\n", words, text_time(json_number(node, name, 0)).text);
+    if (time)
+        printf("%s %s\n", words, text_time(time).text);
 }
 
 static struct label label_of(const char *name)
@@ -45,8 +46,18 @@ static const char *gpu_quantity(const char *name)
     return index ? text_after(index + strspn(index, "0123456789"), "/") : NULL;
 }
 
+/* -1 if there is no such reading. */
+static int64_t reading_of(const struct node_readings *readings, const char *name)
+{
+    array_each (reading, readings)
+        if (text_equal(reading->name, name))
+            return reading->value;
+    return -1;
+}
+
 /* A row for each quantity, and a column for each GPU from `first` on. */
-static void show_gpus(json_object *readings, const struct names *quantities, int first)
+static void show_gpus(const struct node_readings *readings, const struct names *quantities,
+                      int first)
 {
     struct label texts[1 + GPU_COLUMNS] = {{"GPU"}};
     struct cell cells[1 + GPU_COLUMNS] = {{.text = texts[0].text}};
@@ -56,7 +67,7 @@ static void show_gpus(json_object *readings, const struct names *quantities, int
         bool known = false;
         array_each (quantity, quantities) {
             auto_free char *name = text_format("gpu%d/%s", index, *quantity);
-            known |= json_number(readings, name, -1) >= 0;
+            known |= reading_of(readings, name) >= 0;
         }
         if (!known)
             continue;
@@ -72,7 +83,7 @@ static void show_gpus(json_object *readings, const struct names *quantities, int
         texts[0] = label_of(text_or(text_after(*quantity, "gpu_"), *quantity));
         for (size_t i = 0; i < count; i++) {
             auto_free char *name = text_format("gpu%d/%s", indexes[i], *quantity);
-            int64_t value = json_number(readings, name, -1);
+            int64_t value = reading_of(readings, name);
             texts[1 + i] = value < 0 ? label_of("-") : value_of(name, value);
         }
         table_add(&table, cells, 1 + count);
@@ -81,15 +92,16 @@ static void show_gpus(json_object *readings, const struct names *quantities, int
     table_print(&table, "  ", stdout);
 }
 
-static void show_readings(json_object *readings)
+static void show_readings(const struct node_readings *readings)
 {
     struct table table = {0};
     auto_names struct names quantities = {0};
-    if (!readings || !json_object_object_length(readings))
+    if (!readings->count)
         return;
-    json_object_object_foreach (readings, name, value) {
+    array_each (reading, readings) {
+        const char *name = reading->name;
         const char *quantity = gpu_quantity(name);
-        struct label label = label_of(name), text = value_of(name, json_object_get_int64(value));
+        struct label label = label_of(name), text = value_of(name, reading->value);
         const struct cell cells[] = {{.text = label.text}, {.text = text.text}};
         if (!quantity)
             table_add(&table, cells, COUNT(cells));
@@ -104,24 +116,22 @@ static void show_readings(json_object *readings)
 
 static void show(const struct invocation *call)
 {
-    DECODED(node_row, row, call->result);
-    json_object *node = call->result, *past = json_list(node, "past");
-    printf("%s%s%s: %s, %s\n", json_safe_text(node, "name"),
-           json_text(node, "module") ? ", of module " : "", json_safe_text(node, "module"),
-           json_safe_text(node, "health"), node_row_state(&row));
-    if (json_text(node, "reason"))
-        printf("Reason: %s\n", json_safe_text(node, "reason"));
-    show_time(node, "returns", "If it keeps passing, it returns at");
-    show_time(node, "muted_until", "Muted until");
-    show_time(node, "heard", "Last heard at");
+    DECODED(node_reply, reply, call->result);
+    const struct node_row *node = &reply.row;
+    printf("%s%s%s: %s, %s\n", safe_text(node->name), node->module ? ", of module " : "",
+           safe_text(node->module), safe_text(node->health), node_row_state(node));
+    if (node->reason)
+        printf("Reason: %s\n", safe_text(node->reason));
+    show_time(reply.returns, "If it keeps passing, it returns at");
+    show_time(reply.muted_until, "Muted until");
+    show_time(reply.heard, "Last heard at");
     putchar('\n');
-    show_checks(node, stdout);
-    show_readings(json_member(node, "readings", json_type_object));
-    if (json_length(past))
+    show_checks(call->result, stdout);
+    show_readings(&reply.readings);
+    if (reply.past.count)
         puts("\nPast:");
-    json_each (entry, past)
-        printf("  %s  %s\n", text_time(json_number(entry, "time", 0)).text,
-               json_safe_text(entry, "text"));
+    array_each (entry, &reply.past)
+        printf("  %s  %s\n", text_time(entry->time).text, safe_text(entry->text));
 }
 
 const struct command node_command = {

@@ -44,15 +44,15 @@ static void show(const struct invocation *call)
     int64_t libraries = json_number(call->result, "libraries", 0);
     if (text_equal(verdict, "unknown"))
         printf("%s could not be fully examined, so it may or may not start.\n",
-               json_safe_text(call->result, "program"));
+               safe_text(json_text(call->result, "program")));
     if (!text_equal(verdict, "starts"))
         return;
-    printf("%s should start here", json_safe_text(call->result, "program"));
+    printf("%s should start here", safe_text(json_text(call->result, "program")));
     if (libraries)
         printf(": it finds its %lld %s", (long long)libraries,
                text_plural((uint64_t)libraries, "library", "libraries"));
     if (json_text(call->result, "mpi"))
-        printf(", and uses %s", json_safe_text(call->result, "mpi"));
+        printf(", and uses %s", safe_text(json_text(call->result, "mpi")));
     puts(".");
 }
 

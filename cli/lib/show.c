@@ -14,11 +14,6 @@ const char *safe_text(const char *raw)
     return text;
 }
 
-const char *json_safe_text(json_object *object, const char *name)
-{
-    return safe_text(json_text(object, name));
-}
-
 void show_checks(json_object *result, FILE *out)
 {
     struct table table = {0};

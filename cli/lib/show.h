@@ -3,19 +3,17 @@
 
 #include <stdio.h>
 
+#include "proto/reply_history.h"
 #include "proto/reply_status.h"
 
 /* The text made safe for a terminal, or "" for NULL. Valid for the next seven calls. */
 const char *safe_text(const char *raw);
 
-/* The same for a member of an object. */
-const char *json_safe_text(json_object *object, const char *name);
-
 /* Prints the result's "checks" as a table. */
 void show_checks(json_object *result, FILE *out);
 
-/* Prints the result's "actions", and if asked, whatever evidence their reasons do not state. */
-void show_actions(json_object *result, bool with_evidence, FILE *out);
+/* Prints the reply's actions, and if asked, whatever evidence their reasons do not state. */
+void show_actions(const struct history_reply *reply, bool with_evidence, FILE *out);
 
 /* Prints the reply's nodes as a table, without what its findings or earlier rows state. */
 void show_nodes(const struct status_reply *reply, FILE *out);

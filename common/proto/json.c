@@ -111,12 +111,6 @@ void json_set_flag(json_object *object, const char *name, bool flag)
     json_set(object, name, xalloc(json_object_new_boolean(flag)));
 }
 
-void json_set_hostlist(json_object *object, const char *name, struct names *nodes)
-{
-    auto_free char *list = hostlist_fold(nodes);
-    json_set_text(object, name, list);
-}
-
 json_object *json_set_list(json_object *object, const char *name)
 {
     return json_set(object, name, xalloc(json_object_new_array()));

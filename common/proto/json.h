@@ -78,9 +78,6 @@ void json_set_number(json_object *object, const char *name, int64_t number);
 /* Sets a boolean member. */
 void json_set_flag(json_object *object, const char *name, bool flag);
 
-/* Sorts the names, and sets a member to their folded hostlist. */
-void json_set_hostlist(json_object *object, const char *name, struct names *nodes);
-
 /* Sets a member to a list of strings. */
 void json_set_names(json_object *object, const char *name, const struct names *names);
 

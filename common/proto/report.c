@@ -14,14 +14,14 @@ const struct schema node_readings_schema = SCHEMA(struct node_readings,
     {FIELD("gpu_table", TEXT, struct node_readings, gpu_table), .omit_default = true, .limit = MAX_GPU_TABLE},
     {FIELD("readings", PRESENT, struct node_readings, present)});
 
-static const struct schema check_schema = SCHEMA(struct check_summary,
+const struct schema check_summary_schema = SCHEMA(struct check_summary,
     {FIELD("name", TEXT, struct check_summary, name)},
     {FIELD("status", TEXT, struct check_summary, status)},
     {FIELD("detail", TEXT, struct check_summary, detail)});
 
 #define HEALTH(key, kind, member) FIELD(key, kind, struct health_report, member)
 const struct schema health_results_schema = SCHEMA(struct health_report,
-    {HEALTH("checks", LIST, checks), .schema = &check_schema},
+    {HEALTH("checks", LIST, checks), .schema = &check_summary_schema},
     {HEALTH("mounts", NAMES, mounts), .omit_default = true},
     {HEALTH("findings", FINDINGS, findings), .required = true});
 

@@ -92,8 +92,8 @@ struct heartbeat {
 };
 
 /* The tables of the structs above. */
-extern const struct schema node_readings_schema, health_report_schema, node_event_schema,
-    node_report_schema, heartbeat_schema;
+extern const struct schema check_summary_schema, node_readings_schema, health_report_schema,
+    node_event_schema, node_report_schema, heartbeat_schema;
 
 /* The table of only the checks, mounts and findings of a health report. */
 extern const struct schema health_results_schema;

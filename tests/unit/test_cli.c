@@ -43,7 +43,8 @@ static void show_status(json_object *result, FILE *out)
 
 static void show_history(json_object *result, FILE *out)
 {
-    show_actions(result, true, out);
+    DECODED(history_reply, reply, result);
+    show_actions(&reply, true, out);
 }
 
 TEST(test_history_states_a_modules_drain_once_and_folds_its_evidence)

@@ -23,7 +23,7 @@ static void answer_with_action(struct request *request, int64_t id)
     }
     request->mark = id;
     if (!db_action_is_pending(id) || !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
-        request_answer(request, history_reply(request, id, NULL, 1));
+        request_answer(request, history_encode(request, id, NULL, 1));
 }
 
 static bool select_nodes(struct request *request, struct indexes *nodes)

@@ -9,6 +9,7 @@
 #include "hub/db/actions.h"
 #include "hub/drain/controller.h"
 #include "hub/http/request.h"
+#include "proto/reply_history.h"
 
 #define DEFAULT_ROWS 50
 
@@ -17,7 +18,7 @@ struct listing {
     uid_t reader;
     const struct indexes *nodes;
     int64_t most;
-    json_object *entries;
+    struct history_reply *reply;
 };
 
 static bool add_action(const struct action_record *action, void *context)
@@ -26,39 +27,36 @@ static bool add_action(const struct action_record *action, void *context)
     if ((listing->nodes && !node_table_names_any(action->nodes, listing->nodes)) ||
         !hit_action_is_visible(action, listing->reader))
         return true;
-    json_object *item = json_append_object(listing->entries);
-    json_set_number(item, "id", action->id);
-    json_set_number(item, "time", action->time);
-    json_set_text(item, "verb", action->verb);
-    json_set_text(item, "nodes", action->nodes);
-    json_set_text(item, "code", action->code);
-    json_set_text(item, "reason", action->reason);
-    json_set_text(item, "by", action->actor);
-    json_set_text(item, "outcome", action->outcome);
-    json_set_text(item, "error", action->error);
-    json_set_flag(item, "dry_run", action->dry_run);
+    struct history_action *item = array_push(&listing->reply->actions);
+    item->id = action->id;
+    item->time = action->time;
+    text_replace(&item->verb, action->verb);
+    text_replace(&item->nodes, action->nodes);
+    text_replace(&item->code, action->code);
+    text_replace(&item->reason, action->reason);
+    text_replace(&item->by, action->actor);
+    text_replace(&item->outcome, action->outcome);
+    text_replace(&item->error, action->error);
+    item->dry_run = action->dry_run;
     struct hit_list hits = {listing->reader};
-    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
     hit_list_add_action(&hits, action, NULL);
-    hit_list_finish(&hits, MAX_JOBS_LISTED, &jobs);
-    codec_encode_into(&hit_jobs_schema, &jobs, item);
+    hit_list_finish(&hits, MAX_JOBS_LISTED, &item->jobs);
     findings_redact(action->evidence, listing->reader);
-    json_object *list = json_set_list(item, "evidence");
-    array_each (finding, action->evidence)
-        json_append(list, finding_to_json(finding));
-    return (int64_t)json_length(listing->entries) < listing->most;
+    findings_append(&item->evidence, action->evidence);
+    return (int64_t)listing->reply->actions.count < listing->most;
 }
 
-json_object *history_reply(struct request *request, int64_t latest, const struct indexes *nodes,
-                           int64_t most)
+json_object *history_encode(struct request *request, int64_t latest, const struct indexes *nodes,
+                            int64_t most)
 {
-    auto_json json_object *backwards = json_object_new_array();
-    db_actions_each(latest, add_action, &(struct listing){request->uid, nodes, most, backwards});
-    json_object *reply = json_object_new_object(), *actions = json_set_list(reply, "actions");
-    for (size_t i = json_length(backwards); i-- > 0;)
-        json_append(actions, json_object_get(json_object_array_get_idx(backwards, i)));
-    json_set_list(reply, "findings");
-    return reply;
+    SCOPED(history_reply, reply);
+    db_actions_each(latest, add_action, &(struct listing){request->uid, nodes, most, &reply});
+    for (size_t i = 0, j = reply.actions.count; i + 1 < j; i++, j--) {
+        struct history_action later = reply.actions.at[i];
+        reply.actions.at[i] = reply.actions.at[j - 1];
+        reply.actions.at[j - 1] = later;
+    }
+    return codec_encode(&history_reply_schema, &reply);
 }
 
 void serve_history(struct request *request)
@@ -75,6 +73,6 @@ void serve_history(struct request *request)
     if (of ? !node_select(request, of, &nodes) : drain_refresh(request))
         return;
     if (!refuse_if_private(request, PRIVATE_NODES) && !refuse_if_private(request, PRIVATE_EVENTS))
-        request_answer(request, history_reply(request, INT64_MAX, of ? &nodes : NULL, most));
+        request_answer(request, history_encode(request, INT64_MAX, of ? &nodes : NULL, most));
     free(nodes.at);
 }

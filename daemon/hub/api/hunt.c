@@ -105,6 +105,6 @@ void serve_hunt(struct request *request)
     else if (!db_action_is_pending(request->mark) ||
              !request_wait(request, TOPIC_SLURM, 2 * SLURM_DEADLINE))
         request_answer(request, request->mark
-                                    ? history_reply(request, request->mark, NULL, request->asked)
+                                    ? history_encode(request, request->mark, NULL, request->asked)
                                     : json_object_new_object());
 }

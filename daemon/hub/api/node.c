@@ -15,27 +15,26 @@
 
 #define CHECK_WAIT (4 * SECOND)
 
-static void set_checks(const struct request *request, const struct node *node, json_object *reply)
+static void set_checks(const struct request *request, const struct node *node,
+                       struct node_reply *reply)
 {
     const struct node_session *session = session_of(node);
-    json_object *list = json_set_list(reply, "checks");
     auto_json json_object *stored = db_node_health(node);
     CLEANUP(health_report_free) struct health_report health = {0};
     codec_decode(&health_report_schema, &health, stored, NULL);
     array_each (check, &health.checks) {
         /* The detail of a check that found something repeats the finding, which may name a user. */
         bool open = text_equal(check->status, "ok") || is_admin(request->uid);
-        json_object *item = json_append_object(list);
-        json_set_text(item, "name", check->name);
-        json_set_text(item, "status", check->status);
-        json_set_text(item, "detail", open ? check->detail : "");
+        struct check_summary *item = array_push(&reply->checks);
+        text_replace(&item->name, check->name);
+        text_replace(&item->status, check->status);
+        text_replace(&item->detail, open ? check->detail : "");
     }
-    struct node_readings readings = {.present = true};
+    reply->readings.present = true;
     array_each (reading, &session->readings)
-        *array_push(&readings) = (struct node_reading){xstrdup(reading->name), reading->value};
-    gpu_readings_unpack(session->readings.gpu_table, &readings);
-    codec_encode_into(&node_readings_schema, &readings, reply);
-    codec_free(&node_readings_schema, &readings);
+        *array_push(&reply->readings) =
+            (struct node_reading){xstrdup(reading->name), reading->value};
+    gpu_readings_unpack(session->readings.gpu_table, &reply->readings);
 }
 
 /* False if it has refused the request, or made it wait. */
@@ -61,25 +60,21 @@ static bool has_checked(struct request *request, const struct node *node)
 static void answer(struct request *request, const struct node *node, const struct indexes *nodes)
 {
     const struct node_session *session = session_of(node);
-    json_object *reply = json_object_new_object();
+    SCOPED(node_reply, reply);
     auto_free struct peer *peers = outliers_find();
-    SCOPED(node_row, row);
-    status_describe(node, peers, &row);
-    codec_encode_into(&node_row_schema, &row, reply);
-    json_set_text(reply, "version", session->version);
+    status_describe(node, peers, &reply.row);
+    text_replace(&reply.version, session->version);
     if (session->heard)
-        json_set_number(reply, "heard", clock_wall() - (clock_steady() - session->heard));
+        reply.heard = clock_wall() - (clock_steady() - session->heard);
     int64_t wait = hold_time(&node->hold, hub_config());
     if (node->passing_since && wait >= 0)
-        json_set_number(reply, "returns", node->passing_since + wait);
+        reply.returns = node->passing_since + wait;
     if (clock_wall() < node->hold.muted_until)
-        json_set_number(reply, "muted_until", node->hold.muted_until);
-    set_checks(request, node, reply);
-    node_past_set(node, request->uid, reply);
-    SCOPED(status_summary, summary);
-    status_findings(request, nodes, peers, true, &summary);
-    codec_encode_into(&status_summary_schema, &summary, reply);
-    request_answer(request, reply);
+        reply.muted_until = node->hold.muted_until;
+    set_checks(request, node, &reply);
+    node_past_list(node, request->uid, &reply.past);
+    status_findings(request, nodes, peers, true, &reply.summary);
+    request_answer(request, codec_encode(&node_reply_schema, &reply));
 }
 
 void serve_node(struct request *request)

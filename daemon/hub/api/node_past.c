@@ -11,9 +11,9 @@
 struct past {
     const struct node *node;
     uid_t reader;
-    json_object *events;  /* the oldest first */
-    json_object *actions; /* the latest first */
-    uint64_t failure;     /* identifies the action that was added last, if it failed */
+    struct past_items events;  /* the oldest first */
+    struct past_items actions; /* the latest first */
+    uint64_t failure;          /* identifies the action that was added last, if it failed */
 };
 
 static const struct wording {
@@ -37,7 +37,7 @@ static const struct wording {
 
 static void add_event(struct past_entry *event, void *context)
 {
-    const struct past *past = context;
+    struct past *past = context;
     auto_buf struct buf text = {0};
     bool is_slurms = text_after(event->note, NOTE_DRAINED_IN_SLURM) ||
                      text_equal(event->note, NOTE_RESUMED_IN_SLURM);
@@ -48,21 +48,21 @@ static void add_event(struct past_entry *event, void *context)
         buf_separate(&text, "; ");
         buf_printf(&text, "%s [%s]", finding->summary, finding->code);
     }
-    json_object *item = json_append_object(past->events);
-    json_set_number(item, "time", event->time);
-    json_set_text(item, "text", text_or(event->note, text_or(text.data, "healthy")));
-    json_set_findings(item, &event->findings);
+    struct past_item *item = array_push(&past->events);
+    item->time = event->time;
+    text_replace(&item->text, text_or(event->note, text_or(text.data, "healthy")));
+    findings_append(&item->findings, &event->findings);
 }
 
 /* Whether the last change of health before the action already describes its fault. */
 static bool is_described(const struct past *past, const struct action_record *action)
 {
-    for (size_t i = json_length(past->events); i-- > 0;) {
-        json_object *event = json_object_array_get_idx(past->events, i);
-        if (json_number(event, "time", 0) > action->time)
+    for (size_t i = past->events.count; i-- > 0;) {
+        const struct past_item *event = &past->events.at[i];
+        if (event->time > action->time)
             continue;
-        json_each (finding, json_list(event, "findings"))
-            if (text_equal(json_text(finding, "code"), action->code))
+        array_each (finding, &event->findings)
+            if (text_equal(finding->code, action->code))
                 return true;
         break;
     }
@@ -124,41 +124,33 @@ static bool add_action(const struct action_record *action, void *context)
     past->failure = failure;
 
     struct hit_list hits = {past->reader};
-    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
+    struct hit_jobs jobs = {0};
     hit_list_add_action(&hits, action, past->node->name);
     hit_list_finish(&hits, MAX_JOBS_LISTED, &jobs);
     if (jobs.total) {
         buf_puts(&text, "; the fault hit ");
         hit_jobs_describe(&jobs, MAX_JOBS_IN_LINE, &text);
     }
-    json_object *item = json_append_object(past->actions);
-    json_set_number(item, "time", action->time);
-    json_set_text(item, "text", buf_text(&text));
-    json_set_text(item, "verb", action->verb);
-    json_set_flag(item, "dry_run", action->dry_run);
-    codec_encode_into(&hit_jobs_schema, &jobs, item);
-    json_set_list(item, "findings");
-    return json_length(past->actions) < MAX_PAST;
+    struct past_item *item = array_push(&past->actions);
+    item->time = action->time;
+    text_replace(&item->text, buf_text(&text));
+    item->action = (struct past_action){xstrdup(action->verb), action->dry_run, jobs};
+    return past->actions.count < MAX_PAST;
 }
 
-void node_past_set(const struct node *node, uid_t reader, json_object *reply)
+void node_past_list(const struct node *node, uid_t reader, struct past_items *out)
 {
-    auto_json json_object *events = json_object_new_array(), *actions = json_object_new_array();
-    struct past past = {node, reader, events, actions};
+    struct past past = {node, reader};
     db_node_each_event(node, MAX_PAST, add_event, &past);
     if (!slurm_hides(reader, PRIVATE_EVENTS))
         db_node_actions_each(node->name, add_action, &past);
 
-    json_object *list = json_set_list(reply, "past");
-    size_t next_event = 0, actions_left = json_length(actions);
-    while (next_event < json_length(events) || actions_left) {
-        json_object *event = json_object_array_get_idx(events, next_event);
-        json_object *action =
-            actions_left ? json_object_array_get_idx(actions, actions_left - 1) : NULL;
-        bool is_event =
-            json_number(event, "time", INT64_MAX) <= json_number(action, "time", INT64_MAX);
-        json_append(list, json_object_get(is_event ? event : action));
-        next_event += is_event;
-        actions_left -= !is_event;
+    size_t next = 0, left = past.actions.count;
+    while (next < past.events.count || left) {
+        bool is_event = !left || (next < past.events.count &&
+                                  past.events.at[next].time <= past.actions.at[left - 1].time);
+        *array_push(out) = is_event ? past.events.at[next++] : past.actions.at[--left];
     }
+    free(past.events.at);
+    free(past.actions.at);
 }

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "hub/policy/cluster.h"
-#include "proto/json.h"
+#include "proto/reply_node.h"
 
-/* Sets the reply's "past" to the latest entries that the reader may see, the oldest first. */
-void node_past_set(const struct node *node, uid_t reader, json_object *reply);
+/* Appends the latest entries that the reader may see, the oldest first. */
+void node_past_list(const struct node *node, uid_t reader, struct past_items *out);

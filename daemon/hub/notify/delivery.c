@@ -71,7 +71,8 @@ static int file_of(const char *text)
 /* Waits for the command and not for its output, which a mailer's daemon may keep open. */
 void deliver_to_command(const char *command, json_object *message)
 {
-    auto_close int text = file_of(text_or(json_text(message, "text"), ""));
+    DECODED(notification, decoded, message);
+    auto_close int text = file_of(text_or(decoded.text, ""));
     auto_close int json = file_of(json_write(message));
     auto_free char *path = text_format("/dev/fd/%d", SPAWN_EXTRA_FD);
     struct spawn setup = {text, STDERR_FILENO, STDERR_FILENO, json, SPAWN_NEW_GROUP};

@@ -6,6 +6,26 @@
 
 #define ZERO_WIDTH_SPACE "\xe2\x80\x8b"
 
+/* clang-format off */
+static const struct schema entry_schema = SCHEMA(struct notice_entry,
+    {MEMBER(notice_entry, NUMBER, time)},
+    {MEMBER(notice_entry, TEXT, verb)},
+    {MEMBER(notice_entry, TEXT, nodes)},
+    {MEMBER(notice_entry, TEXT, code)},
+    {MEMBER(notice_entry, TEXT, reason)},
+    {MEMBER(notice_entry, TEXT, by)},
+    {MEMBER(notice_entry, FLAG, dry_run)},
+    {MEMBER(notice_entry, FLAG, failed)},
+    {MEMBER(notice_entry, TEXT, error)},
+    {MEMBER(notice_entry, TEXT, modules)},
+    {FIELD(NULL, STRUCT, struct notice_entry, jobs), .schema = &hit_jobs_schema});
+
+const struct schema notification_schema = SCHEMA(struct notification,
+    {MEMBER(notification, JSON, events), .json_type = json_type_array},
+    {MEMBER(notification, TEXT, hub)},
+    {MEMBER(notification, TEXT, text)});
+/* clang-format on */
+
 static const struct wording {
     const char *verb, *done, *to_do;
 } wordings[] = {
@@ -38,34 +58,29 @@ static const char *short_reason(const struct notice_item *item)
     return text_or(rest, text_or(item->reason, ""));
 }
 
-static bool can_merge(json_object *first, const struct notice_item *item)
+static bool can_merge(const struct notice_entry *first, const struct notice_item *item)
 {
     /* The reasons that people, modules and outages give all differ, so they are not merged. */
     bool reason_matters =
         !text_equal(item->actor, "rollcall") || code_family(item->code) == FAMILY_MODULE ||
         text_equal(item->verb, OUTAGE_BEGAN) || text_equal(item->verb, OUTAGE_ENDED);
-    return text_equal(json_text(first, "verb"), item->verb) &&
-           text_equal(json_text(first, "code"), item->code) &&
-           text_equal(json_text(first, "by"), item->actor) &&
-           text_equal(json_text(first, "error"), item->error) &&
-           json_flag(first, "dry_run") == item->dry_run &&
-           json_flag(first, "failed") == item->failed &&
-           (!reason_matters || text_equal(json_text(first, "reason"), short_reason(item)));
+    return text_equal(first->verb, item->verb) && text_equal(first->code, item->code) &&
+           text_equal(first->by, item->actor) && text_equal(first->error, item->error) &&
+           first->dry_run == item->dry_run && first->failed == item->failed &&
+           (!reason_matters || text_equal(first->reason, short_reason(item)));
 }
 
-static json_object *item_to_json(const struct notice_item *item)
+static void set_entry(struct notice_entry *entry, const struct notice_item *item)
 {
-    json_object *object = json_object_new_object();
-    json_set_number(object, "time", item->time);
-    json_set_text(object, "verb", item->verb);
-    json_set_text(object, "nodes", item->nodes);
-    json_set_text(object, "code", item->code);
-    json_set_text(object, "reason", short_reason(item));
-    json_set_text(object, "by", item->actor);
-    json_set_flag(object, "dry_run", item->dry_run);
-    json_set_flag(object, "failed", item->failed);
-    json_set_text(object, "error", item->error);
-    return object;
+    entry->time = item->time;
+    text_replace(&entry->verb, item->verb);
+    text_replace(&entry->nodes, item->nodes);
+    text_replace(&entry->code, item->code);
+    text_replace(&entry->reason, short_reason(item));
+    text_replace(&entry->by, item->actor);
+    entry->dry_run = item->dry_run;
+    entry->failed = item->failed;
+    text_replace(&entry->error, item->error);
 }
 
 void notice_add(struct notice *notice, const struct notice_item *item)
@@ -77,23 +92,23 @@ void notice_add(struct notice *notice, const struct notice_item *item)
     auto_names struct names nodes = {0};
     hostlist_expand(&nodes, text_or(item->nodes, ""));
     array_each (known, notice) {
-        bool alike = can_merge(known->first, item);
+        bool alike = can_merge(&known->first, item);
         event = alike ? known : event;
         for (size_t i = 0; event && !alike && i < nodes.count; i++)
             event = names_has(&known->nodes, nodes.at[i]) ? NULL : event;
     }
     if (!event) {
         event = array_push(notice);
-        event->first = item_to_json(item);
+        set_entry(&event->first, item);
     }
-    event->varies |= !text_equal(json_text(event->first, "reason"), short_reason(item));
+    event->varies |= !text_equal(event->first.reason, short_reason(item));
     array_each (name, &nodes)
         names_add(&event->nodes, *name);
     if (item->action)
         hit_list_add_action(&event->hits, item->action, NULL);
 }
 
-/* Sets "modules", and writes "(all of module m2)" or "(in modules m[1-2])". */
+/* Sets the event's modules, and writes "(all of module m2)" or "(in modules m[1-2])". */
 static void describe_modules(struct notice_event *event, const struct cluster *cluster,
                              struct buf *line)
 {
@@ -116,8 +131,8 @@ static void describe_modules(struct notice_event *event, const struct cluster *c
         *node_seen = *module_seen = true;
     }
     char list[100];
-    json_set_hostlist(event->first, "modules", &modules);
-    text_set(list, json_text(event->first, "modules"));
+    event->first.modules = hostlist_fold(&modules);
+    text_set(list, event->first.modules);
     if (modules.count && !outside_modules)
         buf_printf(line, " (%s %s %s)", named == members ? "all of" : "in",
                    text_plural(modules.count, "module", "modules"), list);
@@ -125,51 +140,52 @@ static void describe_modules(struct notice_event *event, const struct cluster *c
 
 static void describe(struct notice_event *event, const struct cluster *cluster, struct buf *line)
 {
-    json_object *first = event->first;
-    const struct wording *wording = wording_of(json_text(first, "verb"));
-    const char *actor = json_text(first, "by"), *error = json_text(first, "error");
+    struct notice_entry *first = &event->first;
+    const struct wording *wording = wording_of(first->verb);
+    const char *actor = first->by, *error = first->error;
     char example[100], nodes[200];
     if (!wording)
         return;
-    text_set(example, json_text(first, "nodes"));
-    json_set_hostlist(first, "nodes", &event->nodes);
-    text_set(nodes, json_text(first, "nodes"));
-    if (json_flag(first, "dry_run"))
+    text_set(example, first->nodes);
+    free(first->nodes);
+    first->nodes = hostlist_fold(&event->nodes);
+    text_set(nodes, first->nodes);
+    if (first->dry_run)
         buf_printf(line, "[dry run] Would %s %s", wording->to_do, nodes);
-    else if (json_flag(first, "failed"))
+    else if (first->failed)
         buf_printf(line, "Failed to %s %s", wording->to_do, nodes);
     else
         buf_printf(line, "%s%s%s", wording->done, *nodes ? " " : "", nodes);
     describe_modules(event, cluster, line);
     if (event->varies)
         buf_printf(line, "; on %s, for one", example);
-    buf_printf(line, ": %s", text_or(json_text(first, "reason"), "no reason given"));
+    buf_printf(line, ": %s", text_or(first->reason, "no reason given"));
     if (actor && !text_in_list("rollcall,slurm", actor) && !strstr(buf_text(line), actor))
         buf_printf(line, " (%s)", actor);
-    if (json_text(first, "code"))
-        buf_printf(line, " [%s]", json_text(first, "code"));
+    if (first->code)
+        buf_printf(line, " [%s]", first->code);
     if (error)
         buf_printf(line, "; %s", error);
 }
 
-/* Sets "jobs" and "job_count", and writes a line if there are any. `text` may be NULL. */
+/* Sets the event's jobs, and writes a line if there are any. `text` may be NULL. */
 static void describe_jobs(struct notice_event *event, struct buf *text)
 {
-    CLEANUP(hit_jobs_free) struct hit_jobs jobs = {0};
-    hit_list_finish(&event->hits, MAX_JOBS_LISTED, &jobs);
-    codec_encode_into(&hit_jobs_schema, &jobs, event->first);
-    if (!text || !jobs.total)
+    struct hit_jobs *jobs = &event->first.jobs;
+    hit_list_finish(&event->hits, MAX_JOBS_LISTED, jobs);
+    if (!text || !jobs->total)
         return;
     buf_puts(text, "  The fault hit ");
-    hit_jobs_describe(&jobs, MAX_JOBS_IN_LINE, text);
+    hit_jobs_describe(jobs, MAX_JOBS_IN_LINE, text);
     buf_puts(text, ".\n");
 }
 
 json_object *notice_finish(struct notice *notice, const struct cluster *cluster, const char *hub)
 {
     auto_buf struct buf text = {0};
-    json_object *message = json_object_new_object(), *events = json_set_list(message, "events");
-    int64_t time = notice->count ? json_number(notice->at[0].first, "time", 0) : 0;
+    SCOPED(notification, message);
+    message.events = xalloc(json_object_new_array());
+    int64_t time = notice->count ? notice->at[0].first.time : 0;
     buf_printf(&text, "Rollcall on %s at %s\n", hub, text_time(time).text);
     array_each (event, notice) {
         auto_buf struct buf line = {0};
@@ -179,16 +195,17 @@ json_object *notice_finish(struct notice *notice, const struct cluster *cluster,
         if (event - notice->at < NOTICE_LINES)
             buf_printf(&text, "%s\n", clean);
         describe_jobs(event, event - notice->at < NOTICE_LINES ? &text : NULL);
-        json_append(events, event->first);
+        json_append(message.events, codec_encode(&entry_schema, &event->first));
+        codec_free(&entry_schema, &event->first);
         names_free(&event->nodes);
     }
     if (notice->count > NOTICE_LINES)
         buf_printf(&text, "And %zu more; see: rollcall history\n", notice->count - NOTICE_LINES);
-    json_set_text(message, "hub", hub);
-    json_set_text(message, "text", buf_text(&text));
+    text_replace(&message.hub, hub);
+    text_replace(&message.text, buf_text(&text));
     free(notice->at);
     *notice = (struct notice){0};
-    return message;
+    return codec_encode(&notification_schema, &message);
 }
 
 /* Slack mentions and links only within < >, apart from bare addresses. Compatible chats also act on
@@ -208,17 +225,18 @@ static void escape_for_chat(const char *text, struct buf *out)
     }
 }
 
-json_object *notice_for_chat(json_object *message)
+json_object *notice_for_chat(json_object *stored)
 {
+    DECODED(notification, message, stored);
     auto_buf struct buf text = {0};
     json_object *chat = json_object_new_object();
-    escape_for_chat(text_or(json_text(message, "text"), ""), &text);
+    escape_for_chat(text_or(message.text, ""), &text);
     json_set_text(chat, "text", buf_text(&text));
     json_set_flag(chat, "mrkdwn", false);
     json_set_flag(chat, "unfurl_links", false);
     json_set_flag(chat, "unfurl_media", false);
-    json_set_text(chat, "hub", json_text(message, "hub"));
-    json_set(chat, "events", json_object_get(json_list(message, "events")));
+    json_set_text(chat, "hub", message.hub);
+    json_set(chat, "events", json_object_get(message.events));
     return chat;
 }
 

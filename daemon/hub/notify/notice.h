@@ -7,7 +7,7 @@
 
 #include "hub/cluster/hit_list.h"
 #include "hub/policy/cluster.h"
-#include "proto/json.h"
+#include "proto/reply.h"
 
 #define NOTICE_LINES 20
 #define NOTICE_LIMIT "limit" /* in place of a verb */
@@ -24,10 +24,25 @@ struct notice_item {
     const struct action_record *action; /* for the jobs that its fault hit; may be NULL */
 };
 
+/* One event as a notification lists it. It owns its texts. */
+struct notice_entry {
+    int64_t time;
+    char *verb, *nodes, *code, *reason, *by, *error, *modules;
+    bool dry_run, failed;
+    struct hit_jobs jobs;
+};
+
+/* A message as the outbox stores it, and as notify_command gets it. */
+struct notification {
+    json_object *events; /* a list, which is passed on as it is */
+    char *hub, *text;
+};
+DECLARE_TABLE(notification)
+
 /* A notification that is being built. Start it as {0}. */
 struct notice {
     struct notice_event {
-        json_object *first; /* the first item that it holds */
+        struct notice_entry first; /* the first item that it holds */
         struct names nodes;
         struct hit_list hits; /* as root sees them */
         bool varies;          /* the reasons differ */

@@ -7,6 +7,7 @@
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/report_rows.h"
+#include "hub/notify/notice.h"
 #include "hub/notify/notifier.h"
 #include "hub/report/task.h"
 #include "hub/slurm/view.h"
@@ -38,12 +39,11 @@ static void on_made(void *context)
 {
     (void)context;
     const struct buf *output = report_task_output(daily.task);
-    auto_json json_object *message = json_object_new_object();
+    auto_json json_object *no_events = xalloc(json_object_new_array());
     char host[MAX_HOST_NAME + 1] = "";
     gethostname(host, sizeof host - 1);
-    json_set_text(message, "hub", host);
-    json_set_text(message, "text", buf_text(output));
-    json_set_list(message, "events");
+    auto_json json_object *message =
+        codec_encode(&notification_schema, &(struct notification){no_events, host, output->data});
     bool sent = output->length;
     if (sent) {
         db_begin(true);
