@@ -32,10 +32,11 @@ def take_samples(cluster):
 
 
 class Fleet:
-    """The nodes f1, f2... in modules of 32, beside real ones in the partition `real`."""
+    """The nodes f1, f2... in modules of 32, beside real ones in the partition `real`. With
+    `connected`, only that many are simulated, and the rest are silent."""
 
-    def __init__(self, stage, size, real=1, **options):
-        self.size = size
+    def __init__(self, stage, size, real=1, connected=None, **options):
+        self.size = connected or size
         self.cluster = cluster = stage.boot(nodes=real, **options, slurm=[
             f"NodeName=f[1-{size}] NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000",
             "SlurmdTimeout=0", f"PartitionName=real Nodes=n[1-{real}]"])
@@ -44,7 +45,7 @@ class Fleet:
             for number, first in enumerate(range(1, size + 1, MODULE_SIZE)):
                 last = min(first + MODULE_SIZE - 1, size)
                 config.write(f"module b{number} {{ nodes = f[{first}-{last}] }}\n")
-        self.process = cluster.start(PROGRAM, "samples.json", size).child
+        self.process = cluster.start(PROGRAM, "samples.json", self.size).child
 
     def send(self, command="count"):
         self.process.stdin.write(command + "\n")
