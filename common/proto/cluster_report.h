@@ -52,7 +52,7 @@ struct cluster_report {
     char *drain; /* the mode, as in the config */
     struct findings waiting;
     struct report_rows returned;
-    char *returning; /* held nodes that pass their checks or are rebooting; or NULL */
+    char *returning; /* nodes that are out, but pass, reboot or are being tested; or NULL */
     struct findings suspects;
     int64_t older_suspects;
     struct report_rows mutes;

@@ -38,12 +38,13 @@ struct label report_short_nodes(const char *nodes, int64_t count)
 
 static struct label node_hours(int64_t seconds)
 {
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%.*f",
-             seconds >= 360000 ? 0
-             : seconds >= 3600 ? 1
-                               : 2,
-             (double)seconds / 3600);
+    struct label label = {"under 0.01"};
+    if (seconds <= 0 || seconds >= 36)
+        snprintf(label.text, sizeof label.text, "%.*f",
+                 seconds >= 360000 ? 0
+                 : seconds >= 3600 ? 1
+                                   : 2,
+                 (double)seconds / 3600);
     return label;
 }
 
@@ -77,7 +78,7 @@ static void list_returned(const struct cluster_report *report, struct section *s
         buf_puts(&section->heading,
                  report->returned.count ? "Came back by itself" : "Coming back by itself");
     if (report->returning)
-        add_row(section, NULL, "%s: passing or rebooting, and due to return",
+        add_row(section, NULL, "%s: passing, rebooting or being tested",
                 report_short_nodes(report->returning, 0).text);
     array_each (row, &report->returned) {
         struct label nodes = report_short_nodes(text_or(row->nodes, "the site"), row->count);

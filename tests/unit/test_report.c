@@ -120,6 +120,8 @@ TEST(a_node_is_never_counted_twice)
 TEST(a_clock_that_is_set_back_counts_no_hour_twice)
 {
     start(1);
+    record(-9000, "drain", "n1", "gpu.lost");
+    record(-9001, "resume", "n1", NULL);
     record(10, "drain", "n1", "memory.low");
     record(5, "return", "n1", "memory.low");
     record(7, "drain", "n1", "memory.low");

@@ -50,8 +50,11 @@ static void begin(struct node_downtimes *node, struct downtime next)
     const struct downtime *current = downtime_current(node);
     next.began = current && current->dry_run == next.dry_run ? current->began : next.from;
     end(node, next.from, false);
-    if (node->count) /* the clock may have been set back */
-        next.from = max64(next.from, node->at[node->count - 1].to);
+    /* If the clock was set back, the later entry is the one to believe. */
+    for (size_t i = node->count; i-- > 0 && node->at[i].to > next.from;) {
+        node->at[i].to = next.from;
+        node->at[i].from = min64(node->at[i].from, next.from);
+    }
     next.open = true;
     *array_push(node) = next;
 }

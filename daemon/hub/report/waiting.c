@@ -59,6 +59,8 @@ static const char *without_prefix(const char *reason, const char *code)
 
 static bool is_returning(const struct node *node, const struct config *config)
 {
+    if (node->hold.test)
+        return true;
     return node->hold.kind != HOLD_NONE && hold_time(&node->hold, config) >= 0 &&
            (node->passing_since || (node->hold.reboot == REBOOT_ASKED && !node->hold.dry_run));
 }
@@ -84,7 +86,7 @@ static struct cause cause_of(const struct report_facts *facts, const struct node
     const struct history_entry *test = past ? past->failed_test : NULL;
     int64_t since = downtime ? downtime->began : 0;
     if (test && (node->drained || node->down) && test->time > max64(since, node->hold.repaired_at))
-        return (struct cause){STATE_FAILED_TEST, "node.test-failed", test->error, since};
+        return (struct cause){STATE_FAILED_TEST, CODE_NODE_TEST_FAILED, test->error, since};
     if (node->hold.kind != HOLD_NONE && downtime)
         return cause_of_hold(facts, node, downtime);
     if (node->owner == OWNER_OTHER && (node->drained || (node->down && !node->absent)))
