@@ -196,9 +196,8 @@ struct probe *probes_ask(struct probes **pool, const struct probe_request *reque
     /* Passes may come slightly early, and a new config may have shortened the interval. */
     int64_t slack =
         request->long_running ? request->interval / 20 : min64(request->interval / 2, 2 * SECOND);
-    if (slot->state == IDLE &&
-        (now + slack >= probe->due || probe->due > now + request->interval ||
-         probe->answers < entry->answers_wanted)) {
+    if (slot->state == IDLE && (now + slack >= probe->due || probe->due > now + request->interval ||
+                                probe->answers < entry->answers_wanted)) {
         memcpy(slot->subject, request->subject, length + 1);
         slot->work = request->work;
         slot->timeout = request->timeout;

@@ -60,7 +60,7 @@ struct node_command {
     } steps;
     char *code, *world;
     int64_t real_memory;
-    bool fresh; /* COMMAND_CHECK: also rerun the site's scripts and other probes, and wait for them */
+    bool fresh; /* COMMAND_CHECK: also rerun the site's scripts and other probes */
     struct script_log_query script_log;
     struct command_message message;
 };

@@ -2,8 +2,8 @@
  * to start. These rules keep other jobs off the node:
  *
  * - The drain is lifted only once the node is reserved and the test's job is queued.
- * - The reservation is MAINT, the only kind that excludes the jobs of OVERLAP reservations. Only the
- *   jobs of another MAINT reservation ignore it, so the test is refused while one is pending.
+ * - The reservation is MAINT, the only kind that excludes the jobs of OVERLAP reservations. Only
+ * the jobs of another MAINT reservation ignore it, so the test is refused while one is pending.
  * - The reservation does not expire, and is deleted only while the node is drained.
  * - The node is drained again before the program starts.
  */
@@ -90,8 +90,9 @@ static bool lists_node(const char *hostlist, const char *node)
 static bool has_no_pending_job(const char *reservation, struct retest_outcome *outcome)
 {
     char squeue[] = SLURM_BIN_DIR "/squeue";
-    char *argv[] = {squeue,           "--noheader",    "--all",             "--states=pending",
-                    "--format=%i %r", "--reservation", (char *)reservation, NULL};
+    char *argv[] = {
+        squeue,          "--noheader",        "--all", "--states=pending", "--format=%i %r",
+        "--reservation", (char *)reservation, NULL};
     struct child child = {.deadline = clock_steady() + SLURM_DEADLINE, .limit = MAX_REPLY_BYTES};
     bool none = (child_run(&child, squeue, argv, environ) == 0 && !child.status) ||
                 stop(outcome, RETEST_UNTESTED, "squeue failed: %s", buf_text(&child.output));
@@ -131,6 +132,11 @@ static bool can_exclude_others(const char *node, struct retest_outcome *outcome)
 static bool inspect(const struct retest_order *order, struct retest_outcome *outcome)
 {
     const node_info_t *node = query_node(order->node);
+    /* The job of a test that has just been given up may still be ending. */
+    for (int64_t until = clock_steady() + SLURM_DEADLINE;
+         node->node_state & NODE_STATE_COMPLETING && clock_steady() < until;
+         node = query_node(order->node))
+        fd_wait(-1, 0, clock_steady() + POLL_INTERVAL);
     const char *obstacle =
         !is_drained(node) && !is_down(node) ? "someone has resumed it"
         : is_taken_over(node, order)        ? "someone has drained it for another reason"
@@ -210,7 +216,9 @@ static bool reserve(const struct test_job_setup *setup, struct retest_outcome *o
     message.users = setup->user->pw_name;
     message.duration = INFINITE;
     message.flags = RESERVE_FLAG_MAINT | RESERVE_FLAG_OVERLAP | RESERVE_FLAG_IGN_JOBS;
-    auto_free char *name = slurm_create_reservation(&message);
+    /* It is never freed: some releases allocate it with malloc, and others with Slurm's xmalloc. */
+    static char *volatile name;
+    name = slurm_create_reservation(&message);
     return name || refused(outcome, "reserve it");
 }
 
@@ -265,9 +273,10 @@ static bool run_job(const struct test_job_setup *setup, struct retest_outcome *o
     if (!status)
         return true;
     query_node(order->node); /* exits if the failure is slurmctld's */
-    auto_free char *what = status < 0 ? text_format("the test program did not end within %s",
-                                                    text_duration(order->timeout).text)
-                                      : text_format("the test program exited with status %d", status);
+    auto_free char *what = status < 0
+                               ? text_format("the test program did not end within %s",
+                                             text_duration(order->timeout).text)
+                               : text_format("the test program exited with status %d", status);
     return stop_with_output(&job, outcome, RETEST_FAILED, what);
 }
 
@@ -296,8 +305,7 @@ static bool run(const struct retest_order *order, struct retest_outcome *outcome
         getpwuid_r(geteuid(), &entry, storage, sizeof storage, &user);
     if (!user)
         return stop(outcome, RETEST_UNTESTED, "test_user is not a user on the hub's machine");
-    struct test_job_setup setup = {order, user, reservation,
-                                   .minutes = order->timeout / MINUTE + 2,
+    struct test_job_setup setup = {order, user, reservation, .minutes = order->timeout / MINUTE + 2,
                                    .gpus = count_gpus(query_node(order->node)->gres)};
     auto_free char *partition = choose_partition(&setup, outcome);
     setup.partition = partition;
@@ -320,11 +328,11 @@ static bool release(const struct retest_order *order, struct retest_outcome *out
 
 void retest_carry_out(const struct retest_order *order, struct retest_outcome *outcome)
 {
-    static bool (*const operations[])(const struct retest_order *, struct retest_outcome *) = {
-        [OPERATION_INSPECT] = inspect,
-        [OPERATION_RUN] = run,
-        [OPERATION_KEEP_OUT] = keep_out,
-        [OPERATION_RELEASE] = release};
+    static bool (*const operations[])(const struct retest_order *,
+                                      struct retest_outcome *) = {[OPERATION_INSPECT] = inspect,
+                                                                  [OPERATION_RUN] = run,
+                                                                  [OPERATION_KEEP_OUT] = keep_out,
+                                                                  [OPERATION_RELEASE] = release};
     if (operations[order->operation](order, outcome))
         outcome->result = RETEST_PASSED;
 }

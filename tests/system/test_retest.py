@@ -126,14 +126,16 @@ def test_a_node_stays_out_when_its_test_is_cut_short_and_the_next_test_works(boo
     command.finish()
     (cluster.folder / "hold").unlink()
     assert results(cluster.rollcall("resume", "--test", "n1").ok()) == {"n1": "passed"}
-    assert [action["outcome"] for action in cluster.history("n1")[-3:]] == ["skipped", "done", "done"]
+    assert [action["outcome"] for action in cluster.history("n1")[-3:]] == [
+        "skipped", "done", "done"]
     wait_for(lambda: users_ran_on(cluster), {"n1"})
 
 
 @pytest.mark.thorough
 def test_a_node_that_cannot_be_tested_safely_is_left_as_it_is(boot):
     cluster = boot(nodes=4, module_size=0)
-    cluster.run("sbatch", "-o/dev/null", "-t5", "-wn1", "--wrap=touch busy; sleep 300", user=USER).ok()
+    cluster.run("sbatch", "-o/dev/null", "-t5", "-wn1", "--wrap=touch busy; sleep 300",
+                user=USER).ok()
     wait_for((cluster.folder / "busy").exists)
     cluster.scontrol_update("n[1-4]", "drain", "Reason=firmware")
     cluster.run("scontrol", "create", "reservation", "reservationname=repair", "starttime=now",
@@ -200,3 +202,25 @@ def test_a_node_stays_out_when_slurmctld_stalls_during_its_test(boot):
     assert cluster.reasons() == reasons and users_ran_on(cluster) == set()
     assert reservations(cluster) == 0
     cluster.rollcall("resume", "--test", "n1").ok()
+
+
+@pytest.mark.thorough
+def test_no_job_starts_while_the_drain_is_lifted_even_if_the_hub_dies_then(boot):
+    cluster = boot(nodes=2, test_options="--hold",
+                   slurm=["PartitionName=urgent Nodes=ALL PriorityTier=100"])
+    cluster.scontrol_update("n1", "drain", "Reason=new DIMM")
+    for flags in ("overlap", "overlap,flex"):
+        name = flags.replace(",", "-")
+        cluster.run("scontrol", "create", "reservation", f"reservationname={name}", "starttime=now",
+                    "duration=60", "nodes=n1", f"users={USER}", f"flags={flags}").ok()
+        submit(cluster, "n1", f"--reservation={name}", "--partition=urgent")
+    command = cluster.start("rollcall", "resume", "--test", "n1")
+    wait_for(lambda: cluster.run("sinfo", "-h", "-pall", "-nn1", "-o%T").out.strip(), "maint")
+    cluster.kill("hub")
+    submit(cluster, "n1", "--partition=urgent")
+    submit(cluster, "n2", "--partition=urgent")
+    wait_for(lambda: users_ran_on(cluster), {"n2"})  # so the scheduler has seen the others
+    cluster.restart("hub")
+    assert command.finish().status == 3
+    wait_for(lambda: reservations(cluster), 0)
+    assert cluster.reasons() == {"n1": "new DIMM"} and users_ran_on(cluster) == {"n2"}

@@ -100,10 +100,10 @@ static struct action *final_action(const struct entry *entry, const struct node 
                                    struct plan *plan)
 {
     if (entry->test.step == STEP_RELEASE) {
-        auto_free char *summary = text_format(
-            "%s%spassed its checks and %s (%s)", text_or(entry->note, ""),
-            text_or(entry->note, NULL) ? "; " : "",
-            entry->program ? "the test program" : "the launch of a job", entry->actor);
+        auto_free char *summary =
+            text_format("%s%spassed its checks and %s (%s)", text_or(entry->note, ""),
+                        text_or(entry->note, NULL) ? "; " : "",
+                        entry->program ? "the test program" : "the launch of a job", entry->actor);
         return plan_add(plan, VERB_RESUME, HOLD_ADMIN, "", summary);
     }
     const char *code = entry->test.step == STEP_KEEP_OUT && text_after(entry->reason, REASON_PREFIX)
@@ -136,8 +136,9 @@ static void on_outcome(void *context, const struct work_done *done)
         !work_succeeded(done)) {
         free(outcome.detail);
         outcome = (struct retest_outcome){
-            RETEST_UNTESTED, text_format("asking Slurm failed: %s",
-                                         text_or(done->failure, text_or(done->errors, "no reply")))};
+            RETEST_UNTESTED,
+            text_format("asking Slurm failed: %s",
+                        text_or(done->failure, text_or(done->errors, "no reply")))};
     }
     bool passed = outcome.result == RETEST_PASSED;
     if (entry->action && (passed || entry->test.step == STEP_RELEASE))
@@ -154,9 +155,9 @@ static void send_order(struct entry *entry, const struct node *node,
     const struct action *action = final_action(entry, node, &plan);
     if (action && !entry->action) {
         db_begin(true);
-        int64_t id = db_action_add(&(struct action_record){verb_names[action->verb], node->name,
-                                                           action->code, action->reason,
-                                                           entry->actor, .pending = true, .quiet = action->verb == VERB_RELABEL});
+        int64_t id = db_action_add(&(struct action_record){
+            verb_names[action->verb], node->name, action->code, action->reason, entry->actor,
+            .pending = true, .quiet = action->verb == VERB_RELABEL});
         entry->action = db_commit() < 0 ? 0 : id;
     }
     /* Keeping the node out was stored with the test, so it does not wait for the store. */
@@ -183,7 +184,8 @@ static void on_answer(void *context)
 }
 
 /* Sends the command, once. Returns the answer; or NULL while it waits, or if the step has ended. */
-static const struct node_answer *ask_node(struct entry *entry, const struct node *node, const struct node_command *command)
+static const struct node_answer *ask_node(struct entry *entry, const struct node *node,
+                                          const struct node_command *command)
 {
     if (!entry->query)
         entry->query = node_query_begin(&(struct names){(char *[]){entry->node}, 1}, command,
@@ -199,8 +201,10 @@ static void run_checks(struct entry *entry, struct node *node)
     if (!entry->query && entry->test.step == STEP_CHECK && !entry->test.dry_run)
         array_each (finding, &node->findings)
             if (finding_is_logged_fault(finding))
-                node_send_command(node, &(struct node_command){COMMAND_CLEAR, .code = finding->code});
-    const struct node_answer *answer = ask_node(entry, node, &(struct node_command){COMMAND_CHECK, .fresh = true});
+                node_send_command(node,
+                                  &(struct node_command){COMMAND_CLEAR, .code = finding->code});
+    const struct node_answer *answer =
+        ask_node(entry, node, &(struct node_command){COMMAND_CHECK, .fresh = true});
     if (!answer)
         return;
     if (!text_equal(answer->health_seq, session_of(node)->health_seq)) {
@@ -216,11 +220,12 @@ static void run_checks(struct entry *entry, struct node *node)
     entry->checked_at = policy_time();
     const struct finding *failed = retest_failed_check(&entry->test, node, entry->checked_at);
     auto_free char *detail =
-        failed ? text_format("a check fails%s: %s [%s]",
-                             entry->test.step == STEP_RECHECK ? " after the test program" : "",
-                             finding_evidence(failed, "uid") ? "see rollcall node" : failed->summary,
-                             failed->code)
-               : NULL;
+        failed
+            ? text_format("a check fails%s: %s [%s]",
+                          entry->test.step == STEP_RECHECK ? " after the test program" : "",
+                          finding_evidence(failed, "uid") ? "see rollcall node" : failed->summary,
+                          failed->code)
+            : NULL;
     advance(entry, failed ? RETEST_FAILED : RETEST_PASSED, detail);
 }
 
@@ -368,8 +373,8 @@ static void on_tick(void)
         if (!node || now - entry->polled_at > LEASE)
             abort_test(entry, node ? "the command was killed, or lost the hub"
                                    : "Slurm no longer has the node");
-        bool has_room = under_way < MAX_AT_ONCE || is_under_way(entry) ||
-                        entry->test.step == STEP_SETTLE;
+        bool has_room =
+            under_way < MAX_AT_ONCE || is_under_way(entry) || entry->test.step == STEP_SETTLE;
         if (!node && !entry->worker)
             settle(entry, NULL);
         else if (!entry->worker && has_room && now >= entry->retry_at)
@@ -444,8 +449,8 @@ int64_t retests_begin(const struct indexes *nodes, const char *actor, const char
 static void describe(const struct entry *entry, struct retest_reply *reply)
 {
     static const char *const steps[STEP_DONE + 1] = {
-        "queued",       "checks",      "checks",   "test program", "checks again", "checks again",
-        "checks again", "resuming",    "cleaning up", "cleaning up", "done"};
+        "queued",       "checks",   "checks",      "test program", "checks again", "checks again",
+        "checks again", "resuming", "cleaning up", "cleaning up",  "done"};
     const struct retest *test = &entry->test;
     bool over = test->step == STEP_DONE || entry->stalled, failed = test->result == RETEST_FAILED;
     *array_push(&reply->tests) =

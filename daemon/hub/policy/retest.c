@@ -43,7 +43,8 @@ const struct finding *retest_failed_check(const struct retest *test, const struc
     const struct check *held_by = check_for_code(node->hold.code);
     const struct finding *unknown = NULL;
     array_each (finding, &node->findings) {
-        if (node_suffers(node, finding, now) && !(test->dry_run && finding_is_logged_fault(finding)))
+        if (node_suffers(node, finding, now) &&
+            !(test->dry_run && finding_is_logged_fault(finding)))
             return finding;
         if (held_by && text_equal(finding->code, CODE_CHECK_UNKNOWN) &&
             text_equal(finding->subject, held_by->name))

@@ -38,6 +38,6 @@ void slurm_call_start(struct slurm_call *call, const struct slurm_request *reque
 {
     auto_free char *input = codec_print(&slurm_request_schema, request);
     call->done = done;
-    call->worker =
-        worker_run(&hub_service, (char *[]){helper_path(), NULL}, input, timeout, on_helper_exit, call);
+    call->worker = worker_run(&hub_service, (char *[]){helper_path(), NULL}, input, timeout,
+                              on_helper_exit, call);
 }

@@ -44,8 +44,8 @@ static struct monitor {
     struct check_state state;
     struct event *timer;
     int64_t full_at, costly_at, after_job_at; /* when each kind of pass is due; steady clock */
-    int64_t request; /* the hub's request that waits for the results, or 0 */
-    bool gpus_asked; /* the next pass needs no new reading of the GPUs */
+    int64_t request;                /* the hub's request that waits for the results, or 0 */
+    bool gpus_asked;                /* the next pass needs no new reading of the GPUs */
     int64_t refresh, refresh_until; /* a request that also waits for fresh probes, and how long */
     bool incomplete;                /* a sample of this pass waits for a probe */
     json_object *inventory;
