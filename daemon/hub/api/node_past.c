@@ -25,7 +25,7 @@ static const struct wording {
     {"resume", "resumed", "resumed"},
     {"reboot", "reboot requested", "rebooted"},
     {"power-up", "powered up", "powered up"},
-    {"requeue", "left by a requeued job", "left by a requeued job"},
+    {"test", "tested"},
     {"taken-over", "drain taken over"},
     {"adopt", "found drained"},
     {"give-up", "given up"},
@@ -75,7 +75,11 @@ static void write_verb(const struct action_record *action, bool failed, struct b
     for (size_t i = 0; i < COUNT(wordings); i++)
         if (text_equal(wordings[i].verb, action->verb))
             wording = wordings[i];
-    if (wording.participle && action->dry_run)
+    if (text_equal(action->verb, "requeue"))
+        buf_puts(text, action->dry_run ? "dry run: would have requeued"
+                       : failed        ? "could not requeue"
+                                       : "requeued");
+    else if (wording.participle && action->dry_run)
         buf_printf(text, "dry run: would have been %s", wording.participle);
     else if (wording.participle && failed)
         buf_printf(text, "could not be %s", wording.participle);
@@ -85,21 +89,36 @@ static void write_verb(const struct action_record *action, bool failed, struct b
         buf_printf(text, " by %s", action->actor);
 }
 
+/* Writes what the verb and the entries before it have not said. */
 static void write_reason(const struct past *past, const struct action_record *action,
                          struct buf *text)
 {
-    const char *reason = text_or(text_after(action->reason, REASON_PREFIX), action->reason);
-    if (text_in_list("drain,relabel", action->verb) && is_described(past, action))
+    const char *full = text_or(text_after(action->reason, REASON_PREFIX), action->reason);
+    const char *own =
+        text_or(text_after(text_after(full, CODE_ADMIN_DRAIN), ": "), text_or(full, ""));
+    auto_free char *signature = text_format(" (%s)", action->actor);
+    size_t length = strlen(own);
+    if (length > strlen(signature) && text_equal(own + length - strlen(signature), signature))
+        length -= strlen(signature);
+    if (text_equal(action->verb, "test"))
+        buf_puts(text, action->pending                         ? ": still running"
+                       : text_equal(action->outcome, "done")   ? ": passed"
+                       : text_equal(action->outcome, "failed") ? ": failed"
+                                                               : ": not completed");
+    else if (text_equal(action->verb, "requeue"))
+        buf_puts(text, " a job that failed here");
+    else if (text_in_list("drain,relabel", action->verb) &&
+             (is_described(past, action) || text_equal(action->code, CODE_NODE_TEST_FAILED)))
         buf_printf(text, " for %s", action->code);
-    else if (text_or(reason, NULL))
-        buf_printf(text, ": %s", reason);
+    else if (length && !text_equal(own, buf_text(text)))
+        buf_printf(text, ": %.*s", (int)length, own);
 }
 
 /* The error of an action that was done lists the nodes that it left alone, before a colon. */
 static bool left_alone(const struct action_record *action, const char *node)
 {
     if (!action->error || !text_equal(action->outcome, "done"))
-        return text_equal(action->outcome, "skipped");
+        return text_equal(action->outcome, "skipped") && !text_equal(action->verb, "test");
     auto_names struct names nodes = {0};
     auto_free char *list = text_copy_prefix(action->error, strcspn(action->error, ":"));
     hostlist_expand(&nodes, list);
@@ -115,10 +134,11 @@ static bool add_action(const struct action_record *action, void *context)
         return true;
     write_verb(action, failed, &text);
     write_reason(past, action, &text);
-    if (failed)
-        buf_printf(&text, "; %s", text_or(action->error, "it failed"));
+    if (action->error && !text_equal(action->outcome, "done"))
+        buf_printf(&text, "; %s", action->error);
     /* The hub retries a refused action each minute. Only the latest attempt is listed. */
-    uint64_t failure = failed ? text_hash(TEXT_HASH_START, text.data, text.length) : 0;
+    bool is_retried = failed && text_equal(action->actor, "rollcall");
+    uint64_t failure = is_retried ? text_hash(TEXT_HASH_START, text.data, text.length) : 0;
     if (failure && failure == past->failure)
         return true;
     past->failure = failure;

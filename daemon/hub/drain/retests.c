@@ -252,15 +252,12 @@ static void settle(struct entry *entry, struct node *node)
 {
     const struct retest *test = &entry->test;
     bool failed = test->result == RETEST_FAILED, passed = test->result == RETEST_PASSED;
-    auto_free char *note = text_format("failed its test: %s", test->detail);
     db_begin(true);
     db_action_set_outcome(entry->id,
                           passed   ? "done"
                           : failed ? "failed"
                                    : "skipped",
                           passed ? NULL : test->detail);
-    if (node && failed)
-        db_node_add_note(node, clock_wall(), note);
     if (node) {
         node->hold.test = 0;
         node->hold_changed = true;

@@ -96,6 +96,16 @@ static struct message_record record_of(int64_t key, const struct step *step, con
                                   : (struct message_record){MESSAGE_SHOWN};
 }
 
+/* Each step on a failing node has its faults. Those that one step has shown are not repeated. */
+static void drop_shown_faults(struct findings *findings, const struct findings *shown)
+{
+    for (size_t i = findings->count; i-- > 0;) {
+        const struct finding *fault = findings_find(shown, findings->at[i].code);
+        if (fault && text_equal(fault->nodes, findings->at[i].nodes))
+            findings_remove(findings, i);
+    }
+}
+
 /* A failed script shows what is left of all its job's steps. */
 static void judge_whole_job(const struct step *script, struct verdict_states *hangs,
                             struct findings *out)
@@ -105,6 +115,7 @@ static void judge_whole_job(const struct step *script, struct verdict_states *ha
         .name = {script->job, -1, -1}, .uid = script->uid, .generation = script->generation};
     job_query_load(&query);
     job_query_judge(&query);
+    auto_findings struct findings shown_faults = {0};
     job_query_each (step, &query) {
         const struct step *own = &step->reports.at[0].step;
         CLEANUP(verdict_states_free) struct verdict_states own_hangs = {0};
@@ -114,13 +125,17 @@ static void judge_whole_job(const struct step *script, struct verdict_states *ha
         for (size_t i = step->findings.count; i-- > 0;) {
             const struct finding *finding = &step->findings.at[i];
             const char *id = message_id(finding, &own_hangs);
-            if (record_of(step->key, own, id, finding).state == MESSAGE_SHOWN)
-                findings_remove(&step->findings, i);
+            if (record_of(step->key, own, id, finding).state != MESSAGE_SHOWN)
+                continue;
+            if (id && step_has_ranks(own) && !code_has(finding->code, FLAG_ABOUT_JOB))
+                findings_copy(&shown_faults, finding);
+            findings_remove(&step->findings, i);
         }
         if (step->findings.count)
             db_hangs_load(step->key, hangs);
     }
     job_query_collect(&query, out);
+    drop_shown_faults(out, &shown_faults);
 }
 
 /* mpirun's ranks can be listed once they have been surveyed. The batch step may print the lists of
