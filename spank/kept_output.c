@@ -97,11 +97,24 @@ void kept_output_task_starts(bool restarted)
     }
 }
 
+/* A copy that this run could not restore is all that is left of the runs before it. */
+static bool set_aside(const char *path)
+{
+    off_t size;
+    auto_close int old = open_own(path, O_RDONLY, &size);
+    if (!size) {
+        unlink(path);
+        return true;
+    }
+    auto_free char *aside = text_format("%s.%lld", path, (long long)(clock_wall() / SECOND));
+    return aside && rename(path, aside) == 0;
+}
+
 static int open_copy(struct stream *stream, int flags, off_t *size)
 {
     auto_free char *path = copy_path(stream);
-    if (path && !stream->has_copy)
-        unlink(path);
+    if (!path || (!stream->has_copy && !set_aside(path)))
+        return -1;
     stream->has_copy = true;
     return open_own(path, O_WRONLY | O_CREAT | O_APPEND | flags, size);
 }
@@ -109,7 +122,7 @@ static int open_copy(struct stream *stream, int flags, off_t *size)
 static bool copy_stream(struct stream *stream)
 {
     struct stat status;
-    off_t saved;
+    off_t saved = 0;
     if (stat(stream->path, &status) < 0 || !S_ISREG(status.st_mode))
         return true;
     if (status.st_size > MAX_COPY)

@@ -17,6 +17,7 @@ unit_extras = {
   'inventory': files('fake_hub.c'),
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),
+  'kept_output': files('../../spank/kept_output.c'),
   'notifier': files('fake_hub.c'),
   'requeue': files('../../spank/user_output.c') + launch_confirm,
   'retention': files('fake_hub.c'),
@@ -46,7 +47,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'scrub', 'parts', 'incidents',
+  'scrub', 'parts', 'incidents', 'kept_output',
   'report', 'slurm_time', 'daily_report',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
