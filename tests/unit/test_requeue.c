@@ -234,6 +234,20 @@ TEST(test_only_a_hang_that_is_blamed_on_the_machine_is_requeued)
     }
 }
 
+TEST(test_a_faulty_gpu_at_launch_does_not_excuse_the_jobs_own_error)
+{
+    for (int typo = 0; typo < 2; typo++) {
+        RUN(run);
+        add_script(&run, EXIT(2));
+        add_step(&run, 0, START, EXIT(2), CRASH)->launch = LAUNCH_FAILED;
+        add_note(&run, CODE_LAUNCH_GPU, BLAME_NODE);
+        if (typo)
+            add_note(&run, CODE_LAUNCH_NOT_FOUND, BLAME_JOB);
+        struct requeue_facts facts = facts_of(&run);
+        assert_verdict(facts, typo ? REQUEUE_NO_CAUSE : REQUEUE_NOW);
+    }
+}
+
 TEST(test_the_site_sets_the_default_and_the_user_decides)
 {
     struct step script = {.id = STEP_BATCH, .partition = "gpu"};

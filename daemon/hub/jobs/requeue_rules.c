@@ -27,6 +27,15 @@ static int64_t failure_time(const struct step_reports *reports)
     return first ? first : max64(step_reports_ended(reports), reports->at[0].step.started);
 }
 
+static bool has_own_error(const struct queried_step *step)
+{
+    array_each (finding, &step->findings)
+        if (finding->severity == SEVERITY_FAIL && finding->blame == BLAME_JOB &&
+            code_has(finding->code, FLAG_JOB_ERROR))
+            return true;
+    return false;
+}
+
 /* A launch finding may be about a GPU that the program goes on without. */
 static const struct finding *failure_by_node(const struct queried_step *step)
 {
@@ -36,7 +45,7 @@ static const struct finding *failure_by_node(const struct queried_step *step)
         enum code_family family = code_family(finding->code);
         if (family == FAMILY_CRASH || family == FAMILY_HANG ||
             text_equal(finding->code, CODE_LAUNCH_NO_CHECK_IN) ||
-            (family == FAMILY_LAUNCH && has_failed(&step->reports)))
+            (family == FAMILY_LAUNCH && has_failed(&step->reports) && !has_own_error(step)))
             return finding;
     }
     return NULL;
@@ -51,15 +60,6 @@ static const struct finding *fault_behind(const struct queried_step *step,
             if (finding_is_fault(finding) && !code_has(finding->code, FLAG_ABOUT_JOB))
                 return finding;
     return failure;
-}
-
-static bool has_own_error(const struct queried_step *step)
-{
-    array_each (finding, &step->findings)
-        if (finding->severity == SEVERITY_FAIL && finding->blame == BLAME_JOB &&
-            code_has(finding->code, FLAG_JOB_ERROR))
-            return true;
-    return false;
 }
 
 static bool went_on(const struct job_query *run, const struct queried_step *cause,
