@@ -294,6 +294,23 @@ TEST(test_a_change_since_the_names_last_success_is_given_as_it_was_when_the_job_
     fake_hub_close();
 }
 
+TEST(test_a_large_steps_hints_are_cached_for_a_while)
+{
+    CLEANUP(job_query_free) struct job_query failed = {0}, other = {0};
+    fake_hub_open("");
+    report("n[1-599]", "'kernel': '6.1'");
+    report("n600", "'kernel': '6.8'");
+    run_step(&failed, (struct step){.job = 1, .node_count = 600}, "a", "n[1-600]", CODE_CRASH_EXIT);
+    run_step(&other, (struct step){.job = 2, .node_count = 599}, "a", "n[1-599]", CODE_CRASH_EXIT);
+    assert_contains(hints_of(&failed), "6.8 on n600");
+    assert_string_equal(hints_of(&other), "");
+    store_run(&database, "DELETE FROM inventory", {0});
+    assert_contains(hints_of(&failed), "6.8 on n600");
+    fake_hub_run(HOUR, HOUR);
+    assert_string_equal(hints_of(&failed), "");
+    fake_hub_close();
+}
+
 TEST(test_a_success_on_other_nodes_is_named_only_if_their_values_were_other)
 {
     fake_hub_open("");
