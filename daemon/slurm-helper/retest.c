@@ -87,6 +87,7 @@ static bool lists_node(const char *hostlist, const char *node)
     return names_has(&names, node);
 }
 
+/* The job is not named, since all users may read a test's result. */
 static bool has_no_pending_job(const char *reservation, struct retest_outcome *outcome)
 {
     char squeue[] = SLURM_BIN_DIR "/squeue";
@@ -99,9 +100,9 @@ static bool has_no_pending_job(const char *reservation, struct retest_outcome *o
     for (char *rest = child.output.data, *line; none && (line = strsep(&rest, "\n"));)
         if (*line && !strstr(line, " JobHeld"))
             none = stop(outcome, RETEST_UNTESTED,
-                        "job %.*s is pending in the maintenance reservation %s, and Slurm could "
-                        "start it during the test; hold it first",
-                        (int)strcspn(line, " "), line, reservation);
+                        "a job is pending in the maintenance reservation %s, and Slurm could "
+                        "start it during the test; find it with squeue -R, and hold it first",
+                        reservation);
     buf_free(&child.output);
     return none;
 }
