@@ -13,19 +13,20 @@
 #define DIGITS "0123456789"
 #define CUT_MARK " [...]"
 
-/* Skips ", pid=7, name=app" in an Xid. A name can hold ", " itself, so the driver's text resumes at
- * the last one that a name could reach. A finding's line has lost "name=" and the first piece. */
-static const char *skip_xid_process(const char *fields)
+const char *log_skip_xid_name(const char *field)
 {
-    const char *at = strstr(fields + 1, ", "), *text = NULL;
-    if (!at)
-        return "";
-    if (text_after(at, ", name="))
-        at += strlen(", name=");
+    const char *at = text_after(field, ", name="), *text = NULL;
+    at = at ? at : field;
     for (size_t bytes = 0; *at && bytes <= PROCESS_NAME_BYTES; bytes++, at = log_next_byte(at))
         if (text_after(at, ", "))
             text = at;
     return text && *at ? text : ""; /* a line that ends so soon could be all name */
+}
+
+/* Skips ", pid=7, name=app" in an Xid. A stored finding's line may have only the name's end. */
+static const char *skip_xid_process(const char *fields)
+{
+    return log_skip_xid_name(text_or(strstr(fields + 1, ", "), ""));
 }
 
 /* Appends the message without the process fields that NVIDIA's and Mellanox's drivers put first. */

@@ -1,6 +1,8 @@
 /* Counts the kernel's log lines by class, and makes findings of them. */
 #include "klog/summary.h"
 
+#include "klog/scrub.h"
+
 #define WARNING_LIFETIME HOUR
 
 /* NVIDIA's driver names the process that was on the GPU: "Xid ...: 79, pid=7, name=app, GPU has".
@@ -8,9 +10,9 @@
 static void keep_line(struct klog_summary_entry *entry, const char *message)
 {
     const char *name = text_after(message, "NVRM: ") ? strstr(message, ", name=") : NULL;
-    const char *rest = name ? strstr(name + 1, ", ") : NULL;
     auto_free char *shorter =
-        name ? text_format("%.*s%s", (int)(name - message), message, text_or(rest, "")) : NULL;
+        name ? text_format("%.*s%s", (int)(name - message), message, log_skip_xid_name(name))
+             : NULL;
     text_set(entry->line, name ? shorter : message);
 }
 

@@ -49,8 +49,9 @@ TEST(test_what_a_program_logs_or_is_named_proves_nothing)
 
 TEST(test_a_gpus_fault_does_not_show_whose_program_ran_on_it)
 {
-    scratch_write("dev/kmsg", "3,1,1,-;NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=secret, GPU has "
-                              "fallen off the bus.\n");
+    scratch_write("dev/kmsg",
+                  "3,1,1,-;NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=a, secret, GPU has "
+                  "fallen off the bus.\n");
     assert_contains(look("kernel-log")->findings.at[0].summary, "79, pid=7, GPU has fallen");
 }
 
