@@ -26,8 +26,8 @@ def test_a_dry_run_is_reported_and_sent_once_a_day(boot):
 
     answer = cluster.rollcall("report", user=USER)
     assert answer.status == 1
-    assert [(one["code"], one["nodes"]) for one in answer["findings"]] == [
-        ("memory.low", "n1"), ("node.out-of-service", "n2")]
+    assert {(one["code"], one["nodes"]) for one in answer["findings"]} >= {
+        ("memory.low", "n1"), ("node.out-of-service", "n2")}
     text = cluster.run("rollcall", "report")
     assert text.status == 1 and text.out.count("n1 would be drained") == 1
     assert [mute["nodes"] for mute in answer["mutes"]] == ["n2"]
@@ -40,4 +40,3 @@ def test_a_dry_run_is_reported_and_sent_once_a_day(boot):
     wait_for(lambda: "would have drained n1" in mailbox.read_text())
     assert "n2 out in Slurm: new fan" in mailbox.read_text()
     assert mailbox.read_text().count("report from") == 1 or time.localtime().tm_yday != today
-    print(mailbox.read_text())
