@@ -5,6 +5,8 @@ from harness import HOME, OTHER_USER, SLOW_HEARTBEAT, USER, nodes, wait_for
 from test_draining import PORT
 
 TOLD = "The machine is at fault, not your program."
+FALL_OFF_THE_BUS = ("echo '3,9,9,-;NVRM: Xid (PCI:0000:44:00): 79, GPU has fallen off the bus'"
+                    " >>/var/tmp/root/dev/kmsg")
 
 
 def submit(cluster, *options, command="", user=USER):
@@ -37,8 +39,7 @@ def test_a_job_is_told_and_named_with_no_step_on_the_node_or_on_a_modules_health
     wait_for(lambda: len(list(cluster.folder.glob("*.up"))), 4)
     for node in ("n5", "n6"):
         wait_for(lambda: cluster.rollcall("node", node)["readings"].get("fabric_ports_active"), 1)
-    cluster.on("n2", "echo '3,9,9,-;NVRM: Xid (PCI:0000:44:00): 79, GPU has fallen off the bus'"
-                     " >>/var/tmp/root/dev/kmsg")
+    cluster.on("n2", FALL_OFF_THE_BUS)
     cluster.write_each(["n5", "n6"], PORT, "1: DOWN\n")
     wait_for(cluster.unhealthy, {"n2": "fail", "n5": "fail", "n6": "fail"})
     cluster.configure(drain="on")
@@ -76,3 +77,15 @@ def test_a_nodes_past_has_dry_runs_and_what_an_admin_did_with_scontrol_once(boot
     cluster.scontrol_update("n[1-2]", "resume")
     wait_for(lambda: past(cluster, "n2")[2:], ["resumed in Slurm"])
     assert [text.partition(":")[0] for text in past(cluster, "n1")[5:]] == ["resumed"]
+
+
+@pytest.mark.thorough
+def test_a_notification_that_is_not_gathered_still_waits_for_its_jobs(boot):
+    cluster = boot(nodes=4, module_size=0, notify_gather="0s", heartbeat=SLOW_HEARTBEAT)
+    mail = cluster.folder / "mail"
+    cluster.configure(notify_command=f"cat >{mail}.new; mv {mail}.new {mail}")
+    job = submit(cluster, "-N2", "-wn[1-2]")
+    wait_for(lambda: list(cluster.folder.glob("*.up")))
+    cluster.on("n2", FALL_OFF_THE_BUS)
+    wait_for(mail.exists)
+    assert f"[hardware.gpu]\n  The fault hit job {job} ({USER}).\n" in mail.read_text()

@@ -74,7 +74,7 @@ def test_a_link_only_reads_and_the_files_are_all_that_is_open(page: Browser) -> 
 def test_the_keyboard_reaches_a_node_and_a_module(page: Browser) -> None:
     page.open()
     page.see("8 nodes in 2 modules")
-    for _ in range(12):
+    for _ in range(14):
         page.press(Keys.TAB)
         if page.focused().startswith("m1"):
             break
@@ -206,6 +206,59 @@ def test_a_fault_appears_by_itself_with_a_sign_and_leaves_the_focus_alone(page: 
              ".forEach((summary) => summary.click())")
     page.see("96 MB", ".actions .finding")
     keep_picture(page, "history")
+
+
+def test_the_report_and_a_nodes_past_show_its_drains_and_its_return(page: Browser) -> None:
+    cluster = page.cluster
+    cluster.starve("n2")
+    wait_for(lambda: "n2" in cluster.drained())
+    cluster.heal("n2")
+    wait_for(lambda: ("return", "n2") in [(one["verb"], one["nodes"]) for one in cluster.history()
+                                          if one["outcome"] == "done"])
+    cluster.rollcall("drain", "n2", "--reason", HOSTILE).ok()
+    cluster.rollcall("mute", "n3", "--for", "1h").ok()
+    page.open(user=USER)
+    page.click("Report")
+    page.see(HOSTILE, "[data-key='Waiting for a person']")
+    page.see("memory.low", "[data-key='Came back by itself']")
+    page.see("n3", "[data-key^=Mutes]")
+    page.see("memory.low", "[data-key='Node-hours lost']")
+    keep_picture(page, "report")
+    day = page.each("h1 + span time")
+    page.run("document.querySelector('main [aria-pressed=true]').focus()")
+    page.press(Keys.TAB, Keys.TAB, Keys.ENTER)
+    wait_for(lambda: page.each("h1 + span time") < day)
+    assert page.focused() == "7 days" and page.driver.current_url.endswith("#/report/7")
+
+    page.open("n2", user=USER)
+    page.see(f"drained by root: {HOSTILE}", ".past")
+    assert page.each(".past .badge") == ["drain", "return", "drain"]
+    assert page.each(".past p")[2:4] == ["healthy", "drained for memory.low"]
+    keep_picture(page, "past")
+
+
+def test_the_inventory_groups_the_nodes_by_the_chosen_fields(page: Browser) -> None:
+    cluster = page.cluster
+    for kernel in ("6.8.0-40", HOSTILE):
+        cluster.write("n3", "/var/tmp/root/proc/sys/kernel/osrelease", kernel)
+        cluster.rollcall("node", "--check", "n3")
+        wait_for(lambda: cluster.rollcall("inventory")["groups"][-1]["values"]["kernel"], kernel)
+    page.open(user=USER)
+    page.click("Inventory")
+    wait_for(lambda: page.each("td:first-child"), ["n[1-2,4-8]", "n3"])
+    assert page.each("mark") == [HOSTILE]
+    page.see("Kernel was 6.8.0-40", "td")
+    keep_picture(page, "inventory")
+    page.run("document.querySelector('main button').focus()")
+    page.press(Keys.SPACE)
+    wait_for(lambda: page.each("td:first-child"), ["n[1-8]"])
+    assert page.focused() == "Kernel"
+
+    # The page offers every field that the hub has.
+    page.run("document.querySelectorAll('main [aria-pressed=false]').forEach((b) => b.click())")
+    wait_for(lambda: len(page.each("th")), 3 + len(cluster.rollcall("inventory", "all")["fields"]))
+    page.run("location.hash = '#/inventory/colour'")
+    page.see("colour", ".refusal")
 
 
 @pytest.mark.thorough
