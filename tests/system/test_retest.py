@@ -201,6 +201,8 @@ def test_a_node_stays_out_when_slurmctld_stalls_during_its_test(boot):
     wait_for(lambda: cluster.history("n1")[-1]["outcome"], "skipped")
     assert cluster.reasons() == reasons and users_ran_on(cluster) == set()
     assert reservations(cluster) == 0
+    # The job is completing until slurmstepd retries what slurmctld has missed.
+    wait_for(lambda: cluster.run("squeue", "-h", "-n", "rollcall-test").out, "", within=150)
     cluster.rollcall("resume", "--test", "n1").ok()
 
 
