@@ -40,7 +40,9 @@ def test_a_job_is_told_and_named_with_no_step_on_the_node_or_on_a_modules_health
     for node in ("n5", "n6"):
         wait_for(lambda: cluster.rollcall("node", node)["readings"].get("fabric_ports_active"), 1)
     cluster.on("n2", FALL_OFF_THE_BUS)
-    cluster.write_each(["n5", "n6"], PORT, "1: DOWN\n")
+    cluster.write("n6", PORT, "1: DOWN\n")
+    wait_for(lambda: TOLD in output(cluster, spanning))
+    cluster.write("n5", PORT, "1: DOWN\n")
     wait_for(cluster.unhealthy, {"n2": "fail", "n5": "fail", "n6": "fail"})
     cluster.configure(drain="on")
     wait_for(cluster.drained, {"n2"} | nodes(5, 8))
