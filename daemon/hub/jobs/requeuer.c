@@ -225,7 +225,8 @@ static void announce(struct candidate *candidate, const struct run_summary *run,
                     requires_any(&candidate->job, run->fault->nodes)
                         ? "Its --nodelist names that node, so it will wait for the repair. To run "
                           "elsewhere, clear ReqNodeList with scontrol update."
-                        : "It will start again from the top of its script, on healthy nodes."));
+                        : "It will start again from the top of its script, on healthy nodes. Do "
+                          "not submit it again."));
 }
 
 static int64_t age_of(int64_t *since, bool holds, int64_t now)
