@@ -25,6 +25,7 @@ BuildRequires:  python3
 BuildRequires:  uthash-devel
 BuildRequires:  scdoc
 BuildRequires:  systemd-rpm-macros
+BuildRequires:  pkgconfig(gnutls) >= 3.6.13
 BuildRequires:  pkgconfig(hwloc) >= 2.5
 BuildRequires:  pkgconfig(json-c)
 BuildRequires:  pkgconfig(libconfuse)

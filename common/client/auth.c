@@ -75,6 +75,11 @@ bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional)
     return rest && (!*rest || (pin_optional && rest == strrchr(wanted, ' ')));
 }
 
+char *auth_link_claim(const struct pin *pin)
+{
+    return text_format("rollcall link %s", pin->text);
+}
+
 char *auth_key_claim(const struct pin *pin)
 {
     return text_format(KEY_PREFIX "%s", pin->text);

@@ -13,13 +13,10 @@
 #define AUTH_SLURM_SCHEME "Slurm "
 #define AUTH_TOKEN_SCHEME "Bearer "
 
-/* The reply header that gives a node's daemon a token, to use in place of credentials for a while.
- */
+/* The reply header that gives a caller of the nodes' routes a token, to use in place of credentials
+ * for a while. A login on a link lasts as long. */
 #define AUTH_TOKEN_HEADER "Rollcall-Token"
 #define AUTH_TOKEN_LIFETIME HOUR
-
-/* The header by which the hub recognises a daemon's request for its key. */
-#define AUTH_DAEMON_AGENT "User-Agent: rollcalld"
 
 /* The payload of the auth/slurm credential with which a client asks for the hub's key. */
 #define AUTH_HELLO_CLAIM "rollcall hello"
@@ -47,6 +44,10 @@ char *auth_request_claim(const char *method, const char *target, const char *bod
 /* Whether `claim` equals `wanted`, a result of auth_request_claim(). With `pin_optional` it may
  * lack the pin. */
 bool auth_claim_fits(const char *claim, const char *wanted, bool pin_optional);
+
+/* The payload with which a node logs in on a link to the hub that has this key. The caller frees
+ * it. */
+char *auth_link_claim(const struct pin *pin);
 
 /* The payload in which the hub names its key. The caller frees it. */
 char *auth_key_claim(const struct pin *pin);

@@ -1,9 +1,12 @@
 /* Prepares requests to the hub for libcurl, and interprets their results. */
 #include "client/call.h"
 
-#include <strings.h>
-
-#include "base/user.h"
+/* What to send. */
+struct call_request {
+    const char *target; /* the path and the query */
+    const char *body;   /* NULL for a GET */
+    int64_t timeout;
+};
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *context)
 {
@@ -12,23 +15,10 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
     return call->received.length > MAX_REPLY_BYTES ? 0 : size * count;
 }
 
-static size_t on_header(char *line, size_t size, size_t count, void *context)
-{
-    static const char name[] = AUTH_TOKEN_HEADER ": ";
-    struct call *call = context;
-    size_t length = size * count, skip = sizeof name - 1;
-    if (length > skip && !call->token && strncasecmp(line, name, skip) == 0) {
-        call->token = xalloc(strndup(line + skip, length - skip));
-        call->token[strcspn(call->token, "\r\n")] = '\0';
-    }
-    return length;
-}
-
-void call_reset(struct call *call)
+static void call_reset(struct call *call)
 {
     curl_slist_free_all(call->headers);
     call->headers = NULL;
-    text_replace(&call->token, NULL);
     buf_free(&call->received);
     buf_free(&call->error);
     json_drop(&call->reply);
@@ -45,8 +35,6 @@ static void prepare_transfer(struct call *call, const char *url, int64_t timeout
 {
     if (!call->curl)
         call->curl = xalloc(curl_easy_init());
-    if (call->from_daemon)
-        add_header(call, AUTH_DAEMON_AGENT);
     CURL *curl = call->curl;
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
@@ -58,8 +46,6 @@ static void prepare_transfer(struct call *call, const char *url, int64_t timeout
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, call->headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
-    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, call);
 }
 
 static int finish_transfer(struct call *call, const struct config *config, CURLcode result)
@@ -84,88 +70,33 @@ static int finish_transfer(struct call *call, const struct config *config, CURLc
 }
 
 /* The key is public and signed, so plain HTTP is safe, and saves the hub a handshake. */
-void call_prepare_key(struct call *call, const struct config *config,
-                      const struct credential_result *hello)
+static void call_prepare_key(struct call *call, const struct config *config,
+                             const struct credential_result *hello)
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
     auto_free char *url = text_format("http%s/v1/key", strchr(hub, ':'));
     add_header(call, "Connection: close");
     prepare_transfer(call, url, HUB_DEADLINE);
-    call->offered_slurm = !hello->error;
-    memcpy(call->secret, hello->secret, sizeof call->secret);
-    text_set(call->why_not_slurm, hello->why);
-    if (!call->offered_slurm)
+    key_proof_start(&call->proof, hello);
+    if (hello->error)
         return;
-    /* It goes last, since the hub looks for AUTH_DAEMON_AGENT in a request's first bytes. */
     auto_free char *header =
         text_format(AUTH_REQUEST_HEADER ": " AUTH_SLURM_SCHEME "%s", hello->text);
     add_header(call, header);
 }
 
-/* Completes an error of munge's. The client cannot tell which of the two the cluster relies on. */
-static void add_why_not_slurm(struct call *call)
-{
-    if (*call->why_not_slurm)
-        buf_printf(&call->error, "; %s", call->why_not_slurm);
-}
-
-int call_finish_key(struct call *call, const struct config *config, CURLcode result)
+static int call_finish_key(struct call *call, const struct config *config, CURLcode result)
 {
     int error = finish_transfer(call, config, result);
     if (error || call->status == 200)
         return error;
-    char reason[512];
-    text_set(reason, json_text(call->reply, "error"));
-    buf_printf(&call->error, "the hub at %s does not give its key: ", config->hub);
-    if (call->status == 401)
-        buf_puts(&call->error, "it is too old to encrypt, and must be upgraded");
-    else
-        buf_printf(&call->error, "status %ld%s%s", call->status, *reason ? ", " : "", reason);
-    if (text_after(reason, MUNGE_ERROR_PREFIX))
-        add_why_not_slurm(call);
+    key_proof_explain_refusal(&call->proof, config, call->status, json_text(call->reply, "error"),
+                              &call->error);
     return -EPERM;
 }
 
-bool call_accept_slurm_key(struct call *call, struct pin *pin)
-{
-    if (!call->offered_slurm)
-        return false;
-    if (auth_parse_sealed_key(call->secret, buf_text(&call->received), pin))
-        return true;
-    char *refusal = strstr(buf_text(&call->received), "\n" SLURM_ERROR_PREFIX);
-    if (refusal) {
-        text_set(call->why_not_slurm, refusal + 1);
-        *refusal = '\0';
-    }
-    return false;
-}
-
-int call_accept_key(struct call *call, const struct config *config,
-                    const struct credential_result *decoded, struct pin *pin)
-{
-    if (decoded->error == -EAGAIN) {
-        buf_puts(&call->error, decoded->why);
-        add_why_not_slurm(call);
-        return -EAGAIN;
-    }
-    bool from_hub =
-        !decoded->error && (!decoded->uid || user_in_list(config->hub_user, decoded->uid));
-    if (from_hub && auth_parse_key_claim(decoded->text, pin))
-        return 0;
-    buf_printf(&call->error, "the reply from %s is not to be trusted: ", config->hub);
-    if (decoded->error)
-        buf_puts(&call->error, decoded->why);
-    else if (!from_hub)
-        buf_printf(&call->error, "it comes from uid %u, who is not hub_user", decoded->uid);
-    else
-        buf_puts(&call->error, "its credential names no key");
-    if (decoded->error)
-        add_why_not_slurm(call);
-    return -EPERM;
-}
-
-char *call_claim(const struct call_request *request, const struct pin *pin)
+static char *call_claim(const struct call_request *request, const struct pin *pin)
 {
     const char *body = request->body;
     return auth_request_claim(body ? "POST" : "GET", request->target, body, body ? strlen(body) : 0,
@@ -188,8 +119,9 @@ static bool require_key(CURL *curl, const struct config *config, const struct pi
     return curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pinned) == CURLE_OK;
 }
 
-int call_prepare(struct call *call, const struct config *config, const struct call_request *request,
-                 const struct pin *pin, const char *scheme, const char *credential)
+static int call_prepare(struct call *call, const struct config *config,
+                        const struct call_request *request, const struct pin *pin,
+                        const char *scheme, const char *credential)
 {
     call_reset(call);
     auto_free char *hub = config_hub_url(config);
@@ -205,12 +137,10 @@ int call_prepare(struct call *call, const struct config *config, const struct ca
         buf_puts(&call->error, "libcurl cannot pin the hub's key, or cannot take the request");
         return -ENOTSUP;
     }
-    /* A daemon sends no ALPN, so the hub can recognise it before the handshake. */
-    curl_easy_setopt(call->curl, CURLOPT_SSL_ENABLE_ALPN, (long)!call->from_daemon);
     return 0;
 }
 
-int call_finish(struct call *call, const struct config *config, CURLcode result)
+static int call_finish(struct call *call, const struct config *config, CURLcode result)
 {
     int error = finish_transfer(call, config, result);
     if (error || (call->status == 200 && call->reply))
@@ -227,12 +157,12 @@ static int fetch_key(struct call *call, const struct config *config, struct pin 
     call_prepare_key(call, config, &hello);
     free(hello.text);
     int error = call_finish_key(call, config, curl_easy_perform(call->curl));
-    *by_slurm = !error && call_accept_slurm_key(call, pin);
+    *by_slurm = !error && key_proof_accept_slurm(&call->proof, &call->received, pin);
     if (error || *by_slurm)
         return error;
     struct credential_result decoded =
         credential_call(config->munge_socket, MUNGE_DECODE, buf_text(&call->received));
-    error = call_accept_key(call, config, &decoded, pin);
+    error = key_proof_accept_munge(&call->proof, config, &decoded, pin, &call->error);
     free(decoded.text);
     return error;
 }

@@ -5,6 +5,7 @@
 {
     build_packages=(gcc libc6-dev meson ninja-build pkg-config libslurm-dev libmunge-dev libssl-dev
         libhwloc-dev libcurl4-openssl-dev libjson-c-dev libsqlite3-dev libmicrohttpd-dev
+        libgnutls28-dev
         libevent-dev libconfuse-dev libelf-dev libdw-dev libjemalloc-dev uthash-dev scdoc python3)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)

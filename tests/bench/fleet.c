@@ -157,11 +157,8 @@ int main(int argc, char **argv)
     read_sample(samples, "well", &fleet.healthy);
     read_sample(samples, "failed", &fleet.failed);
     fleet.count = (size_t)count;
-    fleet.base = event_base_new();
+    fleet.base = xalloc(event_base_new());
     fleet.members = xcalloc(fleet.count, sizeof *fleet.members);
-    for (size_t i = 0; i < COUNT(fleet.transports); i++)
-        if (!fleet.base || hub_transport_open(&fleet.transports[i], fleet.base) < 0)
-            abort();
     snprintf(fleet.stream, sizeof fleet.stream, "fleet%llx", (long long)clock_wall());
     for (size_t i = 0; i < fleet.count; i++) {
         snprintf(fleet.members[i].name, sizeof fleet.members[i].name, "f%zu", i + 1);

@@ -18,7 +18,6 @@ struct lane {
 
 struct member {
     char name[16];
-    struct config config; /* the fleet's, with an address of its own for the hub */
     struct hub_client client;
     struct lane reports, heartbeat;
     struct names events; /* unacknowledged */
@@ -29,7 +28,6 @@ struct member {
 
 struct fleet {
     struct event_base *base;
-    struct hub_transport transports[100]; /* libcurl is slow with thousands of hosts in one */
     struct config config;
     struct member *members;
     size_t count;

@@ -32,7 +32,7 @@ static void on_reply(struct hub_request *request, int error)
 {
     struct lane *lane = request->context;
     struct member *member = lane->member;
-    json_object *body = error ? NULL : request->call.reply;
+    json_object *body = error ? NULL : request->reply;
     fleet.answered += (body != NULL) - member->answered;
     member->answered = body;
     member->down = !body;
@@ -72,7 +72,7 @@ static void send_report(evutil_socket_t fd, short what, void *context)
     for (size_t i = 0; i < member->batch; i++)
         buf_printf(&body, "%s%s", i ? "," : "", member->events.at[i]);
     buf_printf(&body, "],\"backlog\":%zu}", member->events.count - member->batch);
-    hub_request_post(&member->reports.request, "/v1/report", buf_text(&body), HUB_DEADLINE);
+    hub_request_post(&member->reports.request, LINK_REPORT, buf_text(&body), HUB_DEADLINE);
 }
 
 static void send_heartbeat(evutil_socket_t fd, short what, void *context)
@@ -91,7 +91,7 @@ static void send_heartbeat(evutil_socket_t fd, short what, void *context)
                              .health_seq = member->events.count ? NULL : health_seq,
                              .readings = fleet.health.health.readings};
     auto_free char *body = codec_print(&heartbeat_schema, &beat);
-    hub_request_post(&member->heartbeat.request, "/v1/heartbeat", body,
+    hub_request_post(&member->heartbeat.request, LINK_HEARTBEAT, body,
                      fleet.config.heartbeat + HUB_DEADLINE);
 }
 
@@ -116,15 +116,16 @@ static void lane_open(struct lane *lane, struct member *member, event_callback_f
         abort();
 }
 
+static void on_connected(void *context)
+{
+    struct member *member = context;
+    timer_within(member->heartbeat.timer, 0);
+}
+
 void link_open(struct member *member)
 {
-    /* A loopback address for each node, or libcurl would let nodes share their connections. */
-    int index = (int)(member - fleet.members);
-    member->config = fleet.config;
-    member->config.hub =
-        text_format("127.1.%d.%d:%d", index / 250, 1 + index % 250, config_hub_port(&fleet.config));
-    member->client = (struct hub_client){&fleet.transports[(size_t)index % COUNT(fleet.transports)],
-                                         &member->config};
+    member->client = (struct hub_client){on_connected, member};
+    hub_client_open(&member->client, fleet.base, &fleet.config);
     lane_open(&member->reports, member, send_report);
     lane_open(&member->heartbeat, member, send_heartbeat);
     member->down = true;

@@ -8,13 +8,14 @@ import hashlib
 import json
 import socket
 import ssl
+import struct
 import subprocess
 import tempfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 ORDERS = [{"type": "levitate", "request": 5, "height": {"metres": [3]}}, {"kind": 1}, "rest",
           {"type": "check", "request": 77, "thoroughly": True}]
-answers = []
+KEY, HEARTBEAT, ANSWER = 1, 4, 5
+HEADER = struct.Struct("!IHH")
 
 
 def make_key():
@@ -29,37 +30,25 @@ def make_key():
     return context, base64.b64encode(hashlib.sha256(public).digest()).decode()
 
 
-TLS, PIN = make_key()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def answer(self, body):
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_GET(self):
-        self.answer(subprocess.check_output(["munge", "-s", f"rollcall key {PIN}"]))
-
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply = {"weather": {"wind": [1, 2]}}
-        if self.path == "/v1/heartbeat":
+def serve(link, pin):
+    """Returns the daemon's answer, or None if it hangs up first."""
+    while header := link.read(HEADER.size):
+        length, number, code = HEADER.unpack(header)
+        body, reply = link.read(length), {"weather": {"wind": [1, 2]}}
+        if code == ANSWER:
+            return body.decode()
+        if code == HEARTBEAT:
             reply["orders"], ORDERS[:] = ORDERS[:], []
-        if self.path == "/v1/answer":
-            answers.append(asked)
-        self.answer(json.dumps(reply).encode())
+        text = (subprocess.check_output(["munge", "-s", f"rollcall key {pin}"]) if code == KEY
+                else json.dumps(reply).encode())
+        link.write(HEADER.pack(len(text), number, 200) + text)
+        link.flush()
 
 
-class Server(HTTPServer):
-    def get_request(self):
-        peer, address = super().get_request()
-        encrypted = peer.recv(1, socket.MSG_PEEK) == b"\x16"
-        return TLS.wrap_socket(peer, server_side=True) if encrypted else peer, address
-
-
-with Server(("head", 7411), Handler) as server:
-    while not answers:
-        server.handle_request()
-print(json.dumps(answers[0]))
+tls, pin = make_key()
+tls.set_alpn_protocols(["rollcall/2", "rollcall/1"])
+answer = None
+with socket.create_server(("head", 7411)) as server:
+    while not answer:
+        answer = serve(tls.wrap_socket(server.accept()[0], server_side=True).makefile("rwb"), pin)
+print(answer)

@@ -44,7 +44,7 @@ static void on_hello_decoded(struct credential_result *result, void *context)
 
 void serve_key(struct request *request)
 {
-    const char *hello = text_after(request_header(request, AUTH_REQUEST_HEADER), AUTH_SLURM_SCHEME);
+    const char *hello = text_after(request->authorization, AUTH_SLURM_SCHEME);
     if (hello)
         request_run_credential_task(request, SLURM_DECODE, hello, on_hello_decoded);
     else

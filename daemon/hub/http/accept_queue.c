@@ -6,13 +6,15 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
-#include "client/auth.h"
 #include "hub/core/service.h"
 #include "hub/http/connections.h"
+#include "hub/http/link_server.h"
+#include "lib/frame.h"
 
 #define BATCH 16           /* connections taken from each queue at a time */
 #define TLS_HANDSHAKE 0x16 /* the first byte of that record */
 #define ALPN_HTTP "\x08http/1.1"
+#define LINK_ROOM_POLL 2 /* ms */
 #define ERROR_DELAY (SECOND / 10)
 
 struct pending {
@@ -31,12 +33,12 @@ static struct {
     struct evconnlistener *listener;
     struct event *timer;
     TAILQ_HEAD(queue, pending) silent;
-    struct queue users, others;
+    struct queue users, nodes, others;
     int64_t count;
 } queues;
 
-/* Daemons name themselves in plain HTTP, and offer no ALPN in TLS; commands and browsers do. This
- * only sets the order, so a client gains nothing else by lying. */
+/* ALPN names the protocol in a TLS handshake's first message. A client gains only a place in
+ * another queue by lying. */
 static struct queue *choose_queue(struct pending *pending)
 {
     char start[4 * KB];
@@ -44,11 +46,12 @@ static struct queue *choose_queue(struct pending *pending)
     if (length <= 0)
         return length < 0 && errno == EAGAIN ? &queues.silent : &queues.others;
     pending->encrypted = start[0] == TLS_HANDSHAKE;
-    bool is_user = !pending->encrypted
-                       ? start[0] == 'G' && !memmem(start, (size_t)length, AUTH_DAEMON_AGENT,
-                                                    strlen(AUTH_DAEMON_AGENT))
-                       : memmem(start, (size_t)length, ALPN_HTTP, strlen(ALPN_HTTP)) != NULL;
-    return is_user ? &queues.users : &queues.others;
+    if (!pending->encrypted)
+        return start[0] == 'G' ? &queues.users : &queues.others;
+    if (memmem(start, (size_t)length, LINK_PROTOCOL, strlen(LINK_PROTOCOL)))
+        return &queues.nodes;
+    return memmem(start, (size_t)length, ALPN_HTTP, strlen(ALPN_HTTP)) ? &queues.users
+                                                                       : &queues.others;
 }
 
 static void dequeue(struct queue *queue, struct pending *pending, bool to_server)
@@ -57,14 +60,18 @@ static void dequeue(struct queue *queue, struct pending *pending, bool to_server
     queues.count--;
     if (pending->first_bytes)
         event_free(pending->first_bytes);
-    /* A daemon that is about to time out is not worth a handshake. */
-    bool stale = queue == &queues.others && socket_age(pending->fd) > HUB_DEADLINE * 4 / 5;
+    /* A client that is about to time out is not worth a handshake. */
+    int64_t deadline = queue == &queues.nodes ? LINK_SETUP_DEADLINE : HUB_DEADLINE;
+    bool stale = (queue == &queues.nodes || queue == &queues.others) &&
+                 socket_age(pending->fd) > deadline * 4 / 5;
 
-    if (to_server && !stale)
+    if (!to_server || stale)
+        close(pending->fd);
+    else if (queue == &queues.nodes)
+        link_server_accept(pending->fd);
+    else
         queues.accepted(pending->fd, pending->encrypted, (struct sockaddr *)&pending->address,
                         pending->length);
-    else
-        close(pending->fd);
     free(pending);
 }
 
@@ -130,20 +137,23 @@ static void on_error(struct evconnlistener *listener, void *context)
 
 static void on_timer(void)
 {
+    take_from(&queues.nodes, min64(BATCH, link_server_room()), true);
     take_from(&queues.others, BATCH, true);
     take_from(&queues.users, BATCH, true);
     /* Silent connections must not fill the queue. The server evicts them when they idle. */
     take_from(&queues.silent, is_full() ? BATCH : 0, true);
     queues.serve();
-    if (is_full() || !TAILQ_EMPTY(&queues.users) || !TAILQ_EMPTY(&queues.others))
+    if (!TAILQ_EMPTY(&queues.users) || !TAILQ_EMPTY(&queues.others))
         timer_set(queues.timer, 0);
+    else if (is_full() || !TAILQ_EMPTY(&queues.nodes))
+        timer_set(queues.timer, link_server_room() > 0 ? 0 : LINK_ROOM_POLL);
     if (!is_full())
         evconnlistener_enable(queues.listener);
 }
 
 int64_t accept_queue_delay(void)
 {
-    const struct pending *first = TAILQ_FIRST(&queues.others);
+    const struct pending *first = TAILQ_FIRST(&queues.nodes);
     return first ? clock_steady() - first->joined : 0;
 }
 
@@ -170,6 +180,7 @@ int accept_queue_open(uint16_t port, accept_callback *accepted, void (*serve)(vo
     struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(port)};
     TAILQ_INIT(&queues.silent);
     TAILQ_INIT(&queues.users);
+    TAILQ_INIT(&queues.nodes);
     TAILQ_INIT(&queues.others);
     queues.listener = listen_at(&dual_stack, sizeof dual_stack);
     if (!queues.listener) /* many clusters boot without IPv6 */
@@ -189,5 +200,6 @@ void accept_queue_close(void)
     event_free(queues.timer);
     take_from(&queues.silent, INT64_MAX, false);
     take_from(&queues.users, INT64_MAX, false);
+    take_from(&queues.nodes, INT64_MAX, false);
     take_from(&queues.others, INT64_MAX, false);
 }

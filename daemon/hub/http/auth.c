@@ -69,18 +69,25 @@ static void on_slurm_credential_decoded(struct credential_result *result, void *
         on_credential_decoded(result, request);
 }
 
-static void identify(struct request *request)
+void auth_check_credential(struct request *request)
 {
-    const char *header = request_header(request, AUTH_REQUEST_HEADER), *rest;
-    if ((rest = text_after(header, AUTH_TOKEN_SCHEME)))
-        check_token(request, rest);
-    else if ((rest = text_after(header, AUTH_MUNGE_SCHEME)))
+    const char *header = request->authorization, *rest;
+    if ((rest = text_after(header, AUTH_MUNGE_SCHEME)))
         request_run_credential_task(request, MUNGE_DECODE, rest, on_credential_decoded);
     else if ((rest = text_after(header, AUTH_SLURM_SCHEME)))
         request_run_credential_task(request, SLURM_DECODE, rest, on_slurm_credential_decoded);
     else
         request_refuse(request, MHD_HTTP_UNAUTHORIZED,
                        "an auth/slurm or munge credential is required");
+}
+
+static void identify(struct request *request)
+{
+    const char *token = text_after(request->authorization, AUTH_TOKEN_SCHEME);
+    if (token)
+        check_token(request, token);
+    else
+        auth_check_credential(request);
 }
 
 static bool is_rate_limited(const struct request *request)
@@ -111,7 +118,7 @@ static void check_limits(struct request *request)
  * Without a token, the answer also waits for a credential to be checked. */
 static bool is_stale(const struct request *request)
 {
-    bool has_token = text_after(request_header(request, AUTH_REQUEST_HEADER), AUTH_TOKEN_SCHEME);
+    bool has_token = text_after(request->authorization, AUTH_TOKEN_SCHEME);
     int fd =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     return socket_age(fd) > (has_token ? HUB_DEADLINE * 4 / 5 : HUB_DEADLINE / 2);
@@ -166,4 +173,14 @@ void auth_check_signature(struct request *request, const char *method,
                        auth_claim_fits(request->claim, wanted, true)
                            ? "the credential must end in the hub's key, from /v1/key"
                            : "the credential is for another request, or another hub");
+}
+
+void auth_check_login(struct request *request, const struct certificate *certificate)
+{
+    auto_free char *wanted = auth_link_claim(&certificate->pin);
+    if (!text_equal(request->claim, wanted))
+        request_refuse(request, MHD_HTTP_UNAUTHORIZED,
+                       "the credential is for another request, or another hub");
+    else if (request->uid != 0)
+        request_refuse(request, MHD_HTTP_FORBIDDEN, "only root may report for a node");
 }

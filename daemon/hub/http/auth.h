@@ -20,3 +20,9 @@ void auth_admit(struct request *request, const struct route *routes, const char 
 /* Refuses a complete request unless its credential was made for it and for this hub. */
 void auth_check_signature(struct request *request, const char *method,
                           const struct certificate *certificate);
+
+/* Suspends the request to decode its munge or auth/slurm credential, or refuses it. */
+void auth_check_credential(struct request *request);
+
+/* Refuses a link's login unless root made its decoded credential, for a link to this hub. */
+void auth_check_login(struct request *request, const struct certificate *certificate);

@@ -15,6 +15,9 @@ void requests_close(void);
 /* A request whose first line has arrived. */
 struct request *request_new(struct MHD_Connection *connection, const char *target);
 
+/* Parses a complete request's body, frees its text, and calls the handler. */
+void request_dispatch(struct request *request);
+
 /* Calls the route's handler, and charges its CPU time to the user. */
 void request_run_handler(struct request *request);
 

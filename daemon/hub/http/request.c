@@ -34,27 +34,26 @@ int64_t reply_batch_delay(void)
 
 void reply_batch_send(void)
 {
+    bool any_http = false;
+    event_del(requests.batch_timer);
     for (struct request *request; (request = LIST_FIRST(&requests.answered));) {
         LIST_REMOVE(request, link);
-        MHD_resume_connection(request->connection);
+        any_http |= !request->resumed;
+        if (request->resumed)
+            request->resumed(request);
+        else
+            MHD_resume_connection(request->connection);
     }
     requests.batch_sent_at = clock_steady();
-    event_del(requests.batch_timer);
-    requests.batch_sent();
-}
-
-/* Requests that wait to be stored are answered in the same moment, and send the batch then. */
-static void on_batch_timer(void)
-{
-    if (LIST_EMPTY(&requests.waiting[TOPIC_STORE]))
-        reply_batch_send();
+    if (any_http)
+        requests.batch_sent();
 }
 
 static void suspend(struct request *request, enum topic topic)
 {
     if (request->suspended)
         LIST_REMOVE(request, link);
-    else
+    else if (!request->via_link)
         MHD_suspend_connection(request->connection);
     request->suspended = true;
     LIST_INSERT_HEAD(&requests.waiting[topic], request, link);
@@ -71,7 +70,7 @@ void request_resume(struct request *request)
     if (request->timer)
         event_del(request->timer);
     LIST_INSERT_HEAD(&requests.answered, request, link);
-    timer_hasten(requests.batch_timer, reply_batch_delay());
+    timer_hasten(requests.batch_timer, 0);
 }
 
 static void on_credential_task_done(struct credential_result *result, void *context)
@@ -117,9 +116,13 @@ static void respond(struct request *request, int status, const char *type, const
                     size_t length)
 {
     request->status = status;
-    request->response =
-        xalloc(MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY));
-    add_headers(request, type);
+    if (request->via_link) {
+        buf_add(&request->reply, bytes, length);
+    } else {
+        request->response =
+            xalloc(MHD_create_response_from_buffer(length, (void *)bytes, MHD_RESPMEM_MUST_COPY));
+        add_headers(request, type);
+    }
     rate_limit_charge(&request->quota, 0, (int64_t)length, clock_steady());
     request_resume(request);
 }
@@ -174,6 +177,29 @@ void request_run_handler(struct request *request)
     /* An expensive handler is not run again for each report of a large job. */
     request->wake_after = clock_steady() + 8 * cost;
     rate_limit_charge(&request->quota, cost, 0, clock_steady());
+}
+
+/* Handlers see C strings, so they would act on the part before a NUL as if it were the whole. */
+static bool hides_nul(const struct request *request)
+{
+    for (const char *at = buf_text(&request->upload); (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (text_after(at, "\\u0000"))
+            return true;
+    return strstr(request->target, "%00");
+}
+
+void request_dispatch(struct request *request)
+{
+    const struct buf *upload = &request->upload;
+    if (hides_nul(request))
+        request_refuse(request, MHD_HTTP_BAD_REQUEST, "no text in a request may hold a NUL");
+    else if (text_equal(request->route->method, "POST") &&
+             !(request->body = json_parse(buf_text(upload), upload->length)))
+        request_refuse(request, MHD_HTTP_BAD_REQUEST,
+                       "the body must be one JSON object, at most %d deep", MAX_JSON_DEPTH);
+    else
+        request_run_handler(request);
+    buf_free(&request->upload);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *request)
@@ -233,6 +259,7 @@ void request_free(struct request *request)
     free(request->why_not_slurm);
     json_object_put(request->body);
     buf_free(&request->upload);
+    buf_free(&request->reply);
     free(request->target);
     free(request->claim);
     free(request);
@@ -242,7 +269,7 @@ void requests_open(void (*batch_sent)(void), bool (*is_db_corrupt)(void))
 {
     requests.batch_sent = batch_sent;
     requests.is_db_corrupt = is_db_corrupt;
-    requests.batch_timer = hub_timer(on_batch_timer);
+    requests.batch_timer = hub_timer(reply_batch_send);
 }
 
 void requests_stop(void)

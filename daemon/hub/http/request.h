@@ -15,9 +15,10 @@ enum topic { TOPIC_OWN, TOPIC_CREDENTIAL, TOPIC_STORE, TOPIC_SLURM, TOPIC_JOBS, 
 /* A request and its reply. The server owns it. */
 struct request {
     const struct route *route;
-    uid_t uid;          /* -1 on a route for anyone */
-    bool via_web_token; /* it comes from the web page */
-    char *target;       /* the path and query, as they were sent */
+    uid_t uid;                 /* -1 on a route for anyone */
+    bool via_web_token;        /* it comes from the web page */
+    char *target;              /* the path and query, as they were sent */
+    const char *authorization; /* that header, or NULL */
     json_object *body;
     int64_t arrived; /* on the steady clock */
 
@@ -28,9 +29,14 @@ struct request {
     struct request **long_poll; /* cleared when the request resumes; keeps the connection open */
 
     /* Private to http/. */
-    LIST_ENTRY(request) link; /* while it waits */
-    struct MHD_Connection *connection;
+    LIST_ENTRY(request) link;          /* while it waits */
+    struct MHD_Connection *connection; /* NULL on a node's link */
     struct MHD_Response *response;
+    struct link *via_link;
+    LIST_ENTRY(request) of_link;
+    void (*resumed)(struct request *request); /* on a link: called when it no longer waits */
+    struct buf reply;                         /* on a link */
+    uint16_t frame_id;
     int status;
     char *claim;                           /* the payload of its credential, once that is decoded */
     struct credential_job *credential_job; /* while it waits for one */

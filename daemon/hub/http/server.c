@@ -10,9 +10,9 @@
 #include "hub/http/auth.h"
 #include "hub/http/connections.h"
 #include "hub/http/dispatch.h"
+#include "hub/http/link_server.h"
 #include "hub/http/token.h"
 
-/* Each node keeps a connection open for its heartbeat, so their buffers are small. */
 #define CONNECTION_BYTES (8 * KB) /* for its headers */
 #define SPARE_FILES 128
 
@@ -45,31 +45,6 @@ static int socket_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-/* Handlers see C strings, so they would act on the part before a NUL as if it were the whole. */
-static bool hides_nul(const struct request *request)
-{
-    for (const char *at = buf_text(&request->upload); (at = strchr(at, '\\')) && at[1]; at += 2)
-        if (text_after(at, "\\u0000"))
-            return true;
-    return strstr(request->target, "%00");
-}
-
-static void serve(struct request *request, const char *method)
-{
-    const struct buf *upload = &request->upload;
-    auth_check_signature(request, method, &http.certificate);
-    if (request->status)
-        return;
-    if (hides_nul(request))
-        request_refuse(request, MHD_HTTP_BAD_REQUEST, "no text in a request may hold a NUL");
-    else if (text_equal(method, "POST") &&
-             !(request->body = json_parse(buf_text(upload), upload->length)))
-        request_refuse(request, MHD_HTTP_BAD_REQUEST,
-                       "the body must be one JSON object, at most %d deep", MAX_JSON_DEPTH);
-    else
-        request_run_handler(request);
-}
-
 static struct connection *entry_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -94,6 +69,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     struct request *request = *context;
     http.tls_server.idle_runs = 0;
     if (!request->admitted) {
+        request->authorization = request_header(request, AUTH_REQUEST_HEADER);
         if (!request->status)
             auth_admit(request, http.routes, method, path);
         if (request->suspended)
@@ -105,8 +81,9 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         *length = 0;
     } else if (!request->status) {
         request->arrived = clock_steady();
-        serve(request, method);
-        buf_free(&request->upload);
+        auth_check_signature(request, method, &http.certificate);
+        if (!request->status)
+            request_dispatch(request);
     }
     if (!request->status)
         return MHD_YES;
@@ -203,7 +180,8 @@ int http_open(const struct route *routes, bool (*is_db_corrupt)(void))
 {
     const struct config *config = hub_config();
     http.routes = routes;
-    if (token_make_key() < 0 || certificate_open(&http.certificate, config) < 0)
+    if (token_make_key() < 0 || certificate_open(&http.certificate, config) < 0 ||
+        link_server_open(routes, &http.certificate) < 0)
         return -EIO;
     struct MHD_OptionItem none[] = {{MHD_OPTION_END, 0, NULL}};
     struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, http.certificate.chain.data},
@@ -231,6 +209,7 @@ void http_close(void)
 {
     accept_queue_close();
     requests_stop();
+    link_server_close();
     stop_server(&http.plain_server);
     stop_server(&http.tls_server);
     requests_close();

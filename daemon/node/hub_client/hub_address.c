@@ -1,6 +1,6 @@
 #include "node/hub_client/hub_address.h"
 
-#include <arpa/inet.h>
+#include <netdb.h>
 #include <stdio.h>
 
 #include "base/lookup.h"
@@ -9,38 +9,37 @@
 #define MAX_AGE HOUR
 #define MAX_AGE_WHEN_DOWN (10 * SECOND)
 
-/* getent prints "ADDRESS TYPE [NAME]" for each address and socket type. */
-static void append_addresses(const char *lines, struct buf *out, size_t limit)
+char *hub_host(const struct config *config)
 {
-    const char *separator = "";
-    for (const char *line = lines; line; line = text_after(strchr(line, '\n'), "\n")) {
-        char address[64], type[16];
-        if (sscanf(line, "%63[0-9a-f.:] %15s", address, type) != 2 || !text_equal(type, "STREAM") ||
-            out->length + sizeof address + 3 >= limit)
-            continue;
-        buf_printf(out, strchr(address, ':') ? "%s[%s]" : "%s%s", separator, address);
-        separator = ",";
-    }
+    const char *bracketed = text_after(config->hub, "[");
+    return bracketed ? text_copy_prefix(bracketed, strcspn(bracketed, "]"))
+                     : text_copy_prefix(config->hub, strcspn(config->hub, ":"));
 }
 
-int hub_address_apply(struct call *call, const struct config *config, bool hub_is_down)
+static bool parse_address(const char *text, const char *port, union hub_address *out)
 {
-    /* libcurl keeps the pointer. The first item removes its cached entry, the second adds one. */
-    static char removal[512], addition[2048];
-    static struct curl_slist second = {addition, NULL}, first = {removal, &second};
-    auto_free char *host = text_format("%.*s", (int)strcspn(config->hub, ":"), config->hub);
-    if (*host == '[' || inet_aton(host, &(struct in_addr){0}))
-        return 0;
-    const char *lines = lookup_get("ahosts", host, hub_is_down ? MAX_AGE_WHEN_DOWN : MAX_AGE);
-    if (!lines) {
-        buf_printf(&call->error, "cannot resolve the hub's host name %s", host);
-        return -EHOSTUNREACH;
+    struct addrinfo *found,
+        hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    if (getaddrinfo(text, port, &hints, &found) != 0)
+        return false;
+    memcpy(out, found->ai_addr, (size_t)min64(found->ai_addrlen, sizeof *out));
+    freeaddrinfo(found);
+    return true;
+}
+
+/* getent prints "ADDRESS TYPE [NAME]" for each address and socket type. */
+size_t hub_addresses(const struct config *config, bool hub_is_down, union hub_address *out)
+{
+    auto_free char *host = hub_host(config);
+    auto_free char *port = text_format("%d", config_hub_port(config));
+    if (parse_address(host, port, out))
+        return 1;
+    size_t count = 0;
+    for (const char *line = lookup_get("ahosts", host, hub_is_down ? MAX_AGE_WHEN_DOWN : MAX_AGE);
+         line && count < MAX_HUB_ADDRESSES; line = text_after(strchr(line, '\n'), "\n")) {
+        char address[64], type[16];
+        if (sscanf(line, "%63s %15s", address, type) == 2 && text_equal(type, "STREAM"))
+            count += parse_address(address, port, &out[count]);
     }
-    auto_buf struct buf entry = {0};
-    buf_printf(&entry, "%s:%d:", host, config_hub_port(config));
-    append_addresses(lines, &entry, sizeof addition);
-    snprintf(removal, sizeof removal, "-%s:%d", host, config_hub_port(config));
-    snprintf(addition, sizeof addition, "%s", buf_text(&entry));
-    curl_easy_setopt(call->curl, CURLOPT_RESOLVE, &first);
-    return 0;
+    return count;
 }

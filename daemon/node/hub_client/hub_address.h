@@ -1,10 +1,23 @@
-/* Resolves the hub's host name for libcurl. libcurl's own resolver runs in a thread, but waits for
- * that thread when a request times out, which would block the event loop while DNS or LDAP hangs.
- */
+/* The hub's addresses. Its name is resolved through base/lookup.h, since getaddrinfo() would block
+ * the event loop while DNS or LDAP hangs. */
 #pragma once
 
-#include "client/call.h"
+#include <netinet/in.h>
 
-/* Gives a prepared call the hub's cached addresses. With `hub_is_down` they are refreshed sooner,
- * since the name may have moved. -EHOSTUNREACH, with the call's error set, if there are none. */
-int hub_address_apply(struct call *call, const struct config *config, bool hub_is_down);
+#include "config/config.h"
+
+#define MAX_HUB_ADDRESSES 8
+
+/* An address and port. */
+union hub_address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
+
+/* The hub's name or address, without port or brackets. The caller frees it. */
+char *hub_host(const struct config *config);
+
+/* Fills in up to MAX_HUB_ADDRESSES, and returns how many. With `hub_is_down` cached ones are
+ * refreshed sooner, since the name may have moved. */
+size_t hub_addresses(const struct config *config, bool hub_is_down, union hub_address *out);

@@ -1,52 +1,58 @@
-/* A node's requests to the hub, on an event loop. Each fetches the hub's key if that is unknown,
- * gets a credential if there is no token, and is then sent. None of these steps blocks. */
+/* A node's requests to the hub. They share one link, which is opened when one of them needs it.
+ *
+ * A request that times out leaves the link open, since a hub that is only slow must not get the
+ * extra load of handshakes. A heartbeat that times out closes it. */
 #pragma once
 
-#include "client/call.h"
-#include "lib/credential_queue.h"
+#include <sys/queue.h>
 
-/* libcurl on the event loop. */
-struct hub_transport {
-    struct event_base *base;
-    CURLM *multi;
-    struct event *timer;
-};
+#include "node/hub_client/hub_connection.h"
+#include "proto/json.h"
 
-/* What one node knows of the hub. Its requests share it. Set `transport` and `config`. */
+/* One node's side. Set `on_connected` and `context`, and zero the rest. */
 struct hub_client {
-    struct hub_transport *transport;
+    void (*on_connected)(void *context); /* the hub is back, so a retry need not wait */
+    void *context;
+
+    /* The rest is private. */
+    struct event_base *base;
     const struct config *config;
-    struct pin pin;
-    bool by_slurm; /* the key was proved by auth/slurm, so credentials are of that kind */
-    char *token;
-    int64_t token_expires; /* on the steady clock */
-    bool unreached;        /* the latest request did not get to the hub */
+    struct hub_connection *connection;
+    LIST_HEAD(, hub_request) busy;
+    uint16_t last_id;
 };
 
 /* One request at a time. Set `client`, `done` and `context`, and zero the rest. */
 struct hub_request {
     struct hub_client *client;
-    void (*done)(struct hub_request *request, int error); /* `error` is as from call_finish() */
+    /* `error` is 0 for status 200, and -EREMOTEIO for the hub's refusal. Anything else means that
+     * the hub did not answer. */
+    void (*done)(struct hub_request *request, int error);
     void *context;
+    bool busy; /* from hub_request_post() until `done` */
 
-    struct call call; /* holds the outcome */
-    bool busy;        /* from hub_request_post() until `done` */
+    /* The outcome, while `done` runs. */
+    int status;
+    json_object *reply;
+    const char *why; /* of an error */
 
-    struct call_request message;
-    char *body;
-    struct pin pin; /* the hub's key that this request was sent to */
-    struct credential_job *credential_job;
-    bool fetching_key, used_token, by_slurm;
+    /* The rest is private. */
+    LIST_ENTRY(hub_request) link;
+    enum link_request kind;
+    uint16_t id;
+    char *unsent;
+    struct event *deadline;
 };
 
-/* Starts libcurl. The transport must not move afterwards. */
-int hub_transport_open(struct hub_transport *transport, struct event_base *base);
+/* The client must not move afterwards, and `config` must outlive it. */
+void hub_client_open(struct hub_client *client, struct event_base *base,
+                     const struct config *config);
 
 /* Call it after freeing the requests. */
-void hub_transport_close(struct hub_transport *transport);
+void hub_client_close(struct hub_client *client);
 
-/* Copies the body; `target` must outlive the request. If it cannot start, `done` runs at once. */
-void hub_request_post(struct hub_request *request, const char *target, const char *body,
+/* Copies the body. If that is too large, `done` runs at once, with status 413. */
+void hub_request_post(struct hub_request *request, enum link_request kind, const char *body,
                       int64_t timeout);
 
 /* Abandons the request if it is under way, without calling `done`. */

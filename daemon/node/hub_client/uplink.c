@@ -20,7 +20,6 @@ struct channel {
 static struct uplink {
     struct uplink_callbacks callbacks;
     struct spool spool;
-    struct hub_transport transport;
     struct hub_client client;
     struct channel reports, heartbeat, answers;
     struct names unsent_answers; /* as JSON */
@@ -42,7 +41,7 @@ static void send_report(void)
     buf_printf(&body, "{\"node\":%s,\"events\":", json_write(name));
     uplink.batch = spool_batch(&uplink.spool, uplink.batch_limit, &body);
     buf_printf(&body, ",\"backlog\":%zu}", uplink.spool.count - uplink.batch);
-    hub_request_post(&uplink.reports.request, "/v1/report", buf_text(&body), HUB_DEADLINE);
+    hub_request_post(&uplink.reports.request, LINK_REPORT, buf_text(&body), HUB_DEADLINE);
 }
 
 static void send_heartbeat(void)
@@ -56,7 +55,7 @@ static void send_heartbeat(void)
     text_replace(&beat.config_error, text_or(node_service()->config_error.data, NULL));
     uplink.callbacks.fill_heartbeat(&beat);
     auto_free char *body = codec_print(&heartbeat_schema, &beat);
-    hub_request_post(&uplink.heartbeat.request, "/v1/heartbeat", body, wait + HUB_DEADLINE);
+    hub_request_post(&uplink.heartbeat.request, LINK_HEARTBEAT, body, wait + HUB_DEADLINE);
 }
 
 static void send_answer(void)
@@ -71,7 +70,7 @@ static void send_answer(void)
     }
     auto_free char *body = unsent->at[0];
     memmove(unsent->at, unsent->at + 1, --unsent->count * sizeof *unsent->at);
-    hub_request_post(&uplink.answers.request, "/v1/answer", body, HUB_DEADLINE);
+    hub_request_post(&uplink.answers.request, LINK_ANSWER, body, HUB_DEADLINE);
 }
 
 void uplink_answer(int64_t request, const struct node_answer *answer)
@@ -89,7 +88,7 @@ void uplink_answer(int64_t request, const struct node_answer *answer)
 static void on_answer_sent(struct hub_request *request, int error)
 {
     if (error)
-        log_debug("an answer was not delivered: %s", buf_text(&request->call.error));
+        log_debug("an answer was not delivered: %s", request->why);
     timer_set(uplink.answers.timer, 0);
 }
 
@@ -118,8 +117,7 @@ static void finish_report(bool rejected)
         uplink.batch_limit = 1; /* resend one at a time, to find the event that it rejects */
     } else {
         if (rejected)
-            log_error("the hub refuses an event, which is dropped: %s",
-                      buf_text(&uplink.reports.request.call.error));
+            log_error("the hub refuses an event, which is dropped: %s", uplink.reports.request.why);
         spool_acknowledge(&uplink.spool);
     }
     if (uplink.spool.count)
@@ -132,12 +130,12 @@ static void finish_report(bool rejected)
 static void on_request_done(struct hub_request *request, int error)
 {
     bool is_report = request == &uplink.reports.request, was_down = uplink.down;
-    bool rejected = is_report && error == -EREMOTEIO &&
-                    (request->call.status == 400 || request->call.status == 413);
+    bool rejected =
+        is_report && error == -EREMOTEIO && (request->status == 400 || request->status == 413);
     uplink.down = error && !rejected;
     if (uplink.down) {
         if (!was_down)
-            log_warning("%s; will keep trying", buf_text(&request->call.error));
+            log_warning("%s; will keep trying", request->why);
         if (is_report && uplink.heartbeat.request.busy)
             timer_hasten(uplink.reports.timer, node_config()->heartbeat / 3);
         else
@@ -151,11 +149,17 @@ static void on_request_done(struct hub_request *request, int error)
         if (is_report)
             finish_report(rejected);
         else
-            handle_commands(request->call.reply);
+            handle_commands(request->reply);
         if (!uplink.heartbeat.request.busy)
             timer_hasten(uplink.heartbeat.timer, 2 * URGENT_DELAY);
     }
     uplink.callbacks.after_request();
+}
+
+static void on_connected(void *unused)
+{
+    (void)unused;
+    timer_hasten(uplink.heartbeat.timer, 0);
 }
 
 int64_t uplink_queue(struct node_event *event)
@@ -207,15 +211,12 @@ int uplink_open(const struct uplink_callbacks *callbacks)
 {
     uplink = (struct uplink){
         .callbacks = *callbacks,
-        .client = {&uplink.transport, node_config()},
+        .client = {on_connected},
         .reports = {{&uplink.client, on_request_done}, node_timer(send_report)},
         .heartbeat = {{&uplink.client, on_request_done}, node_timer(send_heartbeat)},
         .answers = {{&uplink.client, on_answer_sent}, node_timer(send_answer)},
         .batch_limit = MAX_REPORT_EVENTS};
-    if (hub_transport_open(&uplink.transport, node_service()->base) < 0) {
-        log_error("cannot start libcurl");
-        return -EIO;
-    }
+    hub_client_open(&uplink.client, node_service()->base, node_config());
     timer_set(uplink.heartbeat.timer, 2 * URGENT_DELAY);
     return open_spool();
 }
@@ -228,7 +229,6 @@ void uplink_close(void)
         event_free(channels[i]->timer);
     }
     names_free(&uplink.unsent_answers);
-    free(uplink.client.token);
-    hub_transport_close(&uplink.transport);
+    hub_client_close(&uplink.client);
     spool_close(&uplink.spool);
 }
