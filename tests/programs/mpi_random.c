@@ -5,7 +5,10 @@
  * so until FILE exists. With `broken`, rank 0 first says "culprit RANK: FAULT", and the job hangs.
  * Rank 0 says "begun" in any case. All of this goes to standard error. It takes at least 4 ranks.
  */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +42,19 @@ static struct {
 
 /* After a fault there are stray messages, which MPI_ANY_TAG would take. */
 static bool strays;
+
+/* MPICH calls this while it waits, and has no setting that makes it yield the CPU. Many of these
+ * jobs can then share a machine. */
+unsigned ucp_worker_progress(void *worker)
+{
+    static unsigned (*real)(void *);
+    if (!real)
+        real = (unsigned (*)(void *))dlsym(RTLD_NEXT, "ucp_worker_progress");
+    unsigned events = real(worker);
+    if (!events)
+        sched_yield();
+    return events;
+}
 
 static int roll(uint64_t *dice, int sides)
 {
