@@ -5,7 +5,6 @@
  * so until FILE exists. With `broken`, rank 0 first says "culprit RANK: FAULT", and the job hangs.
  * Rank 0 says "begun" in any case. All of this goes to standard error. It takes at least 4 ranks.
  */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <sched.h>

@@ -14,6 +14,7 @@ unit_extras = {
   'binding_survey': files('binding_fixture.c'),
   'confinement': launch_confirm,
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
+  'hang': files('random_programs.c'),
   'inventory': files('fake_hub.c'),
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),

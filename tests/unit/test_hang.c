@@ -3,6 +3,7 @@
 #include "hub/hang/verdict_state.h"
 #include "node/ranks/page_reader.h"
 #include "node/ranks/transport.h"
+#include "random_programs.h"
 #include "support.h"
 
 #define MAX_RANKS 6
@@ -279,6 +280,85 @@ TEST(test_a_mismatch_proves_nothing_while_some_member_works)
     assert_int_equal(verdict.proof, 0);
     blocks(3, last);
     assert_string_equal(judged(), "deadlock/1");
+}
+
+TEST(test_a_rank_that_went_on_without_sending_is_named_if_it_has_run_ahead)
+{
+    begin(4);
+    blocks(2, receive(0, 0));
+    for (int i = 0; i < 4; i += 1 + (i == 1))
+        blocks(i, enters(i, CALL_Allreduce, ANYONE));
+    assert_string_equal(judged(), "deadlock/2"); /* it may as well have skipped the collective */
+    sent(0, 2, 1, OP_SMALL_SEND);
+    assert_string_equal(judged(), "deadlock/2"); /* or have the wrong tag */
+    sent(3, 2, 1, OP_SMALL_SEND);
+    assert_string_equal(judged(), "deadlock/0,2");
+    assert_string_equal(verdict.findings.at->summary,
+                        "rank 2 has waited 10 min in MPI_Recv from rank 0 (tag 0); rank 0 on n1 "
+                        "has sent no matching message, and is in MPI_Allreduce number 1 on a "
+                        "communicator of 4");
+    posts(2, receive(3, 1), CALL_NONE); /* so that message was expected */
+    assert_string_equal(judged(), "deadlock/2");
+}
+
+TEST(test_both_ends_of_a_message_that_nobody_receives_are_named)
+{
+    begin(4);
+    blocks(3, sent(3, 0, 0, OP_SYNC_SEND));
+    for (int i = 0; i < 3; i++)
+        blocks(i, enters(i, CALL_Barrier, ANYONE));
+    assert_string_equal(judged(), "deadlock/0,3");
+    assert_contains(verdict.findings.at->summary, "rank 0 on n1 has posted no matching receive");
+}
+
+TEST(test_a_message_that_is_lost_or_has_another_tag_names_its_ranks_and_blames_nobody)
+{
+    begin(2);
+    blocks(0, sent(0, 1, PAGE_BUCKETS, OP_SYNC_SEND));
+    blocks(1, receive(0, 0));
+    assert_string_equal(judged(), "stalled/0-1");
+    assert_int_equal(verdict.findings.at->blame, BLAME_UNKNOWN);
+    assert_contains(verdict.findings.at->advice, "Check its tag");
+    known[0].flags = RANK_TRAFFIC;
+    assert_string_equal(judged(), "waiting/");
+}
+
+/* How the verdicts on a number of random programs came out. */
+struct score {
+    int hung, failed, culprit_named, ranks_named;
+};
+
+static void add_random_programs(struct score *score, int ranks, enum fault fault)
+{
+    for (int round = 0; round < 40; round++) {
+        auto_ranges struct ranges named = {0};
+        world_free(&world);
+        int culprit = random_program_run(ranks, fault, &world);
+        if (culprit < 0)
+            continue;
+        findings_free(&verdict.findings);
+        hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
+        ranges_parse(&named, text_or(verdict.findings.at->ranks, ""));
+        score->hung++;
+        score->failed += verdict.findings.at->severity == SEVERITY_FAIL;
+        score->culprit_named += ranges_has(&named, (uint32_t)culprit);
+        score->ranks_named += (int)ranges_size(&named);
+    }
+}
+
+TEST(test_random_programs_have_their_altered_rank_named_among_few_and_no_false_alarm)
+{
+    for (int ranks = 4; ranks <= MAX_PROGRAM_RANKS; ranks *= 4) {
+        struct score broken = {0}, correct = {0};
+        for (enum fault fault = 0; fault <= COMPUTES; fault++)
+            add_random_programs(fault == COMPUTES ? &correct : &broken, ranks, fault);
+        assert_int_equal(correct.failed, 0);
+        assert_int_equal(correct.culprit_named, correct.hung);
+        assert_in_range(broken.hung, 280, 320);
+        assert_int_equal(broken.failed, broken.hung);
+        assert_in_range(100 * broken.culprit_named / broken.hung, ranks == 4 ? 90 : 85, 100);
+        assert_in_range(broken.ranks_named, 0, 9 * broken.hung / 4);
+    }
 }
 
 TEST(test_any_uncertainty_about_a_rank_caps_the_verdict)

@@ -240,6 +240,27 @@ static void explain_messages(const struct waits *waits, const struct culprits *c
                    text_plural(others, "rank waits", "ranks wait"));
 }
 
+static void explain_unmatched(const struct waits *waits, const struct culprits *culprits,
+                              struct buf *out)
+{
+    const struct world *world = waits->world;
+    const struct rank_state *waiter = culprits->waiter,
+                            *peer = world_find(world, culprits->message->peer);
+    struct range own = {(uint32_t)peer->rank, (uint32_t)peer->rank};
+    auto_names struct names nodes = {0};
+    buf_printf(out, "rank %d has waited %s ", waiter->rank,
+               text_duration(waiter->still / SECOND * SECOND).text);
+    hang_format_place(world, waiter, out);
+    buf_puts(out, "; ");
+    hang_format_ranks(world, &(struct ranges){&own, 1}, &nodes, out);
+    buf_printf(out, " %s, and is ",
+               culprits->message->kind != OP_RECEIVE ? "has posted no matching receive"
+               : waits_lacks_match(waits, waiter, culprits->message)
+                   ? "has sent no matching message"
+                   : "may have sent only other messages");
+    hang_format_place(world, peer, out);
+}
+
 void hang_format_explain(const struct waits *waits, const struct culprits *culprits,
                          struct buf *out)
 {
@@ -247,6 +268,10 @@ void hang_format_explain(const struct waits *waits, const struct culprits *culpr
     auto_names struct names nodes = {0};
     if (culprits->mismatch) {
         explain_mismatch(waits, culprits, out);
+        return;
+    }
+    if (culprits->waiter) {
+        explain_unmatched(waits, culprits, out);
         return;
     }
     if (culprits->in_cycle) {

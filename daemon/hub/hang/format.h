@@ -10,6 +10,9 @@ struct culprits {
     const struct collective *mismatch; /* if they are the minority in one */
     const struct page_collective *theirs, *usual;
     bool in_cycle; /* of point-to-point waits */
+    /* If one send or receive explains the cycle: its rank, and the operation. */
+    const struct rank_state *waiter;
+    const struct page_op *message;
 };
 
 /* Writes where a rank is, such as "in MPI_Recv from rank 3". `rank` may be NULL. */

@@ -2,7 +2,7 @@
 #include "hub/hang/judge.h"
 
 #include "base/text.h"
-#include "hub/hang/format.h"
+#include "hub/hang/cycle.h"
 #include "proto/library.h"
 
 #define MAX_KINDS 8 /* of distinct arguments in one collective */
@@ -88,37 +88,6 @@ static bool blame_mismatch(struct analysis *analysis)
     return false;
 }
 
-/* In a cycle through collectives, blames the smallest set of members that is absent from one of
- * them. Otherwise blames the whole cycle. */
-static void blame_cycle(struct analysis *analysis)
-{
-    const struct waits *waits = &analysis->waits;
-    auto_free bool *in_cycle = graph_find_cycles(&waits->graph);
-    const struct collective *best = NULL;
-    size_t fewest = SIZE_MAX;
-
-    array_each (collective, &waits->collectives) {
-        size_t absent = 0;
-        each_member (member, waits, &waits->communicators.at[collective->communicator]) {
-            absent += collective->node && in_cycle[collective->node] && in_cycle[member->rank] &&
-                      !waits_has_entered(waits, *member, collective);
-        }
-        best = absent && absent < fewest ? collective : best;
-        fewest = best == collective ? absent : fewest;
-    }
-    if (best) {
-        each_member (member, waits, &waits->communicators.at[best->communicator]) {
-            if (in_cycle[member->rank] && !waits_has_entered(waits, *member, best))
-                add_culprit(analysis, &analysis->world->ranks.at[member->rank]);
-        }
-        return;
-    }
-    for (size_t i = 0; i < analysis->world->ranks.count; i++)
-        if (in_cycle[i] && is_stuck(analysis, &analysis->world->ranks.at[i]))
-            add_culprit(analysis, &analysis->world->ranks.at[i]);
-    analysis->culprits.in_cycle = analysis->culprits.ranks.count;
-}
-
 /* Returns a digest of the ranks that can never proceed, or 0 if there are none, and blames the
  * ranks that cause that. */
 static uint64_t find_stuck(struct analysis *analysis, bool *by_death)
@@ -132,7 +101,7 @@ static uint64_t find_stuck(struct analysis *analysis, bool *by_death)
     *by_death = digest && blame_needed(analysis, rank_is_dead, true);
     if (digest && !*by_death && !blame_mismatch(analysis) &&
         !blame_needed(analysis, rank_is_over, true))
-        blame_cycle(analysis);
+        cycle_blame(&analysis->waits, &analysis->culprits);
     return digest;
 }
 
@@ -168,7 +137,7 @@ static int64_t longest_wait(const struct world *world)
 static bool judge_proof(struct analysis *analysis)
 {
     bool by_death;
-    waits_build(&analysis->waits, true);
+    waits_build(&analysis->waits, WAITS_CERTAIN);
     if (!(analysis->verdict->proof = find_stuck(analysis, &by_death)))
         return false;
     analysis->verdict->age = longest_wait(analysis->world);
@@ -326,6 +295,19 @@ static bool may_await_request(const struct analysis *analysis)
     return ranges_has(&analysis->culprits.ranks, 0);
 }
 
+/* Counts cannot tell a message that is held up on its way from one with another tag. This blames
+ * the ranks that are the cause in the latter case. Until the stall, a cycle may be a slow transfer.
+ */
+static bool blame_possible_cause(struct analysis *analysis, bool stalled)
+{
+    bool by_death;
+    if (world_library(analysis->world)->queues_calls)
+        return false;
+    waits_build(&analysis->waits, WAITS_POSSIBLE);
+    return (stalled && find_stuck(analysis, &by_death)) ||
+           blame_needed(analysis, is_elsewhere, false);
+}
+
 static void judge_stall(struct analysis *analysis)
 {
     const struct world *world = analysis->world;
@@ -345,18 +327,26 @@ static void judge_stall(struct analysis *analysis)
          cut_off = !all_inside && world->silent.count && !world_find(world, culprits->at[0].first);
     bool serves = may_await_request(analysis);
     int64_t stalled = serves || culprit_may_work(analysis) ? 0 : stalled_for(analysis, all_inside);
+    bool possible =
+        all_inside && blame_possible_cause(analysis, stalled >= analysis->limits.stall_after);
     if (stalled < analysis->limits.stall_after) {
         analysis->verdict->age = longest_wait(world);
         struct finding *finding =
             add_finding(analysis, CODE_HANG_WAITING,
                         analysis->verdict->age >= LONG_WAIT && !moving && !serves ? SEVERITY_WARN
                                                                                   : SEVERITY_INFO,
-                        BLAME_UNKNOWN, all_inside ? "; no rank is missing from it" : "");
+                        BLAME_UNKNOWN, culprits->count ? "" : "; no rank is missing from it");
         finding_advise(finding,
                        "This may be no fault: long work and a loop that never ends look the same.");
         return;
     }
     analysis->verdict->age = stalled;
+    if (possible) {
+        finding_advise(add_finding(analysis, CODE_HANG_STALLED, SEVERITY_FAIL, BLAME_UNKNOWN, ""),
+                       "A message was sent and has not been received. Check its tag and "
+                       "communicator; if they match, suspect the MPI library or the fabric.");
+        return;
+    }
     struct finding *finding =
         add_finding(analysis, CODE_HANG_STALLED, SEVERITY_FAIL,
                     cut_off      ? BLAME_NODE
@@ -399,7 +389,7 @@ void hang_judge(const struct world *world, struct hang_limits limits, bool with_
         return;
     waits_open(&analysis.waits, world);
     if (!with_proof || !judge_proof(&analysis)) {
-        waits_build(&analysis.waits, false);
+        waits_build(&analysis.waits, WAITS_LIKELY);
         if (!judge_process_state(&analysis, PROCESS_BLOCKED) &&
             !judge_process_state(&analysis, PROCESS_STOPPED) && !judge_start(&analysis) &&
             longest_wait(world))

@@ -5,10 +5,11 @@
 
 #define MAX_OPEN_COLLECTIVES 8 /* followed on one communicator */
 
-/* MET: the peer has posted its side, or may have. SOFT: it has not, but this operation may have
- * completed from a buffer. HARD: it cannot complete until `node` proceeds. */
+/* MET: the peer has posted its side, or may have. DOUBTFUL: the same, but judged only by counts
+ * that several tags share. SOFT: it has not, but this operation may have completed from a buffer.
+ * HARD: it cannot complete until `node` proceeds. */
 struct dependency {
-    enum { MET, SOFT, HARD } strength;
+    enum strength { MET, DOUBTFUL, SOFT, HARD } strength;
     uint32_t node;
 };
 
@@ -102,6 +103,11 @@ void waits_open(struct waits *waits, const struct world *world)
     group_by_communicator(waits);
 }
 
+static bool is_for_proof(const struct waits *waits)
+{
+    return waits->level == WAITS_CERTAIN;
+}
+
 static struct communicator *communicator_of(const struct waits *waits,
                                             const struct rank_state *rank, const struct page_op *op)
 {
@@ -116,7 +122,7 @@ static uint32_t node_of(const struct waits *waits, const struct rank_state *rank
 /* Whether a member can get on with its communicator although its rank waits in another. */
 static bool is_independent(const struct waits *waits, uint32_t comm)
 {
-    return waits->for_proof && world_library(waits->world)->queues_calls &&
+    return is_for_proof(waits) && world_library(waits->world)->queues_calls &&
            waits->world->queues.at[comm].independent;
 }
 
@@ -155,27 +161,67 @@ static struct dependency on_queued_peer(struct waits *waits, const struct rank_s
     uint32_t communicator = waits->communicator_of[rank->first_comm + op->comm];
     const struct rank_state *peer = world_find(waits->world, op->peer);
     uint32_t comm = peer ? find_membership(waits, peer, communicator) : NO_INDEX;
-    if (op->seq || (waits->for_proof && op->kind == OP_SEND && rank->flags & RANK_UNDELIVERED))
+    if (op->seq || (is_for_proof(waits) && op->kind == OP_SEND && rank->flags & RANK_UNDELIVERED))
         return met;
     return (struct dependency){
         HARD, comm == NO_INDEX ? any_member_node(waits, communicator_of(waits, rank, op))
                                : member_node(waits, (struct member){node_of(waits, peer), comm})};
 }
 
+static bool may_take(const struct waits *waits, const struct rank_state *rank,
+                     const struct page_op *receive, const struct rank_state *sender,
+                     const struct page_op *send)
+{
+    return receive->kind == OP_RECEIVE &&
+           (receive->peer == ANYONE || receive->peer == sender->rank) &&
+           (receive->tag == ANYONE || receive->tag == send->tag) &&
+           communicator_of(waits, rank, receive) == communicator_of(waits, sender, send);
+}
+
+static unsigned fitting_buckets(const struct waits *waits, const struct rank_state *rank,
+                                const struct page_op *receive)
+{
+    return receive->tag == ANYONE
+               ? (1U << PAGE_BUCKETS) - 1
+               : 1U << page_bucket(communicator_of(waits, rank, receive)->id, receive->tag);
+}
+
+/* Whether the sender's call waits for a send that this receive takes. */
+static bool is_being_sent(const struct waits *waits, const struct rank_state *rank,
+                          const struct page_op *receive, const struct rank_state *sender)
+{
+    each_wait (op, waits->world, sender) {
+        if (op->kind != OP_OPAQUE && op->kind != OP_RECEIVE && op->kind != OP_COLLECTIVE &&
+            op->peer == rank->rank && may_take(waits, rank, receive, sender, op))
+            return true;
+    }
+    return false;
+}
+
+static enum strength receive_strength(const struct waits *waits, const struct rank_state *rank,
+                                      const struct page_op *op)
+{
+    const struct rank_state *peer = world_find(waits->world, op->peer);
+    unsigned in_flight = op->peer == ANYONE ? waits->in_flight[node_of(waits, rank)]
+                         : peer && !rank_is_dead(peer) && !rank_is_moving(peer)
+                             ? buckets_in_flight(waits->world, peer, rank)
+                             : 0;
+    if (!(in_flight & fitting_buckets(waits, rank, op)))
+        return HARD;
+    return waits->level != WAITS_POSSIBLE || (peer && is_being_sent(waits, rank, op, peer))
+               ? MET
+               : DOUBTFUL;
+}
+
 static struct dependency on_sender(struct waits *waits, const struct rank_state *rank,
                                    const struct page_op *op)
 {
-    struct communicator *communicator = communicator_of(waits, rank, op);
-    const struct rank_state *peer = world_find(waits->world, op->peer);
-    unsigned fitting =
-        op->tag == ANYONE ? (1U << PAGE_BUCKETS) - 1 : 1U << page_bucket(communicator->id, op->tag);
-    if (op->peer == ANYONE)
-        return waits->in_flight[node_of(waits, rank)] & fitting
-                   ? met
-                   : (struct dependency){HARD, any_member_node(waits, communicator)};
-    bool sent = peer && !rank_is_dead(peer) && !rank_is_moving(peer) &&
-                buckets_in_flight(waits->world, peer, rank) & fitting;
-    return sent ? met : (struct dependency){HARD, node_of(waits, peer)};
+    enum strength strength = receive_strength(waits, rank, op);
+    if (strength == MET)
+        return met;
+    return (struct dependency){
+        strength, op->peer == ANYONE ? any_member_node(waits, communicator_of(waits, rank, op))
+                                     : node_of(waits, world_find(waits->world, op->peer))};
 }
 
 static bool has_posted_receive(const struct waits *waits, const struct rank_state *peer,
@@ -184,9 +230,7 @@ static bool has_posted_receive(const struct waits *waits, const struct rank_stat
     for (size_t i = peer->first_op; i < peer->first_op + peer->ops; i++) {
         const struct page_op *op = &waits->world->ops.at[i];
         bool current = i >= peer->first_op + peer->waits || peer->flags & RANK_INSIDE;
-        if (current && op->kind == OP_RECEIVE && (op->peer == ANYONE || op->peer == rank->rank) &&
-            (op->tag == ANYONE || op->tag == send->tag) &&
-            communicator_of(waits, peer, op) == communicator_of(waits, rank, send))
+        if (current && may_take(waits, peer, op, rank, send))
             return true;
     }
     return false;
@@ -215,9 +259,53 @@ static struct dependency on_receiver(const struct waits *waits, const struct ran
                         page_bucket(communicator_of(waits, rank, op)->id, op->tag) &
                     1) ||
                   has_posted_receive(waits, peer, rank, op));
-    if (taken || (waits->for_proof && may_be_delayed(rank, peer, op)))
+    if (taken || (is_for_proof(waits) && may_be_delayed(rank, peer, op)))
         return met;
     return (struct dependency){op->kind == OP_SYNC_SEND ? HARD : SOFT, node_of(waits, peer)};
+}
+
+static enum strength message_strength(const struct waits *waits, const struct rank_state *rank,
+                                      const struct page_op *op)
+{
+    return op->kind == OP_OPAQUE || op->kind == OP_COLLECTIVE ? MET
+           : op->kind == OP_RECEIVE                           ? receive_strength(waits, rank, op)
+                                    : on_receiver(waits, rank, op).strength;
+}
+
+bool waits_lacks_match(const struct waits *waits, const struct rank_state *rank,
+                       const struct page_op *op)
+{
+    return message_strength(waits, rank, op) >= SOFT;
+}
+
+bool waits_depends_on_peer(const struct waits *waits, const struct rank_state *rank,
+                           const struct page_op *op)
+{
+    return message_strength(waits, rank, op) != MET;
+}
+
+uint64_t waits_unexpected(const struct waits *waits, const struct rank_state *from,
+                          const struct rank_state *to)
+{
+    const struct world *world = waits->world;
+    const struct page_peer *sent = message_counts(world, from, to->rank),
+                           *got = message_counts(world, to, from->rank);
+    uint32_t left[PAGE_BUCKETS];
+    uint64_t count = 0;
+    for (unsigned bucket = 0; bucket < PAGE_BUCKETS; bucket++)
+        count += left[bucket] = sent->sent[bucket] - got->got[bucket];
+    for (size_t i = to->first_op + to->waits; count && i < to->first_op + to->ops; i++) {
+        const struct page_op *op = &world->ops.at[i];
+        unsigned fitting = op->kind == OP_RECEIVE && (op->peer == ANYONE || op->peer == from->rank)
+                               ? fitting_buckets(waits, to, op)
+                               : 0;
+        unsigned bucket = 0;
+        while (bucket < PAGE_BUCKETS && !(left[bucket] && fitting >> bucket & 1))
+            bucket++;
+        if (bucket < PAGE_BUCKETS)
+            left[bucket]--, count--;
+    }
+    return count;
 }
 
 bool waits_has_entered(const struct waits *waits, struct member member,
@@ -312,7 +400,7 @@ static struct dependency on_members(struct waits *waits, const struct rank_state
     bool delayed = rank->flags & RANK_UNDELIVERED;
     collective->waiters++;
     if (!collective->absent && communicator->count == communicator->size)
-        return collective->mismatched && ((row->on == ON_COMM && !delayed) || !waits->for_proof)
+        return collective->mismatched && ((row->on == ON_COMM && !delayed) || !is_for_proof(waits))
                    ? (struct dependency){HARD, any_member_node(waits, communicator)}
                    : met;
     if (row->needs == NEEDS_ROOT && op->tag && root && root != rank) {
@@ -323,7 +411,7 @@ static struct dependency on_members(struct waits *waits, const struct rank_state
     }
     bool needs_all =
         op->tag && (row->needs == NEEDS_ALL || (row->needs == ROOT_NEEDS_ALL && root == rank));
-    return needs_all || (collective->member_has_ended && !delayed) || !waits->for_proof
+    return needs_all || (collective->member_has_ended && !delayed) || !is_for_proof(waits)
                ? on_absent(waits, collective)
                : met;
 }
@@ -357,20 +445,21 @@ static uint32_t add_needs(struct waits *waits, const struct rank_state *rank)
         counts[found[count++].strength]++;
     }
     bool by_hard = counts[HARD] && !any;
-    if (!by_hard && counts[MET] && waits->for_proof)
+    if (!by_hard && counts[MET] && is_for_proof(waits))
         return 0;
+    enum strength least = by_hard ? HARD : counts[HARD] + counts[SOFT] ? SOFT : DOUBTFUL;
     for (size_t i = 0; i < count; i++)
-        if (found[i].strength >= (by_hard ? HARD : SOFT))
+        if (found[i].strength >= least)
             graph_add_edge(&waits->graph, found[i].node, node_of(waits, rank));
-    return by_hard ? counts[HARD] : counts[HARD] + counts[SOFT] > 0;
+    return by_hard ? counts[HARD] : counts[MET] < count;
 }
 
-void waits_build(struct waits *waits, bool for_proof)
+void waits_build(struct waits *waits, enum waits_level level)
 {
     const struct world *world = waits->world;
     graph_free(&waits->graph);
     waits->collectives.count = 0;
-    waits->for_proof = for_proof;
+    waits->level = level;
     array_each (communicator, &waits->communicators) {
         communicator->anyone = 0;
         communicator->first_collective = NO_INDEX;
@@ -379,7 +468,7 @@ void waits_build(struct waits *waits, bool for_proof)
         waits->unseen = graph_add_node(&waits->graph, 0);
     for (size_t i = 0; i < world->ranks.count; i++) {
         const struct rank_state *rank = &world->ranks.at[i];
-        bool uncertain = for_proof && rank->flags & (RANK_INEXACT | RANK_POLLING);
+        bool uncertain = is_for_proof(waits) && rank->flags & (RANK_INEXACT | RANK_POLLING);
         uint32_t need = 0;
         if (rank_is_dead(rank) || (rank_is_over(rank) && !uncertain && !rank_is_moving(rank)))
             need = NEVER_FREE;

@@ -35,10 +35,18 @@ struct collective {
     uint8_t call;
 };
 
+/* Which waits count as dependencies. */
+enum waits_level {
+    WAITS_CERTAIN, /* for a proof */
+    WAITS_LIKELY,  /* all whose peer has not posted its side */
+    WAITS_POSSIBLE /* also a receive for which a message may be on its way, if only that explains
+                    * why its rank waits */
+};
+
 /* The graph of one snapshot, and the indexes that it was built with. */
 struct waits {
     const struct world *world;
-    bool for_proof;
+    enum waits_level level;
     struct graph graph;
     uint32_t unseen; /* the graph node for all ranks that the snapshot lacks */
     struct member *members;
@@ -58,7 +66,7 @@ struct waits {
 void waits_open(struct waits *waits, const struct world *world);
 
 /* Builds and solves the graph, replacing any earlier one. */
-void waits_build(struct waits *waits, bool for_proof);
+void waits_build(struct waits *waits, enum waits_level level);
 
 /* Frees the graph and the indexes. */
 void waits_free(struct waits *waits);
@@ -78,6 +86,18 @@ bool collective_arguments_match(const struct page_collective *a, const struct pa
 const struct collective *waits_collective_of(const struct waits *waits,
                                              const struct rank_state *rank,
                                              const struct page_op *op);
+
+/* Whether a rank's send or receive certainly has no counterpart yet. */
+bool waits_lacks_match(const struct waits *waits, const struct rank_state *rank,
+                       const struct page_op *op);
+
+/* Whether the graph takes a send or receive to wait for its peer. */
+bool waits_depends_on_peer(const struct waits *waits, const struct rank_state *rank,
+                           const struct page_op *op);
+
+/* How many of one rank's messages to another are neither received nor fit a posted receive. */
+uint64_t waits_unexpected(const struct waits *waits, const struct rank_state *from,
+                          const struct rank_state *to);
 
 /* Loops over the known members of a communicator. */
 #define each_member(member, waits, of)                                                             \
