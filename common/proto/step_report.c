@@ -110,10 +110,11 @@ void step_report_free(struct step_report *report)
 
 void step_reports_free(struct step_reports *reports)
 {
-    array_each (report, reports)
-        if (!reports->borrowed)
+    if (!reports->borrowed) {
+        array_each (report, reports)
             step_report_free(report);
-    free(reports->at);
+        free(reports->at);
+    }
     *reports = (struct step_reports){0};
 }
 

@@ -145,7 +145,7 @@ struct step_report {
 struct step_reports {
     struct step_report *at;
     size_t count;
-    bool borrowed; /* it owns the array, but not what the reports point to */
+    bool borrowed; /* it owns neither the array nor the reports */
 };
 
 /* The table of a step report, without its world. */

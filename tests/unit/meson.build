@@ -23,6 +23,7 @@ unit_extras = {
   'requeue': files('../../spank/user_output.c') + launch_confirm,
   'retention': files('fake_hub.c'),
   'slow_monitor': files('fake_hub.c'),
+  'step_cache': files('fake_hub.c'),
   'straggler': files('../bench/slow_jobs.c'),
   'suspects': files('../bench/month.c')}
 
@@ -46,7 +47,7 @@ foreach subject : [
   'spool', 'stall', 'worker', 'codec', 'snapshot', 'step_report', 'auth', 'auth_slurm', 'credential_queue', 'manual',
   'cli', 'delivery', 'hang', 'nccl_hang', 'hunt', 'verdict', 'klog', 'logrules', 'resources',
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
-  'slow_causes', 'slow_blame', 'slow_monitor',
+  'slow_causes', 'slow_blame', 'slow_monitor', 'step_cache',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'scrub', 'parts', 'incidents', 'kept_output',
   'report', 'slurm_time', 'daily_report',

@@ -61,7 +61,7 @@ static void store_report(struct report report)
     struct node_event received = {0};
     codec_decode(&node_event_schema, &received, event, NULL);
     db_begin(false);
-    step_ingest(&node, &received);
+    step_ingest(&node, &received, json_write(received.source));
     codec_free(&node_event_schema, &received);
     assert_int_equal(store_commit(&database), 0);
 }

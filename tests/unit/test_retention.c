@@ -33,7 +33,7 @@ static void add_step(int64_t job, bool troubled, int bytes)
     json_set_text(report, "program", format("%*s", bytes, ""));
     db_begin(false);
     int64_t key = db_step_insert(&(struct step){.job = job, .started = clock_wall()}, 0, troubled);
-    db_report_store(key, node.name, report);
+    db_report_store(key, "w", node.name, json_write(report));
     assert_int_equal(db_commit(), 0);
 }
 

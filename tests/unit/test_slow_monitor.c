@@ -58,7 +58,7 @@ static void report(int rank, struct scene scene)
     struct node_event received = {0};
     codec_decode(&node_event_schema, &received, event, NULL);
     db_begin(false);
-    step_ingest(&node, &received);
+    step_ingest(&node, &received, json_write(received.source));
     codec_free(&node_event_schema, &received);
     assert_int_equal(db_commit(), 0);
 }

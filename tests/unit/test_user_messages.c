@@ -57,7 +57,7 @@ static void report(int64_t node_index, int64_t status, char *shown)
     struct node_event received = {0};
     codec_decode(&node_event_schema, &received, event, NULL);
     db_begin(false);
-    step_ingest(&node, &received);
+    step_ingest(&node, &received, json_write(received.source));
     codec_free(&node_event_schema, &received);
     assert_int_equal(db_commit(), 0);
 }

@@ -23,10 +23,16 @@
 #include "hub/slurm/view.h"
 
 #define MAX_HEARTBEAT_JITTER (SECOND / 2)
-#define MAX_BATCH 64 /* reports; each is kept decoded until it is stored */
+#define MAX_BATCH 256 /* events; each is kept decoded until it is stored */
+
+/* A report that waits to be stored. */
+struct pending_report {
+    struct node_report report;
+    struct names texts; /* for each event: a step report as JSON, or else empty */
+};
 
 static struct event *timer;
-static int unstored; /* reports that wait for it */
+static size_t unstored; /* events that wait for it */
 
 /* Decodes the request's body, or refuses the request and returns false. */
 static bool decode_body(struct request *request, const struct schema *schema, void *value)
@@ -91,7 +97,7 @@ static void take_health(struct node *node, struct node_event *event)
     db_node_store_health(node, event->source, session->health_seq, time);
 }
 
-static void take_event(struct node *node, struct node_event *event)
+static void take_event(struct node *node, struct node_event *event, const char *text)
 {
     int64_t last = db_stream_advance(node, event->stream, event->number);
     if (event->number <= last)
@@ -105,7 +111,7 @@ static void take_event(struct node *node, struct node_event *event)
     if (event->type == EVENT_HEALTH)
         take_health(node, event);
     else if (event->type == EVENT_STEP_REPORT)
-        step_ingest(node, event);
+        step_ingest(node, event, text);
     else if (event->type == EVENT_STALL)
         hang_monitor_begin(event->job);
     else if (event->type == EVENT_HARDWARE)
@@ -116,25 +122,30 @@ static void take_event(struct node *node, struct node_event *event)
         log_debug("%s sent an event of an unknown type, which is ignored", node->name);
 }
 
+static void pending_report_clear(struct pending_report *pending)
+{
+    codec_free(&node_report_schema, &pending->report);
+    names_free(&pending->texts);
+}
+
 static void store_reports(void)
 {
     struct request *request;
     db_begin(false);
     for (request = requests_waiting(TOPIC_STORE); request; request = LIST_NEXT(request, link)) {
-        struct node_report *report = request->context;
-        struct node *node = node_table_find(report->node);
-        array_each (event, &report->events)
-            if (node)
-                take_event(node, event);
+        struct pending_report *pending = request->context;
+        struct node *node = node_table_find(pending->report.node);
+        for (size_t i = 0; node && i < pending->report.events.count; i++)
+            take_event(node, &pending->report.events.at[i], pending->texts.at[i]);
     }
     int error = db_commit();
     while ((request = requests_waiting(TOPIC_STORE))) {
-        struct node_report *report = request->context;
-        struct node *node = sender(request, report->node);
+        struct pending_report *pending = request->context;
+        struct node *node = sender(request, pending->report.node);
         if (!node)
             continue;
-        session_of(node)->behind = error || report->backlog > 0;
-        codec_free(&node_report_schema, report);
+        session_of(node)->behind = error || pending->report.backlog > 0;
+        pending_report_clear(pending);
         if (error)
             request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub cannot store it: %s",
                            db_error());
@@ -158,28 +169,44 @@ static void mark_heard(struct node *node)
         drain_schedule(SECOND / 20);
 }
 
-static void free_report(void *report)
+static void free_report(void *pending)
 {
-    codec_free(&node_report_schema, report);
-    free(report);
+    pending_report_clear(pending);
+    free(pending);
+}
+
+/* A parsed step report is ten times as large as its text. Writing and freeing it now, while it is
+ * in the CPU's cache, takes half the time that it would in the transaction. */
+static bool decode_report(struct request *request, struct pending_report *pending)
+{
+    if (!decode_body(request, &node_report_schema, &pending->report))
+        return false;
+    json_drop(&request->body);
+    array_each (event, &pending->report.events) {
+        bool is_step = event->type == EVENT_STEP_REPORT;
+        names_add(&pending->texts, is_step ? json_write(event->source) : "");
+        if (is_step)
+            json_drop(&event->source);
+    }
+    return true;
 }
 
 void serve_report(struct request *request)
 {
     if (!request->context) {
-        request->context = xcalloc(1, sizeof(struct node_report));
+        request->context = xcalloc(1, sizeof(struct pending_report));
         request->free_context = free_report;
-        if (!decode_body(request, &node_report_schema, request->context))
+        if (!decode_report(request, request->context))
             return;
-        json_drop(&request->body);
     }
-    const struct node_report *report = request->context;
-    struct node *node = sender(request, report->node);
+    const struct pending_report *pending = request->context;
+    struct node *node = sender(request, pending->report.node);
     if (!node)
         return;
     mark_heard(node);
-    if (unstored++ >= MAX_BATCH)
+    if (unstored >= MAX_BATCH)
         store_reports();
+    unstored += pending->report.events.count;
     if (request_wait(request, TOPIC_STORE, MINUTE))
         timer_hasten(timer, reply_batch_delay());
     else

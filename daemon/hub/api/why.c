@@ -10,7 +10,6 @@
 #include "hub/jobs/idle_gpus.h"
 #include "hub/jobs/job_inventory.h"
 #include "hub/jobs/job_query.h"
-#include "hub/jobs/outcomes.h"
 #include "hub/jobs/slow_ranks.h"
 #include "hub/jobs/step_performance.h"
 #include "hub/slurm/view.h"
@@ -165,7 +164,6 @@ void serve_why(struct request *request)
     CLEANUP(job_query_free) struct job_query job_query = {0};
     if (wait_for_job_reports(request))
         return;
-    outcomes_catch_up(); /* the job name's last success may be only seconds old */
     if (job_query_open(request, request_argument(request, "job"), &job_query) &&
         !hang_monitor_refresh(request, &job_query))
         answer(request, &job_query);

@@ -2,32 +2,34 @@
 #include "hub/cluster/node_session.h"
 
 #include "base/clock.h"
+#include "hub/cluster/text_pool.h"
 #include "hub/db/nodes.h"
 #include "hub/http/request.h"
 #include "hub/policy/times.h"
 
+static void inventory_replace(struct node_inventory *inventory, const struct health_report *health)
+{
+    struct peer peer;
+    text_replace(&inventory->boot_id, health->boot_id);
+    text_pool_replace(&inventory->shape, health->shape);
+    text_pool_replace(&inventory->cpu_model, health->cpu_model);
+    text_pool_replace(&inventory->cpu_flags, health->cpu_flags);
+    peer_read(&peer, NULL, 0, health);
+    for (size_t i = 0; i < COUNT(peer.versions); i++) {
+        text_pool_replace(&inventory->peer.versions[i], peer.versions[i]);
+        peer.versions[i] = inventory->peer.versions[i];
+    }
+    inventory->peer = peer;
+}
+
 static void inventory_free(struct node_inventory *inventory)
 {
-    free(inventory->boot_id);
-    free(inventory->shape);
-    free(inventory->cpu_model);
-    free(inventory->cpu_flags);
-    for (size_t i = 0; i < COUNT(inventory->versions); i++)
-        free(inventory->versions[i]);
+    inventory_replace(inventory, &(struct health_report){0});
 }
 
 void node_session_read_health(struct node *node, const struct health_report *health)
 {
-    struct node_inventory *inventory = &session_of(node)->inventory;
-    text_replace(&inventory->boot_id, health->boot_id);
-    text_replace(&inventory->shape, health->shape);
-    text_replace(&inventory->cpu_model, health->cpu_model);
-    text_replace(&inventory->cpu_flags, health->cpu_flags);
-    peer_read(&inventory->peer, NULL, 0, health);
-    for (size_t i = 0; i < COUNT(inventory->versions); i++) {
-        text_replace(&inventory->versions[i], inventory->peer.versions[i]);
-        inventory->peer.versions[i] = inventory->versions[i];
-    }
+    inventory_replace(&session_of(node)->inventory, health);
     names_free(&node->mounts);
     array_each (mount, &health->mounts)
         names_add(&node->mounts, *mount);

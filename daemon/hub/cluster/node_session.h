@@ -9,9 +9,10 @@
 
 /* The parts of a node's latest health event that are kept in memory. The database has all. */
 struct node_inventory {
-    char *boot_id, *shape, *cpu_model, *cpu_flags;
-    char *versions[INVENTORY_COUNT];
-    struct peer peer; /* with those versions, and without its name and build */
+    char *boot_id;
+    const char *shape, *cpu_model,
+        *cpu_flags;   /* these and the peer's versions are in text_pool.h */
+    struct peer peer; /* without its name and build */
 };
 
 /* The hub's side of a node: `context` in struct node. Times are on the steady clock. */

@@ -141,6 +141,12 @@ void db_node_each_event(const struct node *node, int64_t most,
 
 int64_t db_stream_advance(const struct node *node, const char *stream, int64_t number)
 {
+    /* Nearly every event follows the one before. */
+    if (store_change(&database,
+                     "UPDATE stream SET number = ?3, time = ?4"
+                     " WHERE node = ?1 AND name = ?2 AND number = ?3 - 1",
+                     TEXT(node->name), TEXT(stream), NUMBER(number), NUMBER(clock_wall())))
+        return number - 1;
     int64_t last =
         store_number(&database, 0, "SELECT number FROM stream WHERE node = ? AND name = ?",
                      TEXT(node->name), TEXT(stream));

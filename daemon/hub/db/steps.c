@@ -67,11 +67,14 @@ int64_t db_step_batch_key(const struct step *step)
                         NUMBER(step->uid), NUMBER(step->generation));
 }
 
-void db_reports_load(int64_t key, struct step_reports *reports)
+void db_reports_load_except(int64_t key, bool (*skip)(const char *node, void *context),
+                            void *context, struct step_reports *reports)
 {
     int64_t generation =
         store_number(&database, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
     store_each (row, &database, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
+        if (skip && skip(text_or(row_text(row, 0), ""), context))
+            continue;
         auto_json json_object *body = row_json(row, 1);
         if (!body)
             continue;
@@ -176,11 +179,11 @@ void db_step_load_notes(int64_t key, struct findings *notes)
         row_findings(row, 0, notes);
 }
 
-void db_report_store(int64_t key, const char *node, json_object *event)
+void db_report_store(int64_t key, const char *world, const char *node, const char *text)
 {
     store_run(&database,
               "INSERT INTO part VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
-              NUMBER(key), TEXT(json_text(event, "world")), TEXT(node), TEXT(json_write(event)));
+              NUMBER(key), TEXT(world), TEXT(node), TEXT(text));
 }
 
 void db_report_load_findings(int64_t key, const char *world, const char *node, struct findings *out)

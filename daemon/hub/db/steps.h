@@ -49,12 +49,14 @@ void db_step_load_notes(int64_t key, struct findings *notes);
 /* Replaces the step's notes with this subject, which may be NULL. */
 void db_step_set_notes(int64_t key, const char *subject, const struct findings *findings);
 
-/* Stores a node's report of the step, in place of its last one. */
-void db_report_store(int64_t key, const char *node, json_object *event);
+/* Stores the text of a node's report of the step, in place of its last one. */
+void db_report_store(int64_t key, const char *world, const char *node, const char *text);
 
 /* Appends the findings of a node's stored report. */
 void db_report_load_findings(int64_t key, const char *world, const char *node,
                              struct findings *out);
 
-/* Appends all of the step's reports, in no order. */
-void db_reports_load(int64_t key, struct step_reports *reports);
+/* Appends the step's reports in no order, except those of nodes for which `skip`, if set, is true.
+ */
+void db_reports_load_except(int64_t key, bool (*skip)(const char *node, void *context),
+                            void *context, struct step_reports *reports);

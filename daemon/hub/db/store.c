@@ -134,6 +134,12 @@ int64_t store_finish(struct store *store, sqlite3_stmt *statement, int64_t other
     return otherwise;
 }
 
+bool store_finish_change(struct store *store, sqlite3_stmt *statement)
+{
+    store_finish(store, statement, 0);
+    return !store->error.length && sqlite3_changes(store->db);
+}
+
 json_object *row_json(sqlite3_stmt *row, int column)
 {
     const char *text = row_text(row, column);
@@ -235,7 +241,8 @@ int store_copy_pages(sqlite3 *source, const char *path, struct buf *why)
 
 static void connect_to(struct store *store, const char *path)
 {
-    if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
+    /* Only one thread uses a connection. */
+    if (sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
         fail(store);
     sqlite3_busy_timeout(store->db, (int)SECOND);
 }

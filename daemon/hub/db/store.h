@@ -76,6 +76,9 @@ bool store_step(struct store *store, sqlite3_stmt *row);
 /* Runs and resets the statement. Returns its first value, or `otherwise`. */
 int64_t store_finish(struct store *store, sqlite3_stmt *statement, int64_t otherwise);
 
+/* Runs and resets a statement that writes. Returns whether it has changed a row. */
+bool store_finish_change(struct store *store, sqlite3_stmt *statement);
+
 /* Resets a statement, as a cleanup function. */
 static inline void store_release(sqlite3_stmt **row)
 {
@@ -94,6 +97,10 @@ static inline void store_release(sqlite3_stmt **row)
 
 /* Runs a statement for its effect. */
 #define store_run(store, sql, ...) ((void)store_number(store, 0, sql, __VA_ARGS__))
+
+/* Runs a statement that writes, and gives whether it has changed a row. */
+#define store_change(store, sql, ...)                                                              \
+    store_finish_change(store, store_bind(store, sql, SQL_VALUES(__VA_ARGS__)))
 
 /* A column as a number; 0 for NULL. */
 static inline int64_t row_number(sqlite3_stmt *row, int column)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "hub/jobs/inventory_hints.h"
+#include "hub/jobs/outcomes.h"
 
 /* A node may notice a new driver only after a step has started. */
 #define NOTICED_WITHIN MINUTE
@@ -134,6 +135,7 @@ void job_inventory_hints(const struct job_query *query, struct findings *out)
         inventory_hints_choose(&step->findings, &choice);
         if (!choice.count)
             continue;
+        outcomes_catch_up(); /* the job name's last success may be only seconds old */
         add_hints(step, &choice, out);
         int64_t restart = job_query_restart(step);
         for (size_t added = first; added < out->count; added++) {

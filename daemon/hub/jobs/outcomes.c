@@ -18,6 +18,7 @@
 
 #define SETTLE (3 * SECOND)
 #define BATCH 100
+#define SLICE 10 /* ms for which the timer may hold the event loop */
 
 static struct event *timer;
 
@@ -52,30 +53,30 @@ static void judge(int64_t key, int64_t job, bool troubled)
     db_outcome_merge(job, &reports.at[0].step, ending, &nodes);
 }
 
-/* True if there may be more. */
-static bool judge_some(int64_t settle)
+/* Begins no further step after `deadline`. True if there may be more. */
+static bool judge_some(int64_t settle, int64_t deadline)
 {
     struct ended_step steps[BATCH];
-    size_t count = db_ended_steps_due(settle, steps, BATCH);
+    size_t count = db_ended_steps_due(settle, steps, BATCH), done = 0;
     if (!count)
         return false;
     db_begin(false);
-    for (size_t i = 0; i < count; i++) {
-        judge(steps[i].key, steps[i].job, steps[i].troubled);
-        db_ended_step_remove(steps[i].key);
-    }
-    return db_commit() == 0 && count == BATCH;
+    do {
+        judge(steps[done].key, steps[done].job, steps[done].troubled);
+        db_ended_step_remove(steps[done].key);
+    } while (++done < count && clock_steady() < deadline);
+    return db_commit() == 0 && (done < count || count == BATCH);
 }
 
 void outcomes_catch_up(void)
 {
-    judge_some(0);
+    judge_some(0, INT64_MAX);
 }
 
 static void on_timer(void)
 {
-    if (judge_some(SETTLE))
-        timer_set(timer, SECOND / 50);
+    if (judge_some(SETTLE, clock_steady() + SLICE))
+        timer_set(timer, SLICE);
     else if (db_ended_steps_any())
         timer_set(timer, SETTLE);
 }

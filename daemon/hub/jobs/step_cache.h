@@ -6,13 +6,11 @@
 /* Starts the cache. It is cleared whenever the database rolls back. */
 void step_cache_open(void);
 
-/* Lends a cached step's reports, which are valid until the next report is stored. */
-bool step_cache_lend(int64_t key, struct step_reports *reports);
+/* Fills an empty list with the step's reports, by node index. A large step's are borrowed from the
+ * cache, and are valid until the next report is stored. */
+void step_cache_load(int64_t key, struct step_reports *reports);
 
-/* Takes ownership of a step's reports, and lends them back, if there are enough to be worth it. */
-void step_cache_offer(int64_t key, struct step_reports *reports);
-
-/* Takes ownership of the report if its step is cached. */
+/* Takes ownership of a stored report if its step is cached, or is large and has ended. */
 void step_cache_put(int64_t key, struct step_report *report);
 
 /* Frees the cache. */

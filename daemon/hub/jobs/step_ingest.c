@@ -39,15 +39,13 @@ static bool note_unhealthy_nodes(int64_t key, const struct step *script)
 }
 
 /* A restarted daemon cannot repeat all the findings of the previous one. */
-static void keep_earlier_findings(int64_t key, const struct node *node, struct step_report *report,
-                                  struct node_event *event)
+static void keep_earlier_findings(int64_t key, const char *world, struct step_report *report)
 {
     auto_findings struct findings earlier = {0};
-    db_report_load_findings(key, event->world, node->name, &earlier);
+    db_report_load_findings(key, world, report->node, &earlier);
     array_each (finding, &earlier)
         if (!findings_find(&report->findings, finding->code))
             findings_copy(&report->findings, finding);
-    json_set_findings(event->source, &report->findings);
 }
 
 /* Looks for a hit by a node's own fault, from the time `since` on. */
@@ -62,22 +60,35 @@ static void find_direct_hit(const struct hit *hit, void *context)
     direct->found |= hit->time >= direct->since && !text_equal(hit->code, CODE_MODULE_FAILING);
 }
 
-/* A job that a module's failing member has told is not told again by a healthy one. */
-static void drop_repeated_notice(const struct step *filed, struct step_report *report,
-                                 struct node_event *event)
+/* A job that a module's failing member has told is not told again by a healthy one. Returns whether
+ * the report has lost such a notice. */
+static bool drop_repeated_notice(const struct step *filed, struct step_report *report)
 {
     const struct finding *notice = findings_find(&report->findings, CODE_MODULE_FAILING);
     if (!notice || !node_failure_is_notice(notice))
-        return;
+        return false;
     struct direct_hit direct = {finding_since(notice) - hub_config()->module_window};
     db_hits_of_run(filed->job, filed->uid, filed->generation, find_direct_hit, &direct);
-    if (!direct.found)
-        return;
-    findings_drop(&report->findings, CODE_MODULE_FAILING);
-    json_set_findings(event->source, &report->findings);
+    if (direct.found)
+        findings_drop(&report->findings, CODE_MODULE_FAILING);
+    return direct.found;
 }
 
-void step_ingest(const struct node *node, struct node_event *event)
+/* The stored text keeps the members that a later release has added. */
+static void store_report(int64_t key, const struct step *filed, const char *world,
+                         struct step_report *report, const char *text)
+{
+    auto_json json_object *amended = NULL;
+    if (report->resumed)
+        keep_earlier_findings(key, world, report);
+    if (drop_repeated_notice(filed, report) || report->resumed) {
+        amended = json_parse(text, strlen(text));
+        json_set_findings(amended, &report->findings);
+    }
+    db_report_store(key, world, report->node, amended ? json_write(amended) : text);
+}
+
+void step_ingest(const struct node *node, struct node_event *event, const char *text)
 {
     struct step_report report = event->step;
     event->step = (struct step_report){0};
@@ -98,11 +109,8 @@ void step_ingest(const struct node *node, struct node_event *event)
     }
     if (filed.job != report.step.job)
         db_step_add_component(key, report.step.job);
-    if (report.resumed)
-        keep_earlier_findings(key, node, &report, event);
-    drop_repeated_notice(&filed, &report, event);
     db_allocation_update(key, &report);
-    db_report_store(key, node->name, event->source);
+    store_report(key, &filed, event->world, &report, text);
     array_each (id, &report.shown)
         user_messages_shown(key, &report.step, *id);
     array_each (finding, &report.findings)

@@ -9,20 +9,9 @@
 #include "hub/db/steps.h"
 #include "hub/jobs/step_cache.h"
 
-static int compare_node_index(const void *a, const void *b)
-{
-    int64_t first = ((const struct step_report *)a)->step.node_index;
-    int64_t second = ((const struct step_report *)b)->step.node_index;
-    return (first > second) - (first < second);
-}
-
 void steps_load(int64_t key, struct step_reports *reports)
 {
-    if (!step_cache_lend(key, reports)) {
-        db_reports_load(key, reports);
-        step_cache_offer(key, reports);
-    }
-    array_sort(reports, compare_node_index);
+    step_cache_load(key, reports);
 }
 
 /* The latest end of the job's other steps of srun's. */
