@@ -23,9 +23,9 @@
 
 /* What a node asks. The hub answers an unknown code with status 404. */
 enum link_request {
-    LINK_KEY = 1,   /* as GET /v1/key; the body is its Authorization header, or empty */
-    LINK_LOGIN,     /* the body is an Authorization header for auth_link_claim() */
-    LINK_REPORT,    /* as POST /v1/report */
+    LINK_KEY = 1, /* as GET /v1/key; the body is its Authorization header, or empty */
+    LINK_LOGIN,   /* the body is an Authorization header for auth_link_claim(); see proto/login.h */
+    LINK_REPORT,  /* as POST /v1/report */
     LINK_HEARTBEAT, /* as POST /v1/heartbeat */
     LINK_ANSWER,    /* as POST /v1/answer */
 };

@@ -1,12 +1,14 @@
 #include "lib/tls_stream.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "base/io.h"
 #include "lib/frame.h"
 
-#define RECORD_BYTES (16 * KB)
 #define PRIORITIES                                                                                 \
     "NORMAL:-VERS-ALL:+VERS-TLS1.3:-GROUP-ALL:+GROUP-X25519:+GROUP-SECP256R1:-CIPHER-ALL:"         \
-    "+AES-128-GCM:+AES-256-GCM"
+    "+AES-128-GCM:+AES-256-GCM:+ECDHE-PSK"
 
 static bool must_wait(ssize_t result)
 {
@@ -42,10 +44,46 @@ int tls_stream_handshake(struct tls_stream *stream)
     return stream->established ? 0 : GNUTLS_E_NO_APPLICATION_PROTOCOL;
 }
 
+bool tls_stream_used_ticket(const struct tls_stream *stream)
+{
+    return gnutls_auth_get_type(stream->session) == GNUTLS_CRD_PSK;
+}
+
+/* A system's GnuTLS may be set to hand its connections to kernel TLS. */
+static bool kernel_encrypts(int fd)
+{
+    char protocol[16] = "";
+    getsockopt(fd, IPPROTO_TCP, TCP_ULP, protocol, &(socklen_t){sizeof protocol});
+    return *protocol;
+}
+
+void tls_stream_release_session(struct tls_stream *stream)
+{
+    if (kernel_encrypts(stream->fd) || gnutls_record_check_pending(stream->session) ||
+        gnutls_record_get_max_size(stream->session) != TLS_PLAINTEXT_BYTES ||
+        !tls_record_take_keys(&stream->read_keys, stream->session, true) ||
+        !tls_record_take_keys(&stream->write_keys, stream->session, false))
+        return;
+    gnutls_deinit(stream->session);
+    stream->session = NULL;
+}
+
+static int receive_records(struct tls_stream *stream)
+{
+    char bytes[TLS_PLAINTEXT_BYTES];
+    ssize_t length = recv(stream->fd, bytes, sizeof bytes, 0);
+    if (length <= 0)
+        return length && errno == EAGAIN ? 0 : GNUTLS_E_PREMATURE_TERMINATION;
+    buf_add(&stream->records_in, bytes, (size_t)length);
+    return tls_record_decrypt(&stream->read_keys, &stream->records_in, &stream->in);
+}
+
 /* GnuTLS reads no further than the record that it returns, so the socket shows if there is more. */
 int tls_stream_receive(struct tls_stream *stream)
 {
-    char bytes[RECORD_BYTES];
+    if (!stream->session)
+        return receive_records(stream);
+    char bytes[TLS_PLAINTEXT_BYTES];
     ssize_t length = gnutls_record_recv(stream->session, bytes, sizeof bytes);
     if (length <= 0)
         return must_wait(length) ? 0 : length ? (int)length : GNUTLS_E_PREMATURE_TERMINATION;
@@ -61,12 +99,27 @@ void tls_stream_consume(struct tls_stream *stream, size_t length)
         buf_consume(&stream->in, length);
 }
 
+static ssize_t send_some(struct tls_stream *stream, const char *bytes, size_t length)
+{
+    if (stream->session)
+        return gnutls_record_send(stream->session, bytes, length);
+    ssize_t sent = send(stream->fd, bytes, length, MSG_NOSIGNAL);
+    return sent >= 0 ? sent : errno == EAGAIN ? GNUTLS_E_AGAIN : GNUTLS_E_PUSH_ERROR;
+}
+
 int tls_stream_flush(struct tls_stream *stream)
 {
     struct buf *out = &stream->out;
+    if (!stream->session) {
+        int error =
+            tls_record_encrypt(&stream->write_keys, out->data, out->length, &stream->records_out);
+        buf_free(out);
+        if (error)
+            return error;
+        out = &stream->records_out;
+    }
     while (stream->sent < out->length) {
-        ssize_t length = gnutls_record_send(stream->session, out->data + stream->sent,
-                                            out->length - stream->sent);
+        ssize_t length = send_some(stream, out->data + stream->sent, out->length - stream->sent);
         stream->wants_write = must_wait(length);
         if (length < 0)
             return stream->wants_write ? 0 : (int)length;
@@ -84,5 +137,8 @@ void tls_stream_close(struct tls_stream *stream)
     close_pointer(&stream->fd);
     buf_free(&stream->in);
     buf_free(&stream->out);
-    *stream = (struct tls_stream){.fd = -1};
+    buf_free(&stream->records_in);
+    buf_free(&stream->records_out);
+    explicit_bzero(stream, sizeof *stream);
+    stream->fd = -1;
 }

@@ -4,9 +4,7 @@
  * Functions return 0 or a GnuTLS error, for gnutls_strerror(). */
 #pragma once
 
-#include <gnutls/gnutls.h>
-
-#include "base/buf.h"
+#include "lib/tls_record.h"
 
 /* Start it with `fd`, and zero the rest. */
 struct tls_stream {
@@ -15,7 +13,11 @@ struct tls_stream {
     bool wants_write; /* call again when the socket is writable */
     gnutls_session_t session;
     struct buf in, out;
-    size_t sent; /* of `out` */
+    size_t sent; /* of `out`, or without a session of `records_out` */
+
+    /* Once the session has been released. */
+    struct record_keys read_keys, write_keys;
+    struct buf records_in, records_out;
 };
 
 /* Makes the session, for GNUTLS_CLIENT or GNUTLS_SERVER. The credentials must outlive it. */
@@ -24,6 +26,12 @@ int tls_stream_start(struct tls_stream *stream, unsigned side,
 
 /* Takes the handshake as far as it can go now. It fails unless both ends have LINK_PROTOCOL. */
 int tls_stream_handshake(struct tls_stream *stream);
+
+/* Whether the finished handshake used a pre-shared key, and so no certificate. */
+bool tls_stream_used_ticket(const struct tls_stream *stream);
+
+/* Frees the session, if it can, and goes on with tls_record.h. Call it as the handshake ends. */
+void tls_stream_release_session(struct tls_stream *stream);
 
 /* Appends some of what has arrived to `in`. The peer's close is an error. */
 int tls_stream_receive(struct tls_stream *stream);

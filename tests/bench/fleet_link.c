@@ -4,6 +4,13 @@
 #define PAUSE 20 /* between two heartbeats */
 #define FIRST_BACKOFF 200
 
+/* Real nodes each have a munged, and these share one, so only a few log in for the first time at
+ * once. A restart is not paced. */
+#define MAX_FIRST_LOGINS 64
+static struct {
+    size_t started, finished;
+} first_logins;
+
 static struct timeval span(int64_t milliseconds)
 {
     return (struct timeval){milliseconds / SECOND, milliseconds % SECOND * 1000};
@@ -116,9 +123,26 @@ static void lane_open(struct lane *lane, struct member *member, event_callback_f
         abort();
 }
 
+/* They start evenly over one heartbeat's interval, or later. */
+static void start_first_logins(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    static int64_t began;
+    began = began ? began : clock_steady();
+    int64_t due = 1 + (clock_steady() - began) * (int64_t)fleet.count / fleet.config.heartbeat;
+    due =
+        min64(min64(due, (int64_t)fleet.count), (int64_t)first_logins.finished + MAX_FIRST_LOGINS);
+    while ((int64_t)first_logins.started < due)
+        timer_within(fleet.members[first_logins.started++].heartbeat.timer, 0);
+    struct timeval pause = span(5);
+    if (first_logins.started < fleet.count)
+        event_base_once(fleet.base, -1, EV_TIMEOUT, start_first_logins, NULL, &pause);
+}
+
 static void on_connected(void *context)
 {
     struct member *member = context;
+    first_logins.finished++;
     timer_within(member->heartbeat.timer, 0);
 }
 
@@ -129,5 +153,6 @@ void link_open(struct member *member)
     lane_open(&member->reports, member, send_report);
     lane_open(&member->heartbeat, member, send_heartbeat);
     member->down = true;
-    timer_within(member->heartbeat.timer, random() % fleet.config.heartbeat);
+    if (member == fleet.members)
+        event_base_once(fleet.base, -1, EV_TIMEOUT, start_first_logins, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "hub/http/certificate.h"
 
 #include <fcntl.h>
+#include <openssl/hmac.h>
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 #include <openssl/x509v3.h>
@@ -83,8 +84,11 @@ static int save(const char *path, const struct buf *pem)
 /* The hub's own file holds both the key and the certificate. */
 static bool inspect_own(struct certificate *certificate)
 {
-    buf_puts(&certificate->chain, buf_text(&certificate->key));
-    return inspect(certificate);
+    static const unsigned char purpose[] = "rollcall tickets";
+    const struct buf *key = &certificate->key;
+    buf_puts(&certificate->chain, buf_text(key));
+    return inspect(certificate) && HMAC(EVP_sha256(), key->data, (int)key->length, purpose,
+                                        sizeof purpose, certificate->ticket_secret, NULL);
 }
 
 /* Clients fetch a new key by themselves, so an unusable or exposed one is just replaced. */
@@ -123,8 +127,11 @@ static int read_site_file(const char *setting, const char *path, struct buf *tex
 
 int certificate_open(struct certificate *certificate, const struct config *config)
 {
-    if (!config->tls_cert)
-        return open_own(certificate, config->state_dir);
+    int error = open_own(certificate, config->state_dir);
+    if (error || !config->tls_cert)
+        return error;
+    certificate_close(
+        certificate); /* other services may share a site's key, so tickets do not use it */
     certificate->from_site = true;
     if (read_site_file("tls_cert", config->tls_cert, &certificate->chain) < 0 ||
         read_site_file("tls_key", text_or(config->tls_key, config->tls_cert), &certificate->key) <

@@ -10,6 +10,7 @@ struct certificate {
     struct buf chain, key; /* in PEM */
     bool from_site;
     struct pin pin;
+    unsigned char ticket_secret[AUTH_KEY_BYTES]; /* from the hub's own key, even with a site's */
     char fingerprint[3 * 32]; /* the certificate's SHA-256, as browsers show it */
 };
 

@@ -11,6 +11,7 @@
 #include "hub/http/auth.h"
 #include "hub/http/connections.h"
 #include "hub/http/dispatch.h"
+#include "hub/http/ticket.h"
 #include "lib/frame.h"
 #include "lib/tls_stream.h"
 
@@ -37,6 +38,7 @@ static struct {
     const struct route *routes[LINK_ANSWER + 1];
     const struct certificate *certificate;
     gnutls_certificate_credentials_t credentials;
+    gnutls_psk_server_credentials_t tickets;
     int epoll;
     struct event *ready, *sweep;
     TAILQ_HEAD(, link) all, starting;
@@ -93,16 +95,23 @@ static void note_activity(struct link *link)
         connection_set_idle(link->connection, !link->request_count);
 }
 
+static void accept_login(struct link *link, int64_t lifetime)
+{
+    link->logged_in = true;
+    link->expires = clock_steady() + lifetime;
+    end_starting(link);
+}
+
 /* The credential has been decoded. */
 static void finish_login(struct link *link, struct request *request)
 {
     auth_check_login(request, links.certificate);
     if (request->status)
         return;
-    link->logged_in = true;
-    link->expires = clock_steady() + AUTH_TOKEN_LIFETIME;
-    end_starting(link);
-    request_answer(request, json_object_new_object());
+    accept_login(link, AUTH_TOKEN_LIFETIME);
+    CLEANUP(link_ticket_free)
+    struct link_ticket ticket = ticket_issue(links.certificate, clock_wall());
+    request_answer(request, codec_encode(&link_ticket_schema, &ticket));
 }
 
 /* Sends the reply of a request that no longer waits, and frees it. */
@@ -177,13 +186,37 @@ static void take_frames(struct link *link)
     }
 }
 
+static int find_ticket_key(gnutls_session_t session, const char *name, gnutls_datum_t *key)
+{
+    (void)session;
+    struct label text = ticket_key(links.certificate, name);
+    if (!ticket_time_left(name, clock_wall()) || !*text.text)
+        return -1;
+    *key = (gnutls_datum_t){xalloc(gnutls_malloc(AUTH_HEX_LENGTH)), AUTH_HEX_LENGTH};
+    memcpy(key->data, text.text, key->size);
+    return 0;
+}
+
+/* A ticket continues the login that earned it, and does not lengthen that. */
+static void continue_handshake(struct link *link)
+{
+    struct tls_stream *stream = &link->stream;
+    watch(link, tls_stream_handshake(stream));
+    if (!stream->established)
+        return;
+    if (tls_stream_used_ticket(stream))
+        accept_login(
+            link, ticket_time_left(gnutls_psk_server_get_username(stream->session), clock_wall()));
+    tls_stream_release_session(stream);
+}
+
 static void serve(struct link *link)
 {
     struct tls_stream *stream = &link->stream;
     if (is_closed(link))
         return;
     if (!stream->established) {
-        watch(link, tls_stream_handshake(stream));
+        continue_handshake(link);
     } else if (link->awaits_write) {
         watch(link, tls_stream_flush(stream));
     } else {
@@ -206,7 +239,7 @@ static void sweep(void)
     for (struct link *link = TAILQ_FIRST(&links.all), *next; link; link = next) {
         next = TAILQ_NEXT(link, all);
         if (now > link->expires)
-            close_link(link, "it has not logged in in time");
+            close_link(link, "it has no login, or that has expired");
         else if (!link->request_count && now - link->active_at > IDLE_TIME)
             close_link(link, "it is idle");
         if (is_closed(link) && !link->request_count) {
@@ -243,6 +276,8 @@ void link_server_accept(int fd)
         close_link(link, strerror(errno));
     else
         watch(link, tls_stream_start(&link->stream, GNUTLS_SERVER, links.credentials));
+    if (!is_closed(link))
+        watch(link, gnutls_credentials_set(link->stream.session, GNUTLS_CRD_PSK, links.tickets));
     serve(link);
 }
 
@@ -265,6 +300,8 @@ int link_server_open(const struct route *routes, const struct certificate *certi
     gnutls_datum_t chain = datum_of(&certificate->chain), key = datum_of(&certificate->key);
     int error = gnutls_certificate_allocate_credentials(&links.credentials);
     if (!error)
+        error = gnutls_psk_allocate_server_credentials(&links.tickets);
+    if (!error)
         error = gnutls_certificate_set_x509_key_mem(links.credentials, &chain, &key,
                                                     GNUTLS_X509_FMT_PEM);
     if (error < 0 || (links.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) {
@@ -272,6 +309,7 @@ int link_server_open(const struct route *routes, const struct certificate *certi
                   error < 0 ? gnutls_strerror(error) : strerror(errno));
         return -EIO;
     }
+    gnutls_psk_set_server_credentials_function(links.tickets, find_ticket_key);
     links.ready =
         xalloc(event_new(hub_service.base, links.epoll, EV_READ | EV_PERSIST, on_ready, NULL));
     event_add(links.ready, NULL);
@@ -289,5 +327,6 @@ void link_server_close(void)
     event_free(links.sweep);
     event_free(links.ready);
     close_pointer(&links.epoll);
+    gnutls_psk_free_server_credentials(links.tickets);
     gnutls_certificate_free_credentials(links.credentials);
 }

@@ -1,5 +1,6 @@
 #include "node/hub_client/hub_connection.h"
 
+#include <gnutls/crypto.h>
 #include <netinet/tcp.h>
 
 #include "base/alloc.h"
@@ -10,8 +11,9 @@
 #include "lib/tls_stream.h"
 #include "node/hub_client/hub_address.h"
 #include "node/hub_client/hub_certificate.h"
-#include "proto/json.h"
+#include "proto/login.h"
 
+#define LOGIN_RETRY (2 * MINUTE)
 #define NO_ANSWER "the hub at %s does not answer: %s"
 
 enum state { CLOSED, OPENING, CONNECTING, HANDSHAKE, PROVING_KEY, LOGGING_IN, READY };
@@ -28,17 +30,39 @@ struct hub_connection {
     struct event *timer; /* the state's deadline; when READY, the time to log in again */
     struct credential_job *credential_job;
     struct key_proof proof;
-    struct pin shown; /* the key of this connection */
+    struct pin key; /* the hub's, as the latest certificate has shown it */
 
     /* These last from one connection to the next. */
     uint64_t settings; /* a hash of those that say who the hub is */
     struct pin proved;
+    gnutls_psk_client_credentials_t ticket; /* from the latest login, or NULL */
+    int64_t renew_at;                       /* that login, on the steady clock */
     bool by_slurm; /* the key was proved by auth/slurm, so credentials are of that kind */
     size_t address, addresses_tried, address_count;
     bool unreached; /* the latest attempt did not log in */
 };
 
 static void on_socket_ready(evutil_socket_t fd, short what, void *context);
+
+/* No handshake may be under way. */
+static void drop_ticket(struct hub_connection *link)
+{
+    if (link->ticket)
+        gnutls_psk_free_client_credentials(link->ticket);
+    link->ticket = NULL;
+}
+
+static void keep_ticket(struct hub_connection *link, json_object *reply)
+{
+    CLEANUP(link_ticket_free) struct link_ticket ticket = {0};
+    codec_decode(&link_ticket_schema, &ticket, reply, NULL);
+    drop_ticket(link);
+    if (!ticket.name || !ticket.key || gnutls_psk_allocate_client_credentials(&link->ticket) < 0)
+        return;
+    gnutls_datum_t key = {(unsigned char *)ticket.key, (unsigned)strlen(ticket.key)};
+    if (gnutls_psk_set_client_credentials(link->ticket, ticket.name, &key, GNUTLS_PSK_KEY_RAW) < 0)
+        drop_ticket(link);
+}
 
 static void disconnect(struct hub_connection *link)
 {
@@ -123,28 +147,41 @@ static void on_login_signed(struct credential_result *result, void *context)
 
 static void log_in(struct hub_connection *link)
 {
-    auto_free char *claim = auth_link_claim(&link->shown);
+    auto_free char *claim = auth_link_claim(&link->key);
     link->state = link->state == READY ? READY : LOGGING_IN;
     run_credential_task(link, link->by_slurm ? SLURM_ENCODE : MUNGE_ENCODE, claim, on_login_signed);
 }
 
-/* Renewal is spread out, or nodes that came back together would all renew together. */
-static void finish_login(struct hub_connection *link)
+/* Between `least` and one and a half times that, or nodes that came back together would all log in
+ * again together. */
+static int64_t spread(int64_t least)
 {
-    int64_t now = clock_read(CLOCK_REALTIME);
-    uint64_t spread = text_hash((uintptr_t)link, &now, sizeof now);
-    timer_set(link->timer, AUTH_TOKEN_LIFETIME / 2 + (int64_t)(spread % (AUTH_TOKEN_LIFETIME / 4)));
-    link->proved = link->shown;
+    uint32_t random = 0;
+    gnutls_rnd(GNUTLS_RND_NONCE, &random, sizeof random);
+    return least + random % (least / 2);
+}
+
+static void become_ready(struct hub_connection *link)
+{
+    timer_set(link->timer, max64(link->renew_at - clock_steady(), spread(LOGIN_RETRY)));
     if (link->state == READY)
         return;
     link->state = READY;
     link->callbacks->on_ready(link->context);
 }
 
+static void finish_login(struct hub_connection *link, json_object *reply)
+{
+    link->renew_at = clock_steady() + spread(AUTH_TOKEN_LIFETIME / 2);
+    link->proved = link->key;
+    keep_ticket(link, reply);
+    become_ready(link);
+}
+
 static void take_proved_key(struct hub_connection *link, const struct pin *pin, bool by_slurm)
 {
     link->by_slurm = by_slurm;
-    if (text_equal(pin->text, link->shown.text))
+    if (text_equal(pin->text, link->key.text))
         log_in(link);
     else
         hub_connection_close(link, "the server at %s does not have the key that was vouched for",
@@ -179,7 +216,7 @@ static void take_own_reply(struct hub_connection *link, const struct frame *fram
     struct pin pin = {0};
     buf_add(&text, frame->body, frame->length);
     if (link->state != PROVING_KEY && frame->code == 200) {
-        finish_login(link);
+        finish_login(link, reply);
     } else if (link->state != PROVING_KEY) {
         fail_login(link, text_or(refusal, "the hub's reply is not valid"));
     } else if (frame->code != 200) {
@@ -216,9 +253,11 @@ static void take_frames(struct hub_connection *link)
 static void finish_handshake(struct hub_connection *link)
 {
     auto_buf struct buf why = {0};
-    if (!hub_certificate_check(link->stream.session, link->config, &link->shown, &why)) {
+    if (tls_stream_used_ticket(&link->stream)) {
+        become_ready(link);
+    } else if (!hub_certificate_check(link->stream.session, link->config, &link->key, &why)) {
         hub_connection_close(link, "%s", buf_text(&why));
-    } else if (text_equal(link->shown.text, link->proved.text)) {
+    } else if (text_equal(link->key.text, link->proved.text)) {
         log_in(link);
     } else {
         link->state = PROVING_KEY;
@@ -227,11 +266,21 @@ static void finish_handshake(struct hub_connection *link)
     }
 }
 
+static void reopen(struct hub_connection *link)
+{
+    disconnect(link);
+    link->state = OPENING;
+    timer_set(link->timer, 0);
+}
+
 static void continue_handshake(struct hub_connection *link, int error)
 {
     const char *hub = link->config->hub;
     error = error ? error : tls_stream_handshake(&link->stream);
-    if (error == GNUTLS_E_NO_APPLICATION_PROTOCOL) {
+    if (error && link->ticket) { /* it has expired, or the hub has a new key */
+        reopen(link);
+        drop_ticket(link);
+    } else if (error == GNUTLS_E_NO_APPLICATION_PROTOCOL) {
         hub_connection_close(link,
                              "the server at %s does not speak " LINK_PROTOCOL
                              "; it must be a hub of "
@@ -251,13 +300,10 @@ static void continue_handshake(struct hub_connection *link, int error)
 static void retry_connect(struct hub_connection *link, int error)
 {
     link->address++;
-    if (++link->addresses_tried >= link->address_count) {
+    if (++link->addresses_tried < link->address_count)
+        reopen(link);
+    else
         hub_connection_close(link, NO_ANSWER, link->config->hub, strerror(error));
-        return;
-    }
-    disconnect(link);
-    link->state = OPENING;
-    timer_set(link->timer, 0);
 }
 
 /* Starts with the address that worked last. */
@@ -293,8 +339,10 @@ static void finish_connect(struct hub_connection *link)
     }
     link->state = HANDSHAKE;
     timer_set(link->timer, LINK_SETUP_DEADLINE);
-    continue_handshake(
-        link, tls_stream_start(&link->stream, GNUTLS_CLIENT, hub_certificate_credentials()));
+    error = tls_stream_start(&link->stream, GNUTLS_CLIENT, hub_certificate_credentials());
+    if (!error && link->ticket)
+        error = gnutls_credentials_set(link->stream.session, GNUTLS_CRD_PSK, link->ticket);
+    continue_handshake(link, error);
 }
 
 static void exchange(struct hub_connection *link, short what)
@@ -331,7 +379,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     } else if (link->state == CONNECTING) {
         retry_connect(link, ETIMEDOUT);
     } else if (link->state == READY) {
-        timer_set(link->timer, MINUTE); /* in case it fails */
+        timer_set(link->timer, spread(LOGIN_RETRY)); /* in case it fails */
         log_in(link);
     } else {
         hub_connection_close(link, NO_ANSWER, link->config->hub, strerror(ETIMEDOUT));
@@ -355,11 +403,11 @@ bool hub_connection_ensure(struct hub_connection *link)
         link->proved = (struct pin){0};
         if (link->state != CLOSED)
             hub_connection_close(link, "the hub's settings have changed");
+        drop_ticket(link);
     }
     if (link->state == CLOSED) {
-        link->state = OPENING;
         link->addresses_tried = 0;
-        timer_set(link->timer, 0);
+        reopen(link);
     }
     return link->state == READY;
 }
@@ -383,6 +431,7 @@ struct hub_connection *hub_connection_new(struct event_base *base, const struct 
 void hub_connection_free(struct hub_connection *link)
 {
     disconnect(link);
+    drop_ticket(link);
     event_free(link->socket_ready);
     event_free(link->timer);
     free(link);

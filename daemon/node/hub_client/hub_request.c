@@ -21,11 +21,14 @@ static void transmit(struct hub_request *request, const char *body)
                         &(struct frame){request->id, request->kind, body, strlen(body)});
 }
 
+/* The time that it took to connect is not held against the new link. */
 static void on_ready(void *context)
 {
     struct hub_client *client = context;
     struct hub_request *request;
+    client->heartbeat_missed = false;
     LIST_FOREACH (request, &client->busy, link) {
+        timer_set(request->deadline, request->timeout);
         transmit(request, request->unsent);
         text_replace(&request->unsent, NULL);
     }
@@ -37,6 +40,7 @@ static void on_frame(void *context, const struct frame *frame)
 {
     struct hub_client *client = context;
     struct hub_request *request = LIST_FIRST(&client->busy);
+    client->heartbeat_missed = false;
     while (request && request->id != frame->id)
         request = LIST_NEXT(request, link);
     if (!request)
@@ -63,10 +67,14 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     struct hub_request *request = context;
     auto_free char *why = text_format("the hub at %s does not answer: %s",
                                       request->client->config->hub, strerror(ETIMEDOUT));
-    if (request->kind == LINK_HEARTBEAT && !request->unsent)
-        hub_connection_close(request->client->connection, "%s", why);
-    else
-        finish(request, -EHOSTUNREACH, 0, why);
+    struct hub_client *client = request->client;
+    bool missed = request->kind == LINK_HEARTBEAT && !request->unsent;
+    if (missed && client->heartbeat_missed) {
+        hub_connection_close(client->connection, "%s", why);
+        return;
+    }
+    client->heartbeat_missed |= missed;
+    finish(request, -EHOSTUNREACH, 0, why);
 }
 
 void hub_request_post(struct hub_request *request, enum link_request kind, const char *body,
@@ -79,6 +87,7 @@ void hub_request_post(struct hub_request *request, enum link_request kind, const
     client->last_id = (uint16_t)(client->last_id % UINT16_MAX + 1); /* never LINK_OWN_ID */
     request->id = client->last_id;
     request->kind = kind;
+    request->timeout = timeout;
     request->busy = true;
     LIST_INSERT_HEAD(&client->busy, request, link);
     timer_set(request->deadline, timeout);

@@ -1,7 +1,8 @@
 /* A node's requests to the hub. They share one link, which is opened when one of them needs it.
  *
  * A request that times out leaves the link open, since a hub that is only slow must not get the
- * extra load of handshakes. A heartbeat that times out closes it. */
+ * extra load of handshakes. Two heartbeats that time out, with no reply to anything in between,
+ * close it. */
 #pragma once
 
 #include <sys/queue.h>
@@ -20,6 +21,7 @@ struct hub_client {
     struct hub_connection *connection;
     LIST_HEAD(, hub_request) busy;
     uint16_t last_id;
+    bool heartbeat_missed; /* since the latest reply */
 };
 
 /* One request at a time. Set `client`, `done` and `context`, and zero the rest. */
@@ -41,6 +43,7 @@ struct hub_request {
     enum link_request kind;
     uint16_t id;
     char *unsent;
+    int64_t timeout;
     struct event *deadline;
 };
 
