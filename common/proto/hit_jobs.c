@@ -1,12 +1,11 @@
 #include "proto/hit_jobs.h"
 
-static const struct schema hit_job_schema =
-    SCHEMA(struct hit_job, {FIELD("job", TEXT, struct hit_job, job)},
-           {FIELD("user", TEXT, struct hit_job, user)}, {FIELD("uid", NUMBER, struct hit_job, uid)},
-           {FIELD("nodes", TEXT, struct hit_job, nodes)},
-           {FIELD("code", TEXT, struct hit_job, code)},
-           {FIELD("time", NUMBER, struct hit_job, time)},
-           {FIELD("affected", FLAG, struct hit_job, affected)});
+static const struct schema hit_job_schema = SCHEMA(
+    struct hit_job, {FIELD("job", TEXT, struct hit_job, job)},
+    {FIELD("user", TEXT, struct hit_job, user)}, {FIELD("uid", NUMBER, struct hit_job, uid)},
+    {FIELD("nodes", TEXT, struct hit_job, nodes)}, {FIELD("code", TEXT, struct hit_job, code)},
+    {FIELD("time", NUMBER, struct hit_job, time)},
+    {FIELD("affected", FLAG, struct hit_job, affected)});
 
 const struct schema hit_jobs_schema = SCHEMA(
     struct hit_jobs, {FIELD("jobs", LIST, struct hit_jobs, named), .schema = &hit_job_schema},

@@ -17,8 +17,9 @@ static const char *scrub(const char *message)
 
 static void assert_lacks(const char *text, const char *secret)
 {
-    if (strstr(text, secret))
-        fail_msg("\"%s\" is in \"%s\"", secret, text);
+    const char *found = strstr(text, secret);
+    if (found)
+        fail_msg("a private text remains: \"%s\"", found);
 }
 
 /* Each has a process's name where the @ is. */

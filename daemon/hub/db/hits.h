@@ -25,7 +25,7 @@ typedef void hit_visitor(const struct hit *hit, void *context);
 void db_hits_each(const char *node, int64_t since, int64_t until, hit_visitor *visit,
                   void *context);
 
-/* Visits the hits of one run of a job, the oldest first. `job` is the id that it is stored under. */
+/* Visits the hits of one run of a job, oldest first. `job` is the id that it is stored under. */
 void db_hits_of_run(int64_t job, int64_t uid, int64_t generation, hit_visitor *visit,
                     void *context);
 
