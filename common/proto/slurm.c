@@ -20,7 +20,8 @@ static const struct schema result_schema = SCHEMA(struct slurm_result,
 static const struct schema versions_schema = SCHEMA(struct slurm_versions,
     {FIELD("nodes", NUMBER, struct slurm_versions, nodes)},
     {FIELD("partitions", NUMBER, struct slurm_versions, partitions)},
-    {FIELD("config", NUMBER, struct slurm_versions, config)});
+    {FIELD("config", NUMBER, struct slurm_versions, config)},
+    {FIELD("commands", NUMBER, struct slurm_versions, commands)});
 
 static const struct schema job_schema = SCHEMA(struct slurm_job_record,
     {FIELD("job", NUMBER, struct slurm_job_record, job), .required = true},
@@ -79,6 +80,7 @@ const struct schema slurm_request_schema = SCHEMA(struct slurm_request,
     {REQUEST("requeue", LIST, requeue), .schema = &job_schema, .omit_default = true},
     {REQUEST("updates", LIST, updates), .schema = &update_schema},
     {REQUEST("updated", STRUCT, known), .schema = &versions_schema},
+    {REQUEST("commands_first", FLAG, commands_first)},
     {REQUEST("nodes_first", FLAG, nodes_first)});
 
 #define REPLY(key, kind, member) FIELD(key, kind, struct slurm_reply, member)

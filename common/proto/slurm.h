@@ -20,6 +20,7 @@ struct slurm_result {
 /* slurmctld's own times of the latest change to each part of the view; 0 to load it regardless. */
 struct slurm_versions {
     int64_t nodes, partitions, config;
+    int64_t commands; /* not a time, but a digest of its counts of admins' commands */
 };
 
 /* A job as Slurm has it now. A request gives only `job`. */
@@ -96,7 +97,8 @@ struct slurm_request {
         size_t count;
     } updates;
     struct slurm_versions known;
-    bool nodes_first; /* load the other parts only if the nodes have changed */
+    bool commands_first; /* load nothing unless `commands` has changed */
+    bool nodes_first;    /* load the other parts only if the nodes have changed */
 };
 
 /* The helper's reply. */

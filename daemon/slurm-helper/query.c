@@ -148,10 +148,39 @@ static void query_settings(struct slurm_reply *reply)
     slurm_free_conf(loaded);
 }
 
+/* Whether an RPC can change a node, a partition, a reservation or the config. slurm.h does not name
+ * these numbers, which are part of the wire protocol. */
+static bool is_admin_command(uint16_t type)
+{
+    enum { RECONFIGURE = 1003, REBOOT_NODES = 1015, UPDATE_NODE = 3002, CREATE_NODE = 3015 };
+    return type == RECONFIGURE || type == REBOOT_NODES ||
+           (type >= UPDATE_NODE && type <= CREATE_NODE);
+}
+
+/* A digest of the counts that sdiag shows for such RPCs, and of when counting began; or 0 if they
+ * cannot be read. slurmctld counts an RPC after it has carried it out. */
+static int64_t query_commands(void)
+{
+    static stats_info_response_msg_t *stats; /* 22.05 declares no function to free it */
+    if (slurm_get_statistics(&stats, &(stats_info_request_msg_t){STAT_COMMAND_GET}) !=
+        SLURM_SUCCESS)
+        return 0;
+    uint64_t digest = text_hash(TEXT_HASH_START, &stats->req_time_start, sizeof(time_t));
+    for (uint32_t i = 0; i < stats->rpc_type_size; i++)
+        if (is_admin_command(stats->rpc_type_id[i]))
+            digest = text_hash(digest, &stats->rpc_type_cnt[i], sizeof *stats->rpc_type_cnt);
+    return (int64_t)(digest % MAX_NUMBER) + 1;
+}
+
 void query_view(const struct slurm_request *request, struct slurm_reply *reply)
 {
-    const node_info_msg_t *nodes = query_nodes(request->known.nodes);
     reply->versions = request->known;
+    if (request->commands_first) {
+        reply->versions.commands = query_commands();
+        if (reply->versions.commands && reply->versions.commands == request->known.commands)
+            return;
+    }
+    const node_info_msg_t *nodes = query_nodes(request->known.nodes);
     if (nodes) {
         reply->versions.nodes = nodes->last_update;
         describe_nodes(nodes, &reply->view.nodes);

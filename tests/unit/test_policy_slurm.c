@@ -273,8 +273,52 @@ TEST(test_an_idle_hub_mostly_asks_only_whether_the_nodes_changed)
     struct polling polling = {0};
     size_t polls[POLL_ALL + 1] = {0};
     for (int64_t now = DAY; now < DAY + HOUR; now += 5 * SECOND)
-        polls[polling_begin(&polling, false, now)]++;
+        polls[polling_begin(&polling, NEED_STATES, now)]++;
     assert_int_equal(polls[POLL_ALL], 6);
     assert_int_equal(polls[POLL_CHANGES], 54);
-    assert_int_equal(polling_begin(&polling, true, DAY + HOUR - SECOND), POLL_CHANGES);
+    assert_int_equal(polling_begin(&polling, NEED_VIEW, DAY + HOUR - SECOND), POLL_CHANGES);
+}
+
+TEST(test_a_settled_cluster_is_read_once_a_minute_unless_an_admin_acts)
+{
+    struct polling polling = {0};
+    size_t polls[POLL_ALL + 1] = {0};
+    for (int64_t now = DAY; now < DAY + HOUR; now += 5 * SECOND)
+        polls[polling_begin(&polling, NEED_COMMANDS, now)]++;
+    assert_int_equal(polls[POLL_COMMANDS], 660);
+    assert_int_equal(polls[POLL_ALL] + polls[POLL_CHANGES], 60);
+}
+
+static enum poll_need need_with(struct node node, size_t count)
+{
+    struct node nodes[64] = {node};
+    return polling_need(&(struct cluster){.nodes = {nodes, count}}, DAY);
+}
+
+TEST(test_every_poll_reads_the_nodes_while_slurm_may_change_one_that_matters)
+{
+    struct finding fault = {.severity = SEVERITY_FAIL};
+    const int64_t lately = DAY - MINUTE, long_ago = DAY - HOUR;
+    const struct node unsettled[] = {
+        {.has_reported = true, .silent = true, .silent_since = lately},
+        {.absent = true, .reconnected_at = lately},
+        {.down = true, .reconnected_at = lately},
+        {.findings = {&fault, 1}},
+        {.drained = true, .hold = {HOLD_NODE, .began = lately}},
+        {.drained = true, .busy = true, .hold = {HOLD_NODE, .began = long_ago}},
+        {.drained = true, .absent = true, .hold = {HOLD_NODE, .began = long_ago}},
+        {.drained = true, .hold = {HOLD_NODE, .began = long_ago, .reboot = REBOOT_ASKED}}};
+    const struct node settled[] = {
+        {.has_reported = true, .reconnected_at = lately},
+        {.has_reported = true, .silent = true, .silent_since = long_ago},
+        {.has_reported = true, .silent = true, .silent_since = lately, .down = true},
+        {.absent = true, .reconnected_at = long_ago},
+        {.drained = true, .findings = {&fault, 1}},
+        {.drained = true, .findings = {&fault, 1}, .hold = {HOLD_NODE, .began = long_ago}}};
+    for (size_t i = 0; i < COUNT(unsettled); i++)
+        assert_int_equal(need_with(unsettled[i], 64), NEED_STATES);
+    for (size_t i = 0; i < COUNT(settled); i++) {
+        assert_int_equal(need_with(settled[i], 64), NEED_COMMANDS);
+        assert_int_equal(need_with(settled[i], 63), NEED_STATES);
+    }
 }

@@ -74,6 +74,15 @@ void liveness_update(int64_t confirm_since)
     request_confirmations(confirm_since);
 }
 
+bool liveness_any_late(void)
+{
+    int64_t since = clock_steady() - config_silent_after(hub_config()) / 2;
+    array_each (node, &node_table()->nodes)
+        if (node->has_reported && !node->silent && session_of(node)->expected < since)
+            return true;
+    return false;
+}
+
 void liveness_findings(struct findings *out)
 {
     findings_append(out, &silences);

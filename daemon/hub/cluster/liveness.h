@@ -10,6 +10,9 @@ void liveness_heard(struct node *node);
  * confirmed their findings since `confirm_since`. Call it several times a second. */
 void liveness_update(int64_t confirm_since);
 
+/* Whether a node that is not silent yet is halfway to it. */
+bool liveness_any_late(void);
+
 /* Adds the findings about whole modules, or all nodes, that are silent. */
 void liveness_findings(struct findings *out);
 

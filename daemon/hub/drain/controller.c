@@ -41,10 +41,14 @@ static struct {
     struct plan plan; /* the latest, for its findings */
     struct actions queued, sent;
     struct slurm_call call;
-    int64_t asked_at, seen_at; /* when the latest poll, and the latest good one, began */
-    int64_t heard_at;          /* when that one ended */
+    int64_t polled_at; /* when the latest poll began */
+    int64_t asked_at,
+        seen_at;      /* when the latest that reads the nodes, and the latest good one, did */
+    int64_t heard_at; /* when that one ended */
     bool poll_wanted;
+    bool node_unknown; /* since the latest poll, one that Slurm did not list has called */
     struct polling polling;
+    enum poll_scope scope;          /* of the latest poll */
     struct slurm_versions versions; /* of the view that the hub has */
     int failed_polls;               /* in a row */
     int64_t failed_at;              /* when the latest of them ended */
@@ -154,8 +158,10 @@ static void on_reply(struct slurm_reply *reply, const char *error)
     slurm_set_error(error);
     if (reply) {
         notice_slurm_restart(reply->started);
-        controller.seen_at = controller.asked_at;
-        controller.heard_at = clock_steady();
+        if (controller.scope != POLL_COMMANDS) {
+            controller.seen_at = controller.asked_at;
+            controller.heard_at = clock_steady();
+        }
         controller.failed_polls = 0;
         controller.versions = reply->versions;
         int64_t joined = node_table_join_count();
@@ -177,21 +183,35 @@ static void on_reply(struct slurm_reply *reply, const char *error)
     requests_wake(TOPIC_SLURM);
 }
 
+/* A node that Slurm has powered down must be known as absent before it would count as silent. */
+static enum poll_need poll_need(void)
+{
+    if (controller.poll_wanted || controller.queued.count)
+        return NEED_VIEW;
+    return controller.node_unknown || liveness_any_late()
+               ? NEED_STATES
+               : polling_need(node_table(), clock_wall());
+}
+
 static void poll_slurm(void)
 {
-    enum poll_scope scope = polling_begin(
-        &controller.polling, controller.poll_wanted || controller.queued.count, clock_steady());
-    struct slurm_request request = {.nodes_first = scope == POLL_NODES};
+    enum poll_scope scope = polling_begin(&controller.polling, poll_need(), clock_steady());
+    struct slurm_request request = {.commands_first = scope == POLL_COMMANDS,
+                                    .nodes_first = scope <= POLL_NODES};
     if (scope != POLL_ALL)
         request.known = controller.versions;
+    request.known.commands = controller.versions.commands;
     array_each (action, &controller.queued)
         *array_push(&request.updates) = (struct slurm_update){
             action->verb, action->hostlist, action->reason, action->kind == HOLD_ADMIN};
     actions_free(&controller.sent);
     controller.sent = controller.queued;
     controller.queued = (struct actions){0};
-    controller.asked_at = clock_steady();
-    controller.poll_wanted = false;
+    controller.scope = scope;
+    controller.polled_at = clock_steady();
+    if (scope != POLL_COMMANDS)
+        controller.asked_at = controller.polled_at;
+    controller.poll_wanted = controller.node_unknown = false;
     slurm_call_start(&controller.call, &request, SLURM_DEADLINE, on_reply);
     free(request.updates.at);
 }
@@ -371,7 +391,7 @@ static void on_tick(void)
     liveness_update(controller.plan.confirm_since);
     if (!controller.call.worker && !controller.queued.count)
         run_round();
-    int64_t due = (controller.failed_polls ? controller.failed_at : controller.asked_at) +
+    int64_t due = (controller.failed_polls ? controller.failed_at : controller.polled_at) +
                   polling_delay(hub_config()->slurm_poll, controller.failed_polls);
     if (!controller.call.worker &&
         (controller.queued.count || controller.poll_wanted || began >= due))
@@ -403,6 +423,11 @@ bool drain_has_view_after(int64_t time)
 {
     controller.poll_wanted |= controller.asked_at <= time;
     return controller.seen_at > time;
+}
+
+void drain_notice_unknown_node(void)
+{
+    controller.node_unknown = true;
 }
 
 void drain_open(void (*more_findings)(struct findings *out))

@@ -30,3 +30,6 @@ int64_t drain_submit(const struct action *action, const char *actor);
 
 /* Adds what is wrong with the cluster as a whole, and with the hub. */
 void drain_findings(struct findings *out);
+
+/* Makes the next regular poll read Slurm's nodes, since a dynamic one may have registered. */
+void drain_notice_unknown_node(void);
