@@ -289,9 +289,10 @@ TEST(test_a_settled_cluster_is_read_once_a_minute_unless_an_admin_acts)
     assert_int_equal(polls[POLL_ALL] + polls[POLL_CHANGES], 60);
 }
 
-static enum poll_need need_with(struct node node, size_t count)
+static enum poll_need need_with(const struct node *node, size_t count)
 {
-    struct node nodes[64] = {node};
+    auto_free struct node *nodes = xcalloc(count, sizeof *nodes);
+    *nodes = *node;
     return polling_need(&(struct cluster){.nodes = {nodes, count}}, DAY);
 }
 
@@ -299,22 +300,24 @@ TEST(test_every_poll_reads_the_nodes_while_slurm_may_change_one_that_matters)
 {
     struct finding fault = {.severity = SEVERITY_FAIL};
     const int64_t lately = DAY - MINUTE, long_ago = DAY - HOUR;
-    const struct node unsettled[] = {
-        {.has_reported = true, .silent = true, .silent_since = lately},
-        {.absent = true, .reconnected_at = lately},
-        {.down = true, .reconnected_at = lately},
-        {.findings = {&fault, 1}},
-        {.drained = true, .hold = {HOLD_NODE, .began = lately}},
-        {.drained = true, .busy = true, .hold = {HOLD_NODE, .began = long_ago}},
-        {.drained = true, .absent = true, .hold = {HOLD_NODE, .began = long_ago}},
-        {.drained = true, .hold = {HOLD_NODE, .began = long_ago, .reboot = REBOOT_ASKED}}};
-    const struct node settled[] = {
-        {.has_reported = true, .reconnected_at = lately},
-        {.has_reported = true, .silent = true, .silent_since = long_ago},
-        {.has_reported = true, .silent = true, .silent_since = lately, .down = true},
-        {.absent = true, .reconnected_at = long_ago},
-        {.drained = true, .findings = {&fault, 1}},
-        {.drained = true, .findings = {&fault, 1}, .hold = {HOLD_NODE, .began = long_ago}}};
+    const struct node *unsettled[] = {
+        &(struct node){.has_reported = true, .silent = true, .silent_since = lately},
+        &(struct node){.absent = true, .reconnected_at = lately},
+        &(struct node){.down = true, .reconnected_at = lately},
+        &(struct node){.findings = {&fault, 1}},
+        &(struct node){.drained = true, .hold = {HOLD_NODE, .began = lately}},
+        &(struct node){.drained = true, .busy = true, .hold = {HOLD_NODE, .began = long_ago}},
+        &(struct node){.drained = true, .absent = true, .hold = {HOLD_NODE, .began = long_ago}},
+        &(struct node){.drained = true,
+                       .hold = {HOLD_NODE, .began = long_ago, .reboot = REBOOT_ASKED}}};
+    const struct node *settled[] = {
+        &(struct node){.has_reported = true, .reconnected_at = lately},
+        &(struct node){.has_reported = true, .silent = true, .silent_since = long_ago},
+        &(struct node){.has_reported = true, .silent = true, .silent_since = lately, .down = true},
+        &(struct node){.absent = true, .reconnected_at = long_ago},
+        &(struct node){.drained = true, .findings = {&fault, 1}},
+        &(struct node){
+            .drained = true, .findings = {&fault, 1}, .hold = {HOLD_NODE, .began = long_ago}}};
     for (size_t i = 0; i < COUNT(unsettled); i++)
         assert_int_equal(need_with(unsettled[i], 64), NEED_STATES);
     for (size_t i = 0; i < COUNT(settled); i++) {
