@@ -95,7 +95,7 @@ static void run(struct invocation *call)
         show(call);
         fputs(buf_text(&lines), stdout);
         fflush(stdout);
-        sleep(REFRESH_SECONDS);
+        sleep((unsigned)max64(REFRESH_SECONDS, reply.refresh_after));
     }
 }
 

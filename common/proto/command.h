@@ -63,6 +63,9 @@ struct node_command {
     bool fresh; /* COMMAND_CHECK: also rerun the site's scripts and other probes */
     struct script_log_query script_log;
     struct command_message message;
+    int64_t room;        /* COMMAND_SNAPSHOT: the most bytes of encoded ranks; 0 for the default */
+    bool without_timing; /* COMMAND_SNAPSHOT: send no step report before the answer */
+    bool digest_only;    /* COMMAND_SNAPSHOT: answer with `digest` alone */
 };
 
 /* The reply to POST /v1/heartbeat. */
@@ -98,6 +101,7 @@ struct node_answer {
         size_t count;
     } worlds;
     struct observations observations; /* COMMAND_SNAPSHOT; their `nodes` are empty */
+    int64_t digest;                   /* COMMAND_SNAPSHOT: see world_digest; 0 if there is none */
 };
 
 /* The answers to one command. */

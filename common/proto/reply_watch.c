@@ -20,5 +20,6 @@ const struct schema watch_reply_schema = SCHEMA(struct watch_reply,
     {MEMBER(watch_reply, FLAG, running)},
     {MEMBER(watch_reply, TEXT, silent)},
     {MEMBER(watch_reply, LIST, worlds), .schema = &watched_world_schema},
-    {MEMBER(watch_reply, FINDINGS, findings)});
+    {MEMBER(watch_reply, FINDINGS, findings)},
+    {MEMBER(watch_reply, NUMBER, refresh_after), .omit_default = true, AT_LEAST(0), .limit = 3600});
 /* clang-format on */

@@ -32,5 +32,6 @@ struct watch_reply {
         size_t count;
     } worlds;
     struct findings findings;
+    int64_t refresh_after; /* seconds to wait before asking again, for a large job */
 };
 DECLARE_TABLE(watch_reply)

@@ -66,6 +66,7 @@ struct node_event {
     char *world;                  /* EVENT_STEP_REPORT */
     struct hardware_parts parts;  /* EVENT_HARDWARE */
     struct fault_capture capture; /* EVENT_CAPTURE */
+    bool routine; /* EVENT_STALL: the job is probably healthy; see node/ranks/stall.h */
 
     json_object *source; /* as received, with what a later release has added: the hub stores it */
 };

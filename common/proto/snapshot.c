@@ -18,11 +18,22 @@
  * A later release may append fields to any of the parts, append more to a record, and add
  * states, calls and kinds of op. A reader goes by the sizes and skips what it does not know. Any
  * other change needs a new WORLD_FORMAT.
+ *
+ * A long snapshot is compressed: u16 0, and then pieces in the code of delta.h that add up to the
+ * above. Each record is cut in four: up to its ops, up to its peers, up to its queues, and the
+ * rest. The four have a coder each, and the header belongs to the first piece.
  */
 #include "proto/snapshot.h"
 
 #include <endian.h>
 #include <openssl/evp.h>
+
+#include "base/text.h"
+#include "proto/delta.h"
+
+#define COMPRESS_ABOVE 1024            /* bytes */
+#define MAX_EXPANDED ((size_t)32 * MB) /* of one node's snapshot */
+#define PIECES 4
 
 _Static_assert(PAGE_HISTORY == 4 && PAGE_BUCKETS == 4, "the snapshot format has four of each");
 
@@ -283,20 +294,68 @@ bool world_unpack(struct world *world, const char *bytes, size_t length)
     return bytes == end;
 }
 
+/* `plain` is the output of pack(). */
+static void compress(const struct buf *plain, struct buf *out)
+{
+    struct delta_coder coders[PIECES] = {0};
+    const char *done = plain->data, *end = done + plain->length;
+    append(out, sizeof(uint16_t));
+    for (const char *at = done + own_sizes.header; at < end; at = done) {
+        struct cursor cursor = consume(&at, sizeof(uint32_t));
+        size_t length = transfer(&cursor, 0, sizeof(uint32_t));
+        struct rank_state rank = transfer_rank((struct cursor){.read = at}, (struct rank_state){0});
+        size_t ops = own_sizes.rank + (size_t)rank.comms * own_sizes.comm;
+        size_t cuts[PIECES] = {ops, ops + (size_t)rank.ops * own_sizes.op,
+                               record_length(&own_sizes, &rank), length};
+        for (size_t i = 0; i < PIECES; done = at + cuts[i++])
+            delta_write(&coders[i], done, (size_t)(at + cuts[i] - done), out);
+    }
+    for (size_t i = 0; i < PIECES; i++)
+        delta_free(&coders[i]);
+}
+
+static bool expand(const char *code, const char *end, struct buf *plain)
+{
+    struct delta_coder coders[PIECES] = {0};
+    bool whole = true;
+    size_t pieces = 0;
+    for (code += sizeof(uint16_t); whole && code < end; pieces++)
+        whole =
+            delta_read(&coders[pieces % PIECES], &code, end, MAX_EXPANDED - plain->length, plain);
+    for (size_t i = 0; i < PIECES; i++)
+        delta_free(&coders[i]);
+    return whole && pieces % PIECES == 0;
+}
+
+/* Replaces the content of `out`. Returns whether it has at most `limit` bytes. */
+static bool pack_within(const struct world *world, bool with_peers, uint16_t most_calls,
+                        size_t limit, struct buf *out)
+{
+    auto_buf struct buf code = {0};
+    buf_clear(out);
+    pack(world, with_peers, most_calls, out);
+    if (out->length > COMPRESS_ABOVE && out->length <= MAX_EXPANDED)
+        compress(out, &code);
+    if (code.length && code.length < out->length && !code.failed) {
+        buf_clear(out);
+        buf_add(out, code.data, code.length);
+    }
+    return out->length <= limit;
+}
+
 char *world_encode(const struct world *world, size_t limit)
 {
     auto_buf struct buf bytes = {0};
-    world_pack(world, true, &bytes);
-    for (uint16_t most = NCCL_HISTORY / 2;
-         most && world->calls.count && bytes.length > limit / 4 * 3; most /= 2) {
-        buf_clear(&bytes);
-        pack(world, true, most, &bytes);
-    }
-    if (bytes.length > limit / 4 * 3) {
-        buf_clear(&bytes);
-        world_pack(world, false, &bytes);
-    }
-    size_t length = (size_t)min64((int64_t)bytes.length, (int64_t)limit / 4 * 3);
+    size_t room = limit / 4 * 3;
+    uint16_t most = 0;
+    array_each (queue, &world->queues)
+        most = (uint16_t)min64(max64(most, queue->calls), NCCL_HISTORY);
+    bool fits = pack_within(world, true, most, room, &bytes);
+    while (!fits && (most /= 2))
+        fits = pack_within(world, true, most, room, &bytes);
+    if (!fits)
+        fits = pack_within(world, false, 0, room, &bytes);
+    size_t length = fits ? bytes.length : room;
     char *text = xcalloc(length / 3 * 4 + 8, 1);
     EVP_EncodeBlock((unsigned char *)text, (const unsigned char *)buf_text(&bytes), (int)length);
     return text;
@@ -311,7 +370,51 @@ bool world_decode(struct world *world, const char *text)
     int decoded = EVP_DecodeBlock((unsigned char *)bytes, (const unsigned char *)text, (int)length);
     /* OpenSSL counts the padding as bytes. */
     decoded -= (text[length - 1] == '=') + (text[length - 2] == '=');
-    return decoded > 0 && world_unpack(world, bytes, (size_t)decoded);
+    if (decoded < 2 || bytes[0] || bytes[1])
+        return decoded > 0 && world_unpack(world, bytes, (size_t)decoded);
+    auto_buf struct buf plain = {0};
+    bool whole = expand(bytes, bytes + decoded, &plain);
+    return world_unpack(world, buf_text(&plain), plain.length) && whole;
+}
+
+uint64_t words_hash(uint64_t hash, const void *bytes, size_t length)
+{
+    uint64_t word;
+    size_t done = 0;
+    for (; length - done >= sizeof word; done += sizeof word) {
+        memcpy(&word, (const char *)bytes + done, sizeof word);
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return text_hash(hash, (const char *)bytes + done, length - done);
+}
+
+/* Whether a proof can depend on whether the rank spins or sleeps. */
+static bool waits_in_send(const struct world *world, const struct rank_state *rank)
+{
+    for (size_t i = rank->first_op; i < rank->first_op + rank->waits; i++)
+        if (world->ops.at[i].kind == OP_SEND)
+            return true;
+    return false;
+}
+
+uint64_t world_digest(const struct world *world, uint64_t digest)
+{
+    auto_buf struct buf bytes = {0};
+    struct world steady = *world;
+    auto_free struct rank_state *ranks = xcalloc(world->ranks.count, sizeof *ranks);
+    steady.ranks.at = ranks;
+    for (size_t i = 0; i < world->ranks.count; i++) {
+        struct rank_state rank = world->ranks.at[i];
+        if (rank.state == PROCESS_SLEEP && !waits_in_send(world, &rank))
+            rank.state = PROCESS_WORK;
+        rank.flags &= (uint8_t) ~(RANK_TRAFFIC | (rank.queues ? 0 : RANK_IO));
+        rank.still = rank_is_moving(&rank);
+        rank.state_for = 0;
+        ranks[i] = rank;
+    }
+    world_pack(&steady, true, &bytes);
+    return words_hash(digest, bytes.data, bytes.length);
 }
 
 static int compare_ranks(const void *a, const void *b)

@@ -79,6 +79,9 @@ struct rank_state {
     uint16_t queues; /* of a library that queues calls; the hub derives the four above from them */
     /* The rest is not sent. */
     bool held; /* its GPU has not started a call that waits for no other */
+    /* Its lists may be other ranks' too, and give peers by their distance from it. So read them
+     * with op_peer and peer_number. */
+    bool relative;
     /* An op's `comm` counts from first_comm. Peers are in rising order. */
     uint32_t first_op, first_comm, first_peer, first_queue, node;
 };
@@ -130,12 +133,18 @@ void world_pack(const struct world *world, bool with_peers, struct buf *out);
  * at damage. */
 bool world_unpack(struct world *world, const char *bytes, size_t length);
 
-/* Packs in base64. To keep within `limit` bytes it drops older queued calls, then peers, and then
- * cuts the text short. The caller frees the text. */
+/* Packs and compresses, in base64. To keep within `limit` bytes it drops older queued calls, then
+ * peers, and then cuts the text short. The caller frees the text. */
 char *world_encode(const struct world *world, size_t limit);
 
 /* Unpacks such a text. */
 bool world_decode(struct world *world, const char *text);
+
+/* Continues a digest with all that a proof depends on. It stays the same while no rank moves. */
+uint64_t world_digest(const struct world *world, uint64_t digest);
+
+/* Like text_hash, but eight bytes at a time. Its values depend on the machine's byte order. */
+uint64_t words_hash(uint64_t hash, const void *bytes, size_t length);
 
 /* Sorts the ranks. Two that have one number both become inexact. */
 void world_finish(struct world *world);
@@ -145,6 +154,22 @@ const struct rank_state *world_find(const struct world *world, int64_t rank);
 
 /* Frees a world, and empties it. */
 void world_free(struct world *world);
+
+/* Is added to a relative op's distance to its peer, which is then never ANYONE. */
+#define RELATIVE_BIAS (1 << 29)
+
+/* The peer or root of one of the rank's ops, or ANYONE. */
+static inline int32_t op_peer(const struct rank_state *rank, const struct page_op *op)
+{
+    bool relative = rank->relative && op->kind != OP_COLLECTIVE && op->peer != ANYONE;
+    return relative ? op->peer - RELATIVE_BIAS + rank->rank : op->peer;
+}
+
+/* The rank that one of the rank's `peers` is about. */
+static inline int64_t peer_number(const struct rank_state *rank, const struct page_peer *peer)
+{
+    return (int64_t)peer->key - 1 + (rank->relative ? rank->rank : 0);
+}
 
 /* Whether it has ended, or has reached MPI_Finalize. */
 static inline bool rank_is_over(const struct rank_state *rank)

@@ -3,6 +3,10 @@
  *
  *   steps RATE  starts that many steps a second from now on
  *   fail JOB    starts a step on every node, which fails on each
+ *   mpi JOB N   starts a step with N ranks on every node; also nccl
+ *   serial      from now on they wait for one rank for 6 s of every 10
+ *   hang SHAPE  they deadlock; SHAPE is skipped or halo
+ *   end         the step ends
  *   count       nothing more
  *
  * and answers each with a line of its counters, in JSON.
@@ -47,6 +51,8 @@ void member_handle_command(struct member *member, const struct node_command *com
         timer_within(member->reports.timer, 0);
     else if (command->type == COMMAND_EXPECT)
         member->real_memory = command->real_memory;
+    else
+        ranks_handle_command(member, command);
 }
 
 /* As rollcalld does it: a step is reported as it starts and as it ends, and healthy ends can wait.
@@ -114,6 +120,8 @@ static void on_command(evutil_socket_t fd, short what, void *context)
         started = 0;
     } else if (text_after(line, "fail ")) {
         start_run(strtol(text_after(line, "fail "), NULL, 10), fleet.count, true);
+    } else {
+        ranks_take_line(line);
     }
     auto_json json_object *counters = json_object_new_object();
     json_set_number(counters, "answered", fleet.answered);
@@ -121,6 +129,11 @@ static void on_command(evutil_socket_t fd, short what, void *context)
     json_set_number(counters, "acknowledged", fleet.acknowledged);
     json_set_number(counters, "heartbeats", fleet.heartbeats);
     json_set_number(counters, "failures", fleet.failures);
+    json_set_number(counters, "stalls", fleet.stalls);
+    json_set_number(counters, "snapshots", fleet.snapshots);
+    json_set_number(counters, "snapshot_bytes", fleet.snapshot_bytes);
+    json_set_number(counters, "wrong_messages", fleet.wrong_messages);
+    json_set_number(counters, "shown_after", fleet.shown_after);
     json_set_number(counters, "steps", started);
     puts(json_write(counters));
     fflush(stdout);

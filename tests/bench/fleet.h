@@ -2,6 +2,7 @@
  *
  *   fleet       the nodes' events, and the commands that a benchmark gives on standard input
  *   fleet_link  each node's reports and heartbeats, sent with rollcalld's own client
+ *   fleet_ranks a job with ranks on every node, which waits or hangs
  */
 #pragma once
 
@@ -34,6 +35,8 @@ struct fleet {
     char stream[24];
     struct node_event health, healthy, failed; /* real events, to make others from */
     int64_t answered, unacknowledged, acknowledged, heartbeats, failures;
+    int64_t stalls, snapshots, snapshot_bytes, wrong_messages;
+    int64_t shown_after; /* from the hang's start until its proof came for display; 0 until then */
 };
 
 extern struct fleet fleet;
@@ -46,6 +49,12 @@ void link_queue(struct member *member, struct node_event *event, int64_t delay);
 
 /* Does what one of the hub's commands asks. */
 void member_handle_command(struct member *member, const struct node_command *command);
+
+/* The same for the commands about the job of fleet_ranks.c. */
+void ranks_handle_command(struct member *member, const struct node_command *command);
+
+/* Does what a line of standard input asks of that job, if anything. */
+void ranks_take_line(const char *line);
 
 /* Makes the timer fire within `delay`. */
 void timer_within(struct event *timer, int64_t delay);

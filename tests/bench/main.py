@@ -15,6 +15,7 @@ import gloo_watch
 import gpu
 import hang_analysis
 import hang_detection
+import hub_deadlock
 import hub_load
 import hub_year
 import launch
@@ -51,6 +52,7 @@ BENCHMARKS = [
     Benchmark("requeue", requeue.measure, "from a job's crash by a node's fault to its new start"),
     Benchmark("gpu", gpu.measure, "CPU to watch 8 GPUs, and from their faults to a drain"),
     Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
+    Benchmark("hub-deadlock", hub_deadlock.measure, "a job on 10,000 nodes that waits or hangs"),
     Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
@@ -61,7 +63,7 @@ BENCHMARKS = [
 ]
 
 # --quick has five minutes, so it runs these only if they are named.
-SLOW = {"launch-calls", "hang-detection", "hub-year"}
+SLOW = {"launch-calls", "hang-detection", "hub-deadlock", "hub-year"}
 
 
 def listing(benchmarks: list[Benchmark]) -> str:

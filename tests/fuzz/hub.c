@@ -211,7 +211,7 @@ void fuzz_judge_world(const struct world *world)
         struct verdict_state state = {0};
         hang_judge(world, (struct hang_limits){MINUTE, CHECK_IN}, with_proof, &verdict);
         require_clean_findings(&verdict.findings);
-        verdict_state_update(&state, world, verdict.findings.at, false);
+        verdict_state_update(&state, world_outline_of(world), verdict.findings.at, false);
         verdict_state_conclude(&state, with_proof, &verdict.findings);
         verdict_state_free(&state);
         findings_free(&verdict.findings);

@@ -15,6 +15,7 @@ unit_extras = {
   'confinement': launch_confirm,
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
   'hang': files('random_programs.c'),
+  'hang_monitor': files('fake_hub.c', '../bench/large_job.c'),
   'inventory': files('fake_hub.c'),
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),
@@ -49,7 +50,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor', 'step_cache',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'scrub', 'parts', 'incidents', 'kept_output',
+  'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
   'report', 'slurm_time', 'daily_report',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]

@@ -1,4 +1,5 @@
 #include "base/preload.h"
+#include "folded_verdict.h"
 #include "hub/hang/rank_map.h"
 #include "hub/hang/verdict_state.h"
 #include "node/ranks/page_reader.h"
@@ -83,9 +84,11 @@ static const char *judged(void)
         names_printf(&world.nodes, "n%d", first / 2 + 1);
         world_decode(&world, kept(world_encode(&local, MB)));
     }
+    CLEANUP(world_free) struct world folded = folded_copy(&world);
     world_finish(&world);
     findings_free(&verdict.findings);
     hang_judge(&world, (struct hang_limits){2 * MINUTE, CHECK_IN}, true, &verdict);
+    assert_same_verdict(&folded, (struct hang_limits){2 * MINUTE, CHECK_IN}, &verdict);
     const struct finding *finding = verdict.findings.at;
     return finding
                ? format("%s/%s", text_after(finding->code, "hang."), text_or(finding->ranks, ""))
@@ -406,14 +409,15 @@ TEST(test_a_verdict_is_reported_once_and_taken_back_only_when_ranks_go_on)
     blocks(1, receive(0, 0));
     known[0].state = PROCESS_SLEEP;
     judged();
-    assert_int_equal(verdict_state_update(&stored, &world, verdict.findings.at, false),
-                     VERDICT_NEW);
+    assert_int_equal(
+        verdict_state_update(&stored, world_outline_of(&world), verdict.findings.at, false),
+        VERDICT_NEW);
     for (int round = 0; round < 3; round++) {
         known[0].state = round ? PROCESS_WORK : PROCESS_SLEEP;
         pages[0].head.calls[0].progress = round == 2;
         judged();
         enum verdict_change change =
-            verdict_state_update(&stored, &world, verdict.findings.at, false);
+            verdict_state_update(&stored, world_outline_of(&world), verdict.findings.at, false);
         assert_int_equal(change == VERDICT_NEW, round == 2);
         assert_string_equal(stored.verdict.at[0].code,
                             round == 2 ? "hang.recovered" : "hang.stalled");
@@ -429,7 +433,7 @@ TEST(test_a_run_that_rollcall_ended_has_not_recovered_when_its_script_succeeds)
         blocks(0, receive(1, 0));
         blocks(1, receive(0, 0));
         judged();
-        verdict_state_update(&stored, &world, verdict.findings.at, cancels);
+        verdict_state_update(&stored, world_outline_of(&world), verdict.findings.at, cancels);
         verdict_state_conclude(&stored, true, &notes);
         assert_string_equal(notes.at->code, cancels ? CODE_HANG_DEADLOCK : CODE_HANG_RECOVERED);
     }

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "folded_verdict.h"
 #include "hub/hang/node_blame.h"
 #include "hub/hang/rank_map.h"
 #include "hub/hang/replay.h"
@@ -143,10 +144,12 @@ static const char *judged(void)
         names_printf(&world.nodes, "n%d", first / 2 + 1);
         assert_true(world_decode(&world, text));
     }
+    CLEANUP(world_free) struct world folded = folded_copy(&world);
     world_finish(&world);
     replay_queues(&world);
     findings_free(&verdict.findings);
     hang_judge(&world, (struct hang_limits){STALL_AFTER, CHECK_IN}, true, &verdict);
+    assert_same_verdict(&folded, (struct hang_limits){STALL_AFTER, CHECK_IN}, &verdict);
     const struct finding *finding = verdict.findings.at;
     return finding
                ? format("%s/%s", text_after(finding->code, "hang."), text_or(finding->ranks, ""))

@@ -246,12 +246,15 @@ TEST(a_job_that_is_being_ended_has_not_recovered)
     CLEANUP(verdict_state_free) struct verdict_state stored = {0};
     build("bbzb", STALL_AFTER);
     judge();
-    assert_int_equal(verdict_state_update(&stored, &world, verdict.findings.at, false),
-                     VERDICT_NEW);
+    assert_int_equal(
+        verdict_state_update(&stored, world_outline_of(&world), verdict.findings.at, false),
+        VERDICT_NEW);
     build("XXzX", 0);
-    assert_int_equal(verdict_state_update(&stored, &world, NULL, false), VERDICT_KEPT);
+    assert_int_equal(verdict_state_update(&stored, world_outline_of(&world), NULL, false),
+                     VERDICT_KEPT);
     build("....", 0);
-    assert_int_equal(verdict_state_update(&stored, &world, NULL, false), VERDICT_NEW);
+    assert_int_equal(verdict_state_update(&stored, world_outline_of(&world), NULL, false),
+                     VERDICT_NEW);
     assert_string_equal(stored.verdict.at->code, CODE_HANG_RECOVERED);
     clear();
 }

@@ -14,7 +14,7 @@ struct simulation {
     int64_t now;
     bool neighbour_moves;
     int64_t reports[256]; /* their times, from START */
-    size_t report_count, inspections;
+    size_t report_count, urgent_count, inspections;
 };
 
 enum behaviour { COMMUNICATES, COMPUTES, WAITS, SLEEPS };
@@ -31,7 +31,7 @@ static void poll_once(struct simulation *run, enum behaviour behaviour)
     struct rank_progress before = run->rank;
     if (before.tracked)
         stall_take_counters(&run->rank, run->calls, 0, behaviour == WAITS, run->now);
-    run->limiter.due |= stall_has_ended(&before, &run->rank, run->timeouts, run->now);
+    stall_limiter_take_poll(&run->limiter, &before, &run->rank, run->timeouts, run->now);
     if (stall_should_inspect(&run->rank, run->timeouts, false, run->now)) {
         stall_take_usage(&run->rank, &run->usage, run->now);
         run->inspections++;
@@ -43,13 +43,16 @@ static void run_for(struct simulation *run, enum behaviour behaviour, int64_t du
     for (int64_t end = run->now + duration; run->now < end;) {
         int64_t interval = stall_poll_interval(&run->rank, run->timeouts, run->now);
         run->now += interval;
+        run->timeouts.usual = stall_usual_wait(&run->limiter, run->now);
         run->calls += behaviour == COMMUNICATES;
         run->usage.cpu += behaviour == SLEEPS ? 0 : interval;
         if (!run->rank.exited_at)
             poll_once(run, behaviour);
-        run->limiter.due |= stall_should_report(&run->rank, run->timeouts, run->now);
+        stall_limiter_add(&run->limiter, stall_should_report(&run->rank, run->timeouts, run->now));
         run->limiter.some_move = run->neighbour_moves || stall_is_moving(&run->rank, run->now);
-        if (stall_limiter_allows(&run->limiter, run->now)) {
+        enum stall_report report = stall_limiter_allows(&run->limiter, run->now);
+        run->urgent_count += report == STALL_URGENT;
+        if (report) {
             assert_true(run->report_count < COUNT(run->reports));
             run->reports[run->report_count++] = run->now - START;
         }
@@ -178,6 +181,65 @@ TEST(test_reports_back_off_only_while_other_ranks_make_progress)
         }
         assert_int_equal(run.reports[run.report_count - 1] - run.reports[run.report_count - 2],
                          moves ? MINUTE : 10 * SECOND);
+    }
+}
+
+static void wait_often(struct simulation *run, int times, int64_t length)
+{
+    while (times--) {
+        run_for(run, WAITS, length);
+        run_for(run, COMMUNICATES, 4 * SECOND);
+    }
+}
+
+TEST(test_only_sentinels_report_waits_like_the_earlier_ones)
+{
+    for (int sentinel = 0; sentinel < 2; sentinel++) {
+        struct simulation run = start(true);
+        run.limiter.mutes_routine = !sentinel;
+        wait_often(&run, 200, 6 * SECOND);
+        assert_int_equal(run.urgent_count, 2);
+        assert_int_equal(run.report_count, sentinel ? 200 : 2);
+        run_for(&run, WAITS, 8 * SECOND);
+        assert_int_equal(run.urgent_count, 3);
+    }
+}
+
+TEST(test_neither_one_long_wait_nor_old_ones_delay_the_report_of_the_next)
+{
+    for (int old = 0; old < 2; old++) {
+        struct simulation run = start(true);
+        run.limiter.mutes_routine = true;
+        wait_often(&run, old ? 5 : 1, 4 * MINUTE);
+        run_for(&run, COMMUNICATES, old ? 10 * MINUTE : 0);
+        size_t before = run.urgent_count;
+        run_for(&run, WAITS, 5 * SECOND);
+        assert_int_equal(run.urgent_count, before + 1);
+    }
+}
+
+TEST(test_every_node_reports_a_timeout_and_a_death_however_long_its_waits_have_been)
+{
+    struct simulation run = start(true);
+    run.limiter.mutes_routine = true;
+    run.timeouts.stall_after = MINUTE;
+    wait_often(&run, 3, 2 * MINUTE);
+    size_t before = run.urgent_count;
+    run_for(&run, WAITS, MINUTE + SECOND);
+    assert_int_equal(run.urgent_count, before + 1);
+    run.rank.exited_at = run.now;
+    run.rank.report_at = 0;
+    run_for(&run, SLEEPS, 4 * SECOND);
+    assert_int_equal(run.urgent_count, before + 2);
+}
+
+TEST(test_a_step_has_few_sentinels_and_every_node_of_a_small_one_is_one)
+{
+    for (int64_t nodes = 1; nodes < 20000; nodes += 1 + nodes / 7) {
+        int64_t count = 0;
+        for (int64_t index = 0; index < nodes; index++)
+            count += stall_is_sentinel(index, nodes);
+        assert_in_range(count, nodes <= MAX_SENTINELS ? nodes : MAX_SENTINELS / 2, MAX_SENTINELS);
     }
 }
 

@@ -113,7 +113,7 @@ static void take_event(struct node *node, struct node_event *event, const char *
     else if (event->type == EVENT_STEP_REPORT)
         step_ingest(node, event, text);
     else if (event->type == EVENT_STALL)
-        hang_monitor_begin(event->job);
+        hang_monitor_take_stall(event->job, node->name, event->routine);
     else if (event->type == EVENT_HARDWARE)
         incident_log_take_hardware(node, event);
     else if (event->type == EVENT_CAPTURE)

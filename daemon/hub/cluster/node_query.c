@@ -10,7 +10,7 @@
 struct pending_query {
     struct node_query query;
     LIST_ENTRY(pending_query) link;
-    int64_t id;
+    int64_t id, limit, deadline;
     bool over;
     bool *answered; /* for each of query.nodes */
     struct event *timer;
@@ -46,6 +46,7 @@ struct node_query *node_query_begin(const struct names *nodes, const struct node
     numbered.request = last_id = max64(last_id + 1, clock_wall());
     *pending =
         (struct pending_query){.id = last_id,
+                               .limit = limit,
                                .done = done,
                                .context = context,
                                .answered = xcalloc(nodes->count, sizeof(bool)),
@@ -61,7 +62,9 @@ struct node_query *node_query_begin(const struct names *nodes, const struct node
         node_send_encoded(node, encoded);
     }
     array_sort(asked, compare_names);
-    timer_set(pending->timer, asked->count ? limit + (int64_t)asked->count / 2 : 0);
+    int64_t longest = asked->count ? limit + (int64_t)asked->count / 2 : 0;
+    pending->deadline = clock_steady() + longest;
+    timer_set(pending->timer, longest);
     return &pending->query;
 }
 
@@ -81,6 +84,21 @@ void node_query_free(struct node_query *query)
     free(pending);
 }
 
+/* Whether the node has answered; NULL if it was not asked. */
+static bool *answered_flag(const struct pending_query *pending, const char *name)
+{
+    const struct names *nodes = &pending->query.nodes;
+    char **found =
+        nodes->count ? bsearch(&name, nodes->at, nodes->count, sizeof name, compare_names) : NULL;
+    return found ? &pending->answered[found - nodes->at] : NULL;
+}
+
+bool node_query_awaits(const struct node_query *query, const char *node)
+{
+    const bool *answered = answered_flag((const struct pending_query *)query, node);
+    return answered && !*answered;
+}
+
 void node_query_take_answer(struct node_answer *answer)
 {
     const struct node *node = node_table_find(text_or(answer->node, ""));
@@ -88,19 +106,17 @@ void node_query_take_answer(struct node_answer *answer)
     LIST_FOREACH (pending, &all_pending, link)
         if (pending->id == answer->request)
             break;
-    if (!node || !pending || pending->over || !pending->query.nodes.count)
+    bool *answered = node && pending && !pending->over ? answered_flag(pending, node->name) : NULL;
+    if (!answered || *answered)
         return;
     struct node_query *query = &pending->query;
-    const char *name = node->name;
-    char **found = bsearch(&name, query->nodes.at, query->nodes.count, sizeof name, compare_names);
-    if (!found || pending->answered[found - query->nodes.at])
-        return;
-    pending->answered[found - query->nodes.at] = true;
-    text_replace(&answer->node, name);
+    *answered = true;
+    text_replace(&answer->node, node->name);
     *array_push(&query->answers) = *answer;
     *answer = (struct node_answer){0};
-    if (query->answers.count == query->nodes.count)
-        timer_set(pending->timer, 0);
+    size_t missing = query->nodes.count - query->answers.count;
+    int64_t longest = missing ? pending->limit + (int64_t)missing / 2 : 0;
+    timer_set(pending->timer, min64(longest, pending->deadline - clock_steady()));
 }
 
 static void wake_request(void *request)

@@ -12,12 +12,15 @@ struct node_query {
 };
 
 /* Sends `command` to each of the nodes, which must differ. Calls `done` later, once all have
- * answered, or after `limit` and a little more for each node. */
+ * answered, or after `limit` and a little more for each node that has not. */
 struct node_query *node_query_begin(const struct names *nodes, const struct node_command *command,
                                     int64_t limit, void (*done)(void *context), void *context);
 
 /* Cancels and frees it. Accepts NULL. */
 void node_query_free(struct node_query *query);
+
+/* Whether the node was asked, and has not answered. */
+bool node_query_awaits(const struct node_query *query, const char *node);
 
 /* Moves a node's answer into the query that waits for it, if any. The caller frees the rest. */
 void node_query_take_answer(struct node_answer *answer);

@@ -67,22 +67,62 @@ int64_t db_step_batch_key(const struct step *step)
                         NUMBER(step->uid), NUMBER(step->generation));
 }
 
+static int64_t generation_of(int64_t key)
+{
+    return store_number(&database, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
+}
+
+/* The row begins with `node` and `body`. */
+static void add_report(sqlite3_stmt *row, int64_t generation, struct step_reports *reports)
+{
+    auto_json json_object *body = row_json(row, 1);
+    if (!body)
+        return;
+    struct step_report *report = array_push(reports);
+    text_set(report->node, row_text(row, 0));
+    step_report_from_json(report, body);
+    report->step.generation = generation;
+}
+
 void db_reports_load_except(int64_t key, bool (*skip)(const char *node, void *context),
                             void *context, struct step_reports *reports)
 {
-    int64_t generation =
-        store_number(&database, 0, "SELECT generation FROM step WHERE key = ?", NUMBER(key));
-    store_each (row, &database, "SELECT node, body FROM part WHERE step = ?", NUMBER(key)) {
-        if (skip && skip(text_or(row_text(row, 0), ""), context))
-            continue;
-        auto_json json_object *body = row_json(row, 1);
-        if (!body)
-            continue;
-        struct step_report *report = array_push(reports);
-        text_set(report->node, row_text(row, 0));
-        step_report_from_json(report, body);
-        report->step.generation = generation;
+    int64_t generation = generation_of(key);
+    store_each (row, &database, "SELECT node, body FROM part WHERE step = ?", NUMBER(key))
+        if (!skip || !skip(text_or(row_text(row, 0), ""), context))
+            add_report(row, generation, reports);
+}
+
+bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most,
+                           struct step_reports *reports)
+{
+    auto_free char *world = xstrdup(text_or(cursor->world, ""));
+    auto_free char *node = xstrdup(text_or(cursor->node, ""));
+    int64_t generation = generation_of(key), rows = 0;
+    store_each (row, &database,
+                "SELECT node, body, world FROM part WHERE step = ? AND (world, node) > (?, ?)"
+                " ORDER BY world, node LIMIT ?",
+                NUMBER(key), TEXT(world), TEXT(node), NUMBER(most)) {
+        add_report(row, generation, reports);
+        text_replace(&cursor->node, row_text(row, 0));
+        text_replace(&cursor->world, row_text(row, 2));
+        rows++;
     }
+    return rows == most;
+}
+
+bool db_step_has_reports(int64_t key, int64_t least)
+{
+    return store_number(&database, 0, "SELECT 1 FROM part WHERE step = ? LIMIT 1 OFFSET ?",
+                        NUMBER(key), NUMBER(least - 1));
+}
+
+bool db_step_runs_on_some_node(int64_t key)
+{
+    return store_number(&database, 0,
+                        "SELECT 1 FROM part WHERE step = ? AND NOT ifnull(json_extract(body, "
+                        "'$.ended'), 0) LIMIT 1",
+                        NUMBER(key));
 }
 
 void db_step_add_component(int64_t key, int64_t job)

@@ -60,3 +60,18 @@ void db_report_load_findings(int64_t key, const char *world, const char *node,
  */
 void db_reports_load_except(int64_t key, bool (*skip)(const char *node, void *context),
                             void *context, struct step_reports *reports);
+
+/* The last report that was read. Start it as {0}; the caller frees its texts. */
+struct report_cursor {
+    char *world, *node;
+};
+
+/* Appends the step's next reports, at most `most`. Returns whether there may be more. */
+bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most,
+                           struct step_reports *reports);
+
+/* Whether the step has at least this many reports. */
+bool db_step_has_reports(int64_t key, int64_t least);
+
+/* Whether some node has reported the step, but not its end. */
+bool db_step_runs_on_some_node(int64_t key);

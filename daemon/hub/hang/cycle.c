@@ -52,12 +52,12 @@ static bool is_origin(const struct search *search, const struct rank_state *rank
         unmatched += op->kind == OP_RECEIVE && waits_lacks_match(search->waits, rank, op);
     }
     for (size_t i = rank->first_peer; unmatched < 2 && i < rank->first_peer + rank->peers; i++) {
-        const struct rank_state *to = world_find(world, (int64_t)world->peers.at[i].key - 1);
+        const struct rank_state *to = world_find(world, peer_number(rank, &world->peers.at[i]));
         uint64_t count = to ? waits_unexpected(search->waits, rank, to) : 0;
         /* The message that the peer waits for, if one of the two has the wrong tag. */
         const struct page_op *wanted =
             count && to->waits == 1 ? &world->ops.at[to->first_op] : NULL;
-        bool other_tag = wanted && wanted->kind == OP_RECEIVE && wanted->peer == rank->rank;
+        bool other_tag = wanted && wanted->kind == OP_RECEIVE && op_peer(to, wanted) == rank->rank;
         unmatched += count - (other_tag && !other_tags++);
     }
     return unmatched < 2;
@@ -137,7 +137,7 @@ static size_t blame_messages(const struct search *search)
         if (!search->is_origin[node] || !graph_is_stuck(&search->waits->graph, node))
             continue;
         each_wait (op, world, rank) {
-            const struct rank_state *peer = world_find(world, op->peer);
+            const struct rank_state *peer = world_find(world, op_peer(rank, op));
             if (!peer || !is_waiter(search, (uint32_t)(peer - world->ranks.at)) ||
                 !is_waiter(search, node) || !waits_depends_on_peer(search->waits, rank, op))
                 continue;

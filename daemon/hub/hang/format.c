@@ -67,7 +67,7 @@ static void write_call(const struct world *world, const struct rank_state *rank,
     }
     buf_printf(out, "%s %s ", world_call(world, op->call)->name,
                op->kind == OP_RECEIVE ? "from" : "to");
-    buf_printf(out, op->peer == ANYONE ? "any rank" : "rank %d", op->peer);
+    buf_printf(out, op->peer == ANYONE ? "any rank" : "rank %d", op_peer(rank, op));
     if (op->tag != ANYONE)
         buf_printf(out, " (tag %d)", op->tag);
 }
@@ -245,7 +245,7 @@ static void explain_unmatched(const struct waits *waits, const struct culprits *
 {
     const struct world *world = waits->world;
     const struct rank_state *waiter = culprits->waiter,
-                            *peer = world_find(world, culprits->message->peer);
+                            *peer = world_find(world, op_peer(waiter, culprits->message));
     struct range own = {(uint32_t)peer->rank, (uint32_t)peer->rank};
     auto_names struct names nodes = {0};
     buf_printf(out, "rank %d has waited %s ", waiter->rank,

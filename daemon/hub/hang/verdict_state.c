@@ -9,13 +9,18 @@ static int64_t number_in(const struct finding *finding, const char *name)
     return evidence ? evidence->number : 0;
 }
 
-/* Grows with each call that any rank completes, and with each rank that starts. */
-static int64_t progress_of(const struct world *world)
+struct world_outline world_outline_of(const struct world *world)
 {
+    struct world_outline outline = {.paused = hang_is_paused(world),
+                                    .lacks_nodes = world->silent.count || world->unusable.count,
+                                    .lacks_ranks = (int64_t)world->ranks.count < world->size};
     uint64_t sum = 0;
-    array_each (rank, &world->ranks)
+    array_each (rank, &world->ranks) {
         sum += rank->flags & RANK_UNTRACKED ? 0 : rank->progress + 1;
-    return (int64_t)(sum & MAX_NUMBER);
+        outline.lacks_ranks |= rank->state == PROCESS_GONE;
+    }
+    outline.progress = (int64_t)(sum & MAX_NUMBER);
+    return outline;
 }
 
 static bool is_hang(const struct finding *finding)
@@ -40,34 +45,26 @@ static void add_recovery(const struct finding *last, struct findings *out)
 /* A node that stops answering, or a job that is being ended, does not withdraw a hang. A recovery
  * stays until there is more to report than a short wait. */
 static bool keeps_last(const struct finding *last, const struct finding *verdict,
-                       const struct world *world, bool progressed)
+                       struct world_outline world, bool progressed)
 {
     bool proven = has_code(last, CODE_HANG_DEADLOCK) || has_code(last, CODE_HANG_DEAD_RANK);
     if (is_hang(last))
         return !is_hang(verdict) || (proven && !progressed);
     if (!verdict)
-        return !last || hang_is_paused(world) || has_code(last, CODE_HANG_RECOVERED);
+        return !last || world.paused || has_code(last, CODE_HANG_RECOVERED);
     return has_code(last, CODE_HANG_RECOVERED) && verdict->severity == SEVERITY_INFO &&
            number_in(verdict, "waited") < MINUTE;
 }
 
-/* Untracked ranks that stop waiting because the job is being ended have not recovered. */
-static bool is_ending(const struct world *world, const struct finding *last)
-{
-    bool ending = (int64_t)world->ranks.count < world->size;
-    array_each (rank, &world->ranks)
-        ending |= rank->state == PROCESS_GONE;
-    return ending && has_code(last, CODE_HANG_STALLED);
-}
-
-enum verdict_change verdict_state_update(struct verdict_state *state, const struct world *world,
+enum verdict_change verdict_state_update(struct verdict_state *state, struct world_outline world,
                                          const struct finding *verdict, bool cancels)
 {
     const struct finding *last = state->verdict.count ? state->verdict.at : NULL;
-    int64_t progress = progress_of(world);
+    /* Untracked ranks that stop waiting because the job is being ended have not recovered. */
+    bool ending = world.lacks_ranks && has_code(last, CODE_HANG_STALLED);
     bool progressed =
-        !hang_is_paused(world) && !world->silent.count && !world->unusable.count &&
-        (progress ? last && progress != state->progress : !verdict && !is_ending(world, last));
+        !world.paused && !world.lacks_nodes &&
+        (world.progress ? last && world.progress != state->progress : !verdict && !ending);
     bool recovered = is_hang(last) && !is_hang(verdict) && progressed;
     if (!recovered && keeps_last(last, verdict, world, progressed))
         return VERDICT_KEPT;
@@ -82,7 +79,7 @@ enum verdict_change verdict_state_update(struct verdict_state *state, const stru
         findings_copy(&next, verdict);
     findings_free(&state->verdict);
     state->verdict = next;
-    state->progress = progress;
+    state->progress = world.progress;
     state->cancelled = cancels;
     state->hit_time_limit = false;
     if (!same)

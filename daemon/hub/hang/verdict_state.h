@@ -28,8 +28,19 @@ enum verdict_change {
     VERDICT_NEW,     /* store it, and show it under a new message id */
 };
 
+/* What an update needs to know of the world's latest snapshot. */
+struct world_outline {
+    int64_t progress; /* grows with each call that any rank completes, and each rank that starts */
+    bool paused;      /* see hang_is_paused */
+    bool lacks_nodes; /* some are silent, or their snapshots are unusable */
+    bool lacks_ranks; /* some are not in the snapshot, or have exited */
+};
+
+/* The outline of a finished world. */
+struct world_outline world_outline_of(const struct world *world);
+
 /* Takes a confirmed verdict, or NULL for none. `cancels` if the run is ended for it. */
-enum verdict_change verdict_state_update(struct verdict_state *state, const struct world *world,
+enum verdict_change verdict_state_update(struct verdict_state *state, struct world_outline world,
                                          const struct finding *verdict, bool cancels);
 
 /* Appends the verdict as it reads once its step has ended, with or without success. */

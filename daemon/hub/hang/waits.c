@@ -38,18 +38,17 @@ static void group_by_communicator(struct waits *waits)
     while (room < 2 * world->comms.count)
         room *= 2;
     auto_free uint32_t *table = xcalloc(room, sizeof *table);
-    array_each (rank, &world->ranks) {
-        for (uint32_t comm = rank->first_comm; comm < rank->first_comm + rank->comms; comm++) {
-            uint32_t index = find_communicator(waits, table, room - 1, &world->comms.at[comm]);
-            waits->communicator_of[comm] = index;
-            waits->communicators.at[index].count++;
-        }
-    }
+    for (size_t i = 0; i < world->comms.count; i++)
+        waits->communicator_of[i] = find_communicator(waits, table, room - 1, &world->comms.at[i]);
+    array_each (rank, &world->ranks)
+        for (uint32_t comm = rank->first_comm; comm < rank->first_comm + rank->comms; comm++)
+            waits->communicators.at[waits->communicator_of[comm]].count++;
     array_each (communicator, &waits->communicators) {
         communicator->first = first;
         first += communicator->count;
         communicator->count = 0;
     }
+    waits->members = xcalloc(first, sizeof *waits->members);
     for (uint32_t i = 0; i < world->ranks.count; i++) {
         for (uint32_t comm = world->ranks.at[i].first_comm;
              comm < world->ranks.at[i].first_comm + world->ranks.at[i].comms; comm++) {
@@ -67,12 +66,13 @@ static const struct page_peer *message_counts(const struct world *world,
     size_t low = rank->first_peer, end = low + rank->peers;
     for (size_t high = end; low < high;) {
         size_t middle = (low + high) / 2;
-        if (world->peers.at[middle].key <= peer)
+        if (peer_number(rank, &world->peers.at[middle]) < peer)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < end && world->peers.at[low].key - 1 == peer ? &world->peers.at[low] : &none;
+    return low < end && peer_number(rank, &world->peers.at[low]) == peer ? &world->peers.at[low]
+                                                                         : &none;
 }
 
 /* The buckets in which a message has been sent and not yet received. */
@@ -90,12 +90,11 @@ static uint8_t buckets_in_flight(const struct world *world, const struct rank_st
 void waits_open(struct waits *waits, const struct world *world)
 {
     *waits = (struct waits){.world = world};
-    waits->members = xcalloc(world->comms.count, sizeof *waits->members);
     waits->communicator_of = xcalloc(world->comms.count, sizeof *waits->communicator_of);
     waits->in_flight = xcalloc(world->ranks.count, 1);
     array_each (rank, &world->ranks) {
         for (size_t i = rank->first_peer; i < rank->first_peer + rank->peers; i++) {
-            const struct rank_state *to = world_find(world, (int64_t)world->peers.at[i].key - 1);
+            const struct rank_state *to = world_find(world, peer_number(rank, &world->peers.at[i]));
             if (to)
                 waits->in_flight[to - world->ranks.at] |= buckets_in_flight(world, rank, to);
         }
@@ -159,7 +158,7 @@ static struct dependency on_queued_peer(struct waits *waits, const struct rank_s
                                         const struct page_op *op)
 {
     uint32_t communicator = waits->communicator_of[rank->first_comm + op->comm];
-    const struct rank_state *peer = world_find(waits->world, op->peer);
+    const struct rank_state *peer = world_find(waits->world, op_peer(rank, op));
     uint32_t comm = peer ? find_membership(waits, peer, communicator) : NO_INDEX;
     if (op->seq || (is_for_proof(waits) && op->kind == OP_SEND && rank->flags & RANK_UNDELIVERED))
         return met;
@@ -173,7 +172,7 @@ static bool may_take(const struct waits *waits, const struct rank_state *rank,
                      const struct page_op *send)
 {
     return receive->kind == OP_RECEIVE &&
-           (receive->peer == ANYONE || receive->peer == sender->rank) &&
+           (receive->peer == ANYONE || op_peer(rank, receive) == sender->rank) &&
            (receive->tag == ANYONE || receive->tag == send->tag) &&
            communicator_of(waits, rank, receive) == communicator_of(waits, sender, send);
 }
@@ -192,7 +191,7 @@ static bool is_being_sent(const struct waits *waits, const struct rank_state *ra
 {
     each_wait (op, waits->world, sender) {
         if (op->kind != OP_OPAQUE && op->kind != OP_RECEIVE && op->kind != OP_COLLECTIVE &&
-            op->peer == rank->rank && may_take(waits, rank, receive, sender, op))
+            op_peer(sender, op) == rank->rank && may_take(waits, rank, receive, sender, op))
             return true;
     }
     return false;
@@ -201,7 +200,7 @@ static bool is_being_sent(const struct waits *waits, const struct rank_state *ra
 static enum strength receive_strength(const struct waits *waits, const struct rank_state *rank,
                                       const struct page_op *op)
 {
-    const struct rank_state *peer = world_find(waits->world, op->peer);
+    const struct rank_state *peer = world_find(waits->world, op_peer(rank, op));
     unsigned in_flight = op->peer == ANYONE ? waits->in_flight[node_of(waits, rank)]
                          : peer && !rank_is_dead(peer) && !rank_is_moving(peer)
                              ? buckets_in_flight(waits->world, peer, rank)
@@ -221,7 +220,7 @@ static struct dependency on_sender(struct waits *waits, const struct rank_state 
         return met;
     return (struct dependency){
         strength, op->peer == ANYONE ? any_member_node(waits, communicator_of(waits, rank, op))
-                                     : node_of(waits, world_find(waits->world, op->peer))};
+                                     : node_of(waits, world_find(waits->world, op_peer(rank, op)))};
 }
 
 static bool has_posted_receive(const struct waits *waits, const struct rank_state *peer,
@@ -253,7 +252,7 @@ static bool may_be_delayed(const struct rank_state *rank, const struct rank_stat
 static struct dependency on_receiver(const struct waits *waits, const struct rank_state *rank,
                                      const struct page_op *op)
 {
-    const struct rank_state *peer = world_find(waits->world, op->peer);
+    const struct rank_state *peer = world_find(waits->world, op_peer(rank, op));
     bool taken = peer && !rank_is_dead(peer) && !rank_is_moving(peer) &&
                  (!(buckets_in_flight(waits->world, rank, peer) >>
                         page_bucket(communicator_of(waits, rank, op)->id, op->tag) &
@@ -296,9 +295,10 @@ uint64_t waits_unexpected(const struct waits *waits, const struct rank_state *fr
         count += left[bucket] = sent->sent[bucket] - got->got[bucket];
     for (size_t i = to->first_op + to->waits; count && i < to->first_op + to->ops; i++) {
         const struct page_op *op = &world->ops.at[i];
-        unsigned fitting = op->kind == OP_RECEIVE && (op->peer == ANYONE || op->peer == from->rank)
-                               ? fitting_buckets(waits, to, op)
-                               : 0;
+        unsigned fitting =
+            op->kind == OP_RECEIVE && (op->peer == ANYONE || op_peer(to, op) == from->rank)
+                ? fitting_buckets(waits, to, op)
+                : 0;
         unsigned bucket = 0;
         while (bucket < PAGE_BUCKETS && !(left[bucket] && fitting >> bucket & 1))
             bucket++;
@@ -394,7 +394,7 @@ static struct dependency on_members(struct waits *waits, const struct rank_state
     const struct call_row *row = world_call(waits->world, op->call);
     struct communicator *communicator = communicator_of(waits, rank, op);
     struct collective *collective = (struct collective *)waits_collective_of(waits, rank, op);
-    const struct rank_state *root = world_find(waits->world, op->peer);
+    const struct rank_state *root = world_find(waits->world, op_peer(rank, op));
     if (!collective && !(collective = add_collective(waits, communicator, op)))
         return met;
     bool delayed = rank->flags & RANK_UNDELIVERED;

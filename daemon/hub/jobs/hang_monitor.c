@@ -1,10 +1,14 @@
 /* Judges a job in rounds: a snapshot from all of its nodes, then a verdict on each of its worlds.
  *
- * A round begins when a node reports stalled ranks, or a user asks. While there is a verdict,
- * rounds repeat with exponential backoff. A proof counts only once two rounds agree on it, and a
- * run is ended only in a third, after its verdict has been stored.
+ * A round begins when a node reports stalled ranks, or a user asks, as far as snapshot_budget.h
+ * allows. While there is a verdict, rounds repeat with exponential backoff. A proof counts only
+ * once two rounds agree on it, and a run is ended only in a third, after its verdict has been
+ * stored. Those rounds first ask only for the snapshots' digests: if none has changed, the verdicts
+ * hold.
  */
 #include "hub/jobs/hang_monitor.h"
+
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/map.h"
@@ -14,9 +18,11 @@
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/hangs.h"
-#include "hub/hang/node_blame.h"
 #include "hub/jobs/requeuer.h"
+#include "hub/jobs/snapshot_budget.h"
+#include "hub/jobs/step_cache.h"
 #include "hub/jobs/user_messages.h"
+#include "hub/jobs/world_verdicts.h"
 #include "hub/jobs/worlds.h"
 #include "hub/slurm/commands.h"
 #include "ipc/rank_env.h"
@@ -27,30 +33,46 @@
 #define CONFIRM_AFTER (3 * SECOND / 2)
 #define CANCEL_AFTER (SECOND / 2)
 #define MIN_GAP (SECOND / 2)
-#define GAP_PER_NODE 50 /* so that one job's rounds bring at most 20 answers a second */
 #define FIRST_REPEAT (4 * SECOND)
 #define MAX_REPEAT MINUTE
-#define NO_REPEAT DAY
+#define NEVER INT64_MAX
 #define REFRESH_WAIT (7 * SECOND / 2)
 #define MAX_PROOFS 16
 
+/* The round in progress. It has `snapshot` while it gathers answers, and then perhaps `judge`. */
+struct round {
+    struct node_query *snapshot;
+    struct worker *judge;
+    const struct job_query *query; /* for the child, while it is forked */
+    bool digest_only;
+    int64_t cost;
+};
+
 struct hang_monitor {
     int64_t job, generation;
+    uid_t uid;
     UT_hash_handle hh;
     struct event *timer;
-    struct node_query *snapshot; /* of the round in progress */
-    struct worker *squeue;       /* asks why the job ended */
+    struct round round;
+    struct worker *squeue; /* asks why the job ended */
     int64_t squeue_at;
-    bool wanted;           /* a node or a user has asked for a round */
-    int64_t began, judged; /* when the latest round began, and the latest finished one */
+    int64_t due[SNAPSHOT_REASONS]; /* when a round is wanted, or NEVER */
+    struct job_budget budget;
+    int64_t began, gathered; /* when the latest round began, and had its answers */
+    int64_t judged;          /* when the latest finished full round began */
     int64_t quiet_until, backoff;
-    int64_t repeat_after; /* the delay that the latest round asked for, or NO_REPEAT */
+    bool has_verdict;
     uint64_t proofs[MAX_PROOFS], earlier[MAX_PROOFS];
     int64_t earlier_at;
     size_t proof_count;
-    struct observations observations; /* from the latest round */
-    struct findings unusable;         /* see struct worlds */
-    bool all_answered;
+    int64_t ended_steps[MAX_STEPS_SHOWN]; /* keys of large ones, which are not loaded again */
+    size_t ended_count;
+
+    /* From the latest full round. */
+    struct world_verdicts verdicts;
+    struct observations observations;
+    struct names silent;
+    uint64_t digest; /* of all answers; 0 if it cannot confirm a proof */
 };
 
 static struct hang_monitor *monitors;
@@ -58,27 +80,76 @@ static struct hang_monitor *monitors;
 static void monitor_free(struct hang_monitor *monitor)
 {
     HASH_DEL(monitors, monitor);
-    node_query_free(monitor->snapshot);
+    node_query_free(monitor->round.snapshot);
+    worker_cancel(monitor->round.judge);
     worker_cancel(monitor->squeue);
     event_free(monitor->timer);
+    world_verdicts_free(&monitor->verdicts);
     observations_free(&monitor->observations);
-    findings_free(&monitor->unusable);
+    names_free(&monitor->silent);
     free(monitor);
 }
 
-static void repeat_within(struct hang_monitor *monitor, int64_t delay)
+static void want_by(struct hang_monitor *monitor, enum snapshot_reason reason, int64_t time)
 {
-    monitor->repeat_after = min64(monitor->repeat_after, delay);
+    monitor->due[reason] = min64(monitor->due[reason], time);
+}
+
+static bool all_answered(const struct hang_monitor *monitor)
+{
+    return !monitor->silent.count && !monitor->verdicts.unusable.count;
 }
 
 /* A proof from an earlier run under this job id confirms nothing. */
-static void load(struct hang_monitor *monitor, struct job_query *query)
+static void select_run(struct hang_monitor *monitor, struct job_query *query)
 {
     job_query_begin_latest(monitor->job, query);
-    job_query_load(query);
-    if (query->generation != monitor->generation)
+    if (query->generation != monitor->generation) {
         memset(monitor->earlier, 0, sizeof monitor->earlier);
+        monitor->digest = 0;
+    }
     monitor->generation = query->generation;
+    monitor->uid = (uid_t)query->uid;
+}
+
+/* Fills `keys` with the run's steps, without those known to have ended. Returns their number. */
+static size_t select_steps(const struct hang_monitor *monitor, struct job_query *query,
+                           int64_t *keys)
+{
+    struct step_filter filter = job_query_filter(query);
+    size_t count = db_steps_select(&filter, keys, &query->total), kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool ended = false;
+        for (size_t j = 0; j < COUNT(monitor->ended_steps); j++)
+            ended |= monitor->ended_steps[j] == keys[i];
+        if (!ended)
+            keys[kept++] = keys[i];
+    }
+    return kept;
+}
+
+/* Does a slice of the work of loading the run's large steps. Returns true once none is left. */
+static bool preload(struct hang_monitor *monitor, struct job_query *query)
+{
+    int64_t keys[MAX_STEPS_SHOWN];
+    for (size_t i = select_steps(monitor, query, keys); i-- > 0;) {
+        if (!db_step_has_reports(keys[i], LARGE_NODE_COUNT))
+            continue;
+        if (!db_step_runs_on_some_node(keys[i])) {
+            monitor->ended_steps[monitor->ended_count++ % COUNT(monitor->ended_steps)] = keys[i];
+            return false;
+        }
+        if (!step_cache_preload(keys[i]))
+            return false;
+    }
+    return true;
+}
+
+static void load(struct hang_monitor *monitor, struct job_query *query)
+{
+    int64_t keys[MAX_STEPS_SHOWN];
+    select_run(monitor, query);
+    job_query_load_steps(query, keys, select_steps(monitor, query, keys));
 }
 
 static bool is_confirmed(struct hang_monitor *monitor, uint64_t proof)
@@ -89,15 +160,17 @@ static bool is_confirmed(struct hang_monitor *monitor, uint64_t proof)
     monitor->proofs[monitor->proof_count++ % MAX_PROOFS] = proof;
     bool confirmed = seen && monitor->began - monitor->earlier_at >= SECOND;
     if (!confirmed)
-        repeat_within(monitor, CONFIRM_AFTER);
+        want_by(monitor, SNAPSHOT_CONFIRM, monitor->gathered + CONFIRM_AFTER);
     return confirmed;
 }
 
-static void cancel(const struct named_world *named, const struct step *step)
+static void cancel(const struct world_verdict *world, const struct step *step)
 {
-    struct node_command command = {COMMAND_CANCEL, .step = {named->job, -1, -1, step->uid},
-                                   .world = (char *)named->name};
-    array_each (name, &named->world.nodes) {
+    struct node_command command = {COMMAND_CANCEL, .step = {step_job(step), -1, -1, step->uid},
+                                   .world = world->name};
+    auto_names struct names nodes = {0};
+    hostlist_expand(&nodes, text_or(world->nodes, ""));
+    array_each (name, &nodes) {
         struct node *node = cluster_find(node_table(), *name);
         if (node)
             node_send_command(node, &command);
@@ -105,17 +178,15 @@ static void cancel(const struct named_world *named, const struct step *step)
 }
 
 /* The nodes' health may explain a hang that is not the job's fault. */
-static void add_node_faults(const struct world *world, struct finding *finding)
+static void add_node_faults(const struct world_verdict *world, struct finding *finding)
 {
     struct node_lookup lookup = node_table_lookup();
     auto_findings struct findings faults = {0};
     auto_names struct names nodes = {0};
     if (!finding || finding->severity < SEVERITY_FAIL || finding->blame == BLAME_JOB)
         return;
-    array_each (name, &world->nodes)
-        names_add(&nodes, *name);
-    array_each (name, &world->silent)
-        names_add(&nodes, *name);
+    hostlist_expand(&nodes, text_or(world->nodes, ""));
+    hostlist_expand(&nodes, text_or(world->silent, ""));
     auto_free char *list = hostlist_fold(&nodes);
     allocation_explain(list, &lookup, &faults);
     findings_redact(&faults, (uid_t)-1);
@@ -138,133 +209,265 @@ static void assign_message_id(struct verdict_state *state, int64_t key)
                             : text_format("%s#%llx", verdict->code, (unsigned long long)number);
 }
 
-static bool world_runs(const struct worlds *worlds, const char *name)
+static bool world_runs(const struct world_verdicts *worlds, const char *name)
 {
-    array_each (named, worlds)
-        if (text_equal(named->name, name))
-            return named->runs;
+    array_each (world, worlds)
+        if (text_equal(world->name, name))
+            return world->runs;
     return false;
 }
 
 /* After a restart by torchrun, a hang of the run before is history. `next` has no verdict. */
-static void close_earlier_runs(const struct worlds *worlds, const struct named_world *next,
-                               struct verdict_states *states, int64_t key)
+static void close_earlier_runs(const struct world_verdicts *worlds,
+                               const struct world_verdict *next, struct verdict_states *states)
 {
-    const char *prefix = next->world.kind == PAGE_NCCL ? NCCL_WORLD_PREFIX : TORCH_WORLD_PREFIX;
+    const char *prefix = next->kind == PAGE_NCCL ? NCCL_WORLD_PREFIX : TORCH_WORLD_PREFIX;
     if (!text_after(next->name, prefix) || !next->runs)
         return;
     array_each (state, states) {
         if (!text_after(state->world, prefix) || world_runs(worlds, state->world) ||
-            verdict_state_update(state, &next->world, NULL, false) == VERDICT_KEPT)
+            verdict_state_update(state, next->outline, NULL, false) == VERDICT_KEPT)
             continue;
         db_begin(false);
-        db_hang_store(key, state);
+        db_hang_store(next->key, state);
         db_commit();
     }
 }
 
-static void judge_world(struct hang_monitor *monitor, const struct worlds *worlds,
-                        const struct named_world *named, const struct queried_step *queried)
+static void apply_verdict(struct hang_monitor *monitor, const struct world_verdict *world,
+                          const struct step *step)
 {
-    const struct step *step = &queried->reports.at[0].step;
     CLEANUP(verdict_states_free) struct verdict_states states = {0};
-    db_hangs_load(queried->key, &states);
-    struct verdict_state *state = verdict_states_find(&states, named->name);
+    db_hangs_load(world->key, &states);
+    struct verdict_state *state = verdict_states_find(&states, world->name);
     if (!state) {
         state = xalloc(array_push(&states));
-        state->world = xstrdup(named->name);
+        state->world = xstrdup(world->name);
     }
-
-    struct hang_verdict verdict;
-    struct hang_limits limits = {hub_config()->stall_after, step->check_in};
-    if (!worlds_judge(worlds, named, limits, true, &verdict) &&
-        findings_reach(&state->verdict, SEVERITY_FAIL))
+    if (world->superseded && findings_reach(&state->verdict, SEVERITY_FAIL))
         return; /* the hang goes on */
-    if (verdict.proof && !is_confirmed(monitor, verdict.proof)) {
-        findings_free(&verdict.findings);
-        worlds_judge(worlds, named, (struct hang_limits){INT64_MAX}, false, &verdict);
-    }
-    struct node_lookup lookup = node_table_lookup();
-    hang_blame_nodes(&named->world, &queried->reports, limits.stall_after, &lookup, &verdict);
-    struct finding *found = verdict.findings.at;
-    bool cancels = verdict.proof && (step->hang_cancel || hub_config()->cancel_hung);
-    if (!found && monitor->all_answered)
-        close_earlier_runs(worlds, named, &states, queried->key);
-    finding_set_subject(found, named->name);
-    if (text_after(named->name, SPAWN_WORLD_PREFIX))
+
+    bool proven = world->proof && is_confirmed(monitor, (uint64_t)world->proof);
+    bool cancels = proven && (step->hang_cancel || hub_config()->cancel_hung);
+    auto_findings struct findings verdict = {0};
+    findings_append(&verdict, proven ? &world->proven : &world->unproven);
+    struct finding *found = verdict.at;
+    if (!found && all_answered(monitor))
+        close_earlier_runs(&monitor->verdicts, world, &states);
+    finding_set_subject(found, world->name);
+    if (text_after(world->name, SPAWN_WORLD_PREFIX))
         finding_advise(found, SPAWN_NUMBERING);
-    add_node_faults(&named->world, found);
+    add_node_faults(world, found);
     if (cancels) {
         finding_advise(found, "Rollcall now ends this %s run, as was asked.",
-                       world_library(&named->world)->name);
-        repeat_within(monitor, state->cancelled ? FIRST_REPEAT : CANCEL_AFTER);
+                       world_library(&(struct world){(enum page_kind)world->kind})->name);
+        want_by(monitor, SNAPSHOT_CONFIRM,
+                clock_steady() + (state->cancelled ? FIRST_REPEAT : CANCEL_AFTER));
     }
     if (cancels && state->cancelled)
-        cancel(named, step);
+        cancel(world, step);
 
-    enum verdict_change change = verdict_state_update(state, &named->world, found, cancels);
-    findings_free(&verdict.findings);
+    enum verdict_change change = verdict_state_update(state, world->outline, found, cancels);
     if (change == VERDICT_NEW)
-        assign_message_id(state, queried->key);
+        assign_message_id(state, world->key);
     if (change != VERDICT_KEPT) {
         db_begin(cancels);
-        db_hang_store(queried->key, state);
+        db_hang_store(world->key, state);
         db_commit();
     }
     if (state->verdict.count && finding_is_fault(state->verdict.at))
         requeuer_notice(step);
     if (state->message_id)
-        user_messages_notice_hang(queried->key, &monitor->snapshot->silent);
-    if (state->verdict.count && !findings_find(&state->verdict, CODE_HANG_RECOVERED))
-        repeat_within(monitor, monitor->backoff);
+        user_messages_notice_hang(world->key, &monitor->silent);
+    monitor->has_verdict |=
+        state->verdict.count && !findings_find(&state->verdict, CODE_HANG_RECOVERED);
 }
 
-/* With no round to come, the timer frees the monitor once its observations are stale. */
+static void apply_verdicts(struct hang_monitor *monitor, const struct job_query *query)
+{
+    monitor->has_verdict = false;
+    array_each (world, &monitor->verdicts)
+        job_query_each (step, query)
+            if (step->key == world->key && !verdict_has_ended(&step->reports))
+                apply_verdict(monitor, world, &step->reports.at[0].step);
+    if (monitor->began - monitor->earlier_at >= SECOND) {
+        memcpy(monitor->earlier, monitor->proofs, sizeof monitor->proofs);
+        monitor->earlier_at = monitor->gathered;
+    }
+    memset(monitor->proofs, 0, sizeof monitor->proofs);
+    monitor->backoff = min64(max64(2 * monitor->backoff, FIRST_REPEAT), MAX_REPEAT);
+    if (monitor->has_verdict)
+        want_by(monitor, SNAPSHOT_REPEAT, clock_steady() + monitor->backoff);
+}
+
+/* When a round may begin for this reason, or NEVER. Stalls wait for a proof's confirmation. */
+static int64_t start_time(const struct hang_monitor *monitor, enum snapshot_reason reason)
+{
+    int64_t time = max64(monitor->due[reason],
+                         snapshot_budget_ready_at(monitor->uid, &monitor->budget, reason));
+    if (reason >= SNAPSHOT_CONFIRM)
+        return time;
+    int64_t confirm_at = monitor->due[SNAPSHOT_CONFIRM];
+    return max64(max64(time, monitor->quiet_until), confirm_at < NEVER ? confirm_at : 0);
+}
+
+static int64_t next_start_time(const struct hang_monitor *monitor)
+{
+    int64_t first = NEVER;
+    for (enum snapshot_reason reason = 0; reason < SNAPSHOT_REASONS; reason++)
+        first = min64(first, start_time(monitor, reason));
+    return first;
+}
+
+/* With no round to come, the timer frees the monitor once it has nothing left to remember. */
 static void schedule(struct hang_monitor *monitor)
 {
-    int64_t rest = max64(monitor->quiet_until - clock_steady(), 0);
-    int64_t delay = monitor->repeat_after < NO_REPEAT ? monitor->repeat_after : max64(rest, SECOND);
-    timer_set(monitor->timer, monitor->wanted ? min64(max64(rest, GATHER), delay) : delay);
+    int64_t now = clock_steady(), next = next_start_time(monitor);
+    if (!monitor->round.snapshot && !monitor->round.judge)
+        timer_set(monitor->timer,
+                  next < NEVER ? next - now : max64(monitor->budget.repaid_at - now, SECOND));
 }
 
-static void read_observations(struct hang_monitor *monitor, const struct worlds *worlds)
+static void charge(struct hang_monitor *monitor, int64_t cost)
 {
+    snapshot_budget_charge(monitor->uid, cost, clock_steady());
+    monitor->round.cost += cost;
+}
+
+static void end_round(struct hang_monitor *monitor)
+{
+    if (!monitor->round.digest_only) {
+        snapshot_budget_charge_job(&monitor->budget, monitor->round.cost, clock_steady());
+        monitor->judged = monitor->began;
+    }
+    monitor->round = (struct round){0};
+    monitor->quiet_until = clock_steady() + MIN_GAP;
+    requests_wake(TOPIC_JOBS);
+    schedule(monitor);
+}
+
+/* Runs in a child. */
+static void write_verdicts(void *context)
+{
+    struct hang_monitor *monitor = context;
+    world_verdicts_make(&monitor->verdicts, monitor->round.snapshot, monitor->round.query);
+    auto_free char *text = codec_print(&world_verdicts_schema, &monitor->verdicts);
+    fputs(text, stdout);
+}
+
+static void on_verdicts(void *context, const struct work_done *done)
+{
+    struct hang_monitor *monitor = context;
+    CLEANUP(job_query_free) struct job_query query = {0};
+    if (work_succeeded(done) &&
+        codec_parse(&world_verdicts_schema, &monitor->verdicts, &done->output, NULL) == 0) {
+        charge(monitor, monitor->verdicts.cost);
+        load(monitor, &query);
+        apply_verdicts(monitor, &query);
+    } else {
+        log_error("cannot judge the snapshot of job %lld: %s", (long long)monitor->job,
+                  text_or(done->failure, text_or(done->errors, "its process died")));
+        charge(monitor, clock_steady() - monitor->gathered);
+        observations_free(&monitor->observations);
+        want_by(monitor, SNAPSHOT_REPEAT, clock_steady() + MAX_REPEAT);
+        monitor->digest = 0;
+        monitor->began = monitor->judged; /* users get nothing from this round */
+    }
+    end_round(monitor);
+}
+
+/* 0 if some answer has no digest. The order of the answers does not matter. */
+static uint64_t digest_of(const struct node_query *snapshot)
+{
+    uint64_t sum = 0;
+    array_each (answer, &snapshot->answers) {
+        if (!answer->digest)
+            return 0;
+        sum += words_hash(text_hash(TEXT_HASH_START, answer->node, strlen(answer->node)),
+                          &answer->digest, sizeof answer->digest);
+    }
+    return sum;
+}
+
+static void take_digests(struct hang_monitor *monitor, const struct job_query *query)
+{
+    if (monitor->digest && digest_of(monitor->round.snapshot) == monitor->digest) {
+        apply_verdicts(monitor, query);
+        return;
+    }
+    monitor->digest = 0;
+    want_by(monitor, SNAPSHOT_CONFIRM, 0);
+}
+
+static void take_snapshots(struct hang_monitor *monitor, const struct job_query *query)
+{
+    const struct node_query *snapshot = monitor->round.snapshot;
+    world_verdicts_free(&monitor->verdicts);
     observations_free(&monitor->observations);
-    findings_free(&monitor->unusable);
-    findings_append(&monitor->unusable, &worlds->unusable);
-    monitor->all_answered = !monitor->snapshot->silent.count && !worlds->unusable.count;
-    array_each (answer, &monitor->snapshot->answers)
+    names_free(&monitor->silent);
+    array_each (answer, &snapshot->answers)
         observations_merge(&monitor->observations, &answer->observations, answer->node);
+    array_each (node, &snapshot->silent)
+        names_add(&monitor->silent, *node);
+    monitor->digest = digest_of(snapshot);
+    if (worlds_are_large(snapshot)) {
+        monitor->round.query = query;
+        monitor->round.judge =
+            worker_call(&hub_service, write_verdicts, WORLDS_DEADLINE, on_verdicts, monitor);
+        monitor->round.query = NULL;
+        return;
+    }
+    world_verdicts_make(&monitor->verdicts, snapshot, query);
+    apply_verdicts(monitor, query);
 }
 
 static void on_answers(void *context)
 {
     struct hang_monitor *monitor = context;
     CLEANUP(job_query_free) struct job_query query = {0};
-    CLEANUP(worlds_free) struct worlds worlds = {0};
-    int64_t per_node = GAP_PER_NODE * (int64_t)monitor->snapshot->nodes.count;
+    int64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    monitor->gathered = clock_steady();
     load(monitor, &query);
-    worlds_read(&worlds, monitor->snapshot);
-    read_observations(monitor, &worlds);
-    monitor->repeat_after = NO_REPEAT;
-    monitor->backoff =
-        max64(min64(max64(2 * monitor->backoff, FIRST_REPEAT), MAX_REPEAT), per_node);
-    array_each (named, &worlds)
-        job_query_each (step, &query)
-            if (step_job(&step->reports.at[0].step) == named->job &&
-                step->reports.at[0].step.id == named->step && !verdict_has_ended(&step->reports))
-                judge_world(monitor, &worlds, named, step);
-    if (monitor->began - monitor->earlier_at >= SECOND) {
-        memcpy(monitor->earlier, monitor->proofs, sizeof monitor->proofs);
-        monitor->earlier_at = clock_steady();
+    if (monitor->round.digest_only)
+        take_digests(monitor, &query);
+    else
+        take_snapshots(monitor, &query);
+    node_query_free(monitor->round.snapshot);
+    monitor->round.snapshot = NULL;
+    charge(monitor, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+    if (!monitor->round.judge)
+        end_round(monitor);
+}
+
+/* Returns false if no step of the job runs. */
+static bool begin_round(struct hang_monitor *monitor, const struct job_query *query)
+{
+    int64_t now = clock_steady();
+    bool requested = monitor->due[SNAPSHOT_REQUEST] < NEVER &&
+                     snapshot_budget_ready_at(monitor->uid, NULL, SNAPSHOT_REQUEST) <= now;
+    bool digest_only = !requested && monitor->digest && monitor->due[SNAPSHOT_CONFIRM] < NEVER;
+    CLEANUP(node_command_free)
+    struct node_command command = {COMMAND_SNAPSHOT, .without_timing = !requested,
+                                   .digest_only = digest_only};
+    auto_names struct names nodes = {0};
+    job_query_address(query, &command, &nodes);
+    /* A proof rests on no rank of a silent node, so its confirmation does not wait for one. */
+    for (size_t i = nodes.count; digest_only && i-- > 0;) {
+        if (!names_has(&monitor->silent, nodes.at[i]))
+            continue;
+        free(nodes.at[i]);
+        nodes.at[i] = nodes.at[--nodes.count];
     }
-    memset(monitor->proofs, 0, sizeof monitor->proofs);
-    monitor->judged = monitor->began;
-    monitor->quiet_until = clock_steady() + max64(MIN_GAP, per_node);
-    node_query_free(monitor->snapshot);
-    monitor->snapshot = NULL;
-    requests_wake(TOPIC_JOBS);
-    schedule(monitor);
+    for (enum snapshot_reason reason = 0; reason < SNAPSHOT_REASONS; reason++)
+        if (!digest_only || !nodes.count || reason == SNAPSHOT_CONFIRM)
+            monitor->due[reason] = NEVER;
+    if (!nodes.count)
+        return false;
+    monitor->began = now;
+    monitor->round.digest_only = digest_only;
+    monitor->round.snapshot = worlds_ask(&nodes, &command, on_answers, monitor);
+    charge(monitor, snapshot_budget_estimate(nodes.count, requested));
+    return true;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -272,15 +475,19 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct hang_monitor *monitor = context;
     CLEANUP(job_query_free) struct job_query query = {0};
-    CLEANUP(node_command_free) struct node_command command = {COMMAND_SNAPSHOT};
-    auto_names struct names nodes = {0};
-    if (monitor->wanted || monitor->repeat_after < NO_REPEAT)
-        load(monitor, &query);
-    job_query_address(&query, &command, &nodes);
-    monitor->wanted = false;
-    monitor->began = clock_steady();
-    if (nodes.count)
-        monitor->snapshot = node_query_begin(&nodes, &command, SNAPSHOT_WAIT, on_answers, monitor);
+    int64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    bool goes_on = next_start_time(monitor) < NEVER;
+    if (goes_on)
+        select_run(monitor, &query);
+    if (goes_on && next_start_time(monitor) <= clock_steady()) {
+        if (preload(monitor, &query)) {
+            load(monitor, &query);
+            goes_on = begin_round(monitor, &query);
+        }
+        charge(monitor, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+    }
+    if (goes_on)
+        schedule(monitor);
     else if (monitor->squeue)
         timer_set(monitor->timer, SECOND);
     else
@@ -294,25 +501,35 @@ static struct hang_monitor *find(int64_t job)
     return monitor;
 }
 
-static struct hang_monitor *want_round(int64_t job)
+static struct hang_monitor *find_or_add(int64_t job)
 {
     struct hang_monitor *monitor = find(job);
-    if (!monitor) {
-        monitor = xcalloc(1, sizeof *monitor);
-        monitor->job = job;
-        monitor->repeat_after = NO_REPEAT;
-        monitor->timer = xalloc(evtimer_new(hub_service.base, on_timer, monitor));
-        HASH_ADD(hh, monitors, job, sizeof job, monitor);
-    }
-    monitor->wanted = true;
+    if (monitor)
+        return monitor;
+    monitor = xcalloc(1, sizeof *monitor);
+    monitor->job = job;
+    monitor->uid = (uid_t)-1;
+    for (enum snapshot_reason reason = 0; reason < SNAPSHOT_REASONS; reason++)
+        monitor->due[reason] = NEVER;
+    monitor->timer = xalloc(evtimer_new(hub_service.base, on_timer, monitor));
+    HASH_ADD(hh, monitors, job, sizeof job, monitor);
     return monitor;
 }
 
-void hang_monitor_begin(int64_t job)
+void hang_monitor_take_stall(int64_t job, const char *node, bool routine)
 {
-    struct hang_monitor *monitor = want_round(job);
-    if (!monitor->snapshot)
-        timer_hasten(monitor->timer, max64(monitor->quiet_until - clock_steady(), GATHER));
+    struct hang_monitor *monitor = find_or_add(job);
+    const struct round *round = &monitor->round;
+    /* The node's answer to the round in progress will most likely show this stall. */
+    bool covered =
+        round->snapshot && !round->digest_only && node_query_awaits(round->snapshot, node);
+    enum snapshot_reason reason = covered   ? SNAPSHOT_REPEAT
+                                  : routine ? SNAPSHOT_ROUTINE
+                                            : SNAPSHOT_URGENT;
+    if (monitor->due[reason] <= clock_steady() + GATHER)
+        return;
+    want_by(monitor, reason, clock_steady() + GATHER);
+    schedule(monitor);
 }
 
 /* The id of the first job that has a step to take snapshots of, or 0. An array has many jobs. */
@@ -332,9 +549,11 @@ bool hang_monitor_refresh(struct request *request, const struct job_query *query
     int64_t job = running_job(query);
     if (!job)
         return false;
-    struct hang_monitor *monitor = request->asked ? find(job) : want_round(job);
-    if (!request->asked && !monitor->snapshot)
-        timer_hasten(monitor->timer, min64(monitor->began + MIN_GAP - clock_steady(), MIN_GAP));
+    struct hang_monitor *monitor = request->asked ? find(job) : find_or_add(job);
+    if (!request->asked) {
+        want_by(monitor, SNAPSHOT_REQUEST, monitor->began + MIN_GAP);
+        schedule(monitor);
+    }
     request->asked = true;
     return monitor && monitor->judged < request->arrived &&
            request_wait(request, TOPIC_JOBS, REFRESH_WAIT);
@@ -344,14 +563,14 @@ void hang_monitor_add_unusable(const struct job_query *query, int64_t since, str
 {
     const struct hang_monitor *monitor = find(running_job(query));
     if (monitor && monitor->judged >= since)
-        findings_append(out, &monitor->unusable);
+        findings_append(out, &monitor->verdicts.unusable);
 }
 
 const struct observations *hang_monitor_observations(int64_t job, int64_t since, bool *whole)
 {
     const struct hang_monitor *monitor = find(job);
     bool fresh = monitor && monitor->judged >= since;
-    *whole = fresh && monitor->all_answered;
+    *whole = fresh && all_answered(monitor);
     return fresh ? &monitor->observations : NULL;
 }
 
@@ -363,7 +582,8 @@ static void on_job_state(void *context, const struct work_done *done)
     if (!text_after(buf_text(&done->output), "TimeLimit") &&
         !strstr(buf_text(&done->output), "TIMEOUT"))
         return;
-    load(monitor, &query);
+    select_run(monitor, &query);
+    job_query_load(&query);
     db_begin(false);
     job_query_each (step, &query) {
         int64_t ended = step_reports_ended(&step->reports);
@@ -378,7 +598,7 @@ static void on_job_state(void *context, const struct work_done *done)
 void hang_monitor_notice_end(int64_t job)
 {
     struct hang_monitor *monitor = find(job);
-    if (!monitor || monitor->squeue || monitor->repeat_after == NO_REPEAT ||
+    if (!monitor || monitor->squeue || !monitor->has_verdict ||
         clock_steady() < monitor->squeue_at + SECOND)
         return;
     monitor->squeue_at = clock_steady();
@@ -390,4 +610,5 @@ void hang_monitor_close(void)
     struct hang_monitor *monitor, *next;
     HASH_ITER (hh, monitors, monitor, next)
         monitor_free(monitor);
+    snapshot_budget_close();
 }

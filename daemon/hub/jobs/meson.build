@@ -4,4 +4,5 @@ sources = files(
   'hang_monitor.c', 'idle_gpus.c', 'inventory_hints.c', 'job_inventory.c',
   'job_query.c', 'outcomes.c', 'step_cache.c',
   'requeue_rules.c', 'requeuer.c', 'shared_report.c', 'step_performance.c',
-  'slow_monitor.c', 'slow_ranks.c', 'step_ingest.c', 'steps.c', 'user_messages.c', 'worlds.c')
+  'slow_monitor.c', 'slow_ranks.c', 'step_ingest.c', 'steps.c', 'user_messages.c',
+  'snapshot_budget.c', 'world_verdicts.c', 'worlds.c')

@@ -12,6 +12,7 @@
 #include "hub/jobs/shared_report.h"
 
 #define MIN_NODES 128
+#define SLICE 128         /* reports */
 #define MAX_REPORTS 65536 /* one step alone may have more */
 #define KEEP (8 * SECOND) /* longer than an ended step waits for its outcome */
 
@@ -29,6 +30,7 @@ struct cached_step {
     struct step_reports reports;
     size_t capacity, sorted; /* how many reports fit, and how many are known to be in order */
     struct position *positions;
+    struct report_cursor preloaded;
     struct step_report original; /* see shared_report.h */
 };
 
@@ -58,6 +60,8 @@ static void cached_step_free(struct cached_step *step)
         shared_report_free(report, &step->original);
     free(step->reports.at);
     step_report_free(&step->original);
+    free(step->preloaded.world);
+    free(step->preloaded.node);
     LIST_REMOVE(step, link);
     free(step);
 }
@@ -191,6 +195,28 @@ void step_cache_load(int64_t key, struct step_reports *reports)
     sort(step);
     step->used_at = clock_steady();
     *reports = (struct step_reports){step->reports.at, step->reports.count, .borrowed = true};
+}
+
+bool step_cache_preload(int64_t key)
+{
+    struct cached_step *step = find(key);
+    if (step && step->complete)
+        return true;
+    CLEANUP(step_reports_free) struct step_reports reports = {0};
+    struct report_cursor first = {0};
+    bool more = db_reports_load_slice(key, step ? &step->preloaded : &first, SLICE, &reports);
+    if (!step && !(reports.count && (step = add_step(key, reports.at)))) {
+        free(first.world);
+        free(first.node);
+        return true;
+    }
+    if (first.node)
+        step->preloaded = first;
+    array_each (report, &reports)
+        take_report(step, report);
+    step->used_at = clock_steady();
+    step->complete = !more;
+    return step->complete;
 }
 
 void step_cache_put(int64_t key, struct step_report *report)

@@ -1,9 +1,35 @@
 /* Decodes the ranks in the nodes' snapshots, and lists the nodes whose snapshots are unusable. */
 #include "hub/jobs/worlds.h"
 
+#include "hub/hang/fold.h"
 #include "hub/hang/python_format.h"
 #include "hub/hang/python_judge.h"
 #include "hub/hang/replay.h"
+
+#define LARGE_SIZE 1024 /* ranks */
+#define FOLD_ABOVE 8192 /* ranks */
+#define LARGE_TEXT (64 * 1024)
+
+struct node_query *worlds_ask(const struct names *nodes, struct node_command *command,
+                              void (*done)(void *context), void *context)
+{
+    command->type = COMMAND_SNAPSHOT;
+    command->room = MAX_SNAPSHOT_BYTES / max64((int64_t)nodes->count, 1);
+    return node_query_begin(nodes, command, SNAPSHOT_WAIT, done, context);
+}
+
+bool worlds_are_large(const struct node_query *node_query)
+{
+    size_t bytes = 0;
+    array_each (answer, &node_query->answers) {
+        array_each (share, &answer->worlds) {
+            bytes += strlen(text_or(share->ranks, ""));
+            if (share->size > LARGE_SIZE || bytes > (size_t)LARGE_TEXT)
+                return true;
+        }
+    }
+    return false;
+}
 
 /* NULL if there are too many worlds. */
 static struct named_world *find_world(struct worlds *worlds, const struct world_share *share)
@@ -13,7 +39,8 @@ static struct named_world *find_world(struct worlds *worlds, const struct world_
             return known;
     struct named_world *added = worlds->count < MAX_WORLDS ? array_push(worlds) : NULL;
     if (added)
-        *added = (struct named_world){share->name, share->job, INT64_MAX};
+        *added = (struct named_world){share->name, share->job, INT64_MAX,
+                                      .fold = share->size > FOLD_ABOVE ? fold_new() : NULL};
     return added;
 }
 
@@ -28,13 +55,40 @@ static void choose_step(struct named_world *named, int64_t step, size_t first_ra
     named->runs |= runs;
 }
 
+static struct named_world *world_of(struct worlds *worlds, const struct world_share *share)
+{
+    return share->kind == PAGE_MPI || share->kind == PAGE_NCCL ? find_world(worlds, share) : NULL;
+}
+
+/* Each share of a world that is to be folded is decoded twice: here, and when it is added. */
+static void survey_answer(struct worlds *worlds, const struct node_answer *answer)
+{
+    array_each (share, &answer->worlds) {
+        struct named_world *named = world_of(worlds, share);
+        if (!named || !named->fold)
+            continue;
+        CLEANUP(world_free) struct world own = {(enum page_kind)share->kind};
+        world_decode(&own, text_or(share->ranks, ""));
+        fold_survey(named->fold, &own);
+    }
+}
+
+static bool add_share(struct named_world *named, const struct world_share *share)
+{
+    if (!named->fold)
+        return world_decode(&named->world, text_or(share->ranks, ""));
+    CLEANUP(world_free) struct world own = {(enum page_kind)share->kind};
+    bool whole = world_decode(&own, text_or(share->ranks, ""));
+    fold_add(named->fold, &named->world, &own);
+    return whole;
+}
+
 /* Returns false if some of its ranks cannot be decoded. */
 static bool read_answer(struct worlds *worlds, const struct node_answer *answer)
 {
     bool whole = true;
     array_each (share, &answer->worlds) {
-        bool known = share->kind == PAGE_MPI || share->kind == PAGE_NCCL;
-        struct named_world *named = known ? find_world(worlds, share) : NULL;
+        struct named_world *named = world_of(worlds, share);
         if (!named)
             continue;
         size_t first_rank = named->world.ranks.count;
@@ -46,7 +100,7 @@ static bool read_answer(struct worlds *worlds, const struct node_answer *answer)
             text_replace(&named->world.blocked_on, share->blocked_on);
         array_each (rank, &share->python)
             *(struct python_rank *)xalloc(array_push(&named->python)) = *rank;
-        whole &= world_decode(&named->world, text_or(share->ranks, ""));
+        whole &= add_share(named, share);
         choose_step(named, share->step, first_rank);
     }
     return whole;
@@ -77,11 +131,16 @@ void worlds_read(struct worlds *worlds, const struct node_query *node_query)
 {
     auto_names struct names other_format = {0}, damaged = {0};
     array_each (answer, &node_query->answers)
+        if (answer->format == WORLD_FORMAT)
+            survey_answer(worlds, answer);
+    array_each (answer, &node_query->answers)
         if (answer->format != WORLD_FORMAT)
             names_add(&other_format, answer->node);
         else if (!read_answer(worlds, answer))
             names_add(&damaged, answer->node);
     array_each (named, worlds) {
+        fold_free(named->fold);
+        named->fold = NULL;
         world_finish(&named->world);
         replay_queues(&named->world);
         python_ranks_sort(&named->python);

@@ -5,6 +5,10 @@
 #include "hub/hang/judge.h"
 
 #define SNAPSHOT_WAIT (2 * SECOND)
+/* The most that the encoded ranks of one snapshot may take, in equal parts for its nodes. */
+#define MAX_SNAPSHOT_BYTES (96 * MB)
+/* For a child process that reads a large snapshot. */
+#define WORLDS_DEADLINE MINUTE
 
 /* The worlds of one job. Start it as {0}. */
 struct worlds {
@@ -14,10 +18,18 @@ struct worlds {
         bool runs;         /* some rank has not exited */
         struct world world;
         struct python_ranks python; /* sorted; their texts are borrowed from the query */
+        struct fold *fold;          /* while a large world is read */
     } * at;
     size_t count;
     struct findings unusable; /* about nodes whose snapshots cannot be read */
 };
+
+/* Asks the nodes for a snapshot, within MAX_SNAPSHOT_BYTES. The rest is as in node_query_begin. */
+struct node_query *worlds_ask(const struct names *nodes, struct node_command *command,
+                              void (*done)(void *context), void *context);
+
+/* Whether reading a finished query may take too long for the event loop. */
+bool worlds_are_large(const struct node_query *node_query);
 
 /* Reads the worlds of a finished query, which must outlive them. */
 void worlds_read(struct worlds *worlds, const struct node_query *node_query);

@@ -14,10 +14,12 @@
 
 static struct event *poll_timer;
 
-static struct stall_timeouts timeouts_of(const struct rank *rank)
+static struct stall_timeouts timeouts_of(const struct rank *rank, int64_t now)
 {
+    const struct live_step *step = rank->step;
     return (struct stall_timeouts){node_config()->stall_after,
-                                   rank->step ? rank->step->report.step.check_in : 0};
+                                   step ? step->report.step.check_in : 0,
+                                   step ? stall_usual_wait(step->stalls, now) : 0};
 }
 
 /* Polls are at the same wall-clock times on every node, so a parallel job is disturbed once. */
@@ -31,7 +33,8 @@ static void schedule_all(int64_t now)
 {
     int64_t interval = DAY;
     ranks_each (rank)
-        interval = min64(interval, stall_poll_interval(&rank->progress, timeouts_of(rank), now));
+        interval =
+            min64(interval, stall_poll_interval(&rank->progress, timeouts_of(rank, now), now));
     if (!LIST_EMPTY(&rank_table))
         schedule(interval);
 }
@@ -44,9 +47,10 @@ void rank_poll(struct rank *rank, bool for_snapshot, int64_t now)
         return;
     if (rank->kind)
         rank_read_head(rank, now);
-    if (rank->step && stall_has_ended(&before, &rank->progress, timeouts_of(rank), now))
-        rank->step->stalls->due = true;
-    if (!stall_should_inspect(&rank->progress, timeouts_of(rank), for_snapshot, now))
+    if (rank->step)
+        stall_limiter_take_poll(rank->step->stalls, &before, &rank->progress,
+                                timeouts_of(rank, now), now);
+    if (!stall_should_inspect(&rank->progress, timeouts_of(rank, now), for_snapshot, now))
         return;
     if (usage_read(&usage, rank->pid))
         stall_take_usage(&rank->progress, &usage, now);
@@ -54,10 +58,10 @@ void rank_poll(struct rank *rank, bool for_snapshot, int64_t now)
         rank_exited(rank, now);
 }
 
-static void send_stall(int64_t job)
+static void send_stall(int64_t job, enum stall_report report)
 {
     log_debug("reporting a stall in job %lld", (long long)job);
-    uplink_queue(&(struct node_event){EVENT_STALL, .job = job});
+    uplink_queue(&(struct node_event){EVENT_STALL, .job = job, .routine = report == STALL_ROUTINE});
     uplink_flush(true);
 }
 
@@ -66,14 +70,14 @@ static void poll_all(void)
     int64_t now = clock_steady(), reported_job = 0;
     ranks_each (rank) {
         rank_poll(rank, false, now);
-        bool due = stall_should_report(&rank->progress, timeouts_of(rank), now);
+        enum stall_report due = stall_should_report(&rank->progress, timeouts_of(rank, now), now);
         if (rank->step) {
-            rank->step->stalls->due |= due;
+            stall_limiter_add(rank->step->stalls, due);
             rank->step->stalls->some_move |= stall_is_moving(&rank->progress, now);
         } else if (due && rank->job != reported_job) {
             /* Its step has ended here, but ranks on other nodes may wait for it. */
             reported_job = rank->job;
-            send_stall(rank->job);
+            send_stall(rank->job, due);
         }
         if (!rank->framework && stall_has_expired(&rank->progress, now))
             rank_free(rank);
@@ -82,11 +86,12 @@ static void poll_all(void)
     python_poll_all(stall_slow_interval(node_config()->stall_after));
     steps_each (step) {
         bool first = !step->stalls->last_at;
-        if (!stall_limiter_allows(step->stalls, now))
+        enum stall_report report = stall_limiter_allows(step->stalls, now);
+        if (!report)
             continue;
         if (first && step->report.tracked)
             pages_search(step);
-        send_stall(step_job(&step->report.step));
+        send_stall(step_job(&step->report.step), report);
     }
     schedule_all(now);
 }
@@ -94,6 +99,8 @@ static void poll_all(void)
 void rank_poll_open_step(struct live_step *step)
 {
     step->stalls = xcalloc(1, sizeof *step->stalls);
+    step->stalls->mutes_routine =
+        !stall_is_sentinel(step->report.step.node_index, step->report.step.node_count);
     ranks_forget_earlier_run(&step->report.step);
 }
 

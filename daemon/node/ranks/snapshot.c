@@ -26,9 +26,10 @@ struct snapshot {
         size_t count;
     } ranks;
     size_t room; /* bytes left for encoded ranks */
+    uint64_t digest;
     size_t python_count;
     uint8_t flags; /* of every rank */
-    bool sockets_read;
+    bool digest_only, sockets_read;
     struct socket_table sockets;
     struct observations observations;
 };
@@ -131,6 +132,11 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first,
             blocked = rank->progress.activity.usage.blocked;
     }
     add_transports(snapshot, &world, pids);
+    snapshot->digest = world_digest(&world, snapshot->digest);
+    if (snapshot->digest_only) {
+        *share = (struct world_share){.python = python};
+        return false;
+    }
     char *ranks = world_encode(&world, snapshot->room);
     snapshot->room -= (size_t)min64((int64_t)snapshot->room, (int64_t)strlen(ranks));
     *share = (struct world_share){
@@ -216,11 +222,14 @@ void snapshot_handle_command(const struct node_command *command)
 {
     struct node_answer answer = {.request = command->request, .format = WORLD_FORMAT};
     int64_t now = clock_steady();
-    struct snapshot snapshot = {.room = MAX_REQUEST_BYTES / 2,
+    int64_t room = min64(command->room ? command->room : INT64_MAX, MAX_REQUEST_BYTES / 2);
+    struct snapshot snapshot = {.room = (size_t)room,
+                                .digest_only = command->digest_only,
                                 .flags = has_traffic(now) ? RANK_TRAFFIC : 0};
     bool blocked = false;
     search_for_pages(command, now);
-    wait_sampler_report(command);
+    if (!command->without_timing)
+        wait_sampler_report(command);
     ranks_each (rank) {
         if (is_requested(rank, command))
             rank_poll(rank, true, now);
@@ -231,6 +240,9 @@ void snapshot_handle_command(const struct node_command *command)
         if (*rank && answer.worlds.count < MAX_WORLDS)
             blocked |= add_world(&snapshot, *rank, array_push(&answer.worlds));
     answer.observations = snapshot.observations;
+    if (command->digest_only)
+        node_answer_free(&answer);
+    answer.digest = (int64_t)(snapshot.digest & MAX_NUMBER) | 1;
     socket_table_free(&snapshot.sockets);
     free(snapshot.ranks.at);
     if (!blocked || worker_count >= MAX_WORKERS) {
