@@ -162,7 +162,7 @@ static void start_request(struct link *link, const struct frame *frame)
         request->uid = 0;
         request_dispatch(request);
     }
-    if (request->status && !request->suspended)
+    if (!request->has_waited)
         finish_request(request);
 }
 

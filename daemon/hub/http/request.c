@@ -55,7 +55,7 @@ static void suspend(struct request *request, enum topic topic)
         LIST_REMOVE(request, link);
     else if (!request->via_link)
         MHD_suspend_connection(request->connection);
-    request->suspended = true;
+    request->suspended = request->has_waited = true;
     LIST_INSERT_HEAD(&requests.waiting[topic], request, link);
 }
 

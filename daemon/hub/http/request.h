@@ -45,7 +45,7 @@ struct request {
     bool encrypted, via_node_token;
     struct buf upload;
     struct event *timer;
-    bool admitted, suspended;
+    bool admitted, suspended, has_waited;
     int64_t wake_after; /* the earliest that a topic may wake it again */
     struct quota_use quota;
 };

@@ -26,6 +26,8 @@ static struct uplink {
     int64_t answers_held_until;  /* unless the spool is empty before then */
     size_t batch, batch_limit;
     int64_t backoff;
+    uint64_t logged[8]; /* hashes of this outage's causes */
+    size_t logged_count;
     bool down;   /* the latest request failed */
     bool urgent; /* an urgent event has been queued since the latest report began */
 } uplink;
@@ -127,6 +129,19 @@ static void finish_report(bool rejected)
         uplink.batch_limit = MAX_REPORT_EVENTS;
 }
 
+/* Each cause is logged once in an outage: the first is often only that the connection has ended. */
+static void log_failure(const char *why)
+{
+    uint64_t hash = text_hash(0, why, strlen(why));
+    for (size_t i = 0; i < uplink.logged_count; i++)
+        if (uplink.logged[i] == hash)
+            return;
+    if (uplink.logged_count == COUNT(uplink.logged))
+        return;
+    uplink.logged[uplink.logged_count++] = hash;
+    log_warning("%s; will keep trying", why);
+}
+
 static void on_request_done(struct hub_request *request, int error)
 {
     bool is_report = request == &uplink.reports.request, was_down = uplink.down;
@@ -134,14 +149,14 @@ static void on_request_done(struct hub_request *request, int error)
         is_report && error == -EREMOTEIO && (request->status == 400 || request->status == 413);
     uplink.down = error && !rejected;
     if (uplink.down) {
-        if (!was_down)
-            log_warning("%s; will keep trying", request->why);
+        log_failure(request->why);
         if (is_report && uplink.heartbeat.request.busy)
             timer_hasten(uplink.reports.timer, node_config()->heartbeat / 3);
         else
             timer_hasten(uplink.heartbeat.timer, next_retry_delay());
     } else {
         uplink.backoff = 0;
+        uplink.logged_count = 0;
         if (was_down) {
             log_info("the hub answers again");
             uplink_flush(true);
