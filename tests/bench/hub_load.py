@@ -92,7 +92,7 @@ def time_return(fleet: Fleet, name: str) -> Figure:
                               " AND note = 'fell silent'")
     assert (silenced, cluster.unhealthy(), cluster.actions()) == ("0", {}, []), (
         f"{silenced} were called silent in {took:.0f} s")
-    return Figure(f"{name}-restart", took, 30, "s",
+    return Figure(f"{name}-restart", took, 10, "s",
                   f"until all {fleet.size} nodes are heard again; none was called silent")
 
 

@@ -20,6 +20,7 @@ unit_extras = {
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),
   'kept_output': files('../../spank/kept_output.c'),
+  'link': files('fake_hub.c'),
   'notifier': files('fake_hub.c'),
   'requeue': files('../../spank/user_output.c') + launch_confirm,
   'retention': files('fake_hub.c'),
@@ -50,7 +51,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor', 'step_cache',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
+  'link', 'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
   'report', 'slurm_time', 'daily_report',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]

@@ -32,6 +32,7 @@ struct pending_report {
 };
 
 static struct event *timer;
+static int64_t stored_at;
 static size_t unstored; /* events that wait for it */
 
 /* Decodes the request's body, or refuses the request and returns false. */
@@ -153,13 +154,15 @@ static void store_reports(void)
             request_answer(request, json_object_new_object());
     }
     unstored = 0;
+    stored_at = clock_steady();
     requests_wake(TOPIC_JOBS);
 }
 
-static void on_timer(void)
+/* A larger cluster's reports wait longer for others to share their transaction. */
+static int64_t store_delay(void)
 {
-    store_reports();
-    reply_batch_send();
+    int64_t gap = min64((int64_t)node_table()->nodes.count / 200, SECOND / 5);
+    return max64(stored_at + gap - clock_steady(), 0);
 }
 
 static void mark_heard(struct node *node)
@@ -208,7 +211,7 @@ void serve_report(struct request *request)
         store_reports();
     unstored += pending->report.events.count;
     if (request_wait(request, TOPIC_STORE, MINUTE))
-        timer_hasten(timer, reply_batch_delay());
+        timer_hasten(timer, store_delay());
     else
         request_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the hub is too busy to store it");
 }
@@ -281,7 +284,7 @@ void serve_answer(struct request *request)
 
 void ingest_open(void)
 {
-    timer = hub_timer(on_timer);
+    timer = hub_timer(store_reports);
 }
 
 void ingest_close(void)

@@ -27,11 +27,6 @@ void connections_set_clients(int64_t count)
     clients = count;
 }
 
-int64_t connections_clients(void)
-{
-    return clients;
-}
-
 int64_t connections_room(void)
 {
     return min64(max_count, 2 * clients + SPARE_CONNECTIONS) - open_count;

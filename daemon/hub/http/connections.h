@@ -1,7 +1,7 @@
 /* Bounds the open connections, so that nobody can starve the hub with many or slow ones.
  *
- * A connection is idle while it carries no admitted request. When there are many, only long polls
- * keep theirs alive. When there are too many, the longest idle is shut down to admit a new one.
+ * A connection is idle while it carries no admitted request. When there are many, only links and long
+ * polls keep theirs alive. When there are too many, the longest idle is shut down to admit a new one.
  */
 #pragma once
 
@@ -12,11 +12,8 @@
 /* Sets the most connections that the descriptor limit allows. */
 void connections_set_limit(int64_t limit);
 
-/* Sets the number of long-polling clients, to which the other limits are scaled. */
+/* Sets the number of nodes, to which the other limits are scaled. */
 void connections_set_clients(int64_t count);
-
-/* That number. */
-int64_t connections_clients(void);
 
 /* How many more can open before each new one evicts an idle one. */
 int64_t connections_room(void);

@@ -6,6 +6,10 @@
 /* Starts the reply batches. `batch_sent` is called when resumed connections need to be served. */
 void requests_open(void (*batch_sent)(void), bool (*is_db_corrupt)(void));
 
+/* Sends the replies of requests that have waited. The event loop does so on its next turn, since
+ * their handlers may still use them. */
+void reply_batch_send(void);
+
 /* Refuses the requests that wait, and lets no other wait. */
 void requests_stop(void);
 

@@ -11,7 +11,6 @@ static struct {
     void (*batch_sent)(void);
     bool (*is_db_corrupt)(void);
     struct event *batch_timer;
-    int64_t batch_sent_at;
     bool stopping;
     LIST_HEAD(, request) answered, waiting[TOPIC_COUNT];
 } requests;
@@ -26,12 +25,6 @@ const char *request_header(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-int64_t reply_batch_delay(void)
-{
-    int64_t gap = min64(connections_clients() / 200, SECOND / 5);
-    return max64(requests.batch_sent_at + gap - clock_steady(), 0);
-}
-
 void reply_batch_send(void)
 {
     bool any_http = false;
@@ -44,7 +37,6 @@ void reply_batch_send(void)
         else
             MHD_resume_connection(request->connection);
     }
-    requests.batch_sent_at = clock_steady();
     if (any_http)
         requests.batch_sent();
 }

@@ -95,10 +95,3 @@ void request_run_credential_task(struct request *request, enum credential_task t
 
 /* Lets a suspended request go on. Does nothing to any other. */
 void request_resume(struct request *request);
-
-/* The time until the next batch of replies. Replies to requests that have waited go out in batches,
- * because each time libmicrohttpd scans all that still wait. */
-int64_t reply_batch_delay(void);
-
-/* Sends the batch now. */
-void reply_batch_send(void);
