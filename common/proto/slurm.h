@@ -28,9 +28,9 @@ struct slurm_job_record {
     int64_t job, uid, submitted;
     bool never_ran;
     /* Of the one record that has this id, in an array or a heterogeneous job. */
-    int64_t started, restarts;
     bool running;     /* or suspended */
     bool may_requeue; /* it is a batch job without --no-requeue */
+    int64_t started, restarts;
     char *required_nodes;
 };
 

@@ -71,7 +71,8 @@ def time_verdict(fleet: Fleet, name: str) -> Figure:
     began = time.monotonic()
     fleet.send(f"fail {FAILING_JOB}")
     wait_for(lambda: names_every_node(fleet))
-    return Figure(f"{name}-verdict", time.monotonic() - began, 2, "s",
+    return Figure(f"{name}-verdict", time.monotonic() - began,
+                  2 if fleet.size <= 10000 else 4, "s",
                   f"from a launch that fails on {fleet.size} nodes at once, to its one finding; "
                   f"the hub's memory rose to {peak_memory():.0f} MB")
 

@@ -8,7 +8,6 @@ from harness import USER, Cluster, Stage, wait_for
 from hub_load import time_command
 
 NODES = 10000
-CONNECTED = 1000  # as many as the simulator can connect on a small machine
 STEPS_A_DAY = 10000
 ACTIONS = 20000
 DRY_RUN_DAYS = 30
@@ -94,7 +93,7 @@ def time_overviews(cluster: Cluster, seconds: float) -> Iterator[Figure]:
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     steps = 365 * STEPS_A_DAY // (20 if quick else 1)
-    with Fleet(stage, NODES, connected=CONNECTED, quick=False, keep="400d") as fleet:
+    with Fleet(stage, NODES, quick=False, keep="400d") as fleet:
         cluster = fleet.cluster
         cluster.kill("hub")
         size = query(cluster, FILL.format(steps=steps, nodes=NODES, actions=ACTIONS,

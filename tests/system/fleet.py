@@ -32,11 +32,10 @@ def take_samples(cluster):
 
 
 class Fleet:
-    """The nodes f1, f2... in modules of 32, beside real ones in the partition `real`. With
-    `connected`, only that many are simulated, and the rest are silent."""
+    """The nodes f1, f2... in modules of 32, beside real ones in the partition `real`."""
 
-    def __init__(self, stage, size, real=1, connected=None, **options):
-        self.size = connected or size
+    def __init__(self, stage, size, real=1, **options):
+        self.size = size
         self.cluster = cluster = stage.boot(nodes=real, **options, slurm=[
             f"NodeName=f[1-{size}] NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000",
             "SlurmdTimeout=0", f"PartitionName=real Nodes=n[1-{real}]"])

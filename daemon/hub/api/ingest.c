@@ -49,6 +49,8 @@ static bool decode_body(struct request *request, const struct schema *schema, vo
 static struct node *sender(struct request *request, const char *name)
 {
     struct node *node = node_table_find(name);
+    if (!node)
+        drain_notice_unknown_node();
     if (!node && slurm_view())
         request_refuse(request, MHD_HTTP_NOT_FOUND,
                        "Slurm has no node %.80s; unless it is yet to be added, give its NodeName "
