@@ -3,7 +3,9 @@ that Rollcall does no harm. The seed fixes the series; how it meets the jobs is 
 
 Slurm fails jobs and forgets drains by itself when slurmctld or munged is away. So each job has a
 twin with --rollcall=off, and neither is held against Rollcall if it met an outage of Slurm's.
+The batch jobs of chaos_batches.py run beside these. They have no twins, and their verdicts count.
 """
+import itertools
 import math
 import random
 import re
@@ -14,15 +16,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from chaos_batches import Kind, Submission, kinds
 from harness import BIGPHYS, Cluster, Result, bigphys, wait_for
 from outages import cut_off, disk_full, frozen, give_small_disk, killed, stopped, stored
 
 NODES, MODULE_SIZE, MOST_HELD = 8, 2, 3
-SETTINGS = {"drain_limit": "38%", "drain_rate": "100%"}
+SETTINGS = {"drain_limit": "38%", "drain_rate": "100%", "stall_after": "6s"}
 SLURM = ("slurmctld", "munged")
 SMALL_DISKS = ("hub", "n1")
 OURS = "rollcall: "
+PLUGIN_ERROR = r"spank|rollcall\.so"
 MOST_OUTAGES = 3
+BATCH_STREAMS = 2
+VERDICT_WITHIN = 45  # seconds with no outage
 
 # The options and the command of srun; its status; how long Rollcall may keep it: see limits.md.
 KINDS = [(["--mpi=pmi2"], "exec ./sum-mpich >/dev/null", 0, 1.2),
@@ -43,9 +49,10 @@ class Span:
 class Job:
     span: Span
     result: Result
-    wanted: int
+    wanted: int | None
     allowance: float
     twin: "Job | None" = None
+    kind: Kind | None = None  # of a batch job
 
     @property
     def seconds(self) -> float:
@@ -60,10 +67,12 @@ class Chaos:
         self.active: dict[tuple, tuple[ExitStack, Span]] = {}  # by kind and name
         self.past: list[tuple] = []  # the kind, name and span of every outage
         self.faulty: set[str] = set()
+        self.drainable: set[str] = set()  # faulty or held since the hub was last in step
         self.resumed: set[str] = set()  # by the admin, since the hub last knew them to be well
         self.admins: dict[str, str] = {}  # the reason of each drain of the admin's
         self.held: set[str] = set()  # by Rollcall, when last seen
         self.jobs: list[Job] = []
+        self.batches: list[Job] = []
         self.over = threading.Event()
         self.counts: Counter = Counter()
 
@@ -95,6 +104,37 @@ class Chaos:
     def run_jobs(self) -> None:
         while not self.over.is_set():
             self.run_twins()
+
+    def quiet_for(self, job: Job) -> float:
+        """Seconds since the job began or an outage ended, whichever is later."""
+        return time.monotonic() - max([job.span.began, *(span.ended for *_, span in self.past)])
+
+    def run_batch(self, kind: Kind) -> None:
+        span = Span(time.monotonic())
+        batch = Submission(self.cluster, kind)
+        job = Job(span, batch.result, kind.status, 0, kind=kind)
+        while batch.accepted and batch.result.status is None and not batch.is_gone():
+            if kind.status is None and kind.verdict in batch.result.shown:
+                time.sleep(3)  # a chance to show it again
+                break
+            # A step that slurmctld has forgotten can wait for ever.
+            if self.quiet_for(job) > VERDICT_WITHIN or (
+                    self.met(job, ["slurmctld"], [killed], after=10)
+                    and time.monotonic() - span.began > 2 * VERDICT_WITHIN):
+                break
+            time.sleep(0.5)
+        status = batch.result.status
+        wait_for(lambda: batch.is_gone() or status is None and batch.cancel(), within=120)
+        span.ended = time.monotonic()
+        job.result = Result(status, batch.result.out, batch.result.err)
+        print(f"{span.ended - self.began:6.1f} {batch.name}, {kind.name}, after "
+              f"{job.seconds:.0f} s: status {status}, shown {job.result.shown}")
+        if batch.accepted:
+            self.batches.append(job)
+
+    def run_batches(self, order) -> None:
+        while not self.over.is_set():
+            self.run_batch(next(order))
 
     # Outages
 
@@ -145,6 +185,7 @@ class Chaos:
         self.note("fault", *names)
         self.cluster.fragment(*names)
         self.faulty |= set(names)
+        self.drainable |= set(names)
 
     def heal(self, names: list[str]) -> None:
         self.note("heal", *names)
@@ -171,6 +212,7 @@ class Chaos:
         assert self.admins.items() <= reasons.items(), "an admin's drain was touched"
         held = {node for node, reason in reasons.items() if reason.startswith(OURS)}
         assert len(held) <= MOST_HELD or held <= self.held, f"past the limit: {reasons}"
+        assert held - self.held <= self.drainable, f"a false drain: {reasons}"
         self.held = held
 
     def pause(self, most: float) -> None:
@@ -209,6 +251,7 @@ class Chaos:
             self.end(*outage)
         wait_for(self.disagreements, [], within=60)
         self.resumed &= self.faulty | set(self.admins)
+        self.drainable = self.faulty | self.held
 
     def disagreements(self) -> list:
         self.look()
@@ -248,21 +291,43 @@ class Chaos:
         self.counts["drains by Rollcall"] = stored(
             self.cluster, "SELECT count(*) FROM action WHERE verb = 'drain'")[0][0]
 
-    def met(self, job: Job, names, kinds=None, after: float = 0) -> bool:
-        return any(name in names and kind in (kinds or [kind]) and span.meets(job.span, after)
+    def met(self, job: Job, names, ways=None, after: float = 0) -> bool:
+        return any(name in names and kind in (ways or [kind]) and span.meets(job.span, after)
                    for kind, name, span in self.past)
 
     def check_jobs(self) -> list[Job]:
         """Returns those that met no outage of Slurm's."""
         fair = [job for job in self.jobs if not self.met(job, SLURM)]
         for job in self.jobs:
-            assert not re.search(r"spank|rollcall\.so", job.result.err), job
+            assert not re.search(PLUGIN_ERROR, job.result.err), job
             assert job.result.status == job.wanted or job not in fair or (
                 job.twin.result.status != job.wanted), job
             if job.result.status != job.wanted:
                 self.note("job that Slurm failed", job.result)
         self.counts.update({"jobs": len(self.jobs), "jobs clear of Slurm's outages": len(fair)})
         return fair
+
+    def check_batches(self) -> list[Job]:
+        """Returns those that met no outage of Slurm's."""
+        faults = []
+        for job in self.batches:
+            assert job.kind
+            shown = [code for code in job.result.shown if code.startswith(("crash.", "hang."))]
+            wanted = [job.kind.verdict] if job.kind.verdict else []
+            ran = job.result.status == job.wanted and (job.wanted is not None or shown == wanted)
+            if max(Counter(job.result.shown).values(), default=0) > 1:
+                faults.append(("shown twice", job))
+            elif not ran and self.met(job, SLURM, after=5):
+                self.note("batch job that Slurm failed", job)
+            elif job.result.status != job.wanted or re.search(PLUGIN_ERROR, job.result.err):
+                faults.append(("harmed", job))
+            elif shown != wanted:
+                faults.append(("wrong verdict", job))
+            else:
+                self.counts[job.kind.name] += 1
+                self.counts["verdicts shown once"] += len(wanted)
+        assert faults == [], "\n".join(map(str, faults))
+        return [job for job in self.batches if not self.met(job, SLURM, after=5)]
 
     def may_be_unheard(self, job: Job, node: str) -> bool:
         """A daemon that is away does not hear of a step, and a killed one has only its disk."""
@@ -290,20 +355,28 @@ class Chaos:
             give_small_disk(self.cluster, name)
         self.plant(self.scattered())
         wait_for(lambda: self.look() or len(self.held), MOST_HELD)
-        with ThreadPoolExecutor(1) as pool:
+        batch_kinds = kinds(self.cluster)
+        order = itertools.cycle(self.dice.sample(batch_kinds, len(batch_kinds)))
+        with ThreadPoolExecutor(1 + BATCH_STREAMS) as pool:
             jobs = pool.submit(self.run_jobs)
+            batches = [pool.submit(self.run_batches, order) for _ in range(BATCH_STREAMS)]
             try:
                 while not self.past or time.monotonic() - self.began < seconds:
                     for play, *arguments in self.deck():
                         play(*arguments)
                         self.pause(2 if seconds else 0.3)
                         self.look()
+                self.over.set()
+                jobs.result()  # none may need an outage to end
             finally:
                 self.over.set()
-            jobs.result()  # none may need an outage to end
+                for outage in list(self.active):  # a hang is found only with the hub
+                    self.end(*outage)
+            for stream in batches:
+                stream.result()
         self.check_agreement()
         self.run_twins()
         assert self.jobs[-1].result.status == self.jobs[-1].wanted, self.jobs[-1]
         fair = self.check_jobs()
-        self.check_events(fair)
+        self.check_events(fair + self.check_batches())
         return fair
