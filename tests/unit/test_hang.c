@@ -105,6 +105,8 @@ TEST(test_a_slow_send_and_its_receive_are_no_cycle)
     assert_string_equal(judged(), "waiting/");
     blocks(1, receive(0, 6));
     assert_string_equal(judged(), "deadlock/0-1");
+    assert_contains(verdict.findings.at->summary,
+                    "MPI_Send to rank 1 (tag 5), rank 1 is in MPI_Recv from rank 0 (tag 6)");
 }
 
 TEST(test_a_node_with_an_unusable_snapshot_is_named_and_not_blamed)
@@ -299,7 +301,7 @@ TEST(test_a_rank_that_went_on_without_sending_is_named_if_it_has_run_ahead)
     assert_string_equal(verdict.findings.at->summary,
                         "rank 2 has waited 10 min in MPI_Recv from rank 0 (tag 0); rank 0 on n1 "
                         "has sent no matching message, and is in MPI_Allreduce number 1 on a "
-                        "communicator of 4");
+                        "communicator of 4, which rank 2 has not entered");
     posts(2, receive(3, 1), CALL_NONE); /* so that message was expected */
     assert_string_equal(judged(), "deadlock/2");
 }

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "proto/library.h"
 
+#define MAX_LISTED 3 /* a longer cycle is described by its first rank */
+
 static const char *verb(const struct ranges *ranks, const char *one, const char *many)
 {
     return text_plural(ranges_size(ranks), one, many);
@@ -221,6 +223,7 @@ static void explain_messages(const struct waits *waits, const struct culprits *c
 {
     const struct world *world = waits->world;
     const struct rank_state *first = NULL;
+    bool lists_cycle = culprits->in_cycle && ranges_size(&culprits->ranks) <= MAX_LISTED;
     size_t others = 0;
     array_each (rank, &world->ranks) {
         if (!rank_is_waiting(rank))
@@ -235,9 +238,24 @@ static void explain_messages(const struct waits *waits, const struct culprits *c
                text_duration(first->still / SECOND * SECOND).text);
     hang_format_place(world, first, out);
     others -= !culprits->in_cycle;
+    array_each (rank, &world->ranks) {
+        if (!lists_cycle || rank == first || !ranges_has(&culprits->ranks, (uint32_t)rank->rank))
+            continue;
+        buf_printf(out, ", rank %d is ", rank->rank);
+        hang_format_place(world, rank, out);
+    }
     if (others)
         buf_printf(out, ", and %zu other %s too", others,
                    text_plural(others, "rank waits", "ranks wait"));
+}
+
+static bool is_absent(const struct waits *waits, const struct rank_state *rank,
+                      const struct collective *collective)
+{
+    for (uint32_t comm = rank->first_comm; comm < rank->first_comm + rank->comms; comm++)
+        if (waits->communicator_of[comm] == collective->communicator)
+            return !waits_has_entered(waits, (struct member){.comm = comm}, collective);
+    return false;
 }
 
 static void explain_unmatched(const struct waits *waits, const struct culprits *culprits,
@@ -259,6 +277,10 @@ static void explain_unmatched(const struct waits *waits, const struct culprits *
                    ? "has sent no matching message"
                    : "may have sent only other messages");
     hang_format_place(world, peer, out);
+    const struct collective *collective =
+        peer->waits == 1 ? waits_collective_of(waits, peer, &world->ops.at[peer->first_op]) : NULL;
+    if (collective && is_absent(waits, waiter, collective))
+        buf_printf(out, ", which rank %d has not entered", waiter->rank);
 }
 
 void hang_format_explain(const struct waits *waits, const struct culprits *culprits,

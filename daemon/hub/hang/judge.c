@@ -148,6 +148,9 @@ static bool judge_proof(struct analysis *analysis)
         finding_advise(
             finding,
             "The job can never go on. srun --kill-on-bad-exit ends a step that loses a rank.");
+    else if (analysis->culprits.waiter)
+        finding_advise(finding, "The job can never go on. Check that both ranks make their side of "
+                                "that call, with the same tag, before they wait for more.");
     else if (analysis->culprits.in_cycle)
         finding_advise(finding, "The job can never go on. %s",
                        world_library(analysis->world)->cycle_advice);
