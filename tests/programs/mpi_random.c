@@ -5,14 +5,13 @@
  * so until FILE exists. With `broken`, rank 0 first says "culprit RANK: FAULT", and the job hangs.
  * Rank 0 says "begun" in any case. All of this goes to standard error. It takes at least 4 ranks.
  */
-#include <dlfcn.h>
 #include <mpi.h>
-#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "finalize.h"
+#include "share_cpu.h"
 #include "until.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -41,19 +40,6 @@ static struct {
 
 /* After a fault there are stray messages, which MPI_ANY_TAG would take. */
 static bool strays;
-
-/* MPICH calls this while it waits, and has no setting that makes it yield the CPU. Many of these
- * jobs can then share a machine. */
-unsigned ucp_worker_progress(void *worker)
-{
-    static unsigned (*real)(void *);
-    if (!real)
-        real = (unsigned (*)(void *))dlsym(RTLD_NEXT, "ucp_worker_progress");
-    unsigned events = real(worker);
-    if (!events)
-        sched_yield();
-    return events;
-}
 
 static int roll(uint64_t *dice, int sides)
 {
@@ -309,6 +295,7 @@ int main(int argc, char **argv)
 
     for (int number = 0; number < STEPS; number++) {
         struct step step = {.comm = comms[roll(&dice, COUNT(comms))], .tag = number + 1};
+        begin_step();
         step.count = roll(&dice, 4) ? 1 + roll(&dice, 64) : LARGE;
         step.dice = (uint64_t)roll(&dice, INT32_MAX);
         MPI_Comm_rank(step.comm, &step.rank);
@@ -317,6 +304,7 @@ int main(int argc, char **argv)
             go_wrong(fault, chosen, rank, size, aside);
         } else if (number == moment && rank == chosen && argc > 2) {
             fputs("computing\n", stderr);
+            lower_priority();
             compute_until(argv[2]);
         }
         kinds[roll(&dice, COUNT(kinds))](&step);
@@ -327,6 +315,7 @@ int main(int argc, char **argv)
     }
     complete(0);
     MPI_Barrier(WORLD);
+    begin_step();
     finalize_together();
     return 0;
 }
