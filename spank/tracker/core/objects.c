@@ -57,16 +57,27 @@ bool object_contains(const struct dl_phdr_info *info, uintptr_t address)
     return false;
 }
 
-/* The index of the symbol after `index` (0 for the first) in the name's hash chain, or 0. */
-static uint32_t gnu_chain_next(const uint32_t *table, const char *name, uint32_t index)
+static uint32_t gnu_hash_of(const char *name)
 {
-    uint32_t bucket_count = table[0], first_symbol = table[1], hash = 5381;
-    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
-    if (index)
-        return buckets[bucket_count + index - first_symbol] & 1 ? 0 : index + 1;
+    uint32_t hash = 5381;
     for (; *name; name++)
         hash = hash * 33 + (unsigned char)*name;
-    return bucket_count ? buckets[hash % bucket_count] : 0;
+    return hash;
+}
+
+/* The index of the symbol after `index` (0 for the first) that has the name's hash, or 0. */
+static uint32_t gnu_chain_next(const uint32_t *table, const char *name, uint32_t index)
+{
+    uint32_t bucket_count = table[0], first_symbol = table[1];
+    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
+    const uint32_t *chain = buckets + bucket_count;
+    if (!bucket_count || (index && chain[index - first_symbol] & 1))
+        return 0;
+    uint32_t hash = gnu_hash_of(name);
+    index = index ? index + 1 : buckets[hash % bucket_count];
+    while (index && (chain[index - first_symbol] ^ hash) >> 1)
+        index = chain[index - first_symbol] & 1 ? 0 : index + 1;
+    return index;
 }
 
 /* The same for the older table. */
@@ -136,93 +147,136 @@ uintptr_t objects_symbol(const char *name)
     return lookup.address;
 }
 
+#define FILTER_BITS 8192
+
+/* Whole pages that have one protection. */
+struct span {
+    uintptr_t start, end;
+    int protection;
+};
+
 struct patch {
     const struct redirect *redirects;
     size_t count;
-    uintptr_t lowest, highest; /* of the originals */
+    uint64_t filter[FILTER_BITS / 64]; /* a bit for each original; see filter_bit */
     uintptr_t page_size;
     struct object object;
-    uintptr_t open_page; /* a read-only page that is writable for now, or 0 */
-    int open_protection; /* what that page gets back */
+    struct span open; /* read-only pages that are writable for now */
     bool failed;
 };
 
-/* The protection that the loader has given this address. */
-static int protection_at(const struct patch *patch, uintptr_t address)
+static size_t filter_bit(uintptr_t address)
+{
+    return address / 16 % FILTER_BITS;
+}
+
+/* The pages around this address that the loader has given the same protection. */
+static struct span span_at(const struct patch *patch, uintptr_t address)
 {
     const struct object *object = &patch->object;
     uintptr_t mask = ~(patch->page_size - 1);
-    int protection = 0;
+    struct span span = {0};
     for (size_t i = 0; i < object->header_count; i++) {
         const ElfW(Phdr) *header = &object->headers[i];
         uintptr_t start = object->base + header->p_vaddr, end = start + header->p_memsz;
         if (header->p_type == PT_GNU_RELRO && address >= (start & mask) && address < (end & mask))
-            return PROT_READ;
+            return (struct span){start & mask, end & mask, PROT_READ};
         if (header->p_type == PT_LOAD && address >= start && address < end)
-            protection = PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) |
-                         (header->p_flags & PF_X ? PROT_EXEC : 0);
+            span = (struct span){start & mask, (end + ~mask) & mask,
+                                 PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) |
+                                     (header->p_flags & PF_X ? PROT_EXEC : 0)};
     }
-    return protection;
+    return span;
 }
 
-static void close_page(struct patch *patch)
+static void close_span(struct patch *patch)
 {
-    if (patch->open_page)
-        mprotect(at(patch->open_page), patch->page_size, patch->open_protection);
-    patch->open_page = 0;
+    if (patch->open.start)
+        mprotect(at(patch->open.start), patch->open.end - patch->open.start,
+                 patch->open.protection);
+    patch->open = (struct span){0};
 }
 
-/* A page that holds code stays executable meanwhile, since another thread may run there. */
-static void write_word(struct patch *patch, uintptr_t address, uintptr_t value)
+/* A system call for each word would take milliseconds, so the pages from `first` to `last` are
+ * opened together. Those that hold code stay executable, since another thread may run there. */
+static bool open_span(struct patch *patch, struct span span, uintptr_t first, uintptr_t last)
 {
-    uintptr_t page = address & ~(patch->page_size - 1);
-    int protection = protection_at(patch, address);
-    bool sealed = !(protection & PROT_WRITE) && page != patch->open_page;
-    if (sealed)
-        close_page(patch);
-    if (!protection || address % sizeof value ||
-        (sealed && mprotect(at(page), patch->page_size, protection | PROT_WRITE) < 0)) {
+    uintptr_t mask = ~(patch->page_size - 1), end = (last & mask) + patch->page_size;
+    close_span(patch);
+    span.start = span.start > first ? span.start : first & mask;
+    span.end = span.end < end ? span.end : end;
+    if (mprotect(at(span.start), span.end - span.start, span.protection | PROT_WRITE) < 0)
+        return false;
+    patch->open = span;
+    return true;
+}
+
+/* Later writes are expected between `first` and `last`. */
+static void write_word(struct patch *patch, uintptr_t address, uintptr_t value, uintptr_t first,
+                       uintptr_t last)
+{
+    bool writable = address >= patch->open.start && address < patch->open.end;
+    if (!writable) {
+        struct span span = span_at(patch, address);
+        writable = span.protection & PROT_WRITE ||
+                   (span.protection && open_span(patch, span, first, last));
+    }
+    if (writable && address % sizeof value == 0)
+        __atomic_store_n((uintptr_t *)at(address), value, __ATOMIC_RELEASE);
+    else
         patch->failed = true;
-        return;
+}
+
+/* The addresses from the object's first segment to the end of its last. */
+static struct span extent_of(const struct object *object)
+{
+    struct span extent = {UINTPTR_MAX, 0};
+    for (size_t i = 0; i < object->header_count; i++) {
+        uintptr_t start = object->base + object->headers[i].p_vaddr;
+        if (object->headers[i].p_type != PT_LOAD)
+            continue;
+        extent.start = start < extent.start ? start : extent.start;
+        extent.end = start + object->headers[i].p_memsz;
     }
-    if (sealed) {
-        patch->open_page = page;
-        patch->open_protection = protection;
-    }
-    __atomic_store_n((uintptr_t *)at(address), value, __ATOMIC_RELEASE);
+    return extent;
 }
 
 /* Changes the symbol table, from which the loader makes all later bindings. */
-static void patch_definitions(struct patch *patch, const struct dl_phdr_info *info)
+static void patch_definitions(struct patch *patch)
 {
     const struct object *object = &patch->object;
+    struct span extent = extent_of(object);
+    uintptr_t last = (uintptr_t)object->names; /* linkers put the names after the symbols */
     for (const struct redirect *redirect = patch->redirects;
          redirect < patch->redirects + patch->count; redirect++) {
         const ElfW(Sym) *symbol = NULL;
-        while (object_contains(info, redirect->original) &&
-               (symbol = next_definition(object, redirect->name, symbol)))
+        while (redirect->original >= extent.start && redirect->original < extent.end &&
+               (symbol = next_definition(object, redirect->name, symbol))) {
+            uintptr_t address = (uintptr_t)&symbol->st_value;
+            last = address > last ? address : last;
             if (object->base + symbol->st_value == redirect->original)
-                write_word(patch, (uintptr_t)&symbol->st_value,
-                           redirect->replacement - object->base);
+                write_word(patch, address, redirect->replacement - object->base,
+                           (uintptr_t)object->symbols, last);
+        }
     }
 }
 
 /* Changes the bindings that the loader has already made from one table of relocations. */
-static void patch_bindings(struct patch *patch, const ElfW(Rela) * table, size_t bytes)
+static void patch_bindings(struct patch *patch, const ElfW(Rela) * table, size_t from, size_t bytes)
 {
     const struct object *object = &patch->object;
-    for (size_t i = 0; table && object->symbols && i < bytes / sizeof *table; i++) {
+    for (size_t i = from; table && object->symbols && i < bytes / sizeof *table; i++) {
         uintptr_t slot = object->base + table[i].r_offset, value;
         if (!BINDS(ELF64_R_TYPE(table[i].r_info)))
             continue;
         memcpy(&value, at(slot), sizeof value);
-        if (value < patch->lowest || value > patch->highest)
+        if (!(patch->filter[filter_bit(value) / 64] >> filter_bit(value) % 64 & 1))
             continue;
-        const char *name = object->names + object->symbols[ELF64_R_SYM(table[i].r_info)].st_name;
+        const ElfW(Sym) *symbol = &object->symbols[ELF64_R_SYM(table[i].r_info)];
         for (size_t j = 0; j < patch->count; j++)
             if (patch->redirects[j].original == value &&
-                strcmp(patch->redirects[j].name, name) == 0)
-                write_word(patch, slot, patch->redirects[j].replacement);
+                strcmp(patch->redirects[j].name, object->names + symbol->st_name) == 0)
+                write_word(patch, slot, patch->redirects[j].replacement, slot, slot);
     }
 }
 
@@ -234,20 +288,21 @@ static int patch_object(struct dl_phdr_info *info, size_t size, void *context)
     if (object_contains(info, (uintptr_t)patch_object))
         return 0;
     object_read(&patch->object, info);
-    patch_definitions(patch, info);
-    patch_bindings(patch, dynamic_table(object, DT_RELA), dynamic_value(object, DT_RELASZ));
-    patch_bindings(patch, dynamic_table(object, DT_JMPREL), dynamic_value(object, DT_PLTRELSZ));
-    close_page(patch);
+    patch_definitions(patch);
+    /* The relocations that DT_RELACOUNT counts come first, and name no symbol. */
+    patch_bindings(patch, dynamic_table(object, DT_RELA), dynamic_value(object, DT_RELACOUNT),
+                   dynamic_value(object, DT_RELASZ));
+    patch_bindings(patch, dynamic_table(object, DT_JMPREL), 0, dynamic_value(object, DT_PLTRELSZ));
+    close_span(patch);
     return patch->failed;
 }
 
 bool objects_redirect(const struct redirect *redirects, size_t count)
 {
-    struct patch patch = {redirects, count, UINTPTR_MAX, 0, getauxval(AT_PAGESZ)};
+    struct patch patch = {redirects, count, .page_size = getauxval(AT_PAGESZ)};
     for (size_t i = 0; i < count; i++) {
-        patch.lowest = redirects[i].original < patch.lowest ? redirects[i].original : patch.lowest;
-        patch.highest =
-            redirects[i].original > patch.highest ? redirects[i].original : patch.highest;
+        size_t bit = filter_bit(redirects[i].original);
+        patch.filter[bit / 64] |= (uint64_t)1 << bit % 64;
     }
     dl_iterate_phdr(patch_object, &patch);
     return !patch.failed;
