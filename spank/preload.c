@@ -10,7 +10,6 @@
 #include "base/preload.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 
 #include "base/io.h"
 #include "base/user.h"
@@ -30,14 +29,23 @@ static bool site_wants(const struct step *step, const char *socket_path, struct 
                              (uid_t)step->uid, step->partition);
 }
 
-/* The path of a library that is installed beside the plugin, or NULL. */
-static char *find_library(const char *file)
+/* The path of a library in `folder`, or NULL if it is not installed there or `folder` is NULL. */
+static char *find_library(const char *folder, const char *file)
 {
-    char *path = plugin_file_path(PLUGIN_DIR, file);
+    char *path = folder ? text_format("%s/%s", folder, file) : NULL;
     if (path && !strpbrk(path, ": ") && access(path, R_OK) == 0)
         return path;
     free(path);
     return NULL;
+}
+
+/* The plugin's folder, or NULL. */
+static char *find_folder(void)
+{
+    char *path = plugin_file_path(PLUGIN_DIR, "");
+    if (path)
+        *strrchr(path, '/') = '\0';
+    return path;
 }
 
 static void set_or_unset(spank_t spank, const char *name, const char *value)
@@ -48,10 +56,9 @@ static void set_or_unset(spank_t spank, const char *name, const char *value)
         spank_unsetenv(spank, name);
 }
 
-static void arrange_mpi(spank_t spank, char *const *env, bool wanted)
+static void arrange_mpi(spank_t spank, char *const *env, const char *tracker)
 {
     const char *inherited = text_or(env_get(env, "LD_PRELOAD"), "");
-    auto_free char *tracker = wanted ? find_library(TRACKER_FILE) : NULL;
     auto_free char *own = text_copy(inherited);
     preload_remove(own, TRACKER_FILE);
     if (!own || (!tracker && text_equal(own, inherited)))
@@ -65,22 +72,17 @@ static void arrange_mpi(spank_t spank, char *const *env, bool wanted)
 
 /* A profiler that the variable names is left alone. The tracker itself yields to one that is named
  * elsewhere: see tracker/nccl/exports.c. */
-static void arrange_nccl(spank_t spank, char *const *env, const char *mode, bool in_container)
+static void arrange_nccl(spank_t spank, char *const *env, const char *folder, const char *mode,
+                         bool in_container)
 {
     const char *inherited = text_or(env_get(env, NCCL_PLUGIN_VARIABLE), ""),
                *slash = strrchr(inherited, '/');
     bool ours = slash && text_equal(slash + 1, NCCL_TRACKER_FILE);
     bool wanted = mode && !text_equal(mode, "off") && (ours || !*inherited);
-    auto_free char *tracker = wanted ? find_library(NCCL_TRACKER_FILE) : NULL;
+    auto_free char *tracker = wanted ? find_library(folder, NCCL_TRACKER_FILE) : NULL;
     set_or_unset(spank, NCCL_SITE_MODE, tracker ? mode : NULL);
     if (tracker || ours)
         set_or_unset(spank, NCCL_PLUGIN_VARIABLE, in_container ? NULL : tracker);
-}
-
-static void arrange_folder(spank_t spank, bool wanted)
-{
-    auto_free char *tracker = wanted ? find_library(TRACKER_FILE) : NULL;
-    set_or_unset(spank, TRACKER_FOLDER, tracker ? dirname(tracker) : NULL);
 }
 
 /* Setting a variable may move the environment. */
@@ -100,8 +102,10 @@ void preload_arrange(spank_t spank, const struct step *step, const char *socket_
     struct message fields = {.fields = text.data, .length = text.length};
     if (wanted)
         spank_setenv(spank, TRACKER_SOCKET, socket, 1);
-    arrange_folder(spank, wanted);
-    arrange_mpi(spank, job_env(spank), wanted && !in_container);
-    arrange_nccl(spank, job_env(spank), wanted ? message_text(&fields, "nccl") : NULL,
+    auto_free char *folder = wanted ? find_folder() : NULL;
+    auto_free char *tracker = find_library(folder, TRACKER_FILE);
+    set_or_unset(spank, TRACKER_FOLDER, tracker ? folder : NULL);
+    arrange_mpi(spank, job_env(spank), in_container ? NULL : tracker);
+    arrange_nccl(spank, job_env(spank), folder, wanted ? message_text(&fields, "nccl") : NULL,
                  in_container);
 }
