@@ -10,18 +10,18 @@ import sys
 import time
 from typing import Iterator
 
-from figure import Figure, spread
-from harness import USER, Stage, wait_for
+from figure import Figure, Spread, spread
+from harness import USER, Cluster, Stage, wait_for
 from plugin_switch import plugin, see_that_the_switch_works
 
-COMMAND = ["timeout", "30", "srun", "-N8", "-n16", "./quit-openmpi"]
 WARM_UP_PAIRS = 2
 
 
-def time_launch(with_plugin: bool) -> float:
+def time_launch(options: list[str], with_plugin: bool) -> float:
+    command = ["timeout", "30", "srun", *options, "./quit-openmpi"]
     with plugin(with_plugin):
         started = time.perf_counter()
-        srun = subprocess.run(COMMAND, user=USER, stdin=subprocess.DEVNULL, capture_output=True)
+        srun = subprocess.run(command, user=USER, stdin=subprocess.DEVNULL, capture_output=True)
         seconds = time.perf_counter() - started
         assert (srun.returncode, srun.stderr) == (0, b""), srun
         # Otherwise the next launch would queue behind this job's clean-up.
@@ -29,24 +29,34 @@ def time_launch(with_plugin: bool) -> float:
     return seconds
 
 
-def time_pair(number: int) -> tuple[float, float]:
+def time_pair(options: list[str], number: int) -> tuple[float, float]:
     """With the plugin, and without. They take turns to go first."""
-    seconds = {wanted: time_launch(wanted) for wanted in (number % 2 == 0, number % 2 == 1)}
+    seconds = {wanted: time_launch(options, wanted)
+               for wanted in (number % 2 == 0, number % 2 == 1)}
     return seconds[True], seconds[False]
 
 
-def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
-    count = 20 if quick else 200
-    cluster = stage.boot(quick=False)
-    see_that_the_switch_works(cluster)
-    stopwatch = cluster.start(sys.executable, "-B", __file__, WARM_UP_PAIRS + count)
+def compare(cluster: Cluster, count: int, *options: str) -> tuple[Spread, str]:
+    """The ratios of `count` pairs, and their description."""
+    stopwatch = cluster.start(sys.executable, "-B", __file__, WARM_UP_PAIRS + count, *options)
     pairs = json.loads(stopwatch.finish(within=60 + 5 * count).ok().out)[WARM_UP_PAIRS:]
-
     ratios = spread([loaded / bare for loaded, bare in pairs])
     loaded, bare = (1000 * statistics.median(times) for times in zip(*pairs))
-    yield Figure("launch", ratios.median, 1.05, "times",
-                 f"{loaded:.1f} ms against {bare:.1f} ms in {count} pairs; {ratios}")
+    return ratios, f"{loaded:.1f} ms against {bare:.1f} ms in {count} pairs; {ratios}"
+
+
+def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
+    cluster = stage.boot(quick=False)
+    see_that_the_switch_works(cluster)
+    ratios, detail = compare(cluster, 20 if quick else 200, "-N8", "-n16")
+    yield Figure("launch", ratios.median, 1.03, "times", detail)
+
+    (one, of_one), (many, of_many) = (
+        compare(cluster, 10 if quick else 60, "-N2", f"-n{2 * tasks}", "--overcommit")
+        for tasks in (1, 16))
+    yield Figure("launch-tasks", many.median / one.median, 1, "times the ratio with 1 task a node",
+                 f"1 task: {one.median:.3f}, {of_one}; 16 tasks: {many.median:.3f}, {of_many}")
 
 
 if __name__ == "__main__":
-    print(json.dumps([time_pair(number) for number in range(int(sys.argv[1]))]))
+    print(json.dumps([time_pair(sys.argv[2:], number) for number in range(int(sys.argv[1]))]))

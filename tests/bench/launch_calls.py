@@ -13,12 +13,14 @@ from plugin_switch import plugin, see_that_the_switch_works
 TASK_COUNTS = (1, 2, 16)
 CALL = re.compile(r"\d+ +\w+\(")
 NOT_COUNTED = re.compile("|".join([
-    r'["<](/var/tmp/root)?/(proc|sys|dev)[/">]',  # no file server is behind these
+    # Slurm scans all processes whenever it signals a step. Rollcall opens with other flags.
+    r'"/proc(/\d+/(stat|status|cmdline))?", O_RDONLY(?!.*(O_NOCTTY|O_PATH))',
     # The daemon's sample after a step, and its watch on the config, keep their own time.
     r'"(/|/var/tmp/root)"|"(proc|sys|dev)/|/rollcall.conf"',
     r', "", ',  # fstat, which glibc spells with an empty path
     # These go with Slurm's own messages, whose number varies from launch to launch.
     r'"/var/tmp/slurmd"|/munge/socket"|"/etc/(hosts|nsswitch.conf|resolv.conf)"']))
+TRACKER_LOAD = re.compile(r'open.*/librollcall-mpi.so", O_RDONLY\|O_CLOEXEC(?!\|)')
 DAEMONS = "$(cat /run/slurmd.pid) $(cat /run/rollcalld.pid)"
 
 
@@ -27,7 +29,8 @@ def are_traced(cluster: Cluster) -> bool:
     return "TracerPid:\t0\n" not in states
 
 
-def count_calls(cluster: Cluster, tasks: int, with_plugin: bool) -> int:
+def count_calls(cluster: Cluster, tasks: int, with_plugin: bool) -> tuple[int, int]:
+    """All calls, and those of them with which a loader opens the tracker."""
     trace = cluster.folder / "trace"
     with plugin(with_plugin):
         strace = Process(SANDBOX, "on", "n1", "sh", "-c", f"""
@@ -38,21 +41,28 @@ def count_calls(cluster: Cluster, tasks: int, with_plugin: bool) -> int:
         cluster.srun("-N2", f"-n{2 * tasks}", "--overcommit", "./quit-openmpi").ok()
         wait_for(lambda: cluster.run("squeue", "--noheader").ok().out, "")
         strace.finish("done\n")
-    return sum(bool(CALL.match(line)) and not NOT_COUNTED.search(line)
-               for line in trace.read_text(errors="replace").splitlines())
+    calls = [line for line in trace.read_text(errors="replace").splitlines()
+             if CALL.match(line) and not NOT_COUNTED.search(line)]
+    return len(calls), sum(bool(TRACKER_LOAD.search(call)) for call in calls)
+
+
+def count_added(cluster: Cluster, tasks: int) -> int:
+    """Leaves out the one call with which each rank's loader must open the tracker."""
+    (calls, loads), (bare, _) = (count_calls(cluster, tasks, wanted) for wanted in (True, False))
+    assert loads == tasks, f"{tasks} tasks opened the tracker {loads} times"
+    return calls - loads - bare
 
 
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
-    # The daemon's periodic checks are no part of a launch. With the tracker, which is off by
-    # default, each rank's loader would also open that.
-    cluster = stage.boot(nodes=2, quick=False, check_interval="1h", tracker="off")
+    # The daemon's periodic checks are no part of a launch.
+    cluster = stage.boot(nodes=2, quick=False, check_interval="1h")
     see_that_the_switch_works(cluster)
-    added = {tasks: statistics.median(
-        count_calls(cluster, tasks, True) - count_calls(cluster, tasks, False)
-        for _ in range(1 if quick else 5)) for tasks in TASK_COUNTS}
+    added = {tasks: statistics.median(count_added(cluster, tasks) for _ in range(1 if quick else 5))
+             for tasks in TASK_COUNTS}
 
     fewest, most = TASK_COUNTS[0], TASK_COUNTS[-1]
     assert added[fewest] > 0, "strace did not see the plugin load"
     yield Figure("launch-calls", (added[most] - added[fewest]) / (most - fewest), 0.5,
-                 "calls for each further task", "calls added on a node, by its tasks: "
+                 "calls for each further task",
+                 "besides each loader's open of the tracker, calls added on a node, by its tasks: "
                  + ", ".join(f"{calls} with {tasks}" for tasks, calls in added.items()))
