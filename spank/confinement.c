@@ -21,15 +21,18 @@ struct identities {
 };
 
 static struct identities host;
+static uint64_t host_restrictions;
 
-/* Shared with the tasks until their exec. */
+/* In the first task: what confinement_record has found. */
+static bool is_repeatable;
+
+/* Shared with the first task until its exec. */
 static struct shared {
     _Atomic uint64_t view, restrictions;
-    atomic_bool views_differ, mounts_sent;
     char folder[PATH_MAX];
 } * tasks;
 
-/* A socket pair. The descriptor stays queued on it until a task fails or the step closes. */
+/* A socket pair. The descriptor stays queued on it until the step closes. */
 static int sending = -1, receiving = -1;
 
 union control {
@@ -71,6 +74,7 @@ void confinement_open(void)
 {
     int pair[2];
     host = read_identities();
+    host_restrictions = restrictions_of(host);
     void *shared =
         mmap(NULL, sizeof *tasks, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     tasks = shared == MAP_FAILED ? NULL : shared;
@@ -114,25 +118,28 @@ struct confinement_change confinement_record(void)
     struct identities own = read_identities();
     struct confinement_change change = {differs(host.root, own.root),
                                         differs(host.users, own.users)};
-    uint64_t earlier = atomic_exchange(&tasks->view, view_of(own));
-    if (differs(earlier, view_of(own)))
-        tasks->views_differ = true;
     tasks->restrictions = restrictions_of(own);
     if (!getcwd(tasks->folder, sizeof tasks->folder - 1))
         *tasks->folder = '\0';
     /* A container's mounts are not kept beyond its tasks. */
-    if (own.mounts != host.mounts && !change.root && !change.user_namespace &&
-        !tasks->mounts_sent && send_mounts())
-        tasks->mounts_sent = true;
+    bool can_enter =
+        !change.root && !change.user_namespace && (own.mounts == host.mounts || send_mounts());
+    is_repeatable = can_enter && tasks->restrictions == host_restrictions;
+    tasks->view = view_of(own);
     return change;
 }
 
-int confinement_take_mounts(void)
+bool confinement_can_be_repeated(void)
+{
+    return is_repeatable;
+}
+
+int confinement_open_mounts(void)
 {
     int mounts = -1;
     union control control = {.bytes = {0}};
     struct msghdr message = message_with(&control);
-    if (recvmsg(receiving, &message, MSG_CMSG_CLOEXEC) > 0 &&
+    if (recvmsg(receiving, &message, MSG_PEEK | MSG_CMSG_CLOEXEC) > 0 &&
         message.msg_controllen >= CMSG_LEN(sizeof mounts) && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(&mounts, control.bytes + CMSG_LEN(0), sizeof mounts);
     return mounts;
@@ -140,7 +147,7 @@ int confinement_take_mounts(void)
 
 bool confinement_enter(const char *mounts)
 {
-    if (!tasks || tasks->views_differ)
+    if (!tasks)
         return false;
     if (tasks->view == view_of(read_identities()))
         return true;

@@ -1,6 +1,6 @@
 /* What Slurm and other plugins have changed to confine the step's tasks, apart from cgroups.
  *
- * A failed task is gone by the time it is checked again, so each task records this before its exec.
+ * A failed task is gone by the time it is checked, so the first task records this before its exec.
  * If it has a mount namespace of its own, as under job_container/tmpfs, it also hands slurmstepd a
  * descriptor of it. The namespace's number would not do: the kernel reuses those.
  */
@@ -16,12 +16,15 @@ struct confinement_change {
 /* In slurmstepd, before it forks. */
 void confinement_open(void);
 
-/* In each task, before its exec. */
+/* In the first task, before its exec. */
 struct confinement_change confinement_record(void);
 
-/* In slurmstepd, after a task has ended: a descriptor of the tasks' mount namespace, which the
+/* In that task, afterwards: whether a child of slurmstepd can be confined in the same way. */
+bool confinement_can_be_repeated(void);
+
+/* In slurmstepd: a descriptor of the tasks' mount namespace, which the
  * caller closes. -1 if they have handed over none. */
-int confinement_take_mounts(void);
+int confinement_open_mounts(void);
 
 /* In a single-threaded child of slurmstepd, as root: enters the mount namespace at the path
  * `mounts`, unless it is already in the tasks'. False if it then sees other files than they did. */

@@ -18,6 +18,8 @@
 #define OUTPUT_DELAY (SECOND / 10)
 #define RECONNECT_INTERVAL (1 * SECOND)
 #define SLACK (SECOND / 5)
+/* In a step's first moments, routine messages wait for the next one that wakes the thread. */
+#define BATCH_TIME (SECOND / 4)
 
 static struct {
     pthread_t thread;
@@ -25,6 +27,8 @@ static struct {
     int wake, done;      /* eventfds: to the thread, and from it */
     int task_end, first; /* a socket pair: the first task's end, and ours */
     bool strict;
+    int64_t batch_until;
+    void (*check)(struct buf *fields);
     char *slurm_conf; /* its path, which slurmd sets for slurmstepd */
 
     /* Guards the members up to the blank line. Never held across anything that blocks. */
@@ -34,6 +38,9 @@ static struct {
     bool script_failed, held, requeued;
     int failed_status;
     pid_t first_task;
+    bool check_wanted, check_over; /* by a hook; `checked` is complete, and not changed again */
+    bool launched, deferred, awaits_check; /* copies of `output`'s */
+    struct buf checked;
     struct buf checked_again; /* not changed once any_failed is set */
 
     /* The thread's own. */
@@ -114,6 +121,17 @@ static void read_daemon(void)
         disconnect();
 }
 
+static void publish_launch(const struct message *launch)
+{
+    pthread_mutex_lock(&client.lock);
+    client.launched = true;
+    client.deferred = client.output.deferred;
+    client.launch_suspect = !client.output.checked || client.output.unconfirmed.count ||
+                            client.output.confirmed_failure ||
+                            message_number(launch, "in_container", 0);
+    pthread_mutex_unlock(&client.lock);
+}
+
 /* These bytes come from a process of the user's. */
 static void read_first_task(void)
 {
@@ -127,11 +145,35 @@ static void read_first_task(void)
     if (packet && recv(client.first, packet, (size_t)length, MSG_DONTWAIT) == length)
         message_parse(packet, (size_t)length, MAX_LAUNCH_RESULT_BYTES, &message);
     output_launched(&client.output, &message, clock_steady());
+    publish_launch(&message);
+}
+
+static void *run_check(void *unused)
+{
+    client.check(&client.checked);
     pthread_mutex_lock(&client.lock);
-    client.launch_suspect = !client.output.checked || client.output.unconfirmed.count ||
-                            client.output.confirmed_failure ||
-                            message_number(&message, "in_container", 0);
+    client.check_over = true;
     pthread_mutex_unlock(&client.lock);
+    eventfd_write(client.wake, 1);
+    return unused;
+}
+
+/* The check may take seconds, during which messages must still flow. */
+static void start_check(void)
+{
+    pthread_t thread;
+    if (thread_start(&thread, run_check) == 0)
+        pthread_detach(thread);
+    else
+        run_check(NULL);
+}
+
+static void take_check(void)
+{
+    struct message message = {MESSAGE_CHECKED, client.checked.data,
+                              client.checked.failed ? 0 : client.checked.length};
+    output_checked(&client.output, &message, clock_steady());
+    publish_launch(&message);
 }
 
 static void release_first_task(bool may_run)
@@ -139,11 +181,12 @@ static void release_first_task(bool may_run)
     send(client.first, may_run ? "y" : "n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-static void publish_requeue(void)
+static void publish_waits(void)
 {
     const struct names *shown = &client.output.shown;
     pthread_mutex_lock(&client.lock);
     client.held = client.output.held;
+    client.awaits_check = client.output.check_needed;
     client.requeued = names_has(shown, REQUEUE_BEGUN_ID) && !names_has(shown, REQUEUE_DECLINED_ID);
     pthread_mutex_unlock(&client.lock);
 }
@@ -162,6 +205,7 @@ static void *run(void *unused)
     for (bool silent = false;;) {
         pthread_mutex_lock(&client.lock);
         bool any_failed = client.any_failed, tasks_over = client.tasks_over, closed = client.closed;
+        bool check_wanted = client.check_wanted, check_over = client.check_over;
         int status = client.failed_status;
         client.output.first_task = client.first_task;
         client.output.script_failed = client.script_failed;
@@ -172,6 +216,10 @@ static void *run(void *unused)
             (closed || clock_steady() >= client.connect_at))
             connect_daemon();
         read_first_task();
+        if (check_wanted)
+            output_hasten_check(&client.output, clock_steady());
+        if (check_over && client.output.deferred)
+            take_check();
         if (any_failed)
             output_task_failed(&client.output, status,
                                &(struct message){MESSAGE_LAUNCH, client.checked_again.data,
@@ -181,7 +229,9 @@ static void *run(void *unused)
         if (tasks_over && client.output.poll_at)
             client.output.has_task_prolog |= slurm_may_have_task_prolog(client.slurm_conf);
         int64_t due = output_tick(&client.output, clock_steady(), tasks_over);
-        publish_requeue();
+        publish_waits();
+        if (clock_steady() < client.batch_until)
+            due = min64(due, client.batch_until);
         bool unsent = send_journal();
         if (client.output.stderr_closed && !silent) {
             silent = true;
@@ -208,7 +258,7 @@ static void *run(void *unused)
 }
 
 int daemon_client_start(const struct step *step, char *const *env, const char *socket_path,
-                        const struct buf *fields)
+                        const struct buf *fields, void (*check)(struct buf *fields))
 {
     int pair[2];
     socket_address(&client.address, socket_path, "");
@@ -218,12 +268,15 @@ int daemon_client_start(const struct step *step, char *const *env, const char *s
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     text_replace(&client.slurm_conf, getenv("SLURM_CONF"));
+    client.check = check;
+    client.batch_until = clock_steady() + BATCH_TIME;
     client.first = pair[0];
     client.task_end = pair[1];
     client.strict = step->strict && step_has_ranks(step);
     client.output = (struct user_output){.step = step,
                                          .send = journal_add,
                                          .release = release_first_task,
+                                         .start_check = start_check,
                                          .has_task_prolog = env_get(env, "SLURM_TASK_PROLOG")};
 
     journal_add(MESSAGE_STEP_OPEN, fields);
@@ -242,8 +295,34 @@ void daemon_client_task_started(const struct buf *fields, pid_t pid, bool last)
     message_write(&client.journal, MESSAGE_TASK_START, fields);
     client.first_task = client.first_task ? client.first_task : pid;
     pthread_mutex_unlock(&client.lock);
-    if (last)
+    if (last && clock_steady() >= client.batch_until)
         eventfd_write(client.wake, 1);
+}
+
+static bool has_check_result(void)
+{
+    pthread_mutex_lock(&client.lock);
+    bool has = client.launched && !client.deferred;
+    pthread_mutex_unlock(&client.lock);
+    return has;
+}
+
+void daemon_client_await_check(bool first_task_ended, bool killed)
+{
+    int64_t began = clock_steady();
+    pthread_mutex_lock(&client.lock);
+    client.check_wanted = true;
+    pthread_mutex_unlock(&client.lock);
+    eventfd_write(client.wake, 1);
+    while (!has_check_result()) {
+        int64_t now = clock_steady();
+        int64_t limit = read_flag(&client.launched)  ? (killed ? SLACK : LAUNCH_DEADLINE + SLACK)
+                        : killed || first_task_ended ? SLACK
+                                                     : DAEMON_DEADLINE;
+        if (now >= began + limit)
+            return;
+        fd_wait(-1, 0, now + 1 + (now - began) / 16);
+    }
 }
 
 bool daemon_client_launch_was_clean(void)
@@ -270,10 +349,14 @@ void daemon_client_task_ended(const struct buf *fields, int status, const struct
     client.tasks_over = last;
     client.script_failed = script_failed;
     pthread_mutex_unlock(&client.lock);
-    eventfd_write(client.wake, 1);
-    if (last && fd_wait(client.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) < 0 &&
-        read_flag(&client.held))
+    if (status || last || clock_steady() >= client.batch_until)
+        eventfd_write(client.wake, 1);
+    if (!last || fd_wait(client.done, POLLIN, clock_steady() + DAEMON_DEADLINE + SLACK) == 0)
+        return;
+    if (read_flag(&client.held))
         fd_wait(client.done, POLLIN, clock_steady() + REQUEUE_HOLD);
+    else if (read_flag(&client.awaits_check))
+        fd_wait(client.done, POLLIN, clock_steady() + LAUNCH_DEADLINE);
 }
 
 void daemon_client_stop(const struct buf *fields)

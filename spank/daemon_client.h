@@ -8,12 +8,17 @@
 
 #include "ipc/step.h"
 
-/* Starts the thread, and sends MESSAGE_STEP_OPEN with `fields`. */
+/* Starts the thread, and sends MESSAGE_STEP_OPEN with `fields`. If the first task defers its launch
+ * check, `check` may be called once, in a thread of its own, for a MESSAGE_CHECKED's fields. */
 int daemon_client_start(const struct step *step, char *const *env, const char *socket_path,
-                        const struct buf *fields);
+                        const struct buf *fields, void (*check)(struct buf *fields));
 
-/* Queues MESSAGE_TASK_START. The queue is sent after the node's `last` task. */
+/* Queues MESSAGE_TASK_START. The queue is sent soon after the node's `last` task. */
 void daemon_client_task_started(const struct buf *fields, pid_t pid, bool last);
+
+/* After the first failure of a task: has a deferred check run now, and waits for the launch check's
+ * result. It waits only briefly if the task was `killed`, or the first task has not reported. */
+void daemon_client_await_check(bool first_task_ended, bool killed);
 
 /* False if the launch could not be checked, or the check found a failure. */
 bool daemon_client_launch_was_clean(void);

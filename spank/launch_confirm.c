@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "base/child.h"
 #include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/io.h"
@@ -62,14 +61,13 @@ enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths)
 
 /* One run of the check. */
 struct attempt {
-    const struct recheck *recheck;
-    const char *mounts; /* a path to their namespace, since the child inherits no descriptor */
-    const char *checker;
-    int64_t deadline;
+    const struct task_owner *owner;
+    char mounts[48]; /* a path to their namespace, since the child inherits no descriptor */
+    bool runs_users_code;
 };
 
-/* A container's runtime runs code of the user's, which must not escape the job's limits and process
- * tracking. slurmstepd is outside of those. */
+/* A container's runtime or a program's own loader is code of the user's, which must not escape the
+ * job's limits and process tracking. slurmstepd is outside of those. */
 static bool join_cgroups(const char *of_task)
 {
     auto_buf struct buf own = {0};
@@ -95,52 +93,66 @@ static void allow_oom_kill(void)
         fd_write_all(fd, "0", 1);
 }
 
-static void check_as_owner(void *context, int fd)
+/* slurmstepd takes on the user's effective id now and then, and may have forked meanwhile. */
+static bool become_owner(const void *context)
 {
     const struct attempt *attempt = context;
-    const struct recheck *recheck = attempt->recheck;
-    auto_buf struct buf fields = {0};
+    const struct task_owner *owner = attempt->owner;
+    if (seteuid(0) < 0)
+        return false;
     allow_oom_kill();
-    if ((attempt->checker && !join_cgroups(recheck->cgroups)) ||
-        !confinement_enter(attempt->mounts) ||
-        setgroups((size_t)recheck->group_count, recheck->groups) < 0 ||
-        setresgid(recheck->gid, recheck->gid, recheck->gid) < 0 ||
-        setresuid(recheck->uid, recheck->uid, recheck->uid) < 0 || chdir(confinement_folder()) < 0)
-        return;
-    struct launch_request request = {.argv = recheck->argv,
-                                     .env = recheck->env,
-                                     .after_failure = true,
-                                     .exit_code = recheck->exit_code,
-                                     .checker = attempt->checker};
-    launch_check(&request, attempt->deadline - RECHECK_DEADLINE / 5, &fields);
-    if (!fields.failed)
-        fd_write_all(fd, fields.data, fields.length);
+    return (!attempt->runs_users_code || join_cgroups(owner->cgroups)) &&
+           confinement_enter(attempt->mounts) &&
+           setgroups((size_t)owner->group_count, owner->groups) == 0 &&
+           setresgid(owner->gid, owner->gid, owner->gid) == 0 &&
+           setresuid(owner->uid, owner->uid, owner->uid) == 0;
 }
 
-/* Replaces `fields` if the check gives a result. */
-static void run_attempt(struct attempt attempt, struct buf *fields)
+static struct message as_message(const struct buf *fields)
 {
-    struct child child = {.deadline = attempt.deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
-    if (child_call(&child, check_as_owner, &attempt) == 0 && child.output.length &&
-        !child.output.data[child.output.length - 1]) {
-        buf_free(fields);
-        buf_add(fields, child.output.data, child.output.length);
-    }
-    buf_free(&child.output);
+    return (struct message){MESSAGE_LAUNCH, fields->data, fields->failed ? 0 : fields->length};
 }
 
-void confirm_recheck(const struct recheck *recheck, struct buf *fields)
+/* Replaces `fields` if they are empty or the check gives a result. */
+static void run_attempt(const struct task_owner *owner, struct launch_request request,
+                        int64_t timeout, struct buf *fields)
 {
-    char path[48];
-    auto_close int mounts = confinement_take_mounts();
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), mounts);
-    run_attempt((struct attempt){recheck, path, NULL, clock_steady() + RECHECK_DEADLINE}, fields);
-    struct message result = {MESSAGE_LAUNCH, fields->data, fields->length};
-    if (!message_number(&result, "starts_container", 0) || !recheck->cgroups ||
-        !confinement_is_complete())
+    auto_buf struct buf result = {0};
+    auto_close int mounts = confinement_open_mounts();
+    struct attempt attempt = {owner, "", request.about_to_run || request.checker};
+    snprintf(attempt.mounts, sizeof attempt.mounts, "/proc/%d/fd/%d", getpid(), mounts);
+    request.become_user = become_owner;
+    request.context = &attempt;
+    request.folder = confinement_folder();
+    launch_check(&request, clock_steady() + timeout, &result);
+    struct message message = as_message(&result);
+    if (fields->length && !message_text(&message, "clean"))
         return;
-    auto_free char *checker = plugin_file_path(PLUGIN_DIR, CONTAINER_CHECKER);
-    if (checker)
-        run_attempt((struct attempt){recheck, path, checker, clock_steady() + CONTAINER_DEADLINE},
-                    fields);
+    buf_free(fields);
+    buf_add(fields, message.fields, message.length);
+}
+
+void confirm_check_as_owner(const struct task_owner *owner, struct launch_request request,
+                            int64_t timeout, struct buf *fields)
+{
+    int64_t began = clock_steady();
+    run_attempt(owner, request, timeout, fields);
+    struct message result = as_message(fields);
+    bool in_container = request.after_failure && message_number(&result, "starts_container", 0);
+    request.about_to_run = !request.after_failure && message_number(&result, "own_loader", 0);
+    if (!(in_container || request.about_to_run) || !owner->cgroups || !confinement_is_complete())
+        return;
+    auto_free char *checker = in_container ? plugin_file_path(PLUGIN_DIR, CONTAINER_CHECKER) : NULL;
+    request.checker = checker;
+    if (checker || request.about_to_run)
+        run_attempt(owner, request,
+                    checker ? CONTAINER_DEADLINE : timeout - (clock_steady() - began), fields);
+}
+
+void confirm_recheck(const struct task_owner *owner, char *const *argv, char *const *env,
+                     int exit_code, struct buf *fields)
+{
+    struct launch_request request = {
+        .argv = argv, .env = env, .after_failure = true, .exit_code = exit_code};
+    confirm_check_as_owner(owner, request, RECHECK_DEADLINE, fields);
 }

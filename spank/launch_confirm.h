@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "ipc/message.h"
+#include "launch/launch.h"
 
 /* Whether the failure holds even if the tasks succeed. */
 bool confirm_is_certain(const struct finding *failure);
@@ -19,17 +19,21 @@ enum agent_state { AGENT_UNDECIDED, AGENT_AS_CHECKED, AGENT_OTHERWISE };
  * instead. Undecided before its exec, after its exit, and when out of memory. */
 enum agent_state confirm_inspect_agent(pid_t agent, int64_t paths);
 
-/* The command and the credentials for confirm_recheck. */
-struct recheck {
-    char **argv, **env;
-    const char *cgroups; /* a task's /proc/PID/cgroup; NULL forbids starting a container */
-    int exit_code;
+/* Whose tasks they are. */
+struct task_owner {
+    const char *cgroups; /* a task's /proc/PID/cgroup; NULL forbids running code of the user's */
     uid_t uid;
     gid_t gid, *groups;
     int group_count;
 };
 
-/* After a task has failed: checks its command again as the job's owner and in the task's mount
- * namespace, this time reading scripts for what they start, and looking inside containers. Sets
- * `fields` to those of a MESSAGE_LAUNCH, or leaves it empty if the task's files cannot be seen. */
-void confirm_recheck(const struct recheck *recheck, struct buf *fields);
+/* In slurmstepd: runs a check as the job's owner, in the first task's mount namespace and working
+ * directory. Sets `fields` as launch_check does; there is no result if the task's files cannot be
+ * seen. */
+void confirm_check_as_owner(const struct task_owner *owner, struct launch_request request,
+                            int64_t timeout, struct buf *fields);
+
+/* After a task has failed: checks its command again in that way, this time reading scripts for
+ * what they start, and looking inside containers. */
+void confirm_recheck(const struct task_owner *owner, char *const *argv, char *const *env,
+                     int exit_code, struct buf *fields);

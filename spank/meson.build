@@ -3,8 +3,8 @@ needs = [slurm_headers, dependency('threads'), cc.find_library('dl', required: f
 
 # Not linked with libslurm: the process that loads it supplies SPANK's functions.
 shared_module('rollcall',
-  'confinement.c', 'daemon_client.c', 'forward.c', 'launch_confirm.c', 'launch_timeout.c',
-  'nested.c', 'options.c', 'plugin.c', 'plugin_file.c', 'preload.c', 'salloc.c', 'srun.c',
+  'confinement.c', 'daemon_client.c', 'deferred_check.c', 'forward.c', 'launch_confirm.c',
+  'launch_timeout.c', 'nested.c', 'options.c', 'plugin.c', 'plugin_file.c', 'preload.c', 'salloc.c', 'srun.c',
   'stepd.c', 'task.c', 'failed_steps.c', 'kept_output.c', 'user_output.c',
   name_prefix: '', name_suffix: 'so.' + slurm_release,
   dependencies: [uses, needs],

@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "confinement.h"
 #include "daemon_client.h"
+#include "deferred_check.h"
 #include "failed_steps.h"
 #include "kept_output.h"
 #include "launch/container.h"
@@ -26,7 +27,9 @@
 static struct step step;
 static bool watched, has_pyxis_option;
 static int64_t tasks_forked, tasks_ended, tasks_failed;
-static struct buf cgroups; /* the first task's /proc/PID/cgroup */
+static struct buf cgroups;      /* the first task's /proc/PID/cgroup */
+static struct task_owner owner; /* complete once `has_owner` is set */
+static bool has_owner, first_task_ended;
 
 const struct step *stepd_step(void)
 {
@@ -184,6 +187,12 @@ static void describe_gpus(char *const *env, struct buf *fields)
     fields_put_number(fields, "pty", env_get(env, "SLURM_PTY_PORT") != NULL);
 }
 
+static void run_deferred_check(struct buf *fields)
+{
+    if (has_owner)
+        deferred_check_run(&owner, fields);
+}
+
 void stepd_starts(spank_t spank)
 {
     char **env = NULL;
@@ -220,6 +229,7 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     step.check_in = step_has_ranks(&step) && launch_uses_pyxis(env) ? 0 : options.check_in;
     confinement_open();
     describe(spank, env);
+    deferred_check_open(&step);
     if (step.id == STEP_BATCH && step.requeue != REQUEUE_OFF) {
         failed_steps_listen(step.job);
         kept_output_open(step.job);
@@ -231,8 +241,28 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     fields_put_number(&fields, "container", step_in_container(env));
     describe_binding(spank, env, &fields);
     describe_gpus(env, &fields);
-    watched = !alloc_failures() && daemon_client_start(&step, env, socket_path, &fields) == 0;
+    watched = !alloc_failures() &&
+              daemon_client_start(&step, env, socket_path, &fields, run_deferred_check) == 0;
     preload_arrange(spank, step.hang_off || alloc_failures() ? NULL : &step, socket_path);
+}
+
+static void describe_owner(spank_t spank, pid_t task)
+{
+    char link[48];
+    gid_t *groups = NULL;
+    snprintf(link, sizeof link, "/proc/%d/cgroup", task);
+    if (file_read(AT_FDCWD, link, MAX_KERNEL_FILE_BYTES, &cgroups) == 0)
+        owner.cgroups = cgroups.data;
+    owner.uid = (uid_t)step.uid;
+    if (spank_get_item(spank, S_JOB_GID, &owner.gid) != ESPANK_SUCCESS ||
+        spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &owner.group_count) !=
+            ESPANK_SUCCESS)
+        return;
+    /* A copy, since a deferred check may outlive Slurm's record of the step. */
+    owner.groups = alloc_checked(calloc((size_t)owner.group_count + 1, sizeof *groups));
+    for (int i = 0; owner.groups && i < owner.group_count; i++)
+        owner.groups[i] = groups[i];
+    has_owner = owner.groups != NULL;
 }
 
 void stepd_task_forked(spank_t spank)
@@ -247,34 +277,29 @@ void stepd_task_forked(spank_t spank)
     fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
     fields_put_number(&fields, "pid", pid);
     fields_put(&fields, "cpus", cpus);
-    if (!tasks_forked++) {
-        char link[48];
-        snprintf(link, sizeof link, "/proc/%d/cgroup", pid);
-        if (file_read(AT_FDCWD, link, MAX_KERNEL_FILE_BYTES, &cgroups) < 0)
-            buf_free(&cgroups);
-    }
+    if (!tasks_forked++)
+        describe_owner(spank, pid);
     daemon_client_task_started(&fields, pid, tasks_forked == step.local_tasks);
 }
 
 static void check_again(spank_t spank, int exit_code, struct buf *fields)
 {
-    struct recheck recheck = {
-        .cgroups = cgroups.data, .exit_code = exit_code, .uid = (uid_t)step.uid};
+    char **argv = NULL, **env = NULL;
     int argc = 0;
-    if (spank_get_item(spank, S_JOB_ARGV, &argc, &recheck.argv) == ESPANK_SUCCESS && argc > 0 &&
-        spank_get_item(spank, S_JOB_ENV, &recheck.env) == ESPANK_SUCCESS &&
-        spank_get_item(spank, S_JOB_GID, &recheck.gid) == ESPANK_SUCCESS &&
-        spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &recheck.groups, &recheck.group_count) ==
-            ESPANK_SUCCESS)
-        confirm_recheck(&recheck, fields);
+    if (has_owner && spank_get_item(spank, S_JOB_ARGV, &argc, &argv) == ESPANK_SUCCESS &&
+        argc > 0 && spank_get_item(spank, S_JOB_ENV, &env) == ESPANK_SUCCESS)
+        confirm_recheck(&owner, argv, env, exit_code, fields);
 }
 
 /* Slurm ends a job with these signals, on a cancel, a time limit or a requeue. */
+static bool is_killed(int status)
+{
+    return WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGKILL);
+}
+
 static bool has_script_failed(int status)
 {
-    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGTERM || WTERMSIG(status) == SIGKILL))
-        return false;
-    return step.id == STEP_BATCH && (status || failed_steps_any());
+    return step.id == STEP_BATCH && !is_killed(status) && (status || failed_steps_any());
 }
 
 void stepd_task_ended(spank_t spank)
@@ -287,7 +312,13 @@ void stepd_task_ended(spank_t spank)
     fields_put_number(&fields, "status", status);
     fields_put_number(&fields, "time", clock_wall());
     auto_buf struct buf again = {0};
-    if (status && !tasks_failed++ && WIFEXITED(status) &&
+    int local_id = -1;
+    spank_get_item(spank, S_TASK_ID, &local_id);
+    first_task_ended |= local_id == 0;
+    bool first_failure = status && !tasks_failed++;
+    if (first_failure)
+        daemon_client_await_check(first_task_ended, is_killed(status));
+    if (first_failure && WIFEXITED(status) &&
         container_may_explain(WEXITSTATUS(status), !step_has_ranks(&step),
                               clock_wall() - step.started) &&
         daemon_client_launch_was_clean())

@@ -1,13 +1,15 @@
 /* In a task, just before exec. Only here are the user's privileges, the job's mounts and the final
- * environment all in place. The node's first task does the check for all of them. */
+ * environment all in place. The node's first task does the check for all of them, or leaves it to
+ * slurmstepd. */
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "confinement.h"
 #include "daemon_client.h"
+#include "deferred_check.h"
 #include "kept_output.h"
-#include "launch/launch.h"
+#include "launch/probe.h"
 #include "plugin.h"
 
 /* SPANK counts within one component of a heterogeneous step; the environment counts across all. */
@@ -41,12 +43,10 @@ void task_starts(spank_t spank)
     const struct step *step = stepd_step();
     int local_id = -1, argc = 0;
     char **argv = NULL, **env = NULL;
-    if (!step)
+    if (!step || spank_get_item(spank, S_TASK_ID, &local_id) != ESPANK_SUCCESS || local_id != 0)
         return;
     /* A plugin that is listed earlier, such as pyxis, may have moved the task to a container. */
     struct confinement_change changed = confinement_record();
-    if (spank_get_item(spank, S_TASK_ID, &local_id) != ESPANK_SUCCESS || local_id != 0)
-        return;
     spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
     spank_get_item(spank, S_JOB_ENV, &env);
 
@@ -63,15 +63,21 @@ void task_starts(spank_t spank)
     bool as_owner = (getuid() == step->uid && geteuid() == step->uid) || changed.user_namespace;
     if (as_owner)
         kept_output_task_starts(env_number(env, "SLURM_RESTART_COUNT", 0) > 0);
-    if (as_owner && argc > 0) {
-        struct launch_request request = {.argv = argv,
-                                         .env = env,
-                                         .about_to_run = true,
-                                         .quick = true,
-                                         .in_container = changed.root,
-                                         .step = describe(step, env, rank - own_rank)};
+    struct launch_request request = {.argv = argv,
+                                     .env = env,
+                                     .about_to_run = true,
+                                     .quick = true,
+                                     .in_container = changed.root,
+                                     .step = describe(step, env, rank - own_rank)};
+    bool deferred = as_owner && argc > 0 && deferred_check_leave(argv, env, &request.step);
+    if (deferred) {
+        fields_put_number(&fields, "deferred", 1);
+        step_put_memlock(env, &fields);
+    } else if (as_owner && argc > 0) {
         launch_check(&request, clock_steady() + LAUNCH_DEADLINE, &fields);
     }
     if (!daemon_client_send_launch(&fields))
         _exit(1);
+    if (deferred)
+        deferred_check_note_program(argv[0]);
 }

@@ -11,6 +11,8 @@
 
 #define FIRST_POLL 4
 #define LAST_POLL (5 * SECOND)
+/* Lets a check's processes end before Slurm removes the step's cgroups. */
+#define CHECK_GRACE (SECOND / 10)
 
 static void print(const char *lines)
 {
@@ -124,7 +126,8 @@ static void ask_about_failure(struct user_output *output, const struct findings 
     ask(output, MESSAGE_FAILED, &fields, now);
 }
 
-void output_launched(struct user_output *output, const struct message *launch, int64_t now)
+static void take_result(struct user_output *output, enum message_type type,
+                        const struct message *launch, int64_t now)
 {
     auto_findings struct findings found = {0}, certain = {0};
     message_findings(launch, MAX_LAUNCH_FINDINGS, &found);
@@ -133,10 +136,9 @@ void output_launched(struct user_output *output, const struct message *launch, i
                       : confirm_is_certain(finding)     ? &certain
                                                         : &output->unconfirmed,
                       finding);
-    output->launched = true;
     output->checked = message_text(launch, "clean") != NULL;
     output->indirect = message_number(launch, "indirect", 0);
-    ask(output, MESSAGE_LAUNCH, &(struct buf){(char *)launch->fields, launch->length}, now);
+    ask(output, type, &(struct buf){(char *)launch->fields, launch->length}, now);
     if (certain.count)
         ask_about_failure(output, &certain, now);
     if (output->unconfirmed.count && message_number(launch, "proxy", 0) &&
@@ -145,6 +147,29 @@ void output_launched(struct user_output *output, const struct message *launch, i
         output->poll_interval = FIRST_POLL;
         output->poll_at = now + FIRST_POLL;
     }
+}
+
+void output_launched(struct user_output *output, const struct message *launch, int64_t now)
+{
+    output->launched = true;
+    output->deferred = message_number(launch, "deferred", 0);
+    output->check_at = output->deferred ? now + CHECK_DELAY : 0;
+    take_result(output, MESSAGE_LAUNCH, launch, now);
+}
+
+void output_checked(struct user_output *output, const struct message *result, int64_t now)
+{
+    output->deferred = false;
+    take_result(output, MESSAGE_CHECKED, result, now);
+}
+
+void output_hasten_check(struct user_output *output, int64_t now)
+{
+    if (!output->check_at)
+        return;
+    output->check_at = 0;
+    output->check_grace = now + CHECK_GRACE;
+    output->start_check();
 }
 
 static void conclude_on_agent(struct user_output *output, bool as_checked, int64_t now)
@@ -173,7 +198,7 @@ void output_task_failed(struct user_output *output, int status, const struct mes
 {
     auto_findings struct findings confirmed = {0};
     /* Another task can fail while the first is still checking. */
-    if (output->failed || !(output->launched || tasks_over))
+    if (output->failed || !((output->launched && !output->deferred) || tasks_over))
         return;
     output->failed = true;
     output->poll_at = 0;
@@ -191,6 +216,10 @@ void output_receive(struct user_output *output, const struct message *message, i
 {
     if (message->type == MESSAGE_REQUEUE)
         output->may_hold = message_number(message, "hold", 0);
+    if (message->type == MESSAGE_CHECK_NOW && output->deferred && !output->stderr_closed) {
+        output->check_needed = true;
+        output_hasten_check(output, now);
+    }
     if (message->type != MESSAGE_VERDICT && message->type != MESSAGE_SAY)
         return;
     /* A restarted daemon answers the old questions again, and another node may have shown those. */
@@ -235,8 +264,24 @@ static void update_hold(struct user_output *output, int64_t now)
     output->held = wanted && now < output->held_until;
 }
 
+static bool awaits_check(const struct user_output *output, int64_t now)
+{
+    return output->deferred && (output->check_needed || now < output->check_grace);
+}
+
+/* Returns when it must be called again. */
+static int64_t update_check(struct user_output *output, int64_t now, bool tasks_over)
+{
+    if (tasks_over)
+        return output->deferred && now < output->check_grace ? output->check_grace : NEVER;
+    if (now >= output->check_at)
+        output_hasten_check(output, now);
+    return or_never(output->check_at);
+}
+
 int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
 {
+    int64_t check_due = update_check(output, now, tasks_over);
     if (output->poll_at && tasks_over)
         conclude_on_agent(output, !output->has_task_prolog, now);
     else if (output->poll_at && now >= output->poll_at)
@@ -257,7 +302,8 @@ int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
         end_step(output, now);
     }
     update_hold(output, now);
-    output->stderr_closed |= tasks_over && !output->deadline && !output->held;
-    return min64(min64(or_never(output->deadline), or_never(output->end_at)),
+    output->stderr_closed |=
+        tasks_over && !output->deadline && !output->held && !awaits_check(output, now);
+    return min64(min64(min64(or_never(output->deadline), or_never(output->end_at)), check_due),
                  min64(or_never(output->poll_at), output->held ? output->held_until : NEVER));
 }

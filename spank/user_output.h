@@ -16,17 +16,25 @@
 /* How long a strict step's failure is left to the hub, which waits for the other nodes' reports. */
 #define STRICT_GRACE (3 * SECOND)
 
+/* A deferred launch check runs once the step has lasted this long. */
+#define CHECK_DELAY (SECOND / 2)
+
 /* Set the members above the blank line, and zero the rest. */
 struct user_output {
     const struct step *step;
     void (*send)(enum message_type type, const struct buf *fields);
     void (*release)(bool may_run); /* the first task of a strict step */
+    void (*start_check)(void);     /* the deferred one; output_checked takes its result */
     bool has_task_prolog;
 
     pid_t first_task; /* 0 until it is known */
     bool launched, checked, released, failed;
     bool confirmed_failure, asked_for_report;
-    bool stderr_closed; /* or about to close */
+    bool deferred;       /* the launch check has no result yet */
+    bool check_needed;   /* the daemon has asked for that, so the step's end waits for it */
+    int64_t check_at;    /* when it starts; 0 once it has, or never will */
+    int64_t check_grace; /* until then the step's end waits for a check that has started */
+    bool stderr_closed;  /* or about to close */
     bool connected, indirect, ended;
     int asked;    /* questions sent to the daemon */
     int answered; /* by the daemon that runs now */
@@ -43,6 +51,12 @@ struct user_output {
 
 /* Takes the first task's launch check, and asks the daemon for a verdict. */
 void output_launched(struct user_output *output, const struct message *launch, int64_t now);
+
+/* Takes the result of the deferred check, and asks again. */
+void output_checked(struct user_output *output, const struct message *result, int64_t now);
+
+/* Starts the deferred check, if it has yet to start. */
+void output_hasten_check(struct user_output *output, int64_t now);
 
 /* Takes the status of the first task to fail, and the launch check that was repeated for it. */
 void output_task_failed(struct user_output *output, int status, const struct message *checked_again,

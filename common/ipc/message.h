@@ -26,6 +26,7 @@ enum message_type {
     MESSAGE_STEP_CLOSE = 7,  /* time; of its reaped processes: cpu, largest_process */
     MESSAGE_SCRIPT_END = 8,  /* a batch script with --rollcall-report has exited */
     MESSAGE_SCRIPT_HELD = 9, /* the script's end waits for the hub; see requeue.h */
+    MESSAGE_CHECKED = 10,    /* the result of a launch check that LAUNCH has called deferred */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
     MESSAGE_CHECK = 16,
     /* From a user's process, as one datagram to the user socket. */
@@ -37,9 +38,11 @@ enum message_type {
 
     MESSAGE_USER_IN_CONTAINER = 37, /* the tracker is loaded in a container */
     /* From the daemon. `end` asks that a strict step be ended. */
-    MESSAGE_VERDICT = 64, /* answers LAUNCH, FAILED, SCRIPT_END: findings, text, id, fail, end */
-    MESSAGE_SAY = 65,     /* findings, text, the text's id, end */
-    MESSAGE_REQUEUE = 66, /* hold: whether the end of a failed script is to wait for the hub */
+    MESSAGE_VERDICT =
+        64, /* answers LAUNCH, CHECKED, FAILED, SCRIPT_END: findings, text, id, fail, end */
+    MESSAGE_SAY = 65,       /* findings, text, the text's id, end */
+    MESSAGE_REQUEUE = 66,   /* hold: whether the end of a failed script is to wait for the hub */
+    MESSAGE_CHECK_NOW = 67, /* the result of the deferred launch check is needed */
 };
 
 /* What precedes the fields, in host byte order. */

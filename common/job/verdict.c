@@ -108,6 +108,24 @@ static void judge_check_in(const struct step_reports *reports, const struct find
     missing_nodes_free(&missing);
 }
 
+/* Only a step's first node looks for a fault of the whole step before exec. The fault holds too on
+ * the nodes that have succeeded before their deferred check, which have no build ids. */
+static void extend_to_unchecked(const struct step_reports *reports, const struct finding *finding,
+                                struct merge *merge)
+{
+    array_each (report, reports) {
+        auto_ranges struct ranges ranks = {0};
+        auto_findings struct findings own = {0};
+        if (report->launch != LAUNCH_CLEAN || report->builds.count)
+            continue;
+        struct finding *copy = findings_copy(&own, finding);
+        step_report_ranks(report, &ranks);
+        finding_set_ranks(copy, &ranks);
+        if (copy)
+            merge_add(merge, report->node, copy);
+    }
+}
+
 void verdict_build(const struct step_reports *reports, const struct findings *notes,
                    const struct node_lookup *lookup, struct findings *out)
 {
@@ -117,9 +135,13 @@ void verdict_build(const struct step_reports *reports, const struct findings *no
         return;
     array_each (report, reports) {
         examined += report->launch >= LAUNCH_CLEAN;
-        array_each (finding, &report->findings)
+        array_each (finding, &report->findings) {
             if (!text_equal(finding->code, CODE_LAUNCH_NO_CHECK_IN))
                 merge_add(&merge, node_failure_place(report, finding), finding);
+            if (!report->step.node_index && report->builds.count && !report->proxy &&
+                text_equal(finding->code, CODE_LAUNCH_MPI_MISMATCH))
+                extend_to_unchecked(reports, finding, &merge);
+        }
     }
     /* Where ranks run different programs, a node without a finding may not have needed the file. */
     const struct step *step = &reports->at[0].step;

@@ -1,7 +1,10 @@
 #include "launch/forwarded.h"
 
+#include <stdio.h>
+
 #include "base/child.h"
 #include "base/io.h"
+#include "launch/cached_path.h"
 #include "launch/probe.h"
 
 char *const *forwarded_list(char *const *env, const char *name, struct names *items)
@@ -28,8 +31,22 @@ static void locate(void *name, int fd)
         fd_write_all(fd, real, strlen(real));
 }
 
+/* This is far cheaper than a child. */
+static bool locate_in_cache(const char *name, struct buf *path)
+{
+    char link[32], real[PATH_MAX];
+    auto_close int fd = cached_path_open_program(name, getenv("PATH"));
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t length = fd < 0 ? -1 : readlink(link, real, sizeof real);
+    if (length > 0)
+        buf_add(path, real, (size_t)length);
+    return length > 0;
+}
+
 void forwarded_locate(const char *name, int64_t deadline, struct buf *path)
 {
+    if (locate_in_cache(name, path))
+        return;
     struct child child = {.deadline = deadline, .limit = PATH_MAX};
     if (child_call(&child, locate, (void *)name) == 0)
         buf_puts(path, buf_text(&child.output));

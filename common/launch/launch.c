@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/child.h"
 #include "base/clock.h"
@@ -92,6 +93,7 @@ static void put_facts(struct probe *probe)
     put_flag(fields, "in_container", probe->request->in_container);
     put_flag(fields, "ran_commands", probe->ran_commands);
     put_flag(fields, "starts_container", probe->starts_container);
+    put_flag(fields, "own_loader", probe->own_loader);
     array_each (build, &probe->program_builds)
         fields_put(fields, "build", *build);
     array_each (build, &probe->library_builds)
@@ -126,11 +128,47 @@ static void drop_host_findings(struct probe *probe)
     }
 }
 
+/* An exec refreshes the attributes that NFS has cached, so those are not trusted. */
+uint64_t launch_file_identity(int dir, const char *path)
+{
+    struct statx file;
+    int flags = *path ? AT_STATX_FORCE_SYNC : AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+    if (statx(dir, path, flags, STATX_INO | STATX_CTIME, &file) < 0)
+        return 1;
+    uint64_t parts[] = {file.stx_ino, (uint64_t)file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec};
+    return text_hash(TEXT_HASH_START, parts, sizeof parts) | 2;
+}
+
+static bool has_program_changed(struct probe *probe)
+{
+    const struct launch_request *request = probe->request;
+    if (!request->program)
+        return false;
+    auto_free char *path = lookup_find(probe, request->argv[0], LOOKUP_SLURM);
+    if (path)
+        probe_touch(probe, path);
+    return !path || launch_file_identity(AT_FDCWD, path) != request->program;
+}
+
+static bool take_users_place(struct probe *probe)
+{
+    const struct launch_request *request = probe->request;
+    if (request->become_user && !request->become_user(request->context))
+        return false;
+    if (request->folder)
+        probe_touch(probe, request->folder);
+    return !request->folder || chdir(request->folder) == 0;
+}
+
 static void examine(void *context, int fd)
 {
     struct probe *probe = context;
     probe_exit_when_out_of_memory();
+    if (!take_users_place(probe))
+        return;
     step_check(probe);
+    if (has_program_changed(probe))
+        return;
     if (probe->request->in_container)
         mark_container_findings(probe);
     if (probe_skips_host(probe))
@@ -179,7 +217,9 @@ void launch_check(const struct launch_request *request, int64_t deadline, struct
     struct child child = {.deadline = deadline, .limit = MAX_LAUNCH_RESULT_BYTES};
     int error = child_call(&child, examine, &probe);
     touching[PATH_MAX] = '\0';
-    if (!error && child.status == 0)
+    /* In slurmstepd another thread may reap the child, and its status is then unknown. */
+    if (!error && child.status == 0 && child.output.length &&
+        !child.output.data[child.output.length - 1])
         buf_add(fields, child.output.data, child.output.length);
     else if (error == -ETIMEDOUT && *touching)
         report_stuck(touching, allowed, fields);

@@ -1,7 +1,7 @@
 /* The launch check: whether a command would start on this node. This folder needs libc alone.
  *
  * The check runs with the caller's rights, in the caller's working directory: call it as the user,
- * never as root on a user's behalf. It runs the program's loader, and never the program.
+ * or with `become_user`. It runs the program's loader, and never the program.
  */
 #pragma once
 
@@ -38,6 +38,14 @@ struct launch_request {
     /* Set when Slurm starts the command; zero when a shell would. `after_failure` implies Slurm,
      * unless `in_container` is set. */
     struct launch_step step;
+    /* If set, the child calls this first, to become the user. False ends it without a result. */
+    bool (*become_user)(const void *context);
+    const void *context;
+    /* If set, the child's working directory. */
+    const char *folder;
+    /* If set, what launch_file_identity gave for the command's file when it was started. There is
+     * no result if the file has changed since. */
+    uint64_t program;
 };
 
 /* Runs the check in a child, which is killed at `deadline` and has no result if it runs out of
@@ -61,6 +69,7 @@ struct launch_request {
  *   in_container      1 if a container's files were checked
  *   ran_commands      1 if a script has run other programs before the one that is blamed
  *   starts_container  1 if a check with `checker` would start one
+ *   own_loader   1 if a check with `about_to_run` would ask a loader that is not the system's
  *   local_ranks  with `proxy`: how many ranks will start here, or 1 for "some"; absent if unknown
  *   memlock      the limit on locked memory that the ranks will get, in bytes; absent if unlimited
  *
@@ -68,8 +77,13 @@ struct launch_request {
  *
  *   paths        launch_paths_digest of its environment, masked with MAX_NUMBER
  *   rank, node_index   counted across the components of a heterogeneous step
+ *   deferred     1 if it has left the check for later; a MESSAGE_CHECKED may bring the result
  */
 void launch_check(const struct launch_request *request, int64_t deadline, struct buf *fields);
+
+/* A digest, never 0, that changes if the file is created, removed, replaced or altered. With ""
+ * as `path` the file is `dir` itself, and no file server is asked. */
+uint64_t launch_file_identity(int dir, const char *path);
 
 /* Whether a shell or a loader exits with this when it cannot start a command. */
 static inline bool launch_could_not_run(int exit_code)

@@ -288,9 +288,12 @@ void loader_check(struct probe *probe, const struct target *target, int fd, cons
 
     /* $ORIGIN is the folder of the real file, not of a link to it. */
     auto_free char *real = file_real_path(target->path);
-    if (!real || !(is_glibc_loader(elf->loader) || is_musl_loader(elf->loader)) ||
-        !(probe->request->about_to_run || is_system_file(elf->loader))) {
+    if (!real || !(is_glibc_loader(elf->loader) || is_musl_loader(elf->loader))) {
         probe->unsure = true;
+        return;
+    }
+    if (!probe->request->about_to_run && !is_system_file(elf->loader)) {
+        probe->unsure = probe->own_loader = true;
         return;
     }
     struct listing listing = {.probe = probe, .name = name, .path = real, .loader = elf->loader};

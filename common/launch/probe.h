@@ -38,7 +38,7 @@ struct probe {
     /* The fields of these names in launch.h. */
     const char *path, *program, *mpi;
     int64_t libraries;
-    bool indirect, fabric, proxy, starts_container, ran_commands;
+    bool indirect, fabric, proxy, starts_container, own_loader, ran_commands;
     struct names program_builds, library_builds;
 };
 

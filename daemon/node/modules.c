@@ -15,6 +15,7 @@
 #include "node/ranks/wait_sampler.h"
 #include "node/sockets/plugin_socket.h"
 #include "node/sockets/user_socket.h"
+#include "node/steps/launch.h"
 #include "node/steps/message_routing.h"
 #include "node/steps/node_faults.h"
 #include "node/steps/task_exit.h"
@@ -29,6 +30,12 @@ static void report_timing(struct live_step *step)
 {
     wait_sampler_summarize(step);
     step->unreported = true;
+    uplink_flush(true);
+}
+
+static void report_steps(void)
+{
+    launch_request_checks();
     uplink_flush(true);
 }
 
@@ -53,7 +60,7 @@ static void dispatch_command(const struct node_command *command)
     else if (type == COMMAND_PEER_FAILED && step)
         node_faults_notify_of_peer(step, &command->message.findings);
     else if (type == COMMAND_FLUSH)
-        uplink_flush(true);
+        report_steps();
     else if (type == COMMAND_STACKS || type == COMMAND_FULL_STACKS)
         stacks_handle_command(command);
     else if (type == COMMAND_SNAPSHOT)

@@ -16,6 +16,7 @@ unit_extras = {
   'delivery': files('delivery_simulation.c', '../../spank/user_output.c') + launch_confirm,
   'hang': files('random_programs.c'),
   'hang_monitor': files('fake_hub.c', '../bench/large_job.c'),
+  'deferred_check': files('../../spank/deferred_check.c', '../../spank/user_output.c') + launch_confirm,
   'inventory': files('fake_hub.c'),
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),
@@ -34,7 +35,7 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
 
 # These wait for real processes by the real clock, so scripts/test never lowers their priority.
 timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'pidfd', 'script', 'site_scripts',
-  'confinement', 'spawn', 'worker']
+  'confinement', 'deferred_check', 'spawn', 'worker']
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
@@ -52,7 +53,7 @@ foreach subject : [
   'slow_causes', 'slow_blame', 'slow_monitor', 'step_cache',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
   'link', 'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
-  'report', 'slurm_time', 'daily_report',
+  'report', 'slurm_time', 'daily_report', 'deferred_check',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]
   test(subject,

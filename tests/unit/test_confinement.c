@@ -56,10 +56,8 @@ static const char *recheck(const char *program)
     auto_buf struct buf fields = {0};
     auto_findings struct findings found = {0};
     write_script("script", program);
-    confirm_recheck(&(struct recheck){.argv = (char *[]){(char *)scratch("script"), NULL},
-                                      .env = (char *[]){"PATH=/usr/bin:/bin", NULL},
-                                      .exit_code = 127},
-                    &fields);
+    confirm_recheck(&(struct task_owner){0}, (char *[]){(char *)scratch("script"), NULL},
+                    (char *[]){"PATH=/usr/bin:/bin", NULL}, 127, &fields);
     confinement_close();
     message_findings(&(struct message){MESSAGE_LAUNCH, fields.data, fields.length}, 1, &found);
     return format("%s", found.count ? found.at->code : "");
@@ -77,18 +75,18 @@ TEST_UNLESS(cannot_mount, test_a_file_is_missing_only_if_the_task_could_not_see_
     }
 }
 
-TEST_UNLESS(cannot_mount, test_nothing_is_said_if_the_tasks_saw_different_files)
+TEST_UNLESS(cannot_mount, test_the_namespace_can_be_entered_more_than_once)
 {
     open_step();
     run_task(true);
-    run_task(false);
-    assert_string_equal(recheck("./of-job"), "");
+    close(confinement_open_mounts());
+    assert_string_equal(recheck("./of-host"), CODE_LAUNCH_NOT_FOUND);
 }
 
 TEST_UNLESS(cannot_mount, test_nothing_is_said_if_the_namespace_cannot_be_entered)
 {
     open_step();
     run_task(true);
-    close(confinement_take_mounts());
+    confinement_close();
     assert_string_equal(recheck("./of-job"), "");
 }

@@ -78,6 +78,13 @@ static void on_launch(struct live_step *step, const struct message *message)
     rank_poll_add_tasks(step);
 }
 
+static void on_checked(struct live_step *step, const struct message *message)
+{
+    auto_findings struct findings found = {0};
+    launch_judge_deferred(step, message, &found);
+    routing_launched(step, &found, false);
+}
+
 static void on_failed(struct live_step *step, const struct message *message)
 {
     launch_confirm(step, message, &step->unannounced);
@@ -106,6 +113,8 @@ static void on_task_end(struct live_step *step, const struct message *message)
         if (task->rank == rank) {
             task->status = message_number(message, "status", 0);
             task->ended = message_number(message, "time", 1);
+            if (!task->status)
+                launch_task_succeeded(step);
             task_exit_judge(step, task);
             rank_exits_end_task(step, task);
         }
@@ -124,6 +133,9 @@ void step_handle_message(struct live_step *step, const struct message *message)
         break;
     case MESSAGE_LAUNCH:
         on_launch(step, message);
+        break;
+    case MESSAGE_CHECKED:
+        on_checked(step, message);
         break;
     case MESSAGE_FAILED:
         on_failed(step, message);

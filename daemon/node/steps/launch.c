@@ -27,6 +27,8 @@ struct step_launch {
     struct node_resources resources; /* as the step opened */
     struct step_needs needs;
     int64_t rank_offset;
+    bool deferred;          /* the launch check has no result yet */
+    bool awaited;           /* the hub waits for that */
     int64_t bucket_full_at; /* of the rate limit on its job's own launch reports */
     struct event *check_in_timer, *compare_timer;
 };
@@ -153,43 +155,85 @@ static void take_program(struct step_report *report, const struct message *launc
     }
 }
 
-static void judge_resources(struct live_step *step, const struct message *launch,
-                            struct findings *out)
+/* Takes what only the task could see. */
+static void take_limits(struct live_step *step, const struct message *launch)
 {
-    const struct step_report *report = &step->report;
-    struct step_needs *needs = &step->launch->needs;
-    auto_ranges struct ranges ranks = {0};
-    needs->memory = report->step.memory;
-    needs->ranks =
-        report->proxy ? message_number(launch, "local_ranks", 1) : report->step.local_tasks;
-    needs->nodes = report->step.node_count + report->proxy;
-    needs->memlock = message_number(launch, "memlock", -1);
     struct node_resources *resources = &step->launch->resources;
+    step->launch->needs.memlock = message_number(launch, "memlock", -1);
     if (resources->shm_size > 0) { /* the job's /dev/shm may be another than the node's */
         resources->shm_size = max64(message_number(launch, "shm_size", resources->shm_size), 0);
         resources->shm_used = max64(message_number(launch, "shm_used", resources->shm_used), 0);
     }
-    needs->uses_fabric = step_has_ranks(&report->step) && message_number(launch, "fabric", 0);
-    size_t first = out->count;
+}
+
+static void take_needs(struct live_step *step, const struct message *result)
+{
+    const struct step_report *report = &step->report;
+    struct step_needs *needs = &step->launch->needs;
+    needs->memory = report->step.memory;
+    needs->ranks =
+        report->proxy ? message_number(result, "local_ranks", 1) : report->step.local_tasks;
+    needs->nodes = report->step.node_count + report->proxy;
+    needs->uses_fabric = step_has_ranks(&report->step) && message_number(result, "fabric", 0);
+}
+
+/* Appends the shortages that the report does not have yet. */
+static void judge_resources(const struct live_step *step, const struct step_needs *needs,
+                            struct findings *out)
+{
+    const struct step_report *report = &step->report;
+    auto_findings struct findings found = {0};
+    auto_ranges struct ranges ranks = {0};
     if (!report->resumed)
-        resources_judge(resources, needs, node_config(), out);
-    if (step_tasks_are_ranks(step))
+        resources_judge(&step->launch->resources, needs, node_config(), &found);
+    if (found.count && step_tasks_are_ranks(step))
         step_report_ranks(report, &ranks);
-    for (size_t i = first; i < out->count; i++)
-        finding_set_ranks(&out->at[i], &ranks);
+    array_each (finding, &found) {
+        finding_set_ranks(finding, &ranks);
+        if (!findings_find(&report->findings, finding->code))
+            findings_copy(out, finding);
+    }
+}
+
+static void judge_result(struct live_step *step, const struct message *result, struct findings *out)
+{
+    auto_findings struct findings suspicions = {0};
+    take_program(&step->report, result);
+    take_needs(step, result);
+    take_claims(step, result, false, out);
+    take_claims(step, result, true, &suspicions);
+    if (!step->launch->deferred)
+        step->report.launch = suspicions.count                     ? LAUNCH_UNCONFIRMED
+                              : message_number(result, "clean", 0) ? LAUNCH_CLEAN
+                                                                   : LAUNCH_UNCHECKED;
+    judge_resources(step, &step->launch->needs, out);
+}
+
+static void request_check(struct live_step *step)
+{
+    if (step->launch->deferred)
+        connection_send(step->connection, MESSAGE_CHECK_NOW, &(struct buf){0});
+    step->launch->awaited = true;
+}
+
+/* Only the check tells whether the program uses the fabric. */
+static bool has_any_shortage(const struct live_step *step)
+{
+    auto_findings struct findings found = {0};
+    struct step_needs needs = step->launch->needs;
+    needs.uses_fabric = true;
+    judge_resources(step, &needs, &found);
+    return found.count;
 }
 
 void launch_judge(struct live_step *step, const struct message *launch, struct findings *out)
 {
-    auto_findings struct findings suspicions = {0};
+    step->launch->deferred = !step->report.external && message_number(launch, "deferred", 0);
     renumber(step, launch);
-    take_program(&step->report, launch);
-    take_claims(step, launch, false, out);
-    take_claims(step, launch, true, &suspicions);
-    step->report.launch = suspicions.count                     ? LAUNCH_UNCONFIRMED
-                          : message_number(launch, "clean", 0) ? LAUNCH_CLEAN
-                                                               : LAUNCH_UNCHECKED;
-    judge_resources(step, launch, out);
+    take_limits(step, launch);
+    judge_result(step, launch, out);
+    if (step->launch->deferred && (step->launch->awaited || has_any_shortage(step)))
+        request_check(step);
     if (step->report.external)
         return;
     if (step->report.proxy) /* its job can be shown a message even after the step has ended */
@@ -198,13 +242,41 @@ void launch_judge(struct live_step *step, const struct message *launch, struct f
         timer_set(step->launch->compare_timer, COMPARE_BUILDS_AFTER);
 }
 
+void launch_judge_deferred(struct live_step *step, const struct message *result,
+                           struct findings *out)
+{
+    bool has_started = step->report.launch == LAUNCH_CLEAN;
+    step->launch->deferred = false;
+    judge_result(step, result, out);
+    if (has_started && step->report.launch == LAUNCH_UNCHECKED)
+        step->report.launch = LAUNCH_CLEAN;
+    if (step->launch->awaited || step->report.builds.count)
+        uplink_flush(true);
+}
+
+void launch_request_checks(void)
+{
+    steps_each (step)
+        if (step->report.launch == LAUNCH_PENDING)
+            request_check(step);
+}
+
+void launch_task_succeeded(struct live_step *step)
+{
+    if (!step->launch->deferred || step->report.launch != LAUNCH_PENDING)
+        return;
+    step->report.launch = LAUNCH_CLEAN;
+    if (step->launch->awaited)
+        uplink_flush(true);
+}
+
 void launch_confirm(struct live_step *step, const struct message *failed, struct findings *out)
 {
     size_t before = out->count;
     take_claims(step, failed, true, out);
     if (out->count > before)
         step->report.launch = LAUNCH_FAILED;
-    else if (step->report.launch == LAUNCH_UNCONFIRMED)
+    else if (step->report.launch <= LAUNCH_UNCONFIRMED)
         step->report.launch = LAUNCH_UNCHECKED;
 }
 

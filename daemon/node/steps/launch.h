@@ -13,6 +13,16 @@ void launch_close_step(struct live_step *step);
 /* Takes the result of the launch check, and appends the findings to be announced. */
 void launch_judge(struct live_step *step, const struct message *launch, struct findings *out);
 
+/* The same for the result of a check that the launch had deferred. */
+void launch_judge_deferred(struct live_step *step, const struct message *result,
+                           struct findings *out);
+
+/* Has the steps run their deferred checks now, and reports the results at once. */
+void launch_request_checks(void);
+
+/* Notes a task's success, which shows that its program starts even if that was not checked. */
+void launch_task_succeeded(struct live_step *step);
+
 /* Appends the suspected launch faults that a task's failure has confirmed. */
 void launch_confirm(struct live_step *step, const struct message *failed, struct findings *out);
 
