@@ -21,6 +21,7 @@ unit_extras = {
   'daily_report': files('fake_hub.c'),
   'incidents': files('fake_hub.c'),
   'kept_output': files('../../spank/kept_output.c'),
+  'hub_client': files('fake_hub.c'),
   'link': files('fake_hub.c'),
   'notifier': files('fake_hub.c'),
   'requeue': files('../../spank/user_output.c') + launch_confirm,
@@ -52,7 +53,7 @@ foreach subject : [
   'performance', 'cgroup', 'submit_options', 'straggler', 'sampled_page',
   'slow_causes', 'slow_blame', 'slow_monitor', 'step_cache',
   'training_crash', 'missing_peers', 'policy_slurm', 'slurmd_log',
-  'link', 'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
+  'hub_client', 'link', 'scrub', 'parts', 'incidents', 'kept_output', 'hang_monitor',
   'report', 'slurm_time', 'daily_report', 'deferred_check',
   'fuzz', 'identity', 'requeue', 'inventory', 'user_messages', 'rate_limit', 'notifier', 'retention',
 ]

@@ -145,9 +145,9 @@ TEST(test_frames_are_read_whole_however_their_bytes_are_split)
         for (size_t i = 0; i < sizeof bytes; i++)
             bytes[i] = (char)random_below(256);
         for (int i = 0; i < 20; i++)
-            frame_write(&all, &(struct frame){(uint16_t)random_below(65536),
-                                              (uint16_t)random_below(65536), bytes,
-                                              random_below(4) ? random_below(sizeof bytes + 1) : 0});
+            frame_write(
+                &all, &(struct frame){(uint16_t)random_below(65536), (uint16_t)random_below(65536),
+                                      bytes, random_below(4) ? random_below(sizeof bytes + 1) : 0});
         for (size_t sent = 0, part; sent < all.length; sent += part) {
             part = (size_t)min64(1 + random_below(40), (int64_t)(all.length - sent));
             buf_add(&in, all.data + sent, part);
@@ -170,7 +170,8 @@ TEST(test_a_record_that_is_altered_repeated_or_out_of_order_gives_nothing)
         const char *text = body_of_size(10 + random_below(50));
         assert_int_equal(tls_record_encrypt(&sender, text, strlen(text), &records), 0);
         if (round % 4 == 1)
-            records.data[random_below((uint32_t)records.length)] ^= (char)(1 << random_below(8));
+            ((uint8_t *)records.data)[random_below((uint32_t)records.length)] ^= 1U
+                                                                                 << random_below(8);
         receiver.sequence += round % 4 == 2;
         receiver.sequence -= round % 4 == 3;
         tls_record_decrypt(&receiver, &records, &out);

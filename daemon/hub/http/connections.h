@@ -1,7 +1,8 @@
 /* Bounds the open connections, so that nobody can starve the hub with many or slow ones.
  *
- * A connection is idle while it carries no admitted request. When there are many, only links and long
- * polls keep theirs alive. When there are too many, the longest idle is shut down to admit a new one.
+ * A connection is idle while it carries no admitted request. When there are many, only links and
+ * long polls keep theirs alive. When there are too many, the longest idle is shut down to admit a
+ * new one.
  */
 #pragma once
 

@@ -288,7 +288,8 @@ static void continue_handshake(struct hub_connection *link, int error)
                              hub);
     } else if (error) {
         hub_connection_close(link,
-                             NO_ANSWER " A hub of release 0.1 has no TLS, and must be upgraded",
+                             "the hub at %s does not complete a TLS handshake: %s If it is of "
+                             "release 0.1, upgrade it",
                              hub, gnutls_strerror(error));
     } else {
         watch_stream(link);
