@@ -1,5 +1,5 @@
 /* What a credential covers. The system tests use a real munged. */
-#include "client/call.h"
+#include "client/key_proof.h"
 #include "support.h"
 
 /* SHA-256 of "" and of "abc", from FIPS 180. */
@@ -48,12 +48,11 @@ TEST(test_only_the_pin_may_be_left_out_and_only_where_that_is_allowed)
 static bool accepts_key(struct credential_result decoded)
 {
     struct config defaults;
-    struct call call = {0};
+    auto_buf struct buf why = {0};
     struct pin learnt = {0};
     config_defaults(&defaults);
-    int error = call_accept_key(&call, &defaults, &decoded, &learnt);
+    int error = key_proof_accept_munge(&(struct key_proof){0}, &defaults, &decoded, &learnt, &why);
     assert_string_equal(learnt.text, error ? "" : PIN);
-    call_free(&call);
     config_free(&defaults);
     return !error;
 }

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "client/call.h"
+#include "client/key_proof.h"
 #include "client/slurm_credential.h"
 #include "hub/http/replay_cache.h"
 #include "support.h"
@@ -194,10 +194,10 @@ TEST(test_the_hubs_key_is_accepted_only_in_reply_to_this_credential)
     assert_string_equal(learnt.text, pin.text);
 
     /* A client that has offered nothing has a secret of zeros, which anyone could use. */
-    struct call call = {0};
-    buf_puts(&call.received, kept(auth_sealed_key(call.secret, &pin)));
-    assert_false(call_accept_slurm_key(&call, &learnt));
-    call_free(&call);
+    struct key_proof proof = {0};
+    auto_buf struct buf forged = {0};
+    buf_puts(&forged, kept(auth_sealed_key(proof.secret, &pin)));
+    assert_false(key_proof_accept_slurm(&proof, &forged, &learnt));
 }
 
 TEST(test_a_credential_is_accepted_once_while_it_is_valid_however_many_users_send)
