@@ -124,7 +124,7 @@ struct page_request {
     struct page_op op;
     uint8_t active, persistent;
     uint16_t generation; /* of its communicator's entry */
-    uint32_t unused;
+    uint32_t counter;    /* the tracker's own: where in `peers` a receive is counted, or 0 */
 };
 
 /* The start of the page, which is all that the daemon polls. */
@@ -166,12 +166,21 @@ static inline unsigned page_bucket(uint64_t comm_id, int32_t tag)
     return ((unsigned)tag + (unsigned)comm_id) % PAGE_BUCKETS;
 }
 
+/* The start of this handle's probe sequence. */
+static inline struct page_request *page_request_home(struct page *page, uint64_t handle)
+{
+    return &page->requests[((handle * UINT64_C(0x9e3779b97f4a7c15)) >> 40) % PAGE_REQUESTS];
+}
+
 /* The first entry in this handle's probe sequence that holds `wanted`: the handle itself, or 0
  * for a free entry. NULL if there is none. */
 static inline struct page_request *page_request(struct page *page, uint64_t handle, uint64_t wanted)
 {
-    uint64_t home = (handle * UINT64_C(0x9e3779b97f4a7c15)) >> 40;
-    for (unsigned i = 0; i < PAGE_PROBES; i++)
+    struct page_request *first = page_request_home(page, handle);
+    if (__builtin_expect(first->handle == wanted, 1))
+        return first;
+    size_t home = (size_t)(first - page->requests);
+    for (unsigned i = 1; i < PAGE_PROBES; i++)
         if (page->requests[(home + i) % PAGE_REQUESTS].handle == wanted)
             return &page->requests[(home + i) % PAGE_REQUESTS];
     return NULL;

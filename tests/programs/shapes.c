@@ -121,9 +121,33 @@ static void ring(void)
     MPI_Recv(large, LARGE, MPI_INT, (rank + size - 1) % size, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-/* Ranks 1 and 2. */
+/* Member N of a new communicator gets N + 1 messages with each of four tags from each other one. */
+static void exchange_in_order(int key)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    int own, in;
+    MPI_Comm_split(WORLD, 0, key, &comm);
+    MPI_Comm_rank(comm, &own);
+    for (int to = 0; to < size; to++) {
+        for (int i = 0; i < 4 * (to + 1) * size; i++) {
+            int from = i % size, tag = i / size % 4;
+            if (own == from && own != to) {
+                MPI_Send(&word, 1, MPI_INT, to, tag, comm);
+            } else if (own == to && own != from) {
+                MPI_Irecv(&in, 1, MPI_INT, from, tag, comm, &request);
+                MPI_Wait(&request, MPI_STATUS_IGNORE);
+            }
+        }
+    }
+    MPI_Comm_free(&comm);
+}
+
+/* Ranks 1 and 2. The proof needs exact counts, from two communicators that get the same handle. */
 static void pair(void)
 {
+    exchange_in_order(-rank);
+    exchange_in_order(rank);
     if (rank == 1 || rank == 2)
         receive(3 - rank, 0);
 }

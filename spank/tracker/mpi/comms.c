@@ -12,6 +12,7 @@
 #define CACHE 64
 
 struct comm comms[PAGE_COMMS];
+struct route routes[1 << ROUTE_BITS];
 
 static mpi_function *comm_rank, *comm_size, *comm_group, *translate_ranks, *group_free;
 static unsigned used, next_reused;
@@ -43,11 +44,20 @@ int comms_translate(struct comm *comm, int rank)
     return found;
 }
 
+/* The MPI may give the handle to another communicator. */
+static void retire(struct comm *comm)
+{
+    for (struct route *route = routes; route < routes + (1 << ROUTE_BITS); route++)
+        if (route->key == ~comm->handle)
+            route->key = 0;
+    comm->handle = 0;
+}
+
 void comms_retire(word handle)
 {
     unsigned comm = comms_search(handle);
     if (comm != NO_COMM && comm)
-        comms[comm].handle = 0;
+        retire(&comms[comm]);
 }
 
 static void release_group(struct comm *comm)
@@ -180,7 +190,7 @@ int comms_collective(struct call call)
         page->comms[comm].history[op.seq % PAGE_HISTORY] = collective;
         page->comms[comm].last_seq = op.seq;
         if (row->frees)
-            comms[comm].handle = 0;
+            retire(&comms[comm]);
     }
     slot->ops[0] = op;
     int result = call_real(call);

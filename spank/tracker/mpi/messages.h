@@ -65,18 +65,40 @@ INLINE enum op_kind classify_send(struct call call)
                                                : OP_LARGE_SEND;
 }
 
+/* Whether this call can ever take one of shortcuts.h. */
+INLINE bool has_shortcut(enum call_id id)
+{
+    const struct call_row *row = &call_rows[id];
+    return id == CALL_Wait || ((row->shape == SHAPE_MESSAGE || row->shape == SHAPE_POST) &&
+                               !row->peer != !row->source && !row->peeks && !row->flag &&
+                               !row->persistent);
+}
+
+/* Caches the route to a peer that has counters, for the shortcuts. */
+INLINE void route_remember(struct page_op op, int rank)
+{
+    struct page_peer *counters = &page->peers[(unsigned)op.peer % PAGE_PEERS];
+    const struct comm *comm = &comms[op.comm];
+    if (!threaded && op.peer >= 0 && counters->key == op.peer + 1)
+        *route_entry(comm->handle, rank) =
+            (struct route){~comm->handle, rank, op.peer, op.comm, (uint32_t)comm->id, counters};
+}
+
 /* The op of the call's send, or of its receive. A send to nobody keeps a peer below 0. */
 INLINE struct page_op describe(struct call call, unsigned comm, bool sending)
 {
     const struct call_row *row = &call_rows[call.id];
     if (UNLIKELY(comm == NO_COMM))
         return (struct page_op){.peer = NOBODY, .call = (uint8_t)call.id};
-    struct page_op op = {.peer = world_rank(comm, (int)call.at[sending ? row->peer : row->source]),
+    int rank = (int)call.at[sending ? row->peer : row->source];
+    struct page_op op = {.peer = world_rank(comm, rank),
                          .tag = (int)call.at[sending ? row->tag : row->source_tag],
                          .comm = (uint16_t)comm,
                          .call = (uint8_t)call.id};
     if (op.peer != NOBODY)
         op.kind = !sending ? OP_RECEIVE : row->sends == OP_SEND ? classify_send(call) : row->sends;
+    if (has_shortcut(call.id))
+        route_remember(op, rank);
     return op;
 }
 

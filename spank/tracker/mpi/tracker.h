@@ -9,6 +9,7 @@
  *   wrappers  the replacements of the MPI's functions, generated from calls.def
  *   setup     MPI_Init: the ABI's constants and the page
  *   messages  point-to-point calls and requests, inlined into the wrappers
+ *   shortcuts the usual cases of those, in fewer instructions
  *   comms     communicators and collectives
  */
 #pragma once
@@ -19,6 +20,7 @@
 #define MAX_ARGUMENTS 12
 #define OP_COUNT 12
 #define NO_COMM PAGE_COMMS
+#define ROUTE_BITS 8
 #define NOBODY (-2) /* as a peer: MPI_PROC_NULL, or one that is not valid */
 
 typedef int mpi_function();
@@ -52,6 +54,15 @@ struct comm {
     uint16_t generation;
 };
 
+/* What a shortcut needs to know about one rank of one communicator. */
+struct route {
+    word key; /* the communicator's handle, inverted so that 0 matches nothing */
+    int rank, peer;
+    uint16_t comm;
+    uint32_t comm_id; /* enough of it for page_bucket */
+    struct page_peer *counters;
+};
+
 /* The calling thread's state. */
 struct thread {
     struct page_call *slot;
@@ -65,6 +76,7 @@ struct thread {
 
 extern HIDDEN struct abi abi;
 extern HIDDEN struct comm comms[PAGE_COMMS];
+extern HIDDEN struct route routes[1 << ROUTE_BITS]; /* a cache; empty if `threaded` */
 extern HIDDEN bool threaded;    /* MPI_THREAD_MULTIPLE */
 extern HIDDEN bool eager_tuned; /* the job has changed an eager limit of its MPI */
 extern HIDDEN __thread struct thread thread __attribute__((tls_model("initial-exec")));
@@ -144,14 +156,12 @@ INLINE int type_size(word type)
 INLINE struct page_call *enter(struct call call, enum call_state state, unsigned op_count,
                                unsigned handle_count)
 {
-    if (UNLIKELY(!thread.slot))
-        setup_adopt_thread();
     struct page_call *slot = thread.slot;
     thread.inside = true;
     thread.outer = (uint8_t)call.id;
-    slot->call = (uint8_t)call.id;
-    slot->state = (uint8_t)state;
-    slot->op_count = (uint8_t)op_count;
+    /* With the padding, these and the count are one store. */
+    const uint8_t fields[4] = {(uint8_t)call.id, (uint8_t)state, (uint8_t)op_count};
+    __builtin_memcpy((char *)slot + offsetof(struct page_call, call), fields, sizeof fields);
     slot->handle_count = handle_count;
     return slot;
 }
@@ -202,15 +212,28 @@ INLINE int world_rank(unsigned comm, int rank)
                                          : comms_translate(&comms[comm], rank);
 }
 
-/* Records a request that the real call has just made. */
-INLINE void request_record(word handle, struct page_op op, bool persistent)
+/* The one entry of `routes` that can hold this member of a communicator. */
+INLINE struct route *route_entry(word handle, int rank)
+{
+    uint32_t hash = (uint32_t)handle * 0x9e3779b1U >> (32 - ROUTE_BITS);
+    return &routes[(hash + (unsigned)rank) % (1U << ROUTE_BITS)];
+}
+
+/* Records a request that the real call has just made. Returns its entry, or NULL. */
+INLINE struct page_request *request_record(word handle, struct page_op op, bool persistent)
 {
     struct page_request *entry =
         (handle & abi.done_mask) == abi.done ? NULL : page_request(page, handle, 0);
     if (!entry) { /* a send without an entry only makes its wait opaque */
         if (UNLIKELY(op.kind == OP_RECEIVE || persistent))
             mark_inexact();
-        return;
+        return NULL;
     }
-    *entry = (struct page_request){handle, op, !persistent, persistent, comms[op.comm].generation};
+    entry->handle = handle;
+    entry->op = op;
+    entry->active = !persistent;
+    entry->persistent = persistent;
+    entry->generation = comms[op.comm].generation;
+    entry->counter = 0;
+    return entry;
 }

@@ -1,6 +1,6 @@
 /* The replacements of the MPI's functions. Both the MPI_ and the PMPI_ name of a call lead here,
  * since Fortran's bindings and profiling tools call the PMPI_ one. */
-#include "messages.h"
+#include "shortcuts.h"
 
 const char tracker_file[] = TRACKER_FILE;
 struct abi abi;
@@ -8,7 +8,7 @@ bool threaded, eager_tuned;
 int open_wildcards;
 __thread struct thread thread __attribute__((tls_model("initial-exec")));
 
-/* Handles a call made before MPI_Init has returned, or inside another call. An MPI makes calls of
+/* Handles a call made before the thread has a slot, or inside another call. An MPI makes calls of
  * its own for files, windows and communicators, alike on all ranks. Any other nested call comes
  * from the program's callback, or follows an exception out of the outer call. */
 static int track_nested(struct call call)
@@ -16,6 +16,10 @@ static int track_nested(struct call call)
     const struct call_row *row = &call_rows[call.id], *outer = &call_rows[thread.outer];
     if (row->shape == SHAPE_INIT && !thread.inside)
         return setup_call(call);
+    if (page && !thread.inside) { /* the thread's first call */
+        setup_adopt_thread();
+        return invoke(wrapper_for(call.id, call.large, call.separate), call);
+    }
     if (UNLIKELY(!attachment.initialized) && !thread.inside)
         page_report_unwatched(UNWATCHED_NO_INIT);
     if (thread.outer_separate && call.id == thread.outer) /* MPI_X has called PMPI_X */
@@ -107,7 +111,7 @@ INLINE int track(struct call call)
 /* For the few MPIs in which the two names are different functions. One copy serves all calls. */
 static int track_separate(struct call call)
 {
-    if (!page || thread.inside || call_rows[call.id].shape == SHAPE_INIT)
+    if (!thread.slot || thread.inside || call_rows[call.id].shape == SHAPE_INIT)
         return track_nested(call);
     thread.outer_separate = true;
     int result = track(call);
@@ -142,14 +146,30 @@ static int track_separate(struct call call)
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
         return track_separate((struct call){id, large, at, true}); \
     } \
+    INLINE int general_##symbol(list(word)) \
+    { \
+        if (UNLIKELY(!thread.slot || thread.inside) || call_rows[id].shape == SHAPE_INIT) \
+            return nested_##symbol(list()); \
+        word at[MAX_ARGUMENTS + 1] = {0, list()}; \
+        return track((struct call){id, large, at}); \
+    } \
+    static __attribute__((noinline)) int unusual_##symbol(list(word)) \
+    { \
+        return general_##symbol(list()); \
+    } \
     /* Exported under a name of our own, so that a backtrace shows the call. */ \
     EXPORT int rollcall_MPI_##symbol(list(word)); \
     int rollcall_MPI_##symbol(list(word)) \
     { \
-        if (UNLIKELY(!page || thread.inside) || call_rows[id].shape == SHAPE_INIT) \
-            return nested_##symbol(list()); \
+        if (!has_shortcut(id)) \
+            return general_##symbol(list()); \
         word at[MAX_ARGUMENTS + 1] = {0, list()}; \
-        return track((struct call){id, large, at}); \
+        int result; \
+        if (shortcut((struct call){id, large, at}, &result)) \
+            return result; \
+        result = unusual_##symbol(list()); \
+        __asm__ volatile(""); /* a tail call would take this frame out of backtraces */ \
+        return result; \
     }
 #define WRAP_LIST(symbol, id, large, arguments) WRAP(symbol, id, large, LIST_##arguments)
 #define CALL(name, arguments, ...) WRAP_LIST(name, CALL_##name, false, arguments)
