@@ -18,6 +18,7 @@ import hang_detection
 import hub_deadlock
 import hub_load
 import hub_year
+import lammps
 import launch
 import launch_calls
 import nccl_hang
@@ -42,7 +43,8 @@ BENCHMARKS = [
     Benchmark("launch", launch.measure, "srun's time with the plugin, against without"),
     Benchmark("launch-calls", launch_calls.measure, "filesystem calls that a launch adds"),
     Benchmark("binding", binding.measure, "CPU time to judge a node with 512 ranks"),
-    Benchmark("tracker", tracker.measure, "what the tracker adds to a call, and to hpcc"),
+    Benchmark("tracker", tracker.measure, "what the tracker adds to a point-to-point call"),
+    Benchmark("lammps", lammps.measure, "LAMMPS with the tracker, against without"),
     Benchmark("nccl-plugin", nccl_plugin.measure, "the NCCL tracker's time for a collective"),
     Benchmark("nccl-hang", nccl_hang.measure, "from an NCCL hang to its proof in the job's output"),
     Benchmark("hang-analysis", hang_analysis.measure, "judging a million simulated ranks"),
@@ -63,7 +65,7 @@ BENCHMARKS = [
 ]
 
 # --quick has five minutes, so it runs these only if they are named.
-SLOW = {"launch-calls", "hang-detection", "hub-deadlock", "hub-year"}
+SLOW = {"launch-calls", "lammps", "hang-detection", "hub-deadlock", "hub-year"}
 
 
 def listing(benchmarks: list[Benchmark]) -> str:

@@ -1,12 +1,10 @@
-"""What the tracker adds to a point-to-point call, and to the HPC Challenge suite."""
+"""What the tracker adds to a point-to-point call."""
 import statistics
-import time
 from typing import Callable, Iterator
 
 from batch import INTERFACES
 from figure import Figure, spread
 from harness import Cluster, Stage
-from hpcc import hpcc_verifies, prepare_hpcc
 
 
 def in_pairs(count: int, measure: Callable[[bool], float]) -> list[dict[bool, float]]:
@@ -27,15 +25,6 @@ def time_calls(cluster: Cluster, mpi: str, count: int) -> Figure:
                   f"added to {statistics.median(pair[False] for pair in pairs):.0f} ns; {added}")
 
 
-def time_hpcc(cluster: Cluster, tracked: bool) -> float:
-    prepare_hpcc(cluster.folder)
-    started = time.perf_counter()
-    job = cluster.srun("-N1", "-n2", "--mpi=pmix", hang_option(tracked), "hpcc").ok()
-    seconds = time.perf_counter() - started
-    assert job.lines == [] and hpcc_verifies(cluster.folder), job
-    return seconds
-
-
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     cluster = stage.boot(nodes=1, quick=False)
     calls = [time_calls(cluster, mpi, 10 if quick else 30) for mpi in INTERFACES]
@@ -43,8 +32,3 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     yield Figure("tracker", slowest.value, 10, "ns",
                  "; ".join(f"{figure.name.split('-')[-1]} {figure.value:.1f} ns {figure.detail}"
                            for figure in calls))
-    pairs = in_pairs(6 if quick else 30, lambda tracked: time_hpcc(cluster, tracked))
-    ratios = spread([pair[True] / pair[False] for pair in pairs])
-    yield Figure("tracker-hpcc", ratios.median, 1.01, "times",
-                 f"{statistics.median(pair[False] for pair in pairs):.1f} s without it, "
-                 f"in {len(pairs)} pairs; {ratios}")
