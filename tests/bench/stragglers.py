@@ -26,4 +26,4 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
                  "times the time for each rank",
                  f"{rows[largest][3]} us for {largest} ranks, {rows[1000][3]} us for 1000")
     yield Figure("stragglers-sampling", 100 * float(run("cost", 5 if quick else 30)[0]), 0.1,
-                 "% of a core", "to sample 128 pages, with the timer's wake-ups")
+                 "% of a core", "to sample 128 pages and poll 128 ranks' delay, with the wake-ups")

@@ -1,16 +1,19 @@
 /* stragglers-score SIZE JOBS: judges simulated jobs, and prints how many had a straggler, how many
  * findings there were, how many of those were right, and the median microseconds for one job.
- * stragglers-score cost SECONDS: samples 128 pages as rollcalld does, and prints its CPU share. */
+ * stragglers-score cost SECONDS: samples 128 pages and polls 128 processes' run-queue delay as
+ * rollcalld does, and prints its CPU share. */
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
 #include "base/alloc.h"
+#include "node/causes/cause_facts.h"
 #include "node/ranks/wait_counts.h"
 #include "slow_jobs.h"
 
 #define COST_RANKS 128
+#define DELAY_POLL_US 5000000
 
 static int64_t microseconds(clockid_t clock)
 {
@@ -57,8 +60,29 @@ static int score(int size, int jobs)
     return 0;
 }
 
+/* Starts a process that lasts until this one exits. */
+static int start_sleeper(const int pipe_ends[2])
+{
+    char byte;
+    pid_t pid = fork();
+    if (pid)
+        return pid;
+    close(pipe_ends[1]);
+    _exit(read(pipe_ends[0], &byte, 1) != 0);
+}
+
 static int cost(int seconds)
 {
+    int pipe_ends[2], pids[COST_RANKS], files[COST_RANKS];
+    if (pipe(pipe_ends) < 0)
+        return 1;
+    for (int i = 0; i < COST_RANKS; i++)
+        pids[i] = start_sleeper(pipe_ends);
+    for (int i = 0; i < COST_RANKS; i++) {
+        files[i] = -1;
+        if (cause_facts_delay(pids[i], &files[i]) < 0)
+            return 1;
+    }
     struct wait_counts counts = {0};
     struct epoll_event event = {.events = EPOLLIN};
     int timer = timerfd_create(CLOCK_REALTIME, 0), loop = epoll_create1(0);
@@ -78,6 +102,9 @@ static int cost(int seconds)
         timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL);
         epoll_wait(loop, &event, 1, -1);
         wait_counts_sample(&counts, due / 1000, 0);
+        if (counts.samples * SAMPLE_SLOT_US % DELAY_POLL_US < SAMPLE_SLOT_US)
+            for (int i = 0; i < COST_RANKS; i++)
+                cause_facts_delay(pids[i], &files[i]);
     }
     printf("%f\n", (double)(microseconds(CLOCK_PROCESS_CPUTIME_ID) - began) / 1e6 / seconds);
     free(counts.ranks.at);

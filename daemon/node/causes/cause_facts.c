@@ -2,6 +2,7 @@
  * read every thread of the node, or sample that rank's state. */
 #include "node/causes/cause_facts.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/io.h"
@@ -34,21 +35,33 @@ struct baseline {
     int64_t major_faults, throttles;
 };
 
-static bool read_times(int proc, struct thread_times *times)
+static bool parse_times(const char *line, struct thread_times *times)
 {
-    char path[64], line[96], *end;
-    snprintf(path, sizeof path, "%d/task/%d/schedstat", times->pid, times->tid);
-    if (file_read_line(proc, path, line, sizeof line) < 0)
-        return false;
+    char *end;
     times->running = (int64_t)(strtoull(line, &end, 10) / 1000000);
     times->delayed = (int64_t)(strtoull(end, NULL, 10) / 1000000);
     return end != line;
 }
 
-int64_t cause_facts_delay(int proc, int pid)
+static bool read_times(int proc, struct thread_times *times)
 {
-    struct thread_times times = {pid, pid};
-    return read_times(proc, &times) ? times.delayed : -1;
+    char path[64], line[96];
+    snprintf(path, sizeof path, "%d/task/%d/schedstat", times->pid, times->tid);
+    return file_read_line(proc, path, line, sizeof line) == 0 && parse_times(line, times);
+}
+
+int64_t cause_facts_delay(int pid, int *file)
+{
+    struct thread_times times;
+    char path[64], line[96] = "";
+    if (*file < 0) {
+        snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", pid, pid);
+        *file = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    if (pread(*file, line, sizeof line - 1, 0) > 0 && parse_times(line, &times))
+        return times.delayed;
+    close_pointer(file);
+    return -1;
 }
 
 static void sample_process(struct sample *sample, int proc, int pid)

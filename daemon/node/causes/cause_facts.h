@@ -50,8 +50,9 @@ void cause_facts_gather(struct cause_facts *facts, int proc, int root, cause_pau
 /* The facts of a process, or NULL. */
 struct rank_facts *cause_facts_find(const struct cause_facts *facts, int pid);
 
-/* The milliseconds that a process's main thread has waited for a CPU, or -1. It never blocks. */
-int64_t cause_facts_delay(int proc, int pid);
+/* The milliseconds that a process's main thread has waited for a CPU, or -1. It never blocks.
+ * `*file` keeps its schedstat open for the next call: start it as -1, and close it afterwards. */
+int64_t cause_facts_delay(int pid, int *file);
 
 /* Frees the lists. */
 void cause_facts_free(struct cause_facts *facts);

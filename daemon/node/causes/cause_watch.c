@@ -1,7 +1,5 @@
 #include "node/causes/cause_watch.h"
 
-#include <fcntl.h>
-
 #include "base/clock.h"
 #include "lib/worker.h"
 #include "node/causes/cause_facts.h"
@@ -26,7 +24,7 @@ struct step_causes {
 
 /* A rank's run-queue delay at the latest poll. */
 struct polled_rank {
-    int pid;
+    int pid, file;
     int64_t delay;
     bool has_rate, delayed;
 };
@@ -95,28 +93,40 @@ static void on_measured(void *context, const struct work_done *done)
     watch.measure_at = min64(watch.measure_at, clock_steady() + pause);
 }
 
+static void forget_ranks(void)
+{
+    array_each (rank, &watch.ranks)
+        close_pointer(&rank->file);
+    free(watch.ranks.at);
+}
+
 /* Returns whether a rank has been here for a whole poll for the first time, or has begun to wait
  * for its CPU. */
 static bool poll_delays(int64_t now)
 {
-    auto_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct polled_ranks polled = {0};
     bool news = false;
     ranks_each (rank) {
         if (!cause_is_watched(rank))
             continue;
-        const struct polled_rank *old =
+        struct polled_rank *old =
             polled.count < watch.ranks.count ? &watch.ranks.at[polled.count] : NULL;
         struct polled_rank *new = xalloc(array_push(&polled));
-        *new = (struct polled_rank){rank->pid, cause_facts_delay(proc, rank->pid)};
-        if (!old || old->pid != rank->pid)
+        *new = (struct polled_rank){rank->pid, -1};
+        bool same = old && old->pid == rank->pid;
+        if (same) {
+            new->file = old->file;
+            old->file = -1;
+        }
+        new->delay = cause_facts_delay(rank->pid, &new->file);
+        if (!same)
             continue;
         new->has_rate = true;
         new->delayed =
             100 * (new->delay - old->delay) >= CAUSE_MIN_PERCENT *(now - watch.polled_at);
         news |= !old->has_rate || (new->delayed && !old->delayed);
     }
-    free(watch.ranks.at);
+    forget_ranks();
     watch.ranks = polled;
     watch.polled_at = now;
     return news;
@@ -166,6 +176,6 @@ void cause_watch_close(void)
 {
     worker_cancel(watch.worker);
     event_free(watch.timer);
-    free(watch.ranks.at);
+    forget_ranks();
     memset(&watch, 0, sizeof watch);
 }
