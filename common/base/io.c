@@ -41,11 +41,16 @@ int file_read_line(int dir, const char *path, char *out, size_t size)
     if (got < 0)
         return -errno;
     out[got] = '\0';
-    size_t length = strcspn(out, "\n");
-    while (length && isspace((unsigned char)out[length - 1]))
-        length--;
-    out[length] = '\0';
+    file_cut_line(out);
     return 0;
+}
+
+void file_cut_line(char *text)
+{
+    size_t length = strcspn(text, "\n");
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    text[length] = '\0';
 }
 
 int file_replace(const char *path, const char *bytes, size_t length)

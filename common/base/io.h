@@ -10,6 +10,9 @@ int file_read(int dir, const char *path, size_t limit, struct buf *out);
 /* The first line of a small file, without trailing white space. */
 int file_read_line(int dir, const char *path, char *out, size_t size);
 
+/* Cuts a text down to its first line, without trailing white space. */
+void file_cut_line(char *text);
+
 /* Replaces a file atomically. */
 int file_replace(const char *path, const char *bytes, size_t length);
 

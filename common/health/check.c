@@ -19,7 +19,14 @@ int check_pass_open(struct check_pass *pass, const char *root, const char *live)
     pass->adapter_wait = 0;
     pass->live = open(live, O_PATH | O_DIRECTORY | O_CLOEXEC);
     pass->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return pass->root < 0 || pass->live < 0 ? -errno : 0;
+    int error = pass->root < 0 || pass->live < 0 ? -errno : 0;
+    /* A fixture's files can be replaced, and a one-shot run reads each file once. */
+    struct file_cache *files = pass->state && !error ? &pass->state->files : NULL;
+    pass->live_files = text_equal(live, "/") ? files : NULL;
+    pass->root_files = text_equal(root, "/") ? pass->live_files : NULL;
+    if (pass->live_files)
+        file_cache_refresh(files, pass->live);
+    return error;
 }
 
 void check_pass_close(struct check_pass *pass)
@@ -153,6 +160,8 @@ void check_state_free(struct check_state *state)
     }
     free(state->slots.at);
     gauges_free(&state->gauges);
+    file_cache_free(&state->files);
+    free(state->idle_processes.at);
     probes_free(state->probes);
     probes_free(state->adapter_probes);
     *state = (struct check_state){0};
@@ -188,7 +197,7 @@ void check_set_unknown(struct check_result *result, const char *path, int error)
 bool check_read(struct check_pass *pass, const char *path, struct buf *text,
                 struct check_result *result)
 {
-    int error = file_read(pass->root, path, MAX_KERNEL_FILE_BYTES, text);
+    int error = file_cache_read(pass->root_files, pass->root, path, MAX_KERNEL_FILE_BYTES, text);
     if (error)
         check_set_unknown(result, path, error);
     return !error;
@@ -205,7 +214,7 @@ const struct processes *check_processes(struct check_pass *pass)
 {
     /* A stuck probe is left out, because the mounts check reports its cause. */
     if (!pass->scanned)
-        pass->scan_error = processes_scan(pass->live, PROBE_NAME, &pass->processes);
+        pass->scan_error = processes_scan(pass->live, PROBE_NAME, pass->live_files ? &pass->state->idle_processes : NULL, &pass->processes);
     pass->scanned = true;
     return &pass->processes;
 }
@@ -213,7 +222,7 @@ const struct processes *check_processes(struct check_pass *pass)
 const struct meminfo *check_meminfo(struct check_pass *pass, struct check_result *result)
 {
     if (!pass->meminfo_read)
-        pass->meminfo_error = meminfo_read(pass->root, &pass->meminfo);
+        pass->meminfo_error = meminfo_read(pass->root_files, pass->root, &pass->meminfo);
     pass->meminfo_read = true;
     if (pass->meminfo_error && result)
         check_skip(result, "no usable /proc/meminfo");

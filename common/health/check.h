@@ -62,6 +62,8 @@ struct check_state {
     struct gauges gauges;
     struct probes *probes;
     struct probes *adapter_probes; /* separate, so that a dead mount does not delay them */
+    struct file_cache files;       /* under this machine's own root folder */
+    struct idle_processes idle_processes;
 
     /* The private state of each check that has run. */
     struct {
@@ -82,6 +84,7 @@ struct check_pass {
     int root;              /* holds the hardware's files: proc/meminfo, sys/class/... */
     int live;              /* holds what jobs touch: proc/PID, dev/shm */
     const char *root_path; /* the path of `root`; borrowed from the caller */
+    struct file_cache *root_files, *live_files; /* for reads under those two; may be NULL */
     bool rerun;            /* a check asks that the next pass include the costly checks */
 
     /* Caches and scratch space for the functions below. */

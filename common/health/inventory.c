@@ -56,7 +56,7 @@ static int64_t memory_of(struct check_pass *pass)
     if (!memory)
         return -1;
     int64_t bytes = memory->installed;
-    numa_nodes_read(pass->root, &nodes);
+    numa_nodes_read(pass->root_files, pass->root, &nodes);
     array_each (node, &nodes)
         bytes -= node->has_cpus ? 0 : node->bytes;
     free(nodes.at);
@@ -169,7 +169,7 @@ json_object *inventory_read(struct check_pass *pass)
     json_object *inventory = json_object_new_object();
     set_line(inventory, "product", root, "sys/class/dmi/id/product_name");
     set_amount(inventory, INVENTORY_MEMORY, memory_of(pass));
-    set_amount(inventory, INVENTORY_CPUS, sysfs_online_cpus(root, &cpus));
+    set_amount(inventory, INVENTORY_CPUS, sysfs_online_cpus(pass->root_files, root, &cpus));
     set_amount(inventory, INVENTORY_GPUS, sysfs_count_gpus(root));
     set_amount(inventory, INVENTORY_ETHERNET_RATE, ethernet_rate_of(pass));
     set_fabric(inventory, pass);
@@ -180,13 +180,13 @@ json_object *inventory_read(struct check_pass *pass)
     return inventory;
 }
 
-uint64_t inventory_digest(int root, const struct gpu_facts *facts)
+uint64_t inventory_digest(struct check_pass *pass, const struct gpu_facts *facts)
 {
     static const char *const paths[] = {KERNEL_PATH, MICROCODE_PATH};
     uint64_t digest = TEXT_HASH_START;
     for (size_t i = 0; i < COUNT(paths); i++) {
         char line[96];
-        if (file_read_line(root, paths[i], line, sizeof line) >= 0)
+        if (file_cache_read_line(pass->root_files, pass->root, paths[i], line, sizeof line) >= 0)
             digest = text_hash(digest, line, strlen(line) + 1);
     }
     array_each (gpu, facts)

@@ -38,4 +38,4 @@ void inventory_add_gpus(json_object *inventory, const struct gpu_facts *facts);
 
 /* A hash of the versions that are cheap to read: the kernel's, the microcode's and each GPU's
  * driver's. When it changes, the whole inventory is worth reading. */
-uint64_t inventory_digest(int root, const struct gpu_facts *facts);
+uint64_t inventory_digest(struct check_pass *pass, const struct gpu_facts *facts);

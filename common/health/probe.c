@@ -64,25 +64,30 @@ static bool is_alive(pid_t child)
     return waitpid(child, NULL, WNOHANG) == 0;
 }
 
-static void run_slot(void *context)
+static void run_slot_as(struct slot *slot, pid_t self)
 {
-    struct slot *slot = context;
     pid_t queued = QUEUED;
-    if (!atomic_compare_exchange_strong(&slot->state, &queued, getpid()))
+    if (!atomic_compare_exchange_strong(&slot->state, &queued, self))
         return;
     memset(slot->answer, 0, sizeof slot->answer);
     slot->error = slot->work(SPAWN_EXTRA_FD, slot->subject, slot->timeout, slot->answer);
     slot->state = ANSWERED;
 }
 
+static void run_slot(void *slot)
+{
+    run_slot_as(slot, getpid());
+}
+
 static void run_server(void *context)
 {
     struct shared *shared = context;
     struct timespec until;
+    pid_t self = getpid();
     do {
         for (size_t i = 0; i < shared->count; i++)
             if (shared->slots[i].state == QUEUED && !shared->slots[i].long_running)
-                run_slot(&shared->slots[i]);
+                run_slot_as(&shared->slots[i], self);
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec += SERVER_IDLE_SECONDS;
     } while (sem_timedwait(&shared->wake_server, &until) == 0 || errno == EINTR);
@@ -214,9 +219,13 @@ void probes_start(struct probes *pool, int root, int64_t now, int64_t unused_sin
 {
     if (!pool)
         return;
-    for (size_t i = pool->children.count; i-- > 0;)
-        if (!is_alive(pool->children.at[i]))
-            pool->children.at[i] = pool->children.at[--pool->children.count];
+    for (size_t i = pool->children.count; i-- > 0;) {
+        if (is_alive(pool->children.at[i]))
+            continue;
+        if (pool->children.at[i] == pool->server)
+            pool->server = 0;
+        pool->children.at[i] = pool->children.at[--pool->children.count];
+    }
 
     bool needs_server = false;
     array_each (entry, pool) {
@@ -237,8 +246,6 @@ void probes_start(struct probes *pool, int root, int64_t now, int64_t unused_sin
             }
         }
     }
-    if (pool->server && !is_alive(pool->server))
-        pool->server = 0;
     if (needs_server && pool->server)
         sem_post(&pool->shared->wake_server);
     else if (needs_server)

@@ -88,10 +88,10 @@ static void add_zfs_arc(int root, struct meminfo *meminfo)
     meminfo->reclaimable += reclaimable;
 }
 
-int meminfo_read(int root, struct meminfo *meminfo)
+int meminfo_read(struct file_cache *cache, int root, struct meminfo *meminfo)
 {
     auto_buf struct buf text = {0};
-    int error = file_read(root, MEMINFO, MAX_KERNEL_FILE_BYTES, &text);
+    int error = file_cache_read(cache, root, MEMINFO, MAX_KERNEL_FILE_BYTES, &text);
     bool valid = meminfo_parse(error ? "" : buf_text(&text), meminfo) == 0;
     if (valid)
         add_zfs_arc(root, meminfo);

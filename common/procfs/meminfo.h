@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "procfs/file_cache.h"
 
 #define MEMINFO "proc/meminfo"
 
@@ -28,7 +29,7 @@ struct meminfo {
 int meminfo_parse(const char *text, struct meminfo *meminfo);
 
 /* Reads and parses the file under `root`. -EBADMSG if it is malformed. */
-int meminfo_read(int root, struct meminfo *meminfo);
+int meminfo_read(struct file_cache *cache, int root, struct meminfo *meminfo);
 
 /* The name of a mode of vm.overcommit_memory, or NULL. */
 const char *overcommit_name(int64_t mode);

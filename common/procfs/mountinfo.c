@@ -68,9 +68,9 @@ static bool read_line(char *line, struct mounted *mount)
     return *mount->path == '/' && (!owner || !strtoul(owner + strlen("user_id="), NULL, 10));
 }
 
-int mount_table_read(struct mount_table *table, int live)
+int mount_table_read(struct mount_table *table, struct file_cache *cache, int live)
 {
-    int error = file_read(live, MOUNTINFO, MAX_MOUNT_TABLE_BYTES, &table->text);
+    int error = file_cache_read(cache, live, MOUNTINFO, MAX_MOUNT_TABLE_BYTES, &table->text);
     for (char *rest = table->text.data, *line; !error && (line = strsep(&rest, "\n"));) {
         struct mounted mount, *slot;
         if (!read_line(line, &mount))

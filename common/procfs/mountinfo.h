@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "procfs/file_cache.h"
 
 #define MOUNTINFO "proc/self/mountinfo"
 
@@ -22,8 +23,9 @@ struct mount_table {
 
 #define auto_mount_table CLEANUP(mount_table_free)
 
-/* Reads MOUNTINFO under `live`. -ENODATA if it lists no mount. */
-int mount_table_read(struct mount_table *table, int live);
+/* Reads MOUNTINFO under `live`. -ENODATA if it lists no mount. Its text can change without
+ * a signal, when a filesystem turns read-only, so the table must not be kept. */
+int mount_table_read(struct mount_table *table, struct file_cache *cache, int live);
 
 /* Frees the table and the strings of its mounts. */
 void mount_table_free(struct mount_table *table);

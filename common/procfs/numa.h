@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "procfs/file_cache.h"
 
 struct numa_node {
     int64_t id, bytes;
@@ -14,4 +15,4 @@ struct numa_nodes {
 };
 
 /* Appends the nodes that can be read, in rising order. The caller frees `nodes->at`. */
-void numa_nodes_read(int root, struct numa_nodes *nodes);
+void numa_nodes_read(struct file_cache *cache, int root, struct numa_nodes *nodes);

@@ -5,11 +5,21 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/io.h"
 #include "base/text.h"
 #include "procfs/procfile.h"
 #include "procfs/stat.h"
+
+#define STEPD "slurmstepd"
+
+struct idle_process {
+    pid_t pid;
+    bool listed;
+    int64_t cpu_time, resident;
+    char name[16];
+};
 
 static int read_file(int live, const char *folder, const char *name, struct buf *text)
 {
@@ -80,41 +90,122 @@ static void read_stepd(int live, const char *folder, struct processes *processes
     processes->jobs_unreadable |= ranges_add(&processes->jobs, job, job) < 0;
 }
 
-int processes_scan(int live, const char *ignored, struct processes *processes)
+/* Reads one process. Its pid is left 0 if it is not to be listed. Returns its state, or 0. */
+static char read_process(int live, pid_t pid, const char *ignored, struct buf *status,
+                         struct processes *processes, struct process *process)
+{
+    char folder[24], name[64];
+    snprintf(folder, sizeof folder, "proc/%d", pid);
+    if (read_file(live, folder, "status", status) < 0)
+        return 0;
+    process->uid = (uid_t)strtoul(field_of(status, "Uid"), NULL, 10);
+    const char *named = field_of(status, "Name"), state = *field_of(status, "State");
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(named, "\n"), named);
+    text_set(process->name, name);
+    bool has_memory = procfile_number(buf_text(status), "VmRSS", &process->resident) == 0;
+
+    if (state == 'D')
+        read_blocked(live, folder, status, process);
+    else if (state == 'Z' && strtol(field_of(status, "Threads"), NULL, 10) > 1)
+        read_threads(live, folder, process);
+    if (process->uid == 0 && text_equal(name, STEPD))
+        read_stepd(live, folder, processes);
+    if ((has_memory || process->resident || process->blocked) &&
+        (process->uid != 0 || !text_equal(name, ignored)))
+        process->pid = pid;
+    return state ? state : '?';
+}
+
+/* In nanoseconds, of all its threads; 0 if it cannot be read. It is one system call, with no path.
+ */
+static int64_t cpu_time_of(pid_t pid)
+{
+    struct timespec used;
+    /* The id that clock_getcpuclockid would give, after a system call of its own. */
+    clockid_t clock = (clockid_t)(~(unsigned)pid << 3 | 2);
+    return clock_gettime(clock, &used) < 0 ? 0 : used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+/* Whether the pids in this /proc are the ones that system calls take. */
+static bool shows_our_pids(int live)
+{
+    auto_buf struct buf status = {0};
+    read_file(live, "proc/self", "status", &status);
+    char *end;
+    return strtol(field_of(&status, "NSpid"), &end, 10) == getpid() && *end == '\n';
+}
+
+static int compare_idle(const void *a, const void *b)
+{
+    return ((const struct idle_process *)a)->pid - ((const struct idle_process *)b)->pid;
+}
+
+/* A process changes its state, name and user only by running. */
+static const struct idle_process *find_unchanged(const struct idle_processes *idle,
+                                                 const struct idle_process *now)
+{
+    const struct idle_process *before =
+        idle && idle->count ? bsearch(now, idle->at, idle->count, sizeof *now, compare_idle) : NULL;
+    return before && before->cpu_time == now->cpu_time ? before : NULL;
+}
+
+/* Adds a process to `processes`, and to `sleeping` if the next scan may take it from there. */
+static int visit(int live, struct idle_process seen, const char *ignored,
+                 const struct idle_processes *idle, struct idle_processes *sleeping,
+                 struct buf *status, struct processes *processes)
+{
+    const struct idle_process *unchanged = find_unchanged(idle, &seen);
+    struct process process = {0};
+    bool sleeps = true;
+    if (unchanged) {
+        seen = *unchanged;
+        process = (struct process){.pid = seen.listed ? seen.pid : 0, .resident = seen.resident};
+        memcpy(process.name, seen.name, sizeof seen.name);
+    } else {
+        char state = read_process(live, seen.pid, ignored, status, processes, &process);
+        if (!state)
+            return 0;
+        seen.listed = process.pid != 0;
+        seen.resident = process.resident;
+        memcpy(seen.name, process.name, sizeof seen.name - 1);
+        sleeps = seen.cpu_time && (state == 'S' || state == 'I') && process.uid == 0 &&
+                 !text_equal(process.name, STEPD) &&
+                 (!seen.listed || strlen(process.name) < sizeof seen.name);
+    }
+    processes->visited++;
+    struct idle_process *kept = sleeps ? array_push(sleeping) : NULL;
+    if (kept)
+        *kept = seen;
+    struct process *slot = process.pid ? array_push(processes) : NULL;
+    if (slot)
+        *slot = process;
+    return process.pid && !slot ? -ENOMEM : 0;
+}
+
+int processes_scan(int live, const char *ignored, struct idle_processes *idle,
+                   struct processes *processes)
 {
     auto_closedir DIR *all = dir_open(live, "proc");
     auto_buf struct buf status = {0};
+    struct idle_processes sleeping = {0};
     if (!all)
         return -errno;
-    for (struct dirent *entry; (entry = dir_next(all));) {
-        char folder[24], name[64];
-        snprintf(folder, sizeof folder, "proc/%.10s", entry->d_name);
-        if (!isdigit((unsigned char)entry->d_name[0]) ||
-            read_file(live, folder, "status", &status) < 0)
+    bool timed = idle && shows_our_pids(live);
+    int error = 0;
+    for (struct dirent *entry; !error && (entry = dir_next(all));) {
+        if (!isdigit((unsigned char)entry->d_name[0]))
             continue;
-        processes->visited++;
-        struct process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10),
-                                  .uid = (uid_t)strtoul(field_of(&status, "Uid"), NULL, 10)};
-        const char *named = field_of(&status, "Name"), state = *field_of(&status, "State");
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(named, "\n"), named);
-        text_set(process.name, name);
-        bool has_memory = procfile_number(buf_text(&status), "VmRSS", &process.resident) == 0;
-
-        if (state == 'D')
-            read_blocked(live, folder, &status, &process);
-        else if (state == 'Z' && strtol(field_of(&status, "Threads"), NULL, 10) > 1)
-            read_threads(live, folder, &process);
-        if (process.uid == 0 && text_equal(name, "slurmstepd"))
-            read_stepd(live, folder, processes);
-        if ((!has_memory && !process.resident && !process.blocked) ||
-            (process.uid == 0 && text_equal(name, ignored)))
-            continue;
-        struct process *slot = array_push(processes);
-        if (!slot)
-            return -ENOMEM;
-        *slot = process;
+        /* The time is read first, so that it differs next time if the process runs meanwhile. */
+        struct idle_process seen = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+        seen.cpu_time = timed ? cpu_time_of(seen.pid) : 0;
+        error = visit(live, seen, ignored, idle, &sleeping, &status, processes);
     }
-    return 0;
+    if (idle) {
+        array_sort(&sleeping, compare_idle);
+        free(idle->at);
+        *idle = sleeping;
+    }
+    return error;
 }
 
 /* System services run as "nobody", and would otherwise hide a fault permanently. */

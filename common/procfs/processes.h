@@ -29,8 +29,18 @@ struct processes {
     struct ranges jobs;   /* those with a step here */
 };
 
-/* `live` is a folder that holds proc/. Root's processes with the name `ignored` are left out. */
-int processes_scan(int live, const char *ignored, struct processes *processes);
+/* Kernel threads and root's sleeping processes, as the last scan found them. Start it as {0}, and
+ * free `at`. */
+struct idle_processes {
+    struct idle_process *at;
+    size_t count;
+};
+
+/* `live` is a folder that holds proc/. Root's processes with the name `ignored` are left out.
+ *
+ * With `idle`, which may be NULL, one of those that has used no CPU time since is not read again.
+ * Only its `resident` can then be out of date. */
+int processes_scan(int live, const char *ignored, struct idle_processes *idle, struct processes *processes);
 
 /* Whether a person's account runs the process, and not one of the system's. */
 bool process_is_of_user(const struct process *process);

@@ -9,8 +9,10 @@ const char *procfile_field(const char *text, const char *name)
 {
     size_t length = strlen(name);
     for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += strspn(line, "\n \t");
-        if (strncasecmp(line, name, length) == 0 && line[length] == ':')
+        while (*line == '\n' || *line == ' ' || *line == '\t')
+            line++;
+        /* The first letter, in either case, rules out most lines. */
+        if ((*line | ' ') == (*name | ' ') && strncasecmp(line, name, length) == 0 && line[length] == ':')
             return line + length + 1 + strspn(line + length + 1, " \t");
     }
     return NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/ranges.h"
+#include "procfs/file_cache.h"
 
 /* Keeps sums and products of the numbers far from overflow. */
 #define MAX_SYSFS_NUMBER (INT64_C(1) << 40)
@@ -16,7 +17,7 @@ PRINTF(2) int64_t sysfs_number(int dir, const char *path, ...);
 bool sysfs_is_wired_ethernet(int folder, const char *name);
 
 /* Fills an empty set with the online CPUs, and returns their number, or -1. `root` holds sys/. */
-int64_t sysfs_online_cpus(int root, struct ranges *cpus);
+int64_t sysfs_online_cpus(struct file_cache *cache, int root, struct ranges *cpus);
 
 struct cpu_topology {
     int64_t sockets, cores;

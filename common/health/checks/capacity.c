@@ -96,7 +96,7 @@ static void run(struct check_pass *pass, struct check_result *result)
     if (!memory)
         return;
     struct numa_nodes nodes = {0};
-    numa_nodes_read(pass->root, &nodes);
+    numa_nodes_read(pass->root_files, pass->root, &nodes);
     if (nodes.count > 1)
         check_describe(result, "%s in %zu NUMA nodes", text_size(memory->installed).text,
                        nodes.count);

@@ -28,12 +28,14 @@ static int probe_file(int root, const char *path, int64_t timeout, void *data)
     struct stat file;
     char above[MAX_PROBE_SUBJECT];
     snprintf(above, sizeof above, "%s", site_relative(path));
-    int error = fstatat(root, above, &file, 0) < 0 ? -errno : 0;
+    int error = fstatat(root, above, &file, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+    bool users_link = !error && file.st_uid >= FIRST_USER_ID;
+    if (!error && S_ISLNK(file.st_mode))
+        error = fstatat(root, above, &file, 0) < 0 ? -errno : 0;
     if (!error)
         *answer = (struct file_facts){file.st_mode, file.st_uid, file.st_gid, file.st_size,
                                       .exposed = file.st_uid >= FIRST_USER_ID};
-    if (fstatat(root, above, &file, AT_SYMLINK_NOFOLLOW) == 0)
-        answer->exposed |= file.st_uid >= FIRST_USER_ID;
+    answer->exposed |= users_link;
     for (char *slash; (slash = strrchr(above, '/'));) {
         *slash = '\0';
         if (fstatat(root, above, &file, 0) == 0)
@@ -46,7 +48,7 @@ static int probe_file(int root, const char *path, int64_t timeout, void *data)
 static void note_shared_mount(struct check_pass *pass, struct finding *finding, const char *path)
 {
     auto_mount_table struct mount_table table = {0};
-    mount_table_read(&table, pass->live);
+    mount_table_read(&table, pass->live_files, pass->live);
     const struct mounted *holder = mount_table_holder(&table, path);
     if (holder && mount_type_is_network(holder->type))
         finding_set_text(finding, SHARED_MOUNT, holder->path);

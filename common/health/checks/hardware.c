@@ -67,11 +67,11 @@ static void judge_memory(struct check_pass *pass, struct check_result *result,
                     text_size(memory->available + swap).text, text_size(wanted->free_min).text);
 }
 
-static void judge_load(int root, struct check_result *result, int64_t hundredths)
+static void judge_load(struct check_pass *pass, struct check_result *result, int64_t hundredths)
 {
     char line[96];
     double most = (double)hundredths / 100;
-    if (file_read_line(root, "proc/loadavg", line, sizeof line) < 0 ||
+    if (file_cache_read_line(pass->root_files, pass->root, "proc/loadavg", line, sizeof line) < 0 ||
         !isdigit((unsigned char)*line))
         site_unknown(result, "/proc/loadavg cannot be read");
     else if (strtod(line, NULL) > most)
@@ -84,7 +84,7 @@ static void judge_cpus(struct check_pass *pass, struct check_result *result,
 {
     struct cpu_cache *cache = check_data(pass);
     struct ranges online = {0};
-    int64_t cpus = sysfs_online_cpus(pass->root, &online);
+    int64_t cpus = sysfs_online_cpus(pass->root_files, pass->root, &online);
     if (cache->topology.cores <= 0 || !ranges_equal(&online, &cache->online))
         cache->topology = sysfs_cpu_topology(pass->root, &online);
     ranges_free(&cache->online);
@@ -106,7 +106,7 @@ static void run(struct check_pass *pass, struct check_result *result)
         if (max64(wanted->memory, max64(wanted->swap, wanted->free_min)) >= 0)
             judge_memory(pass, result, wanted);
         if (wanted->load_max >= 0)
-            judge_load(pass->root, result, wanted->load_max);
+            judge_load(pass, result, wanted->load_max);
         count++;
     }
     site_summarize(result, count, "block matches", "blocks match");

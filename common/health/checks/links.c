@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/io.h"
 #include "health/adapter.h"
 #include "health/site.h"
 
@@ -18,17 +19,26 @@ static int read_attribute(struct check_pass *pass, const char *folder, const cha
     return adapter_read(pass, line, size, "%s/%s", folder, name);
 }
 
+/* For what the kernel knows without asking the driver, which needs no probe. */
+static int read_flag(struct check_pass *pass, const char *folder, const char *name, char *line,
+                     size_t size)
+{
+    char path[192];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return file_read_line(pass->root, path, line, size);
+}
+
 static int read_interface(struct check_pass *pass, const struct link_block *wanted,
                           struct link *link)
 {
     char folder[160], line[32];
     snprintf(folder, sizeof folder, "sys/class/net/%s", wanted->block.title);
     link->instance = adapter_instance(pass, folder);
-    int error = read_attribute(pass, folder, "operstate", link->state, sizeof link->state);
+    int error = read_flag(pass, folder, "operstate", link->state, sizeof link->state);
     /* Loopback and some drivers report no state, but do report a carrier. */
     link->up = text_equal(link->state, "up") ||
                (text_equal(link->state, "unknown") &&
-                read_attribute(pass, folder, "carrier", line, sizeof line) == 0 && *line == '1');
+                read_flag(pass, folder, "carrier", line, sizeof line) == 0 && *line == '1');
     if (link->up && wanted->rate > 0 &&
         read_attribute(pass, folder, "speed", line, sizeof line) == 0)
         text_parse_number(line, &link->rate);

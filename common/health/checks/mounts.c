@@ -267,17 +267,19 @@ static bool is_snapshot(const char *path)
 }
 
 /* The mounts in a captured table from another machine cannot be probed. */
-static bool is_this_machine(int live)
+static bool is_this_machine(const struct check_pass *pass)
 {
     struct statfs kind;
-    auto_close int proc = openat(live, "proc/.", O_PATH | O_CLOEXEC);
+    if (pass->live_files)
+        return true;
+    auto_close int proc = openat(pass->live, "proc/.", O_PATH | O_CLOEXEC);
     return fstatfs(proc, &kind) == 0 && kind.f_type == PROC_SUPER_MAGIC;
 }
 
 static void run(struct check_pass *pass, struct check_result *result)
 {
     auto_mount_table struct mount_table table = {0};
-    int error = mount_table_read(&table, pass->live);
+    int error = mount_table_read(&table, pass->live_files, pass->live);
     if (error) {
         check_set_unknown(result, MOUNTINFO, error);
         return;
@@ -287,7 +289,7 @@ static void run(struct check_pass *pass, struct check_result *result)
         judge_wanted(pass, result, &table, wanted);
         count++;
     }
-    bool may_probe = is_this_machine(pass->live);
+    bool may_probe = is_this_machine(pass);
     array_each (mount, &table) {
         bool disk = mount_type_is_disk(mount->type);
         struct watched watched = {mount->path, NULL, mount,

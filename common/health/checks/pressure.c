@@ -63,7 +63,7 @@ static void run(struct check_pass *pass, struct check_result *result)
 
     /* With psi=0 the file is there, and cannot be read. */
     auto_buf struct buf text = {0};
-    file_read(pass->root, FILE_NAME, MAX_KERNEL_FILE_BYTES, &text);
+    file_cache_read(pass->root_files, pass->root, FILE_NAME, MAX_KERNEL_FILE_BYTES, &text);
     const char *full = strstr(buf_text(&text), "full ");
     int64_t stalled = min64(number_after(full, "avg10="), number_after(full, "avg60="));
     if (stalled >= 0) {

@@ -27,12 +27,12 @@ static bool has_name(const char *seen, const char *name)
     return length == strnlen(name, NAME_LENGTH) && strncmp(seen, name, length) == 0;
 }
 
-static bool still_runs(int live, int64_t pid, const char *name, int64_t uid)
+static bool still_runs(struct check_pass *pass, int64_t pid, const char *name, int64_t uid)
 {
     char path[48];
     auto_buf struct buf status = {0};
     snprintf(path, sizeof path, "proc/%lld/status", (long long)pid);
-    if (!pid || file_read(live, path, MAX_KERNEL_FILE_BYTES, &status) < 0)
+    if (!pid || file_cache_read(pass->live_files, pass->live, path, MAX_KERNEL_FILE_BYTES, &status) < 0)
         return false;
     const char *text = buf_text(&status), *user = procfile_field(text, "Uid");
     return has_name(text_or(procfile_field(text, "Name"), ""), name) && user &&
@@ -63,7 +63,7 @@ static void judge(struct check_pass *pass, struct check_result *result,
 {
     const char *name = wanted->block.title;
     struct service *service = service_find(check_data(pass), name);
-    if (!still_runs(pass->live, service->pid, name, uid))
+    if (!still_runs(pass, service->pid, name, uid))
         service->pid = search(pass, name, uid);
     if (service->pid) {
         service->missing_since = -1;

@@ -107,7 +107,7 @@ void cause_worker_run(void *context)
     array_each (busy, &facts.busy)
         busy->job = job_of(proc, busy);
     monitor_findings(&health);
-    meminfo_read(root, &memory);
+    meminfo_read(NULL, root, &memory);
     steps_each (step) {
         struct measured_step *measured = xalloc(array_push(&measurement));
         measured->stepd = step->stepd;

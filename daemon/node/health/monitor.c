@@ -238,7 +238,7 @@ void monitor_take_events(void)
 /* Reads the inventory if it is `due`, or if a version has changed. True if it has changed. */
 static bool read_inventory(struct check_pass *pass, bool due)
 {
-    uint64_t digest = inventory_digest(pass->root, monitor_gpus());
+    uint64_t digest = inventory_digest(pass, monitor_gpus());
     if (!due && digest == monitor.inventory_digest)
         return false;
     auto_json json_object *before = monitor.inventory;
