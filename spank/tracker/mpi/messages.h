@@ -69,9 +69,9 @@ INLINE enum op_kind classify_send(struct call call)
 INLINE bool has_shortcut(enum call_id id)
 {
     const struct call_row *row = &call_rows[id];
-    return id == CALL_Wait || ((row->shape == SHAPE_MESSAGE || row->shape == SHAPE_POST) &&
-                               !row->peer != !row->source && !row->peeks && !row->flag &&
-                               !row->persistent);
+    return id == CALL_Wait ||
+           ((row->shape == SHAPE_MESSAGE || row->shape == SHAPE_POST) &&
+            !row->peer != !row->source && !row->peeks && !row->flag && !row->persistent);
 }
 
 /* Caches the route to a peer that has counters, for the shortcuts. */

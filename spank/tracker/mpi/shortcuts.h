@@ -5,8 +5,6 @@
 
 #include "messages.h"
 
-#define PEER_COUNTERS (sizeof page->peers / (sizeof(uint32_t)))
-
 /* MPI_Wait, unless a wildcard receive may need its status. */
 INLINE bool shortcut_wait(struct call call, int *result)
 {
@@ -29,7 +27,8 @@ INLINE bool shortcut_wait(struct call call, int *result)
         uint32_t counter = entry->counter;
         entry->handle = 0;
         entry->active = false;
-        if (entry->op.kind == OP_RECEIVE && !UNLIKELY(counter >= PEER_COUNTERS))
+        if (entry->op.kind == OP_RECEIVE &&
+            !UNLIKELY(counter * sizeof counter >= sizeof page->peers))
             ((uint32_t *)page->peers)[counter]++;
     }
     leave(slot, true, *result);

@@ -77,7 +77,7 @@ struct thread {
 extern HIDDEN struct abi abi;
 extern HIDDEN struct comm comms[PAGE_COMMS];
 extern HIDDEN struct route routes[1 << ROUTE_BITS]; /* a cache; empty if `threaded` */
-extern HIDDEN bool threaded;    /* MPI_THREAD_MULTIPLE */
+extern HIDDEN bool threaded;                        /* MPI_THREAD_MULTIPLE */
 extern HIDDEN bool eager_tuned; /* the job has changed an eager limit of its MPI */
 extern HIDDEN __thread struct thread thread __attribute__((tls_model("initial-exec")));
 
