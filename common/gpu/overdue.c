@@ -34,7 +34,8 @@ static bool has_users(struct call_watch *watch, int live)
 {
     if (watch->users == USERS_UNKNOWN) {
         CLEANUP(processes_free) struct processes processes = {0};
-        watch->users = processes_scan(live, "", NULL, &processes) < 0 ? USERS_PRESENT : USERS_ABSENT;
+        watch->users =
+            processes_scan(live, "", NULL, &processes) < 0 ? USERS_PRESENT : USERS_ABSENT;
         array_each (process, &processes)
             if (process_is_of_user(process))
                 watch->users = USERS_PRESENT;

@@ -214,7 +214,9 @@ const struct processes *check_processes(struct check_pass *pass)
 {
     /* A stuck probe is left out, because the mounts check reports its cause. */
     if (!pass->scanned)
-        pass->scan_error = processes_scan(pass->live, PROBE_NAME, pass->live_files ? &pass->state->idle_processes : NULL, &pass->processes);
+        pass->scan_error = processes_scan(pass->live, PROBE_NAME,
+                                          pass->live_files ? &pass->state->idle_processes : NULL,
+                                          &pass->processes);
     pass->scanned = true;
     return &pass->processes;
 }

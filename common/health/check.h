@@ -85,7 +85,7 @@ struct check_pass {
     int live;              /* holds what jobs touch: proc/PID, dev/shm */
     const char *root_path; /* the path of `root`; borrowed from the caller */
     struct file_cache *root_files, *live_files; /* for reads under those two; may be NULL */
-    bool rerun;            /* a check asks that the next pass include the costly checks */
+    bool rerun; /* a check asks that the next pass include the costly checks */
 
     /* Caches and scratch space for the functions below. */
     const struct check *running;

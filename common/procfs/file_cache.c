@@ -54,16 +54,16 @@ static void add(struct file_cache *cache, int root, const char *path)
     if (!cache || !cache->watching || cache->count == MAX_CACHED_FILES ||
         strlen(path) >= sizeof cache->at->path)
         return;
-    auto_close int fd = openat(root, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0 || fstatfs(fd, &kind) < 0 ||
-        (kind.f_type != PROC_SUPER_MAGIC && kind.f_type != SYSFS_MAGIC))
+    int fd = openat(root, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    bool of_kernel = fd >= 0 && fstatfs(fd, &kind) == 0 &&
+                     (kind.f_type == PROC_SUPER_MAGIC || kind.f_type == SYSFS_MAGIC);
+    struct cached_file *file = of_kernel ? array_push(cache) : NULL;
+    if (!file) {
+        close_pointer(&fd);
         return;
-    struct cached_file *file = array_push(cache);
-    if (!file)
-        return;
+    }
     *file = (struct cached_file){.fd = fd};
     memcpy(file->path, path, strlen(path));
-    fd = -1;
 }
 
 static bool reread(int fd, size_t limit, struct buf *out)

@@ -17,8 +17,8 @@ struct file_cache {
     int mounts; /* while `watching`: signals a change of the mount table */
 };
 
-/* Call it before each round of reads. Closes the files that the last rounds did not read, and all of
- * them if the mount table has changed, since a mount can hide one. `root` holds proc/. */
+/* Call it before each round of reads. Closes the files that the last rounds did not read, and all
+ * of them if the mount table has changed, since a mount can hide one. `root` holds proc/. */
 void file_cache_refresh(struct file_cache *cache, int root);
 
 /* Like file_read. A NULL cache keeps nothing open. */

@@ -91,8 +91,8 @@ static void read_stepd(int live, const char *folder, struct processes *processes
 }
 
 /* Reads one process. Its pid is left 0 if it is not to be listed. Returns its state, or 0. */
-static char read_process(int live, pid_t pid, const char *ignored, struct buf *status,
-                         struct processes *processes, struct process *process)
+static int read_process(int live, pid_t pid, const char *ignored, struct buf *status,
+                        struct processes *processes, struct process *process)
 {
     char folder[24], name[64];
     snprintf(folder, sizeof folder, "proc/%d", pid);
@@ -162,7 +162,7 @@ static int visit(int live, struct idle_process seen, const char *ignored,
         process = (struct process){.pid = seen.listed ? seen.pid : 0, .resident = seen.resident};
         memcpy(process.name, seen.name, sizeof seen.name);
     } else {
-        char state = read_process(live, seen.pid, ignored, status, processes, &process);
+        int state = read_process(live, seen.pid, ignored, status, processes, &process);
         if (!state)
             return 0;
         seen.listed = process.pid != 0;

@@ -40,7 +40,8 @@ struct idle_processes {
  *
  * With `idle`, which may be NULL, one of those that has used no CPU time since is not read again.
  * Only its `resident` can then be out of date. */
-int processes_scan(int live, const char *ignored, struct idle_processes *idle, struct processes *processes);
+int processes_scan(int live, const char *ignored, struct idle_processes *idle,
+                   struct processes *processes);
 
 /* Whether a person's account runs the process, and not one of the system's. */
 bool process_is_of_user(const struct process *process);

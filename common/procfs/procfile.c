@@ -12,7 +12,8 @@ const char *procfile_field(const char *text, const char *name)
         while (*line == '\n' || *line == ' ' || *line == '\t')
             line++;
         /* The first letter, in either case, rules out most lines. */
-        if ((*line | ' ') == (*name | ' ') && strncasecmp(line, name, length) == 0 && line[length] == ':')
+        if ((*line | ' ') == (*name | ' ') && strncasecmp(line, name, length) == 0 &&
+            line[length] == ':')
             return line + length + 1 + strspn(line + length + 1, " \t");
     }
     return NULL;

@@ -44,7 +44,8 @@ bool sysfs_is_wired_ethernet(int folder, const char *name)
 int64_t sysfs_online_cpus(struct file_cache *cache, int root, struct ranges *cpus)
 {
     auto_buf struct buf text = {0};
-    if (file_cache_read(cache, root, CPU_FOLDER "/online", MAX_KERNEL_FILE_BYTES, &text) < 0 || !text.length)
+    if (file_cache_read(cache, root, CPU_FOLDER "/online", MAX_KERNEL_FILE_BYTES, &text) < 0 ||
+        !text.length)
         return -1;
     text.data[strcspn(text.data, "\r\n")] = '\0';
     if (ranges_parse(cpus, text.data) < 0)

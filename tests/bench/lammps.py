@@ -120,6 +120,6 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
                  f"{trials.daemon_share.median:.4f}; off against off {interval(controls.loop)}; "
                  f"{1000 * trials.step_seconds.median:.2f} ms a step")
     yield Figure("lammps-whole-run", trials.whole.median, 1.01, "times",
-                 f"{interval(trials.whole)} of {trials.whole_seconds.median:.1f} s; off against off "
-                 f"{interval(controls.whole)}; start and end gain "
+                 f"{interval(trials.whole)} of {trials.whole_seconds.median:.1f} s; off against "
+                 f"off {interval(controls.whole)}; start and end gain "
                  f"{interval(trials.added_outside_loop)} s")

@@ -35,13 +35,13 @@ hung_lookups = shared_module('hung_lookups', 'hung_lookups.c',
   dependencies: cc.find_library('dl', required: false), override_options: ['b_sanitize=none'])
 
 # These wait for real processes by the real clock, so scripts/test never lowers their priority.
-timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'pidfd', 'script', 'site_scripts',
+timed = ['amd', 'child', 'launch', 'lookup', 'mounts', 'credential_queue', 'file_cache', 'pidfd', 'script', 'site_scripts',
   'confinement', 'deferred_check', 'spawn', 'worker']
 
 foreach subject : [
   'policy_drain', 'policy_admin', 'policy_return', 'policy_random', 'policy_outages',
   'suspects', 'outcome', 'policy_levels', 'policy_silence', 'policy_repair', 'retest',
-  'bigphys', 'memory', 'fabric', 'shm', 'processes', 'debounce', 'check',
+  'bigphys', 'memory', 'fabric', 'shm', 'processes', 'file_cache', 'debounce', 'check',
   'memory_depth', 'gpu_rules', 'amd', 'peers', 'series', 'gpu_jobs', 'gpu_readings',
   'config', 'lists', 'text', 'finding', 'wire', 'binding', 'binding_survey', 'elf',
   'gpu_binding', 'framework_ranks', 'python_judge', 'python_progress',

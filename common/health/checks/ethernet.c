@@ -81,7 +81,8 @@ static void run(struct check_pass *pass, struct check_result *result)
     auto_buf struct buf routes = {0};
     int links = 0, up = 0;
     if (folder)
-        file_cache_read(pass->root_files, pass->root, "proc/net/route", MAX_KERNEL_FILE_BYTES, &routes);
+        file_cache_read(pass->root_files, pass->root, "proc/net/route", MAX_KERNEL_FILE_BYTES,
+                        &routes);
     for (struct dirent *entry; folder && (entry = dir_next(folder));) {
         const char *name = entry->d_name;
         /* The carrier of a link that an admin has set down cannot be read. */

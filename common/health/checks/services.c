@@ -32,7 +32,8 @@ static bool still_runs(struct check_pass *pass, int64_t pid, const char *name, i
     char path[48];
     auto_buf struct buf status = {0};
     snprintf(path, sizeof path, "proc/%lld/status", (long long)pid);
-    if (!pid || file_cache_read(pass->live_files, pass->live, path, MAX_KERNEL_FILE_BYTES, &status) < 0)
+    if (!pid ||
+        file_cache_read(pass->live_files, pass->live, path, MAX_KERNEL_FILE_BYTES, &status) < 0)
         return false;
     const char *text = buf_text(&status), *user = procfile_field(text, "Uid");
     return has_name(text_or(procfile_field(text, "Name"), ""), name) && user &&
