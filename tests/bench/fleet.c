@@ -6,7 +6,6 @@
  *   mpi JOB N   starts a step with N ranks on every node; also nccl
  *   serial      from now on they wait for one rank for 6 s of every 10
  *   hang SHAPE  they deadlock; SHAPE is skipped or halo
- *   end         the step ends
  *   count       nothing more
  *
  * and answers each with a line of its counters, in JSON.

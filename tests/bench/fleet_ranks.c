@@ -25,7 +25,7 @@ static struct {
     int64_t hung_at;
 } job;
 
-static void report(size_t index, bool ended, char *shown)
+static void report(size_t index, char *shown)
 {
     struct node_event event = fleet.healthy;
     struct step_report *report = &event.step;
@@ -40,15 +40,14 @@ static void report(size_t index, bool ended, char *shown)
     report->step.node_count = (int64_t)fleet.count;
     report->step.local_tasks = job.state.per_node;
     report->step.task_count = job.state.per_node * report->step.node_count;
-    report->ended = ended ? clock_wall() : 0;
+    report->ended = 0;
     report->holding = 0;
     report->findings = (struct findings){0};
     report->shown = (struct names){&shown, shown != NULL};
     report->tasks = (struct tasks){tasks, (size_t)job.state.per_node};
     for (int i = 0; i < job.state.per_node; i++) {
         names_printf(&cpus, "%d,%d", i, i + job.state.per_node);
-        tasks[i] = (struct task){(int64_t)index * job.state.per_node + i, .cpus = cpus.at[i],
-                                 .ended = report->ended};
+        tasks[i] = (struct task){(int64_t)index * job.state.per_node + i, .cpus = cpus.at[i]};
     }
     link_queue(&fleet.members[index], &event, 0);
     free(event.stream);
@@ -135,7 +134,7 @@ void ranks_handle_command(struct member *member, const struct node_command *comm
         fleet.shown_after = fleet.shown_after ? fleet.shown_after : clock_steady() - job.hung_at;
     else
         fleet.wrong_messages++;
-    report(index, false, command->message.id);
+    report(index, command->message.id);
 }
 
 static void start(int64_t id, enum page_kind kind, int32_t per_node)
@@ -156,7 +155,7 @@ static void start(int64_t id, enum page_kind kind, int32_t per_node)
         job.nodes[i].progress = (struct rank_progress){.tracked = true, .moved_at = clock_steady()};
         job.nodes[i].limiter = (struct stall_limiter){
             .mutes_routine = !stall_is_sentinel((int64_t)i, (int64_t)fleet.count)};
-        report(i, false, NULL);
+        report(i, NULL);
     }
     timer_within(job.timer, 0);
 }
@@ -172,9 +171,5 @@ void ranks_take_line(const char *line)
         job.serial_since = clock_steady();
     } else if (text_after(line, "hang ")) {
         job.hang = text_after(line, "hang halo") ? JOB_HALO : JOB_SKIPPED;
-    } else if (text_after(line, "end") && job.nodes) {
-        evtimer_del(job.timer);
-        for (size_t i = 0; i < fleet.count; i++)
-            report(i, true, NULL);
     }
 }

@@ -14,6 +14,7 @@ from meters import CpuMeter, memory_of, pids_on
 
 FIRST_JOB = 800000
 PERIOD = 10  # of the serial phases in fleet_ranks.c
+CACHED = 8  # for which the hub keeps the reports of the job before
 RUNS = [("nccl", 8, "skipped"), ("mpi", 64, "skipped"), ("mpi", 64, "halo")]
 
 
@@ -87,10 +88,9 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         for job, (library, per_node, shape) in enumerate(RUNS, FIRST_JOB):
             fleet.send(f"{library} {job} {per_node}")
             wait_for(fleet.has_settled)
+            time_command(fleet.cluster, CACHED if job > FIRST_JOB else 0, "true")
             what = f"{per_node * size} {library.upper()} ranks"
             if shape == "halo" and not quick:
                 yield cost_of_waiting(fleet, 4)
                 what += ", after routine waits,"
             yield from time_deadlock(fleet, f"hub-deadlock-{library}-{shape}", shape, what)
-            fleet.send("end")
-            wait_for(fleet.has_settled)

@@ -132,7 +132,7 @@ static void stall(bool routine)
 {
     job.still = 4 * SECOND;
     for (int32_t i = 0; i < (routine ? 1 : job.nodes); i++)
-        hang_monitor_take_stall(1, format("n%d", i), routine);
+        hang_monitor_take_stall(1, format("n%d", i), routine, 0);
 }
 
 TEST(test_a_large_deadlock_takes_one_snapshot_and_one_round_of_digests)
@@ -141,6 +141,7 @@ TEST(test_a_large_deadlock_takes_one_snapshot_and_one_round_of_digests)
     stall(false);
     run(2 * SECOND);
     assert_contains(verdict(), "hang.waiting/");
+    hang_monitor_take_stall(1, "n7", false, 2 * SECOND); /* delayed on its way */
     run(2 * SECOND);
     assert_string_equal(verdict(), format("hang.deadlock/%d", large_job_odd_rank(&job)));
     assert_int_equal(full_rounds, 1);

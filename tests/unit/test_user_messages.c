@@ -185,7 +185,7 @@ TEST(test_an_unreadable_snapshot_is_reported_for_an_array_whose_first_task_has_e
     codec_free(&slurm_view_schema, &view);
     node_table_update();
     report(0, 0, NULL);
-    hang_monitor_take_stall(1, "n1", false);
+    hang_monitor_take_stall(1, "n1", false, 0);
     while (!node_query_last_id())
         event_base_loop(hub_service.base, EVLOOP_ONCE);
     node_query_take_answer(&(struct node_answer){xstrdup("n1"), .request = node_query_last_id(),

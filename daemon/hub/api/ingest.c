@@ -100,6 +100,13 @@ static void take_health(struct node *node, struct node_event *event)
     db_node_store_health(node, event->source, session->health_seq, time);
 }
 
+/* How long ago the event happened, or less. */
+static int64_t age_of(const struct node *node, const struct node_event *event)
+{
+    int64_t time = event->time - session_of(node)->clock_offsets[0];
+    return event->time ? max64(clock_wall() - time, 0) : 0;
+}
+
 static void take_event(struct node *node, struct node_event *event, const char *text)
 {
     int64_t last = db_stream_advance(node, event->stream, event->number);
@@ -116,7 +123,7 @@ static void take_event(struct node *node, struct node_event *event, const char *
     else if (event->type == EVENT_STEP_REPORT)
         step_ingest(node, event, text);
     else if (event->type == EVENT_STALL)
-        hang_monitor_take_stall(event->job, node->name, event->routine);
+        hang_monitor_take_stall(event->job, node->name, event->routine, age_of(node, event));
     else if (event->type == EVENT_HARDWARE)
         incident_log_take_hardware(node, event);
     else if (event->type == EVENT_CAPTURE)

@@ -93,16 +93,18 @@ void db_reports_load_except(int64_t key, bool (*skip)(const char *node, void *co
             add_report(row, generation, reports);
 }
 
-bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most,
+bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most, bool with_tasks,
                            struct step_reports *reports)
 {
     auto_free char *world = xstrdup(text_or(cursor->world, ""));
     auto_free char *node = xstrdup(text_or(cursor->node, ""));
     int64_t generation = generation_of(key), rows = 0;
     store_each (row, &database,
-                "SELECT node, body, world FROM part WHERE step = ? AND (world, node) > (?, ?)"
+                "SELECT node, CASE WHEN ? THEN body"
+                " ELSE json_remove(body, '$.tasks', '$.timing', '$.seats', '$.builds') END, world"
+                " FROM part WHERE step = ? AND (world, node) > (?, ?)"
                 " ORDER BY world, node LIMIT ?",
-                NUMBER(key), TEXT(world), TEXT(node), NUMBER(most)) {
+                NUMBER(with_tasks), NUMBER(key), TEXT(world), TEXT(node), NUMBER(most)) {
         add_report(row, generation, reports);
         text_replace(&cursor->node, row_text(row, 0));
         text_replace(&cursor->world, row_text(row, 2));

@@ -66,8 +66,9 @@ struct report_cursor {
     char *world, *node;
 };
 
-/* Appends the step's next reports, at most `most`. Returns whether there may be more. */
-bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most,
+/* Appends the step's next reports, at most `most`. Without `with_tasks` they lack what is
+ * about single tasks. Returns whether there may be more. */
+bool db_reports_load_slice(int64_t key, struct report_cursor *cursor, int64_t most, bool with_tasks,
                            struct step_reports *reports);
 
 /* Whether the step has at least this many reports. */

@@ -8,6 +8,7 @@
  */
 #include "hub/jobs/hang_monitor.h"
 
+#include <malloc.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -20,7 +21,7 @@
 #include "hub/db/hangs.h"
 #include "hub/jobs/requeuer.h"
 #include "hub/jobs/snapshot_budget.h"
-#include "hub/jobs/step_cache.h"
+#include "hub/jobs/step_outlines.h"
 #include "hub/jobs/user_messages.h"
 #include "hub/jobs/world_verdicts.h"
 #include "hub/jobs/worlds.h"
@@ -65,8 +66,7 @@ struct hang_monitor {
     uint64_t proofs[MAX_PROOFS], earlier[MAX_PROOFS];
     int64_t earlier_at;
     size_t proof_count;
-    int64_t ended_steps[MAX_STEPS_SHOWN]; /* keys of large ones, which are not loaded again */
-    size_t ended_count;
+    struct step_outlines outlines; /* for a round, and its confirmation */
 
     /* From the latest full round. */
     struct world_verdicts verdicts;
@@ -87,6 +87,7 @@ static void monitor_free(struct hang_monitor *monitor)
     world_verdicts_free(&monitor->verdicts);
     observations_free(&monitor->observations);
     names_free(&monitor->silent);
+    step_outlines_free(&monitor->outlines);
     free(monitor);
 }
 
@@ -112,44 +113,10 @@ static void select_run(struct hang_monitor *monitor, struct job_query *query)
     monitor->uid = (uid_t)query->uid;
 }
 
-/* Fills `keys` with the run's steps, without those known to have ended. Returns their number. */
-static size_t select_steps(const struct hang_monitor *monitor, struct job_query *query,
-                           int64_t *keys)
-{
-    struct step_filter filter = job_query_filter(query);
-    size_t count = db_steps_select(&filter, keys, &query->total), kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool ended = false;
-        for (size_t j = 0; j < COUNT(monitor->ended_steps); j++)
-            ended |= monitor->ended_steps[j] == keys[i];
-        if (!ended)
-            keys[kept++] = keys[i];
-    }
-    return kept;
-}
-
-/* Does a slice of the work of loading the run's large steps. Returns true once none is left. */
-static bool preload(struct hang_monitor *monitor, struct job_query *query)
-{
-    int64_t keys[MAX_STEPS_SHOWN];
-    for (size_t i = select_steps(monitor, query, keys); i-- > 0;) {
-        if (!db_step_has_reports(keys[i], LARGE_NODE_COUNT))
-            continue;
-        if (!db_step_runs_on_some_node(keys[i])) {
-            monitor->ended_steps[monitor->ended_count++ % COUNT(monitor->ended_steps)] = keys[i];
-            return false;
-        }
-        if (!step_cache_preload(keys[i]))
-            return false;
-    }
-    return true;
-}
-
 static void load(struct hang_monitor *monitor, struct job_query *query)
 {
-    int64_t keys[MAX_STEPS_SHOWN];
     select_run(monitor, query);
-    job_query_load_steps(query, keys, select_steps(monitor, query, keys));
+    step_outlines_load(&monitor->outlines, query);
 }
 
 static bool is_confirmed(struct hang_monitor *monitor, uint64_t proof)
@@ -277,7 +244,8 @@ static void apply_verdict(struct hang_monitor *monitor, const struct world_verdi
     }
     if (state->verdict.count && finding_is_fault(state->verdict.at))
         requeuer_notice(step);
-    if (state->message_id)
+    /* While a proof is being confirmed, the step is loaded for its message. */
+    if (state->message_id || world->proof)
         user_messages_notice_hang(world->key, &monitor->silent);
     monitor->has_verdict |=
         state->verdict.count && !findings_find(&state->verdict, CODE_HANG_RECOVERED);
@@ -340,6 +308,8 @@ static void end_round(struct hang_monitor *monitor)
         snapshot_budget_charge_job(&monitor->budget, monitor->round.cost, clock_steady());
         monitor->judged = monitor->began;
     }
+    if (monitor->due[SNAPSHOT_CONFIRM] == NEVER)
+        step_outlines_release(&monitor->outlines);
     monitor->round = (struct round){0};
     monitor->quiet_until = clock_steady() + MIN_GAP;
     requests_wake(TOPIC_JOBS);
@@ -434,6 +404,8 @@ static void on_answers(void *context)
         take_snapshots(monitor, &query);
     node_query_free(monitor->round.snapshot);
     monitor->round.snapshot = NULL;
+    if (monitor->round.judge && monitor->outlines.count)
+        malloc_trim(0); /* the answers are now the child's alone */
     charge(monitor, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
     if (!monitor->round.judge)
         end_round(monitor);
@@ -463,6 +435,8 @@ static bool begin_round(struct hang_monitor *monitor, const struct job_query *qu
             monitor->due[reason] = NEVER;
     if (!nodes.count)
         return false;
+    log_debug("job %lld: asking %zu nodes for %s", (long long)monitor->job, nodes.count,
+              digest_only ? "digests" : "snapshots");
     monitor->began = now;
     monitor->round.digest_only = digest_only;
     monitor->round.snapshot = worlds_ask(&nodes, &command, on_answers, monitor);
@@ -480,7 +454,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (goes_on)
         select_run(monitor, &query);
     if (goes_on && next_start_time(monitor) <= clock_steady()) {
-        if (preload(monitor, &query)) {
+        if (step_outlines_prepare(&monitor->outlines, &query)) {
             load(monitor, &query);
             goes_on = begin_round(monitor, &query);
         }
@@ -516,13 +490,20 @@ static struct hang_monitor *find_or_add(int64_t job)
     return monitor;
 }
 
-void hang_monitor_take_stall(int64_t job, const char *node, bool routine)
+/* Whether a round that has begun shows, or will most likely show, what a node reported `age` ago.
+ */
+static bool is_covered(const struct hang_monitor *monitor, const char *node, int64_t age)
+{
+    const struct round *round = &monitor->round;
+    bool is_full = (round->snapshot || round->judge) && !round->digest_only;
+    return clock_steady() - age < (is_full ? monitor->began : monitor->judged) ||
+           (is_full && round->snapshot && node_query_awaits(round->snapshot, node));
+}
+
+void hang_monitor_take_stall(int64_t job, const char *node, bool routine, int64_t age)
 {
     struct hang_monitor *monitor = find_or_add(job);
-    const struct round *round = &monitor->round;
-    /* The node's answer to the round in progress will most likely show this stall. */
-    bool covered =
-        round->snapshot && !round->digest_only && node_query_awaits(round->snapshot, node);
+    bool covered = is_covered(monitor, node, age);
     enum snapshot_reason reason = covered   ? SNAPSHOT_REPEAT
                                   : routine ? SNAPSHOT_ROUTINE
                                             : SNAPSHOT_URGENT;

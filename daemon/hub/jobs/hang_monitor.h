@@ -4,8 +4,8 @@
 #include "hub/jobs/job_query.h"
 #include "proto/observation.h"
 
-/* Takes a node's report of stalled ranks; see struct node_event for `routine`. */
-void hang_monitor_take_stall(int64_t job, const char *node, bool routine);
+/* Takes a node's report of stalled ranks, made `age` ago. See struct node_event for `routine`. */
+void hang_monitor_take_stall(int64_t job, const char *node, bool routine, int64_t age);
 
 /* Notes that one of the job's steps has ended. */
 void hang_monitor_notice_end(int64_t job);

@@ -5,4 +5,4 @@ sources = files(
   'job_query.c', 'outcomes.c', 'step_cache.c',
   'requeue_rules.c', 'requeuer.c', 'shared_report.c', 'step_performance.c',
   'slow_monitor.c', 'slow_ranks.c', 'step_ingest.c', 'steps.c', 'user_messages.c',
-  'snapshot_budget.c', 'world_verdicts.c', 'worlds.c')
+  'snapshot_budget.c', 'step_outlines.c', 'world_verdicts.c', 'worlds.c')

@@ -2,6 +2,7 @@
  * cost. So its reports stay parsed, and consistent with the database, until they go unused. */
 #include "hub/jobs/step_cache.h"
 
+#include <malloc.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
@@ -12,6 +13,7 @@
 #include "hub/jobs/shared_report.h"
 
 #define MIN_NODES 128
+#define TRIM_AFTER 4096   /* reports that are evicted at once */
 #define SLICE 128         /* reports */
 #define MAX_REPORTS 65536 /* one step alone may have more */
 #define KEEP (8 * SECOND) /* longer than an ended step waits for its outcome */
@@ -66,18 +68,24 @@ static void cached_step_free(struct cached_step *step)
     free(step);
 }
 
-static void evict_unused(int64_t since)
+/* Returns the number of reports evicted. */
+static size_t evict_unused(int64_t since)
 {
+    size_t count = 0;
     for (struct cached_step *step = LIST_FIRST(&cache.steps), *next; step; step = next) {
         next = LIST_NEXT(step, link);
-        if (step->used_at < since)
-            cached_step_free(step);
+        if (step->used_at >= since)
+            continue;
+        count += step->reports.count;
+        cached_step_free(step);
     }
+    return count;
 }
 
 static void on_timer(void)
 {
-    evict_unused(clock_steady() - KEEP);
+    if (evict_unused(clock_steady() - KEEP) >= TRIM_AFTER)
+        malloc_trim(0);
     if (!LIST_EMPTY(&cache.steps))
         timer_set(cache.timer, SECOND);
 }
@@ -204,7 +212,7 @@ bool step_cache_preload(int64_t key)
         return true;
     CLEANUP(step_reports_free) struct step_reports reports = {0};
     struct report_cursor first = {0};
-    bool more = db_reports_load_slice(key, step ? &step->preloaded : &first, SLICE, &reports);
+    bool more = db_reports_load_slice(key, step ? &step->preloaded : &first, SLICE, true, &reports);
     if (!step && !(reports.count && (step = add_step(key, reports.at)))) {
         free(first.world);
         free(first.node);

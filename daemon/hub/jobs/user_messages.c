@@ -12,6 +12,7 @@
 #include "hub/db/identity.h"
 #include "hub/db/messages.h"
 #include "hub/db/steps.h"
+#include "hub/jobs/step_cache.h"
 #include "hub/jobs/step_performance.h"
 #include "hub/jobs/steps.h"
 #include "hub/slurm/commands.h"
@@ -29,6 +30,7 @@ struct delivery {
     struct event *timer;
     int64_t cost;             /* how long the latest run took */
     bool has_sent;            /* it may have records of messages in flight */
+    bool preloads;            /* its step has run for long, so its reports are not cached */
     struct worker *notifying; /* scontrol */
     /* Where its latest message was queued. */
     char queued_node[MAX_HOST_NAME + 1];
@@ -335,6 +337,11 @@ static void run(struct delivery *delivery)
 {
     CLEANUP(step_reports_free) struct step_reports reports = {0};
     int64_t now = clock_steady();
+    if (delivery->preloads && !step_cache_preload(delivery->key)) {
+        timer_set(delivery->timer, 0);
+        return;
+    }
+    delivery->preloads = false;
     steps_load(delivery->key, &reports);
     int64_t due = reports.count ? run_sender(delivery, &reports, now) : 0;
     delivery->cost = clock_steady() - now;
@@ -382,6 +389,7 @@ void user_messages_notice(int64_t key, bool may_have_messages)
 void user_messages_notice_hang(int64_t key, const struct names *silent)
 {
     user_messages_notice(key, true);
+    find(key)->preloads = db_step_has_reports(key, LARGE_NODE_COUNT);
     sender_avoid(find(key)->sender, silent);
 }
 
