@@ -141,7 +141,6 @@ TEST(test_a_large_deadlock_takes_one_snapshot_and_one_round_of_digests)
     stall(false);
     run(2 * SECOND);
     assert_contains(verdict(), "hang.waiting/");
-    hang_monitor_take_stall(1, "n7", false, 2 * SECOND); /* delayed on its way */
     run(2 * SECOND);
     assert_string_equal(verdict(), format("hang.deadlock/%d", large_job_odd_rank(&job)));
     assert_int_equal(full_rounds, 1);
@@ -185,6 +184,10 @@ TEST(test_routine_waits_are_seldom_looked_at_and_do_not_delay_a_deadlock)
     }
     assert_in_range(full_rounds * snapshot_budget_estimate(1000, false), 1,
                     (duration + 2 * MINUTE) / ROUTINE_SHARE_DIVISOR);
+    int before = full_rounds;
+    hang_monitor_take_stall(1, "n7", false, MINUTE); /* delayed on its way, and seen by now */
+    run(2 * SECOND);
+    assert_int_equal(full_rounds, before);
     job.shape = JOB_SKIPPED;
     stall(false);
     run(4 * SECOND);
