@@ -9,14 +9,14 @@
         libevent-dev libconfuse-dev libelf-dev libdw-dev libjemalloc-dev uthash-dev scdoc python3)
     sandbox_packages=(slurmd slurmctld slurm-client munge iproute2)
     mpi_packages=(openmpi-bin libopenmpi-dev mpich libmpich-dev libpmix-dev gfortran g++)
-    bench_packages=(python3 strace elfutils hpcc libfuse3-dev procps sqlite3)
+    bench_packages=(python3 strace elfutils libfuse3-dev procps sqlite3)
     exporter_packages=(prometheus-node-exporter)
     fuzz_packages=(clang libclang-rt-dev)
     test_packages=(clang-format clang-tidy shellcheck flake8 mypy python3-pytest libcmocka-dev nftables
         hwloc-nox openssl numactl fuse3 curl python3-mpi4py groff-base systemd musl-tools
         faketime prometheus python3-jsonschema python3-yaml openapi-specification
         chromium chromium-driver python3-selenium python3-torch libpython3-dev
-        charliecloud-runtime busybox-static)
+        charliecloud-runtime busybox-static hpcc)
     stack_packages=(python3-numpy lammps gromacs quantum-espresso libhdf5-openmpi-dev
         libhdf5-mpich-dev)
     quick_environments=(nvml py-spy python3.{10,12,13,14,14t} openmpi5 apptainer glibc217)

@@ -25,6 +25,7 @@ import nccl_hang
 import nccl_plugin
 import python_stacks
 import requeue
+import slurm_load
 import stacks
 import stragglers
 import suspects
@@ -56,6 +57,7 @@ BENCHMARKS = [
     Benchmark("hub-load", hub_load.measure, "the hub under 10,000 simulated nodes"),
     Benchmark("hub-deadlock", hub_deadlock.measure, "a job on 10,000 nodes that waits or hangs"),
     Benchmark("hub-year", hub_year.measure, "questions to a database that holds a year"),
+    Benchmark("slurm-load", slurm_load.measure, "the bytes that an idle hub asks of slurmctld"),
     Benchmark("check-pass", check_pass.measure, "CPU for a pass, against NHC and node_exporter"),
     Benchmark("footprint", footprint.measure, "the daemon's memory, idle CPU and wake-ups"),
     Benchmark("suspects", suspects.measure, "finding the bad nodes of simulated months"),
@@ -65,7 +67,7 @@ BENCHMARKS = [
 ]
 
 # --quick has five minutes, so it runs these only if they are named.
-SLOW = {"launch-calls", "lammps", "hang-detection", "hub-deadlock", "hub-year"}
+SLOW = {"launch-calls", "lammps", "hang-detection", "hub-deadlock", "hub-year", "slurm-load"}
 
 
 def listing(benchmarks: list[Benchmark]) -> str:
