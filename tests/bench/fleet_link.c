@@ -67,6 +67,12 @@ static void on_reply(struct hub_request *request, int error)
     codec_free(&heartbeat_reply_schema, &reply);
 }
 
+static void on_late(const char *why)
+{
+    (void)why;
+    fleet.failures++;
+}
+
 static void send_report(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -151,6 +157,7 @@ void link_open(struct member *member)
     member->client = (struct hub_client){on_connected, member};
     hub_client_open(&member->client, fleet.base, &fleet.config);
     lane_open(&member->reports, member, send_report);
+    member->reports.request.late = on_late;
     lane_open(&member->heartbeat, member, send_heartbeat);
     member->down = true;
     if (member == fleet.members)

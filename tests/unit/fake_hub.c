@@ -33,6 +33,11 @@ void fake_hub_run(int64_t duration, int64_t step)
     }
 }
 
+void fake_hub_freeze(int64_t duration)
+{
+    steady += duration;
+}
+
 void fake_hub_set_clock(int64_t by)
 {
     wall_offset += by;

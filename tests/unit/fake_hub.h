@@ -9,6 +9,9 @@ void fake_hub_open(const char *settings);
 /* Moves both clocks on in steps, and runs the timers that are due after each. */
 void fake_hub_run(int64_t duration, int64_t step);
 
+/* Moves both clocks on, and runs nothing. */
+void fake_hub_freeze(int64_t duration);
+
 /* Steps the wall clock alone. */
 void fake_hub_set_clock(int64_t by);
 

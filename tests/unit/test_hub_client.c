@@ -20,8 +20,8 @@ static struct rig {
     struct pin vouched;
     struct hub_client client;
     struct hub_request heartbeat, report;
-    int listener, connections, key_requests, answers, failures;
-    bool frozen;
+    int listener, connections, key_requests, answers, failures, late;
+    bool frozen, resets;
     const char *why;
 } rig;
 
@@ -45,7 +45,8 @@ static void give_key(struct request *request)
 
 static void hold(struct request *request)
 {
-    if (!request_wait(request, TOPIC_OWN, rig.frozen ? HOUR : WAIT))
+    bool never = rig.frozen || json_object_object_length(request->body);
+    if (!request_wait(request, TOPIC_OWN, never ? HOUR : WAIT))
         request_answer(request, json_object_new_object());
 }
 
@@ -59,6 +60,12 @@ static void on_done(struct hub_request *request, int error)
     *(error ? &rig.failures : &rig.answers) += 1;
     if (error)
         rig.why = format("%s", request->why);
+}
+
+static void on_late(const char *why)
+{
+    rig.late++;
+    rig.why = format("%s", why);
 }
 
 static void ignore(void *context)
@@ -116,7 +123,10 @@ static void settle(void)
     for (int turn = 0; turn < 12; turn++) {
         for (int fd; (fd = accept4(rig.listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;) {
             rig.connections++;
-            link_server_accept(fd);
+            if (rig.resets)
+                close(fd);
+            else
+                link_server_accept(fd);
         }
         event_base_loop(hub_service.base, EVLOOP_NONBLOCK);
         for (; has_threads(); turn = 0)
@@ -207,6 +217,44 @@ TEST_UNLESS(not_root, test_a_slow_hub_keeps_its_link_and_a_silent_one_does_not)
     assert_true(rig.failures == 2 && rig.connections == 1);
     run(WAIT + HUB_DEADLINE + 2 * SECOND);
     assert_int_equal(rig.connections, 2);
+    close_rig();
+}
+
+TEST_UNLESS(not_root, test_a_late_reply_to_a_report_counts_for_five_minutes)
+{
+    open_rig();
+    run(SECOND);
+    rig.report.late = on_late;
+    hub_request_post(&rig.report, LINK_REPORT, "{}", HUB_DEADLINE);
+    run(HUB_DEADLINE + SECOND);
+    assert_true(rig.late == 1 && rig.report.busy);
+    assert_contains(rig.why, "does not answer");
+    run(WAIT);
+    assert_true(!rig.report.busy && rig.report.status == 200 && !rig.failures);
+
+    hub_request_post(&rig.report, LINK_REPORT, "{\"never\": 1}", HUB_DEADLINE);
+    for (int minute = 0; minute < 5; minute++) {
+        assert_true(rig.report.busy);
+        run(MINUTE);
+    }
+    run(WAIT);
+    assert_true(!rig.report.busy && rig.failures == 1 && rig.connections == 1);
+    close_rig();
+}
+
+TEST_UNLESS(not_root, test_a_ticket_outlasts_a_hub_that_stops_in_a_handshake)
+{
+    open_rig();
+    run(SECOND);
+    scratch_remove("slurm.key");
+    stop_hub();
+    start_hub();
+    rig.resets = true;
+    run(WAIT);
+    assert_true(rig.connections > 2 && !rig.answers);
+    rig.resets = false;
+    run(MINUTE);
+    assert_true(rig.answers && rig.key_requests == 1);
     close_rig();
 }
 

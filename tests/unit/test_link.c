@@ -289,3 +289,23 @@ TEST(test_a_node_that_does_not_read_is_not_read_from_and_loses_nothing)
     }
     close_hub();
 }
+
+TEST(test_the_hub_knows_for_how_long_it_has_been_behind_on_its_links)
+{
+    int ends[100][2];
+    open_hub();
+    for (size_t i = 0; i < COUNT(ends); i++) {
+        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends[i]), 0);
+        link_server_accept(ends[i][0]);
+    }
+    assert_int_equal(link_server_delay(), 0);
+    for (size_t i = 0; i < COUNT(ends); i++)
+        close(ends[i][1]);
+    event_base_loopexit(hub_service.base, NULL);
+    event_base_loop(hub_service.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    fake_hub_freeze(2 * SECOND);
+    assert_int_equal(link_server_delay(), 2 * SECOND);
+    fake_hub_run(10, 1);
+    assert_int_equal(link_server_delay(), 0);
+    close_hub();
+}

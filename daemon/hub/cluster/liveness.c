@@ -8,14 +8,17 @@
 #include "hub/db/db.h"
 #include "hub/db/nodes.h"
 #include "hub/http/accept_queue.h"
+#include "hub/http/link_server.h"
 #include "hub/policy/silence.h"
 
 #define MIN_CONFIRMATIONS_PER_TICK 256
 /* A longer gap between two ticks means that the hub itself was not listening. */
 #define FROZEN_AFTER (3 * SECOND)
+/* Anyone who reaches the port can keep a queue slow, so that excuses the nodes only for a while. */
+#define LONGEST_BACKLOG (10 * MINUTE)
 
 static struct findings silences;
-static int64_t ticked_at;
+static int64_t ticked_at, caught_up_at;
 
 static void note_silence(struct node *node, bool silent)
 {
@@ -50,7 +53,11 @@ void liveness_update(int64_t confirm_since)
 {
     int64_t now = clock_steady(), limit = config_silent_after(hub_config());
     /* A hub that was frozen, or keeps nodes waiting, cannot know which of them are silent. */
-    bool not_listening = now - ticked_at > FROZEN_AFTER || accept_queue_delay() > SECOND;
+    bool frozen = now - ticked_at > FROZEN_AFTER;
+    bool behind = max64(accept_queue_delay(), link_server_delay()) > SECOND;
+    if (frozen || !behind)
+        caught_up_at = now;
+    bool not_listening = frozen || (behind && now - caught_up_at < LONGEST_BACKLOG);
     bool writing = false;
     ticked_at = now;
     array_each (node, &node_table()->nodes) {

@@ -137,7 +137,8 @@ static void on_error(struct evconnlistener *listener, void *context)
 
 static void on_timer(void)
 {
-    take_from(&queues.nodes, min64(BATCH, link_server_room()), true);
+    /* Handshakes that stall must not fill the queue. A link is evicted until it has logged in. */
+    take_from(&queues.nodes, is_full() ? BATCH : min64(BATCH, link_server_room()), true);
     take_from(&queues.others, BATCH, true);
     take_from(&queues.users, BATCH, true);
     /* Silent connections must not fill the queue. The server evicts them when they idle. */

@@ -3,6 +3,7 @@
  * no time for waits in the kernel and on the nodes. */
 #include "hub/http/link_server.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "base/clock.h"
@@ -43,6 +44,7 @@ static struct {
     struct event *ready, *sweep;
     TAILQ_HEAD(, link) all, starting;
     int64_t starting_count;
+    int64_t behind_since; /* every batch has been full since then; or 0 */
 } links;
 
 static bool is_closed(const struct link *link)
@@ -229,8 +231,20 @@ static void on_ready(evutil_socket_t fd, short what, void *unused)
 {
     (void)what, (void)unused;
     struct epoll_event ready[BATCH];
-    for (int i = 0, count = epoll_wait(fd, ready, BATCH, 0); i < count; i++)
+    int count = epoll_wait(fd, ready, BATCH, 0);
+    if (count < BATCH)
+        links.behind_since = 0;
+    else if (!links.behind_since)
+        links.behind_since = clock_steady();
+    for (int i = 0; i < count; i++)
         serve(ready[i].data.ptr);
+}
+
+int64_t link_server_delay(void)
+{
+    if (links.behind_since && poll(&(struct pollfd){links.epoll, POLLIN}, 1, 0) == 0)
+        links.behind_since = 0;
+    return links.behind_since ? clock_steady() - links.behind_since : 0;
 }
 
 static void sweep(void)

@@ -12,6 +12,9 @@ int link_server_open(const struct route *routes, const struct certificate *certi
  * credentials wait behind theirs. */
 int64_t link_server_room(void);
 
+/* For how long more links have had something to read than one turn serves. */
+int64_t link_server_delay(void);
+
 /* Takes ownership of a connection that has asked for LINK_PROTOCOL. */
 void link_server_accept(int fd);
 

@@ -37,7 +37,9 @@ struct hub_connection {
     struct pin proved;
     gnutls_psk_client_credentials_t ticket; /* from the latest login, or NULL */
     int64_t renew_at;                       /* that login, on the steady clock */
-    bool by_slurm; /* the key was proved by auth/slurm, so credentials are of that kind */
+    struct pin ticket_issuer;               /* the hub's key at that login */
+    bool skip_ticket; /* in this attempt, since a handshake with it has just failed */
+    bool by_slurm;    /* the key was proved by auth/slurm, so credentials are of that kind */
     size_t address, addresses_tried, address_count;
     bool unreached; /* the latest attempt did not log in */
 };
@@ -82,6 +84,7 @@ void hub_connection_close(struct hub_connection *link, const char *why, ...)
     text_set_formatted(line, why, arguments);
     va_end(arguments);
     link->unreached = link->state != READY;
+    link->skip_ticket = false;
     disconnect(link);
     link->callbacks->on_closed(link->context, line);
 }
@@ -173,7 +176,8 @@ static void become_ready(struct hub_connection *link)
 static void finish_login(struct hub_connection *link, json_object *reply)
 {
     link->renew_at = clock_steady() + spread(AUTH_TOKEN_LIFETIME / 2);
-    link->proved = link->key;
+    link->proved = link->ticket_issuer = link->key;
+    link->skip_ticket = false;
     keep_ticket(link, reply);
     become_ready(link);
 }
@@ -254,6 +258,7 @@ static void finish_handshake(struct hub_connection *link)
 {
     auto_buf struct buf why = {0};
     if (tls_stream_used_ticket(&link->stream)) {
+        link->key = link->ticket_issuer; /* another server may have answered meanwhile */
         become_ready(link);
     } else if (!hub_certificate_check(link->stream.session, link->config, &link->key, &why)) {
         hub_connection_close(link, "%s", buf_text(&why));
@@ -277,9 +282,11 @@ static void continue_handshake(struct hub_connection *link, int error)
 {
     const char *hub = link->config->hub;
     error = error ? error : tls_stream_handshake(&link->stream);
-    if (error && link->ticket) { /* it has expired, or the hub has a new key */
+    if (error && link->ticket && !link->skip_ticket) {
+        /* It may have expired, or the hub may have a new key. It is kept, since a hub that stops
+         * in a handshake looks the same. */
         reopen(link);
-        drop_ticket(link);
+        link->skip_ticket = true;
     } else if (error == GNUTLS_E_NO_APPLICATION_PROTOCOL) {
         hub_connection_close(link,
                              "the server at %s does not speak " LINK_PROTOCOL
@@ -341,7 +348,7 @@ static void finish_connect(struct hub_connection *link)
     link->state = HANDSHAKE;
     timer_set(link->timer, LINK_SETUP_DEADLINE);
     error = tls_stream_start(&link->stream, GNUTLS_CLIENT, hub_certificate_credentials());
-    if (!error && link->ticket)
+    if (!error && link->ticket && !link->skip_ticket)
         error = gnutls_credentials_set(link->stream.session, GNUTLS_CRD_PSK, link->ticket);
     continue_handshake(link, error);
 }

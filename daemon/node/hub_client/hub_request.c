@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "lib/service.h"
 
+#define LONGEST_WAIT (5 * MINUTE)
+
 static void finish(struct hub_request *request, int error, int status, const char *why)
 {
     LIST_REMOVE(request, link);
@@ -68,6 +70,12 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     auto_free char *why = text_format("the hub at %s does not answer: %s",
                                       request->client->config->hub, strerror(ETIMEDOUT));
     struct hub_client *client = request->client;
+    request->waited += request->timeout;
+    if (request->late && !request->unsent && request->waited < LONGEST_WAIT) {
+        timer_set(request->deadline, request->timeout);
+        request->late(why);
+        return;
+    }
     bool missed = request->kind == LINK_HEARTBEAT && !request->unsent;
     if (missed && client->heartbeat_missed) {
         hub_connection_close(client->connection, "%s", why);
@@ -88,6 +96,7 @@ void hub_request_post(struct hub_request *request, enum link_request kind, const
     request->id = client->last_id;
     request->kind = kind;
     request->timeout = timeout;
+    request->waited = 0;
     request->busy = true;
     LIST_INSERT_HEAD(&client->busy, request, link);
     timer_set(request->deadline, timeout);

@@ -2,7 +2,8 @@
  *
  * A request that times out leaves the link open, since a hub that is only slow must not get the
  * extra load of handshakes. Two heartbeats that time out, with no reply to anything in between,
- * close it. */
+ * close it. A request with `late` stays open past its timeout, so that such a hub does not get its
+ * body twice either. */
 #pragma once
 
 #include <sys/queue.h>
@@ -24,13 +25,16 @@ struct hub_client {
     bool heartbeat_missed; /* since the latest reply */
 };
 
-/* One request at a time. Set `client`, `done` and `context`, and zero the rest. */
+/* One request at a time. Set `client`, `done`, `context` and perhaps `late`, and zero the rest. */
 struct hub_request {
     struct hub_client *client;
     /* `error` is 0 for status 200, and -EREMOTEIO for the hub's refusal. Anything else means that
      * the hub did not answer. */
     void (*done)(struct hub_request *request, int error);
     void *context;
+    /* Runs in place of `done` each time that the timeout passes after the request was sent, for up
+     * to five minutes. */
+    void (*late)(const char *why);
     bool busy; /* from hub_request_post() until `done` */
 
     /* The outcome, while `done` runs. */
@@ -43,7 +47,7 @@ struct hub_request {
     enum link_request kind;
     uint16_t id;
     char *unsent;
-    int64_t timeout;
+    int64_t timeout, waited;
     struct event *deadline;
 };
 

@@ -171,6 +171,13 @@ static void on_request_done(struct hub_request *request, int error)
     uplink.callbacks.after_request();
 }
 
+static void on_report_late(const char *why)
+{
+    uplink.down = true;
+    log_failure(why);
+    uplink.callbacks.after_request();
+}
+
 static void on_connected(void *unused)
 {
     (void)unused;
@@ -227,7 +234,8 @@ int uplink_open(const struct uplink_callbacks *callbacks)
     uplink = (struct uplink){
         .callbacks = *callbacks,
         .client = {on_connected},
-        .reports = {{&uplink.client, on_request_done}, node_timer(send_report)},
+        .reports = {{&uplink.client, on_request_done, .late = on_report_late},
+                    node_timer(send_report)},
         .heartbeat = {{&uplink.client, on_request_done}, node_timer(send_heartbeat)},
         .answers = {{&uplink.client, on_answer_sent}, node_timer(send_answer)},
         .batch_limit = MAX_REPORT_EVENTS};
