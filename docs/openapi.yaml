@@ -799,6 +799,7 @@ components:
         job: {type: string}
         running: {type: boolean}
         silent: {$ref: "#/components/schemas/Hostlist"}
+        refresh_after: {type: integer, description: "Seconds to wait before asking again, for a large job."}
         worlds:
           type: array
           items:

@@ -84,8 +84,8 @@ static void run(struct invocation *call)
     bool live = !option_value(call, "once") && !call->as_json && isatty(STDOUT_FILENO);
     buf_puts(&target, "/v1/watch");
     call_query(&target, "job", argument_first(call));
+    ask_hub(call, buf_text(&target), NULL);
     for (;;) {
-        ask_hub(call, buf_text(&target), NULL);
         DECODED(watch_reply, reply, call->result);
         auto_buf struct buf lines = {0};
         if (!live || call->status || !reply.running)
@@ -95,7 +95,9 @@ static void run(struct invocation *call)
         show(call);
         fputs(buf_text(&lines), stdout);
         fflush(stdout);
-        sleep((unsigned)max64(REFRESH_SECONDS, reply.refresh_after));
+        do
+            sleep((unsigned)max64(REFRESH_SECONDS, reply.refresh_after));
+        while (!ask_hub_unless_busy(call, buf_text(&target)));
     }
 }
 

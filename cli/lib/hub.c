@@ -27,21 +27,35 @@ void ask_hub(struct invocation *call, const char *target, json_object *body)
     ask_hub_within(call, target, body, HUB_DEADLINE + (body ? 2 * SLURM_DEADLINE : 0));
 }
 
-void ask_hub_within(struct invocation *call, const char *target, json_object *body, int64_t timeout)
+/* False if `may_skip` is set and the hub has refused for its load. */
+static bool ask(struct invocation *call, const char *target, json_object *body, int64_t timeout,
+                bool may_skip)
 {
     struct config config;
     struct call request = {0};
     if (!load_config(call, &config, true))
-        return;
+        return true;
     int error = call_run(&request, &config, target, body ? json_write(body) : NULL, timeout);
     bool bad_request = error == -EREMOTEIO && request.status < 500 && request.status != 404 &&
                        request.status != 429;
-    if (error) {
+    bool skipped = may_skip && error == -EREMOTEIO && request.status == 429;
+    if (error && !skipped) {
         cli_fail(call, bad_request ? STATUS_USAGE : STATUS_UNKNOWN, "%s", buf_text(&request.error));
-    } else {
+    } else if (!error) {
         json_object_put(call->result);
         call->result = json_object_get(request.reply);
     }
     call_free(&request);
     config_free(&config);
+    return !skipped;
+}
+
+void ask_hub_within(struct invocation *call, const char *target, json_object *body, int64_t timeout)
+{
+    ask(call, target, body, timeout, false);
+}
+
+bool ask_hub_unless_busy(struct invocation *call, const char *target)
+{
+    return ask(call, target, NULL, HUB_DEADLINE, true);
 }

@@ -13,3 +13,6 @@ void ask_hub(struct invocation *call, const char *target, json_object *body);
 /* The same, with a timeout other than the default. */
 void ask_hub_within(struct invocation *call, const char *target, json_object *body,
                     int64_t timeout);
+
+/* As ask_hub for a GET, but returns false, with the call unchanged, for status 429. */
+bool ask_hub_unless_busy(struct invocation *call, const char *target);

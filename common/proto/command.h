@@ -85,6 +85,7 @@ struct world_share {
     char *blocked_on;       /* its file, or where it waits */
     int64_t kind;           /* enum page_kind */
     struct python_ranks python;
+    int64_t bytes; /* see world_bytes */
 };
 
 /* The body of POST /v1/answer. Members that the command does not ask for are empty. */

@@ -343,6 +343,14 @@ static bool pack_within(const struct world *world, bool with_peers, uint16_t mos
     return out->length <= limit;
 }
 
+#define LIST_BYTES(list) (world->list.count * sizeof *world->list.at)
+
+int64_t world_bytes(const struct world *world)
+{
+    return (int64_t)(LIST_BYTES(ranks) + LIST_BYTES(ops) + LIST_BYTES(comms) + LIST_BYTES(peers) +
+                     LIST_BYTES(queues) + LIST_BYTES(calls));
+}
+
 char *world_encode(const struct world *world, size_t limit)
 {
     auto_buf struct buf bytes = {0};

@@ -133,6 +133,9 @@ void world_pack(const struct world *world, bool with_peers, struct buf *out);
  * at damage. */
 bool world_unpack(struct world *world, const char *bytes, size_t length);
 
+/* The memory that its ranks and their lists take. Their text can be a thousand times shorter. */
+int64_t world_bytes(const struct world *world);
+
 /* Packs and compresses, in base64. To keep within `limit` bytes it drops older queued calls, then
  * peers, and then cuts the text short. The caller frees the text. */
 char *world_encode(const struct world *world, size_t limit);

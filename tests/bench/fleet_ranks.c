@@ -109,7 +109,8 @@ static void answer_snapshot(size_t index, const struct node_command *command)
                                 fleet.healthy.step.step.id,
                                 world.size,
                                 ranks,
-                                .kind = world.kind};
+                                .kind = world.kind,
+                                .bytes = world_bytes(&world)};
     struct node_answer answer = {fleet.members[index].name, command->request,
                                  .format = WORLD_FORMAT, .worlds = {&share, ranks != NULL},
                                  .digest = (int64_t)(world_digest(&world, 0) & MAX_NUMBER) | 1};

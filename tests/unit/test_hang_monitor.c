@@ -24,6 +24,7 @@
 static struct large_job job;
 static int32_t silent_node; /* -1 for none */
 static int full_rounds, digest_rounds;
+static bool odd_rank_sleeps;
 
 static void report(int32_t index)
 {
@@ -48,6 +49,7 @@ static void start(struct large_job state)
     struct slurm_view view = {0};
     job = state;
     silent_node = -1;
+    odd_rank_sleeps = false;
     full_rounds = digest_rounds = 0;
     fake_hub_open("");
     outcomes_open();
@@ -79,12 +81,24 @@ static struct node_answer answer_of(int32_t index, const struct node_command *co
 {
     CLEANUP(world_free) struct world world = {0};
     large_job_share(&job, index, &world);
+    array_each (rank, &world.ranks) {
+        if (odd_rank_sleeps && rank->rank == large_job_odd_rank(&job)) {
+            rank->state = PROCESS_SLEEP;
+            rank->state_for = rank->still - 3 * SECOND;
+        }
+    }
     struct node_answer answer = {text_format("n%d", index), command->request,
                                  .format = WORLD_FORMAT,
                                  .digest = (int64_t)(world_digest(&world, 0) & MAX_NUMBER) | 1};
     if (!command->digest_only)
-        *(struct world_share *)xalloc(array_push(&answer.worlds)) = (struct world_share){
-            xstrdup("w"), 1, 0, world.size, world_encode(&world, MB), .kind = world.kind};
+        *(struct world_share *)xalloc(array_push(&answer.worlds)) =
+            (struct world_share){xstrdup("w"),
+                                 1,
+                                 0,
+                                 world.size,
+                                 world_encode(&world, MB),
+                                 .kind = world.kind,
+                                 .bytes = world_bytes(&world)};
     return answer;
 }
 
@@ -171,6 +185,55 @@ TEST(test_a_silent_node_delays_a_proof_once)
     run(SNAPSHOT_WAIT + 3 * SECOND);
     assert_contains(verdict(), "hang.deadlock/");
     stop();
+}
+
+TEST(test_a_large_stall_is_reported_as_soon_as_its_last_rank_reaches_the_timeout)
+{
+    start((struct large_job){PAGE_MPI, JOB_SERIAL, 1000, 1});
+    odd_rank_sleeps = true;
+    for (int i = 0; i < 8; i++) { /* these use up the job's budget for routine rounds */
+        stall(false);
+        run(2 * SECOND);
+    }
+    stall(false);
+    job.still = (uint32_t)hub_config()->stall_after;
+    run(2 * SECOND);
+    assert_contains(verdict(), "hang.waiting/");
+    run(3 * SECOND);
+    assert_string_equal(verdict(), format("hang.stalled/%d", large_job_odd_rank(&job)));
+    stop();
+}
+
+TEST(test_a_node_that_missed_a_round_gets_another_for_its_delayed_report)
+{
+    start((struct large_job){PAGE_MPI, JOB_SERIAL, 1000, 1});
+    for (int i = 0; i < 8; i++) { /* these use up the job's budget for repeats */
+        silent_node = 7;
+        stall(false);
+        run(SNAPSHOT_WAIT + SECOND);
+    }
+    int before = full_rounds;
+    silent_node = -1;
+    hang_monitor_take_stall(1, "n7", false, MINUTE);
+    run(SECOND);
+    assert_int_equal(full_rounds, before + 1);
+    stop();
+}
+
+TEST(test_few_ranks_with_long_lists_are_left_to_a_child_and_folded)
+{
+    struct node_answer answer;
+    struct node_query query = {.answers = {&answer, 1}};
+    CLEANUP(worlds_free) struct worlds worlds = {0};
+    job = (struct large_job){PAGE_MPI, JOB_HALO, 1, 64};
+    answer = answer_of(0, &(struct node_command){0});
+    assert_false(worlds_are_large(&query));
+    assert_true(answer.worlds.at->bytes > (int64_t)strlen(answer.worlds.at->ranks));
+    answer.worlds.at->bytes = MAX_SNAPSHOT_BYTES + 1;
+    assert_true(worlds_are_large(&query));
+    worlds_read(&worlds, &query);
+    assert_true(worlds.at->world.ranks.at->relative);
+    node_answer_free(&answer);
 }
 
 TEST(test_routine_waits_are_seldom_looked_at_and_do_not_delay_a_deadlock)

@@ -345,6 +345,20 @@ TEST(test_first_receives_that_connect_to_no_sender_are_proof)
     assert_string_equal(judged(), "");
 }
 
+TEST(test_a_first_group_whose_sends_are_cut_from_the_snapshot_is_no_proof)
+{
+    begin(2, false);
+    each_rank (rank) {
+        for (int i = 0; i < 32; i++) {
+            ranks[rank].grouping = i > 0;
+            connects(rank, ALL, make(rank, ALL, i < 16 ? NCCL_SEND : NCCL_RECV, 8, !rank));
+        }
+        ranks[rank].nccl->comms[ALL].open = 1;
+    }
+    for (room = 2000; room > 300; room -= 100)
+        assert_string_equal(judged(), "");
+}
+
 TEST(test_collectives_in_opposite_orders_on_two_communicators_are_proof)
 {
     for (int kernels = 0; kernels < 2; kernels++) {

@@ -13,8 +13,11 @@
 #include "hub/jobs/worlds.h"
 #include "lib/worker.h"
 
+#define MAX_CHILDREN_PER_USER 4
+
 /* The state of one request. A child describes a large snapshot. */
 struct watch {
+    LIST_ENTRY(watch) link; /* while it has a child */
     struct request *request;
     enum { WATCH_GATHERING, WATCH_GATHERED, WATCH_DESCRIBING, WATCH_DESCRIBED } stage;
     struct node_query *snapshot;
@@ -23,6 +26,17 @@ struct watch {
     int64_t forked_at;
     struct buf reply; /* the child's; empty if it failed */
 };
+
+static LIST_HEAD(, watch) with_children;
+
+static int children_of(uid_t uid)
+{
+    int count = 0;
+    const struct watch *watch;
+    LIST_FOREACH (watch, &with_children, link)
+        count += watch->request->uid == uid;
+    return count;
+}
 
 static bool has_ranks(const struct world *world)
 {
@@ -86,7 +100,8 @@ static json_object *describe_job(const struct job_query *job_query, struct node_
     findings_append(&reply.findings, &worlds.unusable);
     int64_t cost = snapshot_budget_estimate(snapshot->nodes.count, true) +
                    clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
-    reply.refresh_after = USER_SHARE_DIVISOR * cost / SECOND;
+    int64_t period = 2 * USER_SHARE_DIVISOR * cost; /* twice, since a child is charged wall time */
+    reply.refresh_after = period > SECOND ? (period + SECOND - 1) / SECOND : 0;
     return codec_encode(&watch_reply_schema, &reply);
 }
 
@@ -100,6 +115,7 @@ static void write_reply(void *context)
 static void on_written(void *context, const struct work_done *done)
 {
     struct watch *watch = context;
+    LIST_REMOVE(watch, link);
     watch->child = NULL;
     watch->stage = WATCH_DESCRIBED;
     if (work_succeeded(done))
@@ -120,6 +136,8 @@ static void watch_free(void *context)
     if (watch->forked_at)
         snapshot_budget_charge(watch->request->uid, clock_steady() - watch->forked_at,
                                clock_steady());
+    if (watch->stage == WATCH_DESCRIBING)
+        LIST_REMOVE(watch, link);
     worker_cancel(watch->child);
     node_query_free(watch->snapshot);
     buf_free(&watch->reply);
@@ -163,6 +181,13 @@ void serve_watch(struct request *request)
             request_answer(request, describe_job(&job_query, watch->snapshot));
             return;
         }
+        if (children_of(request->uid) >= MAX_CHILDREN_PER_USER) {
+            request_refuse(request, MHD_HTTP_TOO_MANY_REQUESTS,
+                           "the hub is reading %d large snapshots for you already; try again",
+                           MAX_CHILDREN_PER_USER);
+            return;
+        }
+        LIST_INSERT_HEAD(&with_children, watch, link);
         watch->stage = WATCH_DESCRIBING;
         watch->job_query = &job_query;
         watch->forked_at = clock_steady();

@@ -27,6 +27,7 @@ struct list_cache {
 
 struct fold {
     struct agreement *agreements;
+    size_t max_calls, max_list_bytes;
     size_t unknown_queues; /* that have no agreement */
     uint16_t most_calls;   /* of a queue; 0 until the first share is added */
     uint8_t
@@ -36,7 +37,15 @@ struct fold {
 
 struct fold *fold_new(void)
 {
-    return xcalloc(1, sizeof(struct fold));
+    struct fold *fold = xcalloc(1, sizeof *fold);
+    fold_divide_limits(fold, 1);
+    return fold;
+}
+
+void fold_divide_limits(struct fold *fold, size_t parts)
+{
+    fold->max_calls = MAX_CALLS / parts;
+    fold->max_list_bytes = MAX_LIST_BYTES / parts;
 }
 
 static struct agreement *find(const struct fold *fold, uint64_t id)
@@ -133,9 +142,10 @@ static uint16_t most_calls(const struct fold *fold)
         queues += is_settled(each) ? 0 : each->members;
         calls += is_settled(each) ? 0 : each->calls;
     }
-    return calls <= MAX_CALLS || !queues
+    return calls <= fold->max_calls || !queues
                ? UINT16_MAX
-               : (uint16_t)min64(max64(MAX_CALLS / (int64_t)queues, MIN_QUEUE_CALLS), UINT16_MAX);
+               : (uint16_t)min64(max64((int64_t)(fold->max_calls / queues), MIN_QUEUE_CALLS),
+                                 UINT16_MAX);
 }
 
 static void add_queues(const struct fold *fold, struct world *world, struct rank_state *rank,
@@ -235,11 +245,11 @@ static void add_peers(struct fold *fold, struct world *world, struct rank_state 
     rank->first_peer = SHARE_LIST(peers, rank->first_peer);
 }
 
-static bool is_full(const struct world *world)
+static bool is_full(const struct fold *fold, const struct world *world)
 {
     return world->ops.count * sizeof *world->ops.at + world->peers.count * sizeof *world->peers.at +
                world->comms.count * sizeof *world->comms.at >
-           MAX_LIST_BYTES;
+           fold->max_list_bytes;
 }
 
 void fold_add(struct fold *fold, struct world *world, const struct world *share)
@@ -248,7 +258,7 @@ void fold_add(struct fold *fold, struct world *world, const struct world *share)
         fold->most_calls = most_calls(fold);
     array_each (from, &share->ranks) {
         struct rank_state *rank = world_add(world, *from);
-        bool full = is_full(world);
+        bool full = is_full(fold, world);
         rank->relative = world->kind == PAGE_MPI && can_be_relative(share, from);
         rank->waits = full && from->waits ? 1 : from->waits;
         rank->flags |= full ? RANK_INEXACT : 0;

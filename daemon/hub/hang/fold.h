@@ -17,6 +17,9 @@ struct fold *fold_new(void);
 /* Takes note of one node's share. Every share must be surveyed before the first is added. */
 void fold_survey(struct fold *fold, const struct world *share);
 
+/* Gives it one of this many equal parts of the limits. Call it before the first share is added. */
+void fold_divide_limits(struct fold *fold, size_t parts);
+
 /* Appends a share's ranks to the world, as being on the last of its nodes. */
 void fold_add(struct fold *fold, struct world *world, const struct world *share);
 

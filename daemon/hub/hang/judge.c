@@ -334,6 +334,8 @@ static void judge_stall(struct analysis *analysis)
         all_inside && blame_possible_cause(analysis, stalled >= analysis->limits.stall_after);
     if (stalled < analysis->limits.stall_after) {
         analysis->verdict->age = longest_wait(world);
+        if (stalled && analysis->verdict->age >= analysis->limits.stall_after)
+            analysis->verdict->stalls_in = analysis->limits.stall_after - stalled;
         struct finding *finding =
             add_finding(analysis, CODE_HANG_WAITING,
                         analysis->verdict->age >= LONG_WAIT && !moving && !serves ? SEVERITY_WARN

@@ -19,6 +19,8 @@ struct hang_verdict {
      */
     uint64_t proof;
     int64_t age; /* how long the ranks have waited */
+    /* If the ranks have waited for `stall_after`, but another has been still for less: the rest. */
+    int64_t stalls_in;
 };
 
 /* Fills `verdict`. With `with_proof` false, it describes the waits and never claims a deadlock. */

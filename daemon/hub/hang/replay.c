@@ -108,6 +108,14 @@ static const struct member *find_member(const struct replay *replay, uint32_t qu
     return NULL;
 }
 
+/* A queue that is cut short inside a group may have lost that group's sends or receives. */
+static bool shows_open_group(const struct world *world, const struct call_queue *queue)
+{
+    const struct queued_call *oldest = queue->calls ? &world->calls.at[queue->first_call] : NULL;
+    return queue->flags & QUEUE_WHOLE ||
+           (oldest && (oldest->starts_group || oldest->state >= NCCL_STATE_LAUNCHED));
+}
+
 /* Sorts the members by their ranks in the communicator, and makes its slots. */
 static void summarize(struct replay *replay, const struct communicator *communicator,
                       struct summary *summary)
@@ -123,7 +131,7 @@ static void summarize(struct replay *replay, const struct communicator *communic
             summary->most = queue->collectives;
         summary->slots = (uint32_t)max64(summary->slots, queue->calls);
         summary->flags |= queue->flags;
-        summary->all_known &= queue->calls || queue->flags & QUEUE_WHOLE;
+        summary->all_known &= shows_open_group(replay->world, queue);
         if (i && replay->world->queues.at[members[i - 1].comm].rank == queue->rank)
             summary->flags |= QUEUE_UNUSABLE;
     }

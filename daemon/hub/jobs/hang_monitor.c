@@ -214,6 +214,9 @@ static void apply_verdict(struct hang_monitor *monitor, const struct world_verdi
     if (world->superseded && findings_reach(&state->verdict, SEVERITY_FAIL))
         return; /* the hang goes on */
 
+    /* The nodes' further reports are routine, and a large job's budget would hold them back. */
+    if (world->stalls_in && !monitor->round.digest_only)
+        want_by(monitor, SNAPSHOT_URGENT, monitor->gathered + world->stalls_in + MIN_GAP);
     bool proven = world->proof && is_confirmed(monitor, (uint64_t)world->proof);
     bool cancels = proven && (step->hang_cancel || hub_config()->cancel_hung);
     auto_findings struct findings verdict = {0};
@@ -496,6 +499,8 @@ static bool is_covered(const struct hang_monitor *monitor, const char *node, int
 {
     const struct round *round = &monitor->round;
     bool is_full = (round->snapshot || round->judge) && !round->digest_only;
+    if (!(is_full && round->snapshot) && names_has(&monitor->silent, node))
+        return false;
     return clock_steady() - age < (is_full ? monitor->began : monitor->judged) ||
            (is_full && round->snapshot && node_query_awaits(round->snapshot, node));
 }

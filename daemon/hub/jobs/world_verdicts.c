@@ -20,6 +20,7 @@ static const struct schema verdict_schema = SCHEMA(struct world_verdict,
     {VERDICT("lacks_nodes", FLAG, outline.lacks_nodes)},
     {VERDICT("lacks_ranks", FLAG, outline.lacks_ranks)},
     {VERDICT("proof", NUMBER, proof)},
+    {VERDICT("stalls_in", NUMBER, stalls_in)},
     {VERDICT("proven", FINDINGS, proven)},
     {VERDICT("unproven", FINDINGS, unproven)},
     {VERDICT("superseded", FLAG, superseded)});
@@ -47,6 +48,7 @@ static void judge(const struct worlds *worlds, const struct named_world *named,
     struct node_lookup lookup = node_table_lookup();
     struct hang_verdict verdict;
     out->superseded = !worlds_judge(worlds, named, limits, true, &verdict);
+    out->stalls_in = verdict.stalls_in;
     if (verdict.proof) {
         out->proof = (int64_t)(verdict.proof & MAX_NUMBER);
         hang_blame_nodes(&named->world, reports, limits.stall_after, &lookup, &verdict);

@@ -13,7 +13,7 @@ struct world_verdict {
     bool runs;            /* some rank has not exited */
     char *nodes, *silent; /* hostlists */
     struct world_outline outline;
-    int64_t proof;            /* see struct hang_verdict */
+    int64_t proof, stalls_in; /* see struct hang_verdict */
     struct findings proven;   /* the verdict once the proof is confirmed */
     struct findings unproven; /* until then, or if there is no proof */
     bool superseded;          /* see worlds_judge */

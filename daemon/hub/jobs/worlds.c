@@ -6,9 +6,9 @@
 #include "hub/hang/python_judge.h"
 #include "hub/hang/replay.h"
 
-#define LARGE_SIZE 1024 /* ranks */
-#define FOLD_ABOVE 8192 /* ranks */
-#define LARGE_TEXT (64 * 1024)
+#define LARGE_SIZE 1024        /* ranks */
+#define FOLD_ABOVE 8192        /* ranks */
+#define LARGE_BYTES (256 * KB) /* decoded */
 
 struct node_query *worlds_ask(const struct names *nodes, struct node_command *command,
                               void (*done)(void *context), void *context)
@@ -18,17 +18,22 @@ struct node_query *worlds_ask(const struct names *nodes, struct node_command *co
     return node_query_begin(nodes, command, SNAPSHOT_WAIT, done, context);
 }
 
+static int64_t decoded_bytes(const struct node_query *node_query)
+{
+    int64_t bytes = 0;
+    array_each (answer, &node_query->answers)
+        array_each (share, &answer->worlds)
+            bytes += max64(share->bytes, (int64_t)strlen(text_or(share->ranks, "")));
+    return bytes;
+}
+
 bool worlds_are_large(const struct node_query *node_query)
 {
-    size_t bytes = 0;
-    array_each (answer, &node_query->answers) {
-        array_each (share, &answer->worlds) {
-            bytes += strlen(text_or(share->ranks, ""));
-            if (share->size > LARGE_SIZE || bytes > (size_t)LARGE_TEXT)
+    array_each (answer, &node_query->answers)
+        array_each (share, &answer->worlds)
+            if (share->size > LARGE_SIZE)
                 return true;
-        }
-    }
-    return false;
+    return decoded_bytes(node_query) > LARGE_BYTES;
 }
 
 /* NULL if there are too many worlds. */
@@ -38,9 +43,10 @@ static struct named_world *find_world(struct worlds *worlds, const struct world_
         if (known->job == share->job && text_equal(known->name, share->name))
             return known;
     struct named_world *added = worlds->count < MAX_WORLDS ? array_push(worlds) : NULL;
+    bool folds = share->size > FOLD_ABOVE || worlds->fold_all;
     if (added)
         *added = (struct named_world){share->name, share->job, INT64_MAX,
-                                      .fold = share->size > FOLD_ABOVE ? fold_new() : NULL};
+                                      .fold = folds ? fold_new() : NULL};
     return added;
 }
 
@@ -70,7 +76,20 @@ static void survey_answer(struct worlds *worlds, const struct node_answer *answe
         CLEANUP(world_free) struct world own = {(enum page_kind)share->kind};
         world_decode(&own, text_or(share->ranks, ""));
         fold_survey(named->fold, &own);
+        if (share->kind == PAGE_NCCL)
+            named->world.kind = PAGE_NCCL;
     }
+}
+
+/* Worlds of one kind divide the limits of a fold. */
+static void divide_limits(struct worlds *worlds)
+{
+    size_t folds[2] = {0};
+    array_each (named, worlds)
+        folds[named->world.kind == PAGE_NCCL] += named->fold != NULL;
+    array_each (named, worlds)
+        if (named->fold)
+            fold_divide_limits(named->fold, folds[named->world.kind == PAGE_NCCL]);
 }
 
 static bool add_share(struct named_world *named, const struct world_share *share)
@@ -130,9 +149,11 @@ static void report_unusable(struct worlds *worlds, struct names *nodes, const ch
 void worlds_read(struct worlds *worlds, const struct node_query *node_query)
 {
     auto_names struct names other_format = {0}, damaged = {0};
+    worlds->fold_all = decoded_bytes(node_query) > MAX_SNAPSHOT_BYTES;
     array_each (answer, &node_query->answers)
         if (answer->format == WORLD_FORMAT)
             survey_answer(worlds, answer);
+    divide_limits(worlds);
     array_each (answer, &node_query->answers)
         if (answer->format != WORLD_FORMAT)
             names_add(&other_format, answer->node);

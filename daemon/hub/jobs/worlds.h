@@ -22,6 +22,7 @@ struct worlds {
     } * at;
     size_t count;
     struct findings unusable; /* about nodes whose snapshots cannot be read */
+    bool fold_all;            /* together they are large, whatever their sizes in ranks */
 };
 
 /* Asks the nodes for a snapshot, within MAX_SNAPSHOT_BYTES. The rest is as in node_query_begin. */

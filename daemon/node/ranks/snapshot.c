@@ -143,6 +143,7 @@ static bool add_world(struct snapshot *snapshot, const struct rank *first,
         xstrdup(first->world), first->job, first->step_id, world.size, ranks, blocked};
     share->kind = world.kind;
     share->python = python;
+    share->bytes = min64(world_bytes(&world), INT32_MAX);
     snapshot->python_count += python.count;
     array_each (rank, &python)
         blocked |= rank->sleeper;
