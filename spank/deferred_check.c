@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -66,20 +67,24 @@ static bool is_searched_for(const char *command)
     return *command != '/' && *command != '.';
 }
 
-/* A TaskProlog may take a stuck folder off PATH, so the task itself must not wait for one. */
+/* A TaskProlog may take a stuck folder off PATH, so the task itself must not wait for one. It has
+ * only the cached attributes then, which may be stale on a filesystem without a block device. */
 static bool note_program_on_path(const char *command, char *const *env)
 {
     auto_close int fd = cached_path_open_program(command, env_get(env, "PATH"));
-    if (fd >= 0)
-        left->program = launch_file_identity(fd, "");
-    return fd >= 0;
+    struct statx file;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &file) < 0 ||
+        !file.stx_dev_major)
+        return false;
+    left->program = launch_file_identity(fd, "");
+    return true;
 }
 
 bool deferred_check_leave(char *const *argv, char *const *env, const struct launch_step *step)
 {
     size_t variables;
     if (!left || !is_direct(argv[0]) || !is_in_wanted_folder(env) || step_in_container(env) ||
-        env_get(env, "SLURM_TASK_PROLOG") || !confinement_can_be_repeated())
+        env_get(env, FORWARDED_TASK_SCRIPT) || !confinement_can_be_repeated())
         return false;
     left->step = *step;
     return add_words(argv, &left->argument_count) && add_words(env, &variables) &&

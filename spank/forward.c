@@ -75,11 +75,14 @@ static void forward_command(void)
 {
     auto_names struct names words = {0};
     auto_buf struct buf list = {0};
-    bool multi_prog = false;
+    bool multi_prog = false,
+         task_script = getenv("SLURM_TASK_PROLOG") || getenv("SLURM_TASK_EPILOG");
     if (spank_context() == S_CTX_LOCAL)
         read_process(getpid(), "cmdline", &words);
-    array_each (word, &words)
+    array_each (word, &words) {
         multi_prog |= text_after(*word, "--mu") && text_after("--multi-prog", *word);
+        task_script |= text_after(*word, "--task-") != NULL;
+    }
     if (optind > 0 && (size_t)optind < words.count && !getenv(FORWARDED_MPIRUN)) {
         buf_printf(&list, "%s" FORWARDED_END, words.at[optind]);
         forwarded_locate(words.at[optind], clock_steady() + LOCATE_DEADLINE, &list);
@@ -87,6 +90,7 @@ static void forward_command(void)
     }
     forward_variable(FORWARDED_PROGRAM, buf_text(&list));
     forward_variable(FORWARDED_MULTI_PROG, multi_prog ? "1" : NULL);
+    forward_variable(FORWARDED_TASK_SCRIPT, task_script ? "1" : NULL);
 }
 
 static bool has_jobid_option(void)

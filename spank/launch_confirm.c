@@ -126,7 +126,8 @@ static void run_attempt(const struct task_owner *owner, struct launch_request re
     request.folder = confinement_folder();
     launch_check(&request, clock_steady() + timeout, &result);
     struct message message = as_message(&result);
-    if (fields->length && !message_text(&message, "clean"))
+    bool is_stuck = request.about_to_run && message_text(&message, "finding");
+    if (fields->length && !message_text(&message, "clean") && !is_stuck)
         return;
     buf_free(fields);
     buf_add(fields, message.fields, message.length);

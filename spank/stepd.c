@@ -316,7 +316,7 @@ void stepd_task_ended(spank_t spank)
     spank_get_item(spank, S_TASK_ID, &local_id);
     first_task_ended |= local_id == 0;
     bool first_failure = status && !tasks_failed++;
-    if (first_failure)
+    if (first_failure || (tasks_failed && local_id == 0)) /* it may have started late */
         daemon_client_await_check(first_task_ended, is_killed(status));
     if (first_failure && WIFEXITED(status) &&
         container_may_explain(WEXITSTATUS(status), !step_has_ranks(&step),

@@ -2,6 +2,7 @@
 #include "user_output.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/child.h"
 #include "finding/codes.h"
@@ -160,6 +161,7 @@ void output_launched(struct user_output *output, const struct message *launch, i
 void output_checked(struct user_output *output, const struct message *result, int64_t now)
 {
     output->deferred = false;
+    output->checked_at = now;
     take_result(output, MESSAGE_CHECKED, result, now);
 }
 
@@ -193,6 +195,15 @@ static void poll_agent(struct user_output *output, int64_t now)
         conclude_on_agent(output, state == AGENT_AS_CHECKED, now);
 }
 
+/* Whether the program got past its loader, so that a library which a deferred check has missed was
+ * removed later. Slurm kills a task that has not, when another fails, but only at the start. */
+static bool has_loaded(const struct user_output *output, int status, int64_t now)
+{
+    return output->checked_at && WIFSIGNALED(status) &&
+           (now > output->checked_at + LAUNCH_DEADLINE ||
+            (WTERMSIG(status) != SIGKILL && WTERMSIG(status) != SIGTERM));
+}
+
 void output_task_failed(struct user_output *output, int status, const struct message *checked_again,
                         bool tasks_over, int64_t now)
 {
@@ -204,6 +215,8 @@ void output_task_failed(struct user_output *output, int status, const struct mes
     output->poll_at = 0;
     if (output->checked && !output->confirmed_failure && !output->unconfirmed.count)
         message_findings(checked_again, MAX_LAUNCH_FINDINGS, &output->unconfirmed);
+    if (has_loaded(output, status, now))
+        findings_drop(&output->unconfirmed, CODE_LAUNCH_MISSING_LIBRARY);
     array_each (finding, &output->unconfirmed)
         if (finding->severity == SEVERITY_FAIL &&
             confirm_by_status(finding, status, output->indirect))

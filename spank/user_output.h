@@ -33,6 +33,7 @@ struct user_output {
     bool deferred;       /* the launch check has no result yet */
     bool check_needed;   /* the daemon has asked for that, so the step's end waits for it */
     int64_t check_at;    /* when it starts; 0 once it has, or never will */
+    int64_t checked_at;  /* when it ended, or 0 */
     int64_t check_grace; /* until then the step's end waits for a check that has started */
     bool stderr_closed;  /* or about to close */
     bool connected, indirect, ended;

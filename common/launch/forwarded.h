@@ -8,6 +8,8 @@
 #define FORWARDED_WORKDIRS "SLURM_ROLLCALL_WORKDIRS"
 /* Set if a component uses --multi-prog. */
 #define FORWARDED_MULTI_PROG "SLURM_ROLLCALL_MULTI_PROG"
+/* Set if srun has a --task-prolog or a --task-epilog. */
+#define FORWARDED_TASK_SCRIPT "SLURM_ROLLCALL_TASK_SCRIPT"
 /* A list: srun's command as written, and the file that it stands for on the submit host. */
 #define FORWARDED_PROGRAM "SLURM_ROLLCALL_PROGRAM"
 /* Set if the submit side had an LD_LIBRARY_PATH. */

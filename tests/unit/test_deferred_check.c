@@ -117,7 +117,7 @@ TEST(test_a_launch_is_checked_before_exec_if_a_later_check_could_differ)
         assert_false(is_deferred(&second_node, WORDS(commands[i], "./app"), NULL, false));
 
     auto_free char *large = text_format("LARGE=%300000s", "");
-    char *variables[] = {"SLURM_TASK_PROLOG=x", "SLURM_CONTAINER=x", large,
+    char *variables[] = {FORWARDED_TASK_SCRIPT "=1", "SLURM_CONTAINER=x", large,
                          FORWARDED_WORKDIRS "=/other" FORWARDED_END};
     for (size_t i = 0; i < COUNT(variables); i++)
         assert_false(is_deferred(&second_node, WORDS("./app"), WORDS(variables[i]), false));
@@ -219,4 +219,25 @@ TEST(test_a_failure_is_reported_after_the_checks_result)
     output_checked(&output, FIELDS(MESSAGE_CHECKED, "clean=1"), 3);
     output_task_failed(&output, 127 << 8, &(struct message){0}, false, 3);
     assert_int_equal(last_sent, MESSAGE_FAILED);
+}
+
+static bool is_blamed_on_a_library(int status, int64_t after)
+{
+    auto_findings struct findings found = {0};
+    auto_buf struct buf fields = {0};
+    struct user_output output = launch();
+    findings_add(&found, CODE_LAUNCH_MISSING_LIBRARY, SEVERITY_FAIL, BLAME_JOB, "libm is missing");
+    fields_put_findings(&fields, &found);
+    output_checked(&output, &(struct message){MESSAGE_CHECKED, fields.data, fields.length}, 2);
+    output_task_failed(&output, status, &(struct message){0}, true, 2 + after);
+    findings_free(&output.unanswered);
+    return output.confirmed_failure;
+}
+
+TEST(test_a_library_that_is_removed_after_the_start_explains_no_crash)
+{
+    assert_true(is_blamed_on_a_library(127 << 8, 0));
+    assert_true(is_blamed_on_a_library(SIGKILL, 0));
+    assert_false(is_blamed_on_a_library(SIGSEGV, 0));
+    assert_false(is_blamed_on_a_library(SIGTERM, HOUR));
 }

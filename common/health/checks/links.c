@@ -38,7 +38,7 @@ static int read_interface(struct check_pass *pass, const struct link_block *want
     /* Loopback and some drivers report no state, but do report a carrier. */
     link->up = text_equal(link->state, "up") ||
                (text_equal(link->state, "unknown") &&
-                read_flag(pass, folder, "carrier", line, sizeof line) == 0 && *line == '1');
+                read_attribute(pass, folder, "carrier", line, sizeof line) == 0 && *line == '1');
     if (link->up && wanted->rate > 0 &&
         read_attribute(pass, folder, "speed", line, sizeof line) == 0)
         text_parse_number(line, &link->rate);
