@@ -183,10 +183,14 @@ static void other_tag(void)
         receive(0, 8);
 }
 
+/* It dies once all have connected to it: MPICH aborts a rank whose connection fails. */
 static void dead(void)
 {
+    for (int i = 1; rank == CULPRIT && i < size; i++)
+        receive(MPI_ANY_SOURCE, 0);
     if (rank == CULPRIT)
         _exit(0);
+    MPI_Send(&word, 1, MPI_INT, CULPRIT, 0, WORLD);
     sum(WORLD, 1);
 }
 

@@ -20,7 +20,7 @@ void fake_hub_open(const char *settings)
 {
     scratch_mkdir("state");
     configure(format("state_dir = %s\n%s", scratch("state"), settings));
-    hub_service = (struct service){.base = event_base_new(), .config = config};
+    hub_service = (struct service){.base = event_base_new(), .config = config, .path = "/nowhere"};
     log_set_level(LOG_EMERG);
     assert_int_equal(db_open(), 0);
 }

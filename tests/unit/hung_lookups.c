@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <pwd.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -53,7 +54,8 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
 {
     __typeof__(getaddrinfo) *next = dlsym(RTLD_NEXT, "getaddrinfo");
     struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST};
-    if (!name || !strpbrk(name, "ghijklmnopqrstuvwxyz")) /* an address */
+    bool is_address = !name || !strpbrk(name, "ghijklmnopqrstuvwxyz");
+    if (is_address || (req && req->ai_flags & AI_NUMERICHOST))
         return next(name, service, req, pai);
     hang();
     return strcmp(name, "hub.test") == 0 ? next("127.0.0.1", service, &numeric, pai) : EAI_NONAME;
