@@ -11,7 +11,7 @@ from batch import INTERFACES, Batch, launch
 from figure import Figure
 from harness import Cluster, Stage
 
-RANKS_AT_ONCE = 144
+RANKS_AT_ONCE = 128  # on the sandbox's 64 nodes
 RANKS = int(os.environ.get("HANG_RANKS", 4))
 FIRST_SEED = int(os.environ.get("HANG_FIRST_SEED", 1000))
 STALL_AFTER = 8

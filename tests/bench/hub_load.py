@@ -61,20 +61,27 @@ def at_work(fleet: Fleet, seconds: int, name: str) -> Iterator[Figure]:
                  f"with --json {statistics.median(as_json):.0f} ms")
 
 
-def names_every_node(fleet: Fleet) -> bool:
-    answer = fleet.cluster.rollcall("why", FAILING_JOB, user=USER)
+def names_every_node(fleet: Fleet, job: int) -> bool:
+    answer = fleet.cluster.rollcall("why", job, user=USER)
     return [(finding["code"], finding["nodes"]) for finding in answer["findings"]] == [
         ("launch.missing-library", f"f[1-{fleet.size}]")]
 
 
-def time_verdict(fleet: Fleet, name: str) -> Figure:
+def time_verdict(fleet: Fleet, job: int) -> float:
     began = time.monotonic()
-    fleet.send(f"fail {FAILING_JOB}")
-    wait_for(lambda: names_every_node(fleet))
-    return Figure(f"{name}-verdict", time.monotonic() - began,
-                  2 if fleet.size <= 10000 else 4, "s",
+    fleet.send(f"fail {job}")
+    wait_for(lambda: names_every_node(fleet, job))
+    return time.monotonic() - began
+
+
+def time_verdicts(fleet: Fleet, name: str, count: int) -> Figure:
+    times = []
+    for job in range(FAILING_JOB, FAILING_JOB + count):
+        time_command(fleet.cluster, HEARTBEAT if times else 0, "true")  # the last has ended
+        times.append(time_verdict(fleet, job))
+    return Figure(f"{name}-verdict", statistics.median(times), 2 if fleet.size <= 10000 else 4, "s",
                   f"from a launch that fails on {fleet.size} nodes at once, to its one finding; "
-                  f"the hub's memory rose to {peak_memory():.0f} MB")
+                  f"{min(times):.2f} to {max(times):.2f} s in {count} runs")
 
 
 def time_return(fleet: Fleet, name: str) -> Figure:
@@ -103,6 +110,6 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         name = "hub-load" if size == 10000 else f"hub-load-{size}"
         with Fleet(stage, size, quick=False) as fleet:
             yield from at_work(fleet, 10 if quick else 60, name)
+            yield time_verdicts(fleet, name, 1 if quick else 5)
             yield Figure(f"{name}-memory", peak_memory(), 256, "MB", "the most resident")
-            yield time_verdict(fleet, name)
             yield time_return(fleet, name)
