@@ -1,15 +1,19 @@
-/* Lets a batch step's slurmstepd know at once that one of its script's sruns has failed, so that a
- * script that exits with 0 just afterwards can still be requeued. A false signal costs one question
- * to the hub. */
+/* Lets a batch step's slurmstepd know at once that one of its script's sruns has failed. So a
+ * script that exits with 0 just afterwards can still be requeued, and one that passes on a crashed
+ * step's status is not reported as a second crash. A false signal costs one question to the hub, or
+ * a message while the hub is away. */
 #pragma once
 
 #include "base/base.h"
 
-/* In slurmstepd: starts listening. */
-void failed_steps_listen(int64_t job);
+/* How an srun has ended. A crash is a failure too. */
+enum srun_end { SRUN_FAILED, SRUN_CRASHED };
 
-/* In srun: tells the job's batch step, if that is on this node. */
-void failed_steps_signal(int64_t job);
+/* In slurmstepd: starts listening for one kind. */
+void failed_steps_listen(int64_t job, enum srun_end end);
 
-/* In slurmstepd: whether any srun has signalled. */
-bool failed_steps_any(void);
+/* In srun, with its nonzero exit code: tells the job's batch step, if that is on this node. */
+void failed_steps_signal(int64_t job, int exit_code);
+
+/* In slurmstepd: whether any srun has signalled this. */
+bool failed_steps_any(enum srun_end end);

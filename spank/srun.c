@@ -60,7 +60,7 @@ static void explain(int status, void *unused)
     (void)unused;
     bool report = clock_steady() >= launched.report_from;
     if (getpid() == launched.srun && status)
-        failed_steps_signal(launched.job);
+        failed_steps_signal(launched.job, status);
     if (getpid() == launched.srun && !getenv(FORWARDED_UNHEARD) &&
         !launch_timeout_finish(status != 0) && (status || report))
         show_pending_messages((const char *[]){launched.step, report ? "--report" : NULL, NULL},

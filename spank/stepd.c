@@ -230,8 +230,10 @@ void stepd_step_opens(spank_t spank, const char *socket_path)
     confinement_open();
     describe(spank, env);
     deferred_check_open(&step);
+    if (step.id == STEP_BATCH)
+        failed_steps_listen(step.job, SRUN_CRASHED);
     if (step.id == STEP_BATCH && step.requeue != REQUEUE_OFF) {
-        failed_steps_listen(step.job);
+        failed_steps_listen(step.job, SRUN_FAILED);
         kept_output_open(step.job);
     }
 
@@ -299,7 +301,7 @@ static bool is_killed(int status)
 
 static bool has_script_failed(int status)
 {
-    return step.id == STEP_BATCH && !is_killed(status) && (status || failed_steps_any());
+    return step.id == STEP_BATCH && !is_killed(status) && (status || failed_steps_any(SRUN_FAILED));
 }
 
 void stepd_task_ended(spank_t spank)
@@ -311,6 +313,8 @@ void stepd_task_ended(spank_t spank)
     fields_put_number(&fields, "rank", number(spank, S_TASK_GLOBAL_ID));
     fields_put_number(&fields, "status", status);
     fields_put_number(&fields, "time", clock_wall());
+    if (WIFEXITED(status) && failed_steps_any(SRUN_CRASHED))
+        fields_put_number(&fields, "srun_crashed", 1);
     auto_buf struct buf again = {0};
     int local_id = -1;
     spank_get_item(spank, S_TASK_ID, &local_id);

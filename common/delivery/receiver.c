@@ -134,7 +134,8 @@ void receiver_ask(struct receiver *receiver, const struct findings *found, bool 
     receiver->event = 0;
 }
 
-/* A script passes on the status of its last command, whose crash may have been shown already. */
+/* A script passes on the status of its last command, whose crash may have been shown already,
+ * here or on another node. */
 static void judge_crash(struct receiver *receiver, const struct findings *found)
 {
     const struct step *step = &receiver->report->step;
@@ -142,7 +143,7 @@ static void judge_crash(struct receiver *receiver, const struct findings *found)
     findings_append(&known, &receiver->report->findings);
     findings_append(&known, found);
     bool once_per_job = step->array_job || !step_has_ranks(step);
-    if (receiver->enabled &&
+    if (receiver->enabled && !receiver->srun_crashed &&
         !(once_per_job && cache_has(receiver, CODE_CRASH_SIGNAL, SEVERITY_WARN)))
         crash_judge_node(receiver->report, &receiver->own_node, &known, &receiver->crash);
 }

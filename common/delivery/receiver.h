@@ -37,6 +37,7 @@ struct receiver {
     void (*send)(void *context, enum message_type type, const struct buf *fields);
     void (*report_changed)(void *context);
     void *context;
+    bool srun_crashed; /* one of this script's did; set it before the script's failure */
 
     int questions;           /* from slurmstepd, and not yet answered */
     bool answered_before;    /* the layout report goes with the first answer only */

@@ -21,7 +21,7 @@ enum message_type {
     MESSAGE_TASK_START = 2,  /* rank, pid, cpus */
     MESSAGE_LAUNCH = 3,      /* see launch_check; its `fail` findings are unconfirmed */
     MESSAGE_FAILED = 4,      /* a task has failed, or will; findings: those that this confirms */
-    MESSAGE_TASK_END = 5,    /* rank, status, time */
+    MESSAGE_TASK_END = 5,    /* rank, status, time; srun_crashed */
     MESSAGE_DISPLAYED = 6,   /* code...: the ids of the messages that the user has been shown */
     MESSAGE_STEP_CLOSE = 7,  /* time; of its reaped processes: cpu, largest_process */
     MESSAGE_SCRIPT_END = 8,  /* a batch script with --rollcall-report has exited */

@@ -10,7 +10,8 @@ from pytorch import DEBIAN, install
 
 NUMBERS = itertools.count()
 # Each job holds one CPU on each of two nodes, so that it leaves room for the timed ones.
-SRUN = "srun --overcommit --cpu-bind=none --kill-on-bad-exit"
+# UCX cannot open a peer's /proc/PID/fd across user namespaces.
+SRUN = "UCX_POSIX_USE_PROC_LINK=n srun --overcommit --cpu-bind=none --kill-on-bad-exit"
 
 
 class Kind(NamedTuple):

@@ -144,8 +144,15 @@ def test_without_the_hub_a_node_shows_the_crash_that_it_saw(boot):
     job = cluster.srun("-N2", "-K", *on_rank(1, "kill -SEGV $$"))
     assert job.shown == ["crash.signal"] and "rank 1 on n2 died of SIGSEGV" in job.lines[0], job
     assert "only what n2 saw" in job.err and "because of it" not in job.err, job
-    cluster.restart("hub")
     name = cluster.last_job()
+    for last, place in (("srun -K sh -c '[ $SLURM_PROCID = 0 ] || kill -SEGV $$'", "rank 1 on n2"),
+                        ("srun false; sh -c 'kill -SEGV $$'", "the job's script on n1")):
+        cluster.run("sbatch", "-N2", "--output=crash.log", f"--wrap={last}; exit $?",
+                    user="nobody").ok()
+        wait_for(lambda: cluster.run("squeue", "--noheader").ok().out, "")
+        log = (cluster.folder / "crash.log").read_text()
+        assert log.count("[crash.signal]") == 1 and f"{place} died of SIGSEGV" in log, log
+    cluster.restart("hub")
     wait_for(lambda: cluster.steps(name), {f"{name}.0": "failed"})
-    assert cluster.why().finding("crash.signal")["evidence"]["first_rank"] == 1
+    assert cluster.rollcall("why", name).finding("crash.signal")["evidence"]["first_rank"] == 1
     assert cluster.rollcall("untold", f"{name}.0").codes == []

@@ -109,6 +109,7 @@ static void on_task_end(struct live_step *step, const struct message *message)
 {
     int64_t rank = message_number(message, "rank", -1) + launch_rank_offset(step);
     bool failed_before = step_report_has_failed_task(&step->report);
+    step->receiver.srun_crashed = message_number(message, "srun_crashed", 0);
     array_each (task, &step->report.tasks) {
         if (task->rank == rank) {
             task->status = message_number(message, "status", 0);
