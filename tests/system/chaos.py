@@ -74,6 +74,7 @@ class Chaos:
         self.jobs: list[Job] = []
         self.batches: list[Job] = []
         self.over = threading.Event()
+        self.submitting = threading.Lock()  # held to let nodes fall idle
         self.counts: Counter = Counter()
 
     def note(self, what: str, *details) -> None:
@@ -134,7 +135,9 @@ class Chaos:
 
     def run_batches(self, order) -> None:
         while not self.over.is_set():
-            self.run_batch(next(order))
+            with self.submitting:
+                kind = next(order)
+            self.run_batch(kind)
 
     # Outages
 
@@ -169,7 +172,8 @@ class Chaos:
         self.begin(kind, name)
         self.pause(2)
         self.end(kind, name)
-        wait_for(lambda: self.run_job(["--rollcall=off"], "true", 0, 0).result.status, 0, 90)
+        span = self.past[-1][2]
+        wait_for(self.slurm_runs_a_job, within=90)
         if (kind, name) == (killed, "slurmctld"):  # it has only what it had last saved
             # An srun whose job it has forgotten would wait for ever.
             self.cluster.on("head", "kill $(cat *.srun) || true")
@@ -177,7 +181,17 @@ class Chaos:
             self.held = {node for node, reason in reasons.items() if reason.startswith(OURS)}
             self.admins = {node: reason for node, reason in reasons.items()
                            if reason.startswith("ticket")}
-        self.past[-1][2].ended = time.monotonic()
+        span.ended = time.monotonic()
+
+    def slurm_runs_a_job(self) -> bool:
+        """Hung jobs can fill the nodes that are left. They are cancelled once they have a verdict,
+        which takes the hub and the daemons."""
+        if self.run_job(["--rollcall=off", "--immediate=10"], "true", 0, 0).result.status == 0:
+            return True
+        print(self.cluster.run("sh", "-c", "squeue; sinfo").out)
+        for outage in list(self.active):
+            self.end(*outage)
+        return False
 
     # Faults, and the admin
 
@@ -249,7 +263,8 @@ class Chaos:
         self.note("calm")
         for outage in list(self.active):
             self.end(*outage)
-        wait_for(self.disagreements, [], within=60)
+        with self.submitting:  # a fragmented pool is judged only on an idle node
+            wait_for(self.disagreements, [], within=60)
         self.resumed &= self.faulty | set(self.admins)
         self.drainable = self.faulty | self.held
 
@@ -321,6 +336,8 @@ class Chaos:
                 self.note("batch job that Slurm failed", job)
             elif job.result.status != job.wanted or re.search(PLUGIN_ERROR, job.result.err):
                 faults.append(("harmed", job))
+            elif not shown and wanted and self.met(job, ["hub", *job.result.out.split()], after=2):
+                self.note("crash that an outage left unshown", job.kind.name)
             elif shown != wanted:
                 faults.append(("wrong verdict", job))
             else:

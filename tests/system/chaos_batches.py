@@ -11,7 +11,7 @@ from pytorch import DEBIAN, install
 NUMBERS = itertools.count()
 # Each job holds one CPU on each of two nodes, so that it leaves room for the timed ones.
 # UCX cannot open a peer's /proc/PID/fd across user namespaces.
-SRUN = "UCX_POSIX_USE_PROC_LINK=n srun --overcommit --cpu-bind=none --kill-on-bad-exit"
+SRUN = "UCX_POSIX_USE_PROC_LINK=n srun --overcommit --cpu-bind=none"
 
 
 class Kind(NamedTuple):
