@@ -56,8 +56,8 @@ void receiver_shown(struct receiver *receiver, const char *id)
     const struct finding *own = findings_find(&report->findings, id);
     if (own)
         cache_add(receiver, id, own->severity);
-    else if (text_equal(id, CODE_CRASH_SIGNAL)) /* for the whole job: see judge_crash */
-        cache_add(receiver, id, SEVERITY_WARN);
+    else if (text_equal(id, CODE_CRASH_SIGNAL) || text_equal(id, CODE_CRASH_EXIT))
+        cache_add(receiver, id, SEVERITY_WARN); /* for the whole job: see judge_crash */
     receiver->report_changed(receiver->context);
 }
 
@@ -143,9 +143,11 @@ static void judge_crash(struct receiver *receiver, const struct findings *found)
     findings_append(&known, &receiver->report->findings);
     findings_append(&known, found);
     bool once_per_job = step->array_job || !step_has_ranks(step);
-    if (receiver->enabled && !receiver->srun_crashed &&
-        !(once_per_job && cache_has(receiver, CODE_CRASH_SIGNAL, SEVERITY_WARN)))
+    if (receiver->enabled && !receiver->srun_crashed)
         crash_judge_node(receiver->report, &receiver->own_node, &known, &receiver->crash);
+    if (receiver->crash.count && once_per_job &&
+        cache_has(receiver, receiver->crash.at[0].code, SEVERITY_WARN))
+        findings_free(&receiver->crash);
 }
 
 void receiver_ask_after_failure(struct receiver *receiver, const struct findings *found,

@@ -4,6 +4,7 @@
 #include "finding/merge.h"
 #include "job/cpu.h"
 #include "job/gpu_fault.h"
+#include "job/training_crash.h"
 
 /* Deaths this close may be seen in either order: a slurmstepd is slow to look, or clocks differ. */
 #define SIMULTANEOUS 250
@@ -283,9 +284,9 @@ static bool is_caused_by_launch(const struct step_reports *reports, struct death
     return false;
 }
 
-static struct finding *explain(const struct step_reports *reports, struct death first,
-                               const struct node_lookup *lookup, bool whole_step,
-                               struct findings *out)
+struct finding *crash_explain(const struct step_reports *reports, struct death first,
+                              const struct node_lookup *lookup, bool whole_step,
+                              struct findings *out)
 {
     struct finding *oom = findings_find(out, CODE_CRASH_OOM);
     if (oom)
@@ -339,17 +340,12 @@ static struct finding *explain(const struct step_reports *reports, struct death 
     return &out->at[out->count - faults.count - 1];
 }
 
-struct finding *crash_explain(const struct step_reports *reports, struct death first,
-                              const struct node_lookup *lookup, struct findings *out)
-{
-    return explain(reports, first, lookup, true, out);
-}
-
 static void judge(const struct step_reports *reports, const struct node_lookup *lookup,
                   bool whole_step, struct findings *out)
 {
     struct death first = first_death(reports);
-    explain(reports, is_crash(reports, first) ? first : (struct death){0}, lookup, whole_step, out);
+    crash_explain(reports, is_crash(reports, first) ? first : (struct death){0}, lookup, whole_step,
+                  out);
 }
 
 void crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
@@ -395,10 +391,13 @@ void crash_judge_node(struct step_report *report, const struct node_lookup *look
     struct step_report ranks = by_mpirun ? view_of_mpirun(report) : *report;
     struct step_reports own = {&ranks, 1};
     struct death first = first_death(&own);
-    if (!first.task || row_of(first.task)->cause < BY_ABORT)
-        return;
-    judge(&own, lookup, false, known);
-    struct finding *crash = findings_find(known, CODE_CRASH_SIGNAL);
+    struct finding *crash = NULL;
+    if (first.task && row_of(first.task)->cause >= BY_ABORT) {
+        judge(&own, lookup, false, known);
+        crash = findings_find(known, CODE_CRASH_SIGNAL);
+    } else if (!by_mpirun) {
+        crash = training_crash_judge_node(report, lookup, known);
+    }
     if (!crash)
         return;
     if (by_mpirun ? report->lost_spread

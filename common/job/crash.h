@@ -26,12 +26,14 @@ void crash_judge(const struct step_reports *reports, const struct node_lookup *l
                  struct findings *out);
 
 /* Like crash_judge, for a first death that the caller has chosen. Returns the finding, or NULL if
- * the launch or crash.oom explains the failure. */
+ * the launch or crash.oom explains the failure. `whole_step` is false for one node's own view. */
 struct finding *crash_explain(const struct step_reports *reports, struct death first,
-                              const struct node_lookup *lookup, struct findings *out);
+                              const struct node_lookup *lookup, bool whole_step,
+                              struct findings *out);
 
-/* Appends what one node can say of a crash by itself: a fault or an abort of its own ranks, but not
- * which rank of the step died first. `known` has the node's other findings, and is changed. */
+/* Appends what one node can say of a crash by itself: a fault, an abort or an exception of its own
+ * ranks, but not which rank of the step died first. `known` has the node's other findings, and is
+ * changed. */
 void crash_judge_node(struct step_report *report, const struct node_lookup *lookup,
                       struct findings *known, struct findings *out);
 

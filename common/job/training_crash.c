@@ -297,8 +297,26 @@ bool training_crash_judge(const struct step_reports *reports, const struct node_
     const struct task *waiter = view.first[ROLE_PEER_ERROR].task;
     struct python_exception peer = waiter ? waiter->exception : (struct python_exception){0};
     view_keep_role(&view, role);
-    struct finding *finding = crash_explain(&view.reports, view.first[role], lookup, out);
+    struct finding *finding = crash_explain(&view.reports, view.first[role], lookup, true, out);
     if (finding)
         complete(finding, &view, role, &peer);
     return true;
+}
+
+struct finding *training_crash_judge_node(struct step_report *report,
+                                          const struct node_lookup *lookup, struct findings *out)
+{
+    struct step_reports own = {report, 1};
+    CLEANUP(view_free) struct view view = {.by_torchrun = has_outcome(&own, TORCHRUN_FAILED)};
+    if (!view.by_torchrun && !has_failed_by_exception(&own))
+        return NULL;
+    view_fill(&view, &own);
+    if (choose_role(&view) != ROLE_FAILED || !has_exception(view.first[ROLE_FAILED].task))
+        return NULL;
+    view_keep_role(&view, ROLE_FAILED);
+    struct finding *finding =
+        crash_explain(&view.reports, view.first[ROLE_FAILED], lookup, false, out);
+    if (finding)
+        complete(finding, &view, ROLE_FAILED, &(struct python_exception){0});
+    return finding;
 }

@@ -16,3 +16,8 @@ enum peer_error training_peer_error(const char *message);
  * nor an exception, so that crash_judge applies. */
 bool training_crash_judge(const struct step_reports *reports, const struct node_lookup *lookup,
                           struct findings *out);
+
+/* Appends and returns the exception of one of the node's own ranks, unless that follows from
+ * another rank's failure. NULL if there is none. */
+struct finding *training_crash_judge_node(struct step_report *report,
+                                          const struct node_lookup *lookup, struct findings *out);

@@ -11,7 +11,7 @@ from typing import Iterator, NamedTuple
 
 from applications import INPUTS
 from figure import Figure, Spread, spread
-from harness import DEADLINE, Cluster, Stage
+from harness import DEADLINE, Cluster, Stage, wait_for
 from meters import CpuMeter, daemon_on, pids_on
 from tracker import hang_option
 
@@ -37,8 +37,8 @@ class Job:
         self.ranks = pids_on(node, "lmp")
         self.signal(signal.SIGSTOP)
         assert len(self.ranks) == 2, self.ranks
-        for pid in self.ranks + daemon_on(node)[:1]:
-            assert ("memfd:rollcall-mpi" in Path(f"/proc/{pid}/maps").read_text()) == tracked
+        maps = [Path(f"/proc/{pid}/maps") for pid in self.ranks + daemon_on(node)[:1]]
+        wait_for(lambda: {"memfd:rollcall-mpi" in each.read_text() for each in maps}, {tracked})
 
     def signal(self, number: int) -> None:
         for pid in self.ranks:

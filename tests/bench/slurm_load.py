@@ -5,12 +5,12 @@ from collections import Counter
 from typing import Iterator
 
 from figure import Figure
-from harness import Cluster, Process, Stage
+from harness import HOME, Cluster, Process, Stage
 
 POLLS = 12  # a minute's, of which the last reads all that has changed
 POLLS_PER_DUMP = 120  # every ten minutes the hub reads everything
 CALLS = ("NODE_INFO", "PARTITION_INFO", "BUILD_INFO", "STATS_INFO")
-HELPER = "/usr/local/libexec/rollcall/rollcall-slurm"
+HELPER = HOME / "prefix/libexec/rollcall/rollcall-slurm"
 
 # Prints the bytes of the packets to and from slurmctld on the head node's loopback, from its
 # message "ready" until its input ends.

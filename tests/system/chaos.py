@@ -336,8 +336,9 @@ class Chaos:
                 self.note("batch job that Slurm failed", job)
             elif job.result.status != job.wanted or re.search(PLUGIN_ERROR, job.result.err):
                 faults.append(("harmed", job))
-            elif not shown and wanted and self.met(job, ["hub", *job.result.out.split()], after=2):
-                self.note("crash that an outage left unshown", job.kind.name)
+            elif not shown and wanted and self.met(
+                    job, job.result.out.split(), [killed, stopped, frozen], after=2):
+                self.note("crash on a node without its daemon", job.kind.name)
             elif shown != wanted:
                 faults.append(("wrong verdict", job))
             else:

@@ -56,6 +56,16 @@ def test_the_rank_that_failed_first_is_named_with_its_line(cluster, torch):
         check(job, how)
 
 
+def test_without_the_hub_a_node_shows_its_own_exception_and_not_a_lost_peer(boot):
+    cluster = boot(nodes=2)
+    cluster.kill("hub")
+    jobs = [submit(cluster, DEBIAN, launcher, "raise") for launcher in ("srun", "torchrun")]
+    wait_for(lambda: cluster.run("squeue", "--noheader").ok().out, "", within=90)
+    for job in jobs:
+        [text] = told(job)
+        assert f"rank 1 on n2 {EXPECTED['raise'][1]}" in text and "only what n2 saw" in job.log.err
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("torch", TORCHES, ids=str)
 def test_a_restart_that_succeeds_is_a_job_that_succeeded(cluster, torch):
