@@ -92,8 +92,12 @@ static int expand(struct names *names, char *name, size_t used, const char *at, 
             return -EINVAL;
         if (last - first >= MAX_HOSTS)
             return -E2BIG;
+        int digits = 0;
         for (unsigned long long number = first; number <= last; number++) {
-            int digits = snprintf(name + used, MAX_DIGITS + 1, "%0*llu", width, number);
+            if (number == first || number % 10 == 0)
+                digits = snprintf(name + used, MAX_DIGITS + 1, "%0*llu", width, number);
+            else
+                name[used + (size_t)digits - 1]++;
             int error = expand(names, name, used + (size_t)digits, close + 1, end);
             if (error)
                 return error;

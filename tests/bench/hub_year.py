@@ -102,7 +102,7 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         wait_for(fleet.has_settled, within=180)
         yield from time_overviews(cluster, 5 if quick else 10)
         # A user's `suspects` would be answered from the search before.
-        for command, user, target in (("why", USER, 1000), ("history f7", USER, 1000),
+        for command, user, target in (("why 300", USER, 1000), ("history f7", USER, 1000),
                                       ("suspects", "root", 5000)):
             times = time_command(cluster, 1 if quick else 10, "rollcall", *command.split(),
                                  user=user)

@@ -51,11 +51,11 @@ def measure_minute(cluster: Cluster, name: str) -> Figure:
     counter = count_bytes(cluster)
     cluster.run(HELPER, stdin="{}").ok()
     dump = bytes_counted(counter)
-    cluster.kill("hub")  # so that the minute begins after a full dump
+    cluster.kill("hub")  # so that the minute begins after the hub's first two polls
     cluster.restart("hub")
-    time.sleep(2)
+    time.sleep(7.5)
     before, counter = calls(cluster), count_bytes(cluster)
-    time.sleep(5 * POLLS + 2)
+    time.sleep(5 * POLLS)
     used = bytes_counted(counter)
     made = calls(cluster) - before - Counter(STATS_INFO=1)  # sdiag's own
     wire, payload = (own / (POLLS * full) + 1 / POLLS_PER_DUMP for own, full in zip(used, dump))

@@ -51,6 +51,23 @@ struct node *cluster_find(const struct cluster *cluster, const char *name)
                    compare_to_node);
 }
 
+/* The next name of a range is usually that of the next node. */
+void cluster_find_all(const struct cluster *cluster, const char *hostlist, struct indexes *nodes)
+{
+    auto_names struct names names = {0};
+    size_t next = 0;
+    hostlist_expand(&names, hostlist);
+    array_each (name, &names) {
+        bool follows =
+            next < cluster->nodes.count && text_equal(cluster->nodes.at[next].name, *name);
+        const struct node *node = follows ? &cluster->nodes.at[next] : cluster_find(cluster, *name);
+        if (!node)
+            continue;
+        next = (size_t)(node - cluster->nodes.at) + 1;
+        indexes_add(nodes, next - 1);
+    }
+}
+
 char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes)
 {
     auto_names struct names names = {0};

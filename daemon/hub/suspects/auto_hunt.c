@@ -23,21 +23,10 @@ static struct {
     int64_t action;        /* the hunt's id in the history */
 } auto_hunt;
 
-static void find_nodes(const char *hostlist, struct indexes *nodes)
-{
-    auto_names struct names names = {0};
-    hostlist_expand(&names, text_or(hostlist, ""));
-    array_each (name, &names) {
-        const struct node *node = cluster_find(node_table(), *name);
-        if (node)
-            indexes_add(nodes, (size_t)(node - node_table()->nodes.at));
-    }
-}
-
 static void set_idle(const char *hostlist, bool *idle, bool value)
 {
     struct indexes nodes = {0};
-    find_nodes(hostlist, &nodes);
+    cluster_find_all(node_table(), hostlist, &nodes);
     array_each (index, &nodes)
         idle[*index] = value;
     free(nodes.at);
@@ -97,7 +86,7 @@ static void on_idle_nodes(void *context, const struct work_done *done)
         array_each (other, &suspects)
             if (other != &suspects.at[i])
                 set_idle(other->nodes, unsuspected, false);
-        find_nodes(suspects.at[i].nodes, &nodes);
+        cluster_find_all(node_table(), suspects.at[i].nodes, &nodes);
         const struct group *partition =
             probing_choose(node_table(), hub_config(), &nodes, unsuspected, &node_set);
         if (partition)

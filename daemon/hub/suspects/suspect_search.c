@@ -70,13 +70,8 @@ static void search(void *context)
     CLEANUP(suspects_free) struct suspects suspects = {0};
     SCOPED(suspects_reply, answer);
     array_each (outcome, &input->outcomes) {
-        auto_names struct names names = {0};
-        hostlist_expand(&names, input->hostlists.at[outcome - input->outcomes.at]);
-        array_each (name, &names) {
-            const struct node *node = cluster_find(input->cluster, *name);
-            if (node)
-                indexes_add(&outcome->nodes, (size_t)(node - input->cluster->nodes.at));
-        }
+        cluster_find_all(input->cluster, input->hostlists.at[outcome - input->outcomes.at],
+                         &outcome->nodes);
         answer.failed += outcome->failed;
     }
     suspects_find(&input->outcomes, input->cluster, clock_wall(), &suspects);
