@@ -28,6 +28,7 @@ def past(cluster, node, user="root"):
     return [entry["text"] for entry in cluster.rollcall("node", node, user=user)["past"]]
 
 
+@pytest.mark.thorough
 def test_a_job_is_told_and_named_with_no_step_on_the_node_or_on_a_modules_healthy_member(boot):
     cluster = boot(drain="off", drain_limit="100%", drain_rate="100%", hold="1h",
                    heartbeat=SLOW_HEARTBEAT)

@@ -38,6 +38,7 @@ def outcomes(cluster):
     return stored(cluster, "SELECT job, nodes, ending > 1 FROM outcome ORDER BY started")
 
 
+@pytest.mark.thorough
 def test_a_reused_job_id_gets_its_own_answer(boot):
     cluster = boot(nodes=2)
     assert cluster.srun("-w", "n1", *SEGFAULT).shown == ["crash.signal"]

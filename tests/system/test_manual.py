@@ -157,7 +157,8 @@ NOT_RUN = {
         "sudo scripts/test", "sudo scripts/test system -k admin -x"],
     "it takes many minutes": [
         "sudo scripts/bench", "sudo scripts/bench --json", "sudo scripts/test-packages",
-        "sudo CHAOS_SEED=7 CHAOS_SECONDS=600 CHAOS_KILLS=1000 scripts/test system -k test_chaos -s"
+        "sudo CHAOS_SEED=7 CHAOS_SECONDS=600 CHAOS_KILLS=1000 scripts/test system -k test_chaos "
+        "-m '' -s"
     ],
     "it builds everything again; scripts/test-packages does that, by hand": [
         "dpkg-buildpackage -b -uc", "meson setup build && ninja -C build"],

@@ -122,6 +122,7 @@ class Receiver:
         return [(event["verb"], event["nodes"]) for body in self.got() for event in body["events"]]
 
 
+@pytest.mark.thorough
 def test_a_modules_drain_the_limit_and_the_return_are_each_reported_once(boot, serve):
     cluster = boot(drain="off", notify_gather="0s", heartbeat=SLOW_HEARTBEAT)
     hook, mail = Receiver(cluster, serve), cluster.folder / "mail"

@@ -13,6 +13,7 @@ def reconfigure(cluster, text):
     wait_for(lambda: all("reloaded" in cluster.log(name) for name in cluster.nodes | {"hub"}))
 
 
+@pytest.mark.thorough
 def test_a_site_fault_that_began_while_the_hub_was_away_drains_none_and_is_reported_once(boot):
     cluster = boot(drain_limit="100%", drain_rate="100%", notify_gather="0s")
     told = cluster.folder / "told"

@@ -29,6 +29,7 @@ def verbs(cluster, node):
     return [action["verb"] for action in cluster.history(node) if action["outcome"] == "done"]
 
 
+@pytest.mark.thorough
 def test_no_job_starts_on_a_node_that_still_fails_when_its_maintenance_ends(site):
     messages = site.folder / "messages"
     notify = site.folder.parent / "site-script-notify"

@@ -45,7 +45,7 @@ static int compare_to_node(const void *name, const void *node)
 
 struct node *cluster_find(const struct cluster *cluster, const char *name)
 {
-    if (!name || !cluster->nodes.count)
+    if (!name || !cluster->nodes.at)
         return NULL;
     return bsearch(name, cluster->nodes.at, cluster->nodes.count, sizeof(struct node),
                    compare_to_node);
