@@ -51,9 +51,9 @@ def measure_minute(cluster: Cluster, name: str) -> Figure:
     counter = count_bytes(cluster)
     cluster.run(HELPER, stdin="{}").ok()
     dump = bytes_counted(counter)
-    cluster.kill("hub")  # so that the minute begins after the hub's first two polls
+    cluster.kill("hub")  # so that the minute begins after the hub's first three polls
     cluster.restart("hub")
-    time.sleep(7.5)
+    time.sleep(12.5)
     before, counter = calls(cluster), count_bytes(cluster)
     time.sleep(5 * POLLS)
     used = bytes_counted(counter)

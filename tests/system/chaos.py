@@ -125,7 +125,10 @@ class Chaos:
                 break
             time.sleep(0.5)
         status = batch.result.status
-        wait_for(lambda: batch.is_gone() or status is None and batch.cancel(), within=120)
+        # A killed slurmctld may come back with a job that has ended since its last save.
+        wait_for(lambda: batch.is_gone() or (
+            status is None or self.met(job, ["slurmctld"], [killed])) and batch.cancel(),
+            within=120)
         span.ended = time.monotonic()
         job.result = Result(status, batch.result.out, batch.result.err)
         print(f"{span.ended - self.began:6.1f} {batch.name}, {kind.name}, after "
