@@ -52,11 +52,11 @@ struct node *cluster_find(const struct cluster *cluster, const char *name)
 }
 
 /* The next name of a range is usually that of the next node. */
-void cluster_find_all(const struct cluster *cluster, const char *hostlist, struct indexes *nodes)
+int cluster_find_all(const struct cluster *cluster, const char *hostlist, struct indexes *nodes)
 {
     auto_names struct names names = {0};
     size_t next = 0;
-    hostlist_expand(&names, hostlist);
+    int error = hostlist_expand(&names, hostlist);
     array_each (name, &names) {
         bool follows =
             next < cluster->nodes.count && text_equal(cluster->nodes.at[next].name, *name);
@@ -66,6 +66,7 @@ void cluster_find_all(const struct cluster *cluster, const char *hostlist, struc
         next = (size_t)(node - cluster->nodes.at) + 1;
         indexes_add(nodes, next - 1);
     }
+    return error;
 }
 
 char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes)

@@ -141,8 +141,9 @@ static inline size_t module_above(const struct cluster *cluster, size_t module)
 /* The node with this name, or NULL. */
 struct node *cluster_find(const struct cluster *cluster, const char *name);
 
-/* Appends the indexes of the hostlist's nodes, leaving out unknown ones. */
-void cluster_find_all(const struct cluster *cluster, const char *hostlist, struct indexes *nodes);
+/* Appends the indexes of the hostlist's nodes, leaving out unknown ones. Returns the error of
+ * hostlist_expand, after those that came before it. */
+int cluster_find_all(const struct cluster *cluster, const char *hostlist, struct indexes *nodes);
 
 /* The nodes as a hostlist, which the caller frees. */
 char *cluster_hostlist(const struct cluster *cluster, const struct indexes *nodes);

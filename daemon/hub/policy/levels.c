@@ -12,20 +12,16 @@ static size_t top_of(const struct cluster *cluster, const struct node *node, siz
 
 static int find_members(const struct cluster *cluster, const char *hostlist, struct indexes *out)
 {
-    auto_names struct names names = {0};
-    int error = hostlist_expand(&names, hostlist);
-    array_each (name, &names) {
-        const struct node *node = cluster_find(cluster, *name);
-        if (node && !error)
-            indexes_add(out, (size_t)(node - cluster->nodes.at));
-    }
+    int error = cluster_find_all(cluster, hostlist, out);
+    if (error)
+        return error;
     indexes_sort(out);
     size_t kept = 0;
     array_each (index, out)
         if (!kept || *index != out->at[kept - 1])
             out->at[kept++] = *index;
     out->count = kept;
-    return error;
+    return 0;
 }
 
 /* Whether the members include all of each module that they touch. Each member is tested for its
