@@ -39,7 +39,8 @@ int process_exit_status(pid_t pid, int64_t start_time, int pidfd)
     } info = {.mask = 1 << 3}; /* PIDFD_INFO_EXIT, for PIDFD_GET_INFO */
     struct proc_stat stat;
     proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", pid);
-    if (stat.state == 'Z' && stat.started == start_time)
+    /* The pidfd has the status only once /proc no longer shows the process. */
+    if (proc_stat_has_exit_status(&stat) && stat.started == start_time)
         return stat.exit_status;
     return ioctl(pidfd, _IOWR(0xff, 11, struct exit_info), &info) == 0 && info.mask & 1 << 3
                ? info.status

@@ -14,8 +14,8 @@ int64_t process_start_time(pid_t pid);
  * negative errno if the kernel gives no pidfd. */
 int process_open(pid_t pid, int64_t start_time);
 
-/* The status, as from waitpid, of a process that has exited. `pidfd` may be -1. -ESRCH if its
- * parent has reaped it, unless Linux is 6.15 or later and the pidfd was opened before that. */
+/* The status, as from waitpid, of a process that exits or has exited. `pidfd` may be -1. -ESRCH if
+ * its parent has reaped it, unless Linux is 6.15 or later and the pidfd was opened before that. */
 int process_exit_status(pid_t pid, int64_t start_time, int pidfd);
 
 /* Signals the process with this pid and start time. -ESRCH if it has gone. */

@@ -59,6 +59,13 @@ bool proc_stat_parse(const char *text, struct proc_stat *stat)
     return true;
 }
 
+/* The kernel sets PF_EXITING before the status, so until the end a 0 may mean "not yet". */
+bool proc_stat_has_exit_status(const struct proc_stat *stat)
+{
+    return stat->pid && (stat->state == 'Z' || stat->state == 'X' ||
+                         (stat->flags & PF_EXITING && stat->exit_status));
+}
+
 bool proc_stat_read(struct proc_stat *stat, int dir, const char *path, ...)
 {
     char file[PATH_MAX], text[2048];

@@ -21,11 +21,15 @@ struct proc_stat {
     int processor;            /* the CPU that it last ran on */
     int64_t started;          /* clock ticks since boot; with the pid, it identifies a process */
     uint64_t ignored_signals; /* bit N - 1 is signal N */
-    int exit_status;          /* of a zombie, as from waitpid */
+    int exit_status;          /* as from waitpid: see proc_stat_has_exit_status */
 };
 
 /* False if the text is not a stat line. */
 bool proc_stat_parse(const char *text, struct proc_stat *stat);
+
+/* Whether `exit_status` is how the process ends. That shows while it exits, and so before its peers
+ * see its sockets close; while it is a zombie; and while it is reaped, in state X. */
+bool proc_stat_has_exit_status(const struct proc_stat *stat);
 
 /* Reads the file at a path, from `dir` as for openat. False if the process has gone. */
 PRINTF(3) bool proc_stat_read(struct proc_stat *stat, int dir, const char *path, ...);

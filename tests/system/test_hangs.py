@@ -128,6 +128,14 @@ def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
 
 
 @pytest.mark.thorough
+def test_that_rank_is_named_however_its_exit_and_its_reaping_interleave(cluster):
+    script = launch("mpich", "mpirun", "crash", 0, 11)
+    for _ in range(150):
+        job = cluster.sbatch("-N2", "-n4", script=script)
+        assert job.shown == ["crash.signal"] and "rank 0 on" in job.lines[0], job
+
+
+@pytest.mark.thorough
 def test_of_two_mpiruns_in_one_job_only_the_hung_one_is_ended(boot):
     cluster = boot(nodes=1)
     run = "mpiexec.openmpi -n 4 --bind-to none ./shapes-openmpi"

@@ -46,6 +46,29 @@ TEST(a_damaged_line_gives_no_negative_time_and_a_terminated_name)
     }
 }
 
+static bool has_exit_status(char state, uint32_t flags, int status)
+{
+    return proc_stat_has_exit_status(
+        &(struct proc_stat){.pid = 77, .state = state, .flags = flags, .exit_status = status});
+}
+
+TEST(the_status_of_a_crash_is_known_from_the_start_of_the_exit_to_the_end_of_the_reaping)
+{
+    assert_true(has_exit_status('R', PF_EXITING, SIGSEGV));
+    assert_true(has_exit_status('Z', PF_EXITING, SIGSEGV));
+    assert_true(has_exit_status('X', PF_EXITING, SIGSEGV));
+    assert_true(has_exit_status('X', PF_EXITING, 0));
+}
+
+TEST(a_stopped_process_or_an_unread_file_has_no_status)
+{
+    struct proc_stat stat;
+    assert_false(has_exit_status('t', 0, SIGTRAP));
+    assert_false(has_exit_status('T', 0, SIGSTOP));
+    assert_false(has_exit_status('R', PF_EXITING, 0));
+    assert_false(proc_stat_parse("", &stat) || proc_stat_has_exit_status(&stat));
+}
+
 TEST(a_real_zombie_shows_its_status_until_it_is_reaped)
 {
     struct proc_stat stat;

@@ -113,7 +113,8 @@ static void find_exits(const struct live_step *step)
     processes_each (process)
         if (process->step == step && !process->own.ended &&
             (!proc_stat_read(&stat, AT_FDCWD, "/proc/%d/stat", (int)process->own.pid) ||
-             stat.started != process->start_time || (stat.state == 'Z' && stat.threads <= 1)))
+             stat.started != process->start_time ||
+             (proc_stat_has_exit_status(&stat) && stat.threads <= 1)))
             record_exit(process);
 }
 
