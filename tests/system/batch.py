@@ -1,9 +1,13 @@
 """MPI jobs that run in the background of a test."""
+import json
+
 from harness import USER, Result, wait_for
 from mpis import MPIS
 
 # Debian's MPIs, which are always installed.
 INTERFACES = {"openmpi": "pmix", "mpich": "pmi2"}
+# The last argument of a `crash` that is to wait for Batch.crash_once_tracked.
+GO = "go-$SLURM_JOB_ID"
 
 
 def launch(mpi, launcher, program, *arguments):
@@ -43,6 +47,20 @@ class Batch:
         """Waits until ranks have been held so long that the hub has judged them more than once."""
         wait_for(lambda: any(finding["evidence"].get("waited", 0) >= 1000 * seconds
                              for finding in self.ask()["findings"]) or self, True, within=60)
+
+    def wait_until_tracked(self):
+        def states():
+            answer = json.loads(self.ask("watch").out or "{}")
+            return "".join(world["states"] for world in answer.get("worlds", []))
+
+        wait_for(lambda: len(states().replace("?", "")), 4, within=60)
+
+    def crash_once_tracked(self):
+        """Lets a `crash` that waits for GO go on, and waits for the job's end."""
+        self.wait_until_tracked()
+        (self.cluster.folder / f"go-{self.id}").touch()
+        wait_for(lambda: self.cluster.run("squeue", "-h", "-j", self.id).out, "", within=60)
+        return self.log
 
     def signal_rank(self, node, signal, rank):
         self.cluster.on(node, f"""for pid in $(pgrep shapes); do

@@ -7,7 +7,7 @@ from itertools import product
 
 import pytest
 
-from batch import INTERFACES, Batch, launch
+from batch import GO, INTERFACES, Batch, launch
 from mpis import MPIS
 
 PROVEN = {"mismatch": "2", "root": "2", "op": "2", "skip": "2", "finalize": "2", "ring": "0-3",
@@ -123,15 +123,14 @@ def test_who_is_not_taking_part_in_the_collective(boot):
 @pytest.mark.parametrize("mpi", INTERFACES)
 @pytest.mark.parametrize("rank", [0, 3])
 def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
-    job = cluster.sbatch("-N2", "-n4", script=launch(mpi, "mpirun", "crash", rank, 11))
+    job = Batch(cluster, launch(mpi, "mpirun", "crash", rank, 11, GO)).crash_once_tracked()
     assert job.shown == ["crash.signal"] and f"rank {rank} on" in job.lines[0], job
 
 
 @pytest.mark.thorough
 def test_that_rank_is_named_however_its_exit_and_its_reaping_interleave(cluster):
-    script = launch("mpich", "mpirun", "crash", 0, 11)
     for _ in range(150):
-        job = cluster.sbatch("-N2", "-n4", script=script)
+        job = Batch(cluster, launch("mpich", "mpirun", "crash", 0, 11, GO)).crash_once_tracked()
         assert job.shown == ["crash.signal"] and "rank 0 on" in job.lines[0], job
 
 

@@ -1,7 +1,7 @@
 """Launches under Open MPI 5's prterun and MPICH 4.3's hydra are judged as under Debian's MPIs."""
 import pytest
 
-from batch import launch
+from batch import GO, Batch, launch
 from mpis import MPIS
 
 pytestmark = [pytest.mark.stacks, pytest.mark.thorough]
@@ -51,5 +51,5 @@ def test_oversubscribed_open_mpi_5_is_not_blamed_for_a_node_that_it_leaves_empty
 
 @pytest.mark.parametrize("rank", [0, 3])
 def test_the_first_rank_to_crash_under_mpirun_is_named(cluster, mpi, rank):
-    job = cluster.sbatch("-N2", "-n4", script=launch(mpi.name, "mpirun", "crash", rank, 11))
+    job = Batch(cluster, launch(mpi.name, "mpirun", "crash", rank, 11, GO)).crash_once_tracked()
     assert job.shown == ["crash.signal"] and f"rank {rank} on" in job.lines[0], job
