@@ -25,6 +25,7 @@ static struct {
     pthread_t thread;
     struct sockaddr_un address;
     int wake, done;      /* eventfds: to the thread, and from it */
+    int check_taken;     /* an eventfd: the deferred check's result is in the journal */
     int task_end, first; /* a socket pair: the first task's end, and ours */
     bool strict;
     int64_t batch_until;
@@ -174,6 +175,7 @@ static void take_check(void)
                               client.checked.failed ? 0 : client.checked.length};
     output_checked(&client.output, &message, clock_steady());
     publish_launch(&message);
+    eventfd_write(client.check_taken, 1);
 }
 
 static void release_first_task(bool may_run)
@@ -264,7 +266,8 @@ int daemon_client_start(const struct step *step, char *const *env, const char *s
     socket_address(&client.address, socket_path, "");
     client.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     client.done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (client.wake < 0 || client.done < 0 ||
+    client.check_taken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (client.wake < 0 || client.done < 0 || client.check_taken < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -errno;
     text_replace(&client.slurm_conf, getenv("SLURM_CONF"));
@@ -357,6 +360,17 @@ void daemon_client_task_ended(const struct buf *fields, int status, const struct
         fd_wait(client.done, POLLIN, clock_steady() + REQUEUE_HOLD);
     else if (read_flag(&client.awaits_check))
         fd_wait(client.done, POLLIN, clock_steady() + LAUNCH_DEADLINE);
+}
+
+void daemon_client_finish_check(void)
+{
+    if (!read_flag(&client.deferred))
+        return;
+    pthread_mutex_lock(&client.lock);
+    client.check_wanted = true;
+    pthread_mutex_unlock(&client.lock);
+    eventfd_write(client.wake, 1);
+    fd_wait(client.check_taken, POLLIN, clock_steady() + DAEMON_DEADLINE);
 }
 
 void daemon_client_stop(const struct buf *fields)

@@ -32,6 +32,10 @@ void daemon_client_task_ended(const struct buf *fields, int status, const struct
 /* Whether the hub has begun to requeue the job, and has not taken that back. */
 bool daemon_client_is_requeued(void);
 
+/* Once the tasks are over: has a check that is still deferred run now, and waits for it up to
+ * DAEMON_DEADLINE. */
+void daemon_client_finish_check(void);
+
 /* Sends MESSAGE_STEP_CLOSE, and stops the thread. */
 void daemon_client_stop(const struct buf *fields);
 

@@ -97,7 +97,7 @@ void deferred_check_note_program(const char *command)
         left->program = launch_file_identity(AT_FDCWD, command);
 }
 
-void deferred_check_run(const struct task_owner *owner, struct buf *fields)
+void deferred_check_run(const struct task_owner *owner, int64_t started, struct buf *fields)
 {
     auto_buf struct buf words = {0};
     auto_names struct names argv = {0}, env = {0};
@@ -112,6 +112,7 @@ void deferred_check_run(const struct task_owner *owner, struct buf *fields)
                                      .env = names_vector(&env),
                                      .quick = true,
                                      .program = left->program,
+                                     .started = started,
                                      .step = left->step};
     request.step.node = text_or(env_get(request.env, "SLURMD_NODENAME"), "");
     if (alloc_failures() == failures)

@@ -3,7 +3,8 @@
  * In warn mode a fault is shown only once a task's failure confirms it. So where a later check
  * gives the same answer, the first task only leaves its command and environment in shared memory.
  * slurmstepd checks them if a task fails, if the daemon asks, or once the step has run for
- * CHECK_DELAY. A step that succeeds before then is not checked: its program has started.
+ * CHECK_DELAY. A step on several nodes that succeeds before then is checked as it closes, so that
+ * its builds can be compared.
  */
 #pragma once
 
@@ -21,5 +22,6 @@ bool deferred_check_leave(char *const *argv, char *const *env, const struct laun
  * exec would. */
 void deferred_check_note_program(const char *command);
 
-/* In slurmstepd: runs the check, and appends the fields of a MESSAGE_CHECKED. */
-void deferred_check_run(const struct task_owner *owner, struct buf *fields);
+/* In slurmstepd: runs the check of a step that `started` at this wall time, and appends the fields
+ * of a MESSAGE_CHECKED. */
+void deferred_check_run(const struct task_owner *owner, int64_t started, struct buf *fields);

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -30,6 +31,7 @@ static int64_t tasks_forked, tasks_ended, tasks_failed;
 static struct buf cgroups;      /* the first task's /proc/PID/cgroup */
 static struct task_owner owner; /* complete once `has_owner` is set */
 static bool has_owner, first_task_ended;
+static atomic_bool closing;
 
 const struct step *stepd_step(void)
 {
@@ -189,8 +191,11 @@ static void describe_gpus(char *const *env, struct buf *fields)
 
 static void run_deferred_check(struct buf *fields)
 {
+    struct task_owner now = owner;
+    if (closing) /* the step's cgroups no longer track a process, so none of the user's code runs */
+        now.cgroups = NULL;
     if (has_owner)
-        deferred_check_run(&owner, fields);
+        deferred_check_run(&now, step.started, fields);
 }
 
 void stepd_starts(spank_t spank)
@@ -349,16 +354,24 @@ static void describe_usage(struct buf *fields)
     fields_put_number(fields, "largest_process", usage.ru_maxrss * KB);
 }
 
-void stepd_step_closes(spank_t spank)
+static void report_close(spank_t spank)
 {
-    confinement_close();
-    if (!watched)
-        return;
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "time", clock_wall());
     describe_usage(&fields);
     if (daemon_client_is_requeued())
         kept_output_save(spank);
+    /* srun has the tasks' statuses by now. What is left to learn is whether the builds differ. */
+    closing = true;
+    if (step.node_count > 1)
+        daemon_client_finish_check();
     daemon_client_stop(&fields);
+}
+
+void stepd_step_closes(spank_t spank)
+{
+    if (watched)
+        report_close(spank);
     watched = false;
+    confinement_close();
 }

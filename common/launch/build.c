@@ -22,10 +22,20 @@ static uint64_t hash_samples(int fd)
     return hash;
 }
 
+static bool has_changed_since(int fd, int64_t time)
+{
+    struct stat file;
+    return fstat(fd, &file) == 0 &&
+           file.st_ctim.tv_sec * SECOND + file.st_ctim.tv_nsec / (1000000000 / SECOND) > time;
+}
+
 void build_note(struct probe *probe, struct names *builds, const char *name, int fd,
                 const struct elf *elf)
 {
     if ((probe->request->step.node_count < 2 && !probe->proxy) || builds->count >= MAX_BUILDS)
+        return;
+    int64_t started = probe->request->started;
+    if (started && builds == &probe->library_builds && has_changed_since(fd, started))
         return;
     const char *id = elf ? elf->build_id.text : "";
     uint64_t hash = *id ? text_hash(TEXT_HASH_START, id, strlen(id)) : hash_samples(fd);

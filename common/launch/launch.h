@@ -46,6 +46,9 @@ struct launch_request {
     /* If set, what launch_file_identity gave for the command's file when it was started. There is
      * no result if the file has changed since. */
     uint64_t program;
+    /* If set, the wall time at which the command was started. A library that has changed since may
+     * not be the one that it loaded, and gets no `build`. */
+    int64_t started;
 };
 
 /* Runs the check in a child, which is killed at `deadline` and has no result if it runs out of

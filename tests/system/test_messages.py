@@ -18,13 +18,13 @@ def test_another_build_on_a_minority_is_named(cluster):
     assert "libmesh.so.1 is not the same build on n6 as on the other 7 nodes" in job.lines[0]
 
     cluster.give_library(cluster.nodes)
-    job = cluster.start_job("srun", "-N8", "./solver", 60)
-    wait_for(lambda: "same builds" in cluster.rollcall("why", cluster.last_job()).out)
-    assert cluster.cancel(job).shown == [] and cluster.why().codes == []
+    assert cluster.srun("-N8", "./solver").ok().err == ""
+    why = cluster.why()
+    assert why.codes == [] and "same builds" in str(why["steps"][0]["ruled_out"])
 
-    # A step that ends at once is compared only on request.
+    # A step that ends at once is compared too.
     cluster.on("n6", "cp libmesh-other.so /var/tmp/lib/libmesh.so.1")
-    cluster.srun("-N8", "--rollcall-report", "./solver").ok()
+    cluster.srun("-N8", "./solver").ok()
     assert cluster.why().codes == ["launch.differs"]
 
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "launch/cached_path.h"
 #include "launch/forwarded.h"
 #include "spank/confinement.h"
@@ -62,7 +63,7 @@ static const char *check_as(uid_t uid)
 {
     auto_buf struct buf fields = {0};
     auto_findings struct findings found = {0};
-    deferred_check_run(&(struct task_owner){.uid = uid, .gid = uid}, &fields);
+    deferred_check_run(&(struct task_owner){.uid = uid, .gid = uid}, 0, &fields);
     confinement_close();
     struct message result = {MESSAGE_CHECKED, fields.data, fields.length};
     message_findings(&result, 1, &found);
@@ -101,6 +102,26 @@ TEST_UNLESS(not_root, test_a_program_that_has_changed_since_its_start_is_not_jud
     assert_true(is_deferred(&second_node, WORDS("./app"), NULL, false));
     assert_int_equal(unlink(scratch("app")), 0);
     assert_string_equal(check_as(0), "");
+}
+
+/* How many builds a check names, of a step that started at this time. */
+static size_t count_builds(int64_t started)
+{
+    auto_buf struct buf fields = {0};
+    size_t count = 0;
+    assert_true(is_deferred(&second_node, WORDS("/bin/true"), NULL, false));
+    deferred_check_run(&(struct task_owner){0}, started, &fields);
+    confinement_close();
+    struct message result = {MESSAGE_CHECKED, fields.data, fields.length};
+    message_each (field, &result)
+        count += field_value(field, "build") != NULL;
+    return count;
+}
+
+TEST_UNLESS(not_root, test_a_library_that_has_changed_since_the_start_is_not_compared)
+{
+    assert_true(count_builds(clock_wall()) > 1);
+    assert_int_equal(count_builds(1), 1); /* the program, which has a test of its own */
 }
 
 TEST(test_a_launch_is_checked_before_exec_if_a_later_check_could_differ)
@@ -181,7 +202,7 @@ static struct user_output launch(void)
     return output;
 }
 
-TEST(test_a_step_is_checked_once_it_has_lasted_and_not_if_it_succeeds_before)
+TEST(test_a_step_is_checked_once_it_has_lasted_and_its_output_does_not_wait_for_that)
 {
     struct user_output output = launch();
     assert_int_equal(output_tick(&output, 2, false), 1 + CHECK_DELAY);

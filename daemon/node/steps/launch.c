@@ -47,13 +47,19 @@ static void on_check_in_timer(evutil_socket_t fd, short what, void *step)
     launch_check_in(step);
 }
 
-static void on_compare_timer(evutil_socket_t fd, short what, void *context)
+static bool has_running_task(const struct live_step *step)
 {
-    (void)fd, (void)what;
-    const struct live_step *step = context;
     array_each (task, &step->report.tasks)
         if (!task->ended)
-            uplink_flush_within(0);
+            return true;
+    return false;
+}
+
+static void on_compare_timer(evutil_socket_t fd, short what, void *step)
+{
+    (void)fd, (void)what;
+    if (has_running_task(step))
+        uplink_flush_within(0);
 }
 
 /* Other steps may hold the resources that this one finds missing. */
@@ -250,7 +256,7 @@ void launch_judge_deferred(struct live_step *step, const struct message *result,
     judge_result(step, result, out);
     if (has_started && step->report.launch == LAUNCH_UNCHECKED)
         step->report.launch = LAUNCH_CLEAN;
-    if (step->launch->awaited || step->report.builds.count)
+    if (step->launch->awaited || (step->report.builds.count && has_running_task(step)))
         uplink_flush(true);
 }
 
