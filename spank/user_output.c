@@ -227,8 +227,10 @@ void output_task_failed(struct user_output *output, int status, const struct mes
 
 void output_receive(struct user_output *output, const struct message *message, int64_t now)
 {
-    if (message->type == MESSAGE_REQUEUE)
+    if (message->type == MESSAGE_REQUEUE) {
         output->may_hold = message_number(message, "hold", 0);
+        output->mpirun_failed = message_number(message, "mpirun_failed", 0);
+    }
     if (message->type == MESSAGE_CHECK_NOW && output->deferred && !output->stderr_closed) {
         output->check_needed = true;
         output_hasten_check(output, now);
@@ -268,8 +270,10 @@ static int64_t or_never(int64_t time)
 
 static void update_hold(struct user_output *output, int64_t now)
 {
-    bool wanted = output->script_failed && output->may_hold && !output->stderr_closed &&
-                  !requeue_is_settled(&output->shown);
+    /* A script that Slurm has killed is never held. */
+    bool failed = output->script_failed || (output->mpirun_failed && !output->failed);
+    bool wanted =
+        failed && output->may_hold && !output->stderr_closed && !requeue_is_settled(&output->shown);
     if (wanted && !output->held_until) {
         output->held_until = now + REQUEUE_HOLD;
         output->send(MESSAGE_SCRIPT_HELD, &(struct buf){0});
@@ -299,9 +303,9 @@ int64_t output_tick(struct user_output *output, int64_t now, bool tasks_over)
         conclude_on_agent(output, !output->has_task_prolog, now);
     else if (output->poll_at && now >= output->poll_at)
         poll_agent(output, now);
-    if (tasks_over && output->step->report && output->step->id == STEP_BATCH &&
-        !output->asked_for_report) {
-        output->asked_for_report = true;
+    if (tasks_over && output->step->id == STEP_BATCH && !output->sent_script_end &&
+        (output->step->report || (output->may_hold && !output->failed))) {
+        output->sent_script_end = true;
         ask(output, MESSAGE_SCRIPT_END, &(struct buf){0}, now);
     }
     if (output->deadline && (now >= output->deadline || !output->connected)) {

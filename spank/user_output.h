@@ -17,7 +17,7 @@
 #define STRICT_GRACE (3 * SECOND)
 
 /* A deferred launch check runs once the step has lasted this long. */
-#define CHECK_DELAY (SECOND / 2)
+#define CHECK_DELAY (SECOND / 10)
 
 /* Set the members above the blank line, and zero the rest. */
 struct user_output {
@@ -29,7 +29,7 @@ struct user_output {
 
     pid_t first_task; /* 0 until it is known */
     bool launched, checked, released, failed;
-    bool confirmed_failure, asked_for_report;
+    bool confirmed_failure, sent_script_end;
     bool deferred;       /* the launch check has no result yet */
     bool check_needed;   /* the daemon has asked for that, so the step's end waits for it */
     int64_t check_at;    /* when it starts; 0 once it has, or never will */
@@ -44,6 +44,7 @@ struct user_output {
     int64_t poll_at, poll_interval, paths; /* while mpirun's agent is polled */
     bool may_hold;                         /* the daemon says that the job can be requeued */
     bool script_failed;                    /* by itself, or one of its sruns has */
+    bool mpirun_failed;                    /* the daemon says so of the script's last one */
     bool held;          /* the script's end waits for the hub; see ipc/requeue.h */
     int64_t held_until; /* 0 until that wait begins */
     struct findings unconfirmed, unanswered;

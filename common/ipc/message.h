@@ -24,7 +24,7 @@ enum message_type {
     MESSAGE_TASK_END = 5,    /* rank, status, time; srun_crashed */
     MESSAGE_DISPLAYED = 6,   /* code...: the ids of the messages that the user has been shown */
     MESSAGE_STEP_CLOSE = 7,  /* time; of its reaped processes: cpu, largest_process */
-    MESSAGE_SCRIPT_END = 8,  /* a batch script with --rollcall-report has exited */
+    MESSAGE_SCRIPT_END = 8,  /* a script has exited that has --rollcall-report, or may be held */
     MESSAGE_SCRIPT_HELD = 9, /* the script's end waits for the hub; see requeue.h */
     MESSAGE_CHECKED = 10,    /* the result of a launch check that LAUNCH has called deferred */
     /* From `rollcall gate`, in place of all those. It gets a VERDICT with fail and node. */
@@ -41,7 +41,7 @@ enum message_type {
     MESSAGE_VERDICT =
         64, /* answers LAUNCH, CHECKED, FAILED, SCRIPT_END: findings, text, id, fail, end */
     MESSAGE_SAY = 65,       /* findings, text, the text's id, end */
-    MESSAGE_REQUEUE = 66,   /* hold: whether the end of a failed script is to wait for the hub */
+    MESSAGE_REQUEUE = 66,   /* hold: whether a failed script's end is to wait; mpirun_failed */
     MESSAGE_CHECK_NOW = 67, /* the result of the deferred launch check is needed */
 };
 

@@ -3,7 +3,8 @@
  *
  * The hub requeues only a job that Slurm still has as running. So dependents never see it fail, and
  * a job that was cancelled or timed out cannot be revived. For that, slurmstepd delays the end of a
- * script that has failed, or one of whose sruns has, until the hub has decided.
+ * script that has failed, or one of whose sruns has, or whose last mpirun has, until the hub has
+ * decided. Only the tracker shows how an mpirun has ended.
  *
  * The hub speaks to the batch step through messages with the ids below (delivery/protocol.h).
  */
@@ -28,6 +29,14 @@
 
 /* The values of a step's `requeue`. The numbers are part of the format. */
 enum requeue_choice { REQUEUE_UNSET, REQUEUE_ON, REQUEUE_OFF };
+
+/* What the tracker has seen of a job's mpiruns on its script's node. The numbers are part of the
+ * format. */
+enum mpirun_state {
+    MPIRUN_NO_FAILURE,
+    MPIRUN_FAILED,  /* the last one has lost a rank */
+    MPIRUN_RETRIED, /* another MPI program has started since */
+};
 
 /* Whether the step is a batch script whose job has asked for requeueing, or has not opted out in
  * one of the site's `partitions`, which may be NULL. */

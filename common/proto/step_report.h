@@ -119,6 +119,7 @@ struct step_report {
     int64_t surveyed;       /* the `request` of the latest COMMAND_SURVEY that is done */
     int64_t holding;     /* while its slurmstepd waits for the hub's message, an id of that wait */
     int64_t script_held; /* the batch script has exited, and waits for a decision on requeueing */
+    int64_t mpirun;      /* of a script that may be requeued: enum mpirun_state */
     int64_t resumed;     /* the step began before this daemon, which has missed some findings */
 
     struct tasks tasks;

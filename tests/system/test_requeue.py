@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from batch import Batch, launch
+from batch import GO, Batch, launch
 from harness import OTHER_USER, SLOW_HEARTBEAT, USER, wait_for
 from requeues import FATAL_LINE, QUICK_RESTARTS, Job
 
@@ -131,3 +131,23 @@ def test_a_job_that_hangs_on_a_faulty_node_is_requeued_and_a_large_output_is_ren
     with kept.open("rb") as file:
         file.seek(300 << 20)
         assert f"it hung through a fault of {node}".encode() in file.read()
+
+
+@pytest.mark.parametrize("mpi, rank", [
+    ("mpich", 0), *(pytest.param(*case, marks=pytest.mark.thorough)
+                    for case in [("mpich", 3), ("openmpi", 0), ("openmpi", 3)])])
+def test_a_last_echo_does_not_hide_a_crash_under_mpirun_but_a_retry_does(boot, mpi, rank):
+    cluster = boot_for_requeues(boot, 8)
+    crash, other = launch(mpi, "mpirun", "crash", rank, 11, GO), launch(mpi, "mpirun", "sum")
+    first_run = '[ -z "$SLURM_RESTART_COUNT" ]'
+    hidden = Batch(cluster, f"{first_run} && {crash}; echo end $SLURM_RESTART_COUNT", ON,
+                   "--exclusive")
+    retried = Batch(cluster, f"{crash} || {other}; echo end", ON, "--exclusive")
+    for job in (retried, hidden):
+        job.wait_until_tracked()
+        hosts = cluster.run("squeue", "-h", "-o%N", "-j", job.id).out.strip()
+        node = cluster.run("scontrol", "show", "hostnames", hosts).out.split()[rank // 2]
+        cluster.on(node, f"echo '3,1,1000000,-;{FATAL_LINE}' >>/var/tmp/root/dev/kmsg")
+        job.crash_once_tracked()
+    assert f"requeueing job {hidden.id} (1 of" in hidden.expect("end 1").log.err
+    assert [action["jobs"][0]["job"] for action in requeues(cluster)] == [hidden.id]

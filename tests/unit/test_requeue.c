@@ -61,6 +61,7 @@ static struct requeue_facts facts_of(struct job_query *run)
                                             &(struct node_lookup){no_facts}, &step->findings);
     return (struct requeue_facts){.run = requeue_summarize(run, run->steps[0].reports.at),
                                   .drain = DRAIN_EFFECTIVE,
+                                  .held_for = REQUEUE_REPORT_WAIT,
                                   .uid = ANN,
                                   .started = START,
                                   .job = &job};
@@ -174,7 +175,36 @@ TEST(test_a_last_echo_does_not_hide_a_crash)
 {
     RUN(run);
     struct requeue_facts facts = crash_by_node(&run, 0);
+    facts.held_for = 0;
+    assert_verdict(facts, REQUEUE_WAIT); /* for the report of a short retry */
+    facts.held_for = REQUEUE_REPORT_WAIT;
     assert_verdict(facts, REQUEUE_NOW);
+}
+
+TEST(test_nor_that_of_the_scripts_last_mpirun)
+{
+    for (int is_last = 0; is_last < 2; is_last++) {
+        RUN(run);
+        struct step_report *script = add_step(&run, STEP_BATCH, START, 0, CRASH + SECOND);
+        *array_push(&script->lost) = (struct task){.status = SIGABRT, .ended = CRASH};
+        script->mpirun = is_last ? MPIRUN_FAILED : MPIRUN_RETRIED;
+        break_gpu(script);
+        add_step(&run, 0, START, 0, CRASH + 1)->proxy = true;
+        struct requeue_facts facts = facts_of(&run);
+        assert_verdict(facts, is_last ? REQUEUE_NOW : REQUEUE_WENT_ON);
+    }
+}
+
+TEST(test_an_mpirun_that_is_retried_on_the_scripts_node_alone_is_left_alone)
+{
+    RUN(run);
+    add_step(&run, STEP_BATCH, START, 0, CRASH + SECOND)->mpirun = MPIRUN_RETRIED;
+    struct step_report *agents = add_step(&run, 0, START, 0, CRASH + 1);
+    agents->proxy = true;
+    *array_push(&agents->lost) = (struct task){.status = SIGABRT, .ended = CRASH};
+    break_gpu(agents);
+    struct requeue_facts facts = facts_of(&run);
+    assert_verdict(facts, REQUEUE_WENT_ON);
 }
 
 TEST(test_a_script_that_recovers_is_left_alone)
@@ -184,6 +214,7 @@ TEST(test_a_script_that_recovers_is_left_alone)
         enum requeue_verdict verdict;
     } cases[] = {
         {0, 0, CRASH + 1, REQUEUE_WENT_ON},
+        {0, RUNS, CRASH + 1, REQUEUE_WENT_ON}, /* its end has yet to be reported */
         {EXIT(1), 0, CRASH + 1, REQUEUE_WENT_ON},
         {RUNS, RUNS, CRASH + 1, REQUEUE_IDLE},
         {RUNS, RUNS, START, REQUEUE_IDLE},
@@ -285,6 +316,7 @@ TEST(test_a_scripts_end_is_delayed_only_after_a_failure_and_never_for_long)
 {
     const struct user_output failed = {.step = &(struct step){.id = STEP_BATCH},
                                        .send = send_nowhere,
+                                       .released = true,
                                        .connected = true,
                                        .may_hold = true,
                                        .script_failed = true};
@@ -295,7 +327,16 @@ TEST(test_a_scripts_end_is_delayed_only_after_a_failure_and_never_for_long)
 
     output = failed;
     output.script_failed = false;
-    assert_false(is_held(&output, START));
+    assert_true(is_held(&output, START)); /* until the daemon has said how mpirun ended */
+    assert_false(is_held(&output, START + DAEMON_DEADLINE));
+    for (int killed = 0; killed < 2; killed++) {
+        output = failed;
+        output.script_failed = false;
+        output.mpirun_failed = true;
+        output.failed = killed;
+        is_held(&output, START);
+        assert_int_equal(is_held(&output, START + DAEMON_DEADLINE), !killed);
+    }
     output = failed;
     output.may_hold = false;
     assert_false(is_held(&output, START));

@@ -1,6 +1,6 @@
 /* A script's status does not decide: many end with an `echo`, whatever became of their srun. A job
  * counts as having succeeded if its script exits with 0 and some step has completed since the
- * crash, or if only the script's own programs crashed. */
+ * crash, or if only the script's own programs crashed, and its last mpirun did not. */
 #include "hub/jobs/requeue_rules.h"
 
 #include "job/node_failure.h"
@@ -62,23 +62,42 @@ static const struct finding *fault_behind(const struct queried_step *step,
     return failure;
 }
 
+static bool has_passed(const struct step_report *script)
+{
+    return script->script_held && !step_report_has_failed_task(script);
+}
+
+/* Whether this other step shows that the script has carried on since the failure. A step that has
+ * just ended may still be running as far as the hub knows, but its failure would be known. */
+static bool shows_progress(const struct queried_step *step, int64_t failed, bool ended_counts)
+{
+    const char *state = verdict_state(&step->reports, &step->findings);
+    int64_t ended = step_reports_ended(&step->reports);
+    if (text_equal(state, "running") ? has_failed(&step->reports) || failure_by_node(step)
+                                     : !text_equal(state, "completed"))
+        return false;
+    return step->reports.at[0].step.started > failed ||
+           (ended_counts && (!ended || ended > failed));
+}
+
 static bool went_on(const struct job_query *run, const struct queried_step *cause,
                     const struct step_report *script)
 {
-    bool runs = !script->script_held, passed = !runs && !step_report_has_failed_task(script);
-    if (!step_has_ranks(&cause->reports.at[0].step))
+    bool runs = !script->script_held, passed = has_passed(script);
+    bool in_script = !step_has_ranks(&cause->reports.at[0].step);
+    if (in_script && script->mpirun != MPIRUN_FAILED)
         return passed;
+    if (passed && cause->reports.at[0].proxy && script->mpirun == MPIRUN_RETRIED)
+        return true;
     int64_t failed = failure_time(&cause->reports);
     job_query_each (step, run) {
-        const struct step *other = &step->reports.at[0].step;
-        if (step == cause || !step_has_ranks(other))
+        if (step == cause || !step_has_ranks(&step->reports.at[0].step))
             continue;
-        const char *state = verdict_state(&step->reports, &step->findings);
-        bool completed = text_equal(state, "completed");
-        if (completed &&
-            (other->started > failed || (passed && step_reports_ended(&step->reports) > failed)))
+        /* The step of a failed mpirun's agents may itself complete. */
+        if (shows_progress(step, failed, passed && !in_script))
             return true;
-        if (runs && text_equal(state, "running") && !failure_by_node(step))
+        if (runs && !failure_by_node(step) &&
+            text_equal(verdict_state(&step->reports, &step->findings), "running"))
             return true;
     }
     return false;
@@ -90,6 +109,7 @@ struct run_summary requeue_summarize(const struct job_query *run, const struct s
                                             : script->script_held ? SCRIPT_HELD
                                                                   : SCRIPT_RUNS};
     const struct queried_step *cause = NULL;
+    summary.passed = has_passed(script);
     int64_t failed = 0;
     job_query_each (step, run) { /* in order of start */
         const struct finding *failure = failure_by_node(step);
@@ -136,6 +156,8 @@ enum requeue_verdict requeue_decide(const struct requeue_facts *facts)
     if (run->went_on)
         return REQUEUE_WENT_ON;
     if (!held && run->cause == CAUSE_CRASH && facts->cause_age < REQUEUE_RETRY_WAIT)
+        return REQUEUE_WAIT;
+    if (run->passed && facts->held_for < REQUEUE_REPORT_WAIT)
         return REQUEUE_WAIT;
     if (facts->drain == DRAIN_AWAITED && (!held || facts->held_for < REQUEUE_DRAIN_WAIT))
         return REQUEUE_WAIT;

@@ -11,6 +11,7 @@
 #include "node/ranks/page_reader.h"
 #include "node/ranks/wait_sampler.h"
 #include "node/steps/launch.h"
+#include "node/steps/message_routing.h"
 #include "node/steps/rank_exits.h"
 #include "procfs/pidfd.h"
 
@@ -208,6 +209,7 @@ static void report_failure(const struct rank *rank)
     if (report->lost.count < MAX_LOCAL_TASKS)
         *array_push(&report->lost) =
             (struct task){.rank = rank->number, .status = status, .ended = clock_wall()};
+    routing_note_mpirun(rank->step, true);
     step_changed(rank->step);
 }
 
@@ -329,6 +331,8 @@ bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, 
     }
     if (rank_has_nccl_page(rank))
         forget_nccl_run(rank);
+    else
+        routing_note_mpirun(step, false);
     ranks_each (old)
         if (replaces(rank, old))
             rank_free(old);

@@ -150,6 +150,7 @@ void step_handle_message(struct live_step *step, const struct message *message)
                 receiver_shown(&step->receiver, field_value(field, "code"));
         break;
     case MESSAGE_SCRIPT_END:
+        routing_script_ended(step);
         wait_sampler_summarize(step);
         usage_poll_report_script(step);
         break;

@@ -54,11 +54,31 @@ void routing_close(void)
     text_replace(&routing.shape, NULL);
 }
 
+static bool may_requeue(const struct live_step *step)
+{
+    return requeue_applies(&step->report.step, node_config()->requeue_partitions);
+}
+
 static void send_hold(struct live_step *step, bool hold)
 {
     auto_buf struct buf fields = {0};
     fields_put_number(&fields, "hold", hold);
+    fields_put_number(&fields, "mpirun_failed", step->report.mpirun == MPIRUN_FAILED);
     connection_send(step->connection, MESSAGE_REQUEUE, &fields);
+}
+
+void routing_note_mpirun(const struct live_step *of_rank, bool failed)
+{
+    steps_each (step)
+        if (step->report.step.job == of_rank->report.step.job && may_requeue(step) &&
+            (failed || step->report.mpirun))
+            step->report.mpirun = failed ? MPIRUN_FAILED : MPIRUN_RETRIED;
+}
+
+void routing_script_ended(struct live_step *step)
+{
+    if (step->report.mpirun == MPIRUN_FAILED)
+        send_hold(step, true);
 }
 
 void routing_script_held(struct live_step *step)
@@ -81,7 +101,7 @@ void routing_open_step(struct live_step *step, const struct message *open)
         .send = send_to_stepd,
         .report_changed = on_report_changed,
         .context = step};
-    if (requeue_applies(own, node_config()->requeue_partitions))
+    if (may_requeue(step))
         send_hold(step, true);
 }
 

@@ -86,7 +86,8 @@ void usage_poll_report_script(struct live_step *step)
     struct node_timings world = {&(struct node_timing){report->node, NULL, &report->timing}, 1};
     auto_buf struct buf text = {0}, fields = {0};
     record(&report->usage, read_sample(step), clock_wall() - report->step.started);
-    if (report->timing.ranks.count || !(step->job_has_steps || report->resumed)) {
+    if (report->step.report &&
+        (report->timing.ranks.count || !(step->job_has_steps || report->resumed))) {
         CLEANUP(performance_free)
         struct performance summary =
             performance_summarize(&(struct step_reports){report, 1}, &world);
