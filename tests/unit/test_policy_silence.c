@@ -71,3 +71,15 @@ TEST(test_the_hub_is_not_to_blame_where_slurm_has_lost_the_nodes_too)
         node->down = true;
     assert_string_equal(after_losing(ALL), "");
 }
+
+TEST(test_a_hubs_freeze_excuses_silence_and_its_backlog_does_so_for_ten_minutes)
+{
+    struct listening listening = {HOUR, HOUR};
+    int64_t now = HOUR;
+    assert_false(silence_is_excused(&listening, SECOND, now += SECOND));
+    assert_true(silence_is_excused(&listening, 0, now += MINUTE));
+    for (int seconds = 1; seconds < 700; seconds++)
+        assert_int_equal(silence_is_excused(&listening, 2 * SECOND, now += SECOND), seconds < 600);
+    assert_false(silence_is_excused(&listening, 0, now += SECOND));
+    assert_true(silence_is_excused(&listening, 2 * SECOND, now + SECOND));
+}

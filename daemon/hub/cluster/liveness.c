@@ -12,13 +12,9 @@
 #include "hub/policy/silence.h"
 
 #define MIN_CONFIRMATIONS_PER_TICK 256
-/* A longer gap between two ticks means that the hub itself was not listening. */
-#define FROZEN_AFTER (3 * SECOND)
-/* Anyone who reaches the port can keep a queue slow, so that excuses the nodes only for a while. */
-#define LONGEST_BACKLOG (10 * MINUTE)
 
 static struct findings silences;
-static int64_t ticked_at, caught_up_at;
+static struct listening listening;
 
 static void note_silence(struct node *node, bool silent)
 {
@@ -52,14 +48,9 @@ static void request_confirmations(int64_t confirm_since)
 void liveness_update(int64_t confirm_since)
 {
     int64_t now = clock_steady(), limit = config_silent_after(hub_config());
-    /* A hub that was frozen, or keeps nodes waiting, cannot know which of them are silent. */
-    bool frozen = now - ticked_at > FROZEN_AFTER;
-    bool behind = max64(accept_queue_delay(), link_server_delay()) > SECOND;
-    if (frozen || !behind)
-        caught_up_at = now;
-    bool not_listening = frozen || (behind && now - caught_up_at < LONGEST_BACKLOG);
+    bool not_listening =
+        silence_is_excused(&listening, max64(accept_queue_delay(), link_server_delay()), now);
     bool writing = false;
-    ticked_at = now;
     array_each (node, &node_table()->nodes) {
         struct node_session *session = session_of(node);
         if (node->absent || (not_listening && !node->silent))

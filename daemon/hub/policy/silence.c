@@ -10,6 +10,15 @@ struct assessment {
     struct findings *out;
 };
 
+bool silence_is_excused(struct listening *listening, int64_t backlog, int64_t now)
+{
+    bool frozen = now - listening->ticked_at > FROZEN_AFTER, behind = backlog > SECOND;
+    listening->ticked_at = now;
+    if (frozen || !behind)
+        listening->caught_up_at = now;
+    return frozen || (behind && now - listening->caught_up_at < LONGEST_BACKLOG);
+}
+
 static bool is_expected(const struct node *node)
 {
     return node->has_reported && !node->absent;
