@@ -302,3 +302,19 @@ TEST(test_slurms_job_supersedes_a_stored_one_only_if_no_clock_can_explain_it)
     stored.submitted = T0 + MINUTE;
     assert_false(identity_is_superseded(&stored, ANN, T0 + MINUTE, 0));
 }
+
+TEST(test_many_failed_steps_do_not_hide_the_latest_nor_many_clean_ones_a_failure)
+{
+    boot();
+    for (int64_t job = 1; job <= 2; job++) {
+        for (int64_t id = 0; id < 100; id++)
+            report("n1", {.job = job, .id = id, .started = id * SECOND, .submitted = 1},
+                   (job == 1 ? id < 99 : id == 0) ? SIGSEGV : 0);
+        CLEANUP(job_query_free) struct job_query query = {0};
+        job_query_begin_latest(job, &query);
+        job_query_load(&query);
+        assert_int_equal(query.count, MAX_STEPS_SHOWN);
+        assert_true(step_report_has_failed_task(query.steps[0].reports.at));
+        assert_int_equal(query.steps[query.count - 1].reports.at[0].step.id, 99);
+    }
+}

@@ -147,17 +147,18 @@ size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_
     size_t count = 0;
     store_each (
         row, &database,
-        "SELECT key, total FROM (SELECT key, started, count(*) OVER () AS total FROM step"
+        "SELECT key, total FROM (SELECT key, started, count(*) OVER () AS total,"
+        "  row_number() OVER (ORDER BY started DESC) <= ?10 AS is_recent FROM step"
         "  WHERE +uid = ?1 AND (?4 < 0 OR id = ?4) AND (?3 < 0 OR array_task = ?3) AND"
         "  (generation = ?6 OR (submitted = ?7 AND ?7 != 0) OR"
         "   (array_job = ?8 AND ?8 != 0 AND submitted = 0 AND started >= ?7 - ?9))"
         "  AND key IN"
         "   (SELECT key FROM step WHERE job = ?2 UNION"
         "    SELECT key FROM step WHERE array_job = ?2 AND array_job != 0 AND (?3 >= 0 OR ?4 < 0))"
-        "  ORDER BY troubled DESC, started DESC LIMIT ?5) ORDER BY started",
+        "  ORDER BY is_recent DESC, troubled DESC, started DESC LIMIT ?5) ORDER BY started",
         NUMBER(filter->uid), NUMBER(name->job), NUMBER(name->task), NUMBER(name->step),
         NUMBER(MAX_STEPS_SHOWN), NUMBER(filter->generation), NUMBER(filter->submitted),
-        NUMBER(filter->array_job), NUMBER(SUBMIT_SKEW)) {
+        NUMBER(filter->array_job), NUMBER(SUBMIT_SKEW), NUMBER(RECENT_STEPS)) {
         keys[count++] = row_number(row, 0);
         *total = row_number(row, 1);
     }

@@ -5,6 +5,9 @@
 #include "proto/job_name.h"
 #include "proto/step_report.h"
 
+/* So many of a job's latest steps are always selected: they show whether it hangs or carries on. */
+#define RECENT_STEPS 8
+
 /* Selects the steps of one user's job. */
 struct step_filter {
     struct job_name name;
@@ -31,7 +34,7 @@ int64_t db_step_batch_key(const struct step *step);
 char *db_step_any_node(int64_t key);
 
 /* Fills `keys` in order of start, and returns their number. `total` gets the number that match: if
- * they are too many, the troubled steps are taken, and then the latest. */
+ * they are too many, the RECENT_STEPS latest are taken, then the troubled, and then by recency. */
 size_t db_steps_select(const struct step_filter *filter, int64_t keys[MAX_STEPS_SHOWN],
                        int64_t *total);
 
