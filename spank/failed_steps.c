@@ -9,6 +9,7 @@
 #include "base/io.h"
 
 static int listeners[] = {[SRUN_FAILED] = -1, [SRUN_CRASHED] = -1};
+static bool may_miss_failure; /* any user of the node can take the socket's name first */
 
 static struct sockaddr_un address_of(int64_t job, enum srun_end end)
 {
@@ -25,6 +26,7 @@ void failed_steps_listen(int64_t job, enum srun_end end)
     *fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (*fd >= 0 && bind(*fd, (struct sockaddr *)&address, sizeof address) < 0)
         close_pointer(fd);
+    may_miss_failure |= *fd < 0 && end == SRUN_FAILED;
 }
 
 static void send_signal(int64_t job, enum srun_end end)
@@ -46,5 +48,7 @@ void failed_steps_signal(int64_t job, int exit_code)
 /* Polled and not read: a datagram could carry descriptors. */
 bool failed_steps_any(enum srun_end end)
 {
+    if (end == SRUN_FAILED && may_miss_failure)
+        return true;
     return listeners[end] >= 0 && poll(&(struct pollfd){listeners[end], POLLIN, 0}, 1, 0) > 0;
 }

@@ -15,5 +15,5 @@ void failed_steps_listen(int64_t job, enum srun_end end);
 /* In srun, with its nonzero exit code: tells the job's batch step, if that is on this node. */
 void failed_steps_signal(int64_t job, int exit_code);
 
-/* In slurmstepd: whether any srun has signalled this. */
+/* In slurmstepd: whether any srun has signalled this, or may have failed unheard. */
 bool failed_steps_any(enum srun_end end);

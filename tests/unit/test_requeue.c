@@ -205,6 +205,11 @@ TEST(test_an_mpirun_that_is_retried_on_the_scripts_node_alone_is_left_alone)
     break_gpu(agents);
     struct requeue_facts facts = facts_of(&run);
     assert_verdict(facts, REQUEUE_WENT_ON);
+
+    struct step_report *script = run.steps[0].reports.at;
+    script->script_held = script->tasks.at[0].ended = 0;
+    facts.run = requeue_summarize(&run, script);
+    assert_verdict(facts, REQUEUE_IDLE); /* while the retry runs */
 }
 
 TEST(test_a_script_that_recovers_is_left_alone)
@@ -215,6 +220,8 @@ TEST(test_a_script_that_recovers_is_left_alone)
     } cases[] = {
         {0, 0, CRASH + 1, REQUEUE_WENT_ON},
         {0, RUNS, CRASH + 1, REQUEUE_WENT_ON}, /* its end has yet to be reported */
+        {0, RUNS, START, REQUEUE_NOW},         /* it was left in the background */
+        {EXIT(1), RUNS, CRASH + 1, REQUEUE_NOW},
         {EXIT(1), 0, CRASH + 1, REQUEUE_WENT_ON},
         {RUNS, RUNS, CRASH + 1, REQUEUE_IDLE},
         {RUNS, RUNS, START, REQUEUE_IDLE},

@@ -62,39 +62,35 @@ static const struct finding *fault_behind(const struct queried_step *step,
     return failure;
 }
 
-static bool has_passed(const struct step_report *script)
-{
-    return script->script_held && !step_report_has_failed_task(script);
-}
-
 /* Whether this other step shows that the script has carried on since the failure. A step that has
  * just ended may still be running as far as the hub knows, but its failure would be known. */
-static bool shows_progress(const struct queried_step *step, int64_t failed, bool ended_counts)
+static bool shows_progress(const struct queried_step *step, int64_t failed, bool passed,
+                           bool earlier_counts)
 {
     const char *state = verdict_state(&step->reports, &step->findings);
     int64_t ended = step_reports_ended(&step->reports);
     if (text_equal(state, "running") ? has_failed(&step->reports) || failure_by_node(step)
                                      : !text_equal(state, "completed"))
         return false;
-    return step->reports.at[0].step.started > failed ||
-           (ended_counts && (!ended || ended > failed));
+    return step->reports.at[0].step.started > failed ? ended || passed
+                                                     : passed && earlier_counts && ended > failed;
 }
 
 static bool went_on(const struct job_query *run, const struct queried_step *cause,
                     const struct step_report *script)
 {
-    bool runs = !script->script_held, passed = has_passed(script);
+    bool runs = !script->script_held, passed = !runs && !step_report_has_failed_task(script);
     bool in_script = !step_has_ranks(&cause->reports.at[0].step);
     if (in_script && script->mpirun != MPIRUN_FAILED)
         return passed;
-    if (passed && cause->reports.at[0].proxy && script->mpirun == MPIRUN_RETRIED)
+    if ((runs || passed) && cause->reports.at[0].proxy && script->mpirun == MPIRUN_RETRIED)
         return true;
     int64_t failed = failure_time(&cause->reports);
     job_query_each (step, run) {
         if (step == cause || !step_has_ranks(&step->reports.at[0].step))
             continue;
         /* The step of a failed mpirun's agents may itself complete. */
-        if (shows_progress(step, failed, passed && !in_script))
+        if (shows_progress(step, failed, passed, !in_script))
             return true;
         if (runs && !failure_by_node(step) &&
             text_equal(verdict_state(&step->reports, &step->findings), "running"))
@@ -109,7 +105,6 @@ struct run_summary requeue_summarize(const struct job_query *run, const struct s
                                             : script->script_held ? SCRIPT_HELD
                                                                   : SCRIPT_RUNS};
     const struct queried_step *cause = NULL;
-    summary.passed = has_passed(script);
     int64_t failed = 0;
     job_query_each (step, run) { /* in order of start */
         const struct finding *failure = failure_by_node(step);
@@ -157,7 +152,7 @@ enum requeue_verdict requeue_decide(const struct requeue_facts *facts)
         return REQUEUE_WENT_ON;
     if (!held && run->cause == CAUSE_CRASH && facts->cause_age < REQUEUE_RETRY_WAIT)
         return REQUEUE_WAIT;
-    if (run->passed && facts->held_for < REQUEUE_REPORT_WAIT)
+    if (held && facts->held_for < REQUEUE_REPORT_WAIT)
         return REQUEUE_WAIT;
     if (facts->drain == DRAIN_AWAITED && (!held || facts->held_for < REQUEUE_DRAIN_WAIT))
         return REQUEUE_WAIT;

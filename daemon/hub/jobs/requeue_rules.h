@@ -11,14 +11,13 @@
 #define REQUEUE_DRAIN_WAIT (20 * SECOND)
 /* How long a script that still runs has to start another step after a crash. */
 #define REQUEUE_RETRY_WAIT (3 * SECOND)
-/* How long after a script's success the reports of its last step may still arrive. */
+/* How long after a script's end the reports of its last step may still arrive. */
 #define REQUEUE_REPORT_WAIT (2 * SECOND)
 
 /* What a run's steps show. */
 struct run_summary {
     enum { SCRIPT_RUNS, SCRIPT_HELD, SCRIPT_OVER } script;
     enum { CAUSE_NONE, CAUSE_CRASH, CAUSE_HANG } cause; /* of those that a node is blamed for */
-    bool passed;                                        /* the script has exited with 0 */
     bool went_on;       /* the job has carried on, or succeeded, in spite of that */
     bool own_error;     /* a step has failed in a way that no later fault could explain */
     int64_t failed_ago; /* from the latest failure to the script's end */

@@ -187,13 +187,17 @@ static int64_t find_exit_status(const struct rank *rank)
                                      : SIGKILL;
 }
 
+static int64_t world_id(const struct rank *rank)
+{
+    return (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) & MAX_NUMBER);
+}
+
 /* Reports the failure of a rank that a launcher started. slurmstepd reports its own tasks. */
 static void report_failure(const struct rank *rank)
 {
     struct step_report *report = &rank->step->report;
     int64_t status = step_tasks_are_ranks(rank->step) ? 0 : find_exit_status(rank);
-    int64_t world =
-        (int64_t)(text_hash(TEXT_HASH_START, rank->world, strlen(rank->world)) & MAX_NUMBER);
+    int64_t world = world_id(rank);
     if (!status)
         return;
     if (world != report->lost_world) {
@@ -209,7 +213,7 @@ static void report_failure(const struct rank *rank)
     if (report->lost.count < MAX_LOCAL_TASKS)
         *array_push(&report->lost) =
             (struct task){.rank = rank->number, .status = status, .ended = clock_wall()};
-    routing_note_mpirun(rank->step, true);
+    routing_note_mpirun(rank->step, world, true);
     step_changed(rank->step);
 }
 
@@ -332,7 +336,7 @@ bool ranks_add_page(struct live_step *step, const struct tracked_library *kind, 
     if (rank_has_nccl_page(rank))
         forget_nccl_run(rank);
     else
-        routing_note_mpirun(step, false);
+        routing_note_mpirun(step, world_id(rank), false);
     ranks_each (old)
         if (replaces(rank, old))
             rank_free(old);

@@ -67,12 +67,25 @@ static void send_hold(struct live_step *step, bool hold)
     connection_send(step->connection, MESSAGE_REQUEUE, &fields);
 }
 
-void routing_note_mpirun(const struct live_step *of_rank, bool failed)
+void routing_note_mpirun(const struct live_step *of_rank, int64_t world, bool failed)
 {
-    steps_each (step)
-        if (step->report.step.job == of_rank->report.step.job && may_requeue(step) &&
-            (failed || step->report.mpirun))
-            step->report.mpirun = failed ? MPIRUN_FAILED : MPIRUN_RETRIED;
+    steps_each (step) {
+        int64_t *state = &step->report.mpirun;
+        if (step->report.step.job != of_rank->report.step.job || !may_requeue(step))
+            continue;
+        int64_t before = *state;
+        if (!failed && *state) {
+            *state = MPIRUN_RETRIED;
+            step->retried_world = world;
+        }
+        /* A rank of the run before may die late. */
+        if (failed && (*state != MPIRUN_RETRIED || world == step->retried_world))
+            *state = MPIRUN_FAILED;
+        if (*state != before) {
+            step_changed(step);
+            uplink_flush(true);
+        }
+    }
 }
 
 void routing_script_ended(struct live_step *step)

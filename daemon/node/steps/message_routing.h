@@ -21,8 +21,9 @@ void routing_failed(struct live_step *step, const struct findings *found);
 /* Answers the steps whose timeout has passed, or all of them if the hub is down. */
 void routing_settle(void);
 
-/* Notes, for the batch script of a rank's job, that an MPI run has begun or has lost a rank. */
-void routing_note_mpirun(const struct live_step *of_rank, bool failed);
+/* Notes, for the batch script of a rank's job, that an MPI run has begun or has lost a rank.
+ * `world` is a digest of the run's name. */
+void routing_note_mpirun(const struct live_step *of_rank, int64_t world, bool failed);
 
 /* Tells a script that has exited if its last mpirun has failed, so that its end is held. */
 void routing_script_ended(struct live_step *step);

@@ -28,7 +28,8 @@ struct live_step {
     struct findings unannounced;      /* found as a task ended, and not yet in the report */
     struct findings findings_at_open; /* the node's faults as the step began */
     struct usage_schedule usage_schedule;
-    bool job_has_steps; /* of a script: srun has started a step of its job on this node */
+    bool job_has_steps;    /* of a script: srun has started a step of its job on this node */
+    int64_t retried_world; /* of a script with MPIRUN_RETRIED: that of the latest MPI run */
 
     /* Each of these is private to one module, which makes and frees it. */
     struct step_launch *launch;
