@@ -137,3 +137,34 @@ def test_a_users_question_passes_a_crowd_of_nodes(boot):
     with frozen(cluster, "hub"):
         crowd = cluster.start("/usr/bin/python3", "-ISc", CROWD).expect("called")
     assert int(crowd.finish().ok().out) < 100
+
+
+# Begins 3,000 handshakes as nodes, and finishes none.
+STALLED_LINKS = """
+import resource, socket, ssl, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4000, 4000))
+context, out = ssl._create_unverified_context(), ssl.MemoryBIO()
+context.set_alpn_protocols(["rollcall/1"])
+try:
+    context.wrap_bio(ssl.MemoryBIO(), out).do_handshake()
+except ssl.SSLWantReadError:
+    hello = out.read()
+peers = []
+for _ in range(3000):
+    peers.append(socket.create_connection(("head", 7411)))
+    peers[-1].sendall(hello)
+print("held", file=sys.stderr, flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.thorough
+def test_handshakes_that_stall_keep_neither_users_nor_nodes_out(boot):
+    cluster = boot(nodes=1, drain="dry-run")
+    cluster.kill("n1")
+    hoarder = cluster.start("/usr/bin/python3", "-ISc", STALLED_LINKS, user=USER).expect("held")
+    assert cluster.rollcall("history", user=OTHER_USER).ok()["actions"] == []
+    cluster.starve("n1")
+    cluster.restart("n1")
+    wait_for(cluster.unhealthy, {"n1": "fail"})
+    hoarder.finish().ok()

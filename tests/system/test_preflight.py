@@ -119,6 +119,9 @@ def test_preflight_agrees_with_the_loader_on_the_programs_in_usr_bin(mode, every
 
     programs = sorted({str(path.resolve()) for path in Path("/usr/bin").iterdir()
                        if path.is_file() and is_elf(path)})
+    # What a container's runtime would start is unknown, and preflight says so.
+    programs = [path for path in programs
+                if Path(path).name not in ("ch-run", "apptainer", "singularity")]
     assert len(programs) > 100
     programs = programs[::every]
     with ThreadPoolExecutor(2) as pool:
