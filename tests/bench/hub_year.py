@@ -2,6 +2,7 @@
 import statistics
 from typing import Iterator
 
+from fault_to_drain import SETTINGS, log_line
 from figure import Figure
 from fleet import Fleet, query
 from harness import USER, Cluster, Stage, wait_for
@@ -72,6 +73,14 @@ while not select.select([sys.stdin], [], [], 0.005)[0]:
 print(1000 * longest)
 """
 
+# Runs both commands over and over until its input ends.
+OVERVIEWS = """
+while :; do
+    rollcall report --since now-365days; rollcall inventory; echo begun >&2
+done >/dev/null &
+cat; kill $!
+"""
+
 
 def time_with_stall(cluster: Cluster, seconds: float, *command: str) -> tuple[list[float], float]:
     """The command's times, and the longest that the hub kept another request waiting meanwhile."""
@@ -91,9 +100,23 @@ def time_overviews(cluster: Cluster, seconds: float) -> Iterator[Figure]:
                      f"the longest that another request waited; {idle:.0f} ms with no command")
 
 
+def time_drains(cluster: Cluster, count: int) -> Figure:
+    """From a kernel line to its drain: by turns alone, and during a stream of overviews."""
+    alone, during = [], []
+    for trial in range(count):
+        alone.append(log_line(cluster, 2 * trial, count))
+        stream = cluster.start("sh", "-c", OVERVIEWS).expect("begun")
+        during.append(log_line(cluster, 2 * trial + 1, count))
+        stream.finish().ok()
+    before, after = statistics.median(alone), statistics.median(during)
+    return Figure("hub-year-drain", after / before, 1.1, "times",
+                  f"{after:.2f} s against {before:.2f} s in {count} pairs; "
+                  f"the slowest {max(during):.2f} s and {max(alone):.2f} s")
+
+
 def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
     steps = 365 * STEPS_A_DAY // (20 if quick else 1)
-    with Fleet(stage, NODES, quick=False, keep="400d") as fleet:
+    with Fleet(stage, NODES, keep="400d", **SETTINGS) as fleet:
         cluster = fleet.cluster
         cluster.kill("hub")
         size = query(cluster, FILL.format(steps=steps, nodes=NODES, actions=ACTIONS,
@@ -101,6 +124,7 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         cluster.restart("hub")
         wait_for(fleet.has_settled, within=180)
         yield from time_overviews(cluster, 5 if quick else 10)
+        yield time_drains(cluster, 3 if quick else 15)
         # A user's `suspects` would be answered from the search before.
         for command, user, target in (("why 300", USER, 1000), ("history f7", USER, 1000),
                                       ("suspects", "root", 5000)):
