@@ -5,7 +5,8 @@
  * the job, and delivers the notice as it does any warning: once for each job.
  *
  * A batch job that holds the node with no step on it is told through its batch step, with
- * COMMAND_PEER_FAILED. The healthy members of a failing module are sent the module's fault.
+ * COMMAND_PEER_FAILED, and such an salloc by the hub. The healthy members of a failing module are
+ * sent the module's fault.
  */
 #pragma once
 

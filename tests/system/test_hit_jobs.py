@@ -1,4 +1,6 @@
 """The jobs that a fault hit: who is told, and who may see their names."""
+import re
+
 import pytest
 
 from harness import HOME, OTHER_USER, SLOW_HEARTBEAT, USER, nodes, wait_for
@@ -92,3 +94,26 @@ def test_a_notification_that_is_not_gathered_still_waits_for_its_jobs(boot):
     cluster.on("n2", FALL_OFF_THE_BUS)
     wait_for(mail.exists)
     assert f"[hardware.gpu]\n  The fault hit job {job} ({USER}).\n" in mail.read_text()
+
+
+def test_an_salloc_is_told_once_with_or_without_a_step_unless_it_has_rollcall_off(boot):
+    cluster = boot(nodes=12, module_size=0, drain_limit="100%", drain_rate="100%",
+                   heartbeat=SLOW_HEARTBEAT, slurm=["SchedulerParameters=bf_interval=1"])
+
+    def salloc(*options, command=""):
+        shell = cluster.start_job("salloc", *options, "sh", "-c", f"{command} sh -c "
+                                  "'echo up $SLURM_JOB_ID >&2; exec cat'").expect("up ")
+        return shell, re.search(r"up (\d+)", shell.received)[1]
+
+    idle, idle_id = salloc("-wn4", ":", "-wn5")
+    off, _ = salloc("-wn1", "--rollcall=off")
+    elsewhere, _ = salloc("-wn2")
+    busy, busy_id = salloc("-wn3", command="srun")
+    wait_for(lambda: cluster.run("pgrep", "-f", "^rollcall untold").out, "")
+    for node in ("n1", "n3", "n5"):
+        cluster.on(node, FALL_OFF_THE_BUS)
+    idle.expect(TOLD)
+    wait_for(lambda: named(cluster), {idle_id: USER, busy_id: USER})
+    told = [shell.finish().err for shell in (idle, busy, off, elsewhere)]
+    assert [text.count(TOLD) for text in told] == [1, 1, 0, 0], told
+    assert " on n5 [hardware.gpu]" in told[0]

@@ -6,6 +6,7 @@
 #include "hub/core/service.h"
 #include "hub/db/db.h"
 #include "hub/db/steps.h"
+#include "hub/drain/salloc_notices.h"
 #include "hub/http/request.h"
 #include "hub/jobs/blocked_steps.h"
 #include "hub/jobs/job_query.h"
@@ -59,6 +60,8 @@ void serve_pending_messages(struct request *request)
     findings_redact(&reply.findings, request->uid);
     if (!config_speaks_to(hub_config(), request->uid, asked.partition))
         findings_free(&reply.findings);
+    else if (allocation)
+        salloc_notices_register(query.name.job, request->uid);
     if (query.count)
         take_pending(&query, &absent, &reply.findings);
     if (asked.report && query.count)

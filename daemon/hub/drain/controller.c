@@ -18,6 +18,7 @@
 #include "hub/db/nodes.h"
 #include "hub/db/store_monitor.h"
 #include "hub/drain/failure_notices.h"
+#include "hub/drain/salloc_notices.h"
 #include "hub/drain/script_queries.h"
 #include "hub/http/request.h"
 #include "hub/policy/polling.h"
@@ -451,6 +452,7 @@ void drain_close(void)
     names_free(&controller.logged);
     worker_cancel(controller.call.worker);
     script_queries_close();
+    salloc_notices_close();
     memset(&controller, 0, sizeof controller);
 }
 

@@ -11,6 +11,7 @@
 #include "hub/core/service.h"
 #include "hub/db/allocations.h"
 #include "hub/db/hits.h"
+#include "hub/drain/salloc_notices.h"
 #include "hub/policy/confirmed_faults.h"
 
 #define SENDS 4 /* 2, 4 and 8 s apart */
@@ -75,6 +76,8 @@ static bool notify_node(struct quorum *quorum, const struct blames *blames, stru
         return false;
     notice->due = steady + (INDIRECT_DELAY << notice->sends++);
     prepare_for_users(faults, now);
+    if (notice->sends == 1)
+        salloc_notices_add(node->name, faults);
     node_send_command(node, &(struct node_command){COMMAND_FAILED, .message.findings = *faults});
     return true;
 }
@@ -149,5 +152,5 @@ void failure_notices_send(const struct blames *blames, int64_t now)
 
 bool failure_notices_await_answers(void)
 {
-    return clock_steady() < answers_due;
+    return clock_steady() < answers_due || salloc_notices_are_pending();
 }

@@ -1,3 +1,4 @@
 uses = [daemon_hub_cluster]
 sources = files(
-  'controller.c', 'failure_notices.c', 'retest_run.c', 'retests.c', 'script_queries.c')
+  'controller.c', 'failure_notices.c', 'retest_run.c', 'retests.c', 'salloc_notices.c',
+  'script_queries.c')

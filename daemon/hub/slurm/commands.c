@@ -35,6 +35,14 @@ struct worker *slurm_idle_nodes(work_callback *done)
     return worker_run(&hub_service, argv, "", SLURM_DEADLINE, done, NULL);
 }
 
+struct worker *slurm_jobs_on(char *nodes, work_callback *done)
+{
+    char squeue[] = SLURM_BIN_DIR "/squeue";
+    char format[] = "--Format=JobID: ,UserID: ,NodeList: ,HetJobID: ";
+    char *argv[] = {squeue, "--noheader", "--all", "--states=running", format, "-w", nodes, NULL};
+    return worker_run(&hub_service, argv, "", SLURM_DEADLINE, done, NULL);
+}
+
 struct worker *slurm_job_state(int64_t job, work_callback *done, void *context)
 {
     auto_free char *id = text_format("%lld", (long long)job);
