@@ -2,6 +2,8 @@
  * output are memfds, which cannot fill up and block either side. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "lib/service.h"
 
 struct worker;
@@ -30,6 +32,12 @@ struct worker *worker_run(struct service *service, char *const argv[], const cha
 /* Forks and calls `work`, which writes to standard output. The child holds no other descriptor. */
 struct worker *worker_call(struct service *service, void (*work)(void *context), int64_t timeout,
                            work_callback *callback, void *context);
+
+/* In such a child: leaves the CPU to more urgent work, such as a drain's. */
+static inline void worker_lower_priority(void)
+{
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 10);
+}
 
 /* Kills the child and frees the worker, without the callback. Accepts NULL. */
 void worker_cancel(struct worker *worker);

@@ -5,6 +5,7 @@
 #include "hub/api/routes.h"
 #include "hub/cluster/inventory_survey.h"
 #include "hub/cluster/node_table.h"
+#include "hub/drain/controller.h"
 
 #define TIME_SLICE 10 /* ms */
 
@@ -46,7 +47,8 @@ static bool begin(struct request *request)
 /* Makes the request go on after the loop's other events. False if it cannot wait. */
 static bool yield(struct request *request)
 {
-    return request_wait(request, TOPIC_OWN, clock_steady() - request->arrived + 2);
+    int64_t pause = drain_has_priority() ? 10 * TIME_SLICE : 2;
+    return request_wait(request, TOPIC_OWN, clock_steady() - request->arrived + pause);
 }
 
 void serve_inventory(struct request *request)

@@ -29,6 +29,7 @@
 #define TICK (SECOND / 4)
 #define FRESH_FOR SECOND
 #define REFRESH_WAIT (2 * SECOND)
+#define PRIORITY_TIME (3 * SECOND)
 #define RETRY_AFTER MINUTE
 #define RETRY_SOON (10 * SECOND)
 
@@ -44,8 +45,9 @@ static struct {
     struct slurm_call call;
     int64_t polled_at; /* when the latest poll began */
     int64_t asked_at,
-        seen_at;      /* when the latest that reads the nodes, and the latest good one, did */
-    int64_t heard_at; /* when that one ended */
+        seen_at;        /* when the latest that reads the nodes, and the latest good one, did */
+    int64_t heard_at;   /* when that one ended */
+    int64_t busy_since; /* of rounds that have had an action to confirm or carry out; or 0 */
     bool poll_wanted;
     bool node_unknown; /* since the latest poll, one that Slurm did not list has called */
     struct polling polling;
@@ -387,7 +389,7 @@ static void run_round(void)
 
 static void on_tick(void)
 {
-    int64_t began = clock_steady();
+    int64_t began = clock_steady(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     service_watch_config(&hub_service);
     liveness_update(controller.plan.confirm_since);
     if (!controller.call.worker && !controller.queued.count)
@@ -397,8 +399,17 @@ static void on_tick(void)
     if (!controller.call.worker &&
         (controller.queued.count || controller.poll_wanted || began >= due))
         poll_slurm();
+    bool busy = controller.plan.confirm_since || controller.plan.actions.count ||
+                controller.queued.count || controller.sent.count;
+    controller.busy_since = !busy ? 0 : controller.busy_since ? controller.busy_since : began;
     /* On a very large cluster, rounds keep to a small share of the hub's time. */
-    timer_hasten(controller.timer, min64(max64(TICK, 20 * (clock_steady() - began)), 2 * SECOND));
+    cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
+    timer_hasten(controller.timer, min64(max64(TICK, 20 * cpu), 2 * SECOND));
+}
+
+bool drain_has_priority(void)
+{
+    return controller.busy_since && clock_steady() - controller.busy_since < PRIORITY_TIME;
 }
 
 bool drain_refresh(struct request *request)

@@ -13,6 +13,9 @@ void drain_close(void);
 /* Runs the next round within `delay`. */
 void drain_schedule(int64_t delay);
 
+/* True for the first seconds of an action's way to Slurm. Long reads pause meanwhile. */
+bool drain_has_priority(void);
+
 /* The latest round's plan. */
 const struct plan *drain_plan(void);
 

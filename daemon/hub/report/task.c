@@ -111,6 +111,7 @@ static void write_report(void *context)
     struct report_task *task = context;
     CLEANUP(cluster_report_free) struct cluster_report report = {0};
     auto_buf struct buf text = {0};
+    worker_lower_priority();
     report_compute(&task->facts, user_name, &report);
     findings_redact(&report.waiting, task->order.reader);
     findings_redact(&report.findings, task->order.reader);
@@ -162,6 +163,10 @@ static void on_step(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct report_task *task = context;
+    if (drain_has_priority()) {
+        timer_set(task->timer, POLL);
+        return;
+    }
     bool waits = task->stage == QUEUED ? !take_slot(task)
                                        : task->stage == AWAIT_SUSPECTS && awaits_suspects(task);
     bool more = task->stage == READ_HISTORY  ? read_history(task)

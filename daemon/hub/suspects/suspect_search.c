@@ -69,6 +69,7 @@ static void search(void *context)
     struct search_input *input = context;
     CLEANUP(suspects_free) struct suspects suspects = {0};
     SCOPED(suspects_reply, answer);
+    worker_lower_priority();
     array_each (outcome, &input->outcomes) {
         cluster_find_all(input->cluster, input->hostlists.at[outcome - input->outcomes.at],
                          &outcome->nodes);
