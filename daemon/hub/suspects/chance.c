@@ -81,8 +81,9 @@ static int compare_keyed(const void *a, const void *b)
     return (left->job > right->job) - (left->job < right->job);
 }
 
-static void classify(const struct outcomes *outcomes, enum factor factor, struct keyed *keyed,
-                     struct row *rows)
+/* Returns how many classes there are, at most. */
+static size_t classify(const struct outcomes *outcomes, enum factor factor, struct keyed *keyed,
+                       struct row *rows)
 {
     for (size_t i = 0; i < outcomes->count; i++)
         keyed[i] = (struct keyed){key_of(&outcomes->at[i], i, factor), i};
@@ -94,6 +95,7 @@ static void classify(const struct outcomes *outcomes, enum factor factor, struct
             factor == BY_RETRY ? !last && outcomes->at[keyed[i + 1].job].failed : class;
         class += last;
     }
+    return class + 1;
 }
 
 static double logistic(double logit)
@@ -103,9 +105,10 @@ static double logistic(double logit)
 
 /* One bounded Newton step for each class of one factor. */
 static void newton_step(const struct outcomes *outcomes, const struct odds *odds,
-                        enum factor factor, struct row *rows, double *effects, struct sum *sums)
+                        enum factor factor, size_t classes, struct row *rows, double *effects,
+                        struct sum *sums)
 {
-    for (size_t i = 0; i <= outcomes->count; i++)
+    for (size_t i = 0; i < classes; i++)
         sums[i] = (struct sum){-prior_precision[factor] * effects[i], prior_precision[factor]};
     for (size_t i = 0; i < outcomes->count; i++) {
         struct sum *sum = &sums[rows[i].class[factor]];
@@ -117,7 +120,7 @@ static void newton_step(const struct outcomes *outcomes, const struct odds *odds
         sum->slope += rows[i].residual;
         sum->curvature += rows[i].variance;
     }
-    for (size_t i = 0; i <= outcomes->count; i++) {
+    for (size_t i = 0; i < classes; i++) {
         sums[i].slope = fmax(-1, fmin(1, sums[i].slope / sums[i].curvature));
         effects[i] += sums[i].slope;
     }
@@ -138,8 +141,9 @@ void chance_fit(const struct outcomes *outcomes, struct odds *odds)
     auto_free struct {
         double tasks, failed;
     } *arrays = xcalloc(size, sizeof *arrays);
+    size_t classes[FACTORS];
     for (enum factor factor = 0; factor < FACTORS; factor++)
-        classify(outcomes, factor, keyed, rows);
+        classes[factor] = classify(outcomes, factor, keyed, rows);
     for (size_t i = 0; i < outcomes->count; i++) {
         arrays[rows[i].class[BY_ARRAY]].tasks++;
         arrays[rows[i].class[BY_ARRAY]].failed += outcomes->at[i].failed;
@@ -148,7 +152,8 @@ void chance_fit(const struct outcomes *outcomes, struct odds *odds)
         rows[i].weight = 1 / arrays[rows[i].class[BY_ARRAY]].tasks;
     for (int round = 0; round < ROUNDS; round++)
         for (enum factor factor = 0; factor < BY_ARRAY; factor++)
-            newton_step(outcomes, odds, factor, rows, effects + factor * size, sums);
+            newton_step(outcomes, odds, factor, classes[factor], rows, effects + factor * size,
+                        sums);
 
     for (size_t i = 0; i < outcomes->count; i++) {
         size_t array = rows[i].class[BY_ARRAY];
