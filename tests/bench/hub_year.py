@@ -125,8 +125,8 @@ def measure(stage: Stage, quick: bool) -> Iterator[Figure]:
         wait_for(fleet.has_settled, within=180)
         yield from time_overviews(cluster, 5 if quick else 10)
         yield time_drains(cluster, 3 if quick else 15)
-        # A user's `suspects` would be answered from the search before.
-        for command, user, target in (("why 300", USER, 1000), ("history f7", USER, 1000),
+        # A user's `history` would be rate limited, and `suspects` answered from the search before.
+        for command, user, target in (("why 300", USER, 1000), ("history f7", "root", 1000),
                                       ("suspects", "root", 5000)):
             times = time_command(cluster, 1 if quick else 10, "rollcall", *command.split(),
                                  user=user)
