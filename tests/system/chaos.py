@@ -192,6 +192,9 @@ class Chaos:
         if self.run_job(["--rollcall=off", "--immediate=10"], "true", 0, 0).result.status == 0:
             return True
         print(self.cluster.run("sh", "-c", "squeue; sinfo").out)
+        # A killed slurmctld comes back with jobs that have ended since it last saved its state.
+        self.cluster.run("sh", "-c", "squeue -h -tR -o '%i %M' | awk '$2 !~ /^0:/ {print $1}'"
+                                     " | xargs -r scancel")
         for outage in list(self.active):
             self.end(*outage)
         return False
